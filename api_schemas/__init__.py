@@ -1,0 +1,1 @@
+"""Requests and results of the v1 API."""

@@ -1,0 +1,19 @@
+"""The job kinds: one module each, and the unions that the job envelope carries."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from api_schemas.kinds.fit import FitRequest, FitResult
+from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from api_schemas.kinds.pab import PabRequest, PabResult
+
+JobRequest = Annotated[
+    FitRequest | BreakdownRequest | PabRequest | LossDesignRequest,
+    Field(discriminator="kind"),
+]
+JobResult = Annotated[
+    FitResult | BreakdownResult | PabResult | LossDesignResult,
+    Field(discriminator="kind"),
+]

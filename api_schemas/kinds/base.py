@@ -1,0 +1,55 @@
+"""What the requests and results of all job kinds share."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from api_schemas.base import Notice, RequestBody, ResponseBody
+from api_schemas.datasets import Dataset
+from api_schemas.problems import refusal
+
+DatasetId = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class JobRequestBase(RequestBody):
+    seed: int = Field(default=0, ge=0, le=2**32 - 1)
+    name: str | None = Field(default=None, max_length=200, description="The caller's own tag.")
+    effort: Literal["quick", "standard", "thorough"] = "standard"
+    time_limit_s: float | None = Field(
+        default=None,
+        gt=0,
+        le=7 * 24 * 3600,
+        description="A backstop: a search cut short returns its best valid answer, `truncated`.",
+    )
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        """This request with its defaults filled in; raises a 422 if it cannot run on `dataset`."""
+        return self
+
+    def submission_warnings(self) -> list[Notice]:
+        """Warnings about what the caller left out. Asked before `resolved`."""
+        return []
+
+    def shard_count(self) -> int:
+        """Asked after `resolved`; 0 for a job that runs as one unit."""
+        return 0
+
+
+class JobResultBase(ResponseBody):
+    summary: str = Field(description="The finding in plain language.")
+    warnings: list[Notice] = Field(default_factory=list)
+    truncated: bool = Field(default=False, description="`time_limit_s` cut a search short.")
+
+
+def binary(dataset: Dataset | None) -> Dataset:
+    """The dataset, if it names a positive class."""
+    if dataset is None:
+        raise refusal("dataset_required", "dataset_id", "This job needs a `dataset_id`.")
+    if dataset.positive is None:
+        raise refusal(
+            "positive_required",
+            "dataset_id",
+            f"The label has {len(dataset.classes)} classes and this job compares two. Upload the "
+            "table again with `positive` set to the class to run against the rest.",
+        )
+    return dataset

@@ -1,0 +1,44 @@
+"""The `fit` job."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from api_schemas.base import Notice, ResponseBody
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from api_schemas.models import Fit, Model
+
+
+class ModelRequest(JobRequestBase):
+    """A job about one model on one dataset."""
+
+    dataset_id: DatasetId
+    model: Model
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        return self.model_copy(update={"model": self.model.resolved(binary(dataset))})
+
+    def submission_warnings(self) -> list[Notice]:
+        return self.model.default_warnings()
+
+
+class FitRequest(ModelRequest):
+    """Fit a model. The finished job scores new rows at `/v1/jobs/{id}/predictions`."""
+
+    kind: Literal["fit"]
+
+
+class TuningPoint(ResponseBody):
+    regularization: float
+    cv_error: float
+
+
+class FitResult(JobResultBase):
+    kind: Literal["fit"] = "fit"
+    fit: Fit
+    center: list[float]
+    scale: list[float]
+    tuning: list[TuningPoint] | None = Field(
+        default=None, description="Five-fold error over `regularization_grid`."
+    )

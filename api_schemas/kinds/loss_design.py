@@ -1,0 +1,71 @@
+"""The `loss_design` job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from api_schemas.base import Notice, ResponseBody
+from api_schemas.contamination import AngleMetric
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from api_schemas.models import BOUNDED_LOSSES, Model
+
+DEFAULT_RHOS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
+
+
+class LossDesignRequest(JobRequestBase):
+    """Find the cap on a loss that makes the model hardest to break."""
+
+    kind: Literal["loss_design"]
+    dataset_id: DatasetId
+    model: Model | None = Field(default=None, description="Its loss is the base. Default: hinge.")
+    rhos: list[Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=101,
+        description="The values to scan. Default: 0 to 1 in tenths. The best is then refined.",
+    )
+    angle_metric: AngleMetric = "euclidean"
+
+    @model_validator(mode="after")
+    def _base_can_be_capped(self) -> Self:
+        if self.model is not None and self.model.loss in (*BOUNDED_LOSSES, "square"):
+            raise ValueError(
+                f"`loss_design` caps a decreasing unbounded loss, and `{self.model.loss}` is not "
+                "one. Use hinge, squared_hinge, logistic, exponential or modified_huber."
+            )
+        return self
+
+    def base_model(self) -> Model:
+        return self.model or Model(loss="hinge")
+
+    def scanned(self) -> list[float]:
+        return sorted(set(self.rhos or DEFAULT_RHOS))
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        model = self.base_model().resolved(binary(dataset))
+        return self.model_copy(update={"model": model, "rhos": self.scanned()})
+
+    def submission_warnings(self) -> list[Notice]:
+        return self.base_model().default_warnings()
+
+    def shard_count(self) -> int:
+        return len(self.scanned())
+
+
+class RhoPoint(ResponseBody):
+    rho: float
+    cap: float | None = Field(description="Null at ρ = 1, where the loss is unbounded.")
+    gap: float
+    paper_lower_bound: float
+    rows_estimate: int | None
+    cv_error: float
+
+
+class LossDesignResult(JobResultBase):
+    kind: Literal["loss_design"] = "loss_design"
+    n_rows: int
+    rho_star: float
+    model: Model = Field(description="The model at ρ*, with λ pinned, ready to submit.")
+    rows_lower: int = Field(description="Proved at ρ*, under arbitrary contamination.")
+    points: list[RhoPoint]

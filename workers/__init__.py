@@ -1,0 +1,1 @@
+"""Jobs: the store, the dispatchers, the runner and one task per job kind."""
