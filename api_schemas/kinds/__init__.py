@@ -5,15 +5,30 @@ from typing import Annotated
 from pydantic import Field
 
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from api_schemas.kinds.depth import DepthRequest, DepthResult
 from api_schemas.kinds.fit import FitRequest, FitResult
 from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from api_schemas.kinds.overlap import OverlapRequest, OverlapResult
 from api_schemas.kinds.pab import PabRequest, PabResult
+from api_schemas.kinds.stability import StabilityRequest, StabilityResult
 
 JobRequest = Annotated[
-    FitRequest | BreakdownRequest | PabRequest | LossDesignRequest,
+    FitRequest
+    | BreakdownRequest
+    | PabRequest
+    | LossDesignRequest
+    | OverlapRequest
+    | DepthRequest
+    | StabilityRequest,
     Field(discriminator="kind"),
 ]
 JobResult = Annotated[
-    FitResult | BreakdownResult | PabResult | LossDesignResult,
+    FitResult
+    | BreakdownResult
+    | PabResult
+    | LossDesignResult
+    | OverlapResult
+    | DepthResult
+    | StabilityResult,
     Field(discriminator="kind"),
 ]
