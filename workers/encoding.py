@@ -1,0 +1,34 @@
+"""How a table's columns became features. Stored with the dataset, so new rows are encoded alike."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class NumericColumn(BaseModel):
+    type: Literal["numeric"] = "numeric"
+    name: str
+    fill: float | None = None
+    """What stands in for a missing value; None unless the dataset imputes."""
+
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+
+class CategoryColumn(BaseModel):
+    type: Literal["category"] = "category"
+    name: str
+    levels: list[str]
+    """Sorted. The first has no feature."""
+    fill: str | None = None
+    """The level of missing values, if the table had any."""
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]]
+
+
+class Encoding(BaseModel):
+    columns: list[NumericColumn | CategoryColumn]
+
+    def feature_names(self) -> list[str]:
+        return [name for column in self.columns for name in column.feature_names()]
