@@ -1,0 +1,105 @@
+"""Local minimisation of a `Problem`: global when its loss is convex."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.losses import HINGE
+from breakdown.problem import Problem, Solution
+from breakdown.solvers.multipliers import solve_path
+from breakdown.solvers.smoothed import Objective, State
+
+TOLERANCE = 1e-9
+"""On the objective, relative."""
+
+_LARGE_INTERCEPT = 50.0
+_COLD_WIDTH, _WARM_WIDTH = 0.5, 0.05
+_ROWS_WORTH_A_PILOT = 20_000
+
+
+def solve(
+    problem: Problem, start: Solution | None = None, against: Floats | None = None
+) -> Solution:
+    """Descends from `start`, within β·against ≤ 0 if a direction is given."""
+    if start is None and problem.n_rows > _ROWS_WORTH_A_PILOT and problem.loss.convex:
+        sample = problem.thinned(_ROWS_WORTH_A_PILOT // 4, np.random.default_rng(0))
+        start = Solution(solve(sample, None, against).theta, np.nan)
+    solution = solve_along(problem, [problem.regularization], start, against)[0]
+    if start is not None and problem.loss.convex and not solution.converged:
+        return solve_along(problem, [problem.regularization], None, against)[0]
+    return solution
+
+
+def solve_along(
+    problem: Problem,
+    regularizations: Sequence[float],
+    start: Solution | None = None,
+    against: Floats | None = None,
+) -> list[Solution]:
+    """One solution for each λ, in the order given; only the last carries its slopes."""
+    loss = problem.loss
+    objective = Objective(
+        np.require(problem.features, float, ["C", "W"]),
+        problem.signs,
+        problem.weights,
+        loss.shape,
+        loss.scale,
+        loss.floor,
+        1.0 - problem.l1_ratio,
+        float(problem.l1_ratio),
+    )
+    normal = np.empty(0) if against is None else np.append(0.0, against / np.linalg.norm(against))
+    state = _state(problem, start, normal)
+    width = _WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH
+    strengths = np.array(regularizations, float)
+    thetas, values, converged = solve_path(objective, state, normal, strengths, width, TOLERANCE)
+    solutions = [
+        Solution(_inside(theta, normal), value, done)
+        for theta, value, done in zip(thetas, values.tolist(), converged.tolist(), strict=True)
+    ]
+    return [*solutions[:-1], replace(solutions[-1], slopes=state.slopes)]
+
+
+def _state(problem: Problem, start: Solution | None, normal: Floats) -> State:
+    n, dimension = problem.features.shape
+    theta = np.zeros(dimension + 1) if start is None else _inside(start.theta, normal).copy()
+    row_multipliers, lasso_widths = np.zeros(n), np.ones(dimension)
+    slopes = None if start is None else start.slopes
+    if problem.loss.shape == HINGE and slopes is not None and len(slopes) == n:
+        row_multipliers = np.clip(-slopes / problem.loss.scale, 0, 1)
+    if problem.lasso > 0:
+        # Makes each rounded kink about as stiff as its column's part of the loss.
+        typical = np.abs(problem.features[:: n // 1000 + 1]).mean(axis=0)
+        lasso_widths = problem.lasso / np.where(typical > 0, typical, 1.0) ** 2 * 10
+    return State(
+        theta=theta,
+        margins=np.empty(n),
+        slopes=np.empty(n),
+        curvatures=np.empty(n),
+        penalty_slopes=np.empty(dimension),
+        penalty_curvatures=np.empty(dimension),
+        row_multipliers=row_multipliers,
+        lasso_multipliers=np.sign(theta[1:]),
+        lasso_widths=lasso_widths,
+    )
+
+
+def _inside(theta: Floats, normal: Floats) -> Floats:
+    """The nearest point of the half-space."""
+    return theta - max(0.0, normal @ theta) * normal if len(normal) else theta
+
+
+def best_constant(problem: Problem) -> Solution:
+    """The best model with β = 0. Where the infimum is a limit, a large intercept stands for it."""
+    positive = problem.signs > 0
+    totals = np.array([problem.weights @ positive, problem.weights @ ~positive])
+    classes = Problem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, problem.loss, 1.0)
+    limits = [classes.at(np.array([b, 0.0])) for b in (_LARGE_INTERCEPT, -_LARGE_INTERCEPT)]
+    kinks = [classes.at(np.array([b, 0.0])) for b in (1.0, -1.0)]
+    best = min([*limits, *kinks], key=lambda candidate: candidate.objective)
+    finite = solve(classes)
+    if finite.objective < best.objective - 1e-15:
+        best = finite
+    return Solution(np.append(best.theta[0], np.zeros(problem.dimension)), best.objective)
