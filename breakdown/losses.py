@@ -136,7 +136,9 @@ class Loss:
 
     def convex_surrogate(self) -> "Loss":
         """A smooth convex loss of like steepness, whose fits start the search for this one's."""
-        return Loss(LOGISTIC, 0.5) if self.shape == SIGMOID else Loss(MODIFIED_HUBER, self.scale / 2)
+        return (
+            Loss(LOGISTIC, 0.5) if self.shape == SIGMOID else Loss(MODIFIED_HUBER, self.scale / 2)
+        )
 
 
 def _x_log_x(x: Floats) -> Floats:

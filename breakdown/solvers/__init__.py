@@ -87,8 +87,11 @@ def _state(problem: Problem, start: Solution | None, normal: Floats) -> State:
 
 
 def _inside(theta: Floats, normal: Floats) -> Floats:
-    """The nearest point of the half-space."""
-    return theta - max(0.0, normal @ theta) * normal if len(normal) else theta
+    """The nearest point of the half-space that has the same zeros."""
+    if not len(normal) or normal @ theta <= 0:
+        return theta
+    free = normal * (theta != 0)
+    return theta - (normal @ theta) / (free @ free) * free
 
 
 def best_constant(problem: Problem) -> Solution:

@@ -66,7 +66,7 @@ def solve_path(
         for _ in range(_MOST_ROUNDS):
             converged[k] = minimise(current, state, normal, width, 1e-4 * tolerance)
             values[k], gap = _update(current, state, width)
-            if gap <= tolerance * values[k] + 1e-15:
+            if gap <= tolerance * values[k] + 1e-14:
                 break
             converged[k] = False
             width = max(0.1 * width, _NARROWEST)

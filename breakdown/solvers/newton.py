@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from breakdown.arrays import Floats, Ints
-from breakdown.losses import SIGMOID
+from breakdown.losses import HINGE, SIGMOID
 from breakdown.solvers.direction import dot, solve_system
 from breakdown.solvers.smoothed import (
     Objective,
@@ -63,6 +63,27 @@ def _first_length(objective: Objective, state: State, moves: Floats) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
+def _fill_step(theta: Floats, normal: Floats, sides: Floats, step: Floats) -> float:
+    """The Newton step that ends in the half-space, and how far it may be stretched."""
+    for j in range(len(step)):
+        step[j] = -sides[0, j]
+    if not len(normal):
+        return np.inf
+    room, outward = -dot(normal, theta), dot(normal, step)
+    if room <= 1e-13 * np.sqrt(dot(theta, theta)):
+        room = 0.0
+    if outward <= room:
+        return room / outward if outward > 0 else np.inf
+    push = (outward - room) / dot(normal, sides[1])
+    for j in range(len(step)):
+        step[j] -= push * sides[1, j]
+    rounding = dot(normal, step) - room
+    for j in range(len(step)):
+        step[j] -= rounding * normal[j]
+    return 1.0 if room else np.inf
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def minimise(
     objective: Objective, state: State, normal: Floats, width: float, tolerance: float
 ) -> bool:
@@ -73,6 +94,8 @@ def minimise(
     sides = np.empty((2 if len(normal) else 1, size))
     moves, curvatures, rows = np.zeros(n), np.empty(n), np.empty(n, np.int64)
     convex = objective.shape != SIGMOID and objective.floor == -np.inf
+    # Multipliers magnify the last step by 1/width, so with kinks even that step is taken.
+    kinked = objective.shape == HINGE or objective.lasso > 0
 
     fill_margins(features, objective.signs, theta, state.margins)
     value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
@@ -95,30 +118,22 @@ def minimise(
                 break
             signed, patience = False, 2
 
-        # The multiplier that keeps the step's end in the half-space.
-        push, room, longest = 0.0, 0.0, np.inf
-        if len(normal):
-            room = max(0.0, -dot(normal, theta))
-            push = max(0.0, (-room - dot(normal, sides[0])) / dot(normal, sides[1]))
-        for j in range(size):
-            step[j] = -sides[0, j] - push * sides[-1, j]
-        if len(normal) and dot(normal, step) > 0:
-            on_boundary = room <= 1e-13 * np.sqrt(dot(theta, theta))
-            if not (push > 0 and on_boundary):
-                longest = max(1.0, room / dot(normal, step))
-
+        longest = _fill_step(theta, normal, sides, step)
         decrease = -dot(gradient, step)
-        if decrease <= tolerance * abs(value) + 1e-26:
-            return True
         if not np.isfinite(decrease):
             return False
+        settled = decrease <= tolerance * abs(value) + 1e-26
+        if settled and (decrease <= 1e-23 or not kinked):
+            return True
         if decrease > 0.25 * previous and decrease < 1e-3 * abs(value):
             wanted = min(2 * wanted, n)
         previous = decrease
 
         fill_margins(features, objective.signs, step, moves)
         first = 1.0 if convex else _first_length(objective, state, moves)
-        if not convex:
+        if settled:
+            longest = 1.0
+        elif not convex:
             longest = min(longest, 16 * first)
         length, value = line_search(
             objective, state, width, step, moves, (value, -decrease), first, longest
@@ -129,4 +144,6 @@ def minimise(
             theta[j] += length * step[j]
         for i in range(n):
             state.margins[i] += length * moves[i]
+        if settled:
+            return True
     return False

@@ -1,0 +1,82 @@
+"""A fitted model that scores new rows. NumPy only, so that the API process can load it."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.kernels import Kernel, Monomials
+
+FORMAT_VERSION = 1
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Predictor:
+    center: Floats
+    scale: Floats
+    kernel: Kernel
+    intercept: float
+    coefficients: Floats
+    """One per landmark if there are any; else per standardised column, or per monomial."""
+    landmarks: Floats
+    logistic: bool = False
+
+    def scores(self, features: Floats) -> Floats:
+        """For encoded features in the table's units."""
+        block = max(1, _CELLS_AT_ONCE // len(self.coefficients))
+        out = np.empty(len(features))
+        for first in range(0, len(features), block):
+            rows = (features[first : first + block] - self.center) / self.scale
+            out[first : first + block] = self._basis(rows) @ self.coefficients
+        return out + self.intercept
+
+    def _basis(self, rows: Floats) -> Floats:
+        if len(self.landmarks):
+            return self.kernel.between(rows, self.landmarks)
+        return rows if self.kernel.type == "linear" else Monomials(self.kernel, rows.shape[1])(rows)
+
+    def probabilities(self, scores: Floats) -> Floats | None:
+        """Of the positive class; only the logistic loss has them."""
+        return np.exp(-np.logaddexp(0, -scores)) if self.logistic else None
+
+    def inner(self, other: "Predictor") -> float:
+        """The Hilbert space's inner product, for two models of one kernel and scaling."""
+        if not len(self.landmarks):
+            return float(self.coefficients @ other.coefficients)
+        gram = self.kernel.between(self.landmarks, other.landmarks)
+        return float(self.coefficients @ gram @ other.coefficients)
+
+    def to_bytes(self) -> bytes:
+        header = {
+            "version": FORMAT_VERSION,
+            "kernel": asdict(self.kernel),
+            "intercept": self.intercept,
+            "logistic": self.logistic,
+        }
+        content = io.BytesIO()
+        np.savez(
+            content,
+            header=json.dumps(header),
+            center=self.center,
+            scale=self.scale,
+            coefficients=self.coefficients,
+            landmarks=self.landmarks,
+        )
+        return content.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes | memoryview) -> "Predictor":
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            header = json.loads(str(arrays["header"]))
+            return cls(
+                arrays["center"],
+                arrays["scale"],
+                Kernel(**header["kernel"]),
+                header["intercept"],
+                arrays["coefficients"],
+                arrays["landmarks"],
+                header["logistic"],
+            )
