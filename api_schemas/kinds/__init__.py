@@ -1,6 +1,6 @@
 """The job kinds: one module each, and the unions that the job envelope carries."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
@@ -32,3 +32,8 @@ JobResult = Annotated[
     | StabilityResult,
     Field(discriminator="kind"),
 ]
+
+JOB_KINDS: tuple[str, ...] = tuple(
+    get_args(request.model_fields["kind"].annotation)[0]
+    for request in get_args(get_args(JobRequest)[0])
+)

@@ -1,0 +1,48 @@
+"""The `breakdown` command.
+
+Each module here that defines `add_parser(subparsers)` adds a subcommand, and sets `run` as its
+parser's default: a function from the arguments to an exit code. All are imported for `--help`, so
+they import anything slow inside `run`.
+"""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+ERROR = 2
+INTERRUPTED = 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="breakdown", description="How many bad rows can your classifier take?"
+    )
+    parser.add_argument(
+        "--version", action="version", version=metadata.version("angular-breakdown")
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(__path__):
+        if not found.name.startswith("_"):
+            module = importlib.import_module(f"{__name__}.{found.name}")
+            if hasattr(module, "add_parser"):
+                module.add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    from api_schemas.problems import ServiceError
+
+    try:
+        return arguments.run(arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (ServiceError, OSError) as error:
+        print(f"breakdown: {error}", file=sys.stderr)
+    except Exception:
+        # Python would exit with 1, which a pipeline reads as a failed gate.
+        sys.excepthook(*sys.exc_info())
+    return ERROR

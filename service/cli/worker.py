@@ -1,0 +1,48 @@
+"""`breakdown worker`"""
+
+import argparse
+import logging
+import signal
+import threading
+
+from service.cli._settings import add_flags, misconfigured, settings_from
+from workers import logs
+from workers.settings import WorkerSettings
+
+logger = logging.getLogger(__name__)
+
+
+def add_parser(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser("worker", help="run rq workers for a service on Redis")
+    add_flags(parser, WorkerSettings.model_fields)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="Start nothing; exit with 0 if a worker on this machine is ready, else with 1.",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = settings_from(arguments).for_workers()
+    if settings.redis_url is None:
+        raise misconfigured("Workers need --redis-url. Without Redis, `serve` runs its own.")
+    if settings.workers == 0:
+        raise misconfigured("With --workers 0 no job would run. Raise it.")
+    from workers.dispatch.pool import Pool
+    from workers.dispatch.redis_queue import RqDispatcher
+
+    dispatcher = RqDispatcher(settings)
+    if arguments.check:
+        return 0 if dispatcher.ready_here() else 1
+    logs.configure(settings.log_level, settings.log_format)
+    stopping = threading.Event()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: stopping.set())
+    fields = {"workers": settings.workers, "data_dir": settings.data_dir.absolute()}
+    logger.info("Starting workers", extra={**fields, "queue": dispatcher.queue_name})
+    pool = Pool(settings)
+    pool.start()
+    stopping.wait()
+    pool.stop()
+    return 0

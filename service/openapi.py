@@ -1,0 +1,25 @@
+"""What the OpenAPI document says of every route: keys, and errors as problems."""
+
+from typing import Any
+
+from service.access import is_open
+from service.errors import PROBLEM_JSON, problems
+
+_PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    components = document["components"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            responses = operation["responses"]
+            if not is_open(path):
+                operation["security"] = [{"key": []}, {}]
+                responses["401"] = {"description": problems(401)[401]["description"]}
+            for status, response in responses.items():
+                if status >= "400":
+                    response["content"] = _PROBLEM
+    return document

@@ -1,0 +1,50 @@
+"""What both dispatchers offer. All of their state is disposable; the store is the truth."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+from api_schemas.jobs import Progress
+from api_schemas.problems import ServiceError
+from workers.ids import Unit
+
+Listener = Callable[[str, str], None]
+"""Called, on any thread, with the id and the status of each job that finishes."""
+
+
+class QueueUnavailable(ServiceError):
+    """Any method of a dispatcher may raise it."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(503, "queue_unavailable", detail)
+
+
+class Dispatcher(Protocol):
+    @property
+    def name(self) -> Literal["embedded", "rq"]: ...
+
+    def start(self, listener: Listener) -> None:
+        """Start this machine's workers."""
+
+    def stop(self) -> None:
+        """Let running units use their grace, then end the workers."""
+
+    def ready_workers(self) -> int:
+        """The workers, idle or busy, that have loaded their kernels."""
+
+    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
+        """Add units to one end of the queue, keeping their order."""
+
+    def queued(self) -> set[Unit]: ...
+
+    def acquire(self, unit: Unit, progress: Progress) -> bool:
+        """Take the unit's lease; False if another worker holds it."""
+
+    def renew(self, unit: Unit, progress: Progress) -> None: ...
+
+    def release(self, unit: Unit) -> None: ...
+
+    def leases(self, units: Sequence[Unit]) -> dict[Unit, Progress]:
+        """The progress of those among the units that are running."""
+
+    def announce(self, job_id: str, status: str) -> None:
+        """Tell the listeners of an outcome that is already stored."""

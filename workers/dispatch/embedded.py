@@ -1,0 +1,103 @@
+"""The default dispatcher: a queue in memory, and one supervising thread for each worker."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Literal
+
+from api_schemas.jobs import Progress
+from workers.dispatch.base import Listener
+from workers.execution.processes import warm_forkserver
+from workers.execution.supervisor import Supervisor
+from workers.ids import Unit
+from workers.settings import WorkerSettings
+
+logger = logging.getLogger(__name__)
+
+
+class EmbeddedDispatcher:
+    name: Literal["embedded"] = "embedded"
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._changed = threading.Condition()
+        self._queue: deque[Unit] = deque()
+        # A lease needs no expiry here: it lives and dies with the supervisor that holds it.
+        self._leases: dict[Unit, Progress] = {}
+        self._ready: dict[Supervisor, threading.Thread] = {}
+        self._listeners: list[Listener] = []
+        self._stopping = False
+
+    def start(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+        context = warm_forkserver(self._settings)
+        for _ in range(self._settings.workers):
+            supervisor = Supervisor(self._settings, self, context)
+            threading.Thread(target=self._work, args=(supervisor,), daemon=True).start()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+            ready = dict(self._ready)
+        for supervisor in ready:
+            supervisor.request_stop()
+        for thread in ready.values():
+            thread.join()
+
+    def ready_workers(self) -> int:
+        return len(self._ready)
+
+    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
+        with self._changed:
+            if front:
+                self._queue.extendleft(reversed(units))
+            else:
+                self._queue.extend(units)
+            self._changed.notify(len(units))
+
+    def queued(self) -> set[Unit]:
+        with self._changed:
+            return set(self._queue)
+
+    def acquire(self, unit: Unit, progress: Progress) -> bool:
+        with self._changed:
+            if unit in self._leases:
+                return False
+            self._leases[unit] = progress
+            return True
+
+    def renew(self, unit: Unit, progress: Progress) -> None:
+        self._leases[unit] = progress
+
+    def release(self, unit: Unit) -> None:
+        del self._leases[unit]
+
+    def leases(self, units: Sequence[Unit]) -> dict[Unit, Progress]:
+        return {unit: progress for unit in units if (progress := self._leases.get(unit))}
+
+    def announce(self, job_id: str, status: str) -> None:
+        for listener in self._listeners:
+            listener(job_id, status)
+
+    def _work(self, supervisor: Supervisor) -> None:
+        while not self._stopping:
+            try:
+                supervisor.prepare()
+                while unit := self._take(supervisor):
+                    supervisor.run(unit)
+            except Exception:
+                logger.exception("A worker failed and starts again")
+            finally:
+                supervisor.close()
+                self._ready.pop(supervisor, None)
+            if not self._stopping:
+                time.sleep(1)
+
+    def _take(self, supervisor: Supervisor) -> Unit | None:
+        with self._changed:
+            self._ready[supervisor] = threading.current_thread()
+            self._changed.wait_for(lambda: self._queue or self._stopping)
+            return None if self._stopping else self._queue.popleft()

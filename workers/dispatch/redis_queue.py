@@ -1,0 +1,129 @@
+"""The production dispatcher: one rq queue, with leases and announcements in the same Redis."""
+
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+import redis
+import rq
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq import worker_registration
+from rq.serializers import JSONSerializer
+
+from api_schemas.jobs import Progress
+from workers.dispatch.base import Listener, QueueUnavailable
+from workers.dispatch.pool import Pool
+from workers.ids import Unit
+from workers.records import folder_id
+from workers.settings import WorkerSettings
+from workers.store import FolderStore
+
+_TIMEOUT_SECONDS = 2
+_NO_TIME_LIMIT = -1
+
+
+def connect(settings: WorkerSettings) -> redis.Redis:
+    return redis.Redis.from_url(
+        settings.redis_url or "",
+        socket_connect_timeout=_TIMEOUT_SECONDS,
+        socket_timeout=_TIMEOUT_SECONDS,
+        # One retry replaces a connection that a restart of Redis has closed.
+        retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+    )
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise QueueUnavailable(
+            f"Redis does not answer ({str(error).rstrip('.')}). Accepted jobs are stored, and run "
+            "once it is back. Check that it runs at BREAKDOWN_REDIS_URL."
+        ) from error
+
+
+class RqDispatcher:
+    name: Literal["rq"] = "rq"
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        # Named after the data folder, so a worker is never handed a job that it cannot read.
+        self.queue_name = f"breakdown-{folder_id(FolderStore(settings.data_dir))}"
+        self._redis: Any = connect(settings)
+        self._queue = rq.Queue(self.queue_name, self._redis, serializer=JSONSerializer)
+        self._lease_ms = int(settings.lease_seconds * 1000)
+        self._pool = Pool(settings)
+        self._stopping = threading.Event()
+
+    def start(self, listener: Listener) -> None:
+        threading.Thread(target=self._listen, args=(listener,), daemon=True).start()
+        self._pool.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._pool.stop()
+
+    @_reachable()
+    def ready_workers(self) -> int:
+        keys = worker_registration.get_keys(self._queue)
+        return self._redis.exists(*keys) if keys else 0
+
+    @_reachable()
+    def ready_here(self) -> bool:
+        keys, here = worker_registration.get_keys(self._queue), socket.gethostname().encode()
+        return any(self._redis.hget(key, "hostname") == here for key in keys)
+
+    @_reachable()
+    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
+        self._queue.enqueue_many(
+            rq.Queue.prepare_data(
+                "workers.execution.supervisor.Supervisor.run",
+                job_id=str(unit),
+                timeout=_NO_TIME_LIMIT,
+                at_front=front,
+            )
+            for unit in (reversed(units) if front else units)
+        )
+
+    @_reachable()
+    def queued(self) -> set[Unit]:
+        return set(map(Unit.parse, self._queue.get_job_ids()))
+
+    @_reachable()
+    def acquire(self, unit: Unit, progress: Progress) -> bool:
+        value = progress.model_dump_json()
+        return bool(self._redis.set(self._lease(unit), value, px=self._lease_ms, nx=True))
+
+    @_reachable()
+    def renew(self, unit: Unit, progress: Progress) -> None:
+        # Not an expiry alone: this also puts the lease back into a Redis that restarted empty.
+        self._redis.set(self._lease(unit), progress.model_dump_json(), px=self._lease_ms)
+
+    @_reachable()
+    def release(self, unit: Unit) -> None:
+        self._redis.delete(self._lease(unit))
+
+    @_reachable()
+    def leases(self, units: Sequence[Unit]) -> dict[Unit, Progress]:
+        values = self._redis.mget([self._lease(unit) for unit in units]) if units else []
+        held = zip(units, values, strict=True)
+        return {unit: Progress.model_validate_json(value) for unit, value in held if value}
+
+    @_reachable()
+    def announce(self, job_id: str, status: str) -> None:
+        self._redis.publish(self.queue_name, f"{job_id} {status}")
+
+    def _lease(self, unit: Unit) -> str:
+        return f"{self.queue_name}:lease:{unit}"
+
+    def _listen(self, listener: Listener) -> None:
+        while not self._stopping.is_set():
+            with suppress(redis.RedisError), self._redis.pubsub() as channel:
+                channel.subscribe(self.queue_name)
+                while not self._stopping.is_set():
+                    if message := channel.get_message(ignore_subscribe_messages=True, timeout=1):
+                        listener(*message["data"].decode().split())
+            self._stopping.wait(0.5)

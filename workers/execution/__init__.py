@@ -1,0 +1,1 @@
+"""Running one unit: a supervisor holds its lease and watches the process that computes it."""

@@ -1,0 +1,34 @@
+"""Imported by the fork server alone, for its effect: every worker forks from a warm process."""
+
+import gc
+import importlib
+import os
+import signal
+import threading
+
+from workers import logs
+from workers.execution.warm import use_one_thread, warm_tasks
+
+
+def _exit_if_orphaned(parent: int, warmed: threading.Event) -> None:
+    # The fork server watches its parent only after this import, and compiling takes minutes.
+    while not warmed.wait(0.2):
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+def _preload() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logs.configure(os.environ["BREAKDOWN_LOG_LEVEL"], os.environ["BREAKDOWN_LOG_FORMAT"])
+    warmed = threading.Event()
+    watch = threading.Thread(target=_exit_if_orphaned, args=(os.getppid(), warmed), daemon=True)
+    watch.start()
+    use_one_thread()
+    importlib.import_module("workers.execution.supervisor")
+    warm_tasks()
+    warmed.set()
+    watch.join()
+    gc.freeze()  # Keeps the collector from touching, and so copying, the shared pages.
+
+
+_preload()

@@ -1,0 +1,74 @@
+"""Names of submissions, jobs and units.
+
+A submission's id is a time stamp and a token; a job's id adds its place in the submission. So ids
+sort by time, and each leads to its submission, which is stored under the token alone.
+"""
+
+import hashlib
+import re
+import secrets
+import time
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, Self
+
+_STAMP_DIGITS = 14
+_TOKEN_DIGITS = 24
+_SUBMISSION = f"[0-9a-f]{{{_STAMP_DIGITS + _TOKEN_DIGITS}}}"
+_JOB_ID = re.compile(f"job_({_SUBMISSION})([0-9]{{3}})")
+_BATCH_ID = re.compile(f"batch_({_SUBMISSION})")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+MAIN = "main"
+
+
+class Unit(NamedTuple):
+    """What one worker runs at a time: a shard, or a job's main part (its run or its merge)."""
+
+    job_id: str
+    part: str = MAIN
+
+    def __str__(self) -> str:
+        return f"{self.job_id}-{self.part}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*text.split("-"))
+
+
+def new_stamp() -> str:
+    return f"{time.time_ns() // 1000:0{_STAMP_DIGITS}x}"
+
+
+def time_of(stamped: str) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(stamped[:_STAMP_DIGITS], 16))
+
+
+def seconds_since(moment: datetime) -> float:
+    return (datetime.now(UTC) - moment).total_seconds()
+
+
+def new_submission_id(idempotency_key: str | None) -> str:
+    source = secrets.token_bytes() if idempotency_key is None else idempotency_key.encode()
+    return new_stamp() + hashlib.sha256(source).hexdigest()[:_TOKEN_DIGITS]
+
+
+def token_of(submission_id: str) -> str:
+    return submission_id[_STAMP_DIGITS:]
+
+
+def job_id_of(submission_id: str, place: int) -> str:
+    return f"job_{submission_id}{place:03d}"
+
+
+def batch_id_of(submission_id: str) -> str:
+    return f"batch_{submission_id}"
+
+
+def parse_job_id(job_id: str) -> tuple[str, int] | None:
+    match = _JOB_ID.fullmatch(job_id)
+    return (match[1], int(match[2])) if match else None
+
+
+def parse_batch_id(batch_id: str) -> str | None:
+    match = _BATCH_ID.fullmatch(batch_id)
+    return match[1] if match else None

@@ -1,0 +1,111 @@
+"""Accepting jobs: check every request, commit them in one write, then tell the queue."""
+
+import hashlib
+import json
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from api_schemas.datasets import Dataset
+from api_schemas.kinds import JobRequest
+from api_schemas.problems import Fault, ServiceError, refusal
+from workers import ids
+from workers.datasets import Datasets
+from workers.dispatch.advance import advance
+from workers.dispatch.base import Dispatcher, QueueUnavailable
+from workers.jobs import Jobs
+from workers.ledger import Ledger
+from workers.store import Store
+from workers.submissions import Order, Submission, Submissions
+
+logger = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, store: Store, dispatcher: Dispatcher, max_queued_jobs: int) -> None:
+        self._submissions, self._ledger = Submissions(store), Ledger(store)
+        self._datasets, self._jobs = Datasets(store), Jobs(store, dispatcher)
+        self._dispatcher, self._limit = dispatcher, max_queued_jobs
+        self._admission = threading.Lock()
+        self._unfinished_at_most = max_queued_jobs
+
+    def submit_job(self, request: JobRequest, idempotency_key: str | None = None) -> str:
+        submission = self._submit([request], idempotency_key, batch=False)
+        return submission.entries()[0].id
+
+    def submit_batch(
+        self, requests: Sequence[JobRequest], idempotency_key: str | None = None
+    ) -> str:
+        return ids.batch_id_of(self._submit(requests, idempotency_key, batch=True).head.id)
+
+    def _submit(
+        self, requests: Sequence[JobRequest], key: str | None, *, batch: bool
+    ) -> Submission:
+        submission_id, body_hash = ids.new_submission_id(key), _hash(requests, batch)
+        if key is not None and (earlier := self._submissions.replay(submission_id, body_hash)):
+            return earlier
+        dataset_of = cache(self._datasets.get)
+        orders = _orders(requests, dataset_of) if batch else [_order(requests[0], dataset_of)]
+        with self._admission:
+            self._make_room(len(orders))
+            submission = self._submissions.commit(submission_id, body_hash, orders, batch=batch)
+        if submission.head.id == submission_id:
+            self._enqueue(submission)
+        return submission
+
+    def _make_room(self, count: int) -> None:
+        """Counting reads the store, so it waits until the jobs since the last count could fill."""
+        if self._unfinished_at_most + count > self._limit:
+            self._unfinished_at_most = sum(1 for _ in self._jobs.unfinished())
+        if self._unfinished_at_most + count > self._limit:
+            detail = (
+                f"{self._unfinished_at_most:,} jobs are unfinished, and {count:,} more would pass "
+                f"the limit of {self._limit:,} (BREAKDOWN_MAX_QUEUED_JOBS). Try again when some "
+                "have finished, or cancel some."
+            )
+            raise ServiceError(429, "queue_full", detail)
+        self._unfinished_at_most += count
+
+    def _enqueue(self, submission: Submission) -> None:
+        entries = submission.entries()
+        try:
+            advance(entries, self._ledger, self._dispatcher)
+        except QueueUnavailable as error:
+            logger.warning("Stored, but not yet queued: %s", error)
+        for entry in entries:
+            logger.info("Job accepted", extra={"job_id": entry.id})
+
+
+def _hash(requests: Sequence[JobRequest], batch: bool) -> str:
+    # Without defaults, so that a release that adds an optional field keeps the hash.
+    bodies = [request.model_dump(mode="json", exclude_defaults=True) for request in requests]
+    return hashlib.sha256(json.dumps([batch, bodies], sort_keys=True).encode()).hexdigest()
+
+
+def _order(request: JobRequest, dataset_of: Callable[[str], Dataset]) -> Order:
+    try:
+        dataset = None if request.dataset_id is None else dataset_of(request.dataset_id)
+    except ServiceError as error:
+        raise refusal(error.problem.code, "dataset_id", error.problem.detail) from error
+    return Order(request=request.resolved(dataset), warnings=request.submission_warnings())
+
+
+def _orders(requests: Sequence[JobRequest], dataset_of: Callable[[str], Dataset]) -> list[Order]:
+    orders, refused, faults = [], [], []
+    for place, request in enumerate(requests):
+        try:
+            orders.append(_order(request, dataset_of))
+        except ServiceError as error:
+            refused.append((place, error.problem))
+            for fault in error.problem.errors or [Fault(message=error.problem.detail)]:
+                field = ".".join(filter(None, ["jobs", str(place), fault.field]))
+                faults.append(fault.model_copy(update={"field": field}))
+    if refused:
+        place, first = refused[0]
+        detail = (
+            f"No job was accepted, since {len(refused)} of {len(requests)} cannot run. "
+            f"`jobs.{place}`: {first.detail}"
+        )
+        raise ServiceError(422, first.code, detail, faults)
+    return orders

@@ -1,0 +1,201 @@
+"""Jobs and batches as callers see them: read from the store, with progress from the dispatcher."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from pydantic import TypeAdapter
+
+from api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCounts
+from api_schemas.kinds import JobResult
+from api_schemas.problems import ServiceError, refusal
+from workers import ids
+from workers.dispatch.base import Dispatcher, QueueUnavailable
+from workers.ledger import History, Ledger
+from workers.records import Outcome
+from workers.store import Store
+from workers.submissions import Entry, Submission, Submissions
+
+_RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
+
+
+class Jobs:
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+        self._submissions, self._ledger = Submissions(store), Ledger(store)
+        self._dispatcher = dispatcher
+
+    def get(self, job_id: str) -> Job:
+        return self._view(self._entry(job_id), with_result=True)
+
+    def succeeded(self, job_id: str) -> Job:
+        """The job, or a 409 that says why it has no result."""
+        job = self.get(job_id)
+        if job.status == "succeeded":
+            return job
+        if not job.done:
+            detail = f"The job is still {job.status}. Wait with GET /v1/jobs/{job.id}?wait=60."
+            raise ServiceError(409, "job_not_finished", detail)
+        reason = f"failed: {job.error.detail}" if job.error else "was canceled. Submit it again."
+        raise ServiceError(409, "job_not_succeeded", f"The job has no result, since it {reason}")
+
+    def attachment(self, job_id: str, name: str) -> bytes | None:
+        content = self._ledger.attachment(self._entry(job_id).id, name)
+        return None if content is None else bytes(content)
+
+    def is_over(self, job_id: str) -> bool:
+        return self._ledger.is_over(job_id)
+
+    def unfinished(self) -> Iterator[Entry]:
+        for submission in self._submissions.unfinished():
+            yield from (entry for entry in submission.entries() if not self.is_over(entry.id))
+
+    def unfinished_using(self, dataset_id: str) -> list[str]:
+        return [entry.id for entry in self.unfinished() if entry.order.dataset_id == dataset_id]
+
+    def page(
+        self,
+        limit: int,
+        cursor: str | None = None,
+        *,
+        status: JobStatus | None = None,
+        kind: str | None = None,
+        dataset_id: str | None = None,
+        batch_id: str | None = None,
+    ) -> tuple[list[Job], str | None]:
+        """The newest matching jobs after `cursor`, without results, and the next cursor."""
+        matching = (
+            entry
+            for entry in self._newest_first(cursor, batch_id)
+            if (status is None or self._status(entry.id) == status)
+            and (kind is None or entry.order.request.kind == kind)
+            and (dataset_id is None or entry.order.dataset_id == dataset_id)
+        )
+        found = list(islice(matching, limit + 1))
+        items = [self._view(entry, with_result=False) for entry in found[:limit]]
+        return items, items[-1].id if len(found) > limit else None
+
+    def cancel(self, job_id: str) -> Job:
+        self._cancel(self._entry(job_id).id)
+        return self.get(job_id)
+
+    def delete(self, job_id: str) -> None:
+        submission = self._entry(job_id).submission
+        running = not self.is_over(job_id)
+        self._ledger.delete(job_id)
+        if all(self._ledger.is_deleted(entry.id) for entry in submission.entries()):
+            self._submissions.remove(submission.head.id)
+        if running:
+            self._announce_canceled(job_id)
+
+    def batch(self, batch_id: str) -> Batch:
+        submission = self._batch(batch_id)
+        job_ids = [entry.id for entry in self._kept(submission)]
+        counts = StatusCounts.model_validate(Counter(map(self._status, job_ids)))
+        return Batch(
+            id=batch_id,
+            job_ids=job_ids,
+            counts=counts,
+            done=counts.queued + counts.running == 0,
+            created_at=ids.time_of(submission.head.id),
+        )
+
+    def batch_jobs(self, batch_id: str) -> Iterator[Job]:
+        return (self._view(entry, with_result=True) for entry in self._kept(self._batch(batch_id)))
+
+    def cancel_batch(self, batch_id: str) -> Batch:
+        # Last first, so that the workers freed here do not start the jobs next in line.
+        for entry in reversed(self._batch(batch_id).entries()):
+            self._cancel(entry.id)
+        return self.batch(batch_id)
+
+    def _cancel(self, job_id: str) -> None:
+        if not self.is_over(job_id) and self._ledger.decide(job_id, Outcome(status="canceled")):
+            self._announce_canceled(job_id)
+
+    def _announce_canceled(self, job_id: str) -> None:
+        with suppress(QueueUnavailable):
+            self._dispatcher.announce(job_id, "canceled")
+
+    def _entry(self, job_id: str) -> Entry:
+        entry = self._submissions.entry(job_id)
+        if entry is None or self._ledger.is_deleted(job_id):
+            detail = f"No job has the id {job_id[:100]!r}. GET /v1/jobs lists those that are kept."
+            raise ServiceError(404, "job_not_found", detail)
+        return entry
+
+    def _find_batch(self, batch_id: str) -> Submission | None:
+        submission_id = ids.parse_batch_id(batch_id)
+        submission = self._submissions.find(submission_id) if submission_id else None
+        return submission if submission and submission.head.batch else None
+
+    def _batch(self, batch_id: str) -> Submission:
+        if submission := self._find_batch(batch_id):
+            return submission
+        detail = f"No batch has the id {batch_id[:100]!r}. Each job names its own as `batch_id`."
+        raise ServiceError(404, "batch_not_found", detail)
+
+    def _kept(self, submission: Submission) -> list[Entry]:
+        return [entry for entry in submission.entries() if not self._ledger.is_deleted(entry.id)]
+
+    def _newest_first(self, cursor: str | None, batch_id: str | None) -> Iterator[Entry]:
+        start = None if cursor is None else ids.parse_job_id(cursor)
+        if cursor is not None and start is None:
+            raise refusal("invalid_cursor", "cursor", "Pass the `next_cursor` of an earlier page.")
+        if batch_id is None:
+            submissions = self._submissions.newest_first(start[0] if start else None)
+        else:
+            submissions = filter(None, [self._find_batch(batch_id)])
+        for submission in submissions:
+            for entry in reversed(submission.entries()):
+                if (cursor is None or entry.id < cursor) and not self._ledger.is_deleted(entry.id):
+                    yield entry
+
+    def _status(self, job_id: str) -> JobStatus:
+        if found := self._ledger.outcome(job_id):
+            return found[0].status
+        return "running" if self._ledger.history(job_id).attempts else "queued"
+
+    def _view(self, entry: Entry, *, with_result: bool) -> Job:
+        found, history = self._ledger.outcome(entry.id), self._ledger.history(entry.id)
+        outcome, result = found or (None, None)
+        head, request = entry.submission.head, entry.order.request
+        if outcome:
+            status: JobStatus = outcome.status
+            progress = Progress(fraction=1, stage=status)
+        else:
+            status = "running" if history.attempts else "queued"
+            progress = self._progress(entry, history)
+        return Job(
+            id=entry.id,
+            kind=request.kind,
+            status=status,
+            done=outcome is not None,
+            progress=progress,
+            request=request,
+            result=_RESULT.validate_json(bytes(result)) if with_result and result else None,
+            error=outcome.error if outcome else None,
+            batch_id=entry.batch_id,
+            created_at=ids.time_of(head.id),
+            started_at=history.started_at,
+            finished_at=outcome.written_at if outcome else None,
+            attempts=history.attempts,
+            version=outcome.release if outcome else head.release,
+        )
+
+    def _progress(self, entry: Entry, history: History) -> Progress:
+        """Each shard counts as one part of the whole, and so does the main part."""
+        due, parts = history.due(entry.shard_count), entry.shard_count + 1
+        stored = parts - len({*due, ids.Unit(entry.id)})
+        try:
+            running = list(self._dispatcher.leases(due).values())
+            if running:
+                stage = running[0].stage
+            elif self._dispatcher.ready_workers():
+                stage = "waiting for a free worker"
+            else:
+                stage = "waiting for a worker to start"
+        except QueueUnavailable:
+            running, stage = [], "waiting for Redis, which is away; the job is stored and will run"
+        fraction = (stored + sum(progress.fraction for progress in running)) / parts
+        return Progress(fraction=fraction, stage=stage)

@@ -1,0 +1,122 @@
+"""What has happened to each job. The first outcome written wins.
+
+jobs/<id>/attempt.<stamp>.<part>       written before computing
+jobs/<id>/interrupted.<stamp>.<part>   that attempt ended in a shutdown, not a crash
+jobs/<id>/shard.<part>
+jobs/<id>/attachment.<stamp>.<name>
+jobs/<id>/outcome
+deleted/<id>                           hides the job, and whatever is written to it late
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from api_schemas.problems import Problem
+from workers import ids, records
+from workers.ids import MAIN, Unit
+from workers.records import Outcome, Output
+from workers.store import Store
+
+
+@dataclass(frozen=True)
+class History:
+    """Everything that the names in a job's folder tell."""
+
+    job_id: str
+    names: list[str]
+
+    @property
+    def decided(self) -> bool:
+        return "outcome" in self.names
+
+    @property
+    def started_at(self) -> datetime | None:
+        attempts = self._of("attempt")
+        return ids.time_of(attempts[0][0]) if attempts else None
+
+    @property
+    def attempts(self) -> int:
+        return max(self._count("attempt").values(), default=0)
+
+    def tried(self, part: str) -> bool:
+        return part in self._count("attempt")
+
+    def crashes(self, part: str) -> int:
+        """Asked while no attempt at the part is running or has stored its output."""
+        return self._count("attempt")[part] - self._count("interrupted")[part]
+
+    def due(self, shard_count: int) -> list[Unit]:
+        """The missing shards or, once there are none, the main part."""
+        if self.decided:
+            return []
+        stored = {part for (part,) in self._of("shard")}
+        missing = [part for part in map(str, range(shard_count)) if part not in stored]
+        return [Unit(self.job_id, part) for part in missing or [MAIN]]
+
+    def _of(self, sort: str) -> list[list[str]]:
+        return [name.split(".")[1:] for name in self.names if name.startswith(f"{sort}.")]
+
+    def _count(self, sort: str) -> Counter[str]:
+        return Counter(part for _, part in self._of(sort))
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def history(self, job_id: str) -> History:
+        return History(job_id, self._store.list(f"jobs/{job_id}"))
+
+    def is_over(self, job_id: str) -> bool:
+        # In this order: a deletion writes its tombstone before it removes the outcome.
+        return self._store.read(f"jobs/{job_id}/outcome") is not None or self.is_deleted(job_id)
+
+    def begin(self, unit: Unit) -> str:
+        """Record an attempt, and return its stamp."""
+        stamp = ids.new_stamp()
+        self._store.create(f"jobs/{unit.job_id}/attempt.{stamp}.{unit.part}")
+        return stamp
+
+    def interrupt(self, unit: Unit, stamp: str) -> None:
+        self._store.create(f"jobs/{unit.job_id}/interrupted.{stamp}.{unit.part}")
+
+    def save_shard(self, unit: Unit, output: Output, value: bytes) -> None:
+        records.write(self._store, f"jobs/{unit.job_id}/shard.{unit.part}", output, value)
+
+    def shard(self, job_id: str, index: int) -> tuple[Output, memoryview] | None:
+        return records.read(self._store, f"jobs/{job_id}/shard.{index}", Output)
+
+    def attach(self, job_id: str, stamp: str, name: str, content: bytes) -> None:
+        self._store.create(f"jobs/{job_id}/attachment.{stamp}.{name}", content)
+
+    def attachment(self, job_id: str, name: str) -> memoryview | None:
+        found = self.outcome(job_id)
+        stamp = found[0].attachments.get(name) if found else None
+        return self._store.read(f"jobs/{job_id}/attachment.{stamp}.{name}") if stamp else None
+
+    def decide(self, job_id: str, outcome: Outcome, result: bytes = b"") -> bool:
+        return records.write(self._store, f"jobs/{job_id}/outcome", outcome, result)
+
+    def fail(self, job_id: str, problem: Problem) -> bool:
+        return self.decide(job_id, Outcome(status="failed", error=problem))
+
+    def outcome(self, job_id: str) -> tuple[Outcome, memoryview] | None:
+        return records.read(self._store, f"jobs/{job_id}/outcome", Outcome)
+
+    def delete(self, job_id: str) -> None:
+        # The tombstone is empty, so a disk that has no block left still takes it.
+        self._store.create(f"deleted/{job_id}")
+        self.sweep(job_id)
+
+    def is_deleted(self, job_id: str) -> bool:
+        return self._store.read(f"deleted/{job_id}") is not None
+
+    def deleted_ids(self) -> list[str]:
+        return self._store.list("deleted")
+
+    def sweep(self, job_id: str) -> None:
+        self._store.delete(f"jobs/{job_id}")
+
+    def forget(self, job_id: str) -> None:
+        self._store.delete(f"deleted/{job_id}")

@@ -1,0 +1,146 @@
+"""Accepted requests. One write commits a submission; a lone job is a submission of one.
+
+submissions/<token>   the requests
+unfinished/<id>       written before the commit, removed after the last outcome
+finished/<id>         written before that removal, so one of the two always lists it
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from api_schemas.base import Notice
+from api_schemas.kinds import JobRequest
+from api_schemas.problems import refusal
+from workers import ids, records
+from workers.records import Record, SubmissionHead
+from workers.store import Store
+
+
+class Order(BaseModel):
+    """A resolved request, and the warnings about what the caller left out of it."""
+
+    request: JobRequest
+    warnings: list[Notice]
+
+    @property
+    def dataset_id(self) -> str | None:
+        return self.request.dataset_id
+
+
+@dataclass
+class Submission:
+    head: SubmissionHead
+    body: memoryview
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return bytes(self.body).split(b"\n")
+
+    def entries(self) -> list["Entry"]:
+        return [Entry(self, place) for place in range(len(self.head.shard_counts))]
+
+
+@dataclass
+class Entry:
+    """One job of a submission. Its request is parsed only when asked for."""
+
+    submission: Submission
+    place: int
+
+    @property
+    def id(self) -> str:
+        return ids.job_id_of(self.submission.head.id, self.place)
+
+    @property
+    def batch_id(self) -> str | None:
+        head = self.submission.head
+        return ids.batch_id_of(head.id) if head.batch else None
+
+    @property
+    def shard_count(self) -> int:
+        return self.submission.head.shard_counts[self.place]
+
+    @cached_property
+    def order(self) -> Order:
+        return Order.model_validate_json(self.submission.lines[self.place])
+
+
+class Submissions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def replay(self, submission_id: str, body_hash: str) -> Submission | None:
+        """The earlier submission with the same idempotency key, if there is one."""
+        earlier = self._under_token(submission_id)
+        if earlier and earlier.head.body_hash != body_hash:
+            detail = (
+                "This Idempotency-Key was first used with another body. Send that body again, or "
+                "use a new key for a new request."
+            )
+            raise refusal("idempotency_key_reused", "Idempotency-Key", detail)
+        return earlier
+
+    def commit(
+        self, submission_id: str, body_hash: str, orders: Sequence[Order], *, batch: bool
+    ) -> Submission:
+        """The new submission, or the one that got there first with the same key."""
+        counts = [order.request.shard_count() for order in orders]
+        head = SubmissionHead(
+            id=submission_id, body_hash=body_hash, batch=batch, shard_counts=counts
+        )
+        body = "\n".join(order.model_dump_json() for order in orders).encode()
+        self._store.create(f"unfinished/{submission_id}")
+        while not records.write(self._store, _key(submission_id), head, body):
+            if earlier := self.replay(submission_id, body_hash):
+                return earlier
+        return Submission(head, memoryview(body))
+
+    def find(self, submission_id: str) -> Submission | None:
+        found = self._under_token(submission_id)
+        return found if found and found.head.id == submission_id else None
+
+    def entry(self, job_id: str) -> Entry | None:
+        parsed = ids.parse_job_id(job_id)
+        submission = self.find(parsed[0]) if parsed else None
+        if parsed and submission and parsed[1] < len(submission.head.shard_counts):
+            return Entry(submission, parsed[1])
+        return None
+
+    def unfinished_ids(self) -> list[str]:
+        return self._store.list("unfinished")
+
+    def unfinished(self) -> Iterator[Submission]:
+        return filter(None, map(self.find, self.unfinished_ids()))
+
+    def newest_first(self, from_id: str | None) -> Iterator[Submission]:
+        names = sorted({*self.unfinished_ids(), *self._store.list("finished")}, reverse=True)
+        return filter(None, (self.find(n) for n in names if from_id is None or n <= from_id))
+
+    def mark_finished(self, submission_id: str) -> None:
+        records.write(self._store, f"finished/{submission_id}", Record())
+        self._store.delete(f"unfinished/{submission_id}")
+
+    def finished_before(self, seconds_ago: float) -> Iterator[str]:
+        for name in self._store.list("finished"):
+            if ids.seconds_since(ids.time_of(name)) < seconds_ago:
+                return
+            mark = records.read(self._store, f"finished/{name}", Record)
+            if mark and ids.seconds_since(mark[0].written_at) >= seconds_ago:
+                yield name
+
+    def remove(self, submission_id: str) -> None:
+        if self.find(submission_id):
+            self._store.delete(_key(submission_id))
+        self._store.delete(f"finished/{submission_id}")
+        self._store.delete(f"unfinished/{submission_id}")
+
+    def _under_token(self, submission_id: str) -> Submission | None:
+        found = records.read(self._store, _key(submission_id), SubmissionHead)
+        return Submission(*found) if found else None
+
+
+def _key(submission_id: str) -> str:
+    return f"submissions/{ids.token_of(submission_id)}"
