@@ -24,7 +24,7 @@ _LARGEST_EXPONENT = 300.0
 def shape_terms(shape: int, u: float, width: float) -> tuple[float, float, float]:
     """Value, slope and curvature. The hinge's kink is rounded over `width`, which may be 0."""
     shortfall = 1.0 - u
-    if shape == LOGISTIC or shape == SIGMOID:
+    if shape in (LOGISTIC, SIGMOID):
         small = math.exp(-abs(u))
         inverse = 1.0 / (1.0 + small)
         wrong = small * inverse if u > 0 else inverse

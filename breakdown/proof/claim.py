@@ -1,0 +1,139 @@
+"""The function whose floor over Δ⁻ proves a number of rows safe. docs/proofs.md derives both kinds.
+
+    G(θ) = Σ weightᵢ·hᵢ(uᵢ) + ridge·‖β‖² + lasso·‖β‖₁ + linear·β + constant
+
+Each hᵢ is at least a blend of two neighbouring members of a small family of functions.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.losses import Loss
+from breakdown.question import Question
+from breakdown.spec import row_weights
+
+ROUNDING = 1e-9
+"""Taken off every floor, relative to the size of its terms."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    question: Question
+    ridge: float
+    lasso: float
+    linear: Floats
+    constant: float
+    least: Callable[[Floats, Floats], Floats]
+    """For intervals of margins, a lower bound on each member of the family: members × intervals."""
+    members: Floats
+    """Each row's place in the family: 2.25 is ¾ of member 2 and ¼ of member 3."""
+    rows_lower: Callable[[float], int]
+    """What a floor proves."""
+
+
+def gap_claim(question: Question, rival: Floats) -> Claim:
+    """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
+    problem, loss = question.problem, question.problem.loss
+    n, heaviest = problem.n_rows, max(question.class_weights)
+    if question.contamination == "label_flip":
+        margins = problem.margins(rival)
+        kept = row_weights(problem.signs, question.class_weights) * loss.value(margins)
+        flipped = row_weights(-problem.signs, question.class_weights) * loss.value(-margins)
+        added = np.sort(np.maximum(flipped - kept, 0))[::-1]
+    else:
+        low, high = question.score_range(rival)
+        negative, positive = question.class_weights
+        added = np.full(n, max(positive * loss.at(low), negative * loss.at(-high)))
+    costs = np.cumsum(added + heaviest * loss.cap)
+    objective = problem.objective(rival)
+
+    def rows_lower(floor: float) -> int:
+        return _first_unsafe(question, n * (floor - objective * (1 + ROUNDING)), costs)
+
+    def least(low: Floats, high: Floats) -> Floats:
+        return loss.least(low, high)[None]
+
+    nothing = np.zeros(problem.dimension)
+    return Claim(
+        question, problem.ridge, problem.lasso, nothing, 0.0, least, np.zeros(n), rows_lower
+    )
+
+
+def descent_claim(question: Question, rival: Floats, price: float, size: int) -> Claim:
+    """For a convex loss, G bounds ∇L(θ)·(θ − θ⁺) on contaminated rows, each bought at `price`.
+
+    While that is positive, the objective falls from θ toward the rival θ⁺: θ is no minimiser.
+    """
+    problem, loss = question.problem, question.problem.loss
+    negative, positive = question.class_weights
+    aims = problem.margins(rival)
+    # Each hᵢ is concave in its aim, so a blend of its neighbours among the knots lies below it.
+    knots = np.unique(np.quantile(aims, (1 - np.cos(np.linspace(0, np.pi, size))) / 2))
+    members = np.interp(aims, knots, np.arange(len(knots)))
+    weight_pairs = [(negative, positive)]
+    if positive != negative:
+        weight_pairs.append((positive, negative))
+        members += len(knots) * (problem.signs > 0)
+
+    def least(low: Floats, high: Floats) -> Floats:
+        kept, flipped = least_pull(loss, low, high, knots), 0.0
+        if question.contamination == "label_flip":
+            flipped = least_pull(loss, -high, -low, -knots)
+        blocks = [np.minimum(kept, (other * flipped + price) / own) for own, other in weight_pairs]
+        return np.minimum(np.vstack(blocks), 1e6)
+
+    costs = (price + _added_pull(question, rival)) * np.arange(1, problem.n_rows + 1)
+    return Claim(
+        question,
+        2 * problem.ridge,
+        problem.lasso,
+        -2 * problem.ridge * rival[1:],
+        -problem.lasso * float(np.abs(rival[1:]).sum()),
+        least,
+        members,
+        lambda floor: _first_unsafe(question, problem.n_rows * floor, costs),
+    )
+
+
+def least_pull(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:
+    """A lower bound on ℓ′(u)·(u − aim) for u in each interval: aims × intervals.
+
+    By convexity, it is at least ℓ′(u)·(v − aim) + ℓ(u) − ℓ(v) for any v, and ℓ′ is monotone.
+    """
+    near = np.where(np.isfinite(high), high, low)
+    slopes = loss.slope(np.nextafter(low, -np.inf)), loss.slope(high)
+    levers = near - aims[:, None]
+    with np.errstate(invalid="ignore"):
+        pulls = np.minimum(slopes[0] * levers, slopes[1] * levers)
+    pulls = np.where(np.isnan(pulls), -np.inf, pulls) + (loss.least(low, high) - loss.value(near))
+    return np.maximum(pulls, loss.least(low, high) - loss.value(aims)[:, None])
+
+
+def _added_pull(question: Question, rival: Floats) -> float:
+    """The most that a new row can take from the derivative. A flipped row's part is in hᵢ."""
+    if question.contamination == "label_flip":
+        return 0.0
+    low, high = question.score_range(rival)
+    reach = max(-low, high)
+    # Beyond this the exponential's value would be clipped.
+    if not reach < 200:
+        return math.inf
+    _, cells = margin_grid(reach + 50, 1e-3)
+    pulls = least_pull(question.problem.loss, *cells, np.array([-low, -high, low, high]))
+    return float(np.max(-pulls.min(axis=1) * np.repeat(question.class_weights, 2), initial=0))
+
+
+def margin_grid(reach: float, spacing: float) -> tuple[Floats, tuple[Floats, Floats]]:
+    """Points from −reach to reach, and the intervals that they cut the whole line into."""
+    end = math.asinh(reach)
+    points = np.sinh(np.linspace(-end, end, 2 * math.ceil(end / spacing) + 1))
+    return points, (np.append(-np.inf, points), np.append(points, np.inf))
+
+
+def _first_unsafe(question: Question, credit: float, costs: Floats) -> int:
+    """Replacing the whole smaller class leaves the constant classifier, whatever G says."""
+    return min(1 + int(np.count_nonzero(costs * (1 + ROUNDING) < credit)), question.minority)

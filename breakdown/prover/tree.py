@@ -1,0 +1,142 @@
+"""Best-first branch and bound on a claim. It can stop at any time with a certificate."""
+
+import heapq
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.proof.certificate import Hint, Split
+from breakdown.proof.check import Bounds, box_floor, minorant
+from breakdown.prover.frame import Frame
+from breakdown.prover.relaxation import COLUMNS, Relaxation, relax
+
+STEPS = 30
+_TYPICAL_CURVATURE = 0.05
+CLIP=0.2
+NOISE=0.02
+POW=1.0
+
+@dataclass
+class Node:
+    box: Floats
+    moments: Floats
+    value: float
+    """Of the relaxation: what `floor` would be with a perfect hint."""
+    floor: float
+    hint: Hint
+    split: Split
+    children: tuple["Node", ...] = ()
+
+
+class Tree:
+    def __init__(self, frame: Frame, bounds: Bounds, reach: float) -> None:
+        claim = bounds.claim
+        self.frame, self.bounds, self.table = frame, bounds, bounds.table()
+        self.axes, box = bounds.root(frame.axes, reach)
+        # A pure ℓ1 penalty has no curvature, so it borrows some from the ball.
+        self.ball = max(0.0, 0.1 * claim.lasso / bounds.radius - claim.ridge)
+        ridge, size = claim.ridge + self.ball, len(frame.variances)
+        self.relaxation = Relaxation(
+            frame.rows,
+            claim.question.problem.weights,
+            claim.members,
+            self.table,
+            ridge,
+            claim.linear @ frame.to_theta[1:],
+            claim.lasso,
+            np.ascontiguousarray(frame.to_theta[1 : size if claim.lasso else 1]),
+            0.01 * bounds.radius / math.sqrt(size),
+            2 * ridge * (np.arange(size) > 0) + _TYPICAL_CURVATURE * frame.variances,
+        )
+        self._rng, self._order = np.random.default_rng(0), itertools.count()
+        self._repair = 1e-4
+        self._jitter = np.sqrt(_TYPICAL_CURVATURE / self.relaxation.metric / size)[:, None]
+        self.root = self._solve(box, self._noise() * 20, 2 * STEPS)
+        self._open = [(-self.root.floor * -1, next(self._order), self.root)]
+        self.nodes = 1
+
+    @property
+    def floor(self) -> float:
+        return self._open[0][0]
+
+    @property
+    def worst(self) -> Node:
+        return self._open[0][2]
+
+    def grow(self) -> None:
+        """Splits the box with the lowest floor."""
+        floor, _, node = heapq.heappop(self._open)
+        axis, cut = node.split
+        boxes = node.box.copy(), node.box.copy()
+        boxes[0][axis, 1] = boxes[1][axis, 0] = cut
+        node.children = tuple(self._solve(box, node.moments + self._noise(), STEPS) for box in boxes)
+        for child in node.children:
+            heapq.heappush(self._open, (max(floor, child.floor), next(self._order), child))
+        self.nodes += 2
+
+    def proof(self, floor: float) -> tuple[list[Split | None], list[Hint]]:
+        """The smallest part of the tree that reaches a floor no higher than its own."""
+        splits: list[Split | None] = []
+        hints, waiting = [], [self.root]
+        while waiting:
+            node = waiting.pop()
+            if node.floor >= floor or not node.children:
+                splits.append(None)
+                hints.append(node.hint)
+            else:
+                splits.append(node.split)
+                waiting += reversed(node.children)
+        return splits, hints
+
+    def _noise(self) -> Floats:
+        """Seeds the directions of variance that the parent had no use for."""
+        noise = self._rng.standard_normal((len(self._jitter), COLUMNS)) * self._jitter * NOISE
+        noise[:, 0] = 0
+        return noise
+
+    def _solve(self, box: Floats, moments: Floats, steps: int) -> Node:
+        relaxation, gradient = self.relaxation, np.empty_like(moments)
+        value = relax(relaxation, box, moments, gradient, steps)
+        halves = np.maximum((box[:, 1] - box[:, 0]) / 2, 1e-15)
+        offsets = moments[: len(box)].copy()
+        offsets[:, 0] -= box.mean(axis=1)
+        pressure = -np.einsum("jk,jk->j", offsets, gradient[: len(box)]) / (2 * halves**2)
+        touching = np.einsum("jk,jk->j", offsets, offsets) > 0.999 * halves**2
+        multipliers = np.append(np.maximum(pressure, 0) * touching, self.ball)
+        floor, hint = self._certify(box, moments, multipliers, halves)
+
+        variances = np.einsum("jk,jk->j", moments[: len(box), 1:], moments[: len(box), 1:])
+        axis = int(np.argmax(variances * (POW*multipliers[:-1] + 0.01 * self.frame.variances[: len(box)])))
+        low, high = box[axis]
+        cut = float(np.clip(moments[axis, 0], low + CLIP * (high - low), high - CLIP * (high - low)))
+        value += self.bounds.claim.constant - self.ball * self.bounds.radius**2
+        return Node(box, moments, value, floor, hint, (axis, cut))
+
+    def _certify(
+        self, box: Floats, moments: Floats, multipliers: Floats, halves: Floats
+    ) -> tuple[float, Hint]:
+        """The relaxation is solved roughly, so its multipliers are raised by what serves best."""
+        betas = self.relaxation.to_beta @ moments[:, 0]
+        signs = (betas / np.hypot(betas, self.relaxation.softness)).astype(np.float32)
+        stored = (self.frame.to_theta @ moments).astype(np.float32)
+        below = minorant(self.bounds.claim, self.table, stored.astype(float), signs.astype(float))
+        raise_by = 1 / np.append(halves * math.sqrt(len(box)), self.bounds.radius) ** 2
+
+        def attempt(repair: float) -> tuple[float, float, Hint]:
+            raised = (multipliers + repair * raise_by).astype(np.float32)
+            floor = box_floor(below, self.bounds, self.axes, box, raised.astype(float))
+            return floor, repair, Hint(stored, raised, signs)
+
+        best, higher = attempt(self._repair), attempt(2.5 * self._repair)
+        factor = 2.5 if higher[0] > best[0] or best[0] == -math.inf else 0.4
+        best = higher if factor > 1 else best
+        while 1e-8 < best[1] < 1e12:
+            further = attempt(best[1] * factor)
+            if further[0] <= best[0] + 1e-6 and best[0] > -math.inf:
+                break
+            best = further
+        self._repair = min(max(best[1], 1e-7), 1.0)
+        return best[0], best[2]
