@@ -11,7 +11,25 @@ Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class DatasetOptions(RequestBody):
+class NumberFormat(RequestBody):
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark. Needed only if the numbers leave it in doubt."
+    )
+
+
+class FileFormat(NumberFormat):
+    """How a file is written."""
+
+    encoding: str = Field(default="utf-8", max_length=40, description="Such as `cp1252`.")
+    delimiter: str | None = Field(
+        default=None,
+        max_length=10,
+        description="One character, `tab` or `space`. Default: whichever splits the header.",
+    )
+    sheet: str | None = Field(default=None, max_length=200, description="A workbook's sheet name.")
+
+
+class DatasetOptions(NumberFormat):
     """Which columns to use, and how."""
 
     label: ColumnName = Field(description="The column that holds each row's class.")
@@ -35,24 +53,14 @@ class DatasetOptions(RequestBody):
         description="`drop` removes rows with a missing value; `impute` fills in the median, or a "
         "level of its own for a category.",
     )
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark. Needed only if the numbers leave it in doubt."
-    )
 
 
-class FileOptions(DatasetOptions):
+class FileOptions(DatasetOptions, FileFormat):
     """The options of a table that comes as a file."""
 
     positive: str | None = Field(
         default=None, description=DatasetOptions.model_fields["positive"].description
     )
-    encoding: str = Field(default="utf-8", max_length=40, description="Such as `cp1252`.")
-    delimiter: str | None = Field(
-        default=None,
-        max_length=10,
-        description="One character, `tab` or `space`. Default: whichever splits the header.",
-    )
-    sheet: str | None = Field(default=None, max_length=200, description="A workbook's sheet name.")
 
 
 class InlineRows(RequestBody):
@@ -94,4 +102,10 @@ class Dataset(ResponseBody):
     )
     warnings: list[Notice] = Field(default_factory=list)
     id_column: str | None = None
+    credit: str | None = Field(default=None, description="Who made a bundled sample.")
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")
+
+
+class DatasetPage(ResponseBody):
+    items: list[Dataset]
+    next_cursor: str | None

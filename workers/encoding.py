@@ -19,7 +19,7 @@ class CategoryColumn(BaseModel):
     type: Literal["category"] = "category"
     name: str
     levels: list[str]
-    """Sorted. The first has no feature."""
+    """Sorted, with that of missing values last. The first has no feature."""
     fill: str | None = None
     """The level of missing values, if the table had any."""
 
@@ -32,3 +32,7 @@ class Encoding(BaseModel):
 
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names()]
+
+    def indicator_names(self) -> list[str]:
+        categories = (column for column in self.columns if isinstance(column, CategoryColumn))
+        return [name for column in categories for name in column.feature_names()]

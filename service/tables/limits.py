@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from api_schemas.problems import ServiceError
+
 MIB = 2**20
 GIB = 2**30
 
@@ -25,3 +27,37 @@ class TableLimits(BaseModel):
         default=8 * GIB, gt=0, description="The memory of the process that reads one table."
     )
     max_parse_seconds: float = Field(default=900, gt=0, description="The time to read one table.")
+    max_parallel_parses: int = Field(
+        default=4, gt=0, description="The tables read at once; further uploads wait their turn."
+    )
+
+    def check_shape(self, rows: int, columns: int, stage: str = "The table has") -> None:
+        if columns > self.max_columns:
+            raise too_large(
+                "too_many_columns", f"{stage} {columns:,} columns", "max_columns", self.max_columns
+            )
+        self.check_cells(rows * columns, stage)
+
+    def check_cells(self, cells: int, stage: str = "The table has") -> None:
+        if cells > self.max_cells:
+            raise too_large(
+                "too_many_cells", f"{stage} at least {cells:,} cells", "max_cells", self.max_cells
+            )
+
+    def check_unpacked(self, size: int) -> None:
+        if size > self.max_decompressed_bytes:
+            raise too_large(
+                "decompressed_too_large",
+                f"The file unpacks to at least {size:,} bytes",
+                "max_decompressed_bytes",
+                self.max_decompressed_bytes,
+            )
+
+
+def too_large(code: str, cause: str, setting: str, limit: float) -> ServiceError:
+    return ServiceError(
+        413,
+        code,
+        f"{cause}, and the limit is {limit:,}. Send fewer rows or columns, or have the "
+        f"service's BREAKDOWN_{setting.upper()} raised.",
+    )

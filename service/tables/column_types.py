@@ -1,0 +1,131 @@
+"""Telling numeric columns from categories, and both from columns that cannot be features."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from api_schemas.problems import Fault
+from service.tables.cells import Cells
+from service.tables.findings import Findings, Flaw
+from service.tables.levels import Levels, read_levels
+from service.tables.numbers import MISSING_AMONG_NUMBERS, Kind, Numbers
+from service.tables.selection import Selection
+from service.tables.wording import quoted
+
+_ID_LIKE = Flaw(
+    "id_like_column",
+    "These look like names or ids, which a model cannot learn from: {}. Name each in `exclude`, "
+    "or one of them as `id_column`.",
+)
+_DATES = Flaw(
+    "date_column",
+    "Dates and times are not features: {}. Name each such column in `exclude`, or replace it by a "
+    "number, such as the days since a start.",
+)
+_UNITS = Flaw(
+    "number_with_unit",
+    "Numbers carry a sign or a unit: {}. Save the column as plain numbers, or name it in `exclude` "
+    "or `categorical`.",
+)
+_EMPTY = Flaw("empty_column", "Left out for having no values: {}.")
+_RESPELLED = Flaw("merged_spellings", "Spellings that differ in case were read as one: {}.")
+_WORD_AS_LEVEL = Flaw(
+    "missing_word_as_level",
+    "Read as a value of its own: {}. Empty these cells if they stand for missing values.",
+)
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\pL*\.?"
+_DATE = "(?i)^(?:" + "|".join((
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[T ].*)?",
+    r"\d{1,2}[-/.] ?\d{1,2}[-/.] ?(?:\d{4}|\d{2})(?:,? .*)?",
+    rf"(?:\pL+, )?\d{{1,2}}\.?[- ]{_MONTH}[- ]\d{{2,4}}(?:,? .*)?",
+    rf"(?:\pL+,? )?{_MONTH} \d{{1,2}},? \d{{4}}(?:,? .*)?",
+    r"\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?",
+)) + ")$"  # fmt: skip
+_AMOUNT = r"[-+−]?[.,]?\d[\d.,'’\s]*"
+_WITH_UNIT = (
+    rf"^(?:[-+−(]?\p{{Lu}}{{0,2}}\p{{Sc}}\s?{_AMOUNT}\)?|{_AMOUNT}[%\p{{Sc}}-]|\({_AMOUNT}\)"
+    rf"|(?:USD|EUR|GBP|CHF)\s?{_AMOUNT}|[-+−]?\d+[.,]\d+\s?[\pL°/]+|['=]\x22?{_AMOUNT}\x22?)$"
+)
+_FEWEST_IDS = 10
+
+
+@dataclass
+class ColumnTypes:
+    """By position among the selected features."""
+
+    numeric: list[int] = field(default_factory=list)
+    categories: dict[int, Levels] = field(default_factory=dict)
+
+
+def column_types(
+    cells: Cells, selection: Selection, numbers: Numbers, most_levels: int, findings: Findings
+) -> ColumnTypes:
+    types = ColumnTypes()
+    for position, column in enumerate(selection.features):
+        counts = numbers.counts[position].tolist()
+        n_numbers, n_texts = sum(counts[: Kind.MISSING]), counts[Kind.TEXT]
+        is_named = column in selection.categorical
+        name = cells.name(column)
+        if counts[Kind.MISSING] == cells.n_rows:
+            findings.warn(_EMPTY, name, quoted(name))
+            continue
+        if n_numbers and not n_texts and not is_named:
+            types.numeric.append(position)
+            continue
+        text = cells.column(column)
+        is_text = numbers.kinds[:, position] == Kind.TEXT
+        if not is_named and _refused_as_feature(cells, column, text, is_text, n_numbers, findings):
+            continue
+        if n_numbers and not is_named:
+            distinct = len(np.unique(numbers.values[:, position]))
+            # Codes such as A, B and 1 are mostly text, by their cells and by their levels.
+            if n_numbers >= n_texts or distinct - 1 >= text.filter(is_text).n_unique():
+                types.numeric.append(position)
+                continue
+        if levels := checked_levels(name, text, most_levels, findings):
+            types.categories[position] = levels
+    return types
+
+
+def _refused_as_feature(
+    cells: Cells, column: int, text: pl.Series, is_text: np.ndarray, n_numbers: int, found: Findings
+) -> bool:
+    rows = np.flatnonzero(is_text)
+    words = text.gather(rows)
+    present = len(rows) + n_numbers
+    if 2 * len(rows) > present and words.str.contains(r"\d").any():
+        for flaw, pattern in ((_DATES, _DATE), (_UNITS, _WITH_UNIT)):
+            matching = rows[words.str.contains(pattern).to_numpy()]
+            if 2 * len(matching) > len(rows):
+                found.refuse(flaw, cells.fault(matching[0], column))
+                return True
+    distinct = words.n_unique()
+    if distinct >= _FEWEST_IDS and 2 * distinct > len(rows) and 10 * len(rows) > present:
+        name = cells.name(column)
+        entry = f"{quoted(name)} ({distinct:,} different texts, such as {quoted(words[0])})"
+        found.refuse(_ID_LIKE, Fault(column=name, message=entry))
+        return True
+    return False
+
+
+def checked_levels(name: str, text: pl.Series, most: int, findings: Findings) -> Levels | None:
+    # Counted roughly first: sorting the spellings of a million different values is slow.
+    count = text.n_unique() if len(text) > 10 * most else 0
+    levels = read_levels(text) if count <= 10 * most else None
+    if levels is None or len(levels.names) > most:
+        flaw = Flaw(
+            "too_many_levels",
+            f"A category or the label may have {most:,} different values, but {{}}. Group the "
+            "rare ones or use another column; `exclude` leaves a feature out.",
+        )
+        count = len(levels.names) if levels else count
+        findings.refuse(flaw, Fault(column=name, message=f"{quoted(name)} has {count:,}"))
+        return None
+    for written, level in levels.respelled:
+        findings.warn(_RESPELLED, name, f"{quoted(written)} as {quoted(level)} in {quoted(name)}")
+    for level in levels.names:
+        if level.casefold() in MISSING_AMONG_NUMBERS and level != "none":
+            findings.warn(_WORD_AS_LEVEL, name, f"{quoted(level)} in {quoted(name)}")
+    return levels

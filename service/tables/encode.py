@@ -1,0 +1,162 @@
+"""From cells and options to a table of features and classes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
+from api_schemas.problems import Fault, ServiceError
+from service.tables.cells import Cells
+from service.tables.column_types import ColumnTypes, checked_levels, column_types
+from service.tables.features import feature_matrix, review_features
+from service.tables.findings import Findings, Flaw
+from service.tables.labels import check_label, kept_classes
+from service.tables.levels import ABSENT
+from service.tables.limits import TableLimits
+from service.tables.numbers import MISSING_LEVEL, Kind, Numbers, read_numbers
+from service.tables.numeric_columns import settle_numbers
+from service.tables.selection import Selection, select
+from service.tables.structured import cell_text
+from service.tables.wording import counted, quoted
+from workers.encoding import CategoryColumn, Encoding, NumericColumn
+from workers.table import Table
+
+_MISSING = Flaw(
+    "missing_values",
+    "Values are missing: {}. Set `missing` to `drop` (leaves those rows out) or `impute` (fills in "
+    "the median, or a level of its own), or name the columns in `exclude`.",
+)
+_IMPUTED = Flaw("values_imputed", "Missing values were filled in: {}.")
+_DROPPED = Flaw("rows_dropped", "Rows were dropped for missing values: {}.")
+_CONSTANT = Flaw("constant_column", "Left out for being constant: {}.")
+_REPEATED_IDS = Flaw("repeated_ids", "Some rows share an id in {}. Row indices tell them apart.")
+
+
+def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[Table, Encoding]:
+    findings = Findings()
+    selection = select(cells, options, findings)
+    if not selection.features:
+        findings.raise_errors()
+        raise _no_features("besides the label")
+    positive = cell_text(options.positive).strip() or None
+    label_name = cells.name(selection.label)
+    most_levels = limits.max_category_levels
+    label = checked_levels(label_name, cells.column(selection.label), most_levels, findings)
+    if label is not None:
+        check_label(cells, selection.label, label, positive, options.missing != "error", findings)
+    numbers = read_numbers(cells, selection.features)
+    types = column_types(cells, selection, numbers, most_levels, findings)
+    settle_numbers(cells, selection.features, numbers, types.numeric, options.decimal, findings)
+    kept = _rows_kept(cells, selection, numbers, types, options.missing, findings)
+    findings.raise_errors()
+    assert label is not None
+
+    if n_unlabelled := int((label.codes == ABSENT).sum()):
+        findings.warn(_DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
+        kept &= label.codes != ABSENT
+    classes, positive = kept_classes(label_name, label, kept, positive, findings)
+    findings.raise_errors()
+
+    names = [cells.name(column) for column in selection.features]
+    columns, codes = _encoded_columns(names, numbers, types, kept, options.missing == "impute")
+    for position in sorted({*types.numeric, *types.categories} - columns.keys()):
+        findings.warn(_CONSTANT, names[position], quoted(names[position]))
+    if not columns:
+        raise _no_features("whose values vary")
+    positions = sorted(columns)
+    encoding = Encoding(columns=[columns[position] for position in positions])
+    rows = np.flatnonzero(kept)
+    feature_names = encoding.feature_names()
+    limits.check_shape(len(rows), len(feature_names), "With its categories encoded, the table has")
+    features = feature_matrix(encoding, positions, numbers.values, rows, codes)
+    review_features(encoding, features, findings)
+    findings.raise_errors()
+
+    row_ids = id_name = None
+    if selection.id_column is not None:
+        ids, id_name = (
+            cells.column(selection.id_column).gather(rows),
+            cells.name(selection.id_column),
+        )
+        if ids.n_unique() < len(ids):
+            findings.warn(_REPEATED_IDS, id_name, quoted(id_name))
+        row_ids = ids.to_list()
+    sizes = np.bincount(classes.codes).tolist()
+    dataset = Dataset(
+        id="unsaved",
+        n_rows=len(rows),
+        n_dropped=cells.n_rows - len(rows),
+        feature_names=feature_names,
+        label=label_name,
+        classes=[ClassCount(value=v, count=n) for v, n in zip(classes.names, sizes, strict=True)],
+        positive=positive,
+        indicator_features=encoding.indicator_names(),
+        warnings=findings.notices(),
+        id_column=id_name,
+    )
+    return Table(dataset, features, classes.codes, rows, row_ids), encoding
+
+
+def _no_features(which: str) -> ServiceError:
+    detail = (
+        f"The table has no column {which}, so there is nothing to learn from. Add one, or check "
+        "`include`, `exclude` and `delimiter`."
+    )
+    return ServiceError(422, "no_features", detail)
+
+
+def _rows_kept(
+    cells: Cells,
+    selection: Selection,
+    numbers: Numbers,
+    types: ColumnTypes,
+    rule: str,
+    findings: Findings,
+) -> NDArray[np.bool_]:
+    kept = np.ones(cells.n_rows, bool)
+    for position in sorted([*types.numeric, *types.categories]):
+        if position in types.categories:
+            absent = types.categories[position].codes == ABSENT
+        elif numbers.counts[position, [Kind.MISSING, Kind.MISSING_WORD]].any():
+            kinds = numbers.kinds[:, position]
+            absent = (kinds == Kind.MISSING) | (kinds == Kind.MISSING_WORD)
+        else:
+            continue
+        if not absent.any():
+            continue
+        column, count = selection.features[position], int(absent.sum())
+        name, row = cells.name(column), int(absent.argmax())
+        if rule == "error":
+            entry = f"{quoted(name)} lacks {counted(count, 'value')} (first at {cells.place(row)})"
+            fault = Fault(column=name, row=row, value=cells.cell(row, column), message=entry)
+            findings.refuse(_MISSING, fault)
+        elif rule == "drop":
+            findings.warn(_DROPPED, name, f"{count:,} in {quoted(name)}")
+            kept &= ~absent
+        else:
+            findings.warn(_IMPUTED, name, f"{count:,} in {quoted(name)}")
+    return kept
+
+
+def _encoded_columns(
+    names: list[str], numbers: Numbers, types: ColumnTypes, kept: NDArray[np.bool_], impute: bool
+) -> tuple[dict[int, NumericColumn | CategoryColumn], dict[int, NDArray[np.int32]]]:
+    """The columns that vary among the kept rows, and the codes of those that are categories."""
+    columns: dict[int, NumericColumn | CategoryColumn] = {}
+    lowest = np.fmin.reduce(numbers.values, axis=0, where=kept[:, None], initial=np.inf)
+    highest = np.fmax.reduce(numbers.values, axis=0, where=kept[:, None], initial=-np.inf)
+    for position in types.numeric:
+        if lowest[position] < highest[position]:
+            fill = float(np.nanmedian(numbers.values[kept, position])) if impute else None
+            columns[position] = NumericColumn(name=names[position], fill=fill)
+    codes = {}
+    for position, category in types.categories.items():
+        levels = category.among(kept)
+        absent = levels.codes == ABSENT
+        column = CategoryColumn(name=names[position], levels=levels.names)
+        if absent.any():
+            column.levels.append(MISSING_LEVEL)
+            column.fill = MISSING_LEVEL
+        if len(column.levels) > 1:
+            columns[position] = column
+            codes[position] = np.where(absent, len(column.levels) - 1, levels.codes)
+    return columns, codes

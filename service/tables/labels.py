@@ -1,0 +1,97 @@
+"""The label's classes, and which of them is positive."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from api_schemas.problems import Fault
+from service.tables.cells import Cells
+from service.tables.findings import Findings, Flaw
+from service.tables.levels import ABSENT, Levels, level_key
+from service.tables.wording import counted, listed, named, quoted
+
+_ONE_CLASS = Flaw(
+    "one_class", "A classifier needs two classes, but {}. Add rows, or choose another `label`."
+)
+_ONE_CLASS_LEFT = Flaw(
+    "one_class",
+    "Once the rows with missing values are dropped, {}. Name the columns that lack most values in "
+    "`exclude`, or set `missing` to `impute`.",
+)
+_UNKNOWN_POSITIVE = Flaw("unknown_positive", "`positive` is {}. Set it to one of them.")
+_MISSING = Flaw(
+    "missing_label",
+    "The label is missing: {}. Fill it in, or set `missing` to `drop` or `impute`, both of which "
+    "leave such rows out.",
+)
+_MANY_CLASSES = Flaw(
+    "many_classes",
+    "The label has {}. Jobs that compare two classes need `positive`, the class to run against "
+    "the rest. If you expected two, look for a misspelling.",
+)
+_AGAINST_THE_REST = Flaw("one_against_the_rest", "The label has {} is run against all the others.")
+_BALANCE = Flaw(
+    "class_balance_shifted",
+    "Dropping rows changed the share of {}. Values may not be missing at random; setting "
+    "`missing` to `impute` keeps the rows.",
+)
+_NOTABLE_SHIFT = 0.05
+"""Of a class's share, or a fifth of that share if it is small."""
+
+
+def check_label(
+    cells: Cells, column: int, label: Levels, positive: str | None, drops: bool, findings: Findings
+) -> None:
+    name = cells.name(column)
+    absent = np.flatnonzero(label.codes == ABSENT)
+    if len(absent) and not drops:
+        note = f" ({counted(len(absent), 'row')} in all)" if len(absent) > 1 else ""
+        findings.refuse(_MISSING, cells.fault(absent[0], column, note))
+    if len(label.names) < 2:
+        findings.refuse(_ONE_CLASS, _too_few(name, label))
+    else:
+        _find_positive(name, label, positive, findings)
+
+
+def kept_classes(
+    name: str, label: Levels, kept: NDArray[np.bool_], positive: str | None, findings: Findings
+) -> tuple[Levels, str | None]:
+    """The classes of the kept rows, and the positive one."""
+    classes = label.among(kept)
+    if len(classes.names) < 2:
+        findings.refuse(_ONE_CLASS_LEFT, _too_few(name, classes))
+        return classes, None
+    before = np.bincount(label.codes[label.codes != ABSENT], minlength=len(label.names))
+    after = np.bincount(label.codes[kept], minlength=len(label.names))
+    shares = zip(label.names, before / before.sum(), after / after.sum(), strict=True)
+    for value, old, new in shares:
+        if abs(new - old) >= min(_NOTABLE_SHIFT, old / 5):
+            findings.warn(_BALANCE, name, f"{quoted(value)} from {old:.1%} to {new:.1%}")
+
+    chosen = _find_positive(name, classes, positive, findings)
+    if len(classes.names) == 2:
+        return classes, chosen or classes.names[1]
+    sizes = zip(classes.names, np.bincount(classes.codes), strict=True)
+    entry = f"{len(classes.names)} classes: " + listed([f"{quoted(v)} ({n:,})" for v, n in sizes])
+    if chosen is None:
+        findings.warn(_MANY_CLASSES, name, entry)
+    else:
+        findings.warn(_AGAINST_THE_REST, name, f"{entry}. {quoted(chosen)}")
+    return classes, chosen
+
+
+def _too_few(name: str, label: Levels) -> Fault:
+    content = f"only one class, {quoted(label.names[0])}" if label.names else "no values"
+    return Fault(field="label", column=name, message=f"the label {quoted(name)} has {content}")
+
+
+def _find_positive(
+    name: str, label: Levels, positive: str | None, findings: Findings
+) -> str | None:
+    if positive is None:
+        return None
+    for value in label.names:
+        if level_key(value) == level_key(positive):
+            return value
+    entry = f"{quoted(positive)}, but the classes of {quoted(name)} are {named(label.names, 20)}"
+    findings.refuse(_UNKNOWN_POSITIVE, Fault(field="positive", column=name, message=entry))
+    return None

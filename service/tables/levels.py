@@ -1,0 +1,78 @@
+"""The levels of a category or a label."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from service.tables.numbers import MISSING_WORDS
+from service.tables.wording import folded, tidy
+
+ABSENT = -1
+_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]*))(?:\.0+|,0{1,2})?")
+_SCIENTIFIC = re.compile(r"[-+]?[0-9][.,][0-9]+[eE][-+]?[0-9]{1,2}")
+
+
+@dataclass(frozen=True)
+class Levels:
+    names: list[str]
+    """Sorted: as numbers if all are, and else without regard to case."""
+    codes: NDArray[np.int32]
+    """Each row's position in `names`, or `ABSENT`."""
+    respelled: list[tuple[str, str]]
+    """Spellings that differ in case from their level's name, each with that name."""
+
+    def among(self, rows: NDArray[np.bool_]) -> "Levels":
+        """The levels that these rows have."""
+        codes = self.codes[rows]
+        used = np.unique(codes[codes != ABSENT])
+        renumbered = np.where(codes == ABSENT, ABSENT, np.searchsorted(used, codes))
+        return Levels([self.names[i] for i in used], renumbered.astype(np.int32), self.respelled)
+
+
+def spelling(text: str) -> str:
+    """1, +1, 1.0 and 1.0e+00 are one level. 01 is another, since codes keep their zeros."""
+    text = tidy(text).replace("−", "-") if text[1:2].isdigit() else tidy(text)
+    if _SCIENTIFIC.fullmatch(text):
+        text = f"{Decimal(text.replace(',', '.')).normalize():f}"
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1].removeprefix("+") if whole else text
+
+
+def level_key(text: str) -> str:
+    return folded(spelling(text))
+
+
+def read_levels(column: pl.Series, missing_words: Collection[str] = MISSING_WORDS) -> Levels:
+    """Spellings that differ only in case or spaces are one level, named by the most frequent."""
+    seen: dict[str, int] = {}
+    written = np.array([seen.setdefault(text, len(seen)) for text in column.to_list()])
+    counts = np.bincount(written).tolist()
+    spellings = [spelling(text) for text in seen]
+    names: dict[str, str] = {}
+    for _, name in sorted(zip((-count for count in counts), spellings, strict=True)):
+        if (key := name.casefold()) not in missing_words:
+            names.setdefault(key, name)
+    positions = {key: position for position, key in enumerate(_in_order(names))}
+    codes = np.array([positions.get(name.casefold(), ABSENT) for name in spellings], np.int32)
+    respelled = [
+        (name, level)
+        for name in dict.fromkeys(spellings)
+        if (level := names.get(name.casefold(), name)) != name
+    ]
+    return Levels([names[key] for key in positions], codes[written], respelled)
+
+
+def _in_order(keys: Collection[str]) -> list[str]:
+    try:
+        numbers = {key: float(key.replace(",", ".")) for key in keys}
+    except ValueError:
+        return sorted(keys)
+    if not all(map(math.isfinite, numbers.values())):
+        return sorted(keys)
+    return sorted(keys, key=lambda key: (numbers[key], key))

@@ -1,0 +1,119 @@
+"""Which cells are numbers, and which numbers, under either decimal mark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from service.tables.cells import Cells
+
+MISSING_LEVEL = "(missing)"
+MISSING_WORDS = ("", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "\\n")
+MISSING_WORDS += (MISSING_LEVEL,)
+MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "-nan")
+"""These can also be real levels or classes, such as the "none" of none, mild and severe."""
+LARGEST = 1e100
+"""Beyond this, squares and their sums overflow."""
+
+
+class Kind(IntEnum):
+    WHOLE = 0
+    """The same number under either mark."""
+    POINT = 1
+    """A number only if the decimal mark is a point: 0.5 or 1,234.5."""
+    COMMA = 2
+    POINT_IN_DOUBT = 3
+    """1.234, which is 1234 if the decimal mark is a comma."""
+    COMMA_IN_DOUBT = 4
+    INFINITE = 5
+    MISSING = 6
+    MISSING_WORD = 7
+    """One of `MISSING_AMONG_NUMBERS`."""
+    TEXT = 8
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: NDArray[np.float64]
+    """NaN for what is no number. A mark in doubt is read as a decimal mark."""
+    kinds: NDArray[np.uint8]
+    counts: NDArray[np.int64]
+    """For each column, the cells of each kind."""
+
+
+def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
+    width = len(columns)
+    values = np.empty((cells.n_rows, width))
+    kinds = np.empty((cells.n_rows, width), np.uint8)
+    counts = np.zeros(width * len(Kind), np.int64)
+    for rows, block in cells.blocks(columns):
+        block_values, block_kinds = classify(block)
+        values[rows] = block_values.reshape(-1, width)
+        kinds[rows] = block_kinds.reshape(-1, width)
+        bins = kinds[rows] + len(Kind) * np.arange(width)
+        counts += np.bincount(bins.ravel(), minlength=len(counts))
+    return Numbers(values, kinds, counts.reshape(width, len(Kind)))
+
+
+def classify(text: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    values = _floats(text)
+    kinds = text.str.contains(".", literal=True).to_numpy().astype(np.uint8)
+    kinds[_matches(text, _in_doubt(r"\."))] = Kind.POINT_IN_DOUBT
+    others = np.flatnonzero(np.isnan(values))
+    if len(others):
+        values[others], kinds[others] = _classify_others(text.gather(others))
+    kinds[np.abs(values) > LARGEST] = Kind.INFINITE
+    return values, kinds
+
+
+def _classify_others(text: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    values = np.full(len(text), np.nan)
+    kinds = np.full(len(text), Kind.TEXT, np.uint8)
+    words = text.str.to_lowercase()
+    kinds[words.is_in(MISSING_WORDS).to_numpy()] = Kind.MISSING
+    kinds[words.is_in(MISSING_AMONG_NUMBERS).to_numpy()] = Kind.MISSING_WORD
+
+    spots = np.flatnonzero(_matches(text, r"^[-+−]?[.,]?[0-9]"))
+    text = text.gather(spots).str.replace_all("−", "-", literal=True)
+    text = text.str.replace_all(r"[\s'’]", "_")
+    with_point = _matches(text, _number(r"\.", ","))
+    with_comma = _matches(text, _number(",", r"\."))
+    bare = text.str.replace_all("_", "", literal=True)
+    by_point = _floats(bare.str.replace_all(",", "", literal=True))
+    by_comma = _floats(bare.str.replace_all(".", "", literal=True).str.replace(",", "."))
+    comma_in_doubt = _matches(text, _in_doubt(","))
+    point_in_doubt = _matches(text, _in_doubt(r"\."))
+    kinds[spots] = np.select(
+        [comma_in_doubt, point_in_doubt, with_point & with_comma, with_point, with_comma],
+        [Kind.COMMA_IN_DOUBT, Kind.POINT_IN_DOUBT, Kind.WHOLE, Kind.POINT, Kind.COMMA],
+        Kind.TEXT,
+    )
+    values[spots] = np.select(
+        [comma_in_doubt, with_point, with_comma], [by_comma, by_point, by_comma], np.nan
+    )
+    return values, kinds
+
+
+def _number(decimal: str, thousands: str) -> str:
+    """Digits in groups of three (or of two before the last, as in India), split by one mark."""
+    grouped = "|".join(
+        f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[1-9][0-9]?(?:{mark}[0-9]{{2}})+{mark}[0-9]{{3}}"
+        for mark in (thousands, "_")
+    )
+    digits = f"(?:[0-9]+|{grouped})(?:{decimal}[0-9]*)?|{decimal}[0-9]+"
+    return f"^[-+]?(?:{digits})(?:[eE][-+]?[0-9]+)?$"
+
+
+def _in_doubt(mark: str) -> str:
+    return f"^[-+]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}$"
+
+
+def _matches(text: pl.Series, pattern: str) -> NDArray[np.bool_]:
+    return text.str.contains(pattern).to_numpy()
+
+
+def _floats(text: pl.Series) -> NDArray[np.float64]:
+    return text.cast(pl.Float64, strict=False).to_numpy(writable=True)

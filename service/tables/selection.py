@@ -1,0 +1,102 @@
+"""Choosing the columns that the options name."""
+
+import difflib
+from collections import defaultdict
+from dataclasses import dataclass
+
+from api_schemas.datasets import DatasetOptions
+from api_schemas.problems import Fault, refusal
+from service.tables.cells import Cells, filled
+from service.tables.findings import Findings, Flaw
+from service.tables.wording import clipped, folded, named, quoted, tidy
+
+_UNNAMED = Flaw(
+    "unnamed_column",
+    "A column has values and no name: {}. Name it in the header, or give the name shown here in "
+    "`exclude` or `include`.",
+)
+_ROW_NAMES = Flaw(
+    "unnamed_column",
+    "The first column has no name, so it was taken for row names and left out. To use it, give "
+    "{} as `id_column` or in `include`.",
+)
+_NESTED = Flaw(
+    "nested_column",
+    "Lists, objects and bytes cannot be read as values: {}. Flatten each such column, or name it "
+    "in `exclude`.",
+)
+
+
+class Header:
+    """Finds columns by name, in another case or spacing too if only one column fits."""
+
+    def __init__(self, cells: Cells) -> None:
+        self._names = [cells.name(column) for column in range(len(cells.names))]
+        self._exact = {name: column for column, name in enumerate(self._names)}
+        self._folded: dict[str, list[int]] = defaultdict(list)
+        for column, name in enumerate(self._names):
+            self._folded[folded(name)].append(column)
+
+    def find(self, name: str) -> int | None:
+        alike = self._folded.get(folded(name), [])
+        return self._exact.get(tidy(name), alike[0] if len(alike) == 1 else None)
+
+    def hint(self, name: str) -> str:
+        if "," in name and all(self.find(part) is not None for part in name.split(",")):
+            return " (repeat the option for each column)"
+        close = difflib.get_close_matches(name, self._names[:1000], n=1, cutoff=0.75)
+        return f" (is it {quoted(close[0])}?)" if close else ""
+
+    def unknown(self, cure: str) -> Flaw:
+        columns = named(self._names, 40).replace("{", "{{").replace("}", "}}")
+        return Flaw("unknown_column", f"No column is named {{}}. {cure} The header has {columns}.")
+
+
+@dataclass(frozen=True)
+class Selection:
+    label: int
+    id_column: int | None
+    features: list[int]
+    categorical: set[int]
+
+
+def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selection:
+    header = Header(cells)
+    unknown = header.unknown("Use the names in the table's first row.")
+
+    def find(option: str, names: list[str]) -> set[int]:
+        found = {name: header.find(name) for name in names}
+        for rank, name in enumerate(name for name, column in found.items() if column is None):
+            entry = f"{quoted(name)}, given as `{option}`{header.hint(name) if rank < 8 else ''}"
+            findings.refuse(unknown, Fault(field=option, column=clipped(name), message=entry))
+        return {column for column in found.values() if column is not None}
+
+    labels = find("label", [options.label])
+    ids = find("id_column", [] if options.id_column is None else [options.id_column])
+    include = find("include", options.include)
+    exclude = find("exclude", options.exclude)
+    categorical = find("categorical", options.categorical)
+    findings.raise_errors()
+    for option, columns in (("exclude", exclude), ("id_column", ids)):
+        if labels <= columns:
+            detail = f"{quoted(options.label)} is the `label`, so it cannot be in `{option}` too."
+            raise refusal("conflicting_options", option, detail)
+
+    chosen = sorted((include or set(range(len(cells.names)))) - exclude - labels - ids)
+    unnamed = {c for c in chosen if not cells.names[c] and c not in include | categorical}
+    for column in sorted(unnamed):
+        rows = filled(cells.column(column)).nonzero()[0]
+        if len(rows) and column == 0:
+            findings.warn(_ROW_NAMES, cells.name(column), quoted(cells.name(column)))
+        elif len(rows):
+            findings.refuse(_UNNAMED, cells.fault(rows[0], column))
+    nested = refuse_nested(cells, [*labels, *ids, *chosen], findings)
+    features = [column for column in chosen if column not in unnamed and column not in nested]
+    return Selection(labels.pop(), ids.pop() if ids else None, features, categorical)
+
+
+def refuse_nested(cells: Cells, columns: list[int], findings: Findings) -> set[int]:
+    nested = [column for column in columns if column in cells.nested]
+    for name in map(cells.name, nested):
+        findings.refuse(_NESTED, Fault(column=name, message=quoted(name)))
+    return set(nested)

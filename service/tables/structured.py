@@ -1,0 +1,166 @@
+"""Formats that name their columns and type their values: Parquet, JSON Lines and inline rows."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from api_schemas.problems import Fault, ServiceError
+from service.tables.cells import BLOCK_CELLS, Cells, Indices, empty_table, filled, row_after_row
+from service.tables.limits import TableLimits
+from service.tables.wording import counted, quoted, tidy
+
+_NESTED = "[…]"
+
+
+def read_parquet(content: bytes, decimal: str | None, limits: TableLimits) -> Cells:
+    try:
+        scan = pl.scan_parquet(content)
+        schema = scan.collect_schema()
+        height = scan.select(pl.len()).collect().item()
+        limits.check_shape(height, len(schema))
+        if not height * len(schema):
+            raise empty_table()
+        series = scan.collect().get_columns()
+        nested = {i for i, s in enumerate(series) if s.dtype.is_nested() or s.dtype == pl.Binary}
+        columns = [
+            pl.repeat(_NESTED, height, eager=True) if i in nested else _as_text(column, decimal)
+            for i, column in enumerate(series)
+        ]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        detail = f"The Parquet file is damaged ({quoted(str(error))}). Write it again."
+        raise ServiceError(422, "unreadable_file", detail) from None
+    # pandas stores an index that has no name under this one.
+    names = ["" if name == "__index_level_0__" else name for name in schema.names()]
+    cells = _cells(names, row_after_row(columns), np.arange(height), "row {}", nested)
+    return without_blank_rows(cells)
+
+
+def _as_text(column: pl.Series, decimal: str | None) -> pl.Series:
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.to_string("iso")
+    text = column.cast(pl.String)
+    if decimal == "," and column.dtype.is_numeric():
+        return text.str.replace(".", ",", literal=True)
+    return text
+
+
+def read_json_records(text: str, decimal: str | None, limits: TableLimits) -> Cells:
+    """One object per line, or one array of objects. A key that a row lacks is a missing value."""
+    positions: dict[str, int] = {}
+    rows, lines = [], []
+    is_array = text[:1000].lstrip().startswith("[")
+    for line, record in _json_records(text, is_array):
+        for key in record:
+            positions.setdefault(key, len(positions))
+        limits.check_shape(len(rows) + 1, len(positions))
+        rows.append([record.get(key) for key in positions])
+        lines.append(line)
+    for row in rows:
+        row += [None] * (len(positions) - len(row))
+    cells, nested = _texts(rows, decimal)
+    line_word = "record {}" if is_array else "line {}"
+    return without_blank_rows(_cells([*positions], cells, np.array(lines), line_word, nested))
+
+
+def _json_records(text: str, is_array: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    line = 1
+    try:
+        for line, value in enumerate(decoder.decode(text) if is_array else text.split("\n"), 1):
+            if not is_array and not value.strip():
+                continue
+            record = value if is_array else decoder.decode(value)
+            if not isinstance(record, dict):
+                raise ValueError("it is not an object")
+            yield line, record
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        if isinstance(error, json.JSONDecodeError):
+            line += error.lineno - 1
+            cause = f"{error.msg.lower()} at character {error.colno}"
+        raise ServiceError(
+            422,
+            "invalid_json",
+            f"Line {line} is not a row of JSON Lines: {cause}. Write one flat object per line, "
+            'such as {"dose": 1.5, "outcome": "yes"}.',
+        ) from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"it repeats the key {quoted(key)}")
+    return record
+
+
+def read_inline(
+    names: Sequence[str], rows: Sequence[Sequence[Any]], decimal: str | None, limits: TableLimits
+) -> Cells:
+    limits.check_shape(len(rows), len(names))
+    for index, row in enumerate(rows):
+        if len(row) != len(names):
+            detail = (
+                f"rows[{index}] has {counted(len(row), 'value')} for "
+                f"{counted(len(names), 'column')}. Give one value per column; null is missing."
+            )
+            fault = Fault(field=f"rows.{index}", row=index, message=detail)
+            raise ServiceError(422, "ragged_rows", detail, [fault])
+    text, nested = _texts(rows, decimal)
+    return _cells(names, text, np.arange(len(rows)), "rows[{}]", nested)
+
+
+def cell_text(value: Any, decimal: str | None = None) -> str:
+    """A JSON value as a cell. With a decimal comma, strings use it, so numbers must too."""
+    if isinstance(value, float):
+        return repr(value).replace(".", decimal or ".")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | dict):
+        return _NESTED
+    return "" if value is None else str(value)
+
+
+def _texts(rows: Iterable[Sequence[Any]], decimal: str | None) -> tuple[pl.Series, set[int]]:
+    parts, block, nested = [], [], set()
+    try:
+        for row in rows:
+            texts = [cell_text(value, decimal) for value in row]
+            if _NESTED in texts:
+                nested |= {i for i, value in enumerate(row) if isinstance(value, list | dict)}
+            block += texts
+            if len(block) >= BLOCK_CELLS:
+                parts.append(pl.Series(block))
+                block = []
+        parts.append(pl.Series(block, dtype=pl.String))
+    except UnicodeError:
+        raise half_character() from None
+    return pl.concat(parts).str.strip_chars(), nested
+
+
+def half_character() -> ServiceError:
+    detail = "The table holds half of a character (a lone surrogate). Remove it."
+    return ServiceError(422, "invalid_text", detail)
+
+
+def _cells(
+    names: Sequence[str], text: pl.Series, lines: Indices, line_word: str, nested: set[int]
+) -> Cells:
+    if not names:
+        raise empty_table()
+    try:
+        "".join(names).encode()
+    except UnicodeError:
+        raise half_character() from None
+    starts = np.arange(len(lines)) * len(names)
+    return Cells([tidy(name) for name in names], text, starts, lines, line_word, None, nested)
+
+
+def without_blank_rows(cells: Cells) -> Cells:
+    kept = filled(cells.text).reshape(cells.n_rows, -1).any(axis=1)
+    return replace(cells, starts=cells.starts[kept], lines=cells.lines[kept])
