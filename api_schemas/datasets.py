@@ -106,6 +106,6 @@ class Dataset(ResponseBody):
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")
 
 
-class DatasetPage(ResponseBody):
-    items: list[Dataset]
-    next_cursor: str | None
+class DatasetList(ResponseBody):
+    items: list[Dataset] = Field(description="Newest first.")
+    next_cursor: str | None = Field(description="Pass as `cursor` for the next page.")

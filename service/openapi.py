@@ -16,6 +16,8 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     for path, operations in document["paths"].items():
         for operation in operations.values():
             responses = operation["responses"]
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                _name_schema(body, components["schemas"])
             if not is_open(path):
                 operation["security"] = [{"key": []}, {}]
                 responses["401"] = {"description": problems(401)[401]["description"]}
@@ -23,3 +25,10 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
                 if status >= "400":
                     response["content"] = _PROBLEM
     return document
+
+
+def _name_schema(body: dict[str, Any], schemas: dict[str, Any]) -> None:
+    """Generators name a class after its component, so move a body written in place to one."""
+    if "properties" in body["schema"]:
+        title = body["schema"]["title"]
+        schemas[title], body["schema"] = body["schema"], {"$ref": f"#/components/schemas/{title}"}

@@ -21,7 +21,7 @@ _DUPLICATE = Flaw(
 )
 _ROW_NUMBERS = Flaw(
     "row_number_feature",
-    "Used as a feature, though it only counts the rows: {}. Give it as `id_column` or in `exclude`.",
+    "A feature only counts the rows: {}. Give it as `id_column` or in `exclude`.",
 )
 _FEWEST_COUNTED_ROWS = 20
 

@@ -90,7 +90,7 @@ def _codes(
 ) -> NDArray[np.int32]:
     known = {level_key(level): code for code, level in enumerate(category.levels)}
     levels = read_levels(cells.column(column))
-    # The last entry is where the code ABSENT, −1, points: a missing value is a level like any other.
+    # The last entry is where the code ABSENT, −1, points: to the level of missing values.
     translation = [known.get(level_key(name), ABSENT) for name in levels.names]
     translation.append(ABSENT if category.fill is None else category.levels.index(category.fill))
     codes = np.array(translation, np.int32)[levels.codes]

@@ -1,0 +1,89 @@
+"""Uploading, listing and deleting datasets."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
+
+from api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
+from api_schemas.problems import ServiceError
+from service.errors import problems
+from service.parameters import Cursor, Limit
+from service.state import ServicesDep
+from service.tables.bodies import documented_body
+from service.tables.ingest import store_file, store_inline, store_wdbc
+from service.tables.transfer import FORM, JSON, answer_in_reader, media_type
+from service.tables.wording import counted, listed, named, quoted
+
+router = APIRouter(tags=["datasets"])
+
+_SAMPLES = {"wdbc": store_wdbc}
+
+
+@router.post(
+    "/v1/datasets",
+    status_code=201,
+    response_model=Dataset,
+    responses=problems(413, 415, 422, 507),
+    openapi_extra=documented_body(form=FileOptions),
+)
+async def upload_dataset(request: Request, services: ServicesDep) -> Response:
+    """Store a table from a file. One answer names every problem that can be seen."""
+    body = media_type(request, FORM)
+    work = partial(store_file, services.store, services.settings, request.headers["content-type"])
+    return await answer_in_reader(request, services, work, 201, body)
+
+
+@router.post(
+    "/v1/datasets/inline",
+    status_code=201,
+    response_model=Dataset,
+    responses=problems(413, 415, 422, 507),
+    openapi_extra=documented_body(json=InlineDataset),
+)
+async def create_inline_dataset(request: Request, services: ServicesDep) -> Response:
+    """Store a table given as JSON."""
+    work = partial(store_inline, services.store, services.settings)
+    return await answer_in_reader(request, services, work, 201, media_type(request, JSON))
+
+
+@router.post(
+    "/v1/datasets/samples/{name}",
+    status_code=201,
+    response_model=Dataset,
+    responses=problems(404, 413, 507),
+)
+async def create_sample_dataset(
+    name: Annotated[str, Path(examples=[*_SAMPLES])], request: Request, services: ServicesDep
+) -> Response:
+    """Store a bundled table. `wdbc` has 569 breast tumours, malignant (M) or benign (B)."""
+    if name.lower() not in _SAMPLES:
+        detail = f"No sample is named {quoted(name)}. Use {named([*_SAMPLES])}."
+        raise ServiceError(404, "sample_not_found", detail)
+    work = partial(_SAMPLES[name.lower()], services.store, services.settings)
+    return await answer_in_reader(request, services, work, 201)
+
+
+@router.get("/v1/datasets", responses=problems(422))
+def list_datasets(services: ServicesDep, limit: Limit = 50, cursor: Cursor = None) -> DatasetList:
+    """Newest first."""
+    items, next_cursor = services.datasets.page(limit, cursor)
+    return DatasetList(items=items, next_cursor=next_cursor)
+
+
+@router.get("/v1/datasets/{dataset_id}", responses=problems(404, 409))
+def get_dataset(dataset_id: str, services: ServicesDep) -> Dataset:
+    """The answer that its upload gave."""
+    return services.datasets.get(dataset_id)
+
+
+@router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=problems(404, 409))
+def delete_dataset(dataset_id: str, services: ServicesDep) -> None:
+    """Remove the table. Finished jobs keep their results, but not `witness.csv` or predictions."""
+    if job_ids := services.jobs.unfinished_using(dataset_id):
+        detail = (
+            f"The dataset is used by {counted(len(job_ids), 'unfinished job')}: "
+            f"{listed(job_ids, 3)}. Wait for them, or cancel them first."
+        )
+        raise ServiceError(409, "dataset_in_use", detail)
+    services.datasets.delete(dataset_id)

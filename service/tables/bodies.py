@@ -1,0 +1,134 @@
+"""The bodies that carry a table: how they are parsed, in a reader, and how they are documented."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar, get_origin
+
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+from python_multipart.exceptions import FileError, FormParserError
+from python_multipart.multipart import Field, File, create_form_parser
+
+from api_schemas.datasets import InlineRows
+from api_schemas.problems import ServiceError, refusal
+from service.tables.limits import MIB
+from service.tables.transfer import FORM, JSON
+from service.tables.wording import clipped, quoted
+from service.validation import validation_problem
+
+Options = TypeVar("Options", bound=BaseModel)
+Rows = TypeVar("Rows", bound=InlineRows)
+_MOST_FIELDS = 200_000
+
+
+@contextmanager
+def parsed_form(
+    body: IO[bytes], content_type: str, model: type[Options], scratch: Path
+) -> Iterator[tuple[IO[bytes], Options]]:
+    """The form's `file`, and its other fields as options."""
+    fields: list[Field] = []
+    files: list[File] = []
+
+    def add(parts: list[Any], part: Field | File) -> None:
+        if len(fields) + len(files) >= _MOST_FIELDS:
+            raise FormParserError(f"it has over {_MOST_FIELDS:,} fields")
+        parts.append(part)
+
+    try:
+        parser = create_form_parser(
+            {"Content-Type": content_type.encode("latin-1")},
+            lambda field: add(fields, field),
+            lambda file: add(files, file),
+            config={"UPLOAD_DIR": str(scratch)},
+        )
+        while chunk := body.read(MIB):
+            parser.write(chunk)
+        parser.finalize()
+    except FileError:
+        raise
+    except ValueError as error:
+        detail = f"The body is not a readable form: {clipped(str(error))}. Send it again."
+        raise ServiceError(422, "invalid_form", detail) from None
+    try:
+        if [file.field_name for file in files] != [b"file"]:
+            detail = "Send exactly one file, in the field `file`, as in `curl -F file=@table.csv`."
+            raise refusal("invalid_request", "file", detail)
+        yield files[0].file_object, _validated(model, _form_values(fields, model))
+    finally:
+        for file in files:
+            file.close()
+
+
+def _form_values(fields: list[Field], model: type[BaseModel]) -> dict[str, Any]:
+    given = defaultdict(list)
+    for field in fields:
+        name = (field.field_name or b"").decode(errors="replace")
+        try:
+            if field.value:  # A browser sends the fields left blank too.
+                given[name].append(field.value.decode())
+        except UnicodeDecodeError:
+            detail = f"The field {quoted(name)} is not UTF-8. `encoding` is for the file alone."
+            raise refusal("invalid_request", clipped(name), detail) from None
+    values: dict[str, Any] = {}
+    for name, found in given.items():
+        declared = model.model_fields.get(name)
+        is_list = declared is not None and get_origin(declared.annotation) is list
+        if declared is not None and not is_list and len(set(found)) > 1:
+            raise refusal("invalid_request", name, f"`{name}` is given twice. Give it once.")
+        values[name] = found if is_list else found[0]
+    return values
+
+
+def parsed_json(body: IO[bytes], model: type[Rows]) -> Rows:
+    try:
+        # NaN and Infinity are let through, so that the error can name their cell.
+        document = pydantic_core.from_json(body.read().removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        detail = f"The body is not usable JSON: {error}. Correct it there, and send it as UTF-8."
+        raise ServiceError(422, "invalid_json", detail) from None
+    rows = document.get("rows") if isinstance(document, dict) else None
+    if not isinstance(rows, list) or not rows:
+        return _validated(model, document)
+    for index, row in enumerate(rows):
+        if not isinstance(row, list):
+            detail = f"rows[{index}] is not a list. Give each row as a list, one value per column."
+            raise refusal("invalid_request", f"rows.{index}", detail)
+    return _validated(model, document | {"rows": [[]]}).model_copy(update={"rows": rows})
+
+
+def _validated(model: type[Options], values: Any) -> Options:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise validation_problem(error.errors(), values) from None
+
+
+def documented_body(
+    *, json: type[BaseModel] | None = None, form: type[BaseModel] | None = None
+) -> dict[str, Any]:
+    """A route's `openapi_extra`, since FastAPI would parse a declared body in the API's process."""
+    content = {}
+    if json is not None:
+        content[JSON] = {"schema": json.model_json_schema()}
+    if form is not None:
+        content[FORM] = {"schema": _form_schema(form)}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _form_schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    # A form has no null, and generated clients would send the word "None" for it.
+    for field in schema["properties"].values():
+        if "anyOf" in field:
+            field |= field.pop("anyOf")[0]
+            del field["default"]
+    file = {
+        "type": "string",
+        "format": "binary",
+        "description": "CSV, TSV, xlsx, Parquet or JSON Lines, gzipped or not.",
+    }
+    schema["properties"] = {"file": file, **schema["properties"]}
+    schema["required"] = ["file", *schema.get("required", [])]
+    return schema
