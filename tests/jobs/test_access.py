@@ -1,0 +1,108 @@
+"""Keys, addresses, metrics and the documentation page."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from service.cli import main
+from service.client import Client
+from tests.cluster import eventually
+from tests.jobs.requests import single
+
+
+def test_every_route_but_health_and_the_page_needs_a_key(launch):
+    cluster = launch(workers=1, api_keys="first, second").ready()
+    http, bearer = cluster.http, {"Authorization": "Bearer second"}
+    routes = http.get("/openapi.json", headers=bearer).json()["paths"]
+    guarded = [
+        (method, re.sub(r"{\w+}", "x", path))
+        for path, operations in {**routes, "/docs": ["get"], "/openapi.json": ["get"]}.items()
+        for method in operations
+        if path not in ("/", "/healthz", "/readyz")
+    ]
+    assert len(guarded) > 15
+    for method, path in guarded:
+        for wrong in ("", "Bearer", "Bearer secon", "Bearer first, second", "Basic second"):
+            answer = http.request(method, path, headers={"Authorization": wrong})
+            assert (answer.status_code, answer.json()["code"]) == (401, "unauthorized"), path
+
+    assert [http.get(path).status_code for path in ("/", "/healthz", "/readyz")] == [200] * 3
+    assert http.get("/docs", auth=("anyone", "first")).status_code == 200
+    assert http.get("/v1/jobs", auth=("anyone", "first")).status_code == 401
+    with Client(cluster.url, "first") as client:
+        assert client.run(single()).status == "succeeded"
+    assert "second" not in str(cluster.events())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["serve", "--host", "0.0.0.0"], "BREAKDOWN_API_KEYS"),
+        (["serve", "--host", "0.0.0.0", "--api-keys", " , "], "--allow-unauthenticated"),
+        (["serve", "--workers", "0"], "--redis-url"),
+        (["serve", "--port", "many"], "--port (BREAKDOWN_PORT)"),
+        (["serve", "--redis-url", "localhost"], "--redis-url"),
+        (["worker"], "--redis-url"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_named(arguments, words, capsys, monkeypatch):
+    for name in ("API_KEYS", "REDIS_URL", "ALLOW_UNAUTHENTICATED"):
+        monkeypatch.delenv(f"BREAKDOWN_{name}", raising=False)
+    assert main(arguments) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_a_port_in_use_is_named(api, capsys):
+    assert main(["serve", "--port", api.url.rpartition(":")[2]]) == 2
+    assert "another --host or --port" in capsys.readouterr().err
+
+
+def test_metrics_count_jobs_and_label_requests_by_route(shared):
+    def samples():
+        families = text_string_to_metric_families(shared.http.get("/metrics").text)
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    failed = ("breakdown_jobs_finished_total", "failed")
+    before = samples()[failed]
+    job_id = shared.client.wait(shared.client.submit(single("refuse")).id).id
+    eventually(lambda: samples()[failed] > before)
+    assert samples()["breakdown_workers",] == 2
+    assert ("breakdown_http_requests_total", "GET", "/v1/jobs/{job_id}", "200") in samples()
+    assert job_id not in str(samples())
+
+
+def test_docs_load_nothing_from_outside(api):
+    page = api.http.get("/docs").text
+    resources = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert len(resources) >= 2
+    for resource in resources:
+        assert resource.startswith("/")
+        assert api.http.get(resource).status_code == 200
+
+
+def imported_by(code):
+    report = "\nimport sys; print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", code + report], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split())
+
+
+def test_the_api_imports_no_solver(tmp_path):
+    modules = imported_by(
+        "from service.app import create_app; from service.settings import Settings\n"
+        f"create_app(Settings(data_dir={str(tmp_path)!r})).openapi()"
+    )
+    assert "fastapi" in modules
+    assert not modules & {"numba", "cvxpy"}
+
+
+def test_help_imports_nothing_slow():
+    modules = imported_by(
+        "import contextlib, service.cli\n"
+        "with contextlib.suppress(SystemExit): service.cli.main(['--help'])"
+    )
+    assert "service.cli.serve" in modules
+    assert not modules & {"numba", "cvxpy", "scipy", "fastapi", "matplotlib", "polars"}

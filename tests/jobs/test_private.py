@@ -1,0 +1,58 @@
+"""A private service belongs to its caller, however that ends."""
+
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from api_schemas.problems import ServiceError
+from service.client import Client
+from service.private import private_service
+from tests.cluster import STAND_INS, clean_environment, eventually, is_running
+from tests.jobs.requests import sharded
+
+OWNER = f"""
+from service.client import Client
+from service.private import private_service
+
+with private_service(workers=1) as url:
+    tell = lambda progress: progress.stage == "holding" and print("running", flush=True)
+    Client(url).run({sharded(1, "spin")!r}, tell)
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_the_owner(stop, tmp_path):
+    (tmp_path / "workers.py").write_text("raise SystemExit('the current folder was imported')")
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    of_another_service = {"BREAKDOWN_API_KEYS": "key", "BREAKDOWN_DATA_DIR": str(tmp_path / "real")}
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", OWNER],
+        cwd=tmp_path,
+        env=clean_environment() | STAND_INS | of_another_service | {"TMPDIR": str(temporary)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as owner:
+        assert owner.stdout.readline() == b"running\n"
+        family = psutil.Process(owner.pid).children(recursive=True)
+        owner.send_signal(stop)
+    assert len(family) >= 3
+    eventually(lambda: not any(map(is_running, family)))
+    assert not (tmp_path / "real").exists()
+    assert stop == signal.SIGKILL or not list(temporary.iterdir())
+
+
+def test_a_service_that_cannot_start_raises():
+    with pytest.raises(ServiceError, match="did not start"), private_service(workers=0):
+        pass
+
+
+def test_a_client_names_a_service_that_is_gone(launch):
+    cluster = launch(workers=1)
+    cluster.api.kill()
+    with pytest.raises(ServiceError, match="No service answers"), Client(cluster.url) as client:
+        client.wait("any")
