@@ -82,8 +82,8 @@ class Datasets:
     def encoding(self, dataset_id: str) -> Encoding:
         return Encoding.model_validate_json(bytes(self._open(dataset_id).section("encoding")))
 
-    def load(self, dataset_id: str) -> Table:
-        """The table, with its arrays mapped read-only from the store."""
+    def load(self, dataset_id: str, *, with_ids: bool = True) -> Table:
+        """The table, with its arrays mapped read-only from the store. Only ids take memory."""
         stored = self._open(dataset_id)
         dataset = stored.dataset()
         return Table(
@@ -91,7 +91,7 @@ class Datasets:
             features=np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_rows, -1),
             class_index=np.frombuffer(stored.section("class_index"), "<i4"),
             row_indices=np.frombuffer(stored.section("row_indices"), "<i8"),
-            row_ids=json.loads(bytes(stored.section("row_ids"))),
+            row_ids=json.loads(bytes(stored.section("row_ids"))) if with_ids else None,
         )
 
     def delete(self, dataset_id: str) -> None:

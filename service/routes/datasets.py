@@ -10,9 +10,9 @@ from api_schemas.problems import ServiceError
 from service.errors import problems
 from service.parameters import Cursor, Limit
 from service.state import ServicesDep
-from service.tables.bodies import documented_body
+from service.tables.bodies import FORM, JSON, documented_body
 from service.tables.ingest import store_file, store_inline, store_wdbc
-from service.tables.transfer import FORM, JSON, answer_in_reader, media_type
+from service.tables.transfer import answer_in_reader, media_type
 from service.tables.wording import counted, listed, named, quoted
 
 router = APIRouter(tags=["datasets"])

@@ -14,11 +14,11 @@ from api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from api_schemas.problems import ServiceError
 from service.errors import problems
 from service.state import Services, ServicesDep
-from service.tables.bodies import documented_body
+from service.tables.bodies import FORM, JSON, documented_body
 from service.tables.export import csv_chunks
 from service.tables.readers import Work
 from service.tables.scoring import Scorer
-from service.tables.transfer import FORM, JSON, answer_in_reader, media_type
+from service.tables.transfer import answer_in_reader, media_type
 
 router = APIRouter()
 
@@ -69,7 +69,7 @@ def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = Fa
     if job.result.witness is None:
         detail = "This job found no witness. A higher `effort` or another `contamination` may."
         raise ServiceError(404, "witness_not_found", detail)
-    table = services.datasets.load(job.request.dataset_id)
+    table = services.datasets.load(job.request.dataset_id, with_ids=False)
     chunks = csv_chunks(table, job.result.witness.replacements, row_index=row_index)
     return _download(chunks, "witness.csv")
 
@@ -82,7 +82,7 @@ def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = Fa
 )
 def get_table_csv(dataset_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
     """The table as the jobs see it: the encoded features, then the label."""
-    chunks = csv_chunks(services.datasets.load(dataset_id), row_index=row_index)
+    chunks = csv_chunks(services.datasets.load(dataset_id, with_ids=False), row_index=row_index)
     return _download(chunks, "table.csv")
 
 

@@ -14,12 +14,13 @@ from python_multipart.multipart import Field, File, create_form_parser
 from api_schemas.datasets import InlineRows
 from api_schemas.problems import ServiceError, refusal
 from service.tables.limits import MIB
-from service.tables.transfer import FORM, JSON
 from service.tables.wording import clipped, quoted
 from service.validation import validation_problem
 
 Options = TypeVar("Options", bound=BaseModel)
 Rows = TypeVar("Rows", bound=InlineRows)
+JSON = "application/json"
+FORM = "multipart/form-data"
 _MOST_FIELDS = 200_000
 
 

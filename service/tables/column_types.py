@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
 from service.tables.cells import Cells
@@ -48,7 +49,7 @@ _WITH_UNIT = (
     rf"^(?:[-+−(]?\p{{Lu}}{{0,2}}\p{{Sc}}\s?{_AMOUNT}\)?|{_AMOUNT}[%\p{{Sc}}-]|\({_AMOUNT}\)"
     rf"|(?:USD|EUR|GBP|CHF)\s?{_AMOUNT}|[-+−]?\d+[.,]\d+\s?[\pL°/]+|['=]\x22?{_AMOUNT}\x22?)$"
 )
-_FEWEST_IDS = 10
+_FEWEST_IDS = 5
 
 
 @dataclass
@@ -90,7 +91,12 @@ def column_types(
 
 
 def _refused_as_feature(
-    cells: Cells, column: int, text: pl.Series, is_text: np.ndarray, n_numbers: int, found: Findings
+    cells: Cells,
+    column: int,
+    text: pl.Series,
+    is_text: NDArray[np.bool_],
+    n_numbers: int,
+    found: Findings,
 ) -> bool:
     rows = np.flatnonzero(is_text)
     words = text.gather(rows)
@@ -102,7 +108,8 @@ def _refused_as_feature(
                 found.refuse(flaw, cells.fault(matching[0], column))
                 return True
     distinct = words.n_unique()
-    if distinct >= _FEWEST_IDS and 2 * distinct > len(rows) and 10 * len(rows) > present:
+    mostly_distinct = distinct >= 2 * _FEWEST_IDS and 2 * distinct > len(rows) > present / 10
+    if mostly_distinct or distinct == present >= _FEWEST_IDS:
         name = cells.name(column)
         entry = f"{quoted(name)} ({distinct:,} different texts, such as {quoted(words[0])})"
         found.refuse(_ID_LIKE, Fault(column=name, message=entry))

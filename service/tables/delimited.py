@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,9 @@ from api_schemas.problems import ServiceError, refusal
 from service.tables.cells import BLOCK_CELLS, Cells, empty_table
 from service.tables.limits import TableLimits
 from service.tables.records import HEAD_RECORDS, Records, cells_of, header_position
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _USUAL_DELIMITERS = ",;\t|"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -89,7 +93,7 @@ def _blocks(text: str, start: int, stop: int) -> Iterator[str]:
         start = end
 
 
-def _reader(text: str, stop: int, delimiter: str, *, strict: bool) -> "csv.Reader":
+def _reader(text: str, stop: int, delimiter: str, *, strict: bool) -> "Reader":
     # Strictness catches a stray quote that would swallow rows, but forbids padding after a quote.
     end_of_cell = "$" if delimiter == " " else f"{re.escape(delimiter)}|$"
     padding = re.compile(f'" +(?={end_of_cell})', re.MULTILINE)

@@ -40,7 +40,8 @@ def csv_chunks(
     classes = [entry.value for entry in dataset.classes]
     labels = pl.Series([_field(value) for value in classes])
     class_index = table.class_index.copy()
-    points, point_of = [], np.full(dataset.n_rows, -1, np.int32)
+    points: list[list[float]] = []
+    point_of = np.full(dataset.n_rows, -1, np.int32)
     for replacement in replacements:
         rows = np.searchsorted(table.row_indices, replacement.row_indices)
         class_index[rows] = classes.index(replacement.label)

@@ -83,7 +83,7 @@ def review_features(encoding: Encoding, matrix: NDArray[np.float64], findings: F
     if len(matrix) >= _FEWEST_COUNTED_ROWS:
         numeric = {c.name for c in encoding.columns if isinstance(c, NumericColumn)}
         rising = (np.diff(matrix[:_FEWEST_COUNTED_ROWS], axis=0) >= 1).all(axis=0)
-        for feature in np.flatnonzero(rising):
+        for feature in np.flatnonzero(rising).tolist():
             steps = np.diff(matrix[:, feature])
             if names[feature] in numeric and steps.min() == np.median(steps) == 1:
                 findings.warn(_ROW_NUMBERS, names[feature], quoted(names[feature]))

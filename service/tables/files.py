@@ -19,7 +19,8 @@ _GZIP = b"\x1f\x8b"
 _ZIP = b"PK\x03\x04"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _PARQUET = b"PAR1\x15"
-_JSON_RECORDS = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_JSON_RECORDS = re.compile(r'^[ \t]*(\[\s*)?\{\s*"[^"\n]*"\s*:', re.MULTILINE)
+_JSON_WITHIN_CHARACTERS = 2000
 
 
 def read_file(
@@ -39,7 +40,7 @@ def read_file(
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if _JSON_RECORDS.match(text):
+    if _JSON_RECORDS.search(text, 0, _JSON_WITHIN_CHARACTERS):
         return read_json_records(text, options.decimal, limits)
     try:
         return read_delimited(text, options.delimiter, expected, limits)
@@ -80,7 +81,11 @@ def _decoded(content: bytes, encoding: str) -> str:
     except (LookupError, ValueError):
         detail = f"{quoted(encoding)} is not an encoding that can read this file. {cure}"
         raise refusal("unknown_encoding", "encoding", detail) from None
-    if "\0" in text:
-        detail = f"The file holds zero bytes, so it is not {quoted(encoding)} text. {cure}"
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        detail = (
+            f"Line {line} holds a NUL character. Remove it, unless the file is not "
+            f"{quoted(encoding)} text at all. {cure}"
+        )
         raise refusal("undecodable_file", "encoding", detail)
     return text

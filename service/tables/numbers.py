@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from service.tables.cells import Cells
 
 MISSING_LEVEL = "(missing)"
-MISSING_WORDS = ("", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "\\n")
-MISSING_WORDS += (MISSING_LEVEL,)
+MISSING_WORDS = ("", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n", MISSING_LEVEL)
 MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "-nan")
 """These can also be real levels or classes, such as the "none" of none, mild and severe."""
 LARGEST = 1e100
 """Beyond this, squares and their sums overflow."""
+
+
+_TYPOGRAPHIC = dict(zip("−－．０１２３４５６７８９", "--.0123456789", strict=True))
 
 
 class Kind(IntEnum):
@@ -76,8 +78,8 @@ def _classify_others(text: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.u
     kinds[words.is_in(MISSING_WORDS).to_numpy()] = Kind.MISSING
     kinds[words.is_in(MISSING_AMONG_NUMBERS).to_numpy()] = Kind.MISSING_WORD
 
-    spots = np.flatnonzero(_matches(text, r"^[-+−]?[.,]?[0-9]"))
-    text = text.gather(spots).str.replace_all("−", "-", literal=True)
+    spots = np.flatnonzero(_matches(text, r"^[-+−－]?[.,]?\d"))
+    text = text.gather(spots).str.replace_many(_TYPOGRAPHIC)
     text = text.str.replace_all(r"[\s'’]", "_")
     with_point = _matches(text, _number(r"\.", ","))
     with_comma = _matches(text, _number(",", r"\."))

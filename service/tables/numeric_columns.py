@@ -72,17 +72,17 @@ def _decimal_mark(counts: list[int], totals: list[int], delimiter: str | None) -
     """The mark that a column's cells prove, or else the table's; None if it matters and none do."""
     points, commas = counts[Kind.POINT], counts[Kind.COMMA]
     doubtful_points, doubtful_commas = counts[Kind.POINT_IN_DOUBT], counts[Kind.COMMA_IN_DOUBT]
-    if not (commas or doubtful_commas) and (delimiter in (None, ",") or not doubtful_points):
+    if not (commas or doubtful_points or doubtful_commas):
         return "."
     if delimiter is None:
         # Stored numbers have points, and prove nothing about the numbers typed as text among them.
-        if points or doubtful_points or not commas:
-            return None if doubtful_commas else "."
-        return ","
+        if commas and not (points or doubtful_points):
+            return ","
+        return None if doubtful_commas else "."
     if points or commas:
         return "." if points >= commas else ","
-    if totals[Kind.POINT] and totals[Kind.COMMA]:
-        return None
     if totals[Kind.POINT] or totals[Kind.COMMA]:
-        return "." if totals[Kind.POINT] else ","
-    return "." if delimiter != ";" and not totals[Kind.COMMA_IN_DOUBT] else None
+        return "," if not totals[Kind.POINT] else None if totals[Kind.COMMA] else "."
+    # Semicolons are the habit where 1.234 is a whole number, and 950 beside it suggests the same.
+    suspect = delimiter == ";" or (delimiter != "," and counts[Kind.WHOLE] > 0)
+    return None if suspect or totals[Kind.COMMA_IN_DOUBT] else "."

@@ -49,6 +49,8 @@ class Header:
 
     def unknown(self, cure: str) -> Flaw:
         columns = named(self._names, 40).replace("{", "{{").replace("}", "}}")
+        if len(self._names) == 1:
+            cure += " If the header should have been split, set `delimiter`."
         return Flaw("unknown_column", f"No column is named {{}}. {cure} The header has {columns}.")
 
 

@@ -52,7 +52,9 @@ def _as_text(column: pl.Series, decimal: str | None) -> pl.Series:
 def read_json_records(text: str, decimal: str | None, limits: TableLimits) -> Cells:
     """One object per line, or one array of objects. A key that a row lacks is a missing value."""
     positions: dict[str, int] = {}
-    rows, lines = [], []
+    rows: list[list[Any]] = []
+    lines: list[int] = []
+    fullest: dict[str, Any] = {}
     is_array = text[:1000].lstrip().startswith("[")
     for line, record in _json_records(text, is_array):
         for key in record:
@@ -60,11 +62,14 @@ def read_json_records(text: str, decimal: str | None, limits: TableLimits) -> Ce
         limits.check_shape(len(rows) + 1, len(positions))
         rows.append([record.get(key) for key in positions])
         lines.append(line)
-    for row in rows:
-        row += [None] * (len(positions) - len(row))
-    cells, nested = _texts(rows, decimal)
+        fullest = max(fullest, record, key=len)
+    # The first row may lack keys, so the fullest one sets the order of the columns.
+    names = [*(fullest | positions)]
+    order = [positions[name] for name in names]
+    padded = ([row[i] if i < len(row) else None for i in order] for row in rows)
+    cells, nested = _texts(padded, decimal)
     line_word = "record {}" if is_array else "line {}"
-    return without_blank_rows(_cells([*positions], cells, np.array(lines), line_word, nested))
+    return without_blank_rows(_cells(names, cells, np.array(lines), line_word, nested))
 
 
 def _json_records(text: str, is_array: bool) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -13,12 +13,11 @@ from starlette.requests import ClientDisconnect
 
 from api_schemas.problems import ServiceError
 from service.state import Services
+from service.tables.bodies import FORM, JSON
 from service.tables.limits import MIB, too_large
 from service.tables.readers import Work, run_in_reader
 from workers.store import full_disk_reported
 
-JSON = "application/json"
-FORM = "multipart/form-data"
 _HOW_TO_SEND = {
     JSON: f"JSON, with the header `Content-Type: {JSON}`",
     FORM: f"a form ({FORM}) with the table as `file`, as in `curl -F file=@table.csv`",
