@@ -39,7 +39,7 @@ class RemovalBracket(ResponseBody):
 
     lower: int = Field(description="Proved: no fewer rows will do.")
     upper: int = Field(description="Shown: removing `row_indices` will do.")
-    lower_method: Literal["none_needed", "enumeration", "infeasible_subsets"]
+    lower_method: Literal["none_needed", "enumeration", "infeasible_subsets", "branching", "blocks"]
     row_indices: list[int]
     row_ids: list[str] | None = None
     intercept: float
@@ -59,10 +59,10 @@ class InfiniteCoefficient(ResponseBody):
 class MethodCounts(ResponseBody):
     """The upper bounds that one method reaches alone."""
 
-    method: Literal["minority", "B", "b", "h", "svm", "lda", "sigmoid", "enumeration"]
+    method: Literal["minority", "feature", "B", "b", "h", "svm", "lda", "sigmoid", "enumeration"]
     description: str
-    n_complete: int | None
-    n_overlap: int | None
+    n_complete: int
+    n_overlap: int
 
 
 class HiddenLogisticFit(ResponseBody):
@@ -82,6 +82,9 @@ class HiddenLogisticFit(ResponseBody):
 class HiddenLogistic(ResponseBody):
     mel: HiddenLogisticFit = Field(description="Maximum estimated likelihood: always finite.")
     wemel: HiddenLogisticFit = Field(description="MEL with leverage points weighted down.")
+    leverage_features: list[str] = Field(
+        default_factory=list, description="The continuous features behind WEMEL's weights."
+    )
 
 
 class OverlapResult(JobResultBase):

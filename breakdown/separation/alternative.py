@@ -38,15 +38,15 @@ def alternative(frame: Frame, positions: Ints) -> Integers | Obstruction:
     if (exact_signs(frame.matrix[positions], direction) > 0).all():
         return direction
     support = positions[working[weights > _NO_MARGIN]]
-    if len(support) and is_obstruction(frame, support, weights[weights > _NO_MARGIN]):
+    if len(support) and obstruction_rank(frame, support, weights[weights > _NO_MARGIN]) is not None:
         return Obstruction(support)
     return _rational_simplex(frame, positions, support)
 
 
-def is_obstruction(frame: Frame, positions: Ints, weights: Floats) -> bool:
-    """`weights` are those of the frame's unit rows."""
+def obstruction_rank(frame: Frame, positions: Ints, weights: Floats) -> int | None:
+    """The rows' rank if they are proved an obstruction. `weights` belong to the unit rows."""
     lengths = np.maximum(np.linalg.norm(frame.rows[positions], axis=1), 1e-150)
-    return positive_dependence(frame.exact_rows(positions), weights / lengths) is not None
+    return positive_dependence(frame.exact_rows(positions), weights / lengths)
 
 
 def _widest_margin(rows: Floats) -> tuple[Floats, Ints, Floats]:

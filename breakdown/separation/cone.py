@@ -56,7 +56,7 @@ def infinite_signs(design: Design, cone: Cone, budget: Budget) -> dict[int, int]
     frame = Frame(np.vstack([design.rows, axes, -axes]), basis)
     seen = {1: cone.direction > 0, -1: cone.direction < 0}
     for column in np.flatnonzero(free):
-        budget.progress(column / design.rank, "naming the infinite coefficients")
+        budget.progress(0.1 * column / design.rank, "naming the infinite coefficients")
         for sign, first in ((1, len(design.rows)), (-1, len(design.rows) + design.rank)):
             if seen[sign][column]:
                 continue
