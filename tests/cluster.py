@@ -49,7 +49,8 @@ class Cluster:
         self.url = f"http://127.0.0.1:{settings['port']}"
         self.client = Client(self.url)
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
-        self._started = []
+        self._started, self._events, self._lines_read = [], [], 0
+        self.pool = None
 
     def __enter__(self):
         self.start_api()
@@ -65,15 +66,17 @@ class Cluster:
             process.wait()
 
     def start_api(self):
-        self.api = self.supervisor = self._start("serve", 0 if self.redis_url else self._workers)
-        if self.redis_url and hasattr(self, "pool"):
-            self.supervisor = self.pool
+        self.api = self._start("serve", 0 if self.redis_url else self._workers)
 
     def start_workers(self):
-        self.pool = self.supervisor = self._start("worker", self._workers)
+        self.pool = self._start("worker", self._workers)
+
+    @property
+    def supervisor(self):
+        """The command that runs the workers."""
+        return self.pool or self.api
 
     def restart_supervisor(self):
-        """Start again whichever command runs the workers."""
         self.start_workers() if self.redis_url else self.start_api()
         self.ready()
 
@@ -89,10 +92,11 @@ class Cluster:
             return {}
 
     def events(self, message=None, **fields):
-        lines = self._log.read_text().split("\n")[:-1]
+        lines = self._log.read_text().split("\n")[self._lines_read : -1]
+        self._lines_read += len(lines)
+        self._events += [json.loads(line) for line in lines if line.startswith("{")]
         wanted = ({"message": message} if message else {}) | fields
-        events = (json.loads(line) for line in lines if line.startswith("{"))
-        return [event for event in events if wanted.items() <= event.items()]
+        return [event for event in self._events if wanted.items() <= event.items()]
 
     def descendants(self):
         alive = [psutil.Process(p.pid) for p in self._started if p.poll() is None]

@@ -1,0 +1,47 @@
+"""500 real jobs through 50 faults, on each dispatcher, with the default leases and pauses."""
+
+import tempfile
+
+from benchmarks.comparison import Comparison
+from tests.cluster import Cluster
+from tests.fault_run import FaultRun, fault_free_outcomes
+from tests.redis_server import RedisServer
+
+JOBS = 500
+FAULTS = 50
+RESTART_SECONDS = 30
+
+
+def measure() -> list[Comparison]:
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder) as cluster:
+        requests = _requests(cluster.ready().client.sample("wdbc").id)
+        expected = fault_free_outcomes(cluster, requests)
+    with RedisServer() as redis:
+        return [_run("rq", redis, requests, expected), _run("embedded", None, requests, expected)]
+
+
+def _requests(dataset_id: str) -> list[dict]:
+    requests = []
+    for seed in range(JOBS):
+        model = {"loss": ("logistic", "hinge", "sigmoid")[seed % 3], "regularization": 0.1}
+        job = {"kind": "fit", "model": model}
+        if seed % 5 == 0:
+            job = {"kind": "pab", "models": [model], "replications": 30}
+        elif seed % 10 == 1:
+            job = {"kind": "breakdown", "model": model}
+        requests.append({**job, "dataset_id": dataset_id, "effort": "quick", "seed": seed})
+    return requests
+
+
+def _run(name: str, redis: RedisServer | None, requests: list[dict], expected: list) -> Comparison:
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder, redis and redis.url) as cluster:
+        cluster.ready().client.sample("wdbc")
+        found = FaultRun(cluster, redis).run(requests, expected, FAULTS)
+    return Comparison(
+        work=f"{JOBS} jobs through {found.faults.total()} faults, {name}",
+        peer="the same jobs without faults",
+        target=f"the same outcomes; restarts within {RESTART_SECONDS} s",
+        measured=f"{len(found.wrong)} differ; {found.interrupted_units} interrupted units, the "
+        f"slowest restarted in {found.slowest_restart_seconds:.1f} s",
+        met=not found.wrong and found.slowest_restart_seconds <= RESTART_SECONDS,
+    )
