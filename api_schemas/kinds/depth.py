@@ -7,7 +7,7 @@ from pydantic import Field
 
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase
-from api_schemas.kinds.overlap import RemovalBracket
+from api_schemas.kinds.overlap import RemovalBracket, refuse_high_rank
 from api_schemas.problems import refusal
 
 Coefficient = Annotated[float, Field(ge=-1e100, le=1e100)]
@@ -31,6 +31,7 @@ class DepthRequest(JobRequestBase):
     def resolved(self, dataset: Dataset | None) -> Self:
         if dataset is None:
             raise refusal("dataset_required", "dataset_id", "This job needs a `dataset_id`.")
+        refuse_high_rank(dataset)
         if not self._response_is_numeric(dataset):
             detail = (
                 f"`response` is {self.response!r}, which is not a numeric column of this dataset. "

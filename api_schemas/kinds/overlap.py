@@ -7,6 +7,20 @@ from pydantic import Field
 from api_schemas.base import ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from api_schemas.problems import refusal
+
+MOST_DIMENSIONS = 300
+
+
+def refuse_high_rank(dataset: Dataset) -> None:
+    """Exact arithmetic grows with the fourth power of the design's rank."""
+    if min(dataset.n_rows, len(dataset.feature_names)) > MOST_DIMENSIONS:
+        detail = (
+            f"The dataset has {dataset.n_rows:,} rows and {len(dataset.feature_names):,} encoded "
+            f"features, and this job needs one of the two to be at most {MOST_DIMENSIONS}. Upload "
+            "the table again with `include` or `exclude`."
+        )
+        raise refusal("too_many_features", "dataset_id", detail)
 
 
 class OverlapRequest(JobRequestBase):
@@ -16,7 +30,7 @@ class OverlapRequest(JobRequestBase):
     dataset_id: DatasetId
 
     def resolved(self, dataset: Dataset | None) -> Self:
-        binary(dataset)
+        refuse_high_rank(binary(dataset))
         return self
 
 

@@ -16,6 +16,8 @@ REPLICATIONS_PER_SHARD = 25
 MOST_SHARDS = 100
 MOST_CLASSES = 100
 _SCENARIO_ROWS = 1000
+_SCENARIO_REPLICATIONS = 250
+_REPLICATIONS_BY_EFFORT = {"quick": 25, "standard": 100, "thorough": 250}
 _ROWS_BY_EFFORT = {"quick": 1000, "standard": 2000, "thorough": 5000}
 
 
@@ -29,7 +31,12 @@ class StabilityRequest(JobRequestBase):
         description="Shapes in a square, each with their complement as one more class; `table1` "
         "runs all three.",
     )
-    replications: int = Field(default=250, ge=1, le=10_000)
+    replications: int | None = Field(
+        default=None,
+        ge=1,
+        le=10_000,
+        description="Default: 250 for a scenario; for a dataset 25, 100 or 250 by `effort`.",
+    )
     rows: int | None = Field(
         default=None,
         ge=10,
@@ -50,11 +57,15 @@ class StabilityRequest(JobRequestBase):
         return self
 
     def shard_count(self) -> int:
-        return min(math.ceil(self.replications / REPLICATIONS_PER_SHARD), MOST_SHARDS)
+        return min(math.ceil((self.replications or 1) / REPLICATIONS_PER_SHARD), MOST_SHARDS)
 
     def resolved(self, dataset: Dataset | None) -> Self:
         if dataset is None:
-            filled = {"rows": self.rows or _SCENARIO_ROWS, "gamma": self.gamma or 1 / 2}
+            filled = {
+                "rows": self.rows or _SCENARIO_ROWS,
+                "gamma": self.gamma or 1 / 2,
+                "replications": self.replications or _SCENARIO_REPLICATIONS,
+            }
             return self.model_copy(update=filled)
         if len(dataset.classes) > MOST_CLASSES:
             detail = (
@@ -67,7 +78,8 @@ class StabilityRequest(JobRequestBase):
             raise refusal("too_few_rows", "dataset_id", detail)
         rows = min(self.rows or _ROWS_BY_EFFORT[self.effort], dataset.n_rows)
         gamma = self.gamma or 1 / len(dataset.feature_names)
-        return self.model_copy(update={"rows": rows, "gamma": gamma})
+        replications = self.replications or _REPLICATIONS_BY_EFFORT[self.effort]
+        return self.model_copy(update={"rows": rows, "gamma": gamma, "replications": replications})
 
 
 class ErrorSpread(ResponseBody):

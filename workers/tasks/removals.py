@@ -1,0 +1,81 @@
+"""What the `overlap` and `depth` jobs share: a bracket of removed rows, as users see it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from api_schemas.base import Notice
+from api_schemas.kinds.overlap import ExactHyperplane, RemovalBracket, ScoredRow
+from breakdown.arrays import Floats, Ints
+from breakdown.separation.counts import Bracket
+from workers.table import Table
+
+_MOST_DRAWN = 500
+_MOST_NAMED = 8
+
+
+def removal_bracket(bracket: Bracket, table: Table, signs: Floats | Ints) -> RemovalBracket:
+    witness = bracket.witness
+    removed = np.flatnonzero(witness.removed)
+    n = len(signs)
+    # Every removed row if they are few, and a fixed random sample of the others.
+    priority = np.random.default_rng(0).random(n) - witness.removed * (len(removed) <= 100)
+    drawn = np.sort(np.argsort(priority)[:_MOST_DRAWN])
+    scores = np.nan_to_num(witness.scores) + 0.0
+    intercept, *coefficients = witness.hyperplane
+    return RemovalBracket(
+        lower=bracket.lower,
+        upper=bracket.upper,
+        lower_method=bracket.proof,
+        row_indices=table.indices_of(removed),
+        row_ids=table.ids_of(removed),
+        intercept=float(intercept),
+        coefficients=[float(value) for value in coefficients],
+        exact=ExactHyperplane(
+            intercept=f"{intercept:f}", coefficients=[f"{value:f}" for value in coefficients]
+        ),
+        n_on_hyperplane=int(((witness.sides == 0) & ~witness.removed).sum()),
+        sample=[
+            ScoredRow(
+                row_index=index, score=scores[i], positive=signs[i] > 0, removed=witness.removed[i]
+            )
+            for i, index in zip(drawn, table.indices_of(drawn), strict=True)
+        ],
+    )
+
+
+def rounding_warnings(name: str, bracket: Bracket) -> list[Notice]:
+    if all(Decimal(repr(float(value))) == value for value in bracket.witness.hyperplane):
+        return []
+    message = (
+        f"The hyperplane of {name} needs more digits than a float has. Check the rows against "
+        "`exact`; its `intercept` and `coefficients` are rounded."
+    )
+    return [Notice(code="hyperplane_rounded", message=message)]
+
+
+def counted(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span(bracket: RemovalBracket) -> str:
+    if bracket.lower == bracket.upper:
+        return f"exactly {counted(bracket.upper)}"
+    return f"between {bracket.lower:,} (proved) and {bracket.upper:,} (found) rows"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def named_rows(bracket: RemovalBracket) -> str:
+    """The removed rows in brackets, if they are few."""
+    if not 0 < bracket.upper <= _MOST_NAMED:
+        return ""
+    if bracket.row_ids is not None:
+        return f" (id{'s' * (bracket.upper > 1)} {listed(bracket.row_ids)})"
+    indices = listed([str(index) for index in bracket.row_indices])
+    return f" ({'indices' if bracket.upper > 1 else 'index'} {indices}, counting from 0)"
