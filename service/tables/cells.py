@@ -79,7 +79,7 @@ class Cells:
             starts = self.starts[first : first + step]
             span = self.text.slice(int(starts[0]), int(starts[-1] - starts[0]) + len(self.names))
             wanted = ((starts - starts[0])[:, None] + offsets).ravel()
-            whole = np.array_equal(wanted, np.arange(len(span)))
+            whole = len(wanted) == len(span) and np.array_equal(wanted, np.arange(len(span)))
             yield slice(first, first + len(starts)), span if whole else span.gather(wanted)
 
     def column(self, column: int) -> pl.Series:

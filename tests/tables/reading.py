@@ -1,0 +1,54 @@
+"""The reader without HTTP, and a small table to write in many ways."""
+
+import io
+
+import pytest
+
+from api_schemas.datasets import FileOptions
+from api_schemas.problems import ServiceError
+from service.tables.encode import encode
+from service.tables.files import read_file
+from service.tables.limits import TableLimits
+
+HEADER = ["dose", "income", "site", "y"]
+ROWS = [
+    [0.5, 1234567.5, "north end", "no"],
+    [-1.25, 950, "south", "yes"],
+    [3, 1200, "Zürich", "yes"],
+    [2.125, 48000, "south", "no"],
+    [1.23456789012e-07, 70.25, "north end", "no"],
+]
+FEATURE_NAMES = ["dose", "income", "site=south", "site=Zürich"]
+FEATURES = [[row[0], row[1], row[2] == "south", row[2] == "Zürich"] for row in ROWS]
+
+
+def read(content, limits=None, label="y", **options):
+    content = content.encode() if isinstance(content, str) else content
+    options, limits = FileOptions(label=label, **options), limits or TableLimits()
+    cells = read_file(io.BytesIO(content), options, [label], limits)
+    return encode(cells, options, limits)[0]
+
+
+def refused(content, **options):
+    with pytest.raises(ServiceError) as raised:
+        read(content, **options)
+    return raised.value.problem
+
+
+def text(delimiter=",", cell=str, rows=ROWS):
+    return "".join(delimiter.join(map(cell, row)) + "\n" for row in [HEADER, *rows])
+
+
+def column(*values, delimiter=","):
+    """A table with these cells as `x`, beside a label and a whole number."""
+    rows = [("x", "k", "y"), *((value, i % 3, i % 2) for i, value in enumerate(values))]
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def warnings(table):
+    return {notice.code: notice for notice in table.dataset.warnings}
+
+
+def upload(http, content, label="y", **options):
+    files = {"file": ("table.csv", content)}
+    return http.post("/v1/datasets", files=files, data={"label": label, **options})

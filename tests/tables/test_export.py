@@ -1,0 +1,89 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from api_schemas.kinds.breakdown import Replacement
+from api_schemas.problems import ServiceError
+from service.tables.export import csv_chunks, read_export
+from tests.tables.reading import column, read, upload
+from workers.datasets import table_from_arrays
+
+
+def saved(folder, table, *replacements, **options):
+    path = folder / "table.csv"
+    path.write_bytes(b"".join(csv_chunks(table, replacements, **options)))
+    return path
+
+
+def test_numbers_come_back_bit_for_bit_across_chunks(tmp_path):
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((6000, 100)) * 10.0 ** rng.integers(-90, 90, (6000, 100))
+    table = table_from_arrays(features, rng.choice([-1.0, 1.0], 6000))
+    point = Replacement(row_indices=[1, 5999], features=[0.1] * 100, label="1")
+    assert len(list(csv_chunks(table))) > 2
+    path = saved(tmp_path, table, point)
+    expected, signs = features.copy(), table.signs()
+    expected[[1, 5999]], signs[[1, 5999]] = 0.1, 1
+    export = read_export(path, table.dataset)
+    np.testing.assert_array_equal(export.features, expected)
+    np.testing.assert_array_equal(export.signs, signs)
+    whole = np.loadtxt(path, delimiter=",", skiprows=1)
+    np.testing.assert_array_equal(whole, np.column_stack([expected, signs]))
+
+
+def test_replacements_name_rows_as_they_were_uploaded(tmp_path):
+    table = read(column("", 2, 3, 4), missing="drop")
+    flip = Replacement(row_indices=[2], features=None, label="1")
+    export = read_export(saved(tmp_path, table, flip, row_index=True), table.dataset)
+    assert (export.row_indices.tolist(), export.signs.tolist()) == ([1, 2, 3], [1, 1, 1])
+    assert read_export(saved(tmp_path, table), table.dataset).row_indices is None
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    names = ["=1+1", "@a", 'say "hi", twice', "a;=2", "row_index"]
+    table = table_from_arrays(np.eye(5), ["-x", "+1", "-x", "+1", "-x"], feature_names=names)
+    path = saved(tmp_path, table)
+    header, *rows = csv.reader(io.StringIO(path.read_text()))
+    assert header == ["'=1+1", "'@a", 'say "hi", twice', "a;'=2", "row_index", "y"]
+    assert [row[-1] for row in rows[:2]] == ["'-x", "+1"]
+    np.testing.assert_array_equal(read_export(path, table.dataset).signs, table.signs())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("x1", "x9"), ("2.0,b\n", ""), ("2.0", "two"), ("2.0", "nan"), ("2.0", ""), (",b", ",c")],
+)
+def test_an_altered_file_is_refused(tmp_path, old, new):
+    table = table_from_arrays([[1], [2]], ["a", "b"])
+    path = saved(tmp_path, table)
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ServiceError, match="not a table of this dataset"):
+        read_export(path, table.dataset)
+
+
+def test_scikit_learn_breaks_on_the_downloaded_witness(client, http):
+    rng = np.random.default_rng(0)
+    rows = [f"{x + i % 2 * 2},{z},{i % 2}" for i, (x, z) in enumerate(rng.normal(size=(60, 2)))]
+    dataset = upload(http, "\n".join(["a,b,y", ",1,0", *rows]), missing="drop").json()
+    model = {"loss": "logistic", "C": 1, "standardize": False}
+    request = {"dataset_id": dataset["id"], "model": model, "effort": "quick"}
+    job = client.run({"kind": "breakdown", "contamination": {"type": "bounded"}, **request})
+
+    def download(route):
+        answer = http.get(route)
+        assert answer.headers["content-type"] == "text/csv; charset=utf-8"
+        table = np.loadtxt(io.StringIO(answer.text), delimiter=",", skiprows=1)
+        return table, LogisticRegression(C=1, tol=1e-10).fit(table[:, :-1], table[:, -1]).coef_[0]
+
+    clean, direction = download(f"/v1/datasets/{dataset['id']}/table.csv")
+    witness, turned = download(f"/v1/jobs/{job.id}/witness.csv")
+    assert (clean != witness).any(axis=1).sum() == job.result.rows_upper
+    assert direction @ turned <= 0
+
+    wrong_kind = http.post(f"/v1/jobs/{job.id}/predictions", json={"columns": ["a"], "rows": [[1]]})
+    assert wrong_kind.json()["code"] == "not_a_fit"
+    fit = client.run({"kind": "fit", **request})
+    assert http.get(f"/v1/jobs/{fit.id}/witness.csv").json()["code"] == "witness_not_found"
