@@ -1,7 +1,7 @@
 """What is asked: how many rows of which kind take this problem's minimiser into Δ⁻?"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.kernels import squared_lengths
-from breakdown.problem import Problem
+from breakdown.problem import Problem, Solution
 from breakdown.space import Space
 from breakdown.spec import ClassWeights
 
@@ -19,6 +19,20 @@ AngleMetric = Literal["euclidean", "covariance"]
 _ROWS_AT_ONCE = 20_000
 
 
+def direction_of(problem: Problem, reference: Floats, metric: AngleMetric) -> Floats:
+    """The unit vector w, which makes Δ⁻ the half-space β·w ≤ 0. Zero if there is none."""
+    image = _metric_times(problem, reference, metric)
+    length = np.linalg.norm(image)
+    return image / length if length else image
+
+
+def _metric_times(problem: Problem, beta: Floats, metric: AngleMetric) -> Floats:
+    if metric == "euclidean":
+        return beta
+    scores = problem.features @ beta
+    return (scores - scores.mean()) @ problem.features / len(scores)
+
+
 @dataclass(frozen=True)
 class Question:
     space: Space
@@ -26,28 +40,38 @@ class Question:
     class_weights: ClassWeights
     reference: Floats
     """The fit's coefficients, or the user's direction."""
+    direction: Floats
     metric: AngleMetric = "euclidean"
     contamination: Contamination = "arbitrary"
     given_radius: float | None = None
 
-    @cached_property
-    def direction(self) -> Floats:
-        """The unit vector w. Δ⁻ is β·w ≤ 0."""
-        direction = self._metric_times(self.reference)
-        length = np.linalg.norm(direction)
-        return direction / length if length else direction
-
-    def _metric_times(self, beta: Floats) -> Floats:
-        if self.metric == "euclidean":
-            return beta
-        scores = self.problem.features @ beta
-        return (scores - scores.mean()) @ self.problem.features / len(scores)
-
     def cosine(self, beta: Floats) -> float:
         """Of the angle to the reference; 0 for β = 0."""
-        image = self._metric_times(self.reference)
-        squares = (self.reference @ image) * (beta @ self._metric_times(beta))
-        return float(beta @ image / math.sqrt(squares)) if squares > 0 else 0.0
+        own, other = (
+            max(0.0, vector @ _metric_times(self.problem, vector, self.metric))
+            for vector in (self.reference, beta)
+        )
+        share = float(beta @ self.direction / (self.reference @ self.direction))
+        return share * math.sqrt(own / other) if other else 0.0
+
+    def spanning(self, inputs: Floats) -> "Question":
+        """The same question, in a space that holds these new points too."""
+        space = self.space.spanning(inputs)
+        padding = (0, space.features.shape[1] - self.problem.dimension)
+        if not padding[1]:
+            return self
+        return replace(
+            self,
+            space=space,
+            problem=replace(self.problem, features=space.features),
+            reference=np.pad(self.reference, padding),
+            direction=np.pad(self.direction, padding),
+        )
+
+    def padded(self, solution: Solution) -> Solution:
+        """A solution from the space that this one extends."""
+        missing = self.problem.dimension - len(solution.beta)
+        return replace(solution, theta=np.pad(solution.theta, (0, missing)))
 
     @cached_property
     def mean_input(self) -> Floats:
@@ -58,7 +82,9 @@ class Question:
     def distances(self) -> Floats:
         """From each clean row to the mean row, among the standardised inputs."""
         rows, scaling = self.space.rows, self.space.scaling
-        blocks = (rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE))
+        blocks = (
+            rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)
+        )
         squares = [squared_lengths(scaling.apply(block) - self.mean_input) for block in blocks]
         return np.sqrt(np.concatenate(squares))
 

@@ -60,7 +60,9 @@ class Certificate:
             for hint in content["hints"]
         ]
         axes = np.array(content["axes"], float).reshape(-1, len(rival) - 1)
-        tree = [None if node is None else (int(node[0]), float(node[1])) for node in content["tree"]]
+        tree = [
+            None if node is None else (int(node[0]), float(node[1])) for node in content["tree"]
+        ]
         return cls(**content | {"rival": rival, "axes": axes, "tree": tree, "hints": hints})
 
 

@@ -135,7 +135,7 @@ def box_floor(
 
 def claim_of(question: Question, rival: Floats, price: float, family_size: int) -> Claim:
     if question.problem.loss.convex:
-        return descent_claim(question, rival, price, family_size)
+        return descent_claim(question, rival, price, family_size, question.score_range(rival))
     return gap_claim(question, rival)
 
 

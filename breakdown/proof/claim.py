@@ -31,8 +31,15 @@ class Claim:
     """For intervals of margins, a lower bound on each member of the family: members × intervals."""
     members: Floats
     """Each row's place in the family: 2.25 is ¾ of member 2 and ¼ of member 3."""
-    rows_lower: Callable[[float], int]
-    """What a floor proves."""
+    offset: float
+    costs: Floats
+    """m rows are safe if n·(floor − offset) exceeds the m-th of these."""
+
+    def rows_lower(self, floor: float) -> int:
+        """Replacing the whole smaller class leaves the constant classifier, whatever G says."""
+        credit = self.question.problem.n_rows * (floor - self.offset * (1 + ROUNDING))
+        safe = int(np.searchsorted(self.costs, credit * (1 - ROUNDING))) if credit > 0 else 0
+        return min(1 + safe, self.question.minority)
 
 
 def gap_claim(question: Question, rival: Floats) -> Claim:
@@ -49,24 +56,30 @@ def gap_claim(question: Question, rival: Floats) -> Claim:
         negative, positive = question.class_weights
         added = np.full(n, max(positive * loss.at(low), negative * loss.at(-high)))
     costs = np.cumsum(added + heaviest * loss.cap)
-    objective = problem.objective(rival)
-
-    def rows_lower(floor: float) -> int:
-        return _first_unsafe(question, n * (floor - objective * (1 + ROUNDING)), costs)
 
     def least(low: Floats, high: Floats) -> Floats:
         return loss.least(low, high)[None]
 
-    nothing = np.zeros(problem.dimension)
     return Claim(
-        question, problem.ridge, problem.lasso, nothing, 0.0, least, np.zeros(n), rows_lower
+        question,
+        ridge=problem.ridge,
+        lasso=problem.lasso,
+        linear=np.zeros(problem.dimension),
+        constant=0.0,
+        least=least,
+        members=np.zeros(n),
+        offset=problem.objective(rival),
+        costs=costs,
     )
 
 
-def descent_claim(question: Question, rival: Floats, price: float, size: int) -> Claim:
+def descent_claim(
+    question: Question, rival: Floats, price: float, size: int, scores: tuple[float, float]
+) -> Claim:
     """For a convex loss, G bounds ∇L(θ)·(θ − θ⁺) on contaminated rows, each bought at `price`.
 
     While that is positive, the objective falls from θ toward the rival θ⁺: θ is no minimiser.
+    `scores` holds the rival's score at every permitted point.
     """
     problem, loss = question.problem, question.problem.loss
     negative, positive = question.class_weights
@@ -86,16 +99,16 @@ def descent_claim(question: Question, rival: Floats, price: float, size: int) ->
         blocks = [np.minimum(kept, (other * flipped + price) / own) for own, other in weight_pairs]
         return np.minimum(np.vstack(blocks), 1e6)
 
-    costs = (price + _added_pull(question, rival)) * np.arange(1, problem.n_rows + 1)
     return Claim(
         question,
-        2 * problem.ridge,
-        problem.lasso,
-        -2 * problem.ridge * rival[1:],
-        -problem.lasso * float(np.abs(rival[1:]).sum()),
-        least,
-        members,
-        lambda floor: _first_unsafe(question, problem.n_rows * floor, costs),
+        ridge=2 * problem.ridge,
+        lasso=problem.lasso,
+        linear=-2 * problem.ridge * rival[1:],
+        constant=-problem.lasso * float(np.abs(rival[1:]).sum()),
+        least=least,
+        members=members,
+        offset=0.0,
+        costs=(price + _added_pull(question, *scores)) * np.arange(1, problem.n_rows + 1),
     )
 
 
@@ -113,11 +126,10 @@ def least_pull(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:
     return np.maximum(pulls, loss.least(low, high) - loss.value(aims)[:, None])
 
 
-def _added_pull(question: Question, rival: Floats) -> float:
+def _added_pull(question: Question, low: float, high: float) -> float:
     """The most that a new row can take from the derivative. A flipped row's part is in hᵢ."""
     if question.contamination == "label_flip":
         return 0.0
-    low, high = question.score_range(rival)
     reach = max(-low, high)
     # Beyond this the exponential's value would be clipped.
     if not reach < 200:
@@ -132,8 +144,3 @@ def margin_grid(reach: float, spacing: float) -> tuple[Floats, tuple[Floats, Flo
     end = math.asinh(reach)
     points = np.sinh(np.linspace(-end, end, 2 * math.ceil(end / spacing) + 1))
     return points, (np.append(-np.inf, points), np.append(points, np.inf))
-
-
-def _first_unsafe(question: Question, credit: float, costs: Floats) -> int:
-    """Replacing the whole smaller class leaves the constant classifier, whatever G says."""
-    return min(1 + int(np.count_nonzero(costs * (1 + ROUNDING) < credit)), question.minority)

@@ -13,18 +13,15 @@ from breakdown.proof.check import Bounds, box_floor, minorant
 from breakdown.prover.frame import Frame
 from breakdown.prover.relaxation import COLUMNS, Relaxation, relax
 
-STEPS = 30
-_TYPICAL_CURVATURE = 0.05
-CLIP=0.2
-NOISE=0.02
-POW=1.0
+_STEPS = 40
+_TYPICAL_CURVATURE = 0.03
+_THINNEST_CUT = 0.14
+
 
 @dataclass
 class Node:
     box: Floats
     moments: Floats
-    value: float
-    """Of the relaxation: what `floor` would be with a perfect hint."""
     floor: float
     hint: Hint
     split: Split
@@ -34,7 +31,7 @@ class Node:
 class Tree:
     def __init__(self, frame: Frame, bounds: Bounds, reach: float) -> None:
         claim = bounds.claim
-        self.frame, self.bounds, self.table = frame, bounds, bounds.table()
+        self.frame, self.bounds, self.reach, self.table = frame, bounds, reach, bounds.table()
         self.axes, box = bounds.root(frame.axes, reach)
         # A pure ℓ1 penalty has no curvature, so it borrows some from the ball.
         self.ball = max(0.0, 0.1 * claim.lasso / bounds.radius - claim.ridge)
@@ -54,8 +51,8 @@ class Tree:
         self._rng, self._order = np.random.default_rng(0), itertools.count()
         self._repair = 1e-4
         self._jitter = np.sqrt(_TYPICAL_CURVATURE / self.relaxation.metric / size)[:, None]
-        self.root = self._solve(box, self._noise() * 20, 2 * STEPS)
-        self._open = [(-self.root.floor * -1, next(self._order), self.root)]
+        self.root = self._solve(box, self._noise() * 5, 2 * _STEPS)
+        self._open = [(self.root.floor, next(self._order), self.root)]
         self.nodes = 1
 
     @property
@@ -63,8 +60,9 @@ class Tree:
         return self._open[0][0]
 
     @property
-    def worst(self) -> Node:
-        return self._open[0][2]
+    def suspect(self) -> Floats:
+        """The θ of the box with the lowest floor."""
+        return self.frame.to_theta @ self._open[0][2].moments[:, 0]
 
     def grow(self) -> None:
         """Splits the box with the lowest floor."""
@@ -72,18 +70,20 @@ class Tree:
         axis, cut = node.split
         boxes = node.box.copy(), node.box.copy()
         boxes[0][axis, 1] = boxes[1][axis, 0] = cut
-        node.children = tuple(self._solve(box, node.moments + self._noise(), STEPS) for box in boxes)
+        node.children = tuple(
+            self._solve(box, node.moments + self._noise(), _STEPS) for box in boxes
+        )
         for child in node.children:
             heapq.heappush(self._open, (max(floor, child.floor), next(self._order), child))
         self.nodes += 2
 
-    def proof(self, floor: float) -> tuple[list[Split | None], list[Hint]]:
-        """The smallest part of the tree that reaches a floor no higher than its own."""
+    def proof(self) -> tuple[list[Split | None], list[Hint]]:
+        """The smallest part of the tree that reaches its floor."""
         splits: list[Split | None] = []
         hints, waiting = [], [self.root]
         while waiting:
             node = waiting.pop()
-            if node.floor >= floor or not node.children:
+            if node.floor >= self.floor or not node.children:
                 splits.append(None)
                 hints.append(node.hint)
             else:
@@ -93,13 +93,13 @@ class Tree:
 
     def _noise(self) -> Floats:
         """Seeds the directions of variance that the parent had no use for."""
-        noise = self._rng.standard_normal((len(self._jitter), COLUMNS)) * self._jitter * NOISE
+        noise = self._rng.standard_normal((len(self._jitter), COLUMNS)) * self._jitter * 0.1
         noise[:, 0] = 0
         return noise
 
     def _solve(self, box: Floats, moments: Floats, steps: int) -> Node:
         relaxation, gradient = self.relaxation, np.empty_like(moments)
-        value = relax(relaxation, box, moments, gradient, steps)
+        relax(relaxation, box, moments, gradient, steps)
         halves = np.maximum((box[:, 1] - box[:, 0]) / 2, 1e-15)
         offsets = moments[: len(box)].copy()
         offsets[:, 0] -= box.mean(axis=1)
@@ -109,11 +109,12 @@ class Tree:
         floor, hint = self._certify(box, moments, multipliers, halves)
 
         variances = np.einsum("jk,jk->j", moments[: len(box), 1:], moments[: len(box), 1:])
-        axis = int(np.argmax(variances * (POW*multipliers[:-1] + 0.01 * self.frame.variances[: len(box)])))
-        low, high = box[axis]
-        cut = float(np.clip(moments[axis, 0], low + CLIP * (high - low), high - CLIP * (high - low)))
-        value += self.bounds.claim.constant - self.ball * self.bounds.radius**2
-        return Node(box, moments, value, floor, hint, (axis, cut))
+        # Cut the axis whose variance the relaxation gains most from, at its mean.
+        gains = variances * (multipliers[:-1] + 0.003 * self.frame.variances[: len(box)])
+        axis = int(np.argmax(gains))
+        (low, high), sliver = box[axis], 2 * _THINNEST_CUT * halves[axis]
+        cut = float(np.clip(np.nan_to_num(moments[axis, 0]), low + sliver, high - sliver))
+        return Node(box, moments, floor, hint, (axis, min(max(cut, low), high)))
 
     def _certify(
         self, box: Floats, moments: Floats, multipliers: Floats, halves: Floats

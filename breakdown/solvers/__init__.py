@@ -20,15 +20,18 @@ _ROWS_WORTH_A_PILOT = 20_000
 
 
 def solve(
-    problem: Problem, start: Solution | None = None, against: Floats | None = None
+    problem: Problem,
+    start: Solution | None = None,
+    against: Floats | None = None,
+    level: float = 0.0,
 ) -> Solution:
-    """Descends from `start`, within β·against ≤ 0 if a direction is given."""
+    """Descends from `start`, within β·against ≤ level·‖against‖ if a direction is given."""
     if start is None and problem.n_rows > _ROWS_WORTH_A_PILOT and problem.loss.convex:
         sample = problem.thinned(_ROWS_WORTH_A_PILOT // 4, np.random.default_rng(0))
-        start = Solution(solve(sample, None, against).theta, np.nan)
-    solution = solve_along(problem, [problem.regularization], start, against)[0]
+        start = Solution(solve(sample, None, against, level).theta, np.nan)
+    solution = solve_along(problem, [problem.regularization], start, against, level)[0]
     if start is not None and problem.loss.convex and not solution.converged:
-        return solve_along(problem, [problem.regularization], None, against)[0]
+        return solve_along(problem, [problem.regularization], None, against, level)[0]
     return solution
 
 
@@ -37,6 +40,7 @@ def solve_along(
     regularizations: Sequence[float],
     start: Solution | None = None,
     against: Floats | None = None,
+    level: float = 0.0,
 ) -> list[Solution]:
     """One solution for each λ, in the order given; only the last carries its slopes."""
     loss = problem.loss
@@ -51,20 +55,24 @@ def solve_along(
         float(problem.l1_ratio),
     )
     normal = np.empty(0) if against is None else np.append(0.0, against / np.linalg.norm(against))
-    state = _state(problem, start, normal)
+    state = _state(problem, start)
+    if against is not None:
+        state.theta[:] -= max(0.0, normal @ state.theta - level) * normal
     width = _WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH
     strengths = np.array(regularizations, float)
-    thetas, values, converged = solve_path(objective, state, normal, strengths, width, TOLERANCE)
+    thetas, values, converged = solve_path(
+        objective, state, normal, level, strengths, width, TOLERANCE
+    )
     solutions = [
-        Solution(_inside(theta, normal), value, done)
+        Solution(_inside(theta, normal, level), value, done)
         for theta, value, done in zip(thetas, values.tolist(), converged.tolist(), strict=True)
     ]
     return [*solutions[:-1], replace(solutions[-1], slopes=state.slopes)]
 
 
-def _state(problem: Problem, start: Solution | None, normal: Floats) -> State:
+def _state(problem: Problem, start: Solution | None) -> State:
     n, dimension = problem.features.shape
-    theta = np.zeros(dimension + 1) if start is None else _inside(start.theta, normal).copy()
+    theta = np.zeros(dimension + 1) if start is None else start.theta.copy()
     row_multipliers, lasso_widths = np.zeros(n), np.ones(dimension)
     slopes = None if start is None else start.slopes
     if problem.loss.shape == HINGE and slopes is not None and len(slopes) == n:
@@ -86,12 +94,12 @@ def _state(problem: Problem, start: Solution | None, normal: Floats) -> State:
     )
 
 
-def _inside(theta: Floats, normal: Floats) -> Floats:
-    """The nearest point of the half-space that has the same zeros."""
-    if not len(normal) or normal @ theta <= 0:
+def _inside(theta: Floats, normal: Floats, level: float) -> Floats:
+    """Undoes rounding: the nearest point of the half-space that has the same zeros."""
+    if not len(normal) or normal @ theta <= level:
         return theta
     free = normal * (theta != 0)
-    return theta - (normal @ theta) / (free @ free) * free
+    return theta - (normal @ theta - level) / (free @ free) * free if free.any() else theta
 
 
 def best_constant(problem: Problem) -> Solution:

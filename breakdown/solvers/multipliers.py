@@ -44,6 +44,7 @@ def solve_path(
     objective: Objective,
     state: State,
     normal: Floats,
+    level: float,
     strengths: Floats,
     first_width: float,
     tolerance: float,
@@ -64,7 +65,7 @@ def solve_path(
         )
         width = first_width
         for _ in range(_MOST_ROUNDS):
-            converged[k] = minimise(current, state, normal, width, 1e-4 * tolerance)
+            converged[k] = minimise(current, state, normal, level, width, 1e-4 * tolerance)
             values[k], gap = _update(current, state, width)
             if gap <= tolerance * values[k] + 1e-14:
                 break

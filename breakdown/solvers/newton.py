@@ -1,4 +1,4 @@
-"""Newton's method on the smoothed objective, optionally within the half-space normal·θ ≤ 0."""
+"""Newton's method on the smoothed objective, optionally within the half-space normal·θ ≤ level."""
 
 import numpy as np
 from numba import njit
@@ -63,13 +63,13 @@ def _first_length(objective: Objective, state: State, moves: Floats) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _fill_step(theta: Floats, normal: Floats, sides: Floats, step: Floats) -> float:
+def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step: Floats) -> float:
     """The Newton step that ends in the half-space, and how far it may be stretched."""
     for j in range(len(step)):
         step[j] = -sides[0, j]
     if not len(normal):
         return np.inf
-    room, outward = -dot(normal, theta), dot(normal, step)
+    room, outward = level - dot(normal, theta), dot(normal, step)
     if room <= 1e-13 * np.sqrt(dot(theta, theta)):
         room = 0.0
     if outward <= room:
@@ -85,7 +85,7 @@ def _fill_step(theta: Floats, normal: Floats, sides: Floats, step: Floats) -> fl
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def minimise(
-    objective: Objective, state: State, normal: Floats, width: float, tolerance: float
+    objective: Objective, state: State, normal: Floats, level: float, width: float, tolerance: float
 ) -> bool:
     """Moves the state to a stationary point; False if it runs out of steps or stalls."""
     theta, features = state.theta, objective.features
@@ -118,7 +118,7 @@ def minimise(
                 break
             signed, patience = False, 2
 
-        longest = _fill_step(theta, normal, sides, step)
+        longest = _fill_step(theta, normal, level, sides, step)
         decrease = -dot(gradient, step)
         if not np.isfinite(decrease):
             return False

@@ -1,0 +1,132 @@
+"""What an attack may put in a row's place. Each move offers the point that most favours a target."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.attack.corruption import Point
+from breakdown.kernel_factor import KernelFactor
+from breakdown.question import Question
+from breakdown.spec import row_weights
+
+_INSIDE = 1 - 1e-9
+_MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
+
+
+class Move(Protocol):
+    def offer(self, best: Floats, target: Floats) -> Point | None:
+        """None is a flip."""
+
+
+def preference(question: Question, best: Floats, target: Floats, signs: Floats) -> Floats:
+    """How much more rows cost the best model than the target, from their two scores."""
+    loss = question.problem.loss
+    weights = row_weights(signs, question.class_weights)
+    return weights * (loss.value(signs * best) - loss.value(signs * target))
+
+
+def _favourite(
+    question: Question, best: Floats, target: Floats, signs: tuple[float, ...]
+) -> tuple[int, float]:
+    table = [preference(question, best, target, np.full(len(best), sign)) for sign in signs]
+    which, place = np.unravel_index(np.argmax(table), (len(signs), len(best)))
+    return int(place), signs[which]
+
+
+def linear_point(question: Question, features: Floats, sign: float) -> Point:
+    return Point(question.space.origin + question.space.coefficients(features), features, sign)
+
+
+def far_point(question: Question, distance: float, sign: float) -> Point:
+    """y·x = −c·w from the mean row: it wrongs every model of Δ⁺ that is not at its edge."""
+    centre = question.space.embed(question.mean_input)
+    return linear_point(question, centre - sign * distance * question.direction, sign)
+
+
+class Flip:
+    def offer(self, best: Floats, target: Floats) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Among:
+    """A fixed set of points, under either label."""
+
+    question: Question
+    inputs: Floats
+    features: Floats
+    signs: tuple[float, ...]
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        scores = [theta[0] + self.features @ theta[1:] for theta in (best, target)]
+        place, sign = _favourite(self.question, scores[0], scores[1], self.signs)
+        return Point(self.inputs[place], self.features[place], sign)
+
+
+@dataclass(frozen=True)
+class Far:
+    question: Question
+    distance: float
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        question = self.question
+        middle = target[0] + question.space.embed(question.mean_input) @ target[1:]
+        # A convex loss must still pull at the edge of Δ⁻; a bounded one should cost nothing there.
+        sign = math.copysign(1, -middle if question.problem.loss.convex else middle)
+        if not question.problem.loss.convex and len(set(question.class_weights)) > 1:
+            points = [far_point(question, self.distance, sign) for sign in (1.0, -1.0)]
+            features = np.array([point.features for point in points])
+            scores = [theta[0] + features @ theta[1:] for theta in (best, target)]
+            return points[int(np.argmax(preference(question, *scores, np.array([1.0, -1.0]))))]
+        return far_point(question, self.distance, sign)
+
+
+@dataclass(frozen=True)
+class InBall:
+    """For a linear model, only the plane of the two coefficient vectors matters."""
+
+    question: Question
+    radius: float
+    signs: tuple[float, ...]
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        question = self.question
+        centre = question.space.embed(question.mean_input)
+        plane = np.linalg.qr(np.column_stack([best[1:], target[1:]]))[0]
+        angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]]
+        offsets = np.vstack([circle * self.radius * share for share in (_INSIDE, 0.6, 0.3, 0.1)])
+        scores = [t[0] + centre @ t[1:] + offsets @ (t[1:] @ plane) for t in (best, target)]
+        place, sign = _favourite(question, scores[0], scores[1], self.signs)
+        return linear_point(question, centre + plane @ offsets[place], sign)
+
+
+def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Question, Floats]:
+    """Permitted points for a kernel model, and the question in a space that holds them.
+
+    They are clean rows, rows drawn toward their class's mean, and rows moved out to the radius.
+    """
+    space, signs, centre = question.space, question.problem.signs, question.mean_input
+    inputs = space.inputs
+    spanned = space.lift.landmarks if isinstance(space.lift, KernelFactor) else inputs
+    spanned = spanned[rng.permutation(len(spanned))[:_MOST_CLEAN_POINTS]]
+    spanned = spanned[np.linalg.norm(spanned - centre, axis=1) <= question.radius * _INSIDE]
+
+    chosen = rng.permutation(len(inputs))[:_MOST_NEW_POINTS]
+    means = np.array([inputs[signs < 0].mean(axis=0), inputs[signs > 0].mean(axis=0)])
+    own_means, shares = means[(signs[chosen] > 0).astype(int)], rng.uniform(0, 0.7, len(chosen))
+    offsets = (
+        np.vstack([means, own_means + shares[:, None] * (inputs[chosen] - own_means)]) - centre
+    )
+    if space.kernel.type == "polynomial":
+        farthest = float(question.distances.max())
+        radii = [question.radius] if question.radius < math.inf else [2 * farthest, 12 * farthest]
+        outward = np.vstack([offsets[:2], inputs[chosen] - centre])
+        outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-300)
+        offsets = np.vstack([offsets[:10], *(outward * radius for radius in radii)])
+    lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+    new = centre + offsets * np.minimum(1, question.radius * _INSIDE / lengths)
+    return question.spanning(new), np.vstack([spanned, new])

@@ -1,0 +1,84 @@
+"""Picks a claim, grows its tree within the budget, and has the checker say what it proves."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.budget import Budget
+from breakdown.problem import Solution
+from breakdown.proof.certificate import Certificate
+from breakdown.proof.check import check, claim_of
+from breakdown.prover.frame import Frame
+from breakdown.prover.rival import best_rival
+from breakdown.prover.root import ceiling_of, plant
+from breakdown.question import Question
+
+_MOST_DIMENSIONS = 2500
+
+
+@dataclass(frozen=True)
+class Proof:
+    rows_lower: int = 1
+    floor: float | None = None
+    """For a bounded loss, a lower bound on the objective over Δ⁻."""
+    certificate: Certificate | None = None
+    suspect: Floats | None = None
+    """Where the floor was lowest: a good start for a search of Δ⁻."""
+
+
+def provable(question: Question) -> bool:
+    problem = question.problem
+    if problem.regularization == 0 or problem.dimension > _MOST_DIMENSIONS:
+        return False
+    unbounded_scores = math.isinf(question.score_range(np.append(0, question.direction))[1])
+    return not (problem.loss.convex and unbounded_scores and question.contamination != "label_flip")
+
+
+def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget: Budget) -> Proof:
+    """Stops as soon as `goal` rows are proved. `minus` is the best point known in Δ⁻."""
+    if not provable(question):
+        return Proof()
+    frame, convex = Frame.of(question), question.problem.loss.convex
+    rival, price = best_rival(question, fit, minus, budget) if convex else (fit.theta, 0.0)
+    family_size, spacing = (budget.pick(7, 13, 17), 2e-3) if convex else (2, 1e-3)
+    claim = claim_of(question, rival, price, family_size)
+    ceiling = ceiling_of(claim, minus)
+    tree = plant(claim, frame, ceiling, spacing)
+
+    # One row is safe without proof, but the floor is still wanted for the certified gap.
+    nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(25, 60, 200))
+    goal = max(2, min(goal, claim.rows_lower(ceiling)))
+    while tree.nodes < nodes and tree.floor < ceiling * (1 - 2e-3) and not budget.expired():
+        if tree.floor > 0 and claim.rows_lower(tree.floor) >= goal:
+            break
+        budget.progress(tree.nodes / nodes, "proving")
+        tree.grow()
+    if not tree.floor > -math.inf:
+        return Proof()
+
+    certificate = Certificate(
+        rival,
+        price,
+        family_size,
+        spacing,
+        tree.bounds.radius,
+        tree.reach,
+        frame.axes,
+        *tree.proof(),
+    )
+    suspect = tree.suspect
+    del tree, frame
+    rows_lower, floor = check(question, certificate)
+    return Proof(rows_lower, floor, certificate, suspect)
+
+
+def _node_cost(question: Question) -> float:
+    """In units of a node on 500 rows by 30 columns."""
+    rows, columns = question.problem.n_rows / 500, question.problem.dimension / 30
+    return 0.3 + rows * (0.4 + 0.25 * columns + 0.02 * columns**2) + 0.01 * columns**3
+
+
+def _affordable_nodes(question: Question, work: int, fewest: int) -> int:
+    return max(fewest, min(work, int(work / _node_cost(question))))
