@@ -25,7 +25,9 @@ class Approximations:
         self._matrix = Standardized.of(features, np.arange(design.rank - 1)).matrix
         self._responses = (signs + 1) / 2
         self._weights = self._sample.weights.astype(np.float64)
-        self._to_frame = np.linalg.lstsq(self._sample.rows, self._matrix * signs[:, None])[0].T
+        self._to_frame: np.ndarray = np.linalg.lstsq(
+            self._sample.rows, self._matrix * signs[:, None]
+        )[0].T
 
     @cached_property
     def _logistic(self) -> LogisticFit:
@@ -41,7 +43,7 @@ class Approximations:
         return self._logistic.coefficients[None] @ self._to_frame
 
     def search(self) -> Floats:
-        """h: from b, zero one component or move it by up to three standard errors, while it helps."""
+        """h: from b, keep zeroing a component or moving it by up to three standard errors."""
         theta = self._logistic.coefficients
         errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(self._logistic.information))))
         steps = np.concatenate([_STEPS_IN_STANDARD_ERRORS, -_STEPS_IN_STANDARD_ERRORS])

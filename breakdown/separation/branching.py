@@ -24,7 +24,7 @@ class _OutOfWork(Exception):
 def branch(
     design: Design, lower: int, upper: int, strict: bool, budget: Budget
 ) -> tuple[int, Bools | None]:
-    """Refute `lower`, `lower` + 1, … until the work runs out, or one is met by the rows returned."""
+    """Refute `lower`, `lower` + 1, … until work runs out or the rows returned meet one."""
     if lower > _DEEPEST or design.rows.size > _MOST_CELLS:
         return lower, None
     tree = _Tree(design, strict, budget)

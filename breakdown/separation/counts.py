@@ -11,8 +11,8 @@ from breakdown.separation.branching import branch
 from breakdown.separation.cone import Cone
 from breakdown.separation.design import Design
 from breakdown.separation.directions import Removal
-from breakdown.separation.packing import packing_bound
 from breakdown.separation.exhaustive import block_bounds, enumerated
+from breakdown.separation.packing import packing_bound
 from breakdown.separation.upper import Method, approximate_counts
 from breakdown.separation.witness import Witness, witness_for
 

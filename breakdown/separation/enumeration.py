@@ -72,7 +72,7 @@ class Enumeration:
     """How many more points may be projected in integers."""
     interrupted: Callable[[float], bool]
     """Is told the share done, and answers whether to stop."""
-    _solved: dict[bytes, Least] = field(default_factory=dict)
+    _solved: dict[bytes, Ints] = field(default_factory=dict)
 
     def least(
         self, integers: Integers, costs: Ints, complete: int, overlap: int
@@ -134,10 +134,10 @@ class Enumeration:
             if key not in self._solved:
                 within = integers[np.ix_(inner, _spanning_columns(normals))]
                 unbeaten = int(costs.sum()) + 1
-                self._solved[key] = self._search(
-                    within, costs[:, inner], names[inner], unbeaten, 0, False
-                )[0]
-            sides[inner] = self._solved[key].sides
+                found = self._search(within, costs[:, inner], names[inner], unbeaten, 0, False)[0]
+                assert found.sides is not None
+                self._solved[key] = found.sides
+            sides[inner] = self._solved[key]
         return _counted(costs, sides)
 
 

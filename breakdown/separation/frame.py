@@ -32,7 +32,7 @@ class Frame:
             rows = matrix if self._axes is None else _accurate_product(matrix, self._axes)
             scale = np.maximum(np.abs(rows).max(axis=0), 1e-280)
             rows = rows / scale
-            triangle = np.linalg.qr(rows, mode="r")
+            triangle = triangle_of(rows)
             diagonal = np.diag(triangle)
             np.fill_diagonal(triangle, np.where(np.abs(diagonal) < EPSILON, EPSILON, diagonal))
             inverse = solve_triangular(triangle, np.eye(len(scale)))
@@ -62,6 +62,11 @@ class Frame:
     def _in_matrix_space(self, vectors: Floats) -> fmpq_mat:
         exact = fmpq_mat([[fmpq(*x.as_integer_ratio()) for x in row] for row in vectors.tolist()])
         return exact if self._axes is None else self._axes * exact
+
+
+def triangle_of(matrix: Floats) -> Floats:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _unit_columns(basis: Integers) -> fmpq_mat:

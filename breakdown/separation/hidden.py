@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.covariance import MinCovDet
 
 from breakdown.arrays import Floats, Ints
+from breakdown.separation.frame import triangle_of
 from breakdown.separation.logistic import Standardized, fit_logistic
 
 _DELTA = 0.01
@@ -44,7 +45,7 @@ def hidden_logistic(features: Floats, signs: Floats, independent: Ints, seed: in
         eta = design.matrix @ found.coefficients
         # The sandwich, which for equal weights is the inverse of the Fisher information.
         spread = design.matrix * (weights * np.sqrt(expit(eta) * expit(-eta)))[:, None]
-        root = design.to_table @ np.linalg.pinv(found.information) @ np.linalg.qr(spread, "r").T
+        root = design.to_table @ np.linalg.pinv(found.information) @ triangle_of(spread).T
         estimates, errors = np.zeros(features.shape[1] + 1), np.full(features.shape[1] + 1, np.nan)
         places = np.append(0, design.features + 1)
         estimates[places] = design.to_table @ found.coefficients

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.separation.frame import triangle_of
 
 _ALIASED_BELOW = 1e-7
 
@@ -27,11 +28,11 @@ class Standardized:
         center[0], scale[scale == 0] = 0, 1
         matrix -= center
         matrix /= scale
-        triangle = np.linalg.qr(matrix, mode="r") / np.sqrt(len(matrix))
+        triangle = triangle_of(matrix) / np.sqrt(len(matrix))
         kept = np.arange(matrix.shape[1])
         while len(weak := np.flatnonzero(np.abs(np.diag(triangle)) < _ALIASED_BELOW)):
             kept = np.delete(kept, weak[0])
-            triangle = np.linalg.qr(np.delete(triangle, weak[0], axis=1), mode="r")
+            triangle = triangle_of(np.delete(triangle, weak[0], axis=1))
         to_table = np.diag(1 / (scale * np.append(1, peak))[kept])
         to_table[0] -= (center / scale)[kept]
         return cls(matrix[:, kept], candidates[kept[1:] - 1], to_table)

@@ -74,5 +74,5 @@ def _descend(
     return best.astype(np.float64)
 
 
-def _unit(vectors: Floats) -> Floats:
+def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30)

@@ -34,8 +34,8 @@ class SubsetFinder:
         self.work_per_subset = (n * d * (d + 20) + 200_000) * (1 if strict else 2)
         self._every = np.arange(n, dtype=np.int32)
         self._highs = highspy.Highs()
-        for option, value in (("output_flag", False), ("presolve", "off"), ("threads", 1)):
-            self._highs.setOptionValue(option, value)
+        self._highs.setOptionValue("output_flag", False)
+        self._highs.setOptionValue("presolve", "off")
         self._highs.setOptionValue("simplex_iteration_limit", 1000 + 50 * d)
         self._highs.addVars(n, np.zeros(n), np.full(n, np.inf))
         for coefficients in [*self._rows.T, np.ones(n)]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
+from flint import fmpq_mat
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.separation.cone import cone_of
@@ -50,7 +51,9 @@ def _shortened(design: Design, kept: Bools) -> Integers:
         basis, coordinates = np.eye(design.rank, dtype=np.int64).astype(object), cone.direction
     else:
         reduced = to_flint(cone.frame.basis.T).lll()
-        normal = (reduced * reduced.transpose()).solve(reduced * to_flint(cone.direction[:, None]))
+        normal = fmpq_mat(reduced * reduced.transpose()).inv() * (
+            reduced * to_flint(cone.direction[:, None])
+        )
         basis, coordinates = from_flint(reduced).T, from_flint(normal.numer_denom()[0])[:, 0]
     # Each coordinate keeps as many digits as its share of the score deserves.
     reach = np.abs(design.rows).max(axis=0) @ np.abs(approximate(basis))

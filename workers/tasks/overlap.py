@@ -15,6 +15,8 @@ from api_schemas.kinds.overlap import (
 )
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.separation.design import Design
+from breakdown.separation.exhaustive import enumerated
 from breakdown.separation.hidden import HiddenFit
 from breakdown.separation.overlap import Overlap, analyze_overlap
 from workers.tasks.common import budget_for
@@ -44,8 +46,9 @@ _WALD = NormalDist().inv_cdf(0.975)
 
 
 def warm() -> None:
-    features = np.array([[0.0, 0], [2, 0], [0, 2], [2, 2]] * 2)
-    analyze_overlap(features, np.array([1.0, -1, -1, 1] * 2), Budget("quick"))
+    """Only the sweep: HiGHS must not start its threads before the worker forks."""
+    corners = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
+    enumerated(Design.of(corners, np.array([1.0, -1, -1, 1])), 2, 2, Budget())
 
 
 def run(request: OverlapRequest, context: Context) -> OverlapResult:
