@@ -5,6 +5,8 @@ from typing import Any
 from service.access import is_open
 from service.errors import PROBLEM_JSON, problems
 
+_MEMBER_NAMES = {".": "POINT", ",": "COMMA", "B": "CAPITAL_B"}
+_JSON_LINES = "application/x-ndjson"
 _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 
 
@@ -24,6 +26,13 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
             for status, response in responses.items():
                 if status >= "400":
                     response["content"] = _PROBLEM
+                elif _JSON_LINES in response.get("content", {}):
+                    # Generators know no JSON Lines, and drop the answer unless it is also text.
+                    response["content"]["text/plain"] = response["content"][_JSON_LINES]
+    for schema in components["schemas"].values():
+        for field in schema.get("properties", {}).values():
+            for choice in field.get("anyOf", [field]):
+                _name_members(choice)
     return document
 
 
@@ -32,3 +41,10 @@ def _name_schema(body: dict[str, Any], schemas: dict[str, Any]) -> None:
     if "properties" in body["schema"]:
         title = body["schema"]["title"]
         schemas[title], body["schema"] = body["schema"], {"$ref": f"#/components/schemas/{title}"}
+
+
+def _name_members(schema: dict[str, Any]) -> None:
+    """Generators upper-case an enum's values, which confuses `B` with `b` and cannot spell `,`."""
+    values = schema.get("enum", [])
+    if any(value in _MEMBER_NAMES for value in values):
+        schema["x-enum-varnames"] = [_MEMBER_NAMES.get(value, value.upper()) for value in values]

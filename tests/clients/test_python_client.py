@@ -1,0 +1,86 @@
+"""The client that openapi-python-client generates, against a running service."""
+
+import importlib
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.clients.refresh import ROOT, current_document
+
+
+def run(*command, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "NO_PROXY": "127.0.0.1", **variables}
+    arguments = [sys.executable, *map(str, command)]
+    return subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=600)
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    """The folder that holds the package `breakdown_client`."""
+    folder = tmp_path_factory.mktemp("generated")
+    (folder / "openapi.json").write_text(json.dumps(current_document()))
+    options = ["--path", folder / "openapi.json", "--output-path", folder / "breakdown_client"]
+    done = run(
+        "-m", "openapi_python_client", "generate", "--fail-on-warning", "--meta=none", *options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder
+
+
+@pytest.fixture
+def table(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [f"{x + i % 2 * 2},{z},{i % 2}" for i, (x, z) in enumerate(rng.normal(size=(40, 2)))]
+    path = tmp_path / "table.csv"
+    path.write_text("\n".join(["a,b,y", *rows]))
+    return path
+
+
+def test_no_operation_is_dropped(generated):
+    modules = {path.stem for path in generated.glob("breakdown_client/api/*/*.py")} - {"__init__"}
+    paths = current_document()["paths"].values()
+    assert modules == {found["operationId"] for verbs in paths for found in verbs.values()}
+
+
+def test_the_example_uploads_submits_a_batch_and_reads_typed_results(generated, table, service_url):
+    example = (ROOT / "examples" / "compare_losses.py", service_url, table)
+    done = run(*example, "y", PYTHONPATH=str(generated))
+    assert done.returncode == 0, done.stderr
+    brackets = re.findall(r"(\w+): at least (\d+) flips are needed; (\d+) break it", done.stdout)
+    assert [loss for loss, _, _ in brackets] == ["logistic", "sigmoid"]
+    assert all(1 <= int(lower) <= int(upper) <= 40 for _, lower, upper in brackets)
+    assert run(*example, "z", PYTHONPATH=str(generated)).stderr.startswith("unknown_column: ")
+
+
+def test_form_options_and_both_kinds_of_prediction(generated, table, service_url, monkeypatch):
+    monkeypatch.syspath_prepend(generated)
+    package, models, types, upload, submit, predict = (
+        importlib.import_module(f"breakdown_client{name}")
+        for name in (
+            *("", ".models", ".types"),
+            *(".api.datasets.upload_dataset", ".api.jobs.submit_job", ".api.jobs.predict"),
+        )
+    )
+    client = package.Client(service_url, timeout=120, httpx_args={"trust_env": False})
+    file = types.File(io.BytesIO(table.read_bytes()), "table.csv")
+    decimal = models.FileOptionsDecimal.POINT
+    form = models.FileOptions(file=file, label="y", include=["a", "b"], decimal=decimal)
+    dataset = upload.sync(client=client, body=form)
+    model = models.Model(loss=models.ModelLoss.LOGISTIC, c=1)
+    request = models.FitRequest(kind="fit", dataset_id=dataset.id, model=model)
+    job = submit.sync(client=client, body=request, wait=60)
+    fit = job.result.fit
+    for rows in (
+        models.PredictionRows(columns=["a", "b"], rows=[[1, 0.0]]),
+        models.PredictionFile(file=types.File(io.BytesIO(b"a,b\n1,0\n"), "new.csv")),
+    ):
+        scores = predict.sync(job.id, client=client, body=rows).scores
+        assert scores == pytest.approx([fit.intercept + fit.coefficients[0]])
