@@ -37,7 +37,7 @@ def _compare(name: str, redis_url: str | None, queue: rq.Queue) -> Comparison:
             assert cluster.http.post("/v1/jobs?wait=60", json=request).json()["result"]
 
         def nothing() -> None:
-            assert queue.enqueue(int).latest_result(timeout=60).return_value == 0
+            assert queue.enqueue("os.getpid").latest_result(timeout=60).return_value
 
         # In turns, so that both meet the same load.
         times = [(timed(fit)[0], timed(nothing)[0]) for _ in range(ROUNDS)]
@@ -46,6 +46,6 @@ def _compare(name: str, redis_url: str | None, queue: rq.Queue) -> Comparison:
         work=f"a trivial job over HTTP, submission to result, {name}",
         peer="a bare rq no-op job",
         target=f"at most {TARGET}× its time",
-        measured=f"{ours / theirs:.2f}× its time ({ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms)",
+        measured=f"{ours / theirs:.2f}× ({ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms)",
         met=ours <= TARGET * theirs,
     )

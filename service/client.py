@@ -28,7 +28,7 @@ class Client:
         try:
             self._http = httpx.Client(
                 base_url=self.url,
-                headers={"Authorization": f"Bearer {key}".encode()} if key else {},
+                headers={b"Authorization": f"Bearer {key}".encode()} if key else {},
                 timeout=httpx.Timeout(10, read=1800, write=120),
                 trust_env=urlsplit(url).hostname not in _LOOPBACK,  # No proxy reaches loopback.
             )

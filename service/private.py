@@ -41,7 +41,7 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
         }
         # Its own session keeps Ctrl-C for us. If we are killed, its standard input closes.
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "service.cli", "serve", "--exit-with-stdin"],
+            [sys.executable, "-P", "-m", "service.cli", "serve", "--private-folder", data_dir],
             env=os.environ | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

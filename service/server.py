@@ -13,6 +13,8 @@ from service.settings import Settings
 from workers import logs
 
 _OPEN_REQUEST_SECONDS = 3
+# Longer than clients and proxies keep theirs, so that none reuses a connection as it closes.
+_IDLE_CONNECTION_SECONDS = 75
 
 
 def serve(settings: Settings, listener: socket.socket, *, exit_with_stdin: bool) -> None:
@@ -45,6 +47,7 @@ def serve(settings: Settings, listener: socket.socket, *, exit_with_stdin: bool)
         lifespan="on",
         log_config=None,
         access_log=False,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=_OPEN_REQUEST_SECONDS,
     )
     Server(config).run([listener])

@@ -42,11 +42,9 @@ class Services:
     @contextmanager
     def running(self) -> Iterator[None]:
         stopping, pause = threading.Event(), self.settings.reconcile_seconds
-        chores = {
-            Reconciler(self.store, self.dispatcher).run_once: pause,
-            Sweeper(self.store, self.settings.retention_days).run_once: pause
-            * _RECONCILES_PER_SWEEP,
-        }
+        reconciler = Reconciler(self.store, self.dispatcher)
+        sweeper = Sweeper(self.store, self.settings.retention_days)
+        chores = {reconciler.run_once: pause, sweeper.run_once: pause * _RECONCILES_PER_SWEEP}
         self.dispatcher.start(self._job_finished)
         for chore, seconds in chores.items():
             threading.Thread(target=_repeat, args=(chore, seconds, stopping), daemon=True).start()

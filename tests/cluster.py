@@ -114,6 +114,7 @@ class Cluster:
                 env=self.environment,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
+                process_group=0,
             )
         self._started.append(process)
         return process

@@ -95,6 +95,7 @@ class Submissions:
         self._store.create(f"unfinished/{submission_id}")
         while not records.write(self._store, _key(submission_id), head, body):
             if earlier := self.replay(submission_id, body_hash):
+                self._store.delete(f"unfinished/{submission_id}")
                 return earlier
         return Submission(head, memoryview(body))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+import shutil
 import socket
 
 from service.cli._settings import add_flags, misconfigured, settings_from
@@ -12,7 +13,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser("serve", help="run the API and its workers")
     first = {name: Settings.model_fields[name] for name in ("host", "port", "data_dir", "workers")}
     add_flags(parser, first | Settings.model_fields)
-    parser.add_argument("--exit-with-stdin", action="store_true", help=argparse.SUPPRESS)
+    # For `private_service`: stop when standard input closes, and then remove this folder.
+    parser.add_argument("--private-folder", help=argparse.SUPPRESS)
     parser.set_defaults(run=run)
 
 
@@ -23,7 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
     with _listener(settings) as listener:
         from service.server import serve
 
-        serve(settings, listener, exit_with_stdin=arguments.exit_with_stdin)
+        serve(settings, listener, exit_with_stdin=arguments.private_folder is not None)
+    if arguments.private_folder:
+        shutil.rmtree(arguments.private_folder, ignore_errors=True)
     return 0
 
 

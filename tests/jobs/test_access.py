@@ -46,9 +46,11 @@ def test_every_route_but_health_and_the_page_needs_a_key(launch):
         (["serve", "--port", "many"], "--port (BREAKDOWN_PORT)"),
         (["serve", "--redis-url", "localhost"], "--redis-url"),
         (["worker"], "--redis-url"),
+        (["worker", "--redis-url", "redis://127.0.0.1:port"], "redis://HOST:PORT"),
     ],
 )
-def test_a_setting_that_cannot_work_is_named(arguments, words, capsys, monkeypatch):
+def test_a_setting_that_cannot_work_is_named(arguments, words, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("BREAKDOWN_DATA_DIR", str(tmp_path))
     for name in ("API_KEYS", "REDIS_URL", "ALLOW_UNAUTHENTICATED"):
         monkeypatch.delenv(f"BREAKDOWN_{name}", raising=False)
     assert main(arguments) == 2

@@ -43,7 +43,7 @@ def test_no_process_outlives_the_owner(stop, tmp_path):
     assert len(family) >= 3
     eventually(lambda: not any(map(is_running, family)))
     assert not (tmp_path / "real").exists()
-    assert stop == signal.SIGKILL or not list(temporary.iterdir())
+    assert not list(temporary.iterdir())
 
 
 def test_a_service_that_cannot_start_raises():

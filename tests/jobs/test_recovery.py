@@ -1,5 +1,6 @@
 """Real signals, a real Redis that goes away, and a disk that takes no more."""
 
+import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -37,10 +38,12 @@ def test_a_job_that_kills_its_worker_fails_after_three_tries(launch, dispatcher)
 def test_a_shutdown_is_clean_and_does_not_count_as_a_crash(launch, dispatcher, gate):
     cluster = launch(dispatcher, workers=1, shutdown_grace_seconds=0).ready()
     job_id = cluster.client.submit(single(f"await {gate}")).id
-    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGTERM):
+    # As Docker, a terminal and systemd do it.
+    stops = [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT), (os.killpg, signal.SIGTERM)]
+    for send, stop in stops:
         cluster.runner_of(job_id)
         family = psutil.Process(cluster.supervisor.pid).children(recursive=True)
-        cluster.supervisor.send_signal(stop)
+        send(cluster.supervisor.pid, stop)
         assert cluster.supervisor.wait(60) == 0
         eventually(lambda family=family: not any(map(is_running, family)))
         cluster.restart_supervisor()
@@ -88,6 +91,8 @@ def test_redis_going_away_loses_nothing(launch, own_redis, gate):
     running = cluster.client.submit(single(f"await {gate}")).id
     cluster.runner_of(running)
     queued = cluster.client.submit(sharded(3)).id
+    own_redis.send_signal(signal.SIGSTOP)
+    assert "Redis" in cluster.client.job(queued).progress.stage
     own_redis.kill()
 
     assert cluster.readiness()["code"] == "queue_unavailable"

@@ -2,9 +2,11 @@
 
 import socket
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, Literal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import wraps
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import redis
 import rq
@@ -14,6 +16,7 @@ from rq import worker_registration
 from rq.serializers import JSONSerializer
 
 from api_schemas.jobs import Progress
+from api_schemas.problems import ServiceError
 from workers.dispatch.base import Listener, QueueUnavailable
 from workers.dispatch.pool import Pool
 from workers.ids import Unit
@@ -24,26 +27,48 @@ from workers.store import FolderStore
 _TIMEOUT_SECONDS = 2
 _NO_TIME_LIMIT = -1
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 
 def connect(settings: WorkerSettings) -> redis.Redis:
-    return redis.Redis.from_url(
-        settings.redis_url or "",
-        socket_connect_timeout=_TIMEOUT_SECONDS,
-        socket_timeout=_TIMEOUT_SECONDS,
-        # One retry replaces a connection that a restart of Redis has closed.
-        retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
-    )
-
-
-@contextmanager
-def _reachable() -> Iterator[None]:
     try:
-        yield
-    except redis.RedisError as error:
-        raise QueueUnavailable(
-            f"Redis does not answer ({str(error).rstrip('.')}). Accepted jobs are stored, and run "
-            "once it is back. Check that it runs at BREAKDOWN_REDIS_URL."
-        ) from error
+        return redis.Redis.from_url(
+            settings.redis_url or "",
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            socket_timeout=_TIMEOUT_SECONDS,
+            # One retry replaces a connection that a restart of Redis has closed.
+            retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+        )
+    except ValueError as error:
+        detail = "--redis-url (BREAKDOWN_REDIS_URL) should look like redis://HOST:PORT/DATABASE."
+        raise ServiceError(422, "invalid_setting", detail) from error
+
+
+def _reachable(
+    method: Callable[Concatenate["RqDispatcher", P], T],
+) -> Callable[Concatenate["RqDispatcher", P], T]:
+    """After a timeout, calls fail at once for a while, or a list would wait once for each job."""
+
+    @wraps(method)
+    def guarded(self: "RqDispatcher", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if time.monotonic() < self.silent_until:
+            raise _away("it timed out")
+        try:
+            return method(self, *args, **kwargs)
+        except redis.RedisError as error:
+            if isinstance(error, redis.TimeoutError):
+                self.silent_until = time.monotonic() + _TIMEOUT_SECONDS
+            raise _away(str(error).rstrip(".")) from error
+
+    return guarded
+
+
+def _away(cause: str) -> QueueUnavailable:
+    return QueueUnavailable(
+        f"Redis does not answer ({cause}). Accepted jobs are stored, and run once it is back. "
+        "Check that it runs at BREAKDOWN_REDIS_URL."
+    )
 
 
 class RqDispatcher:
@@ -55,6 +80,7 @@ class RqDispatcher:
         self._redis: Any = connect(settings)
         self._queue = rq.Queue(self.queue_name, self._redis, serializer=JSONSerializer)
         self._lease_ms = int(settings.lease_seconds * 1000)
+        self.silent_until = 0.0
         self._pool = Pool(settings)
         self._stopping = threading.Event()
 
@@ -66,17 +92,17 @@ class RqDispatcher:
         self._stopping.set()
         self._pool.stop()
 
-    @_reachable()
+    @_reachable
     def ready_workers(self) -> int:
         keys = worker_registration.get_keys(self._queue)
         return self._redis.exists(*keys) if keys else 0
 
-    @_reachable()
+    @_reachable
     def ready_here(self) -> bool:
         keys, here = worker_registration.get_keys(self._queue), socket.gethostname().encode()
         return any(self._redis.hget(key, "hostname") == here for key in keys)
 
-    @_reachable()
+    @_reachable
     def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
         self._queue.enqueue_many(
             rq.Queue.prepare_data(
@@ -88,31 +114,31 @@ class RqDispatcher:
             for unit in (reversed(units) if front else units)
         )
 
-    @_reachable()
+    @_reachable
     def queued(self) -> set[Unit]:
         return set(map(Unit.parse, self._queue.get_job_ids()))
 
-    @_reachable()
+    @_reachable
     def acquire(self, unit: Unit, progress: Progress) -> bool:
         value = progress.model_dump_json()
         return bool(self._redis.set(self._lease(unit), value, px=self._lease_ms, nx=True))
 
-    @_reachable()
+    @_reachable
     def renew(self, unit: Unit, progress: Progress) -> None:
         # Not an expiry alone: this also puts the lease back into a Redis that restarted empty.
         self._redis.set(self._lease(unit), progress.model_dump_json(), px=self._lease_ms)
 
-    @_reachable()
+    @_reachable
     def release(self, unit: Unit) -> None:
         self._redis.delete(self._lease(unit))
 
-    @_reachable()
+    @_reachable
     def leases(self, units: Sequence[Unit]) -> dict[Unit, Progress]:
         values = self._redis.mget([self._lease(unit) for unit in units]) if units else []
         held = zip(units, values, strict=True)
         return {unit: Progress.model_validate_json(value) for unit, value in held if value}
 
-    @_reachable()
+    @_reachable
     def announce(self, job_id: str, status: str) -> None:
         self._redis.publish(self.queue_name, f"{job_id} {status}")
 

@@ -94,7 +94,7 @@ class _Worker(rq.SimpleWorker):
 
 def work(settings: WorkerSettings) -> None:
     """Until a stop signal or trouble with Redis, after which the pool starts another worker."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     exit_with_parent()
     _await_redis(settings)
     with suppress(redis.RedisError, StopRequested):

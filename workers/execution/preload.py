@@ -18,7 +18,10 @@ def _exit_if_orphaned(parent: int, warmed: threading.Event) -> None:
 
 
 def _preload() -> None:
+    # Signals sent to the whole process group are for the command, which decides when we end.
+    # Every process forked from here inherits this.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     logs.configure(os.environ["BREAKDOWN_LOG_LEVEL"], os.environ["BREAKDOWN_LOG_FORMAT"])
     warmed = threading.Event()
     watch = threading.Thread(target=_exit_if_orphaned, args=(os.getppid(), warmed), daemon=True)

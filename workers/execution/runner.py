@@ -49,7 +49,7 @@ class Ending(NamedTuple):
 
 
 def serve(connection: Connection, data_dir: Path) -> None:
-    # Signals sent to the whole process group are for the supervisor, which decides when we end.
+    # An rq worker's handlers come along with the fork. Only the supervisor may end this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     exit_with_parent()

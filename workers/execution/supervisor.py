@@ -150,8 +150,8 @@ class Supervisor:
         if self._ledger.is_over(unit.job_id):
             outcome = self._ledger.outcome(unit.job_id)
             # Our own child stores its outcome a moment before it tells us.
-            ours = outcome and outcome[0].status == "succeeded" and child.connection.poll(0.5)
-            return None if ours else Ending()
+            if not (outcome and outcome[0].status == "succeeded" and child.connection.poll(0.5)):
+                return Ending()
         if child.memory() > cap:
             needed = f"more than the {cap / 2**20:,.0f} MiB of memory that one job may use"
             return Ending(failure=runner.out_of_memory(needed).problem)
