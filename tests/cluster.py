@@ -40,9 +40,11 @@ def clean_environment():
 class Cluster:
     """`breakdown serve` and, given a Redis, a separate `breakdown worker`."""
 
-    def __init__(self, folder, redis_url=None, workers=2, environment=None, **settings):
+    def __init__(
+        self, folder, redis_url=None, workers=2, environment=None, own_groups=False, **settings
+    ):
         self.data_dir, self._log = Path(folder) / "data", Path(folder) / "log"
-        self.redis_url, self._workers = redis_url, workers
+        self.redis_url, self._workers, self._own_groups = redis_url, workers, own_groups
         settings |= {"data_dir": self.data_dir, "port": free_port(), "redis_url": redis_url or ""}
         self.environment = clean_environment() | (environment or {})
         self.environment |= {f"BREAKDOWN_{name.upper()}": str(v) for name, v in settings.items()}
@@ -114,7 +116,7 @@ class Cluster:
                 env=self.environment,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                process_group=0,
+                process_group=0 if self._own_groups else None,
             )
         self._started.append(process)
         return process

@@ -7,6 +7,7 @@ import socket
 
 from service.cli._settings import add_flags, misconfigured, settings_from
 from service.settings import Settings
+from workers.execution.processes import warm_forkserver
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -23,6 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
     if settings.workers == 0 and settings.redis_url is None:
         raise misconfigured("With --workers 0 no job would run. Raise it, or add --redis-url.")
     with _listener(settings) as listener:
+        if settings.workers:
+            warm_forkserver(settings)  # It loads the tasks while we import the API.
         from service.server import serve
 
         serve(settings, listener, exit_with_stdin=arguments.private_folder is not None)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
@@ -57,9 +57,12 @@ async def get_batch(batch_id: str, services: ServicesDep, wait: Wait = 0) -> Bat
 
 
 @router.get("/v1/batches/{batch_id}/results", response_class=JsonLines, responses=problems(404))
-def get_batch_results(batch_id: str, services: ServicesDep) -> JsonLines:
+def get_batch_results(batch_id: str, services: ServicesDep, request: Request) -> JsonLines:
     """JSON Lines: each line is a Job as it stands now, in the order of the request."""
-    return JsonLines(job.model_dump_json() + "\n" for job in services.jobs.batch_jobs(batch_id))
+    lines = (job.model_dump_json() + "\n" for job in services.jobs.batch_jobs(batch_id))
+    # For generated clients, which do not know the media type of JSON Lines.
+    plain = request.headers.get("accept", "").startswith("text/plain")
+    return JsonLines(lines, media_type="text/plain" if plain else None)
 
 
 @router.post("/v1/batches/{batch_id}/cancel", responses=problems(404, 507))

@@ -136,3 +136,8 @@ def test_a_batch_keeps_the_order_of_its_request(shared):
     assert [job.id for job in jobs] == batch.job_ids
     assert [job.result and job.result.summary for job in jobs] == ["seed 0", None, "seed 2 shard 0"]
     assert {job.batch_id for job in jobs} == {batch.id}
+    plain = shared.http.get(f"/v1/batches/{batch.id}/results", headers={"Accept": "text/plain"})
+    assert (plain.headers["Content-Type"], plain.text.count("\n")) == (
+        "text/plain; charset=utf-8",
+        3,
+    )

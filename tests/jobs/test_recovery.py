@@ -36,7 +36,7 @@ def test_a_job_that_kills_its_worker_fails_after_three_tries(launch, dispatcher)
 
 
 def test_a_shutdown_is_clean_and_does_not_count_as_a_crash(launch, dispatcher, gate):
-    cluster = launch(dispatcher, workers=1, shutdown_grace_seconds=0).ready()
+    cluster = launch(dispatcher, workers=1, own_groups=True, shutdown_grace_seconds=0).ready()
     job_id = cluster.client.submit(single(f"await {gate}")).id
     # As Docker, a terminal and systemd do it.
     stops = [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT), (os.killpg, signal.SIGTERM)]

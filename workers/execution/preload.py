@@ -10,10 +10,10 @@ from workers import logs
 from workers.execution.warm import use_one_thread, warm_tasks
 
 
-def _exit_if_orphaned(parent: int, warmed: threading.Event) -> None:
+def _exit_if_orphaned(warmed: threading.Event) -> None:
     # The fork server watches its parent only after this import, and compiling takes minutes.
     while not warmed.wait(0.2):
-        if os.getppid() != parent:
+        if os.getppid() != int(os.environ["BREAKDOWN_FORK_SERVER_PARENT"]):
             os._exit(1)
 
 
@@ -24,7 +24,7 @@ def _preload() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     logs.configure(os.environ["BREAKDOWN_LOG_LEVEL"], os.environ["BREAKDOWN_LOG_FORMAT"])
     warmed = threading.Event()
-    watch = threading.Thread(target=_exit_if_orphaned, args=(os.getppid(), warmed), daemon=True)
+    watch = threading.Thread(target=_exit_if_orphaned, args=(warmed,), daemon=True)
     watch.start()
     use_one_thread()
     importlib.import_module("workers.execution.supervisor")

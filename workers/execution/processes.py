@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from multiprocessing import forkserver
 from multiprocessing.context import ForkContext, ForkServerContext
 from multiprocessing.process import BaseProcess
 
@@ -18,14 +19,16 @@ _bookkeeping = threading.Lock()
 
 
 def warm_forkserver(settings: WorkerSettings) -> ForkServerContext:
-    """Forks from a process that has loaded every task. The first start waits for that."""
+    """Forks from a process that has loaded every task. The first fork waits for that."""
     os.environ.update(
         PYTHONSAFEPATH="1",  # Or a `workers` folder in the current directory would shadow ours.
         BREAKDOWN_LOG_LEVEL=settings.log_level,
         BREAKDOWN_LOG_FORMAT=settings.log_format,
+        BREAKDOWN_FORK_SERVER_PARENT=str(os.getpid()),
     )
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["workers.execution.preload"])
+    forkserver.ensure_running()
     return context
 
 
