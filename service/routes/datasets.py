@@ -12,7 +12,7 @@ from service.parameters import Cursor, Limit
 from service.state import ServicesDep
 from service.tables.bodies import FORM, JSON, documented_body
 from service.tables.ingest import store_file, store_inline, store_wdbc
-from service.tables.transfer import answer_in_reader, media_type
+from service.tables.transfer import answer_in_reader, require_body
 from service.tables.wording import counted, listed, named, quoted
 
 router = APIRouter(tags=["datasets"])
@@ -25,13 +25,13 @@ _SAMPLES = {"wdbc": store_wdbc}
     status_code=201,
     response_model=Dataset,
     responses=problems(413, 415, 422, 507),
-    openapi_extra=documented_body(form=FileOptions),
+    openapi_extra=documented_body(FORM, FileOptions),
 )
 async def upload_dataset(request: Request, services: ServicesDep) -> Response:
     """Store a table from a file. One answer names every problem that can be seen."""
-    body = media_type(request, FORM)
+    require_body(request, FORM, "JSON goes to /v1/datasets/inline.")
     work = partial(store_file, services.store, services.settings, request.headers["content-type"])
-    return await answer_in_reader(request, services, work, 201, body)
+    return await answer_in_reader(request, services, work, 201, FORM)
 
 
 @router.post(
@@ -39,12 +39,13 @@ async def upload_dataset(request: Request, services: ServicesDep) -> Response:
     status_code=201,
     response_model=Dataset,
     responses=problems(413, 415, 422, 507),
-    openapi_extra=documented_body(json=InlineDataset),
+    openapi_extra=documented_body(JSON, InlineDataset),
 )
 async def create_inline_dataset(request: Request, services: ServicesDep) -> Response:
     """Store a table given as JSON."""
+    require_body(request, JSON, "A file goes to /v1/datasets.")
     work = partial(store_inline, services.store, services.settings)
-    return await answer_in_reader(request, services, work, 201, media_type(request, JSON))
+    return await answer_in_reader(request, services, work, 201, JSON)
 
 
 @router.post(

@@ -16,15 +16,15 @@ from service.errors import problems
 from service.state import Services, ServicesDep
 from service.tables.bodies import FORM, JSON, documented_body
 from service.tables.export import csv_chunks
-from service.tables.readers import Work
 from service.tables.scoring import Scorer
-from service.tables.transfer import answer_in_reader, media_type
+from service.tables.transfer import answer_in_reader, require_body
 
 router = APIRouter()
 
 RowIndex = Annotated[
     bool, Query(description="Add a first column with each row's index in the uploaded table.")
 ]
+_PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)
 _CSV: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
     **problems(404, 409, 422),
@@ -35,17 +35,30 @@ _CSV: dict[int | str, dict[str, Any]] = {
     "/v1/jobs/{job_id}/predictions",
     tags=["jobs"],
     response_model=Predictions,
-    responses=problems(404, 409, 413, 415, 422, 507),
-    openapi_extra=documented_body(json=PredictionRows, form=PredictionFile),
+    responses=_PREDICTION_PROBLEMS,
+    openapi_extra=documented_body(JSON, PredictionRows),
 )
 async def predict(job_id: str, request: Request, services: ServicesDep) -> Response:
-    """Score new rows, given as JSON or as a file, with the model of a finished `fit` job."""
+    """Score new rows with the model of a finished `fit` job."""
     scorer = await run_in_threadpool(_scorer, services, job_id)
-    body = media_type(request, JSON, FORM)
-    work: Work = scorer.score_json
-    if body == FORM:
-        work = partial(scorer.score_file, request.headers["content-type"], services.store.scratch)
-    return await answer_in_reader(request, services, work, 200, body)
+    require_body(request, JSON, "A file goes to /v1/jobs/{id}/predictions/file.")
+    return await answer_in_reader(request, services, scorer.score_json, 200, JSON)
+
+
+# A route of its own: openapi-python-client writes broken code for one with two kinds of body.
+@router.post(
+    "/v1/jobs/{job_id}/predictions/file",
+    tags=["jobs"],
+    response_model=Predictions,
+    responses=_PREDICTION_PROBLEMS,
+    openapi_extra=documented_body(FORM, PredictionFile),
+)
+async def predict_file(job_id: str, request: Request, services: ServicesDep) -> Response:
+    """Score the rows of a file with the model of a finished `fit` job."""
+    scorer = await run_in_threadpool(_scorer, services, job_id)
+    require_body(request, FORM, "JSON goes to /v1/jobs/{id}/predictions.")
+    work = partial(scorer.score_file, request.headers["content-type"], services.store.scratch)
+    return await answer_in_reader(request, services, work, 200, FORM)
 
 
 def _scorer(services: Services, job_id: str) -> Scorer:

@@ -106,16 +106,10 @@ def _validated(model: type[Options], values: Any) -> Options:
         raise validation_problem(error.errors(), values) from None
 
 
-def documented_body(
-    *, json: type[BaseModel] | None = None, form: type[BaseModel] | None = None
-) -> dict[str, Any]:
+def documented_body(media_type: str, model: type[BaseModel]) -> dict[str, Any]:
     """A route's `openapi_extra`, since FastAPI would parse a declared body in the API's process."""
-    content = {}
-    if json is not None:
-        content[JSON] = {"schema": json.model_json_schema()}
-    if form is not None:
-        content[FORM] = {"schema": _form_schema(form)}
-    return {"requestBody": {"required": True, "content": content}}
+    schema = _form_schema(model) if media_type == FORM else model.model_json_schema()
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
 
 
 def _form_schema(model: type[BaseModel]) -> dict[str, Any]:

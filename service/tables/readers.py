@@ -4,6 +4,7 @@ A reader is kept for the next upload unless it has grown. They are plain subproc
 does not survive a fork, and the standard library's one fork server belongs to the dispatcher.
 """
 
+import logging
 import os
 import signal
 import socket
@@ -112,6 +113,7 @@ def _out_of_memory() -> ServiceError:
 def serve(descriptor: int) -> None:
     """A reader's life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable()  # The parsers log what they also raise.
     threading.Thread(target=_exit_with_the_api, daemon=True).start()
     connection = Connection(descriptor)
     with suppress(EOFError, ConnectionError):

@@ -24,12 +24,10 @@ _HOW_TO_SEND = {
 }
 
 
-def media_type(request: Request, *accepted: str) -> str:
-    given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if given not in accepted:
-        ways = ", or as ".join(_HOW_TO_SEND[kind] for kind in accepted)
-        raise ServiceError(415, "unsupported_media_type", f"Send the body as {ways}.")
-    return given
+def require_body(request: Request, media_type: str, alternative: str) -> None:
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
+        detail = f"Send the body as {_HOW_TO_SEND[media_type]}. {alternative}"
+        raise ServiceError(415, "unsupported_media_type", detail)
 
 
 async def answer_in_reader(

@@ -44,10 +44,16 @@ def table(tmp_path):
     return path
 
 
-def test_no_operation_is_dropped(generated):
-    modules = {path.stem for path in generated.glob("breakdown_client/api/*/*.py")} - {"__init__"}
-    paths = current_document()["paths"].values()
-    assert modules == {found["operationId"] for verbs in paths for found in verbs.values()}
+def module(name):
+    return importlib.import_module(f"breakdown_client.{name}")
+
+
+def test_every_operation_is_generated_and_imports(generated, monkeypatch):
+    monkeypatch.syspath_prepend(generated)
+    for verbs in current_document()["paths"].values():
+        for operation in verbs.values():
+            tag = operation.get("tags", ["default"])[0]
+            assert callable(module(f"api.{tag}.{operation['operationId']}").sync_detailed)
 
 
 def test_the_example_uploads_submits_a_batch_and_reads_typed_results(generated, table, service_url):
@@ -60,27 +66,21 @@ def test_the_example_uploads_submits_a_batch_and_reads_typed_results(generated, 
     assert run(*example, "z", PYTHONPATH=str(generated)).stderr.startswith("unknown_column: ")
 
 
-def test_form_options_and_both_kinds_of_prediction(generated, table, service_url, monkeypatch):
+def test_form_options_and_predictions(generated, table, service_url, monkeypatch):
     monkeypatch.syspath_prepend(generated)
-    package, models, types, upload, submit, predict = (
-        importlib.import_module(f"breakdown_client{name}")
-        for name in (
-            *("", ".models", ".types"),
-            *(".api.datasets.upload_dataset", ".api.jobs.submit_job", ".api.jobs.predict"),
-        )
-    )
-    client = package.Client(service_url, timeout=120, httpx_args={"trust_env": False})
+    models, types = module("models"), module("types")
+    client = module("client").Client(service_url, timeout=120, httpx_args={"trust_env": False})
     file = types.File(io.BytesIO(table.read_bytes()), "table.csv")
     decimal = models.FileOptionsDecimal.POINT
     form = models.FileOptions(file=file, label="y", include=["a", "b"], decimal=decimal)
-    dataset = upload.sync(client=client, body=form)
+    dataset = module("api.datasets.upload_dataset").sync(client=client, body=form)
     model = models.Model(loss=models.ModelLoss.LOGISTIC, c=1)
     request = models.FitRequest(kind="fit", dataset_id=dataset.id, model=model)
-    job = submit.sync(client=client, body=request, wait=60)
-    fit = job.result.fit
-    for rows in (
-        models.PredictionRows(columns=["a", "b"], rows=[[1, 0.0]]),
-        models.PredictionFile(file=types.File(io.BytesIO(b"a,b\n1,0\n"), "new.csv")),
-    ):
-        scores = predict.sync(job.id, client=client, body=rows).scores
-        assert scores == pytest.approx([fit.intercept + fit.coefficients[0]])
+    job = module("api.jobs.submit_job").sync(client=client, body=request, wait=60)
+    bodies = {
+        "predict": models.PredictionRows(columns=["a", "b"], rows=[[1, 0.0]]),
+        "predict_file": models.PredictionFile(types.File(io.BytesIO(b"a,b\n1,0\n"), "new.csv")),
+    }
+    for name, body in bodies.items():
+        scores = module(f"api.jobs.{name}").sync(job.id, client=client, body=body).scores
+        assert scores == pytest.approx([job.result.fit.intercept + job.result.fit.coefficients[0]])

@@ -70,7 +70,7 @@ def test_no_server_error_and_no_undeclared_answer(tmp_path):
             [
                 *(sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"),
                 f"--checks={','.join(CHECKS)}",
-                f"--phases={os.environ.get('BREAKDOWN_TEST_PHASES', 'examples,fuzzing')}",
+                "--phases=examples,coverage,fuzzing",
                 f"--max-examples={os.environ.get('BREAKDOWN_TEST_EXAMPLES', '12')}",
                 f"--seed={os.environ.get('BREAKDOWN_TEST_SEED', '0')}",
                 "--generation-database=none",

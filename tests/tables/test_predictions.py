@@ -37,7 +37,9 @@ def test_logistic_predictions_are_those_of_scikit_learn(client, http):
 def test_a_kernel_model_scores_a_file(client, http):
     route = fitted(client, {"loss": "hinge", "C": 1, "kernel": {"type": "gaussian", "gamma": 0.5}})
     content = "New patients\ndose;site;id\n7,5;west;007\n\n2;east;=b\n"
-    answer = http.post(route, files={"file": content.encode()}).json()
+    files = {"file": content.encode()}
+    assert "/predictions/file" in http.post(route, files=files).json()["detail"]
+    answer = http.post(f"{route}/file", files=files).json()
     peer = make_pipeline(StandardScaler(), SVC(C=1, gamma=0.5, tol=1e-8)).fit(FEATURES, LABELS)
     assert answer["scores"] == pytest.approx(peer.decision_function(NEW_FEATURES), abs=1e-3)
     assert (answer["probabilities"], answer["row_ids"]) == (None, ["007", "=b"])
