@@ -11,7 +11,7 @@ from breakdown.errors import MethodError
 from breakdown.multistart import minima_along, minimum
 from breakdown.problem import Problem, Solution
 from breakdown.separation import is_separated
-from breakdown.space import Space
+from breakdown.space import Space, build_space
 from breakdown.spec import ClassWeights, ModelSpec
 
 _FOLDS = 5
@@ -46,6 +46,18 @@ def fit_model(
     problem, tuning = tuned(spec.problem(space, signs, class_weights), spec, budget)
     require_minimiser(problem)
     return Fitted(space, problem, class_weights, minimum(problem, budget), tuning)
+
+
+def refit_with(
+    fitted: Fitted, spec: ModelSpec, rows: Floats, signs: Floats, budget: Budget
+) -> Fitted:
+    """The fit with more rows, under the same scaling and class weights, and the same λ or C."""
+    rows, signs = np.vstack([fitted.space.rows, rows]), np.append(fitted.problem.signs, signs)
+    space = build_space(rows, fitted.space.scaling, spec.kernel, spec.l1_ratio == 0)
+    problem = spec.problem(space, signs, fitted.class_weights)
+    if fitted.tuning:
+        problem = replace(problem, regularization=fitted.problem.regularization)
+    return Fitted(space, problem, fitted.class_weights, minimum(problem, budget))
 
 
 def tuned(

@@ -11,7 +11,7 @@ from breakdown.errors import MethodError
 from breakdown.fitting import Fitted
 from breakdown.multistart import descend, minimum
 from breakdown.problem import Solution
-from breakdown.question import AngleMetric, Question, direction_of
+from breakdown.question import AngleMetric, Contamination, Question, direction_of
 
 _MOST_RESTARTS = 10
 
@@ -70,6 +70,10 @@ class Gap:
     def _rows_worth(self, per_row: float) -> float:
         heaviest = max(self.question.class_weights)
         return self.question.problem.n_rows * max(self.value, 0.0) / (per_row * heaviest)
+
+    def under(self, contamination: Contamination, radius: float | None = None) -> "Gap":
+        question = replace(self.question, contamination=contamination, given_radius=radius)
+        return replace(self, question=question)
 
     def improved_by(self, theta: Floats) -> "Gap":
         """Searches Δ⁻ again from a point that another search came upon."""

@@ -26,10 +26,13 @@ class Predictor:
 
     def scores(self, features: Floats) -> Floats:
         """For encoded features in the table's units."""
+        return self.scores_of_standardized((features - self.center) / self.scale)
+
+    def scores_of_standardized(self, inputs: Floats) -> Floats:
         block = max(1, _CELLS_AT_ONCE // len(self.coefficients))
-        out = np.empty(len(features))
-        for first in range(0, len(features), block):
-            rows = (features[first : first + block] - self.center) / self.scale
+        out = np.empty(len(inputs))
+        for first in range(0, len(inputs), block):
+            rows = inputs[first : first + block]
             out[first : first + block] = self._basis(rows) @ self.coefficients
         return out + self.intercept
 
@@ -48,6 +51,11 @@ class Predictor:
             return float(self.coefficients @ other.coefficients)
         gram = self.kernel.between(self.landmarks, other.landmarks)
         return float(self.coefficients @ gram @ other.coefficients)
+
+    def cosine(self, other: "Predictor") -> float:
+        """0 if either model is constant."""
+        squares = self.inner(self) * other.inner(other)
+        return self.inner(other) / squares**0.5 if squares > 0 else 0.0
 
     def to_bytes(self) -> bytes:
         header = {

@@ -91,7 +91,13 @@ class Problem:
 def angle_degrees(first: Floats, second: Floats) -> float:
     """90° if either vector is zero."""
     lengths = np.linalg.norm(first) * np.linalg.norm(second)
-    return degrees_of(float(first @ second / lengths) if lengths else 0.0)
+    if not lengths:
+        return 90.0
+    # Unlike the arccosine, this keeps its digits at small angles.
+    first, second = first / np.linalg.norm(first), second / np.linalg.norm(second)
+    return float(
+        np.degrees(2 * np.arctan2(*np.linalg.norm([first - second, first + second], axis=1)))
+    )
 
 
 def degrees_of(cosine: float) -> float:

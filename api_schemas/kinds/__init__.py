@@ -7,9 +7,11 @@ from pydantic import Field
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.kinds.depth import DepthRequest, DepthResult
 from api_schemas.kinds.fit import FitRequest, FitResult
+from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from api_schemas.kinds.overlap import OverlapRequest, OverlapResult
 from api_schemas.kinds.pab import PabRequest, PabResult
+from api_schemas.kinds.prediction_map import PredictionMapRequest, PredictionMapResult
 from api_schemas.kinds.stability import StabilityRequest, StabilityResult
 
 JobRequest = Annotated[
@@ -19,6 +21,8 @@ JobRequest = Annotated[
     | LossDesignRequest
     | OverlapRequest
     | DepthRequest
+    | InfluenceRequest
+    | PredictionMapRequest
     | StabilityRequest,
     Field(discriminator="kind"),
 ]
@@ -29,6 +33,8 @@ JobResult = Annotated[
     | LossDesignResult
     | OverlapResult
     | DepthResult
+    | InfluenceResult
+    | PredictionMapResult
     | StabilityResult,
     Field(discriminator="kind"),
 ]

@@ -83,8 +83,8 @@ class Witness(ResponseBody):
     angle_degrees: float
     clean_error: float = Field(description="The broken model's error on the clean rows.")
     proved: bool = Field(
-        description="True if duality proves that the refit is broken (convex losses); false if it "
-        "is the best of many starts."
+        description="True if duality proves that the refit is broken (convex losses). False if it "
+        "is the best of many starts, has no penalty, or is β = 0 to within 1e-7 of the objective."
     )
 
 

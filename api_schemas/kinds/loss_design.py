@@ -23,7 +23,10 @@ class LossDesignRequest(JobRequestBase):
         default=None,
         min_length=1,
         max_length=101,
-        description="The values to scan. Default: 0 to 1 in tenths. The best is then refined.",
+        description="The values to scan. Default: 0 to 1 in tenths.",
+    )
+    refine: bool | None = Field(
+        default=None, description="Also search around the best. Default: unless `rhos` is given."
     )
     angle_metric: AngleMetric = "euclidean"
 
@@ -44,7 +47,8 @@ class LossDesignRequest(JobRequestBase):
 
     def resolved(self, dataset: Dataset | None) -> Self:
         model = self.base_model().resolved(binary(dataset))
-        return self.model_copy(update={"model": model, "rhos": self.scanned()})
+        refine = self.rhos is None if self.refine is None else self.refine
+        return self.model_copy(update={"model": model, "rhos": self.scanned(), "refine": refine})
 
     def submission_warnings(self) -> list[Notice]:
         return self.base_model().default_warnings()

@@ -58,6 +58,14 @@ class Corruption:
             signs[rows] = -clean[rows] if point is None else point.sign
         return signs
 
+    def overwrite(self, inputs: Floats) -> Floats:
+        """A contaminated copy of the standardised rows."""
+        inputs = inputs.copy()
+        for rows, point in self.groups():
+            if point is not None:
+                inputs[rows] = point.inputs
+        return inputs
+
     @contextmanager
     def applied(self, question: Question) -> Iterator[Problem]:
         """The contaminated problem. To spare a copy, the clean features are overwritten meanwhile."""

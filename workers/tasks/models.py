@@ -9,6 +9,7 @@ from breakdown.fitting import Fitted
 from breakdown.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.kernels import Kernel
 from breakdown.losses import LOSSES
+from breakdown.predictor import Predictor
 from breakdown.problem import Problem, Solution
 from breakdown.space import Space
 from breakdown.spec import ModelSpec
@@ -50,15 +51,22 @@ def model_name(model: Model) -> str:
     return name
 
 
+def in_table_units(predictor: Predictor) -> tuple[float, list[float] | None]:
+    """The intercept, and the coefficients if the kernel is linear."""
+    if predictor.kernel.type != "linear":
+        return predictor.intercept, None
+    coefficients = predictor.coefficients / predictor.scale
+    return predictor.intercept - float(coefficients @ predictor.center), coefficients.tolist()
+
+
 def describe_fit(space: Space, problem: Problem, solution: Solution) -> Fit:
     predictor = space.predictor(solution.theta)
     linear = space.kernel.type == "linear"
-    coefficients = predictor.coefficients / predictor.scale if linear else None
-    shift = 0.0 if coefficients is None else float(coefficients @ predictor.center)
+    intercept, coefficients = in_table_units(predictor)
     mistakes = problem.mistakes(solution.theta)
     return Fit(
-        intercept=predictor.intercept - shift,
-        coefficients=None if coefficients is None else coefficients.tolist(),
+        intercept=intercept,
+        coefficients=coefficients,
         standardized_intercept=predictor.intercept,
         standardized_coefficients=predictor.coefficients.tolist() if linear else None,
         objective=solution.objective,

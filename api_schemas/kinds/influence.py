@@ -1,0 +1,86 @@
+"""The `influence` job."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from api_schemas.added_points import AddedPoint, check_added_points
+from api_schemas.base import ResponseBody
+from api_schemas.contamination import BoundedContamination, Contamination
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.base import JobResultBase, binary
+from api_schemas.kinds.fit import ModelRequest
+from api_schemas.models import Fit
+
+
+class InfluenceRequest(ModelRequest):
+    """Which rows turn the model most, and what added rows would do."""
+
+    kind: Literal["influence"]
+    added_points: list[AddedPoint] | None = Field(
+        default=None,
+        max_length=200,
+        description="Each is added alone. Default: the most influential row, moved ever farther "
+        "from the mean row.",
+    )
+    top: int = Field(default=10, ge=1, le=200, description="How many rows to list.")
+    contamination: Contamination | None = Field(
+        default=None, description="For the maxbias curve. Default: bounded."
+    )
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        dataset = binary(dataset)
+        classes = [entry.value for entry in dataset.classes]
+        check_added_points(self.added_points or [], dataset.feature_names, classes)
+        contamination = self.contamination or BoundedContamination(type="bounded")
+        return super().resolved(dataset).model_copy(update={"contamination": contamination})
+
+
+class InfluentialRow(ResponseBody):
+    row_index: int
+    row_id: str | None
+    label: str
+    angle_degrees: float = Field(description="How far the model turns when refitted without it.")
+    angular_influence: float | None = Field(
+        description="The part of its influence function across the fit, over the fit's norm."
+    )
+
+
+class Change(ResponseBody):
+    """A rate of change of the fit."""
+
+    intercept: float = Field(description="In the table's units.")
+    coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
+    score: float = Field(description="Of the score at the point itself.")
+    norm: float = Field(description="In the space where the model is fitted.")
+    angular: float = Field(description="The part across the fit, over the fit's norm.")
+
+
+class PointInfluence(ResponseBody):
+    features: list[float]
+    label: str
+    distance: float = Field(description="From the mean row, where the model is fitted.")
+    influence_function: Change | None = Field(
+        description="Null unless the loss is convex and twice differentiable, with no ℓ1 penalty."
+    )
+    sensitivity_curve: Change = Field(description="n times the change on adding the point.")
+    angle_degrees: float = Field(description="How far adding the point turns the model.")
+
+
+class MaxbiasPoint(ResponseBody):
+    rows: int
+    fraction: float
+    angle_degrees: float = Field(description="The largest found: the true maximum may be larger.")
+    clean_error: float = Field(description="That model's error on the clean rows.")
+
+
+class InfluenceResult(JobResultBase):
+    kind: Literal["influence"] = "influence"
+    n_rows: int
+    fit: Fit
+    row_indices: list[int] = Field(description="The most influential first.")
+    row_ids: list[str] | None
+    rows: list[InfluentialRow]
+    points: list[PointInfluence]
+    influence_bounded: bool = Field(description="Over all points that could be added.")
+    maxbias: list[MaxbiasPoint]

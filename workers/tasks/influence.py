@@ -1,0 +1,152 @@
+"""The `influence` job."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from api_schemas.added_points import AddedPoint
+from api_schemas.kinds.influence import (
+    Change,
+    InfluenceRequest,
+    InfluenceResult,
+    InfluentialRow,
+    MaxbiasPoint,
+    PointInfluence,
+)
+from breakdown.arrays import Floats
+from breakdown.budget import Budget
+from breakdown.fitting import fit_model
+from breakdown.gap import Gap, find_gap
+from breakdown.influence import (
+    Linearisation,
+    across,
+    has_influence_function,
+    most_influential,
+    with_point,
+)
+from breakdown.maxbias import maxbias_curve
+from breakdown.problem import angle_degrees
+from breakdown.spec import row_weights
+from workers.table import Table
+from workers.tasks.certificates import radius_of
+from workers.tasks.common import budget_for
+from workers.tasks.context import Context
+from workers.tasks.models import describe_fit, fit_warnings, in_table_units, model_name, spec_of
+
+_STRETCHES = (0.5, 1, 2, 4, 8, 16)
+
+
+def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
+    assert request.contamination is not None
+    table, budget = context.table, budget_for(request, context)
+    n, n_features = table.features.shape
+    budget.progress(0.0, "fitting")
+    spec = spec_of(request.model, n_features, table.dataset.positive)
+    fitted = fit_model(table.features, table.signs(), spec, budget)
+    gap = find_gap(fitted, "euclidean", budget)
+    gap = gap.under(request.contamination.type, radius_of(request.contamination))
+
+    linearisation = Linearisation(fitted.problem, gap.fit)
+    effects = most_influential(linearisation, request.top, budget.part(0.1, 0.4))
+    exact, positions = has_influence_function(fitted.problem), [effect.row for effect in effects]
+    ids = table.ids_of(positions)
+    rows = [
+        InfluentialRow(
+            row_index=table.indices_of([effect.row])[0],
+            row_id=ids[place] if ids else None,
+            label=_label(table, effect.row),
+            angle_degrees=effect.angle_degrees,
+            angular_influence=effect.angular_influence if exact else None,
+        )
+        for place, effect in enumerate(effects)
+    ]
+    added = (
+        _stretched(table, positions[0]) if request.added_points is None else request.added_points
+    )
+    points = _points(added, gap, table, budget) if added else []
+    maxbias = [
+        MaxbiasPoint(fraction=bias.rows / n, **asdict(bias))
+        for bias in maxbias_curve(gap, budget.part(0.5, 1.0))
+    ]
+    # A bounded kernel bounds the margin, and with two classes that bounds ℓ′ too.
+    bounded = spec.kernel.type == "gaussian"
+    return InfluenceResult(
+        summary=_summary(request, rows[0], bounded),
+        warnings=fit_warnings(replace(fitted, solution=gap.fit)),
+        truncated=budget.truncated,
+        n_rows=n,
+        fit=describe_fit(fitted.space, fitted.problem, gap.fit),
+        row_indices=table.indices_of(positions),
+        row_ids=ids,
+        rows=rows,
+        points=points,
+        influence_bounded=bounded,
+        maxbias=maxbias,
+    )
+
+
+def _label(table: Table, position: int) -> str:
+    return table.dataset.classes[table.class_index[position]].value
+
+
+def _stretched(table: Table, position: int) -> list[AddedPoint]:
+    mean = table.features.mean(axis=0)
+    return [
+        AddedPoint.model_construct(
+            features=(mean + stretch * (table.features[position] - mean)).tolist(),
+            label=_label(table, position),
+        )
+        for stretch in _STRETCHES
+    ]
+
+
+def _points(
+    added: list[AddedPoint], gap: Gap, table: Table, budget: Budget
+) -> list[PointInfluence]:
+    inputs = gap.question.space.scaling.apply(np.array([point.features for point in added]))
+    signs = np.array([1.0 if str(p.label) == table.dataset.positive else -1.0 for p in added])
+    question = gap.question.spanning(inputs)
+    space, problem, fit = question.space, question.problem, question.padded(gap.fit)
+    features, weights = space.embed(inputs), row_weights(signs, question.class_weights)
+    first_order = None
+    if has_influence_function(problem):
+        first_order = Linearisation(problem, fit).at(features, signs, weights)
+
+    def change(rate: Floats, at: int) -> Change:
+        intercept, coefficients = in_table_units(space.predictor(rate))
+        return Change(
+            intercept=intercept,
+            coefficients=coefficients,
+            score=rate[0] + features[at] @ rate[1:],
+            norm=float(np.linalg.norm(rate[1:])),
+            angular=float(across(rate, fit.beta)),
+        )
+
+    results = []
+    for at, point in enumerate(added):
+        budget.progress(0.4 + 0.1 * at / len(added), "adding each point")
+        refit = with_point(problem, fit, features[at], signs[at], weights[at])
+        results.append(
+            PointInfluence(
+                features=point.features,
+                label=str(point.label),
+                distance=float(np.linalg.norm(inputs[at] - question.mean_input)),
+                influence_function=None if first_order is None else change(first_order[at], at),
+                sensitivity_curve=change(problem.n_rows * (refit.theta - fit.theta), at),
+                angle_degrees=angle_degrees(fit.beta, refit.beta),
+            )
+        )
+    return results
+
+
+def _summary(request: InfluenceRequest, row: InfluentialRow, bounded: bool) -> str:
+    name = f"Row {row.row_index}" if row.row_id is None else f"Row {row.row_id}"
+    reach = (
+        "The influence of an added row is bounded, however far out it lies."
+        if bounded
+        else "The influence of an added row is unbounded: it can grow with the row's distance."
+    )
+    return (
+        f"{name} has the most influence: leaving it out turns the {model_name(request.model)} "
+        f"model by {row.angle_degrees:.3g}°. {reach}"
+    )
