@@ -15,7 +15,8 @@ import numpy as np
 from breakdown.arrays import Bools, Ints
 from breakdown.separation.design import Design
 from breakdown.separation.exact import Integers, as_integers, distinct_rows, kernel
-from breakdown.separation.sweep import Points, promising_pencils, subsets_by_size
+from breakdown.separation.pencil import best_line, spanning_columns
+from breakdown.separation.sweep import SMALL, Points, promising_pencils, subsets_by_size
 from breakdown.separation.ties import residues_of
 
 _MOST_DIMENSIONS = 12
@@ -59,11 +60,17 @@ class PointSet:
         return sides[self.places] * design.signs < 0
 
 
-def sweep_work(n_points: int, rank: int) -> float:
-    """The work of one enumeration, in projected points."""
+def sweep_work(n_points: int, n_leading: int, rank: int) -> float:
+    """The work of one enumeration in projected points, if the rarer class has `n_leading`."""
     if rank > _MOST_DIMENSIONS:
         return math.inf
-    return float(math.comb(n_points, max(rank - 2, 0))) * (n_points + rank**3 / 4)
+    return float(_pencil_count(n_points, n_leading, rank)) * (n_points + rank**3 / 4)
+
+
+def _pencil_count(n_points: int, n_leading: int, rank: int) -> int:
+    if rank <= 2:
+        return 1
+    return math.comb(n_points, rank - 2) - math.comb(n_points - n_leading, rank - 2)
 
 
 @dataclass
@@ -72,47 +79,57 @@ class Enumeration:
     """How many more points may be projected in integers."""
     interrupted: Callable[[float], bool]
     """Is told the share done, and answers whether to stop."""
+    _rank: int = 0
     _solved: dict[bytes, Ints] = field(default_factory=dict)
 
     def least(
         self, integers: Integers, costs: Ints, complete: int, overlap: int
     ) -> tuple[Least, Least]:
-        """n_complete and n_overlap of points of full rank, where they beat the given counts."""
-        return self._search(integers, costs, np.arange(len(integers)), complete, overlap, True)
+        """n_complete and n_overlap of points (1, x) of full rank, where they beat these counts.
 
-    def _search(
-        self, integers: Integers, costs: Ints, names: Ints, complete: int, overlap: int, top: bool
-    ) -> tuple[Least, Least]:
+        A best hyperplane that keeps rows of both classes can be shifted until it meets a kept row
+        of the rarer class, so only the pencils through that class's points need a visit.
+        """
         m, d = integers.shape
         best = [Least(complete), Least(overlap)]
-        if top:
-            self._solved.clear()
+        for side in (1, -1):
+            best = [_better(least, _counted(costs, np.full(m, side))) for least in best]
         if d == 1:
-            sides = np.sign(integers[:, 0]).astype(np.int64)
-            found = min((_counted(costs, s * sides) for s in (1, -1)), key=lambda x: x.count)
-            return _better(best[0], found), _better(best[1], found)
+            return best[0], best[1]
+        rarer = costs[np.count_nonzero(costs, axis=1).argmin()] > 0
+        order = np.argsort(~rarer, kind="stable")
+        self._solved.clear()
+        self._rank = d
+        everyone = np.arange(m)
+        found = self._search(integers[order], costs[:, order], everyone, best, int(rarer.sum()))
+        back = np.argsort(order)
+        first, second = (x if x.sides is None else Least(x.count, x.sides[back]) for x in found)
+        return first, second
+
+    def _search(
+        self, integers: Integers, costs: Ints, names: Ints, best: list[Least], n_leading: int
+    ) -> list[Least]:
+        m, d = integers.shape
         points, chosen = _as_floats(integers, costs), np.arange(d - 2)
-        total, done, step = math.comb(m, d - 2), 0, 64
+        total, done, step = _pencil_count(m, n_leading, d), 0, 64
         while done < total:
-            if top and self.interrupted(done / total):
+            if d == self._rank and self.interrupted(done / total):
                 raise Abandoned
             pencils = np.empty((min(step, total - done), d), dtype=np.int64)
             done += len(pencils)
             # Short first steps find a good count early, which the filter then works against.
             step = max(1, min(2 * step, _WORK_PER_CALL // m, 100_000))
             counts = np.array([best[0].count, best[1].count])
-            pencils = pencils[
-                : promising_pencils(points, *subsets_by_size(d), chosen, counts, pencils)
-            ]
+            n_found = promising_pencils(points, *subsets_by_size(d), chosen, counts, pencils)
             for kind in (0, 1):
-                for pencil in pencils[np.argsort(pencils[:, kind], kind="stable")]:
+                for pencil in pencils[np.argsort(pencils[:n_found, kind], kind="stable")]:
                     if pencil[kind] >= best[kind].count:
                         break
-                    if top and self.interrupted(done / total):
+                    if d == self._rank and self.interrupted(done / total):
                         raise Abandoned
                     found = self._solve(integers, costs, names, pencil[2:], kind == 0, best[kind])
                     best[kind] = _better(best[kind], found)
-        return best[0], best[1]
+        return best
 
     def _solve(
         self, integers: Integers, costs: Ints, names: Ints, chosen: Ints, strict: bool, best: Least
@@ -124,7 +141,7 @@ class Enumeration:
         normals = kernel(integers[chosen])
         if normals.shape[1] != 2:
             return best
-        sides = _best_line(integers @ normals, costs, strict)
+        sides = best_line(integers @ normals, costs, strict)
         if not strict:
             return _counted(costs, sides)
         inner = np.flatnonzero(sides == 0)
@@ -132,44 +149,13 @@ class Enumeration:
         if len(inner) > len(chosen) and _counted(costs, sides).count < best.count:
             key = names[inner].tobytes()
             if key not in self._solved:
-                within = integers[np.ix_(inner, _spanning_columns(normals))]
-                unbeaten = int(costs.sum()) + 1
-                found = self._search(within, costs[:, inner], names[inner], unbeaten, 0, False)[0]
+                within = integers[np.ix_(inner, spanning_columns(normals))]
+                unbeaten = [Least(int(costs.sum()) + 1), Least(0)]
+                found = self._search(within, costs[:, inner], names[inner], unbeaten, len(inner))[0]
                 assert found.sides is not None
                 self._solved[key] = found.sides
             sides[inner] = self._solved[key]
         return _counted(costs, sides)
-
-
-def _best_line(plane: Integers, costs: Ints, strict: bool) -> Ints:
-    """Each point's side of the best line through the origin; `strict` lines avoid other points."""
-    sides = np.zeros(len(plane), dtype=np.int64)
-    placed = np.flatnonzero((plane != 0).any(axis=1))
-    u, v = plane[placed].T
-    flipped = ((v < 0) | ((v == 0) & (u < 0))).astype(np.int64)
-    # Distinct ratios u/v differ by at least 1/(v·v′), so these integers sort as they do.
-    shift = 2 * np.abs(plane).max().bit_length()
-    keys = [(a << shift) // b if b else math.inf for a, b in zip(u, v, strict=True)]
-    rank_of = {key: rank for rank, key in enumerate(sorted(set(keys)))}
-    groups = np.array([rank_of[key] for key in keys])
-    above, below = (np.bincount(groups, costs[side, placed]) for side in (flipped, 1 - flipped))
-    losses = np.array(
-        [
-            np.cumsum(before) - (0 if strict else before) + after.sum() - np.cumsum(after)
-            for before, after in ((above, below), (below, above))
-        ]
-    )
-    backward, cut = np.unravel_index(np.argmin(losses), losses.shape)
-    beyond = np.sign(cut + 0.5 * strict - groups).astype(np.int64)
-    sides[placed] = beyond * (1 - 2 * flipped) * (1 - 2 * backward)
-    return sides
-
-
-def _spanning_columns(normals: Integers) -> Ints:
-    """All columns but two, which the others determine on the points orthogonal to `normals`."""
-    first = np.flatnonzero(normals[:, 0] != 0)[0]
-    minors = normals[first, 0] * normals[:, 1] - normals[first, 1] * normals[:, 0]
-    return np.delete(np.arange(len(normals)), [first, np.flatnonzero(minors != 0)[0]])
 
 
 def _as_floats(integers: Integers, costs: Ints) -> Points:
@@ -179,7 +165,9 @@ def _as_floats(integers: Integers, costs: Ints) -> Points:
     magnitudes = np.abs(columns)
     scales = np.array([np.median(row[row > 0]) if row.any() else 1.0 for row in magnitudes])
     sizes = (magnitudes / scales[:, None]).max(axis=0)
-    return Points(columns, scales, sizes, np.ascontiguousarray(costs), *residues_of(integers))
+    greatest = math.factorial(len(columns)) * math.prod(np.abs(integers).max(axis=0))
+    costs, small = np.ascontiguousarray(costs), greatest < SMALL
+    return Points(columns, scales, sizes, costs, small, *residues_of(integers, greatest))
 
 
 def _counted(costs: Ints, sides: Ints) -> Least:

@@ -10,7 +10,7 @@ from breakdown.arrays import Bools
 from breakdown.budget import Budget
 from breakdown.separation.design import Design
 from breakdown.separation.enumeration import Abandoned, Enumeration, PointSet, sweep_work
-from breakdown.separation.exact import to_flint
+from breakdown.separation.exact import distinct_rows, to_flint
 
 _LEAST_BLOCK_PER_RANK = 8
 """Smaller blocks are too often separable to prove more than infeasible subsets do."""
@@ -26,12 +26,10 @@ class Optima:
 
 def enumerated(design: Design, complete: int, overlap: int, budget: Budget) -> Optima | None:
     """Beat these counts or prove them least; None if the table is too large for the effort."""
-    at_least = math.ceil(len(design.rows) / 2)
-    if sweep_work(max(at_least, design.rank), design.rank) > _sweep_limit(budget):
+    n_points = len(distinct_rows(design.rows * design.signs[:, None])[0])
+    if sweep_work(n_points, _rarer(design), design.rank) > _sweep_limit(budget):
         return None
     points = PointSet.of(design)
-    if sweep_work(*points.integers.shape) > _sweep_limit(budget):
-        return None
 
     def interrupted(share: float) -> bool:
         budget.progress(0.4 + 0.2 * share, "enumerating hyperplanes")
@@ -49,9 +47,13 @@ def block_bounds(design: Design, budget: Budget) -> tuple[int, int]:
     """A hyperplane loses at least each block's own least count, so those counts add up."""
     n, d = design.rows.shape
     limit, size = _sweep_limit(budget) / 2, _LEAST_BLOCK_PER_RANK * d
-    if sweep_work(size, d) * n / size > limit or budget.expired():
+
+    def work(size: int) -> float:
+        return sweep_work(size, math.ceil(size * _rarer(design) / n), d) * n / size
+
+    if work(size) > limit or budget.expired():
         return 0, 0
-    while size < n / 2 and sweep_work(size + size // 8, d) * n / (size + size // 8) <= limit:
+    while size < n / 2 and work(size + size // 8) <= limit:
         size += size // 8
     points = PointSet.of(design)
     order = np.random.default_rng(budget.seed).permutation(len(points.integers))
@@ -67,6 +69,10 @@ def block_bounds(design: Design, budget: Budget) -> tuple[int, int]:
                 found = enumeration.least(integers, costs, minority, minority)
                 complete, overlap = complete + found[0].count, overlap + found[1].count
     return complete, overlap
+
+
+def _rarer(design: Design) -> int:
+    return int(min((design.signs > 0).sum(), (design.signs < 0).sum()))
 
 
 def _sweep_limit(budget: Budget) -> float:

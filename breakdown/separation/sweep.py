@@ -3,7 +3,7 @@
 In d dimensions, the hyperplanes through d − 2 chosen points form a pencil. Projected along
 those points, each other point is an angle in a plane and each hyperplane is a line through the
 origin. The angles are computed in floats with an error bound, and any point in doubt is counted
-as rightly classified, so the bounds hold exactly. Only `ties` may declare two angles equal.
+as rightly classified, so the bounds hold exactly. Only exact arithmetic declares two angles equal.
 """
 
 from functools import cache
@@ -15,6 +15,8 @@ from numba import njit
 from breakdown.arrays import Floats, Ints
 from breakdown.separation.ties import find_normals, on_every_hyperplane, on_one_hyperplane
 
+SMALL = 2**26
+"""Minors below this are exact in floats, and so are their products."""
 _ANGLE_ERROR = 1e-9
 _EPSILON = 2.0**-52
 
@@ -28,6 +30,8 @@ class Points(NamedTuple):
     """For each point, its greatest entry in units of `scales`."""
     costs: Ints
     """2 × m: the rows lost if the point lies on the positive side, and on the negative."""
+    small: bool
+    """Whether every minor is below `SMALL`; if not, ties are decided modulo `primes`."""
     primes: Ints
     residues: Ints
 
@@ -64,11 +68,10 @@ def promising_pencils(
         if placed:
             unplaced = _project(points, normals, plane, angles)
             complete, overlap = _by_buckets(angles, points.costs, buckets)
-        if (complete + unplaced < best[0] or overlap < best[1]) and _is_new(
-            points, chosen, modular
-        ):
+        promising = complete + unplaced < best[0] or overlap < best[1]
+        if promising and _is_new(points, chosen, placed, plane, modular):
             if placed:
-                complete, overlap = _by_sorting(points, angles, modular, groups)
+                complete, overlap = _by_sorting(points, angles, plane, modular, groups)
             if complete + unplaced < best[0] or overlap < best[1]:
                 found[n_found, 0], found[n_found, 1] = complete + unplaced, overlap
                 for level in range(d - 2):
@@ -126,12 +129,17 @@ def _pick_normals(scales: Floats, minors: Floats, normals: Floats) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _is_new(points: Points, chosen: Ints, modular: Ints) -> bool:
+def _is_new(points: Points, chosen: Ints, placed: bool, plane: Floats, modular: Ints) -> bool:
     """False if the points span no pencil, or one that earlier points span too."""
-    if not find_normals(points.primes, points.residues, chosen, modular):
+    primes, residues = points.primes, points.residues
+    if not (placed if points.small else find_normals(primes, residues, chosen, modular)):
         return False
     for i in range(chosen[1] if len(chosen) > 1 else 0):
-        if i != chosen[0] and on_every_hyperplane(points.primes, points.residues, modular, i):
+        if points.small:
+            inside = plane[0, i] == 0 and plane[1, i] == 0
+        else:
+            inside = on_every_hyperplane(primes, residues, modular, i)
+        if inside and i != chosen[0]:
             return False
     return True
 
@@ -188,7 +196,9 @@ def _by_buckets(angles: Floats, costs: Ints, buckets: Ints) -> tuple[int, int]:
 
 
 @njit(cache=True, nogil=True)
-def _by_sorting(points: Points, angles: Floats, modular: Ints, groups: Ints) -> tuple[int, int]:
+def _by_sorting(
+    points: Points, angles: Floats, plane: Floats, modular: Ints, groups: Ints
+) -> tuple[int, int]:
     """Bounds from groups of angles that floats cannot tell apart."""
     costs, k, last, tied, either = points.costs, -1, -1, True, 0
     for i in np.argsort(np.abs(angles)):
@@ -197,6 +207,8 @@ def _by_sorting(points: Points, angles: Floats, modular: Ints, groups: Ints) -> 
         if k < 0 or abs(angles[i]) - abs(angles[last]) > 2 * _ANGLE_ERROR:
             k, tied, either = k + 1, True, 0
             groups[0, k] = groups[1, k] = 0
+        elif points.small:
+            tied = tied and plane[0, i] * plane[1, last] == plane[0, last] * plane[1, i]
         else:
             tied = tied and on_one_hyperplane(points.primes, points.residues, modular, i, last)
         flipped, last = int(angles[i] < 0), i

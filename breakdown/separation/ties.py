@@ -3,7 +3,6 @@
 A determinant is zero if it vanishes modulo primes whose product exceeds its greatest possible size.
 """
 
-import math
 from itertools import count, islice
 
 import numpy as np
@@ -17,9 +16,8 @@ _PRIME_BITS = 28
 """The primes lie just above 2²⁸, so that dozens of products add up within 63 bits."""
 
 
-def residues_of(integers: Integers) -> tuple[Ints, Ints]:
-    """Enough primes for any minor of the matrix, and the matrix modulo each."""
-    greatest = math.factorial(integers.shape[1]) * math.prod(np.abs(integers).max(axis=0))
+def residues_of(integers: Integers, greatest: int) -> tuple[Ints, Ints]:
+    """Enough primes for minors up to `greatest`, and the matrix modulo each."""
     primes = (number for number in count(2**_PRIME_BITS + 1, 2) if fmpz(number).is_prime())
     enough = list(islice(primes, greatest.bit_length() // _PRIME_BITS + 1))
     return np.array(enough), np.array([integers % prime for prime in enough], dtype=np.int64)

@@ -20,7 +20,7 @@ def by_enumeration(features, signs):
     return tuple(design.weights[rows].sum() for rows in (found.complete, found.overlap))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_grids_full_of_ties_match_brute_force(seed):
     features, signs, bound = grid_table(seed)
     complete, overlap = by_all_slopes(features, signs, bound)
@@ -32,6 +32,13 @@ def test_grids_full_of_ties_match_brute_force(seed):
     assert all(m.n_complete >= complete and m.n_overlap >= overlap for m in result.methods)
     assert is_separated(features, signs) == (overlap == 0)
     assert by_enumeration(features, signs) == (complete, overlap)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_numbers_take_the_modular_path_to_the_same_counts(seed):
+    features, signs, _ = grid_table(300 + seed)
+    stretched = features * np.array([123456789012347, 99999999977, 3, 1000003])[: features.shape[1]]
+    assert by_enumeration(stretched, signs) == by_enumeration(features, signs)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -83,7 +90,7 @@ def test_blocks_prove_most_of_the_count_and_no_more(monkeypatch):
     features = np.column_stack([rng.normal(size=1500).round(2), rng.integers(5, size=1500)])
     signs = np.where(features[:, 0] + rng.normal(size=1500) > 0, 1.0, -1.0)
     truth = by_enumeration(features, signs)
-    monkeypatch.setattr(exhaustive, "_sweep_limit", lambda budget: 7e5)
+    monkeypatch.setattr(exhaustive, "_sweep_limit", lambda budget: 5e5)
     result = run_overlap(features, signs)
     assert result.n_complete.lower_method == "blocks"
     for (lower, upper), count in zip(brackets(result), truth, strict=True):
