@@ -187,8 +187,9 @@ class Jobs:
         """Each shard counts as one part of the whole, and so does the main part."""
         due, parts = history.due(entry.shard_count), entry.shard_count + 1
         stored = parts - len({*due, ids.Unit(entry.id)})
+        started = [unit for unit in due if unit.part in history.tries]
         try:
-            running = list(self._dispatcher.leases(due).values())
+            running = list(self._dispatcher.leases(started).values())
             if running:
                 stage = running[0].stage
             elif self._dispatcher.ready_workers():

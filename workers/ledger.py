@@ -11,6 +11,7 @@ deleted/<id>                           hides the job, and whatever is written to
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from api_schemas.problems import Problem
 from workers import ids, records
@@ -35,16 +36,18 @@ class History:
         attempts = self._of("attempt")
         return ids.time_of(attempts[0][0]) if attempts else None
 
+    @cached_property
+    def tries(self) -> Counter[str]:
+        """The attempts at each part that has had any."""
+        return self._count("attempt")
+
     @property
     def attempts(self) -> int:
-        return max(self._count("attempt").values(), default=0)
-
-    def tried(self, part: str) -> bool:
-        return part in self._count("attempt")
+        return max(self.tries.values(), default=0)
 
     def crashes(self, part: str) -> int:
         """Asked while no attempt at the part is running or has stored its output."""
-        return self._count("attempt")[part] - self._count("interrupted")[part]
+        return self.tries[part] - self._count("interrupted")[part]
 
     def due(self, shard_count: int) -> list[Unit]:
         """The missing shards or, once there are none, the main part."""

@@ -37,10 +37,10 @@ class Reconciler:
         missing = unqueued.keys() - self._dispatcher.leases(list(unqueued)).keys()
         lost = missing & suspects
         entries = {entry.id: entry for unit, entry in unqueued.items() if unit in lost}
-        advance(entries.values(), self._ledger, self._dispatcher, only=lost)
-        for job_id in entries:
+        requeued = advance(entries.values(), self._ledger, self._dispatcher, only=lost)
+        for job_id in dict.fromkeys(unit.job_id for unit in requeued):
             logger.info("Job requeued", extra={"job_id": job_id})
-        self._suspects = missing - lost
+        self._suspects = missing - set(requeued)
 
     def _unqueued(self, submission: Submission, queued: set[Unit]) -> dict[Unit, Entry]:
         unqueued, finished = {}, True

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import ServiceError
-from tests.jobs.requests import dataset_id, save_dataset, single
+from tests.jobs.requests import dataset_id, save_dataset, sharded, single
 from workers import ids
 from workers.datasets import Datasets
 from workers.dispatch.embedded import EmbeddedDispatcher
@@ -90,6 +90,17 @@ def test_the_reconciler_requeues_on_the_second_pass_and_never_what_is_leased(sto
     assert dispatcher.queued() == set()
     reconciler.run_once()
     assert dispatcher.queued() == {lost}
+
+
+def test_the_reconciler_finishes_queueing_a_batch_of_very_many_shards(store):
+    dispatcher = empty_queue()
+    request = TypeAdapter(JobRequest).validate_python(sharded(100))
+    Intake(store, dispatcher, 100).submit_batch([request] * 50)
+    assert 0 < len(dispatcher.queued()) < 5000
+    reconciler = Reconciler(store, dispatcher)
+    for _ in range(3):
+        reconciler.run_once()
+    assert len(dispatcher.queued()) == 5000
 
 
 def test_late_writes_and_stale_drafts_are_swept(store):

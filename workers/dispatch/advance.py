@@ -8,6 +8,8 @@ from workers.ledger import Ledger
 from workers.submissions import Entry
 
 _SMALL_JOB_SHARDS = 16
+# A large batch of sharded jobs would hold up Redis and its caller. The reconciler adds the rest.
+_MOST_UNITS_AT_ONCE = 2000
 
 
 def advance(
@@ -15,7 +17,7 @@ def advance(
     ledger: Ledger,
     dispatcher: Dispatcher,
     only: Collection[Unit] | None = None,
-) -> None:
+) -> list[Unit]:
     """Enqueue the jobs' missing shards, or their main parts. Repeating it does no harm.
 
     Small lone jobs go first, so that no batch starves them, and so do merges and interrupted
@@ -29,8 +31,10 @@ def advance(
         for unit in history.due(entry.shard_count):
             if only is None or unit in only:
                 merge = entry.shard_count > 0 and unit == Unit(entry.id)
-                (front if small or merge or history.tried(unit.part) else back).append(unit)
+                (front if small or merge or unit.part in history.tries else back).append(unit)
+    front, back = front[:_MOST_UNITS_AT_ONCE], back[:_MOST_UNITS_AT_ONCE]
     if front:
         dispatcher.enqueue(front, front=True)
     if back:
         dispatcher.enqueue(back, front=False)
+    return front + back
