@@ -9,7 +9,9 @@ from breakdown.attack.witness import witnesses
 from breakdown.budget import Budget
 from breakdown.duality import dual_floor
 from breakdown.gap import Gap
+from breakdown.problem import Solution
 from breakdown.prover.search import Proof, prove
+from breakdown.question import Question
 from breakdown.solvers import solve
 
 
@@ -51,7 +53,7 @@ def find_bracket(gap: Gap, budget: Budget, tolerated: int | None = None) -> Brac
     if not question.problem.loss.convex:
         for theta in (proof.suspect, witness.solution.theta):
             gap = gap if theta is None else gap.improved_by(theta)
-    return Bracket(gap, proof, witness, _certified_gap(gap, proof))
+    return Bracket(gap, proof, witness, certified_gap(question, gap.fit, proof.floor))
 
 
 def _smallest(search: Iterator[Refit], witness: Refit, enough: int) -> Refit:
@@ -60,13 +62,14 @@ def _smallest(search: Iterator[Refit], witness: Refit, enough: int) -> Refit:
     return witness
 
 
-def _certified_gap(gap: Gap, proof: Proof) -> float | None:
-    question, floor = gap.question, proof.floor
-    if question.problem.loss.convex:
-        slopes = solve(question.problem, gap.minus, question.direction).slopes
+def certified_gap(question: Question, fit: Solution, floor: float | None) -> float | None:
+    """From a tree's floor if the loss is bounded, and by duality if it is convex."""
+    problem = question.problem
+    if problem.loss.convex:
+        slopes = solve(problem, fit, question.direction).slopes
         assert slopes is not None
-        floor = dual_floor(question.problem, slopes, question.direction, question.residual)
-    if floor is None or question.problem.regularization == 0:
+        floor = dual_floor(problem, slopes, question.direction, question.residual)
+    if floor is None or problem.regularization == 0:
         return None
     # The loss is never negative, so 0 is a floor too.
-    return min(max(floor, 0.0) - gap.fit.objective, gap.value)
+    return max(floor, 0.0) - problem.objective(fit.theta)

@@ -48,7 +48,7 @@ class Question:
     def cosine(self, beta: Floats) -> float:
         """Of the angle to the reference; 0 for β = 0."""
         own, other = (
-            max(0.0, vector @ _metric_times(self.problem, vector, self.metric))
+            max(0.0, float(vector @ _metric_times(self.problem, vector, self.metric)))
             for vector in (self.reference, beta)
         )
         share = float(beta @ self.direction / (self.reference @ self.direction))

@@ -8,7 +8,7 @@ The origin and the rotation change no fit and no angle. They keep the numbers we
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import qr, solve_triangular
 
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
@@ -88,6 +88,13 @@ class Space:
         center, scale = self.scaling.center, self.scaling.scale
         return Predictor(center, scale, self.kernel, intercept, coefficients, landmarks, logistic)
 
+    def projected(self, theta: Floats, source: "Space") -> Floats:
+        """A model from another extension of the same space, in this one's coordinates."""
+        if isinstance(self.lift, KernelFactor):
+            values = source.embed(self.lift.landmarks) @ theta[1:]
+            return np.append(theta[0], solve_triangular(self.lift.lower, values, lower=True))
+        return np.append(theta[0], self.direction(source.coefficients(theta[1:])))
+
     def residual(self, weights: Floats) -> float:
         """How much of the rows the coordinates miss; see `KernelFactor.residual`."""
         if not isinstance(self.lift, KernelFactor):
@@ -98,11 +105,17 @@ class Space:
         """A space that holds these new points too. Its first coordinates are this one's."""
         if isinstance(self.lift, KernelFactor):
             lift = self.lift.extended(inputs)
+            if lift is self.lift:
+                return self
             origin = np.zeros(len(lift.landmarks))
             return replace(self, lift=lift, origin=origin, features=lift(self.inputs))
         if self.rotation is None or self.rotation.shape[0] == self.rotation.shape[1]:
             return self
         lifted = (inputs if self.lift is None else self.lift(inputs)) - self.origin
+        outside = lifted - lifted @ self.rotation @ self.rotation.T
+        lifted = lifted[squared_lengths(outside) > 1e-24 * squared_lengths(lifted)]
+        if not len(lifted):
+            return self
         both = qr(np.column_stack([self.rotation, lifted.T]), mode="economic")[0]
         rotation = np.column_stack([self.rotation, both[:, self.rotation.shape[1] :]])
         padding = rotation.shape[1] - self.rotation.shape[1]

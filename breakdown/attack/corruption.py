@@ -58,6 +58,16 @@ class Corruption:
             signs[rows] = -clean[rows] if point is None else point.sign
         return signs
 
+    def placed_in(self, question: Question) -> tuple[Question, "Corruption"]:
+        """The question in the least space that holds the points, and their coordinates there."""
+        if not self.points:
+            return question, self
+        inputs = np.array([point.inputs for point in self.points])
+        question = question.spanning(inputs)
+        coordinates = zip(self.points, question.space.embed(inputs), strict=True)
+        points = tuple(replace(point, features=features) for point, features in coordinates)
+        return question, replace(self, points=points)
+
     def overwrite(self, inputs: Floats) -> Floats:
         """A contaminated copy of the standardised rows."""
         inputs = inputs.copy()
@@ -68,7 +78,7 @@ class Corruption:
 
     @contextmanager
     def applied(self, question: Question) -> Iterator[Problem]:
-        """The contaminated problem. To spare a copy, the clean features are overwritten meanwhile."""
+        """The contaminated problem. To spare a copy, it borrows the clean features' memory."""
         problem = question.problem
         signs = self.signs(problem.signs)
         weights = row_weights(signs, question.class_weights) / problem.n_rows

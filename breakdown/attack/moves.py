@@ -1,4 +1,4 @@
-"""What an attack may put in a row's place. Each move offers the point that most favours a target."""
+"""What an attack may put in a row's place: the point that most favours a target."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from breakdown.kernel_factor import KernelFactor
 from breakdown.question import Question
 from breakdown.spec import row_weights
 
-_INSIDE = 1 - 1e-9
+_INSIDE = 1 - 1e-6
 _MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
 
 
@@ -79,8 +79,8 @@ class Far:
         if not question.problem.loss.convex and len(set(question.class_weights)) > 1:
             points = [far_point(question, self.distance, sign) for sign in (1.0, -1.0)]
             features = np.array([point.features for point in points])
-            scores = [theta[0] + features @ theta[1:] for theta in (best, target)]
-            return points[int(np.argmax(preference(question, *scores, np.array([1.0, -1.0]))))]
+            first, second = (theta[0] + features @ theta[1:] for theta in (best, target))
+            return points[int(np.argmax(preference(question, first, second, np.array([1, -1.0]))))]
         return far_point(question, self.distance, sign)
 
 

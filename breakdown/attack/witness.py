@@ -54,13 +54,11 @@ def _without_minority(question: Question, budget: Budget) -> Refit:
     """With one class left, the fit is the constant classifier."""
     signs = question.problem.signs
     majority = math.copysign(1, signs.sum())
-    point = None
-    if question.contamination == "bounded":
-        question = question.spanning(question.mean_input[None])
-        features = question.space.embed(question.mean_input[None])[0]
-        point = Point(question.mean_input, features, majority)
+    # A flipped row may lie outside the radius; the mean row never does.
+    bounded = question.contamination == "bounded"
+    point = Point(question.mean_input, np.empty(0), majority) if bounded else None
     corruption = Corruption().adding(np.flatnonzero(signs != majority), point)
-    return confirm(question, corruption, [], budget)
+    return confirm(*corruption.placed_in(question), [], budget)
 
 
 def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
@@ -105,12 +103,21 @@ def _run(
     for attempt in range(_MOST_CONFIRMATIONS):
         if len(position.corruption) > most:
             return None
-        starts = [position.best, position.target, fit]
-        refit = confirm(campaign.question, position.corruption, starts, _referee(budget))
+        # Confirmed in the space that a verifier would build from the witness alone.
+        question, corruption = position.corruption.placed_in(gap.question)
+        starts = [
+            _moved(start, campaign.question, question)
+            for start in (position.best, position.target, fit)
+        ]
+        refit = confirm(question, corruption, starts, referee(budget))
         if refit.broken:
             return _nearest(refit, campaign, fit, budget)
         # The refit knows a better model than the campaign did: go on against that one.
-        position = campaign.refit(position.corruption, refit.solution, position.target)
+        position = campaign.refit(
+            position.corruption,
+            _moved(refit.solution, question, campaign.question),
+            position.target,
+        )
         step = (
             1 if attempt < 3 else math.ceil(len(position.corruption) * 0.01 * 1.6 ** (attempt - 3))
         )
@@ -124,7 +131,13 @@ def _run(
     return None
 
 
-def _referee(budget: Budget) -> Budget:
+def _moved(solution: Solution, source: Question, target: Question) -> Solution:
+    if source.space is target.space:
+        return solution
+    return replace(solution, theta=target.space.projected(solution.theta, source.space))
+
+
+def referee(budget: Budget) -> Budget:
     """A witness is as good as its refit, so that search is never hurried or cut short."""
     return Budget(budget.pick("standard", "standard", "thorough"), budget.seed + 2)
 
@@ -168,7 +181,7 @@ def _nearest(refit: Refit, campaign: Campaign, fit: Solution, budget: Budget) ->
         nearer.append(position)
     # The very nearest breaks by the thinnest margin.
     for position in nearer[-2:-4:-1]:
-        trial = confirm(question, position.corruption, [position.best, fit], _referee(budget))
+        trial = confirm(question, position.corruption, [position.best, fit], referee(budget))
         if trial.broken:
             return trial
     return refit

@@ -63,7 +63,8 @@ class Certificate:
         tree = [
             None if node is None else (int(node[0]), float(node[1])) for node in content["tree"]
         ]
-        return cls(**content | {"rival": rival, "axes": axes, "tree": tree, "hints": hints})
+        arrays: dict[str, Any] = {"rival": rival, "axes": axes, "tree": tree, "hints": hints}
+        return cls(**content | arrays)
 
 
 def _encoded(array: Singles) -> str:

@@ -1,4 +1,4 @@
-"""Bounds a claim's G over all of Δ⁻: outside a ball, at large intercepts, and on a tree of boxes."""
+"""Bounds a claim's G over Δ⁻: outside a ball, at large intercepts, and on a tree of boxes."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.kernels import squared_lengths
 from breakdown.proof.certificate import Certificate, Hint
 from breakdown.proof.claim import ROUNDING, Claim, descent_claim, gap_claim, margin_grid
@@ -42,7 +42,7 @@ class Bounds:
         self.points, cells = margin_grid(2 * self.widest_reach, spacing)
         self.least = claim.least(*cells)
 
-    def _sum(self, least: Floats, cells: Floats | int) -> float:
+    def _sum(self, least: Floats, cells: Ints | int) -> float:
         below, share = np.divmod(self.claim.members, 1)
         above = np.minimum(below + 1, len(least) - 1)
         first, second = (least[member.astype(int), cells] for member in (below, above))
@@ -51,7 +51,7 @@ class Bounds:
     def _least_penalty(self, shortest: float) -> float:
         claim, direction = self.claim, self.claim.question.direction
         # In Δ⁻ the part of `linear` along −w only adds.
-        against = claim.linear - min(0.0, claim.linear @ direction) * direction
+        against = claim.linear - min(0.0, float(claim.linear @ direction)) * direction
         slope = claim.lasso - float(np.linalg.norm(against))
         length = max(shortest, -slope / (2 * claim.ridge)) if slope < 0 else shortest
         return claim.ridge * length**2 + slope * length + claim.constant

@@ -93,7 +93,7 @@ def descent_claim(
         members += len(knots) * (problem.signs > 0)
 
     def least(low: Floats, high: Floats) -> Floats:
-        kept, flipped = least_pull(loss, low, high, knots), 0.0
+        kept, flipped = least_pull(loss, low, high, knots), np.zeros(1)
         if question.contamination == "label_flip":
             flipped = least_pull(loss, -high, -low, -knots)
         blocks = [np.minimum(kept, (other * flipped + price) / own) for own, other in weight_pairs]
@@ -108,7 +108,8 @@ def descent_claim(
         least=least,
         members=members,
         offset=0.0,
-        costs=(price + _added_pull(question, *scores)) * np.arange(1, problem.n_rows + 1),
+        costs=(price + _added_pull(question, *scores))
+        * np.arange(1, problem.n_rows + 1, dtype=float),
     )
 
 

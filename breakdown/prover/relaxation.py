@@ -58,11 +58,11 @@ def _pull_rows(relaxation: Relaxation, first: int, images: Singles) -> float:
         for side in range(2 if member > 0 else 1):
             for step in range(2):
                 share = (member if side else 1 - member) * (across if step else 1 - across)
-                k = np.uint64(at + side * per_member + step * per_mean)
+                entry = np.uint64(at + side * per_member + step * per_mean)
                 near, far = share * (1 - down), share * down
-                offset += near * flat[k] + far * flat[k + np.uint64(3)]
-                slope += near * flat[k + np.uint64(1)] + far * flat[k + np.uint64(4)]
-                bend += near * flat[k + np.uint64(2)] + far * flat[k + np.uint64(5)]
+                offset += near * flat[entry] + far * flat[entry + np.uint64(3)]
+                slope += near * flat[entry + np.uint64(1)] + far * flat[entry + np.uint64(4)]
+                bend += near * flat[entry + np.uint64(2)] + far * flat[entry + np.uint64(5)]
         weight = relaxation.weights[first + i]
         total += weight * (offset + slope * mean - bend * (mean * mean + variance))
         shrink = np.float32(-2 * weight * bend)

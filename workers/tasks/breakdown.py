@@ -48,6 +48,7 @@ def run(request: BreakdownRequest, context: Context) -> BreakdownResult:
         model=pinned(request.model, problem.regularization),
         contamination=request.contamination,
         reference_direction=request.reference_direction,
+        witness_fit=bracket.witness.solution.theta.tolist(),
     )
     context.attach("certificate", certificate)
     context.attach("plane", plane_of(gap.fit, bracket.witness).model_dump_json().encode())

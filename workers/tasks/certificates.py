@@ -23,8 +23,10 @@ class CertificateFile(BaseModel):
     """The rows whose span is a kernel's space, counted among the kept rows."""
     fit: list[float]
     """The intercept and the coefficients, in the coordinates of that space."""
+    witness_fit: list[float] | None = None
+    """A start for the refit, in that space once it also holds the witness's points."""
     proof: dict[str, Any] | None
-    """None where `rows_lower` is at most 1 and no gap is certified by a tree."""
+    """None if nothing is proved."""
 
 
 def radius_of(contamination: Contamination) -> float | None:

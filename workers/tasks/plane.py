@@ -31,7 +31,7 @@ def plane_of(fit: Solution, witness: Refit) -> Plane:
         return Boundary(intercept=intercept, along=along, across=across)
 
     points = [
-        place(problem.features[row], problem.signs[row], role)
+        place(problem.features[row], float(problem.signs[row]), role)
         for rows, role in ((kept, "kept"), (replaced, "replaced"))
         for row in rows
     ]
