@@ -30,12 +30,13 @@ def read_delimited(
     """`text` has \\n for its line ends."""
     if not text or text.isspace():
         raise empty_table()
+    limits.check_cells(text.count("\n"))
     csv.field_size_limit(2**31 - 1)
     delimiter = _find_delimiter(text, expected) if delimiter is None else _given(delimiter)
     # Only quotes and runs of spaces need the csv module; the rest is split several times faster.
     cut = len(text) if delimiter == " " else _line_end(text, text.rfind('"'))
     n_cells = text.count("\n", cut) + text.count(delimiter, cut)
-    limits.check_cells(n_cells + text.count("\n", 0, cut))
+    limits.check_cells(n_cells)
     parts = []
     for part in _parsed(text, cut, delimiter):
         n_cells += len(part.text)

@@ -35,9 +35,10 @@ def feature_matrix(
 ) -> NDArray[np.float64]:
     """Each encoded column comes from its position in `values`, or in `codes` if it is a category.
 
-    `rows` picks from `values`; the codes are those of the picked rows already.
+    `rows` picks from `values`, which may be overwritten; the codes are those of the picked rows.
     """
-    matrix = np.zeros((len(rows), len(encoding.feature_names())))
+    shape = len(rows), len(encoding.feature_names())
+    matrix = values if shape == values.shape and not codes else np.zeros(shape)
     sources, targets, fills = [], [], []
     target = 0
     for position, column in zip(positions, encoding.columns, strict=True):
@@ -50,11 +51,12 @@ def feature_matrix(
             targets.append(target)
             fills.append(np.nan if column.fill is None else column.fill)
             target += 1
+    places = targets if codes else slice(None)
     step = max(1, BLOCK_CELLS // values.shape[1])
     for first in range(0, len(rows), step):
         block = values[rows[first : first + step]].take(sources, axis=1)
         # Adding zero turns −0.0 into 0.0, so that equal tables have equal bytes.
-        matrix[first : first + step, targets] = np.where(np.isnan(block), fills, block) + 0.0
+        matrix[first : first + step, places] = np.where(np.isnan(block), fills, block) + 0.0
     return matrix
 
 

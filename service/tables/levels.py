@@ -50,8 +50,8 @@ def level_key(text: str) -> str:
 
 def read_levels(column: pl.Series, missing_words: Collection[str] = MISSING_WORDS) -> Levels:
     """Spellings that differ only in case or spaces are one level, named by the most frequent."""
-    seen: dict[str, int] = {}
-    written = np.array([seen.setdefault(text, len(seen)) for text in column.to_list()])
+    seen = column.unique().sort().to_list()
+    written = column.cast(pl.Enum(seen)).to_physical().to_numpy()
     counts = np.bincount(written).tolist()
     spellings = [spelling(text) for text in seen]
     names: dict[str, str] = {}

@@ -106,7 +106,7 @@ def _out_of_memory() -> ServiceError:
         "parse_memory_exceeded",
         "The process reading the table ended early, as it does when the machine's memory runs "
         "out. Send fewer rows or columns, or give the service more memory. If the file is small, "
-        "it is damaged: save it again.",
+        "it is damaged or has a stray cell far from the table: save the table alone again.",
     )
 
 
