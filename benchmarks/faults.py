@@ -27,7 +27,7 @@ def _requests(dataset_id: str) -> list[dict]:
         job = {"kind": "fit", "model": model}
         if seed % 5 == 0:
             job = {"kind": "pab", "models": [model], "replications": 30}
-        elif seed % 10 == 1:
+        elif seed % 25 == 1:
             job = {"kind": "breakdown", "model": model}
         requests.append({**job, "dataset_id": dataset_id, "effort": "quick", "seed": seed})
     return requests
