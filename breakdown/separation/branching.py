@@ -15,6 +15,7 @@ from breakdown.separation.subsets import SubsetFinder
 _DEEPEST = 16
 _MOST_CELLS = 500_000
 _WORK_PER_LOOK = 100
+_EXACT_CHECK = 500
 
 
 class _OutOfWork(Exception):
@@ -44,7 +45,7 @@ class _Tree:
     def __init__(self, design: Design, strict: bool, budget: Budget) -> None:
         self._design, self._strict, self._budget = design, strict, budget
         self._finder = SubsetFinder(design, np.arange(len(design.rows)), strict)
-        self._work = budget.pick(1e8, 1e9, 2e10)
+        self._work = budget.pick(1e8, 6e8, 2e10)
         self._rng = np.random.default_rng(budget.seed)
         self._known: list[int] = []
 
@@ -72,12 +73,12 @@ class _Tree:
         return None
 
     def _subset_or_solution(self, kept: Bools, spared: Bools) -> Ints | Removal:
-        self._spend(2 * self._finder.work_per_subset)
         costs = np.where(spared, 0.01, self._rng.uniform(0.5, 1.5, len(kept)))
         subset = self._finder.find(costs, kept)
+        self._spend(_EXACT_CHECK * self._design.rank**2)
         if subset is not None and self._finder.proves(subset):
             return subset.members
-        self._spend(10 * self._finder.work_per_subset)
+        self._spend(_EXACT_CHECK * 10 * self._design.rank**2)
         if self._strict:
             found = alternative(self._design.frame, np.flatnonzero(kept))
         else:
@@ -94,7 +95,7 @@ class _Tree:
 
     def _spend(self, work: float) -> None:
         self._work -= work
-        if self._work < 0 or self._budget.expired():
+        if self._work < self._finder.work or self._budget.expired():
             raise _OutOfWork
 
 

@@ -63,9 +63,9 @@ class _Bounds:
         if lower > self.lower:
             self.lower, self.proof = lower, proof
 
-    def narrow_by_subsets(self, budget: Budget) -> None:
+    def narrow_by_subsets(self, guide: Removal, budget: Budget) -> None:
         if self.is_open:
-            bound = packing_bound(self.design, self.removed, self.strict, budget)
+            bound = packing_bound(self.design, guide, self.upper, self.strict, budget)
             self.prove(bound, "infeasible_subsets")
         if self.is_open:
             lower, found = branch(self.design, self.lower, self.upper, self.strict, budget)
@@ -92,7 +92,9 @@ def removal_counts(
         overlap.show(~everything)
 
     methods = {}
-    for method, reached in approximate_counts(design, budget).items():
+    approximations = approximate_counts(design, budget)
+    guide = min((reached.complete for reached in approximations.values()), key=lambda x: x.count)
+    for method, reached in approximations.items():
         methods[method] = (reached.complete.count, reached.overlap.count)
         complete.show(reached.complete.removed)
         overlap.show(reached.overlap.removed)
@@ -112,7 +114,7 @@ def removal_counts(
             overlap.prove(by_blocks[1], "blocks")
     for bounds in wanted:
         complete.prove(overlap.lower, overlap.proof)
-        bounds.narrow_by_subsets(budget)
+        bounds.narrow_by_subsets(guide, budget)
 
     budget.progress(0.9, "checking the hyperplanes")
     strict = complete.bracket(n_features)

@@ -14,7 +14,14 @@ import numpy as np
 
 from breakdown.arrays import Bools, Ints
 from breakdown.separation.design import Design
-from breakdown.separation.exact import Integers, as_integers, distinct_rows, kernel
+from breakdown.separation.exact import (
+    Integers,
+    as_integers,
+    distinct_rows,
+    from_flint,
+    kernel,
+    to_flint,
+)
 from breakdown.separation.pencil import best_line, spanning_columns
 from breakdown.separation.sweep import SMALL, Points, promising_pencils, subsets_by_size
 from breakdown.separation.ties import residues_of
@@ -51,9 +58,10 @@ class PointSet:
         costs = np.zeros((2, len(points)), dtype=np.int64)
         costs[(design.signs > 0).astype(int), places] = design.weights
         integers = np.column_stack([as_integers(column)[0] for column in points.T])
-        # Shifting a feature changes no count, and small integers keep the floats exact.
-        middle = np.argsort(points[:, 1:], axis=0, kind="stable")[len(points) // 2]
-        integers[:, 1:] -= integers[middle, np.arange(1, design.rank)]
+        # An affine map changes no count, and small, uncorrelated columns keep the floats sharp.
+        integers[:, 1:] = _centered(integers[:, 1:])
+        if design.rank > 2:
+            integers[:, 1:] = _centered(from_flint(to_flint(integers[:, 1:].T).lll()).T)
         return cls(integers, costs, places)
 
     def removed(self, design: Design, sides: Ints) -> Bools:
@@ -135,7 +143,7 @@ class Enumeration:
         self, integers: Integers, costs: Ints, names: Ints, chosen: Ints, strict: bool, best: Least
     ) -> Least:
         """The best hyperplane of one pencil, exactly."""
-        self.exact_work -= len(integers) + 100
+        self.exact_work -= len(integers) + 400
         if self.exact_work < 0:
             raise Abandoned
         normals = kernel(integers[chosen])
@@ -156,6 +164,10 @@ class Enumeration:
                 self._solved[key] = found.sides
             sides[inner] = self._solved[key]
         return _counted(costs, sides)
+
+
+def _centered(columns: Integers) -> Integers:
+    return columns - np.sort(columns, axis=0)[len(columns) // 2]
 
 
 def _as_floats(integers: Integers, costs: Ints) -> Points:

@@ -15,59 +15,69 @@ from scipy.sparse import csc_array
 from breakdown.arrays import Bools, Floats
 from breakdown.budget import Budget
 from breakdown.separation.design import Design
+from breakdown.separation.directions import Removal
+from breakdown.separation.exact import approximate
 from breakdown.separation.subsets import Subset, SubsetFinder
 
 _SHARE_UNITS = 2**24
 
 
-def packing_bound(design: Design, removed: Bools, strict: bool, budget: Budget) -> int:
-    """`removed` is the best solution known. An ideal subset holds just one of its rows."""
+def packing_bound(design: Design, best: Removal, upper: int, strict: bool, budget: Budget) -> int:
+    """Guided by a good hyperplane: an ideal subset holds one wrong row and some safe ones."""
+    lengths = np.linalg.norm(design.frame.rows, axis=1)
+    margins = design.rows @ approximate(best.direction[:, None])[:, 0] / lengths
+    removed = best.removed
     rng = np.random.default_rng([budget.seed, strict])
     block_size = max(1000, 80 * design.rank)
     # Equal features stay together, since with both labels they are the smallest subsets.
     order = np.argsort(np.sin(design.rows @ rng.normal(size=design.rank) * design.signs))
     blocks = np.array_split(order, math.ceil(len(order) / block_size))
-    work, total = budget.pick(4e8, 3e9, 3e10), Fraction(0)
+    work, total = budget.pick(4e8, 2e9, 3e10), 0
     for index, block in enumerate(blocks):
-        if work <= 0 or budget.expired():
+        if total >= upper or work <= 0 or budget.expired():
             break
         budget.progress(0.6 + 0.15 * (strict + index / len(blocks)), "proving a lower bound")
         if not removed[block].any():
             continue
-        packing = _Packing(SubsetFinder(design, block, strict), removed[block])
-        affordable = work / packing.finder.work_per_subset
+        packing = _Packing(SubsetFinder(design, block, strict), removed[block], margins[block])
         # Every block gets one pass before any gets a second.
-        packing.add_disjoint(affordable, rng, budget)
-        fair_share = affordable / (len(blocks) - index)
-        for _ in range(budget.pick(2, 12, 60)):
-            if packing.searches >= fair_share or packing.is_tight() or budget.expired():
+        packing.add_disjoint(work, rng, budget)
+        fair_share = work / (len(blocks) - index)
+        for _ in range(budget.pick(2, 8, 60)):
+            if (
+                packing.finder.work >= fair_share
+                or packing.reaches(upper - total)
+                or budget.expired()
+            ):
                 break
             packing.add_disjoint(fair_share, rng, budget)
-        work -= packing.searches * packing.finder.work_per_subset
+        work -= packing.finder.work
         total += math.ceil(packing.proved())
-    return int(total)
+    return total
 
 
 class _Packing:
-    def __init__(self, finder: SubsetFinder, removed: Bools) -> None:
+    def __init__(self, finder: SubsetFinder, removed: Bools, margins: Floats) -> None:
         self.finder = finder
-        self.searches = 0
         self._counts = finder.design.weights[finder.block]
         self._upper = self._counts[removed].sum()
         self._subsets: list[Subset] = []
         self._shares: Floats = np.zeros(0)
         self._scarcity = removed.astype(np.float64)
+        self._risk = 1 - np.argsort(np.argsort(margins)) / len(margins)
 
-    def is_tight(self) -> bool:
-        return bool(self._shares.sum() > self._upper - 0.99)
+    def reaches(self, count: int) -> bool:
+        return bool(self._shares.sum() > min(count, self._upper) - 0.99)
 
-    def add_disjoint(self, most_searches: float, rng: np.random.Generator, budget: Budget) -> None:
+    def add_disjoint(self, most_work: float, rng: np.random.Generator, budget: Budget) -> None:
         """Take subsets until the rows run out, sparing the scarce rows, then share out again."""
         left = self._counts.copy()
-        costs = (0.01 + self._scarcity) * rng.uniform(0.5, 1.5, len(left))
-        while self.searches < most_searches and not budget.expired():
-            self.searches += 1
-            if (subset := self.finder.find(costs, left > 0)) is None:
+        costs = (0.001 + self._risk**4 + 3 * self._scarcity) * rng.uniform(0.7, 1.3, len(left))
+        urgency = self._risk + rng.uniform(0, 0.1, len(left)) * bool(self._subsets)
+        while self.finder.work < most_work and not budget.expired():
+            favoured = costs.copy()
+            favoured[np.argmax(urgency * (left > 0))] = -3
+            if (subset := self.finder.find(favoured, left > 0)) is None:
                 break
             self._subsets.append(subset)
             left[subset.members] -= left[subset.members].min()

@@ -31,7 +31,8 @@ class SubsetFinder:
         self.design, self.block, self.strict = design, block, strict
         self._rows = design.frame.unit_rows[block]
         n, d = self._rows.shape
-        self.work_per_subset = (n * d * (d + 20) + 200_000) * (1 if strict else 2)
+        self.work = 0
+        """Matrix entries visited so far, about."""
         self._every = np.arange(n, dtype=np.int32)
         self._highs = highspy.Highs()
         self._highs.setOptionValue("output_flag", False)
@@ -42,11 +43,12 @@ class SubsetFinder:
             self._highs.addRow(0, 0, n, self._every, np.ascontiguousarray(coefficients))
 
     def find(self, costs: Floats, allowed: Bools) -> Subset | None:
+        """A negative cost asks for that row to carry much of the combination."""
         n, d = self._rows.shape
         self._highs.changeColsBounds(n, self._every, np.zeros(n), np.where(allowed, np.inf, 0))
         combination = self._combine(costs, np.zeros(d), 1, 1)
         if combination is not None and not self.strict:
-            combination = self._to_full_rank(combination, costs, allowed)
+            combination = self._to_full_rank(combination, np.abs(costs), allowed)
         if combination is None:
             return None
         members = np.flatnonzero(combination)
@@ -77,6 +79,8 @@ class SubsetFinder:
             self._highs.changeRowBounds(row, value, value)
         self._highs.changeRowBounds(len(target), least, most)
         self._highs.run()
+        iterations = max(self._highs.getInfo().simplex_iteration_count, 0)
+        self.work += (iterations + 10) * self._rows.size + 200_000
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None
         weights = np.array(self._highs.getSolution().col_value)

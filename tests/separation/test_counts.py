@@ -69,7 +69,7 @@ def test_subsets_bound_and_branching_finds_the_true_counts(seed):
     features, signs = features[:24], signs[:24]
     design = Design.of(features, signs)
     for strict, truth in zip((True, False), by_enumeration(features, signs), strict=True):
-        bound = packing_bound(design, minority(design).removed, strict, Budget("quick"))
+        bound = packing_bound(design, minority(design), len(signs), strict, Budget("quick"))
         assert min(truth, 1) <= bound <= truth
         lower, removed = branch(design, 0, len(signs), strict, Budget())
         assert lower == truth == design.weights[removed].sum()
