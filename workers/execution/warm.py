@@ -4,11 +4,13 @@ import importlib
 import logging
 import os
 import pkgutil
+import time
 
 from workers import tasks
 
 logger = logging.getLogger(__name__)
 
+_PROGRESS_SECONDS = 10
 _THREAD_LIMITS = (
     "MKL_NUM_THREADS",
     "NUMBA_NUM_THREADS",
@@ -42,18 +44,21 @@ def warm_tasks() -> list[str]:
 def _warm(kind: str, step: str) -> None:
     from numba.core import event
 
-    class FirstCompilation(event.Listener):
-        told = False
+    class Compilations(event.Listener):
+        """numba tells it of what it compiles, and not of what it finds in its cache."""
+
+        quiet_until = 0.0
 
         def on_start(self, _: event.Event) -> None:
-            if not self.told:
-                logger.warning("First run: compiling the kernels for %s jobs (%s)", kind, step)
-            self.told = True
+            if time.monotonic() >= self.quiet_until:
+                news = "still compiling" if self.quiet_until else "compiling"
+                logger.warning("First run: %s the kernels for %s jobs (%s)", news, kind, step)
+                self.quiet_until = time.monotonic() + _PROGRESS_SECONDS
 
         def on_end(self, _: event.Event) -> None:
             return None
 
-    with event.install_listener("numba:compile", FirstCompilation()):
+    with event.install_listener("numba:compile", Compilations()):
         task = importlib.import_module(f"{tasks.__name__}.{kind}")
         if hasattr(task, "warm"):
             task.warm()

@@ -1,8 +1,21 @@
 """Stands in for any sharded job."""
 
+import os
+
 from workers.tasks.behaviour import behave
 
 from api_schemas.kinds.stability import StabilityResult
+
+
+def kernel():
+    return 1
+
+
+def warm():
+    if os.environ.get("STAND_IN_KERNEL"):
+        import numba
+
+        numba.njit(cache=True)(kernel)()
 
 
 def run_shard(request, index, context):

@@ -1,4 +1,4 @@
-"""Keys, addresses, metrics and the documentation page."""
+"""Keys, settings, metrics, the documentation page, and what starting up loads."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from service.cli import main
 from service.client import Client
-from tests.cluster import eventually
+from tests.cluster import BREAKDOWN, STAND_INS, clean_environment, eventually
 from tests.jobs.requests import single
 
 
@@ -83,6 +83,14 @@ def test_docs_load_nothing_from_outside(api):
     for resource in resources:
         assert resource.startswith("/")
         assert api.http.get(resource).status_code == 200
+
+
+def test_compilation_shows_progress_and_is_paid_once(tmp_path):
+    variables = STAND_INS | {"STAND_IN_KERNEL": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    options = {"env": clean_environment() | variables, "stderr": subprocess.STDOUT, "text": True}
+    first, second = (subprocess.check_output([*BREAKDOWN, "warm"], **options) for _ in range(2))
+    assert "compiling the kernels for stability jobs (2 of 2)" in first
+    assert second == "The kernels are compiled.\n"
 
 
 def imported_by(code):
