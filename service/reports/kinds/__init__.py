@@ -1,0 +1,1 @@
+"""One module for each job kind, with `body(request, result, subject) -> Body`."""

@@ -1,0 +1,85 @@
+"""The report of a `loss_design` job."""
+
+from matplotlib.axes import Axes
+
+from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from service.reports import Subject
+from service.reports.blocks import (
+    Body,
+    Claim,
+    Claims,
+    Folded,
+    Plots,
+    Section,
+    Table,
+    Text,
+    request_block,
+)
+from service.reports.drawing import BLUE, GREY, INK, Plot, legend, percent_ticks
+from service.reports.wording import number, rows_of, share, short_name
+
+_RHO = "ρ (0: lowest cap, 1: no cap)"
+
+
+def body(request: LossDesignRequest, result: LossDesignResult, subject: Subject) -> Body:
+    n, safe = result.n_rows, max(result.rows_lower - 1, 0)
+    best = min(result.points, key=lambda point: abs(point.rho - result.rho_star))
+    figure = f"Up to {rows_of(safe, n)}" if safe else "No row"
+    meaning = "cannot break the model at ρ*." if safe else "is proved safe to corrupt at ρ*."
+    claims = [Claim("proved", figure, meaning)]
+    if best.rows_estimate is not None:
+        figure = f"About {rows_of(best.rows_estimate, n)}"
+        claims.append(Claim("estimated", figure, "may break it. This is not a guarantee."))
+    header = ["ρ", "cap", "gap", "paper's bound", "estimate", "held-out error"]
+    rows = [
+        [
+            *map(number, (p.rho, p.cap, p.gap, p.paper_lower_bound, p.rows_estimate)),
+            share(p.cv_error),
+        ]
+        for p in result.points
+    ]
+    return Body(
+        f"The best cap on the {short_name(request.base_model())} loss",
+        [Claims(claims), Text("A cap limits what any one row can cost, whatever it holds.")],
+        [
+            Section("Plots", [Plots([_rho_plot(result), _error_plot(result)])]),
+            Section(
+                "The model at ρ*",
+                [request_block(result.model), Folded("Every ρ tried", [Table(header, rows)])],
+            ),
+        ],
+    )
+
+
+def _rho_plot(result: LossDesignResult) -> Plot:
+    points = sorted(result.points, key=lambda point: point.rho)
+    estimates = {p.rho: p.rows_estimate for p in points if p.rows_estimate is not None}
+
+    def draw(axes: Axes) -> None:
+        axes.plot(
+            [*estimates], [*estimates.values()], "D--", color=INK, mfc="white", label="estimate"
+        )
+        bounds = [point.paper_lower_bound for point in points]
+        axes.plot([p.rho for p in points], bounds, "s-.", color=GREY, label="paper's bound")
+        axes.plot(result.rho_star, result.rows_lower, "o", color=BLUE, ms=9, label="proved bound")
+        _finish(axes, result, "bad rows to break it")
+
+    note = "ρ* maximises the paper's bound. Only the dot at ρ* is proved; neither curve is."
+    return Plot("Robustness against ρ", draw, note)
+
+
+def _error_plot(result: LossDesignResult) -> Plot:
+    points = sorted(result.points, key=lambda point: point.rho)
+
+    def draw(axes: Axes) -> None:
+        axes.plot([p.rho for p in points], [p.cv_error for p in points], "o-", color=INK)
+        percent_ticks(axes.yaxis)
+        _finish(axes, result, "held-out error")
+
+    return Plot("Error against ρ", draw, "What the cap costs on clean rows.")
+
+
+def _finish(axes: Axes, result: LossDesignResult, unit: str) -> None:
+    axes.axvline(result.rho_star, color=INK, ls=":", lw=1, label=f"ρ* = {result.rho_star:.3g}")
+    axes.set(xlabel=_RHO, ylabel=unit, ylim=(0, 1.1 * axes.get_ylim()[1]))
+    legend(axes)

@@ -1,0 +1,100 @@
+"""The report of a `stability` job."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from api_schemas.kinds.stability import (
+    ErrorSpread,
+    StabilityExperiment,
+    StabilityRequest,
+    StabilityResult,
+)
+from service.reports import Subject
+from service.reports.blocks import Block, Body, Plots, Section, Table
+from service.reports.drawing import PALE, Plot, label, legend, percent_ticks, series_style
+
+
+def body(request: StabilityRequest, result: StabilityResult, subject: Subject) -> Body:
+    plots = [
+        error_plot(experiment, measure)
+        for experiment in result.experiments
+        for measure in ("training_error", "test_error")
+    ]
+    if (last := result.experiments[-1]).sample:
+        plots.append(pattern_plot(last))
+    missed = [
+        [missing.label, _name(experiment), entry.classifier.upper(), f"{missing.replications:,}"]
+        for experiment in result.experiments
+        for entry in experiment.classifiers
+        for missing in entry.never_predicted
+    ]
+    header = ["class", "experiment", "classifier", f"splits, of {result.replications:,}"]
+    never: list[Block] = [Table(header, missed)] if missed else []
+    return Body(
+        "Stability of an SVM and QDA over random splits",
+        [error_table(result)],
+        [Section("Classes never predicted", never), Section("Plots", [Plots(plots)])],
+    )
+
+
+def error_table(result: StabilityResult) -> Table:
+    printed = result.experiments[0].classifiers[0].paper_test_error is not None
+    header = ["experiment", "classifier", "training error", "test error"]
+    rows = [
+        [
+            _name(experiment),
+            entry.classifier.upper(),
+            _spread(entry.training_error),
+            _spread(entry.test_error),
+            *(
+                [f"{entry.paper_training_error:.3f} / {entry.paper_test_error:.3f}"]
+                if printed
+                else []
+            ),
+        ]
+        for experiment in result.experiments
+        for entry in experiment.classifiers
+    ]
+    note = f"Means of {result.replications:,} splits, with standard deviations in brackets."
+    return Table(header + ["the paper's"] * printed, rows, note)
+
+
+def _spread(errors: ErrorSpread) -> str:
+    return f"{errors.mean:.3f} ({errors.sd:.3f})"
+
+
+def _name(experiment: StabilityExperiment) -> str:
+    return experiment.name.replace("_", ", ")
+
+
+def error_plot(experiment: StabilityExperiment, measure: str) -> Plot:
+    values = {c.classifier.upper(): getattr(c, measure).values for c in experiment.classifiers}
+    edges = np.linspace(0, 1.05 * max(0.02, *map(max, values.values())), 31)
+
+    def draw(axes: Axes) -> None:
+        for place, (name, errors) in enumerate(values.items()):
+            colour, counts = series_style(place)["color"], np.histogram(errors, edges)[0]
+            hatch = "////" if place else None
+            axes.stairs(counts, edges, fill=not place, color=colour, hatch=hatch, label=name)
+        axes.set(xlabel=measure.replace("_", " "), ylabel="splits")
+        axes.locator_params(axis="y", integer=True)
+        axes.locator_params(axis="x", nbins=5)
+        percent_ticks(axes.xaxis)
+        legend(axes)
+
+    return Plot(f"{measure.replace('_', ' ').capitalize()}: {_name(experiment)}", draw, "", 2.2)
+
+
+def pattern_plot(experiment: StabilityExperiment) -> Plot:
+    def draw(axes: Axes) -> None:
+        for place, name in enumerate(sorted(experiment.classes, key=lambda c: c == "complement")):
+            rows = [point for point in experiment.sample[:2000] if point.label == name]
+            style = series_style(place) | {"linestyle": "", "ms": 3.5, "mew": 0}
+            if name == "complement":
+                style |= {"color": PALE, "zorder": 1}
+            axes.plot([p.x for p in rows], [p.y for p in rows], **style, label=label(name))
+        axes.set(xlabel="x1", ylabel="x2", aspect="equal")
+        axes.locator_params(nbins=5)
+        legend(axes)
+
+    return Plot("The simulated classes", draw, height_inches=3.6)
