@@ -32,7 +32,10 @@ def descend(problem: Problem, start: Solution, against: Floats | None = None) ->
     unmoved = problem.objective(start.theta)
     if reached.objective <= unmoved * (1 + 1e-9):
         return reached
-    return replace(start, objective=unmoved)
+    # With the start's own slopes as multipliers, the kink is rounded far less.
+    slopes = problem.loss.slope(problem.margins(start.theta))
+    careful = solve(problem, replace(start, slopes=slopes), against)
+    return best_of([careful, replace(start, objective=unmoved)])
 
 
 def minimum(

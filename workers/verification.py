@@ -105,7 +105,9 @@ def _check_fit(result: BreakdownResult, question: Question, fit: Solution) -> No
         [one.objective, one.norm, one.intercept, *(one.coefficients or [])]
         for one in (stated, found)
     ]
-    same = len(numbers[0]) == len(numbers[1]) and np.allclose(*numbers, rtol=1e-6, atol=1e-9)
+    same = len(numbers[0]) == len(numbers[1]) and np.allclose(
+        numbers[0], numbers[1], rtol=1e-6, atol=1e-9
+    )
     _require(same, "The reported fit does not match this table: one of them has changed.")
 
 
@@ -161,9 +163,7 @@ def _corruption(evidence: Evidence, witness: Witness, question: Question) -> Cor
         rows = np.searchsorted(evidence.row_indices, replacement.row_indices)
         sign, point = 1.0 if replacement.label == evidence.dataset.positive else -1.0, None
         if replacement.features is None:
-            permitted = np.all(
-                (evidence.signs[rows] != sign) & (question.distances[rows] <= radius)
-            )
+            permitted = all((evidence.signs[rows] != sign) & (question.distances[rows] <= radius))
         else:
             inputs = question.space.scaling.apply(np.array(replacement.features))
             point, distance = Point(inputs, np.empty(0), sign), inputs - question.mean_input

@@ -1,0 +1,125 @@
+"""The checker's parts against brute force, and the whole against every attack we have."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from breakdown.budget import Budget
+from breakdown.fitting import Fitted, fit_model
+from breakdown.gap import find_gap
+from breakdown.kernels import Kernel
+from breakdown.losses import LOSSES
+from breakdown.multistart import minimum
+from breakdown.proof.certificate import Certificate
+from breakdown.proof.check import InvalidProof, check
+from breakdown.proof.claim import margin_grid
+from breakdown.proof.parabolas import look_up, parabola_table
+from breakdown.prover.search import prove
+from breakdown.spec import ModelSpec
+from tests.maths.reference import formula, two_clouds
+from tests.maths.soundness import refute
+
+
+@pytest.mark.parametrize("first", range(0, 36, 9))
+def test_nothing_beats_a_proof(first):
+    outcomes = [refute(seed) for seed in range(first, first + 9)]
+    assert {"proved", "exact"} & set(outcomes)
+
+
+@pytest.mark.parametrize(
+    ("name", "rho"), [("sigmoid", None), ("psi", None), ("logistic", 0.5), ("exponential", 0.9)]
+)
+@pytest.mark.parametrize("stiffness", [np.inf, 0.3])
+def test_every_parabola_lies_below_the_loss(name, rho, stiffness):
+    loss, rng = LOSSES[name].with_rho(rho), np.random.default_rng(0)
+    points, cells = margin_grid(300, 0.02)
+    table = parabola_table(points, loss.least(*cells)[None], stiffness)
+    means, spreads = rng.standard_cauchy(400) * 3, np.abs(rng.standard_cauchy(400))
+    offsets, slopes, bends = look_up(table, np.zeros(400), means, spreads).T[:, :, None]
+    true_margins = np.sinh(np.linspace(-6.39, 6.39, 7001))
+    unseen = 0 if stiffness == np.inf else rng.normal(size=7001) * 2
+    seen, price = true_margins - unseen, 0 if stiffness == np.inf else stiffness * unseen**2
+    parabolas = offsets + slopes * seen - bends * seen**2
+    assert (parabolas <= formula(name, rho)(true_margins) + price + 1e-9).all()
+
+
+@pytest.fixture(scope="module", params=["sigmoid", "logistic"])
+def proved(request):
+    budget, spec = Budget("quick"), ModelSpec(LOSSES[request.param], (0.02,))
+    fitted = fit_model(*two_clouds(0, n=100, distance=1.5), spec, budget)
+    gap = find_gap(fitted, "euclidean", budget).under("label_flip")
+    proof = prove(gap.question, gap.fit, gap.minus, 100, budget)
+    assert proof.rows_lower > 10
+    return gap, proof
+
+
+def test_a_certificate_survives_json(proved):
+    gap, proof = proved
+    reloaded = Certificate.from_json(proof.certificate.to_json())
+    assert check(gap.question, reloaded) == (proof.rows_lower, proof.floor)
+
+
+def test_the_same_effort_gives_the_same_proof(proved):
+    gap, proof = proved
+    again = prove(gap.question, gap.fit, gap.minus, 100, Budget("quick"))
+    assert again.certificate.to_json() == proof.certificate.to_json()
+
+
+def test_a_tree_with_a_hole_is_rejected(proved):
+    gap, proof = proved
+    tree, hints = proof.certificate.tree, proof.certificate.hints
+    holes = [
+        {"hints": hints[:-1]},
+        {"tree": tree[:-1], "hints": hints[:-1]},
+        {"tree": [*tree, None], "hints": [*hints, hints[0]]},
+        {"tree": [(tree[0][0], 1e9), *tree[1:]]},
+        {"tree": [(tree[0][0], float("nan")), *tree[1:]]},
+        {"price": -1.0},
+        {"reach": 1e9},
+    ]
+    for hole in holes:
+        with pytest.raises(InvalidProof):
+            check(gap.question, replace(proof.certificate, **hole))
+
+
+def test_an_altered_certificate_proves_less(proved):
+    gap, proof = proved
+    certificate, first = proof.certificate, proof.certificate.hints[0]
+    alterations = [
+        {"hints": [replace(first, multipliers=first.multipliers + 50), *certificate.hints[1:]]},
+        {"hints": [replace(first, moments=first.moments * np.nan), *certificate.hints[1:]]},
+        {"tree": [None], "hints": [first]},
+        {"radius": certificate.radius / 10, "reach": 1.0},
+        {"reach": 0.01, "tree": [None], "hints": [first]},
+    ]
+    for alteration in alterations:
+        try:
+            rows_lower, _ = check(gap.question, replace(certificate, **alteration))
+        except InvalidProof:
+            rows_lower = 1
+        assert rows_lower < proof.rows_lower
+
+
+@pytest.mark.parametrize("landmarks", [4, 12, 40])
+def test_a_low_rank_proof_holds_for_the_true_kernel(landmarks):
+    rows, signs = two_clouds(1, n=80, dimension=2, distance=1.5)
+    spec = ModelSpec(LOSSES["sigmoid"], (0.01,), kernel=Kernel("gaussian", gamma=0.7))
+    budget, exact = Budget("quick"), spec.space(rows)
+    low_rank = spec.space(rows, landmark_rows=exact.landmark_rows[:landmarks])
+    problem = spec.problem(low_rank, signs, (1, 1))
+    gap = find_gap(Fitted(low_rank, problem, (1, 1), minimum(problem, budget)), "euclidean", budget)
+    floor = prove(gap.question, gap.fit, gap.minus, 80, budget).floor
+    direction = exact.projected(np.append(0, gap.question.direction), low_rank)[1:]
+    assert floor <= minimum(spec.problem(exact, signs, (1, 1)), budget, direction).objective
+    assert landmarks < 40 or floor > gap.fit.objective
+
+
+def test_the_checker_imports_no_solver():
+    program = "import sys, breakdown.proof.check; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
+    assert b"breakdown.proof.claim" in loaded
+    for solver in (b"breakdown.solvers", b"breakdown.prover", b"cvxpy", b"sklearn"):
+        assert solver not in loaded

@@ -1,0 +1,109 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from breakdown.budget import Budget
+from breakdown.duality import dual_floor
+from breakdown.losses import LOSSES
+from breakdown.multistart import minimum
+from breakdown.problem import Solution
+from breakdown.solvers import best_constant, newton, solve, solve_along
+from breakdown.solvers.multipliers import solve_path
+from tests.maths.reference import CONVEX, cloud_problem, convex_minimum
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize(
+    ("regularization", "l1_ratio", "dimension"),
+    [(1, 0, 4), (1e-4, 0, 4), (0, 0, 4), (0.02, 0.5, 4), (0.02, 1, 4), (0.01, 0, 100)],
+)
+def test_objective_matches_cvxpy(name, regularization, l1_ratio, dimension):
+    problem = cloud_problem(name, 1, regularization, l1_ratio, dimension=dimension, distance=0.6)
+    weights = problem.weights * np.random.default_rng(0).integers(0, 4, problem.n_rows)
+    problem = replace(problem, weights=weights)
+    for against in (None, np.linspace(1, 0.2, dimension)):
+        solution, (expected, _) = (
+            solve(problem, None, against),
+            convex_minimum(name, problem, against),
+        )
+        assert solution.converged
+        assert problem.objective(solution.theta) == pytest.approx(expected, abs=1e-6)
+        assert solution.objective == pytest.approx(expected, abs=1e-6)
+        if against is not None:
+            assert solution.beta @ against <= 1e-12
+            floor = dual_floor(problem, solution.slopes, against)
+            assert floor <= solution.objective
+            assert regularization == 0 or floor >= expected - 1e-4
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_dual_floor_holds_for_any_slopes(name, l1_ratio):
+    problem, against = cloud_problem(name, l1_ratio=l1_ratio), np.array([1.0, 0.5, 0, 0])
+    least, rng = solve(problem, None, against), np.random.default_rng(0)
+    for noise in np.geomspace(1e-4, 1, 30):
+        slopes = least.slopes + noise * rng.normal(size=problem.n_rows)
+        assert dual_floor(problem, slopes, against) <= least.objective
+
+
+@pytest.mark.parametrize("name", CONVEX)
+def test_a_path_equals_separate_fits(name):
+    problem, grid = cloud_problem(name), [1, 0.1, 0.01, 0.001]
+    separate = [solve(replace(problem, regularization=one)).objective for one in grid]
+    assert [s.objective for s in solve_along(problem, grid)] == pytest.approx(separate, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_weight_of_two_is_a_repeated_row(name):
+    problem = cloud_problem(name, regularization=0.1)
+    rows = np.append(np.arange(60), np.arange(15))
+    repeated = replace(problem.restricted(rows), weights=problem.weights[rows])
+    weighted = replace(problem, weights=problem.weights * np.bincount(rows))
+    np.testing.assert_allclose(solve(weighted).theta, solve(repeated).theta, atol=1e-5)
+
+
+def test_the_l1_penalty_gives_exact_zeros():
+    problem = cloud_problem("logistic", regularization=0.08, l1_ratio=1, dimension=8)
+    zeros = np.abs(convex_minimum("logistic", problem)[1][1:]) < 1e-6
+    assert zeros.any()
+    assert ((solve(problem).beta == 0) == zeros).all()
+
+
+def test_a_long_table_with_a_rare_column_matches_scikit_learn():
+    problem = cloud_problem("logistic", regularization=1e-6, n=30_000, dimension=6)
+    problem.features[:, -1] = np.arange(30_000) < 7
+    peer = LogisticRegression(C=1 / 0.06, solver="newton-cholesky", tol=1e-10)
+    peer.fit(problem.features, problem.signs)
+    np.testing.assert_allclose(
+        solve(problem).theta, np.append(peer.intercept_, peer.coef_), atol=1e-3
+    )
+
+
+def test_a_start_that_overflows_is_no_obstacle():
+    problem = cloud_problem("exponential")
+    far = Solution(np.full(5, -1e4), np.nan)
+    assert solve(problem, far).objective == pytest.approx(solve(problem).objective)
+
+
+def test_running_out_of_steps_is_reported(monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_STEPS", 1)
+    monkeypatch.setattr("breakdown.solvers.multipliers.minimise", newton.minimise.py_func)
+    monkeypatch.setattr("breakdown.solvers.solve_path", solve_path.py_func)
+    assert not solve(cloud_problem("logistic")).converged
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_the_best_constant_beats_a_grid_of_intercepts(name):
+    problem = cloud_problem(name)
+    grid = [problem.objective(np.append(b, np.zeros(4))) for b in np.linspace(-45, 45, 901)]
+    constant = best_constant(problem)
+    assert constant.objective == pytest.approx(problem.objective(constant.theta))
+    assert constant.objective <= min(grid) + 1e-12
+
+
+def test_the_sigmoids_limit_is_the_minority_share():
+    found = minimum(cloud_problem("sigmoid", regularization=10), Budget("quick"))
+    assert found.constant
+    assert found.objective == pytest.approx(0.4, abs=1e-15)
