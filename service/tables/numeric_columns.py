@@ -78,7 +78,7 @@ def _decimal_mark(counts: list[int], totals: list[int], delimiter: str | None) -
         # Stored numbers have points, and prove nothing about the numbers typed as text among them.
         if commas and not (points or doubtful_points):
             return ","
-        return None if doubtful_commas else "."
+        return None if doubtful_commas or (totals[Kind.COMMA] and not points) else "."
     if points or commas:
         return "." if points >= commas else ","
     if totals[Kind.POINT] or totals[Kind.COMMA]:

@@ -34,8 +34,7 @@ def read_workbook(
         if not as_text.width:
             raise refusal("empty_table", "sheet", f"The sheet {quoted(name)} is empty.")
         text = row_after_row(as_text.to_polars().get_columns())
-        as_numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
-        numbers = pl.Series(as_numbers.to_polars().to_numpy().ravel(), nan_to_null=True)
+        text = _with_exact_numbers(book, name, text, decimal)
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -51,7 +50,7 @@ def read_workbook(
             "it again as xlsx, or send the table itself, plain or gzipped.",
         ) from None
     records = Records(
-        _at_full_precision(text, numbers, decimal),
+        text,
         np.full(as_text.height, as_text.width),
         np.arange(1, as_text.height + 1),
     )
@@ -68,13 +67,20 @@ def _check_unpacked_size(content: bytes, limits: TableLimits) -> None:
                     pass
 
 
-def _at_full_precision(text: pl.Series, numbers: pl.Series, decimal: str | None) -> pl.Series:
+def _with_exact_numbers(
+    book: fastexcel.ExcelReader, name: str, text: pl.Series, decimal: str | None
+) -> pl.Series:
     """fastexcel rounds numbers to nine decimals when it makes text of them."""
-    # It never writes a trailing zero or a padding zero, so a cell with one is the user's text.
-    as_written = text.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$")
-    is_number = as_written & numbers.is_not_null()
-    rounded = is_number & (text.cast(pl.Float64, strict=False) != numbers)
-    text = numbers.cast(pl.String).zip_with(rounded, text)
+
+    def read_as(dtype: fastexcel.DType) -> pl.Series:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+        values = sheet.to_polars().cast(pl.Float64).to_numpy().ravel()
+        return pl.Series(values, nan_to_null=True)
+
+    numbers, rounded = read_as("float"), text.cast(pl.Float64, strict=False)
+    # Text that looks like a number is read as a float too, but never as a boolean.
+    is_number = read_as("boolean").is_not_null() & rounded.is_not_null()
+    text = numbers.cast(pl.String).zip_with(is_number & numbers.ne_missing(rounded), text)
     if decimal == ",":
         text = text.str.replace(".", ",", literal=True).zip_with(is_number, text)
     return text

@@ -115,6 +115,12 @@ def test_a_decimal_comma_leaves_stored_numbers_alone(name):
     assert_is_the_clean_table(read(SAME[name], decimal=","))
 
 
+def test_numbers_typed_as_text_in_a_sheet_follow_the_decimal_mark():
+    content = workbook({"S": [["a", "b", "y"], ["1.234", "0,5", 0], [1.234, "1,5", 1]]})
+    assert refused(content).code == "ambiguous_decimal"
+    assert read(content, decimal=",").features.tolist() == [[1234, 0.5], [1.234, 1.5]]
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_asked_for_and_never_guessed(encoding):
     content = text().encode(encoding)
