@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.errors import MethodError
 from breakdown.separation.exact import Integers, distinct_rows, exact_signs, independent_columns
 from breakdown.separation.frame import Frame
+
+_EXTREME = 1e120
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ class Design:
     def of(cls, features: Floats, signs: Floats) -> "Design":
         signed = np.column_stack([signs, features * signs[:, None]])
         rows, places, weights = distinct_rows(signed)
+        peaks = np.abs(rows).max(axis=0)
+        if ((peaks > _EXTREME) | ((peaks > 0) & (peaks < 1 / _EXTREME))).any():
+            raise MethodError(
+                "extreme_values",
+                "A feature's largest magnitude lies outside 1e-120 to 1e120, so its coefficient "
+                "may not fit in a float. Change that column's units.",
+            )
         columns = independent_columns(rows)
         if len(columns) < rows.shape[1]:
             rows = np.ascontiguousarray(rows[:, columns])

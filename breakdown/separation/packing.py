@@ -28,7 +28,8 @@ def packing_bound(design: Design, best: Removal, upper: int, strict: bool, budge
     margins = design.rows @ approximate(best.direction[:, None])[:, 0] / lengths
     removed = best.removed
     rng = np.random.default_rng([budget.seed, strict])
-    block_size = max(1000, 80 * design.rank)
+    # Where the work cannot cover every row, short programs yield more subsets.
+    block_size = max(1000, 80 * design.rank) if len(removed) <= 10_000 else 30 * design.rank
     # Equal features stay together, since with both labels they are the smallest subsets.
     order = np.argsort(np.sin(design.rows @ rng.normal(size=design.rank) * design.signs))
     blocks = np.array_split(order, math.ceil(len(order) / block_size))

@@ -33,9 +33,7 @@ def witness_for(design: Design, n_features: int, removed: Bools, strict: bool) -
     needed = sides < int(strict)
     if (needed & ~removed).any():
         raise ArithmeticError("A hyperplane failed its exact check.")
-    # The largest entry gets one digit before the point, unless the smallest would underflow.
-    exponents = [Decimal(value).adjusted() for value in direction if value]
-    exponent = min(max(exponents), min(exponents) + 280)
+    exponent = Decimal(np.abs(direction).max()).adjusted()
     hyperplane = [Decimal(0)] * (1 + n_features)
     for column, value in zip(design.columns, direction, strict=True):
         hyperplane[column] = _shifted(value, exponent)

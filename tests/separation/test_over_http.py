@@ -38,6 +38,7 @@ def test_a_level_seen_in_one_class_only(client, tmp_path, rare, infinite, interc
     assert (result.separation, result.n_separated) == ("quasi_complete", 2)
     assert {entry.feature: entry.sign for entry in result.infinite_coefficients} == infinite
     assert result.infinite_intercept == intercept
+    assert ("baseline level of site" in result.summary) == (rare == "east")
     assert result.n_complete.lower == result.n_complete.upper == 2
     assert result.n_complete.row_ids == [f"p{index}" for index in result.n_complete.row_indices]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from breakdown.errors import MethodError
 from breakdown.separation import alternative, is_separated
 from tests.separation.checks import brackets, by_all_slopes, grid_table, run_overlap
 
@@ -82,6 +83,11 @@ def test_the_scale_of_a_column_changes_nothing(scales):
         for row in features
     ]
     assert brackets(run_overlap(scaled, signs)) == brackets(run_overlap(features, signs))
+
+
+def test_a_column_beyond_the_range_of_its_coefficient_is_refused():
+    with pytest.raises(MethodError, match="units"):
+        run_overlap([[1e-310], [2e-310], [3e-310]], [1, -1, 1])
 
 
 def test_a_column_computed_from_others_is_flagged():

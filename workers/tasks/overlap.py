@@ -1,5 +1,6 @@
 """The `overlap` job."""
 
+from collections import defaultdict
 from statistics import NormalDist
 
 import numpy as np
@@ -19,6 +20,7 @@ from breakdown.separation.design import Design
 from breakdown.separation.exhaustive import enumerated
 from breakdown.separation.hidden import HiddenFit
 from breakdown.separation.overlap import Overlap, analyze_overlap
+from workers.table import Table
 from workers.tasks.common import budget_for
 from workers.tasks.context import Context
 from workers.tasks.removals import (
@@ -87,11 +89,12 @@ def run(request: OverlapRequest, context: Context) -> OverlapResult:
             leverage_features=[names[j] for j in found.hidden.leverage_features],
         ),
     )
-    result.summary = " ".join(_finding(result) if result.mle_exists else _failure(result))
+    sentences = _finding(result) if result.mle_exists else _failure(result, _pure_baselines(table))
+    result.summary = " ".join(sentences)
     if result.aliased_features:
         result.summary += (
             f" The design is {'' if result.mle_exists else 'also '}collinear (rank {result.rank} "
-            f"of {len(names) + 1:,} columns): {listed(result.aliased_features)} can be left out."
+            f"of {len(names) + 1:,} columns): the others determine {listed(result.aliased_features)}."
         )
     return result
 
@@ -111,7 +114,21 @@ def _finding(result: OverlapResult) -> list[str]:
     return sentences
 
 
-def _failure(result: OverlapResult) -> list[str]:
+def _pure_baselines(table: Table) -> list[str]:
+    """Categories whose first level has one class. That level has no feature to be named by."""
+    indicators, levels = set(table.dataset.indicator_features), defaultdict(list)
+    for position, name in enumerate(table.dataset.feature_names):
+        if name in indicators:
+            levels[name.partition("=")[0]].append(position)
+    signs = table.signs()
+    return [
+        column
+        for column, positions in levels.items()
+        if len(np.unique(signs[~table.features[:, positions].any(axis=1)])) == 1
+    ]
+
+
+def _failure(result: OverlapResult, pure_baselines: list[str]) -> list[str]:
     kind = result.separation.replace("_", "-")
     sentences = [
         f"The classes are {kind}ly separated, so the logistic maximum likelihood estimate does "
@@ -122,6 +139,10 @@ def _failure(result: OverlapResult) -> list[str]:
         sentences.append(f"On its own, {each}{listed(result.separating_features)} separates them.")
     elif result.rank == result.n_rows:
         sentences.append("With so few rows for so many features, any labels would be separated.")
+    if pure_baselines:
+        sentences.append(
+            f"The baseline level of {listed(pure_baselines)} occurs in one class only."
+        )
     ordered = sorted(result.infinite_coefficients, key=lambda entry: entry.sign == 0)
     if limits := [f"{entry.feature} ({_LIMITS[entry.sign]})" for entry in ordered]:
         sentences.append(f"The estimate is infinite for {listed(limits)}.")
