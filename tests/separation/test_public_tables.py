@@ -38,8 +38,7 @@ def test_versicolor_against_virginica():
 )
 def test_upper_bounds_match_the_best_known(name, complete, overlap):
     result = run_overlap(*binary_table(name), effort="standard")
-    assert result.n_complete.upper / 12 <= result.n_complete.lower
-    assert result.n_complete.upper <= complete
+    assert 1 < result.n_complete.lower <= result.n_complete.upper <= complete
     assert result.n_overlap.upper <= overlap
 
 

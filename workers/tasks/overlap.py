@@ -140,9 +140,7 @@ def _failure(result: OverlapResult, pure_baselines: list[str]) -> list[str]:
     elif result.rank == result.n_rows:
         sentences.append("With so few rows for so many features, any labels would be separated.")
     if pure_baselines:
-        sentences.append(
-            f"The baseline level of {listed(pure_baselines)} occurs in one class only."
-        )
+        sentences.append(f"The baseline level of {listed(pure_baselines)} has one class only.")
     ordered = sorted(result.infinite_coefficients, key=lambda entry: entry.sign == 0)
     if limits := [f"{entry.feature} ({_LIMITS[entry.sign]})" for entry in ordered]:
         sentences.append(f"The estimate is infinite for {listed(limits)}.")
