@@ -94,7 +94,8 @@ def run(request: OverlapRequest, context: Context) -> OverlapResult:
     if result.aliased_features:
         result.summary += (
             f" The design is {'' if result.mle_exists else 'also '}collinear (rank {result.rank} "
-            f"of {len(names) + 1:,} columns): the others determine {listed(result.aliased_features)}."
+            f"of {len(names) + 1:,} columns): the others determine "
+            f"{listed(result.aliased_features)}."
         )
     return result
 
