@@ -128,6 +128,25 @@ def test_a_small_job_overtakes_a_large_batch(shared, gate, small):
     assert canceled.counts.canceled + canceled.counts.succeeded == 302
 
 
+def test_interrupted_work_goes_first_and_each_lane_keeps_its_order(launch, dispatcher, tmp_path):
+    cluster = launch(dispatcher, workers=1).ready()
+    client, gates = cluster.client, [tmp_path / "first", tmp_path / "second"]
+    interrupted = client.submit(single(f"await {gates[0]}")).id
+    runner = cluster.runner_of(interrupted)
+    holder = client.submit(single(f"await {gates[1]}")).id
+    bulk = client.submit_batch([single()]).job_ids
+    few_shards = [client.submit(sharded(2)).id for _ in range(2)]
+    lone = [client.submit(single()).id]
+    runner.kill()
+    eventually(lambda: cluster.events("Job requeued", job_id=interrupted))
+    lone.append(client.submit(single()).id)
+    for gate in gates:
+        gate.touch()
+    expected = [holder, interrupted, *lone, *few_shards, *bulk]
+    finished = {job_id: client.wait(job_id).finished_at for job_id in expected}
+    assert sorted(finished, key=finished.get) == expected
+
+
 def test_a_batch_keeps_the_order_of_its_request(shared):
     requests = [single(seed=0), single("refuse"), sharded(1, seed=2)]
     batch = shared.client.wait_batch(shared.client.submit_batch(requests).id)

@@ -1,6 +1,7 @@
 """What both dispatchers offer. All of their state is disposable; the store is the truth."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Literal, Protocol
 
 from api_schemas.jobs import Progress
@@ -9,6 +10,16 @@ from workers.ids import Unit
 
 Listener = Callable[[str, str], None]
 """Called, on any thread, with the id and the status of each job that finishes."""
+
+
+class Lane(IntEnum):
+    """The stretches of the one queue, from its front to its back."""
+
+    RESUMED = 0
+    """Merges and interrupted units, which have waited their turn once."""
+    LONE = 1
+    FEW_SHARDS = 2
+    BULK = 3
 
 
 class QueueUnavailable(ServiceError):
@@ -31,8 +42,7 @@ class Dispatcher(Protocol):
     def ready_workers(self) -> int:
         """The workers, idle or busy, that have loaded their kernels."""
 
-    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
-        """Add units to one end of the queue, keeping their order."""
+    def enqueue(self, units: Sequence[Unit], lane: Lane) -> None: ...
 
     def queued(self) -> set[Unit]: ...
 

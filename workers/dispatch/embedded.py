@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from api_schemas.jobs import Progress
-from workers.dispatch.base import Listener
+from workers.dispatch.base import Lane, Listener
 from workers.execution.processes import warm_forkserver
 from workers.execution.supervisor import Supervisor
 from workers.ids import Unit
@@ -23,7 +23,7 @@ class EmbeddedDispatcher:
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._changed = threading.Condition()
-        self._queue: deque[Unit] = deque()
+        self._lanes: list[deque[Unit]] = [deque() for _ in Lane]
         # A lease needs no expiry here: it lives and dies with the supervisor that holds it.
         self._leases: dict[Unit, Progress] = {}
         self._ready: dict[Supervisor, threading.Thread] = {}
@@ -50,17 +50,14 @@ class EmbeddedDispatcher:
     def ready_workers(self) -> int:
         return len(self._ready)
 
-    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
+    def enqueue(self, units: Sequence[Unit], lane: Lane) -> None:
         with self._changed:
-            if front:
-                self._queue.extendleft(reversed(units))
-            else:
-                self._queue.extend(units)
+            self._lanes[lane].extend(units)
             self._changed.notify(len(units))
 
     def queued(self) -> set[Unit]:
         with self._changed:
-            return set(self._queue)
+            return {unit for lane in self._lanes for unit in lane}
 
     def acquire(self, unit: Unit, progress: Progress) -> bool:
         with self._changed:
@@ -99,5 +96,5 @@ class EmbeddedDispatcher:
     def _take(self, supervisor: Supervisor) -> Unit | None:
         with self._changed:
             self._ready[supervisor] = threading.current_thread()
-            self._changed.wait_for(lambda: self._queue or self._stopping)
-            return None if self._stopping else self._queue.popleft()
+            self._changed.wait_for(lambda: any(self._lanes) or self._stopping)
+            return None if self._stopping else next(filter(None, self._lanes)).popleft()

@@ -9,7 +9,6 @@ from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import redis
-import rq
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import worker_registration
@@ -17,7 +16,8 @@ from rq.serializers import JSONSerializer
 
 from api_schemas.jobs import Progress
 from api_schemas.problems import ServiceError
-from workers.dispatch.base import Listener, QueueUnavailable
+from workers.dispatch.base import Lane, Listener, QueueUnavailable
+from workers.dispatch.laned_queue import LanedQueue
 from workers.dispatch.pool import Pool
 from workers.ids import Unit
 from workers.records import folder_id
@@ -25,7 +25,6 @@ from workers.settings import WorkerSettings
 from workers.store import FolderStore
 
 _TIMEOUT_SECONDS = 2
-_NO_TIME_LIMIT = -1
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,7 +77,7 @@ class RqDispatcher:
         # Named after the data folder, so a worker is never handed a job that it cannot read.
         self.queue_name = f"breakdown-{folder_id(FolderStore(settings.data_dir))}"
         self._redis: Any = connect(settings)
-        self._queue = rq.Queue(self.queue_name, self._redis, serializer=JSONSerializer)
+        self._queue = LanedQueue(self.queue_name, self._redis, serializer=JSONSerializer)
         self._lease_ms = int(settings.lease_seconds * 1000)
         self.silent_until = 0.0
         self._pool = Pool(settings)
@@ -103,20 +102,12 @@ class RqDispatcher:
         return any(self._redis.hget(key, "hostname") == here for key in keys)
 
     @_reachable
-    def enqueue(self, units: Sequence[Unit], *, front: bool) -> None:
-        self._queue.enqueue_many(
-            rq.Queue.prepare_data(
-                "workers.execution.supervisor.Supervisor.run",
-                job_id=str(unit),
-                timeout=_NO_TIME_LIMIT,
-                at_front=front,
-            )
-            for unit in (reversed(units) if front else units)
-        )
+    def enqueue(self, units: Sequence[Unit], lane: Lane) -> None:
+        self._queue.enqueue_units(units, lane)
 
     @_reachable
     def queued(self) -> set[Unit]:
-        return set(map(Unit.parse, self._queue.get_job_ids()))
+        return self._queue.units()
 
     @_reachable
     def acquire(self, unit: Unit, progress: Progress) -> bool:

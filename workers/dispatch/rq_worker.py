@@ -21,6 +21,7 @@ from rq.serializers import JSONSerializer
 from rq.worker import WorkerStatus
 
 from api_schemas.jobs import Progress
+from workers.dispatch.laned_queue import LANE_ENDS
 from workers.dispatch.redis_queue import RqDispatcher, connect
 from workers.execution.processes import exit_with_parent
 from workers.execution.supervisor import Supervisor
@@ -63,7 +64,8 @@ class _Worker(rq.SimpleWorker):
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         self._busy = True
         with self.connection.pipeline() as pipeline:
-            pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
+            for taken in (job.id, *LANE_ENDS.values()):
+                pipeline.lrem(queue.intermediate_queue_key, 0, taken)
             pipeline.delete(job.key)
             self.set_state(WorkerStatus.BUSY, pipeline=pipeline)
             pipeline.execute()
