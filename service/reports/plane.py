@@ -57,7 +57,7 @@ def plane_plot(plane: Plane, classes: dict[bool, str]) -> Plot:
     if far := [p for p in added if window.reach(np.array([p.x, p.y])) > 1]:
         notes.append(
             f"The witness puts {counted(sum(p.count for p in far), 'row')} up to "
-            f"{number(max(np.hypot(p.x, p.y) for p in far))} units away; they are drawn at the edge."
+            f"{number(max(np.hypot(p.x, p.y) for p in far))} units away (drawn at the edge)."
         )
     notes.append("A large table is sampled, and its most extreme rows may lie outside.")
 

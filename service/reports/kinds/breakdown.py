@@ -95,7 +95,7 @@ def witness_rows(result: BreakdownResult, dataset: Dataset | None) -> list[Block
     effect = (
         f"With the rows below corrupted, the retrained model {turn}, and its error on the clean "
         f"rows goes from {share(result.fit.training_error)} to {share(witness.clean_error)}. "
-        "Nothing is wrong with these rows now: they are where corruption would hurt. The job's "
+        "These rows are not suspects: they are where corruption would hurt. The job's "
         "witness.csv is the corrupted table."
     )
     return [Text(effect), *_row_groups(witness, dataset)]

@@ -11,7 +11,7 @@ from service.reports.wording import THREATS, full_name, row_heading
 
 
 def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -> Body:
-    plots = [maxbias_plot(request, result), _damage_plot(request, result)]
+    plots = [maxbias_plot(request, result), damage_plot(request, result)]
     if result.points:
         plots.append(_added_plot(result, joined=request.added_points is None))
     return Body(
@@ -46,7 +46,7 @@ def maxbias_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
     return Plot("Maxbias curve (a lower bound)", draw, note)
 
 
-def _damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
+def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
     def draw(axes: Axes) -> None:
         rows, errors = [p.rows for p in result.maxbias], [p.clean_error for p in result.maxbias]
         axes.plot(rows, errors, "o-", color=ORANGE, label="attacked model")

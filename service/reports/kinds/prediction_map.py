@@ -76,7 +76,7 @@ def area_plot(
             _draw_added(axes, result, most // 4)
         legend(axes)
 
-    state = "with the added rows" if contaminated else "clean"
+    state = "rows added" if contaminated else "clean"
     return Plot(f"{name}: {state}", draw, height_inches=3.2)
 
 

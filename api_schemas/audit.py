@@ -1,0 +1,34 @@
+"""What `breakdown audit --json` prints."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from api_schemas.base import ResponseBody
+from api_schemas.datasets import Dataset
+from api_schemas.kinds import JobRequest, JobResult
+from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.problems import Problem
+
+
+class AuditPart(ResponseBody):
+    """It has a `result` or an `error`, never both."""
+
+    name: str
+    job_id: str | None = Field(description="Null if the request was refused.")
+    request: JobRequest
+    result: JobResult | None
+    error: Problem | None
+
+
+class Audit(ResponseBody):
+    format_version: Literal[1] = 1
+    dataset: Dataset
+    summary: str
+    verdict: Literal["pass", "fail", "inconclusive"] | None = Field(description="Only of a gate.")
+    verdict_reason: str | None
+    complete: bool = Field(description="Every part has a result.")
+    result: BreakdownResult | None = Field(description="If one loss and contamination were named.")
+    parts: list[AuditPart]
+    warnings: list[str]
+    advice: list[str]

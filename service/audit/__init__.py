@@ -1,0 +1,1 @@
+"""An audit: the jobs that one table gets, and what their results say together."""

@@ -1,0 +1,60 @@
+"""An audit's parts, sorted by what they found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from api_schemas.audit import AuditPart
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from service.reports.wording import proved_safe, short_name
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model under one contamination. `result` is None if its job failed."""
+
+    request: BreakdownRequest
+    result: BreakdownResult | None
+
+    @property
+    def threat(self) -> str:
+        assert self.request.contamination is not None
+        return self.request.contamination.type
+
+    @property
+    def name(self) -> str:
+        return short_name(self.request.model)
+
+    @property
+    def safe(self) -> int:
+        return proved_safe(self.result) if self.result else 0
+
+    def span(self) -> str:
+        if self.result is None:
+            return "no answer"
+        lower, upper = self.result.rows_lower, self.result.rows_upper
+        if upper is None:
+            return f"{lower:,} or more"
+        return f"{upper:,}" if lower >= upper else f"{lower:,} to {upper:,}"
+
+
+def cells_of(parts: Sequence[AuditPart]) -> list[Cell]:
+    return [
+        Cell(part.request, part.result if isinstance(part.result, BreakdownResult) else None)
+        for part in parts
+        if isinstance(part.request, BreakdownRequest)
+    ]
+
+
+def grouped(cells: Sequence[Cell], by: str) -> dict[str, list[Cell]]:
+    """`by` is `threat` or `name`."""
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(getattr(cell, by), []).append(cell)
+    return groups
+
+
+def result_of(parts: Sequence[AuditPart], kind: type[Result]) -> Result | None:
+    return next((part.result for part in parts if isinstance(part.result, kind)), None)

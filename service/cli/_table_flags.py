@@ -1,0 +1,64 @@
+"""An upload's options as flags, and the service's messages in terms of flags."""
+
+import argparse
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from api_schemas.datasets import Dataset, FileOptions
+from api_schemas.problems import Problem, ServiceError
+
+if TYPE_CHECKING:
+    from service.client import Client
+
+_LISTS = ("include", "exclude", "categorical")
+_SHAPES: dict[str, dict[str, Any]] = {
+    **{name: {"action": "extend", "nargs": "+", "metavar": "COLUMN"} for name in _LISTS},
+    "label": {"metavar": "COLUMN"},
+    "id_column": {"metavar": "COLUMN"},
+    "positive": {"metavar": "CLASS"},
+    "missing": {"choices": ["error", "drop", "impute"]},
+}
+_MODEL_FIELDS = ("regularization", "C", "rho", "l1_ratio", "class_weight", "effort", "seed")
+_FLAGS = {
+    **{name: "--" + name.replace("_", "-") for name in (*FileOptions.model_fields, *_MODEL_FIELDS)},
+    "regularization_grid": "--regularization-grid",
+    "reference_direction": "--reference-direction",
+    "tolerate_fraction": "--tolerate",
+    "time_limit_s": "--time-limit",
+    **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius")},
+}
+
+
+def add_table_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    group = parser.add_argument_group("the table")
+    for name in dict.fromkeys(["label", *reversed(FileOptions.model_fields)]):
+        text = FileOptions.model_fields[name].description
+        needed = required and name == "label"
+        group.add_argument(_FLAGS[name], help=text, required=needed, **_SHAPES.get(name, {}))
+
+
+def upload(client: "Client", path: Path, arguments: argparse.Namespace) -> Dataset:
+    options = {name: getattr(arguments, name) for name in FileOptions.model_fields}
+    try:
+        return client.upload(path, **options)
+    except ServiceError as error:
+        problem = error.problem
+        problem.detail = re.sub(r" (?=\(\d\) [A-Z'])", "\n  ", in_flags(problem.detail))
+        if cure := _cure(problem):
+            problem.detail += f"\nTo go on, add: {cure}"
+        raise
+
+
+def in_flags(text: str) -> str:
+    """`model.l1_ratio` becomes --l1-ratio."""
+    return re.sub(r"`(?:\w+\.)*([A-Za-z]\w*)[.\d]*`", lambda m: _FLAGS.get(m[1], m[0]), text)
+
+
+def _cure(problem: Problem) -> str:
+    """For the two flaws that most raw tables have, and that have a usual answer."""
+    faults = [f for f in problem.errors if f.column and f.field is None and f.column.isprintable()]
+    ids = [f"--exclude={fault.column}" for fault in faults if "`id_column`" in fault.message]
+    gaps = any("`missing`" in fault.message and "`impute`" in fault.message for fault in faults)
+    return shlex.join(ids + ["--missing=impute"] * gaps)

@@ -1,0 +1,136 @@
+"""`breakdown submit`"""
+
+import argparse
+import json
+import sys
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from api_schemas.problems import ServiceError
+from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected, run_jobs
+from service.cli._table_flags import add_table_flags, upload
+
+if TYPE_CHECKING:
+    from api_schemas.jobs import Job
+    from api_schemas.kinds import JobRequest
+    from service.client import Client
+
+_WORST_FIRST = ("error", "fail", "inconclusive")
+
+
+def add_parser(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser(
+        "submit",
+        help="run a JSON Lines file of jobs and collect the results",
+        usage="%(prog)s JOBS [--table FILE --label COLUMN] [options]",
+        description="Prints one finished job for each request, in order. Every line is checked "
+        "before any is run.",
+        epilog="Exit codes: 2 an error or a job without a result, else 1 a gate failed, else 3 a "
+        "gate was inconclusive, else 0.",
+    )
+    parser.add_argument(
+        "jobs", metavar="JOBS", help="One request on each line; - is standard input."
+    )
+    text = "Upload this for the lines that name no `dataset_id` or `scenario`."
+    parser.add_argument("--table", type=Path, metavar="FILE", help=text)
+    parser.add_argument(
+        "--output", "-o", type=Path, metavar="FILE", help="Default: standard output."
+    )
+    parser.add_argument(
+        "--reports", type=Path, metavar="DIR", help="Write line-N.html for each job."
+    )
+    add_table_flags(parser, required=False)
+    add_service_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from api_schemas.jobs import MOST_BATCH_JOBS
+
+    bodies, outcomes = _read(arguments.jobs), set()
+    _check_flags(arguments)
+    with connected(arguments.url, arguments.api_key) as client:
+        table_id = upload(client, arguments.table, arguments).id if arguments.table else None
+        requests = _checked(client, bodies, table_id)
+        lines = [*requests]
+        with (
+            arguments.output.open("wb")
+            if arguments.output
+            else nullcontext(sys.stdout.buffer) as out
+        ):
+            for start in range(0, len(lines), MOST_BATCH_JOBS):
+                chunk = lines[start : start + MOST_BATCH_JOBS]
+                jobs = run_jobs(client, [requests[line] for line in chunk])
+                out.writelines(job.model_dump_json().encode() + b"\n" for job in jobs)
+                out.flush()
+                for line, job in zip(chunk, jobs, strict=True):
+                    outcomes.add(_collect(client, line, job, arguments.reports))
+    return GATE_EXIT_CODES[next((worst for worst in _WORST_FIRST if worst in outcomes), None)]
+
+
+def _read(source: str) -> dict[int, Any]:
+    """By line number."""
+    content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    bodies = {}
+    for line, text in enumerate(content.splitlines(), 1):
+        try:
+            if text.strip():
+                bodies[line] = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            detail = f"Line {line} is not JSON ({cause}). Write each request on one line, in UTF-8."
+            raise ServiceError(422, "invalid_json", detail) from None
+    if not bodies:
+        raise ServiceError(422, "invalid_request", "There are no jobs. Write one on each line.")
+    return bodies
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    inputs = [Path(arguments.jobs), *filter(None, [arguments.table])]
+    if bool(arguments.table) != bool(arguments.label):
+        raise ServiceError(422, "invalid_request", "Give --table and --label together.")
+    if arguments.output and arguments.output.resolve() in [path.resolve() for path in inputs]:
+        raise ServiceError(422, "unusable_file", "--output would overwrite an input. Give another.")
+    if arguments.reports:
+        arguments.reports.mkdir(parents=True, exist_ok=True)
+
+
+def _checked(
+    client: "Client", bodies: dict[int, Any], table_id: str | None
+) -> dict[int, "JobRequest"]:
+    from service.audit.plan import parse_request
+
+    dataset, requests = cache(client.dataset), {}
+    for line, body in bodies.items():
+        if (
+            table_id
+            and isinstance(body, dict)
+            and not (body.get("dataset_id") or body.get("scenario"))
+        ):
+            body["dataset_id"] = table_id
+        try:
+            request = requests[line] = parse_request(body)
+            request.resolved(dataset(request.dataset_id) if request.dataset_id else None)
+        except ServiceError as error:
+            if error.problem.status in (404, 422):
+                error.problem.detail = f"Line {line}: {error}"
+                if "dataset" in error.problem.code or "`dataset_id`" in error.problem.detail:
+                    error.problem.detail += (
+                        " --table uploads one; --url names the service that has it."
+                    )
+            raise
+    return requests
+
+
+def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> str | None:
+    from service.reports.wording import printable
+
+    if job.result is None:
+        reason = job.error.detail if job.error else "The job was canceled."
+        print(f"breakdown: Line {line}: {printable(reason)}", file=sys.stderr)
+        return "error"
+    if reports:
+        (reports / f"line-{line}.html").write_bytes(client.download(job.id, "report"))
+    return job.result.verdict if job.result.kind == "breakdown" else None
