@@ -1,0 +1,31 @@
+"""An HTML page as a parser sees it."""
+
+from collections import Counter
+from html.parser import HTMLParser
+
+USERS_TAGS = {"img", "b", "i", "u", "s", "script", "link", "iframe"}
+
+
+class ParsedPage(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.pieces, self.plot_texts = Counter(), [], [], []
+        self._open = None
+        self.feed(html)
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags[tag] += 1
+        self._open = tag
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_endtag(self, tag):
+        self._open = None
+
+    def handle_data(self, data):
+        if self._open != "style":
+            (self.plot_texts if self._open == "text" else self.pieces).append(data)
+
+    def assert_self_contained_and_inert(self):
+        assert all(link.startswith(("#", "data:image/png")) for link in self.links)
+        assert not USERS_TAGS & set(self.tags)
