@@ -47,6 +47,7 @@ def parsed_form(
         while chunk := body.read(MIB):
             parser.write(chunk)
         parser.finalize()
+        body.truncate(0)  # The file has been copied out of it.
     except FileError:
         raise
     except ValueError as error:

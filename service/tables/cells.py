@@ -93,7 +93,7 @@ def empty_table() -> ServiceError:
 
 
 def filled(text: pl.Series) -> NDArray[np.bool_]:
-    return text.str.len_bytes().to_numpy() > 0
+    return (text != "").to_numpy()
 
 
 def row_after_row(columns: Sequence[pl.Series]) -> pl.Series:

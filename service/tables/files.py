@@ -26,8 +26,12 @@ _JSON_WITHIN_CHARACTERS = 2000
 def read_file(
     file: IO[bytes], options: FileFormat, expected: Collection[str], limits: TableLimits
 ) -> Cells:
-    """`expected` holds names of columns, by which the header is told from a title above it."""
-    content = _unpacked(file, limits)
+    """`expected` holds names of columns, by which the header is told from a title above it.
+
+    The file is closed as soon as it is read, so that its pages are free for the cells.
+    """
+    with file:
+        content = _unpacked(file, limits)
     if content.startswith(_ZIP):
         return read_workbook(content, options.sheet, options.decimal, expected, limits)
     if content.startswith(_PARQUET) or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
