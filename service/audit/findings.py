@@ -80,7 +80,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
     ]
     if fragile:
         yield (
-            f"Reject or clip extreme feature values before training with the {' or '.join(fragile)} "
+            f"Reject or clip extreme values before training with the {' or '.join(fragile)} "
             "loss: a single wild row breaks the model."
         )
     for threat, rivals in by_threat.items():

@@ -1,0 +1,41 @@
+"""Redraw the README's picture: `python examples/draw_bracket.py docs/images/bracket.png`."""
+
+import sys
+from pathlib import Path
+
+from service.client import Client
+from service.private import private_service
+from service.reports.bracket import Bar, bracket_plot
+from service.reports.drawing import save_sheet
+from service.reports.wording import THREATS
+
+TITLES = {"logistic": "Logistic regression", "sigmoid": "The bounded sigmoid loss"}
+
+with private_service() as url, Client(url) as client:
+    dataset = client.sample("wdbc")
+    requests = [
+        {
+            "kind": "breakdown",
+            "dataset_id": dataset.id,
+            "model": {"loss": loss, "regularization": 0.01},
+            "contamination": {"type": threat},
+        }
+        for loss in TITLES
+        for threat in THREATS
+    ]
+    batch = client.wait_batch(client.submit_batch(requests).id)
+    jobs = client.batch_results(batch.id)
+
+plots = [
+    bracket_plot(
+        f"{title}, λ = 0.01",
+        [
+            Bar.of(job.result, THREATS[job.request.contamination.type])
+            for job in jobs
+            if job.request.model.loss == loss
+        ],
+        f"the fewest that break it, of {dataset.n_rows} rows (WDBC)",
+    )
+    for loss, title in TITLES.items()
+]
+save_sheet(plots, Path(sys.argv[1]), columns=2)
