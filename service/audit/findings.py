@@ -118,7 +118,10 @@ def _table_advice(parts: Sequence[AuditPart]) -> Iterator[str]:
         yield "Keep a penalty (λ above 0): without one, logistic regression has no finite fit here."
         if overlap.separating_features:
             names = listed(overlap.separating_features, 5)
-            yield f"Check whether the label leaks into {names}: each separates some rows alone."
+            yield (
+                f"Look at {names}: a column that separates rows on its own is a rare level, or "
+                "leaks the label."
+            )
     if influence:
         names = listed([row.row_id or str(row.row_index) for row in influence.rows], 5)
         yield (

@@ -1,8 +1,8 @@
 """The commands in the README and the manual work as they are printed.
 
-A page's `sh` and `python` blocks run in order, in a folder that holds the public tables, with a
-live service in place of port 8000. Commands that cannot run here, such as installing, serving or
-Docker, are fenced as `bash`.
+A page's `sh` blocks run as one script, and then its `python` blocks as one program, in a folder
+that holds the public tables, with a live service in place of port 8000. What cannot run here, such
+as installing, serving or a fragment, is fenced as `bash` or `py`.
 """
 
 import os
@@ -23,11 +23,11 @@ PRELUDE = 'set -eu -o pipefail\ncurl() { command curl --fail-with-body --noproxy
 
 
 def script_of(markdown):
-    blocks = re.findall(r"^ *```(sh|python)\n(.*?)^ *```$", markdown, re.M | re.S)
-    return "".join(
-        code if language == "sh" else f"python - <<'END_OF_BLOCK'\n{code}END_OF_BLOCK\n"
-        for language, code in blocks
+    shell, python = (
+        "".join(re.findall(rf"^ *```{language}\n(.*?)^ *```$", markdown, re.M | re.S))
+        for language in ("sh", "python")
     )
+    return shell + (python and f"python - <<'END_OF_PYTHON'\n{python}END_OF_PYTHON\n")
 
 
 def run(script, folder, url):
