@@ -16,7 +16,8 @@ from breakdown.bracket import certified_gap
 from breakdown.budget import Budget
 from breakdown.problem import Solution, degrees_of
 from breakdown.proof.certificate import Certificate
-from breakdown.proof.check import InvalidProof, check
+from breakdown.proof.check import check
+from breakdown.proof.claim import InvalidProof
 from breakdown.question import Question, direction_of
 from workers.tasks.certificates import CertificateFile, radius_of
 from workers.tasks.models import describe_fit, pinned, spec_of
@@ -168,7 +169,7 @@ def _corruption(evidence: Evidence, witness: Witness, question: Question) -> Cor
             inputs = question.space.scaling.apply(np.array(replacement.features))
             point, distance = Point(inputs, np.empty(0), sign), inputs - question.mean_input
             permitted = (
-                question.contamination != "label_flip" and np.linalg.norm(distance) <= radius
+                question.contamination != "label_flip" and float(np.linalg.norm(distance)) <= radius
             )
         _require(permitted, f"The witness has rows that `{question.contamination}` does not allow.")
         corruption = corruption.adding(rows, point)

@@ -22,14 +22,16 @@ class Hint:
     """One for each axis of the box, then one for the ball."""
     signs: Singles
     """Bounds ‖β‖₁ by signs·β; empty without an ℓ1 penalty."""
+    rival: Singles
+    """This box's own, or empty."""
 
 
 @dataclass(frozen=True)
 class Certificate:
     rival: Floats
     price: float
-    """Of a contaminated row; unused for a bounded loss, as is `family_size`."""
-    family_size: int
+    """Of a contaminated row; unused for a bounded loss, as are the knots."""
+    knots: Floats
     spacing: float
     radius: float
     """The tree covers ‖β‖ ≤ radius and |mean score| ≤ reach."""
@@ -42,7 +44,7 @@ class Certificate:
     """One for each leaf."""
 
     def to_json(self) -> dict[str, Any]:
-        lists = {"rival": self.rival.tolist(), "axes": self.axes.tolist()}
+        lists = {name: getattr(self, name).tolist() for name in ("rival", "knots", "axes")}
         hints = [
             {name: _encoded(array) for name, array in vars(hint).items()} for hint in self.hints
         ]
@@ -56,6 +58,7 @@ class Certificate:
                 _decoded(hint["moments"]).reshape(len(rival), -1),
                 _decoded(hint["multipliers"]),
                 _decoded(hint["signs"]),
+                _decoded(hint["rival"]),
             )
             for hint in content["hints"]
         ]
@@ -64,6 +67,7 @@ class Certificate:
             None if node is None else (int(node[0]), float(node[1])) for node in content["tree"]
         ]
         arrays: dict[str, Any] = {"rival": rival, "axes": axes, "tree": tree, "hints": hints}
+        arrays["knots"] = np.array(content["knots"], float)
         return cls(**content | arrays)
 
 

@@ -9,16 +9,19 @@ from scipy.linalg import lapack
 from breakdown.arrays import Floats, Ints
 from breakdown.kernels import squared_lengths
 from breakdown.proof.certificate import Certificate, Hint
-from breakdown.proof.claim import ROUNDING, Claim, descent_claim, gap_claim, margin_grid
+from breakdown.proof.claim import (
+    ROUNDING,
+    Claim,
+    InvalidProof,
+    descent_claim,
+    gap_claim,
+    margin_grid,
+)
 from breakdown.proof.parabolas import look_up, parabola_table
 from breakdown.question import Question
 
 _ROWS_AT_ONCE = 4000
 _FAR_MARGIN = 50.0
-
-
-class InvalidProof(Exception):
-    """The certificate does not describe a cover of Δ⁻."""
 
 
 @dataclass(frozen=True)
@@ -133,16 +136,16 @@ def box_floor(
     return float(floor) if np.isfinite(floor) else -math.inf
 
 
-def claim_of(question: Question, rival: Floats, price: float, family_size: int) -> Claim:
+def claim_of(question: Question, rival: Floats, price: float, knots: Floats) -> Claim:
     if question.problem.loss.convex:
-        return descent_claim(question, rival, price, family_size, question.score_range(rival))
+        return descent_claim(question, rival, price, knots, question.score_range(rival))
     return gap_claim(question, rival)
 
 
 def check(question: Question, certificate: Certificate) -> tuple[int, float]:
     """The `rows_lower` that the certificate proves, and the floor of G behind it."""
     _require_sane(certificate)
-    claim = claim_of(question, certificate.rival, certificate.price, certificate.family_size)
+    claim = claim_of(question, certificate.rival, certificate.price, certificate.knots)
     bounds = Bounds(claim, certificate.radius, certificate.spacing)
     if certificate.reach > bounds.widest_reach * (1 + 1e-6):
         raise InvalidProof("The root box reaches past the margins that the parabolas cover.")
@@ -171,7 +174,15 @@ def check(question: Question, certificate: Certificate) -> tuple[int, float]:
 
 
 def _leaf_floor(bounds: Bounds, table: Floats, axes: Floats, box: Floats, hint: Hint) -> float:
-    below = minorant(bounds.claim, table, hint.moments.astype(float), hint.signs.astype(float))
+    claim = bounds.claim
+    if len(hint.rival):
+        # Only for flips is the cost of a row the same whichever rival a box takes.
+        if not (
+            claim.question.problem.loss.convex and claim.question.contamination == "label_flip"
+        ):
+            raise InvalidProof("A box has a rival of its own, which this claim does not allow.")
+        claim = claim.aimed_at(hint.rival.astype(float))
+    below = minorant(claim, table, hint.moments.astype(float), hint.signs.astype(float))
     return box_floor(below, bounds, axes, box, hint.multipliers.astype(float))
 
 
@@ -179,7 +190,9 @@ def _require_sane(certificate: Certificate) -> None:
     if certificate.tree.count(None) != len(certificate.hints):
         raise InvalidProof("The tree and the hints differ in their number of leaves.")
     sizes = np.array([certificate.price, certificate.radius, certificate.reach])
-    numbers = np.concatenate([sizes, certificate.rival, certificate.axes.ravel()])
-    grids = 1e-4 <= certificate.spacing <= 1 and 2 <= certificate.family_size <= 100
+    numbers = np.concatenate(
+        [sizes, certificate.rival, certificate.knots, certificate.axes.ravel()]
+    )
+    grids = 1e-4 <= certificate.spacing <= 1 and len(certificate.knots) <= 100
     if not (grids and np.all(np.abs(numbers) < 1e100) and np.all(sizes >= 0)):
         raise InvalidProof("A number in the certificate is out of range.")

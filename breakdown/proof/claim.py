@@ -7,7 +7,7 @@ Each hᵢ is at least a blend of two neighbouring members of a small family of f
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from breakdown.spec import row_weights
 
 ROUNDING = 1e-9
 """Taken off every floor, relative to the size of its terms."""
+
+
+class InvalidProof(Exception):
+    """The certificate does not describe a proof."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,22 @@ class Claim:
     offset: float
     costs: Floats
     """m rows are safe if n·(floor − offset) exceeds the m-th of these."""
+    knots: Floats
+    """For a convex loss, the rival's margin that each member stands for."""
+
+    def aimed_at(self, rival: Floats) -> "Claim":
+        """hᵢ is concave in the rival's margin, so a blend of two knots' members lies below."""
+        problem, (negative, positive) = self.question.problem, self.question.class_weights
+        aims, knots = problem.margins(rival), self.knots
+        if not (np.all(np.diff(knots) > 0) and knots[0] <= aims.min() and aims.max() <= knots[-1]):
+            raise InvalidProof("The knots do not span the rival's margins.")
+        second_block = len(knots) * ((problem.signs > 0) & (positive != negative))
+        return replace(
+            self,
+            members=np.interp(aims, knots, np.arange(len(knots))) + second_block,
+            linear=-self.ridge * rival[1:],
+            constant=-self.lasso * float(np.abs(rival[1:]).sum()),
+        )
 
     def rows_lower(self, floor: float) -> int:
         """Replacing the whole smaller class leaves the constant classifier, whatever G says."""
@@ -70,11 +90,12 @@ def gap_claim(question: Question, rival: Floats) -> Claim:
         members=np.zeros(n),
         offset=problem.objective(rival),
         costs=costs,
+        knots=np.empty(0),
     )
 
 
 def descent_claim(
-    question: Question, rival: Floats, price: float, size: int, scores: tuple[float, float]
+    question: Question, rival: Floats, price: float, knots: Floats, scores: tuple[float, float]
 ) -> Claim:
     """For a convex loss, G bounds ∇L(θ)·(θ − θ⁺) on contaminated rows, each bought at `price`.
 
@@ -83,14 +104,9 @@ def descent_claim(
     """
     problem, loss = question.problem, question.problem.loss
     negative, positive = question.class_weights
-    aims = problem.margins(rival)
-    # Each hᵢ is concave in its aim, so a blend of its neighbours among the knots lies below it.
-    knots = np.unique(np.quantile(aims, (1 - np.cos(np.linspace(0, np.pi, size))) / 2))
-    members = np.interp(aims, knots, np.arange(len(knots)))
     weight_pairs = [(negative, positive)]
     if positive != negative:
         weight_pairs.append((positive, negative))
-        members += len(knots) * (problem.signs > 0)
 
     def least(low: Floats, high: Floats) -> Floats:
         kept, flipped = least_pull(loss, low, high, knots), np.zeros(1)
@@ -103,14 +119,14 @@ def descent_claim(
         question,
         ridge=2 * problem.ridge,
         lasso=problem.lasso,
-        linear=-2 * problem.ridge * rival[1:],
-        constant=-problem.lasso * float(np.abs(rival[1:]).sum()),
+        linear=np.empty(0),
+        constant=0.0,
         least=least,
-        members=members,
+        members=np.empty(0),
         offset=0.0,
-        costs=(price + _added_pull(question, *scores))
-        * np.arange(1, problem.n_rows + 1, dtype=float),
-    )
+        costs=np.cumsum(np.full(problem.n_rows, price + _added_pull(question, *scores))),
+        knots=knots,
+    ).aimed_at(rival)
 
 
 def least_pull(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:

@@ -34,6 +34,8 @@ class Relaxation(NamedTuple):
     """Gives β, for the ℓ1 penalty, which is rounded over `softness`."""
     softness: float
     metric: Floats
+    rises: Floats
+    """Filled in: what each row's weighted term gains from its member to the next."""
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -46,25 +48,32 @@ def _pull_rows(relaxation: Relaxation, first: int, images: Singles) -> float:
         mean, variance = float(images[i, 0]), 0.0
         for k in range(1, COLUMNS):
             variance += images[i, k] * images[i, k]
-        spread = math.sqrt(variance)
+        spread, square = math.sqrt(variance), mean * mean + variance
         across = MEAN_STEPS * (1 + mean / (abs(mean) + MEAN_SCALE)) - 1
         across = min(max(across, 0.0), table.shape[1] - 1.000001)
         down = min(SPREAD_STEPS * spread / (spread + SPREAD_SCALE), table.shape[2] - 1.000001)
         member = relaxation.members[first + i]
+        sides = 2 if int(member) + 1 < len(table) else 1
         at = int(member) * per_member + int(across) * per_mean + 3 * int(down)
-        at = max(0, min(at, len(flat) - per_mean - 6))
+        # Whatever a margin overflowed to, the reads stay inside the table.
+        at = max(0, min(at, len(flat) - (sides - 1) * per_member - per_mean - 6))
         member, across, down = member - int(member), across - int(across), down - int(down)
-        offset = slope = bend = 0.0
-        for side in range(2 if member > 0 else 1):
+        value = slope = bend = rise = 0.0
+        for side in range(sides):
+            c = a = g = 0.0
             for step in range(2):
-                share = (member if side else 1 - member) * (across if step else 1 - across)
                 entry = np.uint64(at + side * per_member + step * per_mean)
-                near, far = share * (1 - down), share * down
-                offset += near * flat[entry] + far * flat[entry + np.uint64(3)]
-                slope += near * flat[entry + np.uint64(1)] + far * flat[entry + np.uint64(4)]
-                bend += near * flat[entry + np.uint64(2)] + far * flat[entry + np.uint64(5)]
+                near = (across if step else 1 - across) * (1 - down)
+                far = (across if step else 1 - across) * down
+                c += near * flat[entry] + far * flat[entry + np.uint64(3)]
+                a += near * flat[entry + np.uint64(1)] + far * flat[entry + np.uint64(4)]
+                g += near * flat[entry + np.uint64(2)] + far * flat[entry + np.uint64(5)]
+            share, height = member if side else 1 - member, c + a * mean - g * square
+            value, slope, bend = value + share * height, slope + share * a, bend + share * g
+            rise = height - rise
         weight = relaxation.weights[first + i]
-        total += weight * (offset + slope * mean - bend * (mean * mean + variance))
+        total += weight * value
+        relaxation.rises[first + i] = weight * rise
         shrink = np.float32(-2 * weight * bend)
         for k in range(COLUMNS):
             images[i, k] *= shrink

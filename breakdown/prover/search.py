@@ -11,8 +11,9 @@ from breakdown.problem import Solution
 from breakdown.proof.certificate import Certificate
 from breakdown.proof.check import check, claim_of
 from breakdown.prover.frame import Frame
-from breakdown.prover.rival import best_rival
-from breakdown.prover.root import ceiling_of, plant
+from breakdown.prover.rival import best_rival, floor_for, knots_for
+from breakdown.prover.root import plant
+from breakdown.prover.steering import steerable
 from breakdown.question import Question
 
 _MOST_DIMENSIONS = 2500
@@ -40,14 +41,21 @@ def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget:
     """Stops as soon as `goal` rows are proved. `minus` is the best point known in Δ⁻."""
     if not provable(question):
         return Proof()
-    frame, convex = Frame.of(question), question.problem.loss.convex
-    rival, price = best_rival(question, fit, minus, budget) if convex else (fit.theta, 0.0)
-    family_size, spacing = (budget.pick(7, 13, 17), 2e-3) if convex else (2, 1e-3)
-    claim = claim_of(question, rival, price, family_size)
-    ceiling = ceiling_of(claim, minus)
-    tree = plant(claim, frame, ceiling, spacing)
+    # One row is safe without proof, but a floor is still wanted for the certified gap.
+    goal = max(2, min(goal, question.minority))
+    rival, price, knots, spacing = fit.theta, 0.0, np.empty(0), 1e-3
+    if question.problem.loss.convex:
+        rival, price = best_rival(question, fit, goal, budget)
+        knots, spacing = (
+            knots_for(question, rival, budget.pick(1, 2, 3)),
+            budget.pick(4e-3, 2e-3, 1e-3),
+        )
+    claim, frame = claim_of(question, rival, price, knots), Frame.of(question)
+    ceiling = floor_for(claim, goal) if question.problem.loss.convex else minus.objective
+    if not ceiling < math.inf:
+        return Proof()
+    tree = plant(claim, rival, frame, ceiling, spacing)
 
-    # One row is safe without proof, but the floor is still wanted for the certified gap.
     nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(25, 60, 200))
     goal = max(2, min(goal, claim.rows_lower(ceiling)))
     while tree.nodes < nodes and tree.floor < ceiling * (1 - 2e-3) and not budget.expired():
@@ -61,7 +69,7 @@ def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget:
     certificate = Certificate(
         rival,
         price,
-        family_size,
+        knots,
         spacing,
         tree.bounds.radius,
         tree.reach,
@@ -81,4 +89,5 @@ def _node_cost(question: Question) -> float:
 
 
 def _affordable_nodes(question: Question, work: int, fewest: int) -> int:
+    work //= 3 if steerable(question) else 1
     return max(fewest, min(work, int(work / _node_cost(question))))

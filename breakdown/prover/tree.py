@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.proof.certificate import Hint, Split
+from breakdown.proof.certificate import Hint, Singles, Split
 from breakdown.proof.check import Bounds, box_floor, minorant
+from breakdown.proof.claim import Claim
 from breakdown.prover.frame import Frame
 from breakdown.prover.relaxation import COLUMNS, Relaxation, relax
+from breakdown.prover.steering import Aim, Steering, steerable
 
 _STEPS = 40
 _TYPICAL_CURVATURE = 0.03
@@ -25,11 +27,12 @@ class Node:
     floor: float
     hint: Hint
     split: Split
+    aim: Aim | None
     children: tuple["Node", ...] = ()
 
 
 class Tree:
-    def __init__(self, frame: Frame, bounds: Bounds, reach: float) -> None:
+    def __init__(self, frame: Frame, bounds: Bounds, reach: float, rival: Floats) -> None:
         claim = bounds.claim
         self.frame, self.bounds, self.reach, self.table = frame, bounds, reach, bounds.table()
         self.axes, box = bounds.root(frame.axes, reach)
@@ -47,11 +50,14 @@ class Tree:
             np.ascontiguousarray(frame.to_theta[1 : size if claim.lasso else 1]),
             0.01 * bounds.radius / math.sqrt(size),
             2 * ridge * (np.arange(size) > 0) + _TYPICAL_CURVATURE * frame.variances,
+            np.empty(len(frame.rows)),
         )
+        self._steering = Steering(frame, claim, self.relaxation)
+        aim = Aim(np.linalg.solve(frame.to_theta, rival).astype(float)) if steerable(claim.question) else None
         self._rng, self._order = np.random.default_rng(0), itertools.count()
         self._repair = 1e-4
         self._jitter = np.sqrt(_TYPICAL_CURVATURE / self.relaxation.metric / size)[:, None]
-        self.root = self._solve(box, self._noise() * 5, 2 * _STEPS)
+        self.root = self._solve(box, self._noise() * 5, aim)
         self._open = [(self.root.floor, next(self._order), self.root)]
         self.nodes = 1
 
@@ -71,7 +77,7 @@ class Tree:
         boxes = node.box.copy(), node.box.copy()
         boxes[0][axis, 1] = boxes[1][axis, 0] = cut
         node.children = tuple(
-            self._solve(box, node.moments + self._noise(), _STEPS) for box in boxes
+            self._solve(box, node.moments + self._noise(), node.aim) for box in boxes
         )
         for child in node.children:
             heapq.heappush(self._open, (max(floor, child.floor), next(self._order), child))
@@ -97,16 +103,21 @@ class Tree:
         noise[:, 0] = 0
         return noise
 
-    def _solve(self, box: Floats, moments: Floats, steps: int) -> Node:
-        relaxation, gradient = self.relaxation, np.empty_like(moments)
-        relax(relaxation, box, moments, gradient, steps)
-        halves = np.maximum((box[:, 1] - box[:, 0]) / 2, 1e-15)
+    def _solve(self, box: Floats, moments: Floats, aim: Aim | None) -> Node:
+        claim, gradient, rival = self.bounds.claim, np.empty_like(moments), np.empty(0, np.float32)
+        if aim is None:
+            relax(self.relaxation, box, moments, gradient, _STEPS)
+        else:
+            aim = self._steering.steer(aim, box, moments, gradient)
+            rival = (self.frame.to_theta @ aim.rival).astype(np.float32)
+            claim = claim.aimed_at(rival.astype(float))
+        halves = _halves(box)
         offsets = moments[: len(box)].copy()
         offsets[:, 0] -= box.mean(axis=1)
         pressure = -np.einsum("jk,jk->j", offsets, gradient[: len(box)]) / (2 * halves**2)
         touching = np.einsum("jk,jk->j", offsets, offsets) > 0.999 * halves**2
         multipliers = np.append(np.maximum(pressure, 0) * touching, self.ball)
-        floor, hint = self._certify(box, moments, multipliers, halves)
+        floor, hint = self._certify(claim, rival, box, moments, multipliers)
 
         variances = np.einsum("jk,jk->j", moments[: len(box), 1:], moments[: len(box), 1:])
         # Cut the axis whose variance the relaxation gains most from, at its mean.
@@ -114,22 +125,22 @@ class Tree:
         axis = int(np.argmax(gains))
         (low, high), sliver = box[axis], 2 * _THINNEST_CUT * halves[axis]
         cut = float(np.clip(np.nan_to_num(moments[axis, 0]), low + sliver, high - sliver))
-        return Node(box, moments, floor, hint, (axis, min(max(cut, low), high)))
+        return Node(box, moments, floor, hint, (axis, min(max(cut, low), high)), aim)
 
     def _certify(
-        self, box: Floats, moments: Floats, multipliers: Floats, halves: Floats
+        self, claim: Claim, rival: Singles, box: Floats, moments: Floats, multipliers: Floats
     ) -> tuple[float, Hint]:
         """The relaxation is solved roughly, so its multipliers are raised by what serves best."""
         betas = self.relaxation.to_beta @ moments[:, 0]
         signs = (betas / np.hypot(betas, self.relaxation.softness)).astype(np.float32)
         stored = (self.frame.to_theta @ moments).astype(np.float32)
-        below = minorant(self.bounds.claim, self.table, stored.astype(float), signs.astype(float))
-        raise_by = 1 / np.append(halves * math.sqrt(len(box)), self.bounds.radius) ** 2
+        below = minorant(claim, self.table, stored.astype(float), signs.astype(float))
+        raise_by = 1 / np.append(_halves(box) * math.sqrt(len(box)), self.bounds.radius) ** 2
 
         def attempt(repair: float) -> tuple[float, float, Hint]:
             raised = (multipliers + repair * raise_by).astype(np.float32)
             floor = box_floor(below, self.bounds, self.axes, box, raised.astype(float))
-            return floor, repair, Hint(stored, raised, signs)
+            return floor, repair, Hint(stored, raised, signs, rival)
 
         best, higher = attempt(self._repair), attempt(2.5 * self._repair)
         factor = 2.5 if higher[0] > best[0] or best[0] == -math.inf else 0.4
@@ -141,3 +152,7 @@ class Tree:
             best = further
         self._repair = min(max(best[1], 1e-7), 1.0)
         return best[0], best[2]
+
+
+def _halves(box: Floats) -> Floats:
+    return np.maximum((box[:, 1] - box[:, 0]) / 2, 1e-15)

@@ -75,9 +75,9 @@ def test_the_covariance_angle_is_that_of_the_scores():
 def test_a_fit_that_was_not_global_is_replaced():
     rng = np.random.default_rng(0)
     signs = np.tile([1.0, -1.0], 30)
-    features = (signs * np.where(np.arange(60) < 40, 3, -3) + rng.normal(0, 0.2, 60))[:, None]
+    features = (signs * np.where(np.arange(60) < 36, 3, -3) + rng.normal(0, 0.2, 60))[:, None]
     fitted = fit_model(features, signs, ModelSpec(LOSSES["sigmoid"], (0.003,)), Budget("quick"))
-    trapped = solve(fitted.problem, fitted.problem.at(np.array([0.0, -3.0])))
+    trapped = solve(fitted.problem, fitted.problem.at(-fitted.solution.theta))
     assert trapped.beta[0] < 0
     gap = find_gap(replace(fitted, solution=trapped), "euclidean", Budget("quick"))
     assert gap.fit.objective == pytest.approx(fitted.solution.objective)

@@ -74,7 +74,7 @@ def test_a_scenario_runs_with_its_own_design(scenario):
 
 
 def test_a_row_at_1e10_does_not_blur_the_rest():
-    """Far out, the outlier only confines the fit to a half-space, so its distance stops mattering."""
+    """Far out, the outlier only confines the fit to a half-space, whatever its distance."""
     levels = {"type": "outlier", "levels": [1e3, 1e5]}
     models = fixed("hinge", "logistic", "exponential")
     result = run("pab", scenario="example3", models=models, perturbation=levels, replications=5)

@@ -14,8 +14,8 @@ from breakdown.kernels import Kernel
 from breakdown.losses import LOSSES
 from breakdown.multistart import minimum
 from breakdown.proof.certificate import Certificate
-from breakdown.proof.check import InvalidProof, check
-from breakdown.proof.claim import margin_grid
+from breakdown.proof.check import check
+from breakdown.proof.claim import InvalidProof, margin_grid
 from breakdown.proof.parabolas import look_up, parabola_table
 from breakdown.prover.search import prove
 from breakdown.spec import ModelSpec
