@@ -28,9 +28,8 @@ from service.tables.wording import listed
 
 def paragraph(text: str, first: str = "") -> str:
     width = min(shutil.get_terminal_size((100, 24)).columns, 100)
-    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
     return textwrap.TextWrapper(
-        width, break_long_words=False, break_on_hyphens=False, **indents
+        width, first, " " * len(first), break_long_words=False, break_on_hyphens=False
     ).fill(printable(text))
 
 

@@ -126,6 +126,7 @@ def _report(client: "Client", audit: "Audit", arguments: argparse.Namespace) -> 
         return client.download(job_id, "report")
     from service.reports.audit import audit_page
 
+    audit = audit.model_copy(update={"warnings": [*map(in_flags, audit.warnings)]})
     return audit_page(audit, f"Audit of {arguments.file.name}", _command(sys.argv[1:])).encode()
 
 

@@ -124,6 +124,6 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "kind": lambda block: type(block).__name__,
-    "plain": lambda text, most=2000: printable(str(text), most),
+    "plain": printable,
     "svg": lambda plot: Markup(svg(plot)),
 }

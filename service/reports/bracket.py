@@ -40,7 +40,9 @@ def bracket_plot(
     words: tuple[str, str] = ("proved safe", "shown to break"),
     note: str = "",
 ) -> Plot:
-    largest = max(tolerated or 0, *(bar.upper or 2 * bar.lower for bar in bars))
+    largest = max(
+        tolerated or 0, *(bar.upper or max(2 * bar.lower, bar.estimate or 0) for bar in bars)
+    )
     end = max(1.25 * largest, 5)
 
     def draw(axes: Axes) -> None:
@@ -67,8 +69,8 @@ def _draw_bar(axes: Axes, bar: Bar, y: int, end: float, words: tuple[str, str] |
     # Counts are whole, so each owns the half unit on either side of it.
     safe_until = bar.lower - 0.5 if bar.lower > 1 else 0
     broken_from = end if bar.upper is None else max(bar.upper - 0.5, 0)
-    if bar.upper is not None and bar.lower >= bar.upper:
-        safe_until = broken_from
+    if bar.upper is not None and bar.upper <= 1:
+        broken_from = 0
     stretches: list[tuple[float, float, dict[str, object]]] = [
         (0, safe_until, {"facecolor": BLUE}),
         (safe_until, broken_from, {"facecolor": PALE}),

@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from service.reports.wording import printable
 
@@ -54,11 +54,11 @@ class Plot:
     height_inches: float = 2.9
 
 
-def series_style(place: int) -> dict[str, Any]:
+def series_style(place: int, *, joined: bool = True) -> dict[str, Any]:
     return {
         "color": _COLOURS[place % len(_COLOURS)],
         "marker": _MARKERS[place % len(_MARKERS)],
-        "linestyle": _DASHES[place % len(_DASHES)],
+        "linestyle": _DASHES[place % len(_DASHES)] if joined else "",
     }
 
 
@@ -95,7 +95,7 @@ def plain_ticks(axis: Axis) -> None:
 
 
 def percent_ticks(axis: Axis) -> None:
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 9):g}%"))
 
 
 def svg(plot: Plot) -> str:

@@ -37,7 +37,7 @@ def coefficient_plot(coefficients: Mapping[str, Sequence[float]], names: Sequenc
 
     def draw(axes: Axes) -> None:
         for place, (name, values) in enumerate(coefficients.items()):
-            style = series_style(place) | {"linestyle": ""}
+            style = series_style(place, joined=False)
             axes.plot([values[at] for at in shown], range(len(shown)), **style, ms=6, label=name)
         name_rows(axes, [names[at] for at in shown])
         axes.axvline(0, color=GREY, lw=1)

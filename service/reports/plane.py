@@ -96,7 +96,7 @@ def _draw_added(
         if places:
             pulled = [(at - window.centre) / max(window.reach(at) / 0.95, 1) for at in places]
             x, y = (window.centre + pulled).T
-            style = CLASS_STYLES[positive] | {"marker": marker}
+            style = dict(CLASS_STYLES[positive], marker=marker)
             name = f"moved, as {label(classes[positive], 11)}"
             axes.plot(x, y, **style, mec=INK, ms=14 if positive else 11, label=name, zorder=4)
 

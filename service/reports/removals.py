@@ -34,8 +34,8 @@ def strip_plot(title: str, bracket: RemovalBracket, sides: dict[bool, str]) -> P
             chosen, name = positive == side, label(sides[side], 21)
             axes.plot(places[chosen], heights[chosen], **style, alpha=0.6, mew=0, label=name)
         if removed.any():
-            ring = {"color": INK, "mfc": "none", "ms": 8, "mew": 0.8}
-            axes.plot(places[removed], heights[removed], "o", label="removed", **ring)  # type: ignore[arg-type]
+            x, y = places[removed], heights[removed]
+            axes.plot(x, y, "o", color=INK, mfc="none", ms=8, mew=0.8, label="removed")
         axes.axvline(0, color=INK, lw=1.2, label="hyperplane")
         axes.set(xticks=[0], yticks=[], xlabel="signed distance, compressed far out")
         axes.spines["left"].set_visible(False)

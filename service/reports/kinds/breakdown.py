@@ -75,7 +75,7 @@ def _claims(result: BreakdownResult) -> list[Claim]:
     claims = [
         Claim("proved", f"Up to {rows_of(safe, n)}", "cannot break it, whichever they are.")
         if safe
-        else Claim("proved", "No row", "is proved safe to corrupt.")
+        else Claim("proved", "Nothing", "Not even one bad row is proved safe.")
     ]
     if result.rows_estimate is not None:
         figure = f"About {rows_of(result.rows_estimate, n)}"

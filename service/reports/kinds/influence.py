@@ -77,7 +77,7 @@ def _added_plot(result: InfluenceResult, joined: bool) -> Plot:
     def draw(axes: Axes) -> None:
         for place, (name, pairs) in enumerate(series.items()):
             if pairs:
-                style = series_style(place) | ({} if joined else {"linestyle": ""})
+                style = series_style(place, joined=joined)
                 axes.plot(*zip(*pairs, strict=True), **style, label=name)
         axes.set(xlabel="its distance from the mean row", ylabel="angular influence")
         axes.set_ylim(bottom=0)

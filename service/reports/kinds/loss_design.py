@@ -12,11 +12,11 @@ from service.reports.blocks import (
     Plots,
     Section,
     Table,
-    Text,
     request_block,
 )
+from service.reports.bracket import Bar, bracket_plot
 from service.reports.drawing import BLUE, GREY, INK, Plot, legend, percent_ticks
-from service.reports.wording import number, rows_of, share, short_name
+from service.reports.wording import THREATS, number, rows_of, share, short_name
 
 _RHO = "ρ (0: lowest cap, 1: no cap)"
 
@@ -24,12 +24,19 @@ _RHO = "ρ (0: lowest cap, 1: no cap)"
 def body(request: LossDesignRequest, result: LossDesignResult, subject: Subject) -> Body:
     n, safe = result.n_rows, max(result.rows_lower - 1, 0)
     best = min(result.points, key=lambda point: abs(point.rho - result.rho_star))
-    figure = f"Up to {rows_of(safe, n)}" if safe else "No row"
-    meaning = "cannot break the model at ρ*." if safe else "is proved safe to corrupt at ρ*."
+    figure = f"Up to {rows_of(safe, n)}" if safe else "Nothing"
+    meaning = "cannot break the model at ρ*." if safe else "Not even one bad row is proved safe."
     claims = [Claim("proved", figure, meaning)]
     if best.rows_estimate is not None:
         figure = f"About {rows_of(best.rows_estimate, n)}"
         claims.append(Claim("estimated", figure, "may break it. This is not a guarantee."))
+    bar = bracket_plot(
+        "The fewest bad rows that break the model at ρ*",
+        [Bar(result.rows_lower, None, estimate=best.rows_estimate)],
+        f"{THREATS['arbitrary']}, of {n:,}",
+        note="A cap limits what any one row can cost. For a witness, run the model at ρ* as a "
+        "breakdown job.",
+    )
     header = ["ρ", "cap", "gap", "paper's bound", "estimate", "held-out error"]
     rows = [
         [
@@ -40,7 +47,7 @@ def body(request: LossDesignRequest, result: LossDesignResult, subject: Subject)
     ]
     return Body(
         f"The best cap on the {short_name(request.base_model())} loss",
-        [Claims(claims), Text("A cap limits what any one row can cost, whatever it holds.")],
+        [Plots([bar]), Claims(claims)],
         [
             Section("Plots", [Plots([_rho_plot(result), _error_plot(result)])]),
             Section(

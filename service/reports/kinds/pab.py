@@ -60,6 +60,8 @@ def curve_plot(request: PabRequest, result: PabResult, measure: str) -> Plot:
         if steps and steps[-1] >= 200 * steps[0]:
             axes.set_xscale("symlog", linthresh=steps[0], linscale=0.6)
             plain_ticks(axes.xaxis)
+        elif getattr(request.perturbation, "unit", None) == "fraction":
+            percent_ticks(axes.xaxis)
         axes.set(xlabel=_level_name(request), ylabel=unit)
         axes.set_ylim((-0.03, 1.03) if measure == "pab" else (0, axes.get_ylim()[1]))
         legend(axes)

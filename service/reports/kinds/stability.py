@@ -11,7 +11,9 @@ from api_schemas.kinds.stability import (
 )
 from service.reports import Subject
 from service.reports.blocks import Block, Body, Plots, Section, Table
-from service.reports.drawing import PALE, Plot, label, legend, percent_ticks, series_style
+from service.reports.drawing import Plot, label, legend, percent_ticks, series_style
+
+_BACKDROP = "#c4cad1"
 
 
 def body(request: StabilityRequest, result: StabilityResult, subject: Subject) -> Body:
@@ -89,10 +91,10 @@ def pattern_plot(experiment: StabilityExperiment) -> Plot:
     def draw(axes: Axes) -> None:
         for place, name in enumerate(sorted(experiment.classes, key=lambda c: c == "complement")):
             rows = [point for point in experiment.sample[:2000] if point.label == name]
-            style = series_style(place) | {"linestyle": "", "ms": 3.5, "mew": 0}
+            style = series_style(place, joined=False)
             if name == "complement":
-                style |= {"color": PALE, "zorder": 1}
-            axes.plot([p.x for p in rows], [p.y for p in rows], **style, label=label(name))
+                style.update(color=_BACKDROP, zorder=1)
+            axes.plot([p.x for p in rows], [p.y for p in rows], **style, mew=0, label=label(name))
         axes.set(xlabel="x1", ylabel="x2", aspect="equal")
         axes.locator_params(nbins=5)
         legend(axes)
