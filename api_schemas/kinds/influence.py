@@ -21,7 +21,7 @@ class InfluenceRequest(ModelRequest):
         default=None,
         max_length=200,
         description="Each is added alone. Default: the most influential row, moved ever farther "
-        "from the mean row.",
+        "from the mean row, under the label that the fit gets wrong out there.",
     )
     top: int = Field(default=10, ge=1, le=200, description="How many rows to list.")
     contamination: Contamination | None = Field(

@@ -31,7 +31,7 @@ def witnesses(gap: Gap, budget: Budget) -> Iterator[Refit]:
             return
     best = _without_minority(question, budget)
     affordable = math.sqrt(min(1.0, _COMFORTABLE_CELLS / question.problem.features.size))
-    count = max(1, round(budget.pick(2, 6, 16) * affordable))
+    count = max(1, round(budget.pick(3, 6, 16) * affordable))
     for index, (campaign, position) in enumerate(itertools.islice(openings(gap, budget), count)):
         budget.progress(index / count, "searching for a witness")
         found = _run(campaign, position, gap, len(best.corruption), affordable, budget)

@@ -53,7 +53,11 @@ class Tree:
             np.empty(len(frame.rows)),
         )
         self._steering = Steering(frame, claim, self.relaxation)
-        aim = Aim(np.linalg.solve(frame.to_theta, rival).astype(float)) if steerable(claim.question) else None
+        aim = (
+            Aim(np.linalg.solve(frame.to_theta, rival).astype(float))
+            if steerable(claim.question)
+            else None
+        )
         self._rng, self._order = np.random.default_rng(0), itertools.count()
         self._repair = 1e-4
         self._jitter = np.sqrt(_TYPICAL_CURVATURE / self.relaxation.metric / size)[:, None]

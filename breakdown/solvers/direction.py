@@ -1,4 +1,4 @@
-"""Solves the Newton system, by Cholesky or, with many columns, by conjugate gradients."""
+"""Solves the Newton system: by Cholesky over the columns or the rows, or by conjugate gradients."""
 
 import math
 
@@ -10,6 +10,7 @@ from breakdown.solvers.smoothed import REORDER
 
 _BLOCK = 256
 _FEW_COLUMNS = 80
+_FEW_ROWS = 600
 _TOO_MANY_TO_FACTOR = 3000
 
 
@@ -120,6 +121,37 @@ def _conjugate_gradients(
     return 0
 
 
+@njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")
+def _solve_over_rows(
+    features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, sides: Floats
+) -> None:
+    """In place, by the Woodbury identity: cheap when few rows bend, as at a hinge's kink."""
+    count, columns = len(rows), len(diagonal) - 1
+    roots, scaled = np.empty(columns), np.empty((count, columns))
+    for j in range(columns):
+        roots[j] = 1 / math.sqrt(diagonal[j + 1])
+        for s in range(len(sides)):
+            sides[s, j + 1] *= roots[j]
+    for k in range(count):
+        for j in range(columns):
+            scaled[k, j] = features[rows[k], j] * roots[j]
+    gram, pulls = np.dot(scaled, scaled.T), np.ones((len(sides) + 1, count))
+    for k in range(count):
+        gram[k, k] += 1 / curvatures[k]
+        for s in range(len(sides)):
+            pulls[s, k] = dot(scaled[k], sides[s, 1:])
+    _factor_and_solve(gram, pulls, np.bool_(True))
+    for s in range(len(sides)):
+        # The intercept is whatever makes the rows' pulls add up to its own entry.
+        sides[s, 0] = (sides[s, 0] - pulls[s].sum()) / pulls[-1].sum()
+        for k in range(count):
+            pull = pulls[s, k] + sides[s, 0] * pulls[-1, k]
+            for j in range(columns):
+                sides[s, j + 1] -= pull * scaled[k, j]
+        for j in range(columns):
+            sides[s, j + 1] *= roots[j]
+
+
 @njit(cache=True, nogil=True)
 def solve_system(
     features: Floats,
@@ -131,6 +163,10 @@ def solve_system(
 ) -> bool:
     """Multiplies each of `sides` by the inverse Hessian; False if that is indefinite."""
     size = len(diagonal)
+    few_rows = 0 < len(rows) < min(_FEW_ROWS, 0.7 * size)
+    if size > _FEW_COLUMNS and few_rows and semidefinite and diagonal[1:].min() > 0:
+        _solve_over_rows(features, rows, curvatures, diagonal, sides)
+        return True
     if size > _FEW_COLUMNS:
         factorable = size <= _TOO_MANY_TO_FACTOR
         # No more steps than would cost as much as the factorisation.

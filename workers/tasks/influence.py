@@ -61,7 +61,9 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
         for place, effect in enumerate(effects)
     ]
     added = (
-        _stretched(table, positions[0]) if request.added_points is None else request.added_points
+        _stretched(table, positions[0], gap)
+        if request.added_points is None
+        else request.added_points
     )
     points = _points(added, gap, table, budget) if added else []
     maxbias = [
@@ -89,12 +91,15 @@ def _label(table: Table, position: int) -> str:
     return table.dataset.classes[table.class_index[position]].value
 
 
-def _stretched(table: Table, position: int) -> list[AddedPoint]:
+def _stretched(table: Table, position: int, gap: Gap) -> list[AddedPoint]:
+    """Points on the ray through a row, under the label that the fit denies its far end."""
     mean = table.features.mean(axis=0)
+    far = mean + _STRETCHES[-1] * (table.features[position] - mean)
+    score = gap.question.space.predictor(gap.fit.theta).scores(far[None])[0]
     return [
         AddedPoint.model_construct(
             features=(mean + stretch * (table.features[position] - mean)).tolist(),
-            label=_label(table, position),
+            label=table.label_of(-score),
         )
         for stretch in _STRETCHES
     ]

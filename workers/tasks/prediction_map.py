@@ -41,7 +41,7 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         maps.append(_map(model, before, after, grid, request.resolution))
 
     shown = rng.permutation(len(clean.signs))[:_MOST_SHOWN]
-    shares = ", ".join(f"{m.model.name or model_name(m.model)} {m.changed_share:.1%}" for m in maps)
+    shares = ", ".join(f"{_name(m.model)} {m.changed_share:.1%}" for m in maps)
     count = len(added.signs)
     return PredictionMapResult(
         summary=f"The share of the map whose class changes on adding {count} "
@@ -55,6 +55,10 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         added=_map_points(added),
         maps=maps,
     )
+
+
+def _name(model: Model) -> str:
+    return model.name or model_name(model) + (f" (C = {model.C:g})" if model.C else "")
 
 
 def _clean_rows(request: PredictionMapRequest, context: Context, rng: np.random.Generator) -> Rows:
