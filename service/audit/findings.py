@@ -66,6 +66,10 @@ def _bad_rows(count: int, threat: str) -> str:
     return counted(count, THREATS[threat].removesuffix("s"))
 
 
+def _either(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def _warnings(parts: Sequence[AuditPart], left_out: Sequence[str]) -> list[str]:
     results = [part.result for part in parts if part.result]
     messages = [TRUNCATED] if any(result.truncated for result in results) else []
@@ -80,7 +84,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
     ]
     if fragile:
         yield (
-            f"Reject or clip extreme values before training with the {' or '.join(fragile)} "
+            f"Reject or clip extreme values before training with the {_either(fragile)} "
             "loss: a single wild row breaks the model."
         )
     for threat, rivals in by_threat.items():
@@ -103,7 +107,7 @@ def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     proof = f"It is proved to survive {rows_of(proved_safe(best.result), best.result.n_rows)}"
     if beaten:
         return (
-            f"Against {THREATS[threat]}, prefer the {best.name} loss to {' or '.join(beaten)}. "
+            f"Against {THREATS[threat]}, prefer the {best.name} loss to {_either(beaten)}. "
             f"{proof}, which is enough to break {'them' if beaten[1:] else 'that one'}."
         )
     return (

@@ -22,6 +22,7 @@ from service.reports.wording import (
     rows_of,
     share,
     table_line,
+    terms_of,
 )
 from service.tables.wording import listed
 
@@ -85,7 +86,7 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
         names = [str(name) for change in changes for name in change.row_ids or change.row_indices]
         heading = row_heading(audit.dataset, changes[0].row_ids is not None)
         blocks.append(paragraph(f"The rows to corrupt, by {heading}: {listed(names, 20)}."))
-    return [*blocks, paragraph(f"{BROKEN} {THREAT_MEANINGS[cell.threat]}")]
+    return [*blocks, paragraph(terms_of(cell.request))]
 
 
 def _comparison(cells: Sequence[Cell]) -> list[str]:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.models import Model
 from service.tables.wording import counted
 
 THREATS = {
     "label_flip": "flipped labels",
-    "bounded": "in-range bad rows",
+    "bounded": "in-radius bad rows",
     "arbitrary": "arbitrary bad rows",
 }
 THREAT_MEANINGS = {
@@ -22,6 +22,7 @@ BROKEN = (
     "A model is broken once retraining turns it by 90° or more, so that nothing is left of the "
     "direction it learnt from the clean rows."
 )
+_BROKEN_FROM_REFERENCE = "A model is broken once it is 90° or more from the reference direction."
 TRUNCATED = "The time limit cut a search short. The answer is valid, and may be weaker for it."
 
 
@@ -51,6 +52,13 @@ def rows_of(count: int, n_rows: int) -> str:
 def proved_safe(result: BreakdownResult) -> int:
     """`rows_lower` itself may break the model; only fewer cannot."""
     return max(result.rows_lower - 1, 0)
+
+
+def terms_of(request: BreakdownRequest) -> str:
+    """What a bad row is here, and what broken means."""
+    assert request.contamination is not None
+    broken = BROKEN if request.reference_direction is None else _BROKEN_FROM_REFERENCE
+    return f"{THREAT_MEANINGS[request.contamination.type]} {broken}"
 
 
 def short_name(model: Model) -> str:

@@ -23,8 +23,6 @@ from service.reports.drawing import Plot
 from service.reports.fits import coefficient_plot, fit_table
 from service.reports.plane import plane_plot
 from service.reports.wording import (
-    BROKEN,
-    THREAT_MEANINGS,
     THREATS,
     class_names,
     feature_names,
@@ -34,6 +32,7 @@ from service.reports.wording import (
     row_heading,
     rows_of,
     share,
+    terms_of,
 )
 from service.tables.wording import counted
 
@@ -46,10 +45,10 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     ]
     return Body(
         f"Breakdown under {THREATS[threat]}: {full_name(request.model)}",
-        [Plots([bar_plot(request, result)]), Claims(_claims(result))],
+        [Plots([_bar_plot(request, result)]), Claims(_claims(result))],
         [
             Section("The rows responsible", witness_rows(result, subject.dataset)),
-            Section("Plots", [Plots(plots)] if (plots := witness_plots(result, subject)) else []),
+            Section("Plots", [Plots(plots)] if (plots := _witness_plots(result, subject)) else []),
             Section("What to try", advice),
             Section("Details", _details(result)),
         ],
@@ -58,7 +57,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     )
 
 
-def bar_plot(request: BreakdownRequest, result: BreakdownResult) -> Plot:
+def _bar_plot(request: BreakdownRequest, result: BreakdownResult) -> Plot:
     assert request.contamination is not None
     threat = request.contamination.type
     return bracket_plot(
@@ -66,7 +65,7 @@ def bar_plot(request: BreakdownRequest, result: BreakdownResult) -> Plot:
         [Bar.of(result)],
         f"{THREATS[threat]}, of {result.n_rows:,}",
         tolerated=result.rows_tolerated,
-        note=f"{THREAT_MEANINGS[threat]} {BROKEN}",
+        note=terms_of(request),
     )
 
 
@@ -116,7 +115,7 @@ def _row_groups(witness: Witness, dataset: Dataset | None) -> list[Block]:
     ]
 
 
-def witness_plots(result: BreakdownResult, subject: Subject) -> list[Plot]:
+def _witness_plots(result: BreakdownResult, subject: Subject) -> list[Plot]:
     plots = []
     if subject.plane is not None:
         plane = Plane.model_validate_json(subject.plane)
