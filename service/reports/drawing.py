@@ -121,7 +121,7 @@ def save_sheet(plots: Sequence[Plot], path: Path, columns: int) -> None:
             panel = figure.add_subfigure(grid[place])
             panel.suptitle(plot.title, fontsize=10, fontweight="bold")
             plot.draw(panel.add_subplot())
-        figure.savefig(path, dpi=100)
+        figure.savefig(path, dpi=125)
 
 
 @contextmanager
