@@ -96,9 +96,9 @@ def _draw_added(
         if places:
             pulled = [(at - window.centre) / max(window.reach(at) / 0.95, 1) for at in places]
             x, y = (window.centre + pulled).T
-            style = dict(CLASS_STYLES[positive], marker=marker)
+            colour, size = CLASS_STYLES[positive]["color"], 14 if positive else 11
             name = f"moved, as {label(classes[positive], 11)}"
-            axes.plot(x, y, **style, mec=INK, ms=14 if positive else 11, label=name, zorder=4)
+            axes.plot(x, y, marker, color=colour, mec=INK, ms=size, label=name, zorder=4)
 
 
 def _draw_boundary(axes: Axes, line: Boundary, window: _Window, name: str) -> None:

@@ -63,7 +63,7 @@ def curve_plot(request: PabRequest, result: PabResult, measure: str) -> Plot:
         elif getattr(request.perturbation, "unit", None) == "fraction":
             percent_ticks(axes.xaxis)
         axes.set(xlabel=_level_name(request), ylabel=unit)
-        axes.set_ylim((-0.03, 1.03) if measure == "pab" else (0, axes.get_ylim()[1]))
+        axes.set_ylim((-0.03, 1.03) if measure == "pab" else (0, 1.05 * axes.get_ylim()[1]))
         legend(axes)
 
     return Plot(title, draw, note)

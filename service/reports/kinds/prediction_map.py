@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from api_schemas.kinds.prediction_map import (
+    MapPoint,
     PredictionMap,
     PredictionMapRequest,
     PredictionMapResult,
@@ -14,7 +15,7 @@ from service.reports.blocks import Body, Plots, Section, Table, Text
 from service.reports.drawing import CLASS_STYLES, INK, PALE_BLUE, Plot, label, legend
 from service.reports.wording import class_names, distinct_names, number, share
 
-_MOST_MARKS = 5000  # In all the plots together, which keeps the page small.
+_MOST_MARKS = 6000  # In all the plots together, which keeps the page small.
 _SHADES = ListedColormap(["white", PALE_BLUE])
 
 
@@ -83,7 +84,7 @@ def area_plot(
 def draw_sample(
     axes: Axes, result: PredictionMapResult, classes: dict[bool, str], most: int
 ) -> None:
-    sample = result.sample[:: -(-len(result.sample) // most)]
+    sample = _thinned(result.sample, most)
     for positive, style in CLASS_STYLES.items():
         rows = [point for point in sample if point.positive == positive]
         x, y = [point.x for point in rows], [point.y for point in rows]
@@ -91,6 +92,17 @@ def draw_sample(
     axes.set(xlim=(result.x[0], result.x[-1]), ylim=(result.y[0], result.y[-1]))
     axes.set(xlabel=label(result.features[0]), ylabel=label(result.features[1]))
     axes.locator_params(nbins=5)
+
+
+def _thinned(sample: list[MapPoint], most: int) -> list[MapPoint]:
+    """The outermost rows are all kept, since each can shape an area of its own."""
+    if len(sample) <= most:
+        return sample
+    places = np.array([(point.x, point.y) for point in sample])
+    offsets = (places - places.mean(axis=0)) / np.where(places.std(axis=0), places.std(axis=0), 1)
+    order = np.argsort(-np.hypot(*offsets.T))
+    inner = np.linspace(most // 4, len(sample) - 1, most - most // 4).astype(int)
+    return [sample[at] for at in (*order[: most // 4], *order[inner])]
 
 
 def _draw_added(axes: Axes, result: PredictionMapResult, most: int) -> None:
