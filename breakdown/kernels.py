@@ -1,4 +1,4 @@
-"""Kernels, and the maps from rows to coordinates in their Hilbert spaces. NumPy only."""
+"""Kernels, and the maps from rows to coordinates in their Hilbert spaces."""
 
 import itertools
 import math
@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from breakdown.arrays import Floats
 
@@ -21,14 +22,22 @@ class Kernel:
 
     def between(self, first: Floats, second: Floats) -> Floats:
         if self.type == "gaussian":
-            # About a common centre, the expanded square does not cancel.
-            centre = np.median(second, axis=0)
-            first, second = first - centre, second - centre
-            exponent = first @ (2 * second.T)
-            exponent -= squared_lengths(first)[:, None]
-            exponent -= squared_lengths(second)
-            return np.exp(self.gamma * np.minimum(exponent, 0, out=exponent), out=exponent)
+            exponent = self._squared_distances(first, second)
+            exponent *= -self.gamma
+            return np.exp(exponent, out=exponent)
         return self._of_products(first @ second.T)
+
+    def _squared_distances(self, first: Floats, second: Floats) -> Floats:
+        """The expanded square is quick, but cancels for rows far from the centre."""
+        centre = np.median(second, axis=0)
+        left, right = first - centre, second - centre
+        left_squares, right_squares = squared_lengths(left), squared_lengths(right)
+        if self.gamma * max(left_squares.max(initial=0), right_squares.max()) > 100:
+            return cdist(first, second, "sqeuclidean")
+        squares = left @ (-2 * right.T)
+        squares += left_squares[:, None]
+        squares += right_squares
+        return np.maximum(squares, 0, out=squares)
 
     def diagonal(self, rows: Floats) -> Floats:
         if self.type == "gaussian":

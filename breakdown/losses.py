@@ -109,10 +109,6 @@ class Loss:
         """The infimum over each interval of margins."""
         return self.value(np.clip(1.0, low, high) if self.shape == SQUARE else high)
 
-    def greatest(self, reach: float) -> float:
-        """The supremum over |u| ≤ reach: every loss is larger at −u than at u."""
-        return self.at(-reach)
-
     def conjugate(self, slopes: Floats) -> Floats:
         """sup over u of slope·u − ℓ(u), for slopes that a convex loss takes."""
         pull = -slopes / self.scale

@@ -1,4 +1,4 @@
-"""A fitted model that scores new rows. NumPy only, so that the API process can load it."""
+"""A fitted model that scores new rows. It needs no solver, so the API can load it."""
 
 import io
 import json

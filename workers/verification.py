@@ -1,5 +1,6 @@
 """Rechecks a result against its data: the fit, the proof of `rows_lower`, and the witness."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Witness
 from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from api_schemas.models import Fit
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import confirm
 from breakdown.attack.corruption import Corruption, Point
@@ -19,7 +21,9 @@ from breakdown.proof.certificate import Certificate
 from breakdown.proof.check import check
 from breakdown.proof.claim import InvalidProof
 from breakdown.question import Question, direction_of
+from breakdown.solvers import solve
 from workers.tasks.certificates import CertificateFile, radius_of
+from workers.tasks.gate import judge, rows_tolerated
 from workers.tasks.models import describe_fit, pinned, spec_of
 
 
@@ -46,10 +50,15 @@ def verify(evidence: Evidence) -> Iterator[str]:
     question, fit = _question(evidence)
     result = evidence.result
     if isinstance(result, BreakdownResult):
-        _check_fit(result, question, fit)
-        yield f"The reported fit has the objective {fit.objective:.6g} on this table."
+        _check_fit(result.fit, question, fit)
+    if question.problem.loss.convex:
+        least = solve(question.problem, fit).objective
+        _require(fit.objective <= least * (1 + 1e-6) + 1e-12, "The fit is not the minimiser.")
+    yield f"The fit has the objective {fit.objective:.6g} on this table."
     yield _check_proof(evidence, question, fit)
-    if isinstance(result, BreakdownResult) and result.witness is not None:
+    if isinstance(result, BreakdownResult) and isinstance(evidence.request, BreakdownRequest):
+        _check_arithmetic(evidence.request, result, question)
+        assert result.witness is not None
         yield _check_witness(evidence, result.witness, result.rows_upper, question, fit)
 
 
@@ -67,6 +76,7 @@ def _same_question(evidence: Evidence) -> bool:
         assert isinstance(result, LossDesignResult)
         model = request.base_model().model_copy(update={"rho": result.rho_star})
         same_threat = file.contamination.type == "arbitrary" and file.reference_direction is None
+        same_threat = same_threat and file.model == result.model
     grid = spec_of(model, 1, evidence.dataset.positive).grid(len(evidence.signs))
     return (
         same_threat
@@ -100,16 +110,30 @@ def _question(evidence: Evidence) -> tuple[Question, Solution]:
     return question, fit
 
 
-def _check_fit(result: BreakdownResult, question: Question, fit: Solution) -> None:
-    stated, found = result.fit, describe_fit(question.space, question.problem, fit)
-    numbers = [
-        [one.objective, one.norm, one.intercept, *(one.coefficients or [])]
-        for one in (stated, found)
-    ]
-    same = len(numbers[0]) == len(numbers[1]) and np.allclose(
-        numbers[0], numbers[1], rtol=1e-6, atol=1e-9
-    )
-    _require(same, "The reported fit does not match this table: one of them has changed.")
+def _check_fit(stated: Fit, question: Question, fit: Solution) -> None:
+    found = describe_fit(question.space, question.problem, fit)
+    # Each on its own scale, since coefficients in the table's units can all be tiny.
+    for name in ("objective", "norm", "coefficients", "standardized_coefficients"):
+        first, second = (np.ravel(getattr(one, name) or 0.0) for one in (stated, found))
+        if name == "coefficients" and first.shape == second.shape == question.mean_input.shape:
+            first, second = (one * question.space.scaling.scale for one in (first, second))
+        same = first.shape == second.shape
+        same = same and bool(np.linalg.norm(first - second) <= 1e-6 * np.linalg.norm(second))
+        _require(same, "The reported fit does not match this table: one of them has changed.")
+
+
+def _check_arithmetic(
+    request: BreakdownRequest, result: BreakdownResult, question: Question
+) -> None:
+    n, lower, upper = question.problem.n_rows, result.rows_lower, result.rows_upper
+    _require(upper is not None and result.witness is not None, "The result has no witness.")
+    assert upper is not None
+    tolerated = rows_tolerated(request.tolerate_fraction, n)
+    verdict = None if tolerated is None else judge(request, lower, upper, tolerated)[0]
+    stated = (result.n_rows, result.fraction_lower, result.fraction_upper, result.rows_tolerated)
+    follows = stated == (n, lower / n, upper / n, tolerated) and result.verdict == verdict
+    follows = follows and math.isclose(result.radius or math.inf, question.radius, rel_tol=1e-9)
+    _require(follows and lower <= upper, "The verdict or a figure does not follow from the counts.")
 
 
 def _check_proof(evidence: Evidence, question: Question, fit: Solution) -> str:

@@ -48,9 +48,16 @@ class Claim:
         if not (np.all(np.diff(knots) > 0) and knots[0] <= aims.min() and aims.max() <= knots[-1]):
             raise InvalidProof("The knots do not span the rival's margins.")
         second_block = len(knots) * ((problem.signs > 0) & (positive != negative))
+        members = np.interp(aims, knots, np.arange(len(knots))) + second_block
+        # Between knots that are very far apart, rounding a place would stand for another rival.
+        below, share = np.divmod(members - second_block, 1)
+        ends = [knots.take(below.astype(int) + step, mode="clip") for step in (0, 1)]
+        blended = (1 - share) * ends[0] + share * ends[1]
+        if not np.all(np.abs(blended - aims) <= ROUNDING / 10 * (1 + np.abs(aims))):
+            raise InvalidProof("The knots are too far apart.")
         return replace(
             self,
-            members=np.interp(aims, knots, np.arange(len(knots))) + second_block,
+            members=members,
             linear=-self.ridge * rival[1:],
             constant=-self.lasso * float(np.abs(rival[1:]).sum()),
         )

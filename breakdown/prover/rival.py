@@ -26,7 +26,9 @@ def knots_for(question: Question, rival: Floats, fineness: int) -> Floats:
         return unit * np.sinh(np.linspace(-end, end, 9 + 8 * fineness))
     knots = np.quantile(aims, (1 - np.cos(np.linspace(0, np.pi, 5 + 4 * fineness))) / 2)
     knots[[0, -1]] += np.array([-1e-6, 1e-6]) * (1 + np.abs(aims).max())
-    return np.unique(knots)
+    # Stepping stones toward a far row, since the checker refuses knots that are too far apart.
+    stones = np.outer([-1, 1], 300.0 ** np.arange(1, 12)).ravel()
+    return np.unique([*knots, *stones[(knots[0] < stones) & (stones < knots[-1])]])
 
 
 def floor_for(claim: Claim, rows_lower: int) -> float:

@@ -1,6 +1,7 @@
 """Picks a claim, grows its tree within the budget, and has the checker say what it proves."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from breakdown.budget import Budget
 from breakdown.problem import Solution
 from breakdown.proof.certificate import Certificate
 from breakdown.proof.check import check, claim_of
+from breakdown.proof.claim import InvalidProof
 from breakdown.prover.frame import Frame
 from breakdown.prover.rival import best_rival, floor_for, knots_for
 from breakdown.prover.root import plant
@@ -39,8 +41,14 @@ def provable(question: Question) -> bool:
 
 def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget: Budget) -> Proof:
     """Stops as soon as `goal` rows are proved. `minus` is the best point known in Δ⁻."""
-    if not provable(question):
-        return Proof()
+    if provable(question):
+        # On extreme scales the checker may refuse even honest knots. Then nothing is proved.
+        with suppress(InvalidProof):
+            return _search(question, fit, minus, goal, budget)
+    return Proof()
+
+
+def _search(question: Question, fit: Solution, minus: Solution, goal: int, budget: Budget) -> Proof:
     # One row is safe without proof, but a floor is still wanted for the certified gap.
     goal = max(2, min(goal, question.minority))
     rival, price, knots, spacing = fit.theta, 0.0, np.empty(0), 1e-3
@@ -56,7 +64,7 @@ def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget:
         return Proof()
     tree = plant(claim, rival, frame, ceiling, spacing)
 
-    nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(25, 60, 200))
+    nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(45, 120, 400))
     goal = max(2, min(goal, claim.rows_lower(ceiling)))
     while tree.nodes < nodes and tree.floor < ceiling * (1 - 2e-3) and not budget.expired():
         if tree.floor > 0 and claim.rows_lower(tree.floor) >= goal:

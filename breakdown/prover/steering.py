@@ -37,11 +37,11 @@ class Steering:
     def steer(self, aim: Aim, box: Floats, moments: Floats, gradient: Floats) -> Aim:
         """Solves the relaxation in place, with a few steps of ascent on the rival between."""
         rival, stride = aim.rival, aim.stride
-        value, uphill = self._solve(rival, box, moments, gradient, _FIRST_STEPS)
+        value, uphill = self.solve(rival, box, moments, gradient, _FIRST_STEPS)
         for _ in range(_ASCENTS):
-            moved = self._within_knots(rival + stride * uphill)
+            moved = self.within_knots(rival + stride * uphill)
             trial, trial_gradient = moments.copy(), np.empty_like(gradient)
-            trial_value, trial_uphill = self._solve(moved, box, trial, trial_gradient, _LATER_STEPS)
+            trial_value, trial_uphill = self.solve(moved, box, trial, trial_gradient, _LATER_STEPS)
             if trial_value > value:
                 rival, value, uphill, stride = moved, trial_value, trial_uphill, 1.6 * stride
                 moments[:], gradient[:] = trial, trial_gradient
@@ -49,12 +49,12 @@ class Steering:
                 stride *= 0.35
         return Aim(rival, min(max(stride, 0.02), 100.0))
 
-    def _within_knots(self, rival: Floats) -> Floats:
+    def within_knots(self, rival: Floats) -> Floats:
         rival = np.nan_to_num(rival)
         farthest = float(np.abs(self.frame.rows @ rival.astype(np.float32)).max())
         return rival * min(1.0, 0.95 * self.claim.knots[-1] / max(farthest, 1e-300))
 
-    def _solve(
+    def solve(
         self, rival: Floats, box: Floats, moments: Floats, gradient: Floats, steps: int
     ) -> tuple[float, Floats]:
         """The relaxation's value, and the direction in which the rival raises it."""

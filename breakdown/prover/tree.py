@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from breakdown.prover.frame import Frame
 from breakdown.prover.relaxation import COLUMNS, Relaxation, relax
 from breakdown.prover.steering import Aim, Steering, steerable
 
-_STEPS = 40
+_STEPS, _FINISHING_STEPS = 40, 6
+_SAMPLED_ROWS = 12_000
 _TYPICAL_CURVATURE = 0.03
 _THINNEST_CUT = 0.14
 
@@ -52,7 +53,8 @@ class Tree:
             2 * ridge * (np.arange(size) > 0) + _TYPICAL_CURVATURE * frame.variances,
             np.empty(len(frame.rows)),
         )
-        self._steering = Steering(frame, claim, self.relaxation)
+        self._whole = Steering(frame, claim, self.relaxation)
+        self._sample = _sampled(self._whole)
         aim = (
             Aim(np.linalg.solve(frame.to_theta, rival).astype(float))
             if steerable(claim.question)
@@ -109,10 +111,16 @@ class Tree:
 
     def _solve(self, box: Floats, moments: Floats, aim: Aim | None) -> Node:
         claim, gradient, rival = self.bounds.claim, np.empty_like(moments), np.empty(0, np.float32)
+        sample, whole = self._sample, self._whole
         if aim is None:
-            relax(self.relaxation, box, moments, gradient, _STEPS)
+            relax(sample.base, box, moments, gradient, _STEPS)
+            if sample is not whole:
+                relax(whole.base, box, moments, gradient, _FINISHING_STEPS)
         else:
-            aim = self._steering.steer(aim, box, moments, gradient)
+            aim = sample.steer(aim, box, moments, gradient)
+            if sample is not whole:
+                aim = replace(aim, rival=whole.within_knots(aim.rival))
+                whole.solve(aim.rival, box, moments, gradient, _FINISHING_STEPS)
             rival = (self.frame.to_theta @ aim.rival).astype(np.float32)
             claim = claim.aimed_at(rival.astype(float))
         halves = _halves(box)
@@ -156,6 +164,23 @@ class Tree:
             best = further
         self._repair = min(max(best[1], 1e-7), 1.0)
         return best[0], best[2]
+
+
+def _sampled(whole: Steering) -> Steering:
+    """A long table's relaxations are solved on some of its rows, and only finished on all."""
+    question = whole.claim.question
+    if question.problem.n_rows <= 1.5 * _SAMPLED_ROWS:
+        return whole
+    rows = np.sort(np.random.default_rng(0).choice(question.problem.n_rows, _SAMPLED_ROWS, False))
+    problem, frame = (
+        question.problem.restricted(rows),
+        replace(whole.frame, rows=whole.frame.rows[rows]),
+    )
+    members, rises = whole.base.members[rows], np.empty(len(rows))
+    base = whole.base._replace(
+        rows=frame.rows, weights=problem.weights, members=members, rises=rises
+    )
+    return Steering(frame, replace(whole.claim, question=replace(question, problem=problem)), base)
 
 
 def _halves(box: Floats) -> Floats:

@@ -140,7 +140,7 @@ def _solve_over_rows(
         gram[k, k] += 1 / curvatures[k]
         for s in range(len(sides)):
             pulls[s, k] = dot(scaled[k], sides[s, 1:])
-    _factor_and_solve(gram, pulls, np.bool_(True))
+    _factor_and_solve(gram, pulls, semidefinite=True)
     for s in range(len(sides)):
         # The intercept is whatever makes the rows' pulls add up to its own entry.
         sides[s, 0] = (sides[s, 0] - pulls[s].sum()) / pulls[-1].sum()

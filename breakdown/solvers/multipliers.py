@@ -63,14 +63,17 @@ def solve_path(
             objective.ridge * strengths[k],
             objective.lasso * strengths[k],
         )
-        width = first_width
+        # While the multipliers are far off, solving for them closely is wasted.
+        kinked = current.shape == HINGE or current.lasso > 0
+        width, accuracy = first_width, 3e-4 * first_width if kinked else 1e-4 * tolerance
         for _ in range(_MOST_ROUNDS):
-            converged[k] = minimise(current, state, normal, level, width, 1e-4 * tolerance)
+            converged[k] = minimise(current, state, normal, level, width, accuracy)
             values[k], gap = _update(current, state, width)
-            if gap <= tolerance * values[k] + 1e-14:
+            if gap <= tolerance * values[k] + 1e-14 and accuracy <= 1e-2 * tolerance:
                 break
             converged[k] = False
-            width = max(0.1 * width, _NARROWEST)
+            width = max(0.25 * width, _NARROWEST)
+            accuracy = max(1e-4 * tolerance, min(accuracy, 1e-3 * gap / (values[k] + 1e-300)))
         for j in range(len(state.theta)):
             zero = j > 0 and current.lasso > 0 and abs(state.lasso_multipliers[j - 1]) < 1
             thetas[k, j] = 0.0 if zero else state.theta[j]

@@ -21,7 +21,7 @@ _SAMPLED_ROWS_PER_COLUMN = 120
 
 @njit(cache=True, nogil=True)
 def _gather(
-    objective: Objective, state: State, wanted: int, signed: bool, rows: Ints, curvatures: Floats
+    objective: Objective, state: State, wanted: int, doubt: float, rows: Ints, curvatures: Floats
 ) -> int:
     """The rows that bend the objective. Past `wanted`, a systematic sample by their curvature."""
     weights = objective.weights
@@ -29,7 +29,7 @@ def _gather(
     trace = 1e-7 if objective.ridge == 0 else 0.0
     count, total = 0, 0.0
     for i in range(len(weights)):
-        curvature = state.curvatures[i] if signed else max(state.curvatures[i], 0.0)
+        curvature = state.curvatures[i] - doubt * min(state.curvatures[i], 0.0)
         curvature = weights[i] * (curvature + trace * abs(state.slopes[i]))
         if curvature != 0.0:
             rows[count], curvatures[count] = i, curvature
@@ -99,24 +99,25 @@ def minimise(
 
     fill_margins(features, objective.signs, theta, state.margins)
     value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
-    wanted, previous, patience = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
+    wanted, previous = _SAMPLED_ROWS_PER_COLUMN * size, np.inf
+    # The share of negative curvature that is left out to keep the Hessian definite.
+    doubt = 0.0 if objective.shape == SIGMOID else 1.0
     for _ in range(_MOST_STEPS):
         fill_gradient(objective, state, gradient)
         for j in range(1, size):
             diagonal[j] = state.penalty_curvatures[j - 1]
-        # The true Hessian where it is definite; else, for a while, its convex part.
-        signed = objective.shape == SIGMOID and patience <= 0
-        patience -= 1
+        if objective.shape == SIGMOID:
+            doubt = doubt / 3 if doubt > 0.003 else 0.0
         while True:
-            count = _gather(objective, state, wanted, signed, rows, curvatures)
+            count = _gather(objective, state, wanted, doubt, rows, curvatures)
             diagonal[0] = 0.0 if count else max(abs(gradient[0]), 1e-12)
             for j in range(size):
                 sides[0, j] = gradient[j]
                 if len(normal):
                     sides[1, j] = normal[j]
-            if solve_system(features, rows[:count], curvatures, diagonal, sides, not signed):
+            if solve_system(features, rows[:count], curvatures, diagonal, sides, doubt == 1):
                 break
-            signed, patience = False, 2
+            doubt = min(1.0, 3 * doubt if doubt else 0.12)
 
         longest = _fill_step(theta, normal, level, sides, step)
         decrease = -dot(gradient, step)

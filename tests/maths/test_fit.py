@@ -89,6 +89,14 @@ def test_a_low_rank_factor_bounds_what_it_misses(monkeypatch):
     assert largest <= space.residual(weights) <= 10 * largest
 
 
+def test_the_gaussian_kernel_keeps_its_digits_far_from_the_centre():
+    rows, _ = two_clouds(0, n=20)
+    far, near = rows.copy(), rows.copy()
+    far[:, 0], near[:, 0] = (np.arange(20) % 2 * distance for distance in (1e10, 100))
+    gram = Kernel("gaussian", gamma=0.3).between(far, far)
+    np.testing.assert_allclose(gram, rbf_kernel(near, gamma=0.3), atol=1e-10)
+
+
 def test_an_extended_factor_holds_the_new_points():
     rows, _ = two_clouds(0, n=30)
     new = np.vstack([rows[:1], rows[:3] + 1])

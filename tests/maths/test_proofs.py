@@ -14,7 +14,7 @@ from breakdown.kernels import Kernel
 from breakdown.losses import LOSSES
 from breakdown.multistart import minimum
 from breakdown.proof.certificate import Certificate
-from breakdown.proof.check import check
+from breakdown.proof.check import check, claim_of
 from breakdown.proof.claim import InvalidProof, margin_grid
 from breakdown.proof.parabolas import look_up, parabola_table
 from breakdown.prover.search import prove
@@ -115,6 +115,14 @@ def test_a_low_rank_proof_holds_for_the_true_kernel(landmarks):
     direction = exact.projected(np.append(0, gap.question.direction), low_rank)[1:]
     assert floor <= minimum(spec.problem(exact, signs, (1, 1)), budget, direction).objective
     assert landmarks < 40 or floor > gap.fit.objective
+
+
+def test_knots_that_blur_the_rival_are_rejected():
+    spec = ModelSpec(LOSSES["logistic"], (0.1,))
+    fitted = fit_model(*two_clouds(0), spec, Budget())
+    question = find_gap(fitted, "euclidean", Budget()).question
+    with pytest.raises(InvalidProof, match="too far apart"):
+        claim_of(question, np.zeros(5), 1.0, np.array([-1e20, 20, 1e20]))
 
 
 def test_the_checker_imports_no_solver():

@@ -98,6 +98,14 @@ def test_a_claim_beyond_the_proof_is_rejected(folder, capsys):
     assert_rejected(folder, capsys, "The proof supports")
 
 
+@pytest.mark.parametrize(
+    "changes", [{"verdict": "pass"}, {"fraction_lower": 0.9}, {"radius": 1e9}, {"witness": None}]
+)
+def test_a_figure_that_does_not_follow_is_rejected(folder, changes):
+    edit(folder / "job.json", lambda job: job["result"].update(changes))
+    assert main(["verify", str(folder)]) == 1
+
+
 def test_a_certificate_for_a_milder_threat_is_rejected(folder, capsys):
     edit(folder / "certificate.json", lambda c: c["contamination"].update(radius=0.1))
     assert_rejected(folder, capsys, "another question")
