@@ -139,7 +139,7 @@ def interrupted(*flags, number=signal.SIGINT):
 
 def test_ctrl_c_leaves_no_process():
     code, children = interrupted()
-    _, alive = psutil.wait_procs(children, timeout=10)
+    _, alive = psutil.wait_procs(children, timeout=2)
     assert code == 130 and len(children) >= 3
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
 
