@@ -10,7 +10,7 @@ from breakdown.errors import MethodError
 from tests.maths.jobs import context_of, run
 from tests.shared_data import LABELS, binary_table
 
-STRENGTHS = (0.1, 0.01, 0.001)
+STRENGTHS = (0.1, 0.01)
 COLUMNS = [
     ("sigmoid", "arbitrary"),
     ("sigmoid", "label_flip"),
@@ -42,7 +42,7 @@ def _cell(found):
 
 
 def main(effort):
-    lines = list(itertools.product(sorted(LABELS), STRENGTHS))
+    lines = [*itertools.product(sorted(LABELS), STRENGTHS), ("wdbc", 0.001)]
     cases = [(*line, *column, effort) for line in lines for column in COLUMNS]
     heads = [f"{loss}, {contamination}".replace("_", " ") for loss, contamination in COLUMNS]
     print(f"| table | λ | {' | '.join(heads)} |\n{'|---' * (len(heads) + 2)}|")

@@ -11,6 +11,9 @@ from breakdown.kernels import squared_lengths
 from breakdown.problem import Problem, Solution
 from breakdown.solvers import best_constant, solve, solve_along
 
+TIE = 1e-10
+"""Objectives this close, relatively, differ by the rounding of a long sum."""
+
 _SCOUTED_ROWS = 3000
 _COMFORTABLE_CELLS = 300_000
 
@@ -21,7 +24,7 @@ def best_of(solutions: Iterable[Solution]) -> Solution:
 
 def or_constant(solution: Solution, constant: Solution) -> Solution:
     """β = 0 exactly, unless the solution is truly better."""
-    return constant if constant.objective <= solution.objective * (1 + 1e-13) else solution
+    return constant if constant.objective <= solution.objective * (1 + TIE) else solution
 
 
 def descend(problem: Problem, start: Solution, against: Floats | None = None) -> Solution:

@@ -9,7 +9,7 @@ from breakdown.attack.corruption import Corruption
 from breakdown.budget import Budget
 from breakdown.duality import dual_floor
 from breakdown.kernel_factor import KernelFactor
-from breakdown.multistart import descend, minimum
+from breakdown.multistart import TIE, descend, minimum
 from breakdown.problem import Problem, Solution
 from breakdown.question import Question
 from breakdown.separation import is_separated
@@ -40,7 +40,7 @@ def confirm(
             return Refit(question, corruption, found, False)
         if not problem.loss.convex:
             plus = minimum(problem, budget, -direction, starts)
-            if plus.objective < found.objective * (1 - 1e-13):
+            if plus.objective < found.objective * (1 - TIE):
                 return Refit(question, corruption, descend(problem, plus), False)
             lead = plus.objective - found.objective - _unseen_gain(problem, plus, residual)
             clear = lead > (-1e-7 if found.constant else _CLEAR_OF_ROUNDING) * found.objective

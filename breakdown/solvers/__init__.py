@@ -10,12 +10,14 @@ from breakdown.losses import HINGE
 from breakdown.problem import Problem, Solution
 from breakdown.solvers.multipliers import solve_path
 from breakdown.solvers.smoothed import Objective, State
+from breakdown.solvers.working_set import near_kinks
 
 TOLERANCE = 1e-9
 """On the objective, relative."""
 
 _LARGE_INTERCEPT = 50.0
-_COLD_WIDTH, _WARM_WIDTH = 0.5, 0.05
+_COLD_WIDTH, _WARM_WIDTH, _FINAL_WIDTH = 0.5, 0.05, 0.01
+_ROWS_WORTH_SHRINKING, _ROUGH, _BAND = 1500, 0.01, 0.08
 _ROWS_WORTH_A_PILOT = 20_000
 
 
@@ -29,10 +31,28 @@ def solve(
     if start is None and problem.n_rows > _ROWS_WORTH_A_PILOT and problem.loss.convex:
         sample = problem.thinned(_ROWS_WORTH_A_PILOT // 4, np.random.default_rng(0))
         start = Solution(solve(sample, None, against, level).theta, np.nan)
-    solution = solve_along(problem, [problem.regularization], start, against, level)[0]
+    strength, width = [problem.regularization], None
+    if problem.loss.shape == HINGE and problem.n_rows > _ROWS_WORTH_SHRINKING:
+        start, width = _settled_near_kinks(problem, start, against, level), _FINAL_WIDTH
+    solution = solve_along(problem, strength, start, against, level, width)[0]
     if start is not None and problem.loss.convex and not solution.converged:
-        return solve_along(problem, [problem.regularization], None, against, level)[0]
+        return solve_along(problem, strength, None, against, level)[0]
     return solution
+
+
+def _settled_near_kinks(
+    problem: Problem, start: Solution | None, against: Floats | None, level: float
+) -> Solution:
+    """A start that is usually the answer: the many small steps at the end need few rows."""
+    strength = [problem.regularization]
+    rough = solve_along(problem, strength, start, against, level, None, _ROUGH)[0]
+    assert rough.slopes is not None
+    smaller, near, slopes = near_kinks(problem, rough.theta, _BAND)
+    guess = replace(rough, slopes=np.append(rough.slopes[near], [-problem.loss.scale] * 2))
+    settled = solve_along(smaller, strength, guess, against, level)[0]
+    assert settled.slopes is not None
+    slopes[near] = settled.slopes[:-2]
+    return replace(settled, slopes=slopes)
 
 
 def solve_along(
@@ -41,6 +61,8 @@ def solve_along(
     start: Solution | None = None,
     against: Floats | None = None,
     level: float = 0.0,
+    width: float | None = None,
+    tolerance: float = TOLERANCE,
 ) -> list[Solution]:
     """One solution for each λ, in the order given; only the last carries its slopes."""
     loss = problem.loss
@@ -58,10 +80,10 @@ def solve_along(
     state = _state(problem, start)
     if against is not None:
         state.theta[:] -= max(0.0, normal @ state.theta - level) * normal
-    width = _WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH
+    width = width or (_WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH)
     strengths = np.array(regularizations, float)
     thetas, values, converged = solve_path(
-        objective, state, normal, level, strengths, width, TOLERANCE
+        objective, state, normal, level, strengths, width, tolerance
     )
     solutions = [
         Solution(_inside(theta, normal, level), value, done)

@@ -99,7 +99,7 @@ def minimise(
 
     fill_margins(features, objective.signs, theta, state.margins)
     value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
-    wanted, previous = _SAMPLED_ROWS_PER_COLUMN * size, np.inf
+    wanted, previous, stalls = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
     # The share of negative curvature that is left out to keep the Hessian definite.
     doubt = 0.0 if objective.shape == SIGMOID else 1.0
     for _ in range(_MOST_STEPS):
@@ -136,15 +136,16 @@ def minimise(
             longest = 1.0
         elif not convex:
             longest = min(longest, 16 * first)
-        length, value = line_search(
-            objective, state, width, step, moves, (value, -decrease), first, longest
-        )
-        if length == 0:
-            return decrease <= 1e-9 * abs(value)
+        start = (value, -decrease)
+        length, value = line_search(objective, state, width, step, moves, start, first, longest)
+        stalls += value >= start[0]
         for j in range(size):
             theta[j] += length * step[j]
         for i in range(n):
             state.margins[i] += length * moves[i]
         if settled:
             return True
+        if length == 0 or stalls > 3:
+            # Rounding has taken over.
+            return decrease <= 1e-9 * abs(value) + 1e-20
     return False

@@ -126,7 +126,7 @@ def line_search(
     It lengthens as well as shortens: against a row 10¹⁰ away, unit Newton steps only creep.
     """
     start_value, start_slope = start
-    noise = 1e-14 * abs(start_value)
+    noise = 1e-16 * (100 + len(moves)) * abs(start_value)
     low, low_value, low_slope = 0.0, start_value, start_slope
     high, high_value, high_slope = np.inf, np.inf, 0.0
     length = min(first, longest)

@@ -81,6 +81,16 @@ def test_a_long_table_with_a_rare_column_matches_scikit_learn():
     )
 
 
+@pytest.mark.parametrize("against", [None, np.array([1.0, 1, 0, 0])])
+def test_a_long_hinge_problem_matches_cvxpy(against):
+    problem = cloud_problem("hinge", regularization=0.001, n=2500)
+    solution = solve(problem, None, against)
+    assert solution.converged
+    assert solution.objective == pytest.approx(
+        convex_minimum("hinge", problem, against)[0], abs=1e-6
+    )
+
+
 def test_a_start_that_overflows_is_no_obstacle():
     problem = cloud_problem("exponential")
     far = Solution(np.full(5, -1e4), np.nan)
