@@ -25,4 +25,4 @@ def near_kinks(problem: Problem, theta: Floats, band: float) -> tuple[Problem, B
         signs=np.append(problem.signs[near], [1.0, -1.0]),
         weights=np.append(problem.weights[near], totals),
     )
-    return smaller, near, -loss.scale * sloping
+    return smaller, near, np.where(sloping, -loss.scale, 0.0)
