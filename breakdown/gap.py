@@ -50,7 +50,7 @@ class Gap:
         """C_K: the largest K(x, x) at a permitted point."""
         question, space = self.question, self.question.space
         if question.contamination == "label_flip":
-            return float(space.kernel.diagonal(space.inputs).max())
+            return max(float(space.kernel.diagonal(block).max()) for block in space.input_blocks())
         farthest = np.linalg.norm(question.mean_input) + question.radius
         with np.errstate(over="ignore"):
             return float(space.kernel.diagonal(np.array([[farthest]]))[0])

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.budget import Budget
 from breakdown.multistart import descend
 from breakdown.problem import Problem, Solution, angle_degrees
 from breakdown.solvers import solve
 
-_ROWS_AT_ONCE = 20_000
 _REFIT_CELLS = 3e7
 
 
@@ -41,17 +40,13 @@ class Linearisation:
         self.free = np.flatnonzero(fit.beta) if problem.lasso else np.arange(problem.dimension)
         hessian = np.diag(np.append(0, np.full(len(self.free), 2 * problem.ridge)))
         self.mean_pull = np.zeros(len(hessian))
-        for block in self._blocks():
+        for block in row_blocks(problem.n_rows):
             rows = self._signed(problem.features[block], problem.signs[block])
             hessian += (rows.T * curvatures[block]) @ rows
             self.mean_pull += (problem.weights * self.slopes)[block] @ rows
         scales = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
         balanced = np.linalg.pinv(hessian * scales * scales[:, None], rcond=1e-13, hermitian=True)
         self.inverse = balanced * scales * scales[:, None]
-
-    def _blocks(self) -> list[slice]:
-        starts = range(0, self.problem.n_rows, _ROWS_AT_ONCE)
-        return [slice(first, first + _ROWS_AT_ONCE) for first in starts]
 
     def _signed(self, features: Floats, signs: Floats) -> Floats:
         return np.column_stack([signs, features[:, self.free] * signs[:, None]])
@@ -71,7 +66,7 @@ class Linearisation:
         pulls = problem.weights * problem.n_rows * self.slopes
         changes = (
             self._changes(problem.features[block], problem.signs[block], pulls[block])
-            for block in self._blocks()
+            for block in row_blocks(problem.n_rows)
         )
         return np.concatenate([across(change, self.fit.beta) for change in changes])
 

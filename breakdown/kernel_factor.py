@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.kernels import Kernel, squared_lengths
 
 EXACT_UP_TO_ROWS = 2000
@@ -39,9 +39,9 @@ class KernelFactor:
 
     def __call__(self, rows: Floats) -> Floats:
         out = np.empty((len(rows), len(self.landmarks)))
-        for first in range(0, len(rows), _BLOCK):
-            products = self.kernel.between(rows[first : first + _BLOCK], self.landmarks)
-            out[first : first + _BLOCK] = solve_triangular(self.lower, products.T, lower=True).T
+        for block in row_blocks(len(rows), _BLOCK):
+            products = self.kernel.between(rows[block], self.landmarks)
+            out[block] = solve_triangular(self.lower, products.T, lower=True).T
         return out
 
     def landmark_coefficients(self, beta: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.kernels import Kernel, Monomials
 
 FORMAT_VERSION = 1
@@ -29,11 +29,9 @@ class Predictor:
         return self.scores_of_standardized((features - self.center) / self.scale)
 
     def scores_of_standardized(self, inputs: Floats) -> Floats:
-        block = max(1, _CELLS_AT_ONCE // len(self.coefficients))
         out = np.empty(len(inputs))
-        for first in range(0, len(inputs), block):
-            rows = inputs[first : first + block]
-            out[first : first + block] = self._basis(rows) @ self.coefficients
+        for block in row_blocks(len(inputs), _CELLS_AT_ONCE // len(self.coefficients) + 1):
+            out[block] = self._basis(inputs[block]) @ self.coefficients
         return out + self.intercept
 
     def _basis(self, rows: Floats) -> Floats:

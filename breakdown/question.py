@@ -16,8 +16,6 @@ from breakdown.spec import ClassWeights
 Contamination = Literal["arbitrary", "bounded", "label_flip"]
 AngleMetric = Literal["euclidean", "covariance"]
 
-_ROWS_AT_ONCE = 20_000
-
 
 def direction_of(problem: Problem, reference: Floats, metric: AngleMetric) -> Floats:
     """The unit vector w, which makes Δ⁻ the half-space β·w ≤ 0. Zero if there is none."""
@@ -81,11 +79,7 @@ class Question:
     @cached_property
     def distances(self) -> Floats:
         """From each clean row to the mean row, among the standardised inputs."""
-        rows, scaling = self.space.rows, self.space.scaling
-        blocks = (
-            rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)
-        )
-        squares = [squared_lengths(scaling.apply(block) - self.mean_input) for block in blocks]
+        squares = [squared_lengths(block - self.mean_input) for block in self.space.input_blocks()]
         return np.sqrt(np.concatenate(squares))
 
     @property

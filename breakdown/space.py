@@ -5,12 +5,13 @@
 The origin and the rotation change no fit and no angle. They keep the numbers well conditioned.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.errors import MethodError
 from breakdown.kernel_factor import KernelFactor, choose_landmarks
 from breakdown.kernels import Kernel, Monomials, squared_lengths
@@ -18,7 +19,6 @@ from breakdown.predictor import Predictor
 
 _FEW_MONOMIALS = 600
 _LONGEST_ROW = 1e60
-_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Scaling:
             return cls(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
         center = rows.mean(axis=0)
         squares = np.zeros(rows.shape[1])
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            squares += squared_lengths((rows[first : first + _ROWS_AT_ONCE] - center).T)
+        for block in row_blocks(len(rows)):
+            squares += squared_lengths((rows[block] - center).T)
         scale = np.sqrt(squares / len(rows))
         return cls(center, np.where(scale > 1e-14 * np.abs(center), scale, 1.0))
 
@@ -68,6 +68,9 @@ class Space:
     @property
     def inputs(self) -> Floats:
         return self.scaling.apply(self.rows)
+
+    def input_blocks(self) -> Iterator[Floats]:
+        return (self.scaling.apply(self.rows[block]) for block in row_blocks(len(self.rows)))
 
     def embed(self, inputs: Floats) -> Floats:
         lifted = inputs if self.lift is None else self.lift(inputs)

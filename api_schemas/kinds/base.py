@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
 from api_schemas.datasets import Dataset
@@ -33,6 +33,17 @@ class JobRequestBase(RequestBody):
     def shard_count(self) -> int:
         """Asked after `resolved`; 0 for a job that runs as one unit."""
         return 0
+
+
+class DatasetOrScenarioRequest(JobRequestBase):
+    dataset_id: DatasetId | None = None
+    scenario: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.dataset_id is None) == (self.scenario is None):
+            raise ValueError("Give exactly one of `dataset_id` and `scenario`.")
+        return self
 
 
 class JobResultBase(ResponseBody):

@@ -2,14 +2,15 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from api_schemas.added_points import AddedPoint, check_added_points
 from api_schemas.base import Notice, ResponseBody
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
 from api_schemas.models import GaussianKernel, Model
 from api_schemas.problems import refusal
+from api_schemas.scenarios import TOY_MODELS
 
 SCENARIO_FEATURES = ["x1", "x2"]
 _GAUSSIAN = GaussianKernel(type="gaussian")
@@ -18,11 +19,7 @@ _MODELS = {
         *(Model(loss="hinge", C=strength, kernel=_GAUSSIAN) for strength in (0.1, 1, 100)),
         *(Model(loss="hinge", C=strength) for strength in (0.1, 1, 100)),
     ],
-    "toy": [
-        Model(loss="exponential", regularization=0),
-        Model(loss="logistic", regularization=0),
-        Model(loss="hinge", regularization=1 / 200),
-    ],
+    "toy": TOY_MODELS,
     None: [Model(loss="logistic"), Model(loss="sigmoid"), Model(loss="hinge", kernel=_GAUSSIAN)],
 }
 _POINTS = {
@@ -34,11 +31,10 @@ _POINTS = {
 }
 
 
-class PredictionMapRequest(JobRequestBase):
+class PredictionMapRequest(DatasetOrScenarioRequest):
     """The areas that models of two features predict, with and without some added rows."""
 
     kind: Literal["prediction_map"]
-    dataset_id: DatasetId | None = None
     scenario: Literal["student_t", "toy"] | None = Field(
         default=None,
         description="`student_t`: 500 rows of a bivariate t₃ with logistic labels, and two "
@@ -63,12 +59,6 @@ class PredictionMapRequest(JobRequestBase):
         "the other's side.",
     )
     resolution: int = Field(default=61, ge=2, le=201, description="Grid points along each side.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.dataset_id is None) == (self.scenario is None):
-            raise ValueError("Give exactly one of `dataset_id` and `scenario`.")
-        return self
 
     def submission_warnings(self) -> list[Notice]:
         models = self.models or _MODELS[self.scenario]

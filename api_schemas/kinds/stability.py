@@ -3,11 +3,11 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from api_schemas.base import ResponseBody
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase
+from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase
 from api_schemas.problems import refusal
 
 StabilityScenario = Literal["table1", "ball_ring", "ball_triangle", "ball_ring_triangle"]
@@ -21,11 +21,10 @@ _REPLICATIONS_BY_EFFORT = {"quick": 25, "standard": 100, "thorough": 250}
 _ROWS_BY_EFFORT = {"quick": 1000, "standard": 2000, "thorough": 5000}
 
 
-class StabilityRequest(JobRequestBase):
+class StabilityRequest(DatasetOrScenarioRequest):
     """Training and test errors of a Gaussian SVM and of QDA over random splits."""
 
     kind: Literal["stability"]
-    dataset_id: DatasetId | None = None
     scenario: StabilityScenario | None = Field(
         default=None,
         description="Shapes in a square, each with their complement as one more class; `table1` "
@@ -49,12 +48,6 @@ class StabilityRequest(JobRequestBase):
     gamma: float | None = Field(
         default=None, ge=1e-9, le=1e9, description="On standardised features. Default: 1/features."
     )
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.dataset_id is None) == (self.scenario is None):
-            raise ValueError("Give exactly one of `dataset_id` and `scenario`.")
-        return self
 
     def shard_count(self) -> int:
         return min(math.ceil((self.replications or 1) / REPLICATIONS_PER_SHARD), MOST_SHARDS)

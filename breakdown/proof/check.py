@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.kernels import squared_lengths
 from breakdown.proof.certificate import Certificate, Hint
 from breakdown.proof.claim import (
@@ -20,7 +20,7 @@ from breakdown.proof.claim import (
 from breakdown.proof.parabolas import look_up, parabola_table
 from breakdown.question import Question
 
-_ROWS_AT_ONCE = 4000
+_ROWS_IN_CACHE = 2000
 _FAR_MARGIN = 50.0
 
 
@@ -89,8 +89,9 @@ class Bounds:
 
 def _distances(question: Question, mean: Floats) -> Floats:
     features, space = question.problem.features, question.space
-    blocks = np.array_split(features, len(features) // _ROWS_AT_ONCE + 1)
-    squares = np.concatenate([squared_lengths(block - mean) for block in blocks])
+    squares = np.concatenate(
+        [squared_lengths(features[at] - mean) for at in row_blocks(len(features))]
+    )
     if question.residual:
         squares += np.abs(space.kernel.diagonal(space.inputs) - squared_lengths(features))
     return np.sqrt(squares) * (1 + ROUNDING)
@@ -102,8 +103,7 @@ def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Qua
     matrix = np.diag(np.append(0, np.full(problem.dimension, claim.ridge)))
     vector = np.append(0, claim.linear + (claim.lasso * np.clip(signs, -1, 1) if len(signs) else 0))
     constant, magnitude = claim.constant, abs(claim.constant)
-    for first in range(0, problem.n_rows, _ROWS_AT_ONCE):
-        block = slice(first, first + _ROWS_AT_ONCE)
+    for block in row_blocks(problem.n_rows, _ROWS_IN_CACHE):
         rows = np.column_stack([problem.signs[block], problem.features[block]])
         rows[:, 1:] *= rows[:, :1]
         images = rows @ moments

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.proof.certificate import Singles
 from breakdown.question import Question
 
 _BRANCHING_AXES = 14
-_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Frame:
         problem, direction = question.problem, question.direction
         features, weights = problem.features, problem.weights
         mean = weights @ features / weights.sum()
-        blocks = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(features), _ROWS_AT_ONCE)]
+        blocks = row_blocks(len(features))
         covariance = np.zeros((problem.dimension, problem.dimension))
         for block in blocks:
             scaled = (features[block] - mean) * np.sqrt(weights[block])[:, None]

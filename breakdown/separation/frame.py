@@ -7,7 +7,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat
 from scipy.linalg import solve_triangular
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.separation.exact import EPSILON, Integers, as_integers, from_flint, product
 
 _TOLERABLE_LOSS = 1e5
@@ -82,8 +82,7 @@ def _accurate_product(matrix: Floats, axes: fmpq_mat) -> Floats:
     gross = (np.abs(matrix) @ np.abs(rounded)).max(axis=0)
     cancelled = np.flatnonzero(gross > _TOLERABLE_LOSS * np.abs(result).max(axis=0))
     if len(cancelled):
-        for start in range(0, len(matrix), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
+        for part in row_blocks(len(matrix), _ROWS_AT_ONCE):
             rows, common = as_integers(matrix[part])
             sums = product(rows, exact[:, cancelled])
             result[part, cancelled] = sums / (common * int(denominator))

@@ -8,14 +8,13 @@ from sklearn.datasets import load_breast_cancer
 
 from api_schemas.base import Notice
 from api_schemas.kinds.pab import (
-    AdversarialPerturbation,
-    OutlierPerturbation,
     PabCurve,
     PabPoint,
     PabReplications,
     PabRequest,
     PabResult,
 )
+from api_schemas.perturbations import AdversarialPerturbation, OutlierPerturbation
 from breakdown.arrays import Floats
 from breakdown.pab import Outcome, Perturbation, mean_interval, replicate, wilson_interval
 from breakdown.scenarios import SIMULATIONS, Rows, Source, splits_of

@@ -2,7 +2,8 @@
 
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.pab import OutlierPerturbation, PabRequest, PabResult
+from api_schemas.kinds.pab import PabRequest, PabResult
+from api_schemas.perturbations import OutlierPerturbation
 from service.reports import Subject
 from service.reports.blocks import Body, Folded, Plots, Section, Table, Text
 from service.reports.drawing import Plot, label, legend, percent_ticks, plain_ticks, series_style
