@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.losses import HINGE
+from breakdown.losses import HINGE, Loss
 from breakdown.problem import Problem, Solution
 from breakdown.solvers.multipliers import solve_path
 from breakdown.solvers.smoothed import Objective, State
@@ -127,12 +128,17 @@ def _inside(theta: Floats, normal: Floats, level: float) -> Floats:
 def best_constant(problem: Problem) -> Solution:
     """The best model with β = 0. Where the infimum is a limit, a large intercept stands for it."""
     positive = problem.signs > 0
-    totals = np.array([problem.weights @ positive, problem.weights @ ~positive])
-    classes = Problem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, problem.loss, 1.0)
-    limits = [classes.at(np.array([b, 0.0])) for b in (_LARGE_INTERCEPT, -_LARGE_INTERCEPT)]
-    kinks = [classes.at(np.array([b, 0.0])) for b in (1.0, -1.0)]
-    best = min([*limits, *kinks], key=lambda candidate: candidate.objective)
-    finite = solve(classes)
-    if finite.objective < best.objective - 1e-15:
-        best = finite
+    totals = float(problem.weights @ positive), float(problem.weights @ ~positive)
+    best = _best_intercept(problem.loss, *totals)
     return Solution(np.append(best.theta[0], np.zeros(problem.dimension)), best.objective)
+
+
+@lru_cache(maxsize=256)
+def _best_intercept(loss: Loss, positive: float, negative: float) -> Solution:
+    totals = np.array([positive, negative])
+    classes = Problem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, loss, 1.0)
+    # The limits come first, so that they win a tie with the kinks.
+    intercepts = (_LARGE_INTERCEPT, -_LARGE_INTERCEPT, 1.0, -1.0)
+    best = min((classes.at(np.array([b, 0.0])) for b in intercepts), key=lambda one: one.objective)
+    finite = solve(classes)
+    return finite if finite.objective < best.objective - 1e-15 else best

@@ -14,8 +14,8 @@ from tests.jobs.requests import single
 
 
 def test_every_route_but_health_and_the_page_needs_a_key(launch):
-    cluster = launch(workers=1, api_keys="first, second").ready()
-    http, bearer = cluster.http, {"Authorization": "Bearer second"}
+    cluster = launch(workers=1, api_keys="first, other-key").ready()
+    http, bearer = cluster.http, {"Authorization": "Bearer other-key"}
     routes = http.get("/openapi.json", headers=bearer).json()["paths"]
     guarded = [
         (method, re.sub(r"{\w+}", "x", path))
@@ -25,7 +25,13 @@ def test_every_route_but_health_and_the_page_needs_a_key(launch):
     ]
     assert len(guarded) > 15
     for method, path in guarded:
-        for wrong in ("", "Bearer", "Bearer secon", "Bearer first, second", "Basic second"):
+        for wrong in (
+            "",
+            "Bearer",
+            "Bearer other-ke",
+            "Bearer first, other-key",
+            "Basic other-key",
+        ):
             answer = http.request(method, path, headers={"Authorization": wrong})
             assert (answer.status_code, answer.json()["code"]) == (401, "unauthorized"), path
 
@@ -34,7 +40,7 @@ def test_every_route_but_health_and_the_page_needs_a_key(launch):
     assert http.get("/v1/jobs", auth=("anyone", "first")).status_code == 401
     with Client(cluster.url, "first") as client:
         assert client.run(single()).status == "succeeded"
-    assert "second" not in str(cluster.events())
+    assert "other-key" not in str(cluster.events())
 
 
 @pytest.mark.parametrize(

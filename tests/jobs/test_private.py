@@ -3,6 +3,8 @@
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,11 +25,16 @@ with private_service(workers=1) as url:
 """
 
 
+@pytest.fixture
+def temporary():
+    """Short, unlike `tmp_path`: the fork server's socket must fit in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_the_owner(stop, tmp_path):
+def test_no_process_outlives_the_owner(stop, tmp_path, temporary):
     (tmp_path / "workers.py").write_text("raise SystemExit('the current folder was imported')")
-    temporary = tmp_path / "temporary"
-    temporary.mkdir()
     of_another_service = {"BREAKDOWN_API_KEYS": "key", "BREAKDOWN_DATA_DIR": str(tmp_path / "real")}
     with subprocess.Popen(
         [sys.executable, "-P", "-c", OWNER],

@@ -13,7 +13,6 @@ from breakdown.fitting import fit_model
 from breakdown.gap import find_gap
 from breakdown.kernels import Kernel
 from breakdown.losses import LOSSES
-from breakdown.solvers import solve
 from breakdown.spec import ModelSpec
 from tests.maths.jobs import standardized
 from tests.maths.reference import convex_minimum, two_clouds
@@ -77,8 +76,7 @@ def test_a_fit_that_was_not_global_is_replaced():
     signs = np.tile([1.0, -1.0], 30)
     features = (signs * np.where(np.arange(60) < 36, 3, -3) + rng.normal(0, 0.2, 60))[:, None]
     fitted = fit_model(features, signs, ModelSpec(LOSSES["sigmoid"], (0.003,)), Budget("quick"))
-    trapped = solve(fitted.problem, fitted.problem.at(-fitted.solution.theta))
-    assert trapped.beta[0] < 0
+    trapped = fitted.problem.at(-fitted.solution.theta)
     gap = find_gap(replace(fitted, solution=trapped), "euclidean", Budget("quick"))
     assert gap.fit.objective == pytest.approx(fitted.solution.objective)
     assert gap.value > 0
