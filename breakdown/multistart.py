@@ -113,7 +113,9 @@ def _shaken(problem: Problem, theta: Floats, rng: np.random.Generator) -> Floats
     """A random model that splits the rows, or that added to θ."""
     beta = rng.normal(size=problem.dimension) / _spreads(problem)
     scores = problem.features @ beta
-    spread = max(float(np.median(np.abs(scores - np.median(scores)))), 1e-300)
+    deviations = np.abs(scores - np.median(scores))
+    # The median is 0 when most rows are equal, as with rare binary columns.
+    spread = np.median(deviations) or deviations.mean() or 1.0
     noise = np.append(-rng.choice(scores), beta) / spread
     if np.ptp(np.sign(problem.scores(theta))) == 0 or rng.random() < 0.4:
         return noise * rng.choice([0.5, 2, 6])

@@ -13,6 +13,7 @@ from breakdown.fitting import fit_model
 from breakdown.gap import find_gap
 from breakdown.kernels import Kernel
 from breakdown.losses import LOSSES
+from breakdown.multistart import local_minima
 from breakdown.spec import ModelSpec
 from tests.maths.jobs import standardized
 from tests.maths.reference import convex_minimum, two_clouds
@@ -52,6 +53,15 @@ def test_minima_are_no_worse_than_twenty_scipy_starts(name):
     for ours, against in [(gap.fit, None), (gap.minus, gap.question.direction)]:
         theirs = scipy_minimum(rows, gap.question.problem.weights, 0.003, against, starts)
         assert ours.objective <= theirs + 1e-7
+
+
+def test_jolts_reach_real_minima_when_most_rows_are_equal():
+    features = np.repeat([[0.0, 0], [1, 0], [0, 1], [1, 1]], [26, 6, 5, 3], axis=0)
+    noise = 0.3 * np.random.default_rng(0).normal(size=40)
+    signs = np.where(features.sum(axis=1) + noise > 0.4, 1.0, -1.0)
+    problem = gap_of(features, signs, "sigmoid", 0.01).question.problem
+    # The sigmoid loss is below 1, so more than that is the penalty of a runaway start.
+    assert max(found.objective for found in local_minima(problem, Budget())) < 1
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "covariance"])
