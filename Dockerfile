@@ -4,7 +4,7 @@ RUN useradd --create-home --uid 1000 breakdown \
     && install -d -o breakdown -g breakdown /data /var/cache/numba
 
 COPY . /source
-RUN pip install --no-cache-dir /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 USER breakdown
 WORKDIR /home/breakdown

@@ -1,4 +1,4 @@
-"""What `breakdown audit --json` prints."""
+"""What the commands `audit`, `guarantee` and `harden` print with `--json`."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from api_schemas.base import ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.kinds import JobRequest, JobResult
 from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from api_schemas.kinds.harden import HardenRequest, HardenResult
 from api_schemas.problems import Problem
 
 
@@ -32,3 +34,25 @@ class Audit(ResponseBody):
     parts: list[AuditPart]
     warnings: list[str]
     advice: list[str]
+    test_dataset: Dataset | None = None
+
+
+class Guarantee(ResponseBody):
+    format_version: Literal[1] = 1
+    dataset: Dataset
+    test_dataset: Dataset | None
+    summary: str
+    job_id: str
+    request: GuaranteeRequest
+    result: GuaranteeResult
+
+
+class Hardening(ResponseBody):
+    format_version: Literal[1] = 1
+    dataset: Dataset
+    test_dataset: Dataset | None
+    summary: str
+    job_id: str
+    request: HardenRequest
+    result: HardenResult
+    flags: str | None = Field(description="Added to the command, they name the choice instead.")

@@ -7,8 +7,11 @@ from pydantic import ConfigDict, Field
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
 
+FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata or SPSS"
+
 Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+ColumnNames = Annotated[list[ColumnName], Field(fail_fast=True)]
 
 
 class NumberFormat(RequestBody):
@@ -27,31 +30,62 @@ class FileFormat(NumberFormat):
         description="One character, `tab` or `space`. Default: whichever splits the header.",
     )
     sheet: str | None = Field(default=None, max_length=200, description="A workbook's sheet name.")
+    header: bool | None = Field(
+        default=None,
+        description="False names the columns column_1, column_2, …; true takes the first row "
+        "whatever it holds. Default: the row that names the label, unless it looks like data.",
+    )
 
 
 class DatasetOptions(NumberFormat):
     """Which columns to use, and how."""
 
-    label: ColumnName = Field(description="The column that holds each row's class.")
+    label: ColumnName | None = Field(
+        default=None, description="The column that holds each row's class. Needed without `like`."
+    )
     positive: Cell = Field(
         default=None,
-        description="The positive class. Default: the greater of two; with more classes, binary "
-        "jobs need it and run it against the rest.",
+        description="The positive class. Default: the greater of two. With more classes, it is "
+        "run against the rest; without it, they are all fitted.",
     )
-    include: list[ColumnName] = Field(
+    include: ColumnNames = Field(
         default_factory=list, description="Use only these columns as features. Default: all."
     )
-    exclude: list[ColumnName] = Field(default_factory=list, description="Leave these columns out.")
-    categorical: list[ColumnName] = Field(
+    exclude: ColumnNames = Field(default_factory=list, description="Leave these columns out.")
+    categorical: ColumnNames = Field(
         default_factory=list, description="Read these columns as categories, even if numeric."
     )
     id_column: ColumnName | None = Field(
         default=None, description="Names the rows in results; not a feature."
     )
+    weight_column: ColumnName | None = Field(
+        default=None,
+        description="Frequency weights: a row of weight 3 is three rows, each of which can go bad "
+        "alone, and one of 2.4 is three of weight 0.8. Not a feature.",
+    )
     missing: Literal["error", "drop", "impute"] = Field(
         default="error",
         description="`drop` removes rows with a missing value; `impute` fills in the median, or a "
         "level of its own for a category.",
+    )
+    missing_values: list[Annotated[str, Field(max_length=200)]] | None = Field(
+        default=None,
+        max_length=1000,
+        fail_fast=True,
+        description="The texts that mean missing, instead of NA, null, ? and the like. An empty "
+        "cell always does, so give one empty text for no others.",
+    )
+    like: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=100,
+        description="A training dataset's id, to make this a test table: it gets that one's "
+        "columns, encoding, imputation and classes, and its label unless one is named.",
+    )
+    unseen: Literal["error", "baseline"] = Field(
+        default="error",
+        description="In a test table, a level that the training table lacks is an error, or "
+        "counts as the category's first level.",
     )
 
 
@@ -64,9 +98,9 @@ class FileOptions(DatasetOptions, FileFormat):
 
 
 class InlineRows(RequestBody):
-    columns: list[ColumnName] = Field(min_length=1)
-    rows: list[list[Cell]] = Field(
-        min_length=1, description="One value per column; null is missing."
+    columns: ColumnNames = Field(min_length=1)
+    rows: list[Annotated[list[Cell], Field(fail_fast=True)]] = Field(
+        min_length=1, fail_fast=True, description="One value per column; null is missing."
     )
 
 
@@ -91,7 +125,7 @@ class ClassCount(ResponseBody):
 
 class Dataset(ResponseBody):
     id: str = Field(description="A hash of the parsed content: uploading it again is harmless.")
-    n_rows: int = Field(description="The rows kept.")
+    n_rows: int = Field(description="The rows kept. With weights, each counts as its copies.")
     n_dropped: int
     feature_names: list[str] = Field(description="Encoded; the order of every coefficient list.")
     label: str
@@ -104,6 +138,25 @@ class Dataset(ResponseBody):
     id_column: str | None = None
     credit: str | None = Field(default=None, description="Who made a bundled sample.")
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")
+    like: str | None = Field(default=None, description="Of a test table: its training dataset.")
+    weight_column: str | None = None
+    n_weighted_rows: int | None = Field(
+        default=None, description="With weights: the rows kept, each counted once."
+    )
+    total_weight: float | None = Field(default=None, description="With weights: their sum.")
+    fractional_weights: bool = Field(default=False, description="Some weight is no whole number.")
+    stored_entries: int | None = Field(
+        default=None, description="Of a sparse table: its entries that are not 0. Else null."
+    )
+
+    @property
+    def class_values(self) -> list[str]:
+        return [entry.value for entry in self.classes]
+
+    @property
+    def has_several_classes(self) -> bool:
+        """Three or more, with no positive one to run against the rest."""
+        return self.positive is None and len(self.classes) > 2
 
 
 class DatasetList(ResponseBody):

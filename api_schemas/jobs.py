@@ -1,11 +1,12 @@
 """The envelope that every job kind travels in, and batches of jobs."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic_core import PydanticKnownError
 
-from api_schemas.base import RequestBody, ResponseBody
+from api_schemas.base import MOST_FAULTS, RequestBody, ResponseBody
 from api_schemas.kinds import JobRequest, JobResult
 from api_schemas.problems import Problem
 
@@ -17,6 +18,9 @@ JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
 class Progress(ResponseBody):
     fraction: float = Field(ge=0, le=1)
     stage: str = Field(description="What the job is doing or waiting for, in words.")
+    waiting_for: Literal["worker_start", "free_worker", "queue"] | None = Field(
+        default=None, description="Why nothing is computing the job now, for programs."
+    )
 
 
 class JobSummary(ResponseBody):
@@ -50,6 +54,25 @@ class BatchRequest(RequestBody):
     jobs: list[JobRequest] = Field(
         min_length=1, max_length=MOST_BATCH_JOBS, description="All are accepted, or none."
     )
+
+    @field_validator("jobs", mode="wrap")
+    @classmethod
+    def _until_enough_faults(cls, jobs: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        if not isinstance(jobs, list) or not jobs:
+            return validate(jobs)
+        if len(jobs) > MOST_BATCH_JOBS:
+            lengths = {"max_length": MOST_BATCH_JOBS, "actual_length": len(jobs)}
+            raise PydanticKnownError("too_long", {"field_type": "List", **lengths})
+        checked, faults = [], 0
+        for job in jobs:
+            try:
+                checked += validate([job])
+            except ValidationError as error:
+                checked.append(job)
+                if (faults := faults + error.error_count()) >= MOST_FAULTS:
+                    break
+        # Again, so that each fault has its job's place.
+        return validate(checked) if faults else checked
 
 
 class StatusCounts(ResponseBody):

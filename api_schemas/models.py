@@ -4,9 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import Notice, RequestBody, ResponseBody
+from api_schemas.base import IN_PIECES, Notice, RequestBody, ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.problems import refusal
+from api_schemas.spelling import class_named
 
 LossName = Literal[
     "hinge",
@@ -20,6 +21,7 @@ LossName = Literal[
     "psi",
 ]
 BOUNDED_LOSSES = ("sigmoid", "truncated_hinge", "psi")
+UNCAPPABLE_LOSSES = (*BOUNDED_LOSSES, "square")
 DEFAULT_REGULARIZATION = 0.01
 
 Regularization = Annotated[float, Field(ge=0, le=1e12)]
@@ -49,7 +51,7 @@ Kernel = Annotated[LinearKernel | PolynomialKernel | GaussianKernel, Field(discr
 
 
 class Model(RequestBody):
-    """Minimises mean(weight · loss(y · score)) + λ · penalty. The intercept is not penalised."""
+    """Minimises mean(weight · loss(y · score)) + λ · penalty."""
 
     loss: LossName
     rho: float | None = Field(
@@ -64,20 +66,32 @@ class Model(RequestBody):
         default=None, min_length=1, max_length=100, description="Values of λ to tune over."
     )
     l1_ratio: float = Field(default=0.0, ge=0, le=1)
-    class_weight: Literal["balanced"] | dict[str, ClassWeight] | None = None
+    class_weight: Literal["balanced"] | Annotated[dict[str, ClassWeight], IN_PIECES] | None = None
     kernel: Kernel | None = Field(default=None, description="Default: linear.")
     standardize: bool | None = Field(default=None, description="Default: true.")
+    fit_intercept: bool = Field(
+        default=True, description="False holds the intercept at 0, after any standardising."
+    )
+    intercept_scaling: float | None = Field(
+        default=None,
+        ge=1e-6,
+        le=1e6,
+        description="Penalises the intercept as liblinear does: as the coefficient of a constant "
+        "feature with this value. Null leaves it unpenalised.",
+    )
     name: str | None = Field(default=None, max_length=200)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(self._strengths()) > 1:
             raise ValueError("Give only one of `regularization`, `C` and `regularization_grid`.")
-        if self.rho is not None and self.loss in (*BOUNDED_LOSSES, "square"):
+        if self.rho is not None and self.loss in UNCAPPABLE_LOSSES:
             raise ValueError(
                 f"`rho` caps a decreasing unbounded loss, and `{self.loss}` is not one. "
                 "Leave `rho` out."
             )
+        if self.intercept_scaling is not None and not self.fit_intercept:
+            raise ValueError("`intercept_scaling` needs an intercept. Leave it out.")
         if self.kernel is not None and self.kernel.type != "linear":
             self._check_kernel_penalty()
         return self
@@ -89,8 +103,18 @@ class Model(RequestBody):
     def _check_kernel_penalty(self) -> None:
         if self.l1_ratio > 0:
             raise ValueError("`l1_ratio` needs the linear kernel. Set it to 0.")
+        held = not self.fit_intercept or self.intercept_scaling is not None
+        if held and isinstance(self.kernel, PolynomialKernel):
+            raise ValueError(
+                "A polynomial kernel leaves its constant term to a free intercept. Leave "
+                "`fit_intercept` and `intercept_scaling` out."
+            )
         if self.regularization == 0 or 0 in (self.regularization_grid or ()):
             raise ValueError("A polynomial or Gaussian kernel needs a `regularization` above 0.")
+
+    def is_multinomial(self) -> bool:
+        """On several classes. Any other model is then fitted one against the rest."""
+        return self.loss == "logistic" and self.rho in (None, 1)
 
     def states_regularization(self) -> bool:
         return bool(self._strengths())
@@ -109,30 +133,38 @@ class Model(RequestBody):
         kernel = self.kernel or LinearKernel(type="linear")
         if isinstance(kernel, GaussianKernel) and kernel.gamma is None and dataset is not None:
             kernel = GaussianKernel(type="gaussian", gamma=1 / len(dataset.feature_names))
-        if isinstance(self.class_weight, dict):
-            _check_class_weight(self.class_weight, dataset, f"{field}.class_weight")
         update: dict[str, object] = {"kernel": kernel, "standardize": self.standardize is not False}
+        if isinstance(weights := self.class_weight, dict):
+            update["class_weight"] = _by_class(weights, dataset, f"{field}.class_weight")
         if not self.states_regularization():
             update["regularization"] = DEFAULT_REGULARIZATION
         return self.model_copy(update=update)
 
 
-def _check_class_weight(weights: dict[str, float], dataset: Dataset | None, field: str) -> None:
+def _by_class(given: dict[str, float], dataset: Dataset | None, field: str) -> dict[str, float]:
+    """Keyed as the dataset spells its classes."""
     classes = ["-1", "1"] if dataset is None else [entry.value for entry in dataset.classes]
     positive = "1" if dataset is None else dataset.positive
-    for name in weights:
-        if name not in classes:
+    weights: dict[str, float] = {}
+    for name, weight in given.items():
+        if (found := class_named(name, classes)) is None:
             detail = f"`class_weight` names {name!r}, but the classes are {classes}."
             raise refusal("unknown_class", field, detail)
-    if len({weights.get(name, 1.0) for name in classes if name != positive}) > 1:
+        if weights.setdefault(found, weight) != weight:
+            detail = f"`class_weight` gives the class {found!r} two weights. Give it one."
+            raise refusal("invalid_request", field, detail)
+    if positive and len({weights.get(name, 1.0) for name in classes if name != positive}) > 1:
         detail = f"The classes other than {positive!r} count as one: give them the same weight."
         raise refusal("uneven_class_weight", field, detail)
+    return weights
 
 
 class Fit(ResponseBody):
-    intercept: float = Field(description="In the table's units.")
+    """Of several classes, it has `classes` and a list for each; the binary fields are then null."""
+
+    intercept: float | None = Field(description="In the table's units.")
     coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
-    standardized_intercept: float
+    standardized_intercept: float | None
     standardized_coefficients: list[float] | None
     objective: float
     training_error: float
@@ -141,3 +173,19 @@ class Fit(ResponseBody):
     regularization: float
     converged: bool
     kernel_rank: int | None = Field(default=None, description="Rank of the kernel's factor.")
+    standard_errors: list[float | None] | None = Field(
+        default=None,
+        description="Wald's, of `coefficients`; only for the uncapped logistic loss at λ = 0. "
+        "Class weights count as frequencies. Null for a coefficient that collinearity leaves open.",
+    )
+    p_values: list[float | None] | None = Field(
+        default=None, description="Two-sided, against 0, from `standard_errors`."
+    )
+    intercept_standard_error: float | None = None
+    intercept_p_value: float | None = None
+    classes: list[str] | None = None
+    intercepts: list[float] | None = Field(default=None, description="In the table's units.")
+    class_coefficients: list[list[float]] | None = Field(
+        default=None, description="In the table's units; linear kernel."
+    )
+    standardized_class_coefficients: list[list[float]] | None = None

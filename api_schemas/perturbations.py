@@ -32,10 +32,10 @@ class LabelFlipPerturbation(_RowPerturbation):
 
 
 class AdversarialPerturbation(_RowPerturbation):
-    """Replaces training rows as the search for a witness would."""
+    """Corrupts training rows as the search for a witness would."""
 
     type: Literal["adversarial"]
-    contamination: Literal["arbitrary", "bounded", "label_flip"] = "label_flip"
+    contamination: Literal["arbitrary", "bounded", "label_flip", "drop", "insert"] = "label_flip"
 
 
 class OutlierPerturbation(RequestBody):

@@ -33,9 +33,19 @@ class PredictionFile(PredictionOptions, FileFormat):
 class Predictions(ResponseBody):
     """Each list has one entry per row, in the order given."""
 
-    positive: str
-    scores: list[float] = Field(description="The decision function: above 0 means `positive`.")
+    positive: str | None = Field(description="Null with several classes.")
+    scores: list[float] = Field(
+        description="The decision function: above 0 means `positive`. With several classes, the "
+        "lead of the row's label over the best other."
+    )
     labels: list[str] = Field(description="`not <positive>` stands for the rest of many classes.")
     probabilities: list[float] | None = Field(description="Of `positive`; logistic loss only.")
     row_ids: list[str] | None = Field(description="If the rows have the dataset's `id_column`.")
     warnings: list[Notice]
+    classes: list[str] | None = Field(default=None, description="With several classes.")
+    class_scores: list[list[float]] | None = Field(
+        default=None, description="For each row, the decision function of each of `classes`."
+    )
+    class_probabilities: list[list[float]] | None = Field(
+        default=None, description="Likewise; logistic loss only."
+    )

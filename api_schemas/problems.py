@@ -16,6 +16,10 @@ class Fault(ResponseBody):
     column: str | None = None
     row: int | None = Field(default=None, description="Counts data rows from 0.")
     value: str | None = None
+    code: str | None = Field(
+        default=None,
+        description="In a table, the kind of fault. One answer may list several.",
+    )
 
 
 class Problem(ResponseBody):

@@ -10,12 +10,17 @@ NAMES = [
     "pab_loop",
     "capped_hinge",
     "single_fits",
+    "classes",
     "exact_separation",
     "sharding",
+    "stores",
     "trivial_job",
     "responsiveness",
     "upload_growth",
     "job_growth",
+    "wide_tables",
+    "guarantee_speed",
+    "first_run",
     "faults",
 ]
 

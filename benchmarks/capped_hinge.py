@@ -1,19 +1,21 @@
 """The two minima of a capped hinge, against the DC algorithm in cvxpy with Clarabel."""
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 
 from api_schemas.kinds.loss_design import DEFAULT_RHOS
 from benchmarks.comparison import Comparison, speedup, timed
+from benchmarks.rig.in_process import context_of, resolved, standardized
+from benchmarks.rig.tables import binary_table, two_clouds
+from breakdown.answers.kinds import loss_design
+from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
-from breakdown.fitting import fit_model
-from breakdown.gap import find_gap
-from breakdown.losses import LOSSES
-from breakdown.spec import ModelSpec
-from tests.maths.jobs import context_of, resolved, standardized
-from tests.maths.reference import two_clouds
-from tests.shared_data import binary_table
-from workers.tasks import loss_design
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.solvers.fitting import fit_model
+from breakdown.studies.loss_design import score
 
 TARGET, STRENGTH = 20, 0.01
 
@@ -69,11 +71,17 @@ def _rho_search() -> Comparison:
     context, rows = context_of(features, signs), standardized(features, features)
     model = {"loss": "hinge", "regularization": STRENGTH}
     request = resolved("loss_design", context, model=model, effort="quick")
-    shards = range(request.shard_count())
-    ours, found = timed(lambda: [loss_design.run_shard(request, at, context) for at in shards], 2)
+    budget = Budget("quick")
+
+    def scan():
+        """A job's shards, without their proofs."""
+        fit = partial(loss_design.base_fit, request, context.table, budget)
+        return [score(fit(), rho, "euclidean", budget) for rho in DEFAULT_RHOS]
+
+    ours, found = timed(scan, 2)
     caps = [1 / (1 - rho) if rho < 1 else np.inf for rho in DEFAULT_RHOS]
     theirs, minima = timed(lambda: [dc_minima(rows, signs, cap) for cap in caps])
-    our_bounds = [shard["score"]["paper_lower_bound"] for shard in found]
+    our_bounds = [each.paper_lower_bound for each in found]
     their_bounds = [
         len(signs) * (b - a) / (4 * cap) for (a, b), cap in zip(minima, caps, strict=True)
     ]

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
 
 from benchmarks.comparison import Comparison, speedup, timed
+from benchmarks.rig.tables import binary_table
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.separation.design import Design
 from breakdown.separation.exhaustive import enumerated
 from breakdown.separation.witness import witness_for
-from tests.shared_data import binary_table
 
 TARGET = 100
 COEFFICIENT_BOUND = 1000

@@ -1,11 +1,13 @@
-"""500 real jobs through 50 faults, on each dispatcher, with the default leases and pauses."""
+"""500 real jobs through 50 faults, on each dispatcher and store, with the default settings."""
 
+import os
 import tempfile
 
 from benchmarks.comparison import Comparison
-from tests.cluster import Cluster
-from tests.fault_run import FaultRun, fault_free_outcomes
-from tests.redis_server import RedisServer
+from benchmarks.rig.cluster import Cluster
+from benchmarks.rig.fault_run import FaultRun, fault_free_outcomes
+from benchmarks.rig.redis_server import RedisServer
+from benchmarks.rig.s3_server import S3Server, new_store_url
 
 JOBS = 500
 FAULTS = 50
@@ -16,8 +18,13 @@ def measure() -> list[Comparison]:
     with tempfile.TemporaryDirectory() as folder, Cluster(folder) as cluster:
         requests = _requests(cluster.ready().client.sample("wdbc").id)
         expected = fault_free_outcomes(cluster, requests)
-    with RedisServer() as redis:
-        return [_run("rq", redis, requests, expected), _run("embedded", None, requests, expected)]
+    with RedisServer() as redis, S3Server() as s3:
+        os.environ.update(s3.variables)
+        return [
+            _run("rq", redis, requests, expected),
+            _run("embedded", None, requests, expected),
+            _run("rq on a bucket", redis, requests, expected, new_store_url()),
+        ]
 
 
 def _requests(dataset_id: str) -> list[dict]:
@@ -33,8 +40,17 @@ def _requests(dataset_id: str) -> list[dict]:
     return requests
 
 
-def _run(name: str, redis: RedisServer | None, requests: list[dict], expected: list) -> Comparison:
-    with tempfile.TemporaryDirectory() as folder, Cluster(folder, redis and redis.url) as cluster:
+def _run(
+    name: str,
+    redis: RedisServer | None,
+    requests: list[dict],
+    expected: list,
+    store_url: str | None = None,
+) -> Comparison:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(folder, redis and redis.url, store_url=store_url) as cluster,
+    ):
         cluster.ready().client.sample("wdbc")
         found = FaultRun(cluster, redis).run(requests, expected, FAULTS)
     return Comparison(

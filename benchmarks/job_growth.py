@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.comparison import Comparison, timed
-from tests.maths.jobs import context_of, run
-from workers.tasks.breakdown import warm
+from benchmarks.rig.in_process import context_of, run
+from breakdown.answers.kinds.breakdown import warm
 
 ROWS, COLUMNS = (10_000, 100_000, 1_000_000), 50
 MOST_GROWTH, MOST_TABLES = 12, 4
@@ -43,7 +43,7 @@ def _job(path: Path, kind: str, fields: dict) -> tuple[float, int, str]:
     warm()
     features, signs = np.load(path, mmap_mode="r"), np.load(path.with_suffix(".signs.npy"))
     context = context_of(np.empty((0, features.shape[1])), signs)
-    context.table = replace(context.table, features=np.asarray(features))
+    context.given = replace(context.table, features=np.asarray(features))
     repeats = 3 if kind == "fit" else 1
     seconds, result = timed(lambda: run(kind, context, effort="quick", **fields), repeats)
     assert not result.truncated

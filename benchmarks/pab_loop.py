@@ -3,15 +3,15 @@
 import warnings
 
 import numpy as np
+from service.client import Client
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from benchmarks.comparison import Comparison, speedup, timed
-from breakdown.scenarios import SIMULATIONS
-from service.client import Client
+from breakdown.studies.scenarios import SIMULATIONS
 from service.private import private_service
 
-TARGET, REPLICATIONS = 30, 100
+TARGET, REPLICATIONS = 100, 100
 GRID, LEVELS = np.logspace(0, -4, 9), range(0, 275, 25)
 REQUEST = {
     "kind": "pab",

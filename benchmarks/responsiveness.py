@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.comparison import Comparison, timed
-from tests.cluster import Cluster, eventually, is_running
-from tests.jobs.requests import single, stand_in_cluster
+from benchmarks.rig.cluster import Cluster, eventually, is_running
+from benchmarks.rig.stand_in_jobs import single, stand_in_cluster
 
 POLLS = 200
 UPLOAD_BYTES = 100 * 10**6

@@ -3,8 +3,8 @@
 import tempfile
 
 from benchmarks.comparison import Comparison, speedup, timed
-from tests.cluster import Cluster
-from tests.redis_server import RedisServer
+from benchmarks.rig.cluster import Cluster
+from benchmarks.rig.redis_server import RedisServer
 
 TARGET = 1.7
 REQUEST = {

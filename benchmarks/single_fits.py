@@ -7,14 +7,16 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks.comparison import Comparison, speedup, timed
+from benchmarks.rig.tables import two_clouds
 from breakdown.budget import Budget
-from breakdown.fitting import fit_model
-from breakdown.losses import LOSSES
-from breakdown.spec import ModelSpec
-from tests.maths.reference import FORMULAS, two_clouds
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.solvers.fitting import fit_model
 
 ROWS, STRENGTH, ACCURACY = 100_000, 0.001, 1e-6
 C = 1 / (2 * ROWS * STRENGTH)
+TARGETS = {"logistic": 1.5, "hinge": 1}
+FORMULAS = {"logistic": lambda u: np.logaddexp(0, -u), "hinge": lambda u: np.maximum(1 - u, 0)}
 PEERS = {
     "logistic": {
         f"LogisticRegression ({solver})": [
@@ -54,9 +56,9 @@ def _compare(loss, features, signs) -> Comparison:
     return Comparison(
         work=f"one {loss} fit, 100,000 × 50",
         peer=f"{name}, at the loosest tolerance that comes within 1e-6",
-        target="faster, objective within 1e-6",
+        target=f"at least {TARGETS[loss]:g}×, objective within 1e-6",
         measured=f"{speedup(ours, theirs)}; the peer's objective is {excess:+.0e} from ours",
-        met=ours < theirs and excess >= -ACCURACY,
+        met=TARGETS[loss] * ours <= theirs and excess >= -ACCURACY,
     )
 
 

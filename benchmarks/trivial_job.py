@@ -9,8 +9,8 @@ import redis
 import rq
 
 from benchmarks.comparison import Comparison, timed
-from tests.cluster import Cluster
-from tests.redis_server import RedisServer
+from benchmarks.rig.cluster import Cluster
+from benchmarks.rig.redis_server import RedisServer
 
 TARGET = 3
 ROUNDS = 200

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
+from service.client import Client
 
 from benchmarks.comparison import Comparison, timed
-from service.client import Client
 from service.private import private_service
 
 ROWS = (10_000, 100_000, 1_000_000)

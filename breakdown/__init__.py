@@ -1,1 +1,54 @@
-"""The mathematics: arrays in, dataclasses out."""
+"""How many bad rows can your classifier take?
+
+    result = breakdown.audit(pipeline, X, y, contamination="label_flip", tolerate=0.02)
+
+`guarantee` bounds what so many bad rows can do, and `harden` finds a model that takes more.
+docs/scikit-learn.md is the manual. Each name is loaded on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from breakdown.kernel_cache import key_cache_by_sources
+from breakdown.moved import keep_old_paths
+from breakdown.namesakes import keep_own_schemas
+
+if TYPE_CHECKING:
+    from api_schemas.problems import ServiceError as ServiceError
+    from breakdown.client import Client as Client
+    from breakdown.estimators.classifier import RobustClassifier as RobustClassifier
+    from breakdown.estimators.errors import InputError as InputError
+    from breakdown.library.here import audit as audit
+    from breakdown.library.here import guarantee as guarantee
+    from breakdown.library.here import harden as harden
+    from breakdown.library.here import influence as influence
+    from breakdown.library.here import loss_design as loss_design
+    from breakdown.library.here import overlap as overlap
+    from breakdown.library.here import pab as pab
+    from breakdown.library.result import Result as Result
+
+_FUNCTIONS = ("audit", "guarantee", "harden", "influence", "loss_design", "overlap", "pab")
+_HOMES = {
+    **dict.fromkeys(_FUNCTIONS, "library.here"),
+    "Client": "client",
+    "InputError": "estimators.errors",
+    "Result": "library.result",
+    "RobustClassifier": "estimators.classifier",
+    "ServiceError": "estimators.errors",
+}
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__]
+
+
+keep_own_schemas()
+keep_old_paths()
+key_cache_by_sources()

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
@@ -11,3 +12,9 @@ Bools = NDArray[np.bool_]
 def row_blocks(n_rows: int, size: int = 20_000) -> list[slice]:
     """For work on a long table that must not copy all of it."""
     return [slice(first, first + size) for first in range(0, n_rows, size)]
+
+
+def compiled_form(values: Floats) -> Floats:
+    """Contiguous and writable, so that each kernel is compiled for one type only."""
+    ready = values.flags.carray and values.dtype == np.float64
+    return values if ready else np.array(values, float, order="C")

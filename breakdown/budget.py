@@ -2,15 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from itertools import pairwise
+from typing import Literal, TypeVar, get_args
+
+from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime
 
 Effort = Literal["quick", "standard", "thorough"]
 T = TypeVar("T")
 
 
-def _tell_nobody(fraction: float, stage: str) -> None:
+def tell_nobody(fraction: float, stage: str) -> None:
     return None
 
 
@@ -21,7 +25,7 @@ class Budget:
     effort: Effort = "standard"
     seed: int = 0
     deadline: float = math.inf
-    progress: Callable[[float, str], None] = _tell_nobody
+    progress: Callable[[float, str], None] = tell_nobody
     truncated: bool = field(default=False, init=False)
     _whole: "Budget | None" = field(default=None, init=False, repr=False)
 
@@ -35,6 +39,28 @@ class Budget:
             self._whole.expired()
         return self.truncated
 
+    def cut_short(self) -> None:
+        """Marks the result as truncated, where work is left out before the deadline comes."""
+        self.truncated = True
+        if self._whole is not None:
+            self._whole.cut_short()
+
+    def overdue(self) -> bool:
+        """As `expired`, but a little later: for work whose loss changes what the answer is of."""
+        return time.monotonic() >= self.deadline + ALLOWANCE_SECONDS and self.expired()
+
+    @contextmanager
+    def dispensable(self) -> Iterator[None]:
+        """Around work that the answer is valid without, should the time limit end a descent."""
+        try:
+            yield
+        except OutOfTime:
+            # The budget of a referee has no deadline, and so it never does without.
+            if self.deadline == math.inf:
+                raise
+            self.truncated = True
+            self.expired()
+
     def part(self, start: float, end: float) -> "Budget":
         """For a stage that takes this stretch of the progress bar."""
 
@@ -44,3 +70,23 @@ class Budget:
         part = Budget(self.effort, self.seed, self.deadline, progress)
         part._whole = self
         return part
+
+    def aside(self, effort: Effort) -> "Budget":
+        """For one of many small searches: the same deadline, and no stretch of the bar."""
+        part = Budget(effort, self.seed, self.deadline)
+        part._whole = self
+        return part
+
+    def with_allowance(self) -> "Budget":
+        """For a search that the whole answer is about, such as that for the clean fit."""
+        part = self.part(0.0, 1.0)
+        part.deadline = max(self.deadline, time.monotonic()) + ALLOWANCE_SECONDS
+        return part
+
+    def up_to_effort(self) -> list["Budget"]:
+        """A part for each effort from `quick` to this one."""
+        ends = self.pick([0.0, 1.0], [0.0, 0.1, 1.0], [0.0, 0.02, 0.15, 1.0])
+        parts = [self.part(*stretch) for stretch in pairwise(ends)]
+        for part, effort in zip(parts, get_args(Effort), strict=False):
+            part.effort = effort
+        return parts

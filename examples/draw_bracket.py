@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from service.client import Client
+from breakdown.client import Client
+from breakdown.reports.bracket import Bar, bracket_plot
+from breakdown.reports.drawing import save_sheet
+from breakdown.reports.wording import THREATS, USUAL_THREATS
 from service.private import private_service
-from service.reports.bracket import Bar, bracket_plot
-from service.reports.drawing import save_sheet
-from service.reports.wording import THREATS
 
 TITLES = {"logistic": "Logistic regression", "sigmoid": "The bounded sigmoid loss"}
 
@@ -21,7 +21,7 @@ with private_service() as url, Client(url) as client:
             "contamination": {"type": threat},
         }
         for loss in TITLES
-        for threat in THREATS
+        for threat in USUAL_THREATS
     ]
     batch = client.wait_batch(client.submit_batch(requests).id)
     jobs = client.batch_results(batch.id)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from api_schemas.problems import ServiceError
 from service.errors import problem_response
+from service.prefix import route_path
 
 
 def is_open(path: str) -> bool:
@@ -25,7 +26,7 @@ class RequireKey:
         self._app, self._keys = app, [key.encode() for key in keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or is_open(scope["path"]) or self._admits(scope):
+        if scope["type"] != "http" or is_open(route_path(scope)) or self._admits(scope):
             return await self._app(scope, receive, send)
         detail = (
             "This service needs a key. Send one of those in its BREAKDOWN_API_KEYS as the header "
@@ -33,7 +34,7 @@ class RequireKey:
         )
         # A browser cannot send a bearer token to /docs, but it can ask for a password.
         challenge = (
-            'Basic realm="The key is the password"' if scope["path"] == "/docs" else "Bearer"
+            'Basic realm="The key is the password"' if route_path(scope) == "/docs" else "Bearer"
         )
         error = ServiceError(401, "unauthorized", detail)
         await problem_response(error, {"WWW-Authenticate": challenge})(scope, receive, send)
@@ -41,7 +42,7 @@ class RequireKey:
     def _admits(self, scope: Scope) -> bool:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         token = given.strip().encode("latin-1")
-        if scheme.lower() == "basic" and _is_documentation(scope["path"]):
+        if scheme.lower() == "basic" and _is_documentation(route_path(scope)):
             try:
                 token = base64.b64decode(token).partition(b":")[2]
             except ValueError:

@@ -13,7 +13,9 @@ from service import openapi, routes
 from service.access import RequireKey
 from service.errors import handle_errors
 from service.observation import Observe
+from service.prefix import UnderPrefix
 from service.settings import Settings
+from service.sites import RefuseOtherSites
 from service.state import Services
 from workers.records import RELEASE
 
@@ -48,7 +50,11 @@ def create_app(settings: Settings) -> FastAPI:
     handle_errors(app)
     if settings.api_keys:
         app.add_middleware(RequireKey, keys=settings.api_keys)
+    else:
+        app.add_middleware(RefuseOtherSites, settings=settings)
     app.add_middleware(Observe, metrics=services.metrics)
+    if settings.root_path:
+        app.add_middleware(UnderPrefix, prefix=settings.root_path)
     generated = app.openapi
     app.openapi = cache(lambda: openapi.complete(generated()))  # type: ignore[method-assign]
     return app

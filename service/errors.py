@@ -10,13 +10,15 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from api_schemas.problems import Problem, ServiceError
-from service.validation import validation_problem
+from api_schemas.validation import validation_problem
+from service.prefix import route_path
 
 PROBLEM_JSON = "application/problem+json"
 
 _MEANINGS = {
     400: "The request cannot be parsed.",
     401: "The key is missing or wrong.",
+    403: "The service has no keys, and the Host or Origin is not among `allowed_hosts`.",
     404: "Nothing has this id.",
     409: "The job or dataset is not in a state that allows this.",
     413: "The body is past a limit.",
@@ -56,7 +58,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        path, headers = request.scope["path"][:200], dict(error.headers or {})
+        path, headers = route_path(request.scope)[:200], dict(error.headers or {})
         detail = str(error.detail)
         if error.status_code == 404:
             detail = f"There is no route {path!r}. /docs lists the routes."

@@ -3,18 +3,24 @@
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-import pydantic_core
+import numpy as np
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from api_schemas.problems import ServiceError
+from service.json_text import parse_json
+
+_FEW_CONTAINERS = 100_000
+_LEAST_BYTES_PER_CONTAINER = 10
+"""Added points are the densest that a request gets, at 13."""
 
 
 class _ParsedRequest(Request):
     def __init__(self, request: Request, content: bytes) -> None:
         super().__init__(request.scope, request.receive)
         self._content = content
-        self._parsed = _parse(content) if content else None
+        _refuse_crowded(content)
+        self._parsed = parse_json(content, allow_inf_nan=False) if content else None
 
     async def body(self) -> bytes:
         return self._content
@@ -31,6 +37,22 @@ class BoundedJsonRoute(APIRoute):
             return await handle(_ParsedRequest(request, await _read(request)))
 
         return handle if self.body_field is None else bounded
+
+
+def _refuse_crowded(content: bytes) -> None:
+    """Before parsing, which makes some 70 bytes of each `[]`."""
+    most = max(_FEW_CONTAINERS, len(content) // _LEAST_BYTES_PER_CONTAINER)
+    if content.count(b"[") + content.count(b"{") <= most:
+        return
+    codes = np.frombuffer(content.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    in_text = np.logical_xor.accumulate(codes == ord('"'))
+    count = sum(np.count_nonzero((codes == opening) & ~in_text) for opening in b"[{")
+    if count > most:
+        detail = (
+            f"The body has {count:,} lists and objects, and no request of its size has so many. "
+            "Check it against /docs. Tables go to POST /v1/datasets."
+        )
+        raise ServiceError(422, "invalid_request", detail)
 
 
 async def _read(request: Request) -> bytes:
@@ -51,12 +73,3 @@ async def _read(request: Request) -> bytes:
         detail = "The body must be JSON. Send it with the header `Content-Type: application/json`."
         raise ServiceError(415, "unsupported_media_type", detail)
     return bytes(content)
-
-
-def _parse(content: bytes) -> Any:
-    try:
-        # Unlike `json`, this refuses NaN, half a surrogate pair and nesting past 200 levels.
-        return pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
-    except ValueError as error:
-        detail = f"The body is not usable JSON: {error}. Correct it there, and send it as UTF-8."
-        raise ServiceError(422, "invalid_json", detail) from error

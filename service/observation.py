@@ -1,5 +1,6 @@
 """Around every request: its id, its line in the log, its metrics, and a problem if it blows up."""
 
+import asyncio
 import logging
 import re
 import time
@@ -47,6 +48,10 @@ class Observe:
                 await self._app(scope, receive, send_tagged)
             except ClientDisconnect:
                 logger.info("The client left before its body had arrived")
+            except asyncio.CancelledError:  # uvicorn's way to end what outlasts a shutdown's grace.
+                if status != _CLIENT_LEFT:
+                    raise
+                await problem_response(_stopping())(scope, receive, send_tagged)
             except Exception:
                 logger.exception("A request raised an exception")
                 if status == _CLIENT_LEFT:
@@ -62,6 +67,11 @@ class Observe:
         fields = {name: v for name, v in scope.get("path_params", {}).items() if "_id" in name}
         fields.update(method=method, path=scope["path"], status=status, seconds=round(seconds, 4))
         logger.log(logging.DEBUG if route in _PROBES else logging.INFO, "Request", extra=fields)
+
+
+def _stopping() -> ServiceError:
+    detail = "The service was stopped before it could answer. Send the request again."
+    return ServiceError(503, "shutting_down", detail)
 
 
 def _bug(request_id: str) -> ServiceError:

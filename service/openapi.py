@@ -22,7 +22,8 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
                 _name_schema(body, components["schemas"])
             if not is_open(path):
                 operation["security"] = [{"key": []}, {}]
-                responses["401"] = {"description": problems(401)[401]["description"]}
+                for code, problem in problems(401, 403).items():
+                    responses[str(code)] = {"description": problem["description"]}
             for status, response in responses.items():
                 if status >= "400":
                     response["content"] = _PROBLEM

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from api_schemas.problems import ServiceError
+from workers.platform import require_fork
 
 _EXIT_SECONDS = 10
 
@@ -21,8 +22,9 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
     """Yields the URL: once a job would run or, without `ready`, as soon as the API answers.
 
     `settings` are those of `breakdown serve`. Limits set in the environment apply; its address,
-    keys, data folder and Redis belong to another service, and do not.
+    keys, store and Redis belong to another service, and do not.
     """
+    require_fork("A private service")
     with tempfile.TemporaryDirectory(prefix="breakdown-") as data_dir:
         chosen = {
             "host": "127.0.0.1",
@@ -30,6 +32,8 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
             "data_dir": data_dir,
             "api_keys": None,
             "redis_url": None,
+            "store_url": None,
+            "root_path": None,
             "log_level": "warning",
             "log_format": "text",
             "shutdown_grace_seconds": 0,
@@ -41,7 +45,7 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
         }
         # Its own session keeps Ctrl-C for us. If we are killed, its standard input closes.
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "service.cli", "serve", "--private-folder", data_dir],
+            [sys.executable, "-P", "-m", "breakdown", "serve", "--private-folder", data_dir],
             env=os.environ | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -1,7 +1,6 @@
 """Running the application under uvicorn."""
 
 import asyncio
-import gc
 import signal
 import socket
 import sys
@@ -11,6 +10,7 @@ import uvicorn
 from service.app import create_app
 from service.settings import Settings
 from workers import logs
+from workers.startup import finish_loading
 
 _OPEN_REQUEST_SECONDS = 3
 # Longer than clients and proxies keep theirs, so that none reuses a connection as it closes.
@@ -28,7 +28,7 @@ def serve(settings: Settings, listener: socket.socket, *, exit_with_stdin: bool)
             await super().startup(sockets)
             if exit_with_stdin:
                 asyncio.get_running_loop().add_reader(sys.stdin, self._owner_gone)
-            gc.freeze()  # A full collection of all that was imported would stall every request.
+            finish_loading()
             print(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -50,4 +50,5 @@ def serve(settings: Settings, listener: socket.socket, *, exit_with_stdin: bool)
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=_OPEN_REQUEST_SECONDS,
     )
-    Server(config).run([listener])
+    with app.state.services.claimed():
+        Server(config).run([listener])

@@ -3,23 +3,24 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from api_schemas.problems import ServiceError
 from service.metrics import Metrics
+from service.readiness import ReadinessCheck
 from service.settings import Settings
 from service.waiting import Waiters
 from workers.datasets import Datasets
-from workers.dispatch.base import Dispatcher
+from workers.dispatch.base import CHANGED, Dispatcher
 from workers.dispatch.embedded import EmbeddedDispatcher
 from workers.intake import Intake
 from workers.jobs import Jobs
 from workers.reconciler import Reconciler
 from workers.records import folder_id
-from workers.store import FolderStore
+from workers.store import Recent, open_store
 from workers.sweeper import Sweeper
 
 logger = logging.getLogger(__name__)
@@ -30,11 +31,13 @@ _RECONCILES_PER_SWEEP = 30
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.store = FolderStore(settings.data_dir)
+        self.store = open_store(settings)
         folder_id(self.store)  # Refuses a folder in a later format before anything is written.
         self.dispatcher = _dispatcher(settings)
         self.datasets = Datasets(self.store)
-        self.jobs = Jobs(self.store, self.dispatcher)
+        self._recent = Recent(self.store)
+        self.jobs = Jobs(self._recent.store, self.dispatcher)
+        self.readiness = ReadinessCheck(self.store, self.dispatcher)
         self.intake = Intake(self.store, self.dispatcher, settings.max_queued_jobs)
         self.waiters = Waiters(self.jobs.is_over)
         self.metrics = Metrics(self.jobs, self.dispatcher)
@@ -42,10 +45,11 @@ class Services:
     @contextmanager
     def running(self) -> Iterator[None]:
         stopping, pause = threading.Event(), self.settings.reconcile_seconds
-        reconciler = Reconciler(self.store, self.dispatcher)
+        reconciler = Reconciler(self._recent.store, self.dispatcher)
         sweeper = Sweeper(self.store, self.settings.retention_days)
-        chores = {reconciler.run_once: pause, sweeper.run_once: pause * _RECONCILES_PER_SWEEP}
-        self.dispatcher.start(self._job_finished)
+        seldom = pause * _RECONCILES_PER_SWEEP
+        chores = {reconciler.run_once: pause, sweeper.run_once: seldom, self._log_trouble: seldom}
+        self.dispatcher.start(self._job_changed)
         for chore, seconds in chores.items():
             threading.Thread(target=_repeat, args=(chore, seconds, stopping), daemon=True).start()
         try:
@@ -54,25 +58,40 @@ class Services:
             stopping.set()
             self.dispatcher.stop()
 
-    def _job_finished(self, job_id: str, status: str) -> None:
-        self.metrics.finished_jobs.labels(status).inc()
-        self.waiters.wake(job_id)
+    def claimed(self) -> AbstractContextManager[None]:
+        """An embedded queue lives in one process, so a second one would run each job again."""
+        if self.settings.redis_url is not None:
+            return nullcontext()
+        return self.store.sole_use(self.settings.lease_seconds)
+
+    def _log_trouble(self) -> None:
+        with suppress(ServiceError):
+            self.readiness()
+
+    def _job_changed(self, job_id: str, status: str) -> None:
+        self._recent.forget(job_id)
+        if status != CHANGED:
+            self.metrics.finished_jobs.labels(status).inc()
+            self.waiters.wake(job_id)
 
 
 def _dispatcher(settings: Settings) -> Dispatcher:
     if settings.redis_url is None:
         return EmbeddedDispatcher(settings.for_workers())
-    from workers.dispatch.redis_queue import RqDispatcher  # Spares the default a slow import.
+    from workers.dispatch.pool import PooledDispatcher  # Spares the default a slow import.
 
-    return RqDispatcher(settings.for_workers())
+    return PooledDispatcher(settings.for_workers())
 
 
 def _repeat(chore: Callable[[], None], seconds: float, stopping: threading.Event) -> None:
+    logged = None
     while not stopping.is_set():
         try:
             chore()
+            logged = None
         except ServiceError as error:
-            logger.warning("%s", error)
+            if str(error) != logged:
+                logger.warning("%s", logged := str(error))
         except Exception:
             logger.exception("Background work failed and will be tried again")
         stopping.wait(seconds)

@@ -1,13 +1,25 @@
 """A running service and a real Redis, for any test that asks."""
 
+import gc
 import os
 
 import httpx
 import pytest
-
 from service.client import Client
+
+from benchmarks.rig.redis_server import RedisServer
+from benchmarks.rig.s3_relay import S3Relay
+from benchmarks.rig.s3_server import S3Server, aws_variables, new_store_url
 from service.private import private_service
-from tests.redis_server import RedisServer
+
+
+def pytest_configure():
+    # A test process holds every library, so each full collection is slow.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +55,33 @@ def redis_url():
 def own_redis():
     with _redis_server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    if endpoint := os.environ.get("BREAKDOWN_TEST_S3_ENDPOINT"):
+        yield endpoint
+    elif not S3Server.installed():
+        pytest.skip("SeaweedFS is not installed")
+    else:
+        with S3Server() as server:
+            yield server.endpoint
+
+
+@pytest.fixture
+def relay(s3_endpoint):
+    with S3Relay(s3_endpoint) as relay:
+        yield relay
+
+
+@pytest.fixture
+def store_url(s3_endpoint, request, monkeypatch):
+    """An empty prefix, for this process and those it starts; through `relay` if that is used."""
+    relayed = "relay" in request.fixturenames
+    endpoint = request.getfixturevalue("relay").endpoint if relayed else s3_endpoint
+    for name, value in aws_variables(endpoint).items():
+        monkeypatch.setenv(name, value)
+    return new_store_url()
 
 
 def _redis_server():

@@ -1,50 +1,35 @@
-"""Datasets in the store.
+"""Datasets in the store."""
 
-Each is one object, so it appears and disappears whole: a line of JSON that gives the format's
-version and the place of each section, then the sections. Arrays are raw and little-endian.
-"""
-
-import hashlib
 import json
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.problems import ServiceError, refusal
-from workers.encoding import Encoding, NumericColumn
-from workers.store import Store
-from workers.table import Table
+from api_schemas.problems import refusal
+from breakdown.answers import identity
+from breakdown.answers.admission import Described
+from breakdown.answers.encoding import Encoding
+from breakdown.answers.table import Table
+from breakdown.arrays import Ints
+from breakdown.sparse_rows import compressed
+from workers import ids
+from workers.dataset_file import FIRST_READ_BYTES, DatasetFile, laid_out, not_found
+from workers.records import Damaged, unless_unreadable
+from workers.store import Store, each
 
-FORMAT_VERSION = 1
-_HEADER_BYTES = 1024
-_ALIGNMENT = 64
+logger = logging.getLogger(__name__)
+
 _ID = re.compile(r"ds_[0-9a-f]{32}")
+_STAMP = re.compile(r"[0-9a-f]{14}")
 _CURSOR = re.compile(rf"[0-9]{{20}}\.{_ID.pattern}")
-
-
-class _Stored:
-    def __init__(self, content: memoryview) -> None:
-        self._content = content
-        self.header = json.loads(bytes(content[:_HEADER_BYTES]))
-        if self.header["version"] != FORMAT_VERSION:
-            raise ServiceError(
-                409,
-                "unsupported_format",
-                f"This dataset is stored in format {self.header['version']}, and this version "
-                f"reads format {FORMAT_VERSION}. Upgrade the service.",
-            )
-
-    def section(self, name: str) -> memoryview:
-        start, size = self.header["sections"][name]
-        return self._content[start : start + size]
-
-    def dataset(self) -> Dataset:
-        return Dataset.model_validate_json(bytes(self.section("dataset")))
 
 
 class Datasets:
@@ -53,25 +38,17 @@ class Datasets:
 
     def save(self, table: Table, encoding: Encoding | None = None) -> Dataset:
         """Store a table under the hash of its content, which replaces `table.dataset.id`."""
-        if encoding is None:
-            names = table.dataset.feature_names
-            encoding = Encoding(columns=[NumericColumn(name=name) for name in names])
-        sections: dict[str, bytes | memoryview] = {
-            "encoding": encoding.model_dump_json().encode(),
-            "features": _raw(table.features, "<f8"),
-            "class_index": _raw(table.class_index, "<i4"),
-            "row_indices": _raw(table.row_indices, "<i8"),
-            "row_ids": json.dumps(None if table.row_ids is None else [*table.row_ids]).encode(),
-        }
-        digest = hashlib.sha256(
-            table.dataset.model_dump_json(exclude={"id", "created_at"}).encode()
-        )
-        for content in sections.values():
-            digest.update(content)
-        now = datetime.now(UTC)
-        dataset_id = f"ds_{digest.hexdigest()[:32]}"
+        encoding, rows = encoding or table.encoding, identity.row_sections(table)
+        lines = b"" if table.lines is None else table.lines.astype("<i8").tobytes()
+        sections = {"encoding": encoding.model_dump_json().encode(), **rows, "lines": lines}
+        dataset_id, now = identity.dataset_id(table, encoding), datetime.now(UTC)
         dataset = table.dataset.model_copy(update={"id": dataset_id, "created_at": now})
-        chunks = _laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
+        chunks = laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
+        if earlier := self._intact(dataset_id, rows):
+            self._renew(dataset_id, lines)
+            if self._store.exists(f"datasets/{dataset_id}"):  # Unless it expired just before.
+                # An earlier release stored it without the warnings added since.
+                return earlier.model_copy(update={"warnings": dataset.warnings})
         while not (stored := self._find(dataset_id)):
             self._store.create(f"datasets/{dataset_id}", *chunks)
         return stored.dataset()
@@ -80,7 +57,11 @@ class Datasets:
         return self._open(dataset_id).dataset()
 
     def encoding(self, dataset_id: str) -> Encoding:
-        return Encoding.model_validate_json(bytes(self._open(dataset_id).section("encoding")))
+        return self._open(dataset_id).encoding()
+
+    def described(self, dataset_id: str) -> Described:
+        stored = self._open(dataset_id)
+        return Described(stored.dataset(), stored.encoding())
 
     def load(self, dataset_id: str, *, with_ids: bool = True) -> Table:
         """The table, with its arrays mapped read-only from the store. Only ids take memory."""
@@ -88,59 +69,87 @@ class Datasets:
         dataset = stored.dataset()
         return Table(
             dataset=dataset,
-            features=np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_rows, -1),
+            features=_features(stored, dataset),
             class_index=np.frombuffer(stored.section("class_index"), "<i4"),
             row_indices=np.frombuffer(stored.section("row_indices"), "<i8"),
             row_ids=json.loads(bytes(stored.section("row_ids"))) if with_ids else None,
+            given_encoding=stored.encoding(),
+            weights=np.frombuffer(stored.section("weights"), "<f8")
+            if dataset.fractional_weights
+            else None,
         )
 
+    def lines(self, dataset_id: str) -> Ints | None:
+        """`Table.lines` of the latest upload: files that differ in them can share an id."""
+        if stamps := [*filter(_STAMP.fullmatch, self._store.list(f"renewed/{dataset_id}"))]:
+            content = self._store.read(f"renewed/{dataset_id}/{max(stamps)}")
+        else:
+            stored = self._open(dataset_id)
+            content = stored.section("lines") if stored.has("lines") else None
+        return np.frombuffer(content, "<i8") if content else None
+
     def delete(self, dataset_id: str) -> None:
-        self._open(dataset_id)
+        with suppress(Damaged):
+            self._open(dataset_id)
         self._store.delete(f"datasets/{dataset_id}")
+        self._store.delete(f"renewed/{dataset_id}")
+
+    def is_older(self, dataset: Dataset, seconds: float) -> bool:
+        """Counted from its last upload."""
+        if dataset.created_at is None or ids.seconds_since(dataset.created_at) <= seconds:
+            return False
+        stamps = filter(_STAMP.fullmatch, self._store.list(f"renewed/{dataset.id}"))
+        return all(ids.seconds_since(ids.time_of(stamp)) > seconds for stamp in stamps)
 
     def page(self, limit: int, cursor: str | None = None) -> tuple[list[Dataset], str | None]:
         """The newest datasets after `cursor`, and the cursor of the next page."""
         if cursor is not None and not _CURSOR.fullmatch(cursor):
             raise refusal("invalid_cursor", "cursor", "Pass the `next_cursor` of an earlier page.")
-        places = [
-            f"{stored.header['created']}.{dataset_id}"
-            for dataset_id in self._store.list("datasets")
-            if (stored := self._find(dataset_id))
-        ]
-        places = sorted((p for p in places if cursor is None or p < cursor), reverse=True)
-        found = (self._find(place.partition(".")[2]) for place in places[:limit])
-        items = [stored.dataset() for stored in found if stored]
-        return items, places[limit - 1] if len(places) > limit else None
+        names = self._store.list("datasets")
+        found = each(self._store, partial(unless_unreadable, self._find), names)
+        by_place = {f"{s.created}.{name}": s for name, s in zip(names, found, strict=True) if s}
+        places = sorted((p for p in by_place if cursor is None or p < cursor), reverse=True)
+        items = filter(
+            None, (unless_unreadable(by_place[place].dataset) for place in places[:limit])
+        )
+        return list(items), places[limit - 1] if len(places) > limit else None
 
-    def _find(self, dataset_id: str) -> _Stored | None:
-        content = self._store.read(f"datasets/{dataset_id}") if _ID.fullmatch(dataset_id) else None
-        return None if content is None else _Stored(content)
+    def _intact(self, dataset_id: str, rows: Mapping[str, bytes | memoryview]) -> Dataset | None:
+        """The stored dataset, if there is one. A damaged one is removed."""
+        with suppress(Damaged):
+            if not (stored := self._find(dataset_id)):
+                return None
+            if stored.holds(rows) and stored.encoding():
+                return stored.dataset()
+        logger.warning("A damaged dataset is replaced", extra={"dataset_id": dataset_id})
+        self._store.delete(f"datasets/{dataset_id}")
+        return None
 
-    def _open(self, dataset_id: str) -> _Stored:
+    def _renew(self, dataset_id: str, lines: bytes) -> None:
+        earlier = self._store.list(f"renewed/{dataset_id}")
+        self._store.create(f"renewed/{dataset_id}/{ids.new_stamp()}", lines)
+        for stamp in earlier:
+            self._store.delete(f"renewed/{dataset_id}/{stamp}")
+
+    def _find(self, dataset_id: str) -> DatasetFile | None:
+        if not _ID.fullmatch(dataset_id):
+            return None
+        key = f"datasets/{dataset_id}"
+        start = self._store.read_start(key, FIRST_READ_BYTES)
+        return None if start is None else DatasetFile(self._store, key, start)
+
+    def _open(self, dataset_id: str) -> DatasetFile:
         if stored := self._find(dataset_id):
             return stored
-        raise ServiceError(
-            404,
-            "dataset_not_found",
-            f"No dataset has the id {dataset_id[:100]!r}. Upload the table with "
-            "POST /v1/datasets, or find its id with GET /v1/datasets.",
-        )
+        raise not_found(dataset_id)
 
 
-def _raw(array: NDArray[Any], dtype: str) -> memoryview:
-    return np.ascontiguousarray(array, dtype).data.cast("B")
-
-
-def _laid_out(sections: dict[str, bytes | memoryview], now: datetime) -> list[bytes | memoryview]:
-    chunks: list[bytes | memoryview] = []
-    places, start = {}, _HEADER_BYTES
-    for name, content in sections.items():
-        padding = bytes(-len(content) % _ALIGNMENT)
-        chunks += [content, padding]
-        places[name] = (start, len(content))
-        start += len(content) + len(padding)
-    header = {"version": FORMAT_VERSION, "created": f"{now:%Y%m%d%H%M%S%f}", "sections": places}
-    return [json.dumps(header).encode().ljust(_HEADER_BYTES - 1) + b"\n", *chunks]
+def _features(stored: DatasetFile, dataset: Dataset) -> Any:
+    if dataset.stored_entries is None:
+        return np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_rows, -1)
+    kinds = {"entries": "<f8", "entry_columns": "<i4", "entry_starts": "<i8"}
+    entries, columns, starts = (np.frombuffer(stored.section(n), kind) for n, kind in kinds.items())
+    return compressed(entries, columns, starts, len(dataset.feature_names))
 
 
 def table_from_arrays(

@@ -35,8 +35,8 @@ class Unit(NamedTuple):
         return cls(*text.split("-"))
 
 
-def new_stamp() -> str:
-    return f"{time.time_ns() // 1000:0{_STAMP_DIGITS}x}"
+def new_stamp(seconds_ago: float = 0) -> str:
+    return f"{time.time_ns() // 1000 - int(seconds_ago * 1e6):0{_STAMP_DIGITS}x}"
 
 
 def time_of(stamped: str) -> datetime:
@@ -50,6 +50,10 @@ def seconds_since(moment: datetime) -> float:
 def new_submission_id(idempotency_key: str | None) -> str:
     source = secrets.token_bytes() if idempotency_key is None else idempotency_key.encode()
     return new_stamp() + hashlib.sha256(source).hexdigest()[:_TOKEN_DIGITS]
+
+
+def is_submission_id(name: str) -> bool:
+    return re.fullmatch(_SUBMISSION, name) is not None
 
 
 def token_of(submission_id: str) -> str:

@@ -7,16 +7,16 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from api_schemas.datasets import Dataset
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.answers.admission import Described, admitted
 from workers import ids
 from workers.datasets import Datasets
 from workers.dispatch.advance import advance
 from workers.dispatch.base import Dispatcher, QueueUnavailable
 from workers.jobs import Jobs
 from workers.ledger import Ledger
-from workers.store import Store
+from workers.store import Store, StoreUnavailable
 from workers.submissions import Order, Submission, Submissions
 
 logger = logging.getLogger(__name__)
@@ -45,8 +45,8 @@ class Intake:
         submission_id, body_hash = ids.new_submission_id(key), _hash(requests, batch)
         if key is not None and (earlier := self._submissions.replay(submission_id, body_hash)):
             return earlier
-        dataset_of = cache(self._datasets.get)
-        orders = _orders(requests, dataset_of) if batch else [_order(requests[0], dataset_of)]
+        describe = cache(self._datasets.described)
+        orders = _orders(requests, describe) if batch else [_order(requests[0], describe)]
         with self._admission:
             self._make_room(len(orders))
             submission = self._submissions.commit(submission_id, body_hash, orders, batch=batch)
@@ -70,7 +70,7 @@ class Intake:
     def _enqueue(self, submission: Submission) -> None:
         entries = submission.entries()
         try:
-            advance(entries, self._ledger, self._dispatcher)
+            advance(entries, self._ledger, self._dispatcher, new=True)
         except QueueUnavailable as error:
             logger.warning("Stored, but not yet queued: %s", error)
         for entry in entries:
@@ -83,19 +83,28 @@ def _hash(requests: Sequence[JobRequest], batch: bool) -> str:
     return hashlib.sha256(json.dumps([batch, bodies], sort_keys=True).encode()).hexdigest()
 
 
-def _order(request: JobRequest, dataset_of: Callable[[str], Dataset]) -> Order:
-    try:
-        dataset = None if request.dataset_id is None else dataset_of(request.dataset_id)
-    except ServiceError as error:
-        raise refusal(error.problem.code, "dataset_id", error.problem.detail) from error
-    return Order(request=request.resolved(dataset), warnings=request.submission_warnings())
+def _order(request: JobRequest, describe: Callable[[str], Described]) -> Order:
+    def named_by(field: str) -> Described | None:
+        dataset_id = getattr(request, field, None)
+        try:
+            return None if dataset_id is None else describe(dataset_id)
+        except StoreUnavailable:
+            raise
+        except ServiceError as error:
+            raise refusal(error.problem.code, field, error.problem.detail) from error
+
+    training, test = named_by("dataset_id"), named_by("test_dataset_id")
+    resolved, warnings = admitted(request, training, test)
+    return Order(request=resolved, warnings=warnings)
 
 
-def _orders(requests: Sequence[JobRequest], dataset_of: Callable[[str], Dataset]) -> list[Order]:
+def _orders(requests: Sequence[JobRequest], describe: Callable[[str], Described]) -> list[Order]:
     orders, refused, faults = [], [], []
     for place, request in enumerate(requests):
         try:
-            orders.append(_order(request, dataset_of))
+            orders.append(_order(request, describe))
+        except StoreUnavailable:
+            raise
         except ServiceError as error:
             refused.append((place, error.problem))
             for fault in error.problem.errors or [Fault(message=error.problem.detail)]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from pydantic import TypeAdapter
@@ -11,10 +12,11 @@ from api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCounts
 from api_schemas.kinds import JobResult
 from api_schemas.problems import ServiceError, refusal
 from workers import ids
-from workers.dispatch.base import Dispatcher, QueueUnavailable
-from workers.ledger import History, Ledger
-from workers.records import Outcome
-from workers.store import Store
+from workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
+from workers.ledger import Ledger
+from workers.progress import progress_of
+from workers.records import Damaged, Outcome, undamaged, unless_unreadable
+from workers.store import Store, each
 from workers.submissions import Entry, Submission, Submissions
 
 _RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
@@ -23,7 +25,7 @@ _RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
 class Jobs:
     def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
         self._submissions, self._ledger = Submissions(store), Ledger(store)
-        self._dispatcher = dispatcher
+        self._store, self._dispatcher = store, dispatcher
 
     def get(self, job_id: str) -> Job:
         return self._view(self._entry(job_id), with_result=True)
@@ -51,7 +53,7 @@ class Jobs:
             yield from (entry for entry in submission.entries() if not self.is_over(entry.id))
 
     def unfinished_using(self, dataset_id: str) -> list[str]:
-        return [entry.id for entry in self.unfinished() if entry.order.dataset_id == dataset_id]
+        return [entry.id for entry in self.unfinished() if _matches(entry, None, dataset_id)]
 
     def page(
         self,
@@ -67,31 +69,34 @@ class Jobs:
         matching = (
             entry
             for entry in self._newest_first(cursor, batch_id)
-            if (status is None or self._status(entry.id) == status)
-            and (kind is None or entry.order.request.kind == kind)
-            and (dataset_id is None or entry.order.dataset_id == dataset_id)
+            if _matches(entry, kind, dataset_id)
+            and (status is None or unless_unreadable(self._status, entry.id) == status)
         )
         found = list(islice(matching, limit + 1))
-        items = [self._view(entry, with_result=False) for entry in found[:limit]]
-        return items, items[-1].id if len(found) > limit else None
+        view = partial(unless_unreadable, partial(self._view, with_result=False))
+        items = list(filter(None, each(self._store, view, found[:limit])))
+        return items, found[limit - 1].id if len(found) > limit else None
 
     def cancel(self, job_id: str) -> Job:
         self._cancel(self._entry(job_id).id)
         return self.get(job_id)
 
     def delete(self, job_id: str) -> None:
-        submission = self._entry(job_id).submission
+        try:
+            submission = self._entry(job_id).submission
+            submission_id, job_ids = submission.head.id, [e.id for e in submission.entries()]
+        except Damaged:  # Its other jobs are lost too.
+            submission_id, job_ids = job_id.removeprefix("job_")[:-3], []
         running = not self.is_over(job_id)
         self._ledger.delete(job_id)
-        if all(self._ledger.is_deleted(entry.id) for entry in submission.entries()):
-            self._submissions.remove(submission.head.id)
-        if running:
-            self._announce_canceled(job_id)
+        if all(map(self._ledger.is_deleted, job_ids)):
+            self._submissions.remove(submission_id)
+        self._announce(job_id, "canceled" if running else CHANGED)
 
     def batch(self, batch_id: str) -> Batch:
         submission = self._batch(batch_id)
         job_ids = [entry.id for entry in self._kept(submission)]
-        counts = StatusCounts.model_validate(Counter(map(self._status, job_ids)))
+        counts = StatusCounts.model_validate(Counter(each(self._store, self._status, job_ids)))
         return Batch(
             id=batch_id,
             job_ids=job_ids,
@@ -105,17 +110,16 @@ class Jobs:
 
     def cancel_batch(self, batch_id: str) -> Batch:
         # Last first, so that the workers freed here do not start the jobs next in line.
-        for entry in reversed(self._batch(batch_id).entries()):
-            self._cancel(entry.id)
+        each(self._store, self._cancel, [e.id for e in reversed(self._batch(batch_id).entries())])
         return self.batch(batch_id)
 
     def _cancel(self, job_id: str) -> None:
         if not self.is_over(job_id) and self._ledger.decide(job_id, Outcome(status="canceled")):
-            self._announce_canceled(job_id)
+            self._announce(job_id, "canceled")
 
-    def _announce_canceled(self, job_id: str) -> None:
+    def _announce(self, job_id: str, status: str) -> None:
         with suppress(QueueUnavailable):
-            self._dispatcher.announce(job_id, "canceled")
+            self._dispatcher.announce(job_id, status)
 
     def _entry(self, job_id: str) -> Entry:
         entry = self._submissions.entry(job_id)
@@ -136,7 +140,9 @@ class Jobs:
         raise ServiceError(404, "batch_not_found", detail)
 
     def _kept(self, submission: Submission) -> list[Entry]:
-        return [entry for entry in submission.entries() if not self._ledger.is_deleted(entry.id)]
+        entries = submission.entries()
+        gone = each(self._store, self._ledger.is_deleted, [entry.id for entry in entries])
+        return [entry for entry, is_gone in zip(entries, gone, strict=True) if not is_gone]
 
     def _newest_first(self, cursor: str | None, batch_id: str | None) -> Iterator[Entry]:
         start = None if cursor is None else ids.parse_job_id(cursor)
@@ -152,12 +158,14 @@ class Jobs:
                     yield entry
 
     def _status(self, job_id: str) -> JobStatus:
-        if found := self._ledger.outcome(job_id):
+        history = self._ledger.history(job_id)
+        if history.decided and (found := self._ledger.outcome(job_id)):
             return found[0].status
-        return "running" if self._ledger.history(job_id).attempts else "queued"
+        return "running" if history.attempts else "queued"
 
     def _view(self, entry: Entry, *, with_result: bool) -> Job:
-        found, history = self._ledger.outcome(entry.id), self._ledger.history(entry.id)
+        history = self._ledger.history(entry.id)
+        found = self._ledger.outcome(entry.id) if history.decided else None
         outcome, result = found or (None, None)
         head, request = entry.submission.head, entry.order.request
         if outcome:
@@ -165,7 +173,7 @@ class Jobs:
             progress = Progress(fraction=1, stage=status)
         else:
             status = "running" if history.attempts else "queued"
-            progress = self._progress(entry, history)
+            progress = progress_of(entry, history, self._dispatcher)
         return Job(
             id=entry.id,
             kind=request.kind,
@@ -173,7 +181,7 @@ class Jobs:
             done=outcome is not None,
             progress=progress,
             request=request,
-            result=_RESULT.validate_json(bytes(result)) if with_result and result else None,
+            result=_result(entry.id, result) if with_result and status == "succeeded" else None,
             error=outcome.error if outcome else None,
             batch_id=entry.batch_id,
             created_at=ids.time_of(head.id),
@@ -183,20 +191,14 @@ class Jobs:
             version=outcome.release if outcome else head.release,
         )
 
-    def _progress(self, entry: Entry, history: History) -> Progress:
-        """Each shard counts as one part of the whole, and so does the main part."""
-        due, parts = history.due(entry.shard_count), entry.shard_count + 1
-        stored = parts - len({*due, ids.Unit(entry.id)})
-        started = [unit for unit in due if unit.part in history.tries]
-        try:
-            running = list(self._dispatcher.leases(started).values())
-            if running:
-                stage = running[0].stage
-            elif self._dispatcher.ready_workers():
-                stage = "waiting for a free worker"
-            else:
-                stage = "waiting for a worker to start"
-        except QueueUnavailable:
-            running, stage = [], "waiting for Redis, which is away; the job is stored and will run"
-        fraction = (stored + sum(progress.fraction for progress in running)) / parts
-        return Progress(fraction=fraction, stage=stage)
+
+def _matches(entry: Entry, kind: str | None, dataset_id: str | None) -> bool:
+    order = unless_unreadable(lambda: entry.order)
+    return bool(
+        order and kind in (None, order.request.kind) and dataset_id in (None, *order.dataset_ids)
+    )
+
+
+def _result(job_id: str, content: memoryview | None) -> JobResult:
+    with undamaged(f"jobs/{job_id}/outcome"):
+        return _RESULT.validate_json(bytes(content or b""))

@@ -3,12 +3,15 @@
 jobs/<id>/attempt.<stamp>.<part>       written before computing
 jobs/<id>/interrupted.<stamp>.<part>   that attempt ended in a shutdown, not a crash
 jobs/<id>/shard.<part>
+jobs/<id>/time_up.<stamp>              since then, no further shard is started
 jobs/<id>/attachment.<stamp>.<name>
 jobs/<id>/outcome
 deleted/<id>                           hides the job, and whatever is written to it late
 """
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -17,7 +20,15 @@ from api_schemas.problems import Problem
 from workers import ids, records
 from workers.ids import MAIN, Unit
 from workers.records import Outcome, Output
-from workers.store import Store
+from workers.store import Store, each
+
+_NAME = re.compile(
+    r"outcome|shard\.\d+|time_up\.[0-9a-f]{14}|(attempt|interrupted)\.[0-9a-f]{14}\.\w+"
+)
+
+SHARDS_AT_ONCE = 128
+"""A shard is due once the one so many places before it is stored. So a long job never floods the
+queue, and takes turns with those behind it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,14 @@ class History:
         attempts = self._of("attempt")
         return ids.time_of(attempts[0][0]) if attempts else None
 
+    @property
+    def time_up_at(self) -> datetime | None:
+        return min((ids.time_of(stamp) for (stamp,) in self._of("time_up")), default=None)
+
+    @cached_property
+    def stored_shards(self) -> set[int]:
+        return {int(part) for (part,) in self._of("shard")}
+
     @cached_property
     def tries(self) -> Counter[str]:
         """The attempts at each part that has had any."""
@@ -50,11 +69,15 @@ class History:
         return self.tries[part] - self._count("interrupted")[part]
 
     def due(self, shard_count: int) -> list[Unit]:
-        """The missing shards or, once there are none, the main part."""
+        """The shards to run next or, once there are none, the main part."""
         if self.decided:
             return []
-        stored = {part for (part,) in self._of("shard")}
-        missing = [part for part in map(str, range(shard_count)) if part not in stored]
+        stored = self.stored_shards
+        if self.time_up_at:
+            wanted = {0, *(int(part) for part in self.tries if part != MAIN)}
+        else:
+            wanted = {*range(SHARDS_AT_ONCE), *(index + SHARDS_AT_ONCE for index in stored)}
+        missing = [str(index) for index in sorted(wanted - stored) if index < shard_count]
         return [Unit(self.job_id, part) for part in missing or [MAIN]]
 
     def _of(self, sort: str) -> list[list[str]]:
@@ -69,11 +92,11 @@ class Ledger:
         self._store = store
 
     def history(self, job_id: str) -> History:
-        return History(job_id, self._store.list(f"jobs/{job_id}"))
+        return History(job_id, list(filter(_NAME.fullmatch, self._store.list(f"jobs/{job_id}"))))
 
     def is_over(self, job_id: str) -> bool:
         # In this order: a deletion writes its tombstone before it removes the outcome.
-        return self._store.read(f"jobs/{job_id}/outcome") is not None or self.is_deleted(job_id)
+        return self._store.exists(f"jobs/{job_id}/outcome") or self.is_deleted(job_id)
 
     def begin(self, unit: Unit) -> str:
         """Record an attempt, and return its stamp."""
@@ -84,11 +107,15 @@ class Ledger:
     def interrupt(self, unit: Unit, stamp: str) -> None:
         self._store.create(f"jobs/{unit.job_id}/interrupted.{stamp}.{unit.part}")
 
+    def mark_time_up(self, job_id: str, seconds_ago: float) -> None:
+        self._store.create(f"jobs/{job_id}/time_up.{ids.new_stamp(seconds_ago)}")
+
     def save_shard(self, unit: Unit, output: Output, value: bytes) -> None:
         records.write(self._store, f"jobs/{unit.job_id}/shard.{unit.part}", output, value)
 
-    def shard(self, job_id: str, index: int) -> tuple[Output, memoryview] | None:
-        return records.read(self._store, f"jobs/{job_id}/shard.{index}", Output)
+    def shards(self, job_id: str, indices: Iterable[int]) -> list[tuple[Output, memoryview] | None]:
+        keys = [f"jobs/{job_id}/shard.{index}" for index in indices]
+        return each(self._store, lambda key: records.read(self._store, key, Output), keys)
 
     def attach(self, job_id: str, stamp: str, name: str, content: bytes) -> None:
         self._store.create(f"jobs/{job_id}/attachment.{stamp}.{name}", content)
@@ -96,7 +123,12 @@ class Ledger:
     def attachment(self, job_id: str, name: str) -> memoryview | None:
         found = self.outcome(job_id)
         stamp = found[0].attachments.get(name) if found else None
-        return self._store.read(f"jobs/{job_id}/attachment.{stamp}.{name}") if stamp else None
+        if stamp is None:
+            return None
+        with records.undamaged(key := f"jobs/{job_id}/attachment.{stamp}.{name}"):
+            if not (content := self._store.read(key)):
+                raise ValueError("it is empty or missing")
+        return content
 
     def decide(self, job_id: str, outcome: Outcome, result: bytes = b"") -> bool:
         return records.write(self._store, f"jobs/{job_id}/outcome", outcome, result)
@@ -105,7 +137,12 @@ class Ledger:
         return self.decide(job_id, Outcome(status="failed", error=problem))
 
     def outcome(self, job_id: str) -> tuple[Outcome, memoryview] | None:
-        return records.read(self._store, f"jobs/{job_id}/outcome", Outcome)
+        """A damaged one reads as a failure, so that the job can still be listed and deleted."""
+        try:
+            return records.read(self._store, f"jobs/{job_id}/outcome", Outcome)
+        except records.Damaged as error:
+            began = ids.time_of(job_id.removeprefix("job_"))
+            return Outcome(status="failed", error=error.problem, written_at=began), memoryview(b"")
 
     def delete(self, job_id: str) -> None:
         # The tombstone is empty, so a disk that has no block left still takes it.
@@ -113,10 +150,10 @@ class Ledger:
         self.sweep(job_id)
 
     def is_deleted(self, job_id: str) -> bool:
-        return self._store.read(f"deleted/{job_id}") is not None
+        return self._store.exists(f"deleted/{job_id}")
 
     def deleted_ids(self) -> list[str]:
-        return self._store.list("deleted")
+        return list(filter(ids.parse_job_id, self._store.list("deleted")))
 
     def sweep(self, job_id: str) -> None:
         self._store.delete(f"jobs/{job_id}")

@@ -7,7 +7,8 @@ from api_schemas.problems import ServiceError
 from workers.dispatch.advance import advance
 from workers.dispatch.base import Dispatcher
 from workers.ids import Unit
-from workers.ledger import Ledger
+from workers.ledger import History, Ledger
+from workers.records import unless_unreadable
 from workers.store import Store
 from workers.submissions import Entry, Submission, Submissions
 
@@ -19,6 +20,9 @@ class Reconciler:
         self._submissions, self._ledger = Submissions(store), Ledger(store)
         self._dispatcher = dispatcher
         self._suspects: set[Unit] = set()
+        # By submission, the units that were due when each unfinished job was last read. While all
+        # are queued or leased, the job cannot be lost, and the store is left alone.
+        self._due: dict[str, dict[str, list[Unit]]] = {}
 
     def run_once(self) -> None:
         """Requeue the units that were neither queued nor leased on this pass and the last.
@@ -27,14 +31,18 @@ class Reconciler:
         """
         suspects, self._suspects = self._suspects, set()
         queued = self._dispatcher.queued()
+        remembered = [unit for jobs in self._due.values() for due in jobs.values() for unit in due]
+        safe = queued | self._leased([unit for unit in remembered if unit not in queued])
         unqueued: dict[Unit, Entry] = {}
-        for submission_id in self._submissions.unfinished_ids():
-            try:
-                if submission := self._submissions.find(submission_id):
-                    unqueued.update(self._unqueued(submission, queued))
-            except (ServiceError, ValueError):  # One unreadable object must not stop the rest.
-                logger.exception("Could not read a submission", extra={"id": submission_id})
-        missing = unqueued.keys() - self._dispatcher.leases(list(unqueued)).keys()
+        listed = self._submissions.unfinished_ids()
+        self._due = {name: self._due[name] for name in listed if name in self._due}
+        for name in listed:
+            jobs = self._due.get(name)
+            if jobs and all(safe.issuperset(due) for due in jobs.values()):
+                continue
+            if submission := unless_unreadable(self._submissions.find, name):
+                unqueued.update(self._unaccounted(submission, safe))
+        missing = unqueued.keys() - self._leased(list(unqueued))
         lost = missing & suspects
         entries = {entry.id: entry for unit, entry in unqueued.items() if unit in lost}
         requeued = advance(entries.values(), self._ledger, self._dispatcher, only=lost)
@@ -42,16 +50,24 @@ class Reconciler:
             logger.info("Job requeued", extra={"job_id": job_id})
         self._suspects = missing - set(requeued)
 
-    def _unqueued(self, submission: Submission, queued: set[Unit]) -> dict[Unit, Entry]:
-        unqueued, finished = {}, True
-        for entry in submission.entries():
-            if Unit(entry.id) in queued:  # Spares a long queue's jobs a look at the disk.
-                finished = False
-            elif not self._ledger.is_over(entry.id):
-                finished = False
-                due = self._ledger.history(entry.id).due(entry.shard_count)
-                unqueued.update({unit: entry for unit in due if unit not in queued})
-        if finished:
+    def _leased(self, units: list[Unit]) -> set[Unit]:
+        return set(self._dispatcher.leases(units))
+
+    def _unaccounted(self, submission: Submission, safe: set[Unit]) -> dict[Unit, Entry]:
+        name, entries = submission.head.id, submission.entries()
+        if name not in self._due:
+            self._due[name] = {e.id: History(e.id, []).due(e.shard_count) for e in entries}
+        jobs, unaccounted = self._due[name], {}
+        for entry in entries:
+            if safe.issuperset(jobs.get(entry.id, ())):
+                continue
+            due = self._ledger.history(entry.id).due(entry.shard_count)
+            if not due or self._ledger.is_deleted(entry.id):
+                del jobs[entry.id]
+            else:
+                jobs[entry.id] = due
+                unaccounted.update({unit: entry for unit in due if unit not in safe})
+        if not jobs:
             with suppress(ServiceError):  # On a full disk, a later pass does it.
-                self._submissions.mark_finished(submission.head.id)
-        return unqueued
+                self._submissions.mark_finished(name)
+        return unaccounted

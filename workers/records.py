@@ -1,9 +1,13 @@
 """The stored form of submissions, attempts and outcomes: a line of JSON, then an optional body."""
 
 import json
+import logging
 import re
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib import metadata
 from typing import Literal, TypeVar
 
@@ -12,11 +16,26 @@ from pydantic import BaseModel, Field
 from api_schemas.problems import Problem, ServiceError
 from workers.store import Store
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 RELEASE = metadata.version("angular-breakdown")
 
 FinalStatus = Literal["succeeded", "failed", "canceled"]
 _FIRST_LINE = re.compile(rb"[^\n]*\n")
+_CURES = {
+    "datasets": "upload the table again",
+    "jobs": "delete the job",
+    "submissions": "delete its jobs",
+}
+
+
+class Unreadable(ServiceError):
+    """A stored object that this release cannot use."""
+
+
+class Damaged(Unreadable):
+    pass
 
 
 class Record(BaseModel):
@@ -51,6 +70,7 @@ class Outcome(Output):
     release: str = RELEASE
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
 
@@ -62,18 +82,45 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
     content = store.read(key)
     if content is None:
         return None
-    line = _FIRST_LINE.match(content)
-    if line is None:
-        detail = f"The stored object {key!r} is damaged. Restore it from a backup, or remove it."
-        raise ServiceError(500, "damaged_object", detail)
-    fields = json.loads(line[0])
-    if fields["version"] != FORMAT_VERSION:
+    with undamaged(key):
+        line = _FIRST_LINE.match(content)
+        fields = json.loads(line[0] if line else b"")
+        check_format(repr(key), fields["version"], FORMAT_VERSION)
+        return shape.model_validate(fields), content[line.end() if line else 0 :]
+
+
+def check_format(what: str, found: int, known: int) -> None:
+    if found != known:
         detail = (
-            f"{key!r} is stored in format {fields['version']}, and this version reads format "
-            f"{FORMAT_VERSION}. Upgrade the service."
+            f"{what} is stored in format {found}, and this version reads format {known}. Upgrade "
+            "the service."
         )
-        raise ServiceError(409, "unsupported_format", detail)
-    return shape.model_validate(fields), content[line.end() :]
+        raise Unreadable(409, "unsupported_format", detail)
+
+
+@contextmanager
+def undamaged(key: str) -> Iterator[None]:
+    """Around the parsing of a stored object."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError) as error:
+        cure = _CURES.get(key.partition("/")[0], "remove it")
+        detail = f"The stored object {key!r} is damaged. Restore it from a backup, or {cure}."
+        raise Damaged(500, "damaged_object", detail) from error
+
+
+def unless_unreadable(read: Callable[..., T], *args: object) -> T | None:
+    """For lists and chores, which one bad object must not stop."""
+    try:
+        return read(*args)
+    except Unreadable as error:
+        _warn_once(error.problem.detail)
+        return None
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(detail: str) -> None:
+    logger.warning("Left out: %s", detail)
 
 
 def folder_id(store: Store) -> str:

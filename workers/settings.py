@@ -1,6 +1,5 @@
 """The settings that workers need. Each is also an environment variable and a flag."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -8,14 +7,25 @@ from pydantic import BaseModel, Field
 
 
 def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    import joblib  # Slow to import. It heeds the affinity and a container's CPU quota.
+
+    return joblib.cpu_count()
 
 
 class WorkerSettings(BaseModel):
     data_dir: Path = Field(
-        default=Path("breakdown-data"), description="The folder of datasets, jobs and results."
+        default=Path("breakdown-data"),
+        description="The folder of datasets, jobs and results. With a bucket, of this machine's "
+        "cache.",
+    )
+    store_url: str | None = Field(
+        default=None,
+        pattern=r"^s3://[\w.-]+(/[^/?#]+)*/?$",
+        description="Keep everything in this bucket, as s3://BUCKET/PREFIX, with the usual AWS_* "
+        "variables. Default: the folder.",
+    )
+    max_cache_bytes: int = Field(
+        default=4 * 2**30, ge=0, description="This machine's copies of a bucket's tables."
     )
     redis_url: str | None = Field(
         default=None,
@@ -23,10 +33,24 @@ class WorkerSettings(BaseModel):
         description="Dispatch through rq on this Redis. Default: embedded workers.",
     )
     workers: int = Field(
-        default_factory=_cores, ge=0, le=1024, description="Worker processes. Default: the cores."
+        default_factory=_cores,
+        ge=0,
+        le=1024,
+        description="Worker processes. Default: the usable cores.",
     )
     max_job_memory_bytes: int = Field(
         default=8 * 2**30, gt=0, description="The resident memory of a job's process."
+    )
+    max_job_seconds: float | None = Field(
+        default=None,
+        gt=0,
+        le=7 * 24 * 3600,
+        description="The `time_limit_s` of a job that asks for more, or for none. Default: off.",
+    )
+    compile_on_demand: bool = Field(
+        default=False,
+        description="Compile a kernel when a job needs it, on that job's time, and not at the "
+        "start. Ignored with `max_job_seconds`.",
     )
     time_limit_grace_seconds: float = Field(
         default=300, ge=0, description="How long a job may overrun its `time_limit_s`."

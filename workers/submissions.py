@@ -7,7 +7,7 @@ finished/<id>         written before that removal, so one of the two always list
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import BaseModel
 
@@ -15,8 +15,10 @@ from api_schemas.base import Notice
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import refusal
 from workers import ids, records
-from workers.records import Record, SubmissionHead
-from workers.store import Store
+from workers.records import Damaged, Record, SubmissionHead, unless_unreadable
+from workers.store import Store, each
+
+_READ_AHEAD = 16
 
 
 class Order(BaseModel):
@@ -28,6 +30,11 @@ class Order(BaseModel):
     @property
     def dataset_id(self) -> str | None:
         return self.request.dataset_id
+
+    @property
+    def dataset_ids(self) -> set[str]:
+        """With that of the test table."""
+        return set(filter(None, [self.dataset_id, getattr(self.request, "test_dataset_id", None)]))
 
 
 @dataclass
@@ -65,7 +72,8 @@ class Entry:
 
     @cached_property
     def order(self) -> Order:
-        return Order.model_validate_json(self.submission.lines[self.place])
+        with records.undamaged(_key(self.submission.head.id)):
+            return Order.model_validate_json(self.submission.lines[self.place])
 
 
 class Submissions:
@@ -111,35 +119,50 @@ class Submissions:
         return None
 
     def unfinished_ids(self) -> list[str]:
-        return self._store.list("unfinished")
+        return self._marked("unfinished")
 
     def unfinished(self) -> Iterator[Submission]:
-        return filter(None, map(self.find, self.unfinished_ids()))
+        return self._readable(self.unfinished_ids())
 
     def newest_first(self, from_id: str | None) -> Iterator[Submission]:
-        names = sorted({*self.unfinished_ids(), *self._store.list("finished")}, reverse=True)
-        return filter(None, (self.find(n) for n in names if from_id is None or n <= from_id))
+        names = sorted({*self.unfinished_ids(), *self._marked("finished")}, reverse=True)
+        return self._readable([name for name in names if from_id is None or name <= from_id])
 
     def mark_finished(self, submission_id: str) -> None:
         records.write(self._store, f"finished/{submission_id}", Record())
         self._store.delete(f"unfinished/{submission_id}")
 
     def finished_before(self, seconds_ago: float) -> Iterator[str]:
-        for name in self._store.list("finished"):
+        for name in self._marked("finished"):
             if ids.seconds_since(ids.time_of(name)) < seconds_ago:
                 return
-            mark = records.read(self._store, f"finished/{name}", Record)
-            if mark and ids.seconds_since(mark[0].written_at) >= seconds_ago:
+            mark = unless_unreadable(records.read, self._store, f"finished/{name}", Record)
+            if not mark or ids.seconds_since(mark[0].written_at) >= seconds_ago:
                 yield name
 
     def remove(self, submission_id: str) -> None:
-        if self.find(submission_id):
+        try:
+            stored = self.find(submission_id) is not None
+        except Damaged:
+            stored = True
+        if stored:
             self._store.delete(_key(submission_id))
         self._store.delete(f"finished/{submission_id}")
         self._store.delete(f"unfinished/{submission_id}")
 
+    def _marked(self, mark: str) -> list[str]:
+        return list(filter(ids.is_submission_id, self._store.list(mark)))
+
+    def _readable(self, names: list[str]) -> Iterator[Submission]:
+        find = partial(unless_unreadable, self.find)
+        for first in range(0, len(names), _READ_AHEAD):
+            yield from filter(None, each(self._store, find, names[first : first + _READ_AHEAD]))
+
     def _under_token(self, submission_id: str) -> Submission | None:
         found = records.read(self._store, _key(submission_id), SubmissionHead)
+        with records.undamaged(_key(submission_id)):
+            if found and found[1][-1:] != b"}":
+                raise ValueError("it is cut short")
         return Submission(*found) if found else None
 
 

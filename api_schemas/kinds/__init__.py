@@ -7,6 +7,8 @@ from pydantic import Field
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.kinds.depth import DepthRequest, DepthResult
 from api_schemas.kinds.fit import FitRequest, FitResult
+from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from api_schemas.kinds.harden import HardenRequest, HardenResult
 from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from api_schemas.kinds.overlap import OverlapRequest, OverlapResult
@@ -17,6 +19,8 @@ from api_schemas.kinds.stability import StabilityRequest, StabilityResult
 JobRequest = Annotated[
     FitRequest
     | BreakdownRequest
+    | GuaranteeRequest
+    | HardenRequest
     | PabRequest
     | LossDesignRequest
     | OverlapRequest
@@ -29,6 +33,8 @@ JobRequest = Annotated[
 JobResult = Annotated[
     FitResult
     | BreakdownResult
+    | GuaranteeResult
+    | HardenResult
     | PabResult
     | LossDesignResult
     | OverlapResult

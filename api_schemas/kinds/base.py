@@ -1,14 +1,23 @@
 """What the requests and results of all job kinds share."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
+from api_schemas.classes import check_table
 from api_schemas.datasets import Dataset
 from api_schemas.problems import refusal
 
 DatasetId = Annotated[str, Field(min_length=1, max_length=100)]
+TestDatasetId = Annotated[
+    DatasetId | None,
+    Field(
+        description="The rows that metrics are taken on: an upload with `like` set to the "
+        "training dataset. Default: the clean training rows."
+    ),
+]
 
 
 class JobRequestBase(RequestBody):
@@ -52,15 +61,28 @@ class JobResultBase(ResponseBody):
     truncated: bool = Field(default=False, description="`time_limit_s` cut a search short.")
 
 
-def binary(dataset: Dataset | None) -> Dataset:
-    """The dataset, if it names a positive class."""
+def replication_shards(replications: int, usual: int, affordable: float) -> int:
+    """Up to 100 shards of the `usual` size, and more if a shard can afford fewer replications."""
+    few = min(math.ceil(replications / usual), 100)
+    return max(few, math.ceil(replications / max(1, math.floor(affordable))))
+
+
+def classified(dataset: Dataset | None) -> Dataset:
+    """The dataset, for a job that takes two classes or several."""
     if dataset is None:
         raise refusal("dataset_required", "dataset_id", "This job needs a `dataset_id`.")
-    if dataset.positive is None:
-        raise refusal(
-            "positive_required",
-            "dataset_id",
-            f"The label has {len(dataset.classes)} classes and this job compares two. Upload the "
-            "table again with `positive` set to the class to run against the rest.",
-        )
+    if dataset.has_several_classes:
+        check_table(dataset)
     return dataset
+
+
+def binary(dataset: Dataset | None) -> Dataset:
+    """The dataset, if it names a positive class."""
+    if dataset is None or dataset.positive is not None:
+        return classified(dataset)
+    raise refusal(
+        "positive_required",
+        "dataset_id",
+        f"The label has {len(dataset.classes)} classes and this job compares two. Upload the "
+        "table again with `positive` set to the class to run against the rest.",
+    )

@@ -1,34 +1,39 @@
 """The `breakdown` job."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from api_schemas.base import ResponseBody
+from api_schemas.classes import WeakestPair, check_question
 from api_schemas.contamination import AngleMetric, ArbitraryContamination, Contamination
+from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import JobResultBase, binary
+from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from api_schemas.kinds.fit import ModelRequest
+from api_schemas.kinds.harden import HardenRequest
 from api_schemas.models import Fit
-from api_schemas.problems import refusal
+from api_schemas.witnesses import Assumption, BadRows
+from api_schemas.witnesses import Replacement as Replacement
+from api_schemas.witnesses import Witness as Witness
 
 
 class BreakdownRequest(ModelRequest):
-    """Bracket the fewest corrupted rows that turn the model by 90°."""
+    """Bracket the fewest corrupted rows that break the model."""
 
     kind: Literal["breakdown"]
     contamination: Contamination | None = Field(
         default=None, description="Default: arbitrary. Required with `tolerate_fraction`."
     )
+    criterion: Criterion | None = Field(default=None, description="Default: a turn by 90°.")
+    test_dataset_id: TestDatasetId = None
     angle_metric: AngleMetric = "euclidean"
-    reference_direction: list[Annotated[float, Field(ge=-1e100, le=1e100)]] | None = Field(
-        default=None,
-        max_length=100_000,
-        description="Coefficients, in the table's units, to measure the angle from instead of "
-        "the fit's own. Linear kernel only.",
-    )
+    reference_direction: ReferenceDirection = None
     tolerate_fraction: float | None = Field(
-        default=None, ge=0, le=1, description="The share of rows that the model must survive."
+        default=None,
+        ge=0,
+        le=1,
+        description="The share of rows that the model must survive. Above 0, at least one row.",
     )
 
     @model_validator(mode="after")
@@ -36,31 +41,18 @@ class BreakdownRequest(ModelRequest):
         if self.tolerate_fraction is not None and self.contamination is None:
             raise ValueError(
                 "`tolerate_fraction` needs a `contamination`: the verdict depends on whether bad "
-                "rows are `label_flip`, `bounded` or `arbitrary`."
+                "rows are `label_flip`, `drop`, `insert`, `bounded` or `arbitrary`."
             )
         return self
 
     def resolved(self, dataset: Dataset | None) -> Self:
-        self._check_reference(len(binary(dataset).feature_names))
+        dataset = classified(dataset)
+        check_question(self, [self.model], dataset)
+        check_reference(self.reference_direction, self.criterion, self.model, dataset)
+        if self.criterion is not None:
+            self.criterion.check(self.model, dataset)
         contamination = self.contamination or ArbitraryContamination(type="arbitrary")
         return super().resolved(dataset).model_copy(update={"contamination": contamination})
-
-    def _check_reference(self, n_features: int) -> None:
-        direction = self.reference_direction
-        if direction is None:
-            return
-        if self.model.kernel is not None and self.model.kernel.type != "linear":
-            detail = "`reference_direction` needs the linear kernel. Leave it out."
-        elif len(direction) != n_features:
-            detail = (
-                f"`reference_direction` has {len(direction)} entries, and the dataset has "
-                f"{n_features} features. Give one per name in `feature_names`."
-            )
-        elif not any(direction):
-            detail = "`reference_direction` is zero, so it has no direction."
-        else:
-            return
-        raise refusal("invalid_reference_direction", "reference_direction", detail)
 
 
 class Gap(ResponseBody):
@@ -70,27 +62,37 @@ class Gap(ResponseBody):
     certified: float | None = Field(default=None, description="A proved lower bound on the gap.")
 
 
-class Replacement(ResponseBody):
-    row_indices: list[int]
-    row_ids: list[str] | None = None
-    features: list[float] | None = Field(description="In the table's units; null for a flip.")
-    label: str
+class MetricHarm(ResponseBody):
+    """What an attack with the tolerated rows did to one metric."""
+
+    metric: Literal["accuracy", "recall"]
+    class_value: str | None = Field(description="Whose recall.")
+    clean: float
+    shown: float
+    bad_rows: BadRows
 
 
-class Witness(ResponseBody):
-    replacements: list[Replacement]
-    fit: Fit = Field(description="The refit on the contaminated rows.")
-    angle_degrees: float
-    clean_error: float = Field(description="The broken model's error on the clean rows.")
-    proved: bool = Field(
-        description="True if duality proves that the refit is broken (convex losses). False if it "
-        "is the best of many starts, has no penalty, or is β = 0 to within 1e-7 of the objective."
-    )
+class CriterionValues(ResponseBody):
+    """What the criterion watches: an angle, a coefficient, a p-value, a score or a metric."""
+
+    clean: float
+    limit: float = Field(description="The model is broken once it passes this.")
+    shown: float | None = Field(description="Under the witness.")
+
+
+class TriedGate(ResponseBody):
+    verdict: Literal["pass", "fail", "inconclusive"]
+    rows_lower: int
+    rows_upper: int | None
+    training_error: float
 
 
 class Recommendation(ResponseBody):
     message: str
     request: BreakdownRequest
+    result: TriedGate | None = Field(
+        default=None, description="What the request gave when it was run. Null without a gate."
+    )
 
 
 class BreakdownResult(JobResultBase):
@@ -98,20 +100,43 @@ class BreakdownResult(JobResultBase):
     n_rows: int
     rows_lower: int = Field(description="Proved: no fewer rows break the model.")
     rows_estimate: int | None = Field(description="Neither proved nor shown.")
-    rows_upper: int | None = Field(description="Shown: the witness has this many rows.")
+    rows_upper: int | None = Field(
+        description="Shown: the witness has this many rows. Null if none was found."
+    )
     fraction_lower: float
     fraction_upper: float | None
-    paper_lower_bound: float
+    paper_lower_bound: float | None = Field(description="Null unless the criterion is 90°.")
     paper_upper_bound: int | None
-    gap: Gap
+    gap: Gap | None = Field(description="Null unless the criterion is 90°.")
     fit: Fit
-    minus_fit: Fit
+    minus_fit: Fit | None = Field(description="Null unless the criterion is 90°.")
     witness: Witness | None
-    radius: float | None = Field(default=None, description="The radius used, if `bounded`.")
-    rows_tolerated: int | None = Field(default=None, description="⌊tolerate_fraction · n_rows⌋")
+    relaxed_witness: Witness | None = Field(
+        default=None,
+        description="A smaller one, if found, whose new rows could not exist: they treat "
+        "categories or two-valued columns as numbers. The proof covers such rows too.",
+    )
+    weakest_pair: WeakestPair = None
+    radius: float | None = Field(default=None, description="The radius used, if there is one.")
+    rows_tolerated: int | None = Field(
+        default=None,
+        description="⌊tolerate_fraction · n_rows⌋, and at least 1 for a share above 0.",
+    )
     verdict: Literal["pass", "fail", "inconclusive"] | None = None
     verdict_reason: str | None = None
     recommendations: list[Recommendation] = Field(default_factory=list)
+    # Not among the recommendations, where a client of the first release expects only brackets.
+    harden_request: HardenRequest | None = Field(
+        default=None, description="After a gate that did not pass: searches for a model that does."
+    )
+    criterion_values: CriterionValues | None = None
+    harm: list[MetricHarm] = Field(
+        default_factory=list, description="Of a gate at 90° that has not failed."
+    )
+    no_proof_reason: str | None = Field(
+        default=None, description="Why no row is proved safe, if the bracket is open."
+    )
+    assumptions: list[Assumption] = Field(default_factory=list)
 
 
 class Boundary(ResponseBody):

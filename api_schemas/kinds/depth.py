@@ -25,6 +25,7 @@ class DepthRequest(JobRequestBase):
     intercept: Coefficient
     coefficients: list[Coefficient] = Field(
         max_length=100_000,
+        fail_fast=True,
         description="In the table's units and the order of `feature_names`, without the response.",
     )
 

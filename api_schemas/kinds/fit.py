@@ -6,7 +6,7 @@ from pydantic import Field
 
 from api_schemas.base import Notice, ResponseBody
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
 from api_schemas.models import Fit, Model
 
 
@@ -17,7 +17,7 @@ class ModelRequest(JobRequestBase):
     model: Model
 
     def resolved(self, dataset: Dataset | None) -> Self:
-        return self.model_copy(update={"model": self.model.resolved(binary(dataset))})
+        return self.model_copy(update={"model": self.model.resolved(classified(dataset))})
 
     def submission_warnings(self) -> list[Notice]:
         return self.model.default_warnings()

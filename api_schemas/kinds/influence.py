@@ -4,20 +4,21 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.added_points import AddedPoint, check_added_points
+from api_schemas.added_points import AddedPoints, checked_points
 from api_schemas.base import ResponseBody
 from api_schemas.contamination import BoundedContamination, Contamination
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import JobResultBase, binary
 from api_schemas.kinds.fit import ModelRequest
 from api_schemas.models import Fit
+from api_schemas.witnesses import Counts
 
 
 class InfluenceRequest(ModelRequest):
     """Which rows turn the model most, and what added rows would do."""
 
     kind: Literal["influence"]
-    added_points: list[AddedPoint] | None = Field(
+    added_points: AddedPoints | None = Field(
         default=None,
         max_length=200,
         description="Each is added alone. Default: the most influential row, moved ever farther "
@@ -31,9 +32,15 @@ class InfluenceRequest(ModelRequest):
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = binary(dataset)
         classes = [entry.value for entry in dataset.classes]
-        check_added_points(self.added_points or [], dataset.feature_names, classes)
+        points = self.added_points and checked_points(
+            self.added_points, dataset.feature_names, classes
+        )
         contamination = self.contamination or BoundedContamination(type="bounded")
-        return super().resolved(dataset).model_copy(update={"contamination": contamination})
+        return (
+            super()
+            .resolved(dataset)
+            .model_copy(update={"contamination": contamination, "added_points": points})
+        )
 
 
 class InfluentialRow(ResponseBody):
@@ -44,6 +51,21 @@ class InfluentialRow(ResponseBody):
     angular_influence: float | None = Field(
         description="The part of its influence function across the fit, over the fit's norm."
     )
+
+
+class InfluentialGroup(ResponseBody):
+    """Like rows that matter only together."""
+
+    row_indices: list[int]
+    row_ids: list[str] | None
+    counts: Counts = None
+    label: str
+    angle_degrees: float = Field(description="The turn on refitting without them all.")
+    alone_degrees: float = Field(description="Without just the one of most first-order influence.")
+
+    @property
+    def size(self) -> int:
+        return sum(self.counts) if self.counts else len(self.row_indices)
 
 
 class Change(ResponseBody):
@@ -81,6 +103,7 @@ class InfluenceResult(JobResultBase):
     row_indices: list[int] = Field(description="The most influential first.")
     row_ids: list[str] | None
     rows: list[InfluentialRow]
+    groups: list[InfluentialGroup] = Field(default_factory=list, description="Largest turn first.")
     points: list[PointInfluence]
     influence_bounded: bool = Field(description="Over all points that could be added.")
     maxbias: list[MaxbiasPoint]

@@ -9,6 +9,7 @@ from api_schemas.contamination import AngleMetric
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
 from api_schemas.models import BOUNDED_LOSSES, Model
+from api_schemas.witnesses import Assumption
 
 DEFAULT_RHOS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 
@@ -64,6 +65,10 @@ class RhoPoint(ResponseBody):
     paper_lower_bound: float
     rows_estimate: int | None
     cv_error: float
+    rows_lower: int | None = Field(
+        default=None,
+        description="Proved, under arbitrary contamination. Null where no proof was sought.",
+    )
 
 
 class LossDesignResult(JobResultBase):
@@ -73,3 +78,7 @@ class LossDesignResult(JobResultBase):
     model: Model = Field(description="The model at ρ*, with λ pinned, ready to submit.")
     rows_lower: int = Field(description="Proved at ρ*, under arbitrary contamination.")
     points: list[RhoPoint]
+    rho_best_proved: float | None = Field(
+        default=None, description="The ρ whose `rows_lower` is largest; ρ* in a tie."
+    )
+    assumptions: list[Assumption] = Field(default_factory=list)

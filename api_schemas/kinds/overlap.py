@@ -8,6 +8,7 @@ from api_schemas.base import ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
 from api_schemas.problems import refusal
+from api_schemas.witnesses import Counts
 
 MOST_DIMENSIONS = 300
 
@@ -56,6 +57,7 @@ class RemovalBracket(ResponseBody):
     lower_method: Literal["none_needed", "enumeration", "infeasible_subsets", "branching", "blocks"]
     row_indices: list[int]
     row_ids: list[str] | None = None
+    counts: Counts = None
     intercept: float
     coefficients: list[float] = Field(
         description="In the table's units. The score is positive on the positive side."

@@ -3,24 +3,49 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from api_schemas.base import Notice, ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
-from api_schemas.models import Model
+from api_schemas.base import Notice
+from api_schemas.classes import check_question, class_sizes
+from api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
+from api_schemas.datasets import ClassCount, Dataset
+from api_schemas.kinds.base import (
+    DatasetId,
+    DatasetOrScenarioRequest,
+    JobResultBase,
+    classified,
+    replication_shards,
+)
+from api_schemas.models import GaussianKernel, Model
+from api_schemas.pab_curves import PabCurve as PabCurve
+from api_schemas.pab_curves import PabPoint as PabPoint
+from api_schemas.pab_curves import PabReplications as PabReplications
 from api_schemas.perturbations import LabelFlipPerturbation, OutlierPerturbation, Perturbation
 from api_schemas.problems import refusal
 from api_schemas.scenarios import DESIGNS, TOY_MODELS, USUAL_MODELS, ScenarioName, in_scenario
 
 REPLICATIONS_PER_SHARD = 10
-MOST_SHARDS = 100
+_WORK_PER_SHARD = 600_000
+"""In rows fitted, each on a few columns: about three seconds."""
+_WORK_ON_A_TABLE, _WORK_TO_ATTACK = 3, 20
 _WDBC_SMALLER_CLASS = 212
 _DEFAULT_TRAIN_CAP = 500
+_USUAL_FLIPS = LabelFlipPerturbation(
+    type="label_flip", unit="fraction", levels=[step / 20 for step in range(11)]
+)
+SCENARIO_CLASSES = Dataset(
+    id="scenario",
+    n_rows=0,
+    n_dropped=0,
+    feature_names=[],
+    label="y",
+    classes=[ClassCount(value=value, count=0) for value in ("-1", "1")],
+    positive="1",
+)
 
 
 class PabRequest(DatasetOrScenarioRequest):
-    """How often a refit turns by 90° as contamination grows."""
+    """How often a refit is broken as contamination grows."""
 
     kind: Literal["pab"]
     scenario: ScenarioName | None = None
@@ -47,7 +72,45 @@ class PabRequest(DatasetOrScenarioRequest):
         description="Default: the scenario's, or half of what training leaves if a model has a "
         "grid, up to `train_per_class`.",
     )
+    whole_table: bool = Field(
+        default=False,
+        description="Perturb and refit the whole table, instead of a sample of each class. An "
+        "`adversarial` perturbation then draws nothing, so it gets one replication.",
+    )
+    shards: int | None = Field(
+        default=None,
+        ge=1,
+        le=10_000,
+        description="The parts that the replications are split into, to run on several workers. "
+        "Default: by their size. The result does not depend on it.",
+    )
     per_replication: bool = Field(default=False, description="Also return each replication.")
+    criterion: Criterion | None = Field(
+        default=None,
+        description="Default: a turn by 90°. Each replication is held to its own clean fit, and "
+        "takes metrics on its own test rows.",
+    )
+    test_dataset_id: DatasetId | None = Field(
+        default=None,
+        description="Test every replication on this upload, made with `like`. Default: on the rows "
+        "that it was not trained or tuned on, or with `whole_table` on the clean training rows.",
+    )
+
+    @model_validator(mode="after")
+    def _whole_table_leaves_no_rows(self) -> Self:
+        if not self.whole_table:
+            return self
+        if self.scenario or self.train_per_class or self.tune_per_class:
+            raise ValueError(
+                "`whole_table` trains on every row of a dataset. Leave `scenario`, "
+                "`train_per_class` and `tune_per_class` out."
+            )
+        if any(model.regularization_grid for model in self.models or ()):
+            raise ValueError(
+                "`whole_table` leaves no rows to tune a grid on. Give `regularization` or `C`; a "
+                "`fit` job tunes one."
+            )
+        return self
 
     def submission_warnings(self) -> list[Notice]:
         if self.scenario is not None:
@@ -56,11 +119,29 @@ class PabRequest(DatasetOrScenarioRequest):
         return [notice for model in models for notice in model.default_warnings()][:1]
 
     def shard_count(self) -> int:
-        return min(math.ceil(self.replications / REPLICATIONS_PER_SHARD), MOST_SHARDS)
+        if self.shards is not None:
+            return min(self.shards, self.replications)
+        return self._shards_for(2 * (self.train_per_class or 0))
+
+    def _shards_for(self, rows: int) -> int:
+        affordable = _WORK_PER_SHARD / self._work_per_replication(rows)
+        return replication_shards(self.replications, REPLICATIONS_PER_SHARD, affordable)
+
+    def _work_per_replication(self, rows: int) -> float:
+        assert self.models and self.perturbation
+        fits = 0.0
+        for model in self.models:
+            # A Gaussian kernel's space has about as many columns as there are rows.
+            width = max(1, rows / 20) if isinstance(model.kernel, GaussianKernel) else 1
+            attack = _WORK_TO_ATTACK * (self.perturbation.type == "adversarial")
+            fits += width * (len(model.regularization_grid or [0]) + attack)
+        on_table = 1 if self.scenario else _WORK_ON_A_TABLE
+        return rows * fits * len(self.perturbation.levels) * on_table
 
     def resolved(self, dataset: Dataset | None) -> Self:
         if self.scenario is None:
-            return self._for_dataset(binary(dataset))
+            return self._for_dataset(classified(dataset))
+        self._check_scenario()
         design = DESIGNS[self.scenario]
         given = self.models or (TOY_MODELS if self.scenario == "toy" else USUAL_MODELS)
         return self._filled(
@@ -72,19 +153,51 @@ class PabRequest(DatasetOrScenarioRequest):
             _WDBC_SMALLER_CLASS if self.scenario == "wdbc" else math.inf,
         )
 
+    def _check_scenario(self) -> None:
+        if self.test_dataset_id is not None:
+            detail = "A scenario draws its own test rows. Leave `test_dataset_id` out."
+            raise refusal("dataset_required", "test_dataset_id", detail)
+        if isinstance(self.criterion, MetricCriterion):
+            self.criterion.recalled_class(SCENARIO_CLASSES)
+        elif not isinstance(self.criterion, AngleCriterion | None):
+            detail = (
+                f"A `{self.criterion.type}` criterion names columns, and a scenario has none. Give "
+                "a `dataset_id`, or use an `angle` or `metric` criterion."
+            )
+            raise refusal("dataset_required", "criterion", detail)
+
     def _for_dataset(self, dataset: Dataset) -> Self:
-        positives = next(c.count for c in dataset.classes if c.value == dataset.positive)
-        smaller = min(positives, dataset.n_rows - positives)
-        models = self.models or USUAL_MODELS
+        sizes = class_sizes(dataset)
+        positives, smaller, models = sizes[0], min(sizes), self.models or USUAL_MODELS
+        check_question(self, [*models], dataset)
+        if self.criterion is not None:
+            for model in models:
+                self.criterion.check(model, dataset)
+        if self.whole_table:
+            return self._for_whole_table(models, dataset, positives)
         train = self.train_per_class or max(1, min(smaller // 2, _DEFAULT_TRAIN_CAP))
         tune = self.tune_per_class
         if tune is None:
             tuned = any(model.regularization_grid for model in models)
             tune = max(1, min((smaller - train) // 2, train)) if tuned else 0
-        flips = LabelFlipPerturbation(
-            type="label_flip", unit="fraction", levels=[step / 20 for step in range(11)]
+        filled = self._filled(models, dataset, _USUAL_FLIPS, train, tune, smaller)
+        if not dataset.has_several_classes:
+            return filled
+        shards = self.shards or filled._shards_for(train * len(sizes) ** 2)
+        return filled.model_copy(update={"shards": shards})
+
+    def _for_whole_table(self, models: list[Model], dataset: Dataset, positives: int) -> Self:
+        perturbation = self.perturbation or _USUAL_FLIPS
+        _check_fits_in_training_rows(perturbation, positives, dataset.n_rows, "Lower it.")
+        filled = self.model_copy(
+            update={
+                "models": _resolved(models, dataset),
+                "perturbation": perturbation,
+                "replications": 1 if perturbation.type == "adversarial" else self.replications,
+            }
         )
-        return self._filled(models, dataset, flips, train, tune, smaller)
+        shards = self.shards or filled._shards_for(dataset.n_rows)
+        return filled.model_copy(update={"shards": shards})
 
     def _filled(
         self,
@@ -107,11 +220,12 @@ class PabRequest(DatasetOrScenarioRequest):
             detail = "A grid is tuned on the tuning rows: raise `tune_per_class` above 0."
             raise refusal("too_few_rows", "tune_per_class", detail)
         perturbation = self.perturbation or default_perturbation
-        _check_fits_in_training_rows(perturbation, train)
-        resolved = [model.resolved(dataset, f"models.{at}") for at, model in enumerate(models)]
+        cure = "Lower it, or raise `train_per_class`."
+        classes = 2 if dataset is None else len(class_sizes(dataset))
+        _check_fits_in_training_rows(perturbation, train, classes * train, cure)
         return self.model_copy(
             update={
-                "models": resolved,
+                "models": _resolved(models, dataset),
                 "perturbation": perturbation,
                 "train_per_class": train,
                 "tune_per_class": tune,
@@ -119,45 +233,26 @@ class PabRequest(DatasetOrScenarioRequest):
         )
 
 
-def _check_fits_in_training_rows(perturbation: Perturbation, train: int) -> None:
+def _resolved(models: list[Model], dataset: Dataset | None) -> list[Model]:
+    return [model.resolved(dataset, f"models.{at}") for at, model in enumerate(models)]
+
+
+def _check_fits_in_training_rows(
+    perturbation: Perturbation, positives: int, rows: int, cure: str
+) -> None:
     if isinstance(perturbation, OutlierPerturbation):
-        field, wanted, most = "count", perturbation.count, train
+        field, wanted, most = "count", perturbation.count, positives
     else:
-        field, most = "levels", 2 * train
-        wanted = perturbation.rows_at(max(perturbation.levels), most)
+        field, wanted = "levels", perturbation.rows_at(max(perturbation.levels), rows)
+        # Something must be left to fit.
+        most = rows - (getattr(perturbation, "contamination", None) == "drop")
     if wanted > most:
         raise refusal(
             "level_too_high",
             f"perturbation.{field}",
             f"`{field}` asks for {wanted} rows, and there are {most} training rows to take them "
-            "from. Lower it, or raise `train_per_class`.",
+            f"from. {cure}",
         )
-
-
-class PabReplications(ResponseBody):
-    broken: list[bool]
-    test_error: list[float]
-    norm: list[float]
-    angle_degrees: list[float]
-    regularization: list[float]
-
-
-class PabPoint(ResponseBody):
-    level: float
-    pab: float = Field(description="The share of replications turned by 90° or more.")
-    pab_low: float = Field(description="95% Wilson interval.")
-    pab_high: float
-    test_error: float
-    test_error_low: float = Field(description="The mean ± 1.96 standard errors.")
-    test_error_high: float
-    norm: float
-    angle_degrees: float
-    replications: PabReplications | None = None
-
-
-class PabCurve(ResponseBody):
-    model: Model
-    points: list[PabPoint]
 
 
 class PabResult(JobResultBase):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.added_points import AddedPoint, check_added_points
+from api_schemas.added_points import AddedPoint, AddedPoints, checked_points
 from api_schemas.base import Notice, ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
@@ -52,7 +52,7 @@ class PredictionMapRequest(DatasetOrScenarioRequest):
         max_length=2,
         description="The models see only these two. Default: the dataset's first two.",
     )
-    added_points: list[AddedPoint] | None = Field(
+    added_points: AddedPoints | None = Field(
         default=None,
         max_length=1000,
         description="Added together. Default: the scenario's, or one row of each class far into "
@@ -75,7 +75,7 @@ class PredictionMapRequest(DatasetOrScenarioRequest):
         if len(set(features) & set(names)) != 2:
             detail = f"`features` must name two different ones of {names[:50]}."
             raise refusal("unknown_feature", "features", detail)
-        check_added_points(points or [], features, classes)
+        points = points and checked_points(points, features, classes)
         models = [
             self._of_two_features(model).resolved(dataset, f"models.{at}")
             for at, model in enumerate(self.models or _MODELS[self.scenario])

@@ -1,19 +1,19 @@
 """The `stability` job: how a multi-class SVM and QDA vary from one random split to the next."""
 
-import math
 from typing import Literal, Self
 
 from pydantic import Field
 
 from api_schemas.base import ResponseBody
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase
+from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, replication_shards
 from api_schemas.problems import refusal
 
 StabilityScenario = Literal["table1", "ball_ring", "ball_triangle", "ball_ring_triangle"]
 
 REPLICATIONS_PER_SHARD = 25
-MOST_SHARDS = 100
+_WORK_PER_SHARD = 1e8
+"""In pairs of rows, which an SVM's time grows with: a second or two."""
 MOST_CLASSES = 100
 _SCENARIO_ROWS = 1000
 _SCENARIO_REPLICATIONS = 250
@@ -50,7 +50,10 @@ class StabilityRequest(DatasetOrScenarioRequest):
     )
 
     def shard_count(self) -> int:
-        return min(math.ceil((self.replications or 1) / REPLICATIONS_PER_SHARD), MOST_SHARDS)
+        work = (self.rows or _SCENARIO_ROWS) ** 2 * (3 if self.scenario == "table1" else 1)
+        return replication_shards(
+            self.replications or 1, REPLICATIONS_PER_SHARD, _WORK_PER_SHARD / work
+        )
 
     def resolved(self, dataset: Dataset | None) -> Self:
         if dataset is None:

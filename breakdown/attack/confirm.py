@@ -1,21 +1,29 @@
 """Decides whether a corruption breaks the model, by a refit that owes the attack only a start."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from breakdown.attack.corruption import Corruption
 from breakdown.budget import Budget
-from breakdown.duality import dual_floor
-from breakdown.kernel_factor import KernelFactor
-from breakdown.multistart import TIE, descend, minimum
-from breakdown.problem import Problem, Solution
-from breakdown.question import Question
+from breakdown.model.losses import HINGE
+from breakdown.model.problem import Solution, TrainingProblem, mirrored
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.base import Trained
+from breakdown.proof.duality import distance_to_minimiser, dual_floor
+from breakdown.proof.enclosure import proved_doubt
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
 from breakdown.separation import is_separated
 from breakdown.solvers import best_constant, solve
+from breakdown.solvers.fitting import separated_in
+from breakdown.solvers.multistart import TIE, challenged, descend, minimum
 
 _CLEAR_OF_ROUNDING = 1e-8
+_USUAL_DOUBT = 1e-5
+_TIED = 1e-7
+_SUM_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -26,56 +34,135 @@ class Refit:
     solution: Solution
     broken: bool
     proved: bool = False
+    doubt: Doubt = field(default_factory=Doubt)
+    """Only from `settle`."""
+    separated: bool = False
+    """No fit exists, and `solution` is only where the solver stopped."""
+
+    @property
+    def model(self) -> Trained:
+        return Trained(self.corruption.applied(self.question), self.solution.theta, self.doubt)
+
+
+def settle(
+    question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
+) -> Refit | None:
+    """The refit with its doubt, judged by the criterion. None if there is no fit to be sure of."""
+    if corruption.leaves_no_rows(question):
+        return None
+    problem, residual = corruption.as_trained(question), corruption.residual(question)
+    if np.ptp(problem.signs) == 0 and problem.free_intercept:
+        found, doubt, proved = best_constant(problem), Doubt(), True
+    else:
+        found = challenged(problem, minimum(problem, budget, starts=starts), budget)
+        if problem.loss.convex and found.slopes is None:
+            found = replace(found, slopes=solve(problem, found).slopes)
+        enclosed = proved_doubt(problem, found, residual)
+        if enclosed is None and not _trusted(question, corruption, problem, found):
+            return None
+        unseen = math.sqrt(_unseen_gain(problem, found, residual) / (problem.ridge or 1))
+        usual = _USUAL_DOUBT * float(np.linalg.norm(found.beta)) + unseen
+        doubt = enclosed or Doubt(usual + _USUAL_DOUBT * abs(found.theta[0]), usual)
+        proved = enclosed is not None and not found.constant
+    broken = question.criterion.broken(question, Trained(problem, found.theta, doubt))
+    return Refit(question, corruption, found, broken, broken and proved, doubt)
+
+
+def _trusted(
+    question: Question, corruption: Corruption, problem: TrainingProblem, found: Solution
+) -> bool:
+    """Whether to take the solver's word, where duality gives none."""
+    if problem.loss.convex and (problem.ridge > 0 or not found.converged):
+        return False
+    unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
+    return not (unbounded_fit and _separated(question, corruption, problem))
+
+
+def confirm_separation(question: Question, corruption: Corruption) -> Refit:
+    problem = corruption.as_trained(question)
+    unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
+    separated = unbounded_fit and _separated(question, corruption, problem)
+    # A faint penalty gives the solver somewhere to stop.
+    stopped = solve(replace(problem, regularization=1e-9), question.fit)
+    solution = replace(problem.at(stopped.theta), converged=False)
+    return Refit(question, corruption, solution, separated, separated, separated=separated)
 
 
 def confirm(
     question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit:
-    direction, residual = question.direction, _residual(question, corruption)
-    with corruption.applied(question) as problem:
-        if np.ptp(problem.signs) == 0:
-            return Refit(question, corruption, best_constant(problem), True, True)
-        found = minimum(problem, budget, starts=starts)
-        if _lean(found, question) > -_CLEAR_OF_ROUNDING and not found.constant:
-            return Refit(question, corruption, found, False)
-        if not problem.loss.convex:
-            plus = minimum(problem, budget, -direction, starts)
-            if plus.objective < found.objective * (1 - TIE):
-                return Refit(question, corruption, descend(problem, plus), False)
-            lead = plus.objective - found.objective - _unseen_gain(problem, plus, residual)
-            clear = lead > (-1e-7 if found.constant else _CLEAR_OF_ROUNDING) * found.objective
-            return Refit(question, corruption, found, clear)
-        if problem.regularization == 0:
-            exists = not (problem.loss.never_zero and is_separated(problem.features, problem.signs))
-            return Refit(question, corruption, found, exists and found.converged)
-        slopes = solve(problem, found, -direction).slopes
-        assert slopes is not None
-        floor, objective = dual_floor(problem, slopes, -direction, residual), found.objective
-        if found.constant:
-            # β = 0 lies in both half-spaces, so duality can only show a tie.
-            return Refit(question, corruption, found, objective - floor <= 1e-7 * objective)
-        proved = problem.objective(found.theta) <= floor
-        return Refit(question, corruption, found, proved, proved)
+    if question.half_space is None or corruption.leaves_no_rows(question):
+        settled = settle(question, corruption, starts, budget)
+        return settled or Refit(question, corruption, question.fit, False)
+    problem = corruption.as_trained(question)
+    if np.ptp(problem.signs) == 0 and problem.free_intercept:
+        constant = best_constant(problem)
+        broken = question.broken(problem, constant.theta)
+        return Refit(question, corruption, constant, broken, broken)
+    normal, residual = question.normal, corruption.residual(question)
+    found = challenged(problem, minimum(problem, budget, starts=starts), budget)
+    # Such as β = 0, or a coefficient that an ℓ1 penalty holds at 0.
+    on_edge = not np.any(found.theta * normal)
+    doubt = Doubt(beta=_CLEAR_OF_ROUNDING * float(np.linalg.norm(found.beta)) * (not on_edge))
+    if not question.criterion.broken(question, Trained(problem, found.theta, doubt)):
+        return Refit(question, corruption, found, False)
+    at_stake = problem.stake * found.objective
+    if not problem.loss.convex:
+        plus = minimum(problem, budget, -normal, starts)
+        rounding = _SUM_ROUNDING * found.objective
+        if plus.objective < found.objective - max(TIE * at_stake, rounding):
+            return Refit(question, corruption, descend(problem, plus), False)
+        lead = plus.objective - found.objective - _unseen_gain(problem, plus, residual)
+        if on_edge:
+            # Under a heavy penalty a tie may hide an intact model that is better.
+            hidden = problem.stake < 1 and found.constant and (plus.faint or not plus.converged)
+            clear = lead > -_TIED * at_stake - rounding and not hidden
+        else:
+            clear = lead > max(_CLEAR_OF_ROUNDING * at_stake, rounding)
+        return Refit(question, corruption, found, clear)
+    if problem.regularization == 0:
+        if enclosed := proved_doubt(problem, found):
+            proved = question.criterion.broken(question, Trained(problem, found.theta, enclosed))
+            # The hinge's enclosure is far wider than its solver's error.
+            if proved or problem.loss.shape != HINGE:
+                return Refit(question, corruption, found, proved, proved)
+        exists = not (problem.loss.never_zero and _separated(question, corruption, problem))
+        return Refit(question, corruption, found, exists and found.converged)
+    slopes = solve(problem, found, -normal).slopes
+    assert slopes is not None
+    floor, objective = dual_floor(problem, slopes, -normal, residual), found.objective
+    if on_edge:
+        # The edge lies in both half-spaces, so duality can only show a tie.
+        tied = objective - floor <= _TIED * at_stake
+        if not tied and problem.stake < 1 and not normal[0]:
+            tied = problem.ridge * _distance(problem, found, residual) ** 2 <= _TIED * at_stake
+        return Refit(question, corruption, found, tied)
+    proved = problem.objective(found.theta) <= floor
+    if not proved and found.faint and not normal[0]:
+        proved = float(found.theta @ normal) + _distance(problem, found, residual) < 0
+    return Refit(question, corruption, found, proved, proved)
 
 
-def _lean(solution: Solution, question: Question) -> float:
-    return float(solution.beta @ question.direction / (np.linalg.norm(solution.beta) or 1.0))
+def _distance(problem: TrainingProblem, found: Solution, residual: float) -> float:
+    """Under a heavy penalty, the objectives that duality compares differ by less than rounding."""
+    slopes = solve(problem).slopes if found.slopes is None else found.slopes
+    assert slopes is not None
+    return distance_to_minimiser(problem, found.theta, slopes, residual)
 
 
-def _residual(question: Question, corruption: Corruption) -> float:
-    """The ε of the contaminated rows: flips may reweight the clean ones, and points are added."""
-    lift, weights = question.space.lift, question.class_weights
-    if not isinstance(lift, KernelFactor):
-        return 0.0
-    total = question.residual * max(weights) / min(weights)
-    for rows, point in corruption.groups():
-        if point is not None:
-            weight = np.array([len(rows) * max(weights) / question.problem.n_rows])
-            total += lift.residual(point.inputs[None], point.features[None], weight)
-    return total
+def _separated(question: Question, corruption: Corruption, problem: TrainingProblem) -> bool:
+    if corruption.points and not problem.has_intercept:
+        return is_separated(mirrored(problem.features), mirrored(problem.signs))
+    if corruption.points:
+        return is_separated(problem.features, problem.signs)
+    kept = np.delete(np.arange(question.problem.n_rows), corruption.dropped)
+    signs = corruption.signs(question.problem.signs)
+    return separated_in(
+        question.space, question.space.rows[kept], signs[kept], problem.has_intercept
+    )
 
 
-def _unseen_gain(problem: Problem, solution: Solution, residual: float) -> float:
+def _unseen_gain(problem: TrainingProblem, solution: Solution, residual: float) -> float:
     """To first order, the most that the true kernel could take off a low-rank fit's objective."""
     if residual == 0:
         return 0.0

@@ -7,24 +7,30 @@ from typing import Protocol
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.attack.corruption import Point
-from breakdown.kernel_factor import KernelFactor
-from breakdown.question import Question
-from breakdown.spec import row_weights
+from breakdown.model.kernel_factor import KernelFactor
+from breakdown.model.kernels import squared_lengths
+from breakdown.model.spec import row_weights
+from breakdown.proof.changes import Change, Edit, Point
+from breakdown.proof.question import Question
+from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.solvers.terms import has_quick_terms, quick_terms
 
 _INSIDE = 1 - 1e-6
+RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)
 _MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
+_MOST_ENTRIES = 1000
 
 
 class Move(Protocol):
-    def offer(self, best: Floats, target: Floats) -> Point | None:
-        """None is a flip."""
+    def offer(self, best: Floats, target: Floats) -> Change: ...
 
 
 def preference(question: Question, best: Floats, target: Floats, signs: Floats) -> Floats:
     """How much more rows cost the best model than the target, from their two scores."""
     loss = question.problem.loss
     weights = row_weights(signs, question.class_weights)
+    if has_quick_terms(loss):
+        return weights * (quick_terms(loss, signs * best)[0] - quick_terms(loss, signs * target)[0])
     return weights * (loss.value(signs * best) - loss.value(signs * target))
 
 
@@ -37,18 +43,22 @@ def _favourite(
 
 
 def linear_point(question: Question, features: Floats, sign: float) -> Point:
-    return Point(question.space.origin + question.space.coefficients(features), features, sign)
+    inputs = question.space.origin + question.space.coefficients(features)
+    return Point(inputs, features, sign, question.contamination.inserts)
 
 
 def far_point(question: Question, distance: float, sign: float) -> Point:
     """y·x = −c·w from the mean row: it wrongs every model of Δ⁺ that is not at its edge."""
     centre = question.space.embed(question.mean_input)
-    return linear_point(question, centre - sign * distance * question.direction, sign)
+    return linear_point(question, centre - sign * distance * question.normal[1:], sign)
 
 
-class Flip:
-    def offer(self, best: Floats, target: Floats) -> None:
-        return None
+@dataclass(frozen=True)
+class Editing:
+    edit: Edit
+
+    def offer(self, best: Floats, target: Floats) -> Edit:
+        return self.edit
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,8 @@ class Among:
     def offer(self, best: Floats, target: Floats) -> Point:
         scores = [theta[0] + self.features @ theta[1:] for theta in (best, target)]
         place, sign = _favourite(self.question, scores[0], scores[1], self.signs)
-        return Point(self.inputs[place], self.features[place], sign)
+        inserted = self.question.contamination.inserts
+        return Point(self.inputs[place], self.features[place], sign, inserted)
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,69 @@ class InBall:
         offsets = np.vstack([circle * self.radius * share for share in (_INSIDE, 0.6, 0.3, 0.1)])
         scores = [t[0] + centre @ t[1:] + offsets @ (t[1:] @ plane) for t in (best, target)]
         place, sign = _favourite(question, scores[0], scores[1], self.signs)
-        return linear_point(question, centre + plane @ offsets[place], sign)
+        return linear_point(question, _thinned(question, centre, plane @ offsets[place]), sign)
+
+
+def middle_point(question: Question) -> Floats:
+    """A standardised row that lies within the radius."""
+    mean, space = question.mean_input, question.space
+    if question.levels is not None:
+        return space.scaling.apply(space.rows[question.distances.argmin()])
+    if not isinstance(question, SparseQuestion):
+        return mean
+    nearest = question.problem.features[[int(question.distances.argmin())]].toarray()[0]
+    return nearest if question.distances.min() <= question.radius * _INSIDE else mean
+
+
+def _thinned(question: Question, centre: Floats, offset: Floats) -> Floats:
+    """centre + offset. Among sparse rows, a sparse point as far off, as it may get many copies."""
+    if not isinstance(question, SparseQuestion) or len(offset) <= _MOST_ENTRIES:
+        return centre + offset
+    point, kept = (
+        np.zeros(len(offset)),
+        np.argpartition(-np.abs(offset), _MOST_ENTRIES)[:_MOST_ENTRIES],
+    )
+    room = offset @ offset - (centre @ centre - centre[kept] @ centre[kept])
+    if not room > 0:
+        return centre + offset
+    point[kept] = centre[kept] + offset[kept] * math.sqrt(room) / np.linalg.norm(offset[kept])
+    return point
+
+
+@dataclass(frozen=True)
+class OnLevels:
+    """As `InBall`, among points that could be rows. Each is the nearest to one in that plane."""
+
+    question: Question
+    signs: tuple[float, ...]
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        question, space = self.question, self.question.space
+        slopes = space.coefficients(np.array([best[1:], target[1:]]))
+        plane, angles = np.linalg.qr(slopes.T)[0], np.linspace(0, 2 * np.pi, 60, endpoint=False)
+        rays = np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]] @ plane.T
+        aims = np.vstack([rays * question.radius * share for share in RAY_SHARES])
+        inputs = possible_points(question, question.mean_input + aims)
+        scores = (inputs - space.origin) @ slopes.T + [best[0], target[0]]
+        place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
+        chosen = inputs[place].copy()
+        return Point(chosen, space.embed(chosen), sign, question.contamination.inserts)
+
+
+def possible_points(question: Question, inputs: Floats) -> Floats:
+    """On the nearest levels, and drawn in to the radius by the other columns. Some cannot be."""
+    assert question.levels is not None
+    points, centre, held = (
+        question.levels.nearest(inputs),
+        question.mean_input,
+        question.levels.columns,
+    )
+    offsets = points - centre
+    room = (question.radius * _INSIDE) ** 2 - squared_lengths(offsets[:, held])
+    offsets[:, held] = 0
+    kept = np.sqrt(np.clip(room / (squared_lengths(offsets) + 1e-200), 0, 1))
+    points -= offsets * (1 - kept)[:, None]
+    return np.vstack([points[room > 0], middle_point(question)])
 
 
 def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Question, Floats]:
@@ -121,7 +194,7 @@ def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Questio
     offsets = (
         np.vstack([means, own_means + shares[:, None] * (inputs[chosen] - own_means)]) - centre
     )
-    if space.kernel.type == "polynomial":
+    if space.kernel.type != "gaussian":
         farthest = float(question.distances.max())
         radii = [question.radius] if question.radius < math.inf else [2 * farthest, 12 * farthest]
         outward = np.vstack([offsets[:2], inputs[chosen] - centre])
@@ -129,4 +202,5 @@ def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Questio
         offsets = np.vstack([offsets[:10], *(outward * radius for radius in radii)])
     lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
     new = centre + offsets * np.minimum(1, question.radius * _INSIDE / lengths)
+    new = new if question.levels is None else possible_points(question, new)
     return question.spanning(new), np.vstack([spanned, new])

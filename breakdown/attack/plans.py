@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from breakdown.attack.campaign import Campaign, Position
-from breakdown.attack.corruption import Corruption
-from breakdown.attack.moves import Among, Far, Flip, InBall, Move, kernel_points
+from breakdown.attack.gap import Gap
+from breakdown.attack.moves import Among, Editing, Far, InBall, Move, OnLevels, kernel_points
 from breakdown.budget import Budget
-from breakdown.gap import Gap
-from breakdown.multistart import local_minima
-from breakdown.problem import Solution
-from breakdown.question import Question
+from breakdown.model.problem import Solution
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.question import Question
 from breakdown.solvers import best_constant
+from breakdown.solvers.multistart import local_minima
 
 _DEPTH, _FAR_DEPTH, _FAR_MARGIN = 0.05, 3e-4, 25.0
 _EITHER = (1.0, -1.0)
@@ -20,8 +20,11 @@ _EITHER = (1.0, -1.0)
 
 def openings(gap: Gap, budget: Budget) -> Iterator[tuple[Campaign, Position]]:
     """Each campaign, with its position on the clean rows."""
-    question, size = gap.question, float(np.linalg.norm(gap.fit.beta))
-    campaigns = _campaigns(question, size, np.random.default_rng(budget.seed))
+    question = gap.question
+    size = float(
+        np.linalg.norm(gap.fit.beta) if question.right_angle else gap.fit.theta @ question.normal
+    )
+    campaigns = campaigns_for(question, size, np.random.default_rng(budget.seed))
     for campaign, target in _pairs(campaigns, gap, budget):
         fit, start = (campaign.question.padded(solution) for solution in (gap.fit, target))
         yield campaign, campaign.refit(Corruption(), fit, start)
@@ -35,31 +38,44 @@ def _pairs(
     if problem.loss.convex:
         # A constant target stays constant, so one that may move starts from the fit.
         yield from ((campaign, gap.fit) for campaign in campaigns)
-        yield campaigns[0], constant
+        if gap.question.broken(problem, constant.theta):
+            yield campaigns[0], constant
         return
     yield campaigns[0], gap.minus
-    yield campaigns[0], gap.fit if gap.minus.constant else constant
+    if gap.question.broken(problem, constant.theta):
+        yield campaigns[0], gap.fit if gap.minus.constant else constant
     yield from ((campaign, gap.minus) for campaign in campaigns[1:])
     scout = Budget("quick", budget.seed + 1, budget.deadline)
-    for other in local_minima(problem, scout, gap.question.direction):
+    for other in local_minima(problem, scout, gap.question.normal):
         if other.objective > gap.minus.objective * (1 + 1e-6):
             yield campaigns[0], other
 
 
-def _campaigns(question: Question, size: float, rng: np.random.Generator) -> list[Campaign]:
+def campaigns_for(
+    question: Question, size: float, rng: np.random.Generator, far: bool = True
+) -> list[Campaign]:
+    """`far` allows points far out along a half-space's normal."""
     signs = question.problem.signs
     everywhere = np.ones(len(signs), bool)
-    if question.contamination == "label_flip":
+    edit = question.contamination.edit
+    if edit is not None and not question.contamination.places:
         classes = sorted([signs > 0, signs < 0], key=np.count_nonzero)
-        return [Campaign(question, Flip(), _DEPTH * size, rows) for rows in [everywhere, *classes]]
+        pools = [everywhere, *classes]
+        return [Campaign(question, Editing(edit), _DEPTH * size, rows) for rows in pools]
 
     labels = [_EITHER, (1.0,), (-1.0,)]
-    if question.space.kernel.type != "linear":
+    # A point on the levels would leave a space that only spans the clean rows.
+    if question.space.kernel.type != "linear" or (question.levels and question.has_outside):
         question, inputs = kernel_points(question, rng)
         features = question.space.embed(inputs)
         moves: list[Move] = [Among(question, inputs, features, label) for label in labels]
-    elif question.contamination == "bounded":
+    elif question.levels:
+        moves = [OnLevels(question, label) for label in labels]
+    elif not question.reaches_anywhere:
         moves = [InBall(question, question.radius, label) for label in labels]
+    elif not far or question.normal[0]:
+        farthest = float(question.distances.max())
+        moves = [InBall(question, stretch * farthest, _EITHER) for stretch in (1000, 5, 50)]
     else:
         depth = _FAR_DEPTH * size
         near = InBall(question, 5 * float(question.distances.max()), _EITHER)
@@ -68,8 +84,10 @@ def _campaigns(question: Question, size: float, rng: np.random.Generator) -> lis
             Campaign(question, near, _DEPTH * size, everywhere),
         ]
     campaigns = [Campaign(question, move, _DEPTH * size, everywhere) for move in moves]
-    flips = Campaign(question, Flip(), _DEPTH * size, question.distances <= question.radius)
-    return [campaigns[0], flips, *campaigns[1:]]
+    if edit is not None:
+        within = question.distances <= question.radius
+        campaigns.insert(1, Campaign(question, Editing(edit), _DEPTH * size, within))
+    return campaigns
 
 
 def advance(campaign: Campaign, position: Position, rows: int, rounds: int) -> Position:

@@ -7,39 +7,84 @@ from dataclasses import replace
 
 import numpy as np
 
+from breakdown.attack.ascent import ascents, first_gradients
 from breakdown.attack.campaign import Campaign, Position
 from breakdown.attack.confirm import Refit, confirm
-from breakdown.attack.corruption import Corruption, Point
-from breakdown.attack.moves import Far, far_point
+from breakdown.attack.gap import Gap
+from breakdown.attack.moves import Far, far_point, middle_point
 from breakdown.attack.plans import openings
+from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.budget import Budget
-from breakdown.gap import Gap
-from breakdown.problem import Solution
-from breakdown.question import Question
+from breakdown.model.problem import Solution
+from breakdown.proof.changes import Point
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.question import Question
+from breakdown.proof.sparse.question import SparseQuestion
 
 _COMFORTABLE_CELLS = 400_000
 _MOST_CONFIRMATIONS = 12
 
 
-def witnesses(gap: Gap, budget: Budget) -> Iterator[Refit]:
-    """The best witness so far, after each campaign. There is always at least one."""
-    question = gap.question
-    if question.problem.loss.convex and _linear_and_arbitrary(question):
-        single = _single_outlier(gap, budget)
-        if single is not None:
-            yield single
+def witnesses(question: Question, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
+    """The best witness so far, after each campaign, if there is one.
+
+    `gap` is for the criterion's half-space or else, where a jump may beat small steps, for 90°.
+    """
+    convex, best = question.problem.loss.convex, None
+    if (
+        gap is not None
+        and convex
+        and _linear_and_arbitrary(question)
+        and not gap.question.normal[0]
+    ):
+        best = _judged_by(question, _single_outlier(gap, budget), budget)
+        if best is not None:
+            yield best
             return
-    best = _without_minority(question, budget)
+    best = _with_one_class(question, budget)
+    if gap is not None and question.half_space is None:
+        turned = next(witnesses(gap.question, gap, budget))
+        best = _better(best, _judged_by(question, turned, budget))
     affordable = math.sqrt(min(1.0, _COMFORTABLE_CELLS / question.problem.features.size))
     count = max(1, round(budget.pick(3, 6, 16) * affordable))
-    for index, (campaign, position) in enumerate(itertools.islice(openings(gap, budget), count)):
+    starts = itertools.islice(_openings(question, gap, budget), count)
+    for index, (campaign, position) in enumerate(starts):
         budget.progress(index / count, "searching for a witness")
-        found = _run(campaign, position, gap, len(best.corruption), affordable, budget)
-        if found is not None and _rank(found) < _rank(best):
-            best = found
+        most = question.problem.n_rows if best is None else len(best.corruption)
+        best = _better(best, _run(campaign, position, question, most, affordable, budget))
         yield best
         if budget.expired():
             return
+
+
+def _openings(
+    question: Question, gap: Gap | None, budget: Budget
+) -> Iterator[tuple[Campaign, Position]]:
+    """A right angle is so far off that only a target beyond it shows the way."""
+    by_target = openings(gap, budget) if gap and question.half_space is not None else iter(())
+    by_ascent = iter(()) if question.right_angle else _ascent_openings(question, budget)
+    pairs = itertools.zip_longest(by_ascent, by_target)
+    return (opening for pair in pairs for opening in pair if opening is not None)
+
+
+def _ascent_openings(question: Question, budget: Budget) -> Iterator[tuple[Campaign, Position]]:
+    first, *others = ascents(question, budget.seed)
+    clean = sensitivity_at(first.question.problem, first.question.fit.theta)
+    for gradient in first_gradients(first.question, clean):
+        yield first, first.opening(clean, gradient)
+    yield from ((ascent, ascent.opening(clean)) for ascent in others)
+
+
+def _judged_by(question: Question, refit: Refit | None, budget: Budget) -> Refit | None:
+    """Another criterion's witness, if it breaks this one too."""
+    if refit is None or refit.question.criterion is question.criterion:
+        return refit
+    again = confirm(*refit.corruption.placed_in(question), [refit.solution], referee(budget))
+    return again if again.broken else None
+
+
+def _better(best: Refit | None, found: Refit | None) -> Refit | None:
+    return found if found is not None and (best is None or _rank(found) < _rank(best)) else best
 
 
 def _rank(refit: Refit) -> tuple[int, bool]:
@@ -47,18 +92,21 @@ def _rank(refit: Refit) -> tuple[int, bool]:
 
 
 def _linear_and_arbitrary(question: Question) -> bool:
-    return question.space.kernel.type == "linear" and question.contamination == "arbitrary"
+    return question.space.kernel.type == "linear" and question.reaches_anywhere
 
 
-def _without_minority(question: Question, budget: Budget) -> Refit:
+def _with_one_class(question: Question, budget: Budget) -> Refit | None:
     """With one class left, the fit is the constant classifier."""
     signs = question.problem.signs
     majority = math.copysign(1, signs.sum())
-    # A flipped row may lie outside the radius; the mean row never does.
-    bounded = question.contamination == "bounded"
-    point = Point(question.mean_input, np.empty(0), majority) if bounded else None
-    corruption = Corruption().adding(np.flatnonzero(signs != majority), point)
-    return confirm(*corruption.placed_in(question), [], budget)
+    # A flipped row may lie outside the radius; the middle point never does.
+    edit = question.contamination.edit if question.radius == math.inf else None
+    for left in () if question.contamination.inserts else (majority, -majority):
+        change = edit or Point(middle_point(question), np.empty(0), left)
+        corruption = Corruption().adding(np.flatnonzero(signs != left), change)
+        if (refit := confirm(*corruption.placed_in(question), [], referee(budget))).broken:
+            return refit
+    return None
 
 
 def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
@@ -67,7 +115,7 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
     favour = problem.loss.value(problem.margins(gap.minus.theta))
     row = np.argmax(favour - problem.loss.value(problem.margins(gap.fit.theta)), keepdims=True)
     # Nearer than this, one row's pull cannot match that of the rest.
-    distance = problem.n_rows * gap.value / float(gap.fit.beta @ question.direction)
+    distance = problem.n_rows * gap.value / float(gap.fit.theta @ question.normal)
     distance = max(distance / (8 * max(question.class_weights)), 1e-300) ** (
         1 if problem.loss.lipschitz else 0.3
     )
@@ -89,7 +137,12 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
 
 
 def _run(
-    campaign: Campaign, position: Position, gap: Gap, most: int, affordable: float, budget: Budget
+    campaign: Campaign,
+    position: Position,
+    asked: Question,
+    most: int,
+    affordable: float,
+    budget: Budget,
 ) -> Refit | None:
     batches = max(2, round(budget.pick(4, 10, 20) * affordable))
     rounds = max(2, round(budget.pick(4, 12, 30) * affordable))
@@ -99,14 +152,14 @@ def _run(
     if broken is None:
         return None
     position = _smallest(campaign, broken, rounds, budget)
-    fit = campaign.question.padded(gap.fit)
+    fit = campaign.question.fit
     for attempt in range(_MOST_CONFIRMATIONS):
         if len(position.corruption) > most:
             return None
         # Confirmed in the space that a verifier would build from the witness alone.
-        question, corruption = position.corruption.placed_in(gap.question)
+        question, corruption = position.corruption.placed_in(asked)
         starts = [
-            _moved(start, campaign.question, question)
+            moved(start, campaign.question, question)
             for start in (position.best, position.target, fit)
         ]
         refit = confirm(question, corruption, starts, referee(budget))
@@ -115,7 +168,7 @@ def _run(
         # The refit knows a better model than the campaign did: go on against that one.
         position = campaign.refit(
             position.corruption,
-            _moved(refit.solution, question, campaign.question),
+            moved(refit.solution, question, campaign.question),
             position.target,
         )
         step = (
@@ -131,7 +184,7 @@ def _run(
     return None
 
 
-def _moved(solution: Solution, source: Question, target: Question) -> Solution:
+def moved(solution: Solution, source: Question, target: Question) -> Solution:
     if source.space is target.space:
         return solution
     return replace(solution, theta=target.space.projected(solution.theta, source.space))
@@ -145,8 +198,11 @@ def referee(budget: Budget) -> Budget:
 def _until_broken(
     campaign: Campaign, position: Position, most: int, batches: int, budget: Budget
 ) -> Position | None:
-    while not campaign.broken(position):
-        further = None if budget.expired() else campaign.grown(position, most, batches)
+    # Among so many columns each new point is soon fitted, and the next always seems to be the last.
+    hasty = isinstance(campaign.question, SparseQuestion) and campaign.question.contamination.places
+    while not position.broken:
+        fewest = max(1, len(position.corruption) * hasty // batches)
+        further = None if budget.expired() else campaign.grown(position, most, batches, fewest)
         if further is None:
             return None
         position = further
@@ -154,11 +210,11 @@ def _until_broken(
 
 
 def _smallest(campaign: Campaign, position: Position, rounds: int, budget: Budget) -> Position:
-    finest = len(position.corruption) // 300
-    drop = max(1, len(position.corruption) // 16)
+    finest = len(position.corruption) // (300 if campaign.question.right_angle else 1000)
+    drop = min(campaign.spare(position), len(position.corruption) // 2 + 1)
     while drop > finest and len(position.corruption) > drop and not budget.expired():
         trial = campaign.repicked(campaign.shrunk(position, drop), rounds)
-        if campaign.broken(trial):
+        if trial.broken:
             position = trial
         else:
             drop //= 2
@@ -176,7 +232,7 @@ def _nearest(refit: Refit, campaign: Campaign, fit: Solution, budget: Budget) ->
         points = tuple(far_point(question, distance, p.sign) for p in refit.corruption.points)
         deeper = replace(campaign, depth=campaign.depth * campaign.move.distance / distance / 4)
         position = deeper.refit(replace(refit.corruption, points=points), fit, position.best)
-        if not campaign.broken(position):
+        if not position.broken:
             break
         nearer.append(position)
     # The very nearest breaks by the thinnest margin.

@@ -14,16 +14,16 @@ from breakdown.separation.directions import Removal
 from breakdown.separation.exhaustive import block_bounds, enumerated
 from breakdown.separation.packing import packing_bound
 from breakdown.separation.upper import Method, approximate_counts
-from breakdown.separation.witness import Witness, witness_for
+from breakdown.separation.witness import Separator, witness_for
 
 Proof = Literal["none_needed", "enumeration", "infeasible_subsets", "branching", "blocks"]
 
 
 @dataclass(frozen=True)
-class Bracket:
+class RemovalBounds:
     lower: int
     proof: Proof
-    witness: Witness
+    witness: Separator
 
     @property
     def upper(self) -> int:
@@ -32,8 +32,8 @@ class Bracket:
 
 @dataclass(frozen=True)
 class Counts:
-    complete: Bracket
-    overlap: Bracket
+    complete: RemovalBounds
+    overlap: RemovalBounds
     methods: dict[Method, tuple[int, int]]
 
 
@@ -72,11 +72,11 @@ class _Bounds:
             self.prove(lower, "branching")
             self.show(found)
 
-    def bracket(self, n_features: int) -> Bracket:
+    def bracket(self, n_features: int) -> RemovalBounds:
         witness = witness_for(self.design, n_features, self.removed, self.strict)
         if witness.removed.sum() < self.lower:
             raise ArithmeticError("A witness contradicts the lower bound.")
-        return Bracket(self.lower, self.proof, witness)
+        return RemovalBounds(self.lower, self.proof, witness)
 
 
 def removal_counts(
@@ -121,5 +121,5 @@ def removal_counts(
 
     if strict.upper <= overlap.upper:
         # A hyperplane without ties can be written in few digits.
-        return Counts(strict, Bracket(overlap.lower, overlap.proof, strict.witness), methods)
+        return Counts(strict, RemovalBounds(overlap.lower, overlap.proof, strict.witness), methods)
     return Counts(strict, overlap.bracket(n_features), methods)

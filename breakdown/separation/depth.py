@@ -7,17 +7,18 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
+from breakdown.model.scaling import without_noise
 from breakdown.separation.cone import cone_of
-from breakdown.separation.counts import Bracket, removal_counts
+from breakdown.separation.counts import RemovalBounds, removal_counts
 from breakdown.separation.design import Design
 from breakdown.separation.exact import as_integers, exact_signs
-from breakdown.separation.witness import Witness
+from breakdown.separation.witness import Separator
 
 
 @dataclass(frozen=True)
 class Depth:
     residual_signs: Ints
-    bracket: Bracket
+    bracket: RemovalBounds
 
 
 def regression_depth(predictors: Floats, response: Floats, fit: Floats, budget: Budget) -> Depth:
@@ -28,12 +29,12 @@ def regression_depth(predictors: Floats, response: Floats, fit: Floats, budget: 
     off = signs != 0
     removed, sides = np.ones(n, dtype=bool), np.zeros(n, dtype=np.int64)
     if not off.any():
-        constant = Witness([Decimal(1)] + [Decimal(0)] * p, sides, removed, np.ones(n))
-        return Depth(signs, Bracket(n, "none_needed", constant))
-    design = Design.of(predictors[off], signs[off].astype(np.float64))
+        constant = Separator([Decimal(1)] + [Decimal(0)] * p, sides, removed, np.ones(n))
+        return Depth(signs, RemovalBounds(n, "none_needed", constant))
+    design = Design.of(without_noise(predictors)[off], signs[off].astype(np.float64))
     found = removal_counts(design, cone_of(design), p, budget, prove_overlap=False).complete
     scores = table[:, 1:] @ np.array([float(value) for value in found.witness.hyperplane])
     removed[off], sides[off] = found.witness.removed, found.witness.sides
     scores[off] = found.witness.scores
     witness = replace(found.witness, sides=sides, removed=removed, scores=scores)
-    return Depth(signs, Bracket(found.lower + int((~off).sum()), found.proof, witness))
+    return Depth(signs, RemovalBounds(found.lower + int((~off).sum()), found.proof, witness))

@@ -34,8 +34,13 @@ class HiddenFits:
     leverage_features: Ints
 
 
-def hidden_logistic(features: Floats, signs: Floats, independent: Ints, seed: int) -> HiddenFits:
-    """`independent` lists the features that are not exact combinations of earlier ones."""
+def hidden_logistic(
+    features: Floats, signs: Floats, independent: Ints, seed: int, hurried: bool = False
+) -> HiddenFits:
+    """`independent` lists the features that are not exact combinations of earlier ones.
+
+    `hurried` leaves out WEMEL's weights, which take most of the time.
+    """
     design = Standardized.of(features, independent)
     share = np.clip(np.mean(signs > 0), _DELTA, 1 - _DELTA)
     responses = ((signs > 0) + share * _DELTA) / (1 + _DELTA)
@@ -53,7 +58,7 @@ def hidden_logistic(features: Floats, signs: Floats, independent: Ints, seed: in
         return HiddenFit(estimates, errors, found.converged, int((weights < 1).sum()))
 
     continuous = np.flatnonzero([_is_continuous(column) for column in design.matrix.T])
-    weights = _leverage_weights(design.matrix[:, continuous], seed)
+    weights = None if hurried else _leverage_weights(design.matrix[:, continuous], seed)
     mel = fit(np.ones(len(signs)))
     if weights is None:
         return HiddenFits(mel, mel, design.features, continuous[:0])

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.model.collinearity import ALIASED_BELOW
 from breakdown.separation.frame import triangle_of
-
-_ALIASED_BELOW = 1e-7
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Standardized:
         matrix /= scale
         triangle = triangle_of(matrix) / np.sqrt(len(matrix))
         kept = np.arange(matrix.shape[1])
-        while len(weak := np.flatnonzero(np.abs(np.diag(triangle)) < _ALIASED_BELOW)):
+        while len(weak := np.flatnonzero(np.abs(np.diag(triangle)) < ALIASED_BELOW)):
             kept = np.delete(kept, weak[0])
             triangle = triangle_of(np.delete(triangle, weak[0], axis=1))
         to_table = np.diag(1 / (scale * np.append(1, peak))[kept])

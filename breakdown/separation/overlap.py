@@ -7,6 +7,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
+from breakdown.model.scaling import without_noise
 from breakdown.separation.cone import cone_of, infinite_signs
 from breakdown.separation.counts import Counts, removal_counts
 from breakdown.separation.design import Design
@@ -30,6 +31,7 @@ class Overlap:
 
 def analyze_overlap(features: Floats, signs: Floats, budget: Budget) -> Overlap:
     budget.progress(0.0, "testing for separation")
+    features = without_noise(features)
     design = Design.of(features, signs)
     cone = cone_of(design)
     separation: Separation = "quasi_complete" if len(cone.tied) else "complete"
@@ -45,7 +47,7 @@ def analyze_overlap(features: Floats, signs: Floats, budget: Budget) -> Overlap:
         rank=design.rank,
         aliased_features=np.setdiff1d(np.arange(features.shape[1]), independent),
         counts=counts,
-        hidden=hidden_logistic(features, signs, independent, budget.seed),
+        hidden=hidden_logistic(features, signs, independent, budget.seed, budget.expired()),
     )
 
 

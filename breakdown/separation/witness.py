@@ -17,7 +17,7 @@ _MOST_DIGITS = 40
 
 
 @dataclass(frozen=True)
-class Witness:
+class Separator:
     hyperplane: list[Decimal]
     """The intercept, then a coefficient for each feature."""
     sides: Ints
@@ -26,7 +26,7 @@ class Witness:
     scores: Floats
 
 
-def witness_for(design: Design, n_features: int, removed: Bools, strict: bool) -> Witness:
+def witness_for(design: Design, n_features: int, removed: Bools, strict: bool) -> Separator:
     """Rows that the hyperplane turns out not to need removed are put back."""
     direction = _shortened(design, ~removed)
     sides = exact_signs(design.rows, direction).astype(np.int64)
@@ -39,7 +39,7 @@ def witness_for(design: Design, n_features: int, removed: Bools, strict: bool) -
         hyperplane[column] = _shifted(value, exponent)
     rounded = np.array([float(hyperplane[column]) for column in design.columns])
     scores = np.abs(design.rows @ rounded) * sides * design.signs
-    return Witness(hyperplane, sides[design.places], needed[design.places], scores[design.places])
+    return Separator(hyperplane, sides[design.places], needed[design.places], scores[design.places])
 
 
 def _shortened(design: Design, kept: Bools) -> Integers:

@@ -1,37 +1,45 @@
-"""Local minimisation of a `Problem`: global when its loss is convex."""
+"""Local minimisation of a `TrainingProblem`: global when its loss is convex."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from breakdown.arrays import Floats
-from breakdown.losses import HINGE, Loss
-from breakdown.problem import Problem, Solution
-from breakdown.solvers.multipliers import solve_path
+from breakdown.arrays import Floats, compiled_form
+from breakdown.model.losses import HINGE, Loss
+from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.sparse import SparseProblem
+from breakdown.overtime import OutOfTime, descent_limit
+from breakdown.solvers.held_intercept import lifted_half_space, lifted_start, lowered
+from breakdown.solvers.multipliers import WARM_WIDTH, solve_path
 from breakdown.solvers.smoothed import Objective, State
+from breakdown.solvers.sparse import solve_sparse
 from breakdown.solvers.working_set import near_kinks
 
 TOLERANCE = 1e-9
-"""On the objective, relative."""
+"""Relative to the part of the objective that is at stake."""
 
 _LARGE_INTERCEPT = 50.0
-_COLD_WIDTH, _WARM_WIDTH, _FINAL_WIDTH = 0.5, 0.05, 0.01
+_COLD_WIDTH, _FINAL_WIDTH = 0.5, 0.01
 _ROWS_WORTH_SHRINKING, _ROUGH, _BAND = 1500, 0.01, 0.08
-_ROWS_WORTH_A_PILOT = 20_000
+_ROWS_WORTH_A_PILOT, _PILOT = 20_000, 0.03
 
 
 def solve(
-    problem: Problem,
+    problem: TrainingProblem,
     start: Solution | None = None,
     against: Floats | None = None,
     level: float = 0.0,
 ) -> Solution:
-    """Descends from `start`, within β·against ≤ level·‖against‖ if a direction is given."""
+    """Descends from `start`, within θ·against ≤ level·‖against‖ if a direction is given."""
+    if isinstance(problem, SparseProblem):
+        return solve_sparse(problem, start, against, level)
     if start is None and problem.n_rows > _ROWS_WORTH_A_PILOT and problem.loss.convex:
         sample = problem.thinned(_ROWS_WORTH_A_PILOT // 4, np.random.default_rng(0))
-        start = Solution(solve(sample, None, against, level).theta, np.nan)
+        pilot = solve_along(sample, [problem.regularization], None, against, level, None, _PILOT)
+        start = Solution(pilot[0].theta, np.nan)
     strength, width = [problem.regularization], None
     if problem.loss.shape == HINGE and problem.n_rows > _ROWS_WORTH_SHRINKING:
         start, width = _settled_near_kinks(problem, start, against, level), _FINAL_WIDTH
@@ -42,7 +50,7 @@ def solve(
 
 
 def _settled_near_kinks(
-    problem: Problem, start: Solution | None, against: Floats | None, level: float
+    problem: TrainingProblem, start: Solution | None, against: Floats | None, level: float
 ) -> Solution:
     """A start that is usually the answer: the many small steps at the end need few rows."""
     strength = [problem.regularization]
@@ -57,7 +65,7 @@ def _settled_near_kinks(
 
 
 def solve_along(
-    problem: Problem,
+    problem: TrainingProblem,
     regularizations: Sequence[float],
     start: Solution | None = None,
     against: Floats | None = None,
@@ -66,9 +74,35 @@ def solve_along(
     tolerance: float = TOLERANCE,
 ) -> list[Solution]:
     """One solution for each λ, in the order given; only the last carries its slopes."""
+    if isinstance(problem, SparseProblem):
+        path = [start]
+        for strength in regularizations:
+            each = replace(problem, regularization=strength)
+            path.append(solve_sparse(each, path[-1], against, level))
+        return [*filter(None, path[1:])]
+    if problem.intercept_scaling == math.inf:
+        return _solve_along(problem, regularizations, start, against, level, width, tolerance)
+    start, half_space = lifted_start(problem, start), lifted_half_space(problem, against, level)
+    lifted = problem.lifted()
+    try:
+        found = _solve_along(lifted, regularizations, start, *half_space, width, tolerance)
+    except OutOfTime as stop:
+        raise OutOfTime(lowered(problem, Solution(stop.theta, np.nan), 0.0).theta) from None
+    return [lowered(problem, *pair) for pair in zip(found, regularizations, strict=True)]
+
+
+def _solve_along(
+    problem: TrainingProblem,
+    regularizations: Sequence[float],
+    start: Solution | None,
+    against: Floats | None,
+    level: float,
+    width: float | None,
+    tolerance: float,
+) -> list[Solution]:
     loss = problem.loss
     objective = Objective(
-        np.require(problem.features, float, ["C", "W"]),
+        compiled_form(problem.features),
         problem.signs,
         problem.weights,
         loss.shape,
@@ -76,24 +110,26 @@ def solve_along(
         loss.floor,
         1.0 - problem.l1_ratio,
         float(problem.l1_ratio),
+        problem.has_intercept,
     )
-    normal = np.empty(0) if against is None else np.append(0.0, against / np.linalg.norm(against))
+    normal = np.empty(0) if against is None else against / np.linalg.norm(against)
     state = _state(problem, start)
     if against is not None:
-        state.theta[:] -= max(0.0, normal @ state.theta - level) * normal
-    width = width or (_WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH)
+        state.theta[:] -= max(0.0, float(normal @ state.theta) - level) * normal
+    width = width or (WARM_WIDTH if state.row_multipliers.any() else _COLD_WIDTH)
     strengths = np.array(regularizations, float)
-    thetas, values, converged = solve_path(
-        objective, state, normal, level, strengths, width, tolerance
+    thetas, values, converged, faint, stopped = solve_path(
+        objective, state, normal, level, strengths, width, tolerance, *descent_limit()
     )
-    solutions = [
-        Solution(_inside(theta, normal, level), value, done)
-        for theta, value, done in zip(thetas, values.tolist(), converged.tolist(), strict=True)
-    ]
-    return [*solutions[:-1], replace(solutions[-1], slopes=state.slopes)]
+    if stopped:
+        raise OutOfTime(state.theta)
+    if against is not None:
+        thetas = np.array([_inside(theta, normal, level) for theta in thetas])
+    slopes = [None] * (len(thetas) - 1) + [state.slopes]
+    return list(map(Solution, thetas, values.tolist(), converged.tolist(), slopes, faint.tolist()))
 
 
-def _state(problem: Problem, start: Solution | None) -> State:
+def _state(problem: TrainingProblem, start: Solution | None) -> State:
     n, dimension = problem.features.shape
     theta = np.zeros(dimension + 1) if start is None else start.theta.copy()
     row_multipliers, lasso_widths = np.zeros(n), np.ones(dimension)
@@ -104,9 +140,11 @@ def _state(problem: Problem, start: Solution | None) -> State:
         # Makes each rounded kink about as stiff as its column's part of the loss.
         typical = np.abs(problem.features[:: n // 1000 + 1]).mean(axis=0)
         lasso_widths = problem.lasso / np.where(typical > 0, typical, 1.0) ** 2 * 10
+        lasso_widths *= problem.stake
     return State(
         theta=theta,
         margins=np.empty(n),
+        values=np.empty(n),
         slopes=np.empty(n),
         curvatures=np.empty(n),
         penalty_slopes=np.empty(dimension),
@@ -119,26 +157,42 @@ def _state(problem: Problem, start: Solution | None) -> State:
 
 def _inside(theta: Floats, normal: Floats, level: float) -> Floats:
     """Undoes rounding: the nearest point of the half-space that has the same zeros."""
-    if not len(normal) or normal @ theta <= level:
+    if normal @ theta <= level:
         return theta
     free = normal * (theta != 0)
     return theta - (normal @ theta - level) / (free @ free) * free if free.any() else theta
 
 
-def best_constant(problem: Problem) -> Solution:
+def best_constant(problem: TrainingProblem) -> Solution:
     """The best model with β = 0. Where the infimum is a limit, a large intercept stands for it."""
     positive = problem.signs > 0
     totals = float(problem.weights @ positive), float(problem.weights @ ~positive)
-    best = _best_intercept(problem.loss, *totals)
-    return Solution(np.append(best.theta[0], np.zeros(problem.dimension)), best.objective)
+    if problem.free_intercept:
+        best = _best_intercept(problem.loss, *totals)
+    else:
+        best = _best_held_intercept(problem, np.array(totals))
+    theta = np.zeros(problem.dimension + 1)
+    theta[0] = best.theta[0]
+    return Solution(theta, best.objective)
+
+
+def _best_held_intercept(problem: TrainingProblem, totals: Floats) -> Solution:
+    signs = np.array([1.0, -1.0])
+    penalty = problem.regularization, problem.l1_ratio, problem.intercept_scaling
+    classes = TrainingProblem(np.zeros((2, 1)), signs, totals, problem.loss, *penalty)
+    found = [classes.at(np.zeros(2))]
+    if problem.has_intercept:
+        starts = (0.0,) if problem.loss.convex else (0.0, 1.0, -1.0)
+        found += [solve(classes, classes.at(np.array([b, 0.0]))) for b in starts]
+    return min(found, key=lambda one: one.objective)
 
 
 @lru_cache(maxsize=256)
 def _best_intercept(loss: Loss, positive: float, negative: float) -> Solution:
     totals = np.array([positive, negative])
-    classes = Problem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, loss, 1.0)
+    classes = TrainingProblem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, loss, 1.0)
     # The limits come first, so that they win a tie with the kinks.
     intercepts = (_LARGE_INTERCEPT, -_LARGE_INTERCEPT, 1.0, -1.0)
     best = min((classes.at(np.array([b, 0.0])) for b in intercepts), key=lambda one: one.objective)
     finite = solve(classes)
-    return finite if finite.objective < best.objective - 1e-15 else best
+    return finite if finite.objective < best.objective - 1e-15 * totals.sum() else best

@@ -6,69 +6,12 @@ import numpy as np
 from numba import njit
 
 from breakdown.arrays import Floats, Ints
-from breakdown.solvers.smoothed import REORDER
+from breakdown.solvers.cholesky import factorise, fill_hessian, substitute
+from breakdown.solvers.passes import REORDER
 
-_BLOCK = 256
-_FEW_COLUMNS = 80
+FEW_COLUMNS = 80
 _FEW_ROWS = 600
 _TOO_MANY_TO_FACTOR = 3000
-
-
-@njit(cache=True, nogil=True, fastmath=REORDER)
-def _hessian(features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats) -> Floats:
-    size = len(diagonal)
-    hessian = np.zeros((size, size))
-    plain = np.empty((min(_BLOCK, len(rows)), size))
-    weighted = np.empty_like(plain)
-    for first in range(0, len(rows), _BLOCK):
-        count = min(_BLOCK, len(rows) - first)
-        for k in range(count):
-            row, curvature = features[rows[first + k]], curvatures[first + k]
-            plain[k, 0], weighted[k, 0] = 1.0, curvature
-            for j in range(size - 1):
-                plain[k, j + 1], weighted[k, j + 1] = row[j], curvature * row[j]
-        product = np.dot(plain[:count].T, weighted[:count])
-        for j in range(size):
-            for k in range(j + 1):
-                hessian[j, k] += product[j, k]
-    for j in range(size):
-        hessian[j, j] += diagonal[j]
-    return hessian
-
-
-@njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")
-def _factor_and_solve(matrix: Floats, sides: Floats, semidefinite: bool) -> bool:
-    """In place. A vanishing pivot is raised if the matrix is known to be semidefinite."""
-    size = len(matrix)
-    for j in range(size):
-        row = matrix[j]
-        smallest = 1e-13 * abs(row[j])
-        for k in range(j + 1):
-            other = matrix[k]
-            entry = row[k]
-            for m in range(k):
-                entry -= row[m] * other[m]
-            if k < j:
-                row[k] = entry / other[k]
-            elif entry > smallest:
-                row[j] = math.sqrt(entry)
-            elif semidefinite:
-                row[j] = math.sqrt(max(abs(entry), 10 * smallest)) if smallest > 0 else 1.0
-            else:
-                return False
-    for s in range(len(sides)):
-        side = sides[s]
-        for j in range(size):
-            entry = side[j]
-            for k in range(j):
-                entry -= matrix[j, k] * side[k]
-            side[j] = entry / matrix[j, j]
-        for j in range(size - 1, -1, -1):
-            side[j] /= matrix[j, j]
-            entry = side[j]
-            for k in range(j):
-                side[k] -= matrix[j, k] * entry
-    return True
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER)
@@ -140,10 +83,11 @@ def _solve_over_rows(
         gram[k, k] += 1 / curvatures[k]
         for s in range(len(sides)):
             pulls[s, k] = dot(scaled[k], sides[s, 1:])
-    _factor_and_solve(gram, pulls, semidefinite=True)
+    factorise(gram, semidefinite=True)
+    substitute(gram, pulls)
     for s in range(len(sides)):
         # The intercept is whatever makes the rows' pulls add up to its own entry.
-        sides[s, 0] = (sides[s, 0] - pulls[s].sum()) / pulls[-1].sum()
+        sides[s, 0] = (sides[s, 0] - pulls[s].sum()) / (pulls[-1].sum() + diagonal[0])
         for k in range(count):
             pull = pulls[s, k] + sides[s, 0] * pulls[-1, k]
             for j in range(columns):
@@ -160,14 +104,18 @@ def solve_system(
     diagonal: Floats,
     sides: Floats,
     semidefinite: bool,
+    factor: Floats,
 ) -> bool:
-    """Multiplies each of `sides` by the inverse Hessian; False if that is indefinite."""
+    """Multiplies each of `sides` by the inverse Hessian; False if that is indefinite.
+
+    With few columns, the Hessian's factor is left in `factor`.
+    """
     size = len(diagonal)
     few_rows = 0 < len(rows) < min(_FEW_ROWS, 0.7 * size)
-    if size > _FEW_COLUMNS and few_rows and semidefinite and diagonal[1:].min() > 0:
+    if size > FEW_COLUMNS and few_rows and semidefinite and diagonal[1:].min() > 0:
         _solve_over_rows(features, rows, curvatures, diagonal, sides)
         return True
-    if size > _FEW_COLUMNS:
+    if size > FEW_COLUMNS:
         factorable = size <= _TOO_MANY_TO_FACTOR
         # No more steps than would cost as much as the factorisation.
         most = (size // 6 + size * size // (8 * len(rows) + 8)) // len(sides)
@@ -186,4 +134,9 @@ def solve_system(
                 for j in range(size):
                     sides[s, j] = solved[s, j]
             return True
-    return _factor_and_solve(_hessian(features, rows, curvatures, diagonal), sides, semidefinite)
+        factor = np.empty((size, size))
+    fill_hessian(features, rows, curvatures, diagonal, factor)
+    if not factorise(factor, semidefinite):
+        return False
+    substitute(factor, sides)
+    return True

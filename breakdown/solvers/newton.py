@@ -4,39 +4,40 @@ import numpy as np
 from numba import njit
 
 from breakdown.arrays import Floats, Ints
-from breakdown.losses import HINGE, SIGMOID
-from breakdown.solvers.direction import dot, solve_system
-from breakdown.solvers.smoothed import (
-    Objective,
-    State,
-    evaluate,
-    fill_gradient,
-    fill_margins,
-    line_search,
-)
+from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC, SIGMOID
+from breakdown.solvers.cholesky import substitute
+from breakdown.solvers.clock import is_past
+from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system
+from breakdown.solvers.passes import add_pulls, fill_margins
+from breakdown.solvers.smoothed import Objective, State, evaluate, line_search, sweep
 
 _MOST_STEPS = 300
+_IMMOVABLE = 1e150
 _SAMPLED_ROWS_PER_COLUMN = 120
+_CELLS_WORTH_A_SWEEP = 1_000_000
+_STALE, _STALE_SAMPLE = 0.1, 0.5
+"""How far any margin may move before the Hessian is found again."""
 
 
 @njit(cache=True, nogil=True)
 def _gather(
     objective: Objective, state: State, wanted: int, doubt: float, rows: Ints, curvatures: Floats
-) -> int:
-    """The rows that bend the objective. Past `wanted`, a systematic sample by their curvature."""
-    weights = objective.weights
+) -> tuple[int, bool]:
+    """The rows that bend the objective. Past `wanted`, a systematic sample by their curvature.
+
+    Returns their number, and whether they are a sample.
+    """
+    weights, slopes, bends = objective.weights, state.slopes, state.curvatures
     # Without a ridge, a trace of curvature on sloping rows keeps the system regular.
     trace = 1e-7 if objective.ridge == 0 else 0.0
     count, total = 0, 0.0
     for i in range(len(weights)):
-        curvature = state.curvatures[i] - doubt * min(state.curvatures[i], 0.0)
-        curvature = weights[i] * (curvature + trace * abs(state.slopes[i]))
-        if curvature != 0.0:
-            rows[count], curvatures[count] = i, curvature
-            total += abs(curvature)
-            count += 1
+        curvature = weights[i] * (bends[i] - doubt * min(bends[i], 0.0) + trace * abs(slopes[i]))
+        rows[count], curvatures[count] = i, curvature
+        total += abs(curvature)
+        count += curvature != 0.0
     if count <= wanted:
-        return count
+        return count, False
     quantum, carried, kept = total / wanted, 0.0, 0
     for k in range(count):
         curvature = curvatures[k]
@@ -48,7 +49,7 @@ def _gather(
             curvature = quantum if curvature > 0 else -quantum
         rows[kept], curvatures[kept] = rows[k], curvature
         kept += 1
-    return kept
+    return kept, True
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -83,39 +84,97 @@ def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step:
     return 1.0 if room else np.inf
 
 
+@njit(cache=True, nogil=True)
+def _advance(state: State, step: Floats, moves: Floats, length: float) -> None:
+    theta, margins = state.theta, state.margins
+    for j in range(len(step)):
+        theta[j] += length * step[j]
+    for i in range(len(moves)):
+        margins[i] += length * moves[i]
+
+
+@njit(cache=True, nogil=True)
+def _largest(moves: Floats) -> float:
+    largest = 0.0
+    for i in range(len(moves)):
+        largest = max(largest, abs(moves[i]))
+    return largest
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def minimise(
-    objective: Objective, state: State, normal: Floats, level: float, width: float, tolerance: float
+    objective: Objective,
+    state: State,
+    normal: Floats,
+    level: float,
+    width: float,
+    tolerance: float,
+    stake: float,
+    stop_at: float,
 ) -> bool:
-    """Moves the state to a stationary point; False if it runs out of steps or stalls."""
+    """Moves the state to a stationary point; False if it runs out of steps or time, or stalls.
+
+    The tolerance is relative to the part of the objective that is at stake.
+    """
     theta, features = state.theta, objective.features
     n, size = len(objective.signs), len(theta)
     step, gradient, diagonal = np.zeros(size), np.empty(size), np.zeros(size)
     sides = np.empty((2 if len(normal) else 1, size))
     moves, curvatures, rows = np.zeros(n), np.empty(n), np.empty(n, np.int64)
+    factor = np.empty((size, size) if size <= FEW_COLUMNS else (0, 0))
     convex = objective.shape != SIGMOID and objective.floor == -np.inf
     # Multipliers magnify the last step by 1/width, so with kinks even that step is taken.
     kinked = objective.shape == HINGE or objective.lasso > 0
+    # Under a heavy penalty the last step may be all of β, and the value may not show a step.
+    takes_last_step, most_stalls = kinked or stake < 1, 3 if stake == 1 else 12
+    unit = stake * objective.weights.sum()
+    # These curvatures change by a factor of e^drift at most, so a factor stays good for a while.
+    steady = convex and not kinked and objective.shape in (LOGISTIC, EXPONENTIAL)
+    drift, sampled = np.inf, False
+    # A long table is read once a step, on the bet that the whole step is taken.
+    sweeps = swept = steady and features.size > _CELLS_WORTH_A_SWEEP
+    margins, pulls = state.margins, np.empty(size)
 
-    fill_margins(features, objective.signs, theta, state.margins)
-    value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
+    if sweeps:
+        margins[:] = 0.0
+        origin = theta.copy()
+        theta[:] = 0.0
+        value = sweep(objective, state, width, origin, moves, pulls)[0]
+        _advance(state, origin, moves, 1.0)
+    else:
+        fill_margins(features, objective.signs, theta, margins)
+        value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
     wanted, previous, stalls = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
     # The share of negative curvature that is left out to keep the Hessian definite.
     doubt = 0.0 if objective.shape == SIGMOID else 1.0
     for _ in range(_MOST_STEPS):
-        fill_gradient(objective, state, gradient)
+        if is_past(stop_at):
+            return False
+        if not swept:
+            pulls[:] = 0.0
+            add_pulls(features, objective.signs, objective.weights, state.slopes, pulls)
+        gradient[0] = pulls[0] if objective.has_intercept else 0.0
         for j in range(1, size):
+            gradient[j] = pulls[j] + state.penalty_slopes[j - 1]
             diagonal[j] = state.penalty_curvatures[j - 1]
         if objective.shape == SIGMOID:
             doubt = doubt / 3 if doubt > 0.003 else 0.0
         while True:
-            count = _gather(objective, state, wanted, doubt, rows, curvatures)
-            diagonal[0] = 0.0 if count else max(abs(gradient[0]), 1e-12)
             for j in range(size):
                 sides[0, j] = gradient[j]
                 if len(normal):
                     sides[1, j] = normal[j]
-            if solve_system(features, rows[:count], curvatures, diagonal, sides, doubt == 1):
+            if steady and len(factor) and drift < (_STALE_SAMPLE if sampled else _STALE):
+                substitute(factor, sides)
+                break
+            # A factor that will serve several sweeps repays a larger sample.
+            share = 1.0 if not sweeps or wanted == n else 0.5 if previous == np.inf else 2.5
+            count, sampled = _gather(objective, state, int(share * wanted), doubt, rows, curvatures)
+            diagonal[0], drift = 0.0 if count else max(abs(gradient[0]), 1e-12), 0.0
+            if not objective.has_intercept:
+                diagonal[0] = _IMMOVABLE
+            bending = rows[:count]
+            if solve_system(features, bending, curvatures, diagonal, sides, doubt == 1, factor):
                 break
             doubt = min(1.0, 3 * doubt if doubt else 0.12)
 
@@ -123,29 +182,37 @@ def minimise(
         decrease = -dot(gradient, step)
         if not np.isfinite(decrease):
             return False
-        settled = decrease <= tolerance * abs(value) + 1e-26
-        if settled and (decrease <= 1e-23 or not kinked):
+        enough = max(tolerance * stake, 1e-28) * abs(value) + 1e-26 * unit
+        settled = decrease <= enough
+        if settled and (decrease <= 1e-23 * unit or not takes_last_step):
             return True
         if decrease > 0.25 * previous and decrease < 1e-3 * abs(value):
-            wanted = min(2 * wanted, n)
+            wanted, drift = min(2 * wanted, n), np.inf
         previous = decrease
 
-        fill_margins(features, objective.signs, step, moves)
-        first = 1.0 if convex else _first_length(objective, state, moves)
-        if settled:
-            longest = 1.0
-        elif not convex:
-            longest = min(longest, 16 * first)
-        start = (value, -decrease)
-        length, value = line_search(objective, state, width, step, moves, start, first, longest)
+        start, length, swept = (value, -decrease), 1.0, False
+        if sweeps and longest >= 1:
+            value, slope = sweep(objective, state, width, step, moves, pulls)
+            swept = abs(slope) <= 0.2 * decrease and value <= start[0] + 1e-13 * abs(start[0])
+        else:
+            fill_margins(features, objective.signs, step, moves)
+        if not swept:
+            first = 1.0 if convex else _first_length(objective, state, moves)
+            if settled:
+                longest = 1.0
+            elif not convex:
+                longest = min(longest, 16 * first)
+            length, value = line_search(objective, state, width, step, moves, start, first, longest)
         stalls += value >= start[0]
-        for j in range(size):
-            theta[j] += length * step[j]
-        for i in range(n):
-            state.margins[i] += length * moves[i]
+        _advance(state, step, moves, length)
+        if steady:
+            drift += length * _largest(moves)
         if settled:
             return True
-        if length == 0 or stalls > 3:
+        if sampled and convex and not kinked and not 0.2 < length < 5:
+            # The sample has misjudged a far row, which has little curvature but much leverage.
+            wanted, drift, stalls = n, np.inf, 0
+        elif length == 0 or stalls > most_stalls:
             # Rounding has taken over.
-            return decrease <= 1e-9 * abs(value) + 1e-20
+            return decrease <= 1e-9 * stake * abs(value) + 1e-20 * unit
     return False

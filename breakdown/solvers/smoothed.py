@@ -10,10 +10,10 @@ import numpy as np
 from numba import njit
 
 from breakdown.arrays import Floats
-from breakdown.losses import HINGE, shape_terms
+from breakdown.solvers.passes import REORDER, add_pulls, fill_margins
+from breakdown.solvers.terms import fill_terms
 
-# Sums may be reordered, which lets them vectorise; infinities keep their meaning.
-REORDER = {"reassoc", "contract"}
+_CELLS_IN_CACHE = 12_000
 
 
 class Objective(NamedTuple):
@@ -25,6 +25,7 @@ class Objective(NamedTuple):
     floor: float
     ridge: float
     lasso: float
+    has_intercept: bool
 
 
 class State(NamedTuple):
@@ -32,66 +33,53 @@ class State(NamedTuple):
 
     theta: Floats
     margins: Floats
+    values: Floats
     slopes: Floats
     curvatures: Floats
     penalty_slopes: Floats
     penalty_curvatures: Floats
     row_multipliers: Floats
+    """All 0 unless the loss is a hinge."""
     lasso_multipliers: Floats
     lasso_widths: Floats
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER)
-def fill_margins(features: Floats, signs: Floats, theta: Floats, out: Floats) -> None:
-    for i in range(len(signs)):
-        score = theta[0]
-        for j in range(features.shape[1]):
-            score += features[i, j] * theta[j + 1]
-        out[i] = signs[i] * score
-
-
-@njit(cache=True, nogil=True, fastmath=REORDER)
-def fill_gradient(objective: Objective, state: State, out: Floats) -> None:
-    features = objective.features
-    out[0] = 0.0
-    for j in range(features.shape[1]):
-        out[j + 1] = state.penalty_slopes[j]
-    for i in range(len(objective.signs)):
-        pull = objective.weights[i] * objective.signs[i] * state.slopes[i]
-        if pull != 0.0:
-            out[0] += pull
-            for j in range(features.shape[1]):
-                out[j + 1] += pull * features[i, j]
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def evaluate(
-    objective: Objective, state: State, width: float, step: Floats, moves: Floats, length: float
+def _sums(
+    weights: Floats, values: Floats, slopes: Floats, curvatures: Floats, moves: Floats
 ) -> tuple[float, float, float]:
-    """Value, slope and curvature at θ + length·step, whose derivatives are left in the state."""
-    shape, scale, floor, weights = (
-        objective.shape,
-        objective.scale,
-        objective.floor,
-        objective.weights,
-    )
-    margins, slopes, curvatures = state.margins, state.slopes, state.curvatures
-    multipliers = state.row_multipliers
     total = along = bend = 0.0
-    for i in range(len(margins)):
-        margin = margins[i] + length * moves[i]
-        seen = max(margin, floor)
-        if shape == HINGE:
-            seen -= width * multipliers[i]
-        value, slope, curvature = shape_terms(shape, seen, width)
-        if margin < floor:
-            slope = curvature = 0.0
-        slopes[i], curvatures[i] = scale * slope, scale * curvature
-        total += weights[i] * value
-        along += weights[i] * slope * moves[i]
-        bend += weights[i] * curvature * moves[i] * moves[i]
-    total, along, bend = scale * total, scale * along, scale * bend
+    for i in range(len(weights)):
+        total += weights[i] * values[i]
+        along += weights[i] * slopes[i] * moves[i]
+        bend += weights[i] * curvatures[i] * moves[i] * moves[i]
+    return total, along, bend
 
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _row_terms(
+    objective: Objective, state: State, width: float, moves: Floats, length: float, rows: slice
+) -> tuple[float, float, float]:
+    scale, floor, multipliers = objective.scale, objective.floor, state.row_multipliers[rows]
+    margins, moves, values = state.margins[rows], moves[rows], state.values[rows]
+    slopes, curvatures = state.slopes[rows], state.curvatures[rows]
+    for i in range(len(margins)):
+        values[i] = max(margins[i] + length * moves[i], floor) - width * multipliers[i]
+    fill_terms(objective.shape, width, values, slopes, curvatures)
+    if scale != 1 or floor > -np.inf:
+        for i in range(len(margins)):
+            share = 0.0 if margins[i] + length * moves[i] < floor else scale
+            values[i] *= scale
+            slopes[i] *= share
+            curvatures[i] *= share
+    return _sums(objective.weights[rows], values, slopes, curvatures, moves)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _penalty_terms(
+    objective: Objective, state: State, width: float, step: Floats, length: float
+) -> tuple[float, float, float]:
+    total = along = bend = 0.0
     ridge, lasso = objective.ridge, objective.lasso
     for j in range(len(step) - 1):
         beta = state.theta[j + 1] + length * step[j + 1]
@@ -108,6 +96,34 @@ def evaluate(
         along += slope * step[j + 1]
         bend += curvature * step[j + 1] * step[j + 1]
     return total, along, bend
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def evaluate(
+    objective: Objective, state: State, width: float, step: Floats, moves: Floats, length: float
+) -> tuple[float, float, float]:
+    """Value, slope and curvature at θ + length·step, whose derivatives are left in the state."""
+    rows = _row_terms(objective, state, width, moves, length, slice(0, len(moves)))
+    penalty = _penalty_terms(objective, state, width, step, length)
+    return rows[0] + penalty[0], rows[1] + penalty[1], rows[2] + penalty[2]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def sweep(
+    objective: Objective, state: State, width: float, step: Floats, moves: Floats, pulls: Floats
+) -> tuple[float, float]:
+    """One read of the table gives `moves`, and the value, slope and `pulls` at the step's end."""
+    value, slope, _ = _penalty_terms(objective, state, width, step, 1.0)
+    pulls[:] = 0.0
+    size = 4 * (_CELLS_IN_CACHE // (4 * len(step)) + 1)
+    for first in range(0, len(moves), size):
+        rows = slice(first, first + size)
+        features, signs = objective.features[rows], objective.signs[rows]
+        fill_margins(features, signs, step, moves[rows])
+        terms = _row_terms(objective, state, width, moves, 1.0, rows)
+        add_pulls(features, signs, objective.weights[rows], state.slopes[rows], pulls)
+        value, slope = value + terms[0], slope + terms[1]
+    return value, slope
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.arrays import Bools, Floats
-from breakdown.problem import Problem
+from breakdown.model.problem import TrainingProblem
 
 
-def near_kinks(problem: Problem, theta: Floats, band: float) -> tuple[Problem, Bools, Floats]:
+def near_kinks(
+    problem: TrainingProblem, theta: Floats, band: float
+) -> tuple[TrainingProblem, Bools, Floats]:
     """The smaller problem, which rows come first in it, and the slopes of those left out.
 
     Flat rows drop out. Sloping ones add a linear term, as one mean row for each class does.

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from api_schemas.audit import Audit, AuditPart
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, Recommendation
 from api_schemas.kinds.influence import InfluenceResult
 from api_schemas.kinds.overlap import OverlapResult
+from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
+from breakdown.wording import counted, joined, listed
+from service.audit.flags import after_one_bracket
 from service.audit.parts import Cell, cells_of, grouped, result_of
-from service.reports.wording import THREATS, TRUNCATED, proved_safe, rows_of
-from service.tables.wording import counted, listed
 
 # A comparison shows no witness, so it leaves out the warnings about one.
 _ABOUT_A_WITNESS = ("constant_witness", "witness_not_categorical")
 
 
-def conclude(dataset: Dataset, parts: list[AuditPart]) -> Audit:
+def conclude(dataset: Dataset, parts: list[AuditPart], test: Dataset | None = None) -> Audit:
     cells = cells_of(parts)
     only = cells[0].result if len(parts) == 1 else None
     if only:
-        advice = [_as_flags(idea, cells[0].request) for idea in only.recommendations]
+        advice = [*after_one_bracket(cells[0].request, only)]
     else:
         advice = [*_model_advice(cells), *_table_advice(parts), *_next_steps(cells)]
     return Audit(
@@ -33,6 +33,7 @@ def conclude(dataset: Dataset, parts: list[AuditPart]) -> Audit:
         parts=parts,
         warnings=_warnings(parts, () if only else _ABOUT_A_WITNESS),
         advice=advice,
+        test_dataset=test,
     )
 
 
@@ -45,13 +46,18 @@ def failures(parts: Sequence[AuditPart]) -> list[str]:
     return [f"No answer for {listed(failed, 4)}. {detail}" for detail, failed in names.items()]
 
 
+def assumptions(parts: Sequence[AuditPart]) -> list[str]:
+    results = [cell.result for cell in cells_of(parts) if cell.result]
+    return [*dict.fromkeys(each.message for result in results for each in result.assumptions)]
+
+
 def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
     """The first model that has an answer stands for the table; the advice compares the rest."""
     sentences = []
     for name, own in list(grouped([cell for cell in cells if cell.result], "name").items())[:1]:
         uppers = {cell.threat: cell.result.rows_upper for cell in own if cell.result}
-        shown = [_bad_rows(count, threat) for threat, count in uppers.items() if count is not None]
-        proved = [_bad_rows(cell.safe, cell.threat) for cell in own if cell.safe]
+        shown = [bad_rows(count, threat) for threat, count in uppers.items() if count is not None]
+        proved = [bad_rows(cell.safe, cell.threat) for cell in own if cell.safe]
         if shown:
             sentences.append(f"The {name} model can be broken by {', or '.join(shown)}.")
         if proved:
@@ -60,14 +66,6 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
     if missing := sum(part.result is None for part in parts):
         sentences.append(f"{missing} of {counted(len(parts), 'check')} gave no answer.")
     return " ".join(sentences)
-
-
-def _bad_rows(count: int, threat: str) -> str:
-    return counted(count, THREATS[threat].removesuffix("s"))
-
-
-def _either(names: Sequence[str]) -> str:
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _warnings(parts: Sequence[AuditPart], left_out: Sequence[str]) -> list[str]:
@@ -84,7 +82,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
     ]
     if fragile:
         yield (
-            f"Reject or clip extreme values before training with the {_either(fragile)} "
+            f"Reject or clip extreme values before training with the {joined(fragile, 'or')} "
             "loss: a single wild row breaks the model."
         )
     for threat, rivals in by_threat.items():
@@ -107,7 +105,7 @@ def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     proof = f"It is proved to survive {rows_of(proved_safe(best.result), best.result.n_rows)}"
     if beaten:
         return (
-            f"Against {THREATS[threat]}, prefer the {best.name} loss to {_either(beaten)}. "
+            f"Against {THREATS[threat]}, prefer the {best.name} loss to {joined(beaten, 'or')}. "
             f"{proof}, which is enough to break {'them' if beaten[1:] else 'that one'}."
         )
     return (
@@ -132,6 +130,12 @@ def _table_advice(parts: Sequence[AuditPart]) -> Iterator[str]:
             f"Check rows {names} for mistakes. They move the model most: up to "
             f"{max(row.angle_degrees for row in influence.rows):.2g}° for one row."
         )
+        for group in influence.groups[:1]:
+            names = listed(row_names(group.row_indices, group.row_ids, group.counts))
+            yield (
+                f"Check the like rows {names} too. Together they turn the model by "
+                f"{group.angle_degrees:.2g}°, and one alone by {group.alone_degrees:.2g}°."
+            )
 
 
 def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
@@ -141,7 +145,10 @@ def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
         if (upper := (cell.result and cell.result.rows_upper) or 0)
     ):
         yield "To narrow a wide range, name its --loss and --contamination: that searches harder."
-    proved = next((cell for cell in cells if cell.safe), None)
+    # The user's own --rho and --radius stay on the command, and not every cell can take them.
+    fitting = [c for c in cells if c.request.model.rho == cells[0].request.model.rho]
+    fitting = [c for c in fitting if getattr(c.request.contamination, "radius", None)] or fitting
+    proved = next((cell for cell in fitting if cell.safe), None)
     if proved and proved.result:
         yield (
             "To gate a pipeline, name your model and the share of bad rows it must survive, as in "
@@ -154,19 +161,3 @@ def _rounded_down(fraction: float) -> str:
     """To one significant digit."""
     places = -math.floor(math.log10(fraction))
     return f"{math.floor(fraction * 10**places) / 10**places:.{places}f}"
-
-
-def _as_flags(idea: Recommendation, asked: BreakdownRequest) -> str:
-    def flags(request: BreakdownRequest) -> dict[str, object]:
-        model = request.model
-        return {
-            "--loss": model.loss,
-            "--regularization": model.regularization,
-            "--class-weight": model.class_weight,
-            "--contamination": request.contamination and request.contamination.type,
-            "--effort": request.effort,
-        }
-
-    before = flags(asked)
-    changed = [f"{f} {value}" for f, value in flags(idea.request).items() if value != before[f]]
-    return f"{idea.message} ({' '.join(changed)})" if changed else idea.message

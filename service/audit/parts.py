@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from api_schemas.audit import AuditPart
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from service.reports.wording import proved_safe, short_name
+from breakdown.answers.model_names import short_name
+from breakdown.reports.wording import proved_safe
 
 Result = TypeVar("Result")
 

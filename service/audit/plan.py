@@ -10,16 +10,18 @@ from api_schemas.kinds import JobRequest
 from api_schemas.kinds.breakdown import BreakdownRequest
 from api_schemas.models import BOUNDED_LOSSES
 from api_schemas.problems import ServiceError
-from service.reports.wording import THREATS, short_name
-from service.validation import validation_problem
+from api_schemas.validation import validation_problem
+from breakdown.answers.model_names import short_name
+from breakdown.reports.wording import THREATS, USUAL_THREATS
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
 
+_WITH_RADIUS = ("bounded", "insert")
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 
 
 @dataclass(frozen=True)
-class Question:
+class AuditChoices:
     """What the caller said. Each mapping holds only the fields that were given."""
 
     model: Mapping[str, Any]
@@ -38,25 +40,38 @@ def parse_request(body: object) -> JobRequest:
         raise validation_problem(error.errors(), body) from None
 
 
-def plan(question: Question, dataset_id: str) -> list[JobRequest]:
-    """A named loss gets its brackets alone. A comparison is many jobs, so they are quick ones."""
-    _check(question)
-    named = "loss" in question.model
-    shared = {"dataset_id": dataset_id, "effort": "standard" if named else "quick", **question.job}
-    models = [dict(question.model)] if named else [_usual(question, loss) for loss in USUAL_LOSSES]
-    threats = [question.contamination] if question.contamination else [*THREATS]
+def plan(
+    choices: AuditChoices,
+    dataset_id: str,
+    test_id: str | None = None,
+    *,
+    sparse: bool = False,
+    several: bool = False,
+) -> list[JobRequest]:
+    """A named loss gets its brackets alone. A comparison is many jobs, so they are quick ones.
+
+    Only a dense table of two classes, and not of `several`, gets the jobs beside the brackets.
+    """
+    _check(choices)
+    named = "loss" in choices.model
+    shared = {"dataset_id": dataset_id, "effort": "standard" if named else "quick", **choices.job}
+    losses = [loss for loss in USUAL_LOSSES if not (sparse and loss in BOUNDED_LOSSES)]
+    models = [dict(choices.model)] if named else [_usual(choices, loss) for loss in losses]
+    threats = [choices.contamination] if choices.contamination else USUAL_THREATS
     bodies = [
         {
             "kind": "breakdown",
             "model": model,
-            "contamination": _contamination(threat, question.radius),
-            **question.breakdown,
+            "contamination": contamination_body(threat, choices.radius),
+            "test_dataset_id": test_id,
+            **choices.breakdown,
         }
         for model in models
         for threat in threats
     ]
-    if not named:
-        threat = _contamination(question.contamination or "bounded", question.radius)
+    if not (named or sparse or several):
+        usual = choices.contamination if choices.contamination in USUAL_THREATS else "bounded"
+        threat = contamination_body(usual, choices.radius)
         bodies += [
             {"kind": "overlap"},
             {"kind": "influence", "model": models[0], "contamination": threat, "top": 5},
@@ -70,25 +85,28 @@ def part_name(request: JobRequest) -> str:
     return {"overlap": "the separation check", "influence": "the influential rows"}[request.kind]
 
 
-def _usual(question: Question, loss: str) -> dict[str, Any]:
+def _usual(choices: AuditChoices, loss: str) -> dict[str, Any]:
     uncappable = {"rho": None} if loss in BOUNDED_LOSSES else {}
-    return {**question.model, "loss": loss, **uncappable}
+    return {**choices.model, "loss": loss, **uncappable}
 
 
-def _contamination(threat: str, radius: float | None) -> dict[str, Any]:
-    return {"type": threat, "radius": radius} if threat == "bounded" else {"type": threat}
+def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
+    return {"type": threat, "radius": radius} if threat in _WITH_RADIUS else {"type": threat}
 
 
-def _check(question: Question) -> None:
-    if "tolerate_fraction" in question.breakdown and not (
-        "loss" in question.model and question.contamination
+def _check(choices: AuditChoices) -> None:
+    if "tolerate_fraction" in choices.breakdown and not (
+        "loss" in choices.model and choices.contamination
     ):
         detail = (
             "--tolerate gates one model against one kind of bad row. Name both, as in --loss "
             "logistic --contamination label_flip."
         )
-    elif question.radius is not None and question.contamination not in (None, "bounded"):
-        detail = "--radius belongs to --contamination bounded. Leave it out."
-    else:
-        return
-    raise ServiceError(422, "invalid_request", detail)
+        raise ServiceError(422, "invalid_request", detail)
+    check_radius(choices)
+
+
+def check_radius(choices: AuditChoices) -> None:
+    if choices.radius is not None and choices.contamination not in (None, *_WITH_RADIUS):
+        detail = "--radius belongs to --contamination bounded or insert. Leave it out."
+        raise ServiceError(422, "invalid_request", detail)

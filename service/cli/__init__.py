@@ -7,6 +7,7 @@ they import anything slow inside `run`.
 
 import argparse
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -33,16 +34,27 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except SystemExit:
+        raise
+    except BaseException:  # A panic in polars is no Exception.
+        # Python would exit with 1, which a pipeline reads as a failed gate.
+        sys.excepthook(*sys.exc_info())
+        return ERROR
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows has no λ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     from api_schemas.problems import ServiceError
 
     try:
         return arguments.run(arguments)
-    except KeyboardInterrupt:
-        return INTERRUPTED
     except (ServiceError, OSError) as error:
         print(f"breakdown: {error}", file=sys.stderr)
-    except Exception:
-        # Python would exit with 1, which a pipeline reads as a failed gate.
-        sys.excepthook(*sys.exc_info())
-    return ERROR
+        return ERROR

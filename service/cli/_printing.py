@@ -2,29 +2,41 @@
 
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from api_schemas.audit import Audit
-from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.criteria import MetricCriterion
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.kinds.influence import InfluenceResult
 from api_schemas.kinds.overlap import OverlapResult
-from service.audit.findings import failures
-from service.audit.parts import Cell, cells_of, grouped, result_of
-from service.cli._table_flags import in_flags
-from service.reports.wording import (
-    BROKEN,
+from api_schemas.witnesses import BadRows, Witness
+from breakdown.answers.model_names import full_name
+from breakdown.reports.terms import (
+    broken_in,
+    measured_on,
+    metric_title,
+    new_points,
+    replaced_names,
+    terms_of,
+    watched,
+)
+from breakdown.reports.wording import (
     THREAT_MEANINGS,
     THREATS,
-    full_name,
+    bad_rows,
     printable,
     proved_safe,
     row_heading,
+    row_names,
     rows_of,
     share,
     table_line,
-    terms_of,
 )
-from service.tables.wording import listed
+from breakdown.wording import listed
+from service.audit.findings import assumptions, failures
+from service.audit.parts import Cell, cells_of, grouped, result_of
+from service.cli._table_flags import in_flags
 
 
 def paragraph(text: str, first: str = "") -> str:
@@ -34,25 +46,57 @@ def paragraph(text: str, first: str = "") -> str:
     ).fill(printable(text))
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
+def columns(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = str.rjust) -> str:
     cells = [[printable(cell, 60) for cell in row] for row in rows]
     first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
     return "\n".join(
-        "  " + "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in cells
+        "  " + "  ".join([row[0].ljust(first), *map(justify, row[1:], rest)]).rstrip()
+        for row in cells
     )
 
 
-def bracket_lines(result: BreakdownResult) -> str:
+def bracket_lines(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> str:
     n, safe, estimate = result.n_rows, proved_safe(result), result.rows_estimate
-    proved = f"up to {rows_of(safe, n)} cannot break it"
-    lines = [paragraph(proved if safe else "no number of bad rows is proved safe", "  proved     ")]
+    lines = {"proved": "no number of bad rows is proved safe"}
+    if safe:
+        lines["proved"] = f"up to {rows_of(safe, n)} cannot break it"
+    elif result.no_proof_reason:
+        lines["proved"] = f"nothing. {result.no_proof_reason}"
     if estimate is not None:
-        lines.append(paragraph(f"about {rows_of(estimate, n)} may; no guarantee", "  estimated  "))
-    if result.witness and result.rows_upper:
-        errors = f"{share(result.fit.training_error)} to {share(result.witness.clean_error)}"
-        shown = f"broken by {rows_of(result.rows_upper, n)}; its error goes from {errors}"
-        lines.append(paragraph(shown, "  shown      "))
-    return "\n".join(lines)
+        lines["estimated"] = f"about {rows_of(estimate, n)} may; no guarantee"
+    if result.rows_upper == 0:
+        lines = {"shown": "broken already, on the clean rows"}
+    elif result.witness is None or result.rows_upper is None:
+        lines["shown"] = "nothing: no rows were found that break it"
+    else:
+        effect = _effect(request, result, result.witness, dataset)
+        lines["shown"] = f"broken by {rows_of(result.rows_upper, n)}; {effect}"
+    return "\n".join(paragraph(text, f"  {standing:11}") for standing, text in lines.items())
+
+
+def _effect(
+    request: BreakdownRequest, result: BreakdownResult, witness: Witness, dataset: Dataset | None
+) -> str:
+    if witness.separated:
+        return "the classes are then separated, so there is no fit"
+    if result.criterion_values is None or getattr(request.criterion, "type", "angle") == "angle":
+        before, after = share(result.fit.training_error), share(witness.clean_error)
+        return f"its error goes from {before} to {after}"
+    name, before, _, after = watched(request.criterion, result.criterion_values, dataset)
+    return f"the {name} goes from {before} to {after}"
+
+
+def witness_lines(bad: BadRows, dataset: Dataset) -> list[str]:
+    heading = row_heading(dataset, dataset.id_column is not None)
+    dropped = row_names(bad.dropped_row_indices, bad.dropped_row_ids, bad.dropped_counts)
+    groups = {"corrupt": replaced_names(bad.replacements), "leave out": dropped}
+    return [
+        paragraph(f"The rows to {verb}, by {heading}: {listed(names, 20)}.")
+        for verb, names in groups.items()
+        if names
+    ] + [*map(paragraph, new_points(bad, dataset))]
 
 
 def audit_text(audit: Audit, name: str) -> str:
@@ -61,7 +105,7 @@ def audit_text(audit: Audit, name: str) -> str:
     if audit.result:
         blocks += _one_bracket(audit, cells[0], audit.result)
     elif any(cell.result for cell in cells):
-        blocks += _comparison(cells)
+        blocks += _comparison(cells, audit.dataset)
     if overlap := result_of(audit.parts, OverlapResult):
         blocks.append(f"Separation\n{paragraph(overlap.summary, '  ')}")
     if influence := result_of(audit.parts, InfluenceResult):
@@ -71,25 +115,38 @@ def audit_text(audit: Audit, name: str) -> str:
             for row in influence.rows
         ]
         blocks.append(f"Most influential rows ({cells[0].name})\n{columns([header, *rows])}")
-    blocks += _bullets("NOT CHECKED", failures(audit.parts))
-    blocks += _bullets("Worth knowing", audit.warnings)
-    blocks += _bullets("What to do", audit.advice)
+    blocks += bullets("NOT CHECKED", failures(audit.parts))
+    blocks += bullets("The proof assumes", assumptions(audit.parts))
+    blocks += bullets("Worth knowing", audit.warnings)
+    blocks += bullets("What to do", audit.advice)
     if audit.verdict:
         blocks.append(paragraph(f"{audit.verdict.upper()}: {audit.verdict_reason}"))
     return "\n\n".join(blocks)
 
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
-    title = paragraph(f"{full_name(cell.request.model)}, against {THREATS[cell.threat]}")
-    blocks = [f"{title}\n{bracket_lines(result)}"]
-    if changes := result.witness and result.witness.replacements:
-        names = [str(name) for change in changes for name in change.row_ids or change.row_indices]
-        heading = row_heading(audit.dataset, changes[0].row_ids is not None)
-        blocks.append(paragraph(f"The rows to corrupt, by {heading}: {listed(names, 20)}."))
-    return [*blocks, paragraph(terms_of(cell.request))]
+    request, dataset = cell.request, audit.dataset
+    title = paragraph(f"{full_name(request.model)}, against {THREATS[cell.threat]}")
+    blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
+    blocks += witness_lines(result.witness, dataset) if result.witness else []
+    if result.harm:
+        rows = [
+            [
+                metric_title(harm.metric, harm.class_value, dataset),
+                share(harm.clean),
+                share(harm.shown),
+            ]
+            for harm in result.harm
+        ]
+        title = f"What {bad_rows(result.rows_tolerated or 0, cell.threat)} can still do"
+        blocks.append(f"{title}\n{columns([['metric', 'clean', 'shown to fall to'], *rows])}")
+    terms = terms_of(request, dataset)
+    if result.harm or isinstance(request.criterion, MetricCriterion):
+        terms += " " + measured_on(request.test_dataset_id, audit.test_dataset)
+    return [*blocks, paragraph(terms)]
 
 
-def _comparison(cells: Sequence[Cell]) -> list[str]:
+def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
     threats = [*grouped(cells, "threat")]
     rows = [["loss", "training error", *(THREATS[threat] for threat in threats)]]
     for name, own in grouped(cells, "name").items():
@@ -97,7 +154,7 @@ def _comparison(cells: Sequence[Cell]) -> list[str]:
         rows.append([name, error, *(cell.span() for cell in own)])
     key = [
         "“A to B”: it is proved that fewer than A cannot break it, and B were found that do.",
-        BROKEN,
+        broken_in(cells[0].request, dataset),
         *(f"{THREATS[threat].capitalize()}: {THREAT_MEANINGS[threat]}" for threat in threats),
     ]
     return [
@@ -106,6 +163,6 @@ def _comparison(cells: Sequence[Cell]) -> list[str]:
     ]
 
 
-def _bullets(title: str, items: Sequence[str]) -> list[str]:
+def bullets(title: str, items: Sequence[str]) -> list[str]:
     lines = [paragraph(in_flags(item), "  - ") for item in items]
     return ["\n".join([title, *lines])] if lines else []

@@ -12,12 +12,11 @@ from service.cli import ERROR
 
 if TYPE_CHECKING:
     from api_schemas.jobs import Batch, Job
-    from service.client import Client, Request
+    from breakdown.client import Client, Request
 
 GATE_EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "error": ERROR, "inconclusive": 3}
 
 _BAR = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
-_STARTING = "waiting for a worker to start"
 
 
 def add_service_flags(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +35,11 @@ def add_service_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def connected(url: str | None = None, key: str | None = None) -> Iterator["Client"]:
-    from service.client import Client
+def connected(
+    url: str | None = None, key: str | None = None, *, timed: bool = True
+) -> Iterator["Client"]:
+    """If no job is `timed`, a private service compiles only what its jobs come to need."""
+    from breakdown.client import Client
     from service.private import private_service
 
     with ExitStack() as stack:
@@ -45,7 +47,8 @@ def connected(url: str | None = None, key: str | None = None) -> Iterator["Clien
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGTERM, before)
         if not url:
-            url, key = stack.enter_context(private_service(ready=False)), None
+            private = private_service(ready=False, compile_on_demand=not timed)
+            url, key = stack.enter_context(private), None
         yield stack.enter_context(Client(url, key))
 
 
@@ -72,6 +75,21 @@ def run_jobs(client: "Client", requests: Sequence["Request"]) -> list["Job"]:
     return client.batch_results(batch.id)
 
 
+def run_job(client: "Client", request: "Request") -> "Job":
+    """Raises unless it succeeds."""
+    (job,) = run_jobs(client, [request])
+    if job.result is None:
+        problem = job.error or ServiceError(409, "job_not_succeeded", "It was canceled.").problem
+        raise ServiceError(problem.status, problem.code, problem.detail, problem.errors)
+    return job
+
+
+def refused_place(error: ServiceError) -> int | None:
+    """Which request `run_jobs` was refused for. The fault's own message then names no batch."""
+    steps = (error.problem.errors[0].field or "").split(".") if error.problem.errors else []
+    return int(steps[1]) if steps[1:] and steps[0] == "jobs" else None
+
+
 def _progress(client: "Client", batch: "Batch") -> tuple[float, str]:
     from api_schemas.jobs import JobList
 
@@ -81,7 +99,7 @@ def _progress(client: "Client", batch: "Batch") -> tuple[float, str]:
     jobs = JobList.model_validate_json(answer.content).items
     finished = len(batch.job_ids) - counts.queued - counts.running
     stage = jobs[-1].progress.stage if jobs else ""
-    if stage == _STARTING:
-        return finished, "starting workers (the first run compiles for a minute)"
+    if jobs and jobs[-1].progress.waiting_for == "worker_start":
+        return finished, "starting workers (the first run compiles the solvers)"
     done = finished + sum(job.progress.fraction for job in jobs)
     return done, f"{finished} of {len(batch.job_ids)} jobs done; {stage}"

@@ -10,37 +10,49 @@ from api_schemas.datasets import Dataset, FileOptions
 from api_schemas.problems import Problem, ServiceError
 
 if TYPE_CHECKING:
-    from service.client import Client
+    from breakdown.client import Client
 
+_OPTIONS = [name for name in FileOptions.model_fields if name != "like"]
 _LISTS = ("include", "exclude", "categorical")
 _SHAPES: dict[str, dict[str, Any]] = {
     **{name: {"action": "extend", "nargs": "+", "metavar": "COLUMN"} for name in _LISTS},
     "label": {"metavar": "COLUMN"},
     "id_column": {"metavar": "COLUMN"},
+    "weight_column": {"metavar": "COLUMN"},
     "positive": {"metavar": "CLASS"},
+    "header": {"action": argparse.BooleanOptionalAction},
+    "missing_values": {"action": "extend", "nargs": "+", "metavar": "TEXT"},
     "missing": {"choices": ["error", "drop", "impute"]},
 }
 _MODEL_FIELDS = ("regularization", "C", "rho", "l1_ratio", "class_weight", "effort", "seed")
+_CRITERION_FIELDS = ("metric", "prediction", "sign", "at_least", "max_drop", "class_value", "level")
 _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in (*FileOptions.model_fields, *_MODEL_FIELDS)},
     "regularization_grid": "--regularization-grid",
     "reference_direction": "--reference-direction",
     "tolerate_fraction": "--tolerate",
     "time_limit_s": "--time-limit",
-    **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius")},
+    **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius", "loss", "rows")},
+    **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
+    **{name: f"--{name}" for name in ("losses", "rhos")},
+    "degrees": "--angle",
+    "row": "--prediction",
+    "fraction": "--fraction",
+    "test_dataset_id": "--test",
 }
 
 
 def add_table_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
     group = parser.add_argument_group("the table")
-    for name in dict.fromkeys(["label", *reversed(FileOptions.model_fields)]):
+    for name in dict.fromkeys(["label", *reversed(_OPTIONS)]):
         text = FileOptions.model_fields[name].description
+        text = "The column that holds each row's class." if name == "label" else text
         needed = required and name == "label"
         group.add_argument(_FLAGS[name], help=text, required=needed, **_SHAPES.get(name, {}))
 
 
 def upload(client: "Client", path: Path, arguments: argparse.Namespace) -> Dataset:
-    options = {name: getattr(arguments, name) for name in FileOptions.model_fields}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
     try:
         return client.upload(path, **options)
     except ServiceError as error:
@@ -53,12 +65,14 @@ def upload(client: "Client", path: Path, arguments: argparse.Namespace) -> Datas
 
 def in_flags(text: str) -> str:
     """`model.l1_ratio` becomes --l1-ratio."""
+    text = text.replace("et `header` to false", "et --no-header")
+    text = text.replace("et `header` to true", "et --header")
     return re.sub(r"`(?:\w+\.)*([A-Za-z]\w*)[.\d]*`", lambda m: _FLAGS.get(m[1], m[0]), text)
 
 
 def _cure(problem: Problem) -> str:
     """For the two flaws that most raw tables have, and that have a usual answer."""
-    faults = [f for f in problem.errors if f.column and f.field is None and f.column.isprintable()]
-    ids = [f"--exclude={fault.column}" for fault in faults if "`id_column`" in fault.message]
-    gaps = any("`missing`" in fault.message and "`impute`" in fault.message for fault in faults)
+    columns = [f.column or "" for f in problem.errors if f.code == "id_like_column"]
+    ids = [f"--exclude={column}" for column in columns if column.isprintable()]
+    gaps = any(fault.code in ("missing_values", "missing_label") for fault in problem.errors)
     return shlex.join(ids + ["--missing=impute"] * gaps)

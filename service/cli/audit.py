@@ -3,20 +3,36 @@
 import argparse
 import shlex
 import sys
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING
 
 from api_schemas.problems import ServiceError
 from service.cli import ERROR
-from service.cli._model_flags import add_model_flags, question_from
+from service.cli._criterion_flags import add_criterion_flags, criterion_from
+from service.cli._files import (
+    add_download_flags,
+    add_file_flags,
+    check_paths,
+    save_downloads,
+    told_in_flags,
+    upload_tables,
+)
+from service.cli._model_flags import (
+    add_model_flags,
+    add_question_flags,
+    choices_from,
+    given,
+    numbers,
+)
 from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected, run_jobs
-from service.cli._table_flags import add_table_flags, in_flags, upload
+from service.cli._table_flags import in_flags
+from service.cli._words import share
 
 if TYPE_CHECKING:
     from api_schemas.audit import Audit, AuditPart
     from api_schemas.datasets import Dataset
     from api_schemas.kinds import JobRequest
-    from service.client import Client
+    from breakdown.client import Client
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -29,30 +45,16 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         epilog="Exit codes: 0 done or gate passed, 1 gate failed, 3 gate inconclusive, 2 an error.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON Lines"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="Print one JSON object instead of text."
-    )
-    parser.add_argument("--report", type=Path, metavar="OUT.html", help="Also write a report.")
-    add_table_flags(parser, required=True)
-    add_model_flags(parser)
+    add_file_flags(parser)
+    add_download_flags(parser)
+    add_model_flags(parser, compares=True)
+    add = add_question_flags(parser, compares=True).add_argument
+    add("--reference-direction", **numbers("B"), help="Measure angles from these coefficients.")
+    text = "Gate: the share of bad rows to survive, such as 0.02 or 2%%."
+    add("--tolerate", dest="tolerate_fraction", type=share, metavar="SHARE", help=text)
+    add_criterion_flags(parser)
     add_service_flags(parser)
-    parser.set_defaults(run=run)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    try:
-        return _run(arguments)
-    except OSError as error:
-        failure = ServiceError(422, "unusable_file", f"{error.filename}: {error.strerror}.")
-    except ServiceError as error:
-        failure = error
-    failure.problem.detail = in_flags(failure.problem.detail)
-    if arguments.json:
-        print(failure.problem.model_dump_json(indent=2))
-    raise failure
+    parser.set_defaults(run=partial(told_in_flags, _run))
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -60,17 +62,30 @@ def _run(arguments: argparse.Namespace) -> int:
     from service.audit.plan import plan
     from service.cli._printing import audit_text
 
-    question = question_from(arguments)
-    plan(question, "unknown")  # A mistake in the flags or the paths is told before any work.
-    arguments.file.open("rb").close()
-    _check_report_path(arguments.report, arguments.file)
-    with connected(arguments.url, arguments.api_key) as client:
-        dataset = upload(client, arguments.file, arguments)
-        audit = conclude(dataset, _parts(client, dataset, plan(question, dataset.id)))
+    asked = given(arguments, "angle_metric", "reference_direction", "tolerate_fraction")
+    question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
+    # A mistake in the flags or the paths is told before any work.
+    if len(plan(question, "unknown")) > 1 and (arguments.rows_csv or arguments.job):
+        detail = "--rows-csv and --job are about one job. Name its --loss and --contamination."
+        raise ServiceError(422, "invalid_request", detail)
+    check_paths(arguments, "report", "rows_csv", "job")
+    with connected(arguments.url, arguments.api_key, timed=bool(arguments.time_limit_s)) as client:
+        dataset, test = upload_tables(client, arguments)
+        sparse = dataset.stored_entries is not None
+        requests = plan(
+            question,
+            dataset.id,
+            test.id if test else None,
+            sparse=sparse,
+            several=dataset.has_several_classes,
+        )
+        audit = conclude(dataset, _parts(client, dataset, requests), test)
         if len(audit.parts) == 1 and (problem := audit.parts[0].error):
             raise ServiceError(problem.status, problem.code, problem.detail, problem.errors)
         if arguments.report:
             arguments.report.write_bytes(_report(client, audit, arguments))
+        if job_id := audit.parts[0].job_id:
+            save_downloads(client, job_id, arguments)
     print(
         audit.model_dump_json(indent=2)
         if arguments.json
@@ -79,25 +94,15 @@ def _run(arguments: argparse.Namespace) -> int:
     return _exit_code(audit)
 
 
-def _check_report_path(report: Path | None, table: Path) -> None:
-    if report is None:
-        return
-    if report.is_dir() or not report.parent.is_dir():
-        detail = f"--report {report} is not a file in a folder that exists. Give another path."
-    elif report.exists() and report.samefile(table):
-        detail = "--report would overwrite the table. Give another path."
-    else:
-        return
-    raise ServiceError(422, "unusable_file", detail)
-
-
 def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -> list["AuditPart"]:
     from api_schemas.audit import AuditPart
+    from breakdown.answers.admission import check_weights
     from service.audit.plan import part_name
 
     accepted, refused = [], []
     for request in requests:
         try:
+            check_weights(request, dataset)
             request.resolved(dataset)
         except ServiceError as error:
             if request.kind == "breakdown":
@@ -124,7 +129,7 @@ def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -
 def _report(client: "Client", audit: "Audit", arguments: argparse.Namespace) -> bytes:
     if audit.result and (job_id := audit.parts[0].job_id):
         return client.download(job_id, "report")
-    from service.reports.audit import audit_page
+    from service.audit.report import audit_page
 
     audit = audit.model_copy(update={"warnings": [*map(in_flags, audit.warnings)]})
     return audit_page(audit, f"Audit of {arguments.file.name}", _command(sys.argv[1:])).encode()

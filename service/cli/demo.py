@@ -8,11 +8,25 @@ from api_schemas.problems import ServiceError
 from service.cli._running import connected, run_jobs
 
 if TYPE_CHECKING:
-    from api_schemas.kinds import JobResult
+    from api_schemas.datasets import Dataset
+    from api_schemas.jobs import Job
 
 _LOGISTIC = {"loss": "logistic", "regularization": 0.01}
 _SIGMOID = {"loss": "sigmoid", "regularization": 0.01}
-_STEPS: dict[str, dict[str, Any]] = {
+_FLIPS = {
+    "model": {"loss": "logistic", "regularization": 0.1},
+    "contamination": {"type": "label_flip"},
+}
+_FOR_A_PIPELINE: dict[str, dict[str, Any]] = {
+    "A gate: does accuracy stay at 90% or more if 0.5% of the labels are wrong?": {
+        "kind": "breakdown",
+        **_FLIPS,
+        "criterion": {"type": "metric", "metric": "accuracy", "at_least": 0.9},
+        "tolerate_fraction": 0.005,
+    },
+    "What can 4 wrong labels do?": {"kind": "guarantee", **_FLIPS, "rows": 4},
+}
+_OF_THE_PAPERS: dict[str, dict[str, Any]] = {
     "Logistic regression, if a bad row can be anything": {"kind": "breakdown", "model": _LOGISTIC},
     "Logistic regression, if only labels can be wrong": {
         "kind": "breakdown",
@@ -46,31 +60,41 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from breakdown.reports.wording import BROKEN, table_line
     from service.cli._printing import paragraph
-    from service.reports.wording import BROKEN, table_line
 
     print("Starting a private service. The first run also compiles its solvers.", file=sys.stderr)
     with connected() as client:
         dataset = client.sample("wdbc")
         print(paragraph(f"{dataset.credit} {table_line(dataset)}."), flush=True)
         shared = {"dataset_id": dataset.id, "effort": "quick"}
-        jobs = run_jobs(client, [request | shared for request in _STEPS.values()])
-    print("\n" + paragraph(f"{BROKEN} Every model here has λ = 0.01."))
-    for title, job in zip(_STEPS, jobs, strict=True):
-        if job.result is None:
-            raise ServiceError(500, "job_not_succeeded", job.error.detail if job.error else title)
-        print(f"\n{title} (a `{job.kind}` job)\n{_finding(job.result)}")
+        for intro, steps in (
+            ("First logistic regression with λ = 0.1, judged on its clean rows.", _FOR_A_PIPELINE),
+            (f"Now the papers' questions, with λ = 0.01. {BROKEN}", _OF_THE_PAPERS),
+        ):
+            jobs = run_jobs(client, [request | shared for request in steps.values()])
+            print("\n" + paragraph(intro))
+            for title, job in zip(steps, jobs, strict=True):
+                print(f"\n{title} (a `{job.kind}` job)\n{_finding(job, dataset)}", flush=True)
     print("\nNow your own table:  breakdown audit FILE --label COLUMN --report audit.html")
     print("Or in a browser:     breakdown serve, then open http://127.0.0.1:8000")
     return 0
 
 
-def _finding(result: "JobResult") -> str:
+def _finding(job: "Job", dataset: "Dataset") -> str:
+    from breakdown.answers.model_names import short_name
+    from service.cli._guarantee_text import limit_lines
     from service.cli._printing import bracket_lines, columns, paragraph
-    from service.reports.wording import short_name
 
-    if result.kind == "breakdown":
-        return bracket_lines(result)
+    request, result = job.request, job.result
+    if result is None:
+        raise ServiceError(500, "job_not_succeeded", job.error.detail if job.error else job.status)
+    if request.kind == "breakdown" and result.kind == "breakdown":
+        lines = bracket_lines(request, result, dataset)
+        verdict = paragraph(result.verdict_reason or "", f"  {(result.verdict or '').upper():10} ")
+        return f"{lines}\n{verdict}" if result.verdict else lines
+    if request.kind == "guarantee" and result.kind == "guarantee":
+        return f"{paragraph(result.summary, '  ')}\n{limit_lines(request, result, dataset)}"
     if result.kind == "pab":
         header = ["labels flipped", *(f"{point.level:.0%}" for point in result.curves[0].points)]
         rows = [

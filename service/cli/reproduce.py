@@ -25,7 +25,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from service.reports import papers
+    from breakdown.reports import papers
 
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,9 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _numbers(result: "JobResult") -> str:
+    from breakdown.answers.model_names import short_name
+    from breakdown.reports.kinds.stability import error_table
     from service.cli._printing import columns, paragraph
-    from service.reports.kinds.stability import error_table
-    from service.reports.wording import short_name
 
     if result.kind == "stability":
         table = error_table(result)

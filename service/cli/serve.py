@@ -7,7 +7,7 @@ import socket
 
 from service.cli._settings import add_flags, misconfigured, settings_from
 from service.settings import Settings
-from workers.execution.processes import warm_forkserver
+from workers.platform import require_fork
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -20,6 +20,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_fork("`breakdown serve`")
+    from workers.execution.processes import warm_forkserver
+
     settings = settings_from(arguments)
     if settings.workers == 0 and settings.redis_url is None:
         raise misconfigured("With --workers 0 no job would run. Raise it, or add --redis-url.")

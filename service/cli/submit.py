@@ -9,13 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from api_schemas.problems import ServiceError
-from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected, run_jobs
+from service.cli._files import check_outputs
+from service.cli._running import (
+    GATE_EXIT_CODES,
+    add_service_flags,
+    connected,
+    refused_place,
+    run_jobs,
+)
 from service.cli._table_flags import add_table_flags, upload
 
 if TYPE_CHECKING:
     from api_schemas.jobs import Job
     from api_schemas.kinds import JobRequest
-    from service.client import Client
+    from breakdown.client import Client
+    from breakdown.reports.comparison.lines import Line
 
 _WORST_FIRST = ("error", "fail", "inconclusive")
 
@@ -25,8 +33,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         "submit",
         help="run a JSON Lines file of jobs and collect the results",
         usage="%(prog)s JOBS [--table FILE --label COLUMN] [options]",
-        description="Prints one finished job for each request, in order. Every line is checked "
-        "before any is run.",
+        description="Prints one finished job for each request, in order, and a table that compares "
+        "them: on standard error, unless --output takes the jobs. Every line is checked before any "
+        "is run.",
         epilog="Exit codes: 2 an error or a job without a result, else 1 a gate failed, else 3 a "
         "gate was inconclusive, else 0.",
     )
@@ -41,6 +50,10 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--reports", type=Path, metavar="DIR", help="Write line-N.html for each job."
     )
+    text = "Write one report that compares the jobs."
+    parser.add_argument("--summary", type=Path, metavar="OUT.html", help=text)
+    text = "Write that comparison as CSV, with a line for each job."
+    parser.add_argument("--summary-csv", type=Path, metavar="OUT.csv", help=text)
     add_table_flags(parser, required=False)
     add_service_flags(parser)
     parser.set_defaults(run=run)
@@ -48,8 +61,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from api_schemas.jobs import MOST_BATCH_JOBS
+    from breakdown.reports.comparison.lines import line_of
 
-    bodies, outcomes = _read(arguments.jobs), set()
+    bodies, outcomes, compared = _read(arguments.jobs), set(), []
     _check_flags(arguments)
     with connected(arguments.url, arguments.api_key) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
@@ -62,12 +76,43 @@ def run(arguments: argparse.Namespace) -> int:
         ):
             for start in range(0, len(lines), MOST_BATCH_JOBS):
                 chunk = lines[start : start + MOST_BATCH_JOBS]
-                jobs = run_jobs(client, [requests[line] for line in chunk])
+                jobs = _run_lines(client, requests, chunk)
                 out.writelines(job.model_dump_json().encode() + b"\n" for job in jobs)
                 out.flush()
                 for line, job in zip(chunk, jobs, strict=True):
                     outcomes.add(_collect(client, line, job, arguments.reports))
+                    compared.append(line_of(job, f"line {line}"))
+        _compare(client, compared, arguments)
     return GATE_EXIT_CODES[next((worst for worst in _WORST_FIRST if worst in outcomes), None)]
+
+
+def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
+    from breakdown.reports.comparison import Comparison
+    from breakdown.reports.comparison.table import csv_lines, table_of
+    from service.cli._printing import columns, paragraph
+
+    rows, notes = table_of(lines)
+    text = "\n\n".join(filter(None, [columns(rows, str.ljust), paragraph(" ".join(notes))]))
+    saved = arguments.output and arguments.output.is_file()
+    print(text, file=sys.stdout if saved else sys.stderr)
+    if arguments.summary_csv:
+        arguments.summary_csv.write_bytes(b"".join(csv_lines(lines)))
+    if arguments.summary:
+        about = "standard input" if arguments.jobs == "-" else Path(arguments.jobs).name
+        ids = filter(None, dict.fromkeys(line.dataset_id for line in lines))
+        comparison = Comparison(lines, f"The jobs in {about}", [*map(client.dataset, ids)])
+        arguments.summary.write_bytes(comparison.render())
+
+
+def _run_lines(
+    client: "Client", requests: dict[int, "JobRequest"], lines: list[int]
+) -> list["Job"]:
+    try:
+        return run_jobs(client, [requests[line] for line in lines])
+    except ServiceError as error:
+        if (place := refused_place(error)) is not None:
+            error.problem.detail = f"Line {lines[place]}: {error.problem.errors[0].message}"
+        raise
 
 
 def _read(source: str) -> dict[int, Any]:
@@ -88,13 +133,12 @@ def _read(source: str) -> dict[int, Any]:
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    inputs = [Path(arguments.jobs), *filter(None, [arguments.table])]
     if bool(arguments.table) != bool(arguments.label):
         raise ServiceError(422, "invalid_request", "Give --table and --label together.")
-    if arguments.output and arguments.output.resolve() in [path.resolve() for path in inputs]:
-        raise ServiceError(422, "unusable_file", "--output would overwrite an input. Give another.")
     if arguments.reports:
         arguments.reports.mkdir(parents=True, exist_ok=True)
+    inputs = {"the jobs": Path(arguments.jobs), "the table": arguments.table}
+    check_outputs(arguments, inputs, "output", "summary", "summary_csv")
 
 
 def _checked(
@@ -125,7 +169,7 @@ def _checked(
 
 
 def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> str | None:
-    from service.reports.wording import printable
+    from breakdown.reports.wording import printable
 
     if job.result is None:
         reason = job.error.detail if job.error else "The job was canceled."

@@ -7,7 +7,9 @@ import threading
 
 from service.cli._settings import add_flags, misconfigured, settings_from
 from workers import logs
+from workers.platform import require_fork
 from workers.settings import WorkerSettings
+from workers.startup import finish_loading
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_fork("`breakdown worker`")
     settings = settings_from(arguments).for_workers()
     if settings.redis_url is None:
         raise misconfigured("Workers need --redis-url. Without Redis, `serve` runs its own.")
@@ -39,10 +42,14 @@ def run(arguments: argparse.Namespace) -> int:
     stopping = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: stopping.set())
-    fields = {"workers": settings.workers, "data_dir": settings.data_dir.absolute()}
+    fields = {
+        "workers": settings.workers,
+        "store": settings.store_url or settings.data_dir.absolute(),
+    }
     logger.info("Starting workers", extra={**fields, "queue": dispatcher.queue_name})
     pool = Pool(settings)
     pool.start()
+    finish_loading()
     stopping.wait()
     pool.stop()
     return 0

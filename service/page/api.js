@@ -1,9 +1,15 @@
 // The public API. The key lasts as long as the tab.
 
+import { pause } from "./dom.js";
+
+const RETRY_SECONDS = 1;
+// What a proxy answers while the service restarts.
+const PASSING_STATUSES = [502, 503, 504];
+
 export class Problem extends Error {
-  constructor({ detail, code, errors = [] }) {
+  constructor({ detail, code, status, errors = [] }) {
     super(detail);
-    Object.assign(this, { code, errors });
+    Object.assign(this, { code, status, errors });
   }
 }
 
@@ -11,26 +17,45 @@ export function useKey(key) {
   sessionStorage.setItem("key", key.trim());
 }
 
-export async function call(path, options = {}) {
+async function call(path, read, options = {}) {
   const key = sessionStorage.getItem("key");
   const headers = { ...options.headers };
   // A header holds bytes, and the service compares a key's UTF-8.
   if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
-  const answer = await fetch(`v1/${path}`, { ...options, headers }).catch(() => {
-    const detail = "The service did not answer, or the file changed since it was chosen.";
-    throw new Problem({ detail, code: "unreachable" });
-  });
-  if (answer.ok) return answer;
-  const detail = `The service answered ${answer.status}.`;
-  throw new Problem(await answer.json().catch(() => ({ detail })));
+  let answer;
+  try {
+    answer = await fetch(`v1/${path}`, { ...options, headers });
+    if (answer.ok) return await answer[read]();
+  } catch {
+    const changed = options.body instanceof FormData ? ", or the file changed since it was chosen" : "";
+    throw new Problem({ detail: `The service did not answer${changed}.`, status: 503 });
+  }
+  const plain = { detail: `The service answered ${answer.status}.`, status: answer.status };
+  throw new Problem({ ...plain, ...(await answer.json().catch(() => ({}))) });
 }
 
-export async function get(path) {
-  return (await call(path)).json();
+// `read` is json, text or blob.
+export function get(path, read = "json") {
+  return call(path, read);
 }
 
-export async function post(path, body) {
+export function post(path, body, signal) {
   const asJson = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const options = body === undefined || body instanceof FormData ? { body } : asJson;
-  return (await call(path, { method: "POST", ...options })).json();
+  return call(path, "json", { method: "POST", signal, ...options });
+}
+
+// Rides out a lost network or a restart, as the job does, until `signal` is aborted.
+export async function patiently(attempt, signal, onOutage) {
+  for (;;) {
+    try {
+      const answer = await attempt();
+      signal.throwIfAborted();
+      return answer;
+    } catch (problem) {
+      if (signal.aborted || !PASSING_STATUSES.includes(problem.status)) throw problem;
+      onOutage(problem);
+      await pause(RETRY_SECONDS);
+    }
+  }
 }

@@ -11,3 +11,38 @@ export function element(tag, properties = {}, ...children) {
 export function button(text, onclick) {
   return element("button", { type: "button", className: "quiet", onclick }, text);
 }
+
+// A hidden control is also disabled, so that it is neither validated nor sent.
+export function show(id, shown) {
+  const control = byId(id);
+  (control.closest("label") ?? control).hidden = control.disabled = !shown;
+}
+
+// Undefined if the control is hidden or empty.
+export function valueOf(id) {
+  const control = byId(id);
+  if (control.matches(":disabled") || control.value === "") return undefined;
+  if (control.type === "checkbox") return control.checked;
+  return control.type === "number" ? control.valueAsNumber : control.value;
+}
+
+// Keeps the choice, if it is still there.
+export function setOptions(id, values, preferred = values[0]) {
+  const select = byId(id);
+  const before = select.value;
+  select.replaceChildren();
+  for (const value of values) select.append(new Option(value, value));
+  select.value = values.includes(before) ? before : preferred;
+}
+
+// No text hides it.
+export function say(id, text = "") {
+  Object.assign(byId(id), { textContent: text, hidden: !text });
+}
+
+export function unfold(control) {
+  const folded = control.closest("details");
+  if (folded) folded.open = true;
+}
+
+export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));

@@ -1,64 +1,158 @@
-// Choosing a table and the roles of its columns.
+// Reading the chosen files as soon as they change, so that the questions can fit the table.
 
-import { post } from "./api.js";
-import { byId, element } from "./dom.js";
+import { post, Problem } from "./api.js";
+import { addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
+import { byId, element, pause, setOptions, show, valueOf } from "./dom.js";
+import { clearProblem, showProblem } from "./problems.js";
+import { limitsOf, obstacleOf } from "./support.js";
 
-const MOST_COLUMNS = 200;
-const HEADER_BYTES = 65536;
-const ROLES = { "": "use", exclude: "exclude", categorical: "categorical", id_column: "id_column" };
-const roles = new Map();
+const SETTLE_SECONDS = 0.3;
+const FORMAT = ["header", "delimiter", "decimal", "encoding", "sheet"];
+// Excel's CSV on Windows, and its Unicode text.
+const LIKELY_ENCODINGS = ["cp1252", "utf-16"];
 
-export function watchTableChoice() {
-  byId("sample").onchange = ({ target }) => {
-    byId("file").disabled = byId("upload").disabled = target.checked;
+// Each is null until the service has taken it.
+export const tables = { training: null, test: null };
+let columnsAreStale = false;
+let guessedEncoding = null;
+// Aborted once a reading is over, or overtaken.
+let current = new AbortController();
+let reading = Promise.resolve();
+let announce;
+
+export function watchTables(onRead) {
+  announce = onRead;
+  byId("find").oninput = drawRoles;
+  byId("table").onchange = ({ target }) => {
+    if (target.id === "find") return;
+    if (target.id === "file") startOver();
+    const unlisted = target.id === "label" && !hasColumn(target.value.trim());
+    columnsAreStale ||= unlisted || ["file", ...FORMAT].includes(target.id);
+    tables.training = null;
+    readTables();
   };
-  byId("file").onchange = async ({ target }) => {
-    roles.clear();
-    byId("roles").replaceChildren();
-    byId("header").replaceChildren();
-    byId("columns").hidden = true;
-    if (target.files.length) (await headerOf(target.files[0])).forEach(offer);
+  byId("test").onchange = byId("unseen").onchange = readTables;
+  byId("no-test").onclick = () => {
+    byId("test").value = "";
+    byId("test").focus();
+    readTables();
   };
+}
+
+function startOver() {
+  if (byId("encoding").value === guessedEncoding) byId("encoding").value = "";
+  guessedEncoding = null;
+  setColumns({ columns: [], sparse_features: [] });
 }
 
 export function tableName() {
   return byId("sample").checked ? "wdbc" : byId("file").files[0].name.slice(0, 100);
 }
 
-export async function uploadTable() {
-  if (byId("sample").checked) return post("datasets/samples/wdbc");
-  const form = new FormData(byId("ask"));
-  for (const [name, select] of roles) if (select.value) form.append(select.value, name);
-  form.append("file", byId("file").files[0]);
-  return post("datasets", form).catch((problem) => {
-    // A column that the service objects to can then be given another role.
-    const named = problem.errors.filter((fault) => fault.column && !fault.field);
-    named.forEach((fault) => offer(fault.column));
-    if (named.length) byId("columns").open = true;
+const wantsTest = () => !byId("test").disabled && byId("test").files.length > 0;
+
+// Whether the tables were taken. If not, the reason stands beside them.
+export async function tablesAreTaken() {
+  // Since an earlier reading, the file may have changed, or its dataset been deleted.
+  if (current.signal.aborted) {
+    tables.training = null;
+    readTables();
+  }
+  for (let awaited; awaited !== reading; ) await (awaited = reading);
+  return Boolean(tables.training && (tables.test || !wantsTest()));
+}
+
+export function readTables() {
+  current.abort();
+  const mine = (current = new AbortController());
+  tables.test = null;
+  for (const id of ["file", "upload"]) show(id, !byId("sample").checked);
+  reading = read(mine.signal).finally(() => mine.abort());
+}
+
+async function read(signal) {
+  try {
+    // A field changes as a click on something else begins, and that must not move meanwhile.
+    await pause(SETTLE_SECONDS);
+    signal.throwIfAborted();
+    hideLabelsRole();
+    for (const place of ["table-problem", "test-problem"]) clearProblem(place);
+    if (!tables.training) tell(["Reading the table…"]);
+    tables.training ??= await readTraining(signal);
+    if (tables.training && byId("test").files.length) tables.test = await readTest(signal);
+  } catch (problem) {
+    if (signal.aborted) return;
+    showProblem(tables.training ? "test-problem" : "table-problem", problem);
+    if (!tables.training) blameColumns(problem, "table-problem");
+  }
+  tell(findings());
+  announce();
+}
+
+async function readTraining(signal) {
+  if (byId("sample").checked) return post("datasets/samples/wdbc", undefined, signal);
+  if (!byId("file").files.length) return null;
+  if (columnsAreStale) {
+    setColumns(await listColumns(signal));
+    columnsAreStale = false;
+  }
+  if (!valueOf("label")) return null;
+  const form = formOf("file", ["label", "positive", "missing"]);
+  addRoles(form);
+  const dataset = await post("datasets", form, signal);
+  setOptions("classes", dataset.classes.map(({ value }) => value));
+  if (obstacleOf(dataset)) throw new Problem(obstacleOf(dataset));
+  return dataset;
+}
+
+function readTest(signal) {
+  const form = formOf("test", ["missing"]);
+  form.append("unseen", byId("unseen").value);
+  form.append("like", tables.training.id);
+  return post("datasets", form, signal);
+}
+
+async function listColumns(signal) {
+  const attempt = (encoding) => {
+    const form = formOf("file", ["label"]);
+    if (encoding) form.set("encoding", encoding);
+    return post("columns", form, signal);
+  };
+  try {
+    return await attempt();
+  } catch (problem) {
+    if (problem.code !== "undecodable_file" || valueOf("encoding")) throw problem;
+    for (const encoding of LIKELY_ENCODINGS) {
+      const listed = await attempt(encoding).catch((next) => {
+        if (next.code !== "undecodable_file") throw next;
+      });
+      if (!listed) continue;
+      byId("encoding").value = guessedEncoding = encoding;
+      return listed;
+    }
     throw problem;
-  });
+  }
 }
 
-// Suggestions only, from a text file's first line: the service reads the table, and answers a
-// wrong name with the real header.
-async function headerOf(file) {
-  const line = (await file.slice(0, HEADER_BYTES).text()).trimStart().split(/[\r\n]/)[0];
-  if (/^(\{|PK|PAR1)|[\0-\b\ufffd]/.test(line)) return [];
-  const splits = [",", ";", "\t", "|"].map(
-    (mark) => line.match(new RegExp(`"(?:[^"]|"")*"|[^${mark}]+`, "g")) ?? [],
-  );
-  const names = splits.reduce((best, split) => (split.length > best.length ? split : best));
-  return names
-    .slice(0, MOST_COLUMNS)
-    .map((name) => name.trim().replace(/^"(.*)"$/, (_, inner) => inner.replaceAll('""', '"')));
+function formOf(file, options) {
+  const form = new FormData();
+  for (const name of [...FORMAT, ...options]) form.append(name, valueOf(name) ?? "");
+  form.append("file", byId(file).files[0]);
+  return form;
 }
 
-function offer(name) {
-  if (!name || roles.has(name)) return;
-  const options = Object.entries(ROLES).map(([value, text]) => new Option(text, value));
-  const select = element("select", { ariaLabel: `Role of ${name}` }, ...options);
-  roles.set(name, select);
-  byId("roles").append(element("label", {}, name, select));
-  byId("header").append(new Option(name, name));
-  byId("columns").hidden = false;
+function findings() {
+  const lines = [];
+  if (!byId("sample").checked && byId("encoding").value === guessedEncoding) {
+    lines.push(`The file is not UTF-8, so it is read as ${guessedEncoding}. If names look wrong, change \`encoding\`.`);
+  }
+  if (!tables.training) return lines;
+  const { n_rows, feature_names, positive, warnings } = tables.training;
+  const size = `Rows: ${n_rows.toLocaleString("en")}. Features: ${feature_names.length.toLocaleString("en")}.`;
+  const classes = positive === null ? "" : ` Positive class: ${positive}.`;
+  return [size + classes, ...lines, ...limitsOf(tables.training), ...warnings.map(({ message }) => message)];
+}
+
+function tell(lines) {
+  byId("reading").replaceChildren(...lines.map((line) => element("p", {}, line)));
 }

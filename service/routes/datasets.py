@@ -7,13 +7,14 @@ from fastapi import APIRouter, Path, Request, Response
 
 from api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
 from api_schemas.problems import ServiceError
+from breakdown.answers.identity import Provenance
+from breakdown.wording import counted, listed, named, quoted
 from service.errors import problems
 from service.parameters import Cursor, Limit
 from service.state import ServicesDep
 from service.tables.bodies import FORM, JSON, documented_body
 from service.tables.ingest import store_file, store_inline, store_wdbc
 from service.tables.transfer import answer_in_reader, require_body
-from service.tables.wording import counted, listed, named, quoted
 
 router = APIRouter(tags=["datasets"])
 
@@ -76,6 +77,15 @@ def list_datasets(services: ServicesDep, limit: Limit = 50, cursor: Cursor = Non
 def get_dataset(dataset_id: str, services: ServicesDep) -> Dataset:
     """The answer that its upload gave."""
     return services.datasets.get(dataset_id)
+
+
+@router.get("/v1/datasets/{dataset_id}/provenance", responses=problems(404, 409))
+def get_dataset_provenance(dataset_id: str, services: ServicesDep) -> Provenance:
+    """The encoding and the rows' ids, with which `breakdown verify` rebuilds the dataset's id."""
+    datasets = services.datasets
+    return Provenance(
+        encoding=datasets.encoding(dataset_id), row_ids=datasets.load(dataset_id).row_ids
+    )
 
 
 @router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=problems(404, 409))

@@ -27,6 +27,39 @@ _EXAMPLES: dict[str, Any] = {
             "tolerate_fraction": 0.02,
         },
     },
+    "metric": {
+        "summary": "Does recall stay at or above 90% if 3 rows in 1,000 have the wrong label?",
+        "value": {
+            "kind": "breakdown",
+            "dataset_id": _DATASET,
+            "model": {"loss": "logistic", "regularization": 0.1},
+            "contamination": {"type": "label_flip"},
+            "criterion": {"type": "metric", "metric": "recall", "at_least": 0.9},
+            "tolerate_fraction": 0.003,
+        },
+    },
+    "harden": {
+        "summary": "Which model is proved best with 2% of the labels wrong?",
+        "value": {
+            "kind": "harden",
+            "dataset_id": _DATASET,
+            "model": {"loss": "logistic", "C": 1},
+            "contamination": {"type": "label_flip"},
+            "tolerate_fraction": 0.02,
+            "losses": ["logistic", "square"],
+            "effort": "quick",
+        },
+    },
+    "guarantee": {
+        "summary": "What can 4 wrong labels do?",
+        "value": {
+            "kind": "guarantee",
+            "dataset_id": _DATASET,
+            "model": {"loss": "logistic", "regularization": 0.1},
+            "contamination": {"type": "label_flip"},
+            "rows": 4,
+        },
+    },
     "fit": {
         "summary": "Fit as scikit-learn's LogisticRegression(C=1) does",
         "value": {"kind": "fit", "dataset_id": _DATASET, "model": {"loss": "logistic", "C": 1}},
@@ -48,7 +81,7 @@ async def submit_job(
 ) -> Job:
     """Store the job and queue it. The status is 202 even if `wait` sees it finish."""
     job_id = await run_in_threadpool(services.intake.submit_job, request, idempotency_key)
-    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    response.headers["Location"] = f"{services.settings.root_path}/v1/jobs/{job_id}"
     if wait:
         await services.waiters.until_over([job_id], wait)
     return await run_in_threadpool(services.jobs.get, job_id)
@@ -99,13 +132,13 @@ def delete_job(job_id: str, services: ServicesDep) -> None:
     "/v1/jobs/{job_id}/certificate", response_model=dict[str, Any], responses=problems(404, 409)
 )
 def get_certificate(job_id: str, services: ServicesDep) -> Response:
-    """The proof of `rows_lower`, which `breakdown verify` checks."""
+    """The proof of `rows_lower` or of a guarantee's limits, which `breakdown verify` checks."""
     job = services.jobs.succeeded(job_id)
     certificate = services.jobs.attachment(job_id, "certificate")
     if certificate is None:
         detail = (
-            f"This `{job.kind}` job has no certificate. Proofs come from `breakdown` and "
-            "`loss_design` jobs."
+            f"This `{job.kind}` job has no certificate. Proofs come from `breakdown`, "
+            "`guarantee` and `loss_design` jobs."
         )
         raise ServiceError(404, "certificate_not_found", detail)
     return Response(certificate, media_type="application/json")

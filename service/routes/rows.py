@@ -1,21 +1,22 @@
-"""Rows in and out: predictions for new ones, and the clean and the contaminated table as CSV."""
+"""Rows in and out: predictions for new ones, and tables and a result's rows as CSV."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from api_schemas.kinds.breakdown import BreakdownResult
 from api_schemas.kinds.fit import FitRequest
+from api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from api_schemas.problems import ServiceError
+from breakdown.answers.listed_rows import rows_csv, rows_named
+from service.downloads import CSV, download
 from service.errors import problems
 from service.state import Services, ServicesDep
 from service.tables.bodies import FORM, JSON, documented_body
-from service.tables.export import csv_chunks
+from service.tables.export import csv_chunks, scores_chunks
 from service.tables.scoring import Scorer
 from service.tables.transfer import answer_in_reader, require_body
 
@@ -24,11 +25,15 @@ router = APIRouter()
 RowIndex = Annotated[
     bool, Query(description="Add a first column with each row's index in the uploaded table.")
 ]
+RowsOf = Annotated[
+    str | None,
+    Query(
+        max_length=100,
+        description="Which of the result's lists: `relaxed_witness`, a gate's `harm.0` and so on, "
+        "an overlap's `n_complete`, or influence's `groups`. Default: the main one.",
+    ),
+]
 _PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)
-_CSV: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
-    **problems(404, 409, 422),
-}
 
 
 @router.post(
@@ -57,7 +62,7 @@ async def predict_file(job_id: str, request: Request, services: ServicesDep) -> 
     """Score the rows of a file with the model of a finished `fit` job."""
     scorer = await run_in_threadpool(_scorer, services, job_id)
     require_body(request, FORM, "JSON goes to /v1/jobs/{id}/predictions.")
-    work = partial(scorer.score_file, request.headers["content-type"], services.store.scratch)
+    work = partial(scorer.score_file, request.headers["content-type"])
     return await answer_in_reader(request, services, work, 200, FORM)
 
 
@@ -72,36 +77,52 @@ def _scorer(services: Services, job_id: str) -> Scorer:
     return Scorer(datasets.get(dataset_id), encoding, predictor, services.settings)
 
 
-@router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=_CSV)
+@router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=CSV)
 def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
-    """The contaminated table of a `breakdown` job: the encoded features, then the label."""
+    """The contaminated table of a `breakdown` or `guarantee` job: features, then the label."""
     job = services.jobs.succeeded(job_id)
-    if not isinstance(job.request, BreakdownRequest) or not isinstance(job.result, BreakdownResult):
-        detail = f"This `{job.kind}` job has no witness. Witnesses come from `breakdown` jobs."
+    if not isinstance(job.result, BreakdownResult | GuaranteeResult):
+        detail = (
+            f"This `{job.kind}` job has no witness. Witnesses come from `breakdown` and "
+            "`guarantee` jobs."
+        )
         raise ServiceError(404, "witness_not_found", detail)
-    if job.result.witness is None:
+    if (witness := job.result.witness) is None:
         detail = "This job found no witness. A higher `effort` or another `contamination` may."
         raise ServiceError(404, "witness_not_found", detail)
-    table = services.datasets.load(job.request.dataset_id, with_ids=False)
-    chunks = csv_chunks(table, job.result.witness.replacements, row_index=row_index)
-    return _download(chunks, "witness.csv")
+    table = services.datasets.load(job.request.dataset_id or "", with_ids=False)
+    changes = witness.replacements, witness.dropped_row_indices, witness.inserted
+    chunks = csv_chunks(table, *changes, witness.dropped_counts, row_index=row_index)
+    return download(chunks, "witness.csv")
+
+
+@router.get("/v1/jobs/{job_id}/rows.csv", tags=["jobs"], response_class=Response, responses=CSV)
+def get_rows_csv(job_id: str, services: ServicesDep, of: RowsOf = None) -> Response:
+    """Only the rows that the result names, with their ids, lines in the upload, and changes."""
+    job = services.jobs.succeeded(job_id)
+    named, dataset_id = rows_named(job.result, of), job.request.dataset_id or ""
+    table, lines = services.datasets.load(dataset_id), services.datasets.lines(dataset_id)
+    return download(rows_csv(named, table, lines), "rows.csv")
+
+
+@router.get("/v1/jobs/{job_id}/scores.csv", tags=["jobs"], response_class=Response, responses=CSV)
+def get_scores_csv(job_id: str, services: ServicesDep) -> Response:
+    """Each test row of a `guarantee` job: its score, that score's proved limits, and its status."""
+    job = services.jobs.succeeded(job_id)
+    scores = services.jobs.attachment(job_id, "scores")
+    if scores is None:
+        detail = f"This `{job.kind}` job has no scores. They come from `guarantee` jobs."
+        raise ServiceError(404, "scores_not_found", detail)
+    return download(scores_chunks(Scores.model_validate_json(scores)), "scores.csv")
 
 
 @router.get(
     "/v1/datasets/{dataset_id}/table.csv",
     tags=["datasets"],
     response_class=Response,
-    responses=_CSV,
+    responses=CSV,
 )
 def get_table_csv(dataset_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
     """The table as the jobs see it: the encoded features, then the label."""
     chunks = csv_chunks(services.datasets.load(dataset_id, with_ids=False), row_index=row_index)
-    return _download(chunks, "table.csv")
-
-
-def _download(chunks: Iterator[bytes], name: str) -> Response:
-    headers = {
-        "Content-Disposition": f'attachment; filename="{name}"',
-        "X-Content-Type-Options": "nosniff",
-    }
-    return StreamingResponse(chunks, headers=headers, media_type="text/csv")
+    return download(chunks, "table.csv")

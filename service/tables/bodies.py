@@ -1,21 +1,21 @@
 """The bodies that carry a table: how they are parsed, in a reader, and how they are documented."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, TypeVar, get_origin
+from typing import IO, Any, TypeVar, get_args, get_origin
 
-import pydantic_core
 from pydantic import BaseModel, ValidationError
-from python_multipart.exceptions import FileError, FormParserError
+from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, create_form_parser
 
-from api_schemas.datasets import InlineRows
+from api_schemas.datasets import FORMATS, InlineRows
 from api_schemas.problems import ServiceError, refusal
+from api_schemas.validation import validation_problem
+from breakdown.wording import clipped, quoted
+from service.json_text import parse_json
 from service.tables.limits import MIB
-from service.tables.wording import clipped, quoted
-from service.validation import validation_problem
 
 Options = TypeVar("Options", bound=BaseModel)
 Rows = TypeVar("Rows", bound=InlineRows)
@@ -26,7 +26,7 @@ _MOST_FIELDS = 200_000
 
 @contextmanager
 def parsed_form(
-    body: IO[bytes], content_type: str, model: type[Options], scratch: Path
+    body: IO[bytes], content_type: str, model: type[Options]
 ) -> Iterator[tuple[IO[bytes], Options]]:
     """The form's `file`, and its other fields as options."""
     fields: list[Field] = []
@@ -42,14 +42,12 @@ def parsed_form(
             {"Content-Type": content_type.encode("latin-1")},
             lambda field: add(fields, field),
             lambda file: add(files, file),
-            config={"UPLOAD_DIR": str(scratch)},
+            config={"MAX_MEMORY_FILE_SIZE": math.inf},  # It is about to be read whole.
         )
         while chunk := body.read(MIB):
             parser.write(chunk)
         parser.finalize()
         body.truncate(0)  # The file has been copied out of it.
-    except FileError:
-        raise
     except ValueError as error:
         detail = f"The body is not a readable form: {clipped(str(error))}. Send it again."
         raise ServiceError(422, "invalid_form", detail) from None
@@ -68,15 +66,17 @@ def _form_values(fields: list[Field], model: type[BaseModel]) -> dict[str, Any]:
     for field in fields:
         name = (field.field_name or b"").decode(errors="replace")
         try:
-            if field.value:  # A browser sends the fields left blank too.
-                given[name].append(field.value.decode())
+            # A browser sends the fields left blank too.
+            if field.value or name == "missing_values":
+                given[name].append((field.value or b"").decode())
         except UnicodeDecodeError:
             detail = f"The field {quoted(name)} is not UTF-8. `encoding` is for the file alone."
             raise refusal("invalid_request", clipped(name), detail) from None
     values: dict[str, Any] = {}
     for name, found in given.items():
         declared = model.model_fields.get(name)
-        is_list = declared is not None and get_origin(declared.annotation) is list
+        annotation = declared and declared.annotation
+        is_list = list in map(get_origin, (annotation, *get_args(annotation)))
         if declared is not None and not is_list and len(set(found)) > 1:
             raise refusal("invalid_request", name, f"`{name}` is given twice. Give it once.")
         values[name] = found if is_list else found[0]
@@ -84,12 +84,8 @@ def _form_values(fields: list[Field], model: type[BaseModel]) -> dict[str, Any]:
 
 
 def parsed_json(body: IO[bytes], model: type[Rows]) -> Rows:
-    try:
-        # NaN and Infinity are let through, so that the error can name their cell.
-        document = pydantic_core.from_json(body.read().removeprefix(b"\xef\xbb\xbf"))
-    except ValueError as error:
-        detail = f"The body is not usable JSON: {error}. Correct it there, and send it as UTF-8."
-        raise ServiceError(422, "invalid_json", detail) from None
+    # NaN and Infinity are let through, so that the error can name their cell.
+    document = parse_json(body.read(), allow_inf_nan=True)
     rows = document.get("rows") if isinstance(document, dict) else None
     if not isinstance(rows, list) or not rows:
         return _validated(model, document)
@@ -123,7 +119,7 @@ def _form_schema(model: type[BaseModel]) -> dict[str, Any]:
     file = {
         "type": "string",
         "format": "binary",
-        "description": "CSV, TSV, xlsx, Parquet or JSON Lines, gzipped or not.",
+        "description": f"{FORMATS}, gzipped or not.",
     }
     schema["properties"] = {"file": file, **schema["properties"]}
     schema["required"] = ["file", *schema.get("required", [])]

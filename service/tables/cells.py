@@ -1,22 +1,31 @@
 """A table as text, whatever format it came in.
 
-Every cell is read as text and interpreted later, by one set of rules: readers that infer types
-misread late cells in silence.
+Cells are read as text and interpreted later, by one set of rules: readers that infer types misread
+late cells in silence. Only a column that its file declares to be numbers stays numbers.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault, ServiceError
-from service.tables.wording import clipped, named, quoted
+from breakdown.wording import clipped, named, quoted
 
 Indices = NDArray[np.int64]
 BLOCK_CELLS = 250_000
+NO_HEADER = "If the file has no header, set `header` to false."
+
+
+class Matrix(NamedTuple):
+    rows: Any
+    """As `sparse_rows.canonical` gives them."""
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Cells:
     names: list[str]
     """Empty for a column with no name."""
     text: pl.Series
-    """All cells, row after row: stripped, and "" where empty."""
+    """The cells of all but the `typed` columns, row after row: stripped, and "" where empty."""
     starts: Indices
     """Where each data row begins in `text`."""
     lines: Indices
@@ -34,7 +43,21 @@ class Cells:
     delimiter: str | None = None
     """None for a format that stores numbers as numbers, where 1.234 is never in doubt."""
     nested: Collection[int] = ()
-    """The columns that hold lists, objects or bytes."""
+    """The columns that hold lists, objects, bytes or another type that has no text."""
+    typed: Mapping[int, pl.Series] = field(default_factory=dict)
+    """The columns stored as numbers, with one entry for each data row."""
+    decimal: str | None = None
+    """The mark with which those are written, where they serve as labels, levels or ids."""
+    index: Collection[int] = ()
+    """The columns that the file says name its rows."""
+    categorical: Collection[int] = ()
+    """The columns that the file says are categories."""
+    missing_values: Sequence[str] | None = None
+    """The texts that mean missing, if they are not the usual ones."""
+    matrix: Matrix | None = None
+    """Sparse features, which are none of `names`."""
+    lists: Mapping[str, range] = field(default_factory=dict)
+    """The columns that each list of numbers was spread over, which its name stands for."""
 
     def __post_init__(self) -> None:
         repeated = [name for name, count in Counter(self.names).items() if name and count > 1]
@@ -42,7 +65,8 @@ class Cells:
             raise ServiceError(
                 422,
                 "duplicate_columns",
-                f"The header repeats {named(repeated)}. Give each column a name of its own.",
+                f"The header repeats {named(repeated)}. Give each column a name of its own."
+                + f" {NO_HEADER}" * (self.delimiter is not None),
                 [Fault(column=name, message="Repeated in the header.") for name in repeated[:100]],
             )
         if not self.n_rows:
@@ -52,6 +76,11 @@ class Cells:
     def n_rows(self) -> int:
         return len(self.starts)
 
+    @property
+    def file_lines(self) -> Indices | None:
+        """`lines`, if they are those of a text file or a sheet."""
+        return self.lines if self.line_word in ("line {}", "row {} of the sheet") else None
+
     def name(self, column: int) -> str:
         return self.names[column] or f"column_{column + 1}"
 
@@ -59,7 +88,9 @@ class Cells:
         return self.line_word.format(self.lines[row])
 
     def cell(self, row: int, column: int) -> str:
-        return self.text[int(self.starts[row]) + column]
+        if column in self.typed:
+            return self._written(self.typed[column].slice(int(row), 1))[0]
+        return self.text[int(self.starts[row] + self._offsets[column])]
 
     def fault(self, row: int, column: int, note: str = "") -> Fault:
         value, name = self.cell(row, column), self.name(column)
@@ -72,18 +103,29 @@ class Cells:
         )
 
     def blocks(self, columns: Sequence[int]) -> Iterator[tuple[slice, pl.Series]]:
-        """Runs of rows, each with its cells in these columns, row after row."""
-        offsets = np.asarray(columns, dtype=np.int64)
-        step = max(1, BLOCK_CELLS // len(self.names))
+        """Runs of rows, each with its cells in these columns of text, row after row."""
+        offsets, width = self._offsets[list(columns)], len(self.names) - len(self.typed)
+        step = max(1, BLOCK_CELLS // width)
         for first in range(0, self.n_rows, step):
             starts = self.starts[first : first + step]
-            span = self.text.slice(int(starts[0]), int(starts[-1] - starts[0]) + len(self.names))
+            span = self.text.slice(int(starts[0]), int(starts[-1] - starts[0]) + width)
             wanted = ((starts - starts[0])[:, None] + offsets).ravel()
             whole = len(wanted) == len(span) and np.array_equal(wanted, np.arange(len(span)))
             yield slice(first, first + len(starts)), span if whole else span.gather(wanted)
 
     def column(self, column: int) -> pl.Series:
+        if column in self.typed:
+            return self._written(self.typed[column])
         return pl.concat([block for _, block in self.blocks([column])])
+
+    @cached_property
+    def _offsets(self) -> Indices:
+        """Each column's place within a row of `text`."""
+        return np.cumsum([column not in self.typed for column in range(len(self.names))]) - 1
+
+    def _written(self, numbers: pl.Series) -> pl.Series:
+        text = numbers.cast(pl.String).fill_null("").alias("")
+        return text.str.replace(".", self.decimal or ".", literal=True)
 
 
 def empty_table() -> ServiceError:
@@ -98,8 +140,8 @@ def filled(text: pl.Series) -> NDArray[np.bool_]:
 
 def row_after_row(columns: Sequence[pl.Series]) -> pl.Series:
     """The cells of equally long columns of text, in the form of `Cells.text`."""
-    height, width = len(columns[0]), len(columns)
-    step = max(1, 16 * BLOCK_CELLS // width)
+    height, width = len(columns[0]) if columns else 0, len(columns)
+    step = max(1, 16 * BLOCK_CELLS // max(1, width))
     parts = [pl.Series([], dtype=pl.String)]
     for first in range(0, height, step):
         block = pl.concat([column.slice(first, step) for column in columns], rechunk=True)

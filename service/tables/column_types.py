@@ -7,17 +7,24 @@ import polars as pl
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
+from breakdown.answers.spelling import MISSING_AMONG_NUMBERS
+from breakdown.wording import quoted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
 from service.tables.levels import Levels, read_levels
-from service.tables.numbers import MISSING_AMONG_NUMBERS, Kind, Numbers
+from service.tables.numbers import Kind, Numbers
 from service.tables.selection import Selection
-from service.tables.wording import quoted
 
 _ID_LIKE = Flaw(
     "id_like_column",
     "These look like names or ids, which a model cannot learn from: {}. Name each in `exclude`, "
     "or one of them as `id_column`.",
+)
+_FREE_TEXT = Flaw(
+    _ID_LIKE.code,
+    "Free text cannot be a feature as it is: {}. Name it in `exclude`, or turn it into word counts "
+    "or TF-IDF and upload those as LIBSVM or sparse npz. In Python, `breakdown.audit` takes the "
+    "texts themselves, with a pipeline that starts with TfidfVectorizer.",
 )
 _DATES = Flaw(
     "date_column",
@@ -49,7 +56,7 @@ _WITH_UNIT = (
     rf"^(?:[-+−(]?\p{{Lu}}{{0,2}}\p{{Sc}}\s?{_AMOUNT}\)?|{_AMOUNT}[%\p{{Sc}}-]|\({_AMOUNT}\)"
     rf"|(?:USD|EUR|GBP|CHF)\s?{_AMOUNT}|[-+−]?\d+[.,]\d+\s?[\pL°/]+|['=]\x22?{_AMOUNT}\x22?)$"
 )
-_FEWEST_IDS = 5
+_FEWEST_IDS = _WORDS_OF_A_TEXT = 5
 
 
 @dataclass
@@ -85,7 +92,7 @@ def column_types(
             if n_numbers >= n_texts or distinct - 1 >= text.filter(is_text).n_unique():
                 types.numeric.append(position)
                 continue
-        if levels := checked_levels(name, text, most_levels, findings):
+        if levels := checked_levels(cells, column, most_levels, findings):
             types.categories[position] = levels
     return types
 
@@ -112,15 +119,17 @@ def _refused_as_feature(
     if mostly_distinct or distinct == present >= _FEWEST_IDS:
         name = cells.name(column)
         entry = f"{quoted(name)} ({distinct:,} different texts, such as {quoted(words[0])})"
-        found.refuse(_ID_LIKE, Fault(column=name, message=entry))
+        wordy = np.median(words.str.count_matches(r"\S+").to_numpy()) >= _WORDS_OF_A_TEXT
+        found.refuse(_FREE_TEXT if wordy else _ID_LIKE, Fault(column=name, message=entry))
         return True
     return False
 
 
-def checked_levels(name: str, text: pl.Series, most: int, findings: Findings) -> Levels | None:
+def checked_levels(cells: Cells, column: int, most: int, findings: Findings) -> Levels | None:
+    name, text = cells.name(column), cells.column(column)
     # Counted roughly first: sorting the spellings of a million different values is slow.
     count = text.n_unique() if len(text) > 10 * most else 0
-    levels = read_levels(text) if count <= 10 * most else None
+    levels = read_levels(text, cells.missing_values) if count <= 10 * most else None
     if levels is None or len(levels.names) > most:
         flaw = Flaw(
             "too_many_levels",
@@ -132,7 +141,7 @@ def checked_levels(name: str, text: pl.Series, most: int, findings: Findings) ->
         return None
     for written, level in levels.respelled:
         findings.warn(_RESPELLED, name, f"{quoted(written)} as {quoted(level)} in {quoted(name)}")
-    for level in levels.names:
+    for level in levels.names if cells.missing_values is None else ():
         if level.casefold() in MISSING_AMONG_NUMBERS and level != "none":
             findings.warn(_WORD_AS_LEVEL, name, f"{quoted(level)} in {quoted(name)}")
     return levels

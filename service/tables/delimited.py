@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from api_schemas.datasets import FileFormat
 from api_schemas.problems import ServiceError, refusal
 from service.tables.cells import BLOCK_CELLS, Cells, empty_table
+from service.tables.header import header_position
 from service.tables.limits import TableLimits
-from service.tables.records import HEAD_RECORDS, Records, cells_of, header_position
+from service.tables.records import HEAD_RECORDS, Records, cells_of
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -25,30 +27,47 @@ _BLOCK_CHARACTERS = 4_000_000
 
 
 def read_delimited(
-    text: str, delimiter: str | None, expected: Collection[str], limits: TableLimits
+    text: str, options: FileFormat, expected: Collection[str], limits: TableLimits
 ) -> Cells:
     """`text` has \\n for its line ends."""
     if not text or text.isspace():
         raise empty_table()
-    limits.check_cells(text.count("\n"))
+    limits.check_unread_cells(text.count("\n"))
     csv.field_size_limit(2**31 - 1)
-    delimiter = _find_delimiter(text, expected) if delimiter is None else _given(delimiter)
+    given = options.delimiter
+    delimiter = _find_delimiter(text, expected) if given is None else _given(given)
     # Only quotes and runs of spaces need the csv module; the rest is split several times faster.
     cut = len(text) if delimiter == " " else _line_end(text, text.rfind('"'))
     n_cells = text.count("\n", cut) + text.count(delimiter, cut)
-    limits.check_cells(n_cells)
+    limits.check_unread_cells(n_cells)
     parts = []
-    for part in _parsed(text, cut, delimiter):
-        n_cells += len(part.text)
-        limits.check_cells(n_cells)
-        parts.append(part)
+    try:
+        for part in _parsed(text, cut, delimiter):
+            n_cells += len(part.text)
+            limits.check_unread_cells(n_cells)
+            parts.append(part)
+    except ServiceError as error:
+        if error.problem.code != "unbalanced_quotes" or not _never_quoted(text, delimiter):
+            raise
+        limits.check_unread_cells(text.count("\n") + text.count(delimiter))
+        parts, cut = [], 0
     parts += _split(text, cut, delimiter)
     records = Records(
         pl.concat([part.text for part in parts]),
         np.concatenate([part.widths for part in parts]),
         np.concatenate([part.lines for part in parts]),
     )
-    return cells_of(records, expected, limits, "line {}", delimiter)
+    return cells_of(records, expected, limits, "line {}", options.header, delimiter, text[0] == '"')
+
+
+def _never_quoted(text: str, delimiter: str) -> bool:
+    """Plain TSV has no quoting: lines are equally wide, and a few cells open with a quote."""
+    if delimiter != "\t":
+        return False
+    lines = pl.Series(text.split("\n"))
+    lines = lines.filter(lines != "")
+    tabs, quoted = lines.str.count_matches("\t", literal=True), lines.str.contains('(^|\t)"')
+    return tabs.n_unique() == 1 and tabs[0] > 0 and 10 * quoted.sum() < len(lines)
 
 
 def _given(delimiter: str) -> str:

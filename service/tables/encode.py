@@ -1,10 +1,19 @@
 """From cells and options to a table of features and classes."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from api_schemas.problems import Fault, ServiceError
+from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.answers.leaks import missingness_warnings, table_warnings
+from breakdown.answers.spelling import MISSING_LEVEL, level_key
+from breakdown.answers.table import Table
+from breakdown.answers.weights import weighted_median
+from breakdown.arrays import Floats
+from breakdown.wording import counted, quoted
 from service.tables.cells import Cells
 from service.tables.column_types import ColumnTypes, checked_levels, column_types
 from service.tables.features import feature_matrix, review_features
@@ -12,13 +21,13 @@ from service.tables.findings import Findings, Flaw
 from service.tables.labels import check_label, kept_classes
 from service.tables.levels import ABSENT
 from service.tables.limits import TableLimits
-from service.tables.numbers import MISSING_LEVEL, Kind, Numbers, read_numbers
+from service.tables.new_rows import DROPPED
+from service.tables.numbers import Kind, Numbers, read_numbers
 from service.tables.numeric_columns import settle_numbers
 from service.tables.selection import Selection, select
+from service.tables.sparse import chosen_columns, refuse_others
 from service.tables.structured import cell_text
-from service.tables.wording import counted, quoted
-from workers.encoding import CategoryColumn, Encoding, NumericColumn
-from workers.table import Table
+from service.tables.weights import read_weights, with_weights
 
 _MISSING = Flaw(
     "missing_values",
@@ -26,49 +35,65 @@ _MISSING = Flaw(
     "the median, or a level of its own), or name the columns in `exclude`.",
 )
 _IMPUTED = Flaw("values_imputed", "Missing values were filled in: {}.")
-_DROPPED = Flaw("rows_dropped", "Rows were dropped for missing values: {}.")
 _CONSTANT = Flaw("constant_column", "Left out for being constant: {}.")
 _REPEATED_IDS = Flaw("repeated_ids", "Some rows share an id in {}. Row indices tell them apart.")
 
 
 def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[Table, Encoding]:
-    findings = Findings()
+    findings, cells = Findings(), replace(cells, missing_values=options.missing_values)
+    matrix, options = (None, options) if cells.matrix is None else chosen_columns(cells, options)
     selection = select(cells, options, findings)
-    if not selection.features:
+    if matrix is not None:
+        refuse_others([cells.name(column) for column in selection.features])
+    if not (selection.features or (matrix and matrix.rows.nnz)):
         findings.raise_errors()
         raise _no_features("besides the label")
     positive = cell_text(options.positive).strip() or None
     label_name = cells.name(selection.label)
     most_levels = limits.max_category_levels
-    label = checked_levels(label_name, cells.column(selection.label), most_levels, findings)
+    label = checked_levels(cells, selection.label, most_levels, findings)
     if label is not None:
         check_label(cells, selection.label, label, positive, options.missing != "error", findings)
     numbers = read_numbers(cells, selection.features)
     types = column_types(cells, selection, numbers, most_levels, findings)
     settle_numbers(cells, selection.features, numbers, types.numeric, options.decimal, findings)
-    kept = _rows_kept(cells, selection, numbers, types, options.missing, findings)
+    kept, absent = _rows_kept(cells, selection, numbers, types, options.missing, findings)
+    weights = None
+    if selection.weight_column is not None:
+        drops = options.missing != "error"
+        weights = read_weights(cells, selection.weight_column, options.decimal, drops, findings)
     findings.raise_errors()
     assert label is not None
 
     if n_unlabelled := int((label.codes == ABSENT).sum()):
-        findings.warn(_DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
+        findings.warn(DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
         kept &= label.codes != ABSENT
-    classes, positive = kept_classes(label_name, label, kept, positive, findings)
+    classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
     findings.raise_errors()
 
-    names = [cells.name(column) for column in selection.features]
-    columns, codes = _encoded_columns(names, numbers, types, kept, options.missing == "impute")
+    kept = kept if weights is None else kept & (weights > 0)
+    names, impute = [cells.name(c) for c in selection.features], options.missing == "impute"
+    columns, codes = _encoded_columns(names, numbers, types, kept, impute, weights)
     for position in sorted({*types.numeric, *types.categories} - columns.keys()):
         findings.warn(_CONSTANT, names[position], quoted(names[position]))
-    if not columns:
+    if not (columns or matrix):
         raise _no_features("whose values vary")
     positions = sorted(columns)
-    encoding = Encoding(columns=[columns[position] for position in positions])
+    own = options.missing_values
+    encoding = Encoding(
+        columns=[columns[position] for position in positions],
+        missing_values=None if own is None else sorted({*map(level_key, own)} - {""}),
+        sparse_columns=matrix.names if matrix else None,
+    )
     rows = np.flatnonzero(kept)
     feature_names = encoding.feature_names()
-    limits.check_shape(len(rows), len(feature_names), "With its categories encoded, the table has")
-    features = feature_matrix(encoding, positions, numbers.values, rows, codes)
-    review_features(encoding, features, findings)
+    if matrix is None:
+        stage = "With its categories encoded, the table has"
+        limits.check_shape(len(rows), len(feature_names), stage)
+        features = feature_matrix(encoding, positions, numbers.values, rows, codes)
+        review_features(encoding, features, findings)
+    else:
+        features = matrix.rows[rows]
     findings.raise_errors()
 
     row_ids = id_name = None
@@ -93,7 +118,14 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
         warnings=findings.notices(),
         id_column=id_name,
     )
-    return Table(dataset, features, classes.codes, rows, row_ids), encoding
+    table = Table(dataset, features, classes.codes, rows, row_ids, encoding, lines=cells.file_lines)
+    if weights is not None and selection.weight_column is not None:
+        table = with_weights(table, weights[rows], cells.name(selection.weight_column), limits)
+    table = table.with_entries_counted()
+    filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
+    table.dataset.warnings += table_warnings(table)
+    table.dataset.warnings += missingness_warnings(filled_in, classes.codes.astype(np.int64))
+    return table, encoding
 
 
 def _no_features(which: str) -> ServiceError:
@@ -111,8 +143,9 @@ def _rows_kept(
     types: ColumnTypes,
     rule: str,
     findings: Findings,
-) -> NDArray[np.bool_]:
-    kept = np.ones(cells.n_rows, bool)
+) -> tuple[NDArray[np.bool_], dict[int, NDArray[np.bool_]]]:
+    """Also the rows that are filled in, for each column that has any."""
+    kept, filled_in = np.ones(cells.n_rows, bool), {}
     for position in sorted([*types.numeric, *types.categories]):
         if position in types.categories:
             absent = types.categories[position].codes == ABSENT
@@ -130,15 +163,27 @@ def _rows_kept(
             fault = Fault(column=name, row=row, value=cells.cell(row, column), message=entry)
             findings.refuse(_MISSING, fault)
         elif rule == "drop":
-            findings.warn(_DROPPED, name, f"{count:,} in {quoted(name)}")
+            findings.warn(DROPPED, name, f"{count:,} in {quoted(name)}")
             kept &= ~absent
         else:
             findings.warn(_IMPUTED, name, f"{count:,} in {quoted(name)}")
-    return kept
+            filled_in[position] = absent
+    return kept, filled_in
+
+
+def _median(values: Floats, kept: NDArray[np.bool_], weights: Floats | None) -> float:
+    if weights is None:
+        return float(np.nanmedian(values[kept]))
+    return weighted_median(values[kept], weights[kept])
 
 
 def _encoded_columns(
-    names: list[str], numbers: Numbers, types: ColumnTypes, kept: NDArray[np.bool_], impute: bool
+    names: list[str],
+    numbers: Numbers,
+    types: ColumnTypes,
+    kept: NDArray[np.bool_],
+    impute: bool,
+    weights: Floats | None,
 ) -> tuple[dict[int, NumericColumn | CategoryColumn], dict[int, NDArray[np.int32]]]:
     """The columns that vary among the kept rows, and the codes of those that are categories."""
     columns: dict[int, NumericColumn | CategoryColumn] = {}
@@ -146,7 +191,7 @@ def _encoded_columns(
     highest = np.fmax.reduce(numbers.values, axis=0, where=kept[:, None], initial=-np.inf)
     for position in types.numeric:
         if lowest[position] < highest[position]:
-            fill = float(np.nanmedian(numbers.values[kept, position])) if impute else None
+            fill = _median(numbers.values[:, position], kept, weights) if impute else None
             columns[position] = NumericColumn(name=names[position], fill=fill)
     codes = {}
     for position, category in types.categories.items():

@@ -1,12 +1,13 @@
 """An encoded table as CSV: the features in the table's units, then the label.
 
+A weighted row is written as its copies. If they weigh less than 1, a last column has their weights.
 Numbers are written with the fewest digits that give back the same float64.
 """
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,103 +15,203 @@ import polars as pl
 from numpy.typing import NDArray
 
 from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import Replacement
+from api_schemas.kinds.guarantee import Scores
 from api_schemas.problems import ServiceError
+from api_schemas.witnesses import Insertion, Replacement
+from breakdown.answers.table import Table
+from breakdown.answers.weights import Copies
+from breakdown.sparse_rows import mean_entries
+from breakdown.spreadsheet import csv_field
+from breakdown.wording import quoted
 from service.tables.cells import BLOCK_CELLS, Indices
-from service.tables.wording import quoted
-from workers.table import Table
+from service.tables.sparse_export import COLUMN, read_entries, written_entries
 
 ROW_INDEX = "row_index"
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
-_FORMULA_STARTS = tuple("=+-@＝＋－＠'")
+_SCORE_COLUMNS = ("score", "proved_low", "proved_high", "status")
+_CLASS_COLUMNS = ("predicted", "runner_up")
 
 
 @dataclass(frozen=True)
 class Export:
     features: NDArray[np.float64]
     signs: NDArray[np.float64]
+    """With several classes, each row's place among them."""
+    class_index: NDArray[np.int32]
     row_indices: Indices | None
-    """None if rows were dropped and the file was downloaded without `row_index=true`."""
+    """None if rows were dropped or weighted, and it was downloaded without `row_index=true`."""
+    weights: NDArray[np.float64] | None = None
 
 
 def csv_chunks(
-    table: Table, replacements: Sequence[Replacement] = (), *, row_index: bool = False
+    table: Table,
+    replacements: Sequence[Replacement] = (),
+    dropped: Sequence[int] = (),
+    inserted: Sequence[Insertion] = (),
+    dropped_counts: list[int] | None = None,
+    *,
+    row_index: bool = False,
 ) -> Iterator[bytes]:
+    """Dropped rows are left out. Inserted ones come last, and have no index."""
     dataset = table.dataset
     classes = [entry.value for entry in dataset.classes]
-    labels = pl.Series([_field(value) for value in classes])
+    labels = pl.Series([csv_field(value) for value in classes])
     class_index = table.class_index.copy()
     points: list[list[float]] = []
-    point_of = np.full(dataset.n_rows, -1, np.int32)
+    point_of, copies = np.full(dataset.n_rows, -1, np.int32), Copies(table)
     for replacement in replacements:
-        rows = np.searchsorted(table.row_indices, replacement.row_indices)
+        rows = copies.take(replacement.row_indices, replacement.counts)
         class_index[rows] = classes.index(replacement.label)
         if replacement.features is not None:
             point_of[rows] = len(points)
             points.append(replacement.features)
+    kept = np.ones(dataset.n_rows, bool)
+    kept[copies.take([*dropped], dropped_counts)] = False
 
-    header = [ROW_INDEX] * row_index + [*dataset.feature_names, dataset.label]
-    yield (",".join(map(_field, header)) + "\n").encode()
-    step = max(1, BLOCK_CELLS // len(header))
+    header = [ROW_INDEX] * row_index + _columns(dataset)
+    yield (",".join(map(csv_field, header)) + "\n").encode()
+    step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
+    written = _written_rows if dataset.stored_entries is None else written_entries
+    written_points = written(np.array(points)) if points else None
     for first in range(0, dataset.n_rows, step):
         block = slice(first, first + step)
-        features = table.features[block].copy()
-        for row in np.flatnonzero(point_of[block] >= 0):
-            features[row] = points[point_of[first + row]]
-        numbers = pl.Series(features.ravel()).cast(pl.String).reshape(features.shape)
-        lines = numbers.arr.join(",") + "," + labels.gather(class_index[block]) + "\n"
+        lines = written(table.features[block])
+        if written_points is not None and len(moved := np.flatnonzero(point_of[block] >= 0)):
+            lines = lines.scatter(moved, written_points.gather(point_of[first + moved]))
+        lines = lines + "," + labels.gather(class_index[block])
+        if table.weights is not None:
+            lines = lines + "," + pl.Series(table.weights[block]).cast(pl.String)
         if row_index:
             lines = pl.Series(table.row_indices[block]).cast(pl.String) + "," + lines
-        yield "".join(lines.to_list()).encode()
+        yield "".join((lines + "\n").filter(kept[block]).to_list()).encode()
+    for insertion in inserted:
+        point = written(np.array([insertion.features]))[0]
+        cells = [*[""] * row_index, point, csv_field(insertion.label)]
+        cells += [repr(insertion.weight)] * dataset.fractional_weights
+        for first in range(0, insertion.count, step):
+            yield (",".join(cells) + "\n").encode() * min(step, insertion.count - first)
 
 
-def _as_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the text as a formula."""
-    is_risky = text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text)
-    return "'" + text if is_risky else text
+def _written_rows(features: NDArray[np.float64]) -> pl.Series:
+    return pl.Series(features.ravel()).cast(pl.String).reshape(features.shape).arr.join(",")
 
 
-def _field(text: str) -> str:
-    # Where the usual separator is the semicolon, spreadsheets split at that too.
-    text = re.sub(r";(?=\s*[=+\-@])", ";'", _as_text(text))
-    return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\r\n]', text) else text
+def _columns(dataset: Dataset) -> list[str]:
+    weights = [dataset.weight_column or ""] * dataset.fractional_weights
+    features = dataset.feature_names if dataset.stored_entries is None else [COLUMN]
+    return [*features, dataset.label, *weights]
+
+
+def scores_chunks(scores: Scores) -> Iterator[bytes]:
+    """A limit that is not proved is an empty cell."""
+    columns: dict[str, Sequence[object]] = {
+        "score": scores.scores,
+        "proved_low": scores.proved_low,
+        "proved_high": scores.proved_high,
+        "status": scores.status,
+    }
+    for name in _CLASS_COLUMNS if scores.predicted else ():
+        columns[name] = [*map(csv_field, getattr(scores, name))]
+    if scores.row_ids is not None:
+        columns = {_id_header(scores.id_column): [*map(csv_field, scores.row_ids)], **columns}
+    yield (",".join(map(csv_field, [ROW_INDEX, *columns])) + "\n").encode()
+    rows = zip(scores.row_indices, *columns.values(), strict=True)
+    while block := [*islice(rows, BLOCK_CELLS // len(columns))]:
+        lines = (",".join("" if cell is None else str(cell) for cell in row) for row in block)
+        yield ("\n".join(lines) + "\n").encode()
+
+
+def _id_header(id_column: str | None) -> str:
+    name = id_column or "id"
+    return f"id_{name}" if name in (ROW_INDEX, *_SCORE_COLUMNS, *_CLASS_COLUMNS) else name
+
+
+def read_scores(path: Path, test: Table) -> Scores:
+    """Read `scores.csv`; a 422 `invalid_export` if its lines are not those of the test table."""
+    id_column, several = test.dataset.id_column, test.dataset.has_several_classes
+    ids = [] if id_column is None else [_read_back(_id_header(id_column))]
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            header, *lines = csv.reader(file)
+        if header != [ROW_INDEX, *ids, *_SCORE_COLUMNS, *_CLASS_COLUMNS * several]:
+            raise ValueError
+        columns = [*zip(*lines, strict=True)]
+        spelt = {_read_back(value): value for value in test.dataset.class_values}
+        classes = {
+            name: [spelt.get(cell, cell) for cell in columns.pop()]
+            for name in _CLASS_COLUMNS[::-1] * several
+        }
+        indices, *names, scores, lows, highs, status = columns
+        as_uploaded = {_read_back(name): name for name in test.row_ids or ()}
+        return Scores.model_validate(
+            {
+                "row_indices": indices,
+                "row_ids": [as_uploaded.get(name, name) for name in names[0]] if names else None,
+                "id_column": id_column,
+                "positive": [False] * len(indices)
+                if several
+                else (test.signs()[test.first_copies()] > 0).tolist(),
+                "scores": scores,
+                "proved_low": [cell or None for cell in lows],
+                "proved_high": [cell or None for cell in highs],
+                "status": status,
+                **classes,
+            }
+        )
+    except (ValueError, IndexError, csv.Error):
+        detail = f"{quoted(path.name)} is not this job's scores. Download it again."
+        raise ServiceError(422, "invalid_export", detail) from None
 
 
 def _read_back(text: str) -> str:
-    return next(csv.reader([_field(text)]))[0]
+    return "".join(next(csv.reader([csv_field(text)])))
 
 
-def read_export(path: Path | str, dataset: Dataset) -> Export:
-    """Read `table.csv` or `witness.csv`; a 422 `invalid_export` if it does not fit `dataset`."""
+def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -> Export:
+    """Read `table.csv` or `witness.csv`; a 422 `invalid_export` if it does not fit `dataset`.
+
+    `n_rows` is for a witness that drops or inserts rows.
+    """
+    n_rows = dataset.n_rows if n_rows is None else n_rows
 
     def invalid(cause: str) -> ServiceError:
         detail = f"{quoted(Path(path).name)} is not a table of this dataset: {cause}."
         return ServiceError(422, "invalid_export", f"{detail} Download it again.")
 
-    expected = [_read_back(name) for name in (*dataset.feature_names, dataset.label)]
+    expected = [_read_back(name) for name in _columns(dataset)]
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             header = next(csv.reader(file), [])
         if header not in (expected, [ROW_INDEX, *expected]):
             raise invalid("its header is not the features and then the label")
         has_index = len(header) > len(expected)
-        types = [pl.Int64] * has_index + [pl.Float64] * len(dataset.feature_names) + [pl.String]
+        width, is_sparse = len(dataset.feature_names), dataset.stored_entries is not None
+        types: list[type[pl.DataType]] = [pl.Int64] * has_index
+        types += [pl.String] if is_sparse else [pl.Float64] * width
+        label = len(types)
+        types += [pl.String]
+        types += [pl.Float64] * dataset.fractional_weights
         with open(path, "rb") as content:
             schema = {str(position): dtype for position, dtype in enumerate(types)}
             frame = pl.read_csv(content, has_header=False, skip_rows=1, schema=schema)
-    except (pl.exceptions.PolarsError, UnicodeError, csv.Error) as error:
+        entries = read_entries(frame[:, label - 1], width) if is_sparse else None
+    except (pl.exceptions.PolarsError, ValueError, csv.Error) as error:
         raise invalid(f"it cannot be read ({quoted(str(error))})") from None
-    if frame.height != dataset.n_rows:
-        raise invalid(f"it has {frame.height:,} rows, not {dataset.n_rows:,}")
-    features = frame[:, int(has_index) : -1].to_numpy(order="c", writable=True)
-    if any(frame.null_count().row(0)) or not np.isfinite(features).all():
+    if frame.height != n_rows:
+        raise invalid(f"it has {frame.height:,} rows, not {n_rows:,}")
+    numbers = frame[:, has_index + is_sparse : label].to_numpy(order="c", writable=True)
+    if any(frame.null_count().row(0)[has_index + is_sparse :]) or not np.isfinite(numbers).all():
         raise invalid("a cell is empty or not finite")
-    labels = frame[:, -1]
-    if not labels.is_in([_read_back(entry.value) for entry in dataset.classes]).all():
+    features = numbers if entries is None else entries
+    labels = frame[:, label]
+    places = {_read_back(entry.value): place for place, entry in enumerate(dataset.classes)}
+    if not labels.is_in([*places]).all():
         raise invalid("a label is none of the classes")
-    if dataset.positive is None:
-        raise invalid("the dataset has no positive class")
-    signs = np.where((labels == _read_back(dataset.positive)).to_numpy(), 1.0, -1.0)
+    class_index = labels.replace_strict(places, return_dtype=pl.Int32).to_numpy()
+    signs = class_index.astype(float)
+    if dataset.positive is not None:
+        signs = np.where((labels == _read_back(dataset.positive)).to_numpy(), 1.0, -1.0)
+    weights = frame[:, -1].to_numpy() if dataset.fractional_weights else None
     if has_index:
-        return Export(features, signs, frame[:, 0].to_numpy())
-    return Export(features, signs, None if dataset.n_dropped else np.arange(dataset.n_rows))
+        return Export(features, signs, class_index, frame[:, 0].to_numpy(), weights)
+    row_indices = None if dataset.n_dropped or dataset.weight_column else np.arange(n_rows)
+    return Export(features, signs, class_index, row_indices, weights)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
+from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.wording import quoted
 from service.tables.cells import BLOCK_CELLS, Indices
 from service.tables.findings import Findings, Flaw
-from service.tables.wording import quoted
-from workers.encoding import CategoryColumn, Encoding, NumericColumn
 
 _SAME_NAME = Flaw(
     "duplicate_columns", "Two features would be named {}. Rename one of their columns."

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from api_schemas.base import Notice
 from api_schemas.problems import Fault, ServiceError
-from service.tables.wording import listed
+from breakdown.wording import listed
 
 _MOST_FAULTS = 100
 _MOST_WARNED_COLUMNS = 1000
@@ -42,7 +42,9 @@ class Findings:
             numbered = (f"({i}) {sentence}" for i, sentence in enumerate(sentences, 1))
             sentences = [f"The table has {len(sentences)} problems.", *numbered]
         faults = [
-            fault.model_copy(update={"message": flaw.sentence.format(fault.message)})
+            fault.model_copy(
+                update={"message": flaw.sentence.format(fault.message), "code": flaw.code}
+            )
             for flaw, found in self._errors.items()
             for fault in found[:_MOST_FAULTS]
         ]

@@ -4,53 +4,60 @@ from dataclasses import replace
 from typing import IO
 
 from api_schemas.datasets import DatasetOptions, FileOptions, InlineDataset
+from api_schemas.problems import ServiceError, refusal
+from breakdown.answers.admission import Described
 from service.tables.bodies import parsed_form, parsed_json
 from service.tables.cells import Cells
 from service.tables.encode import encode
 from service.tables.files import read_file
+from service.tables.like import encode_like
 from service.tables.limits import TableLimits
+from service.tables.samples import WDBC_CREDIT, wdbc
 from service.tables.structured import read_inline, without_blank_rows
 from workers.datasets import Datasets
-from workers.store import FolderStore
-
-_WDBC_CREDIT = (
-    "Breast Cancer Wisconsin (Diagnostic), by W. H. Wolberg, W. N. Street and O. L. Mangasarian; "
-    "UCI Machine Learning Repository, as bundled with scikit-learn."
-)
+from workers.store import Store
 
 
-def store_file(
-    store: FolderStore, limits: TableLimits, content_type: str, body: IO[bytes]
-) -> bytes:
-    with parsed_form(body, content_type, FileOptions, store.scratch) as (file, options):
-        cells = read_file(file, options, [options.label], limits)
-    return _store(store, cells, options, limits)
+def store_file(store: Store, limits: TableLimits, content_type: str, body: IO[bytes]) -> bytes:
+    with parsed_form(body, content_type, FileOptions) as (file, options):
+        like = _training_table(store, options)
+        names = [like.dataset.label, *like.encoding.column_names()] if like else []
+        cells = read_file(file, options, [*filter(None, [options.label, *names])], limits)
+    return _store(store, cells, options, limits, like)
 
 
-def store_inline(store: FolderStore, limits: TableLimits, body: IO[bytes]) -> bytes:
+def store_inline(store: Store, limits: TableLimits, body: IO[bytes]) -> bytes:
     inline = parsed_json(body, InlineDataset)
+    like = _training_table(store, inline)
     cells = without_blank_rows(read_inline(inline.columns, inline.rows, inline.decimal, limits))
-    return _store(store, cells, inline, limits)
+    return _store(store, cells, inline, limits, like)
 
 
-def store_wdbc(store: FolderStore, limits: TableLimits, _: IO[bytes]) -> bytes:
-    from sklearn.datasets import load_breast_cancer  # Too slow an import for every upload.
+def store_wdbc(store: Store, limits: TableLimits, _: IO[bytes]) -> bytes:
+    cells = read_inline(*wdbc(), None, limits)
+    return _store(store, cells, DatasetOptions(label="diagnosis"), limits, credit=WDBC_CREDIT)
 
-    sample = load_breast_cancer()
-    names = [*(name.replace(" ", "_") for name in sample.feature_names), "diagnosis"]
-    labels = [name[0].upper() for name in sample.target_names[sample.target]]
-    rows = [[*row, label] for row, label in zip(sample.data.tolist(), labels, strict=True)]
-    cells = read_inline(names, rows, None, limits)
-    return _store(store, cells, DatasetOptions(label="diagnosis"), limits, _WDBC_CREDIT)
+
+def _training_table(store: Store, options: DatasetOptions) -> Described | None:
+    if options.like is None:
+        if options.label is None:
+            detail = "`label` is required: name the column that holds each row's class."
+            raise refusal("invalid_request", "label", detail)
+        return None
+    try:
+        return Datasets(store).described(options.like)
+    except ServiceError as error:
+        raise refusal(error.problem.code, "like", error.problem.detail) from error
 
 
 def _store(
-    store: FolderStore,
+    store: Store,
     cells: Cells,
     options: DatasetOptions,
     limits: TableLimits,
+    like: Described | None = None,
     credit: str | None = None,
 ) -> bytes:
-    table, encoding = encode(cells, options, limits)
+    table = encode_like(cells, options, like, limits) if like else encode(cells, options, limits)[0]
     table = replace(table, dataset=table.dataset.model_copy(update={"credit": credit}))
-    return Datasets(store).save(table, encoding).model_dump_json().encode()
+    return Datasets(store).save(table).model_dump_json().encode()

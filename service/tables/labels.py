@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
+from breakdown.answers.spelling import level_key
+from breakdown.wording import counted, listed, named, quoted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
-from service.tables.levels import ABSENT, Levels, level_key
-from service.tables.wording import counted, listed, named, quoted
+from service.tables.levels import ABSENT, Levels
 
 _ONE_CLASS = Flaw(
     "one_class", "A classifier needs two classes, but {}. Add rows, or choose another `label`."
@@ -17,11 +18,15 @@ _ONE_CLASS_LEFT = Flaw(
     "Once the rows with missing values are dropped, {}. Name the columns that lack most values in "
     "`exclude`, or set `missing` to `impute`.",
 )
+_ONE_CLASS_WEIGHS = Flaw(
+    "one_class",
+    "Once the rows with the weight 0 or a missing value are dropped, {}. Check `weight_column`.",
+)
 _UNKNOWN_POSITIVE = Flaw("unknown_positive", "`positive` is {}. Set it to one of them.")
-_MISSING = Flaw(
+MISSING_LABEL = Flaw(
     "missing_label",
     "The label is missing: {}. Fill it in, or set `missing` to `drop` or `impute`, both of which "
-    "leave such rows out.",
+    "leave such rows out. Remove any row of units or totals.",
 )
 _MANY_CLASSES = Flaw(
     "many_classes",
@@ -45,7 +50,7 @@ def check_label(
     absent = np.flatnonzero(label.codes == ABSENT)
     if len(absent) and not drops:
         note = f" ({counted(len(absent), 'row')} in all)" if len(absent) > 1 else ""
-        findings.refuse(_MISSING, cells.fault(absent[0], column, note))
+        findings.refuse(MISSING_LABEL, cells.fault(absent[0], column, note))
     if len(label.names) < 2:
         findings.refuse(_ONE_CLASS, _too_few(name, label))
     else:
@@ -53,18 +58,27 @@ def check_label(
 
 
 def kept_classes(
-    name: str, label: Levels, kept: NDArray[np.bool_], positive: str | None, findings: Findings
+    name: str,
+    label: Levels,
+    kept: NDArray[np.bool_],
+    positive: str | None,
+    findings: Findings,
+    weights: NDArray[np.float64] | None = None,
 ) -> tuple[Levels, str | None]:
     """The classes of the kept rows, and the positive one."""
-    classes = label.among(kept)
+    flaw = _ONE_CLASS_LEFT if weights is None or weights.all() else _ONE_CLASS_WEIGHS
+    weights = np.ones(len(kept)) if weights is None else weights
+    classes = label.among(kept & (weights > 0))
     if len(classes.names) < 2:
-        findings.refuse(_ONE_CLASS_LEFT, _too_few(name, classes))
+        findings.refuse(flaw, _too_few(name, classes))
         return classes, None
-    before = np.bincount(label.codes[label.codes != ABSENT], minlength=len(label.names))
-    after = np.bincount(label.codes[kept], minlength=len(label.names))
+    before, after = (
+        np.bincount(label.codes[rows], weights[rows], len(label.names))
+        for rows in (label.codes != ABSENT, kept)
+    )
     shares = zip(label.names, before / before.sum(), after / after.sum(), strict=True)
     for value, old, new in shares:
-        if abs(new - old) >= min(_NOTABLE_SHIFT, old / 5):
+        if old and abs(new - old) >= min(_NOTABLE_SHIFT, old / 5):
             findings.warn(_BALANCE, name, f"{quoted(value)} from {old:.1%} to {new:.1%}")
 
     chosen = _find_positive(name, classes, positive, findings)

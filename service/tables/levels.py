@@ -1,21 +1,16 @@
 """The levels of a category or a label."""
 
 import math
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from decimal import Decimal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from service.tables.numbers import MISSING_WORDS
-from service.tables.wording import folded, tidy
+from breakdown.answers.spelling import missing_keys, spelling
 
 ABSENT = -1
-_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]*))(?:\.0+|,0{1,2})?")
-_SCIENTIFIC = re.compile(r"[-+]?[0-9][.,][0-9]+[eE][-+]?[0-9]{1,2}")
 
 
 @dataclass(frozen=True)
@@ -35,26 +30,14 @@ class Levels:
         return Levels([self.names[i] for i in used], renumbered.astype(np.int32), self.respelled)
 
 
-def spelling(text: str) -> str:
-    """1, +1, 1.0 and 1.0e+00 are one level. 01 is another, since codes keep their zeros."""
-    text = tidy(text).replace("−", "-") if text[1:2].isdigit() else tidy(text)
-    if _SCIENTIFIC.fullmatch(text):
-        text = f"{Decimal(text.replace(',', '.')).normalize():f}"
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1].removeprefix("+") if whole else text
-
-
-def level_key(text: str) -> str:
-    return folded(spelling(text))
-
-
-def read_levels(column: pl.Series, missing_words: Collection[str] = MISSING_WORDS) -> Levels:
+def read_levels(column: pl.Series, missing_values: Collection[str] | None) -> Levels:
     """Spellings that differ only in case or spaces are one level, named by the most frequent."""
     seen = column.unique().sort().to_list()
     written = column.cast(pl.Enum(seen)).to_physical().to_numpy()
     counts = np.bincount(written).tolist()
     spellings = [spelling(text) for text in seen]
     names: dict[str, str] = {}
+    missing_words = missing_keys(missing_values)
     for _, name in sorted(zip((-count for count in counts), spellings, strict=True)):
         if (key := name.casefold()) not in missing_words:
             names.setdefault(key, name)

@@ -1,22 +1,24 @@
 """Encoding new, unlabelled rows as a dataset's own rows were."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from api_schemas.base import Notice
 from api_schemas.problems import Fault
+from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.answers.spelling import level_key
+from breakdown.wording import named, quoted
 from service.tables.cells import Cells
 from service.tables.features import feature_matrix
 from service.tables.findings import Findings, Flaw
-from service.tables.levels import ABSENT, level_key, read_levels
+from service.tables.levels import ABSENT, Levels, read_levels
 from service.tables.limits import TableLimits
 from service.tables.numbers import Kind, read_numbers
 from service.tables.numeric_columns import TEXT_AMONG_NUMBERS, settle_numbers
 from service.tables.selection import Header, refuse_nested
-from service.tables.wording import named, quoted
-from workers.encoding import CategoryColumn, Encoding, NumericColumn
+from service.tables.sparse import as_dense, given_columns, matrix_columns, spread
 
 _TEXT = Flaw(TEXT_AMONG_NUMBERS.code, "The model needs a number, but {}. Correct each cell.")
 _MISSING = Flaw(
@@ -24,6 +26,12 @@ _MISSING = Flaw(
     "Values are missing: {}. Fill them in, or fit on a dataset uploaded with `missing` set to "
     "`impute`, whose medians are then used here too.",
 )
+_MISSING_IN_A_TEST = Flaw(
+    "missing_values",
+    "Values are missing: {}. Fill them in, or set `missing` to `drop`. They are imputed only if "
+    "the training table was uploaded with `missing` set to `impute`.",
+)
+DROPPED = Flaw("rows_dropped", "Rows were dropped for missing values: {}.")
 _UNSEEN = Flaw(
     "unseen_category",
     "The model was fitted without such a level: {}. Correct it, or set `unseen` to `baseline` to "
@@ -38,6 +46,8 @@ class NewRows:
     features: NDArray[np.float64]
     row_ids: list[str] | None
     warnings: list[Notice]
+    complete: NDArray[np.bool_]
+    """False for the rows that `missing` drops, whose features mean nothing."""
 
 
 def encode_new_rows(
@@ -48,9 +58,28 @@ def encode_new_rows(
     decimal: str | None,
     unseen: str,
     limits: TableLimits,
+    missing: str | None = None,
+    findings: Findings | None = None,
 ) -> NewRows:
-    """Columns are found by name, in any order; those that the model does not use are ignored."""
-    findings = Findings()
+    """Columns are found by name, in any order; those that the model does not use are ignored.
+
+    `missing` is a test table's option. Rows to predict have none, since each needs an answer.
+    """
+    findings = findings or Findings()
+    if cells.missing_values is None:
+        cells = replace(cells, missing_values=encoding.missing_values)
+    places, width = None, len(encoding.sparse_columns or ())
+    if encoding.sparse_columns and cells.matrix is not None:
+        findings.raise_errors()
+        features, complete = (
+            matrix_columns(cells, encoding.sparse_columns),
+            np.ones(cells.n_rows, bool),
+        )
+        return NewRows(features, _ids(cells, id_column), findings.notices(), complete)
+    if encoding.sparse_columns:
+        encoding, places = given_columns(cells, encoding.sparse_columns)
+    elif cells.matrix is not None:
+        cells = as_dense(cells, encoding.column_names(), limits)
     header = Header(cells)
     unknown = header.unknown("The model needs each column that it was fitted on.")
     columns = []
@@ -59,42 +88,62 @@ def encode_new_rows(
             findings.refuse(unknown, Fault(column=wanted.name, message=quoted(wanted.name)))
         else:
             columns.append(column)
-    refuse_nested(cells, columns, findings)
-    findings.raise_errors()
+    if refuse_nested(cells, columns, findings) or len(columns) < len(encoding.columns):
+        findings.raise_errors()
     limits.check_shape(cells.n_rows, len(encoding.feature_names()), "Once encoded, the rows have")
 
     numbers = read_numbers(cells, columns)
     numeric = [i for i, c in enumerate(encoding.columns) if isinstance(c, NumericColumn)]
     settle_numbers(cells, columns, numbers, numeric, decimal, findings, _TEXT)
-    codes = {}
+    codes, complete = {}, np.ones(cells.n_rows, bool)
     for position, (column, wanted) in enumerate(zip(columns, encoding.columns, strict=True)):
         if isinstance(wanted, CategoryColumn):
-            codes[position] = _codes(cells, column, wanted, unseen, findings)
-        elif count := numbers.counts[position, [Kind.MISSING, Kind.MISSING_WORD]].sum():
-            if wanted.fill is None:
-                absent = np.isin(numbers.kinds[:, position], [Kind.MISSING, Kind.MISSING_WORD])
-                findings.refuse(_MISSING, cells.fault(int(absent.argmax()), column))
-            else:
-                findings.warn(_IMPUTED, wanted.name, f"{count:,} in {quoted(wanted.name)}")
+            levels = read_levels(cells.column(column), cells.missing_values)
+            absent = (levels.codes == ABSENT) & (missing == "drop")
+            codes[position] = _codes(cells, column, levels, wanted, unseen, ~absent, findings)
+        elif numbers.counts[position, [Kind.MISSING, Kind.MISSING_WORD]].any():
+            absent = np.isin(numbers.kinds[:, position], [Kind.MISSING, Kind.MISSING_WORD])
+        else:
+            continue
+        if not absent.any():
+            continue
+        entry = f"{absent.sum():,} in {quoted(wanted.name)}"
+        if missing == "drop":
+            findings.warn(DROPPED, wanted.name, entry)
+            complete &= ~absent
+        elif wanted.fill is None:
+            flaw = _MISSING_IN_A_TEST if missing else _MISSING
+            findings.refuse(flaw, cells.fault(int(absent.argmax()), column))
+        else:
+            findings.warn(_IMPUTED, wanted.name, entry)
     findings.raise_errors()
 
     rows = np.arange(cells.n_rows)
     features = feature_matrix(encoding, range(len(columns)), numbers.values, rows, codes)
-    ids = None if id_column is None else header.find(id_column)
-    row_ids = None if ids is None else cells.column(ids).to_list()
-    return NewRows(features, row_ids, findings.notices())
+    features = features if places is None else spread(features, places, width)
+    return NewRows(features, _ids(cells, id_column), findings.notices(), complete)
+
+
+def _ids(cells: Cells, id_column: str | None) -> list[str] | None:
+    column = None if id_column is None else Header(cells).find(id_column)
+    return None if column is None else cells.column(column).to_list()
 
 
 def _codes(
-    cells: Cells, column: int, category: CategoryColumn, unseen: str, findings: Findings
+    cells: Cells,
+    column: int,
+    levels: Levels,
+    category: CategoryColumn,
+    unseen: str,
+    kept: NDArray[np.bool_],
+    findings: Findings,
 ) -> NDArray[np.int32]:
     known = {level_key(level): code for code, level in enumerate(category.levels)}
-    levels = read_levels(cells.column(column))
     # The last entry is where the code ABSENT, −1, points: to the level of missing values.
     translation = [known.get(level_key(name), ABSENT) for name in levels.names]
     translation.append(ABSENT if category.fill is None else category.levels.index(category.fill))
     codes = np.array(translation, np.int32)[levels.codes]
-    rows = np.flatnonzero(codes == ABSENT)
+    rows = np.flatnonzero((codes == ABSENT) & kept)
     if len(rows) and unseen == "error":
         note = f" (its levels are {named(category.levels)})"
         findings.refuse(_UNSEEN, cells.fault(rows[0], column, note))

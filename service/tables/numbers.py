@@ -8,22 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from breakdown.answers.spelling import LARGEST, MISSING_AMONG_NUMBERS, missing_keys
 from service.tables.cells import Cells
 
-MISSING_LEVEL = "(missing)"
-MISSING_WORDS = ("", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n", MISSING_LEVEL)
-MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "-nan")
-"""These can also be real levels or classes, such as the "none" of none, mild and severe."""
-LARGEST = 1e100
-"""Beyond this, squares and their sums overflow."""
-
-
+Missing = Sequence[str] | None
 _TYPOGRAPHIC = dict(zip("−－．０１２３４５６７８９", "--.0123456789", strict=True))
 
 
 class Kind(IntEnum):
     WHOLE = 0
-    """The same number under either mark."""
+    """The same number under either mark, or one stored as a number."""
     POINT = 1
     """A number only if the decimal mark is a point: 0.5 or 1,234.5."""
     COMMA = 2
@@ -50,33 +44,70 @@ def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
     width = len(columns)
     values = np.empty((cells.n_rows, width))
     kinds = np.empty((cells.n_rows, width), np.uint8)
-    counts = np.zeros(width * len(Kind), np.int64)
-    for rows, block in cells.blocks(columns):
-        block_values, block_kinds = classify(block)
-        values[rows] = block_values.reshape(-1, width)
-        kinds[rows] = block_kinds.reshape(-1, width)
-        bins = kinds[rows] + len(Kind) * np.arange(width)
-        counts += np.bincount(bins.ravel(), minlength=len(counts))
-    return Numbers(values, kinds, counts.reshape(width, len(Kind)))
+    counts = np.zeros((width, len(Kind)), np.int64)
+    written = [at for at, column in enumerate(columns) if column not in cells.typed]
+    places = written if cells.typed else slice(None)
+    for rows, block in cells.blocks([columns[at] for at in written]) if written else ():
+        block_values, block_kinds = (
+            each.reshape(-1, len(written)) for each in classify(block, cells.missing_values)
+        )
+        values[rows, places], kinds[rows, places] = block_values, block_kinds
+        bins = block_kinds + len(Kind) * np.arange(width)[places]
+        counts += np.bincount(bins.ravel(), minlength=counts.size).reshape(counts.shape)
+    for at, column in enumerate(columns):
+        if column in cells.typed:
+            values[:, at], kinds[:, at] = typed = _classify_typed(
+                cells.typed[column], cells.missing_values
+            )
+            counts[at] = np.bincount(typed[1], minlength=len(Kind))
+    return Numbers(values, kinds, counts)
 
 
-def classify(text: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+def _classify_typed(
+    numbers: pl.Series, missing: Missing
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    if not (numbers.dtype.is_integer() or numbers.dtype == pl.Float64):
+        # A float32 means the decimal that it prints as, and so gives the table that its CSV does.
+        numbers = numbers.cast(pl.String)
+    values = _floats(numbers)
+    kinds = np.full(len(values), Kind.WHOLE, np.uint8)
+    kinds[np.isnan(values)] = Kind.MISSING
+    kinds[np.abs(values) > LARGEST] = Kind.INFINITE
+    return _without_codes(values, kinds, missing)
+
+
+def _without_codes(
+    values: NDArray[np.float64], kinds: NDArray[np.uint8], missing: Missing
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    """A number such as -999 means missing however it is written."""
+    if missing:
+        coded = np.isin(values, classify(pl.Series(missing).str.strip_chars())[0])
+        values[coded], kinds[coded] = np.nan, Kind.MISSING
+    return values, kinds
+
+
+def classify(
+    text: pl.Series, missing: Missing = None
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
     values = _floats(text)
     kinds = text.str.contains(".", literal=True).to_numpy().astype(np.uint8)
     kinds[_matches(text, _in_doubt(r"\."))] = Kind.POINT_IN_DOUBT
     others = np.flatnonzero(np.isnan(values))
     if len(others):
-        values[others], kinds[others] = _classify_others(text.gather(others))
+        values[others], kinds[others] = _classify_others(text.gather(others), missing)
     kinds[np.abs(values) > LARGEST] = Kind.INFINITE
-    return values, kinds
+    return _without_codes(values, kinds, missing)
 
 
-def _classify_others(text: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+def _classify_others(
+    text: pl.Series, missing: Missing
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
     values = np.full(len(text), np.nan)
     kinds = np.full(len(text), Kind.TEXT, np.uint8)
     words = text.str.to_lowercase()
-    kinds[words.is_in(MISSING_WORDS).to_numpy()] = Kind.MISSING
-    kinds[words.is_in(MISSING_AMONG_NUMBERS).to_numpy()] = Kind.MISSING_WORD
+    kinds[words.is_in([*missing_keys(missing)]).to_numpy()] = Kind.MISSING
+    if missing is None:
+        kinds[words.is_in(MISSING_AMONG_NUMBERS).to_numpy()] = Kind.MISSING_WORD
 
     spots = np.flatnonzero(_matches(text, r"^[-+−－]?[.,]?\d"))
     text = text.gather(spots).str.replace_many(_TYPOGRAPHIC)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from breakdown.answers.spelling import LARGEST
+from breakdown.wording import counted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
-from service.tables.numbers import LARGEST, Kind, Numbers
-from service.tables.wording import counted
+from service.tables.numbers import Kind, Numbers
 
 TEXT_AMONG_NUMBERS = Flaw(
     "text_in_numeric_column",

@@ -1,28 +1,22 @@
 """The processes that read tables, so that no upload can slow the API or take its memory.
 
-A reader is kept for the next upload unless it has grown. They are plain subprocesses: polars
-does not survive a fork, and the standard library's one fork server belongs to the dispatcher.
+They start as fresh interpreters: polars does not survive a fork.
 """
 
+import atexit
 import logging
-import os
-import signal
-import socket
-import subprocess
-import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
-from typing import IO
-
-import psutil
+from typing import IO, NamedTuple
 
 from api_schemas.problems import ServiceError
 from service.tables.limits import MIB, TableLimits, too_large
+from workers.execution.child import Child, ChildDied, OverMemory, OverTime
+from workers.execution.processes import fresh_interpreters
+from workers.execution.warm import use_one_thread
 from workers.store import full_disk_reported
 
 Work = Callable[[IO[bytes]], bytes]
@@ -30,74 +24,67 @@ Work = Callable[[IO[bytes]], bytes]
 
 _WATCH_SECONDS = 0.02
 _KEPT_BELOW_BYTES = 400 * MIB
-_idle: list["_Reader"] = []
+_idle: list[Child] = []
+_started: set[Child] = set()
 
 
-class _Reader:
-    def __init__(self) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            program = f"import {__name__} as readers; readers.serve({theirs.fileno()})"
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-            )
-        self._connection = Connection(ours.detach())
-        self._usage = psutil.Process(self.process.pid)
-
-    def run(self, work: Work, file: IO[bytes], limits: TableLimits) -> Exception | None:
-        """What the work raised, if anything. If this method raises, the reader is spent."""
-        deadline = time.monotonic() + limits.max_parse_seconds
-        try:
-            send_handle(self._connection, file.fileno(), self.process.pid)
-            self._connection.send(work)
-            while not self._connection.poll(_WATCH_SECONDS):
-                if self.memory() > limits.max_parse_memory_bytes:
-                    cause, limit = "The table needs more memory", limits.max_parse_memory_bytes
-                    raise too_large("parse_memory_exceeded", cause, "max_parse_memory_bytes", limit)
-                if time.monotonic() > deadline:
-                    cause, seconds = "The table takes longer to read", limits.max_parse_seconds
-                    raise too_large("parse_time_exceeded", cause, "max_parse_seconds", seconds)
-            return self._connection.recv()
-        except (EOFError, ConnectionError):
-            raise _out_of_memory() from None
-
-    def memory(self) -> int:
-        try:
-            return self._usage.memory_info().rss
-        except psutil.Error:
-            return 0
-
-    def stop(self) -> None:
-        with self.process, self._connection:
-            self.process.kill()
+class _Done(NamedTuple):
+    error: Exception | None = None
 
 
 def run_in_reader(work: Work, file: IO[bytes], limits: TableLimits) -> None:
     """Replace the body in `file` by the answer to it. Blocks until that is done."""
     reader = _live_reader()
     try:
-        error = reader.run(work, file, limits)
+        done = _run(reader, work, file, limits)
     except BaseException:
-        reader.stop()
+        _end(reader)
         raise
     if reader.memory() < min(_KEPT_BELOW_BYTES, limits.max_parse_memory_bytes / 2):
         _idle.append(reader)
     else:
-        reader.stop()
-    if error is not None:
-        raise error
+        _end(reader)
+    if done.error is not None:
+        raise done.error
 
 
-def _live_reader() -> _Reader:
+def _run(reader: Child, work: Work, file: IO[bytes], limits: TableLimits) -> _Done:
+    most_bytes, seconds = limits.max_parse_memory_bytes, limits.max_parse_seconds
+    try:
+        send_handle(reader.connection, file.fileno(), reader.pid)
+        return next(filter(None, reader.watch(work, most_bytes, seconds, _WATCH_SECONDS)))
+    except OverMemory:
+        cause = "The table needs more memory"
+        raise too_large(
+            "parse_memory_exceeded", cause, "max_parse_memory_bytes", most_bytes
+        ) from None
+    except OverTime:
+        cause = "The table takes longer to read"
+        raise too_large("parse_time_exceeded", cause, "max_parse_seconds", seconds) from None
+    except (ChildDied, ConnectionError):
+        raise _out_of_memory() from None
+
+
+def _live_reader() -> Child:
     with suppress(IndexError):
-        while (reader := _idle.pop()).process.poll() is not None:
-            reader.stop()
+        while not (reader := _idle.pop()).is_alive():
+            _end(reader)
         return reader
-    return _Reader()
+    _started.add(reader := Child(fresh_interpreters(), _read_next))
+    return reader
+
+
+def _end(reader: Child) -> None:
+    with suppress(KeyError):
+        _started.remove(reader)
+        reader.end()
+
+
+@atexit.register
+def _end_all() -> None:
+    """Or `multiprocessing` would wait for them."""
+    for reader in list(_started):
+        _end(reader)
 
 
 def _out_of_memory() -> ServiceError:
@@ -110,20 +97,15 @@ def _out_of_memory() -> ServiceError:
     )
 
 
-def serve(descriptor: int) -> None:
-    """A reader's life."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _read_next(connection: Connection) -> None:
+    use_one_thread()
     logging.disable()  # The parsers log what they also raise.
-    threading.Thread(target=_exit_with_the_api, daemon=True).start()
-    connection = Connection(descriptor)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            with open(recv_handle(connection), "r+b") as file:
-                error = _attempt(connection.recv(), file)
-            connection.send(error)
+    with open(recv_handle(connection), "r+b") as file:
+        done = _attempt(connection.recv(), file)
+    connection.send(done)
 
 
-def _attempt(work: Work, file: IO[bytes]) -> Exception | None:
+def _attempt(work: Work, file: IO[bytes]) -> _Done:
     try:
         with full_disk_reported():
             file.seek(0)
@@ -133,14 +115,9 @@ def _attempt(work: Work, file: IO[bytes]) -> Exception | None:
             file.write(answer)
             file.flush()
     except ServiceError as error:
-        return error.with_traceback(None)
+        return _Done(error.with_traceback(None))
     except MemoryError:
-        return _out_of_memory()
+        return _Done(_out_of_memory())
     except BaseException:  # A panic in polars is no Exception.
-        return RuntimeError(f"A table reader failed:\n{traceback.format_exc()}")
-    return None
-
-
-def _exit_with_the_api() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+        return _Done(RuntimeError(f"A table reader failed:\n{traceback.format_exc()}"))
+    return _Done()

@@ -1,15 +1,17 @@
-"""From the lines of a text file or the rows of a sheet to a table: finding the header."""
+"""From the lines of a text file or the rows of a sheet to a table."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from api_schemas.problems import Fault, ServiceError
+from api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.wording import counted, listed, named, tidy
 from service.tables.cells import Cells, Indices, empty_table, filled
+from service.tables.header import expects_no_header, first_data_row, header_position, is_data
 from service.tables.limits import TableLimits
-from service.tables.wording import counted, folded, listed, tidy
 
 HEAD_RECORDS = 100
 _HEAD_CELLS = 200_000
@@ -24,26 +26,14 @@ class Records:
     lines: Indices
 
 
-def header_position(head: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, bool]:
-    """Which of the first records is the header, and whether it names an expected column.
-
-    Titles and notes above it are short, or do not hold the name of a column in a cell of its own.
-    """
-    counts = [sum(map(bool, record)) for record in head]
-    usual = sorted(counts)[len(counts) // 2]
-    wanted = {folded(name) for name in expected}
-    for position, record in enumerate(head):
-        if 2 * counts[position] > usual and not wanted.isdisjoint(map(folded, record)):
-            return position, True
-    return next(i for i, count in enumerate(counts) if count >= usual - (not head[i][0])), False
-
-
 def cells_of(
     records: Records,
     expected: Collection[str],
     limits: TableLimits,
     line_word: str,
+    header: bool | None,
     delimiter: str | None = None,
+    quotes_names: bool = False,
 ) -> Cells:
     text = records.text
     starts = np.cumsum(records.widths) - records.widths
@@ -56,10 +46,20 @@ def cells_of(
 
     n_head = min(HEAD_RECORDS, len(starts), max(10, _HEAD_CELLS // int(widths.max())))
     head = [text.slice(int(starts[i]), int(widths[i])).to_list() for i in range(n_head)]
-    position, _ = header_position(head, expected)
-    names = [tidy(name) for name in head[position]]
-    header_place = line_word.format(lines[position])
-    starts, widths, lines = (array[position + 1 :] for array in (starts, widths, lines))
+    position = 0 if header else header_position(head, expected)[0]
+    lone_row = len(head) == 1 and expects_no_header(head, expected)
+    if header is None and (lone_row or is_data(head, position, expected)):
+        if not expects_no_header(head, expected):
+            raise _no_header(line_word.format(lines[position]), head[position])
+        header = False
+    if header is False:
+        position = first_data_row(head)
+        names = [f"column_{at + 1}" for at in range(widths[position])]
+    else:
+        names = [tidy(name) for name in head[position]]
+    first = f"The {'first row' if header is False else 'header'} at "
+    header_place, skipped = first + line_word.format(lines[position]), header is not False
+    starts, widths, lines = (array[position + skipped :] for array in (starts, widths, lines))
     if not len(starts):
         raise empty_table()
 
@@ -68,6 +68,8 @@ def cells_of(
         extra = starts[:, None] + np.arange(len(names), widths[0])
         if not has_text[extra].any():
             widths = np.full_like(widths, len(names))
+        elif extra.shape[1] == 1 and _are_row_names(text.gather(starts), names[0], quotes_names):
+            names.insert(0, "")
     while len(names) > widths.min() and not names[-1]:
         if has_text[starts[widths >= len(names)] + len(names) - 1].any():
             break
@@ -76,8 +78,29 @@ def cells_of(
 
     cells = Cells(names, text, starts, lines, line_word, delimiter)
     _refuse_ragged_rows(cells, widths, header_place)
-    _refuse_repeated_header(cells, head[position])
+    limits.check_shape(cells.n_rows, len(names))
+    if skipped:
+        _refuse_repeated_header(cells, [""] * (len(names) - len(head[position])) + head[position])
     return cells
+
+
+def _no_header(place: str, record: Sequence[str]) -> ServiceError:
+    detail = (
+        f"The file seems to have no header: {place} looks like a row of data ({named(record, 5)}). "
+        f"Set `header` to false, which names the columns column_1 to column_{len(record)}, and "
+        "give one of those as `label`. If the first row is the header, set `header` to true."
+    )
+    return refusal("no_header", "header", detail)
+
+
+def _are_row_names(first: pl.Series, name: str, quotes_names: bool) -> bool:
+    """R's write.table gives them no cell in the header. A header that names them lacks another."""
+    numbers = first.cast(pl.Float64, strict=False)
+    counting = np.array_equal(numbers.to_numpy(), np.arange(1, len(first) + 1))
+    worded = not first.str.contains(r"^[-+.,\d]*$").any()
+    named_as_id = re.search(r"(^|[\W_])(id|name|row|index)$", name, re.IGNORECASE)
+    distinct = len(first) > 2 and first.n_unique() == len(first)
+    return distinct and (quotes_names or ((counting or worded) and not named_as_id))
 
 
 def _refuse_ragged_rows(cells: Cells, widths: Indices, header_place: str) -> None:
@@ -93,7 +116,7 @@ def _refuse_ragged_rows(cells: Cells, widths: Indices, header_place: str) -> Non
     raise ServiceError(
         422,
         "ragged_rows",
-        f"The header at {header_place} has {counted(len(cells.names), 'cell')}, but "
+        f"{header_place} has {counted(len(cells.names), 'cell')}, but "
         f"{shown}{others}. Give each row one cell per column, put quotes around cells that hold "
         f"the separator {cells.delimiter!r}, and remove notes and totals. If that is not the "
         "separator, set `delimiter`.",

@@ -1,22 +1,23 @@
 """Scoring new rows with a fitted model. This runs in a reader."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from api_schemas.datasets import Dataset
 from api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from api_schemas.problems import Fault, ServiceError
-from breakdown.predictor import Predictor
+from breakdown.answers.encoding import Encoding
+from breakdown.arrays import Floats
+from breakdown.model.class_predictor import ClassPredictor
+from breakdown.model.predictor import Predictor
 from service.tables.bodies import parsed_form, parsed_json
 from service.tables.cells import Cells
 from service.tables.files import read_file
 from service.tables.limits import TableLimits
 from service.tables.new_rows import encode_new_rows
 from service.tables.structured import read_inline
-from workers.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Scorer:
         cells = read_inline(inline.columns, inline.rows, inline.decimal, self.limits)
         return self._score(cells, inline)
 
-    def score_file(self, content_type: str, scratch: Path, body: IO[bytes]) -> bytes:
-        names = [column.name for column in self.encoding.columns]
-        with parsed_form(body, content_type, PredictionFile, scratch) as (file, options):
+    def score_file(self, content_type: str, body: IO[bytes]) -> bytes:
+        names = self.encoding.column_names()
+        with parsed_form(body, content_type, PredictionFile) as (file, options):
             cells = read_file(file, options, names, self.limits)
         return self._score(cells, options)
 
@@ -46,23 +47,40 @@ class Scorer:
             unseen=options.unseen,
             limits=self.limits,
         )
-        predictor = Predictor.from_bytes(self.predictor)
+        kind = ClassPredictor if self.dataset.has_several_classes else Predictor
+        predictor = kind.from_bytes(self.predictor)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = predictor.scores(rows.features)
-        if not np.isfinite(scores).all():
-            row = int(np.isfinite(scores).argmin())
+            finite = np.isfinite(2 * scores).reshape(len(scores), -1).all(axis=1)
+        if not finite.all():
+            row = int(finite.argmin())
             detail = f"The score at {cells.place(row)} overflows. Check that row's numbers."
             raise ServiceError(422, "score_overflow", detail, [Fault(row=row, message=detail)])
         probabilities = predictor.probabilities(scores)
-        positive = self.dataset.positive or ""
-        rest = [entry.value for entry in self.dataset.classes if entry.value != positive]
-        negative = rest[0] if len(rest) == 1 else f"not {positive}"
-        predictions = Predictions(
-            positive=positive,
-            scores=scores.tolist(),
-            labels=[positive if above else negative for above in (scores > 0).tolist()],
-            probabilities=None if probabilities is None else probabilities.tolist(),
-            row_ids=rows.row_ids,
-            warnings=rows.warnings,
-        )
+        listed = None if probabilities is None else probabilities.tolist()
+        fields = (self._of_two if scores.ndim == 1 else self._of_several)(scores, listed)
+        predictions = Predictions(**fields, row_ids=rows.row_ids, warnings=rows.warnings)
         return predictions.model_dump_json().encode()
+
+    def _of_two(self, scores: Floats, probabilities: object) -> dict[str, Any]:
+        positive = self.dataset.positive or ""
+        rest = [value for value in self.dataset.class_values if value != positive]
+        negative = rest[0] if len(rest) == 1 else f"not {positive}"
+        return {
+            "positive": positive,
+            "scores": scores.tolist(),
+            "labels": [positive if above else negative for above in (scores > 0).tolist()],
+            "probabilities": probabilities,
+        }
+
+    def _of_several(self, scores: Floats, probabilities: object) -> dict[str, Any]:
+        classes, ranked = self.dataset.class_values, np.sort(scores, axis=1)
+        return {
+            "positive": None,
+            "scores": (ranked[:, -1] - ranked[:, -2]).tolist(),
+            "labels": [classes[place] for place in scores.argmax(axis=1).tolist()],
+            "probabilities": None,
+            "classes": classes,
+            "class_scores": scores.tolist(),
+            "class_probabilities": probabilities,
+        }

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from api_schemas.datasets import DatasetOptions
 from api_schemas.problems import Fault, refusal
-from service.tables.cells import Cells, filled
+from breakdown.wording import clipped, folded, named, quoted, tidy
+from service.tables.cells import NO_HEADER, Cells, filled
 from service.tables.findings import Findings, Flaw
-from service.tables.wording import clipped, folded, named, quoted, tidy
 
 _UNNAMED = Flaw(
     "unnamed_column",
@@ -20,10 +20,16 @@ _ROW_NAMES = Flaw(
     "The first column has no name, so it was taken for row names and left out. To use it, give "
     "{} as `id_column` or in `include`.",
 )
+_INDEX = Flaw(
+    "stored_index",
+    "A stored index is no feature, and was left out. To use it, give {} as `id_column` or in "
+    "`include`.",
+)
 _NESTED = Flaw(
     "nested_column",
-    "Lists, objects and bytes cannot be read as values: {}. Flatten each such column, or name it "
-    "in `exclude`.",
+    "Lists, objects, bytes, periods and decimals of over 38 digits cannot be read as values: {}. "
+    "Save each such column as plain numbers or text, or name it in `exclude`. Parquet's lists of "
+    "numbers are read if all are equally long, within the limits on columns and cells.",
 )
 
 
@@ -60,31 +66,43 @@ class Selection:
     id_column: int | None
     features: list[int]
     categorical: set[int]
+    weight_column: int | None = None
 
 
 def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selection:
+    assert options.label is not None
     header = Header(cells)
-    unknown = header.unknown("Use the names in the table's first row.")
+    unknown = header.unknown(
+        "Use the names in the table's first row." + f" {NO_HEADER}" * (cells.delimiter is not None)
+    )
 
     def find(option: str, names: list[str]) -> set[int]:
-        found = {name: header.find(name) for name in names}
+        lists = cells.lists if option in ("include", "exclude") else {}
+        found = {name: header.find(name) for name in names if tidy(name) not in lists}
         for rank, name in enumerate(name for name, column in found.items() if column is None):
             entry = f"{quoted(name)}, given as `{option}`{header.hint(name) if rank < 8 else ''}"
             findings.refuse(unknown, Fault(field=option, column=clipped(name), message=entry))
-        return {column for column in found.values() if column is not None}
+        spread = {column for name in names for column in lists.get(tidy(name), ())}
+        return spread | {column for column in found.values() if column is not None}
 
     labels = find("label", [options.label])
     ids = find("id_column", [] if options.id_column is None else [options.id_column])
+    weights = find("weight_column", [*filter(None, [options.weight_column])])
     include = find("include", options.include)
     exclude = find("exclude", options.exclude)
     categorical = find("categorical", options.categorical)
     findings.raise_errors()
-    for option, columns in (("exclude", exclude), ("id_column", ids)):
+    for option, columns in (("exclude", exclude), ("id_column", ids), ("weight_column", weights)):
         if labels <= columns:
             detail = f"{quoted(options.label)} is the `label`, so it cannot be in `{option}` too."
             raise refusal("conflicting_options", option, detail)
 
-    chosen = sorted((include or set(range(len(cells.names)))) - exclude - labels - ids)
+    chosen = sorted((include or set(range(len(cells.names)))) - exclude - labels - ids - weights)
+    # An unnamed first column has a warning of its own, which is part of a dataset's id.
+    index = {c for c in cells.index if c or cells.names[c]} & {*chosen} - include - categorical
+    for name in map(cells.name, sorted(index)):
+        findings.warn(_INDEX, name, quoted(name))
+    chosen = [column for column in chosen if column not in index]
     unnamed = {c for c in chosen if not cells.names[c] and c not in include | categorical}
     for column in sorted(unnamed):
         rows = filled(cells.column(column)).nonzero()[0]
@@ -92,9 +110,15 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
             findings.warn(_ROW_NAMES, cells.name(column), quoted(cells.name(column)))
         elif len(rows):
             findings.refuse(_UNNAMED, cells.fault(rows[0], column))
-    nested = refuse_nested(cells, [*labels, *ids, *chosen], findings)
+    nested = refuse_nested(cells, [*labels, *ids, *weights, *chosen], findings)
     features = [column for column in chosen if column not in unnamed and column not in nested]
-    return Selection(labels.pop(), ids.pop() if ids else None, features, categorical)
+    return Selection(
+        labels.pop(),
+        ids.pop() if ids else None,
+        features,
+        {*categorical, *cells.categorical},
+        weights.pop() if weights else None,
+    )
 
 
 def refuse_nested(cells: Cells, columns: list[int], findings: Findings) -> set[int]:

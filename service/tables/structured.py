@@ -1,4 +1,4 @@
-"""Formats that name their columns and type their values: Parquet, JSON Lines and inline rows."""
+"""Formats that name their columns and type their values: JSON Lines and inline rows."""
 
 import json
 from collections import Counter
@@ -10,43 +10,11 @@ import numpy as np
 import polars as pl
 
 from api_schemas.problems import Fault, ServiceError
-from service.tables.cells import BLOCK_CELLS, Cells, Indices, empty_table, filled, row_after_row
+from breakdown.wording import counted, quoted, tidy
+from service.tables.cells import BLOCK_CELLS, Cells, Indices, empty_table, filled
 from service.tables.limits import TableLimits
-from service.tables.wording import counted, quoted, tidy
 
-_NESTED = "[…]"
-
-
-def read_parquet(content: bytes, decimal: str | None, limits: TableLimits) -> Cells:
-    try:
-        scan = pl.scan_parquet(content)
-        schema = scan.collect_schema()
-        height = scan.select(pl.len()).collect().item()
-        limits.check_shape(height, len(schema))
-        if not height * len(schema):
-            raise empty_table()
-        series = scan.collect().get_columns()
-        nested = {i for i, s in enumerate(series) if s.dtype.is_nested() or s.dtype == pl.Binary}
-        columns = [
-            pl.repeat(_NESTED, height, eager=True) if i in nested else _as_text(column, decimal)
-            for i, column in enumerate(series)
-        ]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        detail = f"The Parquet file is damaged ({quoted(str(error))}). Write it again."
-        raise ServiceError(422, "unreadable_file", detail) from None
-    # pandas stores an index that has no name under this one.
-    names = ["" if name == "__index_level_0__" else name for name in schema.names()]
-    cells = _cells(names, row_after_row(columns), np.arange(height), "row {}", nested)
-    return without_blank_rows(cells)
-
-
-def _as_text(column: pl.Series, decimal: str | None) -> pl.Series:
-    if isinstance(column.dtype, pl.Duration):
-        return column.dt.to_string("iso")
-    text = column.cast(pl.String)
-    if decimal == "," and column.dtype.is_numeric():
-        return text.str.replace(".", ",", literal=True)
-    return text
+NESTED = "[…]"
 
 
 def read_json_records(text: str, decimal: str | None, limits: TableLimits) -> Cells:
@@ -69,7 +37,7 @@ def read_json_records(text: str, decimal: str | None, limits: TableLimits) -> Ce
     padded = ([row[i] if i < len(row) else None for i in order] for row in rows)
     cells, nested = _texts(padded, decimal)
     line_word = "record {}" if is_array else "line {}"
-    return without_blank_rows(_cells(names, cells, np.array(lines), line_word, nested))
+    return without_blank_rows(named_cells(names, cells, np.array(lines), line_word, nested))
 
 
 def _json_records(text: str, is_array: bool) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -85,14 +53,17 @@ def _json_records(text: str, is_array: bool) -> Iterator[tuple[int, dict[str, An
             yield line, record
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        place = f"Record {line}" if is_array else f"Line {line}"
         if isinstance(error, json.JSONDecodeError):
-            line += error.lineno - 1
-            cause = f"{error.msg.lower()} at character {error.colno}"
+            place, found = f"Line {line + error.lineno - 1}", error.doc[error.pos :][:20]
+            at = quoted(found.partition("\n")[0]) if found.strip() else "its end"
+            cause = f"{error.msg.lower().removesuffix(' at')} at {at}, character {error.colno}"
         raise ServiceError(
             422,
             "invalid_json",
-            f"Line {line} is not a row of JSON Lines: {cause}. Write one flat object per line, "
-            'such as {"dose": 1.5, "outcome": "yes"}.',
+            f"{place} cannot be read as JSON: {cause}. Write one flat object per line, or one "
+            'array of them, such as {"dose": 1.5, "outcome": "yes"}, with no comments and no '
+            "comma before a closing bracket.",
         ) from None
 
 
@@ -117,7 +88,7 @@ def read_inline(
             fault = Fault(field=f"rows.{index}", row=index, message=detail)
             raise ServiceError(422, "ragged_rows", detail, [fault])
     text, nested = _texts(rows, decimal)
-    return _cells(names, text, np.arange(len(rows)), "rows[{}]", nested)
+    return named_cells(names, text, np.arange(len(rows)), "rows[{}]", nested)
 
 
 def cell_text(value: Any, decimal: str | None = None) -> str:
@@ -127,7 +98,7 @@ def cell_text(value: Any, decimal: str | None = None) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, list | dict):
-        return _NESTED
+        return NESTED
     return "" if value is None else str(value)
 
 
@@ -136,7 +107,7 @@ def _texts(rows: Iterable[Sequence[Any]], decimal: str | None) -> tuple[pl.Serie
     try:
         for row in rows:
             texts = [cell_text(value, decimal) for value in row]
-            if _NESTED in texts:
+            if NESTED in texts:
                 nested |= {i for i, value in enumerate(row) if isinstance(value, list | dict)}
             block += texts
             if len(block) >= BLOCK_CELLS:
@@ -153,7 +124,7 @@ def half_character() -> ServiceError:
     return ServiceError(422, "invalid_text", detail)
 
 
-def _cells(
+def named_cells(
     names: Sequence[str], text: pl.Series, lines: Indices, line_word: str, nested: set[int]
 ) -> Cells:
     if not names:
@@ -167,5 +138,11 @@ def _cells(
 
 
 def without_blank_rows(cells: Cells) -> Cells:
-    kept = filled(cells.text).reshape(cells.n_rows, -1).any(axis=1)
-    return replace(cells, starts=cells.starts[kept], lines=cells.lines[kept])
+    width = len(cells.names) - len(cells.typed)
+    kept = np.asarray(filled(cells.text).reshape(cells.n_rows, width).any(axis=1))
+    for numbers in cells.typed.values():
+        kept |= numbers.is_not_null().to_numpy()
+    if kept.all():
+        return cells
+    typed = {column: numbers.filter(pl.Series(kept)) for column, numbers in cells.typed.items()}
+    return replace(cells, starts=cells.starts[kept], lines=cells.lines[kept], typed=typed)

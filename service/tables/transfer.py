@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import IO
 
 import anyio.to_thread
@@ -36,7 +37,7 @@ async def answer_in_reader(
     """`body` is the media type of the request's body, if the work needs one."""
     settings = services.settings
     with full_disk_reported():
-        file = tempfile.TemporaryFile(dir=services.store.scratch, buffering=0)  # noqa: SIM115
+        file = _nameless_file(settings.data_dir)
         try:
             if body is not None:
                 setting = "max_inline_bytes" if body == JSON else "max_upload_bytes"
@@ -48,6 +49,14 @@ async def answer_in_reader(
             raise
     headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
     return StreamingResponse(_content(file), status, headers, JSON)
+
+
+def _nameless_file(data_dir: Path) -> IO[bytes]:
+    """On the data folder's disk, which is sized for tables. Reading works without it too."""
+    try:
+        return tempfile.TemporaryFile(dir=data_dir, buffering=0)
+    except OSError:
+        return tempfile.TemporaryFile(buffering=0)
 
 
 @cache

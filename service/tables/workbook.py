@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -9,28 +10,26 @@ import fastexcel
 import numpy as np
 import polars as pl
 
+from api_schemas.datasets import FileFormat
 from api_schemas.problems import ServiceError, refusal
+from breakdown.wording import folded, named, quoted
 from service.tables.cells import Cells, row_after_row
 from service.tables.limits import TableLimits
 from service.tables.records import Records, cells_of
-from service.tables.wording import folded, named, quoted
 
-_BLOCK_BYTES = 2**20
+_NEW_ERROR = re.compile(rb">#(?!(?:NULL|VALUE|REF|NUM)!)[A-Z_]+!?(?=</(?:\w+:)?v>)")
 
 
 def read_workbook(
-    content: bytes,
-    sheet: str | None,
-    decimal: str | None,
-    expected: Collection[str],
-    limits: TableLimits,
+    content: bytes, options: FileFormat, expected: Collection[str], limits: TableLimits
 ) -> Cells:
+    sheet, decimal = options.sheet, options.decimal
     try:
-        _check_unpacked_size(content, limits)
-        book = fastexcel.read_excel(content)
+        book = fastexcel.read_excel(_with_old_errors(content))
         name = _only_sheet(book) if sheet is None else _named_sheet(book, sheet)
         as_text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        limits.check_shape(as_text.height, as_text.width)
+        limits.check_shape(0, as_text.width)
+        limits.check_unread_cells(as_text.height * as_text.width)
         if not as_text.width:
             raise refusal("empty_table", "sheet", f"The sheet {quoted(name)} is empty.")
         text = row_after_row(as_text.to_polars().get_columns())
@@ -43,28 +42,34 @@ def read_workbook(
         RuntimeError,
         ValueError,
     ) as error:
-        raise ServiceError(
-            422,
-            "unreadable_file",
-            f"The file is a zip archive but not a readable workbook ({quoted(str(error))}). Save "
-            "it again as xlsx, or send the table itself, plain or gzipped.",
-        ) from None
+        raise unreadable_archive(error) from None
     records = Records(
         text,
         np.full(as_text.height, as_text.width),
         np.arange(1, as_text.height + 1),
     )
-    return cells_of(records, expected, limits, "row {} of the sheet")
+    return cells_of(records, expected, limits, "row {} of the sheet", options.header)
 
 
-def _check_unpacked_size(content: bytes, limits: TableLimits) -> None:
+def unreadable_archive(error: Exception) -> ServiceError:
+    detail = (
+        f"The file is a zip archive but not a readable workbook or npz ({quoted(str(error))}). "
+        "Save it again as xlsx, or send the table itself, plain or gzipped."
+    )
+    return ServiceError(422, "unreadable_file", detail)
+
+
+def _with_old_errors(content: bytes) -> bytes:
+    """fastexcel refuses a whole sheet for one of the errors that Excel has gained since 2007."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
-        # A member that is longer than it declares fails its checksum here.
-        for member in archive.infolist():
-            with archive.open(member) as stream:
-                while stream.read(_BLOCK_BYTES):
-                    pass
+        sheets = [name for name in archive.namelist() if "worksheets/" in name]
+        if not any(_NEW_ERROR.search(archive.read(name)) for name in sheets):
+            return content
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as mended:
+            for name in dict.fromkeys(archive.namelist()):
+                part = archive.read(name)
+                mended.writestr(name, _NEW_ERROR.sub(b">#N/A", part) if name in sheets else part)
+    return copy.getvalue()
 
 
 def _with_exact_numbers(

@@ -8,6 +8,8 @@ import math
 
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems")
 _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
+# Null only in answers to requests that the first release refused.
+_NULL_WITH_SEVERAL_CLASSES = {"Fit.intercept", "Fit.standardized_intercept", "Predictions.positive"}
 
 
 def breaking_changes(old, new):
@@ -94,7 +96,8 @@ class _Comparison:
                 schemas = (side["components"]["schemas"][name] for side in (self._old, self._new))
                 yield from self._schema(name, *schemas, is_request)
         for name, choice in news.items():
-            if not is_request and name not in olds and "$ref" not in choice:
+            allowed = name == "null" and where in _NULL_WITH_SEVERAL_CLASSES
+            if not (is_request or allowed) and name not in olds and "$ref" not in choice:
                 yield f"{where} can now be {name}"
 
     def _shape(self, where, old, new, is_request):

@@ -9,8 +9,10 @@ import subprocess
 import sys
 
 from service.client import Client
+
 from service.private import private_service
 
+SCHEMATHESIS = "import gc; gc.set_threshold(50_000); import schemathesis.cli as c; c.schemathesis()"
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",
@@ -42,6 +44,11 @@ extra-data-sources = {{ responses = false }}
 [phases.examples]
 extra-data-sources = {{ responses = false }}
 
+# A batch is a list of the jobs' requests, whose thousands of boundary cases are covered already.
+[[operations]]
+include-name = "POST /v1/batches"
+phases.coverage.enabled = false
+
 [[operations]]
 exclude-method = "DELETE"
 
@@ -68,7 +75,7 @@ def test_no_server_error_and_no_undeclared_answer(tmp_path):
         (tmp_path / "schemathesis.toml").write_text(config)
         done = subprocess.run(
             [
-                *(sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"),
+                *(sys.executable, "-c", SCHEMATHESIS, "run", f"{url}/openapi.json"),
                 f"--checks={','.join(CHECKS)}",
                 "--phases=examples,coverage,fuzzing",
                 f"--max-examples={os.environ.get('BREAKDOWN_TEST_EXAMPLES', '12')}",

@@ -50,8 +50,9 @@ def run(script, folder, url):
     "page", [p for p in PAGES if script_of(p.read_text(encoding="utf-8"))], ids=lambda p: p.name
 )
 def test_the_commands_run(page, tmp_path, service_url):
-    for table in shared_file("wdbc").parent.glob("*.csv"):
-        shutil.copy(table, tmp_path)
+    if page.name != "README.md":  # It must run in a fresh clone.
+        for table in shared_file("wdbc").parent.glob("*.csv"):
+            shutil.copy(table, tmp_path)
     for folder in ("docs", "examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     done = run(script_of(page.read_text(encoding="utf-8")), tmp_path, service_url)

@@ -35,9 +35,13 @@ ROWS = {
         HINGE | {"C": 0.3 * 0.5**3, "kernel": {"type": "polynomial", "degree": 3, "coef0": 2}},
     ),
     "ridge": (RidgeClassifier(alpha=20), {"loss": "square", "regularization": 20 / N}),
+    "LinearSVC": (
+        LinearSVC(C=0.3, **EXACT),
+        {"loss": "squared_hinge", "C": 0.3, "intercept_scaling": 1},
+    ),
     "liblinear": (
-        LinearSVC(C=0.3, intercept_scaling=100, **EXACT),
-        {"loss": "squared_hinge", "C": 0.3},
+        LogisticRegression(C=0.3, solver="liblinear", **EXACT),
+        LOGISTIC | {"intercept_scaling": 1},
     ),
     "SGD": (
         SGDClassifier(loss="modified_huber", alpha=0.5, tol=None, max_iter=20_000, random_state=0),

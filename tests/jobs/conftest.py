@@ -4,7 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.jobs.requests import stand_in_cluster
+from benchmarks.rig.stand_in_jobs import stand_in_cluster
+from workers.settings import WorkerSettings
+from workers.store import open_store
 
 
 @pytest.fixture(scope="session", params=["embedded", "rq"])
@@ -33,6 +35,17 @@ def api(tmp_path_factory):
 def launch(tmp_path):
     with ExitStack() as stack:
         yield lambda *args, **more: stack.enter_context(stand_in_cluster(tmp_path, *args, **more))
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def either_url(request):
+    """A test that asks for it, or for `store`, runs on both stores."""
+    return request.getfixturevalue("store_url") if request.param == "bucket" else None
+
+
+@pytest.fixture
+def store(either_url, tmp_path):
+    return open_store(WorkerSettings(data_dir=tmp_path, store_url=either_url, workers=0))
 
 
 @pytest.fixture

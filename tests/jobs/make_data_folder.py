@@ -15,13 +15,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from api_schemas.kinds import JobRequest
-from tests.cluster import Cluster
+from benchmarks.rig.cluster import Cluster
 from workers.dispatch.embedded import EmbeddedDispatcher
 from workers.ids import Unit
 from workers.intake import Intake
 from workers.ledger import Ledger
 from workers.settings import WorkerSettings
-from workers.store import FolderStore
+from workers.store.folder import FolderStore
 
 MODEL = {"loss": "logistic", "regularization": 0.1}
 NEW_ROWS = {"columns": ["dose", "site"], "rows": [[1.0, "a"], [None, "b"]]}

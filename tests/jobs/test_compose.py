@@ -4,15 +4,18 @@ import os
 import shutil
 import subprocess
 import sysconfig
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
-
 from service.client import Client
-from tests.cluster import clean_environment, eventually
-from tests.redis_server import RedisServer, free_port
+
+from benchmarks.rig.cluster import clean_environment, eventually
+from benchmarks.rig.redis_server import RedisServer, free_port
+from benchmarks.rig.s3_server import aws_variables
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "docker-compose.yml"
@@ -20,16 +23,33 @@ FILE = ROOT / "docker-compose.yml"
 
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
 def test_compose_accepts_the_file():
-    resolved = subprocess.check_output(["docker-compose", "--file", FILE, "config"])
+    resolved = subprocess.check_output(
+        ["docker-compose", "--file", FILE, "--profile", "s3", "config"]
+    )
     services = yaml.safe_load(resolved)["services"]
     assert services["api"]["volumes"] == services["worker"]["volumes"]
-    assert all("healthcheck" in service for service in services.values())
-    assert not {"ports", "container_name"} & services["worker"].keys(), "workers must scale"
+    assert services["api"]["environment"]["BREAKDOWN_ALLOWED_HOSTS"].startswith("api,api-s3,")
+    for name in ("api-s3", "worker-s3"):
+        assert not services[name].get("volumes")
+        assert services[name]["environment"]["BREAKDOWN_STORE_URL"].startswith("s3://")
+    unchecked = {name for name, service in services.items() if "healthcheck" not in service}
+    assert unchecked == {"seaweedfs", "make-bucket"}
+    for name in ("worker", "worker-s3"):
+        assert not {"ports", "container_name"} & services[name].keys(), "workers must scale"
+
+
+def is_ready(url):
+    time.sleep(0.3)
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{url}/readyz", trust_env=False).is_success
+    return False
 
 
 @pytest.mark.skipif(not RedisServer.installed(), reason="redis-server is not installed")
-def test_its_commands_and_health_checks_work_as_processes(tmp_path):
+def test_its_commands_and_health_checks_work_as_processes(tmp_path, either_url):
     services = yaml.safe_load(FILE.read_text())["services"]
+    if either_url:
+        services |= {"api": services["api-s3"], "worker": services["worker-s3"]}
     redis_port, api_port = str(free_port()), str(free_port())
     # What a container's own network and volume would provide.
     local = {
@@ -38,7 +58,10 @@ def test_its_commands_and_health_checks_work_as_processes(tmp_path):
         "BREAKDOWN_HOST": "127.0.0.1",
         "BREAKDOWN_PORT": api_port,
         "BREAKDOWN_API_KEYS": "",
+        "BREAKDOWN_ALLOWED_HOSTS": "api,api-s3,",
     }
+    if either_url:
+        local |= aws_variables(os.environ["AWS_ENDPOINT_URL"]) | {"BREAKDOWN_STORE_URL": either_url}
     path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
     def options(name):
@@ -64,11 +87,14 @@ def test_its_commands_and_health_checks_work_as_processes(tmp_path):
 
         start("redis", "--bind", "127.0.0.1", "--port", redis_port)
         eventually(lambda: healthy("redis", "-p", redis_port))
+        assert not either_url or start("make-bucket").wait(60) == 0
         api = start("api")
         assert not healthy("worker")
         assert not healthy("api")
         worker = start("worker")
-        eventually(lambda: healthy("worker"), seconds=900)
+        # Each health check starts a Python, so they are not polled while the kernels load.
+        eventually(lambda: is_ready(f"http://127.0.0.1:{api_port}"), seconds=900)
+        eventually(lambda: healthy("worker"))
         eventually(lambda: healthy("api"))
 
         with Client(f"http://127.0.0.1:{api_port}") as client:

@@ -3,8 +3,8 @@
 import pytest
 
 from api_schemas.problems import ServiceError
-from tests.cluster import eventually, is_running
-from tests.jobs.requests import dataset_id, sharded, single
+from benchmarks.rig.cluster import eventually, is_running
+from benchmarks.rig.stand_in_jobs import dataset_id, sharded, single
 
 
 def finish(cluster, request):

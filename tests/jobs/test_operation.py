@@ -6,11 +6,11 @@ import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-
-from service.cli import main
 from service.client import Client
-from tests.cluster import BREAKDOWN, STAND_INS, clean_environment, eventually
-from tests.jobs.requests import single
+
+from benchmarks.rig.cluster import BREAKDOWN, STAND_INS, clean_environment, eventually
+from benchmarks.rig.stand_in_jobs import sharded, single, stand_in_cluster
+from service.cli import main
 
 
 def test_every_route_but_health_and_the_page_needs_a_key(launch):
@@ -97,6 +97,15 @@ def test_compilation_shows_progress_and_is_paid_once(tmp_path):
     first, second = (subprocess.check_output([*BREAKDOWN, "warm"], **options) for _ in range(2))
     assert "compiling the kernels for stability jobs (2 of 2)" in first
     assert second == "The kernels are compiled.\n"
+
+
+@pytest.mark.parametrize(("limit", "compiled"), [({}, False), ({"max_job_seconds": 60}, True)])
+def test_on_demand_a_start_compiles_no_other_kind_unless_jobs_are_timed(tmp_path, limit, compiled):
+    variables = {"STAND_IN_KERNEL": "1", "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    settings = {"workers": 1, "compile_on_demand": True, **limit}
+    with stand_in_cluster(tmp_path, environment=variables, **settings) as cluster:
+        assert cluster.ready().client.run(sharded(1)).result.replications == 1
+    assert any(tmp_path.rglob("*.nbc")) == compiled
 
 
 def imported_by(code):

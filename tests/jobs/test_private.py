@@ -8,12 +8,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from service.client import Client
 
 from api_schemas.problems import ServiceError
-from service.client import Client
+from benchmarks.rig.cluster import STAND_INS, clean_environment, eventually, is_running
+from benchmarks.rig.stand_in_jobs import sharded
 from service.private import private_service
-from tests.cluster import STAND_INS, clean_environment, eventually, is_running
-from tests.jobs.requests import sharded
 
 OWNER = f"""
 from service.client import Client

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.cluster import BREAKDOWN, eventually, is_running
-from tests.jobs.requests import sharded, single
+from benchmarks.rig.cluster import BREAKDOWN, eventually, is_running
+from benchmarks.rig.stand_in_jobs import sharded, single
 
 
 def test_nothing_outlives_a_killed_supervisor_and_its_work_is_redone(launch, dispatcher, gate):
@@ -73,6 +73,7 @@ def test_ready_waits_for_the_kernels(launch, dispatcher, gate):
     eventually(lambda: cluster.readiness().get("code") == "no_workers")
     job = cluster.client.submit(single(), wait=0.3)
     assert (job.status, job.progress.stage) == ("queued", "waiting for a worker to start")
+    assert job.progress.waiting_for == "worker_start"
     gate.touch()
     assert cluster.ready().client.wait(job.id).status == "succeeded"
 

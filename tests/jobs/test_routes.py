@@ -5,9 +5,12 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fastapi.testclient import TestClient
 
-from tests.cluster import eventually
-from tests.jobs.requests import dataset_id, sharded, single
+from benchmarks.rig.cluster import eventually
+from benchmarks.rig.stand_in_jobs import dataset_id, sharded, single
+from service.app import create_app
+from service.settings import Settings
 
 JSON = {"Content-Type": "application/json"}
 
@@ -176,13 +179,9 @@ def test_logs_tie_a_request_to_its_job(api):
     eventually(lambda: api.events("Job succeeded", job_id=answer.json()["id"]))
 
 
-def test_an_unexpected_error_is_a_problem_with_its_traceback_in_the_log(api):
-    job_id = api.client.run(single()).id
-    outcome = api.data_dir / "jobs" / job_id / "outcome"
-    intact = outcome.read_bytes()
-    outcome.write_bytes(intact[:-20])
-    answer = api.http.get(f"/v1/jobs/{job_id}")
-    outcome.write_bytes(intact)
-    request_id = answer.headers["X-Request-Id"]
-    assert request_id in problem(answer, 500)["detail"]
-    assert "Traceback" in api.events(level="error", request_id=request_id)[0]["traceback"]
+def test_an_unexpected_error_is_a_problem_with_its_traceback_in_the_log(tmp_path, caplog):
+    app = create_app(Settings(data_dir=tmp_path, redis_url=None, api_keys=[]))
+    app.state.services.jobs = None
+    answer = TestClient(app, base_url="http://127.0.0.1").get("/v1/jobs")
+    assert answer.headers["X-Request-Id"] in problem(answer, 500)["detail"]
+    assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [AttributeError]

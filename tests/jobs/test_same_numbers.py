@@ -1,8 +1,8 @@
 """Real tables and the real tasks: neither the dispatcher nor the number of workers shows."""
 
-import pytest
+import itertools
 
-from tests.cluster import Cluster
+from benchmarks.rig.cluster import Cluster
 from tests.shared_data import LABELS, shared_file
 
 MODEL = {"loss": "logistic", "regularization": 0.1}
@@ -13,25 +13,23 @@ REQUESTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def one_rq_worker(redis_url, tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("rq"), redis_url, workers=1) as cluster:
-        yield cluster.ready().client
+def submit(service, table, kind):
+    dataset = service.upload(shared_file(table), label=LABELS[table])
+    request = {"kind": kind, "dataset_id": dataset.id, "effort": "quick", **REQUESTS[kind]}
+    if (table, kind) == ("spambase", "breakdown"):
+        # A gate stops the long table's proof early.
+        request |= {"tolerate_fraction": 0.001, "contamination": {"type": "arbitrary"}}
+    return service.submit(request).id
 
 
-@pytest.mark.parametrize("table", ["wdbc", "spambase"])
-@pytest.mark.parametrize("kind", REQUESTS)
-def test_one_rq_worker_agrees_with_two_embedded_ones(client, one_rq_worker, table, kind):
-    def submit(service):
-        dataset = service.upload(shared_file(table), label=LABELS[table])
-        request = {"kind": kind, "dataset_id": dataset.id, "effort": "quick", **REQUESTS[kind]}
-        return service.submit(request).id
-
-    first, second = submit(client), submit(one_rq_worker)
-    embedded, on_rq = client.wait(first), one_rq_worker.wait(second)
-    assert (embedded.error, embedded.result.truncated) == (None, False)
-    assert embedded.result == on_rq.result
-    if kind != "pab":
-        assert client.download(first, "certificate") == one_rq_worker.download(
-            second, "certificate"
-        )
+def test_one_rq_worker_agrees_with_two_embedded_ones(client, redis_url, tmp_path):
+    with Cluster(tmp_path, redis_url, workers=1) as cluster:
+        one_rq_worker = cluster.ready().client
+        for table, kind in itertools.product(["wdbc", "spambase"], REQUESTS):
+            first, second = submit(client, table, kind), submit(one_rq_worker, table, kind)
+            embedded, on_rq = client.wait(first), one_rq_worker.wait(second)
+            assert (embedded.error, embedded.result.truncated) == (None, False)
+            assert embedded.result == on_rq.result
+            if kind != "pab":
+                certificate = client.download(first, "certificate")
+                assert certificate == one_rq_worker.download(second, "certificate")

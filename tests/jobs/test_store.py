@@ -1,16 +1,19 @@
-"""The folder store, and the chores that work on it."""
+"""The chores, and damaged objects, on both stores."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock, call
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import ServiceError
-from tests.jobs.requests import dataset_id, save_dataset, sharded, single
+from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, single
+from service.audit.plan import parse_request
 from workers import ids
-from workers.datasets import Datasets
+from workers.datasets import Datasets, table_from_arrays
 from workers.dispatch.embedded import EmbeddedDispatcher
 from workers.intake import Intake
 from workers.jobs import Jobs
@@ -18,13 +21,8 @@ from workers.ledger import Ledger
 from workers.reconciler import Reconciler
 from workers.records import Outcome, folder_id
 from workers.settings import WorkerSettings
-from workers.store import FolderStore
+from workers.store.folder import FolderStore
 from workers.sweeper import Sweeper
-
-
-@pytest.fixture
-def store(tmp_path):
-    return FolderStore(tmp_path)
 
 
 def empty_queue():
@@ -32,40 +30,17 @@ def empty_queue():
 
 
 def submit(store):
-    save_dataset(store.root)
+    save_dataset(store)
     request = TypeAdapter(JobRequest).validate_python(single())
     return Intake(store, empty_queue(), 100).submit_job(request)
 
 
-def files(store):
-    return {str(path.relative_to(store.root)) for path in store.root.rglob("*") if path.is_file()}
-
-
-def test_one_of_many_writers_wins_and_readers_see_it_whole(store):
-    def write(number):
-        won = store.create("a/b/c", bytes([number]) * 300_000, b"end")
-        return won, bytes(store.read("a/b/c"))
-
-    with ThreadPoolExecutor(8) as threads:
-        wins, seen = zip(*threads.map(write, range(16)), strict=True)
-    assert sum(wins) == 1
-    assert set(seen) == {bytes([wins.index(True)]) * 300_000 + b"end"}
-    assert files(store) == {"a/b/c"}
-
-
-def test_list_and_delete(store):
-    for key in ("a/2", "a/1/x", "b"):
-        store.create(key)
-    assert (store.list("a"), store.list("c"), store.read("b")) == (["1", "2"], [], b"")
-    for key in ("a", "a", "c"):
-        store.delete(key)
-    assert (store.read("a/2"), files(store)) == (None, {"b"})
-
-
-@pytest.mark.parametrize("key", ["", "../x", "/x", "a//b", "a/."])
-def test_keys_stay_inside_the_folder(store, key):
-    with pytest.raises(ValueError, match="not a store key"):
-        store.read(key)
+def test_listing_datasets_reads_no_table(store, monkeypatch):
+    wide = table_from_arrays(np.eye(4, 5000), [0, 1, 0, 1])
+    saved = Datasets(store).save(wide)
+    monkeypatch.delattr(type(store), "read")
+    assert Datasets(store).page(10) == ([saved], None)
+    assert len(Datasets(store).encoding(saved.id).columns) == 5000
 
 
 def test_a_later_format_is_refused(store):
@@ -103,18 +78,44 @@ def test_the_reconciler_finishes_queueing_a_batch_of_very_many_shards(store):
     assert len(dispatcher.queued()) == 5000
 
 
-def test_late_writes_and_stale_drafts_are_swept(store):
+def test_the_reconciler_reads_nothing_of_jobs_that_are_queued_or_running(store):
+    dispatcher, watched = empty_queue(), Mock(wraps=store, remote=store.remote)
+    request = TypeAdapter(JobRequest).validate_python(sharded(3))
+    for _ in range(5):
+        Intake(store, dispatcher, 100).submit_job(request)
+    running = ids.Unit(submit(store))
+    dispatcher.acquire(running, object())
+    reconciler = Reconciler(watched, dispatcher)
+    reconciler.run_once()
+    watched.reset_mock()
+    reconciler.run_once()
+    assert watched.method_calls == [call.list("unfinished")]
+    dispatcher.release(running)
+    for _ in range(2):
+        reconciler.run_once()
+    assert running in dispatcher.queued()
+
+
+def test_late_writes_are_swept(store):
     job_id = submit(store)
     Jobs(store, empty_queue()).delete(job_id)
     Ledger(store).decide(job_id, Outcome(status="succeeded"))
     store.create(f"unfinished/{'0' * 38}")
-    for name in ("stale", "fresh"):
-        (store.scratch / name).touch()
-    os.utime(store.scratch / "stale", (0, 0))
     sweeper = Sweeper(store, retention_days=None)
     sweeper.run_once()
     sweeper.run_once()
-    assert files(store) == {f"datasets/{dataset_id()}", "scratch/fresh"}
+    for prefix in (f"jobs/{job_id}", "deleted", "submissions", "unfinished"):
+        assert store.list(prefix) == []
+    assert store.list("datasets") == [dataset_id()]
+
+
+def test_only_stale_drafts_are_swept(tmp_path):
+    store = FolderStore(tmp_path)
+    for name in ("stale", "fresh"):
+        store.create(f"scratch/{name}")
+    os.utime(tmp_path / "scratch" / "stale", (0, 0))
+    Sweeper(store, retention_days=None).run_once()
+    assert store.list("scratch") == ["fresh"]
 
 
 def test_retention_removes_finished_jobs_and_then_datasets_that_none_uses(store):
@@ -130,3 +131,82 @@ def test_retention_removes_finished_jobs_and_then_datasets_that_none_uses(store)
     assert kept_after(days=1e-12) == ([unfinished], 1)
     jobs.cancel(unfinished)
     assert kept_after(days=1e-12) == ([], 0)
+
+
+def test_a_job_holds_on_to_its_test_table(store):
+    datasets, jobs = Datasets(store), Jobs(store, empty_queue())
+    training, test, _ = (datasets.save(table_from_arrays([[0], [x]], [0, 1])).id for x in (1, 2, 3))
+    asked = {"kind": "breakdown", "model": {"loss": "hinge"}, "test_dataset_id": test}
+    job_id = Intake(store, empty_queue(), 10).submit_job(
+        parse_request(asked | {"dataset_id": training})
+    )
+    Sweeper(store, retention_days=1e-12).run_once()
+    assert {dataset.id for dataset in datasets.page(10)[0]} == {training, test}
+    assert jobs.unfinished_using(test) == [job_id]
+    assert [job.id for job in jobs.page(10, dataset_id=test)[0]] == [job_id]
+
+
+def test_a_repeated_upload_renews_retention(store, monkeypatch):
+    hour_ago = datetime.now(UTC) - timedelta(hours=1)
+    with monkeypatch.context() as past:
+        past.setattr("workers.datasets.datetime", Mock(now=lambda _: hour_ago))
+        save_dataset(store)
+    for _ in range(2):
+        save_dataset(store)
+    Sweeper(store, retention_days=0.01).run_once()
+    assert Datasets(store).get(dataset_id()).created_at == hour_ago
+    assert len(store.list(f"renewed/{dataset_id()}")) == 1
+    Sweeper(store, retention_days=1e-12).run_once()
+    assert store.list("datasets") == store.list(f"renewed/{dataset_id()}") == []
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: -80 if len(content) > 200 else 9],
+    "other JSON": lambda content: b"[]\n",
+}
+
+
+def damage(store, key, how):
+    content = bytes(store.read(key))
+    store.delete(key)
+    store.create(key, how(content))
+
+
+@pytest.mark.parametrize("how", [*DAMAGE.values(), lambda content: content[:-200] + b"7" * 200])
+def test_a_damaged_dataset_can_be_uploaded_again_or_deleted(store, how):
+    datasets, key = Datasets(store), f"datasets/{save_dataset(store)}"
+    other = datasets.save(table_from_arrays([[1], [2]], [0, 1]))
+    damage(store, key, how)
+    assert other in datasets.page(10)[0]
+    assert datasets.load(save_dataset(store)).row_indices.tolist() == [0, 1, 2, 3]
+    damage(store, key, how)
+    datasets.delete(dataset_id())
+    assert store.list("datasets") == [other.id]
+
+
+@pytest.mark.parametrize("how", DAMAGE.values(), ids=DAMAGE)
+def test_damaged_and_stray_objects_stop_no_list_and_no_chore(store, how):
+    jobs = Jobs(store, empty_queue())
+    healthy, no_request, no_outcome, no_mark = (submit(store) for _ in range(4))
+    for job_id in (no_outcome, no_mark):
+        jobs.cancel(job_id)
+    Reconciler(store, empty_queue()).run_once()
+    damage(store, f"submissions/{ids.token_of(no_request[4:-3])}", how)
+    damage(store, f"jobs/{no_outcome}/outcome", how)
+    damage(store, f"finished/{no_mark[4:-3]}", how)
+    for prefix in ("datasets", "unfinished", "finished", "deleted", f"jobs/{healthy}"):
+        store.create(f"{prefix}/.DS_Store")
+
+    listed = [(job.id, job.status) for job in jobs.page(10)[0]]
+    assert listed == [(no_mark, "canceled"), (no_outcome, "failed"), (healthy, "queued")]
+    assert jobs.get(no_outcome).error.code == "damaged_object"
+    with pytest.raises(ServiceError, match="is damaged"):
+        jobs.get(no_request)
+    reconciler = Reconciler(store, queue := empty_queue())
+    for _ in range(2):
+        reconciler.run_once()
+    assert queue.queued() == {ids.Unit(healthy)}
+    Sweeper(store, retention_days=1e-12).run_once()
+    jobs.delete(no_request)
+    assert store.list("submissions") == [ids.token_of(healthy[4:-3])]

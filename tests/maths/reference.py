@@ -4,8 +4,9 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import expit
 
-from breakdown.losses import LOSSES
-from breakdown.problem import Problem
+from benchmarks.rig.tables import two_clouds
+from breakdown.model.losses import LOSSES
+from breakdown.model.problem import TrainingProblem
 
 FORMULAS = {
     "hinge": lambda u: np.maximum(1 - u, 0),
@@ -42,22 +43,15 @@ def convex_minimum(name, problem, against=None):
     penalty = problem.ridge * cp.sum_squares(beta) + problem.lasso * cp.norm1(beta)
     program = cp.Problem(
         cp.Minimize(problem.weights @ CONVEX[name](margins) + penalty),
-        [] if against is None else [against @ beta <= 0],
+        [] if against is None else [against[0] * intercept + against[1:] @ beta <= 0],
     )
     program.solve(solver=cp.CLARABEL)
     return program.value, np.append(intercept.value, beta.value)
 
 
-def two_clouds(seed, n=60, dimension=4, distance=1.0):
-    rng = np.random.default_rng(seed)
-    signs = np.where(np.arange(n) % 5 < 2, 1.0, -1.0)
-    mixing = np.eye(dimension) + 0.4 * rng.normal(size=(dimension, dimension)) / dimension**0.5
-    features = rng.normal(size=(n, dimension)) @ mixing
-    features[:, :2] += distance * signs[:, None]
-    return features, signs
-
-
 def cloud_problem(name, seed=0, regularization=0.02, l1_ratio=0.0, rho=None, **shape):
     features, signs = two_clouds(seed, **shape)
     weights = np.full(len(signs), 1 / len(signs))
-    return Problem(features, signs, weights, LOSSES[name].with_rho(rho), regularization, l1_ratio)
+    return TrainingProblem(
+        features, signs, weights, LOSSES[name].with_rho(rho), regularization, l1_ratio
+    )

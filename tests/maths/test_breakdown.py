@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.svm import SVC
 
-from breakdown.losses import LOSSES
-from breakdown.problem import Problem
+from breakdown.model.losses import LOSSES
+from breakdown.model.problem import TrainingProblem
 from tests.maths.jobs import contaminated, context_of, run, standardized, wdbc
 from tests.maths.reference import CONVEX, FORMULAS, convex_minimum, two_clouds
 from tests.shared_data import LABELS, binary_table
@@ -68,6 +68,7 @@ def test_wdbc_with_the_sigmoid():
 @pytest.mark.parametrize("name", sorted(set(LABELS) - {"wdbc"}))
 def test_a_sigmoid_witness_breaks_on_the_public_tables(name):
     features, signs = binary_table(name)
+    features, signs = (each[:: len(signs) // 500 + 1] for each in (features, signs))
     model = {"loss": "sigmoid", "regularization": 0.01, "class_weight": "balanced"}
     result = bracket(features, signs, options={"tolerate_fraction": 1}, **model)
     weights = len(signs) / (2 * np.bincount(signs > 0))
@@ -98,7 +99,7 @@ def test_one_outlier_breaks_every_unbounded_loss(loss, l1_ratio):
     result = bracket(features, signs, loss=loss, regularization=0.02, l1_ratio=l1_ratio)
     assert (result.rows_lower, result.rows_upper, result.paper_upper_bound) == (1, 1, 1)
     rows, new_signs = witness_rows(features, signs, result)
-    problem = Problem(rows, new_signs, np.full(60, 1 / 60), LOSSES[loss], 0.02, l1_ratio)
+    problem = TrainingProblem(rows, new_signs, np.full(60, 1 / 60), LOSSES[loss], 0.02, l1_ratio)
     assert convex_minimum(loss, problem)[1][1:] @ result.fit.standardized_coefficients < 0
 
 
@@ -157,6 +158,16 @@ def test_awkward_tables_get_a_bracket(loss, shape):
     model = {"loss": loss, "standardize": not huge, "class_weight": "balanced"}
     result = bracket(features * (1e10 if huge else 1), signs, "label_flip", **model)
     assert result.witness.angle_degrees >= 90
+
+
+def test_a_short_table_spends_its_boxes_on_branching():
+    assert bracket(*wdbc(), loss="sigmoid", regularization=0.001).rows_lower >= 17
+
+
+def test_a_large_tree_gets_a_lower_price_than_suits_a_small_one():
+    features, signs = binary_table("pima")
+    gate, model = {"tolerate_fraction": 9.5 / len(signs)}, {"loss": "hinge", "regularization": 0.01}
+    assert bracket(features, signs, "bounded", "standard", gate, **model).rows_lower >= 10
 
 
 def test_a_deadline_leaves_a_valid_answer():

@@ -8,12 +8,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from breakdown import kernel_factor
 from breakdown.errors import MethodError
-from breakdown.kernels import Kernel, Monomials
-from breakdown.losses import LOSSES
-from breakdown.predictor import Predictor
-from breakdown.spec import ModelSpec
+from breakdown.model import kernel_factor
+from breakdown.model.kernels import Kernel, Monomials
+from breakdown.model.losses import LOSSES
+from breakdown.model.predictor import Predictor
+from breakdown.model.spec import ModelSpec
 from tests.maths.jobs import context_of, run, wdbc
 from tests.maths.reference import two_clouds
 

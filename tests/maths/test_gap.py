@@ -7,14 +7,14 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
-from breakdown.fitting import fit_model
-from breakdown.gap import find_gap
-from breakdown.kernels import Kernel
-from breakdown.losses import LOSSES
-from breakdown.multistart import local_minima
-from breakdown.spec import ModelSpec
+from breakdown.model.kernels import Kernel
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.solvers.fitting import fit_model
+from breakdown.solvers.multistart import local_minima
 from tests.maths.jobs import standardized
 from tests.maths.reference import convex_minimum, two_clouds
 from tests.shared_data import LABELS, binary_table
@@ -70,7 +70,10 @@ def test_a_convex_gap_matches_cvxpy(metric):
     gap = gap_of(features, signs, "hinge", 0.02, metric)
     problem, beta = gap.question.problem, gap.fit.beta
     against = beta if metric == "euclidean" else np.cov(problem.features.T) @ beta
-    expected = convex_minimum("hinge", problem, against)[0] - convex_minimum("hinge", problem)[0]
+    expected = (
+        convex_minimum("hinge", problem, np.append(0, against))[0]
+        - convex_minimum("hinge", problem)[0]
+    )
     assert gap.value == pytest.approx(expected, abs=1e-6)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from breakdown.answers.gate import rows_tolerated
 from tests.maths.jobs import context_of, run, wdbc
 from tests.maths.reference import two_clouds
-from workers.tasks.gate import rows_tolerated
 
 
 def gate(fraction, contamination="arbitrary", table=None, **model):
@@ -24,7 +24,7 @@ def test_the_verdict_follows_the_bracket(fraction, verdict):
     assert result.verdict == verdict
     assert (result.rows_lower > result.rows_tolerated) == (verdict == "pass")
     assert (result.rows_upper <= result.rows_tolerated) == (verdict == "fail")
-    assert bool(result.recommendations) == (verdict != "pass")
+    assert bool(result.harden_request) == (verdict != "pass")
     assert str(result.rows_tolerated) in result.verdict_reason
 
 
@@ -32,12 +32,21 @@ def test_the_search_stops_once_the_verdict_is_settled():
     assert gate(0.02, loss="sigmoid").rows_lower < gate(0.09, loss="sigmoid").rows_lower
 
 
-def test_recommendations_run_as_they_are():
+def test_each_recommendation_carries_what_its_request_gives_and_the_best_is_first():
     table = two_clouds(0, distance=2)
     failed = gate(0.04, table=table, loss="logistic", C=1)
     assert failed.verdict == "fail"
-    verdicts = [
-        run("breakdown", context_of(*table), **idea.request.model_dump(exclude={"kind"})).verdict
-        for idea in failed.recommendations
-    ]
-    assert "pass" in verdicts
+    assert failed.recommendations[0].result.verdict == "pass"
+    for idea in failed.recommendations:
+        again = run("breakdown", context_of(*table), **idea.request.model_dump(exclude={"kind"}))
+        found = again.verdict, again.rows_lower, again.rows_upper, again.fit.training_error
+        assert found == tuple(idea.result.model_dump().values())
+    search = failed.harden_request.model_dump(exclude={"kind"}) | {"losses": ["sigmoid"]}
+    assert run("harden", context_of(*table), **search).candidates[0].verdict == "pass"
+
+
+def test_a_model_that_is_robust_because_it_is_constant_is_not_recommended():
+    table = two_clouds(0, distance=0.8)
+    failed = gate(0.45, "label_flip", table, loss="logistic", regularization=1)
+    assert failed.verdict == "fail"
+    assert 10 not in [idea.request.model.regularization for idea in failed.recommendations]

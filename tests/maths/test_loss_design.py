@@ -38,3 +38,12 @@ def test_a_cap_whose_fit_is_constant_scores_zero():
     assert design.points[0].gap == 0
     assert design.points[0].cv_error == pytest.approx(0.4)
     assert design.rho_star == 0.9
+
+
+def test_the_best_by_proof_is_the_best_point_and_no_bound_passes_a_witness(context):
+    design = run("loss_design", context, rhos=[0, 0.6, 1], effort="quick")
+    proved = {point.rho: point.rows_lower for point in design.points}
+    assert proved[design.rho_best_proved] == max(proved.values()) > proved[1] == 1
+    assert proved[design.rho_star] == design.rows_lower
+    capped = run("breakdown", context, effort="quick", model={"loss": "hinge", "rho": 0.6})
+    assert proved[0.6] <= capped.rows_upper

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from breakdown.losses import LOSSES
-from breakdown.proof.claim import least_pull, margin_grid
+from breakdown.model.losses import LOSSES
+from breakdown.proof.tree.claim import least_g, margin_grid
 from tests.maths.reference import CONVEX, FORMULAS, formula
 
 CAPPED = [(name, rho) for name in CONVEX if name != "square" for rho in (0, 0.5, 0.9)]
@@ -57,12 +57,12 @@ def test_conjugate_meets_fenchels_equality(name):
 
 
 @pytest.mark.parametrize("name", CONVEX)
-def test_least_pull_is_below_the_pull_everywhere(name):
+def test_least_g_is_below_the_pull_everywhere(name):
     loss, aims = LOSSES[name], np.array([-7, -1, 0, 1, 2.5, 12])
     points, cells = margin_grid(4, 0.05)
     margins = np.concatenate([np.linspace(-40, 40, 20_001), [1 - 1e-12, 1 + 1e-12]])
     pulls = loss.slope(margins) * (margins - aims[:, None])
-    floors = least_pull(loss, *cells, aims)[:, np.searchsorted(points, margins)]
+    floors = least_g(loss, *cells, aims)[:, np.searchsorted(points, margins)]
     assert (floors <= pulls + 1e-9 * np.abs(pulls) + 1e-12).all()
 
 

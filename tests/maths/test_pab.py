@@ -2,14 +2,14 @@ import time
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from breakdown.losses import LOSSES
-from breakdown.pab import wilson_interval
-from breakdown.scenarios import SIMULATIONS
-from tests.maths.jobs import StandInContext, context_of, run, wdbc
+from breakdown.answers.local import LocalContext
+from breakdown.model.losses import LOSSES
+from breakdown.studies.pab import wilson_interval
+from breakdown.studies.scenarios import SIMULATIONS
+from tests.maths.jobs import context_of, run, wdbc
 from tests.maths.reference import two_clouds
 
 
@@ -109,13 +109,15 @@ def test_an_outlier_on_uploaded_rows():
 
 
 def test_a_deadline_keeps_the_replications_done():
-    context = StandInContext(None, deadline=time.monotonic())
+    context = LocalContext(None, deadline=time.monotonic())
     result = run("pab", context, scenario="toy", replications=50, per_replication=True)
     assert result.truncated
     assert len(result.curves[0].points[0].replications.broken) == 1
 
 
 @pytest.mark.parametrize("successes", [0, 3, 20])
-def test_the_wilson_interval_matches_scipy(successes):
-    expected = binomtest(successes, 20).proportion_ci(method="wilson")
-    assert wilson_interval(successes, 20) == pytest.approx(tuple(expected), abs=1e-12)
+def test_the_wilson_interval_ends_where_the_score_test_rejects(successes):
+    low, high = wilson_interval(successes, 20)
+    assert low <= successes / 20 <= high
+    for end in (low, high):
+        assert 20 * (successes / 20 - end) ** 2 == pytest.approx(1.959964**2 * end * (1 - end))

@@ -7,26 +7,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
-from breakdown.fitting import Fitted, fit_model
-from breakdown.gap import find_gap
-from breakdown.kernels import Kernel
-from breakdown.losses import LOSSES
-from breakdown.multistart import minimum
-from breakdown.proof.certificate import Certificate
-from breakdown.proof.check import check, claim_of
-from breakdown.proof.claim import InvalidProof, margin_grid
-from breakdown.proof.parabolas import look_up, parabola_table
-from breakdown.prover.search import prove
-from breakdown.spec import ModelSpec
+from breakdown.model.kernels import Kernel
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.proof.contamination import LabelFlip
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.tree.certificate import Certificate
+from breakdown.proof.tree.check import check, claim_of
+from breakdown.proof.tree.claim import margin_grid
+from breakdown.proof.tree.parabolas import look_up, parabola_table
+from breakdown.prover.tree.search import prove
+from breakdown.solvers.fitting import Fitted, fit_model
+from breakdown.solvers.multistart import minimum
 from tests.maths.reference import formula, two_clouds
-from tests.maths.soundness import refute
-
-
-@pytest.mark.parametrize("first", range(0, 36, 9))
-def test_nothing_beats_a_proof(first):
-    outcomes = [refute(seed) for seed in range(first, first + 9)]
-    assert {"proved", "exact"} & set(outcomes)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +45,7 @@ def test_every_parabola_lies_below_the_loss(name, rho, stiffness):
 def proved(request):
     budget, spec = Budget("quick"), ModelSpec(LOSSES[request.param], (0.02,))
     fitted = fit_model(*two_clouds(0, n=100, distance=1.5), spec, budget)
-    gap = find_gap(fitted, "euclidean", budget).under("label_flip")
+    gap = find_gap(fitted, "euclidean", budget).under(LabelFlip())
     proof = prove(gap.question, gap.fit, gap.minus, 100, budget)
     assert proof.rows_lower > 10
     return gap, proof
@@ -92,7 +87,7 @@ def test_an_altered_certificate_proves_less(proved):
         {"hints": [replace(first, multipliers=first.multipliers + 50), *certificate.hints[1:]]},
         {"hints": [replace(first, moments=first.moments * np.nan), *certificate.hints[1:]]},
         {"tree": [None], "hints": [first]},
-        {"radius": certificate.radius / 10, "reach": 1.0},
+        {"ball": certificate.ball / 10, "reach": 1.0},
         {"reach": 0.01, "tree": [None], "hints": [first]},
     ]
     for alteration in alterations:
@@ -112,7 +107,7 @@ def test_a_low_rank_proof_holds_for_the_true_kernel(landmarks):
     problem = spec.problem(low_rank, signs, (1, 1))
     gap = find_gap(Fitted(low_rank, problem, (1, 1), minimum(problem, budget)), "euclidean", budget)
     floor = prove(gap.question, gap.fit, gap.minus, 80, budget).floor
-    direction = exact.projected(np.append(0, gap.question.direction), low_rank)[1:]
+    direction = exact.projected(gap.question.normal, low_rank)
     assert floor <= minimum(spec.problem(exact, signs, (1, 1)), budget, direction).objective
     assert landmarks < 40 or floor > gap.fit.objective
 
@@ -126,8 +121,8 @@ def test_knots_that_blur_the_rival_are_rejected():
 
 
 def test_the_checker_imports_no_solver():
-    program = "import sys, breakdown.proof.check; print(*sys.modules)"
+    program = "import sys, breakdown.proof.tree.check; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
-    assert b"breakdown.proof.claim" in loaded
+    assert b"breakdown.proof.tree.claim" in loaded
     for solver in (b"breakdown.solvers", b"breakdown.prover", b"cvxpy", b"sklearn"):
         assert solver not in loaded

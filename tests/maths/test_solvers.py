@@ -2,15 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.rig.tables import two_clouds
 from breakdown.budget import Budget
-from breakdown.duality import dual_floor
-from breakdown.losses import LOSSES
-from breakdown.multistart import minimum
-from breakdown.problem import Solution
+from breakdown.model.losses import LOSSES, shape_terms
+from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.proof.duality import dual_floor
 from breakdown.solvers import best_constant, newton, solve, solve_along
 from breakdown.solvers.multipliers import solve_path
+from breakdown.solvers.multistart import minimum
+from breakdown.solvers.terms import fill_terms, has_quick_terms, quick_terms
 from tests.maths.reference import CONVEX, cloud_problem, convex_minimum
 
 
@@ -23,7 +26,8 @@ def test_objective_matches_cvxpy(name, regularization, l1_ratio, dimension):
     problem = cloud_problem(name, 1, regularization, l1_ratio, dimension=dimension, distance=0.6)
     weights = problem.weights * np.random.default_rng(0).integers(0, 4, problem.n_rows)
     problem = replace(problem, weights=weights)
-    for against in (None, np.linspace(1, 0.2, dimension)):
+    slanted = np.linspace(0.3, 1, dimension + 1)
+    for against in (None, np.append(0, slanted[1:]), slanted):
         solution, (expected, _) = (
             solve(problem, None, against),
             convex_minimum(name, problem, against),
@@ -32,7 +36,7 @@ def test_objective_matches_cvxpy(name, regularization, l1_ratio, dimension):
         assert problem.objective(solution.theta) == pytest.approx(expected, abs=1e-6)
         assert solution.objective == pytest.approx(expected, abs=1e-6)
         if against is not None:
-            assert solution.beta @ against <= 1e-12
+            assert solution.theta @ against <= 1e-12
             floor = dual_floor(problem, solution.slopes, against)
             assert floor <= solution.objective
             assert regularization == 0 or floor >= expected - 1e-4
@@ -41,7 +45,7 @@ def test_objective_matches_cvxpy(name, regularization, l1_ratio, dimension):
 @pytest.mark.parametrize("name", CONVEX)
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_dual_floor_holds_for_any_slopes(name, l1_ratio):
-    problem, against = cloud_problem(name, l1_ratio=l1_ratio), np.array([1.0, 0.5, 0, 0])
+    problem, against = cloud_problem(name, l1_ratio=l1_ratio), np.array([0, 1.0, 0.5, 0, 0])
     least, rng = solve(problem, None, against), np.random.default_rng(0)
     for noise in np.geomspace(1e-4, 1, 30):
         slopes = least.slopes + noise * rng.normal(size=problem.n_rows)
@@ -81,7 +85,7 @@ def test_a_long_table_with_a_rare_column_matches_scikit_learn():
     )
 
 
-@pytest.mark.parametrize("against", [None, np.array([1.0, 1, 0, 0])])
+@pytest.mark.parametrize("against", [None, np.array([0, 1.0, 1, 0, 0])])
 def test_a_long_hinge_problem_matches_cvxpy(against):
     problem = cloud_problem("hinge", regularization=0.001, n=2500)
     solution = solve(problem, None, against)
@@ -117,3 +121,40 @@ def test_the_sigmoids_limit_is_the_minority_share():
     found = minimum(cloud_problem("sigmoid", regularization=10), Budget("quick"))
     assert found.constant
     assert found.objective == pytest.approx(0.4, abs=1e-15)
+
+
+@pytest.mark.parametrize("shape", range(7))
+def test_the_vectorised_terms_are_the_losses(shape):
+    sizes = np.append(np.geomspace(1e-300, 1e300, 601), np.linspace(0, 690, 5001))
+    margins = np.append(sizes, -sizes[sizes < 1e100])
+    values, slopes, curvatures = margins.copy(), np.empty_like(margins), np.empty_like(margins)
+    fill_terms(shape, 0.3, values, slopes, curvatures)
+    expected = np.array([shape_terms(shape, margin, 0.3) for margin in margins]).T
+    np.testing.assert_allclose([values, slopes], expected[:2], rtol=2e-15, atol=1e-300)
+    np.testing.assert_allclose(curvatures, expected[2], rtol=2e-15, atol=1e-16)
+
+
+@pytest.mark.parametrize("far", [1, 1e8])
+def test_a_long_table_is_solved_as_closely_as_a_short_one(far):
+    features, signs = two_clouds(0, n=30_003, dimension=34)
+    features[5, 0] = -far * signs[5]
+    weights = np.full(len(signs), 1 / len(signs))
+    problem = TrainingProblem(features, signs, weights, LOSSES["logistic"], 1e-3)
+    found = solve(problem)
+    design, ridge = np.column_stack([np.ones(len(signs)), features]), np.append(0, [2e-3] * 34)
+    wrong = expit(-signs * (design @ found.theta))
+    gradient = ridge * found.theta - (weights * signs * wrong) @ design
+    hessian = (design.T * weights * wrong * (1 - wrong)) @ design + np.diag(ridge)
+    assert found.converged and gradient @ np.linalg.solve(hessian, gradient) < 1e-12
+    assert found.objective == pytest.approx(problem.objective(found.theta), rel=1e-11)
+    np.testing.assert_allclose(found.slopes, -wrong, atol=1e-6)
+
+
+def test_the_attacks_quick_terms_are_the_losses():
+    margins, quick = np.linspace(-40, 40, 801), [*filter(has_quick_terms, LOSSES.values())]
+    assert LOSSES["logistic"] in quick
+    assert not has_quick_terms(LOSSES["logistic"].with_rho(0.5))
+    for loss in quick:
+        values, curvatures = quick_terms(loss, margins)
+        assert values == pytest.approx(loss.value(margins), rel=1e-13)
+        assert curvatures == pytest.approx(loss.curvature(margins), rel=1e-12)

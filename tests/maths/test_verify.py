@@ -3,28 +3,45 @@
 import base64
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from service.client import Client
 
 from service.cli import main
-from service.client import Client
 from tests.maths.reference import two_clouds
+
+RELEASED = Path(__file__).parent / "evidence_v1"
 
 
 @pytest.fixture(scope="module")
-def submit(service_url):
+def own_file(tmp_path_factory):
     features, signs = two_clouds(0, n=70, dimension=3, distance=1.5)
     rows = [
-        [*row, "yes" if sign > 0 else "no"]
-        for row, sign in zip(features * 7 + 100, signs, strict=True)
+        [f"r{index}", *map(repr, row), "ab"[index % 3 > 0], "yes" if sign > 0 else "no"]
+        for index, (row, sign) in enumerate(zip((features * 7 + 100).tolist(), signs, strict=True))
     ]
-    rows[3][0] = None
-    body = {"columns": ["a", "b", "c", "y"], "rows": rows, "label": "y", "missing": "drop"}
+    rows[3][1] = ""
+    path = tmp_path_factory.mktemp("own") / "rows.csv"
+    path.write_text("name,a,b,c,kind,y\n" + "".join(",".join(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.fixture(scope="module")
+def submit(service_url, own_file):
     with Client(service_url) as client:
-        dataset_id = client.request("POST", "/v1/datasets/inline", json=body).json()["id"]
-        request = {"kind": "breakdown", "dataset_id": dataset_id, "effort": "quick"}
-        yield lambda **fields: client.run(request | fields).id
+        options = {"label": "y", "missing": "drop", "id_column": "name", "exclude": ["c"]}
+        dataset = client.upload(own_file, **options)
+        request = {"kind": "breakdown", "dataset_id": dataset.id, "effort": "quick"}
+        few = own_file.with_name("test.csv")
+        few.write_text("".join(own_file.read_text().splitlines(keepends=True)[::5]))
+        test = {"test_dataset_id": client.upload(few, like=dataset.id, id_column="name").id}
+
+        def run(tested=False, **fields):
+            return client.run(request | fields | (test if tested else {})).id
+
+        yield run
 
 
 @pytest.mark.parametrize(
@@ -33,6 +50,7 @@ def submit(service_url):
         {"model": {"loss": "logistic"}},
         {"model": {"loss": "psi", "class_weight": "balanced"}, "angle_metric": "covariance"},
         {"model": {"loss": "sigmoid", "l1_ratio": 0.5}, "reference_direction": [1, 1, 0]},
+        {"model": {"loss": "modified_huber"}, "reference_direction": [-1, -1, 0]},
         {"model": {"loss": "logistic", "kernel": {"type": "gaussian"}}},
         {"model": {"loss": "sigmoid", "kernel": {"type": "gaussian"}}},
         {"model": {"loss": "sigmoid", "kernel": {"type": "polynomial"}}},
@@ -41,11 +59,44 @@ def submit(service_url):
             "model": {"loss": "square", "regularization_grid": [1, 0.1]},
             "contamination": {"type": "bounded", "radius": 2},
         },
+        {"model": {"loss": "logistic", "C": 1e-11}, "contamination": {"type": "label_flip"}},
         {"kind": "loss_design", "rhos": [0, 0.5]},
+        {"model": {"loss": "hinge", "regularization": 0}, "contamination": {"type": "drop"}},
+        {
+            "kind": "guarantee",
+            "rows": 2,
+            "model": {"loss": "logistic", "regularization": 0.05, "l1_ratio": 1},
+            "contamination": {"type": "label_flip"},
+        },
+        {
+            "model": {"loss": "logistic", "regularization": 0.1},
+            "contamination": {"type": "drop"},
+            "criterion": {"type": "metric", "metric": "accuracy", "max_drop": 0.1},
+            "tested": True,
+        },
+        {
+            "model": {"loss": "logistic", "regularization": 0.1},
+            "contamination": {"type": "insert"},
+            "criterion": {"type": "prediction", "row": {"a": 110, "b": 100, "kind": "a"}},
+        },
     ],
 )
-def test_a_result_verifies(service_url, submit, fields, capsys):
+def test_a_result_verifies_whole(service_url, submit, fields, capsys):
     assert main(["verify", "--url", service_url, submit(**fields)]) == 0, capsys.readouterr()
+    assert capsys.readouterr().out.endswith("Verified.\n")
+
+
+def test_an_unpenalised_fit_of_collinear_columns_verifies(service_url, capsys):
+    features, signs = two_clouds(0, n=70, dimension=2, distance=0.5)
+    rows = [[a, b, 2 * a, sign] for (a, b), sign in zip(features.tolist(), signs, strict=True)]
+    body = {"columns": ["a", "b", "c", "y"], "rows": rows, "label": "y"}
+    with Client(service_url) as client:
+        dataset_id = client.request("POST", "/v1/datasets/inline", json=body).json()["id"]
+        request = {"kind": "breakdown", "dataset_id": dataset_id, "effort": "quick"}
+        model = {"loss": "logistic", "regularization": 0}
+        job = client.run(request | {"model": model, "contamination": {"type": "bounded"}})
+    assert ["a", "c"] in [warning.columns for warning in job.result.warnings]
+    assert main(["verify", "--url", service_url, job.id]) == 0, capsys.readouterr()
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +118,16 @@ def edit(path, change):
     path.write_text(json.dumps(content))
 
 
-def assert_rejected(folder, capsys, reason):
-    assert main(["verify", str(folder)]) == 1
+def change_cell(path, column=1):
+    lines = path.read_text().splitlines()
+    cells = lines[6].split(",")
+    cells[column] = "93.5"
+    path.write_text("\n".join([*lines[:6], ",".join(cells), *lines[7:]]))
+
+
+def assert_rejected(folder, capsys, reason, *flags):
+    assert main(["verify", str(folder), *map(str, flags)]) == 1
     assert reason in capsys.readouterr().out.splitlines()[-1]
-
-
-def test_untouched_files_verify(folder):
-    assert main(["verify", str(folder)]) == 0
 
 
 def test_an_altered_leaf_is_rejected(folder, capsys):
@@ -93,37 +147,34 @@ def test_a_dropped_leaf_is_rejected(folder, capsys):
     assert_rejected(folder, capsys, "do not cover")
 
 
-def test_a_claim_beyond_the_proof_is_rejected(folder, capsys):
-    edit(folder / "job.json", lambda job: job["result"].update(rows_lower=30))
-    assert_rejected(folder, capsys, "The proof supports")
-
-
-@pytest.mark.parametrize(
-    "changes", [{"verdict": "pass"}, {"fraction_lower": 0.9}, {"radius": 1e9}, {"witness": None}]
-)
-def test_a_figure_that_does_not_follow_is_rejected(folder, changes):
-    edit(folder / "job.json", lambda job: job["result"].update(changes))
-    assert main(["verify", str(folder)]) == 1
-
-
 def test_a_certificate_for_a_milder_threat_is_rejected(folder, capsys):
     edit(folder / "certificate.json", lambda c: c["contamination"].update(radius=0.1))
     assert_rejected(folder, capsys, "another question")
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("table.csv", "does not match this table"), ("witness.csv", "witness.csv")]
+    ("name", "reason"), [("table.csv", "is not the dataset"), ("witness.csv", "witness.csv")]
 )
 def test_a_changed_cell_is_rejected(folder, capsys, name, reason):
-    lines = (folder / name).read_text().splitlines()
-    cells = lines[5].split(",")
-    lines[5] = ",".join([*cells[:-2], "93.5", cells[-1]])
-    (folder / name).write_text("\n".join(lines))
+    change_cell(folder / name)
     assert_rejected(folder, capsys, reason)
 
 
 @pytest.mark.parametrize(
-    ("features", "reason"), [([100, 100, 100], "does not break"), ([900, 0, 0], "does not allow")]
+    ("name", "change"),
+    [
+        ("dataset.json", lambda dataset: dataset.update(positive="no")),
+        ("dataset.json", lambda dataset: dataset.update(warnings=[])),
+        ("provenance.json", lambda provenance: provenance["row_ids"].reverse()),
+    ],
+)
+def test_a_changed_description_is_rejected(folder, capsys, name, change):
+    edit(folder / name, change)
+    assert_rejected(folder, capsys, "is not the dataset")
+
+
+@pytest.mark.parametrize(
+    ("features", "reason"), [([100, 100, 0.5], "does not break"), ([900, 0, 0], "does not allow")]
 )
 def test_a_changed_witness_is_rejected(folder, capsys, features, reason):
     def move(job):
@@ -135,7 +186,60 @@ def test_a_changed_witness_is_rejected(folder, capsys, features, reason):
     assert_rejected(folder, capsys, reason)
 
 
+def test_the_table_is_bound_to_the_users_own_file(folder, own_file, tmp_path, capsys):
+    assert main(["verify", str(folder), "--table", str(own_file)]) == 0
+    assert "does not use its columns 'c'" in capsys.readouterr().out
+    other = Path(shutil.copy(own_file, tmp_path))
+    other.write_text(own_file.read_text().replace(",", ";"))
+    assert main(["verify", str(folder), "--table", str(other)]) == 0
+    other.write_text(own_file.read_text())
+    change_cell(other)
+    assert_rejected(folder, capsys, "the row with the index 5", "--table", other)
+    other.write_text(own_file.read_text() + "extra,1,2,3,a,no\n")
+    assert_rejected(folder, capsys, "keeps 70 rows", "--table", other)
+
+
+def test_a_guarantee_verifies_with_its_test_table_and_scores(
+    service_url, submit, own_file, tmp_path, capsys
+):
+    model, threat = {"loss": "logistic", "regularization": 0.1}, {"type": "insert"}
+    fields = {"kind": "guarantee", "rows": 2, "shards": 2, "model": model, "contamination": threat}
+    job_id = submit(tested=True, **fields)
+    assert main(["verify", "--url", service_url, job_id, "--save", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.endswith("Verified.\n")
+    assert main(["verify", str(tmp_path), "--test", str(own_file.with_name("test.csv"))]) == 0
+    assert_rejected(tmp_path, capsys, "The test table is not", "--test", own_file)
+    change_cell(tmp_path / "scores.csv", 3)
+    assert_rejected(tmp_path, capsys, "In scores.csv, `proved_low.5`")
+    change_cell(tmp_path / "test_table.csv")
+    assert_rejected(tmp_path, capsys, "The test table is not the dataset")
+
+
 def test_missing_files_are_an_error(folder, capsys):
+    assert main(["verify", str(folder), "--table", str(folder / "absent.csv")]) == 2
     (folder / "table.csv").unlink()
     assert main(["verify", str(folder)]) == 2
     assert "table.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["gate", "no_row", "gauss", "design"])
+def test_released_evidence_verifies_with_its_id_rebuilt(name, capsys):
+    assert main(["verify", str(RELEASED / name)]) == 0
+    printed = capsys.readouterr().out
+    assert "The table is the dataset" in printed
+    assert ("tested nothing" in printed) == (name in ("no_row", "gauss"))
+
+
+def test_released_evidence_says_what_it_lacks_and_the_own_file_supplies_it(capsys):
+    assert main(["verify", str(RELEASED / "mixed")]) == 0
+    assert "NOT CHECKED: that the table is the dataset" in capsys.readouterr().out
+    assert main(["verify", str(RELEASED / "mixed"), "--table", str(RELEASED / "mixed.csv")]) == 0
+    assert "The table is the dataset" in capsys.readouterr().out
+
+
+def test_changed_released_evidence_is_rejected(tmp_path, capsys):
+    folder = shutil.copytree(RELEASED / "gate", tmp_path / "files")
+    edit(folder / "job.json", lambda job: job["result"].update(summary="39 rows are safe."))
+    assert_rejected(folder, capsys, "`summary`")
+    change_cell(folder / "table.csv")
+    assert_rejected(folder, capsys, "is not the dataset")

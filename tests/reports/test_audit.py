@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import termios
+from functools import partial
 
 import psutil
 import pytest
@@ -39,8 +40,8 @@ def test_the_exit_code_is_the_verdict(audit):
     for share, code, verdict in (("2%", 0, "pass"), ("0.6", 1, "fail")):
         found, out, err = audit(*FLIPS, "--tolerate", share, "--json")
         assert (found, json.loads(out)["verdict"], err) == (code, verdict, "")
-    # Without a penalty nothing is proved, and one flip is too few to break it.
-    code, out, _ = audit(*FLIPS, "--regularization", "0", "--tolerate", "2%")
+    # Nothing is proved of a bounded loss without a penalty, and one flip is too few to break it.
+    code, out, _ = audit(*FLIPS, "--loss", "sigmoid", "--regularization", "0", "--tolerate", "2%")
     assert code == 3 and out.split("\n\n")[-1].startswith("INCONCLUSIVE")
 
 
@@ -83,7 +84,7 @@ def test_every_option_is_a_flag_and_reaches_the_job(audit, capsys):
     with pytest.raises(SystemExit):
         main(["audit", "--help"])
     usage = capsys.readouterr().out
-    for name in (*FileOptions.model_fields, *Model.model_fields):
+    for name in {*FileOptions.model_fields, *Model.model_fields} - {"like"}:
         assert f"--{name.replace('_', '-')}" in usage
     flags = "--loss Squared-Hinge --rho 0.5 --C 2 --kernel polynomial --degree 1 --no-standardize"
     question = "--contamination bounded --radius 3 --seed 4 --tolerate 0 --json"
@@ -127,7 +128,12 @@ def interrupted(*flags, number=signal.SIGINT):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
     command = [*COMMAND, "audit", shared_file("spambase"), *SLOW, *flags]
-    with subprocess.Popen(command, stderr=theirs) as process, open(ours, "rb", 0) as terminal:
+    # A shell starts a background job with SIGINT ignored, and the command would inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with (
+        subprocess.Popen(command, stderr=theirs, preexec_fn=heed) as process,
+        open(ours, "rb", 0) as terminal,
+    ):
         os.close(theirs)
         shown = b""
         while b"of 14 jobs done" not in shown:

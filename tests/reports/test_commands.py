@@ -18,8 +18,10 @@ ZERO_FIT = GATE | {"model": {"loss": "logistic", "regularization": 100, "l1_rati
 def test_the_demo_prints_a_finding_of_each_main_job():
     demo = breakdown("demo")
     assert demo.returncode == 0, demo.stderr
-    proved = [int(count) for count in re.findall(r"proved +up to (\d+) rows", demo.stdout)]
-    shown = [int(count) for count in re.findall(r"shown +broken by (\d+) row", demo.stdout)]
+    first, papers = demo.stdout.split("Now the papers'")
+    assert "PASS" in first and re.search(r"accuracy( +9\d\.\d%){3}", first)
+    proved = [int(count) for count in re.findall(r"proved +up to (\d+) rows", papers)]
+    shown = [int(count) for count in re.findall(r"shown +broken by (\d+) row", papers)]
     assert shown[0] == 1
     assert all(1 < safe < broken for safe, broken in zip(proved, shown[1:], strict=True))
     assert "sigmoid broken" in demo.stdout and "ρ*" in demo.stdout
@@ -47,6 +49,16 @@ def test_submit_returns_the_jobs_in_order_with_their_reports(submit, tmp_path):
         "line-1.html",
         "line-3.html",
     }
+
+
+def test_submit_compares_the_jobs_in_a_table_a_report_and_a_csv(submit, tmp_path):
+    files = ["--summary", tmp_path / "all.html", "--summary-csv", tmp_path / "all.csv"]
+    _, _, err = submit([FIT, "", GATE | {"name": "mine"}], *files)
+    assert re.search(r"line 1 .*\n +mine +fail at 6 +exactly 1 .* logistic, λ = 0.01", err)
+    assert "1 failed the gate" in (tmp_path / "all.html").read_text(encoding="utf-8")
+    assert len((tmp_path / "all.csv").read_bytes().splitlines()) == 3
+    code, _, err = submit([FIT], "--summary", tmp_path / "jobs.jsonl")
+    assert code == 2 and "--summary would overwrite the jobs" in err
 
 
 def test_submit_exits_with_the_worst_outcome(submit):

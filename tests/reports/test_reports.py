@@ -7,17 +7,17 @@ import re
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from service.client import Client
 
 from api_schemas.kinds import JOB_KINDS
 from api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint, Replacement
 from api_schemas.kinds.prediction_map import MapPoint
-from service.client import Client
-from service.reports import Subject
-from service.reports.bracket import Bar, bracket_plot
-from service.reports.drawing import svg
-from service.reports.job import job_page
-from service.reports.plane import plane_plot
-from service.reports.wording import class_names
+from breakdown.reports import Subject
+from breakdown.reports.bracket import Bar, bracket_plot
+from breakdown.reports.drawing import svg
+from breakdown.reports.job import job_page
+from breakdown.reports.plane import plane_plot
+from breakdown.reports.wording import class_names
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id
 
@@ -25,6 +25,13 @@ MODEL = {"loss": "logistic", "regularization": 0.1, "name": "_<b>$m^$</b>"}
 REQUESTS = {
     "fit": {"model": {"loss": "logistic", "regularization_grid": [1, 0.1, 0]}},
     "breakdown": {"model": {"loss": "sigmoid", "regularization": 0.03}},
+    "guarantee": {"model": MODEL, "contamination": {"type": "label_flip"}, "rows": 2},
+    "harden": {
+        "model": MODEL,
+        "contamination": {"type": "label_flip"},
+        "tolerate_fraction": 0.01,
+        "losses": ["square"],
+    },
     "pab": {"models": [MODEL], "replications": 3},
     "loss_design": {"rhos": [0, 1]},
     "overlap": {},
@@ -63,6 +70,7 @@ def test_a_report_stands_alone_and_ends_with_a_request_that_runs(http, jobs, kin
     assert page.tags["svg"] >= 1
     assert jobs[kind].result.summary in page.text
     assert LABEL in page.text
+    assert "What was tested" in page.text and "What is not promised" in page.text
     request = json.loads(html.unescape(re.findall("<pre>(.*?)</pre>", answer.text, re.S)[-1]))
     again = http.post("/v1/jobs", json=request).json()
     http.delete(f"/v1/jobs/{again['id']}")

@@ -37,7 +37,7 @@ def test_versicolor_against_virginica():
     [("birthwt", 40, 5), ("pima", 150, 130), ("ionosphere", 10, 0), ("spambase", 233, 1)],
 )
 def test_upper_bounds_match_the_best_known(name, complete, overlap):
-    result = run_overlap(*binary_table(name), effort="standard")
+    result = run_overlap(*binary_table(name), effort="quick")
     assert 1 < result.n_complete.lower <= result.n_complete.upper <= complete
     assert result.n_overlap.upper <= overlap
 

@@ -6,8 +6,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from api_schemas.kinds.breakdown import Replacement
+from api_schemas.kinds.guarantee import Scores
 from api_schemas.problems import ServiceError
-from service.tables.export import csv_chunks, read_export
+from api_schemas.witnesses import Insertion
+from service.tables.export import csv_chunks, read_export, scores_chunks
 from tests.tables.reading import column, read, upload
 from workers.datasets import table_from_arrays
 
@@ -40,6 +42,31 @@ def test_replacements_name_rows_as_they_were_uploaded(tmp_path):
     export = read_export(saved(tmp_path, table, flip, row_index=True), table.dataset)
     assert (export.row_indices.tolist(), export.signs.tolist()) == ([1, 2, 3], [1, 1, 1])
     assert read_export(saved(tmp_path, table), table.dataset).row_indices is None
+
+
+def test_dropped_rows_are_left_out_and_inserted_ones_come_last():
+    table = read(column("", 2, 3, 4), missing="drop")
+    inserted = [Insertion(features=[0.1, -5], label="1", count=2)]
+    lines = b"".join(csv_chunks(table, [], [2], inserted, row_index=True)).decode().split()
+    assert lines == ["row_index,x,k,y", "1,2.0,1.0,1", "3,4.0,0.0,1", *[",0.1,-5.0,1"] * 2]
+
+
+def test_scores_keep_ids_as_text_and_leave_unproved_limits_empty():
+    scores = Scores(
+        row_indices=[0, 7],
+        row_ids=["=1+1", "a,b"],
+        id_column="score",
+        positive=[True, False],
+        scores=[0.1, -2],
+        proved_low=[0.05, None],
+        proved_high=[0.3, None],
+        status=["proved", "unknown"],
+    )
+    assert [*csv.reader(io.StringIO(b"".join(scores_chunks(scores)).decode()))] == [
+        ["row_index", "id_score", "score", "proved_low", "proved_high", "status"],
+        ["0", "'=1+1", "0.1", "0.05", "0.3", "proved"],
+        ["7", "a,b", "-2.0", "", "", "unknown"],
+    ]
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -161,10 +161,16 @@ REFUSED = {
     "late text in a sheet": (workbook({"S": LATE_TEXT}), "text_in_numeric_column", "row 1502"),
     "dates in a sheet": (workbook({"S": [["x", "y"], [DAY, 0], [DAY, 1]]}), "date_column", "'x'"),
     "dates in parquet": (parquet(FRAME.with_columns(day=DAY)), "date_column", "'day'"),
-    "lists in parquet": (parquet(FRAME.with_columns(tags=[1, 2])), "nested_column", "'tags'"),
+    "lists in parquet": (
+        parquet(FRAME.with_columns(tags=pl.lit(["a"]))),
+        "nested_column",
+        "'tags'",
+    ),
     "nested json": (JSON_LINES.replace("950", "[950]"), "nested_column", "'income'"),
     "deep json": ('{"y":' + "[" * 100_000, "invalid_json", "nested too deeply"),
     "broken json": (JSON_LINES.replace("950", "950,"), "invalid_json", "Line 2"),
+    "comma in an array": ('[\n{"x": 1, "y": 0},\n]', "invalid_json", "as JSON: "),
+    "comment over json": ("// note\n" + JSON_LINES, "invalid_json", "at '// note'"),
     "repeated key": (JSON_LINES.replace("income", "dose"), "invalid_json", "'dose'"),
     "half a character": (JSON_LINES.replace("south", "\\ud800"), "invalid_text", "surrogate"),
 }
@@ -201,3 +207,21 @@ def test_rows_keep_their_order_and_line_across_blocks(quote_style):
     content = frame.write_csv(quote_style=quote_style)
     np.testing.assert_array_equal(read(content).features, values)
     assert "line 30002 has 2 cells" in refused(content + "1,2\n").detail
+
+
+def test_parquet_numbers_give_the_table_that_their_text_does():
+    frame = pl.DataFrame(
+        {
+            "id": [2**62, 2**62 + 1, None, 3, 4],
+            "single": pl.Series([0.1, 1.234, None, float("nan"), 7], dtype=pl.Float32),
+            "code": [0.5, 1.5, None, 0.5, 1.5],
+            "site": ["a", "b", None, "a", "b"],
+            "whole": [1, 2**53 + 1, None, None, 3],
+            "y": [0, 1, None, 0, 1],
+        }
+    )
+    options = {"id_column": "id", "categorical": ["code"], "missing": "impute", "decimal": "."}
+    ours, theirs = read(parquet(frame), **options), read(frame.write_csv(), **options)
+    assert (ours.dataset, ours.row_ids) == (theirs.dataset, theirs.row_ids)
+    assert ours.features.tolist() == theirs.features.tolist()
+    assert ours.features[:, 0].tolist() == [0.1, 1.234, 1.234, 7]

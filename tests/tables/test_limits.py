@@ -16,7 +16,7 @@ from tests.tables.test_formats import SAME
 def test_cells_and_columns_are_limited_in_every_format(name):
     assert refused(SAME[name], limits=TableLimits(max_cells=19)).code == "too_many_cells"
     assert refused(SAME[name], limits=TableLimits(max_columns=3)).code == "too_many_columns"
-    assert read(SAME[name], limits=TableLimits(max_cells=24, max_columns=4)).dataset.n_rows == 5
+    assert read(SAME[name], limits=TableLimits(max_cells=20, max_columns=4)).dataset.n_rows == 5
 
 
 def test_categories_are_limited_before_and_after_encoding():
@@ -77,7 +77,7 @@ def test_a_file_that_unpacks_to_too_much_costs_the_api_nothing(capped):
 def test_a_reader_that_died_while_idle_is_replaced(capped):
     http, api = capped
     assert upload(http, text()).status_code == 201
-    (reader,) = (child for child in api.children() if "readers" in " ".join(child.cmdline()))
+    (reader,) = (child for child in api.children() if "spawn_main" in " ".join(child.cmdline()))
     reader.kill()
     while reader.status() != psutil.STATUS_ZOMBIE or reader.num_threads() > 1:
         pass

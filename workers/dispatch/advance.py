@@ -18,11 +18,13 @@ def advance(
     ledger: Ledger,
     dispatcher: Dispatcher,
     only: Collection[Unit] | None = None,
+    *,
+    new: bool = False,
 ) -> list[Unit]:
-    """Enqueue the jobs' missing shards, or their main parts. Repeating it does no harm."""
+    """Enqueue the jobs' due shards, or their main parts. Repeating it does no harm."""
     lanes: dict[Lane, list[Unit]] = defaultdict(list)
     for entry in entries:
-        history = ledger.history(entry.id)
+        history = History(entry.id, []) if new else ledger.history(entry.id)
         for unit in history.due(entry.shard_count):
             if only is None or unit in only:
                 lanes[_lane(entry, history, unit)].append(unit)

@@ -9,11 +9,16 @@ from api_schemas.problems import ServiceError
 from workers.ids import Unit
 
 Listener = Callable[[str, str], None]
-"""Called, on any thread, with the id and the status of each job that finishes."""
+"""Called, on any thread, with a job's id and its final status, or else `CHANGED`."""
+
+CHANGED = "changed"
+"""One of the job's units started or ended, or the finished job was deleted."""
+STOPPED = ("canceled", "failed")
+"""The statuses after which a job's other units are of no use."""
 
 
 class Lane(IntEnum):
-    """The stretches of the one queue, from its front to its back."""
+    """A worker takes from the first lane that has a unit."""
 
     RESUMED = 0
     """Merges and interrupted units, which have waited their turn once."""
@@ -42,6 +47,9 @@ class Dispatcher(Protocol):
     def ready_workers(self) -> int:
         """The workers, idle or busy, that have loaded their kernels."""
 
+    def check(self) -> None:
+        """Raise whatever is known to keep a job from running now."""
+
     def enqueue(self, units: Sequence[Unit], lane: Lane) -> None: ...
 
     def queued(self) -> set[Unit]: ...
@@ -49,7 +57,8 @@ class Dispatcher(Protocol):
     def acquire(self, unit: Unit, progress: Progress) -> bool:
         """Take the unit's lease; False if another worker holds it."""
 
-    def renew(self, unit: Unit, progress: Progress) -> None: ...
+    def renew(self, unit: Unit, progress: Progress) -> bool:
+        """False once the unit's job has been announced as stopped."""
 
     def release(self, unit: Unit) -> None: ...
 
@@ -57,4 +66,4 @@ class Dispatcher(Protocol):
         """The progress of those among the units that are running."""
 
     def announce(self, job_id: str, status: str) -> None:
-        """Tell the listeners of an outcome that is already stored."""
+        """Tell the listeners of a change that is already stored."""

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from api_schemas.jobs import Progress
-from workers.dispatch.base import Lane, Listener
+from api_schemas.problems import ServiceError
+from workers.dispatch.base import STOPPED, Lane, Listener
 from workers.execution.processes import warm_forkserver
 from workers.execution.supervisor import Supervisor
 from workers.ids import Unit
@@ -26,6 +27,8 @@ class EmbeddedDispatcher:
         self._lanes: list[deque[Unit]] = [deque() for _ in Lane]
         # A lease needs no expiry here: it lives and dies with the supervisor that holds it.
         self._leases: dict[Unit, Progress] = {}
+        self._stopped: set[Unit] = set()
+        self._trouble: ServiceError | None = None
         self._ready: dict[Supervisor, threading.Thread] = {}
         self._listeners: list[Listener] = []
         self._stopping = False
@@ -50,6 +53,10 @@ class EmbeddedDispatcher:
     def ready_workers(self) -> int:
         return len(self._ready)
 
+    def check(self) -> None:
+        if self._trouble:
+            raise self._trouble.with_traceback(None)
+
     def enqueue(self, units: Sequence[Unit], lane: Lane) -> None:
         with self._changed:
             self._lanes[lane].extend(units)
@@ -66,23 +73,29 @@ class EmbeddedDispatcher:
             self._leases[unit] = progress
             return True
 
-    def renew(self, unit: Unit, progress: Progress) -> None:
+    def renew(self, unit: Unit, progress: Progress) -> bool:
         self._leases[unit] = progress
+        return unit not in self._stopped
 
     def release(self, unit: Unit) -> None:
-        del self._leases[unit]
+        with self._changed:
+            del self._leases[unit]
+            self._stopped.discard(unit)
 
     def leases(self, units: Sequence[Unit]) -> dict[Unit, Progress]:
         return {unit: progress for unit in units if (progress := self._leases.get(unit))}
 
     def announce(self, job_id: str, status: str) -> None:
+        if status in STOPPED:
+            with self._changed:
+                self._stopped.update(unit for unit in self._leases if unit.job_id == job_id)
         for listener in self._listeners:
             listener(job_id, status)
 
     def _work(self, supervisor: Supervisor) -> None:
         while not self._stopping:
             try:
-                supervisor.prepare()
+                self._trouble = supervisor.trouble()
                 while unit := self._take(supervisor):
                     supervisor.run(unit)
             except Exception:

@@ -5,18 +5,15 @@ import threading
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
+from workers.dispatch.base import Listener
+from workers.dispatch.redis_queue import RqDispatcher
+from workers.dispatch.rq_worker import work
 from workers.execution import processes
 from workers.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
 
 _EXIT_SECONDS = 3
-
-
-def _work(settings: WorkerSettings) -> None:
-    from workers.dispatch.rq_worker import work  # It imports the dispatcher, which imports us.
-
-    work(settings)
 
 
 class Pool:
@@ -39,7 +36,7 @@ class Pool:
     def _keep(self, forker: processes.Forker) -> None:
         while not self._stopping.is_set():
             try:
-                worker = processes.start(forker, _work, self._settings)
+                worker = processes.start(forker, work, self._settings)
             except (OSError, EOFError):
                 logger.exception("Could not start a worker")
             else:
@@ -56,3 +53,19 @@ class Pool:
         worker.terminate()
         wait([worker.sentinel], self._settings.shutdown_grace_seconds + _EXIT_SECONDS)
         processes.end(worker)
+
+
+class PooledDispatcher(RqDispatcher):
+    """For an API with rq workers of its own."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        super().__init__(settings)
+        self._pool = Pool(settings)
+
+    def start(self, listener: Listener) -> None:
+        super().start(listener)
+        self._pool.start()
+
+    def stop(self) -> None:
+        super().stop()
+        self._pool.stop()

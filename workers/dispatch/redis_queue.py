@@ -1,4 +1,4 @@
-"""The production dispatcher: one rq queue, with leases and announcements in the same Redis."""
+"""The production dispatcher: rq's queues, with leases and announcements in the same Redis."""
 
 import socket
 import threading
@@ -9,39 +9,23 @@ from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 from rq import worker_registration
-from rq.serializers import JSONSerializer
+from rq.suspension import is_suspended
 
 from api_schemas.jobs import Progress
-from api_schemas.problems import ServiceError
-from workers.dispatch.base import Lane, Listener, QueueUnavailable
-from workers.dispatch.laned_queue import LanedQueue
-from workers.dispatch.pool import Pool
+from api_schemas.problems import Problem, ServiceError
+from workers.dispatch import rq_jobs
+from workers.dispatch.base import STOPPED, Lane, Listener, QueueUnavailable
+from workers.dispatch.redis_server import TIMEOUT_SECONDS, connect, rehearse, unavailable
 from workers.ids import Unit
 from workers.records import folder_id
 from workers.settings import WorkerSettings
-from workers.store import FolderStore
+from workers.store import open_store
 
-_TIMEOUT_SECONDS = 2
+_STOPPED_SECONDS = 60
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def connect(settings: WorkerSettings) -> redis.Redis:
-    try:
-        return redis.Redis.from_url(
-            settings.redis_url or "",
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-            socket_timeout=_TIMEOUT_SECONDS,
-            # One retry replaces a connection that a restart of Redis has closed.
-            retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
-        )
-    except ValueError as error:
-        detail = "--redis-url (BREAKDOWN_REDIS_URL) should look like redis://HOST:PORT/DATABASE."
-        raise ServiceError(422, "invalid_setting", detail) from error
 
 
 def _reachable(
@@ -52,62 +36,75 @@ def _reachable(
     @wraps(method)
     def guarded(self: "RqDispatcher", /, *args: P.args, **kwargs: P.kwargs) -> T:
         if time.monotonic() < self.silent_until:
-            raise _away("it timed out")
+            raise unavailable(redis.TimeoutError("it timed out"))
         try:
             return method(self, *args, **kwargs)
         except redis.RedisError as error:
             if isinstance(error, redis.TimeoutError):
-                self.silent_until = time.monotonic() + _TIMEOUT_SECONDS
-            raise _away(str(error).rstrip(".")) from error
+                self.silent_until = time.monotonic() + TIMEOUT_SECONDS
+            raise unavailable(error) from error
 
     return guarded
 
 
-def _away(cause: str) -> QueueUnavailable:
-    return QueueUnavailable(
-        f"Redis does not answer ({cause}). Accepted jobs are stored, and run once it is back. "
-        "Check that it runs at BREAKDOWN_REDIS_URL."
-    )
-
-
 class RqDispatcher:
+    """It starts no workers; `PooledDispatcher` does."""
+
     name: Literal["rq"] = "rq"
 
     def __init__(self, settings: WorkerSettings) -> None:
-        # Named after the data folder, so a worker is never handed a job that it cannot read.
-        self.queue_name = f"breakdown-{folder_id(FolderStore(settings.data_dir))}"
+        # Named after the store, so a worker is never handed a job that it cannot read.
+        self.queue_name = f"breakdown-{folder_id(open_store(settings))}"
         self._redis: Any = connect(settings)
-        self._queue = LanedQueue(self.queue_name, self._redis, serializer=JSONSerializer)
+        self._lanes = rq_jobs.lanes(self.queue_name, self._redis)
         self._lease_ms = int(settings.lease_seconds * 1000)
         self.silent_until = 0.0
-        self._pool = Pool(settings)
         self._stopping = threading.Event()
 
     def start(self, listener: Listener) -> None:
         threading.Thread(target=self._listen, args=(listener,), daemon=True).start()
-        self._pool.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._pool.stop()
 
     @_reachable
     def ready_workers(self) -> int:
-        keys = worker_registration.get_keys(self._queue)
+        if is_suspended(self._redis):
+            raise QueueUnavailable(
+                "`rq suspend` has stopped every rq worker on this Redis. Accepted jobs are stored, "
+                "and run after `rq resume`."
+            )
+        keys = worker_registration.get_keys(self._lanes[0])
         return self._redis.exists(*keys) if keys else 0
 
     @_reachable
+    def rehearse(self) -> None:
+        rehearse(self._redis, self.queue_name)
+
+    @_reachable
+    def check(self) -> None:
+        self.rehearse()
+        if not self.ready_workers() and (told := self._redis.get(f"{self.queue_name}:trouble")):
+            problem = Problem.model_validate_json(told)
+            raise ServiceError(503, problem.code, f"A worker reports: {problem.detail}")
+
+    @_reachable
+    def report(self, trouble: Problem, seconds: int) -> None:
+        """Why a worker takes no jobs."""
+        self._redis.set(f"{self.queue_name}:trouble", trouble.model_dump_json(), ex=seconds)
+
+    @_reachable
     def ready_here(self) -> bool:
-        keys, here = worker_registration.get_keys(self._queue), socket.gethostname().encode()
+        keys, here = worker_registration.get_keys(self._lanes[0]), socket.gethostname().encode()
         return any(self._redis.hget(key, "hostname") == here for key in keys)
 
     @_reachable
     def enqueue(self, units: Sequence[Unit], lane: Lane) -> None:
-        self._queue.enqueue_units(units, lane)
+        rq_jobs.enqueue(self._lanes[lane], units)
 
     @_reachable
     def queued(self) -> set[Unit]:
-        return self._queue.units()
+        return {rq_jobs.unit_of(name) for lane in self._lanes for name in lane.get_job_ids()}
 
     @_reachable
     def acquire(self, unit: Unit, progress: Progress) -> bool:
@@ -115,9 +112,10 @@ class RqDispatcher:
         return bool(self._redis.set(self._lease(unit), value, px=self._lease_ms, nx=True))
 
     @_reachable
-    def renew(self, unit: Unit, progress: Progress) -> None:
+    def renew(self, unit: Unit, progress: Progress) -> bool:
         # Not an expiry alone: this also puts the lease back into a Redis that restarted empty.
         self._redis.set(self._lease(unit), progress.model_dump_json(), px=self._lease_ms)
+        return not self._redis.exists(f"{self.queue_name}:stopped:{unit.job_id}")
 
     @_reachable
     def release(self, unit: Unit) -> None:
@@ -132,6 +130,8 @@ class RqDispatcher:
     @_reachable
     def announce(self, job_id: str, status: str) -> None:
         self._redis.publish(self.queue_name, f"{job_id} {status}")
+        if status in STOPPED:
+            self._redis.set(f"{self.queue_name}:stopped:{job_id}", status, ex=_STOPPED_SECONDS)
 
     def _lease(self, unit: Unit) -> str:
         return f"{self.queue_name}:lease:{unit}"

@@ -1,7 +1,7 @@
 """An rq worker that hands each unit to a supervisor, in place of rq's own work horse.
 
-That horse outlives a killed worker, and rq's retries and job states would compete with the
-reconciler. So rq does the queueing alone, and no function named in Redis is ever called.
+That horse would outlive a killed worker. rq keeps its usual records, so that its tools tell the
+truth, but only the reconciler retries.
 """
 
 import logging
@@ -9,6 +9,7 @@ import multiprocessing
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -18,104 +19,146 @@ from rq import worker_registration
 from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
-from rq.worker import WorkerStatus
 
 from api_schemas.jobs import Progress
-from workers.dispatch.laned_queue import LANE_ENDS
-from workers.dispatch.redis_queue import RqDispatcher, connect
+from api_schemas.problems import ServiceError
+from workers.dispatch import rq_jobs
+from workers.dispatch.base import QueueUnavailable
+from workers.dispatch.redis_queue import RqDispatcher
+from workers.dispatch.redis_server import connect, unavailable
+from workers.dispatch.rq_jobs import UnitJob
 from workers.execution.processes import exit_with_parent
 from workers.execution.supervisor import Supervisor
+from workers.execution.warm import load_failure
 from workers.ids import Unit
 from workers.settings import WorkerSettings
+from workers.store import open_store
 
 logger = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
+_TROUBLE_SECONDS = 5
 
 
 class _BeatingDispatcher(RqDispatcher):
     """While a unit runs, the worker's heartbeat goes out with the renewals of the lease."""
 
     worker: "_Worker"
+    _beat_at = 0.0
 
-    def renew(self, unit: Unit, progress: Progress) -> None:
-        super().renew(unit, progress)
-        with suppress(redis.RedisError):
-            self.worker.heartbeat()
+    def renew(self, unit: Unit, progress: Progress) -> bool:
+        wanted = super().renew(unit, progress)
+        if time.monotonic() >= self._beat_at:
+            self._beat_at = time.monotonic() + _BEAT_SECONDS
+            with suppress(redis.RedisError):
+                self.worker.keep_running()
+        return wanted
 
 
 class _Worker(rq.SimpleWorker):
     max_connection_wait_time = 1.0
+    running: Job | None = None
 
     def __init__(self, settings: WorkerSettings) -> None:
-        dispatcher = _BeatingDispatcher(settings)
+        dispatcher, connection = _BeatingDispatcher(settings), connect(settings)
         dispatcher.worker = self
         self.supervisor = Supervisor(settings, dispatcher, multiprocessing.get_context("fork"))
-        self._alive_ms, self._beat_at = int(settings.lease_seconds * 1000), 0.0
-        self._busy = False
-        super().__init__(
-            dispatcher.queue_name, connection=connect(settings), serializer=JSONSerializer
-        )
+        self.alive_seconds, self.leaving = round(settings.lease_seconds), False
+        lanes = rq_jobs.lanes(dispatcher.queue_name, connection)
+        super().__init__(lanes, connection=connection, job_class=UnitJob, serializer=JSONSerializer)
 
     @property
     def dequeue_timeout(self) -> int:
         return 1
 
-    def execute_job(self, job: Job, queue: rq.Queue) -> None:
-        self._busy = True
-        with self.connection.pipeline() as pipeline:
-            for taken in (job.id, *LANE_ENDS.values()):
-                pipeline.lrem(queue.intermediate_queue_key, 0, taken)
-            pipeline.delete(job.key)
-            self.set_state(WorkerStatus.BUSY, pipeline=pipeline)
-            pipeline.execute()
-        self.supervisor.run(Unit.parse(job.id))
-        self._busy = False
+    def get_heartbeat_ttl(self, job: Job) -> int:
+        return self.alive_seconds
 
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
-        """Registers afresh, in case Redis restarted empty, and expires as soon as a lease does."""
-        if time.monotonic() < self._beat_at:
-            return
-        self.last_heartbeat = rq.utils.now()
-        with self.connection.pipeline() as beat:
-            beat.hset(self.key, mapping=self.serialize())
-            beat.pexpire(self.key, self._alive_ms)
-            worker_registration.register(self, beat)
+        """Expires as soon as a lease does, and registers again in a Redis that restarted empty."""
+        beat = self.connection.pipeline() if pipeline is None else pipeline
+        super().heartbeat(self.alive_seconds, beat)
+        beat.hset(self.key, mapping={**self.serialize(), "state": self.get_state()})
+        worker_registration.register(self, beat)
+        if pipeline is None:
             beat.execute()
-        self._beat_at = time.monotonic() + _BEAT_SECONDS
+
+    def execute_job(self, job: Job, queue: rq.Queue) -> None:
+        assert isinstance(job, UnitJob)
+        job.work, self.running = partial(self._run, rq_jobs.unit_of(job.id)), job
+        super().execute_job(job, queue)
+        self.running = None
+        if self.leaving:
+            raise StopRequested
+
+    def keep_running(self) -> None:
+        assert self.running
+        self._restore_records()
+        self.maintain_heartbeats(self.running)
 
     def subscribe(self) -> None:
         """No thread for rq's commands: we fork, and stopping that thread can take a minute."""
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        repeated, self._stop_requested = self._stop_requested, True
+        """Unlike rq's, it needs no Redis, and a second signal does not cut the grace short."""
+        repeated, self.leaving = self.leaving, True
         self.supervisor.request_stop()
-        if not self._busy and not repeated:
+        if not self.running and not repeated:
             raise StopRequested
+
+    def _run(self, unit: Unit) -> None:
+        if not self.supervisor.run(unit):
+            self.leaving = True  # Its successor takes no unit until the store works again.
+        self._restore_records()
+
+    def _restore_records(self) -> None:
+        """Of the running job, in a Redis that restarted empty."""
+        job, execution = self.running, self.execution
+        assert job and execution
+        if not Job.exists(job.id, self.connection):
+            with self.connection.pipeline() as again:
+                job.save(again)
+                execution.save(self.alive_seconds, again)
+                job.started_job_registry.add_execution(execution, again, self.alive_seconds)
+                again.execute()
 
 
 def work(settings: WorkerSettings) -> None:
     """Until a stop signal or trouble with Redis, after which the pool starts another worker."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     exit_with_parent()
-    _await_redis(settings)
-    with suppress(redis.RedisError, StopRequested):
+    _await_readiness(settings)
+    try:
         worker = _Worker(settings)
         try:
             worker.supervisor.prepare()
-            worker.work(logging_level="CRITICAL" if settings.log_level != "debug" else "INFO")
+            worker.work(logging_level="INFO" if settings.log_level == "debug" else "WARNING")
         finally:
             worker.supervisor.close()
+    except StopRequested:
+        return
+    except redis.RedisError as error:
+        logger.warning("%s", unavailable(error))
 
 
-def _await_redis(settings: WorkerSettings) -> None:
-    connection, told = connect(settings), False
+def _await_readiness(settings: WorkerSettings) -> None:
+    """A worker that could only spoil jobs leaves them to the others, and says why."""
+    dispatcher, told = None, None
     while True:
         try:
-            connection.ping()
-            return connection.close()
-        except redis.RedisError as error:
-            if not told:
-                logger.warning("Waiting for Redis: %s", error)
-            told = True
-            time.sleep(0.5)
+            dispatcher = dispatcher or RqDispatcher(settings)
+            dispatcher.rehearse()
+            if failure := load_failure():
+                raise failure
+            return open_store(settings).probe()
+        except ServiceError as error:
+            if error.problem.code != told:
+                logger.warning("This worker takes no jobs: %s", error)
+            told = error.problem.code
+            if isinstance(error, QueueUnavailable):
+                time.sleep(_BEAT_SECONDS)
+                continue
+            if dispatcher:
+                with suppress(QueueUnavailable):
+                    dispatcher.report(error.problem, 3 * _TROUBLE_SECONDS)
+            time.sleep(_TROUBLE_SECONDS)

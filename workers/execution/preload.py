@@ -1,13 +1,12 @@
 """Imported by the fork server alone, for its effect: every worker forks from a warm process."""
 
-import gc
 import importlib
 import os
 import signal
 import threading
 
-from workers import logs
-from workers.execution.warm import use_one_thread, warm_tasks
+from workers import logs, startup
+from workers.execution.warm import use_one_thread, warm_on_demand, warm_tasks
 
 
 def _exit_if_orphaned(warmed: threading.Event) -> None:
@@ -27,11 +26,15 @@ def _preload() -> None:
     watch = threading.Thread(target=_exit_if_orphaned, args=(warmed,), daemon=True)
     watch.start()
     use_one_thread()
+    startup.begin_loading()
     importlib.import_module("workers.execution.supervisor")
-    warm_tasks()
+    if os.environ["BREAKDOWN_FORK_SERVER_WARMS"]:
+        warm_tasks()
+    else:
+        warm_on_demand()
     warmed.set()
     watch.join()
-    gc.freeze()  # Keeps the collector from touching, and so copying, the shared pages.
+    startup.finish_loading()
 
 
 _preload()

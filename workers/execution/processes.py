@@ -7,29 +7,40 @@ import sys
 import threading
 from collections.abc import Callable
 from multiprocessing import forkserver
-from multiprocessing.context import ForkContext, ForkServerContext
+from multiprocessing.context import ForkContext, ForkServerContext, SpawnContext
 from multiprocessing.process import BaseProcess
 
 from workers.settings import WorkerSettings
 
-Forker = ForkContext | ForkServerContext
+Forker = ForkContext | ForkServerContext | SpawnContext
+
+# Or a `workers` folder in the current directory would shadow ours.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 
 # Starting a process polls all the others, which is not safe while a thread reaps one of them.
 _bookkeeping = threading.Lock()
 
 
 def warm_forkserver(settings: WorkerSettings) -> ForkServerContext:
-    """Forks from a process that has loaded every task. The first fork waits for that."""
+    """Forks from a process that has loaded the tasks. The first fork waits for that."""
+    on_demand = settings.compile_on_demand and settings.max_job_seconds is None
     os.environ.update(
-        PYTHONSAFEPATH="1",  # Or a `workers` folder in the current directory would shadow ours.
+        _SAFE_PATH,
         BREAKDOWN_LOG_LEVEL=settings.log_level,
         BREAKDOWN_LOG_FORMAT=settings.log_format,
         BREAKDOWN_FORK_SERVER_PARENT=str(os.getpid()),
+        BREAKDOWN_FORK_SERVER_WARMS="" if on_demand else "all",
     )
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["workers.execution.preload"])
     forkserver.ensure_running()
     return context
+
+
+def fresh_interpreters() -> SpawnContext:
+    """For work that needs no kernels, and must not wait for their compilation."""
+    os.environ.update(_SAFE_PATH)
+    return multiprocessing.get_context("spawn")
 
 
 def start(forker: Forker, target: Callable[..., None], *args: object) -> BaseProcess:

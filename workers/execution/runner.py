@@ -1,29 +1,28 @@
 """The process that computes: it runs units one after another, and stores what they give."""
 
-import importlib
 import json
 import logging
-import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from api_schemas.kinds.base import JobResultBase
 from api_schemas.problems import Problem, ServiceError
+from breakdown.answers.local import add_warnings
+from breakdown.answers.running import result_from, shard_value
+from breakdown.answers.table import Table
 from breakdown.errors import MethodError
 from workers import logs
 from workers.datasets import Datasets
-from workers.execution.processes import exit_with_parent
+from workers.execution.clock import Clock
+from workers.execution.warm import load_failure
 from workers.ids import MAIN, Unit
 from workers.ledger import Ledger
 from workers.records import Outcome, Output
-from workers.store import FolderStore, Store
+from workers.store import Store, patient
 from workers.submissions import Entry, Submissions
-from workers.table import Table
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ _PROGRESS_SECONDS = 0.1
 class Assignment(NamedTuple):
     unit: Unit
     stamp: str
-    seconds_left: float
+    clock: Clock
 
 
 class Step(NamedTuple):
@@ -48,17 +47,11 @@ class Ending(NamedTuple):
     failure: Problem | None = None
 
 
-def serve(connection: Connection, data_dir: Path) -> None:
-    # An rq worker's handlers come along with the fork. Only the supervisor may end this process.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    exit_with_parent()
-    store = FolderStore(data_dir)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            assignment = connection.recv()
-            with logs.bound(job_id=assignment.unit.job_id, part=assignment.unit.part):
-                connection.send(_attempt(store, assignment, connection.send))
+def run_next(connection: Connection, store: Store) -> None:
+    if (assignment := connection.recv()) is None:  # Only asked whether it could.
+        return connection.send(Ending(failure=error.problem if (error := load_failure()) else None))
+    with logs.bound(job_id=assignment.unit.job_id, part=assignment.unit.part):
+        connection.send(_attempt(patient(store), assignment, connection.send))
 
 
 def _attempt(store: Store, assignment: Assignment, send: Callable[[Step], None]) -> Ending:
@@ -95,7 +88,8 @@ class _Run:
     def __init__(
         self, store: Store, entry: Entry, assignment: Assignment, send: Callable[[Step], None]
     ) -> None:
-        self.deadline = time.monotonic() + assignment.seconds_left
+        self.deadline = time.monotonic() + assignment.clock.seconds_left
+        self.shard_count = entry.shard_count
         self._datasets, self._ledger = Datasets(store), Ledger(store)
         self._entry, self._assignment, self._send = entry, assignment, send
         self._attachments: dict[str, str] = {}
@@ -104,6 +98,11 @@ class _Run:
     @cached_property
     def table(self) -> Table:
         return self._datasets.load(self._entry.order.dataset_id or "")
+
+    @cached_property
+    def test_table(self) -> Table:
+        dataset_id = getattr(self._entry.order.request, "test_dataset_id", None)
+        return self.table if dataset_id is None else self._datasets.load(dataset_id)
 
     def progress(self, fraction: float, stage: str) -> None:
         now = time.monotonic()
@@ -118,22 +117,24 @@ class _Run:
     def finish(self) -> bool:
         """Compute and store. True if this decided the job."""
         unit, request = self._assignment.unit, self._entry.order.request
-        task = importlib.import_module(f"workers.tasks.{request.kind}")
+        if failure := load_failure(request.kind):
+            raise failure
+        if (clock := self._assignment.clock).imposed:
+            request = request.model_copy(update={"time_limit_s": clock.limit})
         if unit.part != MAIN:
-            value = json.dumps(task.run_shard(request, int(unit.part), self)).encode()
+            value = json.dumps(shard_value(request, int(unit.part), self)).encode()
             self._ledger.save_shard(unit, Output(attachments=self._attachments), value)
             return False
-        if self._entry.shard_count:
-            result = task.merge(request, self._shards(), self)
-        else:
-            result = task.run(request, self)
+        result = result_from(request, self._shards() if self.shard_count else [], self)
+        if clock.imposed and result.truncated:
+            result.warnings.append(clock.notice())
         outcome = Outcome(status="succeeded", attachments=self._attachments)
         return self._ledger.decide(unit.job_id, outcome, self._with_warnings(result))
 
     def _shards(self) -> list[Any]:
-        values = []
-        for index in range(self._entry.shard_count):
-            found = self._ledger.shard(self._entry.id, index)
+        history, values = self._ledger.history(self._entry.id), []
+        indices = sorted(history.stored_shards) if history.time_up_at else range(self.shard_count)
+        for found in self._ledger.shards(self._entry.id, indices):
             if found is None:
                 raise ServiceError(404, "job_not_found", "The job was deleted while it ran.")
             self._attachments.update(found[0].attachments)
@@ -142,9 +143,7 @@ class _Run:
 
     def _with_warnings(self, result: JobResultBase) -> bytes:
         order = self._entry.order
-        of_dataset = self._datasets.get(order.dataset_id).warnings if order.dataset_id else []
-        notices = [*result.warnings, *order.warnings, *of_dataset]
-        result.warnings = list({(n.code, n.message): n for n in notices}.values())
+        add_warnings(result, order.warnings, self.table if order.dataset_id else None)
         content = result.model_dump_json().encode()
         type(result).model_validate_json(content)  # Never store what could not be served.
         return content

@@ -1,0 +1,163 @@
+"""What broken means."""
+
+import difflib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from api_schemas.base import IN_PIECES, RequestBody
+from api_schemas.datasets import Cell, ColumnName, Dataset
+from api_schemas.models import Model
+from api_schemas.problems import refusal
+from api_schemas.spelling import class_named
+
+MetricName = Literal["accuracy", "balanced_accuracy", "recall", "agreement"]
+
+
+class _Criterion(RequestBody):
+    def check(self, model: Model, dataset: Dataset) -> None:
+        """Raises a 422 if it cannot be asked of this model and table."""
+
+
+class AngleCriterion(_Criterion):
+    """The model has turned that far."""
+
+    type: Literal["angle"]
+    degrees: float = Field(default=90.0, gt=0, le=90)
+
+
+class _OfCoefficient(_Criterion):
+    feature: ColumnName = Field(description="One of the dataset's `feature_names`.")
+
+    def check(self, model: Model, dataset: Dataset) -> None:
+        if model.kernel is not None and model.kernel.type != "linear":
+            detail = (
+                f"A {model.kernel.type} kernel has no coefficient for a feature. Use the linear "
+                "kernel, or a `prediction` or `metric` criterion."
+            )
+            raise refusal("criterion_needs_linear_kernel", "criterion", detail)
+        if self.feature not in dataset.feature_names:
+            near = _near(self.feature, dataset.feature_names)
+            cure = f"Did you mean {near}?" if near else "The dataset lists its `feature_names`."
+            detail = f"No feature is named {self.feature[:60]!r}. {cure}"
+            raise refusal("unknown_feature", "criterion.feature", detail)
+
+
+def _near(name: str, names: list[str]) -> str:
+    """A category's features are named `column=level`, so a prefix is near too."""
+    typed, folded = name.casefold()[:100], {each.casefold()[:100]: each for each in names}
+    near = [each for each in folded if each.startswith(typed)]
+    near += difflib.get_close_matches(typed, list(folded)[:5000])
+    return " or ".join(repr(folded[each][:60]) for each in list(dict.fromkeys(near))[:5])
+
+
+class SignCriterion(_OfCoefficient):
+    """That coefficient is zero or has the other sign."""
+
+    type: Literal["sign"]
+
+
+class SignificanceCriterion(_OfCoefficient):
+    """That coefficient's two-sided Wald test comes out the other way."""
+
+    type: Literal["significance"]
+    level: float = Field(default=0.05, ge=1e-100, lt=1)
+
+    def check(self, model: Model, dataset: Dataset) -> None:
+        super().check(model, dataset)
+        if model.loss != "logistic" or model.rho not in (None, 1) or model.regularization != 0:
+            detail = (
+                "A Wald test needs unpenalised logistic regression. Set `loss` to logistic and "
+                "`regularization` to 0, or use the `sign` criterion."
+            )
+            raise refusal("significance_needs_unpenalised_logistic", "model", detail)
+
+
+class PredictionCriterion(_Criterion):
+    """That row gets another class."""
+
+    type: Literal["prediction"]
+    row: Annotated[dict[ColumnName, Cell], Field(min_length=1, max_length=100_000), IN_PIECES] = (
+        Field(description="By column, as the table was uploaded.")
+    )
+
+
+class MetricCriterion(_Criterion):
+    """The metric is below `at_least`, or more than `max_drop` below the clean fit's."""
+
+    type: Literal["metric"]
+    metric: MetricName = Field(
+        description="On `test_dataset_id`, else on the clean training rows. `agreement` is the "
+        "share of predictions that stay as they are."
+    )
+    at_least: float | None = Field(default=None, ge=0, le=1)
+    max_drop: float | None = Field(default=None, ge=0, le=1, description="0.05 is five points.")
+    class_value: Cell = Field(default=None, description="Whose recall. Default: the positive.")
+
+    @model_validator(mode="after")
+    def _one_threshold(self) -> Self:
+        if (self.at_least is None) == (self.max_drop is None):
+            raise ValueError("Give exactly one of `at_least` and `max_drop`.")
+        if self.class_value is not None and self.metric != "recall":
+            raise ValueError("`class_value` is for `recall` only. Leave it out.")
+        return self
+
+    def check(self, model: Model, dataset: Dataset) -> None:
+        if self.recalled_class(dataset) is None and self.metric == "recall":
+            detail = "With several classes, `recall` needs `class_value`: say whose it is."
+            raise refusal("class_required", "criterion.class_value", detail)
+
+    def recalled_class(self, dataset: Dataset) -> str | None:
+        return recalled_class(self.class_value, dataset, "criterion.class_value")
+
+
+def recalled_class(value: Cell, dataset: Dataset, field: str) -> str | None:
+    """As the dataset spells it."""
+    if value is None:
+        return dataset.positive
+    classes = [entry.value for entry in dataset.classes]
+    if (found := class_named(value, classes)) is None:
+        detail = f"`class_value` is {str(value)[:60]!r}, but the classes are {classes[:20]}."
+        raise refusal("unknown_class", field, detail)
+    return found
+
+
+Criterion = Annotated[
+    AngleCriterion | SignCriterion | SignificanceCriterion | PredictionCriterion | MetricCriterion,
+    Field(discriminator="type"),
+]
+
+
+def is_right_angle(criterion: Criterion | None) -> bool:
+    return criterion is None or (isinstance(criterion, AngleCriterion) and criterion.degrees == 90)
+
+
+ReferenceDirection = Annotated[
+    Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(fail_fast=True)] | None,
+    Field(
+        max_length=100_000,
+        description="Coefficients, in the table's units, to measure the angle from instead of "
+        "the fit's own. Linear kernel only.",
+    ),
+]
+
+
+def check_reference(
+    direction: list[float] | None, criterion: Criterion | None, model: Model, dataset: Dataset
+) -> None:
+    if direction is None:
+        return
+    if criterion is not None and criterion.type != "angle":
+        detail = "`reference_direction` is for the `angle` criterion only. Leave it out."
+    elif model.kernel is not None and model.kernel.type != "linear":
+        detail = "`reference_direction` needs the linear kernel. Leave it out."
+    elif len(direction) != len(dataset.feature_names):
+        detail = (
+            f"`reference_direction` has {len(direction)} entries, and the dataset has "
+            f"{len(dataset.feature_names)} features. Give one per name in `feature_names`."
+        )
+    elif not any(direction):
+        detail = "`reference_direction` is zero, so it has no direction."
+    else:
+        return
+    raise refusal("invalid_reference_direction", "reference_direction", detail)

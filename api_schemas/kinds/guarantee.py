@@ -1,0 +1,141 @@
+"""The `guarantee` job."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from api_schemas.base import ResponseBody
+from api_schemas.classes import WeakestPair, check_question
+from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
+from api_schemas.criteria import recalled_class
+from api_schemas.datasets import Cell, Dataset
+from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
+from api_schemas.kinds.fit import ModelRequest
+from api_schemas.models import Fit
+from api_schemas.problems import refusal
+from api_schemas.witnesses import Assumption, Witness
+
+_CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
+
+
+class GuaranteeRequest(ModelRequest):
+    """What can so many bad rows do to the angle, the coefficients, the scores and the metrics?"""
+
+    kind: Literal["guarantee"]
+    contamination: Contamination
+    rows: int | None = Field(default=None, ge=0, le=10**9, description="The bad rows.")
+    fraction: float | None = Field(
+        default=None, ge=0, le=1, description="Their share instead. Above 0, at least one row."
+    )
+    test_dataset_id: TestDatasetId = None
+    class_value: Cell = Field(default=None, description="Whose recall. Default: the positive.")
+    angle_metric: AngleMetric = "euclidean"
+    shards: int | None = Field(
+        default=None,
+        ge=1,
+        le=64,
+        description="The parts that the test rows are split into, to run on several workers. "
+        "Default: 1, or 4 for a dense table of over two million cells. Several classes take 1.",
+    )
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.rows is None) == (self.fraction is None):
+            raise ValueError("Give exactly one of `rows` and `fraction`.")
+        return self
+
+    def bad_rows(self, n_rows: int) -> int:
+        return rows_in_share(self.fraction or 0, n_rows) if self.rows is None else self.rows
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        dataset = classified(dataset)
+        check_question(self, [self.model], dataset)
+        if self.bad_rows(dataset.n_rows) > dataset.n_rows:
+            detail = (
+                f"`rows` is {self.rows:,}, and the table has only {dataset.n_rows:,}. Lower it, "
+                "or give a `fraction`."
+            )
+            raise refusal("too_many_rows", "rows", detail)
+        recalled_class(self.class_value, dataset, "class_value")
+        large = dataset.n_rows * len(dataset.feature_names) > _CELLS_WORTH_SHARDING
+        shards = self.shards or (_SHARDS if large and dataset.stored_entries is None else 1)
+        shards = 1 if dataset.has_several_classes else shards
+        return super().resolved(dataset).model_copy(update={"shards": shards})
+
+    def shard_count(self) -> int:
+        return self.shards if self.shards and self.shards > 1 else 0
+
+
+class AngleLimits(ResponseBody):
+    shown: float
+    proved: float | None
+
+
+class CoefficientLimits(ResponseBody):
+    """In the table's units."""
+
+    feature: str
+    value: float
+    shown_low: float
+    shown_high: float
+    proved_low: float | None
+    proved_high: float | None
+    class_value: str | None = Field(default=None, description="Whose it is, of several classes.")
+
+
+class MetricLimits(ResponseBody):
+    clean: float
+    shown: float = Field(description="The worst that one refitted witness did.")
+    proved: float = Field(description="No bad rows can take it lower. 0 without a proof.")
+
+
+class GuaranteedMetrics(ResponseBody):
+    """A metric is null if the test rows lack a class that it needs. With several classes,
+    `recall` needs `class_value`."""
+
+    accuracy: MetricLimits
+    balanced_accuracy: MetricLimits | None
+    recall: MetricLimits | None
+    agreement: MetricLimits
+
+
+class PredictionCounts(ResponseBody):
+    """Each test row, against its own worst contamination."""
+
+    n: int
+    proved: int = Field(description="No bad rows can change these predictions.")
+    changed: int = Field(description="A refitted witness changed these.")
+    unknown: int
+
+
+class GuaranteeResult(JobResultBase):
+    kind: Literal["guarantee"] = "guarantee"
+    n_rows: int
+    rows: int
+    fit: Fit
+    angle_degrees: AngleLimits
+    coefficients: list[CoefficientLimits] = Field(description="Empty unless the kernel is linear.")
+    metrics: GuaranteedMetrics
+    predictions: PredictionCounts
+    witness: Witness = Field(description="The one behind `metrics.accuracy.shown`.")
+    weakest_pair: WeakestPair = None
+    radius: float | None = Field(description="The radius used, if there is one.")
+    no_proof_reason: str | None = Field(description="Why nothing is proved, if so.")
+    assumptions: list[Assumption]
+
+
+class Scores(ResponseBody):
+    """The `scores` attachment, behind scores.csv. Each list has one entry for each test row."""
+
+    row_indices: list[int]
+    row_ids: list[str] | None
+    id_column: str | None
+    positive: list[bool] = Field(description="Whether the row's label is the positive class.")
+    scores: list[float]
+    proved_low: list[float | None]
+    proved_high: list[float | None]
+    status: list[Literal["proved", "changed", "unknown"]]
+    predicted: list[str] | None = Field(
+        default=None, description="With several classes; a score is its lead over the best other."
+    )
+    runner_up: list[str] | None = None

@@ -1,0 +1,168 @@
+"""The `harden` job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from api_schemas.base import ResponseBody
+from api_schemas.classes import WeakestPair, check_question
+from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
+from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.base import DatasetId, JobResultBase, classified
+from api_schemas.kinds.fit import ModelRequest
+from api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
+from api_schemas.witnesses import Assumption
+
+CONVEX_LOSSES: tuple[LossName, ...] = ("logistic", "hinge", "square")
+USUAL_LOSSES: tuple[LossName, ...] = (*CONVEX_LOSSES, "sigmoid")
+USUAL_RHOS = (0.0, 0.5, 1.0)
+
+
+class HardenRequest(ModelRequest):
+    """Which model should be trained instead? Searches λ, class weights, the loss and ρ."""
+
+    kind: Literal["harden"]
+    contamination: Contamination
+    tolerate_fraction: float = Field(
+        ge=0, le=1, description="The share of rows that are bad. Above 0, at least one row."
+    )
+    criterion: Criterion | None = Field(
+        default=None,
+        description="With one, the choice is the best cross-validated model that passes. Without, "
+        "it has the highest proved balanced accuracy.",
+    )
+    losses: list[LossName] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=20,
+        description=f"Default: the model's own, {', '.join(USUAL_LOSSES)}; with several "
+        "classes, not the last.",
+    )
+    rhos: list[Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=11,
+        description="The caps to try on each loss that takes one; 1 is no cap. Default: 0, 0.5, 1 "
+        "and the model's own on the first such loss, and 1 on the others; with several "
+        "classes, 1.",
+    )
+    test_dataset_id: DatasetId | None = Field(
+        default=None, description="Rows to report the choice on. They are never used to choose."
+    )
+    angle_metric: AngleMetric = "euclidean"
+    reference_direction: ReferenceDirection = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.reference_direction is not None and self.criterion is None:
+            raise ValueError("`reference_direction` needs the `angle` criterion. Name it.")
+        return self
+
+    def bad_rows(self, n_rows: int) -> int:
+        return rows_in_share(self.tolerate_fraction, n_rows)
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        dataset = classified(dataset)
+        check_question(self, [self.model], dataset)
+        check_reference(self.reference_direction, self.criterion, self.model, dataset)
+        if self.criterion is not None:
+            self.criterion.check(self.model, dataset)
+        request = super().resolved(dataset)
+        if not dataset.has_several_classes:
+            return request
+        # Each model is then many fits, and a bounded loss's proofs are too slow to screen.
+        losses = self.losses or [*dict.fromkeys((self.model.loss, *CONVEX_LOSSES))]
+        rhos = self.rhos or [1.0]
+        return request.model_copy(update={"losses": losses, "rhos": rhos})
+
+    def quality(self) -> Literal["cv_accuracy", "cv_balanced_accuracy"]:
+        """What "best cross-validated" means."""
+        plain = getattr(self.criterion, "metric", None) == "accuracy"
+        return "cv_accuracy" if plain else "cv_balanced_accuracy"
+
+    def families(self) -> list[tuple[LossName, float | None]]:
+        """Each loss with each of its ρ. No other model has the Wald test of the user's own."""
+        if self.criterion is not None and self.criterion.type == "significance":
+            return []
+        losses = [*dict.fromkeys(self.losses or (self.model.loss, *USUAL_LOSSES))]
+        cappable = [loss for loss in losses if loss not in UNCAPPABLE_LOSSES]
+        usual = [*USUAL_RHOS, *filter(None, [self.model.rho])]
+        rhos = {loss: self.rhos or [1.0] for loss in cappable}
+        rhos |= dict.fromkeys(cappable[:1], self.rhos or usual)
+        return [
+            (loss, None if rho == 1 else rho)
+            for loss in losses
+            for rho in sorted({*rhos.get(loss, [1.0])})
+        ]
+
+    def shard_count(self) -> int:
+        return 1 + len(self.families())
+
+
+class CandidateBracket(ResponseBody):
+    """As a gate finds it: the search stops once the verdict is known."""
+
+    rows_lower: int = Field(description="Proved: no fewer rows break the model.")
+    rows_upper: int | None = Field(description="Shown by a refitted witness.")
+
+
+class Floor(ResponseBody):
+    clean: float
+    proved: float = Field(description="No bad rows can take it lower. 0 without a proof.")
+    shown: float | None = Field(
+        default=None, description="The worst that a refitted witness did, if it was attacked."
+    )
+
+
+class Floors(ResponseBody):
+    accuracy: Floor
+    balanced_accuracy: Floor | None = Field(
+        default=None, description="Null if the test rows lack a class."
+    )
+
+
+class Judged(ResponseBody):
+    """Submit the model as a `breakdown` or `guarantee` job for its witness and certificate."""
+
+    effort: Literal["quick", "standard", "thorough"]
+    bracket: CandidateBracket | None = Field(default=None, description="With a criterion.")
+    guarantee: Floors | None = Field(default=None, description="Without one.")
+    verdict: Literal["pass", "fail", "inconclusive"] | None = Field(
+        default=None, description="Null without a criterion."
+    )
+    weakest_pair: WeakestPair = None
+
+
+class Candidate(Judged):
+    """Judged on the training rows."""
+
+    model: Model
+    regularization: float = Field(description="λ, also where the model gives C.")
+    cv_accuracy: float
+    cv_balanced_accuracy: float
+    better_than_majority: bool = Field(description="If not, it is never chosen.")
+    own: bool = Field(default=False, description="The request's own model.")
+    chosen: bool = False
+    on_frontier: bool = Field(
+        default=False, description="No other is both better cross-validated and better proved."
+    )
+
+    def proved(self) -> float:
+        """The rows proved safe, or else the proved balanced accuracy."""
+        if self.bracket is not None:
+            return max(self.bracket.rows_lower - 1, 0)
+        floor = self.guarantee and self.guarantee.balanced_accuracy
+        return floor.proved if floor else 0.0
+
+
+class HardenResult(JobResultBase):
+    kind: Literal["harden"] = "harden"
+    n_rows: int
+    rows_tolerated: int
+    model: Model | None = Field(description="The choice, ready to submit. Null if none will do.")
+    python: str | None = Field(description="A line that constructs it, after `import breakdown`.")
+    candidates: list[Candidate] = Field(description="The best first.")
+    weakest_pair: WeakestPair = None
+    test: Judged | None = Field(description="The choice on `test_dataset_id`, with its guarantee.")
+    assumptions: list[Assumption]

@@ -1,0 +1,80 @@
+"""A set of bad rows, with the model that they leave."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from api_schemas.base import ResponseBody
+from api_schemas.datasets import Cell
+from api_schemas.models import Fit
+
+Counts = Annotated[
+    list[int] | None,
+    Field(description="If the table has weights: how many copies of each of those rows."),
+]
+OwnRow = Annotated[
+    dict[str, Cell] | None,
+    Field(
+        description="If the table has categories: `features` in the uploaded columns. A category "
+        "that is at none of its levels gives its features instead."
+    ),
+]
+
+
+class Replacement(ResponseBody):
+    row_indices: list[int]
+    row_ids: list[str] | None = None
+    counts: Counts = None
+    features: list[float] | None = Field(description="In the table's units; null for a flip.")
+    row: OwnRow = None
+    label: str
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts) if self.counts else len(self.row_indices)
+
+
+class Insertion(ResponseBody):
+    features: list[float] = Field(description="In the table's units.")
+    row: OwnRow = None
+    label: str
+    count: int
+    weight: float = Field(default=1.0, description="Of each: that of the table's heaviest copy.")
+
+
+class BadRows(ResponseBody):
+    replacements: list[Replacement]
+    dropped_row_indices: list[int] = Field(default_factory=list)
+    dropped_row_ids: list[str] | None = None
+    dropped_counts: Counts = None
+    inserted: list[Insertion] = Field(default_factory=list)
+
+    @property
+    def n_dropped(self) -> int:
+        counts = self.dropped_counts
+        return len(self.dropped_row_indices) if counts is None else sum(counts)
+
+
+class Witness(BadRows):
+    fit: Fit = Field(
+        description="The refit on the contaminated rows. If their number differs, so does its "
+        "`regularization`, since C stays as it was."
+    )
+    angle_degrees: float
+    clean_error: float = Field(description="The broken model's error on the clean rows.")
+    proved: bool = Field(
+        description="True if duality proves that the refit is broken (convex losses). False if it "
+        "is the best of many starts, has no penalty, or is β = 0 to within 1e-7 of the objective."
+    )
+    separated: bool = Field(
+        default=False,
+        description="The contaminated classes are separated, so no unpenalised fit exists. `fit` "
+        "is then only where the solver stopped.",
+    )
+
+
+class Assumption(ResponseBody):
+    """Something that a proof takes for granted."""
+
+    code: str
+    message: str

@@ -1,0 +1,93 @@
+"""The public tables beside the checkout, and simulated ones."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+LABELS = {
+    "birthwt": "low",
+    "endometrial": "HG",
+    "foodstamp": "participation",
+    "haberman": "survival_status",
+    "ionosphere": "class",
+    "pima": "diabetes",
+    "remission": "remiss",
+    "spambase": "type",
+    "swiss_banknote": "counterfeit",
+    "vaso": "Y",
+    "wdbc": "diagnosis",
+}
+LEAKS = {"birthwt": "bwt"}
+MORE_LABELS = {"titanic": "Survived", "wells": "switched"}
+"""Tables that only the benchmarks run in full."""
+_UCI = "the UCI Machine Learning Repository, as"
+PUBLISHED = {
+    "adult": f"{_UCI} Adult",
+    "birthwt": "R's MASS package",
+    "endometrial": "R's detectseparation package",
+    "foodstamp": "R's robustbase package",
+    "haberman": f"{_UCI} Haberman's Survival",
+    "ionosphere": f"{_UCI} Ionosphere",
+    "iris": f"{_UCI} Iris",
+    "pima": "the NIDDK's Pima Indians Diabetes Database",
+    "remission": "the SAS/STAT examples of logistic regression, after Lee (1974)",
+    "sms": f"{_UCI} SMS Spam Collection",
+    "spambase": f"{_UCI} Spambase",
+    "swiss_banknote": "R's ncomplete package",
+    "titanic": "Kaggle's Titanic training set",
+    "vaso": "R's robustbase package",
+    "wdbc": f"{_UCI} Breast Cancer Wisconsin (Diagnostic)",
+    "wells": "posteriordb",
+}
+
+
+def public_file(name):
+    """Its path. Without the file, the benchmark ends by saying where to get it."""
+    if not (DATA / name).exists():
+        table = name.partition(".")[0]
+        label = (LABELS | MORE_LABELS).get(table)
+        raise SystemExit(
+            f"This benchmark needs ../shared/data/{name}, beside the checkout"
+            + (f", with a header and the label in the column {label}" if label else "")
+            + f". The table is published in {PUBLISHED[table]}."
+        )
+    return DATA / name
+
+
+def binary_table(name):
+    """Features without constant or leaking columns, and signs with +1 for the greater class."""
+    with public_file(f"{name}.csv").open() as lines:
+        rows = list(csv.DictReader(lines))
+    label = (LABELS | MORE_LABELS)[name]
+    columns = [column for column in rows[0] if column not in (label, LEAKS.get(name))]
+    if name == "titanic":
+        features = _passengers(rows)
+    else:
+        features = np.array([[float(row[column]) for column in columns] for row in rows])
+    labels = np.array([row[label] for row in rows])
+    varying = np.ascontiguousarray(features[:, np.ptp(features, axis=0) > 0])
+    return varying, np.where(labels == max(labels), 1.0, -1.0)
+
+
+def _passengers(rows):
+    """The numbers, with the median for a missing age, and a column for each sex and port."""
+    counts = ["Pclass", "Age", "SibSp", "Parch", "Fare"]
+    numbers = np.array([[float(row[column] or "nan") for column in counts] for row in rows])
+    levels = [("Sex", "female"), ("Sex", "male"), *(("Embarked", port) for port in "CQS")]
+    # Two passengers have no port, and take the commonest.
+    indicators = [[(row[column] or "S") == level for column, level in levels] for row in rows]
+    return np.hstack(
+        [np.where(np.isnan(numbers), np.nanmedian(numbers, axis=0), numbers), indicators]
+    )
+
+
+def two_clouds(seed, n=60, dimension=4, distance=1.0):
+    rng = np.random.default_rng(seed)
+    signs = np.where(np.arange(n) % 5 < 2, 1.0, -1.0)
+    mixing = np.eye(dimension) + 0.4 * rng.normal(size=(dimension, dimension)) / dimension**0.5
+    features = rng.normal(size=(n, dimension)) @ mixing
+    features[:, :2] += distance * signs[:, None]
+    return features, signs

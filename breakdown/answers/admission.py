@@ -1,0 +1,127 @@
+"""What a request needs of its tables, checked before any work."""
+
+from typing import NamedTuple
+
+from api_schemas.base import Notice
+from api_schemas.criteria import MetricCriterion, PredictionCriterion
+from api_schemas.datasets import Dataset
+from api_schemas.kinds import JobRequest
+from api_schemas.problems import refusal
+from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.answers.one_row import encode_row
+from breakdown.answers.sparse_support import check_sparse
+from breakdown.wording import named, quoted
+
+_TAKE_ANY_WEIGHTS = ("fit", "breakdown", "guarantee", "harden", "influence", "loss_design")
+
+
+class Described(NamedTuple):
+    """A table without its rows."""
+
+    dataset: Dataset
+    encoding: Encoding
+
+
+def admitted(
+    asked: JobRequest, training: Described | None, test: Described | None
+) -> tuple[JobRequest, list[Notice]]:
+    """The resolved request, with the warnings about it and its test table. Raises a 422."""
+    if training is None:
+        return asked.resolved(None), asked.submission_warnings()
+    _check_trainable(training.dataset)
+    check_sparse(asked, training.dataset)
+    check_weights(asked, training.dataset)
+    request, criterion = asked.resolved(training.dataset), getattr(asked, "criterion", None)
+    if isinstance(criterion, PredictionCriterion):
+        encode_row(training.encoding, criterion.row)
+    if test is None:
+        return request, asked.submission_warnings()
+    _check_match(training, test)
+    check_weights(asked, test.dataset, "test_dataset_id")
+    if isinstance(criterion, MetricCriterion):
+        check_classes(criterion, test.dataset)
+    of_test = [
+        notice.model_copy(update={"message": f"In the test table: {notice.message}"})
+        for notice in test.dataset.warnings
+        if test != training
+    ]
+    return request, [*asked.submission_warnings(), *of_test]
+
+
+def _check_trainable(dataset: Dataset) -> None:
+    if absent := [entry.value for entry in dataset.classes if not entry.count]:
+        detail = (
+            f"This is a test table with no row of the class {named(absent)}, so no model can be "
+            "trained on it. Give it as `test_dataset_id`."
+        )
+        raise refusal("one_class", "dataset_id", detail)
+
+
+def check_weights(asked: JobRequest, dataset: Dataset, field: str = "dataset_id") -> None:
+    if asked.kind not in _TAKE_ANY_WEIGHTS:
+        what = f"A `{asked.kind}` job"
+    elif field == "dataset_id" and dataset.positive is None:
+        what = "A model of several classes"
+    else:
+        return
+    if dataset.fractional_weights:
+        detail = (
+            f"{what} takes whole weights only, and {quoted(dataset.weight_column or '')} has "
+            "others. Round them, perhaps after multiplying them all by one number."
+        )
+        raise refusal("fractional_weights", field, detail)
+
+
+def _check_match(training: Described, test: Described) -> None:
+    if cause := _mismatch(training, test):
+        detail = (
+            f"The test table does not match the training table: {cause}. Upload it with `like` "
+            f"set to {training.dataset.id}."
+        )
+        raise refusal("test_table_mismatch", "test_dataset_id", detail)
+
+
+def _mismatch(training: Described, test: Described) -> str | None:
+    if training.encoding.sparse_columns != test.encoding.sparse_columns:
+        return "its columns are not the same, or only one of the two is sparse"
+    own, theirs = ({c.name: c for c in table.encoding.columns} for table in (training, test))
+    if lacking := [name for name in own if name not in theirs]:
+        return f"it lacks {named(lacking)}"
+    if extra := [name for name in theirs if name not in own]:
+        return f"it also has {named(extra)}"
+    if [*own] != [*theirs]:
+        return "its columns are in another order"
+    if unlike := [name for name in own if not _encoded_alike(own[name], theirs[name])]:
+        return f"its levels or imputed values differ in {named(unlike)}"
+    wanted, found = ([entry.value for entry in t.dataset.classes] for t in (training, test))
+    if wanted != found:
+        return f"its classes are {named(found)}, not {named(wanted)}"
+    if test.dataset.positive != training.dataset.positive:
+        return f"its positive class is not {quoted(training.dataset.positive or '')}"
+    return None
+
+
+def _encoded_alike(
+    own: NumericColumn | CategoryColumn, theirs: NumericColumn | CategoryColumn
+) -> bool:
+    """A column of numbers that imputed nothing is the same whatever the training table imputes."""
+    return own == theirs or (own.type == theirs.type == "numeric" and theirs.fill is None)
+
+
+def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
+    counts = {entry.value: entry.count for entry in test.classes}
+    if criterion.metric == "recall":
+        needed = criterion.recalled_class(test) or ""
+        lacking = [] if counts[needed] else [needed]
+    elif criterion.metric == "balanced_accuracy":
+        one_sided = test.has_several_classes or counts[test.positive or ""] in (0, test.n_rows)
+        lacking = [value for value, count in counts.items() if one_sided and not count]
+    else:
+        return
+    if lacking:
+        detail = (
+            f"The test table has no row of the class {named(lacking)}, so its "
+            f"{criterion.metric.replace('_', ' ')} is undefined. Add such rows, or use the metric "
+            "accuracy or agreement."
+        )
+        raise refusal("test_table_lacks_class", "test_dataset_id", detail)

@@ -1,0 +1,78 @@
+"""What a proof takes for granted, and why there is none where there is none."""
+
+import numpy as np
+
+from api_schemas.models import Model
+from api_schemas.witnesses import Assumption
+from breakdown.proof.question import Question
+from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.prover.limits import obstacle
+
+FROZEN_SCALER = (
+    "This assumes that the features keep the mean and scale of the clean rows. In a pipeline that "
+    "standardises again, one extreme row can squash a column and ruin the model: store the "
+    "scaler and reuse it, or reject rows outside the usual range and ask about `bounded` rows."
+)
+
+
+def assumptions_of(
+    model: Model, question: Question, on_test_rows: bool = False
+) -> list[Assumption]:
+    """`model` is as it was asked for, with its grid if it has one."""
+    contamination, effect = question.contamination, question.contamination.effect
+    relabels_only = effect is not None and effect.flips and not effect.adds_point
+    resizes = contamination.inserts or not (contamination.places or relabels_only)
+    messages = {
+        "exact_training": "Training finds a global minimum of the stated objective. A solver that "
+        "stops early, or in a local minimum, is not covered.",
+        "frozen_scaler": model.standardize is not False
+        and not relabels_only
+        and (
+            FROZEN_SCALER
+            if question.reaches_anywhere
+            else "The features keep the mean and scale of the clean rows. Standardising again "
+            "would move the model somewhat more or less."
+        ),
+        "frozen_encoding": not relabels_only
+        and "Categories keep their levels, and missing values the fill, of the clean table.",
+        "frozen_class_weights": model.class_weight == "balanced"
+        and "The balanced class weights stay those of the clean rows.",
+        "frozen_regularization": bool(model.regularization_grid)
+        and "λ stays the one tuned on the clean rows, and is not tuned again.",
+        "constant_c": resizes
+        and question.problem.regularization > 0
+        and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
+        "within_radius": question.radius < float("inf")
+        and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "
+        "the model is fitted. Rows farther out must be rejected before training.",
+        "weighted_copies": question.shares.min() < 1
+        and "A row of weight w counts as ⌈w⌉ rows that share it equally. Each goes bad alone and "
+        "keeps its weight; an added row weighs as much as the heaviest of them.",
+        "these_test_rows": on_test_rows
+        and "The metrics are for these rows and their labels as given. They say nothing of how "
+        "other rows would differ.",
+    }
+    return [Assumption(code=code, message=text) for code, text in messages.items() if text]
+
+
+def no_proof_reason(question: Question) -> str:
+    if reason := obstacle(question):
+        return reason
+    if isinstance(question, SparseQuestion) and np.any(question.space.scaling.scale != 1):
+        return (
+            "Standardising makes a sparse table's rare columns so large that single rows decide "
+            "them. If your model does not standardise, set `standardize` to false."
+        )
+    return search_failure(question.problem.regularization)
+
+
+def search_failure(regularization: float) -> str:
+    if regularization == 0:
+        return (
+            "Without a penalty, a few bad rows may separate the classes or nearly so, and the "
+            "search could not rule that out. Raise `effort`, or set `regularization` above 0."
+        )
+    return (
+        "The search could not confine the retrained model tightly enough. A higher `effort`, a "
+        "stronger penalty or fewer bad rows may help."
+    )

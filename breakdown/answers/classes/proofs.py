@@ -1,0 +1,51 @@
+"""A result's certificate, and why there is no proof where there is none."""
+
+from collections.abc import Sequence
+
+from breakdown.answers.assumptions import search_failure
+from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.classes.witnesses import shot_of
+from breakdown.answers.models import pinned
+from breakdown.answers.posing import Request
+from breakdown.answers.table import Table
+from breakdown.attack.classes.confirm import ClassRefit
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.prover.classes import obstacle
+from breakdown.studies.classes.bracket import ClassBracket
+from breakdown.wording import counted
+
+
+def certificate_bytes(
+    request: Request,
+    question: ClassQuestion,
+    table: Table,
+    bracket: ClassBracket,
+    shots: Sequence[ClassRefit],
+) -> bytes:
+    assert request.contamination is not None
+    witness = bracket.witness
+    file = CertificateFile(
+        edition=2,
+        dataset_id=request.dataset_id,
+        model=pinned(request.model, question.problem.regularization),
+        contamination=request.contamination,
+        criterion=getattr(request, "criterion", None),
+        angle_metric=request.angle_metric,
+        rows_lower=bracket.rows_lower,
+        landmark_rows=None,
+        fit=question.fit.theta.ravel().tolist(),
+        witness_fit=None if witness is None else witness.fit.theta.ravel().tolist(),
+        relaxed_fit=bracket.relaxed and bracket.relaxed.fit.theta.ravel().tolist(),
+        class_grounds=bracket.grounds,
+        shots=[shot_of(shot, question, table) for shot in shots],
+    )
+    return file.model_dump_json().encode()
+
+
+def no_proof_reason(question: ClassQuestion, rows: int) -> str:
+    if rows >= question.most_provable:
+        return (
+            f"The smallest class has only {counted(question.most_provable, 'row')}, and a proof "
+            "needs every class to remain."
+        )
+    return obstacle(question) or search_failure(question.problem.regularization)

@@ -1,0 +1,92 @@
+"""A refitted set of bad rows among several classes, as users see it."""
+
+import numpy as np
+
+from api_schemas.base import Notice
+from api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
+from breakdown.answers.certificates import Shot
+from breakdown.answers.classes.fits import describe_fit, mistakes
+from breakdown.answers.models import not_converged
+from breakdown.answers.table import Table
+from breakdown.answers.weights import Copies
+from breakdown.answers.witnesses import features_of, in_own_columns, stray_warnings
+from breakdown.arrays import Ints
+from breakdown.attack.classes.confirm import ClassRefit
+from breakdown.proof.classes.corruption import NONE, ClassCorruption
+from breakdown.proof.classes.criteria import Turn
+from breakdown.proof.classes.question import ClassQuestion
+
+
+def bad_rows_of(corruption: ClassCorruption, question: ClassQuestion, table: Table) -> BadRows:
+    replacements, inserted, classes = [], [], table.dataset.class_values
+    groups = {*zip(corruption.choices.tolist(), corruption.labels.tolist(), strict=True)}
+    for choice, label in sorted(group for group in groups if group[1] != NONE):
+        rows = corruption.rows[(corruption.choices == choice) & (corruption.labels == label)]
+        features = None
+        if choice != NONE:
+            features = features_of(corruption.points[choice], question.geometry, table)
+        if features is not None and rows[0] == NONE:
+            inserted.append(Insertion(features=features, label=classes[label], count=len(rows)))
+            continue
+        indices, ids, counts = table.named(rows)
+        replacements.append(
+            Replacement(
+                row_indices=indices,
+                row_ids=ids,
+                counts=counts,
+                features=features,
+                label=classes[label],
+            )
+        )
+    dropped = table.named(corruption.rows[corruption.labels == NONE])
+    return BadRows(
+        replacements=replacements,
+        dropped_row_indices=dropped.indices,
+        dropped_row_ids=dropped.ids or None,
+        dropped_counts=dropped.counts or None,
+        inserted=inserted,
+    )
+
+
+def corruption_of(bad_rows: BadRows, question: ClassQuestion, table: Table) -> ClassCorruption:
+    """The inverse of `bad_rows_of`. Raises a ValueError if the table lacks what they name."""
+    copies, classes = Copies(table), table.dataset.class_values
+    groups: list[tuple[Ints, Replacement | Insertion]] = [
+        (copies.take(one.row_indices, one.counts), one) for one in bad_rows.replacements
+    ]
+    groups += [(np.full(one.count, NONE), one) for one in bad_rows.inserted]
+    dropped = copies.take(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
+    corruption = ClassCorruption.of(dropped, np.full(len(dropped), NONE))
+    for rows, one in groups:
+        if one.label not in classes:
+            raise ValueError("a class that the table does not have")
+        point = (
+            None if one.features is None else question.space.scaling.apply(np.array(one.features))
+        )
+        corruption = corruption.adding(rows, np.full(len(rows), classes.index(one.label)), point)
+    return corruption
+
+
+def shot_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Shot:
+    return Shot(
+        bad_rows=bad_rows_of(refit.corruption, question, table),
+        fit=refit.fit.theta.ravel().tolist(),
+        converged=refit.fit.converged,
+        doubt=refit.doubt,
+    )
+
+
+def witness_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Witness:
+    theta = refit.fit.theta
+    return Witness(
+        **dict(in_own_columns(bad_rows_of(refit.corruption, question, table), table)),
+        fit=describe_fit(question.space, refit.problem, refit.fit, table.dataset),
+        angle_degrees=Turn(question.fit.theta).reading(theta) if len(refit.corruption) else 0.0,
+        clean_error=float(mistakes(question.problem, theta).mean()),
+        proved=refit.proved,
+    )
+
+
+def witness_warnings(refit: ClassRefit, question: ClassQuestion, table: Table) -> list[Notice]:
+    stray = stray_warnings(refit.corruption.used_inputs(question), question.geometry, table)
+    return [not_converged("a broken model")] * (not refit.fit.converged) + stray

@@ -1,0 +1,133 @@
+"""The `guarantee` job. A shard attacks and bounds every k-th quantity; the merge checks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from api_schemas.kinds.guarantee import (
+    GuaranteeRequest,
+    GuaranteeResult,
+)
+from breakdown.answers.certificates import Shot, certificate_bytes
+from breakdown.answers.common import budget_for, shards_of
+from breakdown.answers.context import Context
+from breakdown.answers.guarantee_results import result_of, scores_of, watched_by
+from breakdown.answers.models import pinned
+from breakdown.answers.posing import Posed, fit_asked, pose
+from breakdown.answers.shard_tuning import as_first_tuned
+from breakdown.attack.confirm import Refit
+from breakdown.attack.gap import question_of
+from breakdown.budget import Budget
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.proof.contamination import LabelFlip
+from breakdown.proof.grounds import Grounds, checked_limits, pooled
+from breakdown.prover.limits import refitter, region_searches
+from breakdown.solvers.fitting import fit_model
+from breakdown.studies.guarantee import (
+    Watched,
+    changed_by,
+    find_grounds,
+    find_witnesses,
+    proved_by,
+    shown_by,
+)
+
+
+def _prepared(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
+    table, test = context.table, context.test_table
+    budget.progress(0.0, "fitting")
+    posed = pose(request, fit_asked(request, table, budget), table, test, budget)
+    return posed, watched_by(request, posed.question, table, test)
+
+
+def _searched(
+    posed: Posed, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
+) -> tuple[list[Refit], list[Grounds]]:
+    question, shots, grounds = posed.question, [], []
+    with budget.dispensable():
+        shots = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
+        changed = changed_by(question, watched, shots)
+        grounds = find_grounds(question, watched, rows, changed, budget.part(0.4, 0.9), part)
+    return shots, grounds
+
+
+def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
+    budget, rows = budget_for(request, context), request.bad_rows(context.table.dataset.n_rows)
+    posed, watched = _prepared(request, context, budget)
+    shots, grounds = _searched(posed, watched, rows, (0, 1), budget)
+    return _concluded(request, context, posed, watched, shots, grounds, budget)
+
+
+def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[str, Any]:
+    budget, rows = budget_for(request, context), request.bad_rows(context.table.dataset.n_rows)
+    part = (index, shards_of(request, context))
+    posed, watched = _prepared(request, context, budget)
+    shots, grounds = _searched(posed, watched, rows, part, budget)
+    return {
+        "regularization": posed.fitted.problem.regularization,
+        "fit": posed.fitted.solution.theta.tolist(),
+        "shots": [Shot.of(shot, context.table).model_dump(mode="json") for shot in shots],
+        "grounds": [vars(each) for each in grounds],
+        "truncated": budget.truncated,
+    }
+
+
+def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) -> GuaranteeResult:
+    budget, truncated = budget_for(request, context), any(shard["truncated"] for shard in shards)
+    tuned, shards = as_first_tuned(request, shards)
+    posed, watched = _prepared(tuned, context, budget)
+    stored = (Shot.model_validate(shot) for shard in shards for shot in shard["shots"])
+    shots = [shot.refit(posed.question, context.table) for shot in stored]
+    if truncated or budget.truncated:
+        # A search that was cut short may have found another fit, and its proofs are about that.
+        shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta)]
+    grounds = pooled(Grounds(**each) for shard in shards for each in shard["grounds"])
+    result = _concluded(request, context, posed, watched, shots, grounds, budget)
+    result.truncated = result.truncated or truncated
+    return result
+
+
+def _concluded(
+    request: GuaranteeRequest,
+    context: Context,
+    posed: Posed,
+    watched: Watched,
+    shots: Sequence[Refit],
+    grounds: list[Grounds],
+    budget: Budget,
+) -> GuaranteeResult:
+    question, table, fitted = posed.question, context.table, posed.fitted
+    rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, shots)
+    budget.progress(0.9, "checking the proof")
+    proved = proved_by(
+        question, watched, checked_limits(question, rows, grounds, refitter(question))
+    )
+    certificate = certificate_bytes(
+        fitted.space,
+        fitted.solution,
+        dataset_id=request.dataset_id,
+        model=pinned(request.model, fitted.problem.regularization),
+        contamination=request.contamination,
+        angle_metric=request.angle_metric,
+        rows_lower=rows + 1 if grounds else 1,
+        grounds=grounds,
+        shots=[Shot.of(shot, table) for shot in shots],
+    )
+    context.attach("certificate", certificate)
+    scores = scores_of(question, watched, context.test_table, shown, proved)
+    context.attach("scores", scores.model_dump_json().encode())
+    return result_of(request, table, posed, watched, shown, proved, budget.truncated)
+
+
+def warm() -> None:
+    rows, signs = np.linspace(-1, 1, 24).reshape(12, 2) ** [1, 2], np.tile([-1.0, 1.0], 6)
+    budget = Budget("standard")
+    fitted = fit_model(rows, signs, ModelSpec(LOSSES["logistic"], (1.0,)), budget)
+    question = replace(question_of(fitted, "euclidean"), contamination=LabelFlip())
+    for search in region_searches(question, 1.0, budget):
+        if found := search(1):
+            found.limits.least(question.probes, np.array([math.inf]))

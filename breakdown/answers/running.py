@@ -1,0 +1,58 @@
+"""Calls a recipe within the job's time limit, for the workers and for `local.answer` alike."""
+
+import importlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from api_schemas.kinds import JobRequest
+from breakdown.answers.context import Context
+from breakdown.answers.kinds import recipe_for
+from breakdown.errors import MethodError
+from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
+
+_OF_CLASSES = ("fit", "breakdown", "guarantee")
+"""The kinds that have a recipe of their own for several classes."""
+_SHARE_OF_LIMIT = 0.25
+"""So that a long job is not lost for want of one slow fit at its end."""
+
+
+def shard_value(request: JobRequest, index: int, context: Context) -> Any:
+    """None for one that time left nothing of. An answer needs the first shard, and no other."""
+    if index and time.monotonic() >= context.deadline:
+        return None
+    with _in_time(request, context):
+        try:
+            return recipe_for(request.kind).run_shard(request, index, context)
+        except OutOfTime:
+            if index:
+                return None
+            raise
+
+
+def result_from(request: JobRequest, shards: Sequence[Any], context: Context) -> Any:
+    """`shards` has the values that there are, in order."""
+    recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
+    if request.kind in _OF_CLASSES and context.table.dataset.has_several_classes:
+        recipe = importlib.import_module(f"breakdown.answers.classes.{request.kind}")
+    with _in_time(request, context):
+        if not context.shard_count:
+            return recipe.run(request, context)
+        result = recipe.merge(request, values, context)
+    result.truncated = result.truncated or len(values) < context.shard_count
+    return result
+
+
+@contextmanager
+def _in_time(request: JobRequest, context: Context) -> Iterator[None]:
+    allowance = max(ALLOWANCE_SECONDS, _SHARE_OF_LIMIT * (request.time_limit_s or 0))
+    try:
+        with descents_until(context.deadline, allowance):
+            yield
+    except OutOfTime:
+        raise MethodError(
+            "time_limit_exceeded",
+            "The time limit ended a fit that the answer cannot do without. Raise `time_limit_s` or "
+            "`regularization`, or use fewer rows or a simpler kernel.",
+        ) from None

@@ -1,0 +1,54 @@
+"""What verification is given, and how it objects."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from api_schemas.base import Notice
+from api_schemas.kinds import JobRequest
+from api_schemas.kinds.guarantee import Scores
+from breakdown.answers.admission import Described, admitted
+from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.table import Table
+from breakdown.arrays import Floats
+from breakdown.budget import Budget
+
+NOT_CHECKED = "NOT CHECKED:"
+
+
+class Rejected(Exception):
+    """The result does not hold."""
+
+
+def require(holds: object, failure: str) -> None:
+    if not holds:
+        raise Rejected(failure)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    request: Any
+    """With its defaults filled in, as a job gives it."""
+    result: Any
+    certificate: CertificateFile
+    table: Table
+    """The first release saved neither its `given_encoding` nor its `row_ids`."""
+    given_test: Table | None = None
+    contaminated: tuple[Floats, ...] | None = None
+    """The features, signs and any fractional weights of witness.csv, if it is at hand."""
+    scores: Scores | None = None
+    """A guarantee's scores.csv, likewise."""
+
+    @property
+    def test_table(self) -> Table:
+        return self.given_test or self.table
+
+    def admitted(self) -> tuple[JobRequest, list[Notice]]:
+        training, test = (
+            None if table is None else Described(table.dataset, table.encoding)
+            for table in (self.table, self.given_test)
+        )
+        return admitted(self.request, training, test)
+
+    def budget(self) -> Budget:
+        """The job's own, with no deadline."""
+        return Budget(self.request.effort, self.request.seed)

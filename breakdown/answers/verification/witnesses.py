@@ -1,0 +1,140 @@
+"""Checks that a witness is permitted, is what witness.csv holds, and breaks the model."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+import numpy as np
+
+from api_schemas.witnesses import BadRows, Witness
+from breakdown.answers.gate import rows_tolerated
+from breakdown.answers.table import Table
+from breakdown.answers.verification.evidence import Evidence, Rejected, require
+from breakdown.answers.verification.fits import as_good, reported, solution_at
+from breakdown.answers.verification.second_solver import second_opinion
+from breakdown.answers.witnesses import corruption_of, weights_left
+from breakdown.arrays import Floats
+from breakdown.attack.confirm import Refit, confirm, confirm_separation, settle
+from breakdown.attack.witness import referee
+from breakdown.model.problem import degrees_of
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
+from breakdown.sparse_rows import differing_rows
+from breakdown.wording import counted
+
+_MOST_INSERTED = 10**7
+
+
+def check_witness(
+    evidence: Evidence, witness: Witness, clean: Question
+) -> Generator[str, None, Refit]:
+    corruption = permitted_corruption(witness, evidence.table, clean)
+    check_file(evidence, corruption, clean)
+    if clean.already_broken:
+        require(not len(corruption), "The clean fit is broken, so its witness has no rows.")
+        return Refit(clean, corruption, clean.fit, True)
+    question, corruption = corruption.placed_in(clean)
+    if witness.separated:
+        refit = confirm_separation(question, corruption)
+        require(refit.broken, "The witness does not separate the classes.")
+        yield "The witness holds: it separates the classes, in exact arithmetic."
+        return refit
+    problem = corruption.as_trained(question)
+    stated = solution_at(problem, evidence.certificate.witness_fit, witness.fit.converged)
+    stated = stated or reported(question.space, problem, witness.fit)
+    starts = [question.fit] if stated is None else [stated, question.fit]
+    refit = confirm(question, corruption, starts, referee(evidence.budget()))
+    angle = degrees_of(question.cosine(refit.solution.beta))
+    require(refit.broken, f"The witness does not break the model: the refit turns {angle:.1f}°.")
+    require(refit.proved or not witness.proved, "Duality does not prove the witness, as claimed.")
+    # Minimisers can tie, so the job's own is the one to describe.
+    solution = replace(refit.solution, converged=witness.fit.converged)
+    if stated and as_good(problem, stated, solution) and question.broken(problem, stated.theta):
+        solution = stated
+    ground = "by duality" if refit.proved else "in the best refit found"
+    yield f"The witness holds, {ground}: the model is broken by {counted(len(corruption), 'row')}."
+    yield from second_opinion("the witness's refit", evidence.request.model.loss, problem, solution)
+    return replace(refit, solution=solution, proved=witness.proved)
+
+
+def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None:
+    inside = upper is not None and evidence.result.rows_lower <= size < upper
+    require(inside, "`relaxed_witness` is outside the bracket.")
+    tolerated = rows_tolerated(evidence.request.tolerate_fraction, evidence.table.dataset.n_rows)
+    require(not size <= (tolerated or 0) < (upper or 0), "`relaxed_witness` fails the gate.")
+
+
+def check_shots(
+    evidence: Evidence, clean: Question, most: int
+) -> Generator[str, None, list[Refit]]:
+    """The witnesses behind shown figures, each refitted. They may have `most` rows."""
+    refits = []
+    for shot in evidence.certificate.shots:
+        permitted_corruption(shot.bad_rows, evidence.table, clean)
+        try:
+            stated = shot.refit(clean, evidence.table)
+        except ValueError as error:
+            raise Rejected("A witness's refit is for another table.") from error
+        question, corruption = stated.question, stated.corruption
+        require(len(corruption) <= most, "A witness has more bad rows than the request allows.")
+        problem, starts = corruption.as_trained(question), [stated.solution, question.fit]
+        own = settle(question, corruption, starts, referee(evidence.budget()))
+        best = own is not None and as_good(problem, stated.solution, own.solution)
+        require(best, "A witness's refit is not the best fit to its rows.")
+        assert own is not None
+        doubt = honest_doubt(stated.doubt, stated.solution.theta, own.doubt, own.solution.theta)
+        refits.append(replace(stated, doubt=doubt, proved=own.proved))
+    if refits:
+        yield f"The refits of {counted(len(refits), 'attack')} hold."
+    return refits
+
+
+def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) -> Doubt:
+    """The stated doubt, unless the new refit cannot bear it out. Figures must hold either way."""
+    moved, slight = np.abs(own_theta - theta), 1e-5 * float(np.linalg.norm(theta))
+    needed = Doubt(
+        own.intercept + float(moved[..., 0].max()),
+        own.beta + float(np.linalg.norm(moved[..., 1:], axis=-1).max()),
+    )
+    honest = (
+        needed.intercept <= 5 * stated.intercept + slight
+        and needed.beta <= 5 * stated.beta + slight
+    )
+    return stated if honest else needed
+
+
+def check_sizes(witness: BadRows, table: Table) -> None:
+    require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
+    counts = [insertion.count for insertion in witness.inserted]
+    sane = min(counts, default=1) > 0 and sum(counts) <= _MOST_INSERTED
+    require(sane, "The witness inserts no rows, or too many.")
+    points = [one.features for one in witness.replacements] + [
+        one.features for one in witness.inserted
+    ]
+    sized = all(point is None or len(point) == table.features.shape[1] for point in points)
+    require(sized, "A witness's point has the wrong length.")
+
+
+def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
+    check_sizes(witness, table)
+    try:
+        corruption = corruption_of(witness, table, question)
+    except ValueError as error:
+        raise Rejected(f"The witness names {error}.") from error
+    require(not corruption.leaves_no_rows(question), "The witness drops every row.")
+    name = question.contamination.name
+    require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
+    return corruption
+
+
+def check_file(evidence: Evidence, corruption: Corruption, clean: Question) -> None:
+    if evidence.contaminated is None:
+        return
+    features, signs, *weights = evidence.contaminated
+    due = [corruption.inputs(clean.space.inputs), corruption.signs(clean.problem.signs)]
+    kept = np.delete(np.arange(len(due[1])), corruption.dropped)
+    same = np.array_equal(signs, due[1][kept])
+    same = same and not differing_rows(clean.space.scaling.apply(features), due[0][kept]).any()
+    if (own := evidence.table.weights) is not None:
+        same = same and np.array_equal(weights, [weights_left(corruption, own)])
+    require(same, "witness.csv is not the clean table with the result's changes.")

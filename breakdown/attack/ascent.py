@@ -1,0 +1,154 @@
+"""A campaign for any criterion: its target is the refit, nudged the way that lowers the slack."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.attack.campaign import Campaign, Position
+from breakdown.attack.plans import campaigns_for
+from breakdown.attack.sensitivity import Sensitivity, sensitivity_at
+from breakdown.model.problem import Solution
+from breakdown.proof.changes import Change, Edit, Point
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.base import Criterion, Trained
+from breakdown.proof.criteria.predictions import Metric
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
+from breakdown.solvers import best_constant
+from breakdown.solvers.multistart import descend, or_constant
+
+_NUDGE = 0.02
+"""Of the scores' spread."""
+
+
+@dataclass(frozen=True)
+class Ascent(Campaign):
+    softness: float = 0.3
+    """For a metric, as a share of the scores' spread."""
+
+    @cached_property
+    def _spread(self) -> float:
+        question = self.question
+        return min(float(np.std(question.problem.scores(question.fit.theta))), 2.0) or 1.0
+
+    def aimed(self, criterion: Criterion) -> "Ascent":
+        aimed = replace(self, question=self.question.watching(criterion))
+        vars(aimed)["_spread"] = self._spread
+        return aimed
+
+    def sharpened(self) -> "Ascent":
+        """For the end of an attack, when only the rows at the boundary matter."""
+        return replace(self, softness=self.softness / 3)
+
+    def opening(self, clean: Sensitivity, gradient: Floats | None = None) -> Position:
+        """On the clean rows. A given gradient picks the first bad rows in the criterion's place."""
+        return self._position(Corruption(), self.question.fit, clean, gradient)
+
+    def refit(self, corruption: Corruption, best: Solution, target: Solution) -> Position:
+        problem = corruption.applied(self.question)
+        found = or_constant(descend(problem, best), best_constant(problem))
+        return self._position(corruption, found, sensitivity_at(problem, found.theta))
+
+    def _position(
+        self,
+        corruption: Corruption,
+        best: Solution,
+        sensitivity: Sensitivity,
+        gradient: Floats | None = None,
+    ) -> Position:
+        question, softness = self.question, self.softness * self._spread
+        doubt = Doubt(beta=1e-6 * float(np.linalg.norm(best.beta)))
+        model = Trained(sensitivity.problem, best.theta, doubt)
+        if gradient is None:
+            gradient = question.criterion.gradient(question, model, softness)
+        step = sensitivity.times(gradient)
+        length = math.sqrt(max(float(step @ gradient), 1e-300) / sensitivity.curvature)
+        nudge = min(_NUDGE * self._spread / length, 1e100)
+        return Position(
+            corruption,
+            best,
+            Solution(best.theta - nudge * step, best.objective),
+            question.criterion.soft_slack(question, model, softness / 3),
+            question.criterion.broken(question, model),
+            nudge * question.problem.n_rows,
+        )
+
+    def grown(
+        self, position: Position, most: int, batches: int, fewest: int = 1
+    ) -> Position | None:
+        """Only a half-space's slack tells how many rows are missing. Else it grows by a share."""
+        size = len(position.corruption)
+        more, known = 2 * size / batches, None
+        if self.question.half_space is not None and self.question.problem.loss.convex:
+            known = self._gains(position)
+            gains = known[0].copy()
+            gains[position.corruption.rows] = 0
+            totals = np.cumsum(np.sort(np.maximum(gains, 0))[::-1])
+            missing = int(np.searchsorted(totals, position.nudge * position.distance))
+            more = min(missing * min(0.45, 3 / batches), size + self.question.problem.n_rows / 50)
+        count = min(most, size + max(fewest, math.ceil(more)))
+        further = self.rechosen(position, count, known) if count > size else position
+        return further if len(further.corruption) > size else None
+
+    def spare(self, position: Position) -> int:
+        if self.question.half_space is None or not self.question.problem.loss.convex:
+            return super().spare(position)
+        totals = np.cumsum(np.sort(np.maximum(self._gains(position)[1], 0)))
+        return 1 + int(np.searchsorted(totals, -position.nudge * position.distance))
+
+    def _gains(self, position: Position) -> tuple[Floats, Floats, Change]:
+        gains, held, offered = super()._gains(position)
+        question, signs = self.question, self.question.problem.signs
+        worth = question.criterion.row_worth(question, position.corruption, position.best.theta)
+        if worth is None or question.contamination.inserts:
+            return gains, held, offered
+        lost = question.weights_as(signs)
+        if offered is Edit.FLIP:
+            lost = lost - question.weights_as(-signs)
+        direct = position.nudge * lost * worth
+        return gains + direct, held + direct[position.corruption.rows], offered
+
+    def pushed(self, position: Position, rows: int, steps: int, rounds: int) -> Iterator[Position]:
+        """Grows to so many rows, choosing all of them afresh at each step, and then trades."""
+        for step in range(len(position.corruption) * steps // max(rows, 1) + 1, steps + 1):
+            count = math.ceil(rows * step / steps)
+            if count > len(position.corruption):
+                position = self.rechosen(position, count)
+                yield position
+        if rounds and len(position.corruption):
+            yield self.repicked(position, rounds, until_broken=False)
+
+    def rechosen(
+        self, position: Position, count: int, known: tuple[Floats, Floats, Change] | None = None
+    ) -> Position:
+        """Points that are placed stay, since their copies stop pulling once they are fitted."""
+        gains, _, offered = known or self._gains(position)
+        kept = position.corruption if isinstance(offered, Point) else Corruption()
+        gains[kept.rows] = -np.inf
+        rows = self.top(gains, min(count - len(kept), int(np.isfinite(gains).sum())))
+        return self.refit(kept.adding(rows, offered), position.best, position.target)
+
+
+def ascents(question: Question, seed: int) -> list[Ascent]:
+    """One for each kind of move, the most promising first."""
+    campaigns = campaigns_for(question, 0.0, np.random.default_rng(seed), far=False)
+    return [Ascent(one.question, one.move, 0.0, one.eligible) for one in campaigns]
+
+
+def first_gradients(question: Question, clean: Sensitivity) -> list[Floats | None]:
+    """Where to push first. None is the criterion's own gradient."""
+    if isinstance(question.criterion, Metric):
+        shift = np.append(1, question.problem.features.mean(axis=0))
+        along = np.append(0, question.direction)
+        return [None, shift, -shift, along]
+    if not isinstance(question.criterion, Angle):
+        return [None]
+    # The angle has no gradient at the reference, so these are the softest directions across it.
+    along = np.append(0, question.direction)
+    softest = clean.soft_axes(along)
+    return [sign * axis + 0.3 * along for axis in softest for sign in (1, -1)] + [along]

@@ -1,0 +1,1 @@
+"""Finds and confirms witnesses among three or more classes."""

@@ -1,0 +1,179 @@
+"""Chooses bad rows by how much they favour a target, which is the refit nudged along an aim."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints
+from breakdown.attack.classes.aims import Aim, Inverse
+from breakdown.attack.moves import RAY_SHARES, possible_points
+from breakdown.attack.sensitivity import sensitivity_at
+from breakdown.model.classes import ClassFit, ClassProblem
+from breakdown.model.softmax import probabilities
+from breakdown.proof.changes import Edit
+from breakdown.proof.classes.corruption import NONE, ClassCorruption
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.solvers.classes import class_descent
+from breakdown.solvers.softmax import inverse_hessian
+
+_NUDGE = 0.2
+"""Of the spread of the scores."""
+_SHARES_OF_RADIUS = np.array([1.0, 0.6, 0.3, 0.1])
+_MOST_HEADINGS = 12
+
+
+@dataclass(frozen=True)
+class Position:
+    corruption: ClassCorruption
+    problem: ClassProblem
+    fit: ClassFit
+
+    @classmethod
+    def clean(cls, question: ClassQuestion) -> "Position":
+        return cls(ClassCorruption.of(), question.problem, question.fit)
+
+    def __len__(self) -> int:
+        return len(self.corruption)
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """Of the Hessian, with a smooth curvature where the loss has none."""
+        problem, theta = self.problem, self.fit.theta
+        if problem.multinomial:
+            return inverse_hessian(problem, probabilities(problem, theta))
+        of_side = cache(lambda place: sensitivity_at(problem.side(place), theta[place]))
+        return lambda gradient: np.array(
+            [of_side(place).times(row) if row.any() else row for place, row in enumerate(gradient)]
+        )
+
+
+@dataclass(frozen=True)
+class Campaign:
+    question: ClassQuestion
+    aim: Aim
+    radius: float
+    """At which it places new points; 0 for none."""
+
+    def value(self, position: Position) -> float:
+        return self.aim.at(position.fit.theta)[0]
+
+    def refit(self, corruption: ClassCorruption, near: Position) -> Position:
+        problem = corruption.applied(self.question)
+        return Position(corruption, problem, class_descent(problem, near.problem, near.fit))
+
+    def pushed(self, position: Position, rows: int, steps: int, rounds: int) -> Iterator[Position]:
+        """Grows to so many rows in equal steps, and then trades."""
+        for count in sorted({math.ceil(rows * step / steps) for step in range(1, steps + 1)}):
+            position = self.chosen(position, count, len(position) // 4 * (not self.radius))
+        yield from self.traded(position, rounds)
+
+    def traded(self, position: Position, rounds: int) -> Iterator[Position]:
+        """It, and each trade that helps. The rows that look best at a refit are often those that
+        looked worst before it, so after a failure fewer are traded."""
+        yield position
+        share = len(position) if not self.radius else math.ceil(len(position) / 3)
+        for _ in range(rounds):
+            other = self.chosen(position, len(position), share)
+            if self.value(other) < self.value(position):
+                yield (position := other)
+            elif other is position or share <= 1:
+                return
+            else:
+                share = math.ceil(share / 4)
+
+    def chosen(self, position: Position, count: int, traded: int) -> Position:
+        """With `count` rows. So many of its own, the least useful, compete with the others."""
+        theta, held, target = position.fit.theta, position.corruption, self._target(position)
+        gains = self._favour(self.question.problem.design, theta, target)
+        order = np.argsort(-self._held_gains(held, gains, theta, target), kind="stable")
+        kept = held[order[: max(min(len(held), count) - traded, 0)]]
+        corruption = self._filled(kept, count, gains, theta, target)
+        old, new = ({*zip(c.rows, c.labels, c.choices, strict=True)} for c in (held, corruption))
+        same = old == new and len(held) == len(corruption)
+        return position if same else self.refit(corruption, position)
+
+    def _target(self, position: Position) -> Floats:
+        theta, design = position.fit.theta, self.question.problem.design
+        first = None if len(position) else self.aim.first
+        step = position.inverse(self.aim.at(theta)[1] if first is None else first)
+        spread = min(float(np.std(design @ self.question.fit.theta.T)), 2.0) or 1.0
+        moved = float(np.sqrt(np.mean((design @ step.T) ** 2, axis=0).max()))
+        return theta - step * (_NUDGE * spread / (moved + 1e-100))
+
+    def _favour(self, vectors: Floats, theta: Floats, target: Floats) -> Floats:
+        """For each row and label, how much less it costs at the target."""
+        problem = self.question.problem
+        return problem.losses(vectors @ theta.T) - problem.losses(vectors @ target.T)
+
+    def _held_gains(
+        self, held: ClassCorruption, gains: Floats, theta: Floats, target: Floats
+    ) -> Floats:
+        question, rows = self.question, held.rows
+        new = gains[rows, held.labels] * (held.labels != NONE)
+        if held.placed.any():
+            of_points = self._favour(question.vectors_at(held.inputs(question)), theta, target)
+            new[held.placed] = of_points[held.choices[held.placed], held.labels[held.placed]]
+        return new - gains[rows, question.problem.labels[rows]] * (rows != NONE)
+
+    def _filled(
+        self, kept: ClassCorruption, count: int, gains: Floats, theta: Floats, target: Floats
+    ) -> ClassCorruption:
+        question, wanted = self.question, count - len(kept)
+        kind, clean, every = question.contamination, question.problem.labels, np.arange(len(gains))
+        point, label, worth = self._best_point(theta, target) if self.radius else (None, 0, -np.inf)
+        if kind.inserts:
+            return kept.adding(np.full(wanted, NONE), np.full(wanted, label), point)
+        removal, gains = -gains[every, clean], gains.copy()
+        gains[every, clean] = -np.inf
+        gains[question.geometry.distances > question.geometry.radius] = -np.inf
+        labels, edited = gains.argmax(axis=1), gains.max(axis=1)
+        if kind.edit is Edit.DROP:
+            labels, edited = np.full(len(clean), NONE), np.zeros(len(clean))
+        totals = removal + np.maximum(edited, worth)
+        totals[kept.rows] = -np.inf
+        rows = self._sparing_each_class(totals)[:wanted]
+        moved = edited[rows] < worth
+        kept = kept.adding(rows[~moved], labels[rows[~moved]])
+        return kept.adding(rows[moved], np.full(moved.sum(), label), point) if moved.any() else kept
+
+    def _sparing_each_class(self, totals: Floats) -> Ints:
+        """The rows from the best down, without the last of each class."""
+        order = np.argsort(totals, kind="stable")
+        order = order[totals[order] > -np.inf]
+        spared = np.unique(self.question.problem.labels[order], return_index=True)[1]
+        return np.delete(order, spared)[::-1]
+
+    def _best_point(self, theta: Floats, target: Floats) -> tuple[Floats, int, float]:
+        """Along the ways in which two classes' scores part fastest."""
+        question, step = self.question, target - theta
+        space, geometry = question.space, question.geometry
+        gaps = (step[:, None, 1:] - step[None, :, 1:]).reshape(-1, step.shape[1] - 1)
+        lengths = np.linalg.norm(gaps, axis=1)
+        best = np.argsort(-lengths, kind="stable")[:_MOST_HEADINGS]
+        headings = space.coefficients(gaps[best]) / (lengths[best, None] + 1e-100)
+        # Turned toward a class's rows, a point is the more surely given another's label.
+        pulls = space.coefficients(theta[:, 1:] - theta[:, 1:].mean(axis=0))
+        pulls /= np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-100
+        turned = (headings[:, None] + 0.6 * pulls).reshape(-1, headings.shape[1])
+        turned /= np.linalg.norm(turned, axis=1, keepdims=True) + 1e-100
+        shares = _SHARES_OF_RADIUS if question.levels is None else np.array(RAY_SHARES)
+        offsets = np.multiply.outer(shares * self.radius, np.vstack([headings, turned]))
+        points = geometry.mean_input + offsets.reshape(-1, headings.shape[1])
+        points = points if question.levels is None else possible_points(geometry, points)
+        gains = self._favour(question.vectors_at(points), theta, target)
+        place, label = divmod(int(gains.argmax()), len(theta))
+        return points[place], label, float(gains[place, label])
+
+
+def radii(question: ClassQuestion) -> list[float]:
+    """One for each kind of campaign, the most promising first."""
+    geometry = question.geometry
+    if not question.contamination.places:
+        return [0.0]
+    if geometry.radius < math.inf:
+        return [geometry.radius]
+    farthest = float(geometry.distances.max()) or 1.0
+    return [30 * farthest, farthest] if question.problem.loss.convex else [farthest, 10 * farthest]

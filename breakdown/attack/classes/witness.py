@@ -1,0 +1,128 @@
+"""Ever smaller confirmed witnesses."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from breakdown.attack.classes.aims import Aim, aims_at
+from breakdown.attack.classes.campaign import Campaign, Position, radii
+from breakdown.attack.classes.confirm import ClassRefit, settle
+from breakdown.budget import Budget
+from breakdown.proof.classes.corruption import ClassCorruption
+from breakdown.proof.classes.criteria import ClassCriterion
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.limits import Doubt
+from breakdown.solvers.classes import refit_seconds
+
+_REFITS_IN_A_CAMPAIGN = 45
+_MOST_CONFIRMATIONS = 5
+
+
+def witnesses(
+    question: ClassQuestion, criterion: ClassCriterion, budget: Budget
+) -> Iterator[ClassRefit]:
+    clean, most = Position.clean(question), question.problem.n_rows
+    affordable = budget.pick(1, 20, 120) / refit_seconds(question.problem) / _REFITS_IN_A_CAMPAIGN
+    count = int(np.clip(affordable, budget.pick(1, 2, 4), budget.pick(4, 12, 40)))
+    aims = [*islice(aims_at(criterion, clean.fit.theta, clean.inverse), count)]
+    if question.geometry.reaches_anywhere and question.problem.loss.convex:
+        for aim in aims[:3]:
+            if found := _single_outlier(question, criterion, aim, budget):
+                yield found
+                return
+    campaigns = [Campaign(question, aim, radius) for aim in aims for radius in radii(question)]
+    for done, campaign in enumerate(campaigns[:count]):
+        if most < 1 or (done and budget.expired()):
+            return
+        budget.progress(done / count, "searching for a witness")
+        if found := _run(campaign, criterion, clean, most, budget):
+            most = len(found.corruption) - 1
+            yield found
+
+
+def _single_outlier(
+    question: ClassQuestion, criterion: ClassCriterion, aim: Aim, budget: Budget
+) -> ClassRefit | None:
+    """A far point along a class's gradient, under a rival's label, takes all its lead there."""
+    theta, geometry = question.fit.theta, question.geometry
+    gradient = aim.at(theta)[1] if aim.first is None else aim.first
+    own, rival = np.argsort(-np.linalg.norm(gradient, axis=1), kind="stable")[:2]
+    middle = question.vectors_at(geometry.mean_input[None])[0]
+    along = gradient[own] - gradient[rival]
+    heading = question.space.coefficients((along - along[0] * middle)[1:])
+    heading /= np.linalg.norm(heading) + 1e-100
+    row = np.array([question.problem.labels.tolist().index(question.problem.counts.argmax())])
+    start = theta
+    for growth in 4.0 ** np.arange(1, 10):
+        point = geometry.mean_input + growth * geometry.distances.max() * heading
+        corruption = ClassCorruption.of().adding(row, np.array([rival]), point)
+        refit = None if budget.expired() else settle(question, corruption, start, budget)
+        if refit is None or refit.breaks(criterion):
+            return refit
+        start = refit.fit.theta
+    return None
+
+
+def _broken(criterion: ClassCriterion, position: Position) -> bool:
+    theta = position.fit.theta
+    sizes = 1e-5 * np.abs(theta).max(axis=0)
+    return criterion.broken(theta, Doubt(float(sizes.max()), float(sizes[1:].max())))
+
+
+def _run(
+    campaign: Campaign, criterion: ClassCriterion, clean: Position, most: int, budget: Budget
+) -> ClassRefit | None:
+    """A witness of at most so many rows."""
+    # A little past that, since trading rows then wins some back.
+    limit = min(most + most // 4 + 1, campaign.question.problem.n_rows)
+    below, position = _grown(campaign, criterion, clean, limit, budget.pick(1.6, 1.3, 1.2), budget)
+    if position is None:
+        return None
+    position = _shrunk(campaign, criterion, below, position, budget)
+    for _ in range(_MOST_CONFIRMATIONS):
+        if position is None or len(position) > most:
+            return None
+        refit = settle(campaign.question, position.corruption, position.fit.theta, budget)
+        if refit is None or refit.breaks(criterion):
+            return refit
+        # The refit knows a better model than the campaign did: go on against that one.
+        better = Position(position.corruption, refit.problem, refit.fit)
+        position = _grown(campaign, criterion, better, most, 1.05, budget)[1]
+    return None
+
+
+def _grown(
+    campaign: Campaign,
+    criterion: ClassCriterion,
+    position: Position,
+    most: int,
+    growth: float,
+    budget: Budget,
+) -> tuple[Position, Position | None]:
+    """The last position that is intact, and the first that is broken."""
+    while len(position) < most and not (len(position) and budget.overdue()):
+        count = min(math.floor(growth * len(position)) + 1, most)
+        further = campaign.chosen(position, count, len(position) // 4 * (not campaign.radius))
+        if _broken(criterion, further):
+            return position, further
+        if len(further) <= len(position):
+            break
+        position = further
+    return position, None
+
+
+def _shrunk(
+    campaign: Campaign, criterion: ClassCriterion, below: Position, best: Position, budget: Budget
+) -> Position:
+    """Takes rows away in ever smaller steps, trading others to make up for them."""
+    step, rounds = max((len(best) - len(below)) // 2, 1), budget.pick(2, 4, 8)
+    while step > len(best) // 200 and len(best) > step and not budget.expired():
+        count = len(best) - step
+        trials = campaign.traded(campaign.chosen(best, count, 0), rounds)
+        found = next((trial for trial in trials if _broken(criterion, trial)), None)
+        if found is None and campaign.radius and len(below) < count:
+            found = _grown(campaign, criterion, below, count, 1.1, budget)[1]
+        best, step = (best, step // 2) if found is None else (found, step)
+    return best

@@ -1,0 +1,43 @@
+"""Bad rows that separate the classes, and so leave an unpenalised model with no fit at all."""
+
+import numpy as np
+
+from breakdown.attack.confirm import Refit, confirm_separation
+from breakdown.budget import Budget
+from breakdown.proof.changes import Point
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.question import Question
+from breakdown.solvers.fitting import exact_columns
+
+_MOST_CELLS = 400_000
+
+
+def can_be_separated(question: Question) -> bool:
+    problem = question.problem
+    unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
+    return unbounded_fit and not question.contamination.inserts
+
+
+def separating_witness(question: Question, most: int, budget: Budget) -> Refit | None:
+    """The rows on the wrong side of the best hyperplane found, if they are at most `most`."""
+    if not can_be_separated(question) or question.problem.features.size > _MOST_CELLS:
+        return None
+    # Imported late: most fits are penalised and never ask.
+    from breakdown.separation.design import Design
+    from breakdown.separation.upper import approximate_counts
+
+    space, signs = question.space, question.problem.signs
+    design = Design.of(exact_columns(space, space.rows), signs)
+    reached = approximate_counts(design, Budget("quick", budget.seed, budget.deadline)).values()
+    removed = min((each.overlap for each in reached), key=lambda removal: removal.count).removed
+    wrong = np.flatnonzero(removed[design.places])
+    if not 0 < len(wrong) <= most or question.contamination.edit is None:
+        return None
+    corruption = Corruption().adding(wrong, question.contamination.edit)
+    if not corruption.permitted(question):
+        # A copy of a row that is on its right side does as well as a flip.
+        row = int(np.argmin(np.where(removed[design.places], np.inf, question.distances)))
+        inputs = space.scaling.apply(space.rows[row])
+        corruption = Corruption().adding(wrong, Point(inputs, space.embed(inputs), signs[row]))
+    found = confirm_separation(question, corruption)
+    return found if found.broken and corruption.permitted(question) else None

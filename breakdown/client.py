@@ -1,0 +1,208 @@
+"""A client of the API. Every failure is a `ServiceError`."""
+
+import io
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from api_schemas.datasets import Dataset
+from api_schemas.jobs import Batch, Job, Progress
+from api_schemas.problems import Problem, ServiceError
+from breakdown.library.calls import Calls
+
+if TYPE_CHECKING:
+    from breakdown.library.asking import Place
+
+Request = Mapping[str, Any] | BaseModel
+Waited = TypeVar("Waited", Job, Batch)
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_PROGRESS_SECONDS = 0.25
+_LONG_POLL_SECONDS = 30
+_OUTAGE_SECONDS = 30
+
+
+class Client(Calls):
+    """Has the library's functions too, such as `audit`, and runs them on the service."""
+
+    def __init__(self, url: str, key: str | None = None) -> None:
+        self.url = url.rstrip("/")
+        try:
+            self._http = httpx.Client(
+                base_url=self.url,
+                headers={b"Authorization": f"Bearer {key}".encode()} if key else {},
+                timeout=httpx.Timeout(10, read=1800, write=120),
+                trust_env=urlsplit(url).hostname not in _LOOPBACK,  # No proxy reaches loopback.
+            )
+        except (httpx.InvalidURL, ValueError) as error:
+            raise self._unreachable(error) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _place(self) -> "Place":
+        from breakdown.library.remote import Remote
+
+        return Remote(self)
+
+    def upload(self, path: Any, y: Any = None, **options: Any) -> Dataset:
+        """A path, an open file, an array, or a pandas or polars frame, whose label may be `y`.
+
+        `options` are those of POST /v1/datasets; None leaves one out. For a test table, give
+        `like`: the training dataset, or its id. A pandas index other than 0, 1, … names the rows.
+        """
+        if isinstance(options.get("like"), Dataset):
+            options["like"] = options["like"].id
+        form = {name: value for name, value in options.items() if value is not None}
+        file, implied = _opened(path, y)
+        if "like" in form:
+            implied = {"label": implied["label"]} if "label" in implied else {}
+        with file:
+            answer = self.request("POST", "/v1/datasets", data=implied | form, files={"file": file})
+        return Dataset.model_validate_json(answer.content)
+
+    def sample(self, name: str) -> Dataset:
+        answer = self.request("POST", f"/v1/datasets/samples/{_segment(name)}")
+        return Dataset.model_validate_json(answer.content)
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        answer = self.request("GET", f"/v1/datasets/{_segment(dataset_id)}")
+        return Dataset.model_validate_json(answer.content)
+
+    def submit(self, request: Request, idempotency_key: str | None = None, wait: float = 0) -> Job:
+        answer = self._post("/v1/jobs", _json(request), idempotency_key, wait)
+        return Job.model_validate_json(answer.content)
+
+    def job(self, job_id: str, wait: float = 0) -> Job:
+        answer = self.request("GET", f"/v1/jobs/{_segment(job_id)}", params={"wait": wait})
+        return Job.model_validate_json(answer.content)
+
+    def wait(self, job_id: str, on_progress: Callable[[Progress], None] | None = None) -> Job:
+        """The job once it is done, whatever its status."""
+        tell = (lambda job: on_progress(job.progress)) if on_progress else None
+        return _until_done(lambda seconds: self.job(job_id, seconds), tell)
+
+    def run(self, request: Request, on_progress: Callable[[Progress], None] | None = None) -> Job:
+        """Submit and wait. Returns a job that succeeded; raises the problem of any other."""
+        return self.outcome(self.submit(request, wait=_PROGRESS_SECONDS), on_progress)
+
+    def outcome(self, job: Job, on_progress: Callable[[Progress], None] | None = None) -> Job:
+        """Waits. Returns a job that succeeded; raises the problem of any other."""
+        job = job if job.done else self.wait(job.id, on_progress)
+        if job.error:
+            raise _raised(job.error)
+        if job.status == "canceled":
+            raise ServiceError(409, "job_not_succeeded", f"Job {job.id} was canceled.")
+        return job
+
+    def cancel(self, job_id: str) -> Job:
+        answer = self.request("POST", f"/v1/jobs/{_segment(job_id)}/cancel")
+        return Job.model_validate_json(answer.content)
+
+    def download(self, job_id: str, name: str) -> bytes:
+        """`name` is `report`, `rows.csv`, `witness.csv`, `scores.csv` or `certificate`."""
+        return self.request("GET", f"/v1/jobs/{_segment(job_id)}/{name}").content
+
+    def submit_batch(
+        self, requests: Sequence[Request], idempotency_key: str | None = None
+    ) -> Batch:
+        body = {"jobs": [_json(request) for request in requests]}
+        return Batch.model_validate_json(self._post("/v1/batches", body, idempotency_key).content)
+
+    def batch(self, batch_id: str, wait: float = 0) -> Batch:
+        answer = self.request("GET", f"/v1/batches/{_segment(batch_id)}", params={"wait": wait})
+        return Batch.model_validate_json(answer.content)
+
+    def wait_batch(
+        self, batch_id: str, on_progress: Callable[[Batch], None] | None = None
+    ) -> Batch:
+        return _until_done(lambda seconds: self.batch(batch_id, seconds), on_progress)
+
+    def batch_results(self, batch_id: str) -> list[Job]:
+        answer = self.request("GET", f"/v1/batches/{_segment(batch_id)}/results")
+        return [Job.model_validate_json(line) for line in answer.content.splitlines()]
+
+    def cancel_batch(self, batch_id: str) -> Batch:
+        answer = self.request("POST", f"/v1/batches/{_segment(batch_id)}/cancel")
+        return Batch.model_validate_json(answer.content)
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Any route. `options` are those of httpx."""
+        try:
+            answer = self._http.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from error
+        if answer.is_success:
+            return answer
+        try:
+            raise _raised(Problem.model_validate_json(answer.content))
+        except ValidationError:
+            raise self._unreachable(f"HTTP {answer.status_code} from something else") from None
+
+    def _post(self, path: str, body: Any, key: str | None, wait: float = 0) -> httpx.Response:
+        headers = {"Idempotency-Key": key.encode()} if key else {}
+        return self.request("POST", path, json=body, headers=headers, params={"wait": wait})
+
+    def _unreachable(self, cause: object) -> ServiceError:
+        detail = (
+            f"No service answers at {self.url} ({cause}). Check the URL, or start one with "
+            "`breakdown serve`."
+        )
+        return ServiceError(503, "service_unreachable", detail)
+
+
+def _opened(source: Any, y: Any) -> tuple[IO[bytes], dict[str, Any]]:
+    """A file of our own, and the options that its source implies."""
+    if not isinstance(source, str | bytes | os.PathLike) and not hasattr(source, "read"):
+        from breakdown.frames import as_upload
+
+        return as_upload(source, y)
+    if y is not None:
+        raise TypeError("`y` goes with an array or a frame. Name a file's `label` column instead.")
+    if not hasattr(source, "read"):
+        return open(source, "rb"), {}
+    content = source.read()
+    return io.BytesIO(content.encode() if isinstance(content, str) else content), {}
+
+
+def _until_done(fetch: Callable[[float], Waited], tell: Callable[[Waited], None] | None) -> Waited:
+    """Once it has had an answer, this rides out a restart of the service, as the work does."""
+    give_up_at: float | None = 0
+    while True:
+        try:
+            state = fetch(_PROGRESS_SECONDS if tell or give_up_at == 0 else _LONG_POLL_SECONDS)
+        except ServiceError as error:
+            if give_up_at is None:
+                give_up_at = time.monotonic() + _OUTAGE_SECONDS
+            if error.problem.code != "service_unreachable" or time.monotonic() > give_up_at:
+                raise
+            time.sleep(_PROGRESS_SECONDS)
+            continue
+        give_up_at = None
+        if tell:
+            tell(state)
+        if state.done:
+            return state
+
+
+def _json(request: Request) -> Any:
+    return request.model_dump(mode="json") if isinstance(request, BaseModel) else dict(request)
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="")
+
+
+def _raised(problem: Problem) -> ServiceError:
+    return ServiceError(problem.status, problem.code, problem.detail, problem.errors)

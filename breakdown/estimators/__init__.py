@@ -1,0 +1,1 @@
+"""scikit-learn and statsmodels, in and out."""

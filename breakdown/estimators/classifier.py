@@ -1,0 +1,157 @@
+"""Any of our models as a scikit-learn estimator."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from api_schemas.kinds.base import JobRequestBase
+from api_schemas.models import DEFAULT_REGULARIZATION, Model
+from breakdown.arrays import Floats
+from breakdown.estimators.errors import InputError, as_input_errors
+from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.weights import checked_weights
+from breakdown.frames import dense
+
+_OF_KERNEL = {"polynomial": ("degree", "coef0"), "gaussian": ("gamma",)}
+
+
+class RobustClassifier(ClassifierMixin, BaseEstimator):
+    """Minimises mean(weight · loss(y · score)) + λ · penalty, exactly as a `fit` job does.
+
+    With three or more classes, the uncapped logistic loss is multinomial, and any other is fitted
+    one against the rest. Only the former has `predict_proba`; wrap any other in scikit-learn's
+    `CalibratedClassifierCV`.
+
+    Parameters
+    ----------
+    loss : "sigmoid", "truncated_hinge" or "psi", which are bounded; or "logistic", "hinge",
+        "squared_hinge", "modified_huber", "exponential" or "square".
+    rho : caps a decreasing unbounded loss at loss(0)/(1 − ρ).
+    regularization, C, regularization_grid : λ, scikit-learn's C, or values of λ to choose among by
+        five-fold error. Give at most one; the default is λ = 0.01.
+    l1_ratio : r in the penalty (1 − r)‖β‖² + r‖β‖₁.
+    class_weight : "balanced", or a weight for each class.
+    kernel : "linear", "polynomial" (with `degree` and `coef0`), "gaussian" (with `gamma`, by
+        default 1/features), or a model spec's kernel object.
+    standardize : whether to centre and scale the columns first.
+    fit_intercept, intercept_scaling : a number penalises the intercept as liblinear does.
+    effort, seed : of the search for a bounded loss's minimum.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the units of X, one row for each fit. `coef_` needs the linear kernel.
+    regularization_ : the λ of each fit.
+    """
+
+    def __init__(
+        self,
+        loss: str = "sigmoid",
+        *,
+        rho: float | None = None,
+        regularization: float | None = None,
+        C: float | None = None,
+        regularization_grid: Any = None,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        kernel: Any = "linear",
+        degree: int = 2,
+        coef0: float = 1.0,
+        gamma: float | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        intercept_scaling: float | None = None,
+        effort: str = "standard",
+        seed: int = 0,
+    ) -> None:
+        self.loss, self.rho, self.l1_ratio = loss, rho, l1_ratio
+        self.regularization, self.C = regularization, C
+        self.regularization_grid, self.class_weight = regularization_grid, class_weight
+        self.kernel, self.degree, self.coef0, self.gamma = kernel, degree, coef0, gamma
+        self.standardize, self.fit_intercept = standardize, fit_intercept
+        self.intercept_scaling, self.effort, self.seed = intercept_scaling, effort, seed
+
+    def spec(self) -> dict[str, Any]:
+        """As the `model` of a request."""
+        spec = {name: getattr(self, name) for name in Model.model_fields if name != "name"}
+        if isinstance(self.kernel, str):
+            own = {name: getattr(self, name) for name in _OF_KERNEL.get(self.kernel, ())}
+            spec["kernel"] = {"type": self.kernel, **own}
+        if self.regularization_grid is not None:
+            spec["regularization_grid"] = list(self.regularization_grid)
+        elif self.C is None and self.regularization is None:
+            spec["regularization"] = DEFAULT_REGULARIZATION
+        return parsed_model(spec).model_dump(exclude_defaults=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        # Late, so that a deployed model predicts without loading numba.
+        from breakdown.estimators.training import train
+
+        rows, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        check_classification_targets(y)
+        weights = checked_weights(sample_weight, "sample_weight", len(y))
+        if weights is not None:
+            rows, y, weights = (each[weights > 0] for each in (rows, y, weights))
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("one_class", "A classifier needs two classes, and y has one class.")
+        search = {"effort": self.effort, "seed": self.seed}
+        with as_input_errors(search):
+            job = JobRequestBase.model_validate(search)
+        classes = [label_text(value) for value in self.classes_]
+        with as_input_errors():
+            fits = train(parsed_model(self.spec()), rows, codes, classes, job, weights)
+        if not all(fit.converged for fit in fits):
+            message = (
+                "The solver stopped early. Standardise the features or raise `regularization`."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.predictors_ = [fit.predictor for fit in fits]
+        self.regularization_ = np.array([fit.regularization for fit in fits])
+        self.intercept_ = np.array([fit.intercept for fit in fits])
+        return self
+
+    @property
+    def coef_(self) -> Floats:
+        if self.predictors_[0].kernel.type != "linear":
+            raise AttributeError("`coef_` needs the linear kernel.")
+        return np.array([each.coefficients / each.scale for each in self.predictors_])
+
+    def decision_function(self, X: Any) -> Floats:
+        """Above 0 means `classes_[1]`. With more classes, there is a column for each."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        rows = rows if self.predictors_[0].kernel.type == "linear" else dense(rows)
+        scores = [predictor.scores(rows) for predictor in self.predictors_]
+        return scores[0] if len(scores) == 1 else np.column_stack(scores)
+
+    def predict(self, X: Any) -> Any:
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _has_probabilities(self) -> bool:
+        if self.loss != "logistic" or self.rho not in (None, 1):
+            raise AttributeError(
+                "Only the uncapped logistic loss gives probabilities. Wrap any other in "
+                "sklearn.calibration.CalibratedClassifierCV."
+            )
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return expit(np.column_stack([-scores, scores]))
+        return softmax(scores, axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

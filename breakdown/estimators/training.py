@@ -1,0 +1,86 @@
+"""The fits behind a `RobustClassifier`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from api_schemas.kinds.base import JobRequestBase
+from api_schemas.models import Model
+from breakdown.answers.classes.posing import class_spec
+from breakdown.answers.models import in_table_units, spec_of
+from breakdown.answers.sparse_support import model_obstacle
+from breakdown.arrays import Bools, Floats, Ints
+from breakdown.budget import Budget
+from breakdown.estimators.errors import InputError
+from breakdown.frames import dense
+from breakdown.model.predictor import Predictor
+from breakdown.model.spec import ModelSpec
+from breakdown.solvers.classes import fit_classes
+from breakdown.solvers.fitting import fit_model
+from breakdown.sparse_rows import canonical, stays_sparse
+from breakdown.wording import named
+
+_POOLS = ThreadpoolController()
+_MOST_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class OneFit:
+    predictor: Predictor
+    regularization: float
+    converged: bool
+
+    @property
+    def intercept(self) -> float:
+        return in_table_units(self.predictor)[0]
+
+
+def train(
+    model: Model,
+    rows: Floats,
+    codes: Ints,
+    classes: Sequence[str],
+    job: JobRequestBase,
+    row_weights: Floats | None = None,
+) -> list[OneFit]:
+    """One for two classes, and else one for each. Sparse rows tune each class's λ on its own."""
+    weights = model.class_weight if isinstance(model.class_weight, dict) else {}
+    if unknown := [name for name in weights if name not in classes]:
+        detail = f"`class_weight` names {named(unknown)}, but the classes are {named(classes)}."
+        raise InputError("unknown_class", detail)
+    is_sparse = stays_sparse(rows) and not model_obstacle(model)
+    multinomial = len(classes) > 2 and model.is_multinomial()
+    if multinomial and stays_sparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_CELLS:
+        detail = (
+            "A multinomial fit would make these sparse rows dense. Use another loss, which is "
+            "fitted one against the rest, or scikit-learn's LogisticRegression."
+        )
+        raise InputError("sparse_not_supported", detail)
+    is_sparse, budget = is_sparse and not multinomial, Budget(job.effort, job.seed)
+    rows = canonical(rows) if is_sparse else np.ascontiguousarray(dense(rows))
+    # As in a worker: several threads would sum in another order.
+    with _POOLS.limit(limits=1):
+        if len(classes) == 2:
+            spec = replace(spec_of(model, rows.shape[1], classes[1]), weights=row_weights)
+            return [_binary_fit(rows, codes == 1, spec, budget)]
+        several = class_spec(model, rows.shape[1], classes)
+        several = replace(several, shared=replace(several.shared, weights=row_weights))
+        if is_sparse:
+            specs = [
+                replace(several.shared, class_weight=(a, b))
+                for a, b in several.class_weights(codes)
+            ]
+            return [_binary_fit(rows, codes == at, spec, budget) for at, spec in enumerate(specs)]
+        fitted = fit_classes(rows, codes, several, budget)
+    strength, converged = fitted.problem.regularization, fitted.fit.converged
+    return [
+        OneFit(each, strength, converged) for each in map(fitted.space.predictor, fitted.fit.theta)
+    ]
+
+
+def _binary_fit(rows: Floats, positive: Bools, spec: ModelSpec, budget: Budget) -> OneFit:
+    fitted = fit_model(rows, np.where(positive, 1.0, -1.0), spec, budget)
+    predictor = fitted.space.predictor(fitted.solution.theta)
+    return OneFit(predictor, fitted.problem.regularization, fitted.solution.converged)

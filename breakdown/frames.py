@@ -1,0 +1,131 @@
+"""Arrays, and pandas or polars frames, as polars frames. pandas is never imported here."""
+
+import io
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from breakdown.estimators.errors import InputError
+from breakdown.sparse_rows import canonical, stays_sparse
+from breakdown.wording import named
+
+_MOST_DENSE_CELLS = 250_000_000
+
+
+def is_pandas(values: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, pandas.DataFrame | pandas.Series)
+
+
+def column_names(rows: Any) -> list[str] | None:
+    return [str(name) for name in rows.columns] if hasattr(rows, "columns") else None
+
+
+def dense(rows: Any) -> Any:
+    if not sparse.issparse(rows):
+        return rows
+    if rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
+        detail = (
+            f"The sparse table is {rows.shape[0]:,} by {rows.shape[1]:,}, and at most "
+            f"{_MOST_DENSE_CELLS:,} cells are made dense. Use fewer columns."
+        )
+        raise InputError("too_many_cells", detail)
+    return rows.toarray()
+
+
+def as_frame(rows: Any, names: list[str] | None = None) -> pl.DataFrame:
+    """An array's columns get the `names`, or else x0, x1 and so on, as in scikit-learn."""
+    if isinstance(rows, pl.DataFrame):
+        return rows
+    values = rows if is_pandas(rows) else np.asarray(dense(rows))
+    if values.ndim != 2 or not all(values.shape):
+        found = "it was not given" if rows is None else f"its shape is {values.shape}"
+        detail = f"X must be a table of rows by columns, and {found}."
+        raise InputError("invalid_table", detail)
+    width = values.shape[1]
+    names = column_names(rows) or names or [f"x{column}" for column in range(width)]
+    if len(names) != width:
+        detail = f"The rows have {width:,} columns, and the training rows have {len(names):,}."
+        raise InputError("invalid_table", detail)
+    if len(set(names)) < width:
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise InputError("duplicate_column", f"Several columns are named {named(repeated)}.")
+    columns = (rows.iloc[:, at] for at in range(width)) if is_pandas(rows) else values.T
+    return pl.DataFrame([as_series(*pair) for pair in zip(names, columns, strict=True)])
+
+
+def as_series(name: str, column: Any) -> pl.Series:
+    """Without pyarrow, which polars' own conversion from pandas needs."""
+    if isinstance(column, pl.Series):
+        return column.alias(name)
+    values = np.asarray(column)
+    categorical = is_pandas(column) and column.dtype == "category"
+    if values.dtype.kind in "biuf" and not categorical:
+        return pl.Series(
+            name, values.astype(float) if values.dtype.kind == "f" else values, nan_to_null=True
+        )
+    cells = column.tolist() if is_pandas(column) else values.tolist()
+    absent = column.isna() if is_pandas(column) else [c is None or c != c for c in cells]
+    texts = [None if gone else str(cell) for cell, gone in zip(cells, absent, strict=True)]
+    return pl.Series(name, texts, pl.Categorical if categorical else pl.String)
+
+
+def one_column(values: Any, what: str, n_rows: int) -> Any:
+    """As an array, from a list, a series or a frame of one column."""
+    column = np.asarray(values)
+    if column.shape not in ((n_rows,), (n_rows, 1)):
+        found = "it was not given" if values is None else f"its shape is {column.shape}"
+        detail = f"{what} must have one value for each of the {n_rows:,} rows, and {found}."
+        raise InputError("invalid_table", detail)
+    return column.reshape(n_rows)
+
+
+def name_of(column: Any, default: str, taken: Collection[str]) -> str:
+    """Its own name if it has one, and one that is not `taken`."""
+    own = getattr(column, "name", None)
+    name = default if own in (None, "") else str(own)
+    folded = {each.casefold() for each in taken}
+    while name.casefold() in folded:
+        name += "_"
+    return name
+
+
+def as_npz(rows: Any, columns: list[pl.Series], names: list[str] | None = None) -> io.BytesIO:
+    """Sparse rows as scipy saves them, with other columns beside them."""
+    rows, file = canonical(rows), io.BytesIO()
+    arrays = {
+        part: getattr(rows, part) for part in ("data", "indices", "indptr", "shape", "format")
+    }
+    arrays |= {} if names is None else {"feature_names": np.array(names)}
+    for column in columns:
+        values = (
+            column if column.dtype.is_numeric() else column.cast(pl.String).fill_null("").to_list()
+        )
+        arrays[column.name] = np.array(values)
+    np.savez_compressed(file, **arrays)
+    file.seek(0)
+    return file
+
+
+def as_upload(rows: Any, y: Any = None) -> tuple[io.BytesIO, dict[str, Any]]:
+    """A file, and the options that say what its label, ids and categories are."""
+    if stays_sparse(rows):
+        labels = [] if y is None else [as_series("y", one_column(y, "y", rows.shape[0]))]
+        return as_npz(rows, labels), {"label": "y"} if labels else {}
+    frame, options = as_frame(rows), dict[str, Any]()
+    if y is not None:
+        options["label"] = name_of(y, "y", frame.columns)
+        labels = one_column(y, "y", frame.height)
+        frame = frame.with_columns(as_series(options["label"], labels))
+    if is_pandas(rows) and (rows.index.name or rows.index.tolist() != [*range(len(rows))]):
+        options["id_column"] = name_of(rows.index, "index", frame.columns)
+        frame = frame.with_columns(pl.Series(options["id_column"], [*map(str, rows.index)]))
+    kinds = frame.schema.items()
+    options["categorical"] = [name for name, kind in kinds if kind in (pl.Categorical, pl.Enum)]
+    frame.write_parquet(file := io.BytesIO())
+    file.seek(0)
+    return file, options

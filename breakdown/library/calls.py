@@ -1,0 +1,112 @@
+"""The library's functions, for wherever the work is done."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from breakdown.library.asking import Place
+    from breakdown.library.result import Result
+
+Named = str | Mapping[str, Any]
+
+
+class Calls:
+    def _place(self) -> "Place":
+        raise NotImplementedError
+
+    def _ask(self, kind: str, arguments: dict[str, Any]) -> "Result":
+        # Late: a client that only submits jobs needs none of it.
+        from breakdown.library.asking import ask
+
+        given = {name: value for name, value in arguments.items() if name not in ("self", "fields")}
+        return ask(self._place(), kind, **given, **arguments["fields"])
+
+    def audit(
+        self,
+        model: Any,
+        X: Any = None,
+        y: Any = None,
+        contamination: Named = "label_flip",
+        criterion: Mapping[str, Any] | None = None,
+        tolerate: float | None = None,
+        X_test: Any = None,
+        y_test: Any = None,
+        sample_weight: Any = None,
+        effort: str = "standard",
+        seed: int = 0,
+        **fields: Any,
+    ) -> "Result":
+        """The fewest bad rows that break the model: `rows_lower` is proved, `rows_upper` shown.
+
+        model: a scikit-learn estimator, pipeline or search, fitted or not; a fitted statsmodels
+            logistic regression, which brings its own X and y; or a model spec.
+        X, y: the training rows, as arrays or as pandas or polars frames.
+        contamination: "label_flip", "drop", "insert", "bounded" or "arbitrary", or an object such
+            as {"type": "bounded", "radius": 5}.
+        criterion: what broken means, such as {"type": "metric", "metric": "recall", "at_least":
+            0.8}. Default: a turn by 90°.
+        tolerate: the share of rows that it must survive, such as 0.02. Gives a `verdict`.
+        X_test, y_test: the rows that metrics are taken on. Default: the training rows.
+        sample_weight: frequency weights. A row of weight 3 is three rows, each of which can go bad
+            alone, and one of 2.4 is three of weight 0.8. `sample_weight_test` is for X_test.
+        effort: "quick", "standard" or "thorough".
+        fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
+            for a spec; and `progress`, true or false.
+        """
+        return self._ask("breakdown", locals())
+
+    def guarantee(
+        self,
+        model: Any,
+        X: Any = None,
+        y: Any = None,
+        rows: int | None = None,
+        fraction: float | None = None,
+        contamination: Named = "label_flip",
+        X_test: Any = None,
+        y_test: Any = None,
+        **fields: Any,
+    ) -> "Result":
+        """What so many bad `rows`, or this `fraction`, can do to metrics, scores and coefficients.
+
+        The other arguments are those of `audit`.
+        """
+        return self._ask("guarantee", locals())
+
+    def harden(
+        self,
+        model: Any,
+        X: Any = None,
+        y: Any = None,
+        tolerate: float = 0.02,
+        contamination: Named = "label_flip",
+        criterion: Mapping[str, Any] | None = None,
+        X_test: Any = None,
+        y_test: Any = None,
+        **fields: Any,
+    ) -> "Result":
+        """The model to train instead. `.estimator` is it, fitted, and takes what `model` takes.
+
+        With a criterion it is the best cross-validated model that passes; without one, it has the
+        highest proved balanced accuracy. The other arguments are those of `audit`, and `losses`.
+        """
+        return self._ask("harden", locals())
+
+    def pab(self, model: Any = None, X: Any = None, y: Any = None, **fields: Any) -> "Result":
+        """How often a model, or each of a list, breaks as random contamination grows.
+
+        Give `perturbation` and the rest as in the request. A `scenario` replaces X and y.
+        """
+        return self._ask("pab", locals())
+
+    def loss_design(self, model: Any, X: Any = None, y: Any = None, **fields: Any) -> "Result":
+        """The cap ρ* on the model's loss that makes it hardest to turn by 90°."""
+        return self._ask("loss_design", locals())
+
+    def influence(self, model: Any, X: Any = None, y: Any = None, **fields: Any) -> "Result":
+        """The rows that turn the model most, and what added rows would do."""
+        return self._ask("influence", locals())
+
+    def overlap(self, X: Any, y: Any, **fields: Any) -> "Result":
+        """Whether the unpenalised logistic fit exists, and on how few rows that hangs."""
+        return self._ask("overlap", locals())

@@ -1,0 +1,154 @@
+"""From a frame's columns to features. Text is encoded as an upload's is; nothing is imputed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import issparse
+
+from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.answers.spelling import LARGEST, MISSING_WORDS, level_key, spelling
+from breakdown.arrays import Floats
+from breakdown.estimators.errors import InputError
+from breakdown.frames import as_frame
+from breakdown.sparse_rows import NPZ_PARTS, canonical, place_of
+from breakdown.wording import named, quoted
+
+_MOST_LEVELS = 1000
+
+
+@dataclass
+class Encoder:
+    names: list[str]
+    """Of all the training columns, which also name an array's."""
+    encoding: Encoding
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, as_upload: bool) -> "Encoder":
+        """An upload has categories, and loses its constant columns. An estimator's rows do not."""
+        if not as_upload:
+            return cls(frame.columns, Encoding.of_numbers(frame.columns))
+        columns = [column for column in map(_varying, frame.iter_columns()) if column]
+        if not columns:
+            raise InputError("no_features", "X has no column whose values vary.")
+        return cls(frame.columns, Encoding(columns=columns))
+
+    @property
+    def taken(self) -> list[str]:
+        """The names that a label, an index or weights cannot have in an upload of these rows."""
+        return [*self.names, *NPZ_PARTS, "file"] if self.encoding.sparse_columns else self.names
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.encoding == Encoding.of_numbers(self.names)
+
+    def __call__(self, rows: Any) -> Floats:
+        frame, features = as_frame(rows, self.names), []
+        present = {*frame.columns}
+        if lacking := [each.name for each in self.encoding.columns if each.name not in present]:
+            raise InputError("unknown_column", f"The rows lack the columns {named(lacking)}.")
+        for column in self.encoding.columns:
+            if isinstance(column, CategoryColumn):
+                codes = _codes(frame[column.name], column)
+                features += [codes == level for level in range(1, len(column.levels))]
+            else:
+                features.append(_numbers(frame[column.name]))
+        return np.ascontiguousarray(np.column_stack(features), float)
+
+    def decoded(self, features: Floats) -> pl.DataFrame:
+        columns, start = [], 0
+        for column in self.encoding.columns:
+            own = features[:, start : (start := start + len(column.feature_names()))]
+            if isinstance(column, CategoryColumn):
+                codes = (own @ np.arange(1, len(column.levels))).astype(int)
+                columns.append(pl.Series(column.name, column.levels, pl.Categorical).gather(codes))
+            else:
+                columns.append(pl.Series(column.name, own[:, 0]))
+        return pl.DataFrame(columns)
+
+
+class SparseEncoder(Encoder):
+    """It keeps every column, even an empty one, so that coefficients keep their places."""
+
+    @classmethod
+    def named(cls, width: int, names: list[str] | None) -> "SparseEncoder":
+        usable = names is not None and len({*names}) == len(names) == width
+        names = names if names and usable else [f"x{column}" for column in range(width)]
+        return cls(names, Encoding(columns=[], sparse_columns=names))
+
+    def __call__(self, rows: Any) -> Any:
+        shape = np.shape(rows)
+        if len(shape) != 2 or shape[1] != len(self.names) or not shape[0]:
+            detail = f"The rows' shape is {shape}, and X has {len(self.names):,} columns."
+            raise InputError("invalid_table", detail)
+        rows = canonical(
+            rows if issparse(rows) else Encoder.of(as_frame(rows, self.names), False)(rows)
+        )
+        if len(wrong := np.flatnonzero(~(np.abs(rows.data) <= LARGEST))):
+            (row, column), value = place_of(rows, wrong[0]), rows.data[wrong[0]]
+            detail = f"{quoted(self.names[column])} has {value:g} in row {row}. Give a number."
+            raise InputError("missing_values" if np.isnan(value) else "infinite_value", detail)
+        return rows
+
+
+def in_upload_order(levels: list[str]) -> list[str]:
+    """As numbers if all are, and else without regard to case."""
+    try:
+        return sorted(levels, key=float)
+    except ValueError:
+        return sorted(levels, key=str.casefold)
+
+
+def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
+    _require_present(column, column.is_null())
+    text = column.dtype == pl.String and column.cast(pl.Float64, strict=False).is_null().all()
+    if not text and column.dtype not in (pl.Categorical, pl.Enum):
+        return NumericColumn(name=column.name) if np.ptp(_numbers(column)) else None
+    seen = column.cast(pl.String).value_counts(sort=True, name=f"{column.name} count")
+    levels = {level_key(text): spelling(text) for text in reversed(seen[column.name])}
+    if len(levels) > min(_MOST_LEVELS, max(20, len(column) // 2)):
+        detail = (
+            f"{quoted(column.name)} is text with {len(levels):,} different values. If it names the "
+            "rows, make it the index; otherwise drop it, or encode it in a Pipeline."
+        )
+        raise InputError("too_many_levels", detail)
+    ordered = in_upload_order([*levels.values()])
+    return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
+
+
+def _numbers(column: pl.Series) -> Floats:
+    _require_present(column, column.is_null())
+    plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    numbers = (column if plain else column.cast(pl.String)).cast(pl.Float64, strict=False)
+    _require_present(column, numbers.is_nan().fill_null(False))
+    values = numbers.to_numpy()
+    if len(wrong := np.flatnonzero(~(np.abs(values) <= LARGEST))):
+        row = int(wrong[0])
+        detail = (
+            f"{quoted(column.name)} has {quoted(str(column[row]))} in row {row}. Give a number."
+        )
+        raise InputError(
+            "text_in_numeric_column" if np.isnan(values[row]) else "infinite_value", detail
+        )
+    return values
+
+
+def _codes(column: pl.Series, category: CategoryColumn) -> Any:
+    texts = column.cast(pl.String).fill_null("")
+    keys = texts.replace_strict({text: level_key(text) for text in texts.unique()})
+    _require_present(column, keys.is_in(MISSING_WORDS))
+    known = {level_key(level): code for code, level in enumerate(category.levels)}
+    if len(unseen := texts.filter(~keys.is_in([*known]))):
+        detail = f"{quoted(column.name)} has {quoted(unseen[0])}, which no training row has."
+        raise InputError("unseen_category", detail)
+    return keys.replace_strict(known).to_numpy()
+
+
+def _require_present(column: pl.Series, absent: pl.Series) -> None:
+    if absent.any():
+        detail = (
+            f"{quoted(column.name)} is missing in {absent.sum():,} of {len(column):,} rows, first "
+            f"in row {absent.arg_max()}. Drop those rows, or impute in a Pipeline."
+        )
+        raise InputError("missing_values", detail)

@@ -1,0 +1,192 @@
+"""The tables that a user's model and rows stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from api_schemas.base import Notice
+from api_schemas.datasets import ClassCount, Dataset
+from api_schemas.models import Model
+from breakdown.answers.identity import dataset_id
+from breakdown.answers.table import Table
+from breakdown.answers.weights import (
+    MOST_COPIES,
+    TOO_HEAVY,
+    copies_of,
+    weighted,
+)
+from breakdown.arrays import Floats, Ints
+from breakdown.estimators.errors import InputError
+from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.own_model import OwnModel
+from breakdown.estimators.weights import checked_weights
+from breakdown.frames import as_frame, as_series, is_pandas, name_of, one_column
+from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
+from breakdown.sparse_rows import mean_entries, stays_sparse
+from breakdown.wording import named, quoted
+
+_MOST_CELLS = 250_000_000
+
+
+@dataclass(frozen=True)
+class Tables:
+    own: OwnModel
+    encoder: Encoder
+    training: Table
+    test: Table | None = None
+    test_index: Any = None
+
+    @property
+    def origins(self) -> Ints:
+        """The row of X behind each of the table's. A row of weight 3 is three of them."""
+        return self.training.row_indices
+
+
+def own_model(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, criterion_type: str | None = None
+) -> OwnModel:
+    if model is None or isinstance(model, Mapping | Model):
+        spec = None if model is None else parsed_model(model)
+        return OwnModel(spec, X, y, sample_weight, index=X.index if is_pandas(X) else None)
+    # Late: a spec needs no scikit-learn.
+    from breakdown.estimators.from_sklearn import read_estimator
+    from breakdown.estimators.from_statsmodels import is_statsmodels, read_results
+
+    if not is_statsmodels(model):
+        return read_estimator(model, X, y, sample_weight)
+    own = read_results(model, criterion_type)
+    if sample_weight is not None or (X is not None and len(X) != len(own.rows)):
+        detail = "A statsmodels result brings its own rows. Leave out X, y and `sample_weight`."
+        raise InputError("invalid_table", detail)
+    return own
+
+
+def tables_of(
+    own: OwnModel,
+    X_test: Any = None,
+    y_test: Any = None,
+    positive: Any = None,
+    sample_weight_test: Any = None,
+) -> Tables:
+    encoder, features = _encoded(own)
+    weights = _weights(own.sample_weight, "sample_weight", features)
+    labels = _labels(own.y, "y", features.shape[0])
+    label = name_of(own.y, "y", encoder.taken)
+    classes, positive = _classes(own, labels if weights is None else labels[weights > 0], positive)
+    dataset = Dataset(
+        id="",
+        n_rows=0,
+        n_dropped=0,
+        feature_names=encoder.encoding.feature_names(),
+        indicator_features=encoder.encoding.indicator_names(),
+        label=label,
+        classes=[ClassCount(value=value, count=0) for value in classes],
+        positive=positive,
+    )
+    used = {*encoder.encoding.column_names()}
+    constant = [name for name in encoder.names if name not in used]
+    message = f"Left out for being constant: {named(constant)}."
+    notices = [Notice(code="constant_column", message=message, columns=constant)] * bool(constant)
+    described = dataset.model_copy(update={"warnings": notices})
+    training = _table(described, encoder, features, labels, own.index, weights)
+    if X_test is None and y_test is None and sample_weight_test is None:
+        return Tables(own, encoder, training)
+    if X_test is None:
+        raise InputError("invalid_table", "`y_test` and `sample_weight_test` need `X_test`.")
+    features, index = encoder(own.seen(X_test)), X_test.index if is_pandas(X_test) else None
+    like = dataset.model_copy(update={"like": training.dataset.id})
+    if classes == ["0", "1"] and np.asarray(y_test).dtype == bool:
+        y_test = np.asarray(y_test, int)  # statsmodels has done so to y.
+    labels = _labels(y_test, "y_test", features.shape[0])
+    weights = _weights(sample_weight_test, "sample_weight_test", features)
+    test = _table(like, encoder, features, labels, index, weights)
+    return Tables(own, encoder, training, test, index)
+
+
+def _encoded(own: OwnModel) -> tuple[Encoder, Any]:
+    if stays_sparse(own.rows):
+        encoder = SparseEncoder.named(own.rows.shape[1], own.names)
+        return encoder, encoder(own.rows)
+    frame = as_frame(own.rows, own.names)
+    dense = Encoder.of(frame, as_upload=own.classes is None)
+    return dense, dense(frame)
+
+
+def _labels(y: Any, what: str, n_rows: int) -> Any:
+    column = as_series(what, one_column(y, what, n_rows))
+    if column.has_nulls():
+        detail = f"{what} is missing in row {column.is_null().arg_max()}. Drop such rows."
+        raise InputError("missing_label", detail)
+    values, codes = np.unique(column.to_numpy(), return_inverse=True)
+    return np.array([label_text(value) for value in values])[codes]
+
+
+def _classes(own: OwnModel, labels: Any, positive: Any) -> tuple[list[str], str | None]:
+    classes = in_upload_order(np.unique(labels).tolist())
+    if len(classes) < 2:
+        detail = f"A classifier needs two classes, and y has only {named(classes)}."
+        raise InputError("one_class", detail)
+    if own.classes is not None:
+        if positive is not None:
+            detail = "An estimator's positive class is its `classes_[1]`. Leave `positive` out."
+            raise InputError("invalid_request", detail)
+        classes = [label_text(value) for value in own.classes]
+    if positive is None:
+        return classes, classes[1] if len(classes) == 2 else None
+    if label_text(positive) not in classes:
+        detail = f"`positive` is {quoted(str(positive))}, but the classes are {named(classes)}."
+        raise InputError("unknown_positive", detail)
+    return classes, label_text(positive)
+
+
+def _weights(given: Any, what: str, features: Any) -> Floats | None:
+    if (weights := checked_weights(given, what, features.shape[0])) is None:
+        return None
+    total, most = (
+        copies_of(weights).sum(),
+        min(MOST_COPIES, int(_MOST_CELLS / mean_entries(features))),
+    )
+    if total > max(most, len(weights)):
+        detail = (
+            f"The weights in `{what}` stand for {total:,.15g} rows, and the limit for this table "
+            f"is {most:,}. {TOO_HEAVY}"
+        )
+        raise InputError("weights_too_large", detail)
+    return weights
+
+
+def _table(
+    dataset: Dataset,
+    encoder: Encoder,
+    features: Floats,
+    labels: Any,
+    index: Any,
+    weights: Floats | None,
+) -> Table:
+    classes = [entry.value for entry in dataset.classes]
+    codes = np.full(len(labels), -1, np.int32)
+    for code, value in enumerate(classes):
+        codes[labels == value] = code
+    counted = slice(None) if weights is None else weights > 0
+    if len(unknown := labels[counted][codes[counted] < 0]):
+        detail = (
+            f"A row's label is {quoted(str(unknown[0]))}, but the model's classes are "
+            f"{named(classes)}."
+        )
+        raise InputError("unknown_class", detail)
+    counts = np.bincount(codes[counted], minlength=len(classes)).tolist()
+    sizes = [ClassCount(value=value, count=n) for value, n in zip(classes, counts, strict=True)]
+    ids = id_column = None
+    taken = [*encoder.taken, dataset.label]
+    if index is not None:
+        ids, id_column = [str(value) for value in index], name_of(index, "index", taken)
+    known = {"n_rows": len(codes), "classes": sizes, "id_column": id_column}
+    dataset, places = dataset.model_copy(update=known), np.arange(len(codes))
+    table = Table(dataset, features, codes, places, ids, encoder.encoding)
+    if weights is not None:
+        table = weighted(table, weights, name_of(None, "weight", [*taken, id_column or ""]))
+    table = table.with_entries_counted()
+    described = table.dataset.model_copy(update={"id": dataset_id(table, encoder.encoding)})
+    return replace(table, dataset=described)

@@ -1,0 +1,146 @@
+"""The training problem of three or more classes. Its θ has a row (b, β) for each class."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_softmax
+
+from breakdown.arrays import Floats, Ints
+from breakdown.model.losses import LOSSES, Loss
+from breakdown.model.problem import Solution, TrainingProblem
+
+
+@dataclass(frozen=True)
+class ClassFit:
+    theta: Floats
+    converged: bool = True
+    sides: tuple[Solution, ...] = ()
+    """Each class against the rest, as the solver left it. None for the multinomial loss."""
+
+    @classmethod
+    def of(cls, sides: Sequence[Solution]) -> "ClassFit":
+        theta = np.array([side.theta for side in sides])
+        return cls(theta, all(side.converged for side in sides), tuple(sides))
+
+
+@dataclass(frozen=True)
+class ClassProblem:
+    """The multinomial problem if the loss is logistic, and else one `side` for each class."""
+
+    features: Floats
+    labels: Ints
+    class_weights: Floats
+    """For each class, the weight of the rest and its own. The multinomial loss has no rest."""
+    loss: Loss
+    regularization: float
+    l1_ratio: float = 0.0
+    intercept_scaling: float = math.inf
+    shares: Floats | None = None
+    """The rows' own weights, of mean 1. Only a fit takes them: nothing is asked of such rows."""
+
+    @property
+    def multinomial(self) -> bool:
+        return self.loss == LOSSES["logistic"]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_weights)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_classes, self.features.shape[1] + 1
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.labels, minlength=self.n_classes)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return self._shared(self.class_weights[self.labels, 1])
+
+    def _shared(self, of_rows: Floats) -> Floats:
+        return of_rows if self.shares is None else of_rows * self.shares
+
+    @cached_property
+    def design(self) -> Floats:
+        """Each row's z = (1, x), with 0 in place of 1 if there is no intercept."""
+        return np.column_stack([np.full(self.n_rows, self.intercept_scaling > 0), self.features])
+
+    @cached_property
+    def stiffness(self) -> Floats:
+        """P, in n times the objective: the ridge is ½ Σ P·θ² over each class's row."""
+        stiffness = np.full(self.shape[1], 2 * self.n_rows * self.regularization)
+        stiffness *= 1 - self.l1_ratio
+        # An intercept that is held at 0 meets no row, so any stiffness keeps it there.
+        stiffness[0] = stiffness[0] / self.intercept_scaling**2 if self.intercept_scaling else 1.0
+        return stiffness
+
+    def side(self, place: int) -> TrainingProblem:
+        """That class against the rest."""
+        own = self.labels == place
+        return TrainingProblem(
+            self.features,
+            np.where(own, 1.0, -1.0),
+            self._shared(self.class_weights[place, own.astype(int)]) / self.n_rows,
+            self.loss,
+            self.regularization,
+            self.l1_ratio,
+            self.intercept_scaling,
+        )
+
+    def scores(self, theta: Floats) -> Floats:
+        return self.design @ theta.T
+
+    def losses(self, scores: Floats) -> Floats:
+        """What a row with these scores costs under each label."""
+        if self.multinomial:
+            return -log_softmax(scores, axis=1) * self.class_weights[:, 1]
+        as_rest = self.loss.value(-scores) * self.class_weights[:, 0]
+        as_own = self.loss.value(scores) * self.class_weights[:, 1]
+        return as_rest.sum(axis=1, keepdims=True) - as_rest + as_own
+
+    def objective(self, theta: Floats) -> float:
+        """The mean loss and the penalty; of one against the rest, the sum over the classes."""
+        losses = self.losses(self.scores(theta))[np.arange(self.n_rows), self.labels]
+        weighed = np.append(theta[:, 1:], theta[:, 0] / (self.intercept_scaling or math.inf))
+        penalty = (1 - self.l1_ratio) * (weighed @ weighed) + self.l1_ratio * np.abs(weighed).sum()
+        return float(self._shared(losses).mean() + self.regularization * penalty)
+
+    def with_rows(self, features: Floats, labels: Ints) -> "ClassProblem":
+        """C stays as it was, so λ moves with the number of rows."""
+        strength = self.regularization * (self.n_rows / len(labels))
+        return replace(self, features=features, labels=labels, regularization=strength)
+
+
+def runners_up(scores: Floats, classes: Ints) -> Ints:
+    """For each row, the best class other than the given one."""
+    others = np.arange(scores.shape[1]) != classes[:, None]
+    return np.where(others, scores, -np.inf).argmax(axis=1)
+
+
+def pair_normals(beta: Floats) -> Floats:
+    """βⱼ − βₖ for each j < k."""
+    j, k = np.triu_indices(len(beta), 1)
+    return beta[j] - beta[k]
+
+
+def pair_at(place: int, n_classes: int) -> tuple[int, int]:
+    j, k = np.triu_indices(n_classes, 1)
+    return int(j[place]), int(k[place])
+
+
+def pair_angles(first: Floats, second: Floats) -> Floats:
+    """In degrees, between two models' `pair_normals`. 90° if either is zero."""
+    normals = np.array([pair_normals(first), pair_normals(second)])
+    lengths = np.linalg.norm(normals, axis=2, keepdims=True)
+    one, other = normals / np.where(lengths > 0, lengths, 1.0)
+    # Unlike the arccosine, this keeps its digits at small angles.
+    halves = np.arctan2(*np.linalg.norm([one - other, one + other], axis=2))
+    return np.where(lengths.all(axis=(0, 2)), np.degrees(2 * halves), 90.0)

@@ -1,0 +1,92 @@
+"""A fitted model that scores new rows. It needs no solver, so the API can load it."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from scipy.sparse import issparse
+
+from breakdown.arrays import Floats, row_blocks
+from breakdown.model.kernels import Kernel, Monomials
+
+FORMAT_VERSION = 1
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Predictor:
+    center: Floats
+    scale: Floats
+    kernel: Kernel
+    intercept: float
+    coefficients: Floats
+    """One per landmark if there are any; else per standardised column, or per monomial."""
+    landmarks: Floats
+    logistic: bool = False
+
+    def scores(self, features: Floats) -> Floats:
+        """For encoded features in the table's units."""
+        if issparse(features):
+            coefficients = self.coefficients / self.scale
+            return features @ coefficients + (self.intercept - self.center @ coefficients)
+        return self.scores_of_standardized((features - self.center) / self.scale)
+
+    def scores_of_standardized(self, inputs: Floats) -> Floats:
+        out = np.empty(len(inputs))
+        for block in row_blocks(len(inputs), _CELLS_AT_ONCE // len(self.coefficients) + 1):
+            out[block] = self._basis(inputs[block]) @ self.coefficients
+        return out + self.intercept
+
+    def _basis(self, rows: Floats) -> Floats:
+        if len(self.landmarks):
+            return self.kernel.between(rows, self.landmarks)
+        return rows if self.kernel.type == "linear" else Monomials(self.kernel, rows.shape[1])(rows)
+
+    def probabilities(self, scores: Floats) -> Floats | None:
+        """Of the positive class; only the logistic loss has them."""
+        return np.exp(-np.logaddexp(0, -scores)) if self.logistic else None
+
+    def inner(self, other: "Predictor") -> float:
+        """The Hilbert space's inner product, for two models of one kernel and scaling."""
+        if not len(self.landmarks):
+            return float(self.coefficients @ other.coefficients)
+        gram = self.kernel.between(self.landmarks, other.landmarks)
+        return float(self.coefficients @ gram @ other.coefficients)
+
+    def cosine(self, other: "Predictor") -> float:
+        """0 if either model is constant."""
+        squares = self.inner(self) * other.inner(other)
+        return self.inner(other) / squares**0.5 if squares > 0 else 0.0
+
+    def to_bytes(self) -> bytes:
+        header = {
+            "version": FORMAT_VERSION,
+            "kernel": asdict(self.kernel),
+            "intercept": self.intercept,
+            "logistic": self.logistic,
+        }
+        content = io.BytesIO()
+        np.savez(
+            content,
+            header=json.dumps(header),
+            center=self.center,
+            scale=self.scale,
+            coefficients=self.coefficients,
+            landmarks=self.landmarks,
+        )
+        return content.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes | memoryview) -> "Predictor":
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            header = json.loads(str(arrays["header"]))
+            return cls(
+                arrays["center"],
+                arrays["scale"],
+                Kernel(**header["kernel"]),
+                header["intercept"],
+                arrays["coefficients"],
+                arrays["landmarks"],
+                header["logistic"],
+            )

@@ -1,0 +1,182 @@
+"""A weighted, penalised classification problem, and a point in it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numba import njit
+
+from breakdown.arrays import Floats, Ints, compiled_form
+from breakdown.model.losses import Loss
+
+
+@dataclass(frozen=True)
+class Solution:
+    theta: Floats
+    """The intercept, then the coefficients."""
+    objective: float
+    converged: bool = True
+    slopes: Floats | None = field(default=None, repr=False)
+    """Each row's loss derivative as the solver settled it: at a kink, margins do not tell."""
+    faint: bool = False
+    """β is clear of the solver's error, under a penalty so heavy that the objective may hide it."""
+
+    @property
+    def beta(self) -> Floats:
+        return self.theta[1:]
+
+    @property
+    def constant(self) -> bool:
+        return not self.beta.any()
+
+
+@dataclass(frozen=True)
+class TrainingProblem:
+    """Minimise Σ weightᵢ·ℓ(signᵢ·(b + β·featuresᵢ)) + λ·((1 − r)‖β‖² + r‖β‖₁)."""
+
+    features: Floats
+    signs: Floats
+    weights: Floats
+    """The class weight over n, so that the sum is a mean."""
+    loss: Loss
+    regularization: float
+    l1_ratio: float = 0.0
+    intercept_scaling: float = math.inf
+    """s: b/s is penalised as a coefficient is. ∞ leaves b free, and 0 holds it at 0."""
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.intercept_scaling > 0
+
+    @property
+    def free_intercept(self) -> bool:
+        return self.intercept_scaling == math.inf or (
+            self.has_intercept and not self.regularization
+        )
+
+    @property
+    def intercept_weights(self) -> tuple[float, float]:
+        """Of b² and of |b| in the penalty."""
+        scaling = self.intercept_scaling or math.inf
+        return self.ridge / scaling**2, self.lasso / scaling
+
+    def lifted(self) -> "TrainingProblem":
+        """With no intercept: a penalised one becomes a last, constant feature."""
+        if not self.has_intercept:
+            return self
+        features = np.column_stack([self.features, np.full(self.n_rows, self.intercept_scaling)])
+        return replace(self, features=features, intercept_scaling=0.0)
+
+    def lift(self, theta: Floats) -> Floats:
+        """θ in the `lifted` problem."""
+        last = [theta[0] / self.intercept_scaling] if self.has_intercept else []
+        return np.concatenate([[0.0], theta[1:], last])
+
+    def lift_probe(self, vector: Floats) -> Floats:
+        """The same linear function of θ, in the `lifted` problem."""
+        last = [vector[0] * self.intercept_scaling] if self.has_intercept else []
+        return np.concatenate([[0.0], vector[1:], last])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.signs)
+
+    @property
+    def dimension(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def ridge(self) -> float:
+        return self.regularization * (1 - self.l1_ratio)
+
+    @property
+    def lasso(self) -> float:
+        return self.regularization * self.l1_ratio
+
+    @property
+    def stake(self) -> float:
+        """See `stake_of`. A tolerance on the objective is multiplied by this."""
+        features = compiled_form(self.features)
+        return stake_of(features, self.signs, self.weights, float(self.ridge))
+
+    def scores(self, theta: Floats) -> Floats:
+        return theta[0] + self.features @ theta[1:]
+
+    def margins(self, theta: Floats) -> Floats:
+        return self.signs * self.scores(theta)
+
+    def penalty(self, beta: Floats) -> float:
+        return float(self.ridge * (beta @ beta) + self.lasso * np.abs(beta).sum())
+
+    def objective(self, theta: Floats) -> float:
+        value = float(self.weights @ self.loss.value(self.margins(theta))) + self.penalty(theta[1:])
+        if self.free_intercept or not theta[0]:
+            return value
+        return (
+            value + self.penalty(theta[:1] / self.intercept_scaling)
+            if self.has_intercept
+            else math.inf
+        )
+
+    def at(self, theta: Floats) -> Solution:
+        return Solution(theta, self.objective(theta))
+
+    def mistakes(self, theta: Floats) -> Floats:
+        return ((self.scores(theta) > 0) != (self.signs > 0)).astype(float)
+
+    def restricted(self, rows: Ints) -> "TrainingProblem":
+        """The same mean loss over some of the rows."""
+        weights = self.weights[rows] * (self.n_rows / len(rows))
+        features = self.features.take(rows, axis=0)
+        return replace(self, features=features, signs=self.signs[rows], weights=weights)
+
+    def thinned(self, size: int, rng: np.random.Generator) -> "TrainingProblem":
+        """An unbiased sample of about `size` rows that keeps both classes and every heavy row."""
+        if self.n_rows <= size:
+            return self
+        class_total = np.bincount(self.signs > 0, self.weights, 2)[(self.signs > 0).astype(int)]
+        share = 1 / self.weights.sum() + 0.5 / np.maximum(class_total, 1e-300)
+        chance = np.minimum(1.0, size / 2 * self.weights * share)
+        rows = np.flatnonzero(rng.random(self.n_rows) < chance)
+        return replace(self.restricted(rows), weights=self.weights[rows] / chance[rows])
+
+
+@njit(cache=True, nogil=True)
+def stake_of(features: Floats, signs: Floats, weights: Floats, ridge: float) -> float:
+    """About the largest share of the best constant's objective that β can take off; at most 1.
+
+    That drop is near ‖gradient‖²/(4·ridge), so it falls as 1/λ under a heavy penalty.
+    """
+    positive = total = 0.0
+    for i in range(len(signs)):
+        positive += weights[i] * (signs[i] > 0)
+        total += weights[i]
+    lighter, squares = min(positive, total - positive), 0.0
+    for i in range(len(signs)):
+        for j in range(features.shape[1]):
+            squares += weights[i] * features[i, j] * features[i, j]
+        if 10 * lighter * squares >= ridge * total:
+            return 1.0
+    return max(10 * lighter * squares / (ridge * total), 1e-100) if lighter * squares > 0 else 1.0
+
+
+def mirrored(values: Floats) -> Floats:
+    """Followed by their negatives. An intercept then gains nothing, so what is true of the mirrored
+    rows and signs with one (separation, collinearity) is true of the rows without one."""
+    return np.concatenate([values, -values])
+
+
+def angle_degrees(first: Floats, second: Floats) -> float:
+    """90° if either vector is zero."""
+    lengths = np.linalg.norm(first) * np.linalg.norm(second)
+    if not lengths:
+        return 90.0
+    # Unlike the arccosine, this keeps its digits at small angles.
+    first, second = first / np.linalg.norm(first), second / np.linalg.norm(second)
+    return float(
+        np.degrees(2 * np.arctan2(*np.linalg.norm([first - second, first + second], axis=1)))
+    )
+
+
+def degrees_of(cosine: float) -> float:
+    return float(np.degrees(np.arccos(min(max(cosine, -1.0), 1.0))))

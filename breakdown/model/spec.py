@@ -1,0 +1,125 @@
+"""A model's specification, and the problem that it poses on a table."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints
+from breakdown.errors import MethodError
+from breakdown.model.collinearity import Collinearity, find_collinearity
+from breakdown.model.kernels import Kernel
+from breakdown.model.losses import Loss
+from breakdown.model.problem import TrainingProblem, mirrored
+from breakdown.model.scaling import Scaling
+from breakdown.model.space import Space, build_space
+
+_NARROWEST_COLUMN = 1e-100
+_NO_SPREAD = 1e-9
+
+ClassWeights = tuple[float, float]
+"""Of the negative class, then the positive."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    loss: Loss
+    regularizations: tuple[float, ...] = ()
+    """One λ, or several to tune over; none if `inverse_strength` is given."""
+    inverse_strength: float | None = None
+    """scikit-learn's C."""
+    l1_ratio: float = 0.0
+    class_weight: Literal["balanced"] | ClassWeights = (1.0, 1.0)
+    kernel: Kernel = field(default_factory=Kernel)
+    standardize: bool = True
+    intercept_scaling: float = math.inf
+    """As in `TrainingProblem`."""
+    weights: Floats | None = field(default=None, compare=False, repr=False)
+    """Of the rows, all above 0. The objective is then their weighted mean."""
+
+    @property
+    def free_intercept(self) -> bool:
+        unpenalised = self.intercept_scaling > 0 and set(self.regularizations) == {0}
+        return self.intercept_scaling == math.inf or unpenalised
+
+    def grid(self, n_rows: int) -> list[float]:
+        """From the largest λ down."""
+        if self.inverse_strength is not None:
+            total = n_rows if self.weights is None else float(self.weights.sum())
+            return [1 / (total * self.inverse_strength * (2 - self.l1_ratio))]
+        return sorted(set(self.regularizations), reverse=True)
+
+    def class_weights(self, signs: Floats) -> ClassWeights:
+        """Those of the heaviest row, so that any other has a share of at most 1 of them."""
+        pair = self.class_weight
+        if isinstance(pair, str):
+            negatives, positives = np.bincount(signs > 0, self.weights, 2).tolist()
+            total = negatives + positives
+            pair = total / (2 * negatives), total / (2 * positives)
+        unit = 1 if self.weights is None else float(self.weights.max() / self.weights.mean())
+        return pair[0] * unit, pair[1] * unit
+
+    def scaling(self, rows: Floats) -> Scaling:
+        plain = Scaling.of(rows, self.standardize)
+        if self.weights is None or not self.standardize:
+            return plain
+        inputs = plain.apply(rows)
+        mean = np.average(inputs, 0, self.weights)
+        spread = np.sqrt(np.average((inputs - mean) ** 2, 0, self.weights))
+        varies = spread > _NO_SPREAD
+        return Scaling(plain.undo(mean * varies), plain.scale * np.where(varies, spread, 1))
+
+    def space(
+        self, rows: Floats, direction: Floats | None = None, landmark_rows: Ints | None = None
+    ) -> Space:
+        """It also spans `direction`, given as coefficients in the table's units."""
+        scaling = self.scaling(rows)
+        spanned = None if direction is None else scaling.unit_direction(direction)
+        rotatable, collinearity = self.l1_ratio == 0, self.collinearity(rows)
+        return build_space(
+            rows,
+            scaling,
+            self.kernel,
+            rotatable,
+            spanned,
+            landmark_rows,
+            collinearity,
+            self.free_intercept,
+        )
+
+    def collinearity(self, rows: Floats) -> Collinearity | None:
+        """What leaves the fit undetermined. A penalty settles it, so then there is none."""
+        if self.grid(len(rows)) != [0]:
+            return None
+        spans = np.inf if self.standardize else np.ptp(rows, axis=0)
+        if np.any((spans > 0) & (spans < _NARROWEST_COLUMN)):
+            raise MethodError(
+                "features_too_small",
+                "A feature varies too little for an unpenalised fit in double precision. Set "
+                "`standardize` to true, or rescale the column.",
+            )
+        # Standardised rows are centred, so their relations have no constant term in any case.
+        return find_collinearity(
+            rows if self.intercept_scaling or self.standardize else mirrored(rows)
+        )
+
+    def problem(self, space: Space, signs: Floats, class_weights: ClassWeights) -> TrainingProblem:
+        """At the largest λ of the grid."""
+        weights = row_weights(signs, class_weights) / len(signs)
+        if self.weights is not None:
+            weights *= self.weights / self.weights.max()
+        largest = self.grid(len(signs))[0]
+        return TrainingProblem(
+            space.features,
+            signs,
+            weights,
+            self.loss,
+            largest,
+            self.l1_ratio,
+            self.intercept_scaling,
+        )
+
+
+def row_weights(signs: Floats, class_weights: ClassWeights) -> Floats:
+    return np.where(signs > 0, float(class_weights[1]), float(class_weights[0]))

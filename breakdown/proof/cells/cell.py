@@ -1,0 +1,250 @@
+"""A cell holds some of the target's points. A step finds a smaller cell that does."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from breakdown.arrays import Floats, row_blocks
+from breakdown.model.kernels import squared_lengths
+from breakdown.proof.cells.polynomials import Quartic
+from breakdown.proof.cells.setting import Setting
+from breakdown.proof.cells.terms import Clearance, steepest
+from breakdown.proof.rigour import ROUNDING, InvalidProof
+
+_ROWS_IN_CACHE = 400
+
+
+@dataclass(frozen=True)
+class Step:
+    """The multipliers of one inequality. Any values are valid, once the signs are clipped."""
+
+    omega: float
+    mu: float
+    tau: float
+    nu: float
+    nu_wall: float
+    v: Floats
+    linear: Floats
+    square: Floats
+    """Each site's parabola, in a variable s that runs from −1 to 1 over its interval."""
+    quartic: Quartic | None = None
+    rows: int = 0
+    """It allows for so many bad rows, if that is more than the tree's."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    setting: Setting
+    origin: Floats
+    frame: Floats
+    """The cell is origin + frame·ξ for ‖ξ‖ ≤ 1, in the root's coordinates."""
+    cuts: Floats
+    low: Floats
+    high: Floats
+    """Each site's interval, the cuts' last."""
+    outside: float
+    """A bound on ‖f⊥‖."""
+
+    @classmethod
+    def root(cls, setting: Setting, outside: float = 0.0) -> "Cell":
+        (size, rank), far = setting.shape.shape, np.full(len(setting.vectors), math.inf)
+        frame = np.eye(rank) * (1 + ROUNDING)
+        return cls(setting, np.zeros(rank), frame, np.empty((0, size)), -far, far, outside).fitted()
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.setting.centre + self.setting.shape @ self.origin
+
+    @cached_property
+    def shape(self) -> Floats:
+        return self.setting.shape @ self.frame
+
+    def at_sites(self, theta: Floats) -> Floats:
+        return np.concatenate([self.setting.vectors @ theta, self.cuts @ theta])
+
+    def scaled_sites(self) -> tuple[Floats, Floats]:
+        """Each site's s is offset + image·ξ."""
+        halves = (self.high - self.low) / 2 + 1e-100
+        offsets = (self.at_sites(self.centre) - (self.low + self.high) / 2) / halves
+        return offsets, self.at_sites(self.shape) / halves[:, None]
+
+    @property
+    def empty(self) -> bool:
+        return bool((self.low > self.high).any())
+
+    def fitted(self) -> "Cell":
+        """With the intervals that the ellipsoid allows."""
+        widths = np.sqrt(squared_lengths(self.at_sites(self.shape)))
+        return self._within(-widths, widths)
+
+    def _within(self, down: Floats, up: Floats) -> "Cell":
+        middles = self.at_sites(self.centre)
+        blur = ROUNDING * (np.abs(middles) + np.abs(down) + np.abs(up)) + 1e-11
+        blur[: len(self.setting.outside)] += self.outside * self.setting.outside
+        low, high = middles + down - blur, middles + up + blur
+        if not np.all(np.abs([low, high]) < 1e100):
+            raise InvalidProof("A cell is too large.")
+        return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
+
+    def above(self, vector: Floats, level: float) -> "Cell":
+        """The part where vector·θ ≥ level."""
+        level -= ROUNDING * abs(level) + 1e-11
+        low, high = np.append(self.low, level), np.append(self.high, math.inf)
+        cell = replace(self, cuts=np.vstack([self.cuts, vector]), low=low, high=high)
+        images = cell.at_sites(self.shape)
+        widths = np.sqrt(squared_lengths(images))
+        if not widths[-1] > 0:
+            raise InvalidProof("A cut is flat in its cell.")
+        depth = float(np.clip((level - vector @ self.centre) / widths[-1], -1, 1))
+        along = images @ images[-1] / widths[-1]
+        across = np.sqrt(np.maximum(widths**2 * (1 + 1e-14) - along**2, 0) * (1 - depth**2))
+        # A site's extreme is that of the whole ellipsoid, or lies on the rim of the cut.
+        up = np.where(along >= depth * widths, widths, depth * along + across)
+        down = np.where(-along >= depth * widths, -widths, depth * along - across)
+        return cell._within(down, up)
+
+    @cached_property
+    def new_row_rates(self) -> tuple[float, float]:
+        """K and W: a new row's weighted slope is at most K in size, and −φ′(u)·t at most K·W."""
+        setting, question = self.setting, self.setting.question
+        if not (setting.effect.adds_point and setting.rows):
+            return 0.0, 0.0
+        middle, radius = setting.permitted
+        if radius == math.inf:
+            return math.inf, math.inf
+        longest = math.hypot(spectral_norm(self.shape[1:]), self.outside)
+        swing = float(np.linalg.norm(middle @ self.shape)) + radius * longest
+        swing += self.outside * question.point_middle_outside
+        at_centre = float(abs(middle @ self.centre) + radius * np.linalg.norm(self.centre[1:]))
+        slope = max(question.class_weights) * steepest(question.problem.loss, at_centre + swing)
+        # A rising margin soon loses its slope: −ℓ′(u)·u is never more than the steepest one.
+        return slope, min(swing, 1 + at_centre)
+
+    def permitted(self, step: Step) -> Step:
+        """The nearest multipliers whose inequality the target's points obey."""
+        setting, v = self.setting, step.v
+        omega, mu, tau, nu, nu_wall = (
+            max(each, 0.0) for each in (step.omega, step.mu, step.tau, step.nu, step.nu_wall)
+        )
+        if setting.target == "wall":
+            v = mu * (setting.centre - self.centre)
+        elif setting.target == "plane":
+            # With a margin, since the subtraction may leave nothing but its own rounding.
+            normal, margin = setting.question.normal, 1e-3 * ROUNDING * float(np.abs(v).sum())
+            v = v - min(0.0, float(normal @ v) - margin) * normal
+        if self.new_row_rates[0] == math.inf:
+            mu, v = 0.0, np.zeros_like(v)
+        if step.quartic is not None and setting.question.residual:
+            raise InvalidProof("A quartic step needs a space that holds every row.")
+        omega *= not setting.question.problem.loss.convex
+        nu_wall *= setting.target == "wall"
+        return replace(step, omega=omega, mu=mu, tau=tau, nu=nu, nu_wall=nu_wall, v=v)
+
+    def after(self, step: Step) -> "Cell | None":
+        """A cell that holds the same points of the target, or None if there are none."""
+        if self.empty:
+            return None
+        step = self.permitted(step)
+        inverse, half, slack = self._square(step)
+        if slack < 0:
+            return None
+        outside, (stiffness, tug) = self.outside, self._outside_terms(step)
+        if stiffness > 0:
+            outside = min(outside, tug / (2 * stiffness) + math.sqrt(slack / stiffness))
+        turned = self.frame @ inverse.T
+        frame = turned * math.sqrt(slack) * (1 + ROUNDING)
+        terms = np.abs(self.frame) @ (np.abs(inverse.T) @ (np.abs(half) + math.sqrt(slack)))
+        frame *= 1 + self.setting.rounding_share(frame, np.abs(self.origin) + terms)
+        cell = replace(self, origin=self.origin - turned @ half, frame=frame, outside=outside)
+        return None if (cell := cell.fitted()).empty else cell
+
+    def excess(self, step: Step) -> float:
+        """With so many bad rows fewer, the step would rule the cell out. It only guides."""
+        step = self.permitted(step)
+        return self._square(step)[2] / (step.tau + self._new_row_cost(step) + 1e-300)
+
+    def _square(self, step: Step) -> tuple[Floats, Floats, float]:
+        """The step's inequality, as ‖inverse⁻ᵀ·ξ + half‖² ≤ slack."""
+        matrix, vector, terms, size = self._quadratic(step)
+        matrix.flat[:: len(matrix) + 1] -= ROUNDING * size
+        factor, indefinite = lapack.dpotrf(matrix, lower=1, clean=1)
+        if indefinite or not np.all(np.isfinite(factor)):
+            raise InvalidProof("A step's quadratic has no minimum.")
+        inverse, _ = lapack.dtrtri(factor, lower=1)
+        half = inverse @ vector / 2
+        stiffness, tug = self._outside_terms(step)
+        cheapest = min(self.outside, tug / (2 * stiffness)) if stiffness > 0 else self.outside
+        terms = np.append(terms, [-half @ half, (stiffness * cheapest - tug) * cheapest])
+        slack = float(ROUNDING * (np.abs(terms).sum() + size.sum()) - terms.sum())
+        if not math.isfinite(slack):
+            raise InvalidProof("A step's bound is not a number.")
+        return inverse, half, slack
+
+    def _quadratic(self, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
+        """ξᵀ·matrix·ξ + vector·ξ + Σ terms, at most 0 on the target; and its diagonal's size."""
+        setting, ridge = self.setting, self.setting.ridge
+        offsets, images = self.scaled_sites()
+        beta, moves, fit = self.centre[1:], self.shape[1:], setting.question.fit.beta
+        penalty = (step.omega + 2 * step.mu) * ridge * (moves.T @ moves)
+        wall = step.nu_wall * (self.frame.T @ self.frame)
+        matrix = (images.T * step.square) @ images + penalty - wall + step.nu * np.eye(len(wall))
+        size = np.abs(step.square) @ images**2 + penalty.diagonal() + wall.diagonal() + step.nu
+        vector = (step.linear + 2 * step.square * offsets) @ images
+        vector += 2 * ridge * ((step.omega + step.mu) * beta - step.v[1:]) @ moves
+        vector -= 2 * step.nu_wall * self.origin @ self.frame
+        constants = [
+            step.omega * ridge * (beta @ beta),
+            -step.omega * ridge * (fit @ fit),
+            -2 * ridge * (beta @ step.v[1:]),
+            step.nu_wall * (1 - self.origin @ self.origin),
+            -step.nu,
+            -max(setting.rows, step.rows) * (step.tau + self._new_row_cost(step)),
+        ]
+        if step.quartic is not None:
+            more_matrix, more_vector, more = step.quartic.below(images)
+            matrix, vector = matrix + more_matrix, vector + more_vector
+            constants.append(more)
+        parabolas = [self._heights(step), step.linear * offsets, step.square * offsets**2]
+        return matrix, vector, np.concatenate([constants, *parabolas]), size
+
+    def _heights(self, step: Step) -> Floats:
+        """How high each site's parabola can stand, below every branch of its term."""
+        heights = np.full(len(self.low), math.inf)
+        centres, k, fits = (
+            self.at_sites(at) for at in (self.centre, step.v, self.setting.question.fit.theta)
+        )
+        higher = [] if step.quartic is None else [step.quartic.cubic, step.quartic.fourth]
+        known = np.array([self.low, self.high, centres, k, fits, step.linear, step.square, *higher])
+        for branch in self.setting.branches(len(self.cuts)):
+            own, columns = heights[branch.sites], known[:, branch.sites]
+            for block in row_blocks(len(own), _ROWS_IN_CACHE):
+                part = replace(branch, weights=branch.weights[block])
+                gap = Clearance(part, step.omega, step.mu, step.tau, *columns[:, block, None])
+                own[block] = np.minimum(own[block], gap.least())
+        return heights
+
+    def _new_row_cost(self, step: Step) -> float:
+        """A: the most that one new point can take from the inequality."""
+        cost = step.omega * self.setting.new_row_loss if step.omega else 0.0
+        slope, swing = self.new_row_rates
+        if 0 < slope < math.inf:
+            middle, radius = self.setting.permitted
+            lever = step.mu * swing + abs(middle @ step.v) + radius * np.linalg.norm(step.v[1:])
+            cost += slope * float(lever)
+        return cost
+
+    def _outside_terms(self, step: Step) -> tuple[float, float]:
+        """f⊥ adds at least stiffness·‖f⊥‖² − tug·‖f⊥‖ to the quadratic."""
+        setting, n = self.setting, self.setting.question.problem.n_rows
+        halves, leak = (self.high - self.low)[:n] / 2 + 1e-100, n * setting.question.residual
+        slopes = (np.abs(step.linear[:n]) + 2 * np.abs(step.square[:n])) / halves
+        convexity = max(0.0, float(np.max(step.square[:n] / halves**2 / setting.weights)))
+        stiffness = (step.omega + 2 * step.mu) * setting.ridge - leak * convexity
+        return stiffness, math.sqrt(leak * float(slopes**2 @ (1 / setting.weights)))
+
+
+def spectral_norm(matrix: Floats) -> float:
+    return math.sqrt(max(0.0, float(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))) * (1 + ROUNDING)

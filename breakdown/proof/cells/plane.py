@@ -1,0 +1,101 @@
+"""Rules out a half-space for a convex loss, by looking only at the plane that bounds it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.proof.cells.cell import Cell
+from breakdown.proof.cells.overlap import Group, check_overlap
+from breakdown.proof.cells.setting import Setting, Target
+from breakdown.proof.cells.walk import Move, finite, moves_from_json, moves_to_json, walk
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import InvalidProof
+
+
+@dataclass(frozen=True)
+class PlaneCertificate:
+    rows: int
+    """Any number of bad rows up to this is safe."""
+    centre: Floats
+    shape: Floats
+    """An ellipsoid, in the coordinates of `plane_of`. Only the upper triangle counts."""
+    wall: list[Move]
+    inside: list[Move]
+    groups: list[Group]
+    """Empty unless the bad rows might separate the classes."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": "plane",
+            "rows": self.rows,
+            "centre": self.centre.tolist(),
+            "shape": self.shape.tolist(),
+            "wall": moves_to_json(self.wall),
+            "inside": moves_to_json(self.inside),
+            "groups": [[members.tolist(), weights.tolist()] for members, weights in self.groups],
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "PlaneCertificate":
+        return cls(
+            content["rows"],
+            finite(content["centre"]),
+            finite(content["shape"]),
+            moves_from_json(content["wall"]),
+            moves_from_json(content["inside"]),
+            [
+                (finite(members).astype(int), finite(weights))
+                for members, weights in content["groups"]
+            ],
+        )
+
+
+def applies(question: Question) -> bool:
+    """The loss is convex, Δ⁻ is a half-space, and no minimiser has a part outside the space."""
+    effect, normal = question.contamination.effect, question.half_space
+    if effect is None or normal is None or not (normal.any() and question.problem.loss.convex):
+        return False
+    if effect.adds_point and (question.has_outside or question.radius == math.inf):
+        return False
+    return question.problem.free_intercept and not question.residual
+
+
+def may_separate(question: Question) -> bool:
+    return question.problem.regularization == 0 and question.problem.loss.never_zero
+
+
+def plane_of(normal: Floats) -> Floats:
+    """Orthonormal columns that span it: those of a reflection that takes the first axis across."""
+    mirror = normal.copy()
+    mirror[0] += 1.0 if normal[0] >= 0 else -1.0
+    return (np.eye(len(normal)) - np.outer(mirror, mirror) * (2 / (mirror @ mirror)))[:, 1:]
+
+
+def root_of(question: Question, rows: int, target: Target, centre: Floats, shape: Floats) -> Cell:
+    span = plane_of(question.normal)
+    if shape.shape != (span.shape[1],) * 2 or not shape.diagonal().all():
+        raise InvalidProof("The ellipsoid is flat.")
+    setting = Setting(question, rows, target, span @ centre, span @ np.triu(shape))
+    if not setting.rounding_share(np.eye(len(shape)), np.ones(len(shape))) < 1e-6:
+        raise InvalidProof("The ellipsoid is so thin that rounding would tilt it off the plane.")
+    return Cell.root(setting)
+
+
+def check_plane(question: Question, certificate: PlaneCertificate) -> int:
+    """The `rows_lower` that the certificate proves."""
+    rows = certificate.rows
+    if not applies(question):
+        raise InvalidProof("A proof on the plane does not apply to this question.")
+    if not (type(rows) is int and 0 < rows <= question.problem.n_rows):
+        raise InvalidProof("The number of rows is out of range.")
+    if may_separate(question):
+        check_overlap(question, rows, certificate.groups)
+    trees: dict[Target, list[Move]] = {"wall": certificate.wall, "plane": certificate.inside}
+    for target, moves in trees.items():
+        root = root_of(question, rows, target, certificate.centre, certificate.shape)
+        if any(visit.leaf for visit in walk(root, moves)):
+            raise InvalidProof("A cell is not ruled out.")
+    return min(rows + 1, question.most_provable)

@@ -1,0 +1,165 @@
+"""Each site's term F(u) = ω·(φ(u) − φ(û)) + φ′(u)·(μ·t − k) + τ·bought, on its interval.
+
+A site is a linear function u of θ: a row's margin, a coefficient under an ℓ1 penalty, or a cut.
+t is u less its value at the cell's centre, k is its value at v, and û at the clean fit.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.model.losses import (
+    EXPONENTIAL,
+    HINGE,
+    LOGISTIC,
+    MODIFIED_HUBER,
+    SIGMOID,
+    SQUARED_HINGE,
+    Loss,
+)
+from breakdown.proof.rigour import ROUNDING, InvalidProof
+
+_BESIDE_A_KINK = 1e-13
+_FARTHEST_EXPONENT = 250
+_NODES, _NODES_OF_A_PARABOLA, _REFINED, _PARTS = 20, 6, 4, 8
+
+
+class Absolute:
+    """|u|, in a loss's place."""
+
+    def value(self, margins: Floats) -> Floats:
+        return np.abs(margins)
+
+    def slope(self, margins: Floats) -> Floats:
+        return np.sign(margins)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One form of some sites' terms: φ(u) = weight·ℓ(side·u)."""
+
+    sites: slice
+    loss: Loss | Absolute
+    weights: Floats
+    side: float = 1.0
+    bought: bool = False
+
+    def nodes(self, low: Floats, high: Floats, count: int) -> Floats:
+        """sites × nodes, in order. Between two of them φ is smooth, or they nearly coincide."""
+        shares = np.linspace(0, 1, count)
+        first, last = np.arcsinh(low / 2)[:, None], np.arcsinh(high / 2)[:, None]
+        nodes = 2 * np.sinh(first + (last - first) * shares)
+        nodes[:, 0], nodes[:, -1] = low, high
+        if self.weights.any() and len(breaks := self.side * _breaks(self.loss)):
+            nodes = np.hstack([nodes, np.broadcast_to(breaks, (len(low), len(breaks)))])
+        return np.sort(np.clip(nodes, low[:, None], high[:, None]))
+
+    def value(self, margins: Floats) -> Floats:
+        return self.weights[:, None] * self.loss.value(self.side * margins)
+
+    def slope(self, margins: Floats) -> Floats:
+        return self.side * self.weights[:, None] * self.loss.slope(self.side * margins)
+
+    def curvatures(self, nodes: Floats) -> tuple[Floats, Floats]:
+        """Bounds on |φ″| and |φ‴| between neighbouring nodes."""
+        loss, margins = self.loss, self.side * nodes
+        if isinstance(loss, Absolute) or loss.shape == HINGE:
+            return np.zeros(1), np.zeros(1)
+        if loss.shape == EXPONENTIAL and margins.min() < -_FARTHEST_EXPONENT:
+            raise InvalidProof("A margin is too large for the exponential loss.")
+        # Each of these is monotone between two nodes, and bounds both derivatives.
+        sizes = -loss.slope(margins) if loss.shape == SIGMOID else loss.curvature(margins)
+        second = self.weights[:, None] * np.maximum(sizes[:, 1:], sizes[:, :-1])
+        return second, second * (loss.shape in (LOGISTIC, EXPONENTIAL, SIGMOID))
+
+
+def _breaks(loss: Loss | Absolute) -> Floats:
+    """Both sides of each point where ℓ changes its formula, and the peak of its curvature."""
+    if isinstance(loss, Absolute):
+        return np.array([-_BESIDE_A_KINK, _BESIDE_A_KINK])
+    kinks = {HINGE: [1.0], SQUARED_HINGE: [1.0], MODIFIED_HUBER: [-1.0, 1.0]}.get(loss.shape, [])
+    places = np.array(kinks + [loss.floor] * (loss.floor > -math.inf))
+    step = _BESIDE_A_KINK * (1 + np.abs(places))
+    return np.concatenate(
+        [places - step, places + step, [0.0] * (loss.shape in (LOGISTIC, SIGMOID))]
+    )
+
+
+def steepest(loss: Loss, farthest: float) -> float:
+    """The largest |ℓ′| at a margin no larger than `farthest` in size."""
+    if loss.shape == SIGMOID:
+        return loss.scale / 4
+    if loss.shape == EXPONENTIAL and max(-farthest, loss.floor) < -_FARTHEST_EXPONENT:
+        return math.inf
+    return abs(float(loss.slope(max(-farthest - 1, loss.floor))))
+
+
+@dataclass(frozen=True)
+class Clearance:
+    """A branch's term less its site's parabola, linear·s + square·s². Each array is a column."""
+
+    branch: Branch
+    omega: float
+    mu: float
+    tau: float
+    low: Floats
+    high: Floats
+    centre: Floats
+    k: Floats
+    fit: Floats
+    linear: Floats
+    square: Floats
+    cubic: Floats | None = None
+    fourth: Floats | None = None
+    """A quartic step's polynomial goes on with cubic·r³ + fourth·r⁴, for r = t/half-width."""
+
+    def least(self) -> Floats:
+        """A floor over each interval: on a grid, and then on a finer one where that is lowest."""
+        count = _NODES if self.branch.weights.any() else _NODES_OF_A_PARABOLA
+        count = count if self.cubic is None else 2 * _NODES
+        nodes = self.branch.nodes(self.low[:, 0], self.high[:, 0], count)
+        floors, sites = self._between(nodes), np.arange(len(nodes))[:, None]
+        lowest = np.argsort(floors)[:, :_REFINED]
+        finer = np.linspace(nodes[sites, lowest], nodes[sites, lowest + 1], _PARTS + 1, axis=-1)
+        parts = np.pad(self._between(finer.reshape(len(nodes), -1)), ((0, 0), (0, 1)))
+        floors[sites, lowest] = parts.reshape(finer.shape)[:, :, :-1].min(axis=2)
+        return floors.min(axis=1)
+
+    def _between(self, nodes: Floats) -> Floats:
+        """A floor from each node to the next, if φ is smooth there."""
+        branch, half = self.branch, (self.high - self.low) / 2 + 1e-100
+        s = (nodes - (self.low + self.high) / 2) / half
+        levers = self.mu * (nodes - self.centre) - self.k
+        slopes = branch.slope(nodes)
+        term = slopes * levers
+        size = np.abs(term) + np.abs(self.linear) + np.abs(self.square) + self.tau
+        if self.omega:
+            there, at_fit = branch.value(nodes), branch.value(self.fit)
+            term += self.omega * (there - at_fit)
+            size += self.omega * (there + at_fit + branch.weights[:, None])
+        heights = term + self.tau * branch.bought - (self.linear + self.square * s) * s
+        bend, steepness = self.square, np.abs(self.linear) + 2 * np.abs(self.square)
+        if self.cubic is not None and self.fourth is not None:
+            r = (nodes - self.centre) / half
+            heights -= (self.cubic + self.fourth * r) * (r * r * r)
+            size += (np.abs(self.cubic) + np.abs(self.fourth * r)) * np.abs(r * r * r)
+            steepness = steepness + 4 * (np.abs(self.cubic) + np.abs(self.fourth * r)) * r * r
+            # Half the second derivative is a parabola, at most this far below its chord.
+            bends = self.square + (3 * self.cubic + 6 * self.fourth * r) * r
+            bend = np.minimum(bends[:, 1:], bends[:, :-1])
+            bend -= 1.5 * np.maximum(self.fourth, 0) * np.diff(r) ** 2
+        heights -= ROUNDING * size
+
+        second, third = branch.curvatures(nodes)
+        longest = np.maximum(np.abs(levers[:, 1:]), np.abs(levers[:, :-1]))
+        curvature = (self.omega + 2 * self.mu) * second + third * longest - 2 * bend / half**2
+        # The function is above the parabola of that curvature through both ends.
+        sag = np.maximum(curvature, 0) * np.diff(nodes) ** 2 / 2
+        dip = np.maximum(sag - np.abs(np.diff(heights)), 0) ** 2 / (4 * sag + 1e-300)
+        # About a kink, each side is smooth up to it, and falls no faster than its own slope.
+        widths, rates = np.diff(nodes), steepness / half + (self.omega + self.mu) * np.abs(slopes)
+        slivers = widths * (np.abs(widths) < 3 * _BESIDE_A_KINK * (1 + np.abs(nodes[:, 1:])))
+        dip += 2 * np.abs(slivers) * (np.maximum(rates[:, 1:], rates[:, :-1]) + second * longest)
+        return np.minimum(heights[:, 1:], heights[:, :-1]) - dip * (1 + ROUNDING)

@@ -1,0 +1,1 @@
+"""The trusted code for three or more classes."""

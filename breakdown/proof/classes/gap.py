@@ -1,0 +1,115 @@
+"""Keeps each pair's boundary within 90°, by a dual floor on the objective that is above a rival's.
+
+It writes out no Hessian, so it takes a multinomial model of any size.
+"""
+
+import math
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.special import entr, expit
+
+from breakdown.arrays import Floats
+from breakdown.model.classes import pair_normals
+from breakdown.model.kernels import squared_lengths
+from breakdown.model.softmax import probabilities, pulls
+from breakdown.proof.classes.directions import largest_sum
+from breakdown.proof.classes.limits import ClassLimits
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+
+_RIVALS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)
+"""As multiples of the fit."""
+
+
+def has_gap(question: ClassQuestion) -> bool:
+    problem = question.problem
+    ridged = problem.regularization > 0 and not problem.l1_ratio
+    return problem.multinomial and ridged and not question.geometry.reaches_anywhere
+
+
+class PairGaps(ClassLimits):
+    def __init__(self, question: ClassQuestion, rows: int, splits: Floats) -> None:
+        """`splits` has a θⱼ − θₖ for each pair, by which its rows share their dual between them."""
+        super().__init__(question)
+        problem, self.effect = question.problem, effect_of(question.geometry)
+        if not (has_gap(question) and 0 <= rows < question.most_provable):
+            raise InvalidProof("The gap is for another question.")
+        self.rows, self.splits = rows, splits.reshape(pair_normals(self.theta).shape)
+        self.removed = 0 if self.effect.keeps else rows
+        self.chances, self.members = (
+            probabilities(problem, self.theta),
+            [problem.labels == place for place in range(problem.n_classes)],
+        )
+        # An intercept that is not free is one more coefficient. A free one needs balanced duals.
+        self.free = problem.intercept_scaling == math.inf
+        constant = np.full(problem.n_rows, 0 if self.free else problem.intercept_scaling)
+        self.features = np.column_stack([constant, problem.features])
+        self.means = np.array([self.features[of].mean(axis=0) * self.free for of in self.members])
+        self.offsets = self.features - self.means[problem.labels]
+        self.distances = np.sqrt(squared_lengths(self.offsets))
+        self.drifts = self._per_good_row(self.distances) * self.free
+        """How far the mean of each class's good rows can be from that of all its rows."""
+
+    def _per_good_row(self, values: Floats, more: float = 0.0) -> Floats:
+        """For each class, the most that its bad rows can hold, over the fewest good ones."""
+        held = np.array([largest_sum(values[of], self.removed) for of in self.members])
+        return (held + more) / (self.question.problem.counts - self.removed)
+
+    @cached_property
+    def _rivals(self) -> list[tuple[float, Floats]]:
+        """Each one's objective with any new points, and what each row adds to it by going bad."""
+        problem, found = self.question.problem, []
+        own = np.arange(problem.n_rows), problem.labels
+        for share in _RIVALS:
+            losses = problem.losses(problem.scores(theta := share * self.theta))
+            kept, value = losses[own], problem.n_rows * problem.objective(theta)
+            if self.effect.adds_point:
+                worst = np.logaddexp(0, self.question.point_odds(theta))
+                value += self.rows * float((problem.class_weights[:, 1] * worst).max())
+            losses[own] = 0
+            found.append((value, losses.max(axis=1) * self.effect.flips - kept))
+        return found
+
+    def alongs(self) -> Floats:
+        pairs = combinations(range(len(self.theta)), 2)
+        each = zip(pairs, pair_normals(self.theta[:, 1:]), self.splits, strict=True)
+        return np.array([self._along(*pair, normal, split) for pair, normal, split in each])
+
+    def _along(self, j: int, k: int, normal: Floats, split: Floats) -> float:
+        problem, duals = self.question.problem, self.chances.copy()
+        of_pair, ridge = self.members[j] | self.members[k], problem.stiffness[1]
+        shared, leads = duals[of_pair, j] + duals[of_pair, k], problem.design[of_pair] @ split
+        duals[of_pair, j], duals[of_pair, k] = shared * expit(leads), shared * expit(-leads)
+        slopes, entropies = pulls(problem, duals), problem.row_weights * entr(duals).sum(axis=1)
+
+        unit = np.append(0, normal) / (np.linalg.norm(normal) + 1e-300)
+        gradient = slopes.T @ self.features
+        multiplier = float((gradient[k] - gradient[j]) @ unit) / 2
+        gradient[[j, k]] += multiplier * np.outer([1, -1], unit)
+        beta = -gradient / ridge
+
+        # A share of every good row's loss is set aside to take over the pulls on a free intercept.
+        flows = np.abs(slopes).sum(axis=1) / 2
+        unbalanced = (np.abs(slopes.sum(axis=0)).sum() / 2 + ROUNDING * flows.sum()) * self.free
+        aside = self._per_good_row(flows, unbalanced) / problem.class_weights[:, 1] * self.free
+        kept = 1 - float(aside.max()) * (1 + ROUNDING)
+        if not (kept > 0 and multiplier > 0):
+            return -math.inf
+
+        drifts, lengths = self.drifts[problem.labels], np.sqrt(squared_lengths(slopes))
+        farthest = float((np.sqrt(squared_lengths(self.means)) + self.drifts).max())
+        stray = math.sqrt(2) * unbalanced * farthest
+        stray += ROUNDING * float(lengths @ np.sqrt(squared_lengths(self.features)))
+        spread = float(largest_sum(lengths * (self.distances + drifts), self.removed)) + stray
+        size = float(np.linalg.norm(beta))
+        squares = ridge * size**2 / 2 + size * stray + spread**2 / (2 * ridge)
+        linear = np.einsum("ik,ik->i", slopes, self.offsets @ beta.T)
+        linear += drifts * np.sqrt(np.abs(np.einsum("ik,ik->i", slopes @ (beta @ beta.T), slopes)))
+        floor = kept * float(entropies.sum()) * (1 - ROUNDING) - kept**2 * squares * (1 + ROUNDING)
+        taken = kept * entropies + kept**2 * linear
+        ceiling = min(
+            value + float(largest_sum(taken + added, self.removed)) for value, added in self._rivals
+        )
+        return (floor - ceiling * (1 + ROUNDING) - ROUNDING * problem.n_rows) / (kept * multiplier)

@@ -1,0 +1,210 @@
+"""An ellipsoid that holds every multinomial refit, from intervals that prove themselves."""
+
+import math
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.special import log_softmax, wrightomega
+
+from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.kernels import squared_lengths
+from breakdown.model.softmax import centred, gradient, pair_matrix, stiffened
+from breakdown.proof.classes.curvature import least_weights
+from breakdown.proof.classes.directions import Directions, largest_sum
+from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
+from breakdown.proof.classes.limits import ClassLimits
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.region.ellipsoid import Inequality
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+
+MOST_PAIR_CELLS = 4_000_000
+_PADDING = 1 + 1e3 * ROUNDING
+_DIRECTED_WORK, _VALUES_AT_ONCE = 1e10, 2_000_000
+
+
+def obstacle(question: ClassQuestion) -> str | None:
+    """Why no region can be proved for this multinomial model, if so."""
+    problem = question.problem
+    if problem.l1_ratio and problem.regularization:
+        return "Nothing is proved of a multinomial model with an ℓ1 penalty."
+    if question.geometry.reaches_anywhere:
+        return (
+            "One row far enough out can move this model anywhere. If you reject rows outside the "
+            "usual range, ask about `bounded` rows."
+        )
+    if math.prod(problem.shape) > MOST_PARAMETERS:
+        return (
+            f"Of a multinomial model with over {MOST_PARAMETERS:,} coefficients, only a turn by "
+            "90° can be ruled out. Use fewer features, a stronger penalty or another loss."
+        )
+    if problem.n_rows * problem.n_classes**2 > MOST_PAIR_CELLS:
+        return (
+            f"Past {MOST_PAIR_CELLS:,} rows times classes squared, only a multinomial model's turn "
+            "by 90° can be ruled out. Use a stronger penalty or another loss."
+        )
+    return None
+
+
+class SoftmaxRegion(ClassLimits):
+    """What follows if no difference of two of a row's scores moves by more than its entry of
+    `box`. It is true of every minimiser only if it `closes`."""
+
+    def __init__(self, question: ClassQuestion, rows: int, box: Floats) -> None:
+        super().__init__(question)
+        problem, self.theta = question.problem, centred(question.fit.theta)
+        if reason := obstacle(question):
+            raise InvalidProof(reason)
+        if not (problem.multinomial and 0 <= rows < question.most_provable and box.min() >= 0):
+            raise InvalidProof("The region is for another question.")
+        self.rows, self.box, self.effect = rows, box, effect_of(question.geometry)
+        self._others = ~np.eye(problem.n_classes, dtype=bool)
+        scores = problem.scores(self.theta)
+        self.log_chances = log_softmax(scores, axis=1)
+        self.chances, self.lent = np.exp(self.log_chances), least_weights(scores, box)
+
+        matrix = stiffened(problem, pair_matrix(problem, lambda j, k: self.lent[:, j, k]))
+        matrix[np.diag_indices_from(matrix)] *= 1 - ROUNDING
+        ellipsoid = Inequality(matrix, np.zeros(len(matrix)), 1).ellipsoid()
+        if ellipsoid is None:
+            raise InvalidProof("The rows lend too little curvature.")
+        self.axes = ellipsoid.axes
+        """Of the unit ellipsoid. A linear function's reach on it is the length of a·axes."""
+        self.residual = np.abs(gradient(problem, self.theta, self.chances)).ravel()
+        """At least the size of each entry of the fit's own gradient."""
+        self.residual += gradient_rounding(problem, self.theta, self.chances).ravel()
+        self.slip = float(self.residual @ np.sqrt(squared_lengths(self.axes)))
+        self.radius = self.radius_within(box)
+
+    @cached_property
+    def _blocks(self) -> Floats:
+        """features × classes × the ellipsoid's axes, for θ less its mean over the classes."""
+        return centred(self.axes.reshape(*self.question.problem.shape, -1).swapaxes(0, 1))
+
+    def _spread(self, plus: int, minus: int | None) -> Floats:
+        """S, where θ[plus] − θ[minus] moves by at most √(zᵀSz) along z on the unit ellipsoid."""
+        block = self._blocks[:, plus] - (0 if minus is None else self._blocks[:, minus])
+        spread = block @ block.T
+        return spread + np.diag(1e-12 * spread.diagonal())
+
+    @cached_property
+    def _spreads(self) -> dict[tuple[int, int], Floats]:
+        """For each pair, and under (k, k) for one class alone."""
+        classes = range(len(self.theta))
+        spreads = {(k, k): self._spread(k, None) for k in classes}
+        for j, k in combinations(classes, 2):
+            spreads[j, k] = spreads[k, j] = self._spread(j, k)
+        return spreads
+
+    def _lengths(self, vectors: Floats, pair: tuple[int, int]) -> Floats:
+        return np.sqrt(np.einsum("ij,ij->i", vectors @ self._spreads[pair], vectors)) * _PADDING
+
+    @cached_property
+    def leverages(self) -> Floats:
+        """The box that the unit ellipsoid gives."""
+        found = np.zeros_like(self.box)
+        for j, k in combinations(range(len(self.theta)), 2):
+            found[:, j, k] = found[:, k, j] = self._lengths(self.question.problem.design, (j, k))
+        return found
+
+    @property
+    def closes(self) -> bool:
+        return bool(np.all((self.radius * self.leverages < self.box)[:, self._others]))
+
+    def pushes(self, box: Floats) -> Floats:
+        """For each row, the most that t·f can be, where f is what going bad takes off its slope."""
+        return self._gains(box)[0].max(axis=1)
+
+    def _gains(self, box: Floats) -> tuple[Floats, Floats]:
+        """For each row and new label: t·f, and t·f less the energy that the row was to lend."""
+        problem = self.question.problem
+        weights, own = problem.class_weights[:, 1], problem.row_weights[:, None]
+        new = weights * self.effect.flips
+        moves = box[np.arange(problem.n_rows), problem.labels]
+        # Σ p·|t| at the fit, and at most that anywhere in the box.
+        at_fit = (self.chances * moves).sum(axis=1, keepdims=True)
+        raised = np.exp(np.minimum(self.log_chances + box.max(axis=2), 0))
+        anywhere = np.minimum((raised * moves).sum(axis=1), moves.max(axis=1))[:, None]
+        plain = new * moves + np.abs(own - new) * anywhere
+        returned = (self.lent * box**2).sum(axis=(1, 2))[:, None] / 2
+        # A row stops pulling toward its new label once it gets it.
+        saturated = own * (at_fit + returned) + new * self._saturations
+        changes = self._others[problem.labels] * (not self.effect.keeps)
+        return plain * changes, np.minimum(plain, saturated) * changes
+
+    @cached_property
+    def _saturations(self) -> Floats:
+        odds = np.log(np.maximum(-np.expm1(self.log_chances), 1e-15)) - self.log_chances
+        return wrightomega(odds - 1)
+
+    @cached_property
+    def point_push(self) -> float:
+        """The most that t·f is at a new point, whatever t is."""
+        if not self.effect.adds_point:
+            return 0.0
+        odds = self.question.point_odds(self.theta)
+        return float((self.question.problem.class_weights[:, 1] * wrightomega(odds - 1)).max())
+
+    def radius_within(self, box: Floats) -> float:
+        """For `box`, or for a smaller one that is known to hold."""
+        gains = self._gains(box)[1].max(axis=1)
+        energy = float(largest_sum(gains, self.rows)) + self.rows * self.point_push
+        return (math.sqrt(energy) + self.slip) * _PADDING
+
+    def _levels(self, vectors: Floats, plus: Ints, minus: Ints | None) -> Floats:
+        weights = self.theta[plus] - (0 if minus is None else self.theta[minus])
+        sizes = np.abs(vectors) @ np.abs(self.theta).max(axis=0)
+        return np.einsum("ij,ij->i", vectors, weights) - ROUNDING * sizes
+
+    def _falls(self, vectors: Floats, plus: Ints, minus: Ints | None) -> Floats:
+        falls, second = np.empty(len(vectors)), plus if minus is None else minus
+        for j, k in {*zip(plus.tolist(), second.tolist(), strict=True)}:
+            places = (plus == j) & (second == k)
+            falls[places] = self.radius * self._lengths(vectors[places], (j, k))
+        return falls
+
+    @cached_property
+    def _directions(self) -> Directions:
+        return Directions(self)
+
+    def least(self, vectors: Floats, plus: Ints, minus: Ints | None = None) -> Floats:
+        levels, falls = self._levels(vectors, plus, minus), self._falls(vectors, plus, minus)
+        # Those that the ellipsoid leaves most in doubt get a direction of their own.
+        size, count = self.theta.size, len(self.theta)
+        affordable = int(
+            _DIRECTED_WORK / count / (size * (self.question.problem.n_rows + 4 * size))
+        )
+        order = np.argsort(np.abs(np.log((np.abs(levels) + 1e-100) / (0.7 * falls + 1e-100))))
+        chosen = order[:affordable]
+        for block in row_blocks(
+            len(chosen), _VALUES_AT_ONCE // (count * (len(self.box) + size)) + 1
+        ):
+            places = chosen[block]
+            mixes = np.eye(count)[plus[places]]
+            mixes -= 1 / count if minus is None else np.eye(count)[minus[places]]
+            own = self._directions.highest(-mixes[:, :, None] * vectors[places, None])
+            falls[places] = np.fmin(falls[places], own * _PADDING)
+        return levels - falls
+
+    def reaches(self) -> Floats:
+        pairs = combinations(range(len(self.theta)), 2)
+        largest = [np.linalg.eigvalsh(self._spreads[pair][1:, 1:])[-1] for pair in pairs]
+        return self.radius * np.sqrt(largest) * _PADDING + ROUNDING * np.abs(self.theta).max()
+
+
+def unfolded(halves: Floats, n_classes: int) -> Floats:
+    """A box from its entries for the pairs j < k."""
+    box = np.zeros((len(halves), n_classes, n_classes))
+    j, k = np.triu_indices(n_classes, 1)
+    box[:, j, k] = box[:, k, j] = halves
+    return box
+
+
+def checked_region(question: ClassQuestion, rows: int, halves: Floats) -> SoftmaxRegion:
+    """Raises `InvalidProof` unless it holds every minimiser after up to `rows` bad rows."""
+    problem = question.problem
+    box = unfolded(halves.reshape(problem.n_rows, -1), problem.n_classes)
+    region = SoftmaxRegion(question, rows, box)
+    if not region.closes:
+        raise InvalidProof("The intervals do not prove themselves.")
+    return region

@@ -1,0 +1,92 @@
+"""What a bad row is. Each kind holds its part of every proof, and says what a witness may do."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from breakdown.arrays import Floats
+from breakdown.proof.changes import Change, Edit, Point
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One bad row turns row i's term c·ℓ(u) into keeps·c·ℓ(u) + flips·c̄·ℓ(−u), and may add a point.
+
+    The proofs know a contamination by this and its radius alone.
+    """
+
+    keeps: bool
+    flips: bool
+    adds_point: bool
+
+
+@dataclass(frozen=True)
+class Contamination:
+    name: ClassVar[str]
+    effect: ClassVar[Effect | None] = None
+    """None proves nothing."""
+    edit: ClassVar[Edit | None] = None
+    """What a witness may do to a clean row within the radius, without a new point."""
+    places: ClassVar[bool] = False
+    """A witness may bring new points within the radius."""
+    inserts: ClassVar[bool] = False
+    """Those points join the rows, rather than replace some."""
+
+    def __init_subclass__(cls) -> None:
+        # A kind that resembles another must not get its proof by accident.
+        cls.effect = vars(cls).get("effect")
+
+    def radius(self, distances: Floats) -> float:
+        """How far from the mean row a bad row may lie, given how far the clean ones do."""
+        return math.inf
+
+    def permits(self, change: Change, distance: float, radius: float) -> bool:
+        """`distance` is from the mean row to the farthest row that the change leaves."""
+        if isinstance(change, Point):
+            known = self.places and change.inserted == self.inserts
+        else:
+            known = change is self.edit
+        return known and distance <= radius * (1 + 1e-9)
+
+
+class LabelFlip(Contamination):
+    name = "label_flip"
+    effect = Effect(keeps=False, flips=True, adds_point=False)
+    edit = Edit.FLIP
+
+
+class Drop(Contamination):
+    name = "drop"
+    effect = Effect(keeps=False, flips=False, adds_point=False)
+    edit = Edit.DROP
+
+
+class Arbitrary(Contamination):
+    name = "arbitrary"
+    effect = Effect(keeps=False, flips=False, adds_point=True)
+    edit, places = Edit.FLIP, True
+
+
+@dataclass(frozen=True)
+class _WithinRadius(Contamination):
+    given_radius: float | None = None
+
+    def radius(self, distances: Floats) -> float:
+        return self.given_radius or float(distances.max())
+
+
+class Bounded(_WithinRadius):
+    name = "bounded"
+    effect = Effect(keeps=False, flips=False, adds_point=True)
+    edit, places = Edit.FLIP, True
+
+
+class Insert(_WithinRadius):
+    name = "insert"
+    effect = Effect(keeps=True, flips=False, adds_point=True)
+    places, inserts = True, True
+
+
+CONTAMINATIONS: dict[str, type[Contamination]] = {
+    kind.name: kind for kind in (LabelFlip, Drop, Bounded, Insert, Arbitrary)
+}

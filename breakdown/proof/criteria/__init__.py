@@ -1,0 +1,1 @@
+"""What broken means. Nothing outside this package decides whether a fit is broken."""

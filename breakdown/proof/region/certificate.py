@@ -1,0 +1,144 @@
+"""The hints that lead the checker to a region. A wrong one can only loosen or fail the proof."""
+
+import base64
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints
+from breakdown.proof.rigour import InvalidProof
+
+
+def single(values: Floats) -> Floats:
+    """Rounded as a stored hint is, so that a search and a later check see the same numbers."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float32).astype(float)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Where the proof supposes a minimiser θ̂ + d to be."""
+
+    low: Floats
+    high: Floats
+    """For each row's tᵢ = zᵢ·d."""
+    point_reach: float = 0.0
+    """D: the most that |z·d| is at a new point."""
+    outside: float = 0.0
+    """F: the length of the model's part f⊥."""
+    length: float = 0.0
+    """Of d in the Hessian's norm; only supposed if `Tuning.nu` is positive."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How the checker chooses the multipliers that are not stored."""
+
+    smoothing: float
+    """hᵢ is the mean curvature over about this share of row i's interval."""
+    lent: float
+    """κᵢ is at least this share of hᵢ."""
+    mu: float
+    """μ for a direction a, over ‖a‖ in the metric of H⁻¹."""
+    stride: float
+    """The scale of k/μ in the rows' tables."""
+    trials: int
+    """How many values of μ each face tries."""
+    probe_trials: int = 7
+    probe_products: float = 3e7
+    """Past so many rows × probes, only probes that an ellipsoid leaves in doubt get a direction."""
+    nu: float = 0.0
+    """The multiplier of the fourth moment; 0 for none."""
+    delta: float = 0.85
+    """With it, the share of their curvature that the rows lend."""
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    v: Floats
+    mu: float
+    alpha: Floats
+    gamma: Floats
+
+
+@dataclass(frozen=True)
+class Tally:
+    """For a joint count: the rows' multipliers, and a parabola for each of some probes."""
+
+    multipliers: Multipliers
+    places: Ints
+    alpha: Floats
+    gamma: Floats
+
+
+@dataclass(frozen=True)
+class RegionCertificate:
+    duals: Floats
+    """The hinge's slope at each row; empty for a smooth loss."""
+    intervals: Intervals
+    tuning: Tuning
+    faces: Ints
+    """The ends that get a direction of their own: i for row i's high end, n + i for its low."""
+    closing: tuple[Multipliers, ...] = ()
+    """Ellipsoids that help to close the intervals."""
+    aimed: tuple[Multipliers, ...] = ()
+    """Ellipsoids that are each tight for one probe."""
+    turns: tuple[Multipliers, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "RegionCertificate":
+        def multipliers(entries: list[dict[str, Any]]) -> tuple[Multipliers, ...]:
+            return tuple(Multipliers(**_numbers(entry)) for entry in entries)
+
+        tallies = tuple(
+            Tally(
+                Multipliers(**_numbers(entry["multipliers"])),
+                _array(entry["places"], "<i4").astype(np.int64),
+                _array(entry["alpha"]),
+                _array(entry["gamma"]),
+            )
+            for entry in content["tallies"]
+        )
+        return cls(
+            _array(content["duals"]),
+            Intervals(**_numbers(content["intervals"])),
+            Tuning(**_numbers(content["tuning"])),
+            _array(content["faces"], "<i4").astype(np.int64),
+            multipliers(content["closing"]),
+            multipliers(content["aimed"]),
+            multipliers(content["turns"]),
+            tallies,
+        )
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        stored = value.astype("<f4" if value.dtype.kind == "f" else "<i4")
+        return base64.b64encode(stored.tobytes()).decode()
+    return value
+
+
+def _numbers(entry: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _array(value) if isinstance(value, str) else _finite(value)
+        for name, value in entry.items()
+    }
+
+
+def _array(text: str, layout: str = "<f4") -> Floats:
+    return _finite(np.frombuffer(base64.b64decode(text), layout).astype(float))
+
+
+def _finite(values: Any) -> Any:
+    if not np.all(np.abs(values) < 1e100):
+        raise InvalidProof("A number in the certificate is out of range.")
+    return values

@@ -1,0 +1,156 @@
+"""Bounds a·d for many directions at once: the influence function, plus a bounded remainder.
+
+With v = H⁻¹a and kᵢ = zᵢ·v, row i adds μ·ψᵢ(kᵢ/μ), where ψᵢ(x) is the maximum over its curve of
+x·hᵢt − (x + t)·g. That is convex in x, so a table of its chords bounds it for every direction.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from breakdown.arrays import Floats, row_blocks
+from breakdown.model.wald import balanced_inverse
+from breakdown.proof.region.box import Box
+from breakdown.proof.region.slopes import BAD, CLEAN, Rows, fill_curves, highest, node_count
+from breakdown.proof.rigour import ROUNDING
+
+_SIDE = 12
+_FIRST_STEP = 0.55
+_BLOCK_ROWS, _KEPT_BLOCKS, _PRODUCTS_AT_ONCE = 4000, 16, 200_000
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: float) -> Floats:
+    """pieces × rows × (offset, slope) of the clean row's ψ, and of what a bad row adds to it."""
+    table = np.empty((2 * _SIDE, len(curvatures), 4))
+    curves, knots = np.empty((2, 3, node_count(rows.shape, cells))), np.empty(2 * _SIDE + 1)
+    for j in range(1, 2 * _SIDE):
+        knots[j] = stride * (j - _SIDE) / (_SIDE - abs(j - _SIDE))
+    values = np.empty(2 * _SIDE + 1)
+    for i in range(len(curvatures)):
+        fill_curves(rows, first + i, cells, curves)
+        h, blur = curvatures[i], rows.blur[first + i]
+        for state in (CLEAN, BAD):
+            curve = curves[state]
+            for j in range(2 * _SIDE + 1):
+                # At the two ends: ψ's slope as x goes to ±∞.
+                inner = 0 < j < 2 * _SIDE
+                x = knots[j] if inner else (1.0 if j else -1.0)
+                values[j] = highest(curve, blur, x * h, 0.0, x, 1.0 if inner else 0.0, 0.0)
+            for j in range(2 * _SIDE):
+                if j == 0:
+                    slope = -values[0]
+                elif j == 2 * _SIDE - 1:
+                    slope = values[j + 1]
+                else:
+                    slope = (values[j + 1] - values[j]) / (knots[j + 1] - knots[j])
+                offset = values[max(j, 1)] - slope * knots[max(j, 1)]
+                if state == CLEAN:
+                    table[j, i, 0], table[j, i, 1] = offset, slope
+                else:
+                    table[j, i, 2], table[j, i, 3] = offset - table[j, i, 0], slope - table[j, i, 1]
+    return table
+
+
+@njit(cache=True, nogil=True)
+def _replace_least(heap: Floats, value: float) -> None:
+    at = 0
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= value:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = value
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _accumulate(
+    table: Floats, stride: float, k: Floats, mu: Floats, sums: Floats, heaps: Floats
+) -> None:
+    """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones."""
+    n = k.shape[1]
+    flat, starts = table.ravel(), np.empty(n, np.int32)
+    for a in range(len(k)):
+        for trial in range(mu.shape[1]):
+            ks, scale, heap, total = k[a], mu[a, trial], heaps[a, trial], 0.0
+            for i in range(n):
+                place = _SIDE * (1 + ks[i] / (abs(ks[i]) + stride * scale))
+                starts[i] = 4 * (max(0, min(np.int32(place), 2 * _SIDE - 1)) * n + i)
+            least = heap[0]
+            for i in range(n):
+                at = np.uint32(starts[i])
+                total += scale * flat[at] + ks[i] * flat[at + np.uint32(1)]
+                extra = scale * flat[at + np.uint32(2)] + ks[i] * flat[at + np.uint32(3)]
+                if extra > least:
+                    _replace_least(heap, extra)
+                    least = heap[0]
+            sums[a, trial] += total
+
+
+class Directions:
+    def __init__(self, box: Box) -> None:
+        self.box, self._tables = box, dict[int, Floats]()
+        self.hessian = np.diag(box.centre.penalty) + box.centre.gram(box.curvatures)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return balanced_inverse(self.hessian)
+
+    @cached_property
+    def _rounding(self) -> Floats:
+        """Its product with |v| covers the rounding in vᵀHd, however ill-conditioned H is."""
+        roots, energy = np.sqrt(self.hessian.diagonal()), self.box.energy
+        return 1e-14 * roots * energy.radius * (roots @ np.linalg.norm(energy.axes, axis=1))
+
+    def _table(self, block: slice) -> Floats:
+        box = self.box
+        table = self._tables.get(block.start)
+        if table is None:
+            curvatures = box.curvatures[block]
+            # Wide intervals need more nodes.
+            cells = box.cells(int(np.clip(2 + 4 * box.intervals.high.mean() ** 0.75, 4, 28)))
+            table = _chords(box.rows, block.start, curvatures, cells, box.tuning.stride)
+            if len(self._tables) < _KEPT_BLOCKS:
+                self._tables[block.start] = table
+        return table
+
+    def highest(self, vectors: Floats, trials: int) -> Floats:
+        """The most that a·d is, for each a, at the best of so many values of μ."""
+        tuning = self.box.tuning
+        mu, steps = np.full(len(vectors), tuning.mu), np.full(len(vectors), _FIRST_STEP)
+        # Together, since a long table's chords are too many to keep from one pass to the next.
+        first = self.at_each(vectors, np.column_stack([mu, mu * np.exp(steps)][: max(trials, 1)]))
+        best = first[:, 0]
+        # The bound is convex in μ: go on while it falls, and else turn back with a shorter step.
+        for trial in range(1, trials):
+            further = (mu * np.exp(steps))[:, None]
+            found = first[:, 1] if trial == 1 else self.at_each(vectors, further)[:, 0]
+            better = found < best
+            mu, best = np.where(better, mu * np.exp(steps), mu), np.minimum(found, best)
+            steps = np.where(better, steps, -steps * (1 if trial == 1 else 0.5))
+        return best
+
+    def at_each(self, vectors: Floats, relative_mu: Floats) -> Floats:
+        """The bound of each direction at each μ, which is relative to ‖a‖ in H⁻¹."""
+        box, centre = self.box, self.box.centre
+        v = vectors @ self.inverse * centre.movable
+        sizes = np.sqrt(np.abs(np.einsum("ij,ij->i", v, vectors))) + 1e-100
+        mu = sizes[:, None] * relative_mu
+        points = box.point_terms(v[:, None], mu)
+        # A bad row counts only if it gains, its new point included.
+        heaps = np.repeat(-points[..., None], max(box.m, 1), axis=2)
+        sums = np.zeros_like(mu)
+        for block in row_blocks(len(centre.u) if len(v) else 0, _BLOCK_ROWS):
+            table = self._table(block)
+            for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
+                k = centre.margins_of(v[some], block)
+                _accumulate(table, box.tuning.stride, k, mu[some], sums[some], heaps[some])
+        worst = heaps[..., : box.m].sum(axis=2) + box.m * points
+        leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)
+        leftover += np.abs(v) @ self._rounding
+        bounds = sums + worst + leftover[:, None] + mu * box.inexactness
+        bounds += 1e3 * ROUNDING * (np.abs(sums) + worst)
+        return np.where(np.isfinite(bounds), bounds, np.inf)

@@ -1,0 +1,180 @@
+"""Checks that a certificate's intervals prove themselves, and then bounds what criteria ask."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.losses import LOGISTIC
+from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.question import Question
+from breakdown.proof.region.box import Box
+from breakdown.proof.region.centre import Centre
+from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCertificate, Tally
+from breakdown.proof.region.directions import Directions
+from breakdown.proof.region.ellipsoid import Ellipsoid, Inequality
+from breakdown.proof.region.standard_errors import standard_errors
+from breakdown.proof.region.turn import along_and_across, widest_tangent
+from breakdown.proof.rigour import ROUNDING, InvalidProof
+
+
+def ellipsoids_of(box: Box, hints: Iterable[Multipliers]) -> list[Ellipsoid]:
+    found = (box.inequality(multipliers).ellipsoid() for multipliers in hints)
+    return [ellipsoid for ellipsoid in found if ellipsoid is not None]
+
+
+def implied(directions: Directions, ellipsoids: Sequence[Ellipsoid], faces: Ints) -> Intervals:
+    """Intervals that hold every stationary point of the box."""
+    box, centre = directions.box, directions.box.centre
+    n = len(centre.u)
+    ends = np.full((2, n), np.inf)
+    for block in row_blocks(n):
+        rows = centre.rows(block)
+        for ellipsoid in ellipsoids:
+            highs = ellipsoid.highest(rows)
+            lows = highs - 2 * (rows @ ellipsoid.middle)
+            ends[:, block] = np.minimum(ends[:, block], [highs, lows])
+    sides, places = np.divmod(faces, n)
+    own = directions.highest(centre.rows(places) * (1 - 2 * sides)[:, None], box.tuning.trials)
+    ends[sides, places] = np.minimum(ends[sides, places], own)
+    reach = 0.0
+    if centre.effect.adds_point:
+        reach = min(one.farthest_score(*centre.question.point_ball) for one in ellipsoids)
+    length = min(map(centre.kurtosis.farthest, ellipsoids)) if box.tuning.nu else 0.0
+    return Intervals(-ends[1], ends[0], reach, box.outside_bound(), length)
+
+
+def closes(box: Box, inner: Intervals) -> bool:
+    outer, centre = box.intervals, box.centre
+    return bool(
+        np.all((outer.low < inner.low) & (inner.high < outer.high))
+        and (inner.point_reach < outer.point_reach or not centre.effect.adds_point)
+        and (inner.length < outer.length or not box.tuning.nu)
+        and (inner.outside < outer.outside or not centre.question.has_outside)
+    )
+
+
+def checked_region(question: Question, rows: int, certificate: RegionCertificate) -> "Region":
+    """Raises `InvalidProof` unless the region holds every minimiser after up to `rows` bad rows."""
+    centre = Centre(question, certificate.duals)
+    n, faces = len(centre.u), certificate.faces
+    if not (0 <= rows <= n and np.all((faces >= 0) & (faces < 2 * n))):
+        raise InvalidProof("The certificate names more rows than there are.")
+    box = Box(centre, rows, certificate.intervals, certificate.tuning)
+    directions, ellipsoids = (
+        Directions(box),
+        [*box.own_ellipsoids(), *ellipsoids_of(box, certificate.closing)],
+    )
+    inner = implied(directions, ellipsoids, faces)
+    if not closes(box, inner):
+        raise InvalidProof("The intervals do not prove themselves.")
+    region = Region(directions, ellipsoids, inner)
+    region.aimed = ellipsoids_of(box, certificate.aimed)
+    region.turns = ellipsoids_of(box, certificate.turns)
+    for tally in certificate.tallies:
+        box.require_sane(tally.multipliers)
+        counts = map(len, (np.unique(tally.places), tally.places, tally.alpha, tally.gamma))
+        if len({*counts}) > 1:
+            raise InvalidProof("A joint count's parabolas do not match its probes.")
+    region.tallies = list(certificate.tallies)
+    return region
+
+
+class Region(Limits):
+    """For a box that closes."""
+
+    def __init__(
+        self, directions: Directions, ellipsoids: list[Ellipsoid], inner: Intervals
+    ) -> None:
+        self.directions, self.box, self.centre = directions, directions.box, directions.box.centre
+        self.ellipsoids, self.inner = ellipsoids, inner
+        self.aimed: list[Ellipsoid] = []
+        self.turns: list[Ellipsoid] = []
+        self.tallies: list[Tally] = []
+        self._falls: dict[bytes, float] = {}
+
+    def levels(self, probes: Probes) -> Floats:
+        """Each probe at the fit, less what f⊥ can take."""
+        return probes.vectors @ self.centre.theta - self.inner.outside * probes.outside
+
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        levels, downhill = self.levels(probes), -probes.vectors
+        falls = np.min([ellipsoid.highest(downhill) for ellipsoid in self.ellipsoids], axis=0)
+        affordable = max(1000, int(self.box.tuning.probe_products / len(self.centre.u)))
+        closest = np.argsort(np.abs(levels) / (np.abs(falls) + 1e-300), kind="stable")[:affordable]
+        if len(probes) * len(self.centre.u) > self.box.tuning.probe_products:
+            closest = closest[np.abs(levels[closest]) <= falls[closest]]
+        falls[closest] = np.minimum(falls[closest], self._own_falls(downhill[closest]))
+        for ellipsoid in self.aimed:
+            falls = np.minimum(falls, ellipsoid.highest(downhill))
+        return levels - falls - ROUNDING * np.abs(levels)
+
+    def _own_falls(self, vectors: Floats) -> Floats:
+        """Remembered, since several metrics ask about the same rows."""
+        keys = [vector.tobytes() for vector in vectors]
+        new = [place for place, key in enumerate(keys) if key not in self._falls]
+        found = (
+            self.directions.highest(vectors[new], self.box.tuning.probe_trials).tolist()
+            if new
+            else []
+        )
+        self._falls.update(zip((keys[place] for place in new), found, strict=True))
+        return np.array([self._falls[key] for key in keys])
+
+    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
+        exposed = stakes * ~(Region.least(self, probes) > 0)
+        lost = float(exposed.sum())
+        for tally in self.tallies:
+            if len(tally.places) and 0 <= tally.places.min() <= tally.places.max() < len(probes):
+                lost = min(lost, self._tallied(probes, exposed, tally))
+        if len(stakes) and stakes.min() == stakes.max() > 0:
+            lost = math.floor(lost / stakes[0] + 1e-6) * float(stakes[0])
+        return lost
+
+    def moves(self, probes: Probes) -> tuple[Floats, Floats]:
+        """The least and the most that a·d is for each probe."""
+        inside = Probes(probes.vectors, 0 * probes.outside)
+        values = probes.vectors @ self.centre.theta
+        return Region.least(self, inside) - values, -Region.least(self, -inside) - values
+
+    def _tallied(self, probes: Probes, exposed: Floats, tally: Tally) -> float:
+        """Each probe's loss lies below a parabola in t = a·d, and their sum is one quadratic."""
+        places, alpha, gamma = tally.places, tally.alpha, tally.gamma
+        chosen = probes[places]
+        (low, high), levels = self.moves(chosen), self.levels(chosen)
+        edge = np.minimum(ROUNDING * np.abs(levels) - levels, high)
+        lost = np.where(low <= edge, exposed[places] + _peaks(alpha, gamma, low, edge), -np.inf)
+        heights = np.maximum(_peaks(alpha, gamma, low, high), lost)
+        rows, vectors = self.box.inequality(tally.multipliers), chosen.vectors
+        matrix = rows.matrix - (vectors.T * gamma) @ vectors
+        matrix -= np.diag(ROUNDING * (np.abs(gamma) @ vectors**2))
+        constant = rows.constant + heights.sum() + ROUNDING * np.abs(heights).sum()
+        whole = Inequality(matrix, rows.vector + alpha @ vectors, constant)
+        return max(whole.room(), 0.0) + float(np.delete(exposed, places).sum())
+
+    def widest_turn(self, wanted: float = 0.0) -> float:
+        question = self.centre.question
+        if not question.reference.any():
+            return 180.0
+        parts = along_and_across(question)
+        along = Probes(parts[0][None], np.zeros(1))
+        ends = float(Region.least(self, along)[0]), -float(Region.least(self, -along)[0])
+        unseen = (self.inner.outside, 0.0)
+        if question.metric == "covariance":
+            unseen = (0.0, self.inner.outside * math.sqrt(np.mean(self.centre.unseen**2)))
+        ellipsoids = [*self.ellipsoids, *self.turns]
+        tangent = widest_tangent(self.centre.theta, parts, ends, ellipsoids, unseen)
+        return math.degrees(math.atan(tangent)) if tangent < math.inf else 180.0
+
+    def standard_errors(self, probe: Floats) -> tuple[float, float]:
+        if self.centre.loss.shape != LOGISTIC or self.centre.penalty[1:].any():
+            return super().standard_errors(probe)
+        return standard_errors(self.box, self.inner.low, self.inner.high, probe)
+
+
+def _peaks(alpha: Floats, gamma: Floats, low: Floats, high: Floats) -> Floats:
+    """The maximum of αt − γt² on each interval."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        vertex = np.clip(np.where(gamma > 0, alpha / (2 * gamma), low), low, high)
+    return np.max([(alpha - gamma * t) * t for t in (low, vertex, high)], axis=0)

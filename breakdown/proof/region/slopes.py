@@ -1,0 +1,140 @@
+"""Encloses a row's change of slope g(t) on its interval, and takes maxima over the enclosure.
+
+A curve is a polyline through (tⱼ, gⱼ), and g strays from segment j by at most sagⱼ. Every kink of
+the loss has a node on each side, so that the polyline holds all its subgradients.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from breakdown.arrays import Floats
+from breakdown.model.losses import EXPONENTIAL, LOGISTIC, shape_terms
+
+T, G, SAG = range(3)
+CLEAN, BAD = range(2)
+
+_BEND = 4.0
+_LOGISTIC_THIRD_DERIVATIVE = 0.09623
+_KINKS = (-1 - 2.0**-52, -1 + 2.0**-52, 1 - 2.0**-52, 1 + 2.0**-52)
+
+
+class Rows(NamedTuple):
+    shape: int
+    u: Floats
+    sigma: Floats
+    low: Floats
+    high: Floats
+    blur: Floats
+    """The slope may be that of a margin this far from uᵢ + t."""
+    clean: Floats
+    """A clean row's slope is clean·ℓ′(u), and a bad one's is kept·ℓ′(u) − flipped·ℓ′(−u)."""
+    kept: Floats
+    flipped: Floats
+
+
+@njit(cache=True, nogil=True)
+def node_count(shape: int, cells: int) -> int:
+    """With `cells` on each side of t = 0."""
+    return 2 * cells + 1 + (0 if shape in (LOGISTIC, EXPONENTIAL) else len(_KINKS))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
+    """Ascending; closer near the clean margin, and near 0, where a smooth loss bends."""
+    u = rows.u[i]
+    first, last = u + rows.low[i] - rows.blur[i], u + rows.high[i] + rows.blur[i]
+    middle = u / (abs(u) + _BEND)
+    for side, end in ((-1, first), (1, last)):
+        span = end / (abs(end) + _BEND) - middle
+        for j in range(1, cells):
+            place = middle + span * (j / cells) * (1 + j / cells) / 2
+            margins[cells + side * j] = min(max(_BEND * place / (1 - abs(place)), first), last)
+    margins[0], margins[cells], margins[2 * cells] = first, u, last
+    for j in range(2 * cells + 1, len(margins)):
+        margins[j] = min(max(_KINKS[j - 2 * cells - 1], first), last)
+    for j in range(1, len(margins)):
+        while j and margins[j] < margins[j - 1]:
+            margins[j], margins[j - 1] = margins[j - 1], margins[j]
+            j -= 1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
+    """Row i's two curves: (CLEAN, BAD) × (T, G, SAG) × nodes."""
+    margins = out[BAD, T]
+    _fill_margins(rows, i, cells, margins)
+    clean, kept, flipped = rows.clean[i], rows.kept[i], rows.flipped[i]
+    earlier = earlier_mirrored = 0.0
+    for j in range(len(margins)):
+        x = margins[j]
+        _, slope, bend = shape_terms(rows.shape, x, 0.0)
+        opposite, mirrored = 0.0, 0.0
+        if flipped and rows.shape == LOGISTIC:
+            opposite, mirrored = -1 - slope, bend
+        elif flipped:
+            _, opposite, mirrored = shape_terms(rows.shape, -x, 0.0)
+        out[CLEAN, G, j] = clean * slope - rows.sigma[i]
+        out[BAD, G, j] = kept * slope - flipped * opposite - rows.sigma[i]
+        out[CLEAN, SAG, j] = out[BAD, SAG, j] = 0.0
+        if j and rows.shape in (LOGISTIC, EXPONENTIAL):
+            # For both, |ℓ‴| ≤ ℓ″, which is largest at an end of the segment or at 0.
+            own, other = max(bend, earlier), max(mirrored, earlier_mirrored)
+            if rows.shape == LOGISTIC:
+                own = min(0.25 if margins[j - 1] * x < 0 else own, _LOGISTIC_THIRD_DERIVATIVE)
+                other = own
+            chord = (x - margins[j - 1]) ** 2 / 8
+            out[CLEAN, SAG, j - 1] = clean * own * chord
+            out[BAD, SAG, j - 1] = (kept * own + flipped * other) * chord
+        earlier, earlier_mirrored = bend, mirrored
+    for j in range(len(margins)):
+        out[CLEAN, T, j] = out[BAD, T, j] = margins[j] - rows.u[i]
+    for state in (CLEAN, BAD):
+        g = out[state, G]
+        for j in range(len(g) - 1):
+            rounding = 1e-15 * (abs(g[j]) + abs(g[j + 1]) + abs(rows.sigma[i]) + flipped)
+            # g never falls, so it strays by no more than it rises.
+            out[state, SAG, j] = min(out[state, SAG, j], abs(g[j + 1] - g[j])) + rounding
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def highest(
+    curve: Floats, blur: float, alpha: float, gamma: float, k: float, mu: float, nu: float
+) -> float:
+    """At least the maximum of αt − γt² − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
+    best, last = -math.inf, curve.shape[1] - 1
+    for j in range(last):
+        t, g = curve[T, j], curve[G, j]
+        step, rise = curve[T, j + 1] - t, curve[G, j + 1] - g
+        lever = k + mu * t
+        # For any s, t⁴ ≥ 2st² − s².
+        s = (t * t + (t + step) ** 2) / 2
+        bend = gamma + 2 * nu * s
+        start = (alpha - bend * t) * t - lever * g + nu * s * s
+        linear = (alpha - 2 * bend * t - mu * g) * step - lever * rise
+        square = -(bend * step + mu * rise) * step
+        gain = max(linear + square, 0.0)
+        if 0 < linear < -2 * square:
+            gain = -linear * linear / (4 * square)
+        best = max(best, start + gain + curve[SAG, j] * max(abs(lever), abs(lever + mu * step)))
+    farthest = max(-curve[T, 0], curve[T, last])
+    steepest = max(abs(curve[G, 0]), abs(curve[G, last]))
+    rate = abs(alpha) + abs(gamma) * (2 * farthest + blur) + 4 * nu * farthest**3
+    return best + blur * (rate + mu * steepest)
+
+
+@njit(cache=True, nogil=True)
+def row_maxima(
+    rows: Rows, cells: int, alpha: Floats, gamma: Floats, k: Floats, mu: float, nu: Floats
+) -> Floats:
+    """(CLEAN, BAD) × rows."""
+    curves, out = np.empty((2, 3, node_count(rows.shape, cells))), np.empty((2, len(k)))
+    for i in range(len(k)):
+        fill_curves(rows, i, cells, curves)
+        for state in (CLEAN, BAD):
+            out[state, i] = highest(
+                curves[state], rows.blur[i], alpha[i], gamma[i], k[i], mu, nu[i]
+            )
+    return out

@@ -1,0 +1,199 @@
+"""The basic inequality: for each rival, a ball that holds every contaminated minimiser."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.model.hessian import smooth_curvatures
+from breakdown.model.losses import HINGE
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.sparse.lines import Tangents, regret, steepest
+from breakdown.proof.sparse.setting import Setting
+
+_DRIFTS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 9.0, 14.0)
+
+Interval = tuple[float, float]
+
+
+def sum_of_largest(values: Floats, count: int) -> Floats:
+    """Of each column's positive entries."""
+    if 0 < count < len(values):
+        values = np.partition(values, -count, axis=0)[-count:]
+    return np.maximum(values[:count], 0).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Balls:
+    """With d = θ − θ̂, each column's inequality holds at every minimiser θ:
+
+    stiffness·‖d_β‖² + intercept_stiffness·d_b² + normal·d − sway·|d_b| ≤ room
+    """
+
+    fit: Floats
+    stiffness: float
+    intercept_stiffness: float
+    normals: Floats
+    sways: Floats
+    rooms: Floats
+    errors: Floats
+    """The length of each normal's rounding, in β."""
+
+    @property
+    def _tilts(self) -> Floats:
+        return np.linalg.norm(self.normals[1:], axis=0) + self.errors
+
+    def highest_intercept(self, side: float) -> float:
+        """Bounds side·d_b, by the best of the balls."""
+        rooms = np.maximum(self.rooms + self._tilts**2 / (4 * self.stiffness), 1e-100)
+        rates = side * self.normals[0] - self.sways
+        # A root that overflowed would pass for a bound of 0.
+        roots = np.hypot(rates, 2 * np.sqrt(self.intercept_stiffness) * np.sqrt(rooms))
+        # Each form of the root is taken where it subtracts nothing.
+        ends = np.where(
+            rates > 0, 2 * rooms / (rates + roots), (roots - rates) / (2 * self.intercept_stiffness)
+        )
+        return float(np.where(ends >= 0, ends, np.inf).min()) * (1 + ROUNDING)
+
+    def _rooms_within(self, intercepts: Interval) -> Floats:
+        """With the terms in d_b on the right, for d_b in this interval."""
+        return self.rooms + self._intercept_terms(-self.normals[0], 1.0, intercepts)
+
+    def _intercept_terms(self, rates: Floats, prices: Floats | float, ends: Interval) -> Floats:
+        return np.maximum(*(rates * end + prices * self.sways * abs(end) for end in ends))
+
+    def spare_room(self, intercepts: Interval) -> Floats:
+        """The most by which the right side can exceed the left. Infinite if that is unknown."""
+        rooms = self._rooms_within(intercepts) + self._tilts**2 / (4 * self.stiffness)
+        return np.where(np.isfinite(rooms), np.maximum(rooms, 0) * (1 + ROUNDING), np.inf)
+
+    def radius(self, intercepts: Interval) -> float:
+        """Bounds ‖d_β‖."""
+        about_centre = np.sqrt(self.spare_room(intercepts) / self.stiffness)
+        return float(
+            np.nan_to_num(
+                about_centre + self._tilts / (2 * self.stiffness), nan=np.inf, posinf=np.inf
+            ).min()
+        )
+
+    def least(self, probes: Floats, intercepts: Interval) -> Floats:
+        """A lower bound on each column's a·θ, from its own ball."""
+        normals, lengths = self.normals[1:], np.linalg.norm(probes[1:], axis=0)
+        own, across = np.einsum("ij,ij->j", normals, normals), (probes[1:] * normals).sum(axis=0)
+        # Any price holds. The first is the best but for the intercept, which the second cancels.
+        radii = np.sqrt(np.abs(own + 4 * self.stiffness * self._rooms_within(intercepts)))
+        prices = np.abs([(lengths + 1e-12) / radii, probes[0] / self.normals[0]])
+        left = lengths**2 + 2 * prices * across + prices**2 * own
+        left += ROUNDING * (lengths**2 + prices**2 * own)
+        falls = (np.sqrt(left) + prices * self.errors) ** 2 / (4 * prices * self.stiffness)
+        parts = (
+            falls,
+            prices * self.rooms,
+            self._intercept_terms(-probes[0] - prices * self.normals[0], prices, intercepts),
+        )
+        sizes = sum(map(np.abs, parts)) + np.abs(self.fit) @ np.abs(probes)
+        bounds = self.fit @ probes - sum(parts) - ROUNDING * sizes
+        return np.where(np.isfinite(bounds), bounds, -np.inf).max(axis=0)
+
+
+class Inequality:
+    """For m bad rows. `share` of the penalty's curvature pays for their pull."""
+
+    def __init__(self, setting: Setting, m: int, share: float) -> None:
+        question, problem = setting.question, setting.problem
+        self.problem, fit, n = problem, question.fit, problem.n_rows
+        self.question, self.m, self.fit, self._share = question, m, fit.theta, share
+        self._effect, self._overlaps = effect_of(question), setting.overlaps.of(m)[:, None]
+        self._margins = problem.margins(fit.theta)[:, None]
+        self._weights = n * problem.weights[:, None]
+        self._other_weights = question.weights_as(-problem.signs)[:, None]
+        self._price = 1 / (4 * share * 2 * n * problem.ridge)
+        self.clean = Tangents.at(problem.loss, self._margins[:, 0])
+        if problem.loss.shape == HINGE:
+            slopes = (
+                self.clean.slopes if fit.slopes is None else np.clip(fit.slopes, -1, 0)[:, None]
+            )
+            curvatures = smooth_curvatures(problem, fit.theta)[:, None]
+            self.clean = replace(self.clean, slopes=slopes, curvatures=curvatures)
+        self._flipped = self._cheapest_tangents() if self._effect.flips else None
+        self._point_pull = 0.0
+        if self._effect.adds_point and problem.loss.lipschitz:
+            still = np.zeros((len(self.fit), 1))
+            by_regret = self.balls(still).rooms[0]
+            self._point_pull = m * max(question.class_weights) * steepest(problem.loss)
+            self._point_pull *= bool(self.balls(still).rooms[0] < by_regret)
+
+    def _cheapest_tangents(self) -> Tangents:
+        """Of flipped rows: a steeper line starts higher, and pulls harder."""
+        loss, margins = self.problem.loss, -self._margins
+        costs = []
+        for drift in _DRIFTS:
+            slopes, heights = Tangents.at(loss, margins[:, 0] + drift).lines(margins, margins)
+            pulls = self._weights * self.clean.slopes + self._other_weights * slopes
+            costs.append(self._price * self._overlaps * pulls**2 - self._other_weights * heights)
+        drifts = np.array(_DRIFTS)[np.argmin(costs, axis=0)]
+        return Tangents.at(loss, (margins + drifts)[:, 0])
+
+    def balls(self, shifts: Floats) -> Balls:
+        """One for each column of `shifts`, whose rival is the fit less that column."""
+        problem, effect, m = self.problem, self._effect, self.m
+        stiffness, signs = problem.n_rows * problem.stiffness, problem.signs[:, None]
+        if np.nan_to_num(shifts[0]).any() and not problem.has_intercept:
+            raise InvalidProof("A rival has an intercept, and the model has none.")
+        aims = self._margins - signs * (shifts[0] + problem.features @ shifts[1:])
+        slopes, heights = self.clean.lines(aims, self._margins)
+        slopes *= self._weights
+        heights *= self._weights
+        normals = problem.pulled(signs * slopes)
+        normals += stiffness[:, None] * (self.fit[:, None] + shifts)
+        rooms = -heights.sum(axis=0) - (stiffness * self.fit) @ shifts
+        sizes = np.abs(heights).sum(axis=0) + np.abs(stiffness * self.fit) @ np.abs(shifts)
+        steepness = np.abs(slopes) + self._weights * np.abs(self.clean.slopes)
+        sways, errors = ROUNDING * steepness.sum(axis=0), ROUNDING * (problem.lengths @ steepness)
+
+        gains, pulls = (np.zeros((1, shifts.shape[1])),) * 2
+        if not effect.keeps:
+            gains, pulls = heights, slopes
+        if self._flipped is not None:
+            slopes, heights = self._flipped.lines(-aims, -self._margins)
+            gains = gains - self._other_weights * heights
+            pulls = pulls + self._other_weights * slopes
+        price, squares = np.full(1, self._price), self._overlaps[: len(pulls)] * pulls**2
+        sways = sways + sum_of_largest(np.abs(pulls), m) + self._point_pull
+        if self._point_pull:
+            # Two pulls share the curvature in proportion to their lengths.
+            middle, radius = self.question.point_ball
+            points = self._point_pull * (float(np.linalg.norm(middle)) + radius)
+            rows = np.sqrt(sum_of_largest(squares, m)) + ROUNDING * points + 1e-150
+            added = price * points * (points + rows) + self._point_pull * self._reach(shifts)
+            price = price * (points + rows) / rows
+        else:
+            added = self._regret_of_points(shifts)
+        added += sum_of_largest(gains + price * squares, m)
+        rooms += added + ROUNDING * (sizes + added)
+        rest = (1 - self._share) * stiffness[1]
+        return Balls(self.fit, rest, stiffness[0], normals, sways, rooms, errors)
+
+    def rises_at_zero(self) -> Floats:
+        """With the fit as the rival: the least that a row's term exceeds its line, once its score
+        has reached 0."""
+        change = self.clean.slopes - self.problem.loss.slope(0.0)
+        sure = np.abs(self._margins) - ROUNDING * self._reach_of_rows()
+        rises = np.maximum(sure, 0) * (np.sign(self._margins) * change - ROUNDING)
+        return np.maximum(self._weights * rises, 0)[:, 0]
+
+    def _reach_of_rows(self) -> Floats:
+        lengths = self.problem.lengths[:, None]
+        return abs(self.fit[0]) + lengths * float(np.linalg.norm(self.fit[1:]))
+
+    def _reach(self, thetas: Floats) -> Floats:
+        """The largest size of each column's score at a point that a bad row may take."""
+        middle, radius = self.question.point_ball
+        return np.abs(thetas[0] + middle @ thetas[1:]) + radius * np.linalg.norm(thetas[1:], axis=0)
+
+    def _regret_of_points(self, shifts: Floats) -> Floats:
+        if not (self._effect.adds_point and self.m):
+            return np.zeros(shifts.shape[1])
+        # No loss's regret is greater at a margin than at minus its size.
+        worst = regret(self.problem.loss, -self._reach(self.fit[:, None] - shifts))
+        return self.m * max(self.question.class_weights) * worst

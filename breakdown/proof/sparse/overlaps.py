@@ -1,0 +1,83 @@
+"""How far rows point the same way, which bounds the length of any weighted sum of a few of them.
+
+For a set S of at most m rows and weights w ≥ 0, ‖Σ wᵢxᵢ‖² ≤ Σ wᵢ²ρᵢ(m), since 2wᵢwⱼ ≤ wᵢ² + wⱼ².
+Here ρᵢ(m) is at least the sum of the m largest (xᵢ·xⱼ)₊, that of j = i among them.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from breakdown.arrays import Floats
+from breakdown.model.sparse import squared_lengths, with_entries
+from breakdown.proof.rigour import ROUNDING
+
+_LEVELS = 24
+_PRODUCTS_AT_ONCE = 2_000_000
+_DENSE_SPEED = 1000
+"""A product of two filled rows of this many columns costs as much as sorting its result."""
+
+
+class Overlaps:
+    """Products are taken over the rarest columns that `work` affords. The rest are bounded."""
+
+    def __init__(self, rows: Any, work: float) -> None:
+        rows, n = sparse.csr_array(rows), rows.shape[0]
+        counts = np.bincount(rows.indices, minlength=rows.shape[1]).astype(float)
+        order = np.argsort(counts, kind="stable")
+        is_rare = np.zeros(len(counts), bool)
+        is_rare[order[np.cumsum(counts[order] ** 2) <= work]] = True
+        filled = 2 * rows.nnz >= n * len(counts)
+        if filled and n**2 * max(1, len(counts) / _DENSE_SPEED) <= work:
+            is_rare[:] = True
+        self._lengths = np.sqrt(squared_lengths(rows))
+        self._longest = np.cumsum(np.sort(self._lengths)[::-1])
+        self._levels, self._excesses = _excesses(rows[:, is_rare], filled)
+        self._common = abs(rows[:, ~is_rare])
+        columns = self._common.tocsc()
+        self._starts = columns.indptr.astype(np.int64)
+        entries = (np.sort(columns.data[start:end])[::-1] for start, end in pairwise(self._starts))
+        self._tops = np.concatenate([[], *map(np.cumsum, entries)])
+
+    def of(self, m: int) -> Floats:
+        """ρᵢ(m) of each row."""
+        m = min(m, len(self._lengths))
+        if not m:
+            return np.zeros(len(self._lengths))
+        # The m largest of any numbers add up to at most mτ + Σ(number − τ)₊.
+        rare = (m * self._levels + self._excesses).min(axis=1)
+        tops = self._tops[np.minimum(self._starts[:-1] + m, self._starts[1:]) - 1]
+        by_lengths = self._lengths * self._longest[m - 1]
+        found = np.minimum(rare + self._common @ tops, by_lengths)
+        return found + ROUNDING * by_lengths
+
+
+def _excesses(rows: Any, filled: bool) -> tuple[Floats, Floats]:
+    """For each row some levels τ, the last of them 0, and Σⱼ(xᵢ·xⱼ − τ)₊ at each."""
+    n, columns = rows.shape[0], rows.T.toarray() if filled else rows.T.tocsr()
+    lengths = np.sqrt(squared_lengths(rows))
+    tops = lengths * lengths.max(initial=0) + 1e-300
+    # Squares, so that the levels lie closest where the products do.
+    shares = np.linspace(1, 0, _LEVELS + 1)[1:] ** 2
+    levels, excesses = np.outer(tops, shares), np.zeros((n, _LEVELS))
+    counts = np.bincount(rows.indices, minlength=rows.shape[1])
+    products = np.cumsum(np.minimum(with_entries(rows, np.ones(rows.nnz)) @ counts, n) + _LEVELS)
+    cuts = np.flatnonzero(np.diff(products // _PRODUCTS_AT_ONCE)) + 1
+    for start, end in pairwise([0, *cuts.tolist(), n]):
+        if filled and rows.nnz:
+            gram = rows[start:end].toarray() @ columns
+            sizes, values = (gram > 0).sum(axis=1), gram[gram > 0]
+        else:
+            gram = rows[start:end] @ sparse.csr_array(columns)
+            sizes, values = np.diff(gram.indptr), np.maximum(gram.data, 0)
+        owners = np.repeat(np.arange(end - start), sizes)
+        steps = (np.sqrt(values / tops[start:end][owners]) * _LEVELS).astype(np.int64)
+        places = owners * _LEVELS + np.maximum(_LEVELS - 1 - steps, 0)
+        number, total = (
+            np.bincount(places, each, (end - start) * _LEVELS).reshape(-1, _LEVELS).cumsum(axis=1)
+            for each in (None, values)
+        )
+        excesses[start:end] = total - number * levels[start:end]
+    return levels, excesses

@@ -1,0 +1,223 @@
+"""Bounds a claim's G over Δ⁻: outside a ball, at large intercepts, and on a tree of boxes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.kernels import squared_lengths
+from breakdown.proof.cells.plane import PlaneCertificate, check_plane
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.tree.certificate import Certificate, Hint
+from breakdown.proof.tree.claim import Claim, descent_claim, gap_claim, margin_grid
+from breakdown.proof.tree.parabolas import look_up, parabola_table
+
+_ROWS_IN_CACHE = 2000
+_FAR_MARGIN = 50.0
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """θᵀ·matrix·θ + vector·θ + constant, with the size of the terms that were summed into it."""
+
+    matrix: Floats
+    vector: Floats
+    constant: float
+    magnitude: float
+
+
+class Bounds:
+    def __init__(self, claim: Claim, ball: float, spacing: float) -> None:
+        problem = claim.question.problem
+        self.claim, self.ball = claim, ball
+        self.mean = problem.weights @ problem.features / problem.weights.sum()
+        # No row's score is farther from the mean score than its swing.
+        self.swings = ball * distances_from(claim.question, self.mean)
+        self.widest_reach = float(self.swings.max()) + _FAR_MARGIN
+        self.points, cells = margin_grid(2 * self.widest_reach, spacing)
+        self.least = claim.least_h(*cells)
+
+    def _sum(self, least: Floats, cells: Ints | int) -> float:
+        below, share = np.divmod(self.claim.members, 1)
+        above = np.minimum(below + 1, len(least) - 1)
+        first, second = (least[member.astype(int), cells] for member in (below, above))
+        return float(self.claim.question.problem.weights @ ((1 - share) * first + share * second))
+
+    def _least_penalty(self, shortest: float) -> float:
+        claim, normal = self.claim, self.claim.question.normal
+        # If Δ⁻ is a half-space of β, the part of p along −w only adds.
+        along = 0.0 if normal[0] else min(0.0, float(claim.p @ normal[1:]))
+        slope = claim.lasso - float(np.linalg.norm(claim.p - along * normal[1:]))
+        slope += along * leeway(claim.question)
+        length = max(shortest, -slope / (2 * claim.q)) if slope < 0 else shortest
+        return claim.q * length**2 + slope * length + claim.g0
+
+    def outside_ball(self, ball: float) -> float:
+        return self._sum(self.least.min(axis=1, keepdims=True), 0) + self._least_penalty(ball)
+
+    def beyond_reach(self, reach: float) -> float:
+        """Where the mean score is at least `reach` in size."""
+        up_to = np.minimum.accumulate(self.least, axis=1)
+        from_on = np.minimum.accumulate(self.least[:, ::-1], axis=1)[:, ::-1]
+        favoured = np.searchsorted(self.points, reach - self.swings, "left")
+        wronged = np.searchsorted(self.points, self.swings - reach, "right") + from_on.shape[1]
+        both, signs = np.hstack([from_on, up_to]), self.claim.question.problem.signs
+        sums = [self._sum(both, np.where(signs == side, favoured, wronged)) for side in (1, -1)]
+        return min(sums) + self._least_penalty(0.0)
+
+    def table(self) -> Floats:
+        """Scores that a kernel's factor misses cost at least q/ε times their mean square."""
+        residual = self.claim.question.residual
+        stiffness = self.claim.q / residual if residual else math.inf
+        return parabola_table(self.points, self.least, stiffness)
+
+    def root(self, first_axis: Floats, axes: Floats, reach: float) -> tuple[Floats, Floats]:
+        """The axes as linear functions of θ, and a box (axes × 2) that holds the rest of Δ⁻."""
+        question = self.claim.question
+        first = first_axis if len(first_axis) else np.append(1, self.mean)
+        functions = np.vstack([first, question.normal, np.pad(axes, ((0, 0), (1, 0)))])
+        centred = functions[:, 1:] - np.outer(functions[:, 0], self.mean)
+        highs = reach * np.abs(functions[:, 0]) + self.ball * np.linalg.norm(centred, axis=1)
+        box = np.column_stack([-highs, highs])
+        box[1, 1] = self.ball * leeway(question)
+        return functions, box
+
+
+def leeway(question: Question) -> float:
+    """ζ: a broken model has normal·θ ≤ ζ·‖f⊥‖, where the space misses a part of the probe."""
+    probes = question.probes
+    return float(probes.outside[0] / np.linalg.norm(probes.vectors[0]))
+
+
+def distances_from(question: Question, mean: Floats) -> Floats:
+    features, space = question.problem.features, question.space
+    squares = np.concatenate(
+        [squared_lengths(features[at] - mean) for at in row_blocks(len(features))]
+    )
+    if question.residual:
+        squares += np.abs(space.kernel.diagonal(space.inputs) - squared_lengths(features))
+    return np.sqrt(squares) * (1 + ROUNDING)
+
+
+def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Quadratic:
+    """A quadratic below G: each row's term gives way to the parabola that `moments` picks."""
+    problem = claim.question.problem
+    matrix = np.diag(np.append(0, np.full(problem.dimension, claim.q)))
+    vector = np.append(0, claim.p + (claim.lasso * np.clip(signs, -1, 1) if len(signs) else 0))
+    constant, magnitude = claim.g0, abs(claim.g0)
+    for block in row_blocks(problem.n_rows, _ROWS_IN_CACHE):
+        rows = np.column_stack([problem.signs[block], problem.features[block]])
+        rows[:, 1:] *= rows[:, :1]
+        images = rows @ moments
+        spreads = np.sqrt(squared_lengths(images[:, 1:]))
+        parabolas = look_up(table, claim.members[block], images[:, 0], spreads)
+        offsets, slopes, gammas = parabolas.T * problem.weights[block]
+        constant, magnitude = constant + offsets.sum(), magnitude + np.abs(offsets).sum()
+        vector += slopes @ rows
+        rows *= np.sqrt(gammas)[:, None]
+        matrix -= rows.T @ rows
+    return Quadratic(matrix, vector, constant, magnitude)
+
+
+def box_floor(
+    below: Quadratic, bounds: Bounds, axes: Floats, box: Floats, multipliers: Floats
+) -> float:
+    """Adds terms that are ≤ 0 in the box and the ball, then minimises over all θ."""
+    nu, nu_0 = np.maximum(multipliers[:-1], 0), max(multipliers[-1], 0)
+    low, high = box.T
+    added = (axes.T * nu) @ axes
+    size = np.abs(below.matrix.diagonal()) + added.diagonal() + 2 * bounds.claim.q + nu_0
+    matrix = below.matrix + added
+    matrix.flat[:: len(matrix) + 1] += nu_0 * (np.arange(len(matrix)) > 0) - ROUNDING * size
+    factor, indefinite = lapack.dpotrf(matrix, lower=1)
+    if indefinite:
+        return -math.inf
+    half, _ = lapack.dtrtrs(factor, below.vector - (nu * (low + high)) @ axes, lower=1)
+    terms = np.append(nu * low * high, [-nu_0 * bounds.ball**2, -half @ half / 4])
+    floor = below.constant + terms.sum() - ROUNDING * (below.magnitude + np.abs(terms).sum())
+    return float(floor) if np.isfinite(floor) else -math.inf
+
+
+def allows_own_rivals(question: Question) -> bool:
+    """Without new points, a bad row costs the same whichever rival a box takes."""
+    problem = question.problem
+    # The search would move a box's rival as if its intercept were free.
+    return problem.loss.convex and problem.has_intercept and not effect_of(question).adds_point
+
+
+def coverable(question: Question) -> bool:
+    """Whether Δ⁻ is a half-space, as the root box needs."""
+    return question.half_space is not None and bool(question.normal.any())
+
+
+def claim_of(question: Question, rival: Floats, price: float, knots: Floats) -> Claim:
+    if question.problem.loss.convex:
+        return descent_claim(question, rival, price, knots, question.score_range(rival))
+    return gap_claim(question, rival)
+
+
+def check(question: Question, certificate: Certificate | PlaneCertificate) -> tuple[int, float]:
+    """The `rows_lower` that the certificate proves, and the floor of G behind it."""
+    if isinstance(certificate, PlaneCertificate):
+        return check_plane(question, certificate), -math.inf
+    _require_sane(certificate)
+    if not coverable(question):
+        raise InvalidProof("A tree of boxes cannot cover this criterion's broken models.")
+    claim = claim_of(question, certificate.rival, certificate.price, certificate.knots)
+    bounds = Bounds(claim, certificate.ball, certificate.spacing)
+    if certificate.reach > bounds.widest_reach * (1 + 1e-6):
+        raise InvalidProof("The root box reaches past the margins that the parabolas cover.")
+    outside = [bounds.outside_ball(certificate.ball), bounds.beyond_reach(certificate.reach)]
+    floors = [floor - ROUNDING * (1 + abs(floor)) for floor in outside]
+
+    table = bounds.table()
+    axes, root = bounds.root(certificate.first_axis, certificate.axes, certificate.reach)
+    uncovered, hints = [root], iter(certificate.hints)
+    for split in certificate.tree:
+        if not uncovered:
+            raise InvalidProof("The tree has nodes to spare.")
+        box = uncovered.pop()
+        if split is None:
+            floors.append(_leaf_floor(bounds, table, axes, box, next(hints)))
+            continue
+        axis, cut = split
+        if not (0 <= axis < len(box) and box[axis, 0] <= cut <= box[axis, 1]):
+            raise InvalidProof("A cut lies outside its box.")
+        lower, upper = box.copy(), box.copy()
+        lower[axis, 1] = upper[axis, 0] = cut
+        uncovered += [upper, lower]
+    if uncovered:
+        raise InvalidProof("The leaves do not cover the root.")
+    floor = float(np.min(floors))
+    return claim.rows_lower(floor), floor
+
+
+def _leaf_floor(bounds: Bounds, table: Floats, axes: Floats, box: Floats, hint: Hint) -> float:
+    claim = bounds.claim
+    if len(hint.rival):
+        if not allows_own_rivals(claim.question):
+            raise InvalidProof("A box has a rival of its own, which this claim does not allow.")
+        claim = claim.aimed_at(hint.rival.astype(float))
+    below = minorant(claim, table, hint.moments.astype(float), hint.signs.astype(float))
+    return box_floor(below, bounds, axes, box, hint.multipliers.astype(float))
+
+
+def _require_sane(certificate: Certificate) -> None:
+    if certificate.tree.count(None) != len(certificate.hints):
+        raise InvalidProof("The tree and the hints differ in their number of leaves.")
+    sizes = np.array([certificate.price, certificate.ball, certificate.reach])
+    numbers = np.concatenate(
+        [
+            sizes,
+            certificate.rival,
+            certificate.knots,
+            certificate.axes.ravel(),
+            certificate.first_axis,
+        ]
+    )
+    grids = 1e-4 <= certificate.spacing <= 1 and len(certificate.knots) <= 100
+    if not (grids and np.all(np.abs(numbers) < 1e100) and np.all(sizes >= 0)):
+        raise InvalidProof("A number in the certificate is out of range.")

@@ -1,0 +1,175 @@
+"""The function whose floor over Δ⁻ proves a number of rows safe. docs/proofs.md derives both kinds.
+
+    G(θ) = Σ weightᵢ·hᵢ(uᵢ) + q·‖β‖² + λ₁·‖β‖₁ + p·β + g₀
+
+Each hᵢ is at least a blend of two neighbouring members of a small family of functions.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.model.losses import Loss
+from breakdown.model.spec import row_weights
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+
+_HIGHEST_H = 1e6
+_FARTHEST_SCORE = 200
+
+
+@dataclass(frozen=True)
+class Claim:
+    question: Question
+    q: float
+    lasso: float
+    p: Floats
+    g0: float
+    least_h: Callable[[Floats, Floats], Floats]
+    """For intervals of margins, a lower bound on each member of the family: members × intervals."""
+    members: Floats
+    """Each row's place in the family: 2.25 is ¾ of member 2 and ¼ of member 3."""
+    offset: float
+    costs: Floats
+    """m rows are safe if n·(floor − offset) exceeds the m-th of these."""
+    knots: Floats
+    """For a convex loss, the rival's margin that each member stands for."""
+
+    def aimed_at(self, rival: Floats) -> "Claim":
+        """hᵢ is concave in the rival's margin, so a blend of two knots' members lies below."""
+        problem, (negative, positive) = self.question.problem, self.question.class_weights
+        aims, knots = problem.margins(rival), self.knots
+        if not (np.all(np.diff(knots) > 0) and knots[0] <= aims.min() and aims.max() <= knots[-1]):
+            raise InvalidProof("The knots do not span the rival's margins.")
+        second_block = len(knots) * ((problem.signs > 0) & (positive != negative))
+        members = np.interp(aims, knots, np.arange(len(knots))) + second_block
+        # Between knots that are very far apart, rounding a place would stand for another rival.
+        below, share = np.divmod(members - second_block, 1)
+        ends = [knots.take(below.astype(int) + step, mode="clip") for step in (0, 1)]
+        blended = (1 - share) * ends[0] + share * ends[1]
+        if not np.all(np.abs(blended - aims) <= ROUNDING / 10 * (1 + np.abs(aims))):
+            raise InvalidProof("The knots are too far apart.")
+        if rival[0] and not problem.has_intercept:
+            raise InvalidProof("The rival has an intercept, and the model has none.")
+        # The least that a penalty on b adds to the derivative, whatever b is.
+        ridge, lasso = problem.intercept_weights
+        on_intercept = ridge * rival[0] ** 2 / 2 + lasso * abs(rival[0])
+        return replace(
+            self,
+            members=members,
+            p=-self.q * rival[1:],
+            g0=-self.lasso * float(np.abs(rival[1:]).sum()) - on_intercept,
+        )
+
+    def rows_lower(self, floor: float) -> int:
+        credit = self.question.problem.n_rows * (floor - self.offset * (1 + ROUNDING))
+        safe = int(np.searchsorted(self.costs, credit * (1 - ROUNDING))) if credit > 0 else 0
+        return min(1 + safe, self.question.most_provable)
+
+
+def gap_claim(question: Question, rival: Floats) -> Claim:
+    """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
+    problem, loss = question.problem, question.problem.loss
+    n, heaviest = problem.n_rows, max(question.class_weights)
+    effect, added = effect_of(question), np.zeros(n)
+    if effect.flips:
+        margins = problem.margins(rival)
+        kept = row_weights(problem.signs, question.class_weights) * loss.value(margins)
+        flipped = row_weights(-problem.signs, question.class_weights) * loss.value(-margins)
+        added = np.sort(np.maximum(flipped - kept * (not effect.keeps), 0))[::-1]
+    if effect.adds_point:
+        low, high = question.score_range(rival)
+        negative, positive = question.class_weights
+        added += max(positive * loss.at(low), negative * loss.at(-high))
+    costs = np.cumsum(added + heaviest * loss.cap * (not effect.keeps))
+
+    def least_h(low: Floats, high: Floats) -> Floats:
+        return loss.least(low, high)[None]
+
+    return Claim(
+        question,
+        q=problem.ridge,
+        lasso=problem.lasso,
+        p=np.zeros(problem.dimension),
+        g0=0.0,
+        least_h=least_h,
+        members=np.zeros(n),
+        offset=problem.objective(rival),
+        costs=costs,
+        knots=np.empty(0),
+    )
+
+
+def descent_claim(
+    question: Question, rival: Floats, price: float, knots: Floats, scores: tuple[float, float]
+) -> Claim:
+    """For a convex loss, G bounds ∇L(θ)·(θ − θ⁺) on contaminated rows, each bought at `price`.
+
+    While that is positive, the objective falls from θ toward the rival θ⁺: θ is no minimiser.
+    `scores` holds the rival's score at every permitted point.
+    """
+    problem, loss = question.problem, question.problem.loss
+    negative, positive = question.class_weights
+    effect, weight_pairs = effect_of(question), [(negative, positive)]
+    if positive != negative:
+        weight_pairs.append((positive, negative))
+
+    def least_h(low: Floats, high: Floats) -> Floats:
+        kept, flipped = least_g(loss, low, high, knots), np.zeros(1)
+        if effect.flips:
+            flipped = least_g(loss, -high, -low, -knots)
+        stays = kept if effect.keeps else 0.0
+        blocks = [
+            np.minimum(kept, stays + (other * flipped + price) / own) for own, other in weight_pairs
+        ]
+        return np.minimum(np.vstack(blocks), _HIGHEST_H)
+
+    return Claim(
+        question,
+        q=2 * problem.ridge,
+        lasso=problem.lasso,
+        p=np.empty(0),
+        g0=0.0,
+        least_h=least_h,
+        members=np.empty(0),
+        offset=0.0,
+        costs=np.cumsum(np.full(problem.n_rows, price + _new_row_cost(question, *scores))),
+        knots=knots,
+    ).aimed_at(rival)
+
+
+def least_g(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:
+    """A lower bound on g(u; aim) = ℓ′(u)·(u − aim) for u in each interval: aims × intervals.
+
+    By convexity, it is at least ℓ′(u)·(v − aim) + ℓ(u) − ℓ(v) for any v, and ℓ′ is monotone.
+    """
+    near = np.where(np.isfinite(high), high, low)
+    slopes = loss.slope(np.nextafter(low, -np.inf)), loss.slope(high)
+    levers = near - aims[:, None]
+    with np.errstate(invalid="ignore"):
+        g = np.minimum(slopes[0] * levers, slopes[1] * levers)
+    g = np.where(np.isnan(g), -np.inf, g) + (loss.least(low, high) - loss.value(near))
+    return np.maximum(g, loss.least(low, high) - loss.value(aims)[:, None])
+
+
+def _new_row_cost(question: Question, low: float, high: float) -> float:
+    """A: the most that a new row can take from the derivative. A flipped row's part is in hᵢ."""
+    if not effect_of(question).adds_point:
+        return 0.0
+    span = max(-low, high)
+    # Beyond this the exponential's value would be clipped.
+    if not span < _FARTHEST_SCORE:
+        return math.inf
+    _, cells = margin_grid(span + 50, 1e-3)
+    g = least_g(question.problem.loss, *cells, np.array([-low, -high, low, high]))
+    return float(np.max(-g.min(axis=1) * np.repeat(question.class_weights, 2), initial=0))
+
+
+def margin_grid(span: float, spacing: float) -> tuple[Floats, tuple[Floats, Floats]]:
+    """Points from −span to span, and the intervals that they cut the whole line into."""
+    end = math.asinh(span)
+    points = np.sinh(np.linspace(-end, end, 2 * math.ceil(end / spacing) + 1))
+    return points, (np.append(-np.inf, points), np.append(points, np.inf))

@@ -1,0 +1,192 @@
+"""Best-first branch and bound on a claim. It can stop at any time with a certificate."""
+
+import heapq
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.proof.tree.certificate import Hint, Split
+from breakdown.proof.tree.check import Bounds, allows_own_rivals, minorant
+from breakdown.prover.tree.basis import TYPICAL_CURVATURE, Basis
+from breakdown.prover.tree.multipliers import Multipliers, halves_of, pressures_on
+from breakdown.prover.tree.relaxation import COLUMNS, Relaxation
+from breakdown.prover.tree.steering import Aim, Steering
+
+_STEPS, _FINISHING_STEPS = 40, 6
+_POLISHING_STEPS, _MOST_POLISHES = 150, 3
+ROUGH, VERY_ROUGH = 0.02, 0.3
+"""The share of a relaxation's worth that its floor falls short by."""
+_SAMPLED_ROWS = 12_000
+_THINNEST_CUT = 0.14
+
+
+@dataclass
+class Node:
+    box: Floats
+    moments: Floats
+    floor: float
+    hint: Hint
+    split: Split
+    aim: Aim | None
+    value: float
+    """The relaxation's, which the floor would reach if that were solved exactly."""
+    polishes: int = 0
+    children: tuple["Node", ...] = ()
+
+
+class Tree:
+    def __init__(self, basis: Basis, bounds: Bounds, reach: float, rival: Floats) -> None:
+        claim = bounds.claim
+        self.basis, self.bounds, self.reach, self.table = basis, bounds, reach, bounds.table()
+        self.axes, box = bounds.root(basis.first_axis, basis.axes, reach)
+        # A pure ℓ1 penalty has no curvature, so it borrows some from the ball.
+        self.nu_0 = max(0.0, 0.1 * claim.lasso / bounds.ball - claim.q)
+        q, size = claim.q + self.nu_0, len(basis.variances)
+        self.relaxation = Relaxation(
+            basis.rows,
+            claim.question.problem.weights,
+            claim.members,
+            self.table,
+            q,
+            basis.lean,
+            claim.p @ basis.to_theta[1:],
+            claim.lasso,
+            np.ascontiguousarray(basis.to_theta[1 : size if claim.lasso else 1]),
+            0.01 * bounds.ball / math.sqrt(size),
+            basis.metric(2 * q),
+            np.empty(len(basis.rows)),
+        )
+        self._whole = Steering(basis, claim, self.relaxation)
+        self._sample = _sampled(self._whole)
+        aim = (
+            Aim(np.linalg.solve(basis.to_theta, rival).astype(float))
+            if allows_own_rivals(claim.question)
+            else None
+        )
+        self._rng, self._order = np.random.default_rng(0), itertools.count()
+        self._multipliers = Multipliers(bounds, self.axes)
+        self._jitter = np.sqrt(TYPICAL_CURVATURE / self.relaxation.metric / size)[:, None]
+        self.root = self._solve(box, self._noise() * 5, aim)
+        self._open = [(self.root.floor, next(self._order), self.root)]
+        self.nodes = 1
+
+    @property
+    def floor(self) -> float:
+        return self._open[0][0]
+
+    @property
+    def least_value(self) -> float:
+        """About the floor that polishing would give. It proves nothing, but is less erratic."""
+        return min(node.value for _, _, node in self._open)
+
+    @property
+    def suspect(self) -> Floats:
+        """The θ of the box with the lowest floor."""
+        return self.basis.to_theta @ self._open[0][2].moments[:, 0]
+
+    def grow(self, polish_from: float = ROUGH) -> None:
+        """Splits the box with the lowest floor, or first solves it better if it was rough."""
+        floor, _, node = heapq.heappop(self._open)
+        worth = node.value - self.bounds.claim.offset
+        if node.polishes < _MOST_POLISHES and node.value - floor > polish_from * worth > 0:
+            self._polish(node)
+            heapq.heappush(self._open, (max(floor, node.floor), next(self._order), node))
+            # It takes as long as so many boxes.
+            self.nodes += 1 if node.aim else 3
+            return
+        axis, cut = node.split
+        boxes = node.box.copy(), node.box.copy()
+        boxes[0][axis, 1] = boxes[1][axis, 0] = cut
+        node.children = tuple(
+            self._solve(box, node.moments + self._noise(), node.aim) for box in boxes
+        )
+        for child in node.children:
+            heapq.heappush(self._open, (max(floor, child.floor), next(self._order), child))
+        self.nodes += 2
+
+    def proof(self) -> tuple[list[Split | None], list[Hint]]:
+        """The smallest part of the tree that reaches its floor."""
+        splits: list[Split | None] = []
+        hints, waiting = [], [self.root]
+        while waiting:
+            node = waiting.pop()
+            if node.floor >= self.floor or not node.children:
+                splits.append(None)
+                hints.append(node.hint)
+            else:
+                splits.append(node.split)
+                waiting += reversed(node.children)
+        return splits, hints
+
+    def _noise(self) -> Floats:
+        """Seeds the directions of variance that the parent had no use for."""
+        noise = self._rng.standard_normal((len(self._jitter), COLUMNS)) * self._jitter * 0.1
+        noise[:, 0] = 0
+        return noise
+
+    def _solve(self, box: Floats, moments: Floats, aim: Aim | None) -> Node:
+        gradient, sample, whole = np.empty_like(moments), self._sample, self._whole
+        if aim is None:
+            value = sample.relaxed(None, box, moments, gradient, _STEPS)
+        else:
+            aim, value = sample.steer(aim, box, moments, gradient)
+        if sample is not whole:
+            aim = aim and replace(aim, rival=whole.within_knots(aim.rival))
+            value = whole.relaxed(aim, box, moments, gradient, _FINISHING_STEPS)
+        return Node(box, moments, *self._hinted(box, moments, gradient, aim, None), aim, value)
+
+    def _polish(self, node: Node) -> None:
+        box, moments, gradient = node.box, node.moments, np.empty_like(node.moments)
+        steps = _POLISHING_STEPS if self._sample is self._whole else 3 * _FINISHING_STEPS
+        value = self._whole.relaxed(node.aim, box, moments, gradient, steps)
+        floor, hint, node.split = self._hinted(box, moments, gradient, node.aim, value)
+        node.value, node.polishes = value, node.polishes + 1
+        if floor > node.floor:
+            node.floor, node.hint = floor, hint
+
+    def _hinted(
+        self, box: Floats, moments: Floats, gradient: Floats, aim: Aim | None, value: float | None
+    ) -> tuple[float, Hint, Split]:
+        """Given the relaxation's value, it takes the time to find the best multipliers."""
+        claim, rival = self.bounds.claim, np.empty(0, np.float32)
+        if aim is not None:
+            rival = (self.basis.to_theta @ aim.rival).astype(np.float32)
+            claim = claim.aimed_at(rival.astype(float))
+        betas = self.relaxation.to_beta @ moments[:, 0]
+        signs = (betas / np.hypot(betas, self.relaxation.softness)).astype(np.float32)
+        stored = (self.basis.to_theta @ moments).astype(np.float32)
+        below = minorant(claim, self.table, stored.astype(float), signs.astype(float))
+
+        pressures = pressures_on(box, moments, gradient)
+        floor, nu = self._multipliers.repaired(below, box, np.append(pressures, self.nu_0))
+        if value is not None and -math.inf < floor < value:
+            floor, nu = self._multipliers.best(below, box, nu, floor, value)
+        return floor, Hint(stored, nu, signs, rival), self._split(box, moments, pressures)
+
+    def _split(self, box: Floats, moments: Floats, pressures: Floats) -> Split:
+        """Cuts the axis whose variance the relaxation gains most from, at its mean."""
+        variances = np.einsum("jk,jk->j", moments[: len(box), 1:], moments[: len(box), 1:])
+        axis = int(np.argmax(variances * (pressures + 0.003 * self.basis.variances[: len(box)])))
+        (low, high), sliver = box[axis], 2 * _THINNEST_CUT * halves_of(box)[axis]
+        cut = float(np.clip(np.nan_to_num(moments[axis, 0]), low + sliver, high - sliver))
+        return axis, min(max(cut, low), high)
+
+
+def _sampled(whole: Steering) -> Steering:
+    """A long table's relaxations are solved on some of its rows, and only finished on all."""
+    question = whole.claim.question
+    if question.problem.n_rows <= 1.5 * _SAMPLED_ROWS:
+        return whole
+    rows = np.sort(np.random.default_rng(0).choice(question.problem.n_rows, _SAMPLED_ROWS, False))
+    problem, basis = (
+        question.problem.restricted(rows),
+        replace(whole.basis, rows=whole.basis.rows[rows]),
+    )
+    members, rises = whole.base.members[rows], np.empty(len(rows))
+    base = whole.base._replace(
+        rows=basis.rows, weights=problem.weights, members=members, rises=rises
+    )
+    return Steering(basis, replace(whole.claim, question=replace(question, problem=problem)), base)

@@ -1,0 +1,27 @@
+"""Self-contained HTML reports. Importing this package alone loads no plotting library."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from api_schemas.datasets import Dataset
+from api_schemas.jobs import Job
+
+CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A job that succeeded, with what else its report draws on."""
+
+    job: Job
+    dataset: Dataset | None
+    """None for a scenario, and once the dataset is deleted."""
+    plane: bytes | None = None
+    scores: bytes | None = None
+    test_dataset: Dataset | None = None
+
+    def render(self, _body: IO[bytes]) -> bytes:
+        """The work of a reader process."""
+        from breakdown.reports.job import job_page
+
+        return job_page(self).encode()

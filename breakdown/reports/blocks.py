@@ -1,0 +1,131 @@
+"""What a report is made of, and the page that holds it. All text is escaped on the way in."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pydantic import BaseModel
+
+from breakdown.reports import CONTENT_POLICY
+from breakdown.reports.drawing import Plot, svg
+from breakdown.reports.wording import printable
+
+_MOST_REQUEST_CHARACTERS = 30_000
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A number, and how far it can be trusted."""
+
+    standing: Literal["proved", "estimated", "shown"]
+    figure: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    items: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    most: int = 200
+    wordy: bool = False
+    """Its cells are words more than figures, so they start at the left and may wrap."""
+
+
+@dataclass(frozen=True)
+class RowNames:
+    intro: str
+    names: Sequence[str | int]
+    most: int = 150
+
+
+@dataclass(frozen=True)
+class Plots:
+    items: Sequence[Plot]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that stays closed until it is asked for."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+Block = Text | Bullets | Findings | Grid | RowNames | Plots | Folded | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Body:
+    """`lead` follows the verdict at once. The sections give the rows, then the plots."""
+
+    title: str
+    lead: Sequence[Block] = ()
+    sections: Sequence[Section] = ()
+    verdict: str | None = None
+    verdict_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    body: Body
+    about: str
+    summary: str
+    warnings: Sequence[str]
+    reproduce: Sequence[Block]
+    footer: Sequence[str] = field(default_factory=list)
+
+    def html(self) -> str:
+        return _TEMPLATES.get_template("report.html").render(page=self, policy=CONTENT_POLICY)
+
+
+def request_block(request: BaseModel) -> Block:
+    text = json.dumps(
+        request.model_dump(mode="json", exclude_none=True), indent=2, ensure_ascii=False
+    )
+    if len(text) > _MOST_REQUEST_CHARACTERS:
+        return Text("This request is too long to print. The job's JSON holds it in full.")
+    return Code(text)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("breakdown.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "kind": lambda block: type(block).__name__,
+    "plain": printable,
+    "svg": lambda plot: Markup(svg(plot)),
+}

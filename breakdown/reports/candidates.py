@@ -1,0 +1,82 @@
+"""The candidates of a `harden` job as text, for its report and for the terminal."""
+
+from collections.abc import Sequence
+
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.answers.model_names import weighted_name
+from breakdown.reports.limits import NO_PROOF, floor_share
+from breakdown.reports.terms import broken_in
+from breakdown.reports.wording import THREAT_MEANINGS, share
+
+_FEWEST_SHOWN = 3
+
+
+def notable(request: HardenRequest, result: HardenResult) -> list[Candidate]:
+    """The frontier, the user's own and the best few, by cross-validated quality."""
+    kept = [
+        each
+        for place, each in enumerate(result.candidates)
+        if each.on_frontier or each.own or place < _FEWEST_SHOWN
+    ]
+    return sorted(kept, key=lambda each: getattr(each, request.quality()), reverse=True)
+
+
+def title(shown: Sequence[Candidate], result: HardenResult) -> str:
+    return (
+        f"The best trade-offs and your own model: {len(shown)} of {len(result.candidates)} judged"
+    )
+
+
+def header(request: HardenRequest) -> list[str]:
+    proofs = ["proved", "proved balanced"] if request.criterion is None else ["safe", "verdict"]
+    return ["model", "accuracy", "balanced", *proofs]
+
+
+def rows(candidates: Sequence[Candidate]) -> list[list[str]]:
+    return [
+        [
+            "CHOICE: " * each.chosen + "yours: " * each.own + weighted_name(each.model),
+            share(each.cv_accuracy),
+            share(each.cv_balanced_accuracy),
+            *_proofs(each),
+        ]
+        for each in candidates
+    ]
+
+
+def _proofs(candidate: Candidate) -> list[str]:
+    if candidate.guarantee is not None:
+        return [_floor(floor.proved) for _, floor in candidate.guarantee]
+    assert candidate.bracket is not None
+    broken = f" at {candidate.bracket.rows_upper:,}" if candidate.verdict == "fail" else ""
+    return [f"{candidate.proved():,}", f"{candidate.verdict}{broken}"]
+
+
+def _floor(proved: float) -> str:
+    return floor_share(proved) if proved else NO_PROOF
+
+
+def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
+    proofs = (
+        "The proved figures are floors on the clean training rows."
+        if request.criterion is None
+        else f"“Safe” counts the bad rows that are proved not to break it. "
+        f"{broken_in(request, dataset)}"
+    )
+    return (
+        f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
+        f"{THREAT_MEANINGS[request.contamination.type]}"
+    )
+
+
+def floor_rows(test: Judged) -> list[list[str]]:
+    return [
+        [name.replace("_", " "), share(floor.clean), share(floor.shown), _floor(floor.proved)]
+        for name, floor in test.guarantee or ()
+        if floor is not None
+    ]
+
+
+def verdict_lines(test: Judged) -> list[str]:
+    return [f"The gate's verdict on these rows: {test.verdict}."] if test.verdict else []

@@ -1,0 +1,197 @@
+"""A job of any kind as one line of figures."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from api_schemas import criteria
+from api_schemas.base import Notice
+from api_schemas.jobs import Job
+from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.kinds.fit import FitResult
+from api_schemas.kinds.guarantee import GuaranteeResult
+from api_schemas.kinds.harden import HardenResult
+from api_schemas.kinds.influence import InfluenceResult
+from api_schemas.kinds.loss_design import LossDesignResult
+from api_schemas.kinds.overlap import OverlapResult, RemovalBracket
+from api_schemas.kinds.pab import PabResult
+from api_schemas.models import Fit, Model
+from api_schemas.witnesses import Assumption
+from breakdown.answers.model_names import weighted_name
+from breakdown.answers.sentences import metric_name
+from breakdown.reports.labels import span
+from breakdown.reports.limits import floor_share
+from breakdown.reports.wording import THREATS
+from breakdown.wording import counted, quoted
+
+_TRAINING, _FOLDS, _TEST = "training rows", "cross-validation", "test rows"
+
+
+@dataclass(frozen=True)
+class Line:
+    """The fields are the columns of the CSV. What a kind of job does not give is None."""
+
+    job_id: str
+    name: str
+    kind: str
+    status: str
+    model: str
+    contamination: str | None = None
+    criterion: str | None = None
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    measured_on: str | None = None
+    rows_lower: int | None = None
+    rows_upper: int | None = None
+    rows_tolerated: int | None = None
+    accuracy_proved: float | None = None
+    accuracy_shown: float | None = None
+    first_broken_level: float | None = None
+    verdict: str | None = None
+    summary: str | None = None
+    dataset_id: str | None = None
+    warnings: Sequence[Notice] = ()
+    assumptions: Sequence[Assumption] = ()
+
+    def question(self) -> str:
+        threat = THREATS.get(self.contamination or "")
+        asked = ", ".join(filter(None, [threat, self.criterion]))
+        if self.kind == "breakdown":
+            return asked
+        return f"{self.kind}: {asked}" if asked else self.kind
+
+    def bracket(self) -> str:
+        if self.rows_lower is not None:
+            return span(self.rows_lower, self.rows_upper)
+        if self.first_broken_level is not None:
+            return f"first break at level {self.first_broken_level:g}"
+        if self.accuracy_proved is None:
+            return "–"
+        # No floor is proved of a cross-validated figure.
+        metric = "training accuracy" if self.measured_on == _FOLDS else "accuracy"
+        floor = f"{metric} ≥ {floor_share(self.accuracy_proved)}"
+        rows = counted(self.rows_tolerated or 0, "bad row")
+        return f"{floor if self.accuracy_proved else 'no floor'} with {rows}"
+
+    def outcome(self) -> str:
+        if self.status != "succeeded":
+            return "error" if self.status == "failed" else self.status
+        return f"{self.verdict} at {self.rows_tolerated:,}" if self.verdict else "–"
+
+
+def lines_of(jobs: Iterable[Job]) -> list[Line]:
+    return [line_of(job, f"job {place}") for place, job in enumerate(jobs, 1)]
+
+
+def line_of(job: Job, unnamed: str) -> Line:
+    request: Any = job.request
+    chosen = isinstance(job.result, HardenResult | LossDesignResult) and job.result.model
+    models = getattr(request, "models", None) or [chosen or getattr(request, "model", None)]
+    threat = getattr(request, "contamination", None)
+    asked: dict[str, Any] = {
+        "contamination": threat and threat.type,
+        "criterion": _criterion(request),
+    }
+    return Line(
+        job_id=job.id,
+        name=request.name or unnamed,
+        kind=job.kind,
+        status=job.status,
+        model="; ".join(_model(model) for model in models if model),
+        summary=job.result.summary if job.result else getattr(job.error, "detail", None),
+        dataset_id=request.dataset_id,
+        warnings=job.result.warnings if job.result else (),
+        assumptions=getattr(job.result, "assumptions", ()),
+        **asked | _figures(request, job.result),
+    )
+
+
+def _model(model: Model) -> str:
+    """With whatever may tell one variant from another."""
+    kernel = model.kernel.model_dump(exclude={"type"}, exclude_none=True) if model.kernel else {}
+    parts = [
+        f"{model.name}: " * bool(model.name) + weighted_name(model),
+        *(f"{name} {value:.3g}" for name, value in kernel.items()),
+        f"ℓ1 ratio {model.l1_ratio:g}" * bool(model.l1_ratio),
+        "penalised intercept" * bool(model.intercept_scaling),
+        "unscaled" * (model.standardize is False),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _criterion(request: Any) -> str | None:
+    match criterion := getattr(request, "criterion", None):
+        case criteria.SignCriterion(feature=feature):
+            return f"sign of {quoted(feature)}"
+        case criteria.SignificanceCriterion(feature=feature, level=level):
+            return f"significance of {quoted(feature)} at {level:g}"
+        case criteria.PredictionCriterion():
+            return "one row's prediction"
+        case criteria.MetricCriterion(max_drop=float(drop)):
+            return f"{metric_name(criterion)} down {100 * drop:.6g} points"
+        case criteria.MetricCriterion(at_least=float(floor)):
+            return f"{metric_name(criterion)} below {100 * floor:.6g}%"
+    if criterion is None and request.kind not in ("breakdown", "loss_design", "pab"):
+        return None
+    return f"turn by {getattr(criterion, 'degrees', 90):g}°"
+
+
+def _figures(request: Any, result: object) -> dict[str, Any]:
+    match result:
+        case FitResult() | InfluenceResult():
+            return _quality(result.fit)
+        case BreakdownResult():
+            names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict"}
+            return _quality(result.fit) | result.model_dump(include=names)
+        case GuaranteeResult(metrics=metrics):
+            return {
+                "accuracy": metrics.accuracy.clean,
+                "balanced_accuracy": metrics.balanced_accuracy and metrics.balanced_accuracy.clean,
+                "measured_on": _TEST if request.test_dataset_id else _TRAINING,
+                "rows_tolerated": result.rows,
+                "accuracy_proved": metrics.accuracy.proved,
+                "accuracy_shown": metrics.accuracy.shown,
+            }
+        case HardenResult():
+            return _choice(result)
+        case LossDesignResult():
+            best = next(point for point in result.points if point.rho == result.rho_star)
+            return {
+                "contamination": "arbitrary",
+                "accuracy": 1 - best.cv_error,
+                "measured_on": _FOLDS,
+                "rows_lower": result.rows_lower,
+            }
+        case PabResult(curves=[curve]):
+            first = curve.first_broken()
+            return {"first_broken_level": first and first.level}
+        case OverlapResult(n_overlap=removal) | (RemovalBracket() as removal):
+            end = "separation" if isinstance(result, OverlapResult) else "a nonfit"
+            bracket = {"rows_lower": removal.lower, "rows_upper": removal.upper}
+            return {"contamination": "drop", "criterion": end, **bracket}
+    return {}
+
+
+def _quality(fit: Fit) -> dict[str, Any]:
+    return {
+        "accuracy": 1 - fit.training_error,
+        "balanced_accuracy": 1 - fit.balanced_error,
+        "measured_on": _TRAINING,
+    }
+
+
+def _choice(result: HardenResult) -> dict[str, Any]:
+    """If none will do, the line stays that of the user's own model."""
+    shown = (one for one in result.candidates if (one.chosen if result.model else one.own))
+    if (candidate := next(shown, None)) is None:
+        return {}
+    floor = candidate.guarantee and candidate.guarantee.accuracy
+    return {
+        "accuracy": candidate.cv_accuracy,
+        "balanced_accuracy": candidate.cv_balanced_accuracy,
+        "measured_on": _FOLDS,
+        "rows_tolerated": result.rows_tolerated,
+        "verdict": candidate.verdict,
+        **(candidate.bracket.model_dump() if candidate.bracket else {}),
+        **({"accuracy_proved": floor.proved, "accuracy_shown": floor.shown} if floor else {}),
+    }

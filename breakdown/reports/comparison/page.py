@@ -1,0 +1,107 @@
+"""The report of a batch."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from api_schemas.datasets import Dataset
+from breakdown.reports.blocks import Block, Body, Bullets, Grid, Page, Plots, Section, Text
+from breakdown.reports.bracket import Bar, bracket_plot
+from breakdown.reports.comparison import Comparison
+from breakdown.reports.comparison.lines import Line
+from breakdown.reports.comparison.table import table_of
+from breakdown.reports.terms import METRIC_MEANINGS, NOT_PROMISED, ONLY_THE_TURN
+from breakdown.reports.wording import THREAT_MEANINGS, THREATS, table_line
+from breakdown.wording import counted, joined
+
+_MOST_BARS, _MOST_SUMMARIES, _MOST_TABLES = 50, 200, 10
+_OUTCOMES = {
+    "pass": "passed",
+    "fail": "failed the gate",
+    "inconclusive": "inconclusive",
+    "succeeded": "finished with no verdict",
+    "failed": "ended in an error",
+    "canceled": "canceled",
+    "running": "still running",
+    "queued": "still queued",
+}
+_VERDICTS = (
+    "Pass: it is proved that so many bad rows cannot break the model. Fail: no more than so many "
+    "were found that do. Inconclusive: neither."
+)
+
+
+def comparison_page(comparison: Comparison) -> str:
+    lines, datasets = comparison.lines, comparison.datasets[:_MOST_TABLES]
+    (header, *rows), notes = table_of(lines)
+    counts = Counter(line.verdict or line.status for line in lines)
+    tally = [f"{counts[key]:,} {words}" for key, words in _OUTCOMES.items() if counts[key]]
+    tables = {line.dataset_id for line in lines if line.dataset_id}
+    several = [f"These jobs are about {len(tables):,} different tables."] * (len(tables) > 1)
+    findings = [f"{line.name}: {line.summary} ({line.job_id})" for line in lines if line.summary]
+    if len(findings) > _MOST_SUMMARIES:
+        findings[_MOST_SUMMARIES:] = ["The batch's CSV has the rest."]
+    turns = any(line.criterion == "turn by 90°" for line in lines)
+    assumed = _by_message(lines, "assumptions")
+    body = Body(
+        f"{counted(len(lines), 'job')} side by side",
+        [Grid(header, rows, " ".join(notes), len(rows), wordy=True), *_plot(lines)],
+        [
+            Section("What was tested", [Bullets([*map(_table, datasets), *_meanings(lines)])]),
+            Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
+            Section("What is not promised", [Bullets([*[ONLY_THE_TURN] * turns, *NOT_PROMISED])]),
+            Section("Each job's finding", [Bullets(findings)] if findings else []),
+        ],
+    )
+    return Page(
+        body=body,
+        about=comparison.about,
+        summary=f"{joined(tally)}." if tally else "No job is left.",
+        warnings=[*several, *_by_message(lines, "warnings")],
+        reproduce=[Text("Each job's JSON holds its request.")],
+    ).html()
+
+
+def _table(dataset: Dataset) -> str:
+    return f"The table: {table_line(dataset)}. {dataset.credit or ''}"
+
+
+def _by_message(lines: Sequence[Line], field: str) -> list[str]:
+    """Each is said once, with the jobs that it is about unless that is all of them."""
+    names = defaultdict(list)
+    for line in lines:
+        for notice in getattr(line, field):
+            names[notice.message].append(line.name)
+    return [
+        message if len(jobs) == len(lines) else f"For {joined(jobs, most=5)}: {message}"
+        for message, jobs in names.items()
+    ]
+
+
+def _plot(lines: Sequence[Line]) -> list[Block]:
+    bracketed = [line for line in lines if line.rows_lower is not None]
+    if not bracketed:
+        return []
+    questions = {line.question() for line in bracketed}
+    bars = [_bar(line, with_question=len(questions) > 1) for line in bracketed[:_MOST_BARS]]
+    unit = questions.pop() if len(questions) == 1 else "bad rows"
+    note = f"The first {len(bars)} of {len(bracketed):,}." * (len(bracketed) > len(bars))
+    title = "The fewest bad rows that break each model"
+    return [Plots([bracket_plot(title, bars, unit, note=note)])]
+
+
+def _bar(line: Line, *, with_question: bool) -> Bar:
+    detail = "; ".join(filter(None, [line.model, line.question() * with_question]))
+    lower, upper = line.rows_lower or 0, line.rows_upper
+    return Bar(lower, upper, line.name, tolerated=line.rows_tolerated, detail=detail)
+
+
+def _meanings(lines: Sequence[Line]) -> list[str]:
+    threats = dict.fromkeys(line.contamination for line in lines if line.contamination)
+    return [
+        "A model is broken once retraining it with the bad rows does what the question names. A "
+        "turn is the angle between its coefficients before and after.",
+        *(f"{THREATS[threat].capitalize()}: {THREAT_MEANINGS[threat]}" for threat in threats),
+        *[_VERDICTS] * any(line.verdict for line in lines),
+        f"{METRIC_MEANINGS['accuracy']} {METRIC_MEANINGS['balanced_accuracy']} Both are of the "
+        "model trained on clean rows. Measured on the training rows, they flatter it.",
+    ]

@@ -1,0 +1,123 @@
+"""The report of a `harden` job."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult
+from breakdown.answers.model_names import weighted_name
+from breakdown.reports import Subject, candidates
+from breakdown.reports.blocks import (
+    Block,
+    Body,
+    Code,
+    Folded,
+    Grid,
+    Plots,
+    Section,
+    Text,
+    request_block,
+)
+from breakdown.reports.drawing import BLUE, GREY, INK, ORANGE, Plot, legend, percent_ticks
+from breakdown.reports.limits import METRIC_HEADER
+from breakdown.reports.terms import model_words
+from breakdown.reports.witnesses import small_print
+from breakdown.reports.wording import THREAT_MEANINGS, bad_rows
+
+_ONLY_THESE = "The choice is the best of the candidates that were tried. A better model may exist."
+
+
+def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body:
+    notable, header = candidates.notable(request, result), candidates.header(request)
+    lead: list[Block] = [Code(f"import breakdown\n\n{result.python}")] if result.python else []
+    lead += [Plots([_frontier_plot(request, result)])] if result.candidates else []
+    tried: list[Block] = [
+        Grid(header, candidates.rows(notable), candidates.how_judged(request, subject.dataset)),
+        Folded(
+            "Every candidate, the best first", [Grid(header, candidates.rows(result.candidates))]
+        ),
+    ]
+    tested: list[Block] = []
+    if result.test is not None:
+        note = "These rows took no part in the choice."
+        tested = [Grid(METRIC_HEADER, candidates.floor_rows(result.test), note)]
+        tested += map(Text, candidates.verdict_lines(result.test))
+    choice: list[Block] = []
+    if result.model is not None:
+        choice = [
+            Text("Submit it in a breakdown or guarantee job for a witness and a certificate."),
+            request_block(result.model),
+        ]
+    threat = bad_rows(result.rows_tolerated, request.contamination.type)
+    asked = [
+        f"{model_words(request.model)} Other penalties, class weights, losses and caps (ρ) were "
+        "tried beside it.",
+        f"The bad rows: up to {result.rows_tolerated:,} of {result.n_rows:,}. "
+        f"{THREAT_MEANINGS[request.contamination.type]}",
+    ]
+    return Body(
+        f"Hardening against {threat}: {weighted_name(request.model)}",
+        lead,
+        [
+            Section(candidates.title(notable, result), tried if notable else []),
+            Section("The choice on the test rows", tested),
+            Section("The choice", choice),
+            *small_print(asked, result.assumptions, [_ONLY_THESE]),
+        ],
+    )
+
+
+def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:
+    quality, gated = request.quality(), request.criterion is not None
+    frontier = sorted((c for c in result.candidates if c.on_frontier), key=Candidate.proved)
+    # Far poorer models would squeeze the frontier into a corner.
+    notable = candidates.notable(request, result)
+    marked = [getattr(c, quality) for c in notable]
+    poorest = min(marked) - max(0.03, (max(marked) - min(marked)) / 2)
+    rest = [c for c in result.candidates if not c.on_frontier and getattr(c, quality) >= poorest]
+    lowest = 0 if gated else max(min(0.5, *(c.proved() for c in notable)) - 0.05, 0)
+    rest = [c for c in rest if c.proved() >= lowest]
+
+    def draw(axes: Axes) -> None:
+        def mark(group: Sequence[Candidate], name: str, **style: Any) -> None:
+            if group:
+                across, up = [getattr(c, quality) for c in group], [c.proved() for c in group]
+                axes.plot(across, up, **{"ls": "", "label": name, "clip_on": False, **style})
+
+        mark([c for c in rest if c.verdict != "fail"], "others", marker=".", color=GREY)
+        mark([c for c in rest if c.verdict == "fail"], "shown to fail", marker="x", color=GREY)
+        mark(frontier, "frontier", marker="o", color=BLUE, ls="-", drawstyle="steps-post")
+        ring = {"ms": 9, "mfc": "none", "mew": 1.6}
+        mark([c for c in result.candidates if c.own], "yours", marker="s", color=ORANGE, **ring)
+        mark(
+            [c for c in result.candidates if c.chosen],
+            "choice",
+            marker="o",
+            color=INK,
+            **ring | {"ms": 10},
+        )
+        level, name = (result.rows_tolerated, "must survive") if gated else (0.5, "one class only")
+        axes.axhline(level, color=INK, ls=":", lw=1, label=name)
+        top = max(level, 1 if gated else 0, *(c.proved() for c in result.candidates))
+        axes.set(
+            xlabel=f"cross-validated {quality.removeprefix('cv_').replace('_', ' ')}",
+            ylabel="bad rows proved safe" if gated else "proved balanced accuracy",
+            ylim=(lowest - 0.04 * (top - lowest), top + 0.08 * (top - lowest)),
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        percent_ticks(axes.xaxis)
+        if gated:
+            axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        else:
+            percent_ticks(axes.yaxis)
+        legend(axes)
+
+    note = "Up and to the right is better; the poorest models are left out. "
+    note += (
+        "Most proofs stop once the verdict is known, so a model may be safer than it is drawn."
+        if gated
+        else "Only the finalists get the full effort, so others may be safer than they are drawn."
+    )
+    return Plot("Quality against what is proved", draw, note, 3.2)

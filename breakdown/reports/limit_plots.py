@@ -1,0 +1,134 @@
+"""A guarantee's limits as plots: what is shown lies inside what is proved."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from api_schemas.kinds.guarantee import CoefficientLimits, MetricLimits, Scores
+from breakdown.arrays import Floats
+from breakdown.reports.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    PALE_BLUE,
+    PALE_ORANGE,
+    Plot,
+    label,
+    legend,
+    percent_ticks,
+)
+from breakdown.reports.fits import name_rows
+from breakdown.reports.limits import floor_share
+
+_MOST_COEFFICIENTS, _FEWEST_SCORES, _MOST_SCORES = 12, 30, 90
+_SHOWN = {"facecolor": PALE_ORANGE, "edgecolor": ORANGE, "hatch": "///"}
+_STATUS_STYLES = {
+    "proved": ("cannot change", "o", BLUE, BLUE),
+    "unknown": ("not known", "s", GREY, "white"),
+    "changed": ("shown to change", "X", ORANGE, ORANGE),
+}
+
+
+def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floats:
+    """An end that is not proved is infinite, so its bar runs off the plot."""
+    ends = np.array([lows, highs], float).T
+    return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+
+
+def metrics_plot(metrics: dict[str, MetricLimits]) -> Plot:
+    lowest = min(limits.proved for limits in metrics.values())
+    start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
+
+    def draw(axes: Axes) -> None:
+        for place, (title, limits) in enumerate(metrics.items()):
+            stretches: dict[str, tuple[float, float, dict[str, str]]] = {
+                "proved to be kept": (0, limits.proved, {"facecolor": BLUE}),
+                "not known": (limits.proved, limits.shown, {"facecolor": PALE}),
+                "shown to be lost": (limits.shown, limits.clean, _SHOWN),
+            }
+            for name, (low, high, style) in stretches.items():
+                (patch,) = axes.barh(-place, high - low, 0.44, low, linewidth=0)
+                patch.update({**style, "label": "" if place else name})
+            proof = f"at least {floor_share(limits.proved)}" if limits.proved else "no proof"
+            axes.text(start, 0.27 - place, f"{label(title, 26)}: {proof}", va="bottom")
+        cleans = [limits.clean for limits in metrics.values()]
+        places = -np.arange(len(cleans))
+        axes.plot(cleans, places, "|", color=INK, ms=18, mew=2, label="clean", clip_on=False)
+        axes.set(xlim=(start, 1), ylim=(0.6 - len(metrics), 0.7), yticks=[])
+        axes.spines["left"].set_visible(False)
+        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+        percent_ticks(axes.xaxis)
+        legend(axes)
+
+    note = "The true worst case lies in the grey stretch, or at one of its ends."
+    note += " The axis does not start at 0." if start else ""
+    return Plot("How far each metric can fall", draw, note, 0.25 + 0.62 * len(metrics))
+
+
+def coefficients_plot(coefficients: Sequence[CoefficientLimits]) -> Plot:
+    """Each over its own size, since the table's units differ from column to column."""
+    drawn = coefficients[:_MOST_COEFFICIENTS]
+    shown = np.array([[c.shown_low, c.shown_high] for c in drawn])
+    proved = _ranges([c.proved_low for c in drawn], [c.proved_high for c in drawn])
+    values = np.array([[c.value] for c in drawn])
+    shown, proved = np.sort(shown / values), np.sort(proved / values)
+    has_proof = np.isfinite(proved).any(axis=1)
+    ends = np.concatenate([shown.ravel(), proved[np.isfinite(proved)], [0, 1]])
+    left, right = max(ends.min(), -3), min(ends.max(), 5)
+
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(drawn))
+        layers = (
+            ("proved within", places[has_proof], proved, 0.7, PALE_BLUE),
+            ("shown to reach", places, shown, 0.3, ORANGE),
+        )
+        for name, rows, ranges, height, colour in layers:
+            low, high = np.clip(ranges[rows], left - 1, right + 1).T
+            for patch in axes.barh(rows, high - low, height, low, color=colour)[:1]:
+                patch.set_label(name)
+        axes.axvline(0, color=INK, lw=1.2, ls="--", label="the sign changes")
+        axes.axvline(1, color=INK, lw=0.8, label="clean")
+        name_rows(axes, [each.feature for each in drawn])
+        margin = 0.05 * (right - left)
+        axes.set(xlim=(left - margin, right + margin), xlabel="share of the clean coefficient")
+        percent_ticks(axes.xaxis)
+        legend(axes)
+
+    note = "The features that the model leans on most, each against its own worst bad rows."
+    return Plot("How far each coefficient can move", draw, note, 0.6 + 0.26 * len(drawn))
+
+
+def scores_plot(scores: Scores, meaning: str) -> Plot:
+    values, status = np.array(scores.scores), np.array(scores.status)
+    wanted = max(_FEWEST_SCORES, 2 * int(np.sum(status != "proved")))
+    nearest = np.argsort(np.abs(values), kind="stable")[:wanted]
+    ordered = nearest[np.argsort(values[nearest], kind="stable")]
+    rows = ordered[np.unique(np.linspace(0, len(ordered) - 1, _MOST_SCORES).round().astype(int))]
+    proved = _ranges(scores.proved_low, scores.proved_high)[rows]
+    reach = 4 * float(np.abs(values[rows]).max()) or 1.0
+
+    def draw(axes: Axes) -> None:
+        axes.use_sticky_edges = False
+        places, bounded = np.arange(len(rows)), np.isfinite(proved).any(axis=1)
+        lows, highs = np.clip(proved[bounded], -2 * reach, 2 * reach).T
+        for patch in axes.bar(places[bounded], highs - lows, 0.8, lows, color=PALE_BLUE)[:1]:
+            patch.set_label("proved within")
+        for key, (name, marker, edge, face) in _STATUS_STYLES.items():
+            if (own := status[rows] == key).any():
+                x, y = places[own], values[rows][own]
+                axes.plot(x, y, marker, mec=edge, mfc=face, mew=0.7, ms=4, label=name)
+        axes.axhline(0, color=INK, lw=1)
+        bottom, top = axes.get_ylim()
+        axes.set(xticks=[], xlabel="rows, in order of their clean score", ylabel="score")
+        axes.set_ylim(max(bottom, -reach), min(top, reach))
+        legend(axes)
+
+    which = (
+        f"The {len(nearest):,} rows nearest the boundary" if wanted < len(values) else "All rows"
+    )
+    sampled = f", thinned to {len(rows)}" if len(rows) < len(nearest) else ""
+    note = f"{which}{sampled}. {meaning}"
+    return Plot("How far each row's score can move", draw, note)

@@ -1,0 +1,189 @@
+"""The terms of a question in plain words: what broken means, and what is not promised."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from api_schemas import criteria
+from api_schemas.contamination import Contamination
+from api_schemas.criteria import Criterion, MetricName
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
+from api_schemas.kinds.harden import HardenRequest
+from api_schemas.models import Model
+from api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.answers.model_names import model_name
+from breakdown.reports.wording import BROKEN, THREAT_MEANINGS, feature_names, number, row_names
+from breakdown.wording import clipped, counted, joined, listed
+
+METRIC_MEANINGS: dict[MetricName, str] = {
+    "accuracy": "Accuracy is the share of rows that the model classes correctly.",
+    "balanced_accuracy": "Balanced accuracy is the mean of the classes' recalls.",
+    "recall": "Recall is the share of one class's rows that the model finds.",
+    "agreement": "Agreement is the share of predictions that stay as they are.",
+}
+NOT_PROMISED = (
+    "Nothing is said of other kinds of bad row, of another table, or of other model settings.",
+    "This is the worst case. Rows that go wrong at random usually do far less.",
+    "It does not say that any row is wrong now. The table as uploaded counts as clean.",
+)
+ONLY_THE_TURN = (
+    "It does not say that the model stays useful: accuracy and recall can be ruined long before a "
+    "turn by 90°. To protect those, ask about a metric."
+)
+_MOST_POINTS, _MOST_FEATURES = 3, 10
+
+
+def metric_title(metric: MetricName, class_value: object, dataset: Dataset | None) -> str:
+    if metric != "recall":
+        return metric.replace("_", " ")
+    name = dataset and dataset.positive if class_value is None else str(class_value)
+    return f"recall of class {clipped(str(name))}" if name else "recall of the positive class"
+
+
+def broken_meaning(criterion: Criterion | None, dataset: Dataset | None = None) -> str:
+    match criterion:
+        case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
+            event = f"turns it by {degrees:g}° or more from the direction it learnt from clean rows"
+        case criteria.SignCriterion(feature=feature):
+            event = f"makes the coefficient of {clipped(feature)} zero or gives it the other sign"
+        case criteria.SignificanceCriterion(feature=feature, level=level):
+            event = (
+                f"moves the p-value of {clipped(feature)} (a two-sided Wald test) across {level:g}"
+            )
+        case criteria.PredictionCriterion(row=row):
+            cells = listed([clipped(f"{name} = {cell}") for name, cell in row.items()], 6)
+            event = f"gives another class to the row with {cells}"
+        case criteria.MetricCriterion(metric=metric, at_least=floor, max_drop=drop):
+            title = metric_title(metric, criterion.class_value, dataset)
+            event = (
+                f"lowers its {title} by more than {100 * drop:.6g} percentage points"
+                if drop is not None
+                else f"takes its {title} below {100 * (floor or 0):.6g}%"
+            )
+            return f"A model is broken once retraining {event}. {METRIC_MEANINGS[metric]}"
+        case _:
+            return BROKEN
+    return f"A model is broken once retraining {event}."
+
+
+def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None = None) -> str:
+    if request.reference_direction is None:
+        return broken_meaning(request.criterion, dataset)
+    degrees = getattr(request.criterion, "degrees", 90)
+    return f"A model is broken once it is {degrees:g}° or more from the reference direction."
+
+
+def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
+    """What a bad row is here, and what broken means."""
+    assert request.contamination is not None
+    return f"{THREAT_MEANINGS[request.contamination.type]} {broken_in(request, dataset)}"
+
+
+def watched(
+    criterion: Criterion | None, values: CriterionValues, dataset: Dataset | None
+) -> tuple[str, str, str, str]:
+    """What the criterion watches, with its clean value, its limit and its witness's value."""
+    figures = (values.clean, values.limit, values.shown)
+    match criterion:
+        case criteria.MetricCriterion():
+            name = metric_title(criterion.metric, criterion.class_value, dataset)
+            clean, limit, shown = ("–" if each is None else f"{each:.1%}" for each in figures)
+            if shown == limit:
+                clean, limit, shown = ("–" if each is None else f"{each:.3%}" for each in figures)
+            return name, clean, limit, shown
+        case criteria.SignCriterion(feature=feature):
+            name = f"coefficient of {clipped(feature)}"
+        case criteria.SignificanceCriterion(feature=feature):
+            name = f"p-value of {clipped(feature)}"
+        case criteria.PredictionCriterion():
+            name = "score of the row"
+        case _:
+            name = "turn in degrees"
+    return name, number(values.clean), number(values.limit), number(values.shown)
+
+
+def measured_on(test_id: str | None, test: Dataset | None) -> str:
+    if test_id is None:
+        return (
+            "Metrics are taken on the clean training rows, which flatters a model: expect less on "
+            "new rows."
+        )
+    if test is None:
+        return "Metrics are taken on a test table, which has since been deleted."
+    classes = listed([f"{entry.count:,} of class {clipped(entry.value)}" for entry in test.classes])
+    return f"Metrics are taken on a test table of {counted(test.n_rows, 'row')}: {classes}."
+
+
+def model_words(model: Model) -> str:
+    weights = model.class_weight
+    own = weights.items() if isinstance(weights, dict) else ()
+    traits = [
+        *(f"a weight of {weight:g} on class {clipped(name)}" for name, weight in own),
+        "each class weighted to count the same" * (weights == "balanced"),
+        f"a share of {model.l1_ratio:g} of the penalty as a lasso" * bool(model.l1_ratio),
+        "no intercept" * (not model.fit_intercept),
+        "a penalised intercept" * (model.intercept_scaling is not None),
+        f"the columns {_columns(model)}",
+    ]
+    name = f"{model.name}, {model_name(model)} loss" if model.name else f"{model_name(model)} loss"
+    return f"The model: {name}, {_penalty(model)}, with {joined([*filter(None, traits)])}."
+
+
+def _penalty(model: Model) -> str:
+    if model.C is not None:
+        return f"a penalty on large coefficients of C = {model.C:g} (lower is stronger)"
+    if model.regularization == 0:
+        return "no penalty on large coefficients"
+    strength = "a tuned λ" if model.regularization is None else f"λ = {model.regularization:.3g}"
+    return f"a penalty on large coefficients of {strength} (higher is stronger)"
+
+
+def _columns(model: Model) -> str:
+    return "as they are" if model.standardize is False else "standardised"
+
+
+def what_was_tested(model: Model, threat: Contamination, radius: float | None) -> list[str]:
+    within = f" Here it is {number(radius)}, with the columns {_columns(model)}." if radius else ""
+    return [
+        f"{model_words(model)} It is retrained on the table with the bad rows in it.",
+        f"The bad rows: {THREAT_MEANINGS[threat.type]}{within}",
+    ]
+
+
+def replaced_names(changes: Sequence[Replacement]) -> list[str]:
+    """In the order of the table, and each row once, whatever becomes of its copies."""
+    names, counts = dict[int, str](), Counter[int]()
+    for one in changes:
+        names.update(
+            zip(one.row_indices, row_names(one.row_indices, one.row_ids, None), strict=True)
+        )
+        counts.update(dict(zip(one.row_indices, one.counts or [], strict=False)))
+    rows = sorted(names)
+    return row_names(rows, [names[row] for row in rows], [counts[row] for row in rows if counts])
+
+
+def new_points(bad: BadRows, dataset: Dataset | None) -> list[str]:
+    """In the user's own columns, the most used first."""
+    changes: list[Replacement | Insertion] = [*bad.replacements, *bad.inserted]
+    points = sorted((one for one in changes if one.features), key=lambda one: -one.count)
+    lines = []
+    for point in points[:_MOST_POINTS]:
+        features = point.features or []
+        row = point.row or dict(zip(feature_names(dataset, len(features)), features, strict=True))
+        if dataset and dataset.stored_entries is not None:
+            entries = (
+                pair for pair in zip(dataset.feature_names, features, strict=True) if pair[1]
+            )
+            row = dict(sorted(entries, key=lambda pair: -abs(pair[1])))
+        cells = [
+            f"{clipped(name)} " + (f"“{clipped(at)}”" if isinstance(at, str) else number(at or 0))
+            for name, at in row.items()
+        ]
+        how = "added" if isinstance(point, Insertion) else "replaced"
+        lines.append(
+            f"{counted(point.count, 'row')} {how} with the label “{point.label}”, at "
+            f"{listed(cells, _MOST_FEATURES)}."
+        )
+    if rest := sum(point.count for point in points[_MOST_POINTS:]):
+        lines.append(f"And {counted(rest, 'more new row')}, in the job's rows.csv.")
+    return lines

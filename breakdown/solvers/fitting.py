@@ -1,0 +1,204 @@
+"""From a table and a specification to a fitted model, with λ tuned if there is a grid."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import issparse
+
+from breakdown.arrays import Bools, Floats, Ints
+from breakdown.budget import Budget
+from breakdown.errors import MethodError
+from breakdown.model.problem import Solution, TrainingProblem, mirrored
+from breakdown.model.space import Space, build_space
+from breakdown.model.sparse import sparse_problem
+from breakdown.model.spec import ClassWeights, ModelSpec
+from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
+from breakdown.proof.enclosure import proved_doubt
+from breakdown.separation import is_separated
+from breakdown.solvers.multistart import minima_along, minimum
+
+FOLDS = 5
+_VALUES_IN_A_HURRY = 7
+_EXTREME = 1e100
+
+
+@dataclass(frozen=True)
+class Fitted:
+    space: Space
+    problem: TrainingProblem
+    """At the chosen λ."""
+    class_weights: ClassWeights
+    solution: Solution
+    tuning: dict[float, float] | None = None
+    """The five-fold error of each λ."""
+    hurried: bool = False
+    """The time limit left `tuning` with fewer folds, and perhaps fewer values."""
+    weights: Floats | None = None
+    """As in `ModelSpec`."""
+
+    def require_direction(self) -> None:
+        if self.solution.constant:
+            raise MethodError(
+                "degenerate_fit",
+                "The best fit is the constant classifier (all coefficients zero), which has no "
+                "direction to turn from. Lower `regularization`, or set `class_weight` to "
+                '"balanced".',
+            )
+
+
+def fit_model(
+    rows: Floats,
+    signs: Floats,
+    spec: ModelSpec,
+    budget: Budget,
+    direction: Floats | None = None,
+    *,
+    unfinished: bool = False,
+) -> Fitted:
+    """The space also spans `direction`, given as coefficients in the table's units.
+
+    `unfinished` accepts where the time limit stops the descent, which nothing may be proved of.
+    """
+    class_weights = spec.class_weights(signs)
+    if issparse(rows):
+        space, problem = sparse_problem(rows, signs, spec, class_weights)
+    else:
+        space = spec.space(rows, direction)
+        problem = spec.problem(space, signs, class_weights)
+    problem, tuning, hurried = tuned(problem, spec, budget)
+    if tuning is not None and problem.regularization == 0:
+        spec = replace(spec, regularizations=(0.0,))
+        space = spec.space(rows, direction)
+        problem = spec.problem(space, signs, class_weights)
+    try:
+        fit = _existing_minimum(space, problem, budget.with_allowance())
+    except OutOfTime as stop:
+        if not (unfinished and budget.expired()):
+            raise
+        fit = replace(problem.at(stop.theta), converged=False)
+    return Fitted(space, problem, class_weights, fit, tuning, hurried, spec.weights)
+
+
+def _existing_minimum(space: Space, problem: TrainingProblem, budget: Budget) -> Solution:
+    # Enclosing the fit shows that it exists, far sooner than exact arithmetic does.
+    fit = minimum(problem, budget) if problem.loss.convex else None
+    if problem.regularization == 0 and (fit is None or proved_doubt(problem, fit) is None):
+        require_minimiser(space, problem)
+    return fit or minimum(problem, budget)
+
+
+def refit_with(
+    fitted: Fitted, spec: ModelSpec, rows: Floats, signs: Floats, budget: Budget
+) -> Fitted:
+    """The fit with more rows, under the same scaling and class weights, and the same λ or C."""
+    rows, signs = np.vstack([fitted.space.rows, rows]), np.append(fitted.problem.signs, signs)
+    scaling, collinearity = fitted.space.scaling, fitted.space.collinearity
+    space = build_space(
+        rows,
+        scaling,
+        spec.kernel,
+        spec.l1_ratio == 0,
+        collinearity=collinearity,
+        free_intercept=spec.free_intercept,
+    )
+    problem = spec.problem(space, signs, fitted.class_weights)
+    if fitted.tuning is not None:
+        problem = replace(problem, regularization=fitted.problem.regularization)
+    return Fitted(space, problem, fitted.class_weights, minimum(problem, budget))
+
+
+def tuned(
+    problem: TrainingProblem, spec: ModelSpec, budget: Budget
+) -> tuple[TrainingProblem, dict[float, float] | None, bool]:
+    grid = spec.grid(problem.n_rows)
+    if len(grid) == 1:
+        return problem, None, False
+    budget.progress(0.0, "tuning λ")
+    folds, hurried = [], True
+    with budget.dispensable(), descents_until(budget.deadline, 0):
+        for fold in _folds(problem, grid, budget.seed):
+            folds.append(fold)
+        hurried = False
+    if folds:
+        errors = dict(zip(grid, _errors(folds, spec.weights).tolist(), strict=True))
+    else:
+        errors = _errors_in_a_hurry(problem, grid, spec.weights, budget)
+    # The grid descends, so the first of the best is the largest λ.
+    middle = grid[len(grid) // 2]
+    chosen = min(errors, key=lambda strength: round(errors[strength], 12), default=middle)
+    return replace(problem, regularization=chosen), errors, hurried
+
+
+def _errors(folds: Sequence[tuple[Ints, Bools]], weights: Floats | None) -> Floats:
+    held, mistakes = map(np.hstack, zip(*folds, strict=True))
+    return np.average(mistakes, 1, None if weights is None else weights[held])
+
+
+def _errors_in_a_hurry(
+    problem: TrainingProblem, grid: Sequence[float], weights: Floats | None, budget: Budget
+) -> dict[float, float]:
+    """On one fold, for a few values, from the middle of the grid outwards."""
+    errors, middle, step = {}, len(grid) // 2, len(grid) // _VALUES_IN_A_HURRY + 1
+    places = sorted(range(middle % step, len(grid), step), key=lambda at: abs(at - middle))
+    with budget.dispensable(), descents_until(time.monotonic() + ALLOWANCE_SECONDS / 2, 0):
+        for strength in (grid[at] for at in places):
+            fold = next(_folds(problem, [strength], budget.seed))
+            errors[strength] = float(_errors([fold], weights)[0])
+    return dict(sorted(errors.items(), reverse=True))
+
+
+def held_out_errors(
+    problem: TrainingProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
+) -> Floats:
+    return np.average(held_out_mistakes(problem, grid, seed), 1, weights)
+
+
+def held_out_mistakes(problem: TrainingProblem, grid: Sequence[float], seed: int) -> Bools:
+    """For each λ and row, over five stratified folds."""
+    mistakes = np.zeros((len(grid), problem.n_rows), bool)
+    for held, wrong in _folds(problem, grid, seed):
+        mistakes[:, held] = wrong
+    return mistakes
+
+
+def _folds(
+    problem: TrainingProblem, grid: Sequence[float], seed: int
+) -> Iterator[tuple[Ints, Bools]]:
+    shuffled = np.random.default_rng(seed).permutation(problem.n_rows)
+    by_class = shuffled[np.argsort(problem.signs[shuffled], kind="stable")]
+    for fold in range(min(FOLDS, problem.n_rows)):
+        held = by_class[fold::FOLDS]
+        weights = problem.weights * problem.n_rows / (problem.n_rows - len(held))
+        weights[held] = 0
+        test = problem.restricted(held)
+        fits = minima_along(replace(problem, weights=weights), grid)
+        yield held, np.array([test.mistakes(fit.theta) for fit in fits])
+
+
+def separated_in(space: Space, rows: Floats, signs: Floats, has_intercept: bool = True) -> bool:
+    """For rows in the table's units: scaling and rotating would round their ties away."""
+    if not has_intercept:
+        rows, signs = mirrored(rows - space.scaling.center), mirrored(signs)
+    return is_separated(exact_columns(space, rows), signs)
+
+
+def exact_columns(space: Space, rows: Floats) -> Floats:
+    """The independent ones, as written unless they are too large or small for exact arithmetic."""
+    columns = slice(None) if space.collinearity is None else space.collinearity.independent
+    scale = space.scaling.scale[columns]
+    extreme = (scale < 1 / _EXTREME) | (scale > _EXTREME)
+    return rows[:, columns] / np.where(extreme, scale, 1.0)
+
+
+def require_minimiser(space: Space, problem: TrainingProblem) -> None:
+    unpenalised = problem.regularization == 0 and problem.loss.never_zero
+    if unpenalised and separated_in(space, space.rows, problem.signs, problem.has_intercept):
+        raise MethodError(
+            "separated_data",
+            "A hyperplane separates the classes, so with `regularization` 0 the coefficients "
+            "grow without end and no fit exists. Set `regularization` above 0, or submit an "
+            "`overlap` job: it names the infinite coefficients and fits hidden logistic "
+            "regression, which exists under separation.",
+        )

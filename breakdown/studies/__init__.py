@@ -1,0 +1,1 @@
+"""What each kind of job computes, from arrays to dataclasses."""

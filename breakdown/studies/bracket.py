@@ -1,0 +1,159 @@
+"""The answer to a breakdown question: a proved lower bound and a witness."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from breakdown.attack.confirm import Refit, confirm
+from breakdown.attack.gap import Gap, gap_of
+from breakdown.attack.separating import separating_witness
+from breakdown.attack.witness import referee, witnesses
+from breakdown.budget import Budget
+from breakdown.model.problem import Solution
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.duality import dual_floor
+from breakdown.proof.question import Question
+from breakdown.prover.lower_bound import LowerBound, lower_bound
+from breakdown.solvers import solve
+
+
+@dataclass(frozen=True)
+class Bracket:
+    question: Question
+    bound: LowerBound
+    witness: Refit | None
+    gap: Gap | None = None
+    """Only at 90°, as is the certified gap."""
+    certified_gap: float | None = None
+    relaxed: Refit | None = None
+    """A smaller witness, whose points could not be rows."""
+
+    @property
+    def rows_lower(self) -> int:
+        return self.bound.rows_lower
+
+    @property
+    def rows_upper(self) -> int | None:
+        return None if self.witness is None else len(self.witness.corruption)
+
+
+def find_bracket(
+    question: Question, turn: Gap | None, budget: Budget, tolerated: int | None = None
+) -> Bracket:
+    """With a number of rows to tolerate, it stops once that is known to be safe or not.
+
+    `turn` is the gap at 90°. It is needed at 90°, and guides the attack on other criteria.
+    """
+    gap = turn if question.right_angle else None
+    if question.already_broken:
+        unchanged = Refit(question, Corruption(), question.fit, True)
+        return Bracket(question, LowerBound(0), unchanged, gap)
+    own = gap
+    if own is None and question.half_space is not None:
+        own = gap_of(question, budget)
+
+    search = witnesses(question, own or turn, budget.part(0.0, 0.4))
+    witness = None
+    with budget.dispensable():
+        witness = next(search)
+    witness = _smallest(search, witness, 1 if tolerated is None else None, budget)
+    if isinstance(question.criterion, Angle) or witness is None:
+        witness = _or_separating(question, witness, _size(witness, question) - 1, budget)
+    bound, upper = LowerBound(), _size(witness, question)
+    if tolerated is None or upper > tolerated:
+        goal = upper if tolerated is None else tolerated + 1
+        with budget.dispensable():
+            bound = lower_bound(question, own, goal, budget.part(0.4, 1.0))
+    if bound.culprit is not None:
+        with budget.dispensable():
+            found = confirm(question, bound.culprit, [question.fit], referee(budget))
+            witness = found if found.broken else witness
+    if tolerated is not None and bound.rows_lower <= tolerated < _size(witness, question):
+        witness = _smallest(search, witness, tolerated, budget)
+        if _size(witness, question) > tolerated and not isinstance(question.criterion, Angle):
+            witness = _or_separating(question, witness, tolerated, budget)
+
+    if bound.rows_lower > _size(witness, question):
+        raise AssertionError("A witness is smaller than the proved bound.")
+    if gap is None:
+        return Bracket(question, bound, witness)
+    if not question.problem.loss.convex:
+        for theta in (bound.tree.suspect, witness.solution.theta if witness else None):
+            gap = gap if theta is None else gap.improved_by(theta)
+    return Bracket(
+        question, bound, witness, gap, certified_gap(question, gap.fit, bound.tree.floor)
+    )
+
+
+def with_possible_rows(
+    bracket: Bracket, question: Question, turn: Gap | None, budget: Budget, tolerated: int | None
+) -> Bracket:
+    """With a witness on the question's levels, if one is found that keeps a gate's verdict."""
+    first, levels = bracket.witness, question.levels
+    if first is None or levels is None or not first.corruption.points:
+        return bracket
+    if not len(levels.strays(np.array([point.inputs for point in first.corruption.points]))):
+        return bracket
+    size, found = len(first.corruption), None
+    enough, most = sizes_sought(size, tolerated, question.problem.n_rows)
+    with budget.dispensable():
+        gap = turn and replace(turn, question=replace(turn.question, levels=levels))
+        if question.half_space is not None and not question.right_angle:
+            gap = gap_of(question, budget)
+        found = _smallest(witnesses(question, gap, budget), None, enough, budget)
+    if found is None or len(found.corruption) > most:
+        return bracket
+    if bracket.rows_lower > len(found.corruption):
+        raise AssertionError("A witness is smaller than the proved bound.")
+    gap = bracket.gap
+    if gap is not None and not question.problem.loss.convex:
+        gap = gap.improved_by(found.solution.theta)
+    relaxed = first if size < len(found.corruption) else None
+    return replace(bracket, witness=found, gap=gap, relaxed=relaxed)
+
+
+def sizes_sought(size: int, tolerated: int | None, n_rows: int) -> tuple[int, int]:
+    """For a witness to stand in for one of this size: one that ends the search, and the largest."""
+    most = tolerated if tolerated is not None and size <= tolerated else n_rows
+    return size if tolerated is None else most, most
+
+
+def _size(witness: Refit | None, question: Question) -> int:
+    return question.problem.n_rows + 1 if witness is None else len(witness.corruption)
+
+
+def _smallest(
+    search: Iterator[Refit | None], witness: Refit | None, enough: int | None, budget: Budget
+) -> Refit | None:
+    """Runs more campaigns, until one has a witness of `enough` rows. None runs no more."""
+    if enough is None or (witness is not None and len(witness.corruption) <= enough):
+        return witness
+    with budget.dispensable():
+        for found in filter(None, search):
+            if witness is None or len(found.corruption) <= len(witness.corruption):
+                witness = found
+                if len(witness.corruption) <= enough:
+                    break
+    return witness
+
+
+def _or_separating(
+    question: Question, witness: Refit | None, most: int, budget: Budget
+) -> Refit | None:
+    """A model with no fit has no direction. Of other criteria, a real change says more."""
+    return separating_witness(question, most, budget) or witness
+
+
+def certified_gap(question: Question, fit: Solution, floor: float | None) -> float | None:
+    """From a tree's floor if the loss is bounded, and by duality if it is convex."""
+    problem = question.problem
+    if problem.loss.convex:
+        slopes = solve(problem, fit, question.normal).slopes
+        assert slopes is not None
+        floor = dual_floor(problem, slopes, question.normal, question.residual)
+    if floor is None or problem.regularization == 0:
+        return None
+    # The loss is never negative, so 0 is a floor too.
+    return max(floor, 0.0) - problem.objective(fit.theta)

@@ -1,0 +1,1 @@
+"""What each kind computes for three or more classes."""

@@ -1,0 +1,194 @@
+"""One replication of a PAB study: each model, refitted from scratch at each level."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import binomtest
+
+from breakdown.arrays import Floats, Ints
+from breakdown.attack.gap import question_of
+from breakdown.errors import MethodError
+from breakdown.model.collinearity import Collinearity
+from breakdown.model.predictor import Predictor
+from breakdown.model.problem import degrees_of
+from breakdown.model.space import Scaling, build_space
+from breakdown.model.spec import ModelSpec
+from breakdown.proof.contamination import Contamination, LabelFlip
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.base import Criterion
+from breakdown.proof.question import Question
+from breakdown.solvers.fitting import Fitted
+from breakdown.solvers.multistart import minima_along
+from breakdown.studies.pab_attacks import attacks
+from breakdown.studies.scenarios import Rows, Split
+
+_Z_95 = 1.959963984540054
+
+CriterionFor = Callable[[Question], Criterion]
+"""What broken means, given one model's clean fit."""
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    type: Literal["label_flip", "outlier", "adversarial"]
+    levels: Sequence[float]
+    """Rows, or an outlier's severity."""
+    count: int = 1
+    contamination: Contamination = field(default_factory=LabelFlip)
+
+
+class Replicate(NamedTuple):
+    broken: bool
+    test_error: float
+    norm: float
+    angle_degrees: float
+    regularization: float
+    converged: bool
+
+
+def replicate(
+    split: Split,
+    specs: Sequence[ModelSpec],
+    perturbation: Perturbation,
+    rng: np.random.Generator,
+    criterion_for: CriterionFor | None = None,
+) -> list[list[Replicate]]:
+    """For each model, for each level. All share the split and the rows that are flipped."""
+    flip_order = rng.permutation(len(split.train.signs))
+    trials = [_Trial(split, spec, criterion_for) for spec in specs]
+    return [
+        [trial.outcome(rows) for rows in trial.contaminated(perturbation, flip_order)]
+        for trial in trials
+    ]
+
+
+class _Trial:
+    """The scaling and the class weights are fixed on the clean training rows."""
+
+    def __init__(self, split: Split, spec: ModelSpec, criterion_for: CriterionFor | None) -> None:
+        self.split, self.spec = split, spec
+        self.scaling = Scaling.of(split.train.features, spec.standardize)
+        self.unit = Scaling.of(split.train.features, False)
+        self.collinearity = self._collinearity()
+        self.train, self.tune = (
+            Rows(self.scaling.apply(rows.features), rows.signs)
+            for rows in (split.train, split.tune)
+        )
+        # By columns, the many test rows are scaled and scored several times faster.
+        self.test_inputs = self.scaling.apply(np.asfortranarray(split.test.features))
+        self.test_positive = split.test.signs > 0
+        self.class_weights = spec.class_weights(self.train.signs)
+        self.clean = self._fit(self.train)
+        self.reference = self._reference()
+        self.criterion = Angle() if criterion_for is None else criterion_for(self._question())
+
+    def _question(self) -> Question:
+        # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
+        space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
+        return question_of(replace(self.clean, space=space), "euclidean")
+
+    def _collinearity(self) -> Collinearity | None:
+        """Of the standardised rows. A ridge's fits lie in their span too, so a grid shares it."""
+        spec, rows = self.spec, self.split.train.features
+        if spec.l1_ratio == 0 and 0 in spec.regularizations:
+            spec = replace(spec, regularizations=(0.0,))
+        found = spec.collinearity(rows)
+        return found and replace(found, units=found.units / self.scaling.scale)
+
+    def _fit(self, rows: Rows) -> Fitted:
+        spec, rotatable = self.spec, self.spec.l1_ratio == 0
+        space = build_space(
+            rows.features,
+            self.unit,
+            spec.kernel,
+            rotatable,
+            collinearity=self.collinearity,
+            free_intercept=spec.free_intercept,
+        )
+        problem = spec.problem(space, rows.signs, self.class_weights)
+        # C stays as it was when rows are dropped or inserted.
+        growth = len(self.train.signs) / len(rows.signs)
+        grid = [growth * strength for strength in spec.grid(len(self.train.signs))]
+        path, chosen = minima_along(problem, grid), 0
+        if len(grid) > 1:
+            thetas = np.array([solution.theta for solution in path])
+            scores = thetas[:, :1] + thetas[:, 1:] @ space.embed(self.tune.features).T
+            chosen = int(((scores > 0) != (self.tune.signs > 0)).sum(axis=1).argmin())
+        tuned = replace(problem, regularization=grid[chosen])
+        return Fitted(space, tuned, self.class_weights, path[chosen])
+
+    def _reference(self) -> Predictor:
+        clean, kernel = self.clean.space.predictor(self.clean.solution.theta), self.spec.kernel
+        # γ is the Gaussian kernel's alone.
+        bayes = self.split.bayes.get(replace(kernel, gamma=1.0))
+        if (
+            bayes is None
+            or len(clean.landmarks)
+            or (kernel.type != "linear" and self.spec.standardize)
+        ):
+            return clean
+        return replace(
+            clean, coefficients=bayes * (self.scaling.scale if kernel.type == "linear" else 1)
+        )
+
+    def contaminated(self, perturbation: Perturbation, flip_order: Ints) -> Iterator[Rows]:
+        attacked = self._attacked(perturbation) if perturbation.type == "adversarial" else {}
+        for level in perturbation.levels:
+            if level == 0 or perturbation.type == "adversarial":
+                yield attacked.get(level, self.train)
+            elif perturbation.type == "outlier":
+                features = self.split.with_outliers(level, perturbation.count)
+                yield Rows(self.scaling.apply(features), self.train.signs)
+            else:
+                signs = self.train.signs.copy()
+                signs[flip_order[: int(level)]] *= -1
+                yield Rows(self.train.features, signs)
+
+    def _attacked(self, perturbation: Perturbation) -> dict[float, Rows]:
+        counts = sorted({int(level) for level in perturbation.levels} - {0})
+        found = attacks(self.clean, perturbation.contamination, self.criterion, counts)
+        try:
+            return dict(zip(counts, map(self._corrupted, found), strict=True))
+        except MethodError:
+            # A constant fit has no direction to attack, and counts as broken as it is.
+            return {}
+
+    def _corrupted(self, corruption: Corruption) -> Rows:
+        whole = corruption.inputs(self.train.features), corruption.signs(self.train.signs)
+        return Rows(*(np.delete(values, corruption.dropped, axis=0) for values in whole))
+
+    def _broken(self, fitted: Fitted, cosine: float) -> bool:
+        if isinstance(self.criterion, Angle):
+            return self.criterion.reached(cosine)
+        return question_of(fitted, "euclidean").watching(self.criterion).already_broken
+
+    def outcome(self, rows: Rows) -> Replicate:
+        fitted = self.clean if rows is self.train else self._fit(rows)
+        solution = fitted.solution
+        predictor = fitted.space.predictor(solution.theta)
+        cosine = predictor.cosine(self.reference)
+        wrong = (predictor.scores_of_standardized(self.test_inputs) > 0) != self.test_positive
+        return Replicate(
+            broken=self._broken(fitted, cosine),
+            test_error=np.count_nonzero(wrong) / len(wrong),
+            norm=math.sqrt(solution.beta @ solution.beta),
+            angle_degrees=degrees_of(cosine),
+            regularization=fitted.problem.regularization,
+            converged=solution.converged,
+        )
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """At 95%."""
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def mean_interval(values: Floats) -> tuple[float, float]:
+    """At 95%, within 0 and 1."""
+    half = _Z_95 * values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+    return max(0.0, float(values.mean() - half)), min(1.0, float(values.mean() + half))

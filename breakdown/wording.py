@@ -1,0 +1,40 @@
+"""Counts, lists and users' own text inside messages, and how spellings are compared."""
+
+from collections.abc import Sequence
+
+from api_schemas.spelling import folded as folded
+from api_schemas.spelling import tidy as tidy
+
+_SHOWN_CHARACTERS = 60
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def quoted(text: str) -> str:
+    return repr(clipped(text))
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def named(names: Sequence[str], most: int = 8) -> str:
+    return listed([quoted(name) for name in names], most)
+
+
+def joined(items: Sequence[str], conjunction: str = "and", most: int = 8) -> str:
+    """As in a sentence: "a, b and c"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return f" {conjunction} ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def plural(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {plural(count, noun)}"

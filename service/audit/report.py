@@ -1,0 +1,106 @@
+"""The report of an audit that ran several jobs."""
+
+from api_schemas.audit import Audit
+from api_schemas.criteria import is_right_angle
+from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
+from api_schemas.kinds.overlap import OverlapResult
+from breakdown.reports.blocks import (
+    Block,
+    Body,
+    Bullets,
+    Code,
+    Folded,
+    Grid,
+    Page,
+    Plots,
+    Section,
+    Text,
+    request_block,
+)
+from breakdown.reports.bracket import Bar, bracket_plot
+from breakdown.reports.drawing import Plot
+from breakdown.reports.kinds import breakdown, influence
+from breakdown.reports.terms import NOT_PROMISED, ONLY_THE_TURN, broken_in
+from breakdown.reports.wording import THREAT_MEANINGS, THREATS, printable, share, table_line
+from service.audit.findings import assumptions, failures
+from service.audit.parts import Cell, cells_of, grouped, result_of
+
+
+def audit_page(audit: Audit, title: str, command: str) -> str:
+    cells = cells_of(audit.parts)
+    bars = [
+        _bars(threat, answered)
+        for threat, answered in grouped([cell for cell in cells if cell.result], "threat").items()
+    ]
+    missing, assumed = failures(audit.parts), assumptions(audit.parts)
+    lead: list[Block] = (
+        [Text(broken_in(cells[0].request, audit.dataset)), Plots(bars), _accuracy(cells)]
+        if bars
+        else []
+    )
+    turns = any(is_right_angle(cell.request.criterion) for cell in cells)
+    limits = [*[ONLY_THE_TURN] * turns, *NOT_PROMISED]
+    overlap = result_of(audit.parts, OverlapResult)
+    requests = [Folded(part.name, [request_block(part.request)]) for part in audit.parts]
+    return Page(
+        body=Body(
+            title,
+            lead,
+            [
+                Section("Not checked", [Bullets(missing)] if missing else []),
+                Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
+                Section("What is not promised", [Bullets(limits)] if bars else []),
+                Section("Separation", [Text(overlap.summary)] if overlap else []),
+                *_influence(audit),
+                Section("The rows that break each model", _witnesses(audit, cells)),
+                Section("What to do", [Bullets(audit.advice)] if audit.advice else []),
+            ],
+        ),
+        about=table_line(audit.dataset),
+        summary=audit.summary,
+        warnings=audit.warnings,
+        reproduce=[Code(printable(command, 20_000)), Folded("Each job's request", requests)],
+        footer=[audit.dataset.credit] if audit.dataset.credit else [],
+    ).html()
+
+
+def _bars(threat: str, cells: list[Cell]) -> Plot:
+    return bracket_plot(
+        f"Against {THREATS[threat]}",
+        [Bar.of(cell.result, cell.name) for cell in cells if cell.result],
+        "the fewest that break the model",
+        note=THREAT_MEANINGS[threat],
+    )
+
+
+def _accuracy(cells: list[Cell]) -> Grid:
+    fits = {cell.name: cell.result.fit for cell in cells if cell.result}
+    rows = [
+        [name, f"{fit.regularization:.3g}", share(fit.training_error), share(fit.balanced_error)]
+        for name, fit in fits.items()
+    ]
+    return Grid(["model", "λ", "training error", "balanced error"], rows, "On the clean rows.")
+
+
+def _influence(audit: Audit) -> list[Section]:
+    for part in audit.parts:
+        if isinstance(part.request, InfluenceRequest) and isinstance(part.result, InfluenceResult):
+            plots = [
+                influence.maxbias_plot(part.request, part.result),
+                influence.damage_plot(part.request, part.result),
+            ]
+            table = influence.rows_table(part.result, audit.dataset)
+            return [
+                Section(
+                    "The most influential rows", [Text(part.result.summary), table, Plots(plots)]
+                )
+            ]
+    return []
+
+
+def _witnesses(audit: Audit, cells: list[Cell]) -> list[Block]:
+    return [
+        Folded(f"{cell.name} under {THREATS[cell.threat]}", rows)
+        for cell in cells
+        if cell.result and (rows := breakdown.witness_rows(cell.result, audit.dataset))
+    ]

@@ -1,0 +1,102 @@
+"""The folder that `breakdown verify` saves and reads."""
+
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from api_schemas.datasets import Dataset
+from api_schemas.jobs import Job
+from api_schemas.problems import ServiceError
+from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.identity import Provenance
+from breakdown.answers.table import Table
+from breakdown.answers.verification import CHECKS, Evidence
+from breakdown.client import Client
+from breakdown.wording import listed
+from service.tables.export import read_export, read_scores
+
+File = TypeVar("File", bound=BaseModel)
+
+_OPTIONAL = ("provenance.json", "witness.csv", "scores.csv")
+
+
+def download(url: str, key: str | None, job_id: str, folder: Path) -> None:
+    with Client(url, key) as client:
+        job = client.job(job_id)
+        files = {"certificate.json": client.download(job_id, "certificate")}
+        files |= _dataset_files(client, getattr(job.request, "dataset_id", ""))
+        if test_id := getattr(job.request, "test_dataset_id", None):
+            files |= {
+                f"test_{name}": file for name, file in _dataset_files(client, test_id).items()
+            }
+        if getattr(job.result, "witness", None) is not None:
+            files["witness.csv"] = client.download(job_id, "witness.csv")
+        if job.kind == "guarantee":
+            files["scores.csv"] = client.download(job_id, "scores.csv")
+    files["job.json"] = job.model_dump_json().encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _OPTIONAL:
+        # It could be left from another job.
+        if name not in files and (folder / "job.json").exists():
+            (folder / name).unlink(missing_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def _dataset_files(client: Client, dataset_id: str) -> dict[str, bytes]:
+    route = f"/v1/datasets/{quote(dataset_id, safe='')}"
+    files = {
+        "dataset.json": client.request("GET", route).content,
+        "table.csv": client.request("GET", f"{route}/table.csv?row_index=true").content,
+    }
+    try:
+        files["provenance.json"] = client.request("GET", f"{route}/provenance").content
+    except ServiceError as error:
+        # The first release's service has no such route.
+        if error.problem.status != 404:
+            raise
+    return files
+
+
+def read(folder: Path) -> Evidence:
+    job = _parsed(folder / "job.json", Job)
+    if job.request.kind not in CHECKS or job.result is None:
+        raise OSError(
+            f"job.json is not a job that succeeded, of one of the kinds {listed([*CHECKS])}."
+        )
+    certificate = _parsed(folder / "certificate.json", CertificateFile)
+    table, contaminated = _table(folder), None
+    test = _table(folder, "test_") if getattr(job.request, "test_dataset_id", None) else None
+    witness = getattr(job.result, "witness", None)
+    if witness is not None and (folder / "witness.csv").exists():
+        more = sum(one.count for one in witness.inserted) - witness.n_dropped
+        rows = read_export(folder / "witness.csv", table.dataset, table.dataset.n_rows + more)
+        contaminated = rows.features, rows.signs, *([] if rows.weights is None else [rows.weights])
+    scores = None
+    if job.request.kind == "guarantee" and (folder / "scores.csv").exists():
+        scores = read_scores(folder / "scores.csv", test or table)
+    return Evidence(job.request, job.result, certificate, table, test, contaminated, scores)
+
+
+def _table(folder: Path, prefix: str = "") -> Table:
+    dataset, encoding, row_ids = _parsed(folder / f"{prefix}dataset.json", Dataset), None, None
+    rows = read_export(folder / f"{prefix}table.csv", dataset)
+    if rows.row_indices is None:
+        raise OSError("Rows were dropped or weighted: download table.csv with ?row_index=true.")
+    if (folder / f"{prefix}provenance.json").exists():
+        provenance = _parsed(folder / f"{prefix}provenance.json", Provenance)
+        encoding, row_ids = provenance.encoding, provenance.row_ids
+    return Table(
+        dataset, rows.features, rows.class_index, rows.row_indices, row_ids, encoding, rows.weights
+    )
+
+
+def _parsed(path: Path, schema: type[File]) -> File:
+    try:
+        return schema.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(str(part) for part in fault["loc"])
+        raise OSError(f"{path} is no {error.title}: {place} {fault['msg']}") from None

@@ -1,0 +1,44 @@
+"""A guarantee as text for a terminal or a log."""
+
+from api_schemas.audit import Guarantee
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.answers.model_names import full_name
+from breakdown.reports import limits
+from breakdown.reports.terms import measured_on
+from breakdown.reports.wording import THREAT_MEANINGS, TRUNCATED, bad_rows, table_line
+from service.cli._printing import bullets, columns, paragraph, witness_lines
+
+_MOST_COEFFICIENTS = 10
+
+
+def guarantee_text(found: Guarantee, name: str) -> str:
+    request, result, threat = found.request, found.result, found.request.contamination.type
+    title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
+    blocks = [
+        paragraph(f"{name}: {table_line(found.dataset)}"),
+        paragraph(result.summary),
+        f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
+    ]
+    if ranked := limits.by_weight(result):
+        rows = limits.coefficient_rows(ranked[:_MOST_COEFFICIENTS])
+        heading = "The largest coefficients" if ranked[_MOST_COEFFICIENTS:] else "Coefficients"
+        blocks.append(f"{heading}\n{columns([limits.COEFFICIENT_HEADER, *rows])}")
+    signs = f"{limits.signs_sentence(ranked)} " if ranked else ""
+    terms = measured_on(request.test_dataset_id, found.test_dataset)
+    warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
+    blocks += [
+        paragraph(signs + limits.turn_sentence(result)),
+        *witness_lines(result.witness, found.dataset),
+        paragraph(f"{THREAT_MEANINGS[threat]} {terms}"),
+        *bullets("Why there is no proof", [*filter(None, [result.no_proof_reason])]),
+        *bullets("The proof assumes", [each.message for each in result.assumptions]),
+        *bullets("Worth knowing", warnings),
+    ]
+    return "\n\n".join(blocks)
+
+
+def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
+    rows = limits.metric_rows(limits.metrics_of(request, result, dataset))
+    predictions = paragraph(limits.predictions_sentence(result), "  ")
+    return f"{columns([limits.METRIC_HEADER, *rows])}\n{predictions}"

@@ -1,0 +1,149 @@
+"""`--table` and `--test`: the user's own files, read as their uploads were, and compared."""
+
+import argparse
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from api_schemas.datasets import Dataset, FileFormat, FileOptions
+from api_schemas.problems import ServiceError
+from breakdown.answers.admission import Described
+from breakdown.answers.encoding import Encoding
+from breakdown.answers.table import Table
+from breakdown.answers.verification import Evidence, Rejected
+from breakdown.sparse_rows import differing_rows
+from breakdown.wording import named
+from service.cli._table_flags import in_flags
+from service.tables.cells import Cells
+from service.tables.encode import encode
+from service.tables.files import read_file
+from service.tables.like import encode_like
+from service.tables.limits import TableLimits
+
+
+def check_own_table(
+    evidence: Evidence, path: Path, arguments: argparse.Namespace
+) -> Generator[str, None, Evidence]:
+    """Returns the evidence with the file's encoding and row ids, if it had none."""
+    dataset, limits, flags = evidence.table.dataset, TableLimits(), _flags(arguments, FileOptions)
+    cells = _cells(path, evidence.table, flags)
+    flags = {"missing_values": evidence.table.encoding.missing_values} | flags
+    columns = [cells.name(column) for column in range(len(cells.names))]
+    columns += cells.matrix.names if cells.matrix else []
+    implied = _implied_options(dataset, columns, "exclude" in flags)
+
+    causes = []
+    # A dataset does not say which of the two it was uploaded with.
+    for missing in ("impute", "drop") if _imputed(dataset) else ("drop", "impute"):
+        try:
+            table, encoding = encode(
+                cells, FileOptions(**implied | {"missing": missing} | flags), limits
+            )
+        except ServiceError as error:
+            causes.append(in_flags(error.problem.detail))
+            continue
+        if cause := _difference(table, encoding, evidence.table):
+            causes.append(cause)
+            continue
+        yield f"The table is {path}, as an upload reads it."
+        used = {dataset.label, dataset.id_column, *encoding.column_names()}
+        used.add(dataset.weight_column)
+        if unused := [name for name in columns if name not in used]:
+            yield f"The model does not use its columns {named(unused, 20)}."
+        if dataset.n_dropped:
+            yield _left_out(dataset)
+        if evidence.table.given_encoding is not None:
+            return evidence
+        with_ids = replace(evidence.table, row_ids=table.row_ids, given_encoding=encoding)
+        return replace(evidence, table=with_ids)
+    raise Rejected(
+        f"The table is not {path}. {causes[0]} If it was uploaded with options, give them too."
+    )
+
+
+def check_own_test(evidence: Evidence, path: Path, arguments: argparse.Namespace) -> Iterator[str]:
+    test = evidence.given_test
+    if test is None:
+        raise Rejected(f"The job has no test table, so its result is not about {path}.")
+    dataset, flags = test.dataset, _flags(arguments, FileFormat)
+    cells, training = _cells(path, test, flags), evidence.table
+    implied = {"label": dataset.label, "id_column": dataset.id_column, "unseen": "baseline"}
+    implied["weight_column"] = dataset.weight_column
+    options = FileOptions(**implied, **flags, missing="drop" if dataset.n_dropped else "error")
+    try:
+        own = encode_like(
+            cells, options, Described(training.dataset, training.encoding), TableLimits()
+        )
+        cause = _difference(own, test.encoding, test)
+    except ServiceError as error:
+        cause = in_flags(error.problem.detail)
+    if cause:
+        raise Rejected(f"The test table is not {path}. {cause}")
+    yield f"The test table is {path}, as an upload reads it."
+    if dataset.n_dropped:
+        yield _left_out(dataset)
+
+
+def _left_out(dataset: Dataset) -> str:
+    weightless = " or have the weight 0" * (dataset.weight_column is not None)
+    return f"It leaves out the {dataset.n_dropped:,} of its rows that lack a value{weightless}."
+
+
+def _flags(arguments: argparse.Namespace, options: type[FileFormat]) -> dict[str, Any]:
+    flags = {name: getattr(arguments, name, None) for name in options.model_fields}
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _cells(path: Path, table: Table, flags: dict[str, Any]) -> Cells:
+    names = [table.dataset.label, *table.encoding.column_names()]
+    try:
+        return read_file(path.open("rb"), FileOptions(**flags), names, TableLimits())
+    except ServiceError as error:
+        raise OSError(f"{path} cannot be read. {in_flags(error.problem.detail)}") from None
+
+
+def _imputed(dataset: Dataset) -> bool:
+    return any(warning.code == "values_imputed" for warning in dataset.warnings)
+
+
+def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> dict[str, Any]:
+    numbers = set(dataset.feature_names) - set(dataset.indicator_features)
+    categories = [
+        name
+        for name in columns
+        if name not in numbers
+        and name not in (dataset.label, dataset.id_column, dataset.weight_column)
+        and any(feature.startswith(f"{name}=") for feature in dataset.indicator_features)
+    ]
+    return {
+        "label": dataset.label,
+        "positive": dataset.positive,
+        "id_column": dataset.id_column,
+        "weight_column": dataset.weight_column,
+        "include": [] if excluding else [*sorted(numbers), *categories],
+        "categorical": categories,
+    }
+
+
+def _difference(own: Table, encoding: Encoding, table: Table) -> str | None:
+    if own.dataset.feature_names != table.dataset.feature_names:
+        return f"The file gives the features {named(own.dataset.feature_names)}."
+    same_rows = np.array_equal(own.row_indices, table.row_indices)
+    if not same_rows or own.dataset.n_dropped != table.dataset.n_dropped:
+        return f"The file keeps {own.dataset.n_rows:,} rows, and not the dataset's."
+    values = [np.array([c.value for c in t.dataset.classes])[t.class_index] for t in (own, table)]
+    changed = differing_rows(own.features, table.features) | (values[0] != values[1])
+    if changed.any():
+        return f"They first differ in the row with the index {own.row_indices[changed.argmax()]}."
+    if not np.array_equal(own.row_weights(), table.row_weights()):
+        return "The rows' weights differ."
+    if own.dataset.positive != table.dataset.positive:
+        return "The positive class is another."
+    if table.given_encoding is None:
+        return None
+    if own.row_ids != table.row_ids:
+        return "The rows' ids differ."
+    return None if encoding.columns == table.given_encoding.columns else "Its encoding is another."

@@ -1,0 +1,82 @@
+// The role of each of a file's columns.
+
+import { byId, element, setOptions } from "./dom.js";
+import { blame } from "./problems.js";
+
+const MOST_SHOWN = 200;
+const ROLES = ["exclude", "categorical", "id_column", "weight_column"];
+const ONE_COLUMN_ONLY = ["id_column", "weight_column"];
+let columns = [];
+const roles = new Map();
+const selects = new Map();
+
+// A column that is still there keeps its role.
+export function setColumns(found) {
+  const inMatrix = found.sparse_features.map((name) => ({ name, examples: [], sparse: true }));
+  columns = found.columns.concat(inMatrix);
+  const names = new Set(columns.map(({ name }) => name));
+  for (const name of roles.keys()) if (!names.has(name)) roles.delete(name);
+  setOptions("names", found.columns.map(({ name }) => name));
+  byId("columns").hidden = !columns.length;
+  byId("find").value = "";
+  byId("find").closest("label").hidden = columns.length <= MOST_SHOWN;
+  drawRoles();
+}
+
+export const hasColumn = (wanted) => columns.some(({ name }) => name === wanted);
+
+export function drawRoles() {
+  const wanted = byId("find").value.trim().toLowerCase();
+  const matching = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
+  selects.clear();
+  byId("roles").replaceChildren(...matching.slice(0, MOST_SHOWN).map(roleControl));
+  const more = matching.length - MOST_SHOWN;
+  byId("unlisted").textContent = more > 0 ? `And ${more.toLocaleString("en")} more: find one by its name.` : "";
+  hideLabelsRole();
+}
+
+export function hideLabelsRole() {
+  for (const [name, select] of selects) select.closest("label").hidden = isLabel(name);
+}
+
+const isLabel = (name) => name === byId("label").value.trim();
+
+function roleControl({ name, examples, names_rows, sparse }) {
+  const offered = sparse ? ["exclude"] : [...(names_rows ? ["include"] : []), ...ROLES];
+  const options = [
+    new Option(names_rows ? "not used" : "feature", ""),
+    ...offered.map((role) => new Option(role, role)),
+  ];
+  const select = element("select", { ariaLabel: `Role of ${name}` }, ...options);
+  select.value = roles.get(name) ?? "";
+  select.onchange = () => giveRole(name, select.value);
+  selects.set(name, select);
+  const note = element("span", { className: "note" }, examples.join(", "));
+  return element("label", {}, name, note, select);
+}
+
+function giveRole(name, role) {
+  for (const [other, held] of roles) {
+    if (other === name || held !== role || !ONE_COLUMN_ONLY.includes(role)) continue;
+    // It was no feature, and must not become one unseen.
+    roles.set(other, "exclude");
+    if (selects.has(other)) selects.get(other).value = "exclude";
+  }
+  roles.set(name, role);
+}
+
+export function addRoles(form) {
+  const given = [...roles].filter(([name, role]) => role && !isLabel(name));
+  for (const [name, role] of given) form.append(role, name);
+  if (!form.has("include")) return;
+  // `include` leaves out whatever it does not name.
+  for (const { name, names_rows } of columns) {
+    if (!names_rows || roles.get(name) === "categorical") form.append("include", name);
+  }
+}
+
+export function blameColumns(problem, place) {
+  for (const { column } of problem.errors ?? []) {
+    if (selects.has(column) && !isLabel(column)) blame(selects.get(column), place);
+  }
+}

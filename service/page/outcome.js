@@ -1,0 +1,49 @@
+// A report in its frame, and the files that go with it.
+
+import { get } from "./api.js";
+import { button, byId, element } from "./dom.js";
+import { guarded } from "./problems.js";
+
+const NAME_ROWS = ["influence", "overlap", "depth"];
+const HAVE_PROOFS = ["breakdown", "guarantee", "loss_design"];
+
+// The name and the route of each file that this job or batch has.
+export function filesOf({ kind, result }, path) {
+  const routes = {
+    "report.html": "/report",
+    "results.csv": !kind && "/results.csv",
+    "rows.csv": (result?.witness || NAME_ROWS.includes(kind)) && "/rows.csv",
+    "scores.csv": kind === "guarantee" && "/scores.csv",
+    "witness.csv": result?.witness && "/witness.csv",
+    "certificate.json": HAVE_PROOFS.includes(kind) && "/certificate",
+  };
+  const files = Object.entries(routes).filter(([, route]) => route);
+  return [...files, kind ? ["job.json", ""] : ["results.jsonl", "/results"]].map(
+    ([name, route]) => [name, path + route],
+  );
+}
+
+export function showReport(report, files) {
+  byId("downloads").replaceChildren(
+    ...files.map(([name, path]) => button(`Save ${name}`, guarded(() => save(name, path)))),
+  );
+  // A new frame, since loading another page into the old one would add a step to Back.
+  const frame = byId("report").cloneNode();
+  frame.srcdoc = report;
+  frame.onload = () => {
+    const { body } = frame.contentDocument;
+    const fit = () => (frame.style.height = `${body.offsetHeight + 4}px`);
+    new frame.contentWindow.ResizeObserver(fit).observe(body);
+    fit();
+    byId("outcome").scrollIntoView({ behavior: "smooth" });
+  };
+  byId("report").replaceWith(frame);
+  byId("outcome").hidden = false;
+}
+
+// A plain link could not carry the key.
+async function save(name, path) {
+  const href = URL.createObjectURL(await get(path, "blob"));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,60 @@
+// What the service takes of a table. It has the last word; tests/page/test_offers.py keeps us in step.
+
+const MOST_CLASSES = 100;
+const MOST_OVERLAP_DIMENSIONS = 300;
+const MOST_FEATURES_OF_NEW_ROWS = 2500;
+const SPARSE_KINDS = ["fit", "breakdown", "guarantee"];
+const TWO_CLASS_KINDS = ["loss_design", "influence", "overlap"];
+const WHOLE_WEIGHT_KINDS = ["pab", "overlap"];
+
+export const isSparse = (dataset) => dataset?.stored_entries != null;
+export const hasSeveralClasses = (dataset) => dataset?.positive === null;
+
+export function takesKind(kind, { training, test }) {
+  if (!training) return true;
+  const rank = Math.min(training.n_rows, training.feature_names.length);
+  const fractional = training.fractional_weights || (kind === "pab" && test?.fractional_weights);
+  return !(
+    (isSparse(training) && !SPARSE_KINDS.includes(kind)) ||
+    (hasSeveralClasses(training) && TWO_CLASS_KINDS.includes(kind)) ||
+    (fractional && WHOLE_WEIGHT_KINDS.includes(kind)) ||
+    (kind === "overlap" && rank > MOST_OVERLAP_DIMENSIONS)
+  );
+}
+
+export function takesContamination(type, training) {
+  const wide = hasSeveralClasses(training) && training.feature_names.length > MOST_FEATURES_OF_NEW_ROWS;
+  return !wide || ["label_flip", "drop"].includes(type);
+}
+
+export function hasBalancedAccuracy(test) {
+  if (!test) return true;
+  if (hasSeveralClasses(test)) return test.classes.every(({ count }) => count > 0);
+  const { count } = test.classes.find(({ value }) => value === test.positive);
+  return count > 0 && count < test.n_rows;
+}
+
+// Why no question at all can be asked of it, as a problem's fields; else null.
+export function obstacleOf(dataset) {
+  const { classes, fractional_weights, weight_column } = dataset;
+  const [several, sparse] = [hasSeveralClasses(dataset), isSparse(dataset)];
+  if (several && (sparse || classes.length > MOST_CLASSES)) {
+    const most = sparse ? "a sparse table takes two" : `the limit is ${MOST_CLASSES}`;
+    const cure = "Set `positive` to the class to run against the rest, or choose another `label`.";
+    return { detail: `The label has ${classes.length} classes, and ${most}. ${cure}`, errors: [{ field: "positive" }] };
+  }
+  if (several && fractional_weights) {
+    const detail = "Several classes take whole weights only. Round them, or set `positive`.";
+    return { detail, errors: [{ column: weight_column }] };
+  }
+  return null;
+}
+
+// Why some choices are greyed or missing.
+export function limitsOf(dataset) {
+  return [
+    isSparse(dataset) && "The table is sparse, so fewer questions and models are offered.",
+    hasSeveralClasses(dataset) && "Some questions and models need two classes. For those, set `positive`.",
+    dataset.fractional_weights && "Some questions need whole weights.",
+  ].filter(Boolean);
+}

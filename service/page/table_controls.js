@@ -1,0 +1,62 @@
+// The controls that are made from the table: its classes, its features, and a row of its columns.
+
+import { get } from "./api.js";
+import { byId, element, setOptions } from "./dom.js";
+
+export const MOST_FEATURES_LISTED = 1000;
+let filledFor = null;
+let rowFor = null;
+
+export function fillFromTable(dataset) {
+  if (!dataset || dataset.id === filledFor) return;
+  filledFor = dataset.id;
+  const classes = dataset.classes.map(({ value }) => value);
+  byId("find-feature").oninput = () => listFeatures(dataset);
+  listFeatures(dataset);
+  setOptions("class_value", classes, dataset.positive ?? classes[0]);
+  // Against the rest, the other classes count as one.
+  const weighted = classes.length > 2 && dataset.positive !== null ? [dataset.positive] : classes;
+  const weight = { type: "number", min: 1e-6, max: 1e6, step: "any", value: 1, required: true };
+  refill("weights", weighted.map((name) => [name, `Weight of ${name}`, element("input", weight)]));
+}
+
+function listFeatures({ feature_names }) {
+  const long = feature_names.length > MOST_FEATURES_LISTED;
+  const wanted = long ? byId("find-feature").value.trim().toLowerCase() : "";
+  const matching = feature_names.filter((name) => name.toLowerCase().includes(wanted));
+  setOptions("feature", matching.slice(0, MOST_FEATURES_LISTED));
+}
+
+export async function fillRow(dataset) {
+  if (!dataset || byId("row").hidden || dataset.id === rowFor) return;
+  const { encoding } = await get(`datasets/${dataset.id}/provenance`);
+  if (dataset.id !== filledFor) return;
+  rowFor = dataset.id;
+  refill("cells", encoding.columns.map((column) => [column.name, column.name, cellControl(column)]));
+}
+
+function cellControl({ type, levels, fill }) {
+  if (type === "category") return element("select", {}, ...levels.map((level) => new Option(level, level)));
+  return element("input", { type: "number", step: "any", required: fill === null });
+}
+
+// What was typed under a name that is still there stays.
+function refill(id, controls) {
+  const typed = new Map(controlsIn(id).map((control) => [control.dataset.name, control.value]));
+  const labels = controls.map(([name, text, control]) => {
+    control.dataset.name = name;
+    const kept = typed.get(name);
+    if (kept && (!control.options || [...control.options].some(({ value }) => value === kept))) {
+      control.value = kept;
+    }
+    return element("label", {}, text, control);
+  });
+  byId(id).replaceChildren(...labels);
+}
+
+const controlsIn = (id) => [...byId(id).querySelectorAll("input, select")];
+
+export function valuesIn(id) {
+  const read = ({ type, value }) => (type !== "number" ? value : value === "" ? null : Number(value));
+  return Object.fromEntries(controlsIn(id).map((control) => [control.dataset.name, read(control)]));
+}

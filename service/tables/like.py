@@ -1,0 +1,152 @@
+"""A test table: labelled rows, encoded as another dataset's were."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
+from api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.answers.admission import Described
+from breakdown.answers.spelling import level_key
+from breakdown.answers.table import Table
+from breakdown.wording import counted, folded, named, quoted
+from service.tables.cells import Cells
+from service.tables.findings import Findings, Flaw
+from service.tables.labels import MISSING_LABEL
+from service.tables.levels import ABSENT, read_levels
+from service.tables.limits import TableLimits
+from service.tables.new_rows import DROPPED, encode_new_rows
+from service.tables.selection import Header, refuse_nested
+from service.tables.structured import cell_text
+from service.tables.weights import read_weights, with_weights
+
+_UNKNOWN_CLASS = Flaw(
+    "unknown_class", "The training table has no such class: {}. Correct it, or remove the row."
+)
+
+
+def encode_like(
+    cells: Cells, options: DatasetOptions, like: Described, limits: TableLimits
+) -> Table:
+    training, encoding = like
+    _check_options(options, like)
+    own = options.missing_values
+    cells = replace(cells, missing_values=encoding.missing_values if own is None else own)
+    findings = Findings()
+    label, ids, weight_column = _own_columns(cells, options, training, findings)
+    imputes = any(column.fill is not None for column in encoding.columns)
+    drops = imputes or options.missing != "error"
+    classes, weights = _classes(cells, label, training, findings, drops), np.ones(cells.n_rows)
+    if weight_column is not None:
+        weights = read_weights(cells, weight_column, options.decimal, drops, findings)
+    new = encode_new_rows(
+        cells,
+        encoding,
+        None if ids is None else cells.name(ids),
+        decimal=options.decimal,
+        unseen=options.unseen,
+        limits=limits,
+        missing=options.missing,
+        findings=findings,
+    )
+    rows = np.flatnonzero(new.complete & (classes != ABSENT) & (weights > 0))
+    if not len(rows):
+        detail = "Every row lacks a value or has no weight, so none is left. Fill them in."
+        raise ServiceError(422, "empty_table", detail)
+    sizes = np.bincount(classes[rows], minlength=len(training.classes)).tolist()
+    dataset = Dataset(
+        id="unsaved",
+        n_rows=len(rows),
+        n_dropped=cells.n_rows - len(rows),
+        feature_names=training.feature_names,
+        label=cells.name(label),
+        classes=[
+            ClassCount(value=entry.value, count=size)
+            for entry, size in zip(training.classes, sizes, strict=True)
+        ],
+        positive=training.positive,
+        indicator_features=training.indicator_features,
+        warnings=new.warnings,
+        id_column=None if ids is None else cells.name(ids),
+        like=training.id,
+    )
+    row_ids = None if new.row_ids is None else [new.row_ids[row] for row in rows.tolist()]
+    features = new.features if len(rows) == cells.n_rows else new.features[rows]
+    table = Table(dataset, features, classes[rows], rows, row_ids, encoding, lines=cells.file_lines)
+    if weight_column is not None:
+        table = with_weights(table, weights[rows], cells.name(weight_column), limits)
+    return table.with_entries_counted()
+
+
+def _check_options(options: DatasetOptions, like: Described) -> None:
+    """The training table's own options may be sent again, but none that would undo them."""
+    types = {folded(column.name): column.type for column in like.encoding.columns}
+    types |= dict.fromkeys(map(folded, like.encoding.sparse_columns or ()), "numeric")
+    positive = level_key(cell_text(options.positive))
+    conflicts = {
+        "label": folded(options.label or "") in types,
+        "weight_column": folded(options.weight_column or "") in types,
+        "positive": positive not in ("", level_key(like.dataset.positive or "")),
+        "exclude": any(folded(name) in types for name in options.exclude),
+        "include": options.include and types.keys() - set(map(folded, options.include)),
+        "categorical": any(types.get(folded(name)) == "numeric" for name in options.categorical),
+    }
+    for option in filter(conflicts.get, conflicts):
+        detail = (
+            f"`{option}` contradicts the training table, whose features and positive class a test "
+            "table takes. Leave it out."
+        )
+        raise refusal("conflicting_options", option, detail)
+
+
+def _own_columns(
+    cells: Cells, options: DatasetOptions, training: Dataset, findings: Findings
+) -> tuple[int, int | None, int | None]:
+    """The label, the ids and the weights. The training table's last two are used if there."""
+    header = Header(cells)
+    unknown = header.unknown("A test table needs its rows' classes, in the column `label`.")
+    label_name = options.label or training.label
+    label, others = header.find(label_name), []
+    if label is None:
+        entry = quoted(label_name) + header.hint(label_name)
+        findings.refuse(unknown, Fault(field="label", column=label_name, message=entry))
+    for option in ("id_column", "weight_column"):
+        name = getattr(options, option) or getattr(training, option)
+        others.append(header.find(name) if name else None)
+        if others[-1] is None and getattr(options, option):
+            fault = Fault(field=option, column=name, message=quoted(name))
+            findings.refuse(header.unknown(f"Correct `{option}`."), fault)
+    refuse_nested(cells, [column for column in (label, *others) if column is not None], findings)
+    findings.raise_errors()
+    assert label is not None
+    if others[1] == label:
+        detail = f"{quoted(label_name)} is the `label`, so it cannot be in `weight_column` too."
+        raise refusal("conflicting_options", "weight_column", detail)
+    return label, others[0], others[1]
+
+
+def _classes(
+    cells: Cells, column: int, training: Dataset, findings: Findings, drops: bool
+) -> NDArray[np.int32]:
+    """Each row's place among the training table's classes, or `ABSENT`."""
+    values = [entry.value for entry in training.classes]
+    known = {level_key(value): place for place, value in enumerate(values)}
+    # Some test files, such as adult's, end each row with a full stop.
+    known = {f"{key}.": place for key, place in known.items()} | known
+    known = {key.removesuffix("."): place for key, place in known.items()} | known
+    levels = read_levels(cells.column(column), cells.missing_values)
+    places = [known.get(level_key(name), ABSENT) for name in levels.names]
+    classes = np.array([*places, ABSENT], np.int32)[levels.codes]
+    unlabelled = levels.codes == ABSENT
+    if len(strange := np.flatnonzero((classes == ABSENT) & ~unlabelled)):
+        note = f" (its classes are {named(values)})"
+        findings.refuse(_UNKNOWN_CLASS, cells.fault(strange[0], column, note))
+    if count := int(unlabelled.sum()):
+        name = cells.name(column)
+        if drops:
+            findings.warn(DROPPED, name, f"{count:,} in the label {quoted(name)}")
+        else:
+            note = f" ({counted(count, 'row')} in all)"
+            findings.refuse(MISSING_LABEL, cells.fault(int(unlabelled.argmax()), column, note))
+    return classes

@@ -1,0 +1,46 @@
+"""From the typed columns that another library read to cells."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from service.tables.cells import Cells, empty_table, row_after_row
+from service.tables.structured import NESTED, named_cells, without_blank_rows
+
+_MOST_DECIMAL_DIGITS = 38
+
+
+def readable(dtype: pl.DataType) -> bool:
+    """Whether polars can give its values as numbers or as text."""
+    if isinstance(dtype, pl.Decimal):
+        return (dtype.precision or 0) <= _MOST_DECIMAL_DIGITS
+    return not (dtype.is_nested() or dtype == pl.Binary or isinstance(dtype, pl.BaseExtension))
+
+
+def typed_cells(
+    columns: Sequence[pl.Series], decimal: str | None, unreadable: Collection[int] = ()
+) -> Cells:
+    height = len(columns[0]) if columns else 0
+    if not height:
+        raise empty_table()
+    nested = {*unreadable, *(i for i, column in enumerate(columns) if not readable(column.dtype))}
+    typed = {i: c for i, c in enumerate(columns) if c.dtype.is_numeric() and i not in nested}
+    texts = [
+        pl.repeat(NESTED, height, eager=True) if i in nested else _as_text(column)
+        for i, column in enumerate(columns)
+        if i not in typed
+    ]
+    names = [column.name for column in columns]
+    cells = named_cells(names, row_after_row(texts), np.arange(height), "row {}", nested)
+    starts = np.arange(height) * len(texts)
+    return without_blank_rows(replace(cells, starts=starts, typed=typed, decimal=decimal))
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.to_string("iso")
+    if isinstance(column.dtype, pl.Datetime) and (column.dtype.time_zone or "x")[0] in "+-":
+        column = column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
+    return column.cast(pl.String)

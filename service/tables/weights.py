@@ -1,0 +1,70 @@
+"""Reading the `weight_column`, and refusing weights that stand for too many rows."""
+
+import numpy as np
+
+from api_schemas.problems import ServiceError
+from breakdown.answers.table import Table
+from breakdown.answers.weights import (
+    MOST_COPIES,
+    SMALLEST_WEIGHT,
+    TOO_HEAVY,
+    copies_of,
+    is_weight,
+    weighted,
+)
+from breakdown.arrays import Floats
+from breakdown.sparse_rows import mean_entries
+from breakdown.wording import counted, quoted
+from service.tables.cells import Cells
+from service.tables.findings import Findings, Flaw
+from service.tables.limits import TableLimits
+from service.tables.new_rows import DROPPED
+from service.tables.numbers import Kind, read_numbers
+from service.tables.numeric_columns import settle_numbers
+
+_INVALID = Flaw(
+    "invalid_weight",
+    f"A weight must be 0, or a number of at least {SMALLEST_WEIGHT:g}, but {{}}. Correct it.",
+)
+_MISSING = Flaw(
+    "missing_weight",
+    "A weight is missing: {}. Fill it in, or set `missing` to `drop` or `impute`, both of which "
+    "leave such rows out.",
+)
+_ZERO = Flaw("zero_weights", "Left out for having the weight 0: {}.")
+
+
+def read_weights(
+    cells: Cells, column: int, decimal: str | None, drops: bool, findings: Findings
+) -> Floats:
+    """0 for each row that is left out."""
+    numbers, name = read_numbers(cells, [column]), cells.name(column)
+    settle_numbers(cells, [column], numbers, [0], decimal, findings, _INVALID)
+    weights, kinds = numbers.values[:, 0], numbers.kinds[:, 0]
+    if len(wrong := np.flatnonzero(np.isfinite(weights) & ~is_weight(weights))):
+        findings.refuse(_INVALID, cells.fault(wrong[0], column))
+    absent = np.flatnonzero(np.isin(kinds, [Kind.MISSING, Kind.MISSING_WORD]))
+    if len(absent) and drops:
+        findings.warn(DROPPED, name, f"{len(absent):,} in the weight {quoted(name)}")
+    elif len(absent):
+        note = f" ({counted(len(absent), 'row')} in all)" * (len(absent) > 1)
+        findings.refuse(_MISSING, cells.fault(absent[0], column, note))
+    if zeros := int((weights == 0).sum()):
+        findings.warn(_ZERO, name, counted(zeros, "row"))
+    return np.where(is_weight(weights), weights, 0.0)
+
+
+def with_weights(table: Table, weights: Floats, name: str, limits: TableLimits) -> Table:
+    """`weights` are those of the table's rows."""
+    copies = copies_of(weights)
+    most = min(MOST_COPIES, int(limits.max_cells / mean_entries(table.features)))
+    if table.row_ids is not None:
+        mean_length = copies @ [*map(len, table.row_ids)] / copies.sum()
+        most = min(most, int(limits.max_decompressed_bytes / (mean_length + 4)))
+    if copies.sum() > max(most, len(weights)):
+        detail = (
+            f"The weights in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "
+            f"this table is {most:,}. {TOO_HEAVY}"
+        )
+        raise ServiceError(413, "weights_too_large", detail)
+    return weighted(table, weights, name)

@@ -1,0 +1,117 @@
+"""Verification accepts honest results, and rejects changed ones."""
+
+import copy
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from breakdown.answers.verification import NOT_CHECKED, Rejected, verify
+from breakdown.proof.classes.grounds import packed, unpacked
+from tests.classes.jobs import FLIPS, LOGISTIC, evidence_of
+
+
+@cache
+def _honest(kind, loss):
+    fields = {"rows": 2} if kind == "guarantee" else {}
+    return evidence_of(kind, LOGISTIC | {"loss": loss}, **FLIPS, **fields)
+
+
+def honest(kind, loss="logistic"):
+    return copy.deepcopy(_honest(kind, loss))
+
+
+@pytest.mark.parametrize("kind", ["breakdown", "guarantee"])
+@pytest.mark.parametrize("loss", ["logistic", "square"])
+def test_an_honest_result_is_verified_and_names_the_closest_classes(kind, loss):
+    evidence = honest(kind, loss)
+    lines = [*verify(evidence)]
+    assert any(line.startswith("The proof holds") for line in lines)
+    assert not any(line.startswith(NOT_CHECKED) for line in lines)
+    assert sorted(evidence.result.weakest_pair) == ["b", "c"]
+
+
+@pytest.mark.parametrize("threat", ["drop", "insert", "bounded", "arbitrary"])
+def test_a_gate_under_each_contamination_is_verified(threat):
+    fields = {"contamination": {"type": threat}, "tolerate_fraction": 0.02}
+    evidence = evidence_of("breakdown", LOGISTIC | {"regularization": 1}, **fields)
+    assert evidence.result.verdict == ("fail" if threat == "arbitrary" else "pass")
+    assert [*verify(evidence)][-1].startswith("Every number")
+
+
+@pytest.mark.parametrize("loss", ["logistic", "square"])
+def test_a_bound_past_the_proof_is_rejected(loss):
+    evidence = honest("breakdown", loss)
+    evidence.result.rows_lower = evidence.certificate.rows_lower = evidence.result.rows_upper + 1
+    with pytest.raises(Rejected, match="The proof does not"):
+        [*verify(evidence)]
+
+
+def test_a_box_that_does_not_prove_itself_is_rejected():
+    evidence = honest("guarantee")
+    (grounds,) = evidence.certificate.class_grounds
+    evidence.certificate.class_grounds = [replace(grounds, hint=packed(unpacked(grounds.hint) / 3))]
+    with pytest.raises(Rejected, match="prove themselves"):
+        [*verify(evidence)]
+
+
+def test_an_intercept_may_differ_by_rounding_under_a_heavy_ridge_and_no_more():
+    model = LOGISTIC | {"regularization": 1e12, "class_weight": "balanced"}
+    evidence = evidence_of("breakdown", model, **FLIPS)
+    evidence.certificate.fit[0] += 1e-16
+    assert [*verify(evidence)][-1].startswith("Every number")
+    evidence.certificate.fit[0] += 1e-12
+    with pytest.raises(Rejected, match="not the best fit"):
+        [*verify(evidence)]
+
+
+def _relabel(evidence):
+    evidence.result.witness.replacements[0].label = "no such class"
+
+
+def _unflip(evidence):
+    del evidence.result.witness.replacements[1:]
+    del evidence.result.witness.replacements[0].row_indices[1:]
+
+
+def _move_the_fit(evidence):
+    evidence.certificate.fit[1] *= 1.001
+
+
+def _move_a_refit(evidence):
+    evidence.certificate.shots[0].fit[1] += 0.01
+
+
+def _rename_the_pair(evidence):
+    evidence.result.weakest_pair = ["a", "b"]
+
+
+def _raise_the_floor(evidence):
+    evidence.result.metrics.accuracy.proved += 0.02
+
+
+def _change_a_coefficient(evidence):
+    evidence.result.fit.class_coefficients[2][1] *= 1.001
+
+
+def _change_a_prediction(evidence):
+    evidence.scores.predicted[0] = "c"
+
+
+@pytest.mark.parametrize(
+    ("kind", "forge", "failure"),
+    [
+        ("breakdown", _relabel, "a class that the table does not have"),
+        ("breakdown", _unflip, "not the best fit"),
+        ("breakdown", _move_the_fit, "not the best fit"),
+        ("breakdown", _rename_the_pair, "weakest_pair"),
+        ("breakdown", _change_a_coefficient, "class_coefficients"),
+        ("guarantee", _move_a_refit, "not the best fit"),
+        ("guarantee", _raise_the_floor, "accuracy.proved"),
+        ("guarantee", _change_a_prediction, "predicted"),
+    ],
+)
+def test_a_forgery_is_rejected(kind, forge, failure):
+    forge(evidence := honest(kind))
+    with pytest.raises(Rejected, match=failure):
+        [*verify(evidence)]

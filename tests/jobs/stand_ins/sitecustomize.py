@@ -1,7 +1,0 @@
-"""On PYTHONPATH, this swaps the real tasks for stand-ins in every process of a service."""
-
-from pathlib import Path
-
-import workers.tasks
-
-workers.tasks.__path__ = [str(Path(__file__).parent / "tasks")]

@@ -1,0 +1,40 @@
+"""Small questions, and refits of their corruptions by scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from breakdown.attack.gap import question_of
+from breakdown.budget import Budget
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
+from breakdown.proof.contamination import LabelFlip
+from breakdown.solvers.fitting import fit_model
+from tests.maths.reference import two_clouds
+
+
+def small_question(
+    loss="logistic", regularization=0.05, contamination=None, n=40, dimension=3, **spec
+):
+    rows, signs = two_clouds(3, n, dimension, 0.6)
+    fitted = fit_model(rows, signs, ModelSpec(LOSSES[loss], (regularization,), **spec), Budget())
+    return replace(question_of(fitted, "euclidean"), contamination=contamination or LabelFlip())
+
+
+def logistic_refit(question, corruption):
+    """θ, from the rows as a user would have them, with C as it was."""
+    kept = np.delete(np.arange(len(corruption.signs(question.problem.signs))), corruption.dropped)
+    rows = question.space.embed(corruption.inputs(question.space.inputs))[kept]
+    signs = corruption.signs(question.problem.signs)[kept]
+    if np.ptp(signs) == 0:
+        return np.append(50 * signs[0], np.zeros(rows.shape[1]))
+    strength = 2 * question.problem.n_rows * question.problem.regularization
+    weights = dict(zip((-1, 1), question.class_weights, strict=True))
+    model = LogisticRegression(
+        C=1 / strength if strength else np.inf,
+        class_weight=weights,
+        solver="newton-cholesky",
+        tol=1e-12,
+    ).fit(rows, signs)
+    return np.append(model.intercept_, model.coef_)

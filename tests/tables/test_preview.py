@@ -1,0 +1,26 @@
+"""Listing a file's columns before it is uploaded."""
+
+import pandas as pd
+
+
+def test_columns_are_named_as_an_upload_names_them_and_nothing_is_stored(http):
+    def stored():
+        return http.get("/v1/datasets", params={"limit": 1}).json()["items"]
+
+    def columns(content, **options):
+        return http.post("/v1/columns", files={"file": content}, data=options).json()
+
+    before = stored()
+    frame = pd.DataFrame({" dose ": [1.5, 1.5, 2], "y": ["a", None, "b"]})
+    assert columns(b"A title\n" + frame.to_csv().encode()) == {
+        "n_rows": 3,
+        "columns": [
+            {"name": "column_1", "examples": ["0", "1", "2"], "names_rows": True},
+            {"name": "dose", "examples": ["1.5", "2.0"], "names_rows": False},
+            {"name": "y", "examples": ["a", "b"], "names_rows": False},
+        ],
+        "sparse_features": [],
+    }
+    assert columns(b"1,2\n3,4\n", header="false")["columns"][1]["examples"] == ["2", "4"]
+    assert columns("é,y\n1,2\n".encode("cp1252"))["code"] == "undecodable_file"
+    assert stored() == before

@@ -1,0 +1,34 @@
+"""Write-once objects under slash-separated keys. Only this package knows where they are kept."""
+
+from typing import TYPE_CHECKING
+
+from workers.settings import WorkerSettings
+from workers.store import folder
+from workers.store.base import Store, StoreUnavailable, each, full_disk_reported
+from workers.store.cache import DiskCache
+from workers.store.copying import copy_folder
+from workers.store.views import REMOTE_POLL_SECONDS, Recent, patient
+
+__all__ = [
+    "REMOTE_POLL_SECONDS",
+    "Recent",
+    "Store",
+    "StoreUnavailable",
+    "copy_folder",
+    "each",
+    "full_disk_reported",
+    "open_store",
+    "patient",
+]
+
+if not TYPE_CHECKING:  # For programs written against 0.1.0; mypy keeps ours from using it.
+    FolderStore = folder.FolderStore
+
+
+def open_store(settings: WorkerSettings) -> Store:
+    if settings.store_url is None:
+        return folder.FolderStore(settings.data_dir)
+    from workers.store.bucket import BucketStore  # Spares the default a slow import.
+
+    cache = DiskCache(settings.data_dir / "cache", settings.max_cache_bytes)
+    return BucketStore(settings.store_url, cache)

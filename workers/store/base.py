@@ -1,0 +1,93 @@
+"""What every store offers, and how it fails."""
+
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol, TypeVar
+
+from api_schemas.problems import ServiceError
+
+MAPPED_FROM_BYTES = 2**18
+REQUESTS_AT_ONCE = 16
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Store(Protocol):
+    """It can be pickled, and used on any thread and after a fork."""
+
+    remote: bool
+    """Each call is a request to a server: ask seldom, and ask many things side by side."""
+
+    def create(self, key: str, *chunks: bytes | memoryview) -> bool:
+        """Write the chunks as one object, durably. False, and no change, if the key exists."""
+
+    def read(self, key: str) -> memoryview | None:
+        """The object's bytes, or None. Large objects are mapped, not copied."""
+
+    def read_start(self, key: str, size: int) -> bytes | None:
+        """The object's first `size` bytes, or all of a shorter one."""
+
+    def exists(self, key: str) -> bool: ...
+
+    def list(self, prefix: str) -> list[str]:
+        """The sorted names directly under a prefix."""
+
+    def delete(self, key: str) -> None:
+        """Remove an object, or all objects under a prefix. Repeatable."""
+
+    def probe(self) -> None:
+        """Raise the error that a write would meet now."""
+
+    def tidy(self, older_than_seconds: float) -> None:
+        """Remove what killed writers left behind."""
+
+    def sole_use(self, lease_seconds: float) -> AbstractContextManager[None]:
+        """Raises `store_in_use` while another process is inside this block."""
+
+
+class StoreUnavailable(ServiceError):
+    """Any method of a store may raise it. The same call may work later."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(503, "storage_unavailable", detail)
+        self.args = (detail,)  # What unpickling passes to this constructor.
+
+
+def in_use(where: str) -> ServiceError:
+    detail = (
+        f"Another `breakdown serve` runs its own workers on {where}, and each job would run twice. "
+        "Stop it, or give both the same --redis-url."
+    )
+    return ServiceError(409, "store_in_use", detail)
+
+
+def each(store: Store, ask: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The answers, in order. `ask` uses the store."""
+    if not store.remote or len(items) < 2:
+        return [ask(item) for item in items]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(ask, items))
+
+
+def checked_key(key: str) -> str:
+    if {"", ".", ".."} & set(key.split("/")):
+        raise ValueError(f"{key!r} is not a store key")
+    return key
+
+
+@contextmanager
+def full_disk_reported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        detail = (
+            f"The data folder has no room ({error.strerror}). Free some space, for example by "
+            "deleting old jobs and datasets, and try again. What was stored before is intact."
+        )
+        raise ServiceError(507, "storage_full", detail) from error

@@ -1,0 +1,41 @@
+"""Copying a data folder into another store."""
+
+from pathlib import Path
+
+from api_schemas.problems import ServiceError
+from workers.store.base import Store, each
+from workers.store.folder import FolderStore
+
+# A job becomes visible with its submission, so what it refers to goes first.
+_IN_ORDER = ("datasets", "renewed", "jobs", "deleted", "submissions", "finished", "unfinished")
+
+
+def copy_folder(folder: Path, target: Store) -> tuple[int, int]:
+    """How many objects were copied, and how many the target had. It can be repeated.
+
+    The target keeps its own id, so workers that still serve the folder get none of its jobs.
+    """
+    source = FolderStore(folder)
+
+    def copy(key: str) -> bool:
+        content = None if target.exists(key) else source.read(key)
+        return content is not None and target.create(key, content)
+
+    with source.sole_use(0):
+        _refuse_clashes(source, target)
+        copied: list[bool] = []
+        for prefix in _IN_ORDER:
+            paths = sorted(path for path in (folder / prefix).rglob("*") if path.is_file())
+            copied += each(target, copy, [path.relative_to(folder).as_posix() for path in paths])
+    return sum(copied), len(copied) - sum(copied)
+
+
+def _refuse_clashes(source: Store, target: Store) -> None:
+    for token in sorted({*source.list("submissions")} & {*target.list("submissions")}):
+        key = f"submissions/{token}"
+        if source.read_start(key, 1024) != target.read_start(key, 1024):
+            detail = (
+                f"Nothing was copied: the folder and the bucket each have another job at {key!r}, "
+                "from the same Idempotency-Key. Copy to an empty prefix."
+            )
+            raise ServiceError(409, "idempotency_key_reused", detail)
