@@ -20,12 +20,12 @@ STAND_INS = {"PYTHONPATH": str(Path(__file__).parent / "stand_ins")}
 BREAKDOWN = [sys.executable, "-m", "service.cli"]
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, pause=0.02):
     """The condition's first true value."""
     give_up_at = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < give_up_at, f"still false after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 
@@ -95,7 +95,8 @@ class Cluster:
         self.ready()
 
     def ready(self, seconds=900):
-        eventually(lambda: self.readiness().get("workers", 0) >= self._workers, seconds)
+        # Each question writes to the store, and takes time from the workers that are loading.
+        eventually(lambda: self.readiness().get("workers", 0) >= self._workers, seconds, pause=0.2)
         return self
 
     def readiness(self):

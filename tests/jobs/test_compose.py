@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sysconfig
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -39,13 +38,13 @@ def test_compose_accepts_the_file():
 
 
 def is_ready(url):
-    time.sleep(0.3)
     with suppress(httpx.TransportError):
         return httpx.get(f"{url}/readyz", trust_env=False).is_success
     return False
 
 
 @pytest.mark.skipif(not RedisServer.installed(), reason="redis-server is not installed")
+@pytest.mark.slow
 def test_its_commands_and_health_checks_work_as_processes(tmp_path, either_url):
     services = yaml.safe_load(FILE.read_text())["services"]
     if either_url:
@@ -93,7 +92,7 @@ def test_its_commands_and_health_checks_work_as_processes(tmp_path, either_url):
         assert not healthy("api")
         worker = start("worker")
         # Each health check starts a Python, so they are not polled while the kernels load.
-        eventually(lambda: is_ready(f"http://127.0.0.1:{api_port}"), seconds=900)
+        eventually(lambda: is_ready(f"http://127.0.0.1:{api_port}"), seconds=900, pause=0.3)
         eventually(lambda: healthy("worker"))
         eventually(lambda: healthy("api"))
 

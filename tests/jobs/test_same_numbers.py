@@ -1,6 +1,6 @@
 """Real tables and the real tasks: neither the dispatcher nor the number of workers shows."""
 
-import itertools
+import pytest
 
 from benchmarks.rig.cluster import Cluster
 from tests.shared_data import LABELS, shared_file
@@ -22,10 +22,12 @@ def submit(service, table, kind):
     return service.submit(request).id
 
 
-def test_one_rq_worker_agrees_with_two_embedded_ones(client, redis_url, tmp_path):
+@pytest.mark.parametrize("table", ["wdbc", "spambase"])
+@pytest.mark.slow_cases("spambase")
+def test_one_rq_worker_agrees_with_two_embedded_ones(table, client, redis_url, tmp_path):
     with Cluster(tmp_path, redis_url, workers=1) as cluster:
         one_rq_worker = cluster.ready().client
-        for table, kind in itertools.product(["wdbc", "spambase"], REQUESTS):
+        for kind in REQUESTS:
             first, second = submit(client, table, kind), submit(one_rq_worker, table, kind)
             embedded, on_rq = client.wait(first), one_rq_worker.wait(second)
             assert (embedded.error, embedded.result.truncated) == (None, False)
