@@ -78,7 +78,9 @@ class Hessian:
             if np.all(size <= tolerance**2 * first):
                 break
             image = self.times(step)
-            length = size / (_products(step, image) + 1e-300)
+            bend = _products(step, image)
+            # Beside one vast curvature, rounding can leave a step with none.
+            length = np.where(bend > 0, size, 0) / (np.abs(bend) + 1e-300)
             found += length * step
             left -= length * image
             steepest, last = descent(), size

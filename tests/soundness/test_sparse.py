@@ -27,3 +27,10 @@ def test_an_attack_on_weighted_rows_may_try_dropping_them_all():
     case.parts = np.random.default_rng(3002).choice([1, 3, 6, 6], len(case.signs)).astype(np.int16)
     case.part = 1 / 6
     assert ask_sparse(case)["rows_lower"] > 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_far_point_under_the_exponential_loss_overflows_no_step():
+    case = draw_sparse(5120)
+    assert case.request["model"]["loss"] == "exponential"
+    assert refute(case, ask_sparse(case)).startswith(("one row", "proved", "exact"))
