@@ -11,7 +11,7 @@ from breakdown.answers.models import describe_fit
 from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit
 from breakdown.model.problem import degrees_of
 from breakdown.proof.changes import Edit, Point
@@ -34,17 +34,24 @@ def bad_rows_of(refit: Refit, table: Table) -> BadRows:
             )
         elif change is not Edit.DROP:
             for sign in np.unique(signs[rows]):
-                indices, ids, counts = table.named(rows[signs[rows] == sign])
-                replacements.append(
-                    Replacement(
-                        row_indices=indices,
-                        row_ids=ids,
-                        counts=counts,
-                        features=features,
-                        label=table.label_of(sign),
-                    )
-                )
-    dropped = table.named(corruption.dropped)
+                alike = rows[signs[rows] == sign]
+                replacements.append(replacement_of(alike, features, table.label_of(sign), table))
+    return gathered(replacements, corruption.dropped, inserted, table)
+
+
+def replacement_of(
+    rows: Ints, features: list[float] | None, label: str, table: Table
+) -> Replacement:
+    indices, ids, counts = table.named(rows)
+    return Replacement(
+        row_indices=indices, row_ids=ids, counts=counts, features=features, label=label
+    )
+
+
+def gathered(
+    replacements: list[Replacement], dropped_rows: Ints, inserted: list[Insertion], table: Table
+) -> BadRows:
+    dropped = table.named(dropped_rows)
     return BadRows(
         replacements=replacements,
         dropped_row_indices=dropped.indices,

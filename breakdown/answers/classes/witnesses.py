@@ -9,7 +9,13 @@ from breakdown.answers.classes.fits import describe_fit, mistakes
 from breakdown.answers.models import not_converged
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
-from breakdown.answers.witnesses import features_of, in_own_columns, stray_warnings
+from breakdown.answers.witnesses import (
+    features_of,
+    gathered,
+    in_own_columns,
+    replacement_of,
+    stray_warnings,
+)
 from breakdown.arrays import Ints
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.proof.classes.corruption import NONE, ClassCorruption
@@ -28,24 +34,8 @@ def bad_rows_of(corruption: ClassCorruption, question: ClassQuestion, table: Tab
         if features is not None and rows[0] == NONE:
             inserted.append(Insertion(features=features, label=classes[label], count=len(rows)))
             continue
-        indices, ids, counts = table.named(rows)
-        replacements.append(
-            Replacement(
-                row_indices=indices,
-                row_ids=ids,
-                counts=counts,
-                features=features,
-                label=classes[label],
-            )
-        )
-    dropped = table.named(corruption.rows[corruption.labels == NONE])
-    return BadRows(
-        replacements=replacements,
-        dropped_row_indices=dropped.indices,
-        dropped_row_ids=dropped.ids or None,
-        dropped_counts=dropped.counts or None,
-        inserted=inserted,
-    )
+        replacements.append(replacement_of(rows, features, classes[label], table))
+    return gathered(replacements, corruption.rows[corruption.labels == NONE], inserted, table)
 
 
 def corruption_of(bad_rows: BadRows, question: ClassQuestion, table: Table) -> ClassCorruption:
