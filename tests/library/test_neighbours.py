@@ -71,7 +71,7 @@ def test_a_folder_without_init_is_not_hidden(project):
 @pytest.mark.slow
 def test_importing_loads_nothing_heavy_and_needs_no_service(tmp_path):
     for package in ("breakdown", "api_schemas"):
-        shutil.copytree(ROOT / package, tmp_path / package)
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__py*"))
     script = "import sys; sys.modules.update(service=None, workers=None); import breakdown\n"
     script += "breakdown.Client; assert not {'numba', 'numpy', 'cvxpy'} & {*sys.modules}\n"
     script += "breakdown.RobustClassifier; assert 'numba' not in sys.modules; breakdown.audit"

@@ -1,12 +1,8 @@
-"""Whatever is sent, the reader gives a sound table or a refusal; and what is written is read.
-
-BREAKDOWN_TEST_EXAMPLES makes the run longer.
-"""
+"""Whatever is sent, the reader gives a sound table or a refusal; and what is written is read."""
 
 import csv
 import io
 import json
-import os
 
 import numpy as np
 from hypothesis import given, settings
@@ -16,8 +12,7 @@ from api_schemas.problems import ServiceError
 from tests.tables.reading import read
 from tests.tables.test_formats import SAME
 
-EXAMPLES = int(os.environ.get("BREAKDOWN_TEST_EXAMPLES", "120"))
-seeded = settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=400, derandomize=True, deadline=None, database=None)
 
 AWKWARD = ["", " ", "y", "x", "NA", "-", "1", "0", "2.5", "1,234", "1.234", "1,5", "inf", "a", "B"]
 AWKWARD += ['"', '""', "{}", "=1", "2024-01-05", "5%", "1e400", "٣", "−1", "\t", "\x1c", "x=B"]
