@@ -18,15 +18,6 @@ def pytest_configure():
     gc.set_threshold(50_000)
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if marker := item.get_closest_marker("slow_cases"):
-            names = (item.callspec.id, *item.callspec.params.values())
-            if any(name in marker.args for name in names):
-                item.add_marker("slow")
-
-
 def pytest_collection_finish():
     gc.freeze()
 

@@ -48,7 +48,6 @@ def module(name):
     return importlib.import_module(f"breakdown_client.{name}")
 
 
-@pytest.mark.slow
 def test_every_operation_is_generated_and_imports(generated, monkeypatch):
     monkeypatch.syspath_prepend(generated)
     for verbs in current_document()["paths"].values():

@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 
-import pytest
 from service.client import Client
 
 from service.private import private_service
@@ -61,7 +60,6 @@ exclude-method = "DELETE"
 """
 
 
-@pytest.mark.slow
 def test_no_server_error_and_no_undeclared_answer(tmp_path):
     with private_service(workers=1) as url, Client(url) as client:
         dataset_id = client.request("POST", "/v1/datasets/inline", json=TABLE).json()["id"]

@@ -49,7 +49,6 @@ def run(script, folder, url):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if script_of(p.read_text(encoding="utf-8"))], ids=lambda p: p.name
 )
-@pytest.mark.slow_cases("clients.md", "commands.md", "gating.md", "results.md", "scikit-learn.md")
 def test_the_commands_run(page, tmp_path, service_url):
     if page.name != "README.md":  # It must run in a fresh clone.
         for table in shared_file("wdbc").parent.glob("*.csv"):

@@ -3,8 +3,6 @@
 import shutil
 import time
 
-import pytest
-
 from benchmarks.rig.cluster import Cluster, eventually, is_running
 from benchmarks.rig.stand_in_jobs import single
 from service.cli import main
@@ -12,7 +10,6 @@ from tests.jobs.make_data_folder import NEW_ROWS
 from tests.jobs.test_data_folder import EXPECTED, FOLDER, known_part
 
 
-@pytest.mark.slow
 def test_a_watched_job_seldom_asks_the_bucket_and_stops_at_once(
     launch, dispatcher, store_url, relay
 ):
@@ -31,7 +28,6 @@ def test_a_watched_job_seldom_asks_the_bucket_and_stops_at_once(
     eventually(lambda: not is_running(runner), seconds=4)
 
 
-@pytest.mark.slow
 def test_an_outage_of_the_bucket_loses_no_work(launch, redis_url, store_url, relay, gate):
     cluster = launch(redis_url, workers=1, store_url=store_url, reconcile_seconds=1).ready()
     job_id = cluster.client.submit(single(f"await {gate}")).id
@@ -47,7 +43,6 @@ def test_an_outage_of_the_bucket_loses_no_work(launch, redis_url, store_url, rel
     assert cluster.events(code="storage_unavailable")
 
 
-@pytest.mark.slow
 def test_a_copied_folder_serves_the_same_answers(store_url, redis_url, tmp_path, capsys):
     folder = shutil.copytree(FOLDER / "data", tmp_path / "old")
     for told in ("it had 0 already", "Copied 0 objects"):

@@ -44,7 +44,6 @@ def is_ready(url):
 
 
 @pytest.mark.skipif(not RedisServer.installed(), reason="redis-server is not installed")
-@pytest.mark.slow
 def test_its_commands_and_health_checks_work_as_processes(tmp_path, either_url):
     services = yaml.safe_load(FILE.read_text())["services"]
     if either_url:

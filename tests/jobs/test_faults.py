@@ -7,7 +7,6 @@ from benchmarks.rig.stand_in_jobs import sharded, single
 
 
 @pytest.mark.parametrize("distributed", [False, True], ids=["embedded-folder", "rq-bucket"])
-@pytest.mark.slow_cases("embedded-folder")
 def test_faults_change_no_outcome(api, launch, distributed, request):
     redis = request.getfixturevalue("own_redis") if distributed else None
     store_url = request.getfixturevalue("store_url") if distributed else None

@@ -113,7 +113,6 @@ def test_a_read_only_folder_is_served_and_named(tmp_path, redis_url):
             assert (answer.status_code, answer.json()["code"]) == (503, "storage_unavailable")
 
 
-@pytest.mark.slow_cases("rq")
 def test_kernels_that_cannot_load_are_named(tmp_path, dispatcher):
     variables = read_only(tmp_path, "__pycache__", "numba") | {"NUMBA_CACHE_DIR": ""}
     with Cluster(tmp_path, dispatcher, workers=1, environment=variables) as cluster:

@@ -115,7 +115,6 @@ def test_workers_keep_blas_to_one_thread(shared):
 
 
 @pytest.mark.parametrize("small", [single(), sharded(3)], ids=["single", "sharded"])
-@pytest.mark.slow_cases("rq-sharded")
 def test_a_small_job_overtakes_a_large_batch(shared, gate, small):
     held = [single(f"await {gate}")] * 2
     batch = shared.client.submit_batch(held + [single("sleep 0.5")] * 300)
@@ -129,7 +128,6 @@ def test_a_small_job_overtakes_a_large_batch(shared, gate, small):
     assert canceled.counts.canceled + canceled.counts.succeeded == 302
 
 
-@pytest.mark.slow_cases("embedded")
 def test_interrupted_work_goes_first_and_each_lane_keeps_its_order(launch, dispatcher, tmp_path):
     cluster = launch(dispatcher, workers=1).ready()
     client, gates = cluster.client, [tmp_path / "first", tmp_path / "second"]

@@ -100,7 +100,6 @@ def test_compilation_shows_progress_and_is_paid_once(tmp_path):
 
 
 @pytest.mark.parametrize(("limit", "compiled"), [({}, False), ({"max_job_seconds": 60}, True)])
-@pytest.mark.slow
 def test_on_demand_a_start_compiles_no_other_kind_unless_jobs_are_timed(tmp_path, limit, compiled):
     variables = {"STAND_IN_KERNEL": "1", "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
     settings = {"workers": 1, "compile_on_demand": True, **limit}

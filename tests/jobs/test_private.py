@@ -33,7 +33,6 @@ def temporary():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.slow_cases(signal.SIGINT)
 def test_no_process_outlives_the_owner(stop, tmp_path, temporary):
     (tmp_path / "workers.py").write_text("raise SystemExit('the current folder was imported')")
     of_another_service = {"BREAKDOWN_API_KEYS": "key", "BREAKDOWN_DATA_DIR": str(tmp_path / "real")}

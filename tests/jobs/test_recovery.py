@@ -12,7 +12,6 @@ from benchmarks.rig.cluster import BREAKDOWN, eventually, is_running
 from benchmarks.rig.stand_in_jobs import sharded, single
 
 
-@pytest.mark.slow_cases("embedded")
 def test_nothing_outlives_a_killed_supervisor_and_its_work_is_redone(launch, dispatcher, gate):
     cluster = launch(dispatcher).ready()
     spinning = cluster.client.submit(single("spin")).id
@@ -29,7 +28,6 @@ def test_nothing_outlives_a_killed_supervisor_and_its_work_is_redone(launch, dis
     eventually(lambda: cluster.client.job(spinning).attempts == 2)
 
 
-@pytest.mark.slow_cases("embedded")
 def test_a_job_that_kills_its_worker_fails_after_three_tries(launch, dispatcher):
     cluster = launch(dispatcher, workers=1, lease_seconds=2).ready()
     job = cluster.client.wait(cluster.client.submit(single("crash-parent")).id)
@@ -37,7 +35,6 @@ def test_a_job_that_kills_its_worker_fails_after_three_tries(launch, dispatcher)
     assert cluster.client.run(single()).attempts == 1
 
 
-@pytest.mark.slow_cases("rq")
 def test_a_shutdown_is_clean_and_does_not_count_as_a_crash(launch, dispatcher, gate):
     cluster = launch(dispatcher, workers=1, own_groups=True, shutdown_grace_seconds=0).ready()
     job_id = cluster.client.submit(single(f"await {gate}")).id
@@ -71,7 +68,6 @@ def test_a_shutdown_answers_long_polls_and_lets_a_job_use_its_grace(launch, gate
     assert cluster.events("Job succeeded", job_id=job_id)
 
 
-@pytest.mark.slow_cases("rq")
 def test_ready_waits_for_the_kernels(launch, dispatcher, gate):
     cluster = launch(dispatcher, environment={"STAND_IN_WARM_GATE": str(gate)})
     eventually(lambda: cluster.readiness().get("code") == "no_workers")
@@ -115,7 +111,6 @@ def test_redis_going_away_loses_nothing(launch, own_redis, gate):
     assert cluster.ready().client.job(unwanted.id).attempts == 0
 
 
-@pytest.mark.slow
 def test_workers_of_another_data_folder_do_not_count(launch, redis_url, tmp_path):
     cluster = launch(redis_url, workers=1).ready()
     check = [*BREAKDOWN, "worker", "--check"]

@@ -23,7 +23,6 @@ def submit(service, table, kind):
 
 
 @pytest.mark.parametrize("table", ["wdbc", "spambase"])
-@pytest.mark.slow_cases("spambase")
 def test_one_rq_worker_agrees_with_two_embedded_ones(table, client, redis_url, tmp_path):
     with Cluster(tmp_path, redis_url, workers=1) as cluster:
         one_rq_worker = cluster.ready().client

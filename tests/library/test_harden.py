@@ -36,14 +36,12 @@ def test_a_specs_estimator_encodes_text_as_the_table_did():
     assert -result.estimator.decision_function(X[::-1])[::-1] == pytest.approx(found, abs=1e-4)
 
 
-@pytest.mark.slow
 def test_a_formulas_estimator_takes_the_raw_frame():
     table = study()
     result = breakdown.harden(smf.logit("ill ~ age + site", table).fit(disp=0), **SEARCH)
     assert result.estimator.score(table, table["ill"]) > 0.7
 
 
-@pytest.mark.slow
 def test_the_example_goes_from_a_failed_gate_to_a_passed_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "harden_pipeline.py"))

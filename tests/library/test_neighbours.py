@@ -55,7 +55,6 @@ def test_the_library_and_the_users_modules_both_import(project):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.slow
 def test_the_command_and_its_workers_ignore_the_users_modules(project):
     done = python(with_namesakes(project), "-m", "breakdown", *GATE, PYTHONPATH=str(project))
     assert done.returncode == 0 and b"PASS" in done.stdout, done.stderr.decode()
@@ -68,7 +67,6 @@ def test_a_folder_without_init_is_not_hidden(project):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.slow
 def test_importing_loads_nothing_heavy_and_needs_no_service(tmp_path):
     for package in ("breakdown", "api_schemas"):
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__py*"))
@@ -98,7 +96,6 @@ assert main(["serve"]) == main(["worker"]) == main(gate) == 2
     assert done.stderr.count(b"WSL") == 3
 
 
-@pytest.mark.slow
 def test_long_work_shows_its_progress_and_ctrl_c_stops_it():
     script = "import breakdown; breakdown.pab(scenario='wdbc', replications=10_000, progress=True)"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:

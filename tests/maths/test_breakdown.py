@@ -66,7 +66,6 @@ def test_wdbc_with_the_sigmoid():
 
 
 @pytest.mark.parametrize("name", sorted(set(LABELS) - {"wdbc"}))
-@pytest.mark.slow_cases("birthwt", "haberman", "ionosphere", "pima", "spambase", "swiss_banknote")
 def test_a_sigmoid_witness_breaks_on_the_public_tables(name):
     features, signs = binary_table(name)
     features, signs = (each[:: len(signs) // 500 + 1] for each in (features, signs))
@@ -81,7 +80,6 @@ def test_a_sigmoid_witness_breaks_on_the_public_tables(name):
     [("label_flip", 0.01, 20, 80), ("bounded", 0.01, 5, 15), ("label_flip", 0.1, 90, 140),
      ("bounded", 0.1, 20, 40), ("arbitrary", 0.01, 1, 1)],
 )  # fmt: skip
-@pytest.mark.slow_cases("label_flip", "bounded-0.01-5-15")
 def test_wdbc_with_logistic_regression(contamination, regularization, fewest, most):
     features, signs = wdbc()
     result = bracket(features, signs, contamination, loss="logistic", regularization=regularization)
@@ -107,7 +105,6 @@ def test_one_outlier_breaks_every_unbounded_loss(loss, l1_ratio):
 
 @pytest.mark.parametrize("contamination", ["arbitrary", "bounded", "label_flip"])
 @pytest.mark.parametrize("kernel", ["gaussian", "polynomial"])
-@pytest.mark.slow_cases("gaussian-arbitrary", "gaussian-bounded", "polynomial-label_flip")
 def test_a_kernel_witness_breaks_an_svc(kernel, contamination):
     features, signs = two_clouds(0, n=80, dimension=3, distance=1.3)
     result = bracket(features, signs, contamination, loss="hinge", C=1, kernel={"type": kernel})
@@ -151,7 +148,6 @@ def test_a_reference_direction_is_in_the_tables_units():
 
 @pytest.mark.parametrize("loss", ["logistic", "truncated_hinge"])
 @pytest.mark.parametrize("shape", ["wide", "rare class", "huge", "one column"])
-@pytest.mark.slow_cases("logistic", "rare class-truncated_hinge")
 def test_awkward_tables_get_a_bracket(loss, shape):
     sizes = {"wide": (24, 300), "rare class": (500, 3), "huge": (60, 3), "one column": (60, 1)}
     features, signs = two_clouds(0, *sizes[shape], distance=2)
@@ -164,12 +160,10 @@ def test_awkward_tables_get_a_bracket(loss, shape):
     assert result.witness.angle_degrees >= 90
 
 
-@pytest.mark.slow
 def test_a_short_table_spends_its_boxes_on_branching():
     assert bracket(*wdbc(), loss="sigmoid", regularization=0.001).rows_lower >= 17
 
 
-@pytest.mark.slow
 def test_a_large_tree_gets_a_lower_price_than_suits_a_small_one():
     features, signs = binary_table("pima")
     gate, model = {"tolerate_fraction": 9.5 / len(signs)}, {"loss": "hinge", "regularization": 0.01}

@@ -103,7 +103,6 @@ CLAIMS_LESS = (".truncated=True", ".proved=False")
         (LOGISTIC, GUARANTEE | {"contamination": {"type": "insert"}}),
     ],
 )
-@pytest.mark.slow_cases("model2-fields2")
 def test_a_change_to_any_part_of_a_result_is_rejected(model, fields, monkeypatch):
     evidence = evidence_of(model, **fields)
     # The certificate does not change, so its proof need be checked only once for each count.

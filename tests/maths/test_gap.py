@@ -45,7 +45,6 @@ def scipy_minimum(rows, weights, regularization, against, starts):
 
 
 @pytest.mark.parametrize("name", LABELS)
-@pytest.mark.slow_cases("spambase")
 def test_minima_are_no_worse_than_twenty_scipy_starts(name):
     features, signs = binary_table(name)
     gap = gap_of(features, signs, "sigmoid", 0.003, class_weight="balanced")

@@ -28,7 +28,6 @@ def test_the_verdict_follows_the_bracket(fraction, verdict):
     assert str(result.rows_tolerated) in result.verdict_reason
 
 
-@pytest.mark.slow
 def test_the_search_stops_once_the_verdict_is_settled():
     assert gate(0.02, loss="sigmoid").rows_lower < gate(0.09, loss="sigmoid").rows_lower
 

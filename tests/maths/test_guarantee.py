@@ -63,7 +63,6 @@ def test_where_nothing_is_proved_the_result_says_why():
     assert result.metrics.accuracy.shown < result.metrics.accuracy.clean
 
 
-@pytest.mark.slow
 def test_a_gate_never_proves_more_than_no_gate():
     criterion = {"type": "sign", "feature": "x1"}
     free = ask("breakdown", criterion=criterion)[0].rows_lower

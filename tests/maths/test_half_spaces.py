@@ -47,7 +47,6 @@ def test_the_floor_allows_for_the_part_of_a_row_outside_the_space():
 
 
 @pytest.mark.parametrize("loss", ["sigmoid", "logistic"])
-@pytest.mark.slow_cases("logistic")
 def test_weaker_contaminations_are_safe_for_more_rows(loss):
     question = predicting(asked(loss, 0.03, Bounded(), n=100, distance=1.5), (1, 1))
     replaced, dropped, inserted = (
@@ -57,7 +56,6 @@ def test_weaker_contaminations_are_safe_for_more_rows(loss):
     assert 1 < replaced < min(dropped, inserted)
 
 
-@pytest.mark.slow
 def test_the_goal_only_stops_the_search_and_effort_only_adds():
     question = asked("hinge", 0.005, LabelFlip(), n=60)
     most = proof_of(question).rows_lower

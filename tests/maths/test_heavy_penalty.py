@@ -43,7 +43,6 @@ def flips(features, signs, **model):
     "strength", [{"regularization": 1e9}, {"regularization": 1e12}, {"C": 1e-12, "l1_ratio": 1e-14}]
 )
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
-@pytest.mark.slow_cases("squared_hinge")
 def test_the_witness_is_true_and_the_smallest(loss, strength):
     features, signs = table()
     result = flips(features, signs, loss=loss, **strength)

@@ -35,7 +35,6 @@ def rewritten(features, signs, rng):
 
 
 @pytest.mark.parametrize(("seed", "model"), list(enumerate(MODELS)))
-@pytest.mark.slow_cases(1, 2, 3)
 def test_order_units_and_class_names_change_nothing(seed, model):
     features, signs, rng = table(seed)
     plain = bracket(features, signs, model)
@@ -49,7 +48,6 @@ def test_order_units_and_class_names_change_nothing(seed, model):
 
 
 @pytest.mark.parametrize(("seed", "model"), list(enumerate(MODELS)))
-@pytest.mark.slow_cases(1, 2, 3)
 def test_a_copied_column_counts_as_one_that_is_longer_by_root_two(seed, model):
     features, signs, _ = table(seed)
     model = model | {"standardize": False}

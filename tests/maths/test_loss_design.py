@@ -9,7 +9,6 @@ def context():
     return context_of(*two_clouds(0, n=120, distance=1.3))
 
 
-@pytest.mark.slow
 def test_rho_star_is_the_best_point_and_its_model_is_ready(context):
     design = run("loss_design", context, effort="quick", model={"loss": "hinge", "C": 0.2})
     assert len(design.points) > 11
@@ -26,7 +25,6 @@ def test_rho_star_is_the_best_point_and_its_model_is_ready(context):
     assert 1 < design.rows_lower <= result.rows_upper
 
 
-@pytest.mark.slow
 def test_the_hinge_at_one_half_is_the_truncated_hinge(context):
     design = run("loss_design", context, rhos=[0.5], effort="quick")
     result = run("breakdown", context, effort="quick", model={"loss": "truncated_hinge"})

@@ -21,7 +21,6 @@ def shares(curve):
     return [point.pab for point in curve.points]
 
 
-@pytest.mark.slow
 def test_example1_breaks_unbounded_losses_and_never_the_sigmoid():
     levels = {"type": "outlier", "levels": [0, 50, 75, 100, 150, 250]}
     models = fixed("logistic", "exponential", "sigmoid")
@@ -58,7 +57,6 @@ def test_each_replication_matches_scikit_learn():
             assert ours.test_error[number] == pytest.approx(error, abs=2e-3)
 
 
-@pytest.mark.slow
 def test_flipping_half_the_labels_is_a_coin_toss_for_every_loss():
     half = {"type": "label_flip", "levels": [0, 0.5], "unit": "fraction"}
     result = run("pab", scenario="wdbc", models=fixed(*LOSSES), perturbation=half, replications=120)
@@ -67,7 +65,6 @@ def test_flipping_half_the_labels_is_a_coin_toss_for_every_loss():
 
 
 @pytest.mark.parametrize("scenario", ["toy", "example2", "example3", "example4"])
-@pytest.mark.slow_cases("example2", "example4")
 def test_a_scenario_runs_with_its_own_design(scenario):
     result = run("pab", scenario=scenario, replications=2)
     assert "not_converged" not in [warning.code for warning in result.warnings]

@@ -1,6 +1,5 @@
 """The page in Firefox, from a file to its report."""
 
-import pytest
 from marionette_driver import By, Wait
 from marionette_driver.keys import Keys
 
@@ -9,7 +8,6 @@ from tests.page.proxy import Proxy
 from tests.reports.tables import ID_COLUMN, LABEL, write_awkward_table
 
 
-@pytest.mark.slow
 def test_from_a_file_to_its_report_behind_a_prefix(service_url, tmp_path):
     with Proxy(service_url, "/rows") as proxy, firefox(tmp_path) as browser:
 

@@ -4,7 +4,6 @@ import json
 import re
 
 import polars as pl
-import pytest
 from playwright.sync_api import expect
 
 from service.private import private_service
@@ -105,7 +104,6 @@ def test_a_gate_a_guarantee_and_a_long_job_that_outlasts_the_network(page, servi
         expect(newest).to_have_text("canceled")
 
 
-@pytest.mark.slow
 def test_any_column_of_any_file_can_be_given_a_role(page, service_url, tmp_path):
     PATIENTS.write_excel(tmp_path / "book.xlsx")
     PATIENTS.write_parquet(tmp_path / "table.parquet")

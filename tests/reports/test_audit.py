@@ -45,7 +45,6 @@ def test_the_exit_code_is_the_verdict(audit):
     assert code == 3 and out.split("\n\n")[-1].startswith("INCONCLUSIVE")
 
 
-@pytest.mark.slow
 def test_a_comparison_covers_every_loss_and_contamination(audit, tmp_path):
     code, out, _ = audit("--json", "--report", tmp_path / "audit.html", "--api-key=hush")
     found = Audit.model_validate_json(out)
@@ -63,7 +62,6 @@ def test_a_comparison_covers_every_loss_and_contamination(audit, tmp_path):
     assert audit(*suggested)[0] == 0
 
 
-@pytest.mark.slow
 def test_a_failed_part_is_named_and_the_rest_still_count(audit):
     # At this strength of lasso the sigmoid's fit is zero, and the hinge's is not.
     code, out, err = audit(
@@ -145,7 +143,6 @@ def interrupted(*flags, number=signal.SIGINT):
         return process.wait(PATIENCE_SECONDS), children
 
 
-@pytest.mark.slow
 def test_ctrl_c_leaves_no_process():
     code, children = interrupted()
     _, alive = psutil.wait_procs(children, timeout=2)

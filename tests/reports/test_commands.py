@@ -15,7 +15,6 @@ GATE = FIT | {"kind": "breakdown", "contamination": {"type": "arbitrary"}, "tole
 ZERO_FIT = GATE | {"model": {"loss": "logistic", "regularization": 100, "l1_ratio": 1}}
 
 
-@pytest.mark.slow
 def test_the_demo_prints_a_finding_of_each_main_job():
     demo = breakdown("demo")
     assert demo.returncode == 0, demo.stderr
@@ -78,7 +77,6 @@ def test_a_bad_line_is_named_and_nothing_is_run_or_overwritten(submit, http, tmp
     assert "never run" not in http.get("/v1/jobs").text
 
 
-@pytest.mark.slow
 def test_reproduce_draws_every_figure_of_both_papers(service_url, tmp_path, capsys):
     assert (
         main(["reproduce", "--url", service_url, "--replications", "1", "-o", str(tmp_path)]) == 0

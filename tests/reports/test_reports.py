@@ -154,7 +154,6 @@ def test_a_huge_witness_on_a_wide_table_stays_under_two_megabytes(jobs, dataset)
     assert "199,850 more" in page
 
 
-@pytest.mark.slow
 def test_the_largest_prediction_map_stays_under_two_megabytes(jobs, dataset):
     job, rng = jobs["prediction_map"].model_copy(deep=True), np.random.default_rng(0)
     result, noise = job.result, rng.standard_normal((201, 201)).tolist()

@@ -21,7 +21,6 @@ def by_enumeration(features, signs):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.slow_cases(*range(12, 40))
 def test_grids_full_of_ties_match_brute_force(seed):
     features, signs, bound = grid_table(seed)
     complete, overlap = by_all_slopes(features, signs, bound)
@@ -43,7 +42,6 @@ def test_long_numbers_take_the_modular_path_to_the_same_counts(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.slow_cases(*range(4, 16))
 def test_counts_survive_row_order_swapped_labels_and_affine_maps(seed):
     features, signs, _ = grid_table(100 + seed)
     rng, p = np.random.default_rng(seed), features.shape[1]
@@ -55,7 +53,6 @@ def test_counts_survive_row_order_swapped_labels_and_affine_maps(seed):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.slow_cases(*range(8, 24))
 def test_ties_broken_in_the_last_digit_are_no_ties(seed):
     rng = np.random.default_rng(seed)
     features = rng.integers(1, 5, (14, 2)) * 0.1 + rng.choice([0, 0, 2e-16, 1e-12], (14, 2))
@@ -88,7 +85,6 @@ def test_a_subset_counts_only_once_proved():
     assert not weak.proves(Subset(on_a_line, np.ones(3)))
 
 
-@pytest.mark.slow
 def test_blocks_prove_most_of_the_count_and_no_more(monkeypatch):
     rng = np.random.default_rng(0)
     features = np.column_stack([rng.normal(size=1500).round(2), rng.integers(5, size=1500)])

@@ -24,7 +24,6 @@ def run_depth(predictors, response, intercept, coefficients, name="x1"):
 
 
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.slow_cases(*range(8, 16))
 def test_depth_matches_brute_force(seed):
     predictors, _, bound = grid_table(seed)
     rng = np.random.default_rng(seed)

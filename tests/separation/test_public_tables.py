@@ -20,7 +20,6 @@ from tests.shared_data import binary_table
         ("wdbc", 0, 0),
     ],
 )
-@pytest.mark.slow_cases("remission", "endometrial", "haberman", "wdbc")
 def test_true_counts(name, complete, overlap):
     result = run_overlap(*binary_table(name), effort="standard")
     assert brackets(result) == [(complete, complete), (overlap, overlap)]
@@ -37,7 +36,6 @@ def test_versicolor_against_virginica():
     ("name", "complete", "overlap"),
     [("birthwt", 40, 5), ("pima", 150, 130), ("ionosphere", 10, 0), ("spambase", 233, 1)],
 )
-@pytest.mark.slow_cases("pima", "spambase")
 def test_upper_bounds_match_the_best_known(name, complete, overlap):
     result = run_overlap(*binary_table(name), effort="quick")
     assert 1 < result.n_complete.lower <= result.n_complete.upper <= complete

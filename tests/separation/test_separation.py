@@ -99,7 +99,6 @@ def test_a_column_computed_from_others_is_flagged():
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.slow_cases(*range(8, 24))
 def test_infinite_signs_match_one_program_for_each(seed):
     rng = np.random.default_rng(seed)
     features = np.vstack([np.zeros(3), np.eye(3), rng.integers(3, size=(5, 3))])

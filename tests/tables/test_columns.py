@@ -182,7 +182,6 @@ def test_constant_columns_go_and_copies_stay():
     assert found["duplicate_feature"].columns == ["copy"]
 
 
-@pytest.mark.slow
 def test_a_wide_table_with_a_small_minority():
     values = np.random.default_rng(0).integers(1000, size=(200, 20_000)) / 8
     frame = pl.DataFrame(values).with_columns(y=np.arange(200) < 2)

@@ -61,7 +61,6 @@ def test_bodies_are_limited_with_or_without_a_declared_length(capped):
     assert (answer.status_code, answer.json()["code"]) == (413, "body_too_large")
 
 
-@pytest.mark.slow
 def test_a_file_that_unpacks_to_too_much_costs_the_api_nothing(capped):
     http, api = capped
     assert upload(http, text()).status_code == 201
