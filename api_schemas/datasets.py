@@ -1,9 +1,9 @@
 """Uploaded tables."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
 
@@ -60,8 +60,13 @@ class DatasetOptions(NumberFormat):
     )
     weight_column: ColumnName | None = Field(
         default=None,
-        description="Frequency weights: a row of weight 3 is three rows, each of which can go bad "
-        "alone, and one of 2.4 is three of weight 0.8. Not a feature.",
+        description="Sample weights: a row of any weight is one row, and goes bad whole. Not a "
+        "feature.",
+    )
+    count_column: ColumnName | None = Field(
+        default=None,
+        description="Frequencies: a row with the count 3 is three rows, each of which can go bad "
+        "alone, and one with 2.4 is three of weight 0.8. Not a feature.",
     )
     missing: Literal["error", "drop", "impute"] = Field(
         default="error",
@@ -125,7 +130,7 @@ class ClassCount(ResponseBody):
 
 class Dataset(ResponseBody):
     id: str = Field(description="A hash of the parsed content: uploading it again is harmless.")
-    n_rows: int = Field(description="The rows kept. With weights, each counts as its copies.")
+    n_rows: int = Field(description="The rows kept. With counts, each counts as its copies.")
     n_dropped: int
     feature_names: list[str] = Field(description="Encoded; the order of every coefficient list.")
     label: str
@@ -139,15 +144,42 @@ class Dataset(ResponseBody):
     credit: str | None = Field(default=None, description="Who made a bundled sample.")
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")
     like: str | None = Field(default=None, description="Of a test table: its training dataset.")
-    weight_column: str | None = None
-    n_weighted_rows: int | None = Field(
-        default=None, description="With weights: the rows kept, each counted once."
+    weight_column: str | None = Field(default=None, description="Its rows go bad whole.")
+    count_column: str | None = Field(default=None, description="Its rows' copies go bad alone.")
+    heaviest_weight: float | None = Field(
+        default=None, description="With a `weight_column`: the largest, which an inserted row has."
     )
-    total_weight: float | None = Field(default=None, description="With weights: their sum.")
-    fractional_weights: bool = Field(default=False, description="Some weight is no whole number.")
+    n_weighted_rows: int | None = Field(
+        default=None, description="With weights or counts: the rows kept, each counted once."
+    )
+    total_weight: float | None = Field(
+        default=None, description="The sum of the weights or counts."
+    )
+    fractional_weights: bool = Field(
+        default=False, description="Some weight or count is no whole number."
+    )
     stored_entries: int | None = Field(
         default=None, description="Of a sparse table: its entries that are not 0. Else null."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_stored_counts(cls, fields: Any) -> Any:
+        """Earlier releases stored counts as `weight_column`, and gave no `heaviest_weight`."""
+        if not isinstance(fields, dict) or fields.get("heaviest_weight") is not None:
+            return fields
+        column = fields.get("weight_column")
+        return fields | {"weight_column": None, "count_column": column} if column else fields
+
+    @property
+    def weighted_by(self) -> str | None:
+        """The column of weights or of counts. A dataset never has both."""
+        return self.weight_column or self.count_column
+
+    @property
+    def has_row_weights(self) -> bool:
+        """Whether the rows that go bad alone have weights of their own."""
+        return self.weight_column is not None or self.fractional_weights
 
     @property
     def class_values(self) -> list[str]:

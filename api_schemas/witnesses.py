@@ -10,7 +10,7 @@ from api_schemas.models import Fit
 
 Counts = Annotated[
     list[int] | None,
-    Field(description="If the table has weights: how many copies of each of those rows."),
+    Field(description="If the table has weights or counts: how many copies of each of those rows."),
 ]
 OwnRow = Annotated[
     dict[str, Cell] | None,
@@ -39,7 +39,7 @@ class Insertion(ResponseBody):
     row: OwnRow = None
     label: str
     count: int
-    weight: float = Field(default=1.0, description="Of each: that of the table's heaviest copy.")
+    weight: float = Field(default=1.0, description="Of each: that of the heaviest row or copy.")
 
 
 class BadRows(ResponseBody):

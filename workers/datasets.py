@@ -75,7 +75,7 @@ class Datasets:
             row_ids=json.loads(bytes(stored.section("row_ids"))) if with_ids else None,
             given_encoding=stored.encoding(),
             weights=np.frombuffer(stored.section("weights"), "<f8")
-            if dataset.fractional_weights
+            if dataset.has_row_weights
             else None,
         )
 

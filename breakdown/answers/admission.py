@@ -12,8 +12,6 @@ from breakdown.answers.one_row import encode_row
 from breakdown.answers.sparse_support import check_sparse
 from breakdown.wording import named, quoted
 
-_TAKE_ANY_WEIGHTS = ("fit", "breakdown", "guarantee", "harden", "influence", "loss_design")
-
 
 class Described(NamedTuple):
     """A table without its rows."""
@@ -37,7 +35,6 @@ def admitted(
     if test is None:
         return request, asked.submission_warnings()
     _check_match(training, test)
-    check_weights(asked, test.dataset, "test_dataset_id")
     if isinstance(criterion, MetricCriterion):
         check_classes(criterion, test.dataset)
     of_test = [
@@ -57,19 +54,14 @@ def _check_trainable(dataset: Dataset) -> None:
         raise refusal("one_class", "dataset_id", detail)
 
 
-def check_weights(asked: JobRequest, dataset: Dataset, field: str = "dataset_id") -> None:
-    if asked.kind not in _TAKE_ANY_WEIGHTS:
-        what = f"A `{asked.kind}` job"
-    elif field == "dataset_id" and dataset.positive is None:
-        what = "A model of several classes"
-    else:
-        return
-    if dataset.fractional_weights:
+def check_weights(asked: JobRequest, dataset: Dataset) -> None:
+    if asked.kind == "stability" and dataset.has_row_weights:
         detail = (
-            f"{what} takes whole weights only, and {quoted(dataset.weight_column or '')} has "
-            "others. Round them, perhaps after multiplying them all by one number."
+            "The classifiers of a `stability` job take no row weights. Upload the table with whole "
+            f"numbers in {quoted(dataset.weighted_by or '')} as its `count_column`, or exclude it."
         )
-        raise refusal("fractional_weights", field, detail)
+        code = "weights_not_supported" if dataset.weight_column else "fractional_weights"
+        raise refusal(code, "dataset_id", detail)
 
 
 def _check_match(training: Described, test: Described) -> None:

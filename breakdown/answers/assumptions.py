@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from api_schemas.datasets import Dataset
 from api_schemas.models import Model
 from api_schemas.witnesses import Assumption
 from breakdown.proof.question import Question
@@ -16,7 +17,7 @@ FROZEN_SCALER = (
 
 
 def assumptions_of(
-    model: Model, question: Question, on_test_rows: bool = False
+    model: Model, question: Question, dataset: Dataset, on_test_rows: bool = False
 ) -> list[Assumption]:
     """`model` is as it was asked for, with its grid if it has one."""
     contamination, effect = question.contamination, question.contamination.effect
@@ -45,7 +46,11 @@ def assumptions_of(
         "within_radius": question.radius < float("inf")
         and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "
         "the model is fitted. Rows farther out must be rejected before training.",
-        "weighted_copies": question.shares.min() < 1
+        "weighted_rows": dataset.weight_column is not None
+        and "A row goes bad whole and keeps its weight. An added row weighs as much as the "
+        "heaviest.",
+        "weighted_copies": dataset.count_column is not None
+        and question.shares.min() < 1
         and "A row of weight w counts as ⌈w⌉ rows that share it equally. Each goes bad alone and "
         "keeps its weight; an added row weighs as much as the heaviest of them.",
         "these_test_rows": on_test_rows

@@ -131,7 +131,7 @@ def result_of(
         witness=witness_of(witness, table),
         radius=question.radius if question.radius < math.inf else None,
         no_proof_reason=None if has_proof else no_proof_reason(question),
-        assumptions=assumptions_of(request.model, question, on_test_rows=True),
+        assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
     )
 
 

@@ -89,6 +89,10 @@ def _raw(array: NDArray[Any], dtype: str) -> memoryview:
 def _description(dataset: Dataset) -> bytes:
     warnings = [warning for warning in dataset.warnings if warning.code in HASHED_WARNINGS]
     dataset = dataset.model_copy(update={"warnings": warnings})
+    if dataset.count_column is not None:
+        # Counts are hashed under their first name. Weights differ by their `heaviest_weight`.
+        renamed = {"weight_column": dataset.count_column, "count_column": None}
+        dataset = dataset.model_copy(update=renamed)
     left_out = _unused_additions(dataset) | {"id": True, "created_at": True}
     return dataset.model_dump_json(exclude=left_out).encode()
 

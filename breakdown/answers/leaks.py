@@ -107,7 +107,7 @@ def _beyond_chance(sizes: Ints, n_columns: int) -> bool:
 
 def _leaks(table: Table) -> Iterator[str]:
     # A weighted row counts once: a few heavy ones would pass for a pattern.
-    once = table.first_copies() if table.dataset.weight_column else slice(None)
+    once = table.first_copies() if table.dataset.count_column else slice(None)
     classes, features = table.class_index[once].astype(np.int64), table.features[once]
     if not _beyond_chance(np.bincount(classes), features.shape[1]):
         return

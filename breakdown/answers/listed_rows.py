@@ -50,7 +50,7 @@ def rows_named(result: Any, of: str | None = None) -> list[ListedRow]:
 
 def as_counted(rows: list[ListedRow], table: Table) -> list[ListedRow]:
     """Without weights there is no `count` to show, so a point is listed once for each copy."""
-    if table.dataset.weight_column is not None:
+    if table.dataset.weighted_by is not None:
         return rows
     return [row for row in rows for _ in range(row.count)]
 
@@ -127,7 +127,7 @@ def rows_csv(rows: list[ListedRow], table: Table, lines: Ints | None = None) -> 
     own = {key: own_row(table.encoding, features) for key, features in points.items()}
     names = [*dict.fromkeys(name for row in own.values() for name in row)]
     own_cells = {key: _line([row.get(name) for name in names]) for key, row in own.items()}
-    weighted = dataset.weight_column is not None
+    weighted = dataset.weighted_by is not None
 
     header = [name for name in taken if weighted or name != "count"]
     if ids is not None:

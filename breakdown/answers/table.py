@@ -21,7 +21,7 @@ class NamedRows(NamedTuple):
     indices: list[int]
     ids: list[str] | None
     counts: list[int] | None
-    """Of each row's copies; None if the table has no weights."""
+    """Of each row's copies; None if the table has neither weights nor counts."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Table:
     row_indices: NDArray[np.int64]
     """Each kept row's position among the uploaded data rows, dropped ones included.
 
-    The copies of a weighted row follow one another, and share it."""
+    The copies of a counted row follow one another, and share it."""
     row_ids: Sequence[str] | None
     given_encoding: Encoding | None = None
     """None if every feature is a column of numbers."""
     weights: Floats | None = None
-    """Of each copy, at most 1. None unless `dataset.fractional_weights`."""
+    """Of each row or copy. None unless `dataset.has_row_weights`."""
     lines: Ints | None = None
     """Of each uploaded data row, dropped or not, if known. No part of the dataset's id."""
 
@@ -104,7 +104,7 @@ class Table:
         indices, firsts, counts = np.unique(
             self.row_indices[positions], return_index=True, return_counts=True
         )
-        has_weights = self.dataset.weight_column is not None
+        has_weights = self.dataset.weighted_by is not None
         return NamedRows(
             indices.tolist(),
             self.ids_of(positions[firsts]),

@@ -1,7 +1,8 @@
-"""Row weights. A row of weight w is ⌈w⌉ equal copies, each of which can go bad alone.
+"""Row weights and counts.
 
-A table holds the copies, one after another, under their row's index. So whole weights need nothing
-more of any job, and other weights only need the copies' own, which are at most 1.
+A weighted row goes bad whole. A row with the count w is ⌈w⌉ equal copies, each of which can go bad
+alone. A table holds the copies, one after another, under their row's index. So whole counts need
+nothing more of any job, and other counts only need the copies' own weights, which are at most 1.
 """
 
 from dataclasses import replace
@@ -13,15 +14,13 @@ from breakdown.answers.table import Table
 from breakdown.arrays import Bools, Floats, Ints
 
 MOST_COPIES = 10_000_000
-SMALLEST_WEIGHT = 1e-30
-TOO_HEAVY = (
-    "If they are sampling weights and not counts, divide them by their mean, and multiply C by it."
-)
+SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-30, 1e30
+WEIGHT_RANGE = f"0, or a number from {SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
 _NEARLY_WHOLE = 1e-9
 
 
 def is_weight(values: Floats) -> Bools:
-    return (values == 0) | ((values >= SMALLEST_WEIGHT) & (values < np.inf))
+    return (values == 0) | ((values >= SMALLEST_WEIGHT) & (values <= LARGEST_WEIGHT))
 
 
 def copies_of(weights: Floats) -> Floats:
@@ -35,12 +34,12 @@ def _without_rounding(weights: Floats) -> Floats:
     return np.where((whole > 0) & (np.abs(weights - whole) <= _NEARLY_WHOLE), whole, weights)
 
 
-def weighted(table: Table, weights: Floats, column: str) -> Table:
+def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) -> Table:
     """From a table with each row once. Rows of weight 0 are dropped."""
-    weights, dataset = _without_rounding(weights), table.dataset
-    copies = copies_of(weights).astype(np.int64)
+    weights, dataset = _without_rounding(weights) if are_counts else weights, table.dataset
+    copies = (copies_of(weights) if are_counts else weights > 0).astype(np.int64)
     origins = np.repeat(np.arange(len(copies)), copies)
-    class_index, fractional = table.class_index[origins], bool((copies != weights).any())
+    class_index, fractional = table.class_index[origins], bool((weights % 1).any())
     sizes = np.bincount(class_index, minlength=len(dataset.classes)).tolist()
     described = {
         "n_rows": len(origins),
@@ -49,7 +48,8 @@ def weighted(table: Table, weights: Floats, column: str) -> Table:
             ClassCount(value=entry.value, count=size)
             for entry, size in zip(dataset.classes, sizes, strict=True)
         ],
-        "weight_column": column,
+        "count_column" if are_counts else "weight_column": column,
+        "heaviest_weight": None if are_counts else float(weights.max()),
         "n_weighted_rows": int(np.count_nonzero(copies)),
         "total_weight": float(weights.sum()),
         "fractional_weights": fractional,
@@ -61,7 +61,7 @@ def weighted(table: Table, weights: Floats, column: str) -> Table:
         class_index=class_index,
         row_indices=table.row_indices[origins],
         row_ids=table.ids_of(origins),
-        weights=weights[origins] / copies[origins] if fractional else None,
+        weights=weights[origins] / copies[origins] if fractional or not are_counts else None,
     )
 
 

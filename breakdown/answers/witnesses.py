@@ -99,11 +99,8 @@ def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corrup
 
 
 def weights_left(corruption: Corruption, weights: Floats) -> Floats:
-    """Of the rows that are there. One that is inserted is as heavy as the heaviest."""
-    added = sum(
-        len(rows) for rows, at in corruption.groups() if isinstance(at, Point) and at.inserted
-    )
-    return np.delete(np.append(weights, np.full(added, weights.max())), corruption.dropped)
+    """Of the rows that are there."""
+    return np.delete(corruption.weights(weights), corruption.dropped)
 
 
 def _fit_of(refit: Refit, table: Table) -> Fit:

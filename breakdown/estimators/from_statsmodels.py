@@ -87,6 +87,7 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
         rows=np.delete(exog, constant, axis=1),
         y=np.asarray(source.endog).astype(int),
         sample_weight=None if np.all(weights == 1) else weights,
+        weights_are_counts=True,
         names=kept,
         classes=[0, 1],
         scores=exog @ np.asarray(results.params),

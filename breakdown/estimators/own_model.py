@@ -26,6 +26,8 @@ class OwnModel:
     index: Any = None
     """pandas' index of the rows, if they have one."""
     assumptions: list[Assumption] = field(default_factory=list)
+    weights_are_counts: bool = False
+    """The copies that `sample_weight` stands for go bad one by one."""
 
     def seen(self, rows: Any) -> Any:
         """Other rows, in the form of `rows`."""

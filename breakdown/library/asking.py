@@ -16,6 +16,7 @@ from breakdown.answers.admission import Described, admitted
 from breakdown.arrays import Floats
 from breakdown.estimators.errors import InputError, as_input_errors
 from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.weights import weights_or_counts
 from breakdown.library.matching import compare_fits
 from breakdown.library.progress import Tell, progress_bar
 from breakdown.library.result import Result
@@ -46,10 +47,15 @@ class _Rows:
     y_test: Any = None
     positive: Any = None
     sample_weight_test: Any = None
+    counts: Any = None
+    counts_test: Any = None
 
     def tables(self, model: Any, criterion: Mapping[str, Any]) -> Tables:
-        own = own_model(model, self.X, self.y, self.sample_weight, criterion.get("type"))
-        return tables_of(own, self.X_test, self.y_test, self.positive, self.sample_weight_test)
+        weights, are_counts = weights_or_counts(self.sample_weight, self.counts)
+        own = own_model(model, self.X, self.y, weights, criterion.get("type"))
+        own.weights_are_counts |= are_counts
+        test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
+        return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights)
 
 
 def ask(

@@ -47,8 +47,9 @@ class Calls:
             0.8}. Default: a turn by 90°.
         tolerate: the share of rows that it must survive, such as 0.02. Gives a `verdict`.
         X_test, y_test: the rows that metrics are taken on. Default: the training rows.
-        sample_weight: frequency weights. A row of weight 3 is three rows, each of which can go bad
-            alone, and one of 2.4 is three of weight 0.8. `sample_weight_test` is for X_test.
+        sample_weight: a row of any weight is one row, and goes bad whole. Give frequencies as
+            `counts` instead: a row with the count 3 is three rows, each of which can go bad alone.
+            `sample_weight_test` and `counts_test` are for X_test.
         effort: "quick", "standard" or "thorough".
         fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
             for a spec; and `progress`, true or false.

@@ -44,7 +44,7 @@ def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:
         for row, label in zip(rows, old_labels(rows, table), strict=True)
     ]
     frame = pl.DataFrame(records, _CHANGES, orient="row")
-    frame = frame if table.dataset.weight_column else frame.drop("count")
+    frame = frame if table.dataset.weighted_by else frame.drop("count")
     return frame if frame["features"].is_not_null().any() else frame.drop("features")
 
 

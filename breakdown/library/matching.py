@@ -55,7 +55,7 @@ def compare_fits(tables: Tables, our_scores: Callable[[Floats], Floats]) -> list
     cause = fault or (
         "it was fitted on other rows, labels, weights or parameters, or behind a step such as "
         "TargetEncoder that treats its training rows differently. Give exactly what it was "
-        "trained on, with any `sample_weight`"
+        "trained on, with any `sample_weight` or `counts`"
     )
     detail = (
         f"Your fitted model is not the minimum of its objective on these rows, so a proof would be "

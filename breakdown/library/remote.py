@@ -72,6 +72,7 @@ class Remote:
                 _as_uploaded(table, tables),
                 id_column=dataset.id_column,
                 weight_column=dataset.weight_column,
+                count_column=dataset.count_column,
                 **own,
             )
         return self._uploads[dataset.id]
@@ -88,8 +89,8 @@ def _as_uploaded(table: Table, tables: Tables) -> pl.DataFrame | io.BytesIO:
     columns = [classes.gather(table.class_index[rows])]
     if dataset.id_column is not None:
         columns.append(pl.Series(dataset.id_column, table.ids_of(rows)))
-    if dataset.weight_column is not None:
-        columns.append(pl.Series(dataset.weight_column, weights))
+    if dataset.weighted_by is not None:
+        columns.append(pl.Series(dataset.weighted_by, weights))
     return _file(tables, table.features[rows], columns)
 
 

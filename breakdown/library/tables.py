@@ -13,7 +13,6 @@ from breakdown.answers.identity import dataset_id
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
     MOST_COPIES,
-    TOO_HEAVY,
     copies_of,
     weighted,
 )
@@ -40,7 +39,7 @@ class Tables:
 
     @property
     def origins(self) -> Ints:
-        """The row of X behind each of the table's. A row of weight 3 is three of them."""
+        """The row of X behind each of the table's. A row with the count 3 is three of them."""
         return self.training.row_indices
 
 
@@ -58,7 +57,7 @@ def own_model(
         return read_estimator(model, X, y, sample_weight)
     own = read_results(model, criterion_type)
     if sample_weight is not None or (X is not None and len(X) != len(own.rows)):
-        detail = "A statsmodels result brings its own rows. Leave out X, y and `sample_weight`."
+        detail = "A statsmodels result brings its own rows. Leave out X, y, weights and counts."
         raise InputError("invalid_table", detail)
     return own
 
@@ -68,10 +67,11 @@ def tables_of(
     X_test: Any = None,
     y_test: Any = None,
     positive: Any = None,
-    sample_weight_test: Any = None,
+    test_weights: Any = None,
+    test_weights_are_counts: bool = False,
 ) -> Tables:
     encoder, features = _encoded(own)
-    weights = _weights(own.sample_weight, "sample_weight", features)
+    weights = _weights(own.sample_weight, own.weights_are_counts, features)
     labels = _labels(own.y, "y", features.shape[0])
     label = name_of(own.y, "y", encoder.taken)
     classes, positive = _classes(own, labels if weights is None else labels[weights > 0], positive)
@@ -90,18 +90,21 @@ def tables_of(
     message = f"Left out for being constant: {named(constant)}."
     notices = [Notice(code="constant_column", message=message, columns=constant)] * bool(constant)
     described = dataset.model_copy(update={"warnings": notices})
-    training = _table(described, encoder, features, labels, own.index, weights)
-    if X_test is None and y_test is None and sample_weight_test is None:
+    training = _table(
+        described, encoder, features, labels, own.index, weights, own.weights_are_counts
+    )
+    if X_test is None and y_test is None and test_weights is None:
         return Tables(own, encoder, training)
     if X_test is None:
-        raise InputError("invalid_table", "`y_test` and `sample_weight_test` need `X_test`.")
+        detail = "`y_test`, `sample_weight_test` and `counts_test` need `X_test`."
+        raise InputError("invalid_table", detail)
     features, index = encoder(own.seen(X_test)), X_test.index if is_pandas(X_test) else None
     like = dataset.model_copy(update={"like": training.dataset.id})
     if classes == ["0", "1"] and np.asarray(y_test).dtype == bool:
         y_test = np.asarray(y_test, int)  # statsmodels has done so to y.
     labels = _labels(y_test, "y_test", features.shape[0])
-    weights = _weights(sample_weight_test, "sample_weight_test", features)
-    test = _table(like, encoder, features, labels, index, weights)
+    weights = _weights(test_weights, test_weights_are_counts, features, "_test")
+    test = _table(like, encoder, features, labels, index, weights, test_weights_are_counts)
     return Tables(own, encoder, training, test, index)
 
 
@@ -141,17 +144,18 @@ def _classes(own: OwnModel, labels: Any, positive: Any) -> tuple[list[str], str 
     return classes, label_text(positive)
 
 
-def _weights(given: Any, what: str, features: Any) -> Floats | None:
-    if (weights := checked_weights(given, what, features.shape[0])) is None:
-        return None
+def _weights(given: Any, are_counts: bool, features: Any, suffix: str = "") -> Floats | None:
+    what = ("counts" if are_counts else "sample_weight") + suffix
+    if (weights := checked_weights(given, what, features.shape[0])) is None or not are_counts:
+        return weights
     total, most = (
         copies_of(weights).sum(),
         min(MOST_COPIES, int(_MOST_CELLS / mean_entries(features))),
     )
     if total > max(most, len(weights)):
         detail = (
-            f"The weights in `{what}` stand for {total:,.15g} rows, and the limit for this table "
-            f"is {most:,}. {TOO_HEAVY}"
+            f"The `{what}` stand for {total:,.15g} rows, and the limit for this table "
+            f"is {most:,}. If they are sampling weights, give them as `sample_weight{suffix}`."
         )
         raise InputError("weights_too_large", detail)
     return weights
@@ -164,6 +168,7 @@ def _table(
     labels: Any,
     index: Any,
     weights: Floats | None,
+    are_counts: bool,
 ) -> Table:
     classes = [entry.value for entry in dataset.classes]
     codes = np.full(len(labels), -1, np.int32)
@@ -186,7 +191,8 @@ def _table(
     dataset, places = dataset.model_copy(update=known), np.arange(len(codes))
     table = Table(dataset, features, codes, places, ids, encoder.encoding)
     if weights is not None:
-        table = weighted(table, weights, name_of(None, "weight", [*taken, id_column or ""]))
+        column = name_of(None, "weight", [*taken, id_column or ""])
+        table = weighted(table, weights, column, are_counts=are_counts)
     table = table.with_entries_counted()
     described = table.dataset.model_copy(update={"id": dataset_id(table, encoder.encoding)})
     return replace(table, dataset=described)

@@ -39,7 +39,7 @@ class ClassProblem:
     l1_ratio: float = 0.0
     intercept_scaling: float = math.inf
     shares: Floats | None = None
-    """The rows' own weights, of mean 1. Only a fit takes them: nothing is asked of such rows."""
+    """Each row's weight over the heaviest's, if they differ. A bad row keeps its share."""
 
     @property
     def multinomial(self) -> bool:
@@ -62,11 +62,12 @@ class ClassProblem:
         return np.bincount(self.labels, minlength=self.n_classes)
 
     @cached_property
-    def row_weights(self) -> Floats:
-        return self._shared(self.class_weights[self.labels, 1])
+    def row_shares(self) -> Floats:
+        return np.ones(self.n_rows) if self.shares is None else self.shares
 
-    def _shared(self, of_rows: Floats) -> Floats:
-        return of_rows if self.shares is None else of_rows * self.shares
+    @cached_property
+    def row_weights(self) -> Floats:
+        return self.class_weights[self.labels, 1] * self.row_shares
 
     @cached_property
     def design(self) -> Floats:
@@ -88,7 +89,7 @@ class ClassProblem:
         return TrainingProblem(
             self.features,
             np.where(own, 1.0, -1.0),
-            self._shared(self.class_weights[place, own.astype(int)]) / self.n_rows,
+            self.class_weights[place, own.astype(int)] * self.row_shares / self.n_rows,
             self.loss,
             self.regularization,
             self.l1_ratio,
@@ -99,7 +100,7 @@ class ClassProblem:
         return self.design @ theta.T
 
     def losses(self, scores: Floats) -> Floats:
-        """What a row with these scores costs under each label."""
+        """What the heaviest row with these scores costs under each label."""
         if self.multinomial:
             return -log_softmax(scores, axis=1) * self.class_weights[:, 1]
         as_rest = self.loss.value(-scores) * self.class_weights[:, 0]
@@ -111,12 +112,14 @@ class ClassProblem:
         losses = self.losses(self.scores(theta))[np.arange(self.n_rows), self.labels]
         weighed = np.append(theta[:, 1:], theta[:, 0] / (self.intercept_scaling or math.inf))
         penalty = (1 - self.l1_ratio) * (weighed @ weighed) + self.l1_ratio * np.abs(weighed).sum()
-        return float(self._shared(losses).mean() + self.regularization * penalty)
+        return float((losses * self.row_shares).mean() + self.regularization * penalty)
 
-    def with_rows(self, features: Floats, labels: Ints) -> "ClassProblem":
+    def with_rows(self, features: Floats, labels: Ints, shares: Floats) -> "ClassProblem":
         """C stays as it was, so λ moves with the number of rows."""
         strength = self.regularization * (self.n_rows / len(labels))
-        return replace(self, features=features, labels=labels, regularization=strength)
+        return replace(
+            self, features=features, labels=labels, shares=shares, regularization=strength
+        )
 
 
 def runners_up(scores: Floats, classes: Ints) -> Ints:

@@ -57,8 +57,12 @@ class ModelSpec:
             negatives, positives = np.bincount(signs > 0, self.weights, 2).tolist()
             total = negatives + positives
             pair = total / (2 * negatives), total / (2 * positives)
-        unit = 1 if self.weights is None else float(self.weights.max() / self.weights.mean())
-        return pair[0] * unit, pair[1] * unit
+        return pair[0] * self.heaviest, pair[1] * self.heaviest
+
+    @property
+    def heaviest(self) -> float:
+        """The largest of the rows' weights over their mean."""
+        return 1 if self.weights is None else float(self.weights.max() / self.weights.mean())
 
     def scaling(self, rows: Floats) -> Scaling:
         plain = Scaling.of(rows, self.standardize)

@@ -85,6 +85,13 @@ class Corruption:
         """The standardised rows, in the order of `signs`."""
         return self._with_points(clean, lambda point: point.inputs)
 
+    def weights(self, clean: Floats) -> Floats:
+        """In the order of `signs`. An inserted row is as heavy as the heaviest."""
+        added = sum(
+            len(rows) for rows, at in self.groups() if isinstance(at, Point) and at.inserted
+        )
+        return np.append(clean, np.full(added, clean.max()))
+
     def _with_points(self, clean: Any, of: Callable[[Point], Floats | float]) -> Any:
         if not self.points:
             return clean

@@ -95,7 +95,9 @@ def row_names(
 def table_line(dataset: Dataset) -> str:
     features = counted(len(dataset.feature_names), "feature")
     rows = counted(dataset.n_rows, "row")
-    if dataset.n_weighted_rows is not None:
-        rows += f" (the copies of {dataset.n_weighted_rows:,}, weighted by {dataset.weight_column})"
+    if dataset.count_column is not None:
+        rows += f" (the copies of {dataset.n_weighted_rows:,}, counted by {dataset.count_column})"
+    elif dataset.weight_column is not None:
+        rows += f" (weighted by {dataset.weight_column})"
     line = f"{rows}, {features}, label {dataset.label}"
     return line if dataset.positive is None else f"{line} (positive: {dataset.positive})"

@@ -35,21 +35,29 @@ class HiddenFits:
 
 
 def hidden_logistic(
-    features: Floats, signs: Floats, independent: Ints, seed: int, hurried: bool = False
+    features: Floats,
+    signs: Floats,
+    independent: Ints,
+    seed: int,
+    hurried: bool = False,
+    row_weights: Floats | None = None,
 ) -> HiddenFits:
     """`independent` lists the features that are not exact combinations of earlier ones.
 
     `hurried` leaves out WEMEL's weights, which take most of the time.
     """
     design = Standardized.of(features, independent)
-    share = np.clip(np.mean(signs > 0), _DELTA, 1 - _DELTA)
+    own = np.ones(len(signs)) if row_weights is None else row_weights
+    unit = float(own.mean())
+    own = own / unit
+    share = np.clip(np.average(signs > 0, weights=own), _DELTA, 1 - _DELTA)
     responses = ((signs > 0) + share * _DELTA) / (1 + _DELTA)
 
     def fit(weights: Floats) -> HiddenFit:
-        found = fit_logistic(design.matrix, responses, weights)
+        found = fit_logistic(design.matrix, responses, weights * own)
         eta = design.matrix @ found.coefficients
         # The sandwich, which for equal weights is the inverse of the Fisher information.
-        spread = design.matrix * (weights * np.sqrt(expit(eta) * expit(-eta)))[:, None]
+        spread = design.matrix * (weights * np.sqrt(own / unit * expit(eta) * expit(-eta)))[:, None]
         root = design.to_table @ np.linalg.pinv(found.information) @ triangle_of(spread).T
         estimates, errors = np.zeros(features.shape[1] + 1), np.full(features.shape[1] + 1, np.nan)
         places = np.append(0, design.features + 1)

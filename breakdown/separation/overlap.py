@@ -29,7 +29,10 @@ class Overlap:
     hidden: HiddenFits
 
 
-def analyze_overlap(features: Floats, signs: Floats, budget: Budget) -> Overlap:
+def analyze_overlap(
+    features: Floats, signs: Floats, budget: Budget, weights: Floats | None = None
+) -> Overlap:
+    """Only the hidden logistic fits feel the rows' weights."""
     budget.progress(0.0, "testing for separation")
     features = without_noise(features)
     design = Design.of(features, signs)
@@ -47,7 +50,9 @@ def analyze_overlap(features: Floats, signs: Floats, budget: Budget) -> Overlap:
         rank=design.rank,
         aliased_features=np.setdiff1d(np.arange(features.shape[1]), independent),
         counts=counts,
-        hidden=hidden_logistic(features, signs, independent, budget.seed, budget.expired()),
+        hidden=hidden_logistic(
+            features, signs, independent, budget.seed, budget.expired(), weights
+        ),
     )
 
 

@@ -31,11 +31,12 @@ class ClassSpec:
     def class_weights(self, labels: Ints) -> Floats:
         """Against the rest, the rest weighs 1, as in liblinear, unless the two are balanced."""
         counts = np.bincount(labels, self.shared.weights, len(self.own_weights))
-        n = counts.sum()
+        n, unit = counts.sum(), self.shared.heaviest
         if self.shared.class_weight != "balanced":
-            return np.column_stack([np.ones(len(counts)), self.own_weights])
+            return unit * np.column_stack([np.ones(len(counts)), self.own_weights])
         multinomial = self.shared.loss == LOSSES["logistic"]
-        return n / (len(counts) if multinomial else 2) / np.column_stack([n - counts, counts])
+        rests = (1 - np.eye(len(counts))) @ counts
+        return unit * n / (len(counts) if multinomial else 2) / np.column_stack([rests, counts])
 
     def space(self, rows: Floats, narrowed: bool = True) -> Space:
         """A `narrowed` one may leave out what the rows do not span."""
@@ -60,7 +61,7 @@ class ClassSpec:
             spec.grid(len(labels))[0],
             spec.l1_ratio,
             spec.intercept_scaling,
-            None if spec.weights is None else spec.weights / spec.weights.mean(),
+            None if spec.weights is None else spec.weights / spec.weights.max(),
         )
 
 
@@ -100,12 +101,13 @@ def fit_classes(
 def _tuning(
     problem: ClassProblem, grid: Sequence[float], budget: Budget
 ) -> tuple[dict[float, float], bool]:
-    folds, hurried = [], True
+    folds, shares, hurried = [], [], True
     with budget.dispensable(), descents_until(budget.deadline, 0):
-        for _, mistakes in _folds(problem, grid, budget.seed):
+        for held, mistakes in _folds(problem, grid, budget.seed):
             folds.append(mistakes)
+            shares.append(problem.row_shares[held])
         hurried = False
-    errors = np.hstack(folds).mean(axis=1).tolist() if folds else []
+    errors = np.average(np.hstack(folds), 1, np.hstack(shares)).tolist() if folds else []
     return dict(zip(grid, errors, strict=False)), hurried
 
 

@@ -93,6 +93,12 @@ def refit_with(
     fitted: Fitted, spec: ModelSpec, rows: Floats, signs: Floats, budget: Budget
 ) -> Fitted:
     """The fit with more rows, under the same scaling and class weights, and the same λ or C."""
+    class_weights = fitted.class_weights
+    if spec.weights is not None:
+        # An added row is as heavy as the heaviest, and the loss stays a weighted mean.
+        weights = np.append(spec.weights, np.full(len(signs), spec.weights.max()))
+        growth, spec = float(spec.weights.mean() / weights.mean()), replace(spec, weights=weights)
+        class_weights = class_weights[0] * growth, class_weights[1] * growth
     rows, signs = np.vstack([fitted.space.rows, rows]), np.append(fitted.problem.signs, signs)
     scaling, collinearity = fitted.space.scaling, fitted.space.collinearity
     space = build_space(
@@ -103,10 +109,10 @@ def refit_with(
         collinearity=collinearity,
         free_intercept=spec.free_intercept,
     )
-    problem = spec.problem(space, signs, fitted.class_weights)
+    problem = spec.problem(space, signs, class_weights)
     if fitted.tuning is not None:
         problem = replace(problem, regularization=fitted.problem.regularization)
-    return Fitted(space, problem, fitted.class_weights, minimum(problem, budget))
+    return Fitted(space, problem, class_weights, minimum(problem, budget))
 
 
 def tuned(

@@ -70,18 +70,18 @@ class _Trial:
     """The scaling and the class weights are fixed on the clean training rows."""
 
     def __init__(self, split: Split, spec: ModelSpec, criterion_for: CriterionFor | None) -> None:
-        self.split, self.spec = split, spec
-        self.scaling = Scaling.of(split.train.features, spec.standardize)
+        self.split, self.spec = split, replace(spec, weights=split.train.weights)
+        self.scaling = self.spec.scaling(split.train.features)
         self.unit = Scaling.of(split.train.features, False)
         self.collinearity = self._collinearity()
         self.train, self.tune = (
-            Rows(self.scaling.apply(rows.features), rows.signs)
+            replace(rows, features=self.scaling.apply(rows.features))
             for rows in (split.train, split.tune)
         )
         # By columns, the many test rows are scaled and scored several times faster.
         self.test_inputs = self.scaling.apply(np.asfortranarray(split.test.features))
         self.test_positive = split.test.signs > 0
-        self.class_weights = spec.class_weights(self.train.signs)
+        self.class_weights = self.spec.class_weights(self.train.signs)
         self.clean = self._fit(self.train)
         self.reference = self._reference()
         self.criterion = Angle() if criterion_for is None else criterion_for(self._question())
@@ -109,7 +109,9 @@ class _Trial:
             collinearity=self.collinearity,
             free_intercept=spec.free_intercept,
         )
-        problem = spec.problem(space, rows.signs, self.class_weights)
+        problem = replace(spec, weights=None).problem(space, rows.signs, self.class_weights)
+        if rows.weights is not None and spec.weights is not None:
+            problem = replace(problem, weights=problem.weights * rows.weights / spec.weights.max())
         # C stays as it was when rows are dropped or inserted.
         growth = len(self.train.signs) / len(rows.signs)
         grid = [growth * strength for strength in spec.grid(len(self.train.signs))]
@@ -117,7 +119,8 @@ class _Trial:
         if len(grid) > 1:
             thetas = np.array([solution.theta for solution in path])
             scores = thetas[:, :1] + thetas[:, 1:] @ space.embed(self.tune.features).T
-            chosen = int(((scores > 0) != (self.tune.signs > 0)).sum(axis=1).argmin())
+            wrong = (scores > 0) != (self.tune.signs > 0)
+            chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
         tuned = replace(problem, regularization=grid[chosen])
         return Fitted(space, tuned, self.class_weights, path[chosen])
 
@@ -142,11 +145,11 @@ class _Trial:
                 yield attacked.get(level, self.train)
             elif perturbation.type == "outlier":
                 features = self.split.with_outliers(level, perturbation.count)
-                yield Rows(self.scaling.apply(features), self.train.signs)
+                yield replace(self.train, features=self.scaling.apply(features))
             else:
                 signs = self.train.signs.copy()
                 signs[flip_order[: int(level)]] *= -1
-                yield Rows(self.train.features, signs)
+                yield replace(self.train, signs=signs)
 
     def _attacked(self, perturbation: Perturbation) -> dict[float, Rows]:
         counts = sorted({int(level) for level in perturbation.levels} - {0})
@@ -158,8 +161,10 @@ class _Trial:
             return {}
 
     def _corrupted(self, corruption: Corruption) -> Rows:
-        whole = corruption.inputs(self.train.features), corruption.signs(self.train.signs)
-        return Rows(*(np.delete(values, corruption.dropped, axis=0) for values in whole))
+        train = self.train
+        weights = None if train.weights is None else corruption.weights(train.weights)
+        whole = Rows(corruption.inputs(train.features), corruption.signs(train.signs), weights)
+        return whole.at(np.delete(np.arange(len(whole.signs)), corruption.dropped))
 
     def _broken(self, fitted: Fitted, cosine: float) -> bool:
         if isinstance(self.criterion, Angle):
@@ -174,7 +179,7 @@ class _Trial:
         wrong = (predictor.scores_of_standardized(self.test_inputs) > 0) != self.test_positive
         return Replicate(
             broken=self._broken(fitted, cosine),
-            test_error=np.count_nonzero(wrong) / len(wrong),
+            test_error=float(np.average(wrong, weights=self.split.test.weights)),
             norm=math.sqrt(solution.beta @ solution.beta),
             angle_degrees=degrees_of(cosine),
             regularization=fitted.problem.regularization,

@@ -16,6 +16,11 @@ _TEST_PER_CLASS, _MOST_TEST_ROWS = 2500, 20_000
 class Rows:
     features: Floats
     signs: Floats
+    weights: Floats | None = None
+
+    def at(self, places: Ints) -> "Rows":
+        weights = None if self.weights is None else self.weights[places]
+        return Rows(self.features[places], self.signs[places], weights)
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,8 @@ class Split:
     """The training features, given the outliers' severity and count."""
     bayes: dict[Kernel, Floats] = field(default_factory=dict)
     """The Bayes rule's coefficients, for the kernels whose space holds it."""
-    test_positions: Ints | None = None
-    """Of the test rows in the table that was split."""
+    positions: tuple[Ints, Ints] | None = None
+    """Of the training and of the test rows in the table that was split."""
 
 
 Source = Callable[[int, int, np.random.Generator], Split]
@@ -104,8 +109,9 @@ def splits_of(table: Rows) -> Source:
         pieces = [np.split(rng.permutation(rows), [train, train + tune]) for rows in classes]
         chosen = [np.concatenate(pair) for pair in zip(*pieces, strict=True)]
         chosen[2] = rng.permutation(chosen[2])[:_MOST_TEST_ROWS]
-        rows, tuning, test = (Rows(table.features[at], table.signs[at]) for at in chosen)
-        return Split(rows, tuning, test, _moving_across(rows, train), test_positions=chosen[2])
+        rows, tuning, test = map(table.at, chosen)
+        outliers = _moving_across(rows, train)
+        return Split(rows, tuning, test, outliers, positions=(chosen[0], chosen[2]))
 
     return source
 
@@ -114,9 +120,9 @@ def whole(table: Rows, rng: np.random.Generator) -> Split:
     """Trains and tests on every row. The order decides which rows become outliers."""
     positives = rng.permutation(np.flatnonzero(table.signs > 0))
     order = np.concatenate([positives, np.flatnonzero(table.signs < 0)])
-    rows, none = (Rows(table.features[at], table.signs[at]) for at in (order, order[:0]))
+    rows, none = table.at(order), table.at(order[:0])
     outliers = _moving_across(rows, len(positives))
-    return Split(rows, none, table, outliers, test_positions=np.arange(len(order)))
+    return Split(rows, none, table, outliers, positions=(order, np.arange(len(order))))
 
 
 def _moving_across(train: Rows, positives: int) -> Callable[[float, int], Floats]:

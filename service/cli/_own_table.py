@@ -50,7 +50,7 @@ def check_own_table(
             continue
         yield f"The table is {path}, as an upload reads it."
         used = {dataset.label, dataset.id_column, *encoding.column_names()}
-        used.add(dataset.weight_column)
+        used.add(dataset.weighted_by)
         if unused := [name for name in columns if name not in used]:
             yield f"The model does not use its columns {named(unused, 20)}."
         if dataset.n_dropped:
@@ -71,7 +71,7 @@ def check_own_test(evidence: Evidence, path: Path, arguments: argparse.Namespace
     dataset, flags = test.dataset, _flags(arguments, FileFormat)
     cells, training = _cells(path, test, flags), evidence.table
     implied = {"label": dataset.label, "id_column": dataset.id_column, "unseen": "baseline"}
-    implied["weight_column"] = dataset.weight_column
+    implied |= {"weight_column": dataset.weight_column, "count_column": dataset.count_column}
     options = FileOptions(**implied, **flags, missing="drop" if dataset.n_dropped else "error")
     try:
         own = encode_like(
@@ -88,7 +88,7 @@ def check_own_test(evidence: Evidence, path: Path, arguments: argparse.Namespace
 
 
 def _left_out(dataset: Dataset) -> str:
-    weightless = " or have the weight 0" * (dataset.weight_column is not None)
+    weightless = " or have the weight 0" * (dataset.weighted_by is not None)
     return f"It leaves out the {dataset.n_dropped:,} of its rows that lack a value{weightless}."
 
 
@@ -115,7 +115,7 @@ def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> d
         name
         for name in columns
         if name not in numbers
-        and name not in (dataset.label, dataset.id_column, dataset.weight_column)
+        and name not in (dataset.label, dataset.id_column, dataset.weighted_by)
         and any(feature.startswith(f"{name}=") for feature in dataset.indicator_features)
     ]
     return {
@@ -123,6 +123,7 @@ def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> d
         "positive": dataset.positive,
         "id_column": dataset.id_column,
         "weight_column": dataset.weight_column,
+        "count_column": dataset.count_column,
         "include": [] if excluding else [*sorted(numbers), *categories],
         "categorical": categories,
     }

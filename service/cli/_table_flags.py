@@ -19,6 +19,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "label": {"metavar": "COLUMN"},
     "id_column": {"metavar": "COLUMN"},
     "weight_column": {"metavar": "COLUMN"},
+    "count_column": {"metavar": "COLUMN"},
     "positive": {"metavar": "CLASS"},
     "header": {"action": argparse.BooleanOptionalAction},
     "missing_values": {"action": "extend", "nargs": "+", "metavar": "TEXT"},

@@ -4,8 +4,9 @@ import { byId, element, setOptions } from "./dom.js";
 import { blame } from "./problems.js";
 
 const MOST_SHOWN = 200;
-const ROLES = ["exclude", "categorical", "id_column", "weight_column"];
-const ONE_COLUMN_ONLY = ["id_column", "weight_column"];
+const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column"];
+// Each list of roles can go to one column only.
+const ONE_COLUMN_ONLY = [["id_column"], ["weight_column", "count_column"]];
 let columns = [];
 const roles = new Map();
 const selects = new Map();
@@ -56,8 +57,9 @@ function roleControl({ name, examples, names_rows, sparse }) {
 }
 
 function giveRole(name, role) {
+  const rivals = ONE_COLUMN_ONLY.find((list) => list.includes(role)) ?? [];
   for (const [other, held] of roles) {
-    if (other === name || held !== role || !ONE_COLUMN_ONLY.includes(role)) continue;
+    if (other === name || !rivals.includes(held)) continue;
     // It was no feature, and must not become one unseen.
     roles.set(other, "exclude");
     if (selects.has(other)) selects.get(other).value = "exclude";

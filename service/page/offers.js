@@ -21,7 +21,7 @@ function offer(id, shown, allowed = () => true) {
 }
 
 export function updateOffers({ training, test }) {
-  const kind = offer("kind", true, (each) => takesKind(each, { training, test }));
+  const kind = offer("kind", true, (each) => takesKind(each, training));
   const asks = (...kinds) => kinds.includes(kind);
 
   const attacked = asks("breakdown", "guarantee", "harden", "influence");

@@ -5,19 +5,16 @@ const MOST_OVERLAP_DIMENSIONS = 300;
 const MOST_FEATURES_OF_NEW_ROWS = 2500;
 const SPARSE_KINDS = ["fit", "breakdown", "guarantee"];
 const TWO_CLASS_KINDS = ["loss_design", "influence", "overlap"];
-const WHOLE_WEIGHT_KINDS = ["pab", "overlap"];
 
 export const isSparse = (dataset) => dataset?.stored_entries != null;
 export const hasSeveralClasses = (dataset) => dataset?.positive === null;
 
-export function takesKind(kind, { training, test }) {
+export function takesKind(kind, training) {
   if (!training) return true;
   const rank = Math.min(training.n_rows, training.feature_names.length);
-  const fractional = training.fractional_weights || (kind === "pab" && test?.fractional_weights);
   return !(
     (isSparse(training) && !SPARSE_KINDS.includes(kind)) ||
     (hasSeveralClasses(training) && TWO_CLASS_KINDS.includes(kind)) ||
-    (fractional && WHOLE_WEIGHT_KINDS.includes(kind)) ||
     (kind === "overlap" && rank > MOST_OVERLAP_DIMENSIONS)
   );
 }
@@ -36,16 +33,12 @@ export function hasBalancedAccuracy(test) {
 
 // Why no question at all can be asked of it, as a problem's fields; else null.
 export function obstacleOf(dataset) {
-  const { classes, fractional_weights, weight_column } = dataset;
+  const { classes } = dataset;
   const [several, sparse] = [hasSeveralClasses(dataset), isSparse(dataset)];
   if (several && (sparse || classes.length > MOST_CLASSES)) {
     const most = sparse ? "a sparse table takes two" : `the limit is ${MOST_CLASSES}`;
     const cure = "Set `positive` to the class to run against the rest, or choose another `label`.";
     return { detail: `The label has ${classes.length} classes, and ${most}. ${cure}`, errors: [{ field: "positive" }] };
-  }
-  if (several && fractional_weights) {
-    const detail = "Several classes take whole weights only. Round them, or set `positive`.";
-    return { detail, errors: [{ column: weight_column }] };
   }
   return null;
 }
@@ -55,6 +48,5 @@ export function limitsOf(dataset) {
   return [
     isSparse(dataset) && "The table is sparse, so fewer questions and models are offered.",
     hasSeveralClasses(dataset) && "Some questions and models need two classes. For those, set `positive`.",
-    dataset.fractional_weights && "Some questions need whole weights.",
   ].filter(Boolean);
 }

@@ -24,7 +24,7 @@ from service.tables.limits import TableLimits
 from service.tables.new_rows import DROPPED
 from service.tables.numbers import Kind, Numbers, read_numbers
 from service.tables.numeric_columns import settle_numbers
-from service.tables.selection import Selection, select
+from service.tables.selection import Selection, select, weight_option
 from service.tables.sparse import chosen_columns, refuse_others
 from service.tables.structured import cell_text
 from service.tables.weights import read_weights, with_weights
@@ -120,7 +120,8 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     )
     table = Table(dataset, features, classes.codes, rows, row_ids, encoding, lines=cells.file_lines)
     if weights is not None and selection.weight_column is not None:
-        table = with_weights(table, weights[rows], cells.name(selection.weight_column), limits)
+        weight_name = cells.name(selection.weight_column)
+        table = with_weights(table, weights[rows], weight_name, weight_option(options), limits)
     table = table.with_entries_counted()
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
     table.dataset.warnings += table_warnings(table)

@@ -1,6 +1,6 @@
 """An encoded table as CSV: the features in the table's units, then the label.
 
-A weighted row is written as its copies. If they weigh less than 1, a last column has their weights.
+A counted row is written as its copies. A last column has the weights of rows or copies, if any.
 Numbers are written with the fewest digits that give back the same float64.
 """
 
@@ -86,7 +86,7 @@ def csv_chunks(
     for insertion in inserted:
         point = written(np.array([insertion.features]))[0]
         cells = [*[""] * row_index, point, csv_field(insertion.label)]
-        cells += [repr(insertion.weight)] * dataset.fractional_weights
+        cells += [repr(insertion.weight)] * dataset.has_row_weights
         for first in range(0, insertion.count, step):
             yield (",".join(cells) + "\n").encode() * min(step, insertion.count - first)
 
@@ -96,7 +96,7 @@ def _written_rows(features: NDArray[np.float64]) -> pl.Series:
 
 
 def _columns(dataset: Dataset) -> list[str]:
-    weights = [dataset.weight_column or ""] * dataset.fractional_weights
+    weights = [dataset.weighted_by or ""] * dataset.has_row_weights
     features = dataset.feature_names if dataset.stored_entries is None else [COLUMN]
     return [*features, dataset.label, *weights]
 
@@ -189,7 +189,7 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
         types += [pl.String] if is_sparse else [pl.Float64] * width
         label = len(types)
         types += [pl.String]
-        types += [pl.Float64] * dataset.fractional_weights
+        types += [pl.Float64] * dataset.has_row_weights
         with open(path, "rb") as content:
             schema = {str(position): dtype for position, dtype in enumerate(types)}
             frame = pl.read_csv(content, has_header=False, skip_rows=1, schema=schema)
@@ -210,8 +210,8 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
     signs = class_index.astype(float)
     if dataset.positive is not None:
         signs = np.where((labels == _read_back(dataset.positive)).to_numpy(), 1.0, -1.0)
-    weights = frame[:, -1].to_numpy() if dataset.fractional_weights else None
+    weights = frame[:, -1].to_numpy() if dataset.has_row_weights else None
     if has_index:
         return Export(features, signs, class_index, frame[:, 0].to_numpy(), weights)
-    row_indices = None if dataset.n_dropped or dataset.weight_column else np.arange(n_rows)
+    row_indices = None if dataset.n_dropped or dataset.weighted_by else np.arange(n_rows)
     return Export(features, signs, class_index, row_indices, weights)

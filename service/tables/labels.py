@@ -20,7 +20,7 @@ _ONE_CLASS_LEFT = Flaw(
 )
 _ONE_CLASS_WEIGHS = Flaw(
     "one_class",
-    "Once the rows with the weight 0 or a missing value are dropped, {}. Check `weight_column`.",
+    "Once the rows with the weight 0 or a missing value are dropped, {}. Check the weights.",
 )
 _UNKNOWN_POSITIVE = Flaw("unknown_positive", "`positive` is {}. Set it to one of them.")
 MISSING_LABEL = Flaw(

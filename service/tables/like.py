@@ -17,7 +17,7 @@ from service.tables.labels import MISSING_LABEL
 from service.tables.levels import ABSENT, read_levels
 from service.tables.limits import TableLimits
 from service.tables.new_rows import DROPPED, encode_new_rows
-from service.tables.selection import Header, refuse_nested
+from service.tables.selection import Header, refuse_nested, weight_option
 from service.tables.structured import cell_text
 from service.tables.weights import read_weights, with_weights
 
@@ -75,7 +75,8 @@ def encode_like(
     features = new.features if len(rows) == cells.n_rows else new.features[rows]
     table = Table(dataset, features, classes[rows], rows, row_ids, encoding, lines=cells.file_lines)
     if weight_column is not None:
-        table = with_weights(table, weights[rows], cells.name(weight_column), limits)
+        option = weight_option(options, training)
+        table = with_weights(table, weights[rows], cells.name(weight_column), option, limits)
     return table.with_entries_counted()
 
 
@@ -87,6 +88,7 @@ def _check_options(options: DatasetOptions, like: Described) -> None:
     conflicts = {
         "label": folded(options.label or "") in types,
         "weight_column": folded(options.weight_column or "") in types,
+        "count_column": folded(options.count_column or "") in types,
         "positive": positive not in ("", level_key(like.dataset.positive or "")),
         "exclude": any(folded(name) in types for name in options.exclude),
         "include": options.include and types.keys() - set(map(folded, options.include)),
@@ -111,7 +113,8 @@ def _own_columns(
     if label is None:
         entry = quoted(label_name) + header.hint(label_name)
         findings.refuse(unknown, Fault(field="label", column=label_name, message=entry))
-    for option in ("id_column", "weight_column"):
+    weighting = weight_option(options, training)
+    for option in ("id_column", weighting):
         name = getattr(options, option) or getattr(training, option)
         others.append(header.find(name) if name else None)
         if others[-1] is None and getattr(options, option):
@@ -121,8 +124,8 @@ def _own_columns(
     findings.raise_errors()
     assert label is not None
     if others[1] == label:
-        detail = f"{quoted(label_name)} is the `label`, so it cannot be in `weight_column` too."
-        raise refusal("conflicting_options", "weight_column", detail)
+        detail = f"{quoted(label_name)} is the `label`, so it cannot be in `{weighting}` too."
+        raise refusal("conflicting_options", weighting, detail)
     return label, others[0], others[1]
 
 

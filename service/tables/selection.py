@@ -4,7 +4,7 @@ import difflib
 from collections import defaultdict
 from dataclasses import dataclass
 
-from api_schemas.datasets import DatasetOptions
+from api_schemas.datasets import Dataset, DatasetOptions
 from api_schemas.problems import Fault, refusal
 from breakdown.wording import clipped, folded, named, quoted, tidy
 from service.tables.cells import NO_HEADER, Cells, filled
@@ -67,6 +67,19 @@ class Selection:
     features: list[int]
     categorical: set[int]
     weight_column: int | None = None
+    """Of weights or of counts."""
+
+
+def weight_option(options: DatasetOptions, training: Dataset | None = None) -> str:
+    """The name of the option that applies. A test table that sets neither follows `training`."""
+    if options.weight_column and options.count_column:
+        detail = (
+            "Set `weight_column`, whose rows go bad whole, or `count_column`, whose copies go bad "
+            "one by one, but not both."
+        )
+        raise refusal("conflicting_options", "count_column", detail)
+    source = options if options.weight_column or options.count_column else training or options
+    return "count_column" if source.count_column else "weight_column"
 
 
 def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selection:
@@ -87,12 +100,13 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
 
     labels = find("label", [options.label])
     ids = find("id_column", [] if options.id_column is None else [options.id_column])
-    weights = find("weight_column", [*filter(None, [options.weight_column])])
+    weighting = weight_option(options)
+    weights = find(weighting, [*filter(None, [getattr(options, weighting)])])
     include = find("include", options.include)
     exclude = find("exclude", options.exclude)
     categorical = find("categorical", options.categorical)
     findings.raise_errors()
-    for option, columns in (("exclude", exclude), ("id_column", ids), ("weight_column", weights)):
+    for option, columns in (("exclude", exclude), ("id_column", ids), (weighting, weights)):
         if labels <= columns:
             detail = f"{quoted(options.label)} is the `label`, so it cannot be in `{option}` too."
             raise refusal("conflicting_options", option, detail)

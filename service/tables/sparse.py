@@ -27,7 +27,7 @@ def chosen_columns(cells: Cells, options: DatasetOptions) -> tuple[Matrix, Datas
             "data=X.data, indices=X.indices, indptr=X.indptr, shape=X.shape) for a CSR matrix."
         )
         raise refusal("unknown_column", "label", detail)
-    for option in ("label", "id_column", "weight_column", "categorical"):
+    for option in ("label", "id_column", "weight_column", "count_column", "categorical"):
         given = getattr(options, option)
         if inside := sorted(own.intersection(given if isinstance(given, list) else [given])):
             detail = f"`{option}` names {named(inside)}, but a sparse matrix holds only features."
@@ -47,7 +47,8 @@ def refuse_others(names: list[str]) -> None:
     if names:
         detail = (
             f"Features cannot stand beside a sparse matrix: {named(names)}. Put them in the "
-            "matrix, or name each in `exclude`, or as `id_column` or `weight_column`."
+            "matrix, or name each in `exclude`, or as `id_column`, `weight_column` or "
+            "`count_column`."
         )
         raise refusal("column_beside_matrix", "exclude", detail)
 

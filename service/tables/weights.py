@@ -1,4 +1,4 @@
-"""Reading the `weight_column`, and refusing weights that stand for too many rows."""
+"""Reading weights or counts, and refusing counts that stand for too many rows."""
 
 import numpy as np
 
@@ -6,8 +6,7 @@ from api_schemas.problems import ServiceError
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
     MOST_COPIES,
-    SMALLEST_WEIGHT,
-    TOO_HEAVY,
+    WEIGHT_RANGE,
     copies_of,
     is_weight,
     weighted,
@@ -24,7 +23,7 @@ from service.tables.numeric_columns import settle_numbers
 
 _INVALID = Flaw(
     "invalid_weight",
-    f"A weight must be 0, or a number of at least {SMALLEST_WEIGHT:g}, but {{}}. Correct it.",
+    f"A weight must be {WEIGHT_RANGE}, but {{}}. Correct it.",
 )
 _MISSING = Flaw(
     "missing_weight",
@@ -54,8 +53,12 @@ def read_weights(
     return np.where(is_weight(weights), weights, 0.0)
 
 
-def with_weights(table: Table, weights: Floats, name: str, limits: TableLimits) -> Table:
-    """`weights` are those of the table's rows."""
+def with_weights(
+    table: Table, weights: Floats, name: str, option: str, limits: TableLimits
+) -> Table:
+    """`weights` are those of the table's rows, and `option` is the `weight_option`."""
+    if option == "weight_column":
+        return weighted(table, weights, name, are_counts=False)
     copies = copies_of(weights)
     most = min(MOST_COPIES, int(limits.max_cells / mean_entries(table.features)))
     if table.row_ids is not None:
@@ -63,8 +66,8 @@ def with_weights(table: Table, weights: Floats, name: str, limits: TableLimits) 
         most = min(most, int(limits.max_decompressed_bytes / (mean_length + 4)))
     if copies.sum() > max(most, len(weights)):
         detail = (
-            f"The weights in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "
-            f"this table is {most:,}. {TOO_HEAVY}"
+            f"The counts in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "
+            f"this table is {most:,}. If they are sampling weights, set `weight_column` instead."
         )
         raise ServiceError(413, "weights_too_large", detail)
-    return weighted(table, weights, name)
+    return weighted(table, weights, name, are_counts=True)

@@ -51,7 +51,7 @@ def test_the_classifier_is_multinomial_with_any_weights():
 
 def test_copies_of_a_row_go_bad_one_at_a_time():
     weights = np.arange(len(Y)) % 3 + 1
-    weighted = breakdown.guarantee(LOGISTIC, X, Y, rows=3, sample_weight=weights, **QUICK)
+    weighted = breakdown.guarantee(LOGISTIC, X, Y, rows=3, counts=weights, **QUICK)
     copied = breakdown.guarantee(LOGISTIC, X.repeat(weights, 0), Y.repeat(weights), rows=3, **QUICK)
     assert weighted.metrics.accuracy.proved == copied.metrics.accuracy.proved > 0.5
     assert weighted.predictions.n == weights.sum()

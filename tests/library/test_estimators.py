@@ -86,17 +86,17 @@ def test_an_unfitted_model_is_left_unfitted_and_gives_the_same_answer():
     assert fitted.fit.coefficients == pytest.approx(model[-1].coef_[0], abs=1e-3)
 
 
-def test_whole_weights_are_copies():
+def test_whole_counts_are_copies():
     (X, y), weights = numbers(), np.arange(90) % 3
     model = LogisticRegression(**EXACT).fit(X, y, weights)
-    result = breakdown.audit(model, X, y, sample_weight=weights, effort="quick")
+    result = breakdown.audit(model, X, y, counts=weights, effort="quick")
     assert result.n_rows == weights.sum()
     rows = result.to_frame()
     assert (np.bincount(rows["row_index"], rows["count"], 90) <= weights).all()
     assert rows["count"].sum() == result.rows_upper
     assert {*rows.index} == {i for each in result.witness.replacements for i in each.row_ids}
     with pytest.raises(ValueError, match="'-1' in row 0"):
-        breakdown.audit(model, X, y, sample_weight=weights - 1)
+        breakdown.audit(model, X, y, counts=weights - 1)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,4 +1,4 @@
-"""Weights that are not whole. `tests/soundness` tries the proofs on them."""
+"""Counts that are not whole. `tests/soundness` tries the proofs on them."""
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def contaminated(witness):
 def test_scikit_learn_has_the_same_fit_and_breaks_on_the_witness(threat):
     model = logistic(C=0.7).fit(X, Y, WEIGHTS)
     asked = {"contamination": threat, "criterion": {"type": "angle", "degrees": 30}}
-    result = breakdown.audit(model, X, Y, sample_weight=WEIGHTS, effort="quick", **asked)
+    result = breakdown.audit(model, X, Y, counts=WEIGHTS, effort="quick", **asked)
     assert result.n_rows == np.ceil(WEIGHTS).sum()
     assert result.fit.coefficients == pytest.approx(model.coef_[0], rel=1e-5)
     assert result.fit.training_error == pytest.approx(1 - model.score(X, Y, WEIGHTS))
@@ -99,21 +99,16 @@ def test_sparse_rows_are_scaled_and_fitted_with_their_weights():
 
 def test_a_guarantee_weighs_the_test_rows():
     model, weights = SVC(gamma=0.3, tol=1e-8).fit(X, Y, WEIGHTS), WEIGHTS[::-1]
-    test = {"X_test": X, "y_test": Y, "sample_weight_test": weights, "effort": "quick"}
-    asked = {"rows": 1, "contamination": "drop", "sample_weight": WEIGHTS}
+    test = {"X_test": X, "y_test": Y, "counts_test": weights, "effort": "quick"}
+    asked = {"rows": 1, "contamination": "drop", "counts": WEIGHTS}
     accuracy = breakdown.guarantee(model, X, Y, **asked, **test).metrics.accuracy
     right = accuracy_score(Y, model.predict(X), sample_weight=weights)
     assert 0 < accuracy.proved <= accuracy.shown <= accuracy.clean == pytest.approx(right)
 
 
 def test_influence_leaves_out_one_copy():
-    row = breakdown.influence(logistic(), X, Y, sample_weight=WEIGHTS, effort="quick").rows[0]
+    row = breakdown.influence(logistic(), X, Y, counts=WEIGHTS, effort="quick").rows[0]
     less = WEIGHTS - COPY * (np.arange(40) == row.row_index)
     fits = [logistic(C=WEIGHTS.sum() / w.sum()).fit(X, Y, w).coef_[0] for w in (WEIGHTS, less)]
     first, second = (np.degrees(np.arctan2(*fit)) for fit in fits)
     assert row.angle_degrees == pytest.approx(abs(first - second), rel=1e-3)
-
-
-def test_a_kind_that_counts_whole_rows_refuses():
-    with pytest.raises(ValueError, match="whole weights only"):
-        breakdown.overlap(X, Y, sample_weight=WEIGHTS)

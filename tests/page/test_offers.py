@@ -77,7 +77,7 @@ def choose(form, training, test=None):
     [
         (table(), table(classes=1), 8),
         (table(classes=3), table(), 5),
-        (table(weight=1.5), None, 6),
+        (table(weight=1.5), None, 8),
         (sparse_table(), None, 3),
     ],
     ids=["two classes", "three classes", "fractional weights", "sparse"],

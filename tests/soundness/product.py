@@ -23,7 +23,7 @@ def ask(case, table_of=table_from_arrays):
     """The result as JSON, with what scores.csv holds; or else the code of the error."""
     context, fields = LocalContext(table_of(case.rows, case.signs)), {}
     if case.part != 1:
-        context.given = weighted(context.given, case.parts * case.part, "weight")
+        context.given = weighted(context.given, case.parts * case.part, "weight", are_counts=True)
     if case.test_rows is not None and "row" not in case.request.get("criterion", {}):
         context.given_test = table_of(case.test_rows, case.test_signs)
         fields["test_dataset_id"] = "unsaved"

@@ -58,7 +58,7 @@ def test_columns_beside_a_matrix_are_its_label_ids_and_weights():
     labels = np.where(np.arange(60) == 1, np.nan, Y)
     content = npz(y=labels, who=np.arange(60) + 100, count=counts, feature_names=names)
     assert refused(content, missing="drop").code == "column_beside_matrix"
-    options = {"id_column": "who", "weight_column": "count", "missing": "drop"}
+    options = {"id_column": "who", "count_column": "count", "missing": "drop"}
     table, rows = read(content, exclude=["w0"], **options), np.repeat(np.arange(60), counts)[1:]
     assert table.dataset.feature_names == names[1:]
     assert table.row_ids == [str(100 + row) for row in rows]

@@ -198,5 +198,5 @@ def result_of(
         criterion_values=values,
         harm=harm,
         no_proof_reason=no_proof_reason(question, 1) if unproved else None,
-        assumptions=assumptions_of(request.model, question.geometry, on_test_rows),
+        assumptions=assumptions_of(request.model, question.geometry, table.dataset, on_test_rows),
     )

@@ -9,7 +9,7 @@ from api_schemas.datasets import Dataset
 from api_schemas.models import Fit, Model
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, in_table_units
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Bools, Floats
 from breakdown.model.class_predictor import ClassPredictor
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.model.problem import Solution
@@ -37,8 +37,9 @@ def mistakes(problem: ClassProblem, theta: Floats) -> Bools:
     return problem.scores(theta).argmax(axis=1) != problem.labels
 
 
-def mean_of_classes(values: Bools, labels: Ints) -> float:
-    return float(np.mean(np.bincount(labels, values) / np.bincount(labels)))
+def mean_of_classes(values: Bools, problem: ClassProblem) -> float:
+    labels, shares = problem.labels, problem.row_shares
+    return float(np.mean(np.bincount(labels, values * shares) / np.bincount(labels, shares)))
 
 
 def describe_fit(space: Space, problem: ClassProblem, fit: ClassFit, dataset: Dataset) -> Fit:
@@ -56,8 +57,8 @@ def describe_fit(space: Space, problem: ClassProblem, fit: ClassFit, dataset: Da
         class_coefficients=[*coefficients] if linear else None,
         standardized_class_coefficients=standardized if linear else None,
         objective=problem.objective(fit.theta),
-        training_error=float(wrong.mean()),
-        balanced_error=mean_of_classes(wrong, problem.labels),
+        training_error=float(np.average(wrong, weights=problem.row_shares)),
+        balanced_error=mean_of_classes(wrong, problem),
         norm=float(np.linalg.norm(fit.theta[:, 1:])),
         regularization=problem.regularization,
         converged=fit.converged,

@@ -140,7 +140,9 @@ def result_of(
         weakest_pair=pair,
         radius=radius if radius < math.inf else None,
         no_proof_reason=None if has_proof else no_proof_reason(question, rows),
-        assumptions=assumptions_of(request.model, question.geometry, on_test_rows=True),
+        assumptions=assumptions_of(
+            request.model, question.geometry, table.dataset, on_test_rows=True
+        ),
     )
     predictions, places = metrics["agreement"], test.first_copies()
     names = np.array(table.dataset.class_values)

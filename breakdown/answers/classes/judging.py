@@ -75,18 +75,20 @@ def cross_validated(
     grid = [class_spec_on(model, table).shared.grid(n)[0] for model in models]
     labels, weights, chance = problem.labels, problem.row_weights, 1 / problem.n_classes
     # The spread of the balanced accuracy of predictions that ignore the label.
-    luck = chance * math.sqrt(chance * (1 - chance) * (1 / problem.counts).sum())
+    shares = problem.row_shares
+    variances = np.bincount(labels, shares**2) / np.bincount(labels, shares) ** 2
+    luck = chance * math.sqrt(chance * (1 - chance) * variances.sum())
     candidates = []
     for model, strength, wrong in zip(
         models, grid, held_out_mistakes(problem, grid, seed), strict=True
     ):
-        balanced = mean_of_classes(~wrong, labels)
+        balanced = mean_of_classes(~wrong, problem)
         beats_constant = weights @ ~wrong > np.bincount(labels, weights).max() * (1 + 1e-12)
         candidates.append(
             Candidate(
                 model=model,
                 regularization=strength,
-                cv_accuracy=round(1 - float(wrong.mean()), 11),
+                cv_accuracy=round(1 - float(np.average(wrong, weights=shares)), 11),
                 cv_balanced_accuracy=round(balanced, 11),
                 better_than_majority=bool(
                     beats_constant and balanced - chance > standard_errors * luck

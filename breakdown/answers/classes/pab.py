@@ -9,7 +9,7 @@ from api_schemas.kinds.pab import PabRequest
 from breakdown.answers.admission import check_classes
 from breakdown.answers.classes.posing import class_spec_on, criterion_of
 from breakdown.answers.context import Context
-from breakdown.answers.held_out import held_out
+from breakdown.answers.held_out import part_of
 from breakdown.arrays import Floats
 from breakdown.studies.classes.pab import ClassRows, replicate, split_rows
 from breakdown.studies.pab import Perturbation
@@ -24,12 +24,12 @@ def replication(
     train, tune, held = split_rows(labels, None if request.whole_table else sizes, rng)
     test = context.test_table
     if request.test_dataset_id is None:
-        test = held_out(table.dataset, table.features[held], table.class_index[held])
+        test = part_of(table, held)
     if isinstance(request.criterion, MetricCriterion):
         check_classes(request.criterion, test.dataset)
-    rows = [ClassRows(table.features[at], labels[at]) for at in (train, tune)]
-    rows.append(ClassRows(test.features, test.class_index.astype(int)))
-    specs = [class_spec_on(model, table) for model in request.models]
+    parts = part_of(table, train), part_of(table, tune), test
+    rows = [ClassRows(one.features, one.class_index.astype(int), one.weights) for one in parts]
+    specs = [class_spec_on(model, parts[0]) for model in request.models]
     criterion_for = partial(criterion_of, request.criterion, table=table, test=test)
     return replicate(rows, specs, perturbation, rng, criterion_for)
 

@@ -28,7 +28,8 @@ def class_spec(model: Model, n_features: int, classes: Sequence[str]) -> ClassSp
 
 
 def class_spec_on(model: Model, table: Table) -> ClassSpec:
-    return class_spec(model, table.features.shape[1], table.dataset.class_values)
+    spec = class_spec(model, table.features.shape[1], table.dataset.class_values)
+    return replace(spec, shared=replace(spec.shared, weights=table.weights))
 
 
 def fit_asked(request: Request, table: Table, budget: Budget) -> ClassFitted:

@@ -1,5 +1,7 @@
 """A refitted set of bad rows among several classes, as users see it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from api_schemas.base import Notice
@@ -32,7 +34,8 @@ def bad_rows_of(corruption: ClassCorruption, question: ClassQuestion, table: Tab
         if choice != NONE:
             features = features_of(corruption.points[choice], question.geometry, table)
         if features is not None and rows[0] == NONE:
-            inserted.append(Insertion(features=features, label=classes[label], count=len(rows)))
+            point = Insertion(features=features, label=classes[label], count=len(rows))
+            inserted.append(point.model_copy(update={"weight": table.heaviest_copy}))
             continue
         replacements.append(replacement_of(rows, features, classes[label], table))
     return gathered(replacements, corruption.rows[corruption.labels == NONE], inserted, table)
@@ -67,12 +70,19 @@ def shot_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Shot:
 
 
 def witness_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Witness:
-    theta = refit.fit.theta
+    theta, shares, problem = refit.fit.theta, question.problem.row_shares, refit.problem
+    # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
+    growth = float(shares.mean() / problem.row_shares.mean())
+    problem = replace(
+        problem,
+        class_weights=problem.class_weights * growth,
+        regularization=problem.regularization * growth,
+    )
     return Witness(
         **dict(in_own_columns(bad_rows_of(refit.corruption, question, table), table)),
-        fit=describe_fit(question.space, refit.problem, refit.fit, table.dataset),
+        fit=describe_fit(question.space, problem, refit.fit, table.dataset),
         angle_degrees=Turn(question.fit.theta).reading(theta) if len(refit.corruption) else 0.0,
-        clean_error=float(mistakes(question.problem, theta).mean()),
+        clean_error=float(np.average(mistakes(question.problem, theta), weights=shares)),
         proved=refit.proved,
     )
 

@@ -156,7 +156,7 @@ def result_of(
         criterion_values=values,
         harm=harm,
         no_proof_reason=no_proof,
-        assumptions=assumptions_of(request.model, question, on_test_rows),
+        assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows),
     )
 
 

@@ -78,7 +78,9 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         warnings += choice_warnings(request, ranked, class_totals(table), test)
         question = question_about(request, choice.model, table, budget.aside("quick"))
         on_rows = request.criterion is None or isinstance(request.criterion, MetricCriterion)
-        assumptions = assumptions_of(choice.model, question, on_rows or test is not None)
+        assumptions = assumptions_of(
+            choice.model, question, table.dataset, on_rows or test is not None
+        )
     truncated = budget.truncated or any(shard["truncated"] for shard in shards)
     caveat = " The time limit cut the search short, so a longer one may find more." * truncated
     return HardenResult(

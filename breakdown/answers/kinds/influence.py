@@ -78,9 +78,7 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     # A bounded kernel bounds the margin, and with two classes that bounds ℓ′ too.
     bounded = spec.kernel.type == "gaussian"
     return InfluenceResult(
-        summary=_summary(
-            request, rows[0], groups, bounded, table.dataset.weight_column is not None
-        ),
+        summary=_summary(request, rows[0], groups, bounded, table.dataset.count_column is not None),
         warnings=fit_warnings(replace(fitted, solution=gap.fit)),
         truncated=budget.truncated,
         n_rows=n,

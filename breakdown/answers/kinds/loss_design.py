@@ -102,11 +102,12 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
     truncated = truncated or budget.truncated
     fitted = replace(base, problem=gap.question.problem, solution=gap.fit)
     elsewhere = {cap.rho: cap.rows_lower for cap in others}
-    return result_of(request, fitted, scores, proof.rows_lower, elsewhere, truncated)
+    return result_of(request, context.table, fitted, scores, proof.rows_lower, elsewhere, truncated)
 
 
 def result_of(
     request: LossDesignRequest,
+    table: Table,
     fitted: Fitted,
     scores: list[RhoScore],
     rows_lower: int,
@@ -125,7 +126,9 @@ def result_of(
         rho_star=winner.rho,
         model=pinned(request.base_model(), fitted.problem.regularization, rho=winner.rho),
         rows_lower=rows_lower,
-        assumptions=assumptions_of(request.base_model(), question_of(fitted, request.angle_metric)),
+        assumptions=assumptions_of(
+            request.base_model(), question_of(fitted, request.angle_metric), table.dataset
+        ),
         points=[RhoPoint(**asdict(each), rows_lower=proved.get(each.rho)) for each in scores],
         rho_best_proved=leader,
     )

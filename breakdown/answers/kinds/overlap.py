@@ -55,7 +55,7 @@ def warm() -> None:
 def run(request: OverlapRequest, context: Context) -> OverlapResult:
     table, budget = context.table, budget_for(request, context)
     names, signs = table.dataset.feature_names, table.signs()
-    found = analyze_overlap(table.features, signs, budget)
+    found = analyze_overlap(table.features, signs, budget, table.weights)
     result = OverlapResult(
         summary="",
         warnings=_warnings(found, names, budget.truncated),

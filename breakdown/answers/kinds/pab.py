@@ -29,9 +29,10 @@ from breakdown.answers.classes import pab as of_classes
 from breakdown.answers.common import budget_for, shards_of
 from breakdown.answers.context import Context
 from breakdown.answers.criteria import criterion_of
-from breakdown.answers.held_out import held_out
+from breakdown.answers.held_out import held_out, part_of
 from breakdown.answers.models import not_converged, pinned, spec_of
 from breakdown.answers.pab_sentences import onsets, what_was_fitted
+from breakdown.answers.table import Table
 from breakdown.arrays import Floats
 from breakdown.model.space import Scaling
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
@@ -90,7 +91,7 @@ def _replication(request: PabRequest, number: int, context: Context) -> Sequence
         return of_classes.replication(request, context, _perturbation(request, n_train), rng)
     split = _split(request, context, rng)
     if request.test_dataset_id is not None:
-        split = replace(split, test=Rows(context.test_table.features, context.test_table.signs()))
+        split = replace(split, test=_rows(context.test_table))
     specs = [spec_of(model, split.train.features.shape[1], positive) for model in request.models]
     criterion_for = partial(_criterion, request, context, split) if request.criterion else None
     perturbation = _perturbation(request, len(split.train.signs))
@@ -104,11 +105,10 @@ def _criterion(
         table = test = held_out(
             SCENARIO_CLASSES, split.test.features, (split.test.signs > 0).astype(np.int32)
         )
-    elif request.test_dataset_id is not None:
-        table, test = context.table, context.test_table
     else:
-        table = context.table
-        test = held_out(table.dataset, split.test.features, table.class_index[split.test_positions])
+        assert split.positions is not None
+        table, test = (part_of(context.table, positions) for positions in split.positions)
+        test = test if request.test_dataset_id is None else context.test_table
     if isinstance(request.criterion, MetricCriterion):
         check_classes(request.criterion, test.dataset)
     return criterion_of(request.criterion, question, table, test)
@@ -119,12 +119,16 @@ def _split(request: PabRequest, context: Context, rng: np.random.Generator) -> S
         name = request.scenario
         source = splits_of(_wdbc()) if name == "wdbc" else SIMULATIONS[name]
     else:
-        table = Rows(context.table.features, context.table.signs())
+        table = _rows(context.table)
         if request.whole_table:
             return whole(table, rng)
         source = splits_of(table)
     assert request.train_per_class and request.tune_per_class is not None
     return source(request.train_per_class, request.tune_per_class, rng)
+
+
+def _rows(table: Table) -> Rows:
+    return Rows(table.features, table.signs(), table.weights)
 
 
 @cache

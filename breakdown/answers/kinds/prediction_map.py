@@ -1,6 +1,7 @@
 """The `prediction_map` job."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         if maps and budget.overdue():
             break
         budget.progress(at / len(request.models), "fitting")
-        spec = spec_of(model, 2, positive)
+        spec = replace(spec_of(model, 2, positive), weights=clean.weights)
         with budget.dispensable() if maps else nullcontext():
             before = fit_model(clean.features, clean.signs, spec, budget)
             after = refit_with(before, spec, added.features, added.signs, budget)
@@ -73,13 +74,13 @@ def _clean_rows(request: PredictionMapRequest, context: Context, rng: np.random.
     if request.scenario is None:
         names, rows = (
             context.table.dataset.feature_names,
-            Rows(context.table.features, context.table.signs()),
+            Rows(context.table.features, context.table.signs(), context.table.weights),
         )
     else:
         toy = request.scenario == "toy"
         names = SCENARIO_FEATURES
         rows = SIMULATIONS["toy"](_TOY_PER_CLASS, 0, rng).train if toy else student_t(rng)
-    return Rows(rows.features[:, [names.index(name) for name in request.features]], rows.signs)
+    return replace(rows, features=rows.features[:, [*map(names.index, request.features)]])
 
 
 def _added_rows(request: PredictionMapRequest, clean: Rows, positive: str | None) -> Rows:
@@ -107,13 +108,13 @@ def _sides(clean: Floats, added: Floats, resolution: int) -> Floats:
 def _map(model: Model, before: Fitted, after: Fitted, grid: Floats, side: int) -> PredictionMap:
     first, second = (fitted.space.predictor(fitted.solution.theta) for fitted in (before, after))
     clean, contaminated = first.scores(grid), second.scores(grid)
-    rows = before.space.rows
+    changed = (first.scores(before.space.rows) > 0) != (second.scores(before.space.rows) > 0)
     return PredictionMap(
         model=model,
         clean_scores=_rounded(clean, side),
         contaminated_scores=_rounded(contaminated, side),
         changed_share=np.mean((clean > 0) != (contaminated > 0)),
-        changed_rows_share=np.mean((first.scores(rows) > 0) != (second.scores(rows) > 0)),
+        changed_rows_share=np.average(changed, weights=before.weights),
         angle_degrees=degrees_of(first.cosine(second)),
     )
 

@@ -208,8 +208,10 @@ def _check_shots(
 def _check_file(evidence: Evidence, corruption: ClassCorruption, question: ClassQuestion) -> None:
     if evidence.contaminated is None:
         return
-    (features, labels), space = evidence.contaminated, question.space
+    (features, labels, *weights), space = evidence.contaminated, question.space
     due = corruption.new_rows(space.inputs, corruption.inputs(question))
     same = np.array_equal(labels, corruption.new_labels(question.problem.labels))
     same = same and np.array_equal(space.scaling.apply(features), due)
+    if (own := evidence.table.weights) is not None:
+        same = same and np.array_equal(weights, [corruption.new_weights(own)])
     require(same, "witness.csv is not the clean table with the result's changes.")

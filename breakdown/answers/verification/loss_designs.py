@@ -43,5 +43,7 @@ def check_loss_design(evidence: Evidence) -> Iterator[str]:
     elsewhere = yield from check_cap_proofs(
         evidence, base if fitted.space is base.space else stated, others
     )
-    expected = result_of(request, fitted, scores, proof.rows_lower, elsewhere, result.truncated)
+    expected = result_of(
+        request, evidence.table, fitted, scores, proof.rows_lower, elsewhere, result.truncated
+    )
     yield from check_figures(evidence, expected, fitted)

@@ -52,9 +52,12 @@ def _check_id(name: str, table: Table) -> Iterator[str]:
 
 
 def _has_its_copies(table: Table) -> bool:
-    """Rows are in order, and those that share an index are the equal copies of a weighted one."""
+    """Rows are in order, and those that share an index are the equal copies of a counted one."""
     dataset, steps, weights = table.dataset, np.diff(table.row_indices), table.weights
-    if dataset.weight_column is None:
+    if dataset.weight_column is not None:
+        positive = weights is not None and weights.min() > 0
+        return bool((steps > 0).all() and positive and dataset.count_column is None)
+    if dataset.count_column is None:
         return bool((steps > 0).all()) and weights is None
     later = np.flatnonzero(steps == 0) + 1
     arrays: list[Any] = [table.features, table.class_index, *([] if weights is None else [weights])]

@@ -116,7 +116,9 @@ class Campaign:
         if held.placed.any():
             of_points = self._favour(question.vectors_at(held.inputs(question)), theta, target)
             new[held.placed] = of_points[held.choices[held.placed], held.labels[held.placed]]
-        return new - gains[rows, question.problem.labels[rows]] * (rows != NONE)
+        problem = question.problem
+        replacing = (new - gains[rows, problem.labels[rows]]) * problem.row_shares[rows]
+        return np.where(rows == NONE, new, replacing)
 
     def _filled(
         self, kept: ClassCorruption, count: int, gains: Floats, theta: Floats, target: Floats
@@ -132,7 +134,7 @@ class Campaign:
         labels, edited = gains.argmax(axis=1), gains.max(axis=1)
         if kind.edit is Edit.DROP:
             labels, edited = np.full(len(clean), NONE), np.zeros(len(clean))
-        totals = removal + np.maximum(edited, worth)
+        totals = (removal + np.maximum(edited, worth)) * question.problem.row_shares
         totals[kept.rows] = -np.inf
         rows = self._sparing_each_class(totals)[:wanted]
         moved = edited[rows] < worth

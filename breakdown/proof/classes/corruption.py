@@ -66,6 +66,11 @@ class ClassCorruption:
         rows[self.rows[replaced]] = points[self.choices[replaced]]
         return np.delete(rows, self.rows[self.labels == NONE], axis=0)
 
+    def new_weights(self, clean: Floats) -> Floats:
+        """In the same order. An inserted row is as heavy as the heaviest."""
+        weights = np.append(clean, np.full(np.count_nonzero(self.rows == NONE), clean.max()))
+        return np.delete(weights, self.rows[self.labels == NONE])
+
     def used_inputs(self, question: ClassQuestion) -> Floats:
         return self.inputs(question)[np.unique(self.choices[self.placed])]
 
@@ -75,7 +80,8 @@ class ClassCorruption:
     def applied(self, question: ClassQuestion) -> ClassProblem:
         problem, points = question.problem, question.space.embed(self.inputs(question))
         features = self.new_rows(problem.features, points)
-        return problem.with_rows(features, self.new_labels(problem.labels))
+        shares = self.new_weights(problem.row_shares)
+        return problem.with_rows(features, self.new_labels(problem.labels), shares)
 
     def permitted(self, question: ClassQuestion) -> bool:
         """Every class must keep a row, since a model is retrained on the classes that it sees."""

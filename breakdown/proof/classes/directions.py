@@ -58,7 +58,7 @@ class Directions:
             len(steps), problem.n_classes, -1
         )
         moves -= moves[:, problem.labels, np.arange(problem.n_rows)][:, None]
-        new = problem.class_weights[:, 1:] * region.effect.flips
+        new = problem.class_weights[:, 1:] * problem.row_shares * region.effect.flips
         gains, lost = new * moves, problem.row_weights - new
         if lost.any():
             most, least = self._most_mean(moves), -self._most_mean(-moves)

@@ -46,16 +46,21 @@ class PairGaps(ClassLimits):
         self.free = problem.intercept_scaling == math.inf
         constant = np.full(problem.n_rows, 0 if self.free else problem.intercept_scaling)
         self.features = np.column_stack([constant, problem.features])
-        self.means = np.array([self.features[of].mean(axis=0) * self.free for of in self.members])
+        shares = problem.row_shares
+        means = [np.average(self.features[of], 0, shares[of]) for of in self.members]
+        self.means = np.array(means) * self.free
+        lightest = [np.sort(shares[of])[: of.sum() - self.removed] for of in self.members]
+        self.good_shares = np.array([each.sum() for each in lightest])
+        """The least that each class's good rows have together."""
         self.offsets = self.features - self.means[problem.labels]
         self.distances = np.sqrt(squared_lengths(self.offsets))
-        self.drifts = self._per_good_row(self.distances) * self.free
+        self.drifts = self._per_good_row(self.distances * shares) * self.free
         """How far the mean of each class's good rows can be from that of all its rows."""
 
     def _per_good_row(self, values: Floats, more: float = 0.0) -> Floats:
-        """For each class, the most that its bad rows can hold, over the fewest good ones."""
+        """For each class, the most that its bad rows can hold, over its `good_shares`."""
         held = np.array([largest_sum(values[of], self.removed) for of in self.members])
-        return (held + more) / (self.question.problem.counts - self.removed)
+        return (held + more) / self.good_shares
 
     @cached_property
     def _rivals(self) -> list[tuple[float, Floats]]:
@@ -69,7 +74,8 @@ class PairGaps(ClassLimits):
                 worst = np.logaddexp(0, self.question.point_odds(theta))
                 value += self.rows * float((problem.class_weights[:, 1] * worst).max())
             losses[own] = 0
-            found.append((value, losses.max(axis=1) * self.effect.flips - kept))
+            added = losses.max(axis=1) * self.effect.flips - kept
+            found.append((value, added * problem.row_shares))
         return found
 
     def alongs(self) -> Floats:

@@ -119,7 +119,7 @@ class SoftmaxRegion(ClassLimits):
         """For each row and new label: t·f, and t·f less the energy that the row was to lend."""
         problem = self.question.problem
         weights, own = problem.class_weights[:, 1], problem.row_weights[:, None]
-        new = weights * self.effect.flips
+        new = np.outer(problem.row_shares, weights) * self.effect.flips
         moves = box[np.arange(problem.n_rows), problem.labels]
         # Σ p·|t| at the fit, and at most that anywhere in the box.
         at_fit = (self.chances * moves).sum(axis=1, keepdims=True)

@@ -48,7 +48,7 @@ def rows_table(result: InfluenceResult, dataset: Dataset | None) -> Grid:
         [row.row_id or str(row.row_index), row.label, f"{row.angle_degrees:.3g}°"]
         for row in result.rows
     ]
-    what = "one copy of that row" if dataset and dataset.weight_column else "that row"
+    what = "one copy of that row" if dataset and dataset.count_column else "that row"
     return Grid(header, rows, f"Each turn is measured by a refit without {what}.")
 
 

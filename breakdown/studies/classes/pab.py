@@ -22,6 +22,7 @@ _MOST_TEST_ROWS = 20_000
 class ClassRows(NamedTuple):
     features: Floats
     labels: Ints
+    weights: Floats | None = None
 
 
 def split_rows(
@@ -82,7 +83,8 @@ class _Trial:
         grid = [growth * strength for strength in self.grid]
         path = class_path(problem, grid)
         predicted = [(self.tune_vectors @ fit.theta.T).argmax(axis=1) for fit in path]
-        chosen = int(np.argmin([np.sum(each != self.tune.labels) for each in predicted]))
+        weights = 1 if self.tune.weights is None else self.tune.weights
+        chosen = int(np.argmin([np.sum((one != self.tune.labels) * weights) for one in predicted]))
         return replace(problem, regularization=grid[chosen]), path[chosen]
 
     def corruption(self, level: float, flips: ClassCorruption) -> ClassCorruption:
@@ -108,7 +110,7 @@ class _Trial:
         predicted = (self.test_vectors @ fit.theta.T).argmax(axis=1)
         found = Replicate(
             broken=self.criterion.broken(fit.theta),
-            test_error=float(np.mean(predicted != self.test.labels)),
+            test_error=float(np.average(predicted != self.test.labels, weights=self.test.weights)),
             norm=float(np.linalg.norm(fit.theta[:, 1:])),
             angle_degrees=Turn(clean).reading(fit.theta),
             regularization=problem.regularization,
