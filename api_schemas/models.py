@@ -50,6 +50,19 @@ class GaussianKernel(RequestBody):
 Kernel = Annotated[LinearKernel | PolynomialKernel | GaussianKernel, Field(discriminator="type")]
 
 
+class ScalingConstants(RequestBody):
+    """Each feature becomes (x − center) / scale, whatever rows the model is trained on."""
+
+    center: list[Annotated[float, Field(ge=-1e300, le=1e300)]] = Field(min_length=1, fail_fast=True)
+    scale: list[Annotated[float, Field(gt=0, le=1e300)]] = Field(min_length=1, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if len(self.center) != len(self.scale):
+            raise ValueError("`center` and `scale` need one entry each for every feature.")
+        return self
+
+
 class Model(RequestBody):
     """Minimises mean(weight · loss(y · score)) + λ · penalty."""
 
@@ -68,7 +81,13 @@ class Model(RequestBody):
     l1_ratio: float = Field(default=0.0, ge=0, le=1)
     class_weight: Literal["balanced"] | Annotated[dict[str, ClassWeight], IN_PIECES] | None = None
     kernel: Kernel | None = Field(default=None, description="Default: linear.")
-    standardize: bool | None = Field(default=None, description="Default: true.")
+    standardize: bool | Literal["fixed"] | ScalingConstants | None = Field(
+        default=None,
+        description="True, the default, is estimated again whenever the model is trained: the mean "
+        "and standard deviation, or for a bounded loss the median and a robust spread. `fixed` "
+        "stands for this table's means and standard deviations as constants, which the result's "
+        "`model` gives.",
+    )
     fit_intercept: bool = Field(
         default=True, description="False holds the intercept at 0, after any standardising."
     )
@@ -116,6 +135,28 @@ class Model(RequestBody):
         """On several classes. Any other model is then fitted one against the rest."""
         return self.loss == "logistic" and self.rho in (None, 1)
 
+    def has_bounded_loss(self) -> bool:
+        return self.loss in BOUNDED_LOSSES or self.rho not in (None, 1)
+
+    def is_linear(self) -> bool:
+        return self.kernel is None or self.kernel.type == "linear"
+
+    def has_frozen_scaling(self) -> bool:
+        return self.standardize == "fixed" or isinstance(self.standardize, ScalingConstants)
+
+    def check_width(self, n_features: int | None, field: str = "model") -> None:
+        """None for a scenario, which has no features to name."""
+        given = self.standardize
+        if not isinstance(given, ScalingConstants) or len(given.scale) == n_features:
+            return
+        detail = 'A scenario draws its own rows, so it takes no constants. Use "fixed".'
+        if n_features is not None:
+            detail = (
+                f"`standardize` has constants for {len(given.scale):,} features, and the model "
+                f"gets {n_features:,}. Give one for each, in the order of `feature_names`."
+            )
+        raise refusal("invalid_scaling", f"{field}.standardize", detail)
+
     def states_regularization(self) -> bool:
         return bool(self._strengths())
 
@@ -133,7 +174,8 @@ class Model(RequestBody):
         kernel = self.kernel or LinearKernel(type="linear")
         if isinstance(kernel, GaussianKernel) and kernel.gamma is None and dataset is not None:
             kernel = GaussianKernel(type="gaussian", gamma=1 / len(dataset.feature_names))
-        update: dict[str, object] = {"kernel": kernel, "standardize": self.standardize is not False}
+        scaling = True if self.standardize is None else self.standardize
+        update: dict[str, object] = {"kernel": kernel, "standardize": scaling}
         if isinstance(weights := self.class_weight, dict):
             update["class_weight"] = _by_class(weights, dataset, f"{field}.class_weight")
         if not self.states_regularization():

@@ -52,7 +52,7 @@ TOY_MODELS = [
 
 def in_scenario(model: Model, design: _Design) -> Model:
     filled = model.model_dump()
-    filled |= {"kernel": model.kernel or design.kernel, "standardize": bool(model.standardize)}
+    filled |= {"kernel": model.kernel or design.kernel, "standardize": model.standardize or False}
     if not model.states_regularization():
         filled["regularization_grid"] = _GRID
     try:

@@ -15,8 +15,8 @@ Counts = Annotated[
 OwnRow = Annotated[
     dict[str, Cell] | None,
     Field(
-        description="If the table has categories: `features` in the uploaded columns. A category "
-        "that is at none of its levels gives its features instead."
+        description="If the table has categories, or a pipeline made it: `features` in your own "
+        "columns. A category that is at none of its levels gives its features instead."
     ),
 ]
 
@@ -53,6 +53,11 @@ class BadRows(ResponseBody):
     def n_dropped(self) -> int:
         counts = self.dropped_counts
         return len(self.dropped_row_indices) if counts is None else sum(counts)
+
+    @property
+    def size(self) -> int:
+        replaced = sum(one.count for one in self.replacements)
+        return self.n_dropped + replaced + sum(one.count for one in self.inserted)
 
 
 class Witness(BadRows):

@@ -16,7 +16,7 @@ from api_schemas.problems import Problem, ServiceError
 from breakdown.library.calls import Calls
 
 if TYPE_CHECKING:
-    from breakdown.library.asking import Place
+    from breakdown.library.place import Place
 
 Request = Mapping[str, Any] | BaseModel
 Waited = TypeVar("Waited", Job, Batch)

@@ -10,7 +10,7 @@ from api_schemas.contamination import AngleMetric, ArbitraryContamination, Conta
 from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest
+from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel
 from api_schemas.kinds.harden import HardenRequest
 from api_schemas.models import Fit
 from api_schemas.witnesses import Assumption, BadRows
@@ -25,7 +25,11 @@ class BreakdownRequest(ModelRequest):
     contamination: Contamination | None = Field(
         default=None, description="Default: arbitrary. Required with `tolerate_fraction`."
     )
-    criterion: Criterion | None = Field(default=None, description="Default: a turn by 90°.")
+    criterion: Criterion | None = Field(
+        default=None,
+        description="Default: a turn by 90°. A gate without one also fails if the attacks find "
+        "`harm` of five points, or if the model does not beat the majority class.",
+    )
     test_dataset_id: TestDatasetId = None
     angle_metric: AngleMetric = "euclidean"
     reference_direction: ReferenceDirection = None
@@ -35,6 +39,7 @@ class BreakdownRequest(ModelRequest):
         le=1,
         description="The share of rows that the model must survive. Above 0, at least one row.",
     )
+    prove: Prove = True
 
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:
@@ -70,6 +75,7 @@ class MetricHarm(ResponseBody):
     clean: float
     shown: float
     bad_rows: BadRows
+    converged: bool = Field(default=True, description="Whether the refit on those rows did.")
 
 
 class CriterionValues(ResponseBody):
@@ -109,6 +115,7 @@ class BreakdownResult(JobResultBase):
     paper_upper_bound: int | None
     gap: Gap | None = Field(description="Null unless the criterion is 90°.")
     fit: Fit
+    model: ResolvedModel = None
     minus_fit: Fit | None = Field(description="Null unless the criterion is 90°.")
     witness: Witness | None
     relaxed_witness: Witness | None = Field(
@@ -125,16 +132,15 @@ class BreakdownResult(JobResultBase):
     verdict: Literal["pass", "fail", "inconclusive"] | None = None
     verdict_reason: str | None = None
     recommendations: list[Recommendation] = Field(default_factory=list)
-    # Not among the recommendations, where a client of the first release expects only brackets.
     harden_request: HardenRequest | None = Field(
         default=None, description="After a gate that did not pass: searches for a model that does."
     )
     criterion_values: CriterionValues | None = None
     harm: list[MetricHarm] = Field(
-        default_factory=list, description="Of a gate at 90° that has not failed."
+        default_factory=list, description="Of a gate at 90° that no witness has failed."
     )
     no_proof_reason: str | None = Field(
-        default=None, description="Why no row is proved safe, if the bracket is open."
+        default=None, description="Why no row, or no more, is proved safe."
     )
     assumptions: list[Assumption] = Field(default_factory=list)
 

@@ -1,6 +1,6 @@
 """The `fit` job."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -8,6 +8,17 @@ from api_schemas.base import Notice, ResponseBody
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
 from api_schemas.models import Fit, Model
+
+Prove = Annotated[
+    bool, Field(description="False only attacks the model. That is quicker, and proves nothing.")
+]
+ResolvedModel = Annotated[
+    Model | None,
+    Field(
+        description="The spec that the figures are about. It has constants for a `fixed` scaling, "
+        "and C for λ where a proof holds C as rows are dropped or inserted."
+    ),
+]
 
 
 class ModelRequest(JobRequestBase):
@@ -37,6 +48,7 @@ class TuningPoint(ResponseBody):
 class FitResult(JobResultBase):
     kind: Literal["fit"] = "fit"
     fit: Fit
+    model: ResolvedModel = None
     center: list[float]
     scale: list[float]
     tuning: list[TuningPoint] | None = Field(

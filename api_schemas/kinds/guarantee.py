@@ -1,16 +1,18 @@
 """The `guarantee` job."""
 
-from typing import Literal, Self
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from api_schemas.base import ResponseBody
 from api_schemas.classes import WeakestPair, check_question
 from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
-from api_schemas.criteria import recalled_class
+from api_schemas.criteria import MetricName, recalled_class
 from api_schemas.datasets import Cell, Dataset
 from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest
+from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel
 from api_schemas.models import Fit
 from api_schemas.problems import refusal
 from api_schemas.witnesses import Assumption, Witness
@@ -28,7 +30,15 @@ class GuaranteeRequest(ModelRequest):
         default=None, ge=0, le=1, description="Their share instead. Above 0, at least one row."
     )
     test_dataset_id: TestDatasetId = None
-    class_value: Cell = Field(default=None, description="Whose recall. Default: the positive.")
+    class_value: Cell = Field(
+        default=None, description="Whose recall. Default: the positive class, if it is named."
+    )
+    metrics: list[MetricName] | None = Field(
+        default=None,
+        max_length=20,
+        description="Default: all, but `recall` only if its class is named. Accuracy and agreement "
+        "are always given.",
+    )
     angle_metric: AngleMetric = "euclidean"
     shards: int | None = Field(
         default=None,
@@ -37,6 +47,7 @@ class GuaranteeRequest(ModelRequest):
         description="The parts that the test rows are split into, to run on several workers. "
         "Default: 1, or 4 for a dense table of over two million cells. Several classes take 1.",
     )
+    prove: Prove = True
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -46,6 +57,11 @@ class GuaranteeRequest(ModelRequest):
 
     def bad_rows(self, n_rows: int) -> int:
         return rows_in_share(self.fraction or 0, n_rows) if self.rows is None else self.rows
+
+    def metric_names(self) -> list[MetricName]:
+        every: tuple[MetricName, ...] = get_args(MetricName)
+        asked = {"accuracy", "agreement", *(every if self.metrics is None else self.metrics)}
+        return [name for name in every if name in asked]
 
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = classified(dataset)
@@ -86,12 +102,11 @@ class CoefficientLimits(ResponseBody):
 class MetricLimits(ResponseBody):
     clean: float
     shown: float = Field(description="The worst that one refitted witness did.")
-    proved: float = Field(description="No bad rows can take it lower. 0 without a proof.")
+    proved: float | None = Field(description="No bad rows can take it lower. Null without a proof.")
 
 
 class GuaranteedMetrics(ResponseBody):
-    """A metric is null if the test rows lack a class that it needs. With several classes,
-    `recall` needs `class_value`."""
+    """A metric is null if it was not asked for, or the test rows lack a class that it needs."""
 
     accuracy: MetricLimits
     balanced_accuracy: MetricLimits | None
@@ -107,12 +122,21 @@ class PredictionCounts(ResponseBody):
     changed: int = Field(description="A refitted witness changed these.")
     unknown: int
 
+    @classmethod
+    def of(cls, statuses: Sequence[str], copies: Sequence[int]) -> Self:
+        counts = Counter[str]()
+        for status, count in zip(statuses, copies, strict=True):
+            counts[status] += count
+        each = {name: counts[name] for name in ("proved", "changed", "unknown")}
+        return cls(n=sum(copies), **each)
+
 
 class GuaranteeResult(JobResultBase):
     kind: Literal["guarantee"] = "guarantee"
     n_rows: int
     rows: int
     fit: Fit
+    model: ResolvedModel = None
     angle_degrees: AngleLimits
     coefficients: list[CoefficientLimits] = Field(description="Empty unless the kernel is linear.")
     metrics: GuaranteedMetrics

@@ -109,7 +109,7 @@ class CandidateBracket(ResponseBody):
 
 class Floor(ResponseBody):
     clean: float
-    proved: float = Field(description="No bad rows can take it lower. 0 without a proof.")
+    proved: float | None = Field(description="No bad rows can take it lower. Null without a proof.")
     shown: float | None = Field(
         default=None, description="The worst that a refitted witness did, if it was attacked."
     )
@@ -153,16 +153,27 @@ class Candidate(Judged):
         if self.bracket is not None:
             return max(self.bracket.rows_lower - 1, 0)
         floor = self.guarantee and self.guarantee.balanced_accuracy
-        return floor.proved if floor else 0.0
+        return (floor and floor.proved) or 0.0
 
 
 class HardenResult(JobResultBase):
     kind: Literal["harden"] = "harden"
     n_rows: int
     rows_tolerated: int
-    model: Model | None = Field(description="The choice, ready to submit. Null if none will do.")
+    model: Model | None = Field(
+        description="The choice, ready to submit, with constants for every step that bad rows would "
+        "change. Null if none will do."
+    )
     python: str | None = Field(description="A line that constructs it, after `import breakdown`.")
     candidates: list[Candidate] = Field(description="The best first.")
     weakest_pair: WeakestPair = None
     test: Judged | None = Field(description="The choice on `test_dataset_id`, with its guarantee.")
+    own_test: Judged | None = Field(
+        default=None, description="Your own model there, if the criterion is a metric."
+    )
+    verdict: Literal["pass", "fail", "inconclusive"] | None = Field(
+        default=None,
+        description="The gate's on the choice, taken on the test rows if there are any; `fail` if "
+        "no model will do. Null without a criterion.",
+    )
     assumptions: list[Assumption]

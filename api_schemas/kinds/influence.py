@@ -11,7 +11,7 @@ from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import JobResultBase, binary
 from api_schemas.kinds.fit import ModelRequest
 from api_schemas.models import Fit
-from api_schemas.witnesses import Counts
+from api_schemas.witnesses import BadRows, Counts
 
 
 class InfluenceRequest(ModelRequest):
@@ -94,6 +94,7 @@ class MaxbiasPoint(ResponseBody):
     fraction: float
     angle_degrees: float = Field(description="The largest found: the true maximum may be larger.")
     clean_error: float = Field(description="That model's error on the clean rows.")
+    bad_rows: BadRows | None = Field(default=None, description="Those that turn it so far.")
 
 
 class InfluenceResult(JobResultBase):

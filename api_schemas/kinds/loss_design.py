@@ -75,7 +75,9 @@ class LossDesignResult(JobResultBase):
     kind: Literal["loss_design"] = "loss_design"
     n_rows: int
     rho_star: float
-    model: Model = Field(description="The model at ρ*, with λ pinned, ready to submit.")
+    model: Model = Field(
+        description="The model at ρ*, ready to submit: λ, the scaling and the class weights are constants, as the proof needs."
+    )
     rows_lower: int = Field(description="Proved at ρ*, under arbitrary contamination.")
     points: list[RhoPoint]
     rho_best_proved: float | None = Field(

@@ -88,7 +88,7 @@ class PredictionMapRequest(DatasetOrScenarioRequest):
         if model.kernel == _GAUSSIAN:
             filled["kernel"] = GaussianKernel(type="gaussian", gamma=1 / 2)
         if self.scenario is not None:
-            filled["standardize"] = bool(model.standardize)
+            filled["standardize"] = model.standardize or False
         return model.model_copy(update=filled)
 
 

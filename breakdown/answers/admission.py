@@ -24,6 +24,7 @@ def admitted(
     asked: JobRequest, training: Described | None, test: Described | None
 ) -> tuple[JobRequest, list[Notice]]:
     """The resolved request, with the warnings about it and its test table. Raises a 422."""
+    _check_scaling(asked, training and training.dataset)
     if training is None:
         return asked.resolved(None), asked.submission_warnings()
     _check_trainable(training.dataset)
@@ -43,6 +44,15 @@ def admitted(
         if test != training
     ]
     return request, [*asked.submission_warnings(), *of_test]
+
+
+def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
+    given = {"model": getattr(asked, "model", None)}
+    given |= {f"models.{at}": each for at, each in enumerate(getattr(asked, "models", None) or ())}
+    width = None if dataset is None else len(dataset.feature_names)
+    for field, model in given.items():
+        if model is not None:
+            model.check_width(2 if asked.kind == "prediction_map" else width, field)
 
 
 def _check_trainable(dataset: Dataset) -> None:

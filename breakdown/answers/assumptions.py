@@ -5,41 +5,30 @@ import numpy as np
 from api_schemas.datasets import Dataset
 from api_schemas.models import Model
 from api_schemas.witnesses import Assumption
+from breakdown.proof.changes import Edit
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.prover.limits import obstacle
-
-FROZEN_SCALER = (
-    "This assumes that the features keep the mean and scale of the clean rows. In a pipeline that "
-    "standardises again, one extreme row can squash a column and ruin the model: store the "
-    "scaler and reuse it, or reject rows outside the usual range and ask about `bounded` rows."
-)
 
 
 def assumptions_of(
     model: Model, question: Question, dataset: Dataset, on_test_rows: bool = False
 ) -> list[Assumption]:
-    """`model` is as it was asked for, with its grid if it has one."""
-    contamination, effect = question.contamination, question.contamination.effect
-    relabels_only = effect is not None and effect.flips and not effect.adds_point
-    resizes = contamination.inserts or not (contamination.places or relabels_only)
+    contamination = question.contamination
+    relabels_only = contamination.edit is Edit.FLIP and not contamination.places
+    resizes = contamination.inserts or contamination.edit is Edit.DROP
+    frozen = model.has_frozen_scaling() and not relabels_only
+    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
     messages = {
         "exact_training": "Training finds a global minimum of the stated objective. A solver that "
         "stops early, or in a local minimum, is not covered.",
-        "frozen_scaler": model.standardize is not False
-        and not relabels_only
-        and (
-            FROZEN_SCALER
-            if question.reaches_anywhere
-            else "The features keep the mean and scale of the clean rows. Standardising again "
-            "would move the model somewhat more or less."
-        ),
-        "frozen_encoding": not relabels_only
-        and "Categories keep their levels, and missing values the fill, of the clean table.",
-        "frozen_class_weights": model.class_weight == "balanced"
-        and "The balanced class weights stay those of the clean rows.",
-        "frozen_regularization": bool(model.regularization_grid)
-        and "λ stays the one tuned on the clean rows, and is not tuned again.",
+        "frozen_scaler": frozen
+        and "The spec fixes each feature's centre and scale. Train with those constants: a "
+        "pipeline that standardises again is another model, which one extreme row can ruin.",
+        "frozen_encoding": frozen
+        and (imputes or bool(dataset.indicator_features))
+        and "The constants are those of the encoded features, so categories keep their levels, and "
+        "missing values their fill.",
         "constant_c": resizes
         and question.problem.regularization > 0
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
@@ -60,7 +49,12 @@ def assumptions_of(
     return [Assumption(code=code, message=text) for code, text in messages.items() if text]
 
 
-def no_proof_reason(question: Question) -> str:
+NOT_ASKED = "No proof was asked for."
+
+
+def no_proof_reason(question: Question, asked: bool = True) -> str:
+    if not asked:
+        return NOT_ASKED
     if reason := obstacle(question):
         return reason
     if isinstance(question, SparseQuestion) and np.any(question.space.scaling.scale != 1):

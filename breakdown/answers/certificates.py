@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from api_schemas.contamination import AngleMetric, Contamination
 from api_schemas.criteria import Criterion
-from api_schemas.kinds.breakdown import Recommendation
+from api_schemas.kinds.breakdown import BreakdownResult, Recommendation
+from api_schemas.kinds.guarantee import GuaranteeResult
 from api_schemas.models import Model
 from api_schemas.witnesses import BadRows
 from breakdown.answers.table import Table
@@ -21,6 +22,8 @@ from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
 from breakdown.prover.tree.search import Proof
+
+EDITION: Literal[3] = 3
 
 
 class Shot(BaseModel):
@@ -64,7 +67,7 @@ class CapProof(BaseModel):
 
 class CertificateFile(BaseModel):
     version: Literal[1] = 1
-    edition: Literal[1, 2] = 1
+    edition: Literal[1, 2, 3] = 1
     """Of the result's fields and sentences, by which it is verified. The first release wrote 1."""
     dataset_id: str
     model: Model
@@ -92,13 +95,15 @@ class CertificateFile(BaseModel):
     shots: list[Shot] = []
     recommendations: list[Recommendation] = []
     cap_proofs: list[CapProof] | None = None
+    stand_in: BreakdownResult | GuaranteeResult | None = None
+    """If retraining changes a step: the result with that step frozen, which the rest is about."""
 
 
 def tree_json(proof: Proof) -> dict[str, Any] | None:
     return None if proof.certificate is None else proof.certificate.to_json()
 
 
-def certificate_bytes(space: Space, fit: Solution, **fields: Any) -> bytes:
+def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:
     landmarks = None if space.landmark_rows is None else space.landmark_rows.tolist()
-    file = CertificateFile(edition=2, landmark_rows=landmarks, fit=fit.theta.tolist(), **fields)
-    return file.model_dump_json().encode()
+    theta = fit.theta.tolist()
+    return CertificateFile(edition=EDITION, landmark_rows=landmarks, fit=theta, **fields)

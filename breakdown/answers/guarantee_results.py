@@ -1,6 +1,8 @@
 """A guarantee's result and scores, from what was shown and what was proved."""
 
 import math
+from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from api_schemas.kinds.guarantee import (
 )
 from breakdown.answers.assumptions import assumptions_of, no_proof_reason
 from breakdown.answers.criteria import clean_value, metric_of
+from breakdown.answers.freezing import as_proved
 from breakdown.answers.gate import share_warnings
 from breakdown.answers.harm import majority_warnings
 from breakdown.answers.models import describe_fit, fit_warnings
@@ -25,7 +28,9 @@ from breakdown.answers.promises import promise
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import witness_of, witness_warnings
 from breakdown.arrays import Floats
+from breakdown.attack.confirm import Refit
 from breakdown.proof.criteria.predictions import Metric
+from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
 from breakdown.studies.guarantee import (
     Proved,
@@ -33,12 +38,13 @@ from breakdown.studies.guarantee import (
     Watched,
 )
 
-_METRICS: tuple[MetricName, ...] = ("accuracy", "balanced_accuracy", "recall", "agreement")
+_FIT_ERROR = 1e-7
+"""Of the clean fit, which has no doubt of its own, beside the largest coefficient."""
 
 
 def watched_by(request: GuaranteeRequest, question: Question, table: Table, test: Table) -> Watched:
     recalled = recalled_class(request.class_value, table.dataset, "class_value")
-    metrics = {name: metric_of(name, question, test, recalled) for name in _METRICS}
+    metrics = {name: metric_of(name, question, test, recalled) for name in request.metric_names()}
     defined: dict[str, Metric] = {
         name: metric for name, metric in metrics.items() if metric is not None
     }
@@ -83,6 +89,7 @@ def result_of(
     watched: Watched,
     shown: Shown,
     proved: Proved,
+    shots: Sequence[Refit],
     truncated: bool,
 ) -> GuaranteeResult:
     """It searches for nothing: verification calls it again, on what the evidence holds."""
@@ -93,19 +100,19 @@ def result_of(
         name: MetricLimits(
             clean=clean_value(metric, question),
             shown=round(shown.metrics[name][0], 11),
-            proved=proved.metrics[name],
+            proved=proved.metrics[name] or None,
         )
         for name, metric in watched.metrics.items()
     }
-    metrics = GuaranteedMetrics.model_validate(dict.fromkeys(_METRICS) | limits)
+    metrics = GuaranteedMetrics.model_validate(dict.fromkeys(get_args(MetricName)) | limits)
     statuses, witness = _statuses(watched, shown, proved), shown.metrics["accuracy"][1]
     fit = describe_fit(fitted.space, fitted.problem, fitted.solution, weights=table.weights)
     rows = request.bad_rows(n)
     statuses = np.repeat(statuses, watched.copies)
-    has_proof = metrics.accuracy.proved > 0 or bool((statuses > 0).any())
+    has_proof = bool(metrics.accuracy.proved) or bool((statuses > 0).any())
     ends = np.array([shown.coefficients, proved.coefficients])
-    return GuaranteeResult(
-        summary=promise(request.contamination, rows, len(witness.corruption), metrics.accuracy),
+    result = GuaranteeResult(
+        summary="",
         warnings=fit_warnings(fitted)
         + majority_warnings(question)
         + share_warnings(request.fraction or 0, n)
@@ -114,12 +121,18 @@ def result_of(
         n_rows=n,
         rows=rows,
         fit=fit,
+        model=as_proved(request.model, request.contamination, table),
         angle_degrees=AngleLimits(
             shown=shown.angle_degrees,
             proved=proved.angle_degrees if proved.angle_degrees < 180 else None,
         ),
         coefficients=coefficient_limits(
-            table, question.space.scaling.scale, fit.coefficients, *ends
+            table,
+            question.space.scaling.scale,
+            fit.coefficients,
+            ends[0],
+            ends[1],
+            [shot.doubt for shot in shots],
         ),
         metrics=metrics,
         predictions=PredictionCounts(
@@ -130,24 +143,33 @@ def result_of(
         ),
         witness=witness_of(witness, table),
         radius=question.radius if question.radius < math.inf else None,
-        no_proof_reason=None if has_proof else no_proof_reason(question),
+        no_proof_reason=None if has_proof else no_proof_reason(question, request.prove),
         assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
     )
+    result.summary = promise(request, result)
+    return result
 
 
 def coefficient_limits(
-    table: Table, scale: Floats, values: list[float] | None, shown: Floats, proved: Floats
+    table: Table,
+    scale: Floats,
+    values: list[float] | None,
+    shown: Floats,
+    proved: Floats,
+    doubts: Sequence[Doubt],
 ) -> list[CoefficientLimits]:
     """`shown` and `proved` have the low ends and then the high, for the standardised columns."""
     if values is None:
         return []
-    # An exact limit can be nearer the minimiser than the solver came.
-    reached = np.clip(shown, *proved)
-    if np.abs(reached - shown).max() > 1e-3 * np.abs(reached).max() + 1e-9:
+    # A refit is only within its doubt of the minimiser, and an exact limit can be nearer than that.
+    # Past the doubt the proof is false. Within it the limit gives way, which keeps it true.
+    doubt = max([_FIT_ERROR * np.abs(shown).max(initial=0), *(each.beta for each in doubts)])
+    if np.any(shown[0] + doubt < proved[0]) or np.any(shown[1] - doubt > proved[1]):
         raise AssertionError("A witness takes a coefficient past its proved limit.")
-    ends = [finite(end / scale) for end in (*reached, *proved)]
+    proved = np.array([np.minimum(proved[0], shown[0]), np.maximum(proved[1], shown[1])])
+    ends = [finite(end / scale) for end in (*shown, *proved)]
     names = ("feature", "value", "shown_low", "shown_high", "proved_low", "proved_high")
     return [
         CoefficientLimits.model_validate(dict(zip(names, line, strict=True)))
-        for line in zip(table.dataset.feature_names, values, *ends, strict=True)
+        for line in zip(table.dataset.feature_names, values, ends[0], ends[1], strict=True)
     ]

@@ -18,7 +18,7 @@ def _kernel(model: Model) -> str | None:
 
 
 def model_name(model: Model) -> str:
-    """Goes before a noun. `verify` rebuilds stored summaries with it, so it must not change."""
+    """Goes before a noun."""
     return f"{kernel}-kernel {_loss(model)}" if (kernel := _kernel(model)) else _loss(model)
 
 
@@ -39,6 +39,7 @@ def weighted_name(model: Model) -> str:
     """With the intercept and the class weights, and without the user's own name for it."""
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
     name += "" if model.fit_intercept else ", no intercept"
+    name += ", fixed scaling" * model.has_frozen_scaling()
     if isinstance(weights, dict):
         return ", ".join([name, *(f"weight {w:g} on {quoted(c)}" for c, w in weights.items())])
     return f"{name}, {weights}" if weights else name

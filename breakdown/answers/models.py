@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import ndtr
 
 from api_schemas.base import Notice
-from api_schemas.models import Fit, Model
+from api_schemas.models import Fit, Model, ScalingConstants
 from breakdown.answers.model_names import model_name as model_name
 from breakdown.answers.table import Table
 from breakdown.arrays import Floats
@@ -17,6 +17,7 @@ from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space
 from breakdown.model.spec import ModelSpec
 from breakdown.model.wald import standard_errors
@@ -36,9 +37,16 @@ def spec_of(model: Model, n_features: int, positive: str | None) -> ModelSpec:
         l1_ratio=model.l1_ratio,
         class_weight=weights if isinstance(weights, str) else _by_sign(weights, positive),
         kernel=Kernel(**{"gamma": 1 / n_features, **kernel}),
-        standardize=model.standardize is not False,
+        standardize=_scaling_of(model),
         intercept_scaling=(model.intercept_scaling or math.inf) if model.fit_intercept else 0.0,
     )
+
+
+def _scaling_of(model: Model) -> bool | Literal["fixed"] | Scaling:
+    given = model.standardize
+    if isinstance(given, ScalingConstants):
+        return Scaling(np.array(given.center), np.array(given.scale))
+    return True if given is None else given
 
 
 def spec_on(model: Model, table: Table) -> ModelSpec:

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint
-from breakdown.arrays import Floats
+from api_schemas.kinds.breakdown import Boundary, BreakdownResult, Plane, PlanePoint
+from api_schemas.models import Fit
+from api_schemas.witnesses import Insertion, Replacement
+from breakdown.answers.table import Table
+from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit
 from breakdown.attack.sensitivity import main_axis
 from breakdown.model.problem import Solution
@@ -11,19 +14,60 @@ from breakdown.proof.changes import Point
 
 _MOST_KEPT, _MOST_REPLACED = 600, 300
 
+_NewPoint = tuple[Floats, float, int]
+"""Its coordinates, its sign, and how many rows it is."""
 
-def plane_of(fit: Solution, witness: Refit) -> Plane:
+
+def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
     problem, corruption = witness.question.problem, witness.corruption
-    fit, rng = witness.question.padded(fit), np.random.default_rng(0)
     touched = corruption.rows[:0] if witness.question.contamination.inserts else corruption.rows
-    kept = rng.permutation(np.setdiff1d(np.arange(problem.n_rows), touched))[:_MOST_KEPT]
+    added = [
+        (point.features, point.sign, len(rows))
+        for rows, point in corruption.groups()
+        if isinstance(point, Point)
+    ]
+    thetas = witness.question.padded(fit).theta, witness.solution.theta
+    return _plane(problem.features, problem.signs, touched, added, *thetas)
+
+
+def redrawn(result: BreakdownResult, table: Table) -> Plane | None:
+    """From a result's own coefficients, in the clean scaling. A kernel's model has none."""
+    witness, fit = result.witness, result.fit
+    if witness is None or not any(fit.coefficients or ()) or table.dataset.stored_entries:
+        return None
+    own, scaled = np.array(fit.coefficients), np.array(fit.standardized_coefficients)
+    scale = np.divide(scaled, own, out=np.ones(len(own)), where=own != 0)
+
+    def theta(of: Fit) -> Floats:
+        return np.append(of.intercept or 0.0, np.array(of.coefficients) * scale)
+
+    indices = [index for one in witness.replacements for index in one.row_indices]
+    touched = np.searchsorted(table.row_indices, [*indices, *witness.dropped_row_indices])
+    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
+    added = [
+        (one.features / scale, 1.0 if one.label == table.dataset.positive else -1.0, one.count)
+        for one in changes
+        if one.features is not None
+    ]
+    rows = table.features / scale
+    return _plane(rows, table.signs(), touched, added, theta(fit), theta(witness.fit))
+
+
+def _plane(
+    rows: Floats,
+    signs: Floats,
+    touched: Ints,
+    added: list[_NewPoint],
+    clean: Floats,
+    broken: Floats,
+) -> Plane:
+    rng = np.random.default_rng(0)
+    kept = rng.permutation(np.setdiff1d(np.arange(len(signs)), touched))[:_MOST_KEPT]
     replaced = rng.permutation(touched)[:_MOST_REPLACED]
     shown = np.concatenate([kept, replaced])
-    centre = problem.features[shown].mean(axis=0)
-    axes = _axes(fit.beta, witness.solution.beta, problem.features[shown])
-    places = problem.features @ axes.T
-
-    middle = axes @ centre
+    centre = rows[shown].mean(axis=0)
+    axes = _axes(clean[1:], broken[1:], rows[shown])
+    places, middle = rows @ axes.T, axes @ centre
 
     def place(spot: Floats, sign: float, role: str, count: int = 1) -> PlanePoint:
         x, y = spot - middle
@@ -31,22 +75,17 @@ def plane_of(fit: Solution, witness: Refit) -> Plane:
             {"x": x, "y": y, "positive": bool(sign > 0), "role": role, "count": count}
         )
 
-    def boundary(solution: Solution) -> Boundary:
-        along, across = axes @ solution.beta
-        intercept = solution.theta[0] + centre @ solution.beta
-        return Boundary(intercept=intercept, along=along, across=across)
+    def boundary(theta: Floats) -> Boundary:
+        along, across = axes @ theta[1:]
+        return Boundary(intercept=theta[0] + centre @ theta[1:], along=along, across=across)
 
     points = [
-        place(places[row], float(problem.signs[row]), role)
-        for rows, role in ((kept, "kept"), (replaced, "replaced"))
-        for row in rows
+        place(places[row], float(signs[row]), role)
+        for some, role in ((kept, "kept"), (replaced, "replaced"))
+        for row in some
     ]
-    points += [
-        place(axes @ point.features, point.sign, "added", len(rows))
-        for rows, point in corruption.groups()
-        if isinstance(point, Point)
-    ]
-    return Plane(points=points, clean=boundary(fit), broken=boundary(witness.solution))
+    points += [place(axes @ point, sign, "added", count) for point, sign, count in added]
+    return Plane(points=points, clean=boundary(clean), broken=boundary(broken))
 
 
 def _axes(clean: Floats, broken: Floats, rows: Floats) -> Floats:

@@ -13,6 +13,7 @@ from breakdown.answers.models import spec_on
 from breakdown.answers.table import Table
 from breakdown.attack.gap import Gap, find_gap, question_of
 from breakdown.budget import Budget
+from breakdown.proof.contamination import Bounded
 from breakdown.proof.question import Question
 from breakdown.solvers.fitting import Fitted, fit_model
 
@@ -57,10 +58,18 @@ def pose(request: Request, fitted: Fitted, table: Table, test: Table, budget: Bu
     return Posed(fitted, question if is_bracket else on_levels(question, table), turn)
 
 
-def on_levels(question: Question, table: Table) -> Question:
-    """For new points within a radius, if it holds some row: then a point that could exist does."""
-    if not question.contamination.places or question.reaches_anywhere or table.levels is None:
+def on_levels(question: Question, table: Table, is_gate: bool = False) -> Question:
+    """For new points within a radius, if it holds some row: then a point that could exist does.
+
+    Only rows that could exist may fail a gate, so there a very wide radius stands for `arbitrary`.
+    """
+    if not question.contamination.places or table.levels is None:
         return question
+    if question.reaches_anywhere and not is_gate:
+        return question
+    if question.reaches_anywhere:
+        radius = table.dataset.n_rows * float(question.distances.max())
+        question = replace(question, contamination=Bounded(radius))
     if question.distances.min() > question.radius:
         return question
     scaling = question.space.scaling

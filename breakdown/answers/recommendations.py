@@ -2,67 +2,86 @@
 
 from collections.abc import Iterator
 
-from api_schemas.criteria import AngleCriterion
-from api_schemas.kinds.breakdown import BreakdownRequest, Recommendation, TriedGate
-from api_schemas.kinds.harden import HardenRequest
-from api_schemas.models import BOUNDED_LOSSES
-from breakdown.answers.gate import Verdict, rows_tolerated, verdict_of
-from breakdown.answers.harm import majority_warnings
-from breakdown.answers.posing import fit_asked, pose
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Recommendation, TriedGate
+from breakdown.answers.bracketing import bracketed
+from breakdown.answers.freezing import balanced_weights, with_fixed_steps
+from breakdown.answers.gate import Verdict
+from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY
+from breakdown.answers.models import pinned
+from breakdown.answers.retraining.jobs import may_prove
 from breakdown.answers.sentences import percent
 from breakdown.answers.sparse_support import model_obstacle
 from breakdown.answers.table import Table
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 from breakdown.overtime import OutOfTime
-from breakdown.studies.bracket import Bracket, find_bracket
 from breakdown.wording import counted
 
 _BEST_FIRST = ("pass", "inconclusive", "fail")
+_FREEZE = "Freeze the steps that retraining works out again, so that a proof covers the model."
 
 
 def recommend(
-    request: BreakdownRequest, table: Table, test: Table, bracket: Bracket, budget: Budget
+    request: BreakdownRequest, table: Table, test: Table, result: BreakdownResult, budget: Budget
 ) -> list[Recommendation]:
     """One that has no answer, or whose model is no better than the majority class, is left out."""
-    problem, lower, upper = bracket.question.problem, bracket.rows_lower, bracket.rows_upper
-    tolerated = rows_tolerated(request.tolerate_fraction, problem.n_rows)
-    verdict = None if tolerated is None else verdict_of(lower, upper, tolerated)
-    untried = ideas(request, problem.regularization, upper, verdict)
-    if table.dataset.stored_entries is not None:
-        untried = [idea for idea in untried if not model_obstacle(idea.request.model)]
-    if tolerated is None:
+    untried = untried_ideas(request, table, result)
+    if result.verdict is None:
         return untried
     tried = []
     for done, idea in enumerate(untried):
         budget.progress(done / len(untried), "trying other models")
         asked = idea.request.model_copy(update={"effort": "quick"})
-        if budget.expired() or not (gate := _run(asked, table, test, tolerated, budget)):
+        if budget.expired() or not (gate := _run(asked, table, test, budget)):
             continue
         message = f"{idea.message} {_outcome(gate)}"
         tried.append(Recommendation(message=message, request=asked, result=gate))
     return sorted(tried, key=lambda idea: _BEST_FIRST.index(idea.result and idea.result.verdict))
 
 
-def _run(
-    request: BreakdownRequest, table: Table, test: Table, tolerated: int, whole: Budget
-) -> TriedGate | None:
-    budget = whole.aside(request.effort)
+def untried_ideas(
+    request: BreakdownRequest, table: Table, result: BreakdownResult
+) -> list[Recommendation]:
+    if result.verdict is not None and table.dataset.has_several_classes:
+        return []  # Each would be many fits, and `harden` searches more of them.
+    strength, first = result.fit.regularization, []
+    if result.verdict not in (None, "pass") and (steady := _frozen(request, table, strength)):
+        # Nothing is proved while a step is worked out again, so the other ideas freeze it too.
+        first, request = [Recommendation(message=_FREEZE, request=steady)], steady
+    found = [
+        *first,
+        *ideas(request, strength, result.rows_upper, result.verdict, balanced_weights(table)),
+    ]
+    is_dense = table.dataset.stored_entries is None
+    return [idea for idea in found if is_dense or not model_obstacle(idea.request.model)]
+
+
+def _frozen(request: BreakdownRequest, table: Table, strength: float) -> BreakdownRequest | None:
+    assert request.contamination is not None
+    model = request.model
+    model = pinned(model, strength) if model.regularization_grid else model
+    steady = request.model_copy(
+        update={"model": with_fixed_steps(model, request.contamination, table)}
+    )
+    return steady if may_prove(steady, table, 1) and not may_prove(request, table, 1) else None
+
+
+def _run(request: BreakdownRequest, table: Table, test: Table, whole: Budget) -> TriedGate | None:
     try:
-        posed = pose(request, fit_asked(request, table, budget), table, test, budget)
-        if majority_warnings(posed.question):
-            return None
-        found = find_bracket(posed.question, posed.turn, budget, tolerated)
+        found = bracketed(request, table, test, whole.aside(request.effort))[0]
     except MethodError:
         return None
     except OutOfTime:
         whole.expired()
         return None
+    if NO_BETTER_THAN_MAJORITY in found.warnings:
+        return None
+    assert found.verdict is not None
     return TriedGate(
-        verdict=verdict_of(found.rows_lower, found.rows_upper, tolerated),
+        verdict=found.verdict,
         rows_lower=found.rows_lower,
         rows_upper=found.rows_upper,
-        training_error=posed.question.error(posed.question.fit.theta),
+        training_error=found.fit.training_error,
     )
 
 
@@ -70,17 +89,8 @@ def _outcome(gate: TriedGate) -> str:
     if gate.verdict == "pass":
         return f"It was run, and passes, with a training error of {percent(gate.training_error)}."
     if gate.verdict == "fail":
-        return f"It was run, and fails with {counted(gate.rows_upper or 0, 'bad row')}."
+        return "It was run, and fails."
     return f"It was run, and a quick search proves only {counted(gate.rows_lower - 1, 'row')} safe."
-
-
-def harden_request(request: BreakdownRequest, verdict: Verdict | None) -> HardenRequest | None:
-    if verdict in (None, "pass") or _needs_wald_test(request):
-        return None
-    criterion = request.criterion or AngleCriterion(type="angle")
-    return HardenRequest.model_validate(
-        request.model_dump() | {"kind": "harden", "criterion": criterion}
-    )
 
 
 def _needs_wald_test(request: BreakdownRequest) -> bool:
@@ -89,12 +99,16 @@ def _needs_wald_test(request: BreakdownRequest) -> bool:
 
 
 def ideas(
-    request: BreakdownRequest, regularization: float, upper: int | None, verdict: Verdict | None
+    request: BreakdownRequest,
+    regularization: float,
+    upper: int | None,
+    verdict: Verdict | None,
+    balanced: dict[str, float],
 ) -> list[Recommendation]:
     """Without a gate, only a model that one row breaks gets any."""
     if verdict == "pass" or upper == 0 or (verdict is None and upper != 1):
         return []
-    changes = () if _needs_wald_test(request) else _changes(request, regularization)
+    changes = () if _needs_wald_test(request) else _changes(request, regularization, balanced)
     return [
         Recommendation(
             message=message, request=BreakdownRequest.model_validate(request.model_dump() | change)
@@ -104,13 +118,13 @@ def ideas(
 
 
 def _changes(
-    request: BreakdownRequest, regularization: float
+    request: BreakdownRequest, regularization: float, balanced: dict[str, float]
 ) -> Iterator[tuple[str, dict[str, object]]]:
     """Each keeps the user's way of giving the penalty, so that it can be added to a command."""
     assert request.contamination is not None
     model, strength = request.model, regularization or 0.01
     penalised = model.model_dump() | ({"regularization": 0.01} if model.regularization == 0 else {})
-    unbounded = model.loss not in BOUNDED_LOSSES and model.rho in (None, 1)
+    unbounded = not model.has_bounded_loss()
     # Past λ = 0.1 a bounded loss tends to the constant classifier.
     stronger = 10 * strength if unbounded else min(10 * strength, 0.1)
     if unbounded:
@@ -139,5 +153,5 @@ def _changes(
     elif model.class_weight is None and not unbounded:
         yield (
             "Try balanced class weights, which make the constant classifier a worse rival.",
-            {"model": penalised | {"class_weight": "balanced"}},
+            {"model": penalised | {"class_weight": balanced}},
         )

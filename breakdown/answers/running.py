@@ -12,7 +12,7 @@ from breakdown.answers.kinds import recipe_for
 from breakdown.errors import MethodError
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 
-_OF_CLASSES = ("fit", "breakdown", "guarantee")
+_OF_CLASSES = ("fit", "guarantee")
 """The kinds that have a recipe of their own for several classes."""
 _SHARE_OF_LIMIT = 0.25
 """So that a long job is not lost for want of one slow fit at its end."""

@@ -1,8 +1,12 @@
 """A bracket in plain words."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from api_schemas import criteria
 from api_schemas.contamination import Contamination
-from api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
+from api_schemas.datasets import Dataset
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.answers.model_names import model_name
 from breakdown.wording import counted, quoted
 
@@ -28,80 +32,103 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
-def metric_name(criterion: criteria.MetricCriterion) -> str:
+def on_rows(request: object) -> str:
+    """Where the request's metrics are taken."""
+    return f"on the {'test' if getattr(request, 'test_dataset_id', None) else 'training'} rows"
+
+
+def metric_name(criterion: criteria.MetricCriterion, dataset: Dataset | None) -> str:
     name = criterion.metric.replace("_", " ")
-    return (
-        name if criterion.class_value is None else f"{name} of {quoted(str(criterion.class_value))}"
-    )
+    whose = criterion.class_value if dataset is None else criterion.recalled_class(dataset)
+    return f"{name} of {quoted(str(whose))}" if name == "recall" and whose is not None else name
 
 
-def breaking(request: BreakdownRequest, values: CriterionValues, model: str) -> str:
-    """What bad rows do to the model when they break it, as a verb phrase."""
-    criterion = request.criterion
-    if criterion is None or isinstance(criterion, criteria.AngleCriterion):
-        return f"turn {model} by {values.limit:g}°"
-    if isinstance(criterion, criteria.SignCriterion):
-        return f"change the sign of {quoted(criterion.feature)} in {model}"
-    if isinstance(criterion, criteria.SignificanceCriterion):
-        outcome = "not significant" if values.clean < values.limit else "significant"
-        return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
-    if isinstance(criterion, criteria.PredictionCriterion):
-        return f"change {model}'s prediction for the given row"
-    return f"take {model}'s {metric_name(criterion)} below {percent(max(values.limit, 0))}"
+@dataclass(frozen=True)
+class Wording:
+    request: BreakdownRequest
+    result: BreakdownResult
+    dataset: Dataset
+
+    @property
+    def rows(self) -> str:
+        return on_rows(self.request)
+
+    @property
+    def _values(self) -> CriterionValues:
+        assert self.result.criterion_values is not None
+        return self.result.criterion_values
+
+    def _metric(self, criterion: criteria.MetricCriterion, model: str) -> str:
+        return f"{model}'s {metric_name(criterion, self.dataset)} {self.rows}"
+
+    def breaking(self, model: str) -> str:
+        """What bad rows do to the model when they break it, as a verb phrase."""
+        criterion, values = self.request.criterion, self._values
+        if criterion is None or isinstance(criterion, criteria.AngleCriterion):
+            return f"turn {model} by {values.limit:g}°"
+        if isinstance(criterion, criteria.SignCriterion):
+            return f"change the sign of {quoted(criterion.feature)} in {model}"
+        if isinstance(criterion, criteria.SignificanceCriterion):
+            outcome = "not significant" if values.clean < values.limit else "significant"
+            return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
+        if isinstance(criterion, criteria.PredictionCriterion):
+            return f"change {model}'s prediction for the given row"
+        return f"take {self._metric(criterion, model)} below {percent(max(values.limit, 0))}"
+
+    def already(self, model: str) -> str:
+        criterion, values = self.request.criterion, self._values
+        if isinstance(criterion, criteria.MetricCriterion):
+            figures = f"{percent(values.clean)}, already below {percent(values.limit)}"
+            state = f"{self._metric(criterion, model)} is {figures}"
+        elif isinstance(criterion, criteria.SignCriterion):
+            state = f"the coefficient of {quoted(criterion.feature)} in {model} is already zero"
+        elif self.request.reference_direction is not None:
+            state = f"{model} is already {values.limit:g}° or more from the reference direction"
+        else:
+            state = f"{model} already fails the criterion"
+        return f"With no bad rows, {state}."
+
+    def summary(self) -> str:
+        request, result = self.request, self.result
+        assert request.contamination is not None
+        lower, upper, n_rows = result.rows_lower, result.rows_upper, result.n_rows
+        model = f"the {model_name(request.model)} model"
+        if upper == 0:
+            return self.already(model)
+        breaks, share = self.breaking(model), f"{lower:,} ({lower / n_rows:.1%})"
+        if upper is None:
+            none = f"No set of {_NOUNS[request.contamination.type]}s was found that can {breaks}."
+            proved = f"It is proved that fewer than {share} cannot."
+            return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
+        if separated := bool(result.witness and result.witness.separated):
+            breaks = f"separate the classes and leave {model} with no fit"
+        rows = bad_rows(upper, request.contamination)
+        shown = f"{rows} of {n_rows:,} ({upper / n_rows:.1%}) can {breaks}"
+        neither = f" do that or {self.breaking('the model')}" * separated
+        if upper == 1:
+            return f"Just {shown}."
+        if lower == upper:
+            return f"Exactly {shown}: it is proved that fewer cannot{neither}."
+        if lower == 1:
+            return f"{shown}. No smaller number is proved safe."
+        return f"{shown}. It is proved that fewer than {share} cannot{neither}."
 
 
-def already(request: BreakdownRequest, values: CriterionValues, model: str) -> str:
-    criterion = request.criterion
-    if isinstance(criterion, criteria.MetricCriterion):
-        figures = f"{percent(values.clean)}, already below {percent(values.limit)}"
-        state = f"{model}'s {metric_name(criterion)} is {figures}"
-    elif isinstance(criterion, criteria.SignCriterion):
-        state = f"the coefficient of {quoted(criterion.feature)} in {model} is already zero"
-    elif request.reference_direction is not None:
-        state = f"{model} is already {values.limit:g}° or more from the reference direction"
-    else:
-        state = f"{model} already fails the criterion"
-    return f"On the clean rows, {state}."
-
-
-def if_relaxed(size: int | None) -> str:
-    if size is None:
+def if_relaxed(result: BreakdownResult) -> str:
+    if result.relaxed_witness is None:
         return ""
+    subject = "The witness keeps" if result.witness else "Real rows keep"
     return (
-        " The witness keeps categories and two-valued columns to their levels; with any numbers "
-        f"there, {counted(size, 'row')} would do."
+        f" {subject} categories and two-valued columns to their levels; with any numbers there, "
+        f"{counted(result.relaxed_witness.size, 'row')} would do."
     )
 
 
-def summarise(
-    request: BreakdownRequest,
-    values: CriterionValues,
-    lower: int,
-    upper: int | None,
-    n_rows: int,
-    separated: bool,
-) -> str:
-    assert request.contamination is not None
-    model = f"the {model_name(request.model)} model"
-    if upper == 0:
-        return already(request, values, model)
-    breaks, share = breaking(request, values, model), f"{lower:,} ({lower / n_rows:.1%})"
-    if upper is None:
-        none = f"No set of {_NOUNS[request.contamination.type]}s was found that can {breaks}."
-        proved = f"It is proved that fewer than {share} cannot."
-        return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
-    if separated:
-        breaks = f"separate the classes and leave {model} with no fit"
-    rows = bad_rows(upper, request.contamination)
-    shown = f"{rows} of {n_rows:,} ({upper / n_rows:.1%}) can {breaks}"
-    neither = f" do that or {breaking(request, values, 'the model')}" * separated
-    if upper == 1:
-        return f"Just {shown}."
-    if lower == upper:
-        return f"Exactly {shown}: it is proved that fewer cannot{neither}."
-    if lower == 1:
-        return f"{shown}. No smaller number is proved safe."
-    return f"{shown}. It is proved that fewer than {share} cannot{neither}."
+def giving_way(pair: Sequence[str] | None) -> str:
+    """A sentence to add to a summary."""
+    if pair is None:
+        return ""
+    return f" The boundary between {quoted(pair[0])} and {quoted(pair[1])} gives way first."
 
 
 def stopped_early(verdict: str | None, lower: int, upper: int | None) -> bool:

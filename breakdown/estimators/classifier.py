@@ -1,6 +1,7 @@
 """Any of our models as a scikit-learn estimator."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -41,7 +42,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     class_weight : "balanced", or a weight for each class.
     kernel : "linear", "polynomial" (with `degree` and `coef0`), "gaussian" (with `gamma`, by
         default 1/features), or a model spec's kernel object.
-    standardize : whether to centre and scale the columns first.
+    standardize : whether to centre and scale the columns first: by their mean and standard
+        deviation, or for a bounded loss by their median and a robust spread. Or the constants to
+        use whatever the rows, as {"center": […], "scale": […]}.
     fit_intercept, intercept_scaling : a number penalises the intercept as liblinear does.
     effort, seed : of the search for a bounded loss's minimum.
 
@@ -65,7 +68,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         degree: int = 2,
         coef0: float = 1.0,
         gamma: float | None = None,
-        standardize: bool = True,
+        standardize: Any = True,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
         effort: str = "standard",
@@ -84,6 +87,15 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(self.kernel, str):
             own = {name: getattr(self, name) for name in _OF_KERNEL.get(self.kernel, ())}
             spec["kernel"] = {"type": self.kernel, **own}
+        if isinstance(self.standardize, Mapping):
+            given = self.standardize.items()
+            spec["standardize"] = {name: np.ravel(values).tolist() for name, values in given}
+        elif self.standardize == "fixed":
+            detail = (
+                'A fit cannot know the clean rows, so `standardize` cannot be "fixed". Give the '
+                'constants, as {"center": […], "scale": […]}.'
+            )
+            raise InputError("invalid_scaling", detail)
         if self.regularization_grid is not None:
             spec["regularization_grid"] = list(self.regularization_grid)
         elif self.C is None and self.regularization is None:

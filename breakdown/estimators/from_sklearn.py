@@ -1,4 +1,4 @@
-"""Reads an estimator, through the pipelines and searches around it."""
+"""Reads a scikit-learn estimator through the pipelines and searches around it, and retrains it."""
 
 import copy
 import warnings
@@ -6,192 +6,249 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC, LinearSVC
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from api_schemas.contamination import Contamination
+from api_schemas.criteria import Criterion
 from api_schemas.models import Model
 from api_schemas.witnesses import Assumption
+from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.arrays import Floats, Ints
+from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier
-from breakdown.estimators.errors import InputError, unsupported
-from breakdown.estimators.labels import parsed_model
-from breakdown.estimators.own_model import LOOSE_TOLERANCE, OwnModel
-from breakdown.estimators.specs import TUNE_THEMSELVES, require_known, spec_for
+from breakdown.estimators.errors import InputError
+from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
+from breakdown.estimators.raw_rows import indexable, is_texts, names_of, shaped_like, taken
+from breakdown.estimators.sklearn_fit import Parts, ScikitFit, solves_exactly
+from breakdown.estimators.specs import require_known
+from breakdown.estimators.weights import checked_weights
 from breakdown.frames import as_series, column_names, dense, is_pandas, one_column
-from breakdown.sparse_rows import stays_sparse
-from breakdown.wording import named
+from breakdown.wording import joined, named
 
+EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 _FROZEN_STEPS = Assumption(
     code="frozen_preprocessing",
-    message="The pipeline's earlier steps stay as they were fitted on the clean rows. Angles, "
-    "radii, coefficients and a witness's points are in the columns that its last step sees.",
+    message="The steps in a FrozenEstimator stay as they were fitted.",
 )
-_FROZEN_TUNING = Assumption(
-    code="frozen_regularization",
-    message="The parameters stay those that the search chose on the clean rows.",
+_LAST_COLUMNS = Assumption(
+    code="last_step_columns",
+    message="Angles, radii, coefficients and a point's `features` are in the columns that the "
+    "pipeline's last step sees on the clean rows.",
 )
-_FROZEN_WEIGHTS = Assumption(
-    code="frozen_class_weights",
-    message="The balanced class weights stay those of the clean rows. To refit a witness, set "
-    "`class_weight` to the request's, since `balanced` would count the bad labels.",
-)
+_UNNOTICED, _TIMES_THE_NOISE = 0.005, 5
 
 
-@dataclass
-class ScikitModel(OwnModel):
-    given: Any = None
-    """X"""
-    whole: Any = None
-    steps: list[Any] = field(default_factory=list)
-    last: Any = None
+@dataclass(kw_only=True)
+class ScikitModel(Estimator):
+    whole: Any
+    seed: int
+    weighs_every_step: bool = False
+    """Else only the classifier gets the weights."""
+    random_steps: list[str] = field(default_factory=list)
 
-    def seen(self, rows: Any) -> Any:
-        for step in self.steps:
-            rows = step.transform(rows)
-        return rows
+    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
+        return self.trained(self.whole, rows, taken(self._each_class, labels), weights, self.seed)
 
-    def seen_row(self, row: dict[str, Any]) -> Any:
-        if not self.steps:
-            return None
-        if len(row) == 1 and _is_texts(self.given):
-            return self.seen([*row.values()])  # A text, under any name.
-        names = column_names(self.given) or [f"x{at}" for at in range(np.shape(self.given)[1])]
+    @property
+    def _each_class(self) -> Any:
+        """One label of each class, in the type of y."""
+        assert self.classes is not None
+        labels = np.ravel(self.y)
+        places = np.array([np.flatnonzero(labels == value)[0] for value in self.classes])
+        return taken(self.y if np.ndim(self.y) == 1 and is_pandas(self.y) else labels, places)
+
+    def trained(self, model: Any, rows: Any, y: Any, weights: Any, seed: int) -> ScikitFit:
+        """Of a copy, which gets this seed wherever the user gave none."""
+        again = clone(model)
+        again.set_params(**dict.fromkeys(_unseeded(again), seed))
+        options = {} if weights is None else _weight_options(again, self.weighs_every_step)
+        y = y.set_axis(rows.index) if is_pandas(y) and is_pandas(rows) else y
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            again.fit(rows, y, **dict.fromkeys(options, weights))
+        warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+        return ScikitFit(again, rows, y, weights, warned)
+
+    @property
+    def parts(self) -> Parts:
+        assert isinstance(self.clean, ScikitFit)
+        return self.clean.parts
+
+    def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
+        found = steps.step_obstacles(self.parts.steps, threat)
+        if self.random_steps and not found:
+            reason = (
+                f"{joined(self.random_steps)} gives other columns each time that it is fitted, so "
+                "no proof covers retraining. Set its `random_state`."
+            )
+            found.append(Obstacle(reason))
+        return found
+
+    def classifier_obstacles(
+        self, threat: Contamination, criterion: Criterion | None
+    ) -> list[Obstacle]:
+        parts = self.parts
+        unknown = [
+            Obstacle(f"{name} may train otherwise than a Pipeline, so no proof covers it.")
+            for name in parts.unknown_pipelines
+        ]
+        return (
+            unknown
+            + steps.search_obstacles(parts.searches)
+            + steps.classifier_obstacles(parts.last, threat)
+        )
+
+    def given_row(self, row: dict[str, Any]) -> Any:
+        if len(row) == 1 and is_texts(self.given):
+            return [*row.values()]  # A text, under any name.
+        names = names_of(self.given)
         row = {str(name): np.nan if value is None else value for name, value in row.items()}
         if issparse(self.given):
             row = dict.fromkeys(names, 0.0) | row
         if lacking := [name for name in names if name not in row]:
             raise InputError("unknown_column", f"The criterion's row lacks {named(lacking)}.")
-        values = [[row[name] for name in names]]
-        if is_pandas(self.given):
-            return self.seen(type(self.given)(values, columns=self.given.columns))
-        if isinstance(self.given, pl.DataFrame):
-            return self.seen(pl.DataFrame(values, names, orient="row"))
-        return self.seen(np.array(values, object if str in map(type, values[0]) else float))
+        return shaped_like(self.given, [[row[name] for name in names]]) if self.has_steps else None
 
-    def deployable(self, classifier: Any) -> Any:
-        return _ending_in(self.whole, classifier)
-
-    def solver_fault(self) -> str | None:
-        """Fits a copy on these rows. Only a solver that shuffles may then give other scores."""
-        last, again = self.last, clone(self.last)
-        if isinstance(last, RobustClassifier):
-            return None
-        most = getattr(last, "max_iter", None) or -1
-        # A search's count is that of its folds.
-        counted = (
-            not isinstance(last, TUNE_THEMSELVES) and getattr(last, "n_iter_", None) is not None
-        )
-        stopped = counted and 0 < most <= np.max(last.n_iter_)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            _fit(again, self.rows, self.y, self.sample_weight)
-        if stopped or any(issubclass(each.category, ConvergenceWarning) for each in caught):
-            return "its solver stopped early. Raise `max_iter`, or scale the columns"
-        assert self.scores is not None
-        apart = np.std(again.decision_function(self.rows) - self.scores) / (self.scores.std() or 1)
-        if apart > (0.02 if getattr(last, "solver", "") in ("sag", "saga") else 0.002):
-            return None
-        return LOOSE_TOLERANCE
+    def deployable(self, classifier: Any, threat: Contamination) -> Any:
+        assert isinstance(self.clean, ScikitFit)
+        return _ending_in(self.clean.whole, classifier, bool(self.step_obstacles(threat)))
 
 
-def read_estimator(model: Any, X: Any, y: Any, sample_weight: Any) -> ScikitModel:
+def read_estimator(
+    model: Any, X: Any, y: Any, sample_weight: Any, are_counts: bool = False, seed: int = 0
+) -> ScikitModel:
     if not hasattr(model, "get_params") or isinstance(model, type):
         require_known(model)
     if X is None:
         raise InputError("invalid_table", "Give the training rows, X and y, with the model.")
+    X, was_fitted = indexable(X), _is_fitted(model)
     labels = one_column(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
-    was_fitted = _is_fitted(model)
-    own = ScikitModel(None, X, y, sample_weight, column_names(X), given=X)
-    own.whole, own.index = model if was_fitted else clone(model), X.index if is_pandas(X) else None
-    own.last = last = _unwrapped(own, labels, was_fitted)
-
-    own.classes = list(last.classes_ if hasattr(last, "classes_") else _distinct(labels))
-    features = own.rows if stays_sparse(own.rows) else np.asarray(dense(own.rows))
+    weights = checked_weights(
+        sample_weight, "counts" if are_counts else "sample_weight", len(labels)
+    )
+    Parts.of(model).require_supported()
+    own = ScikitModel(
+        model=Model(loss="logistic"),
+        rows=X,
+        y=y,
+        sample_weight=sample_weight,
+        names=column_names(X),
+        classes=[*_distinct(labels)],
+        index=X.index if is_pandas(X) else None,
+        given=X,
+        clean=None,
+        whole=model,
+        seed=seed,
+        weights_are_counts=are_counts,
+        weighs_every_step=are_counts,
+    )
+    y = y if is_pandas(y) and np.ndim(y) == 1 else labels
     try:
-        own.model = parsed_model(spec_for(last, features := features.astype(float, copy=False)))
+        fit = _as_fitted(own, y, weights) if was_fitted else own.trained(model, X, y, weights, seed)
+        own.rows = fit.seen(X)
     except InputError:
         raise
-    except (TypeError, ValueError) as error:
-        detail = f"{type(last).__name__} needs numbers ({error}). Encode them in a Pipeline."
-        raise InputError("text_in_numeric_column", detail) from None
-    if len(own.classes) > 2:
-        own.model = _of_several_classes(own, own.model, labels)
-    if was_fitted and np.isfinite(features.sum()):
-        own.scores = last.decision_function(own.rows)
+    except Exception as error:  # The model is the user's, and may raise anything.
+        own.failure, own.rows = error, _through_the_steps(model, X, y)
+        own.names = column_names(own.rows)
+        return own
+    own.clean, own.model, own.names, parts = fit, fit.model, fit.names, fit.parts
+    known = own.classes or []
+    own.classes = [next((each for each in known if each == value), value) for value in fit.classes]
+    own.has_steps, own.fits_per_training = bool(parts.steps), parts.fits_per_training
+    own.caveat = "" if solves_exactly(parts.last) else EXACT_MINIMUM
+    frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in steps.leaves(step))
+    own.assumptions = [_FROZEN_STEPS] * frozen + [_LAST_COLUMNS] * own.has_steps
+    if isinstance(parts.last, RobustClassifier):
+        own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
+    own.random_steps = _random_steps(own, y, weights)
     return own
 
 
-def _unwrapped(own: ScikitModel, y: Any, fitted: bool) -> Any:
-    """The classifier. On the way it fits what must be fitted, and takes the rows through."""
-    model, tuned = own.whole, False
-    while isinstance(model, Pipeline | BaseSearchCV):
-        if isinstance(model, Pipeline):
-            for _, step in model.steps[:-1]:
-                if step not in (None, "passthrough"):
-                    _pass_through(own, step, y, fitted)
-            model = model.steps[-1][1]
-            continue
-        if not model.refit:
-            reason = "it keeps no best estimator. Set `refit=True`."
-            raise unsupported(f"{type(model).__name__}(refit=False)", reason)
-        searched = model if fitted else model.fit(own.rows, y)
-        model, fitted, tuned = searched.best_estimator_, True, True
-    require_known(model)
-    if isinstance(model, TUNE_THEMSELVES):
-        model, tuned = model if fitted else _fit(model, own.rows, y, own.sample_weight), True
-    own.assumptions = [_FROZEN_STEPS] * bool(own.steps) + [_FROZEN_TUNING] * tuned
-    return model
-
-
-def _pass_through(own: ScikitModel, step: Any, y: Any, fitted: bool) -> None:
-    if not hasattr(step, "transform"):
-        reason = "it changes the rows. Resample first, and give those rows with the later steps."
-        raise unsupported(f"The pipeline's step {type(step).__name__}", reason)
-    own.rows = step.transform(own.rows) if fitted else step.fit_transform(own.rows, y)
-    own.steps.append(step)
-    try:
-        names = column_names(own.rows) or [*map(str, step.get_feature_names_out(own.names))]
-    except (AttributeError, ValueError):
-        # It may have reordered the columns, so their old names would be a guess.
-        names = None
-    own.names = names
-
-
-def _of_several_classes(own: ScikitModel, model: Model, y: Any) -> Model:
-    """Refuses what is neither multinomial nor one against the rest with our class weights."""
-    last, name = own.last, f"A multi-class {type(own.last).__name__}"
-    if isinstance(last, SVC):
-        reason = "it fits each pair of classes apart. Use LinearSVC or LogisticRegression."
-        raise unsupported(name, reason)
-    if getattr(last, "solver", None) == "liblinear":
-        raise unsupported(
-            f"{name}(solver='liblinear')", "it is not multinomial. Use another solver."
-        )
-    if isinstance(last, RidgeClassifier | RidgeClassifierCV) and model.class_weight:
-        raise unsupported(f"{name} with `class_weight`", "use LinearSVC or LogisticRegression.")
-    if not (isinstance(last, LinearSVC) and model.class_weight == "balanced"):
-        return model
-    # liblinear balances the classes among themselves, and not each against its rest.
-    classes, rows = np.array(own.classes), own.sample_weight
-    weights = compute_class_weight("balanced", classes=classes, y=y, sample_weight=rows)
-    by_class = dict(zip(classes.tolist(), weights.tolist(), strict=True))
-    own.assumptions.append(_FROZEN_WEIGHTS)
-    return parsed_model(model.model_dump() | {"class_weight": by_class})
-
-
-def _is_texts(rows: Any) -> bool:
-    return (
-        getattr(rows, "ndim", 1) == 1
-        and not column_names(rows)
-        and isinstance(next(iter(rows)), str)
+def _as_fitted(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit:
+    """The user's own object, once a copy of it shows that it was fitted on these rows."""
+    theirs = ScikitFit(own.whole, own.given, y, weights, False)
+    scores, settled = theirs.scores(own.given), _ending_in(own.whole, theirs.parts.last, False)
+    choices = (own.weighs_every_step, not own.weighs_every_step)
+    for own.weighs_every_step in choices[: 1 + (weights is not None)]:
+        again = own.trained(settled, own.given, y, weights, own.seed)
+        first = again.scores(own.given)
+        apart = scores_apart(first, scores) if first.shape == scores.shape else np.inf
+        noise = 0.0
+        if _UNNOTICED < apart < np.inf and _unseeded(settled):
+            other = own.trained(settled, own.given, y, weights, own.seed + 1)
+            noise = scores_apart(first, other.scores(own.given))
+        if apart <= max(_UNNOTICED, _TIMES_THE_NOISE * noise):
+            theirs.converged = again.converged
+            return theirs
+    size = f"Their scores differ by {apart:.1%} of their spread. " * bool(apart < np.inf)
+    raise InputError(
+        "model_mismatch",
+        f"A copy of your model, trained on these rows, is another model than yours. {size}Most "
+        "likely yours was fitted on other rows, labels, weights or parameters. Give exactly what "
+        "it was trained on, with any `sample_weight`, and wrap a step that was fitted elsewhere in "
+        "sklearn.frozen.FrozenEstimator.",
     )
+
+
+def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]:
+    """Those without a seed, if another seed gives other columns."""
+    loose = [one for step in own.parts.steps for one in steps.leaves(step)]
+    settled = _ending_in(own.whole, own.parts.last, False) if _is_fitted(own.whole) else own.whole
+    names = {name.split("__")[-2] for name in _unseeded(settled) if "__" in name}
+    loose = [type(one).__name__ for one in loose if names and "random_state" in one.get_params()]
+    if not loose:
+        return []
+    other = own.trained(own.whole, own.given, y, weights, own.seed + 1).seen(own.given)
+    if np.shape(other) != np.shape(own.rows):
+        return loose
+    first, second = (
+        np.asarray(dense(taken(each, np.arange(min(len(y), 200)))), float)
+        for each in (own.rows, other)
+    )
+    return [] if np.allclose(first, second, rtol=1e-9, atol=1e-9 * np.abs(first).max()) else loose
+
+
+def _unseeded(model: Any) -> list[str]:
+    parameters = model.get_params().items()
+    return [
+        name
+        for name, value in parameters
+        if name.split("__")[-1] == "random_state" and not isinstance(value, int | np.integer)
+    ]
+
+
+def _weight_options(model: Any, everywhere: bool) -> list[str]:
+    """The names under which its `fit` takes row weights."""
+    if get_config()["enable_metadata_routing"]:
+        return ["sample_weight"]
+    if isinstance(model, BaseSearchCV):
+        return _weight_options(model.estimator, everywhere)
+    if not isinstance(model, Pipeline):
+        takes = hasattr(model, "fit") and type(model) is not FrozenEstimator
+        return ["sample_weight"] * (takes and has_fit_parameter(model, "sample_weight"))
+    return [
+        f"{name}__{option}"
+        for name, step in (model.steps if everywhere else model.steps[-1:])
+        for option in _weight_options(step, everywhere)
+    ]
+
+
+def _through_the_steps(model: Any, rows: Any, y: Any) -> Any:
+    """As far as they go, so that a fault in the rows can be named."""
+    for step in Parts.of(clone(model)).steps:
+        try:
+            rows = step.fit_transform(rows, y)
+        except Exception:  # That is then the failure to report.
+            return np.zeros((len(y), 1))
+    return rows
 
 
 def _distinct(labels: Any) -> Any:
@@ -208,18 +265,20 @@ def _is_fitted(model: Any) -> bool:
     return True
 
 
-def _fit(estimator: Any, rows: Any, y: Any, sample_weight: Any) -> Any:
-    weighted = sample_weight is not None and has_fit_parameter(estimator, "sample_weight")
-    return estimator.fit(
-        rows, np.ravel(y), **({"sample_weight": sample_weight} if weighted else {})
-    )
-
-
-def _ending_in(model: Any, classifier: Any) -> Any:
+def _ending_in(model: Any, classifier: Any, freeze: bool) -> Any:
+    """A fitted model's steps, with each search's choice, before another classifier."""
     if isinstance(model, BaseSearchCV):
-        return _ending_in(model.best_estimator_, classifier)
+        return _ending_in(model.best_estimator_, classifier, freeze)
     if not isinstance(model, Pipeline):
         return classifier
     (name, last), pipeline = model.steps[-1], copy.copy(model)
-    pipeline.steps = [*copy.deepcopy(model.steps[:-1]), (name, _ending_in(last, classifier))]
+    earlier = [
+        (each, FrozenEstimator(step) if freeze and _can_be_frozen(step) else step)
+        for each, step in copy.deepcopy(model.steps[:-1])
+    ]
+    pipeline.steps = [*earlier, (name, _ending_in(last, classifier, freeze))]
     return pipeline
+
+
+def _can_be_frozen(step: Any) -> bool:
+    return hasattr(step, "transform") and type(step) is not FrozenEstimator

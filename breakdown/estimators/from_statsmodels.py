@@ -1,17 +1,32 @@
-"""Reads a fitted statsmodels logistic regression, which brings its own rows."""
+"""Reads a fitted statsmodels logistic regression, which brings its own rows, and fits it again."""
 
+import re
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import stats
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from api_schemas.contamination import Contamination
+from api_schemas.criteria import Criterion
 from api_schemas.models import Model
-from breakdown.arrays import Floats
+from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError, unsupported
-from breakdown.estimators.own_model import OwnModel
+from breakdown.estimators.formulas import Formula
+from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
 from breakdown.frames import as_frame, column_names, is_pandas
+from breakdown.model.scaling import Scaling
+from breakdown.wording import joined, named, quoted
+
+_OUTCOME = "outcome_of_the_bad_rows"
+_PASSED_ON = ("maxiter", "tol", "gtol", "ftol", "xtol", "pgtol", "factr", "m", "avextol")
+"""The options of a solver that a result remembers."""
+_UNNOTICED = 0.005
 
 
 @dataclass
@@ -21,40 +36,182 @@ class Design:
     names: list[str]
     kept: list[str]
     formula_results: Any = field(default=None, repr=False)
+    levels: dict[Any, set[Any]] = field(default_factory=dict)
+    """Of each category in the formula."""
 
     def __call__(self, rows: Any) -> Floats:
         if self.formula_results is not None and column_names(rows):
-            # statsmodels has no public way to apply a formula without predicting.
-            rows = np.asarray(self.formula_results._transform_predict_exog(rows)[0])
+            rows = self._applied(rows)
         whole = np.shape(rows)[-1] == len(self.names)
         frame = as_frame(rows, self.names if whole else self.kept)
         if not {*self.kept} <= {*frame.columns}:
             frame = as_frame(frame.to_numpy(), self.names if whole else self.kept)
         return frame.select(self.kept).to_numpy().astype(float)
 
+    def _applied(self, rows: Any) -> Floats:
+        for name in self.levels.keys() & {*rows.columns}:
+            values = rows[name].dropna() if is_pandas(rows) else rows[name].drop_nulls()
+            for value in (each for each in values.unique() if each not in self.levels[name]):
+                detail = f"{quoted(str(name))} has {quoted(str(value))}, which no training row has."
+                raise InputError("unseen_category", detail)
+        try:
+            # statsmodels has no public way to apply a formula without predicting.
+            design = np.asarray(self.formula_results._transform_predict_exog(rows)[0], float)
+        except Exception as error:  # Each engine of formulas has errors of its own.
+            detail = f"The formula cannot be applied to these rows. {error}"
+            raise InputError("invalid_table", detail) from error
+        if len(design) < len(rows) or np.isnan(design).any():
+            detail = "Some of these rows lack a value that the formula needs. Drop them."
+            raise InputError("missing_values", detail)
+        return design
 
-@dataclass
-class StatsModel(OwnModel):
-    design: Any = None
-    converged: bool = True
+
+class StatsFit(OwnFit):
+    def __init__(self, results: Any, formula: Formula | None) -> None:
+        source = results.model
+        exog, names = np.asarray(source.exog, float), [*map(str, source.exog_names)]
+        self.constant = np.flatnonzero((np.ptp(exog, axis=0) == 0) & (exog[0] != 0))[:1]
+        self.names = [name for at, name in enumerate(names) if at not in self.constant]
+        self.rows, centred = np.delete(exog, self.constant, axis=1), bool(len(self.constant))
+        self.design = Design(names, self.names, results if hasattr(source, "formula") else None)
+        if formula is not None:
+            frame = _rows_used(source)
+            self.design.levels = {name: {*frame[name].unique()} for name in formula.categories}
+        # Without a penalty, standardising changes no fit. It only frees angles of the columns' units.
+        self.model = Model(
+            loss="logistic", regularization=0, fit_intercept=centred, standardize=centred
+        )
+        if centred and self.names:
+            self.scaling = Scaling.weighted(self.rows, _counts(source))
+        parameters, units = np.asarray(results.params), exog[0, self.constant]
+        self.coefficients = np.delete(parameters, self.constant)[None]
+        self.intercepts = np.array([parameters[self.constant] @ units])
+        self.converged = bool(
+            getattr(results, "converged", True)
+            and getattr(results, "mle_retvals", {}).get("converged", True)
+        )
+        with np.errstate(all="ignore"):
+            errors, p_values = np.asarray(results.bse), np.asarray(results.pvalues)
+        self.wald_tests = (
+            self._intercept_first(errors, np.abs(units)),
+            self._intercept_first(p_values, 1.0),
+        )
+
+    def _intercept_first(self, values: Floats, unit: Floats | float) -> Floats:
+        first = values[self.constant] * unit if len(self.constant) else [np.nan]
+        return np.append(first, np.delete(values, self.constant))
 
     def seen(self, rows: Any) -> Any:
         return self.design(rows)
 
-    def seen_row(self, row: dict[str, Any]) -> Any:
-        if self.design.formula_results is None:
-            return None
+    def scores(self, rows: Any) -> Floats:
+        assert self.coefficients is not None
+        return self.design(rows) @ self.coefficients[0] + self.intercepts[0]
+
+    def predicted(self, rows: Any) -> Ints:
+        return (self.scores(rows) > 0).astype(int)
+
+
+@dataclass(kw_only=True)
+class StatsModel(Estimator):
+    clean: StatsFit
+    results: Any
+    formula: Formula | None
+    """With one, X is the frame's own columns. Without, it is the design's."""
+    unapplied: bool = False
+    """It has a formula, which cannot be applied to other rows."""
+
+    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
+        source = self.results.model
+        options = {"family": source.family, "freq_weights": weights} if _is_glm(source) else {}
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            if self.formula is None:
+                model = type(source)(labels, self._with_constant(rows), **options)
+            else:
+                model = type(source).from_formula(
+                    f"{_OUTCOME} ~{self.formula.text}",
+                    rows.assign(**{_OUTCOME: labels}).reset_index(drop=True),
+                    eval_env=self.formula.environment,
+                    **options,
+                )
+            results = model.fit(**self._fit_options())
+            fit = StatsFit(results, self.formula)
+        if results.cov_type != self.results.cov_type and fit.wald_tests is not None:
+            # Clusters and lags belong to the clean rows, so the user's own tests cannot be repeated.
+            fit.wald_tests = fit.wald_tests[0] * np.nan, fit.wald_tests[1] * np.nan
+        return fit
+
+    def _with_constant(self, rows: Floats) -> Any:
         import pandas  # statsmodels needs it too.
 
-        return self.design(pandas.DataFrame([row]))
+        source, constant = self.results.model, self.clean.constant
+        exog = np.insert(rows, constant, np.asarray(source.exog)[:1, constant], axis=1)
+        return pandas.DataFrame(exog, columns=self.clean.design.names)
 
-    def deployable(self, classifier: Any) -> Any:
-        return Pipeline([("design", FunctionTransformer(self.design)), ("classifier", classifier)])
+    def _fit_options(self) -> dict[str, Any]:
+        results = self.results
+        settings = getattr(results, "mle_settings", {})
+        options = {name: settings[name] for name in _PASSED_ON if settings.get(name) is not None}
+        options |= {
+            "method": settings.get("optimizer", "newton"),
+            "use_t": results.use_t,
+            "disp": 0,
+        }
+        if results.cov_type.startswith("HC"):
+            options["cov_type"] = results.cov_type
+        if _is_glm(results.model):
+            options |= {"method": results.method, "scale": results.model.scaletype}
+            if results.method == "IRLS" and not self.clean.converged:
+                options["maxiter"] = results.fit_history["iteration"]
+        return options
 
-    def solver_fault(self) -> str | None:
-        if self.converged:
-            return "it was penalised, constrained or stopped early. Use a plain `fit()`"
-        return "its solver stopped early. Raise `maxiter`"
+    def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
+        formula, cure = self.formula, "To freeze it, compute such columns before you fit."
+        if threat.type == "label_flip":
+            return []
+        if formula is None:
+            return [Obstacle.of_step("the formula's columns", cure)] * self.unapplied
+        found = [Obstacle.of_step(joined(formula.stateful), cure)] * bool(formula.stateful)
+        # A level that loses its rows leaves a coefficient open, and a proof rules that out itself.
+        if formula.categories and threat.type != "drop":
+            cure = "To freeze them, give the model a column of 0 and 1 for each level."
+            levels = f"the levels of {named([*map(str, formula.categories)])}"
+            found.append(Obstacle.of_step(levels, cure))
+        return found
+
+    def classifier_obstacles(
+        self, threat: Contamination, criterion: Criterion | None
+    ) -> list[Obstacle]:
+        if criterion is None or criterion.type != "significance":
+            return []
+        found = []
+        if isinstance(getattr(self.results.model, "scaletype", None), str):
+            found.append(
+                Obstacle.of_step("the dispersion", "To freeze it, give `scale` as a number.")
+            )
+        if self.results.use_t and threat.type in ("drop", "insert"):
+            cure = "To do without them, fit with `use_t=False`."
+            found.append(Obstacle.of_step("the degrees of freedom of the t test", cure))
+        return found
+
+    def stand_in_level(self, level: float) -> float:
+        results = self.results
+        if results.scale == 1 and not results.use_t:
+            return level
+        critical = (stats.t(results.df_resid) if results.use_t else stats.norm).isf(level / 2)
+        return float(
+            np.clip(2 * stats.norm.sf(critical * np.sqrt(results.scale)), 1e-100, 1 - 1e-9)
+        )
+
+    def given_row(self, row: dict[str, Any]) -> Any:
+        import pandas  # statsmodels needs it too.
+
+        return None if self.clean.design.formula_results is None else pandas.DataFrame([row])
+
+    def deployable(self, classifier: Any, threat: Contamination) -> Any:
+        design = FrozenEstimator(FunctionTransformer(self.clean.design))
+        return Pipeline([("design", design), ("classifier", classifier)])
 
 
 def is_statsmodels(model: Any) -> bool:
@@ -68,34 +225,108 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
         )
     source = results.model
     _require_plain_logistic(source)
-    if (
-        criterion_type == "significance"
-        and getattr(results, "cov_type", "nonrobust") != "nonrobust"
-    ):
+    if not hasattr(results, "cov_type") or type(results).__name__.startswith("L1"):
+        raise _penalised()
+    if criterion_type == "significance" and results.cov_type != "nonrobust":
         reason = "the significance criterion uses the plain Wald test. Fit without `cov_type`."
         raise unsupported(f"The covariance {results.cov_type!r}", reason)
-    exog, names = np.asarray(source.exog, float), [*map(str, source.exog_names)]
-    constant = np.flatnonzero((np.ptp(exog, axis=0) == 0) & (exog[0] != 0))[:1]
-    kept = [name for at, name in enumerate(names) if at not in constant]
-    if not kept:
+    formula, outcome = Formula.of(source), np.asarray(source.endog).astype(int)
+    clean, classes = StatsFit(results, formula), _classes(source, outcome)
+    if not clean.names:
         raise InputError("no_features", "The model has no column but its constant.")
-    # Without a penalty, standardising changes no fit. It only frees angles of the columns' units.
-    centred = bool(len(constant))
-    weights = np.asarray(getattr(source, "freq_weights", 1))
-    return StatsModel(
-        Model(loss="logistic", regularization=0, fit_intercept=centred, standardize=centred),
-        rows=np.delete(exog, constant, axis=1),
-        y=np.asarray(source.endog).astype(int),
-        sample_weight=None if np.all(weights == 1) else weights,
+    own = StatsModel(
+        model=clean.model,
+        rows=clean.rows,
+        y=np.array(classes, object)[outcome],
+        sample_weight=_counts(source),
         weights_are_counts=True,
-        names=kept,
-        classes=[0, 1],
-        scores=exog @ np.asarray(results.params),
+        names=clean.names,
+        classes=classes,
         index=source.data.row_labels if is_pandas(source.data.orig_exog) else None,
-        design=Design(names, kept, results if getattr(source, "formula", None) else None),
-        converged=getattr(results, "converged", None) is not False
-        and getattr(results, "mle_retvals", {}).get("converged", True),
+        row_numbers=_row_numbers(source),
+        given=clean.rows if formula is None else _rows_used(source)[formula.columns],
+        clean=clean,
+        has_steps=formula is not None,
+        results=results,
+        formula=formula,
     )
+    if formula is not None and not _applies_again(own, outcome):
+        own.formula, own.given, own.has_steps = None, clean.rows, False
+    own.unapplied = own.formula is None and hasattr(source, "formula")
+    again = own.refit(own.given, outcome, own.sample_weight)
+    if (
+        clean.converged
+        and scores_apart(again.scores(own.given), clean.scores(own.given)) > _UNNOTICED
+    ):
+        raise _penalised()
+    return own
+
+
+def _penalised() -> InputError:
+    detail = (
+        "The same model, fitted again on its rows, is another than yours. Most likely yours was "
+        "penalised or constrained. Use a plain `fit()`."
+    )
+    return InputError("model_mismatch", detail)
+
+
+def _applies_again(own: StatsModel, outcome: Ints) -> bool:
+    """Not if it uses an array from outside its frame, or a function that is no longer known."""
+    places = np.append(np.arange(len(outcome)), 0)
+    weights = None if own.sample_weight is None else own.sample_weight[places]
+    try:
+        return own.refit(own.given.iloc[places], outcome[places], weights).names == own.names
+    except Exception:  # Each engine of formulas has errors of its own.
+        return False
+
+
+def _is_glm(source: Any) -> bool:
+    return hasattr(source, "family")
+
+
+def _counts(source: Any) -> Floats | None:
+    weights = np.asarray(getattr(source, "freq_weights", 1), float)
+    return None if np.all(weights == 1) else weights
+
+
+def _row_numbers(source: Any) -> Ints | None:
+    """Of the rows that `missing="drop"` has left."""
+    missing = getattr(source.data, "missing_row_idx", None) or []
+    return np.delete(np.arange(len(source.endog) + len(missing)), missing) if missing else None
+
+
+def _rows_used(source: Any) -> Any:
+    numbers = _row_numbers(source)
+    return source.data.frame if numbers is None else source.data.frame.iloc[numbers]
+
+
+def _classes(source: Any, outcome: Ints) -> list[Any]:
+    """The user's own labels for the outcomes 0 and 1.
+
+    A formula makes a boolean or text outcome two columns, and a GLM then models the first level.
+    """
+    names, given = source.endog_names, source.data.orig_endog
+    formula, frame = getattr(source, "formula", None), getattr(source.data, "frame", {})
+    if isinstance(formula, str) and hasattr(frame, "columns"):
+        written = re.fullmatch(
+            r"""\s*(?:[CQ]\(\s*)*["'`]?(.*?)["'`]?\s*\)*\s*""", formula.partition("~")[0]
+        )
+        if written and written[1] in frame:
+            given = _rows_used(source)[written[1]]
+    values = np.asarray(given)
+    if values.size == len(outcome) and 0 < outcome.sum() < len(outcome):
+        labels = [np.ravel(values)[outcome == each][:1].tolist()[0] for each in (0, 1)]
+        return [
+            int(label) if isinstance(label, float) and label % 1 == 0 else label for label in labels
+        ]
+    levels = (
+        [re.fullmatch(r".*\[(.*)\]", name) for name in names] if isinstance(names, list) else []
+    )
+    if len(levels) != 2 or not (levels[0] and levels[1]):
+        return [0, 1]
+    return [
+        {"True": True, "False": False}.get(level, level) for level in (levels[1][1], levels[0][1])
+    ]
 
 
 def _require_plain_logistic(source: Any) -> None:

@@ -1,17 +1,56 @@
-"""What the library needs to know of a user's model. This class itself stands for a spec."""
+"""What the library needs to know of a user's model, and of one fit of it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from api_schemas.contamination import Contamination
+from api_schemas.criteria import Criterion
 from api_schemas.models import Model
 from api_schemas.witnesses import Assumption
-from breakdown.arrays import Floats
+from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.arrays import Floats, Ints
+from breakdown.estimators.raw_rows import shaped_like
+from breakdown.model.predictor import Predictor
+from breakdown.model.scaling import Scaling
 
-LOOSE_TOLERANCE = "its solver's tolerance is too loose here. Lower `tol`, or scale the columns"
+
+class OwnFit(ABC):
+    """The user's model, fitted. Its methods take rows in the form of the user's X."""
+
+    converged: bool
+    model: Model
+    """The spec that has this fit's objective, with a number for whatever it tuned."""
+    names: list[str] | None
+    """Of the columns that its classifier sees, if they are known."""
+    coefficients: Floats | None
+    """For those columns: a row for each class, or one for two. None for a kernel."""
+    intercepts: Floats
+    regularization: float | None = None
+    """λ, if it is ours and may have tuned it."""
+    scaling: Scaling | None = None
+    """The classifier's own, if it standardises."""
+    predictor: Predictor | None = None
+    """A kernel's function of those columns."""
+    wald_tests: tuple[Floats, Floats] | None = None
+    """The standard errors and the p-values, the intercept's first."""
+
+    @abstractmethod
+    def seen(self, rows: Any) -> Any:
+        """As its classifier sees them."""
+
+    @abstractmethod
+    def scores(self, rows: Any) -> Floats: ...
+
+    @abstractmethod
+    def predicted(self, rows: Any) -> Ints:
+        """Places among the classes."""
 
 
 @dataclass
 class OwnModel:
+    """This class itself stands for a spec, which our own `fit` trains."""
+
     model: Model | None
     rows: Any
     """The training rows, as the classifier itself sees them."""
@@ -21,26 +60,72 @@ class OwnModel:
     """Of the columns of `rows`, if it is an array."""
     classes: list[Any] | None = None
     """Of two, the negative first. None for a spec, which reads a table as an upload does."""
-    scores: Floats | None = None
-    """The user's own fit on `rows`, if there is one."""
     index: Any = None
     """pandas' index of the rows, if they have one."""
-    assumptions: list[Assumption] = field(default_factory=list)
     weights_are_counts: bool = False
     """The copies that `sample_weight` stands for go bad one by one."""
+    row_numbers: Ints | None = None
+    """The user's own, if the model left some rows out."""
+    search: dict[str, Any] = field(default_factory=dict)
+    """The `effort` and `seed` of its own fit, if it has any."""
 
     def seen(self, rows: Any) -> Any:
         """Other rows, in the form of `rows`."""
         return rows
 
-    def seen_row(self, row: dict[str, Any]) -> Any:
-        """One row as a table in the form of `rows`. None if it is in that form already."""
+    def given_row(self, row: dict[str, Any]) -> Any:
+        """One row as a table in the form of X. None if it is given in the table's features."""
         return None
 
-    def deployable(self, classifier: Any) -> Any:
-        """A model that takes what the user's takes, from a classifier that is fitted on `rows`."""
+    def deployable(self, classifier: Any, threat: Contamination) -> Any:
+        """A model that takes what the user's takes, from a classifier that is fitted on `rows`.
+
+        Any earlier step that such bad rows would change is frozen in it.
+        """
         return classifier
 
-    def solver_fault(self) -> str | None:
-        """Why the user's solver missed its minimum; None if it was fitted on other rows."""
-        return None
+
+@dataclass(kw_only=True)
+class Estimator(OwnModel, ABC):
+    """A model that the user's own code trains."""
+
+    model: Model
+    given: Any
+    """X"""
+    clean: OwnFit | None
+    """None if training failed. Bad rows or labels are then named first, and `failure` otherwise."""
+    failure: Exception | None = None
+    has_steps: bool = False
+    """Whether anything comes between X and the classifier."""
+    fits_per_training: int = 1
+    caveat: str = ""
+    assumptions: list[Assumption] = field(default_factory=list)
+
+    @abstractmethod
+    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
+        """A fresh copy, trained on rows in the form of X. `labels` are places in `classes`."""
+
+    @abstractmethod
+    def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
+        """Of what comes before the classifier."""
+
+    def classifier_obstacles(
+        self, threat: Contamination, criterion: Criterion | None
+    ) -> list[Obstacle]:
+        return []
+
+    def row_of_features(self, features: Floats) -> Any:
+        """One row in the form of X, which here is that of the features."""
+        return shaped_like(self.given, [features])
+
+    def stand_in_level(self, level: float) -> float:
+        """At which the plain Wald test comes out as the model's own does at this level."""
+        return level
+
+    def seen(self, rows: Any) -> Any:
+        return rows if self.clean is None else self.clean.seen(rows)
+
+
+def scores_apart(first: Floats, second: Floats) -> float:
+    """The root mean square of their difference, over the first's spread."""
+    return float(((first - second) ** 2).mean() ** 0.5 / max(first.std(), 0.02))

@@ -12,42 +12,72 @@ from sklearn.linear_model import (
 )
 from sklearn.svm import SVC, LinearSVC
 
+from api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import unsupported
+from breakdown.estimators.labels import label_text, parsed_model
 
 TUNE_THEMSELVES = (LogisticRegressionCV, RidgeClassifierCV)
-_KNOWN = (LogisticRegression, SVC, LinearSVC, RidgeClassifier, RobustClassifier, *TUNE_THEMSELVES)
+KNOWN = (LogisticRegression, SVC, LinearSVC, RidgeClassifier, RobustClassifier, *TUNE_THEMSELVES)
 
 
 def require_known(estimator: Any) -> None:
-    if not isinstance(estimator, _KNOWN):
+    if not isinstance(estimator, KNOWN):
         reason = (
             "the proofs need the exact minimum of a known objective. Use one of "
-            f"{', '.join(kind.__name__ for kind in _KNOWN)}, a statsmodels logistic regression, or "
+            f"{', '.join(kind.__name__ for kind in KNOWN)}, a statsmodels logistic regression, or "
             'a model spec such as {"loss": "logistic", "C": 1}.'
         )
         name = f"The class {estimator.__name__} itself" if isinstance(estimator, type) else None
         raise unsupported(name or type(estimator).__name__, reason)
 
 
-def spec_for(estimator: Any, features: Floats) -> dict[str, Any]:
-    """`features` are those that it sees. One that tunes itself must be fitted."""
+def model_for(estimator: Any, y: Any, sample_weight: Floats | None) -> Model:
+    """For one that was fitted on these labels. What it worked out from its rows is a constant."""
     if isinstance(estimator, RobustClassifier):
-        return estimator.spec()
+        return parsed_model(estimator.spec())
+    if len(estimator.classes_) > 2:
+        _require_several_supported(estimator)
     if isinstance(estimator, LogisticRegression | LogisticRegressionCV):
         spec = _logistic(estimator)
     elif isinstance(estimator, SVC):
-        spec = _svc(estimator, features)
+        spec = _svc(estimator)
     elif isinstance(estimator, LinearSVC):
         spec = _linear_svc(estimator)
     else:
         spec = _ridge(estimator)
     if not getattr(estimator, "fit_intercept", True):
         spec |= {"fit_intercept": False, "intercept_scaling": None}
-    weights = estimator.class_weight
-    weights = dict(weights) if isinstance(weights, Mapping) else weights
-    return spec | {"class_weight": weights, "standardize": False}
+    weights = _class_weights(estimator, y, sample_weight)
+    return parsed_model(spec | {"class_weight": weights, "standardize": False})
+
+
+def _class_weights(estimator: Any, y: Any, sample_weight: Floats | None) -> dict[str, float] | None:
+    """Keyed as y spells its classes, which scikit-learn may have turned into numbers."""
+    if estimator.class_weight is None:
+        return None
+    labels = np.ravel(y)
+    classes = np.array([labels[labels == value][0] for value in estimator.classes_], labels.dtype)
+    if isinstance(estimator.class_weight, Mapping):
+        given = estimator.class_weight
+        return {label_text(value): given[value] for value in classes if value in given}
+    # SVC and the ridge balance the classes by their numbers of rows, and the others by weight.
+    by_rows = isinstance(estimator, SVC | RidgeClassifier | RidgeClassifierCV)
+    codes = np.array([labels == value for value in classes], float)
+    totals = codes.sum(axis=1) if by_rows or sample_weight is None else codes @ sample_weight
+    weights = np.clip(totals.mean() / totals, 1e-6, 1e6)
+    return dict(zip(map(label_text, classes), weights.tolist(), strict=True))
+
+
+def _require_several_supported(estimator: Any) -> None:
+    """Refuses what is neither multinomial nor one against the rest with our class weights."""
+    name = f"A multi-class {type(estimator).__name__}"
+    if isinstance(estimator, SVC):
+        reason = "it fits each pair of classes apart. Use LinearSVC or LogisticRegression."
+        raise unsupported(name, reason)
+    if isinstance(estimator, RidgeClassifier | RidgeClassifierCV) and estimator.class_weight:
+        raise unsupported(f"{name} with `class_weight`", "use LinearSVC or LogisticRegression.")
 
 
 def _logistic(estimator: Any) -> dict[str, Any]:
@@ -69,20 +99,11 @@ def _logistic(estimator: Any) -> dict[str, Any]:
     return {"loss": "logistic", "C": strength, "l1_ratio": ratio, "intercept_scaling": scaling}
 
 
-def _variance(features: Any) -> float:
-    """Of all the cells, as scikit-learn takes it."""
-    if isinstance(features, np.ndarray):
-        return float(features.var())
-    return float(features.multiply(features).mean() - features.mean() ** 2)
-
-
-def _svc(estimator: SVC, features: Floats) -> dict[str, Any]:
-    kernel, gamma = estimator.kernel, estimator.gamma
+def _svc(estimator: SVC) -> dict[str, Any]:
+    # `_gamma` is the number that "scale" or "auto" came to.
+    kernel, gamma = estimator.kernel, float(estimator._gamma)
     if kernel == "linear":
         return {"loss": "hinge", "C": estimator.C}
-    if isinstance(gamma, str):
-        variance = _variance(features) if gamma == "scale" else 1.0
-        gamma = 1 / (features.shape[1] * variance) if variance else 1.0
     if kernel == "rbf":
         return {"loss": "hinge", "C": estimator.C, "kernel": {"type": "gaussian", "gamma": gamma}}
     if kernel != "poly" or estimator.coef0 < 0 or not gamma:

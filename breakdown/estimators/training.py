@@ -46,6 +46,7 @@ def train(
     row_weights: Floats | None = None,
 ) -> list[OneFit]:
     """One for two classes, and else one for each. Sparse rows tune each class's λ on its own."""
+    model.check_width(rows.shape[1])
     weights = model.class_weight if isinstance(model.class_weight, dict) else {}
     if unknown := [name for name in weights if name not in classes]:
         detail = f"`class_weight` names {named(unknown)}, but the classes are {named(classes)}."

@@ -2,40 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from api_schemas.base import Notice
-from api_schemas.jobs import Job
 from api_schemas.kinds import JobRequest
 from api_schemas.models import Model
 from breakdown.answers.admission import Described, admitted
-from breakdown.arrays import Floats
 from breakdown.estimators.errors import InputError, as_input_errors
 from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.own_model import Estimator
 from breakdown.estimators.weights import weights_or_counts
-from breakdown.library.matching import compare_fits
-from breakdown.library.progress import Tell, progress_bar
+from breakdown.library.place import Place
+from breakdown.library.progress import progress_bar
 from breakdown.library.result import Result
 from breakdown.library.tables import Tables, own_model, tables_of
 from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
-
-
-class Place(Protocol):
-    """Where one call's work is done."""
-
-    def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
-        """Of some of the training table's rows, under a `fit` request's model."""
-
-    def run(
-        self, request: JobRequest, tables: Tables | None, tell: Tell
-    ) -> tuple[Job, dict[str, bytes]]:
-        """The job that succeeded, with its attachments."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +35,9 @@ class _Rows:
     counts: Any = None
     counts_test: Any = None
 
-    def tables(self, model: Any, criterion: Mapping[str, Any]) -> Tables:
-        weights, are_counts = weights_or_counts(self.sample_weight, self.counts)
-        own = own_model(model, self.X, self.y, weights, criterion.get("type"))
-        own.weights_are_counts |= are_counts
+    def tables(self, model: Any, criterion: Mapping[str, Any], seed: int) -> Tables:
+        weights = weights_or_counts(self.sample_weight, self.counts)
+        own = own_model(model, self.X, self.y, *weights, criterion.get("type"), seed)
         test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
         return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights)
 
@@ -73,24 +57,29 @@ def ask(
     models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
 
     if "scenario" in body:
-        each, tables = [], None
+        each, tables, row = [], None, None
         specs = [_scenario_model(one) for one in models if one is not None]
     else:
         criterion = body["criterion"] if isinstance(body.get("criterion"), dict) else {}
-        each = [rows.tables(one, criterion) for one in models or [None]]
+        seed = body.get("seed", 0)
+        seed = seed if isinstance(seed, int) and 0 <= seed < 2**32 - 1 else 0
+        each = [rows.tables(one, criterion, seed) for one in models or [None]]
         tables, specs = _shared(each), [one.own.model for one in each if one.own.model]
         body |= _about(tables, criterion)
+        row = criterion.get("row") if isinstance(criterion.get("row"), dict) else None
     if specs:
         body |= {"models": specs} if kind == "pab" else {"model": specs[0]}
     request = _parsed(body)
 
     with progress_bar(progress) as tell, as_input_errors():
-        if tables is not None:
-            _admit(request, tables)
-        notices = [notice for one in each for notice in _compared(place, request, one, tell)]
-        job, attachments = place.run(request, tables, tell)
-    assert job.result is not None
-    job.result.warnings += notices
+        resolved = request if tables is None else _admitted(request, tables)
+        if any(isinstance(one.own, Estimator) for one in each):
+            # Late: a spec needs no scikit-learn.
+            from breakdown.library.own_jobs import OwnJobs
+
+            job, attachments = OwnJobs(place, each, row, tell).run(resolved)
+        else:
+            job, attachments = place.run(request, tables, tell)
     return Result(job, attachments, tables)
 
 
@@ -130,8 +119,9 @@ def _about(tables: Tables, criterion: dict[str, Any]) -> dict[str, Any]:
         fields["test_dataset_id"] = tables.test.dataset.id
     names, criterion = tables.training.dataset.feature_names, dict(criterion)
     if isinstance(row := criterion.get("row"), dict):
-        seen = tables.own.seen_row(row)
-        cells = (row if seen is None else _entries(tables.encoder(seen), names)).items()
+        given = tables.own.given_row(row)
+        seen = None if given is None else tables.encoder(tables.own.seen(given))
+        cells = (row if seen is None else _entries(seen, names)).items()
         flag = {name for name in names if isinstance(row.get(name), bool)}
         criterion["row"] = {str(name): float(v) if name in flag else v for name, v in cells}
     if isinstance(criterion.get("feature"), int):
@@ -154,21 +144,7 @@ def _entries(row: Any, names: list[str]) -> dict[str, float]:
     }
 
 
-def _admit(request: JobRequest, tables: Tables) -> None:
+def _admitted(request: JobRequest, tables: Tables) -> JobRequest:
     """Refuses a bad request before anything is fitted or uploaded."""
     test = None if tables.test is None else Described(tables.test.dataset, tables.test.encoding)
-    admitted(request, Described(tables.training.dataset, tables.training.encoding), test)
-
-
-def _compared(place: Place, request: JobRequest, tables: Tables, tell: Tell) -> list[Notice]:
-    if tables.own.scores is None:
-        return []
-    # A RobustClassifier's search has an effort and a seed of its own.
-    last = getattr(tables.own, "last", None)
-    search = {name: getattr(last, name, getattr(request, name)) for name in ("effort", "seed")}
-    fit = {"kind": "fit", "dataset_id": tables.training.dataset.id, "model": tables.own.model}
-
-    def stage(_: float, doing: str) -> None:
-        tell(0.0, doing)
-
-    return compare_fits(tables, partial(place.scores, _parsed(fit | search), tables, stage))
+    return admitted(request, Described(tables.training.dataset, tables.training.encoding), test)[0]

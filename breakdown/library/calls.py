@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from breakdown.library.asking import Place
+    from breakdown.library.place import Place
     from breakdown.library.result import Result
 
 Named = str | Mapping[str, Any]

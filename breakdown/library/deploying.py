@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import _safe_indexing
 
 from api_schemas.kinds import JobRequest
 from api_schemas.models import Model
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.labels import label_text
-from breakdown.frames import dense
+from breakdown.estimators.raw_rows import indexable, taken
+from breakdown.library.own_jobs import threat_of
 from breakdown.library.tables import Tables
 
 
@@ -23,7 +24,7 @@ def fitted_estimator(model: Model, tables: Tables, request: JobRequest) -> Any:
         if model.kernel
         else {}
     )
-    y = np.ravel(own.y)[tables.origins]
+    y = np.array(np.ravel(own.y)[tables.origins].tolist())
     against_the_rest = len(dataset.classes) > 2 and not dataset.has_several_classes
     if against_the_rest:
         y = tables.training.signs() > 0
@@ -35,10 +36,8 @@ def fitted_estimator(model: Model, tables: Tables, request: JobRequest) -> Any:
         fields["class_weight"] = {value: weights.get(name, 1.0) for value, name in names.items()}
     classifier = RobustClassifier(**fields, effort=request.effort, seed=request.seed)
     if not tables.encoder.changes_nothing:
-        steps = [("encoder", FunctionTransformer(tables.encoder)), ("classifier", classifier)]
+        encoder = FrozenEstimator(FunctionTransformer(tables.encoder))
         classifier.fit(tables.training.features, y, tables.training.weights)
-        return Pipeline(steps)
-    rows = (
-        own.rows if own.sample_weight is None else _safe_indexing(dense(own.rows), tables.origins)
-    )
-    return own.deployable(classifier.fit(rows, y, tables.training.weights))
+        return Pipeline([("encoder", encoder), ("classifier", classifier)])
+    rows = own.rows if own.sample_weight is None else taken(indexable(own.rows), tables.origins)
+    return own.deployable(classifier.fit(rows, y, tables.training.weights), threat_of(request))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib import metadata
+from typing import Any
 
 from numba.core import event
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,7 @@ from api_schemas.jobs import Job, Progress
 from api_schemas.kinds import JobRequest
 from breakdown.answers.kinds import recipe_for
 from breakdown.answers.local import LocalContext, answer
+from breakdown.answers.table import Table
 from breakdown.arrays import Floats
 from breakdown.library.calls import Calls
 from breakdown.library.progress import Tell
@@ -32,7 +34,7 @@ class _Compilations(event.Listener):
 
 
 @contextmanager
-def _as_a_worker(kind: str, tell: Tell) -> Iterator[None]:
+def as_a_worker(kind: str, tell: Tell) -> Iterator[None]:
     """BLAS gets one thread, since several would sum in another order."""
     recipe_for(kind)  # It may load a BLAS, which must be there to be limited.
     try:
@@ -60,26 +62,32 @@ class Here(Calls):
         self, request: JobRequest, tables: Tables | None, tell: Tell
     ) -> tuple[Job, dict[str, bytes]]:
         training, test = (tables.training, tables.test) if tables else (None, None)
+        test = test if getattr(request, "test_dataset_id", None) else None
         context, started = LocalContext(training, tell=tell, given_test=test), datetime.now(UTC)
-        with _as_a_worker(request.kind, tell):
+        with as_a_worker(request.kind, tell):
             result = answer(request, context)
-        job = Job(
-            id="in process",
-            kind=request.kind,
-            status="succeeded",
-            done=True,
-            progress=Progress(fraction=1, stage="done"),
-            request=request.resolved(training.dataset if training else None),
-            result=result,
-            error=None,
-            batch_id=None,
-            created_at=started,
-            started_at=started,
-            finished_at=datetime.now(UTC),
-            attempts=1,
-            version=metadata.version("angular-breakdown"),
-        )
-        return job, context.attachments
+        return finished_job(request, result, training, started), context.attachments
+
+
+def finished_job(
+    request: JobRequest, result: Any, training: Table | None, started: datetime
+) -> Job:
+    return Job(
+        id="in process",
+        kind=request.kind,
+        status="succeeded",
+        done=True,
+        progress=Progress(fraction=1, stage="done"),
+        request=request.resolved(training.dataset if training else None),
+        result=result,
+        error=None,
+        batch_id=None,
+        created_at=started,
+        started_at=started,
+        finished_at=datetime.now(UTC),
+        attempts=1,
+        version=metadata.version("angular-breakdown"),
+    )
 
 
 _HERE = Here()

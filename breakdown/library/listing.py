@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from breakdown.answers.listed_rows import as_counted, old_labels, rows_named
 from breakdown.answers.model_names import distinct_names
+from breakdown.estimators.labels import label_text
 from breakdown.library.tables import Tables
 
 _CHANGES: dict[str, Any] = {
@@ -33,6 +35,11 @@ def listed_rows(result: Any, tables: Tables | None) -> pl.DataFrame:
         assert tables is not None
         return _changed_rows(result, tables)
     return pl.DataFrame(records, infer_schema_length=None)
+
+
+def own_labels(tables: Tables) -> dict[str, Any]:
+    """Each class as y has it, by its text."""
+    return {label_text(value): value for value in dict.fromkeys(np.ravel(tables.own.y).tolist())}
 
 
 def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:

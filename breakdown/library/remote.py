@@ -1,5 +1,6 @@
 """Has a service do the work. It gets the table that the classifier sees, and never the model."""
 
+import csv
 import io
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -10,14 +11,21 @@ import polars as pl
 from api_schemas.datasets import Dataset
 from api_schemas.jobs import Job
 from api_schemas.kinds import JobRequest
+from api_schemas.kinds.guarantee import Scores
+from api_schemas.models import ScalingConstants
 from api_schemas.predictions import Predictions
 from api_schemas.problems import ServiceError
+from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.freezing import constants_of
 from breakdown.answers.table import Table
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats
 from breakdown.estimators.errors import InputError
+from breakdown.estimators.own_model import Estimator
 from breakdown.frames import as_npz, as_upload
 from breakdown.library.progress import Tell
-from breakdown.library.tables import Tables
+from breakdown.library.row_numbers import parts_of
+from breakdown.library.tables import Tables, tested
+from breakdown.spreadsheet import csv_field
 
 if TYPE_CHECKING:
     from breakdown.client import Client
@@ -44,8 +52,19 @@ class Remote:
     ) -> tuple[Job, dict[str, bytes]]:
         """The files are fetched now, since the client may be closed before they are wanted."""
         job = self._finished(request, tables, tell)
-        names = ["report", *["scores.csv"] * (job.kind == "guarantee")]
-        return job, {name: self._client.download(job.id, name) for name in names}
+        replayed = tables is not None and isinstance(tables.own, Estimator)
+        names = ["certificate"] if job.kind in ("breakdown", "guarantee") and replayed else []
+        files = {name: self._client.download(job.id, name) for name in names}
+        if not replayed:
+            files["report"] = self._client.download(job.id, "report")
+        if tables is not None and job.kind == "guarantee":
+            lines = self._client.download(job.id, "scores.csv")
+            files["scores"] = _scores(lines, tested(request, tables)).model_dump_json().encode()
+        if tables is not None and replayed:
+            _widen(
+                job, files, _kept_columns(self._uploads[tables.training.dataset.id], tables), tables
+            )
+        return job, files
 
     def _finished(self, request: JobRequest, tables: Tables | None, tell: Tell) -> Job:
         if tables is not None:
@@ -55,7 +74,7 @@ class Remote:
             ids = {"dataset_id": training.id}
             if tables.test is not None and getattr(request, "test_dataset_id", None):
                 ids["test_dataset_id"] = self._uploaded(tables.test, tables, training).id
-            request = request.model_copy(update=ids)
+            request = _narrowed(request.model_copy(update=ids), _kept_columns(training, tables))
         job = self._client.submit(request)
         try:
             return self._client.outcome(job, lambda now: tell(now.fraction, now.stage))
@@ -113,3 +132,61 @@ def _require_whole(uploaded: Dataset, tables: Tables) -> None:
             "the model, or call the function of `breakdown` itself, which keeps it."
         )
         raise InputError("constant_column", detail)
+
+
+def _kept_columns(uploaded: Dataset, tables: Tables) -> Bools:
+    return np.isin(tables.training.dataset.feature_names, uploaded.feature_names)
+
+
+def _narrowed(request: Any, kept: Bools) -> Any:
+    """With a model's constants for only the columns that the service has."""
+    given = getattr(getattr(request, "model", None), "standardize", None)
+    if kept.all() or not isinstance(given, ScalingConstants):
+        return request
+    constants = constants_of(np.array(given.center)[kept], np.array(given.scale)[kept])
+    return request.model_copy(
+        update={"model": request.model.model_copy(update={"standardize": constants})}
+    )
+
+
+def _widen(job: Job, files: dict[str, bytes], kept: Bools, tables: Tables) -> None:
+    """Gives each new point the constant columns again, since the user's model needs them."""
+    if kept.all():
+        return
+    file = (
+        CertificateFile.model_validate_json(files["certificate"])
+        if "certificate" in files
+        else None
+    )
+    for part in (*parts_of(job.result), *parts_of(file)):
+        if getattr(part, "features", None) is not None:
+            point = np.array(tables.training.features[0])
+            point[kept] = part.features
+            part.features = point.tolist()
+    files |= {"certificate": file.model_dump_json().encode()} if file else {}
+
+
+def _scores(lines: bytes, test: Table) -> Scores:
+    """From scores.csv, which has a line for each of these rows."""
+    dataset, places, frame = (
+        test.dataset,
+        test.first_copies(),
+        pl.read_csv(lines, infer_schema=False),
+    )
+    fields: dict[str, Any] = {
+        name: frame[name].to_list() for name in ("proved_low", "proved_high", "status")
+    }
+    if dataset.has_several_classes:
+        written = {next(csv.reader([csv_field(value)]))[0]: value for value in dataset.class_values}
+        fields |= {name: [*map(written.get, frame[name])] for name in ("predicted", "runner_up")}
+    positive = (
+        np.zeros(len(places), bool) if dataset.has_several_classes else test.signs()[places] > 0
+    )
+    return Scores(
+        row_indices=test.indices_of(places),
+        row_ids=test.ids_of(places),
+        id_column=dataset.id_column,
+        positive=positive.tolist(),
+        scores=frame["score"].to_list(),
+        **fields,
+    )

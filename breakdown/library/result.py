@@ -13,10 +13,15 @@ import polars as pl
 from api_schemas.jobs import Job
 from api_schemas.kinds.guarantee import Scores
 from breakdown.answers.listed_rows import rows_csv, rows_named
+from breakdown.arrays import Ints
 from breakdown.estimators.errors import as_input_errors
-from breakdown.library.listing import listed_rows
+from breakdown.frames import is_pandas
+from breakdown.library.listing import listed_rows, own_labels
+from breakdown.library.row_numbers import renumbered
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
+
+_LABELS = ("label", "old_label", "new_label", "predicted", "runner_up")
 
 
 class Result:
@@ -25,8 +30,8 @@ class Result:
     def __init__(self, job: Job, attachments: dict[str, bytes], tables: Tables | None) -> None:
         assert job.result is not None
         self.job, self._attachments, self._tables = job, attachments, tables
-        if tables is not None and hasattr(job.result, "assumptions"):
-            job.result.assumptions += tables.own.assumptions
+        if tables is not None and (numbers := tables.own.row_numbers) is not None:
+            self._tables = renumbered(job, attachments, tables, numbers)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "job":
@@ -81,8 +86,13 @@ class Result:
     def to_frame(self) -> Any:
         """The rows that it names: a witness's, an overlap's, the influential ones; or its
         candidates, levels or values of ρ. pandas if X was, with X's index, and else polars."""
-        index = self._tables.own.index if self._tables else None
-        return _frame(listed_rows(self.job.result, self._tables), index)
+        tables = self._tables
+        frame = listed_rows(self.job.result, tables)
+        return (
+            frame
+            if tables is None
+            else _frame(frame, tables, tables.own.index, tables.own.row_numbers)
+        )
 
     def scores(self) -> Any:
         """Of a guarantee: each test row's score, its proved limits and its status, as a frame."""
@@ -90,27 +100,21 @@ class Result:
         if tables is None or self.job.kind != "guarantee":
             raise TypeError("Only the result of `guarantee` has scores.")
         names = ("predicted", "runner_up") * tables.training.dataset.has_several_classes
-        if "scores.csv" in files:
-            kinds: dict[str, Any] = dict.fromkeys(
-                ("score", "proved_low", "proved_high"), pl.Float64
-            )
-            wanted = ["row_index", *kinds, "status", *names]
-            kinds |= dict.fromkeys(names, pl.String)
-            frame = pl.read_csv(files["scores.csv"], columns=wanted, schema_overrides=kinds)
-        else:
-            found = Scores.model_validate_json(files["scores"])
-            limits = {"proved_low": found.proved_low, "proved_high": found.proved_high}
-            frame = pl.DataFrame(
-                {
-                    "row_index": found.row_indices,
-                    "score": found.scores,
-                    **limits,
-                    "status": found.status,
-                    **{name: getattr(found, name) for name in names},
-                },
-                schema_overrides=dict.fromkeys(limits, pl.Float64),
-            )
-        return _frame(frame, tables.own.index if tables.test is None else tables.test_index)
+        found = Scores.model_validate_json(files["scores"])
+        limits = {"proved_low": found.proved_low, "proved_high": found.proved_high}
+        frame = pl.DataFrame(
+            {
+                "row_index": found.row_indices,
+                "score": found.scores,
+                **limits,
+                "status": found.status,
+                **{name: getattr(found, name) for name in names},
+            },
+            schema_overrides=dict.fromkeys(limits, pl.Float64),
+        )
+        if tables.test is None:
+            return _frame(frame, tables, tables.own.index, tables.own.row_numbers)
+        return _frame(frame, tables, tables.test_index, None)
 
     @cached_property
     def estimator(self) -> Any:
@@ -122,12 +126,21 @@ class Result:
         return self.model and fitted_estimator(self.model, self._tables, self.job.request)
 
 
-def _frame(frame: pl.DataFrame, index: Any) -> Any:
+def _frame(frame: pl.DataFrame, tables: Tables, index: Any, row_numbers: Ints | None) -> Any:
+    """With the labels in the type of y. `index` is that of the rows with these numbers."""
+    own = own_labels(tables)
+    typed = {name: [*map(own.get, frame[name])] for name in _LABELS if name in frame.columns}
     if index is None:
-        return frame
+        return frame.with_columns(pl.Series(name, labels) for name, labels in typed.items())
     import pandas  # The user's rows came in it.
 
-    columns = {column.name: column.to_list() for column in frame.iter_columns()}
+    columns: dict[str, Any] = {column.name: column.to_list() for column in frame.iter_columns()}
+    for name, labels in typed.items():
+        kind = tables.own.y.dtype if is_pandas(tables.own.y) and tables.own.y.ndim == 1 else None
+        columns[name] = pandas.Series(labels, dtype=object if None in labels else kind).array
     if "row_index" not in columns or frame["row_index"].is_null().any():
         return pandas.DataFrame(columns)
-    return pandas.DataFrame(columns, index=index[columns["row_index"]])
+    places = columns["row_index"]
+    return pandas.DataFrame(
+        columns, index[places if row_numbers is None else row_numbers.searchsorted(places)]
+    )

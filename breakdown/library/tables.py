@@ -19,7 +19,7 @@ from breakdown.answers.weights import (
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.labels import label_text, parsed_model
-from breakdown.estimators.own_model import OwnModel
+from breakdown.estimators.own_model import Estimator, OwnModel
 from breakdown.estimators.weights import checked_weights
 from breakdown.frames import as_frame, as_series, is_pandas, name_of, one_column
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
@@ -36,6 +36,8 @@ class Tables:
     training: Table
     test: Table | None = None
     test_index: Any = None
+    given_test: Any = None
+    """X_test"""
 
     @property
     def origins(self) -> Ints:
@@ -43,20 +45,32 @@ class Tables:
         return self.training.row_indices
 
 
+def tested(request: object, tables: Tables) -> Table:
+    """The rows that the request's metrics are taken on."""
+    return (tables.test if getattr(request, "test_dataset_id", None) else None) or tables.training
+
+
 def own_model(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, criterion_type: str | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    are_counts: bool = False,
+    criterion_type: str | None = None,
+    seed: int = 0,
 ) -> OwnModel:
     if model is None or isinstance(model, Mapping | Model):
         spec = None if model is None else parsed_model(model)
-        return OwnModel(spec, X, y, sample_weight, index=X.index if is_pandas(X) else None)
+        index = X.index if is_pandas(X) else None
+        return OwnModel(spec, X, y, sample_weight, index=index, weights_are_counts=are_counts)
     # Late: a spec needs no scikit-learn.
     from breakdown.estimators.from_sklearn import read_estimator
     from breakdown.estimators.from_statsmodels import is_statsmodels, read_results
 
     if not is_statsmodels(model):
-        return read_estimator(model, X, y, sample_weight)
+        return read_estimator(model, X, y, sample_weight, are_counts, seed)
     own = read_results(model, criterion_type)
-    if sample_weight is not None or (X is not None and len(X) != len(own.rows)):
+    if sample_weight is not None or (X is not None and len(X) < len(own.rows)):
         detail = "A statsmodels result brings its own rows. Leave out X, y, weights and counts."
         raise InputError("invalid_table", detail)
     return own
@@ -93,6 +107,9 @@ def tables_of(
     training = _table(
         described, encoder, features, labels, own.index, weights, own.weights_are_counts
     )
+    if isinstance(own, Estimator) and own.failure is not None:
+        detail = f"Your model cannot be trained on these rows. {type(own.failure).__name__}: {own.failure}"
+        raise InputError("training_failed", detail) from own.failure
     if X_test is None and y_test is None and test_weights is None:
         return Tables(own, encoder, training)
     if X_test is None:
@@ -100,12 +117,10 @@ def tables_of(
         raise InputError("invalid_table", detail)
     features, index = encoder(own.seen(X_test)), X_test.index if is_pandas(X_test) else None
     like = dataset.model_copy(update={"like": training.dataset.id})
-    if classes == ["0", "1"] and np.asarray(y_test).dtype == bool:
-        y_test = np.asarray(y_test, int)  # statsmodels has done so to y.
-    labels = _labels(y_test, "y_test", features.shape[0])
+    labels = _as_spelt(_labels(y_test, "y_test", features.shape[0]), classes)
     weights = _weights(test_weights, test_weights_are_counts, features, "_test")
     test = _table(like, encoder, features, labels, index, weights, test_weights_are_counts)
-    return Tables(own, encoder, training, test, index)
+    return Tables(own, encoder, training, test, index, X_test)
 
 
 def _encoded(own: OwnModel) -> tuple[Encoder, Any]:
@@ -124,6 +139,20 @@ def _labels(y: Any, what: str, n_rows: int) -> Any:
         raise InputError("missing_label", detail)
     values, codes = np.unique(column.to_numpy(), return_inverse=True)
     return np.array([label_text(value) for value in values])[codes]
+
+
+def _as_spelt(labels: Any, classes: list[str]) -> Any:
+    """False and True are 0 and 1 to a model, so test labels may have either spelling."""
+    for spellings in (("False", "True"), ("0", "1")), (("0", "1"), ("False", "True")):
+        if {*classes} == {*spellings[1]} and {*labels} <= {*spellings[0]}:
+            return np.array(spellings[1])[(labels == spellings[0][1]).astype(int)]
+    return labels
+
+
+def class_codes(y: Any, dataset: Dataset) -> Ints:
+    """Each label's place among the classes; 0 for another, which only a row of weight 0 has."""
+    labels = _labels(y, "y", len(y))
+    return np.argmax([labels == value for value in dataset.class_values], axis=0)
 
 
 def _classes(own: OwnModel, labels: Any, positive: Any) -> tuple[list[str], str | None]:

@@ -12,6 +12,9 @@ ROUNDING_NOISE = 1e-14
 
 _SAFE_TO_SQUARE = 1e140
 _HARMLESS = 1e-12
+_NO_SPREAD = 1e-9
+_NORMAL_SPREAD = 1.482602218505602
+"""A normal distribution's standard deviation over its median absolute deviation."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,38 @@ class Scaling:
                 scale[column] = 1.0 if np.ptp(values) < _HARMLESS else abs(center[column])
         return cls(center, scale)
 
+    @classmethod
+    def weighted(cls, rows: Floats, weights: Floats | None) -> "Scaling":
+        plain = cls.of(rows, True)
+        if weights is None:
+            return plain
+        inputs = plain.apply(rows)
+        mean = np.average(inputs, 0, weights)
+        spread = np.sqrt(np.average((inputs - mean) ** 2, 0, weights))
+        varies = spread > _NO_SPREAD
+        return cls(plain.undo(mean * varies), plain.scale * np.where(varies, spread, 1))
+
+    @classmethod
+    def robust(cls, rows: Floats, weights: Floats | None) -> "Scaling":
+        """The median and the median absolute deviation, which a few far rows cannot move far.
+
+        Rows at the median are left out of the deviation, or a column that is mostly 0 would have
+        none. A column with two values is left as it is, and a constant one is only centred.
+        """
+        weights = np.ones(len(rows)) if weights is None else weights
+        center, scale = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+        constant = constant_columns(rows)
+        for column, values in enumerate(rows.T):
+            if constant[column]:
+                own = cls.of(values[:, None], True)
+                center[column], scale[column] = own.center[0], own.scale[0]
+            elif ((values > values.min()) & (values < values.max())).any():
+                center[column] = middle = _median(values, weights)
+                apart = np.abs(values - middle)
+                off = apart > ROUNDING_NOISE * abs(middle) / 2
+                scale[column] = _NORMAL_SPREAD * _lower_median(apart[off], weights[off])
+        return cls(center, scale)
+
     def apply(self, rows: Floats) -> Floats:
         inputs = rows - self.center
         inputs /= self.scale
@@ -51,6 +86,14 @@ class Scaling:
         direction = coefficients / np.abs(coefficients).max() * self.scale
         direction /= np.abs(direction).max()
         return direction / np.linalg.norm(direction)
+
+
+def _lower_median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    return _lower_median(values, weights) / 2 - _lower_median(-values, weights) / 2
 
 
 def _moments(rows: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space, build_space
 
 _NARROWEST_COLUMN = 1e-100
-_NO_SPREAD = 1e-9
+_FAR = 1e30
 
 ClassWeights = tuple[float, float]
 """Of the negative class, then the positive."""
@@ -32,7 +32,8 @@ class ModelSpec:
     l1_ratio: float = 0.0
     class_weight: Literal["balanced"] | ClassWeights = (1.0, 1.0)
     kernel: Kernel = field(default_factory=Kernel)
-    standardize: bool = True
+    standardize: bool | Literal["fixed"] | Scaling = field(default="fixed", compare=False)
+    """With "fixed", it takes the mean and standard deviation whatever the loss; a `Scaling` is given."""
     intercept_scaling: float = math.inf
     """As in `TrainingProblem`."""
     weights: Floats | None = field(default=None, compare=False, repr=False)
@@ -52,11 +53,7 @@ class ModelSpec:
 
     def class_weights(self, signs: Floats) -> ClassWeights:
         """Those of the heaviest row, so that any other has a share of at most 1 of them."""
-        pair = self.class_weight
-        if isinstance(pair, str):
-            negatives, positives = np.bincount(signs > 0, self.weights, 2).tolist()
-            total = negatives + positives
-            pair = total / (2 * negatives), total / (2 * positives)
+        pair = self.balanced(signs) if isinstance(self.class_weight, str) else self.class_weight
         return pair[0] * self.heaviest, pair[1] * self.heaviest
 
     @property
@@ -64,21 +61,42 @@ class ModelSpec:
         """The largest of the rows' weights over their mean."""
         return 1 if self.weights is None else float(self.weights.max() / self.weights.mean())
 
+    def balanced(self, signs: Floats) -> ClassWeights:
+        negatives, positives = np.bincount(signs > 0, self.weights, 2).tolist()
+        total = negatives + positives
+        return total / (2 * negatives), total / (2 * positives)
+
     def scaling(self, rows: Floats) -> Scaling:
-        plain = Scaling.of(rows, self.standardize)
-        if self.weights is None or not self.standardize:
-            return plain
-        inputs = plain.apply(rows)
-        mean = np.average(inputs, 0, self.weights)
-        spread = np.sqrt(np.average((inputs - mean) ** 2, 0, self.weights))
-        varies = spread > _NO_SPREAD
-        return Scaling(plain.undo(mean * varies), plain.scale * np.where(varies, spread, 1))
+        if isinstance(self.standardize, Scaling):
+            return self.standardize
+        if not self.standardize:
+            return Scaling.of(rows, False)
+        estimate = Scaling.robust if self._scales_robustly else Scaling.weighted
+        return estimate(rows, self.weights)
+
+    @property
+    def _scales_robustly(self) -> bool:
+        """One far row would squash a column, and so undo what a bounded loss is for."""
+        return self.standardize is True and not self.loss.convex
+
+    def within_reach(self, rows: Floats, scaling: Scaling) -> Floats:
+        """A bounded loss is flat far out, so a row that would overflow is moved in along its ray."""
+        if self.loss.convex:
+            return rows
+        reach = _FAR ** (1 / self.kernel.degree if self.kernel.type == "polynomial" else 1)
+        extremes = scaling.apply(np.array([rows.min(axis=0), rows.max(axis=0)]))
+        if not self.standardize or np.abs(extremes).max() <= reach:
+            return rows
+        inputs = scaling.apply(rows)
+        excess = np.abs(inputs).max(axis=1, keepdims=True) / reach
+        return np.where(excess > 1, scaling.undo(inputs / np.maximum(excess, 1)), rows)
 
     def space(
         self, rows: Floats, direction: Floats | None = None, landmark_rows: Ints | None = None
     ) -> Space:
         """It also spans `direction`, given as coefficients in the table's units."""
         scaling = self.scaling(rows)
+        rows = self.within_reach(rows, scaling)
         spanned = None if direction is None else scaling.unit_direction(direction)
         rotatable, collinearity = self.l1_ratio == 0, self.collinearity(rows)
         return build_space(
@@ -103,10 +121,11 @@ class ModelSpec:
                 "A feature varies too little for an unpenalised fit in double precision. Set "
                 "`standardize` to true, or rescale the column.",
             )
-        # Standardised rows are centred, so their relations have no constant term in any case.
-        return find_collinearity(
-            rows if self.intercept_scaling or self.standardize else mirrored(rows)
-        )
+        by_mean = self.standardize in (True, "fixed") and not self._scales_robustly
+        # Rows that are centred on their mean have no relation with a constant term in any case.
+        if self.intercept_scaling or by_mean:
+            return find_collinearity(rows)
+        return find_collinearity(mirrored(rows - self.scaling(rows).center))
 
     def problem(self, space: Space, signs: Floats, class_weights: ClassWeights) -> TrainingProblem:
         """At the largest λ of the grid."""

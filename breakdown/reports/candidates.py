@@ -53,7 +53,7 @@ def _proofs(candidate: Candidate) -> list[str]:
     return [f"{candidate.proved():,}", f"{candidate.verdict}{broken}"]
 
 
-def _floor(proved: float) -> str:
+def _floor(proved: float | None) -> str:
     return floor_share(proved) if proved else NO_PROOF
 
 

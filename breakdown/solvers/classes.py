@@ -16,7 +16,7 @@ from breakdown.model.spec import ModelSpec
 from breakdown.overtime import descents_until
 from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.solvers import best_constant, solve
-from breakdown.solvers.fitting import FOLDS, require_minimiser
+from breakdown.solvers.fitting import held_out_rows, require_minimiser
 from breakdown.solvers.multistart import descend, minima_along, minimum, or_constant
 from breakdown.solvers.softmax import CLOSE, ROUGH, solve_softmax
 
@@ -41,9 +41,10 @@ class ClassSpec:
     def space(self, rows: Floats, narrowed: bool = True) -> Space:
         """A `narrowed` one may leave out what the rows do not span."""
         spec = self.shared
+        scaling = spec.scaling(rows)
         return build_space(
-            rows,
-            spec.scaling(rows),
+            spec.within_reach(rows, scaling),
+            scaling,
             spec.kernel,
             narrowed and spec.l1_ratio == 0,
             collinearity=spec.collinearity(rows),
@@ -190,10 +191,7 @@ def held_out_mistakes(problem: ClassProblem, grid: Sequence[float], seed: int) -
 
 
 def _folds(problem: ClassProblem, grid: Sequence[float], seed: int) -> Iterator[tuple[Ints, Bools]]:
-    shuffled = np.random.default_rng(seed).permutation(problem.n_rows)
-    by_class = shuffled[np.argsort(problem.labels[shuffled], kind="stable")]
-    for fold in range(min(FOLDS, problem.n_rows)):
-        held = by_class[fold::FOLDS]
+    for held in held_out_rows(problem.labels, seed):
         features, labels = np.delete(problem.features, held, 0), np.delete(problem.labels, held)
         shares = None if problem.shares is None else np.delete(problem.shares, held)
         fits = class_path(replace(problem, features=features, labels=labels, shares=shares), grid)

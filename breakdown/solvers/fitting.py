@@ -3,15 +3,17 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 from breakdown.model.problem import Solution, TrainingProblem, mirrored
-from breakdown.model.space import Space, build_space
+from breakdown.model.space import Space
 from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ClassWeights, ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
@@ -89,32 +91,6 @@ def _existing_minimum(space: Space, problem: TrainingProblem, budget: Budget) ->
     return fit or minimum(problem, budget)
 
 
-def refit_with(
-    fitted: Fitted, spec: ModelSpec, rows: Floats, signs: Floats, budget: Budget
-) -> Fitted:
-    """The fit with more rows, under the same scaling and class weights, and the same λ or C."""
-    class_weights = fitted.class_weights
-    if spec.weights is not None:
-        # An added row is as heavy as the heaviest, and the loss stays a weighted mean.
-        weights = np.append(spec.weights, np.full(len(signs), spec.weights.max()))
-        growth, spec = float(spec.weights.mean() / weights.mean()), replace(spec, weights=weights)
-        class_weights = class_weights[0] * growth, class_weights[1] * growth
-    rows, signs = np.vstack([fitted.space.rows, rows]), np.append(fitted.problem.signs, signs)
-    scaling, collinearity = fitted.space.scaling, fitted.space.collinearity
-    space = build_space(
-        rows,
-        scaling,
-        spec.kernel,
-        spec.l1_ratio == 0,
-        collinearity=collinearity,
-        free_intercept=spec.free_intercept,
-    )
-    problem = spec.problem(space, signs, class_weights)
-    if fitted.tuning is not None:
-        problem = replace(problem, regularization=fitted.problem.regularization)
-    return Fitted(space, problem, class_weights, minimum(problem, budget))
-
-
 def tuned(
     problem: TrainingProblem, spec: ModelSpec, budget: Budget
 ) -> tuple[TrainingProblem, dict[float, float] | None, bool]:
@@ -169,13 +145,17 @@ def held_out_mistakes(problem: TrainingProblem, grid: Sequence[float], seed: int
     return mistakes
 
 
+def held_out_rows(classes: NDArray[Any], seed: int) -> list[Ints]:
+    """Of each of five folds, with the classes spread evenly over them."""
+    shuffled = np.random.default_rng(seed).permutation(len(classes))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    return [by_class[fold::FOLDS] for fold in range(min(FOLDS, len(classes)))]
+
+
 def _folds(
     problem: TrainingProblem, grid: Sequence[float], seed: int
 ) -> Iterator[tuple[Ints, Bools]]:
-    shuffled = np.random.default_rng(seed).permutation(problem.n_rows)
-    by_class = shuffled[np.argsort(problem.signs[shuffled], kind="stable")]
-    for fold in range(min(FOLDS, problem.n_rows)):
-        held = by_class[fold::FOLDS]
+    for held in held_out_rows(problem.signs, seed):
         weights = problem.weights * problem.n_rows / (problem.n_rows - len(held))
         weights[held] = 0
         test = problem.restricted(held)

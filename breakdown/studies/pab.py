@@ -15,11 +15,14 @@ from breakdown.model.collinearity import Collinearity
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import degrees_of
 from breakdown.model.space import Scaling, build_space
-from breakdown.model.spec import ModelSpec
+from breakdown.model.spec import ClassWeights, ModelSpec
+from breakdown.model.turning import cosine_on
+from breakdown.proof.changes import Edit, Point
 from breakdown.proof.contamination import Contamination, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.base import Criterion
+from breakdown.proof.criteria.predictions import Metric, Prediction
 from breakdown.proof.question import Question
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import minima_along
@@ -66,8 +69,31 @@ def replicate(
     ]
 
 
+def corruptions(
+    split: Split,
+    spec: ModelSpec,
+    perturbation: Perturbation,
+    rng: np.random.Generator,
+    criterion_for: CriterionFor | None,
+) -> tuple[Question, list[Corruption]]:
+    """The bad rows that `replicate` would use at each level, for something else to be trained on."""
+    flip_order, trial = rng.permutation(len(split.train.signs)), _Trial(split, spec, criterion_for)
+    attacked, found = trial.attacked(perturbation), []
+    for level in perturbation.levels:
+        corruption = attacked.get(level, Corruption())
+        if level and perturbation.type == "label_flip":
+            corruption = corruption.adding(flip_order[: int(level)], Edit.FLIP)
+        if level and perturbation.type == "outlier":
+            moved = trial.scaling.apply(split.with_outliers(level, perturbation.count))
+            for row in np.flatnonzero((moved != trial.train.features).any(axis=1)):
+                point = Point(moved[row], np.empty(0), split.train.signs[row])
+                corruption = corruption.adding(np.array([row]), point)
+        found.append(corruption)
+    return trial.question(), found
+
+
 class _Trial:
-    """The scaling and the class weights are fixed on the clean training rows."""
+    """It holds its rows in the clean training rows' scaling, in which angles are taken."""
 
     def __init__(self, split: Split, spec: ModelSpec, criterion_for: CriterionFor | None) -> None:
         self.split, self.spec = split, replace(spec, weights=split.train.weights)
@@ -84,9 +110,9 @@ class _Trial:
         self.class_weights = self.spec.class_weights(self.train.signs)
         self.clean = self._fit(self.train)
         self.reference = self._reference()
-        self.criterion = Angle() if criterion_for is None else criterion_for(self._question())
+        self.criterion = Angle() if criterion_for is None else criterion_for(self.question())
 
-    def _question(self) -> Question:
+    def question(self) -> Question:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
         space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
         return question_of(replace(self.clean, space=space), "euclidean")
@@ -101,15 +127,16 @@ class _Trial:
 
     def _fit(self, rows: Rows) -> Fitted:
         spec, rotatable = self.spec, self.spec.l1_ratio == 0
+        class_weights = self._class_weights(rows)
         space = build_space(
             rows.features,
-            self.unit,
+            self._scaling(rows),
             spec.kernel,
             rotatable,
             collinearity=self.collinearity,
             free_intercept=spec.free_intercept,
         )
-        problem = replace(spec, weights=None).problem(space, rows.signs, self.class_weights)
+        problem = replace(spec, weights=None).problem(space, rows.signs, class_weights)
         if rows.weights is not None and spec.weights is not None:
             problem = replace(problem, weights=problem.weights * rows.weights / spec.weights.max())
         # C stays as it was when rows are dropped or inserted.
@@ -117,12 +144,27 @@ class _Trial:
         grid = [growth * strength for strength in spec.grid(len(self.train.signs))]
         path, chosen = minima_along(problem, grid), 0
         if len(grid) > 1:
+            tune = space.scaling.apply(self.tune.features)
             thetas = np.array([solution.theta for solution in path])
-            scores = thetas[:, :1] + thetas[:, 1:] @ space.embed(self.tune.features).T
+            scores = thetas[:, :1] + thetas[:, 1:] @ space.embed(tune).T
             wrong = (scores > 0) != (self.tune.signs > 0)
             chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
         tuned = replace(problem, regularization=grid[chosen])
-        return Fitted(space, tuned, self.class_weights, path[chosen])
+        return Fitted(space, tuned, class_weights, path[chosen])
+
+    def _scaling(self, rows: Rows) -> Scaling:
+        """What standardising these rows again adds to the clean scaling."""
+        if self.spec.standardize is not True or rows.features is self.train.features:
+            return self.unit
+        clean = self.scaling
+        own = replace(self.spec, weights=rows.weights).scaling(clean.undo(rows.features))
+        return Scaling(clean.apply(own.center), own.scale / clean.scale)
+
+    def _class_weights(self, rows: Rows) -> ClassWeights:
+        if self.spec.class_weight != "balanced" or not np.ptp(rows.signs):
+            return self.class_weights
+        balanced = replace(self.spec, weights=rows.weights).balanced(rows.signs)
+        return replace(self.spec, class_weight=balanced).class_weights(rows.signs)
 
     def _reference(self) -> Predictor:
         clean, kernel = self.clean.space.predictor(self.clean.solution.theta), self.spec.kernel
@@ -139,10 +181,10 @@ class _Trial:
         )
 
     def contaminated(self, perturbation: Perturbation, flip_order: Ints) -> Iterator[Rows]:
-        attacked = self._attacked(perturbation) if perturbation.type == "adversarial" else {}
+        attacked = self.attacked(perturbation)
         for level in perturbation.levels:
             if level == 0 or perturbation.type == "adversarial":
-                yield attacked.get(level, self.train)
+                yield self._corrupted(attacked[level]) if level in attacked else self.train
             elif perturbation.type == "outlier":
                 features = self.split.with_outliers(level, perturbation.count)
                 yield replace(self.train, features=self.scaling.apply(features))
@@ -151,11 +193,13 @@ class _Trial:
                 signs[flip_order[: int(level)]] *= -1
                 yield replace(self.train, signs=signs)
 
-    def _attacked(self, perturbation: Perturbation) -> dict[float, Rows]:
+    def attacked(self, perturbation: Perturbation) -> dict[float, Corruption]:
+        if perturbation.type != "adversarial":
+            return {}
         counts = sorted({int(level) for level in perturbation.levels} - {0})
         found = attacks(self.clean, perturbation.contamination, self.criterion, counts)
         try:
-            return dict(zip(counts, map(self._corrupted, found), strict=True))
+            return dict(zip(counts, found, strict=True))
         except MethodError:
             # A constant fit has no direction to attack, and counts as broken as it is.
             return {}
@@ -169,14 +213,19 @@ class _Trial:
     def _broken(self, fitted: Fitted, cosine: float) -> bool:
         if isinstance(self.criterion, Angle):
             return self.criterion.reached(cosine)
-        return question_of(fitted, "euclidean").watching(self.criterion).already_broken
+        criterion = self.criterion
+        if isinstance(criterion, Metric | Prediction) and fitted.space.scaling is not self.unit:
+            criterion = replace(criterion, inputs=fitted.space.scaling.apply(criterion.inputs))
+        return question_of(fitted, "euclidean").watching(criterion).already_broken
 
     def outcome(self, rows: Rows) -> Replicate:
         fitted = self.clean if rows is self.train else self._fit(rows)
         solution = fitted.solution
         predictor = fitted.space.predictor(solution.theta)
-        cosine = predictor.cosine(self.reference)
-        wrong = (predictor.scores_of_standardized(self.test_inputs) > 0) != self.test_positive
+        cosine = cosine_on(self.train.features, self.reference, predictor)
+        rescaled = fitted.space.scaling is not self.unit
+        scores = predictor.scores if rescaled else predictor.scores_of_standardized
+        wrong = (scores(self.test_inputs) > 0) != self.test_positive
         return Replicate(
             broken=self._broken(fitted, cosine),
             test_error=float(np.average(wrong, weights=self.split.test.weights)),

@@ -1,9 +1,9 @@
-"""The `breakdown` job."""
+"""The bracket of a stand-in with several classes."""
 
 import math
 from collections.abc import Sequence
 
-from api_schemas.criteria import MetricCriterion, is_right_angle
+from api_schemas.criteria import MetricCriterion
 from api_schemas.kinds.breakdown import (
     BreakdownRequest,
     BreakdownResult,
@@ -11,10 +11,10 @@ from api_schemas.kinds.breakdown import (
     MetricHarm,
 )
 from breakdown.answers.assumptions import assumptions_of
+from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.classes.fits import (
     class_fit_warnings,
     describe_fit,
-    giving_way,
     majority_warnings,
     pair_names,
 )
@@ -26,28 +26,15 @@ from breakdown.answers.classes.posing import (
     pose,
     require_directions,
 )
-from breakdown.answers.classes.proofs import certificate_bytes, no_proof_reason
+from breakdown.answers.classes.proofs import certificate_of, no_proof_reason
 from breakdown.answers.classes.witnesses import bad_rows_of, witness_of, witness_warnings
-from breakdown.answers.common import budget_for
-from breakdown.answers.context import Context
-from breakdown.answers.gate import (
-    judge,
-    rows_tolerated,
-    share_warnings,
-    verdict_of,
-)
-from breakdown.answers.harm import harm_warnings, recalled_classes
-from breakdown.answers.recommendations import harden_request, ideas
-from breakdown.answers.sentences import (
-    STOPPED_EARLY,
-    bad_rows,
-    if_relaxed,
-    stopped_early,
-    summarise,
-)
+from breakdown.answers.freezing import as_proved
+from breakdown.answers.gate import could_exist, lacks_proof, rows_tolerated
+from breakdown.answers.harm import Harmed, harm_is_asked, harmed_metrics
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import in_own_columns
 from breakdown.attack.classes.confirm import ClassRefit
+from breakdown.budget import Budget
 from breakdown.proof.classes.criteria import ClassCriterion, Kept, OneKept, Turn
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.solvers.classes import ClassFitted
@@ -55,21 +42,25 @@ from breakdown.studies.classes.bracket import ClassBracket, find_bracket, with_p
 from breakdown.studies.classes.guarantee import harm_to, worst_of
 
 
-def run(request: BreakdownRequest, context: Context) -> BreakdownResult:
-    table, test, budget = context.table, context.test_table, budget_for(request, context)
+def find(
+    request: BreakdownRequest, table: Table, test: Table, proving: bool, budget: Budget
+) -> tuple[BreakdownResult, CertificateFile, None]:
     budget.progress(0.0, "fitting")
     question = pose(request, fitted := fit_asked(request, table, budget))
     criterion = criterion_of(request.criterion, question, table, test)
     require_directions(criterion, table)
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
-    bracket, shots = find_bracket(question, criterion, budget.part(0.1, 0.8), tolerated), []
-    question = on_levels(question, table)
-    bracket = with_possible_rows(bracket, question, criterion, budget.part(0.8, 0.9), tolerated)
+    bracket, shots = (
+        find_bracket(question, criterion, budget.part(0.1, 0.8), tolerated, proving),
+        [],
+    )
+    question = on_levels(question, table, is_gate=tolerated is not None)
+    bracket = with_possible_rows(bracket, question, criterion, budget.part(0.8, 0.9), None)
     if tolerated and (metrics := _gate_metrics(request, question, table, test, bracket)):
         budget.progress(0.9, "attacking the metrics")
         shots = harm_to(question, [*metrics.values()], tolerated, budget.part(0.9, 1.0))
-    context.attach("certificate", certificate_bytes(request, question, table, bracket, shots))
-    return result_of(request, table, test, fitted, bracket, shots, budget.truncated)
+    result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
+    return result, certificate_of(request, question, table, bracket, shots), None
 
 
 def _gate_metrics(
@@ -78,36 +69,38 @@ def _gate_metrics(
     table: Table,
     test: Table,
     bracket: ClassBracket,
-) -> dict[str | None, Kept]:
-    """Accuracy, under the key None, and recalls; of a gate at 90° that has not failed."""
-    tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
-    if not (tolerated and is_right_angle(request.criterion)):
+) -> dict[Harmed, Kept]:
+    tolerated, witness = (
+        rows_tolerated(request.tolerate_fraction, table.dataset.n_rows),
+        bracket.witness,
+    )
+    real = witness is not None and could_exist(
+        bad_rows_of(witness.corruption, question, table), table
+    )
+    if not harm_is_asked(request, bracket.rows_upper if real else None, tolerated):
         return {}
-    if verdict_of(bracket.rows_lower, bracket.rows_upper, tolerated) == "fail":
-        return {}
-    metrics = {
-        recalled: metric_of("accuracy" if recalled is None else "recall", question, test, recalled)
-        for recalled in (None, *recalled_classes(table.dataset))
-    }
+    harmed = harmed_metrics(request, table.dataset, test.dataset)
+    metrics = {(name, whose): metric_of(name, question, test, whose) for name, whose in harmed}
     return {name: metric for name, metric in metrics.items() if metric is not None}
 
 
 def _harm(
-    metrics: dict[str | None, Kept],
+    metrics: dict[Harmed, Kept],
     question: ClassQuestion,
     table: Table,
     shots: Sequence[ClassRefit],
 ) -> list[MetricHarm]:
     harm = []
-    for recalled, metric in metrics.items():
+    for (name, recalled), metric in metrics.items():
         shown, refit = worst_of(metric, [ClassRefit.unchanged(question), *shots])
         harm.append(
             MetricHarm(
-                metric="accuracy" if recalled is None else "recall",
+                metric=name,
                 class_value=recalled,
                 clean=metric.value(question.fit.theta),
                 shown=shown,
                 bad_rows=in_own_columns(bad_rows_of(refit.corruption, question, table), table),
+                converged=refit.fit.converged,
             )
         )
     return harm
@@ -140,7 +133,7 @@ def result_of(
     shots: Sequence[ClassRefit],
     truncated: bool,
 ) -> BreakdownResult:
-    """It searches for nothing: verification calls it again, on what the evidence holds."""
+    """Its figures, to be `concluded`. It searches for nothing, since verification calls it too."""
     question, problem, n = pose(request, fitted), fitted.problem, fitted.problem.n_rows
     criterion, witness = criterion_of(request.criterion, question, table, test), bracket.witness
     lower, upper = bracket.rows_lower, bracket.rows_upper
@@ -148,30 +141,14 @@ def result_of(
         _values(criterion, question, witness),
         weakest_pair(criterion, question, witness, table),
     )
-    tolerated, verdict, reason = rows_tolerated(request.tolerate_fraction, n), None, None
+    tolerated = rows_tolerated(request.tolerate_fraction, n)
     warnings = class_fit_warnings(fitted, table.dataset) + majority_warnings(fitted)
     warnings += [] if witness is None else witness_warnings(witness, question, table)
     harm = _harm(_gate_metrics(request, question, table, test, bracket), question, table, shots)
-    relaxed = len(bracket.relaxed.corruption) if bracket.relaxed else None
-    if tolerated is not None:
-        verdict, reason = judge(
-            request,
-            question.geometry,
-            values,
-            lower,
-            relaxed if relaxed and relaxed > tolerated else upper,
-            tolerated,
-        )
-        warnings += share_warnings(request.tolerate_fraction or 0, n)
-        if verdict == "pass":
-            warnings += harm_warnings(harm, bad_rows(tolerated, request.contamination))
-    unproved = lower == 1 and upper != 1 and verdict != "fail" and tolerated != 0
-    summary = summarise(request, values, lower, upper, n, False) + giving_way(pair)
+    unproved = lacks_proof(lower, upper, tolerated)
     radius, on_test_rows = question.geometry.radius, isinstance(request.criterion, MetricCriterion)
     return BreakdownResult(
-        summary=summary
-        + if_relaxed(relaxed)
-        + f" {STOPPED_EARLY}" * stopped_early(verdict, lower, upper),
+        summary="",
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
@@ -184,19 +161,15 @@ def result_of(
         paper_upper_bound=None,
         gap=None,
         fit=describe_fit(fitted.space, problem, fitted.fit, table.dataset),
+        model=as_proved(request.model, request.contamination, table),
         minus_fit=None,
         witness=None if witness is None else witness_of(witness, question, table),
         relaxed_witness=witness_of(bracket.relaxed, question, table) if bracket.relaxed else None,
         weakest_pair=pair,
         radius=radius if radius < math.inf else None,
         rows_tolerated=tolerated,
-        verdict=verdict,
-        verdict_reason=reason,
-        # After a gate, only advice that has been run is given: that is what `harden` does.
-        recommendations=[] if verdict else ideas(request, problem.regularization, upper, None),
-        harden_request=harden_request(request, verdict),
         criterion_values=values,
         harm=harm,
-        no_proof_reason=no_proof_reason(question, 1) if unproved else None,
+        no_proof_reason=no_proof_reason(question, 1, request.prove) if unproved else None,
         assumptions=assumptions_of(request.model, question.geometry, table.dataset, on_test_rows),
     )

@@ -11,6 +11,7 @@ from breakdown.answers.classes.fits import (
 from breakdown.answers.classes.posing import class_spec_on
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
+from breakdown.answers.freezing import with_constants
 from breakdown.answers.kinds.fit import result_of
 from breakdown.solvers.classes import fit_classes
 
@@ -24,4 +25,11 @@ def run(request: FitRequest, context: Context) -> FitResult:
     context.attach("predictor", predictor_of(fitted).to_bytes())
     fit = describe_fit(fitted.space, fitted.problem, fitted.fit, table.dataset)
     warnings = class_fit_warnings(fitted, table.dataset)
-    return result_of(class_model_name(request.model), rarest_side(fitted), fit, warnings, budget)
+    return result_of(
+        class_model_name(request.model),
+        with_constants(request.model, table),
+        rarest_side(fitted),
+        fit,
+        warnings,
+        budget,
+    )

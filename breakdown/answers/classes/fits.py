@@ -1,12 +1,11 @@
 """A fit of several classes as users see it, with its warnings."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from api_schemas.base import Notice
 from api_schemas.datasets import Dataset
 from api_schemas.models import Fit, Model
+from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, in_table_units
 from breakdown.arrays import Bools, Floats
@@ -17,7 +16,7 @@ from breakdown.model.space import Space
 from breakdown.proof.classes.criteria import Pair
 from breakdown.solvers.classes import ClassFitted
 from breakdown.solvers.fitting import Fitted
-from breakdown.wording import named, quoted
+from breakdown.wording import named
 
 _FEW_ROWS, _SMALL_SHARE = 5, 0.05
 
@@ -93,19 +92,8 @@ def majority_warnings(fitted: ClassFitted) -> list[Notice]:
     right = problem.row_weights @ ~mistakes(problem, fitted.fit.theta)
     if right > np.bincount(problem.labels, problem.row_weights).max() * (1 + 1e-12):
         return []
-    message = (
-        "The model is no more accurate on its training rows than always giving one class, so its "
-        'robustness is worth little. Lower `regularization`, or set `class_weight` to "balanced".'
-    )
-    return [Notice(code="no_better_than_majority", message=message)]
+    return [NO_BETTER_THAN_MAJORITY]
 
 
 def pair_names(pair: Pair | None, dataset: Dataset) -> list[str] | None:
     return None if pair is None else [dataset.class_values[place] for place in pair]
-
-
-def giving_way(pair: Sequence[str] | None) -> str:
-    """A sentence to add to a summary."""
-    if pair is None:
-        return ""
-    return f" The boundary between {quoted(pair[0])} and {quoted(pair[1])} gives way first."

@@ -22,23 +22,26 @@ from breakdown.answers.classes.breakdown import weakest_pair
 from breakdown.answers.classes.fits import (
     class_fit_warnings,
     describe_fit,
-    giving_way,
     majority_warnings,
 )
 from breakdown.answers.classes.posing import fit_asked, metric_of, on_levels, pose
-from breakdown.answers.classes.proofs import certificate_bytes, no_proof_reason
+from breakdown.answers.classes.proofs import certificate_of, no_proof_reason
 from breakdown.answers.classes.witnesses import witness_of, witness_warnings
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
+from breakdown.answers.freezing import as_proved
 from breakdown.answers.gate import share_warnings
 from breakdown.answers.guarantee_results import coefficient_limits, finite
 from breakdown.answers.promises import promise
+from breakdown.answers.retraining.jobs import finished_guarantee, may_prove
 from breakdown.answers.table import Table
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.model.classes import runners_up
 from breakdown.proof.classes.criteria import Kept, Turn
+from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.prover.classes import limits_of
 from breakdown.solvers.classes import ClassFitted
 from breakdown.studies.classes.bracket import ClassBracket
 from breakdown.studies.classes.guarantee import (
@@ -58,19 +61,20 @@ def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
     rows, metrics = request.bad_rows(table.dataset.n_rows), _metrics(request, question, table, test)
     shots = find_witnesses(question, metrics, rows, budget.part(0.05, 0.6))
     budget.progress(0.6, "proving")
-    limits, grounds = find_limits(question, rows, budget.part(0.6, 0.9))
+    limits, grounds = limits_of(question, rows, []), list[ClassGrounds]()
+    if may_prove(request, table, rows):
+        limits, grounds = find_limits(question, rows, budget.part(0.6, 0.9))
     proof = ClassBracket(rows + 1 if grounds else 1, None, grounds)
-    context.attach("certificate", certificate_bytes(request, question, table, proof, shots))
-    result, scores = result_of(request, table, test, fitted, limits, shots, budget.truncated)
-    context.attach("scores", scores.model_dump_json().encode())
-    return result
+    certificate = certificate_of(request, question, table, proof, shots)
+    found = result_of(request, table, test, fitted, limits, shots, budget.truncated)
+    return finished_guarantee(request, context, found, certificate, budget.part(0.9, 1.0))
 
 
 def _metrics(
     request: GuaranteeRequest, question: ClassQuestion, table: Table, test: Table
 ) -> dict[str, Kept]:
     recalled = recalled_class(request.class_value, table.dataset, "class_value")
-    metrics = {name: metric_of(name, question, test, recalled) for name in get_args(MetricName)}
+    metrics = {name: metric_of(name, question, test, recalled) for name in request.metric_names()}
     return {name: metric for name, metric in metrics.items() if metric is not None}
 
 
@@ -96,14 +100,15 @@ def result_of(
     _require_within(shown, proved)
     figures = {
         name: MetricLimits(
-            clean=metric.value(theta), shown=shown.metrics[name], proved=proved.metrics[name]
+            clean=metric.value(theta),
+            shown=shown.metrics[name],
+            proved=proved.metrics[name] or None,
         )
         for name, metric in metrics.items()
     }
     statuses = np.array(["changed", "unknown", "proved"])[
         1 + proved.predictions - shown.predictions
     ]
-    counted = np.repeat(statuses, test.copy_counts()).tolist()
     witness, rows = worst_of(metrics["accuracy"], refits)[1], request.bad_rows(n)
     # Where accuracy does not fall, the pair is the one that turns most.
     turn = Turn(theta)
@@ -115,9 +120,8 @@ def result_of(
         question.geometry.radius,
     )
     has_proof = proved.metrics["accuracy"] > 0 or proved.predictions.any()
-    summary = promise(request.contamination, rows, len(witness.corruption), figures["accuracy"])
     result = GuaranteeResult(
-        summary=summary + giving_way(pair),
+        summary="",
         warnings=class_fit_warnings(fitted, table.dataset)
         + majority_warnings(fitted)
         + share_warnings(request.fraction or 0, n)
@@ -126,24 +130,25 @@ def result_of(
         n_rows=n,
         rows=rows,
         fit=fit,
+        model=as_proved(request.model, request.contamination, table),
         angle_degrees=AngleLimits(
             shown=shown.angle_degrees,
             proved=proved.angle_degrees if proved.angle_degrees < 180 else None,
         ),
-        coefficients=_coefficients(question, table, fit.class_coefficients or [], shown, proved),
-        metrics=GuaranteedMetrics.model_validate(dict.fromkeys(get_args(MetricName)) | figures),
-        predictions=PredictionCounts(
-            n=len(counted),
-            **{name: counted.count(name) for name in ("proved", "changed", "unknown")},
+        coefficients=_coefficients(
+            question, table, fit.class_coefficients or [], shown, proved, shots
         ),
+        metrics=GuaranteedMetrics.model_validate(dict.fromkeys(get_args(MetricName)) | figures),
+        predictions=PredictionCounts.of(statuses.tolist(), test.copy_counts().tolist()),
         witness=witness_of(witness, question, table),
         weakest_pair=pair,
         radius=radius if radius < math.inf else None,
-        no_proof_reason=None if has_proof else no_proof_reason(question, rows),
+        no_proof_reason=None if has_proof else no_proof_reason(question, rows, request.prove),
         assumptions=assumptions_of(
             request.model, question.geometry, table.dataset, on_test_rows=True
         ),
     )
+    result.summary = promise(request, result)
     predictions, places = metrics["agreement"], test.first_copies()
     names = np.array(table.dataset.class_values)
     scores = Scores(
@@ -168,12 +173,24 @@ def _require_within(shown: Ranges, proved: Ranges) -> None:
 
 
 def _coefficients(
-    question: ClassQuestion, table: Table, values: list[list[float]], shown: Ranges, proved: Ranges
+    question: ClassQuestion,
+    table: Table,
+    values: list[list[float]],
+    shown: Ranges,
+    proved: Ranges,
+    shots: Sequence[ClassRefit],
 ) -> list[CoefficientLimits]:
     scale = question.space.scaling.scale
     ends = np.array([shown.coefficients, proved.coefficients])
     return [
         limits.model_copy(update={"class_value": value})
         for place, value in enumerate(table.dataset.class_values)
-        for limits in coefficient_limits(table, scale, values[place], *ends[:, :, place])
+        for limits in coefficient_limits(
+            table,
+            scale,
+            values[place],
+            ends[0, :, place],
+            ends[1, :, place],
+            [shot.doubt for shot in shots],
+        )
     ]

@@ -1,6 +1,7 @@
 """One replication of a `pab` job."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,35 @@ from api_schemas.criteria import MetricCriterion
 from api_schemas.kinds.pab import PabRequest
 from breakdown.answers.admission import check_classes
 from breakdown.answers.classes.posing import class_spec_on, criterion_of
+from breakdown.answers.classes.witnesses import bad_rows_of
 from breakdown.answers.context import Context
-from breakdown.answers.held_out import part_of
-from breakdown.arrays import Floats
-from breakdown.studies.classes.pab import ClassRows, replicate, split_rows
+from breakdown.answers.held_out import Draw, part_of, under_own_indices
+from breakdown.arrays import Floats, Ints
+from breakdown.solvers.classes import ClassSpec
+from breakdown.studies.classes.pab import ClassRows, corruptions, replicate, split_rows
 from breakdown.studies.pab import Perturbation
 
 
 def replication(
     request: PabRequest, context: Context, perturbation: Perturbation, rng: np.random.Generator
 ) -> list[list[tuple[float, ...]]]:
+    rows, specs, criterion_for, _ = _drawn(request, context, rng)
+    return replicate(rows, specs, perturbation, rng, criterion_for)
+
+
+def bad_rows_drawn(
+    request: PabRequest, context: Context, perturbation: Perturbation, rng: np.random.Generator
+) -> Draw:
+    """Of the request's one model."""
+    rows, (spec,), criterion_for, (train, held) = _drawn(request, context, rng)
+    question, found = corruptions(rows, spec, perturbation, rng, criterion_for)
+    table = under_own_indices(context.table, train)
+    return Draw(train, held, [bad_rows_of(each, question, table) for each in found])
+
+
+def _drawn(
+    request: PabRequest, context: Context, rng: np.random.Generator
+) -> tuple[list[ClassRows], list[ClassSpec], Any, tuple[Ints, Ints]]:
     assert request.models
     table, sizes = context.table, (request.train_per_class or 0, request.tune_per_class or 0)
     labels = table.class_index.astype(int)
@@ -31,7 +51,7 @@ def replication(
     rows = [ClassRows(one.features, one.class_index.astype(int), one.weights) for one in parts]
     specs = [class_spec_on(model, parts[0]) for model in request.models]
     criterion_for = partial(criterion_of, request.criterion, table=table, test=test)
-    return replicate(rows, specs, perturbation, rng, criterion_for)
+    return rows, specs, criterion_for, (train, held)
 
 
 def commonest_pair(broken: Floats, pairs: Floats, classes: list[str]) -> list[str] | None:

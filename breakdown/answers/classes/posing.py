@@ -49,8 +49,9 @@ def pose(request: Request, fitted: ClassFitted) -> ClassQuestion:
     return ClassQuestion(fitted.space, fitted.problem, fitted.fit, contamination)
 
 
-def on_levels(question: ClassQuestion, table: Table) -> ClassQuestion:
-    return replace(question, levels=posing.on_levels(question.geometry, table).levels)
+def on_levels(question: ClassQuestion, table: Table, is_gate: bool = False) -> ClassQuestion:
+    kept = posing.on_levels(question.geometry, table, is_gate)
+    return replace(question, levels=kept.levels, contamination=kept.contamination)
 
 
 def criterion_of(

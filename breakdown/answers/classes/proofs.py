@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from breakdown.answers.assumptions import search_failure
-from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.assumptions import NOT_ASKED, search_failure
+from breakdown.answers.certificates import EDITION, CertificateFile
 from breakdown.answers.classes.witnesses import shot_of
 from breakdown.answers.models import pinned
 from breakdown.answers.posing import Request
@@ -15,17 +15,17 @@ from breakdown.studies.classes.bracket import ClassBracket
 from breakdown.wording import counted
 
 
-def certificate_bytes(
+def certificate_of(
     request: Request,
     question: ClassQuestion,
     table: Table,
     bracket: ClassBracket,
     shots: Sequence[ClassRefit],
-) -> bytes:
+) -> CertificateFile:
     assert request.contamination is not None
     witness = bracket.witness
-    file = CertificateFile(
-        edition=2,
+    return CertificateFile(
+        edition=EDITION,
         dataset_id=request.dataset_id,
         model=pinned(request.model, question.problem.regularization),
         contamination=request.contamination,
@@ -39,10 +39,11 @@ def certificate_bytes(
         class_grounds=bracket.grounds,
         shots=[shot_of(shot, question, table) for shot in shots],
     )
-    return file.model_dump_json().encode()
 
 
-def no_proof_reason(question: ClassQuestion, rows: int) -> str:
+def no_proof_reason(question: ClassQuestion, rows: int, asked: bool = True) -> str:
+    if not asked:
+        return NOT_ASKED
     if rows >= question.most_provable:
         return (
             f"The smallest class has only {counted(question.most_provable, 'row')}, and a proof "

@@ -2,15 +2,17 @@
 
 from typing import get_args
 
-from api_schemas.kinds.breakdown import BreakdownRequest
+from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.kinds.guarantee import GuaranteeRequest
 from api_schemas.kinds.harden import CandidateBracket, Floor, Floors, HardenRequest, Judged
 from api_schemas.models import Model
+from breakdown.answers.bracketing import bracketed
 from breakdown.answers.classes import judging as of_classes
 from breakdown.answers.classes import posing
 from breakdown.answers.criteria import clean_value, metric_of
-from breakdown.answers.gate import verdict_of
+from breakdown.answers.gate import concluded
 from breakdown.answers.posing import fit_asked, pose
+from breakdown.answers.retraining.jobs import may_prove
 from breakdown.answers.table import Table
 from breakdown.attack.confirm import Refit
 from breakdown.budget import Budget, Effort
@@ -18,11 +20,10 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.question import Question
 from breakdown.prover.limits import refitter
-from breakdown.studies.bracket import find_bracket
 from breakdown.studies.guarantee import Watched, find_grounds, proved_metrics
 from breakdown.studies.harm import harm_to, worst_of
 
-_SHARED = {"dataset_id", "contamination", "angle_metric", "seed"}
+_SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
 
 
 def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
@@ -30,7 +31,7 @@ def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
     return BreakdownRequest(kind="breakdown", model=model, **request.model_dump(include=asked))
 
 
-def _guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
+def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
     fields = request.model_dump(include=_SHARED)
     return GuaranteeRequest(kind="guarantee", model=model, rows=0, **fields)
 
@@ -45,7 +46,7 @@ def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> floa
 
 def question_about(request: HardenRequest, model: Model, table: Table, budget: Budget) -> Question:
     """Of several classes, only what they share."""
-    asked = _guarantee_request(request, model)
+    asked = guarantee_request(request, model)
     if table.dataset.has_several_classes:
         return posing.pose(asked, posing.fit_asked(asked, table, budget)).geometry
     return pose(asked, fit_asked(asked, table, budget), table, table, budget).question
@@ -59,15 +60,21 @@ def gated(
     whole: bool = False,
 ) -> Judged:
     """It stops at the verdict, unless the `whole` bracket is wanted."""
-    asked, rows = gate_request(request, model), request.bad_rows(len(tables[0].features))
-    if tables[0].dataset.has_several_classes:
-        return of_classes.gated(asked, rows, tables, budget, whole)
-    posed = pose(asked, fit_asked(asked, tables[0], budget), *tables, budget)
-    found = find_bracket(posed.question, posed.turn, budget, None if whole else rows)
+    asked = gate_request(request, model)
+    open_ended = asked.model_copy(update={"tolerate_fraction": None})
+    found = bracketed(open_ended if whole else asked, *tables, budget)[0]
+    if whole:
+        found.rows_tolerated = request.bad_rows(found.n_rows)
+        found = concluded(asked, found, tables[0])
+    return judged(found, budget.effort)
+
+
+def judged(gate: BreakdownResult, effort: Effort) -> Judged:
     return Judged(
-        effort=budget.effort,
-        bracket=CandidateBracket(rows_lower=found.rows_lower, rows_upper=found.rows_upper),
-        verdict=verdict_of(found.rows_lower, found.rows_upper, rows),
+        effort=effort,
+        bracket=CandidateBracket(rows_lower=gate.rows_lower, rows_upper=gate.rows_upper),
+        verdict=gate.verdict,
+        weakest_pair=gate.weakest_pair,
     )
 
 
@@ -79,19 +86,22 @@ def guaranteed(
     attacked: bool = False,
 ) -> Judged:
     rows = request.bad_rows(tables[0].dataset.n_rows)
+    asked = guarantee_request(request, model)
+    # The floors and the attacks are a stand-in's, so a model that differs from it gets neither.
+    covered = may_prove(asked, tables[0], rows)
+    attacked = attacked and covered
     if tables[0].dataset.has_several_classes:
-        asked = _guarantee_request(request, model)
-        return of_classes.guaranteed(asked, rows, tables, budget, attacked)
+        return of_classes.guaranteed(asked, rows, tables, budget, covered, attacked)
     question = question_about(request, model, tables[0], budget)
     metrics = {
         name: metric
         for name in ("accuracy", "balanced_accuracy")
         if (metric := metric_of(name, question, tables[1])) is not None
     }
-    grounds = find_grounds(question, Watched(metrics), rows, None, budget)
+    grounds = find_grounds(question, Watched(metrics), rows, None, budget) if covered else []
     limits = checked_limits(question, rows, grounds, refitter(question))
     floors = {
-        name: Floor(clean=clean_value(metrics[name], question), proved=proved)
+        name: Floor(clean=clean_value(metrics[name], question), proved=proved or None)
         for name, proved in proved_metrics(question, Watched(metrics), limits).items()
     }
     if attacked:
@@ -99,7 +109,7 @@ def guaranteed(
         shots = harm_to(question, [*metrics.values()], rows, budget) if rows else []
         for name, floor in floors.items():
             shown = worst_of(metrics[name], clean, shots)[0]
-            if floor.proved > shown + 1e-9:
+            if (floor.proved or 0) > shown + 1e-9:
                 raise AssertionError("A witness does worse than the proved limit.")
             floor.shown = round(shown, 11)
     return Judged(effort=budget.effort, guarantee=Floors.model_validate(floors))
@@ -119,7 +129,9 @@ def tighter(old: Judged, new: Judged) -> Judged:
         return Judged(effort=effort, bracket=bracket, verdict=verdict, weakest_pair=pair)
     assert old.guarantee and new.guarantee
     floors = {
-        name: floor.model_copy(update={"proved": max(floor.proved, before.proved)})
+        name: floor.model_copy(
+            update={"proved": max(floor.proved or 0, before.proved or 0) or None}
+        )
         for (name, floor), (_, before) in zip(new.guarantee, old.guarantee, strict=True)
     }
     return Judged(effort=effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from api_schemas.kinds.harden import Candidate, HardenRequest
-from api_schemas.models import BOUNDED_LOSSES, Model
+from api_schemas.models import Model
 from breakdown.answers.hardening.judging import gated, guaranteed, tighter
 from breakdown.answers.hardening.trials import at_strength, cross_validated
 from breakdown.answers.table import Table
@@ -81,7 +81,7 @@ class Search:
     def screen(self, ladder: list[Model]) -> None:
         """Every other rung, the best cross-validated first, then those beside the best."""
         rungs = self._cross_validated(ladder)
-        bounded = ladder[0].rho is not None or ladder[0].loss in BOUNDED_LOSSES
+        bounded = ladder[0].has_bounded_loss()
         if bounded and self.request.criterion is None:
             self._descend(rungs[:-_TOO_WEAK_FOR_A_COVER])
             return

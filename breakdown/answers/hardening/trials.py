@@ -9,6 +9,7 @@ from api_schemas.criteria import MetricCriterion
 from api_schemas.kinds.harden import Candidate, HardenRequest
 from api_schemas.models import BOUNDED_LOSSES, LossName, Model
 from breakdown.answers.classes import judging as of_classes
+from breakdown.answers.freezing import balanced_weights, frozen
 from breakdown.answers.models import pinned, spec_on
 from breakdown.answers.table import Table
 from breakdown.arrays import Bools, Floats
@@ -51,6 +52,7 @@ def ladders(
     # Far more is proved without an ℓ1 penalty.
     family = {"loss": loss, "rho": rho, "l1_ratio": 0.0, "name": None}
     base = at_strength(request.model.model_copy(update=family), 1.0, n)
+    base = frozen(base, request.contamination, table)
     # λ competes with the features' variance, which a kernel or raw units can make anything.
     space = spec_on(base, table).space(table.features)
     variance = float(space.features.var(axis=0).sum()) or 1.0
@@ -70,8 +72,9 @@ def ladders(
 
 def _class_weights(request: HardenRequest, table: Table) -> list[object]:
     dataset, criterion, sizes = table.dataset, request.criterion, class_totals(table)
-    choices: list[object] = [request.model.class_weight or None, None]
-    choices += ["balanced"] * (min(sizes) != max(sizes))
+    own, balanced = request.model.class_weight or None, balanced_weights(table)
+    choices: list[object] = [balanced if own == "balanced" else own, None]
+    choices += [balanced] * (min(sizes) != max(sizes))
     recalled = None
     if isinstance(criterion, MetricCriterion) and criterion.metric == "recall":
         recalled = criterion.recalled_class(dataset)

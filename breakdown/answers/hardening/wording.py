@@ -1,17 +1,18 @@
 """The choice in a sentence, in warnings and in Python."""
 
-import math
 from collections.abc import Iterator
 
 from api_schemas.base import Notice
-from api_schemas.kinds.harden import Candidate, HardenRequest, Judged
+from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from api_schemas.models import Model
 from breakdown.answers.model_names import weighted_name
-from breakdown.answers.sentences import bad_rows, percent
+from breakdown.answers.promises import floor_percent
+from breakdown.answers.sentences import bad_rows, giving_way, percent
 from breakdown.wording import counted
 
 QUALITIES = {"cv_accuracy": "accuracy", "cv_balanced_accuracy": "balanced accuracy"}
 _NOTICEABLE = 0.05
+_FATES = {"pass": "is proved to pass", "fail": "fails", "inconclusive": "is not proved to pass"}
 
 
 def python_line(model: Model) -> str:
@@ -24,19 +25,23 @@ def python_line(model: Model) -> str:
     return f"breakdown.RobustClassifier({arguments})"
 
 
-def floor_percent(share: float) -> str:
-    """Rounded down, since it is a promise."""
-    return percent(math.floor(1000 * share + 1e-6) / 1000)
+def summary(request: HardenRequest, result: HardenResult) -> str:
+    cut_short = " The time limit cut the search short, so a longer one may find more."
+    return (
+        _finding(request, result) + giving_way(result.weakest_pair) + cut_short * result.truncated
+    )
 
 
-def summary(
-    request: HardenRequest, ranked: list[Candidate], choice: Candidate | None, rows: int
-) -> str:
-    threat = bad_rows(rows, request.contamination)
+def _finding(request: HardenRequest, result: HardenResult) -> str:
+    threat, ranked = bad_rows(result.rows_tolerated, request.contamination), result.candidates
+    choice = next((each for each in ranked if each.chosen), None)
     if choice is None:
         return _why_none(request, [each for each in ranked if each.better_than_majority], threat)
     own = next((each for each in ranked if each.own and each is not choice), None)
-    text = f"{'Keep your' if choice.own else 'Train this'} model: {weighted_name(choice.model)}. "
+    lead = "Keep your model" if choice.own else "Train this model"
+    if result.verdict not in (None, "pass"):
+        lead = "No model was found that passes on the test rows. The choice on the training rows is"
+    text = f"{lead}: {weighted_name(choice.model)}. "
     if request.criterion is None:
         text += (
             f"With any {threat}, its balanced accuracy on the training rows stays at or above "
@@ -44,10 +49,14 @@ def summary(
         )
         proved = floor_percent(own.proved()) if own and own.proved() else "nothing"
         text += f"; of yours, {proved} is proved." if own else "."
+    elif result.test is not None and result.test.verdict is not None:
+        text += f"With any {threat}, on the test rows it {_FATES[result.test.verdict]}"
+        yours = result.own_test and result.own_test.verdict
+        text += f"; yours {_FATES[yours]}." if own and yours else "."
     else:
-        text += f"It is proved to pass with any {threat}"
-        fates = {"pass": "passes too", "fail": "fails", "inconclusive": "is not"}
-        text += f"; yours {fates[own.verdict]}." if own and own.verdict else "."
+        rows = " on the training rows" * (request.criterion.type == "metric")
+        text += f"It is proved to pass{rows} with any {threat}"
+        text += f"; yours {_FATES[own.verdict]}." if own and own.verdict else "."
     quality = request.quality()
     text += f" Its cross-validated {QUALITIES[quality]} is {percent(getattr(choice, quality))}"
     return text + (f", against your {percent(getattr(own, quality))}." if own else ".")

@@ -4,9 +4,10 @@ import numpy as np
 
 from api_schemas.base import Notice
 from api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
-from api_schemas.models import Fit
+from api_schemas.models import Fit, Model
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
+from breakdown.answers.freezing import with_constants
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import describe_fit, fit_warnings, spec_on
 from breakdown.budget import Budget
@@ -32,11 +33,11 @@ def run(request: FitRequest, context: Context) -> FitResult:
 
     fit = describe_fit(fitted.space, fitted.problem, fitted.solution, weights=table.weights)
     warnings = fit_warnings(fitted) + ([_CONSTANT] if fitted.solution.constant else [])
-    return result_of(model_name(model), fitted, fit, warnings, budget)
+    return result_of(model_name(model), with_constants(model, table), fitted, fit, warnings, budget)
 
 
 def result_of(
-    name: str, fitted: Fitted, fit: Fit, warnings: list[Notice], budget: Budget
+    name: str, model: Model, fitted: Fitted, fit: Fit, warnings: list[Notice], budget: Budget
 ) -> FitResult:
     tuning = [
         TuningPoint(regularization=strength, cv_error=error)
@@ -50,6 +51,7 @@ def result_of(
         warnings=warnings + _time_warnings(fitted, budget),
         truncated=budget.truncated,
         fit=fit,
+        model=model,
         center=predictor.center.tolist(),
         scale=predictor.scale.tolist(),
         tuning=tuning or None,

@@ -11,13 +11,15 @@ from api_schemas.kinds.guarantee import (
     GuaranteeRequest,
     GuaranteeResult,
 )
-from breakdown.answers.certificates import Shot, certificate_bytes
+from breakdown.answers.certificates import Shot, certificate_of
 from breakdown.answers.common import budget_for, shards_of
 from breakdown.answers.context import Context
 from breakdown.answers.guarantee_results import result_of, scores_of, watched_by
 from breakdown.answers.models import pinned
 from breakdown.answers.posing import Posed, fit_asked, pose
+from breakdown.answers.retraining.jobs import finished_guarantee, may_prove
 from breakdown.answers.shard_tuning import as_first_tuned
+from breakdown.answers.table import Table
 from breakdown.attack.confirm import Refit
 from breakdown.attack.gap import question_of
 from breakdown.budget import Budget
@@ -45,28 +47,35 @@ def _prepared(request: GuaranteeRequest, context: Context, budget: Budget) -> tu
 
 
 def _searched(
-    posed: Posed, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
+    request: GuaranteeRequest,
+    table: Table,
+    posed: Posed,
+    watched: Watched,
+    part: tuple[int, int],
+    budget: Budget,
 ) -> tuple[list[Refit], list[Grounds]]:
     question, shots, grounds = posed.question, [], []
+    rows = request.bad_rows(table.dataset.n_rows)
     with budget.dispensable():
         shots = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
-        changed = changed_by(question, watched, shots)
-        grounds = find_grounds(question, watched, rows, changed, budget.part(0.4, 0.9), part)
+        if may_prove(request, table, rows):
+            changed = changed_by(question, watched, shots)
+            grounds = find_grounds(question, watched, rows, changed, budget.part(0.4, 0.9), part)
     return shots, grounds
 
 
 def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
-    budget, rows = budget_for(request, context), request.bad_rows(context.table.dataset.n_rows)
+    budget = budget_for(request, context)
     posed, watched = _prepared(request, context, budget)
-    shots, grounds = _searched(posed, watched, rows, (0, 1), budget)
+    shots, grounds = _searched(request, context.table, posed, watched, (0, 1), budget)
     return _concluded(request, context, posed, watched, shots, grounds, budget)
 
 
 def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[str, Any]:
-    budget, rows = budget_for(request, context), request.bad_rows(context.table.dataset.n_rows)
+    budget = budget_for(request, context)
     part = (index, shards_of(request, context))
     posed, watched = _prepared(request, context, budget)
-    shots, grounds = _searched(posed, watched, rows, part, budget)
+    shots, grounds = _searched(request, context.table, posed, watched, part, budget)
     return {
         "regularization": posed.fitted.problem.regularization,
         "fit": posed.fitted.solution.theta.tolist(),
@@ -106,7 +115,7 @@ def _concluded(
     proved = proved_by(
         question, watched, checked_limits(question, rows, grounds, refitter(question))
     )
-    certificate = certificate_bytes(
+    certificate = certificate_of(
         fitted.space,
         fitted.solution,
         dataset_id=request.dataset_id,
@@ -117,10 +126,9 @@ def _concluded(
         grounds=grounds,
         shots=[Shot.of(shot, table) for shot in shots],
     )
-    context.attach("certificate", certificate)
     scores = scores_of(question, watched, context.test_table, shown, proved)
-    context.attach("scores", scores.model_dump_json().encode())
-    return result_of(request, table, posed, watched, shown, proved, budget.truncated)
+    result = result_of(request, table, posed, watched, shown, proved, shots, budget.truncated)
+    return finished_guarantee(request, context, (result, scores), certificate, budget.part(0.9, 1))
 
 
 def warm() -> None:

@@ -10,15 +10,22 @@ from api_schemas.classes import class_sizes
 from api_schemas.criteria import MetricCriterion
 from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from breakdown.answers.assumptions import assumptions_of
-from breakdown.answers.classes.fits import giving_way
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
-from breakdown.answers.gate import share_warnings
-from breakdown.answers.hardening.judging import gated, guaranteed, question_about, tuned_strength
+from breakdown.answers.freezing import as_proved, frozen
+from breakdown.answers.gate import Verdict, share_warnings
+from breakdown.answers.hardening.judging import (
+    gate_request,
+    gated,
+    guaranteed,
+    question_about,
+    tuned_strength,
+)
 from breakdown.answers.hardening.search import Search
 from breakdown.answers.hardening.trials import class_totals, cross_validated, ladders
 from breakdown.answers.hardening.wording import choice_warnings, python_line, summary
 from breakdown.answers.models import fold_warnings, pinned
+from breakdown.answers.retraining.jobs import may_prove
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 
@@ -40,13 +47,18 @@ def run_shard(request: HardenRequest, index: int, context: Context) -> dict[str,
 
 def _screen_own(search: Search) -> str | None:
     """Why it has no answer, if so. Another model may still have one."""
-    request, model = search.request, search.request.model
+    request, model, table = search.request, search.request.model, search.table
     try:
-        strength = tuned_strength(request, search.table, search.budget.aside("quick"))
-        if model.regularization_grid:
-            model = pinned(model, strength)
-        (own,) = cross_validated([model], search.table, request.seed)
-        search.judge(own.model_copy(update={"own": True}), "quick")
+        strength = tuned_strength(request, table, search.budget.aside("quick"))
+        single = pinned(model, strength) if model.regularization_grid else model
+        (scored,) = cross_validated([single], table, request.seed)
+        rows = max(request.bad_rows(table.dataset.n_rows), 1)
+        if may_prove(gate_request(request, model), table, rows):
+            model = as_proved(single, request.contamination, table)
+        elif (steady := frozen(single, request.contamination, table)) != model:
+            # The same model with its steps frozen is another one, and may be the one to train.
+            search.attempt(scored.model_copy(update={"model": steady}), "quick")
+        search.judge(scored.model_copy(update={"model": model, "own": True}), "quick")
     except MethodError as error:
         if not request.families():
             raise
@@ -62,7 +74,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         if all(candidate.model != each.model for each in search.found):
             search.found.append(candidate)
     search.finish()
-    ranked, choice, n = search.ranked(), search.choice(), len(table.features)
+    ranked, choice, n = search.ranked(), search.choice(), table.dataset.n_rows
     _mark_frontier(search)
 
     warnings, test, assumptions = share_warnings(request.tolerate_fraction, n), None, []
@@ -82,9 +94,16 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
             choice.model, question, table.dataset, on_rows or test is not None
         )
     truncated = budget.truncated or any(shard["truncated"] for shard in shards)
-    caveat = " The time limit cut the search short, so a longer one may find more." * truncated
-    return HardenResult(
-        summary=summary(request, ranked, choice, request.bad_rows(n)) + giving_way(pair) + caveat,
+    own, own_test = next((each for each in ranked if each.own), None), None
+    if own is not None and test is not None and test.verdict is not None:
+        tables = table, context.test_table
+        own_test = (
+            test
+            if own is choice
+            else gated(request, own.model, tables, budget.aside(request.effort))
+        )
+    result = HardenResult(
+        summary="",
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
@@ -94,8 +113,20 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         candidates=ranked,
         weakest_pair=pair,
         test=test,
+        own_test=own_test,
+        verdict=_verdict(request, choice, test),
         assumptions=assumptions,
     )
+    result.summary = summary(request, result)
+    return result
+
+
+def _verdict(
+    request: HardenRequest, choice: Candidate | None, test: Judged | None
+) -> Verdict | None:
+    if request.criterion is None:
+        return None
+    return "fail" if choice is None else (test and test.verdict) or choice.verdict
 
 
 def _mark_frontier(search: Search) -> None:

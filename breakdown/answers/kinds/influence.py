@@ -1,10 +1,11 @@
 """The `influence` job."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
 from api_schemas.added_points import AddedPoint
+from api_schemas.contamination import InsertContamination
 from api_schemas.kinds.influence import (
     Change,
     InfluenceRequest,
@@ -17,9 +18,13 @@ from api_schemas.kinds.influence import (
 from breakdown.answers.common import budget_for
 from breakdown.answers.contaminations import contamination_of
 from breakdown.answers.context import Context
-from breakdown.answers.model_names import model_name
+from breakdown.answers.influence_sentences import summary
 from breakdown.answers.models import describe_fit, fit_warnings, in_table_units, spec_on
+from breakdown.answers.retraining.influence import restated
+from breakdown.answers.retraining.readings import Readings
+from breakdown.answers.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.answers.table import Table
+from breakdown.answers.witnesses import bad_rows_of
 from breakdown.arrays import Floats
 from breakdown.attack.gap import Gap, find_gap
 from breakdown.budget import Budget
@@ -34,7 +39,6 @@ from breakdown.studies.influence import (
 )
 from breakdown.studies.like_rows import groups_that_matter
 from breakdown.studies.maxbias import maxbias_curve
-from breakdown.wording import listed, plural
 
 _STRETCHES = (0.5, 1, 2, 4, 8, 16)
 
@@ -72,13 +76,19 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     )
     points = _points(added, gap, table, budget) if added else []
     maxbias = [
-        MaxbiasPoint(fraction=bias.rows / n, **asdict(bias))
+        MaxbiasPoint(
+            rows=bias.rows,
+            fraction=bias.rows / n,
+            angle_degrees=bias.angle_degrees,
+            clean_error=bias.clean_error,
+            bad_rows=bad_rows_of(bias.refit, table),
+        )
         for bias in maxbias_curve(gap, budget.part(0.5, 1.0))
     ]
     # A bounded kernel bounds the margin, and with two classes that bounds ℓ′ too.
     bounded = spec.kernel.type == "gaussian"
-    return InfluenceResult(
-        summary=_summary(request, rows[0], groups, bounded, table.dataset.count_column is not None),
+    result = InfluenceResult(
+        summary="",
         warnings=fit_warnings(replace(fitted, solution=gap.fit)),
         truncated=budget.truncated,
         n_rows=n,
@@ -91,6 +101,12 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
         influence_bounded=bounded,
         maxbias=maxbias,
     )
+    result.summary = summary(request, result, table.dataset)
+    # It drops rows and adds them, whatever the contamination of its curve.
+    if obstacles := obstacles_of(request.model, InsertContamination(type="insert"), table):
+        readings = Readings(request, table, table, SpecProcedure(request, table, table, obstacles))
+        return restated(request, result, readings, budget)
+    return result
 
 
 def _groups(
@@ -171,36 +187,3 @@ def _points(
             )
         )
     return results
-
-
-def _summary(
-    request: InfluenceRequest,
-    row: InfluentialRow,
-    groups: list[InfluentialGroup],
-    bounded: bool,
-    weighted: bool,
-) -> str:
-    name = f"Row {row.row_index}" if row.row_id is None else f"Row {row.row_id}"
-    reach = (
-        "The influence of an added row is bounded, however far out it lies."
-        if bounded
-        else "The influence of an added row is unbounded: it can grow with the row's distance."
-    )
-    left_out = "one copy of it" if weighted else "it"
-    return (
-        f"{name} has the most influence: leaving {left_out} out turns the "
-        f"{model_name(request.model)} model by {row.angle_degrees:.3g}°. {_together(groups)}{reach}"
-    )
-
-
-def _together(groups: list[InfluentialGroup]) -> str:
-    if not groups:
-        return ""
-    group = groups[0]
-    names = group.row_ids or [*map(str, group.row_indices)]
-    rows = f"{plural(len(names), 'row')} {listed(names, 8)}"
-    like = f"{group.size:,} copies of {rows}" if group.counts else f"like {rows}"
-    return (
-        f"The {like} matter only together: leaving them all out turns it by "
-        f"{group.angle_degrees:.3g}°, and one of them by {group.alone_degrees:.3g}°. "
-    )

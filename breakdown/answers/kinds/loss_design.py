@@ -4,11 +4,14 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from api_schemas.base import Notice
+from api_schemas.contamination import ArbitraryContamination
 from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult, RhoPoint
+from api_schemas.models import Model
 from breakdown.answers.assumptions import assumptions_of
-from breakdown.answers.certificates import CapProof, certificate_bytes, tree_json
+from breakdown.answers.certificates import CapProof, certificate_of, tree_json
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
+from breakdown.answers.freezing import with_constants, with_fixed_steps
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, pinned, spec_on
 from breakdown.answers.shard_tuning import as_first_tuned
@@ -21,11 +24,17 @@ from breakdown.studies.loss_design import RhoScore, best, gap_at, refined, score
 from breakdown.wording import counted
 
 _NOTICEABLE_ERROR = 0.02
+_ARBITRARY = ArbitraryContamination(type="arbitrary")
+
+
+def fixed_model(request: LossDesignRequest, table: Table) -> Model:
+    """Its choice must come with a proof, so the steps that arbitrary rows would change are fixed."""
+    return with_fixed_steps(request.base_model(), _ARBITRARY, table)
 
 
 def base_fit(request: LossDesignRequest, table: Table, budget: Budget) -> Fitted:
     """A grid is tuned on the uncapped loss, so that every ρ has the same λ."""
-    model = request.base_model().model_copy(update={"rho": None})
+    model = fixed_model(request, table).model_copy(update={"rho": None})
     spec = spec_on(model, table)
     return fit_model(table.features, table.signs(), spec, budget)
 
@@ -86,19 +95,19 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
             rho, gap_at(base, rho, metric, budget.with_allowance()), budget.part(0.7, 1.0)
         )
         others[0] = max(others[0], harder, key=lambda cap: cap.rows_lower)
-    model = pinned(request.base_model(), base.problem.regularization, rho=winner.rho)
-    certificate = certificate_bytes(
+    model = pinned(fixed_model(request, context.table), base.problem.regularization, rho=winner.rho)
+    certificate = certificate_of(
         base.space,
         gap.fit,
         dataset_id=request.dataset_id,
         model=model,
-        contamination={"type": "arbitrary"},
+        contamination=_ARBITRARY,
         angle_metric=metric,
         rows_lower=proof.rows_lower,
         proof=tree_json(proof),
         cap_proofs=others,
     )
-    context.attach("certificate", certificate)
+    context.attach("certificate", certificate.model_dump_json().encode())
     truncated = truncated or budget.truncated
     fitted = replace(base, problem=gap.question.problem, solution=gap.fit)
     elsewhere = {cap.rho: cap.rows_lower for cap in others}
@@ -115,31 +124,29 @@ def result_of(
     truncated: bool,
 ) -> LossDesignResult:
     """It searches for nothing: verification calls it again, on what the evidence holds."""
-    winner = best(scores)
+    winner, model = best(scores), with_constants(fixed_model(request, table), table)
     proved = {} if elsewhere is None else {winner.rho: rows_lower} | elsewhere
     leader = max(proved, key=lambda rho: (proved[rho], rho == winner.rho, rho), default=None)
     return LossDesignResult(
-        summary=_summary(request, winner, rows_lower) + _by_proof(proved, leader, winner.rho),
+        summary=_summary(model, winner, rows_lower) + _by_proof(proved, leader, winner.rho),
         warnings=fit_warnings(fitted) + _warnings(winner, scores),
         truncated=truncated,
         n_rows=fitted.problem.n_rows,
         rho_star=winner.rho,
-        model=pinned(request.base_model(), fitted.problem.regularization, rho=winner.rho),
+        model=pinned(model, fitted.problem.regularization, rho=winner.rho),
         rows_lower=rows_lower,
-        assumptions=assumptions_of(
-            request.base_model(), question_of(fitted, request.angle_metric), table.dataset
-        ),
+        assumptions=assumptions_of(model, question_of(fitted, request.angle_metric), table.dataset),
         points=[RhoPoint(**asdict(each), rows_lower=proved.get(each.rho)) for each in scores],
         rho_best_proved=leader,
     )
 
 
-def _summary(request: LossDesignRequest, winner: RhoScore, rows_lower: int) -> str:
-    name = model_name(request.base_model().model_copy(update={"rho": None}))
+def _summary(model: Model, winner: RhoScore, rows_lower: int) -> str:
+    name = model_name(model.model_copy(update={"rho": None}))
     cap = "uncapped" if winner.cap is None else f"capped at {winner.cap:.3g}"
     text = (
         f"The {name} loss is hardest to break at ρ* = {winner.rho:g} ({cap}), where its held-out "
-        f"error is {winner.cv_error:.1%}."
+        f"error is {winner.cv_error:.1%}{', with the scaling fixed' * model.has_frozen_scaling()}."
     )
     if winner.rows_estimate is not None:
         rows = counted(winner.rows_estimate, "arbitrary row")

@@ -29,17 +29,28 @@ from breakdown.answers.classes import pab as of_classes
 from breakdown.answers.common import budget_for, shards_of
 from breakdown.answers.context import Context
 from breakdown.answers.criteria import criterion_of
-from breakdown.answers.held_out import held_out, part_of
+from breakdown.answers.held_out import Draw, held_out, part_of, under_own_indices
 from breakdown.answers.models import not_converged, pinned, spec_of
 from breakdown.answers.pab_sentences import onsets, what_was_fitted
 from breakdown.answers.table import Table
+from breakdown.answers.witnesses import bad_rows_of
 from breakdown.arrays import Floats
+from breakdown.attack.confirm import Refit
 from breakdown.model.space import Scaling
+from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.contamination import CONTAMINATIONS
 from breakdown.proof.criteria.base import Criterion
 from breakdown.proof.question import Question
-from breakdown.studies.pab import Perturbation, Replicate, mean_interval, replicate, wilson_interval
+from breakdown.studies.pab import (
+    CriterionFor,
+    Perturbation,
+    Replicate,
+    corruptions,
+    mean_interval,
+    replicate,
+    wilson_interval,
+)
 from breakdown.studies.scenarios import SIMULATIONS, Rows, Split, splits_of, whole
 
 _UNTUNED = Notice(
@@ -60,7 +71,7 @@ def run_shard(request: PabRequest, index: int, context: Context) -> list[Any]:
             outcomes.append(_first_replication(request, context))
             continue
         with budget.dispensable(), descents_until(budget.deadline, 0):
-            outcomes.append(_replication(request, number, context))
+            outcomes.append(replication(request, number, context))
     return outcomes
 
 
@@ -71,10 +82,10 @@ def _first_replication(request: PabRequest, context: Context) -> Any:
     with suppress(OutOfTime) if tunes else nullcontext():
         cutoff = max(context.deadline, time.monotonic()) + ALLOWANCE_SECONDS * (1 if tunes else 2)
         with descents_until(cutoff, 0):
-            return _replication(request, 0, context)
+            return replication(request, 0, context)
     untuned = request.model_copy(update={"models": [*map(_untuned, request.models)]})
     with descents_until(time.monotonic() + ALLOWANCE_SECONDS, 0):
-        return {"untuned": _replication(untuned, 0, context)}
+        return {"untuned": replication(untuned, 0, context)}
 
 
 def _untuned(model: Model) -> Model:
@@ -82,20 +93,44 @@ def _untuned(model: Model) -> Model:
     return pinned(model, statistics.median_high(grid)) if grid else model
 
 
-def _replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
+def replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
+    rng = np.random.default_rng([request.seed, number])
+    if request.dataset_id and context.table.dataset.has_several_classes:
+        return of_classes.replication(request, context, _of_classes(request, context), rng)
+    split, specs, perturbation, criterion_for = _drawn(request, context, rng)
+    return replicate(split, specs, perturbation, rng, criterion_for)
+
+
+def bad_rows_drawn(request: PabRequest, number: int, context: Context) -> Draw:
+    """What that replication would train the request's one model on."""
+    rng = np.random.default_rng([request.seed, number])
+    if context.table.dataset.has_several_classes:
+        return of_classes.bad_rows_drawn(request, context, _of_classes(request, context), rng)
+    split, (spec,), perturbation, criterion_for = _drawn(request, context, rng)
+    question, found = corruptions(split, spec, perturbation, rng, criterion_for)
+    assert split.positions is not None
+    table = under_own_indices(context.table, split.positions[0])
+    refits = (Refit(question, each, question.fit, False) for each in found)
+    return Draw(*split.positions, [bad_rows_of(refit, table) for refit in refits])
+
+
+def _of_classes(request: PabRequest, context: Context) -> Perturbation:
+    dataset = context.table.dataset
+    n_train = len(dataset.classes) * (request.train_per_class or 0) or dataset.n_rows
+    return _perturbation(request, n_train)
+
+
+def _drawn(
+    request: PabRequest, context: Context, rng: np.random.Generator
+) -> tuple[Split, list[ModelSpec], Perturbation, CriterionFor | None]:
     assert request.models
     positive = context.table.dataset.positive if request.dataset_id else "1"
-    rng = np.random.default_rng([request.seed, number])
-    if request.dataset_id and (dataset := context.table.dataset).has_several_classes:
-        n_train = len(dataset.classes) * (request.train_per_class or 0) or dataset.n_rows
-        return of_classes.replication(request, context, _perturbation(request, n_train), rng)
     split = _split(request, context, rng)
     if request.test_dataset_id is not None:
         split = replace(split, test=_rows(context.test_table))
     specs = [spec_of(model, split.train.features.shape[1], positive) for model in request.models]
     criterion_for = partial(_criterion, request, context, split) if request.criterion else None
-    perturbation = _perturbation(request, len(split.train.signs))
-    return replicate(split, specs, perturbation, rng, criterion_for)
+    return split, specs, _perturbation(request, len(split.train.signs)), criterion_for
 
 
 def _criterion(

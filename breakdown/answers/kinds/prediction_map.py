@@ -18,8 +18,11 @@ from breakdown.answers.context import Context
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, spec_of
 from breakdown.arrays import Floats
+from breakdown.budget import Budget
 from breakdown.model.problem import degrees_of
-from breakdown.solvers.fitting import Fitted, fit_model, refit_with
+from breakdown.model.spec import ModelSpec
+from breakdown.model.turning import cosine_on
+from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.studies.scenarios import SIMULATIONS, Rows, student_t
 from breakdown.wording import plural
 
@@ -44,7 +47,7 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         spec = replace(spec_of(model, 2, positive), weights=clean.weights)
         with budget.dispensable() if maps else nullcontext():
             before = fit_model(clean.features, clean.signs, spec, budget)
-            after = refit_with(before, spec, added.features, added.signs, budget)
+            after = _with_added(clean, added, spec, budget)
             warnings += [w for w in fit_warnings(before) + fit_warnings(after) if w not in warnings]
             maps.append(_map(model, before, after, grid, request.resolution))
 
@@ -63,6 +66,17 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         added=_map_points(added),
         maps=maps,
     )
+
+
+def _with_added(clean: Rows, added: Rows, spec: ModelSpec, budget: Budget) -> Fitted:
+    """An added row is as heavy as the heaviest."""
+    if spec.standardize == "fixed":
+        spec = replace(spec, standardize=spec.scaling(clean.features))
+    if clean.weights is not None:
+        heavy = np.full(len(added.signs), clean.weights.max())
+        spec = replace(spec, weights=np.append(clean.weights, heavy))
+    rows = np.vstack([clean.features, added.features])
+    return fit_model(rows, np.append(clean.signs, added.signs), spec, budget)
 
 
 def _name(model: Model) -> str:
@@ -115,7 +129,7 @@ def _map(model: Model, before: Fitted, after: Fitted, grid: Floats, side: int) -
         contaminated_scores=_rounded(contaminated, side),
         changed_share=np.mean((clean > 0) != (contaminated > 0)),
         changed_rows_share=np.average(changed, weights=before.weights),
-        angle_degrees=degrees_of(first.cosine(second)),
+        angle_degrees=degrees_of(cosine_on(before.space.rows, first, second)),
     )
 
 

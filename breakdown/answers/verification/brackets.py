@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from breakdown.answers.gate import rows_tolerated
-from breakdown.answers.kinds.breakdown import result_of
-from breakdown.answers.recommendations import ideas, recommend
+from breakdown.answers.brackets import result_of
+from breakdown.answers.gate import concluded, rows_tolerated
+from breakdown.answers.recommendations import recommend
 from breakdown.answers.verification.bounds import check_bound
 from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, require
 from breakdown.answers.verification.figures import check_figures
@@ -42,10 +42,9 @@ def check_breakdown(evidence: Evidence) -> Iterator[str]:
         bracket = _with_gap(evidence, bracket, posed.turn)
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
     shots = yield from check_shots(evidence, question, tolerated or 0)
-    advice = file.recommendations
-    if file.edition == 1:
-        advice = ideas(request, question.problem.regularization, result.rows_upper, result.verdict)
-    expected = result_of(request, table, test, fitted, bracket, shots, advice, result.truncated)
+    expected = result_of(request, table, test, fitted, bracket, shots, result.truncated)
+    expected = concluded(request, expected, table)
+    expected.recommendations = file.recommendations
     # The first release saved a kernel's `minus_fit` only as a description.
     unsaved = _FROM_MINUS if file.edition == 1 and fitted.space.lift is not None else ()
     # Last, as it searches; but before the line that says that everything follows.
@@ -68,7 +67,7 @@ def _check_relaxed(evidence: Evidence, bracket: Bracket) -> Generator[str, None,
 def _check_advice(evidence: Evidence, bracket: Bracket) -> Iterator[str]:
     """Their proofs are not saved, and another version or machine may find other counts."""
     stated, tables = evidence.result.recommendations, (evidence.table, evidence.test_table)
-    rerun = recommend(evidence.request, *tables, bracket, evidence.budget())
+    rerun = recommend(evidence.request, *tables, evidence.result, evidence.budget())
     for one, other in product(stated, rerun):
         if one.request == other.request and one.result and other.result:
             opposite = {one.result.verdict, other.result.verdict} == {"pass", "fail"}

@@ -10,7 +10,7 @@ from breakdown.answers.classes import breakdown, guarantee
 from breakdown.answers.classes.fits import rarest_side
 from breakdown.answers.classes.posing import criterion_of, fit_asked, pose, require_directions
 from breakdown.answers.classes.witnesses import corruption_of
-from breakdown.answers.gate import rows_tolerated
+from breakdown.answers.gate import concluded, rows_tolerated
 from breakdown.answers.verification.evidence import Evidence, Rejected, require
 from breakdown.answers.verification.figures import check_figures, check_scores
 from breakdown.answers.verification.fits import as_good, as_tuned, check_model
@@ -67,6 +67,8 @@ def check_breakdown(evidence: Evidence) -> Iterator[str]:
         check_relaxed_size(evidence, len(relaxed.corruption), bracket.rows_upper)
         bracket = replace(bracket, relaxed=relaxed)
     expected = breakdown.result_of(request, *tables, fitted, bracket, shots, result.truncated)
+    expected = concluded(request, expected, evidence.table)
+    expected.recommendations = file.recommendations
     yield from check_figures(evidence, expected, rarest_side(fitted))
 
 

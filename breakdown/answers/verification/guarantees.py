@@ -24,7 +24,8 @@ def check_guarantee(evidence: Evidence) -> Iterator[str]:
     else:
         yield "There is no proof, so nothing may be given as proved."
 
-    shown = shown_by(question, watched, (yield from check_shots(evidence, question, rows)))
+    shots = yield from check_shots(evidence, question, rows)
+    shown = shown_by(question, watched, shots)
     witness = shown.metrics["accuracy"][1]
     check_file(evidence, witness.corruption, question)
     if len(witness.corruption):
@@ -33,7 +34,7 @@ def check_guarantee(evidence: Evidence) -> Iterator[str]:
         yield from second_opinion("the witness's refit", loss, problem, witness.solution)
 
     try:
-        expected = result_of(request, table, posed, watched, shown, proved, result.truncated)
+        expected = result_of(request, table, posed, watched, shown, proved, shots, result.truncated)
         scores = scores_of(question, watched, evidence.test_table, shown, proved)
     except AssertionError as error:
         raise Rejected(str(error)) from error

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from breakdown.answers.kinds.loss_design import base_fit, result_of
+from breakdown.answers.kinds.loss_design import base_fit, fixed_model, result_of
 from breakdown.answers.verification.bounds import check_bound
 from breakdown.answers.verification.cap_proofs import check_cap_proofs
 from breakdown.answers.verification.evidence import Evidence, require
@@ -31,7 +31,7 @@ def check_loss_design(evidence: Evidence) -> Iterator[str]:
     yield f"A new scan of {len(scores)} values gives the same ρ*."
 
     own = gap_at(base, rho, metric, budget)
-    model = request.base_model().model_copy(update={"rho": rho})
+    model = fixed_model(request, evidence.table).model_copy(update={"rho": rho})
     capped = replace(base, problem=own.question.problem, solution=own.fit)
     fitted = yield from check_fit(evidence, model, capped)
     gap = find_gap(fitted, metric, budget)

@@ -128,9 +128,9 @@ def _criterion(request: Any) -> str | None:
         case criteria.PredictionCriterion():
             return "one row's prediction"
         case criteria.MetricCriterion(max_drop=float(drop)):
-            return f"{metric_name(criterion)} down {100 * drop:.6g} points"
+            return f"{metric_name(criterion, None)} down {100 * drop:.6g} points"
         case criteria.MetricCriterion(at_least=float(floor)):
-            return f"{metric_name(criterion)} below {100 * floor:.6g}%"
+            return f"{metric_name(criterion, None)} below {100 * floor:.6g}%"
     if criterion is None and request.kind not in ("breakdown", "loss_design", "pab"):
         return None
     return f"turn by {getattr(criterion, 'degrees', 90):g}°"
@@ -149,7 +149,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
                 "balanced_accuracy": metrics.balanced_accuracy and metrics.balanced_accuracy.clean,
                 "measured_on": _TEST if request.test_dataset_id else _TRAINING,
                 "rows_tolerated": result.rows,
-                "accuracy_proved": metrics.accuracy.proved,
+                "accuracy_proved": metrics.accuracy.proved or 0.0,
                 "accuracy_shown": metrics.accuracy.shown,
             }
         case HardenResult():
@@ -193,5 +193,7 @@ def _choice(result: HardenResult) -> dict[str, Any]:
         "rows_tolerated": result.rows_tolerated,
         "verdict": candidate.verdict,
         **(candidate.bracket.model_dump() if candidate.bracket else {}),
-        **({"accuracy_proved": floor.proved, "accuracy_shown": floor.shown} if floor else {}),
+        **(
+            {"accuracy_proved": floor.proved or 0.0, "accuracy_shown": floor.shown} if floor else {}
+        ),
     }

@@ -62,7 +62,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
 
 def _claims(result: GuaranteeResult) -> list[Finding]:
     accuracy = result.metrics.accuracy
-    floor, shown = limits.floor_share(accuracy.proved), share(accuracy.shown)
+    floor, shown = limits.floor_share(accuracy.proved or 0), share(accuracy.shown)
     reason = result.no_proof_reason or "The proved limits on the scores are too wide to give one."
     fall = f"from {share(accuracy.clean)}, with the worst bad rows that were found."
     return [

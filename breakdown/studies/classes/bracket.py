@@ -29,7 +29,11 @@ class ClassBracket:
 
 
 def find_bracket(
-    question: ClassQuestion, criterion: ClassCriterion, budget: Budget, tolerated: int | None = None
+    question: ClassQuestion,
+    criterion: ClassCriterion,
+    budget: Budget,
+    tolerated: int | None = None,
+    proving: bool = True,
 ) -> ClassBracket:
     """With a number of rows to tolerate, it stops once that is known to be safe or not."""
     if criterion.broken(question.fit.theta):
@@ -46,6 +50,7 @@ def find_bracket(
 
     bracket = attack(1 if tolerated is None else question.problem.n_rows)
     goal = min(bracket.rows_upper or question.most_provable, question.most_provable)
+    goal = goal if proving else 1
     if tolerated is not None:
         failed = bracket.rows_upper is not None and bracket.rows_upper <= tolerated
         goal = 1 if failed else min(goal, tolerated + 1)

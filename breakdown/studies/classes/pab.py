@@ -9,9 +9,11 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.model.classes import ClassFit, ClassProblem
+from breakdown.model.scaling import Scaling
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import ClassCriterion, Turn
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.contamination import LabelFlip
 from breakdown.solvers.classes import ClassSpec, class_path
 from breakdown.studies.classes.guarantee import Barrage
 from breakdown.studies.pab import Perturbation, Replicate
@@ -47,9 +49,7 @@ def replicate(
 ) -> list[list[tuple[float, ...]]]:
     """For each model and level, a `Replicate` and then its weakest pair's code. `rows` are those to
     train, to tune and to test on. All models share the flips, each to any other class."""
-    labels, count = rows[0].labels, len(specs[0].own_weights)
-    order = rng.permutation(len(labels))
-    flips = ClassCorruption.of(order, (labels[order] + rng.integers(1, count, len(order))) % count)
+    flips = _flips(rows[0].labels, len(specs[0].own_weights), rng)
     trials = [_Trial(rows, spec, perturbation, criterion_for) for spec in specs]
     return [
         [trial.outcome(trial.corruption(level, flips)) for level in perturbation.levels]
@@ -57,8 +57,27 @@ def replicate(
     ]
 
 
+def corruptions(
+    rows: Sequence[ClassRows],
+    spec: ClassSpec,
+    perturbation: Perturbation,
+    rng: np.random.Generator,
+    criterion_for: Callable[[ClassQuestion], ClassCriterion],
+) -> tuple[ClassQuestion, list[ClassCorruption]]:
+    """The bad rows that `replicate` would use at each level, for something else to be trained on."""
+    flips = _flips(rows[0].labels, len(spec.own_weights), rng)
+    trial = _Trial(rows, spec, perturbation, criterion_for)
+    return trial.question, [trial.corruption(level, flips) for level in perturbation.levels]
+
+
+def _flips(labels: Ints, n_classes: int, rng: np.random.Generator) -> ClassCorruption:
+    order = rng.permutation(len(labels))
+    steps = rng.integers(1, n_classes, len(order))
+    return ClassCorruption.of(order, (labels[order] + steps) % n_classes)
+
+
 class _Trial:
-    """The scaling and the class weights are fixed on the clean training rows."""
+    """Every fit is given in the clean training rows' space, in which angles are taken."""
 
     def __init__(
         self,
@@ -69,7 +88,10 @@ class _Trial:
     ) -> None:
         train, self.tune, self.test = rows
         self.perturbation, self.grid = perturbation, spec.shared.grid(len(train.labels))
-        space = spec.space(train.features, narrowed=not perturbation.contamination.places)
+        moves_rows = perturbation.type == "outlier" or perturbation.contamination != LabelFlip()
+        self.spec, self.rescales = spec, moves_rows and spec.shared.standardize is True
+        narrowed = not (perturbation.contamination.places or self.rescales)
+        space = spec.space(train.features, narrowed)
         problem = spec.problem(space, train.labels)
         unfitted = ClassQuestion(space, problem, ClassFit(np.empty(0)), perturbation.contamination)
         self.tune_vectors, self.test_vectors = (
@@ -79,13 +101,38 @@ class _Trial:
         self.question = replace(unfitted, problem=problem, fit=fit)
         self.criterion = criterion_for(self.question)
 
-    def _fit(self, problem: ClassProblem, growth: float) -> tuple[ClassProblem, ClassFit]:
+    def _fit(
+        self, problem: ClassProblem, growth: float, again: Scaling | None = None
+    ) -> tuple[ClassProblem, ClassFit]:
+        """`again` is a further scaling of the problem's features, for this fit alone."""
         grid = [growth * strength for strength in self.grid]
-        path = class_path(problem, grid)
+        if again is None:
+            path = class_path(problem, grid)
+        else:
+            scaled = class_path(replace(problem, features=again.apply(problem.features)), grid)
+            path = [ClassFit(_unscaled(fit.theta, again), fit.converged) for fit in scaled]
         predicted = [(self.tune_vectors @ fit.theta.T).argmax(axis=1) for fit in path]
         weights = 1 if self.tune.weights is None else self.tune.weights
         chosen = int(np.argmin([np.sum((one != self.tune.labels) * weights) for one in predicted]))
         return replace(problem, regularization=grid[chosen]), path[chosen]
+
+    def _balanced_again(self, problem: ClassProblem) -> ClassProblem:
+        if self.spec.shared.class_weight != "balanced" or not problem.counts.all():
+            return problem
+        shared = replace(self.spec.shared, weights=problem.row_shares)
+        weights = replace(self.spec, shared=shared).class_weights(problem.labels)
+        return replace(problem, class_weights=weights * self.spec.shared.heaviest / shared.heaviest)
+
+    def _scaling_again(self, problem: ClassProblem) -> Scaling | None:
+        """Only collinear rows without a penalty are rotated, and no scaling changes their fit."""
+        space = self.question.space
+        if not self.rescales or space.rotation is not None:
+            return None
+        rows = space.scaling.undo(problem.features + space.origin)
+        own = replace(self.spec.shared, weights=problem.row_shares).scaling(rows)
+        return Scaling(
+            space.scaling.apply(own.center) - space.origin, own.scale / space.scaling.scale
+        )
 
     def corruption(self, level: float, flips: ClassCorruption) -> ClassCorruption:
         if level == 0 or self.perturbation.type == "label_flip":
@@ -105,8 +152,9 @@ class _Trial:
         problem, fit = question.problem, question.fit
         if len(corruption):
             # C stays as it was when rows are dropped or inserted.
-            problem = corruption.applied(question)
-            problem, fit = self._fit(problem, question.problem.n_rows / problem.n_rows)
+            problem = self._balanced_again(corruption.applied(question))
+            growth = question.problem.n_rows / problem.n_rows
+            problem, fit = self._fit(problem, growth, self._scaling_again(problem))
         predicted = (self.test_vectors @ fit.theta.T).argmax(axis=1)
         found = Replicate(
             broken=self.criterion.broken(fit.theta),
@@ -118,3 +166,8 @@ class _Trial:
         )
         pair = self.criterion.weakest_pair(clean, fit.theta)
         return *found, -1 if pair is None else pair[0] * len(clean) + pair[1]
+
+
+def _unscaled(theta: Floats, scaling: Scaling) -> Floats:
+    coefficients = theta[:, 1:] / scaling.scale
+    return np.column_stack([theta[:, 0] - coefficients @ scaling.center, coefficients])

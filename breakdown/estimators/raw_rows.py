@@ -1,0 +1,89 @@
+"""Rows in the form of the user's own X: an array, a sparse matrix, a frame, or texts."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from breakdown.arrays import Ints
+from breakdown.frames import column_names, is_pandas
+
+
+def indexable(rows: Any) -> Any:
+    if sparse.issparse(rows):
+        return rows.tocsr()
+    if hasattr(rows, "shape") or is_texts(rows):
+        return rows
+    numbers = np.asarray(rows)
+    return numbers if numbers.dtype.kind in "biuf" else np.asarray(rows, object)
+
+
+def is_texts(rows: Any) -> bool:
+    flat = getattr(rows, "ndim", 1) == 1 and not column_names(rows)
+    return flat and isinstance(next(iter(rows), None), str)
+
+
+def taken(rows: Any, places: Ints) -> Any:
+    if is_pandas(rows):
+        return rows.iloc[places]
+    return rows[places] if hasattr(rows, "shape") else [rows[place] for place in places]
+
+
+def stacked(parts: list[Any]) -> Any:
+    first = parts[0]
+    if sparse.issparse(first):
+        return sparse.vstack(parts, "csr")
+    if is_pandas(first):
+        import pandas  # The user's rows came in it.
+
+        return pandas.concat(parts, ignore_index=True)
+    if isinstance(first, pl.DataFrame | pl.Series):
+        return pl.concat(parts, how="vertical_relaxed" if hasattr(first, "columns") else "vertical")
+    return (
+        np.concatenate(parts)
+        if isinstance(first, np.ndarray)
+        else [row for part in parts for row in part]
+    )
+
+
+def names_of(rows: Any) -> list[str]:
+    return column_names(rows) or [f"x{at}" for at in range(np.shape(rows)[1])]
+
+
+def cells_of(rows: Any) -> Any:
+    """A table of plain Python objects."""
+    if isinstance(rows, pl.DataFrame):
+        return np.array(rows.rows(), object).reshape(rows.shape)
+    return rows.astype(object).to_numpy() if is_pandas(rows) else rows.astype(object)
+
+
+def shaped_like(rows: Any, cells: Any) -> Any:
+    """The `cells` in the form of these rows. A column keeps its type if its new values fit it."""
+    if sparse.issparse(rows):
+        return type(rows)(np.array(cells, float))
+    cells = np.array(cells, object)
+    if is_pandas(rows):
+        frame = type(rows)(cells, columns=rows.columns).infer_objects()
+        return frame.astype({n: kind for n, kind in rows.dtypes.items() if _fits(frame[n], kind)})
+    if isinstance(rows, pl.DataFrame):
+        pairs = zip(rows.schema.items(), cells.T.tolist(), strict=True)
+        return pl.DataFrame([_polars_column(name, values, kind) for (name, kind), values in pairs])
+    return cells.astype(float) if rows.dtype.kind in "biuf" else cells
+
+
+def _fits(column: Any, kind: Any) -> bool:
+    try:
+        return bool(kind.kind == "f" or (column.astype(kind).astype(object) == column).all())
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _polars_column(name: str, values: list[Any], kind: Any) -> pl.Series:
+    column = pl.Series(name, values, strict=False)
+    typed = column.cast(kind, strict=False)
+    return (
+        typed
+        if not column.dtype.is_numeric() or typed.cast(float).equals(column.cast(float))
+        else column
+    )

@@ -1,0 +1,162 @@
+"""Which steps of a scikit-learn model are worked out again when it is retrained, and from what."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import (
+    Binarizer,
+    FunctionTransformer,
+    Normalizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    TargetEncoder,
+)
+from sklearn.svm import SVC
+
+from api_schemas.contamination import Contamination
+from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.estimators.classifier import RobustClassifier
+from breakdown.estimators.specs import KNOWN, TUNE_THEMSELVES
+from breakdown.wording import joined, plural
+
+_ROW_BY_ROW = (Binarizer, FeatureHasher, HashingVectorizer, Normalizer, PolynomialFeatures)
+_UNSUPERVISED = tuple(
+    f"sklearn.{package}"
+    for package in (
+        "cluster",
+        "decomposition",
+        "feature_extraction",
+        "impute",
+        "kernel_approximation",
+        "manifold",
+        "preprocessing",
+        "random_projection",
+    )
+)
+_FREEZE = (
+    "To freeze it, fit it on rows that you trust and wrap it in sklearn.frozen.FrozenEstimator, or "
+    "transform X beforehand."
+)
+
+
+class Learns(Enum):
+    NOTHING = auto()
+    FROM_X = auto()
+    FROM_ANYTHING = auto()
+    """From the labels, or from what is not known."""
+
+
+def leaves(step: Any) -> Iterator[Any]:
+    """The transformers within a step. Only scikit-learn's own containers are looked into."""
+    if step is None or isinstance(step, str):
+        return
+    if type(step) is Pipeline:
+        inner = [each for _, each in step.steps]
+    elif type(step) is FeatureUnion:
+        inner = [each for _, each in step.transformer_list]
+    elif type(step) is ColumnTransformer and not any(_chooses(c) for *_, c in step.transformers):
+        inner = [*(each for _, each, _ in step.transformers), step.remainder]
+    else:
+        yield step
+        return
+    for each in inner:
+        yield from leaves(each)
+
+
+def _chooses(columns: Any) -> bool:
+    """Whether a function of the user's picks the columns, which it may do by their values."""
+    return callable(columns) and not isinstance(columns, make_column_selector)
+
+
+def learns(step: Any) -> Learns:
+    """By the exact type, since a subclass may do anything."""
+    kind = type(step)
+    if kind is FrozenEstimator or kind in _ROW_BY_ROW or _is_told_everything(step):
+        return Learns.NOTHING
+    unsupervised = kind.__module__.startswith(_UNSUPERVISED) and kind is not TargetEncoder
+    if kind is ColumnTransformer:
+        inner = [*(each for _, each, _ in step.transformers), step.remainder]
+        unsupervised = all(
+            learns(one) is not Learns.FROM_ANYTHING for each in inner for one in leaves(each)
+        )
+    return Learns.FROM_X if unsupervised or kind is VarianceThreshold else Learns.FROM_ANYTHING
+
+
+def _is_told_everything(step: Any) -> bool:
+    kind = type(step)
+    if kind is FunctionTransformer:
+        # Any other function gets the whole table, and may take its mean.
+        return step.func is None or isinstance(step.func, np.ufunc)
+    if kind in (OneHotEncoder, OrdinalEncoder):
+        counts = step.min_frequency is not None or step.max_categories is not None
+        return not (isinstance(step.categories, str) or counts)
+    if kind is SimpleImputer:
+        return step.strategy == "constant" and not step.add_indicator
+    return kind is CountVectorizer and step.vocabulary is not None
+
+
+def step_obstacles(steps: list[Any], threat: Contamination) -> list[Obstacle]:
+    """Flipped labels leave X as it is, and so whatever is learnt from X alone."""
+    harmless = {Learns.NOTHING} | ({Learns.FROM_X} if threat.type == "label_flip" else set())
+    changed = [one for step in steps for one in leaves(step) if learns(one) not in harmless]
+    names = [*dict.fromkeys(type(one).__name__ for one in changed)]
+    if not names:
+        return []
+    cure = _FREEZE if len(names) == 1 else _FREEZE.replace("freeze it", "freeze each")
+    return [Obstacle.of_step(f"the {plural(len(names), 'step')} {joined(names)}", cure)]
+
+
+def search_obstacles(searches: list[Any]) -> list[Obstacle]:
+    cure = "To freeze it, audit its `best_estimator_`, and train with those parameters."
+    return [
+        Obstacle.of_step(f"the choice of {type(search).__name__}", cure)
+        for search in searches
+        if not (type(search) is GridSearchCV and len(ParameterGrid(search.param_grid)) == 1)
+    ]
+
+
+def classifier_obstacles(last: Any, threat: Contamination) -> list[Obstacle]:
+    name, moves_rows, found = type(last).__name__, threat.type != "label_flip", []
+    if type(last) not in KNOWN:
+        base = next(kind.__name__ for kind in type(last).__mro__ if kind in KNOWN)
+        reason = f"{name} may train otherwise than {base}, so no proof covers it. Audit a {base}."
+        found.append(Obstacle(reason))
+    if isinstance(last.class_weight, str):
+        cure = "To freeze them, give `class_weight` as a number for each class."
+        found.append(Obstacle.of_step('the weights of class_weight="balanced"', cure))
+    if isinstance(last, TUNE_THEMSELVES):
+        cure = f"To freeze it, give the value that it chose to a {name.removesuffix('CV')}."
+        found.append(Obstacle.of_step(f"the penalty that {name} tunes", cure))
+    if isinstance(last, SVC) and last.kernel != "linear" and last.gamma == "scale" and moves_rows:
+        found.append(Obstacle.of_step('gamma="scale"', "To freeze it, give `gamma` as a number."))
+    return found + (_of_ours(last, threat) if isinstance(last, RobustClassifier) else [])
+
+
+def _of_ours(last: RobustClassifier, threat: Contamination) -> list[Obstacle]:
+    found, unpenalised = [], not last.regularization_[0]
+    if len({*(() if last.regularization_grid is None else last.regularization_grid)}) > 1:
+        cure = "To freeze it, give `regularization` in place of the grid."
+        found.append(Obstacle.of_step("the tuned λ", cure))
+    elif last.C is None and not unpenalised and threat.type in ("drop", "insert"):
+        found.append(
+            Obstacle(
+                "A penalty that is given as λ changes its weight with the number of rows, and no "
+                "proof covers that. Give `C` in its place."
+            )
+        )
+    scales = last.standardize is True and not (unpenalised and last.fit_intercept)
+    if scales and threat.type != "label_flip":
+        cure = 'To freeze it, give `standardize={"center": […], "scale": […]}`.'
+        found.append(Obstacle.of_step("the scaling of RobustClassifier(standardize=True)", cure))
+    return found

@@ -1,0 +1,368 @@
+"""The user's own model as a procedure: a fresh copy of it, trained on the bad rows."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from api_schemas.datasets import Cell
+from api_schemas.models import Fit
+from api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.answers.classes.posing import class_spec
+from breakdown.answers.guarantee_results import finite
+from breakdown.answers.models import describe_fit, spec_of
+from breakdown.answers.retraining.bad_tables import BadTable, CleanRows
+from breakdown.answers.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
+from breakdown.answers.retraining.specs import training_seconds
+from breakdown.arrays import Floats, Ints
+from breakdown.estimators.own_model import Estimator, OwnFit
+from breakdown.estimators.preimages import Preimages
+from breakdown.estimators.raw_rows import cells_of, is_texts, names_of, shaped_like, stacked, taken
+from breakdown.estimators.weights import checked_weights
+from breakdown.frames import dense
+from breakdown.library.tables import Tables, class_codes
+from breakdown.model.classes import ClassProblem
+from breakdown.model.predictor import Predictor
+from breakdown.sparse_rows import canonical
+
+_SECONDS_OF_STEPS = 0.02
+
+
+class OwnProcedure(Procedure):
+    def __init__(self, tables: Tables, criterion_row: Any = None) -> None:
+        """`criterion_row` is a `prediction` criterion's, in the form of X."""
+        assert isinstance(tables.own, Estimator) and tables.own.clean is not None
+        self.own, self.tables, self._clean_fit = tables.own, tables, tables.own.clean
+        self.caveat, self.assumptions = self.own.caveat, self.own.assumptions
+        training, test = tables.training, tables.test or tables.training
+        self.rows: dict[Rows, tuple[Any, Any]] = {
+            "training": (self.own.given, training.row_indices[training.first_copies()]),
+            "test": (
+                self.own.given if tables.test is None else tables.given_test,
+                test.row_indices[test.first_copies()],
+            ),
+            "criterion": (criterion_row, slice(None)),
+        }
+        self._new_rows: dict[tuple[float, ...], Any] = {}
+
+    @cached_property
+    def _clean_rows(self) -> CleanRows:
+        """All of X, since a row of weight 0 still reaches the steps that take no weights."""
+        table, labels = self.tables.training, class_codes(self.own.y, self.tables.training.dataset)
+        weights = checked_weights(self.own.sample_weight, "sample_weight", len(labels))
+        copies = None
+        if table.dataset.count_column is not None:
+            copies = np.zeros(len(labels), int)
+            copies[self.rows["training"][1]] = table.copy_counts()
+        weights = np.ones(len(labels)) if weights is None else weights
+        return CleanRows(
+            np.arange(len(labels)), labels, table.dataset.class_values, weights, copies
+        )
+
+    @cached_property
+    def clean(self) -> Retrained:
+        bad = BadTable.of(self._clean_rows, NO_BAD_ROWS)
+        return _OwnRetrained(self, self._clean_fit, self.own.given, bad)
+
+    @property
+    def seconds(self) -> float:
+        one = training_seconds(self.own.model, self.tables.training)
+        return (3 * one + _SECONDS_OF_STEPS * self.own.has_steps) * self.own.fits_per_training
+
+    def train(self, bad_rows: BadRows) -> Retrained | None:
+        bad = BadTable.of(self._clean_rows, bad_rows)
+        if len(np.unique(bad.labels[bad.weights > 0])) < len(self._clean_rows.classes):
+            return None
+        rows = self.own.given
+        if bad.points:
+            rows = stacked([rows, *(self._row_at(point) for point in bad.points)])
+        rows = taken(rows, bad.sources)
+        weights = None if self.own.sample_weight is None else bad.weights
+        try:
+            model = _OwnRetrained(self, self.own.refit(rows, bad.labels, weights), rows, bad)
+            usable = all(np.isfinite(model.scores(each)).all() for each in self._asked_of)
+        except Exception:  # The model is the user's, and may raise anything on bad rows.
+            return None
+        return model if usable else None
+
+    @property
+    def _asked_of(self) -> list[Rows]:
+        return [name for name, (rows, _) in self.rows.items() if rows is not None]
+
+    def _row_at(self, point: Replacement | Insertion) -> Any:
+        assert point.features is not None
+        if self.own.has_steps:
+            return self._new_rows[tuple(point.features)]
+        return shaped_like(self.own.given, [point.features])
+
+    @cached_property
+    def _preimages(self) -> Preimages:
+        features, fit = self.tables.training.features, self._clean_fit
+        first = self.tables.training.first_copies()
+        given = taken(self.own.given, self.rows["training"][1])
+        mean = (
+            self.tables.training.copy_counts()
+            @ features[first]
+            / self.tables.training.dataset.n_rows
+        )
+        return Preimages(given, features[first], mean, fit.seen, self.clean.scale)
+
+    def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
+        if not self.own.has_steps:
+            return bad_rows
+        bad_rows = bad_rows.model_copy(deep=True)
+        changes: list[Replacement | Insertion] = [*bad_rows.replacements, *bad_rows.inserted]
+        for change in changes:
+            if change.features is None:
+                continue
+            if tuple(change.features) not in self._new_rows:
+                if (found := self._preimages.nearest(np.array(change.features), radius)) is None:
+                    return None
+                change.features = found[1].tolist()
+                self._new_rows[tuple(change.features)] = found[0]
+            change.row = _as_cells(self._row_at(change))
+        return bad_rows
+
+    @cached_property
+    def clean_features(self) -> Any:
+        return _numbers(self.own.rows)
+
+
+def _as_cells(row: Any) -> dict[str, Cell]:
+    if is_texts(row):
+        return {"text": next(iter(row))}
+    if issparse(row):
+        return {
+            f"x{at}": float(value)
+            for at, value in zip(*row.tocoo().coords[1:], row.data, strict=True)
+        }
+    cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells_of(row)[0])
+    return {name: _cell(cell) for name, cell in zip(names_of(row), cells, strict=True)}
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, int | float):
+        return value if np.isfinite(value) else None
+    return None if value is None else str(value)
+
+
+def _numbers(rows: Any) -> Any:
+    return canonical(rows) if issparse(rows) else np.asarray(rows, float)
+
+
+class _Columns:
+    """How the columns that a fit's classifier sees stand to the clean table's.
+
+    They are matched by name. A scaler that was fitted again has made each a·x + c, and for any other
+    step those are the a and c that come nearest.
+    """
+
+    def __init__(
+        self, clean: Any, clean_names: list[str] | None, own: Any, names: list[str] | None
+    ) -> None:
+        places = {name: at for at, name in enumerate(clean_names or ())}
+        if names is not None and len(places) == clean.shape[1]:
+            self.places = np.array([places.get(name, -1) for name in names])
+        else:
+            self.places = (
+                np.arange(own.shape[1]) if own.shape == clean.shape else np.full(own.shape[1], -1)
+            )
+        self.known = self.places >= 0
+        old, new = clean[:, self.places[self.known]], own[:, np.flatnonzero(self.known)]
+        means = np.zeros((2, old.shape[1]))
+        if not (issparse(old) and issparse(new)):
+            old, new = dense(old), dense(new)
+            means = np.array([old.mean(axis=0), new.mean(axis=0)])
+            old, new = old - means[0], new - means[1]
+        squares, products = (np.ravel((old * each).sum(axis=0)) for each in (old, new))
+        self.slopes = np.divide(products, squares, out=np.ones(len(squares)), where=squares > 0)
+        self.offsets = means[1] - self.slopes * means[0]
+        in_order = np.array_equal(self.places, np.arange(clean.shape[1]))
+        self.unchanged = in_order and not abs(old - new).max() and not self.offsets.any()
+
+
+class _OwnRetrained(Retrained):
+    def __init__(self, procedure: OwnProcedure, fit: OwnFit, rows: Any, bad: BadTable) -> None:
+        self._procedure, self._fit, self._rows, self._bad = procedure, fit, rows, bad
+        self._width, self.converged = procedure.tables.training.features.shape[1], fit.converged
+        self._known: dict[tuple[str, int], Any] = {}
+
+    def scores(self, rows: Rows) -> Floats:
+        return self._asked("scores", rows)
+
+    def predicted(self, rows: Rows) -> Ints:
+        return self._asked("predicted", rows)
+
+    def _asked(self, method: str, rows: Rows) -> Any:
+        given, places = self._procedure.rows[rows]
+        if (method, id(given)) not in self._known:
+            self._known[method, id(given)] = getattr(self._fit, method)(given)
+        return self._known[method, id(given)][places]
+
+    @cached_property
+    def _columns(self) -> _Columns | None:
+        """None if they are the clean table's own."""
+        own = self._procedure.own
+        if self._fit is own.clean or not own.has_steps:
+            return None
+        seen = _numbers(self._fit.seen(own.given))
+        found = _Columns(self._procedure.clean_features, own.names, seen, self._fit.names)
+        return None if found.unchanged else found
+
+    def _in_clean_columns(self, values: Floats, power: int, absent: float) -> Floats:
+        """From one value for each of its own columns, in units of a coefficient to this power."""
+        if (columns := self._columns) is None:
+            return values
+        placed = np.full((*values.shape[:-1], self._width), absent)
+        with np.errstate(divide="ignore"):
+            units = columns.slopes if power == 1 else np.abs(columns.slopes) ** float(power)
+        placed[..., columns.places[columns.known]] = values[..., columns.known] * units
+        return placed
+
+    @cached_property
+    def coefficients(self) -> Floats | None:
+        own = self._fit.coefficients
+        return None if own is None else self._in_clean_columns(own, 1, 0.0)
+
+    @property
+    def other_coefficients(self) -> Floats | None:
+        if self._columns is None or self._fit.coefficients is None or self._columns.known.all():
+            return None
+        return (self._fit.coefficients * self._own_scale)[:, ~self._columns.known]
+
+    @property
+    def predictor(self) -> Predictor | None:
+        return self._fit.predictor if self._columns is None else None
+
+    @property
+    def _own_scale(self) -> Floats | float:
+        return 1.0 if self._fit.scaling is None else self._fit.scaling.scale
+
+    @property
+    def scale(self) -> Floats:
+        width = self._width if self._columns is None else len(self._columns.places)
+        scale = self._in_clean_columns(np.broadcast_to(self._own_scale, width), -1, 1.0)
+        return np.where(np.isfinite(scale), scale, 1.0)
+
+    def described(self) -> Fit:
+        return self._description
+
+    @cached_property
+    def _description(self) -> Fit:
+        fit, bad, dataset = self._fit, self._bad, self._procedure.tables.training.dataset
+        wrong, weights = fit.predicted(self._rows) != bad.labels, bad.weights
+        each_class = np.bincount(bad.labels, weights * wrong) / np.bincount(bad.labels, weights)
+        scaled = None if fit.coefficients is None else fit.coefficients * self._own_scale
+        squares = fit.predictor.inner(fit.predictor) if scaled is None and fit.predictor else 0.0
+        norm = float(np.sqrt(max(squares, 0)) if scaled is None else np.linalg.norm(scaled))
+        regularization, objective = self._objective(scaled, norm)
+        intercepts, centred = self._intercepts()
+        coefficients = None if self.coefficients is None else self.coefficients.tolist()
+        standardized = (
+            None if self.coefficients is None else (self.coefficients * self.scale).tolist()
+        )
+        shared = {
+            "objective": objective,
+            "training_error": float(np.average(wrong, weights=weights)),
+            "balanced_error": float(each_class.mean()),
+            "norm": norm,
+            "regularization": regularization,
+            "converged": self.converged,
+            "kernel_rank": len(fit.predictor.coefficients)
+            if scaled is None and fit.predictor
+            else None,
+        }
+        binary = (
+            "intercept",
+            "coefficients",
+            "standardized_intercept",
+            "standardized_coefficients",
+        )
+        values = (
+            intercepts[0],
+            coefficients and coefficients[0],
+            centred[0],
+            standardized and standardized[0],
+        )
+        if not dataset.has_several_classes:
+            return Fit.model_validate(
+                shared | dict(zip(binary, values, strict=True)) | self._tests()
+            )
+        several = {"classes": dataset.class_values, "intercepts": intercepts}
+        several |= {
+            "class_coefficients": coefficients,
+            "standardized_class_coefficients": standardized,
+        }
+        return Fit.model_validate(shared | dict.fromkeys(binary) | several)
+
+    def _intercepts(self) -> tuple[list[float], list[float]]:
+        """For the clean table's columns, and for the classifier's own standardised ones."""
+        fit, columns = self._fit, self._columns
+        intercepts = centred = fit.intercepts
+        if fit.coefficients is not None and fit.scaling is not None:
+            centred = centred + fit.coefficients @ fit.scaling.center
+        if fit.coefficients is not None and columns is not None:
+            intercepts = intercepts + fit.coefficients[:, columns.known] @ columns.offsets
+        return intercepts.tolist(), centred.tolist()
+
+    def _objective(self, scaled: Floats | None, norm: float) -> tuple[float, float]:
+        """λ and the objective's value, in the terms of a spec."""
+        fit, bad, dataset = self._fit, self._bad, self._procedure.tables.training.dataset
+        model, scores = fit.model, fit.scores(self._rows)
+        spec = replace(spec_of(model, self._width, dataset.positive), weights=bad.weights)
+        if dataset.has_several_classes:
+            several = replace(class_spec(model, self._width, dataset.class_values), shared=spec)
+            weights = several.class_weights(bad.labels) / spec.heaviest
+            problem = ClassProblem(scores, bad.labels, weights, spec.loss, 0.0)
+            losses = problem.losses(scores)[np.arange(len(scores)), bad.labels]
+        else:
+            signs = 2.0 * bad.labels - 1
+            weights = np.array(spec.class_weights(signs)) / spec.heaviest
+            losses = weights[bad.labels] * spec.loss.value(signs * scores)
+        held = np.array(self._intercepts()[1]) / (model.intercept_scaling or np.inf)
+        squares = norm**2 + held @ held
+        sizes = np.abs(held).sum() + (0 if scaled is None else np.abs(scaled).sum())
+        strength = (
+            fit.regularization if fit.regularization is not None else spec.grid(len(scores))[0]
+        )
+        penalty = (1 - model.l1_ratio) * squares + model.l1_ratio * sizes
+        value = np.average(losses, weights=bad.weights) + strength * penalty
+        return strength, float(min(value, np.finfo(float).max))
+
+    def _tests(self) -> dict[str, Any]:
+        if (tests := self._fit.wald_tests) is None:
+            tests = self._plain_wald_tests()
+        if tests is None:
+            return {}
+        errors = np.abs(self._in_clean_columns(tests[0][1:], 1, np.nan))
+        p_values = self._in_clean_columns(tests[1][1:], 0, np.nan)
+        first = finite(np.array([tests[0][0], tests[1][0]]))
+        moved = self._columns is not None and self._columns.offsets.any()
+        return {
+            "standard_errors": finite(errors),
+            "p_values": finite(p_values),
+            "intercept_standard_error": None if moved else first[0],
+            "intercept_p_value": None if moved else first[1],
+        }
+
+    def _plain_wald_tests(self) -> tuple[Floats, Floats] | None:
+        """scikit-learn gives none, so they are taken at its unpenalised fit."""
+        fit, bad = self._fit, self._bad
+        model, dataset = fit.model, self._procedure.tables.training.dataset
+        if not model.is_multinomial() or model.regularization != 0 or dataset.has_several_classes:
+            return None
+        counted, signs = bad.weights > 0, 2.0 * bad.labels - 1
+        rows, weights = dense(_numbers(fit.seen(self._rows)))[counted], bad.weights[counted]
+        spec = spec_of(model, self._width, dataset.positive)
+        spec = replace(spec, weights=weights, standardize=fit.scaling or False)
+        assert fit.coefficients is not None
+        space, scaled = spec.space(rows), fit.coefficients[0] * self._own_scale
+        problem = spec.problem(space, signs[counted], spec.class_weights(signs[counted]))
+        theta = np.append(self._intercepts()[1][0] + scaled @ space.origin, space.direction(scaled))
+        found = describe_fit(space, problem, problem.at(theta), weights=weights)
+        errors = [found.intercept_standard_error, *(found.standard_errors or ())]
+        return np.array(errors, float), np.array(
+            [found.intercept_p_value, *(found.p_values or ())], float
+        )
