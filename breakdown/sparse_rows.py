@@ -48,6 +48,14 @@ def compressed(entries: Any, columns: Any, starts: Any, width: int) -> Any:
     return sparse.csr_array((entries, *indices), (len(starts) - 1, width))
 
 
+def point_row(features: list[float], places: list[int] | None, width: int) -> Any:
+    """A witness's new point as a matrix of one row, from its `features` and `feature_indices`."""
+    if places is None:
+        return canonical(np.array([features]))
+    starts = np.array([0, len(places)])
+    return canonical(compressed(np.array(features, float), np.array(places, int), starts, width))
+
+
 def differing_rows(first: Any, second: Any) -> Any:
     """A flag for each row, of two dense tables or two sparse ones."""
     return np.asarray((first != second).sum(axis=1)) > 0

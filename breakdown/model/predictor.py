@@ -67,7 +67,9 @@ class Predictor:
             "logistic": self.logistic,
         }
         content = io.BytesIO()
-        np.savez(
+        # A hashed table's arrays are nearly all zeros, whereas landmarks would hardly shrink.
+        save = np.savez if len(self.landmarks) else np.savez_compressed
+        save(
             content,
             header=json.dumps(header),
             center=self.center,

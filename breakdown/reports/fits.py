@@ -42,7 +42,7 @@ def coefficient_plot(
     sizes = np.abs([*coefficients.values()]).max(axis=0)
     if first in names:
         sizes[names.index(first)] = np.inf
-    shown = largest_first(sizes.tolist())[:_MOST_DRAWN]
+    shown = np.argsort(-sizes, kind="stable")[:_MOST_DRAWN].tolist()
 
     def draw(axes: Axes) -> None:
         for place, (name, values) in enumerate(coefficients.items()):

@@ -95,7 +95,9 @@ def by_weight(result: GuaranteeResult) -> list[CoefficientLimits]:
         else each
         for each in result.coefficients
     )
-    pairs = zip(weights or [each.value for each in result.coefficients], named, strict=False)
+    # The limits may leave out empty columns, so the two lists agree only in what is not 0.
+    nonzero = filter(None, weights)
+    pairs = [(next(nonzero, each.value) if each.value else 0.0, each) for each in named]
     return [each for _, each in sorted(pairs, key=lambda pair: -abs(pair[0]))]
 
 

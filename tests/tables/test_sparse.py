@@ -96,6 +96,7 @@ def test_a_fit_scores_sparse_and_ordinary_rows(client, http):
     assert scores == pytest.approx(
         theirs.intercept_ + theirs.coef_[0, 8] * np.array([2, 0]), abs=1e-5
     )
+    assert "The first 60 of 302 are shown" in client.download(job.id, "report").decode()
 
 
 @pytest.mark.parametrize(
@@ -116,26 +117,31 @@ def test_what_needs_dense_rows_is_refused_at_submission(http, fields, named):
     assert named in answer.json()["detail"]
 
 
-def test_a_guarantee_is_verified_against_the_files(client, service_url, tmp_path, capsys):
+@pytest.mark.parametrize(("step", "threat"), [(1, "bounded"), (50, "bounded"), (50, "insert")])
+def test_a_guarantee_is_verified_against_the_files(
+    client, service_url, tmp_path, capsys, step, threat
+):
+    rows = sparse.csr_array((X.data, X.indices * step, X.indptr), (60, 300 * step + 1))
     training, test = tmp_path / "training.svm", tmp_path / "test.svm"
-    training.write_bytes(libsvm())
-    test.write_bytes(libsvm(X[40:], Y[40:]))
+    training.write_bytes(libsvm(rows))
+    test.write_bytes(libsvm(rows[40:], Y[40:]))
     dataset = client.upload(training, label="y")
     request = {
         "kind": "guarantee",
         "dataset_id": dataset.id,
         "test_dataset_id": client.upload(test, like=dataset).id,
         "model": MODEL,
-        "contamination": {"type": "bounded"},
+        "contamination": {"type": threat},
         "rows": 1,
         "effort": "quick",
     }
     job = client.wait(client.submit(request).id)
-    assert job.result.witness.replacements[0].features and job.result.angle_degrees.proved
+    (point,) = job.result.witness.replacements + job.result.witness.inserted
+    assert 0 < len(point.features) <= 301 and job.result.angle_degrees.proved
     files = ["--table", str(training), "--test", str(test)]
     assert main(["verify", "--url", service_url, job.id, *files]) == 0
     assert capsys.readouterr().out.endswith("Verified.\n")
-    assert len(client.download(job.id, "witness.csv").splitlines()) == 61
+    assert len(client.download(job.id, "witness.csv").splitlines()) == 61 + (threat == "insert")
 
 
 def test_a_parquet_list_of_numbers_is_a_column_for_each_place():
