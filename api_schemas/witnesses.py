@@ -19,6 +19,13 @@ OwnRow = Annotated[
         "columns. A category that is at none of its levels gives its features instead."
     ),
 ]
+FeatureIndices = Annotated[
+    list[int] | None,
+    Field(
+        description="If the table is sparse and mostly empty columns: the place in `feature_names` "
+        "of each of `features`. The point is 0 in every other column."
+    ),
+]
 
 
 class Replacement(ResponseBody):
@@ -26,6 +33,7 @@ class Replacement(ResponseBody):
     row_ids: list[str] | None = None
     counts: Counts = None
     features: list[float] | None = Field(description="In the table's units; null for a flip.")
+    feature_indices: FeatureIndices = None
     row: OwnRow = None
     label: str
 
@@ -36,6 +44,7 @@ class Replacement(ResponseBody):
 
 class Insertion(ResponseBody):
     features: list[float] = Field(description="In the table's units.")
+    feature_indices: FeatureIndices = None
     row: OwnRow = None
     label: str
     count: int

@@ -138,7 +138,10 @@ class GuaranteeResult(JobResultBase):
     fit: Fit
     model: ResolvedModel = None
     angle_degrees: AngleLimits
-    coefficients: list[CoefficientLimits] = Field(description="Empty unless the kernel is linear.")
+    coefficients: list[CoefficientLimits] = Field(
+        description="Empty unless the kernel is linear. Of a sparse table that is mostly empty "
+        "columns, it lists those in use and the first empty one, whose limits hold for the rest."
+    )
     metrics: GuaranteedMetrics
     predictions: PredictionCounts
     witness: Witness = Field(description="The one behind `metrics.accuracy.shown`.")

@@ -70,6 +70,8 @@ class CertificateFile(BaseModel):
     edition: Literal[1, 2, 3] = 1
     """Of the result's fields and sentences, by which it is verified. The first release wrote 1."""
     dataset_id: str
+    columns: list[int] | None = None
+    """Of a sparse table that is mostly empty columns: those that every vector here runs over."""
     model: Model
     """With λ pinned."""
     contamination: Contamination

@@ -171,5 +171,5 @@ def coefficient_limits(
     names = ("feature", "value", "shown_low", "shown_high", "proved_low", "proved_high")
     return [
         CoefficientLimits.model_validate(dict(zip(names, line, strict=True)))
-        for line in zip(table.dataset.feature_names, values, ends[0], ends[1], strict=True)
+        for line in zip(table.dataset.feature_names, values, *ends, strict=True)
     ]

@@ -27,6 +27,7 @@ class ListedRow:
     new_label: str | None = None
     count: int = 1
     features: list[float] | None = None
+    feature_indices: list[int] | None = None
     figures: Mapping[str, Cell] = field(default_factory=dict)
 
 
@@ -79,19 +80,24 @@ def _each(
     change: str,
     label: str | None = None,
     features: list[float] | None = None,
+    places: list[int] | None = None,
 ) -> Iterator[ListedRow]:
     for index, count in zip(indices, counts or [1] * len(indices), strict=True):
-        yield ListedRow(index, change, label, count, features)
+        yield ListedRow(index, change, label, count, features, places)
 
 
 def _changed(bad: BadRows) -> Iterator[ListedRow]:
     rows = [*_each(bad.dropped_row_indices, bad.dropped_counts, "dropped")]
     for one in bad.replacements:
         change = "flipped" if one.features is None else "replaced"
-        rows += _each(one.row_indices, one.counts, change, one.label, one.features)
+        rows += _each(
+            one.row_indices, one.counts, change, one.label, one.features, one.feature_indices
+        )
     yield from sorted(rows, key=lambda row: row.row_index or 0)
     for point in bad.inserted:
-        yield ListedRow(None, "inserted", point.label, point.count, point.features)
+        yield ListedRow(
+            None, "inserted", point.label, point.count, point.features, point.feature_indices
+        )
 
 
 def _influential(result: Any) -> Iterator[ListedRow]:
@@ -123,8 +129,8 @@ def rows_csv(rows: list[ListedRow], table: Table, lines: Ints | None = None) -> 
     rows = as_counted(rows, table)
     dataset, taken = table.dataset, [*_COLUMNS, *(rows[0].figures if rows else ())]
     ids, labels = table.ids_of(_positions(rows, table)), old_labels(rows, table)
-    points = {id(row.features): row.features for row in rows if row.features is not None}
-    own = {key: own_row(table.encoding, features) for key, features in points.items()}
+    points = {id(row.features): (row.features, row.feature_indices) for row in rows if row.features}
+    own = {key: own_row(table.encoding, *point) for key, point in points.items()}
     names = [*dict.fromkeys(name for row in own.values() for name in row)]
     own_cells = {key: _line([row.get(name) for name in names]) for key, row in own.items()}
     weighted = dataset.weighted_by is not None

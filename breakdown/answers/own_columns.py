@@ -6,10 +6,20 @@ from api_schemas.datasets import Cell
 from breakdown.answers.encoding import CategoryColumn, Encoding
 
 
-def own_row(encoding: Encoding, features: Sequence[float]) -> dict[str, Cell]:
+def named_entries(
+    names: Sequence[str], features: Sequence[float], places: Sequence[int] | None
+) -> dict[str, float]:
+    """Of a point among sparse rows, without its zeros. `places` are its `feature_indices`."""
+    pairs = zip(places or range(len(names)), features, strict=True)
+    return {names[place]: value for place, value in pairs if value}
+
+
+def own_row(
+    encoding: Encoding, features: Sequence[float], places: Sequence[int] | None = None
+) -> dict[str, Cell]:
     """A category that is at none of its levels gives its features instead, such as `site=b`."""
     if encoding.sparse_columns:
-        return {name: v for name, v in zip(encoding.sparse_columns, features, strict=True) if v}
+        return {**named_entries(encoding.sparse_columns, features, places)}
     row, place = dict[str, Cell](), 0
     for column in encoding.columns:
         names = column.feature_names()

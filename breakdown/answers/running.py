@@ -9,6 +9,7 @@ from typing import Any
 from api_schemas.kinds import JobRequest
 from breakdown.answers.context import Context
 from breakdown.answers.kinds import recipe_for
+from breakdown.answers.used_columns import Columns, NarrowContext
 from breakdown.errors import MethodError
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 
@@ -22,6 +23,8 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
     """None for one that time left nothing of. An answer needs the first shard, and no other."""
     if index and time.monotonic() >= context.deadline:
         return None
+    if columns := Columns.worth_keeping(request, context):
+        request, context = columns.narrowed(request), NarrowContext(context, columns)
     with _in_time(request, context):
         try:
             return recipe_for(request.kind).run_shard(request, index, context)
@@ -33,6 +36,14 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
 
 def result_from(request: JobRequest, shards: Sequence[Any], context: Context) -> Any:
     """`shards` has the values that there are, in order."""
+    if columns := Columns.worth_keeping(request, context):
+        request, context = columns.narrowed(request), NarrowContext(context, columns)
+        # A shard that an earlier release stored is over every column, so it is run again.
+        shards = [
+            shard_value(request, at, context) if each and len(each["fit"]) > columns.width else each
+            for at, each in enumerate(shards)
+        ]
+        return columns.widened(result_from(request, shards, context))
     recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
     if request.kind in _OF_CLASSES and context.table.dataset.has_several_classes:
         recipe = importlib.import_module(f"breakdown.answers.classes.{request.kind}")

@@ -281,7 +281,7 @@ def _applies_again(own: StatsModel, outcome: Ints) -> bool:
 
 
 def _is_glm(source: Any) -> bool:
-    return hasattr(source, "family")
+    return type(source).__name__ == "GLM"
 
 
 def _counts(source: Any) -> Floats | None:

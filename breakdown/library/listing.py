@@ -17,6 +17,7 @@ _CHANGES: dict[str, Any] = {
     "new_label": pl.String,
     "count": pl.Int64,
     "features": pl.List(pl.Float64),
+    "feature_indices": pl.List(pl.Int64),
 }
 
 
@@ -43,16 +44,24 @@ def own_labels(tables: Tables) -> dict[str, Any]:
 
 
 def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:
-    """A new point's features follow in a list, in the order of `fit.coefficients`."""
+    """A new point's features follow in a list, as the witness gives them."""
     table, found = tables.training, result.kind == "overlap" or result.witness is not None
     rows = as_counted(rows_named(result), table) if found else []
     records = [
-        (row.row_index, row.change, label, row.new_label, row.count, row.features)
+        (
+            row.row_index,
+            row.change,
+            label,
+            row.new_label,
+            row.count,
+            row.features,
+            row.feature_indices,
+        )
         for row, label in zip(rows, old_labels(rows, table), strict=True)
     ]
     frame = pl.DataFrame(records, _CHANGES, orient="row")
     frame = frame if table.dataset.weighted_by else frame.drop("count")
-    return frame if frame["features"].is_not_null().any() else frame.drop("features")
+    return frame.drop(n for n in ("features", "feature_indices") if frame[n].is_null().all())
 
 
 def _candidate(candidate: Any) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from breakdown.frames import dense
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
-from breakdown.sparse_rows import canonical
+from breakdown.sparse_rows import canonical, differing_rows, point_row
 
 _SECONDS_OF_STEPS = 0.02
 
@@ -92,10 +92,14 @@ class OwnProcedure(Procedure):
         return [name for name, (rows, _) in self.rows.items() if rows is not None]
 
     def _row_at(self, point: Replacement | Insertion) -> Any:
-        assert point.features is not None
         if self.own.has_steps:
-            return self._new_rows[tuple(point.features)]
-        return shaped_like(self.own.given, [point.features])
+            return self._new_rows[_key(point)]
+        row = self._features_of(point)
+        return row if issparse(self.own.given) else shaped_like(self.own.given, row.toarray())
+
+    def _features_of(self, point: Replacement | Insertion) -> Any:
+        width = self.tables.training.features.shape[1]
+        return point_row(point.features or [], point.feature_indices, width)
 
     @cached_property
     def _preimages(self) -> Preimages:
@@ -117,17 +121,26 @@ class OwnProcedure(Procedure):
         for change in changes:
             if change.features is None:
                 continue
-            if tuple(change.features) not in self._new_rows:
-                if (found := self._preimages.nearest(np.array(change.features), radius)) is None:
+            if _key(change) not in self._new_rows:
+                found = self._preimages.nearest(self._features_of(change).toarray()[0], radius)
+                if found is None:
                     return None
-                change.features = found[1].tolist()
-                self._new_rows[tuple(change.features)] = found[0]
+                row, features = found
+                if change.feature_indices is not None:
+                    change.feature_indices = np.flatnonzero(features).tolist() or [0]
+                    features = features[change.feature_indices]
+                change.features = features.tolist()
+                self._new_rows[_key(change)] = row
             change.row = _as_cells(self._row_at(change))
         return bad_rows
 
     @cached_property
     def clean_features(self) -> Any:
         return _numbers(self.own.rows)
+
+
+def _key(point: Replacement | Insertion) -> tuple[float, ...]:
+    return *(point.features or ()), *(point.feature_indices or ())
 
 
 def _as_cells(row: Any) -> dict[str, Cell]:
@@ -179,8 +192,6 @@ class _Columns:
         squares, products = (np.ravel((old * each).sum(axis=0)) for each in (old, new))
         self.slopes = np.divide(products, squares, out=np.ones(len(squares)), where=squares > 0)
         self.offsets = means[1] - self.slopes * means[0]
-        in_order = np.array_equal(self.places, np.arange(clean.shape[1]))
-        self.unchanged = in_order and not abs(old - new).max() and not self.offsets.any()
 
 
 class _OwnRetrained(Retrained):
@@ -208,8 +219,11 @@ class _OwnRetrained(Retrained):
         if self._fit is own.clean or not own.has_steps:
             return None
         seen = _numbers(self._fit.seen(own.given))
-        found = _Columns(self._procedure.clean_features, own.names, seen, self._fit.names)
-        return None if found.unchanged else found
+        clean = self._procedure.clean_features
+        if type(seen) is type(clean) and seen.shape == clean.shape:
+            if not differing_rows(seen, clean).any():
+                return None
+        return _Columns(clean, own.names, seen, self._fit.names)
 
     def _in_clean_columns(self, values: Floats, power: int, absent: float) -> Floats:
         """From one value for each of its own columns, in units of a coefficient to this power."""

@@ -19,6 +19,7 @@ from breakdown.answers.plane import redrawn
 from breakdown.answers.retraining import brackets, guarantees, influence
 from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.answers.retraining.readings import Readings
+from breakdown.answers.used_columns import Columns
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.estimators.own_model import Estimator
@@ -115,6 +116,9 @@ class Retraining:
         result.assumptions = self._without_our_freezing(result.assumptions)
         certificate = CertificateFile.model_validate_json(files.pop("certificate"))
         attacks = [shot.bad_rows for shot in certificate.shots]
+        if certificate.columns is not None:
+            columns = Columns(np.array(certificate.columns), readings.table.features.shape[1])
+            attacks = [*map(columns.widened, attacks)]
         if request.kind == "breakdown":
             return self._bracket(request, result, attacks, files, budget)
         scores = Scores.model_validate_json(files["scores"])

@@ -121,7 +121,10 @@ def sparse_problem(
     rows: Any, signs: Floats, spec: ModelSpec, class_weights: ClassWeights
 ) -> tuple[Space, TrainingProblem]:
     """For a convex loss with a ridge penalty and the linear kernel."""
-    scaling = SparseScaling.of(rows, spec.standardize, spec.weights)
+    if isinstance(given := spec.standardize, Scaling):
+        scaling = SparseScaling(np.zeros(rows.shape[1]), given.scale, given.center)
+    else:
+        scaling = SparseScaling.of(rows, bool(given), spec.weights)
     space = SparseSpace(rows, scaling, spec.kernel, None, scaling.center, None, scaling.apply(rows))
     problem = SparseProblem(**vars(spec.problem(space, signs, class_weights)))
     _require_moderate(float(problem.lengths.max()) ** 2)

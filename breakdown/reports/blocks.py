@@ -48,6 +48,8 @@ class Grid:
     most: int = 200
     wordy: bool = False
     """Its cells are words more than figures, so they start at the left and may wrap."""
+    n_rows: int | None = None
+    """Given if `rows` has only the first of them."""
 
 
 @dataclass(frozen=True)

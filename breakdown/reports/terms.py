@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from api_schemas import criteria
 from api_schemas.contamination import Contamination
 from api_schemas.criteria import Criterion, MetricName
-from api_schemas.datasets import Dataset
+from api_schemas.datasets import Cell, Dataset
 from api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
 from api_schemas.kinds.harden import HardenRequest
 from api_schemas.models import Model
 from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.model_names import model_name
+from breakdown.answers.own_columns import named_entries
 from breakdown.reports.wording import BROKEN, THREAT_MEANINGS, feature_names, number, row_names
 from breakdown.wording import clipped, counted, joined, listed
 
@@ -168,13 +169,13 @@ def new_points(bad: BadRows, dataset: Dataset | None) -> list[str]:
     points = sorted((one for one in changes if one.features), key=lambda one: -one.count)
     lines = []
     for point in points[:_MOST_POINTS]:
-        features = point.features or []
-        row = point.row or dict(zip(feature_names(dataset, len(features)), features, strict=True))
-        if dataset and dataset.stored_entries is not None:
-            entries = (
-                pair for pair in zip(dataset.feature_names, features, strict=True) if pair[1]
-            )
-            row = dict(sorted(entries, key=lambda pair: -abs(pair[1])))
+        features, places = point.features or [], point.feature_indices
+        names = feature_names(dataset, places[-1] + 1 if places else len(features))
+        if places or (dataset and dataset.stored_entries is not None):
+            entries = named_entries(names, features, places).items()
+            row = dict[str, Cell](sorted(entries, key=lambda pair: -abs(pair[1])))
+        else:
+            row = point.row or dict(zip(names, features, strict=True))
         cells = [
             f"{clipped(name)} " + (f"“{clipped(at)}”" if isinstance(at, str) else number(at or 0))
             for name, at in row.items()

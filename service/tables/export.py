@@ -20,7 +20,7 @@ from api_schemas.problems import ServiceError
 from api_schemas.witnesses import Insertion, Replacement
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
-from breakdown.sparse_rows import mean_entries
+from breakdown.sparse_rows import mean_entries, point_row
 from breakdown.spreadsheet import csv_field
 from breakdown.wording import quoted
 from service.tables.cells import BLOCK_CELLS, Indices
@@ -56,14 +56,14 @@ def csv_chunks(
     classes = [entry.value for entry in dataset.classes]
     labels = pl.Series([csv_field(value) for value in classes])
     class_index = table.class_index.copy()
-    points: list[list[float]] = []
+    points: list[Replacement] = []
     point_of, copies = np.full(dataset.n_rows, -1, np.int32), Copies(table)
     for replacement in replacements:
         rows = copies.take(replacement.row_indices, replacement.counts)
         class_index[rows] = classes.index(replacement.label)
         if replacement.features is not None:
             point_of[rows] = len(points)
-            points.append(replacement.features)
+            points.append(replacement)
     kept = np.ones(dataset.n_rows, bool)
     kept[copies.take([*dropped], dropped_counts)] = False
 
@@ -71,7 +71,7 @@ def csv_chunks(
     yield (",".join(map(csv_field, header)) + "\n").encode()
     step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
     written = _written_rows if dataset.stored_entries is None else written_entries
-    written_points = written(np.array(points)) if points else None
+    written_points = _written_points(points, dataset) if points else None
     for first in range(0, dataset.n_rows, step):
         block = slice(first, first + step)
         lines = written(table.features[block])
@@ -84,11 +84,19 @@ def csv_chunks(
             lines = pl.Series(table.row_indices[block]).cast(pl.String) + "," + lines
         yield "".join((lines + "\n").filter(kept[block]).to_list()).encode()
     for insertion in inserted:
-        point = written(np.array([insertion.features]))[0]
+        point = _written_points([insertion], dataset)[0]
         cells = [*[""] * row_index, point, csv_field(insertion.label)]
         cells += [repr(insertion.weight)] * dataset.has_row_weights
         for first in range(0, insertion.count, step):
             yield (",".join(cells) + "\n").encode() * min(step, insertion.count - first)
+
+
+def _written_points(points: Sequence[Replacement | Insertion], dataset: Dataset) -> pl.Series:
+    if dataset.stored_entries is None:
+        return _written_rows(np.array([point.features for point in points]))
+    width = len(dataset.feature_names)
+    rows = (point_row(point.features or [], point.feature_indices, width) for point in points)
+    return pl.concat(map(written_entries, rows))
 
 
 def _written_rows(features: NDArray[np.float64]) -> pl.Series:

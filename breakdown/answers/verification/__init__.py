@@ -12,6 +12,7 @@ from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejec
 from breakdown.answers.verification.guarantees import check_guarantee
 from breakdown.answers.verification.loss_designs import check_loss_design
 from breakdown.answers.verification.tables import check_tables
+from breakdown.answers.verification.used_columns import in_stated_columns
 from breakdown.errors import MethodError
 
 __all__ = ["CHECKS", "NOT_CHECKED", "Evidence", "Rejected", "verify"]
@@ -29,6 +30,7 @@ def verify(evidence: Evidence) -> Iterator[str]:
     request = evidence.request
     require(request.kind == evidence.result.kind, "The result is of another kind than the request.")
     yield from check_tables(evidence)
+    evidence = in_stated_columns(evidence)
     try:
         several = evidence.table.dataset.has_several_classes
         yield from (_OF_CLASSES if several else CHECKS)[request.kind](evidence)

@@ -16,6 +16,7 @@ from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import plain_print
 from breakdown.reports.wording import feature_names, number
 
+_MOST_LISTED = 60
 _ONLY_A_FIT = (
     "Its errors are taken on the training rows, so expect more on new ones. A fit says nothing of "
     "what bad rows can do."
@@ -63,9 +64,9 @@ def _coefficient_table(fit: Fit, names: Sequence[str]) -> Grid:
     order, labels = largest_first(fit.standardized_coefficients), ["(intercept)", *names]
     rows = [
         [labels[at], *(_cell(values[at]) for values in columns.values())]
-        for at in [0, *(place + 1 for place in order)]
+        for at in [0, *(place + 1 for place in order[:_MOST_LISTED])]
     ]
-    return Grid(["feature", *columns], rows, note, most=60)
+    return Grid(["feature", *columns], rows, note, most=_MOST_LISTED, n_rows=len(labels))
 
 
 def _cell(value: float | None) -> str:
