@@ -10,6 +10,8 @@ class NumericColumn(BaseModel):
     name: str
     fill: float | None = None
     """What stands in for a missing value; None unless the dataset imputes."""
+    unit: str | None = None
+    """The currency or percent sign that the table's numbers had. New rows may have no other."""
 
     def feature_names(self) -> list[str]:
         return [self.name]
@@ -33,10 +35,15 @@ class Encoding(BaseModel):
     """The upload's own texts for missing, if it gave any."""
     sparse_columns: list[str] | None = None
     """Of a sparse table, which has no other `columns`. A row that leaves one out has 0 there."""
+    value_labels: dict[str, dict[str, str]] | None = None
+    """For each category, and the label, that the file gave as codes: the level of each code."""
 
     @classmethod
     def of_numbers(cls, names: list[str]) -> Self:
         return cls(columns=[NumericColumn(name=name) for name in names])
+
+    def labels_of(self, name: str) -> dict[str, str]:
+        return (self.value_labels or {}).get(name, {})
 
     def column_names(self) -> list[str]:
         return self.sparse_columns or [column.name for column in self.columns]

@@ -10,7 +10,16 @@ import numpy as np
 from api_schemas.datasets import Cell
 from api_schemas.problems import ServiceError, refusal
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.answers.spelling import LARGEST, MISSING_AMONG_NUMBERS, level_key, missing_keys
+from breakdown.answers.spelling import (
+    LARGEST,
+    MISSING_AMONG_NUMBERS,
+    UNIT_AFTER,
+    UNIT_BEFORE,
+    KnownLevels,
+    level_key,
+    missing_keys,
+    spelling,
+)
 from breakdown.arrays import Floats
 from breakdown.wording import folded, named, quoted
 
@@ -27,7 +36,7 @@ def encode_row(encoding: Encoding, row: Mapping[str, Cell]) -> Floats:
         text = "" if cell is None else str(cell).strip()
         text = _blank_if_missing(text, column, encoding)
         if isinstance(column, CategoryColumn):
-            code = _code(column, text)
+            code = _code(column, text, encoding.labels_of(column.name))
             features += [code == level for level in range(1, len(column.levels))]
         else:
             features.append(_number(column, text))
@@ -74,11 +83,12 @@ def _cells(encoding: Encoding, row: Mapping[str, Cell]) -> list[Cell]:
     return [row[found[0]] for found in keys]
 
 
-def _code(column: CategoryColumn, text: str) -> int:
-    known, key = [level_key(level) for level in column.levels], level_key(text)
-    if key in known:
-        return known.index(key)
-    if key:
+def _code(column: CategoryColumn, text: str, labels: Mapping[str, str]) -> int:
+    known = KnownLevels(column.levels)
+    for name in (text, labels.get(spelling(text), text)):
+        if (code := known.place(name)) is not None:
+            return code
+    if text:
         detail = (
             f"The row has {quoted(text)} for {quoted(column.name)}, whose levels are "
             f"{named(column.levels)}. Give one of them."
@@ -94,8 +104,9 @@ def _number(column: NumericColumn, text: str) -> float:
         if column.fill is None:
             raise _no_value(column.name)
         return column.fill
+    bare = _without_unit(text, column.unit)
     try:
-        value = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        value = float(bare.replace(",", ".") if _DECIMAL_COMMA.fullmatch(bare) else bare)
     except ValueError:
         value = math.nan
     if not abs(value) <= LARGEST:
@@ -105,6 +116,14 @@ def _number(column: NumericColumn, text: str) -> float:
         )
         raise _refusal("text_in_numeric_column" if math.isnan(value) else "infinite_value", detail)
     return value
+
+
+def _without_unit(text: str, unit: str | None) -> str:
+    """Only the column's own unit is taken off."""
+    for pattern in (UNIT_BEFORE, UNIT_AFTER):
+        if (found := re.search(pattern, text)) and found["unit"].strip() == unit:
+            return text[: found.start()] + found["sign"] + text[found.end() :]
+    return text
 
 
 def _no_value(name: str) -> ServiceError:

@@ -1,7 +1,11 @@
-"""Which cells are missing, and which spell the same level."""
+"""Which cells are missing, which spell the same level, and which are amounts with a sign."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
+from api_schemas.spelling import KnownLevels as KnownLevels
+from api_schemas.spelling import by_key, case_meaning
 from api_schemas.spelling import level_key as level_key
 from api_schemas.spelling import spelling as spelling
 
@@ -12,9 +16,39 @@ MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "-", "--", "---", "–", "—
 LARGEST = 1e100
 """Beyond this, squares and their sums overflow."""
 
+PERCENT = "%"
+_CURRENCY = "(?:US|CA|AU|NZ|HK|MX|NT|[ACRS])?[$]|[£¥€₹₩₽₺₪₫₴₦₱฿￥]"
+_CURRENCY_NAMES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr[.]?|Rs[.]?|zł|Kč"
+# A name before the digits needs a space, since EUR12 may be a product's code.
+UNIT_BEFORE = rf"^(?P<sign>[-+−(]?)\s*(?P<unit>{_CURRENCY}|%|(?:{_CURRENCY_NAMES})\s)\s*"
+UNIT_AFTER = rf"\s*(?P<unit>{_CURRENCY}|%|{_CURRENCY_NAMES})\s*(?P<sign>[-)]?)$"
+"""Where a unit stands in an amount. Both `re` and polars read these patterns."""
+
 
 def missing_keys(missing_values: Collection[str] | None) -> Collection[str]:
     """The `level_key` of each text that is missing in any column."""
     if missing_values is None:
         return MISSING_WORDS
     return {"", MISSING_LEVEL, *map(level_key, missing_values)}
+
+
+class Spellings(NamedTuple):
+    levels: dict[str, str]
+    """The level of each spelling."""
+    in_doubt: list[list[str]]
+    """Spellings that were kept apart, though their case may be a slip."""
+
+
+def levels_of(counts: Mapping[str, int]) -> Spellings:
+    """From the rows that each text has. A level takes the name of its most frequent spelling."""
+    spelled = Counter[str]()
+    for text, count in counts.items():
+        spelled[spelling(text)] += count
+    groups = by_key(sorted(spelled, key=lambda name: (-spelled[name], name)))
+    found = Spellings({}, [])
+    for group in groups.values():
+        meaning = case_meaning(group, groups)
+        found.levels.update({name: group[0] if meaning == "same" else name for name in group})
+        if meaning == "unknown":
+            found.in_doubt.append(group)
+    return found

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.sparse import issparse
 
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.answers.spelling import LARGEST, MISSING_WORDS, level_key, spelling
+from breakdown.answers.spelling import LARGEST, MISSING_WORDS, KnownLevels, level_key, levels_of
 from breakdown.arrays import Floats
 from breakdown.estimators.errors import InputError
 from breakdown.frames import as_frame
@@ -97,7 +97,7 @@ def in_upload_order(levels: list[str]) -> list[str]:
     try:
         return sorted(levels, key=float)
     except ValueError:
-        return sorted(levels, key=str.casefold)
+        return sorted(levels, key=lambda level: (level.casefold(), level))
 
 
 def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
@@ -105,15 +105,23 @@ def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
     text = column.dtype == pl.String and column.cast(pl.Float64, strict=False).is_null().all()
     if not text and column.dtype not in (pl.Categorical, pl.Enum):
         return NumericColumn(name=column.name) if np.ptp(_numbers(column)) else None
-    seen = column.cast(pl.String).value_counts(sort=True, name=f"{column.name} count")
-    levels = {level_key(text): spelling(text) for text in reversed(seen[column.name])}
+    seen = column.cast(pl.String).value_counts(name=f"{column.name} count")
+    spellings = levels_of(dict(seen.iter_rows()))
+    levels = [*dict.fromkeys(spellings.levels.values())]
     if len(levels) > min(_MOST_LEVELS, max(20, len(column) // 2)):
         detail = (
             f"{quoted(column.name)} is text with {len(levels):,} different values. If it names the "
             "rows, make it the index; otherwise drop it, or encode it in a Pipeline."
         )
         raise InputError("too_many_levels", detail)
-    ordered = in_upload_order([*levels.values()])
+    if text and spellings.in_doubt:
+        detail = (
+            f"{quoted(column.name)} has {named(spellings.in_doubt[0])}, which differ only in "
+            "letter case. If they are different levels, give the column a categorical dtype. If "
+            "they are one, spell it one way."
+        )
+        raise InputError("ambiguous_case", detail)
+    ordered = in_upload_order(levels)
     return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
 
 
@@ -136,13 +144,13 @@ def _numbers(column: pl.Series) -> Floats:
 
 def _codes(column: pl.Series, category: CategoryColumn) -> Any:
     texts = column.cast(pl.String).fill_null("")
-    keys = texts.replace_strict({text: level_key(text) for text in texts.unique()})
-    _require_present(column, keys.is_in(MISSING_WORDS))
-    known = {level_key(level): code for code, level in enumerate(category.levels)}
-    if len(unseen := texts.filter(~keys.is_in([*known]))):
+    seen, known = texts.unique(maintain_order=True).to_list(), KnownLevels(category.levels)
+    _require_present(column, texts.is_in([t for t in seen if level_key(t) in MISSING_WORDS]))
+    codes = {text: known.place(text) for text in seen}
+    if unseen := [text for text in seen if codes[text] is None]:
         detail = f"{quoted(column.name)} has {quoted(unseen[0])}, which no training row has."
         raise InputError("unseen_category", detail)
-    return keys.replace_strict(known).to_numpy()
+    return texts.replace_strict(codes).to_numpy()
 
 
 def _require_present(column: pl.Series, absent: pl.Series) -> None:

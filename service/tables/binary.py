@@ -11,7 +11,7 @@ _SIGNATURES = {
     "a single NumPy array, not an npz archive": rb"\x93NUMPY",
     "a Python pickle": rb"\x80[\x02-\x05]",
     "an R data file": rb"RD[XAB][23]\n|X\n\0\0\0",
-    "a SAS file": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
+    "a SAS transport file": rb"HEADER RECORD\*{7}",
     "a MATLAB file": rb"MATLAB \d",
     "an Avro file": rb"Obj\x01",
     "an ORC file": rb"ORC[\0-\x08\x0a-\x1f]",

@@ -58,6 +58,10 @@ class Cells:
     """Sparse features, which are none of `names`."""
     lists: Mapping[str, range] = field(default_factory=dict)
     """The columns that each list of numbers was spread over, which its name stands for."""
+    value_labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """For columns of codes, the label that the file gives to each code's `spelling`."""
+    weights: Mapping[int, str] = field(default_factory=dict)
+    """The column that the file says weighs its rows, with the option that would say so."""
 
     def __post_init__(self) -> None:
         repeated = [name for name, count in Counter(self.names).items() if name and count > 1]

@@ -7,8 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
-from breakdown.answers.spelling import MISSING_AMONG_NUMBERS
-from breakdown.wording import quoted
+from breakdown.answers.spelling import MISSING_AMONG_NUMBERS, spelling
+from breakdown.arrays import Floats
+from breakdown.wording import named, quoted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
 from service.tables.levels import Levels, read_levels
@@ -33,11 +34,21 @@ _DATES = Flaw(
 )
 _UNITS = Flaw(
     "number_with_unit",
-    "Numbers carry a sign or a unit: {}. Save the column as plain numbers, or name it in `exclude` "
+    "Numbers carry a unit, or a mark that is not read: {}. Save the column as plain numbers, or name it in `exclude` "
     "or `categorical`.",
 )
 _EMPTY = Flaw("empty_column", "Left out for having no values: {}.")
 _RESPELLED = Flaw("merged_spellings", "Spellings that differ in case were read as one: {}.")
+_CASE_IN_DOUBT = Flaw(
+    "ambiguous_case",
+    "Values differ only in letter case: {}. If they are different values, name the column in "
+    "`categorical`. If they are one, spell it one way.",
+)
+_LABELLED_NUMBERS = Flaw(
+    "labelled_numbers",
+    "Read as numbers, since few of their values have a label: {}. If a labelled value stands for "
+    "no answer, give it in `missing_values`. If all are codes, name the column in `categorical`.",
+)
 _WORD_AS_LEVEL = Flaw(
     "missing_word_as_level",
     "Read as a value of its own: {}. Empty these cells if they stand for missing values.",
@@ -53,7 +64,7 @@ _DATE = "(?i)^(?:" + "|".join((
 )) + ")$"  # fmt: skip
 _AMOUNT = r"[-+−]?[.,]?\d[\d.,'’\s]*"
 _WITH_UNIT = (
-    rf"^(?:[-+−(]?\p{{Lu}}{{0,2}}\p{{Sc}}\s?{_AMOUNT}\)?|{_AMOUNT}[%\p{{Sc}}-]|\({_AMOUNT}\)"
+    rf"^(?:[-+−(]?\p{{Lu}}{{0,2}}\p{{Sc}}\s?{_AMOUNT}\pL{{0,2}}\)?|{_AMOUNT}[%\p{{Sc}}-]|\({_AMOUNT}\)"
     rf"|(?:USD|EUR|GBP|CHF)\s?{_AMOUNT}|[-+−]?\d+[.,]\d+\s?[\pL°/]+|['=]\x22?{_AMOUNT}\x22?)$"
 )
 _FEWEST_IDS = _WORDS_OF_A_TEXT = 5
@@ -81,6 +92,8 @@ def column_types(
             continue
         if n_numbers and not n_texts and not is_named:
             types.numeric.append(position)
+            if column in cells.value_labels:
+                _warn_of_labels(cells, column, numbers.values[:, position], findings)
             continue
         text = cells.column(column)
         is_text = numbers.kinds[:, position] == Kind.TEXT
@@ -92,9 +105,16 @@ def column_types(
             if n_numbers >= n_texts or distinct - 1 >= text.filter(is_text).n_unique():
                 types.numeric.append(position)
                 continue
-        if levels := checked_levels(cells, column, most_levels, findings):
+        if levels := checked_levels(cells, column, most_levels, is_named, findings):
             types.categories[position] = levels
     return types
+
+
+def _warn_of_labels(cells: Cells, column: int, values: Floats, findings: Findings) -> None:
+    name, labels = cells.name(column), cells.value_labels[column]
+    present = {spelling(str(value)) for value in np.unique(values).tolist()}
+    for code in filter(present.__contains__, labels):
+        findings.warn(_LABELLED_NUMBERS, name, f"{quoted(name)} ({code} is {quoted(labels[code])})")
 
 
 def _refused_as_feature(
@@ -125,11 +145,14 @@ def _refused_as_feature(
     return False
 
 
-def checked_levels(cells: Cells, column: int, most: int, findings: Findings) -> Levels | None:
+def checked_levels(
+    cells: Cells, column: int, most: int, is_named: bool, findings: Findings
+) -> Levels | None:
+    """`is_named` says that the user or the file calls it a category, whose codes keep their case."""
     name, text = cells.name(column), cells.column(column)
     # Counted roughly first: sorting the spellings of a million different values is slow.
     count = text.n_unique() if len(text) > 10 * most else 0
-    levels = read_levels(text, cells.missing_values) if count <= 10 * most else None
+    levels = read_levels(cells, column) if count <= 10 * most else None
     if levels is None or len(levels.names) > most:
         flaw = Flaw(
             "too_many_levels",
@@ -139,6 +162,10 @@ def checked_levels(cells: Cells, column: int, most: int, findings: Findings) -> 
         count = len(levels.names) if levels else count
         findings.refuse(flaw, Fault(column=name, message=f"{quoted(name)} has {count:,}"))
         return None
+    if levels.in_doubt and not is_named:
+        alike = levels.in_doubt[0]
+        row = int((levels.codes == levels.names.index(alike[-1])).argmax())
+        findings.refuse(_CASE_IN_DOUBT, cells.fault(row, column, f", beside {named(alike[:-1])}"))
     for written, level in levels.respelled:
         findings.warn(_RESPELLED, name, f"{quoted(written)} as {quoted(level)} in {quoted(name)}")
     for level in levels.names if cells.missing_values is None else ():

@@ -27,6 +27,7 @@ from service.tables.numeric_columns import settle_numbers
 from service.tables.selection import Selection, select
 from service.tables.sparse import chosen_columns, refuse_others
 from service.tables.structured import cell_text
+from service.tables.totals import refuse_totals
 from service.tables.weights import read_weights, with_weights
 
 _MISSING = Flaw(
@@ -51,12 +52,16 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     positive = cell_text(options.positive).strip() or None
     label_name = cells.name(selection.label)
     most_levels = limits.max_category_levels
-    label = checked_levels(cells, selection.label, most_levels, findings)
+    refuse_totals(cells, selection.label, drops_unlabelled=options.missing != "error")
+    is_named = selection.label in selection.categorical
+    label = checked_levels(cells, selection.label, most_levels, is_named, findings)
     if label is not None:
         check_label(cells, selection.label, label, positive, options.missing != "error", findings)
     numbers = read_numbers(cells, selection.features)
     types = column_types(cells, selection, numbers, most_levels, findings)
-    settle_numbers(cells, selection.features, numbers, types.numeric, options.decimal, findings)
+    units = settle_numbers(
+        cells, selection.features, numbers, types.numeric, options.decimal, findings
+    )
     kept, absent = _rows_kept(cells, selection, numbers, types, options.missing, findings)
     weights = None
     if selection.weight_column is not None:
@@ -79,11 +84,16 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     if not (columns or matrix):
         raise _no_features("whose values vary")
     positions = sorted(columns)
+    for position in units.keys() & columns.keys():
+        columns[position] = columns[position].model_copy(update={"unit": units[position]})
+    coded = {names[at]: types.categories[at] for at in sorted(codes)} | {label_name: label}
+    value_labels = {name: each.value_labels for name, each in coded.items() if each.value_labels}
     own = options.missing_values
     encoding = Encoding(
         columns=[columns[position] for position in positions],
         missing_values=None if own is None else sorted({*map(level_key, own)} - {""}),
         sparse_columns=matrix.names if matrix else None,
+        value_labels=value_labels or None,
     )
     rows = np.flatnonzero(kept)
     feature_names = encoding.feature_names()

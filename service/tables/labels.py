@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from api_schemas.problems import Fault
-from breakdown.answers.spelling import level_key
+from api_schemas.spelling import class_named
+from breakdown.answers.spelling import spelling
 from breakdown.wording import counted, listed, named, quoted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
@@ -98,14 +99,19 @@ def _too_few(name: str, label: Levels) -> Fault:
     return Fault(field="label", column=name, message=f"the label {quoted(name)} has {content}")
 
 
+def labelled_class(text: str, classes: list[str], value_labels: dict[str, str]) -> str | None:
+    """The class of this name, or else of this code."""
+    by_code = value_labels.get(spelling(text), text)
+    return class_named(text, classes) or class_named(by_code, classes)
+
+
 def _find_positive(
     name: str, label: Levels, positive: str | None, findings: Findings
 ) -> str | None:
     if positive is None:
         return None
-    for value in label.names:
-        if level_key(value) == level_key(positive):
-            return value
+    if found := labelled_class(positive, label.names, label.value_labels):
+        return found
     entry = f"{quoted(positive)}, but the classes of {quoted(name)} are {named(label.names, 20)}"
     findings.refuse(_UNKNOWN_POSITIVE, Fault(field="positive", column=name, message=entry))
     return None

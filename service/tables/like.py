@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.answers.admission import Described
-from breakdown.answers.spelling import level_key
+from breakdown.answers.spelling import KnownLevels
 from breakdown.answers.table import Table
 from breakdown.wording import counted, folded, named, quoted
 from service.tables.cells import Cells
 from service.tables.findings import Findings, Flaw
-from service.tables.labels import MISSING_LABEL
-from service.tables.levels import ABSENT, read_levels
+from service.tables.labels import MISSING_LABEL, labelled_class
+from service.tables.levels import ABSENT, UNSEEN, places_among
 from service.tables.limits import TableLimits
 from service.tables.new_rows import DROPPED, encode_new_rows
 from service.tables.selection import Header, refuse_nested
 from service.tables.structured import cell_text
+from service.tables.totals import refuse_totals
 from service.tables.weights import read_weights, with_weights
 
 _UNKNOWN_CLASS = Flaw(
@@ -37,7 +38,8 @@ def encode_like(
     label, ids, weight_column = _own_columns(cells, options, training, findings)
     imputes = any(column.fill is not None for column in encoding.columns)
     drops = imputes or options.missing != "error"
-    classes, weights = _classes(cells, label, training, findings, drops), np.ones(cells.n_rows)
+    refuse_totals(cells, label, drops_unlabelled=drops)
+    classes, weights = _classes(cells, label, like, findings, drops), np.ones(cells.n_rows)
     if weight_column is not None:
         weights = read_weights(cells, weight_column, options.decimal, drops, findings)
     new = encode_new_rows(
@@ -83,11 +85,13 @@ def _check_options(options: DatasetOptions, like: Described) -> None:
     """The training table's own options may be sent again, but none that would undo them."""
     types = {folded(column.name): column.type for column in like.encoding.columns}
     types |= dict.fromkeys(map(folded, like.encoding.sparse_columns or ()), "numeric")
-    positive = level_key(cell_text(options.positive))
+    training, positive = like.dataset, cell_text(options.positive).strip()
+    labels = like.encoding.labels_of(training.label)
     conflicts = {
         "label": folded(options.label or "") in types,
         "weight_column": folded(options.weight_column or "") in types,
-        "positive": positive not in ("", level_key(like.dataset.positive or "")),
+        "positive": positive
+        and labelled_class(positive, training.class_values, labels) != (training.positive or ""),
         "exclude": any(folded(name) in types for name in options.exclude),
         "include": options.include and types.keys() - set(map(folded, options.include)),
         "categorical": any(types.get(folded(name)) == "numeric" for name in options.categorical),
@@ -127,19 +131,20 @@ def _own_columns(
 
 
 def _classes(
-    cells: Cells, column: int, training: Dataset, findings: Findings, drops: bool
+    cells: Cells, column: int, like: Described, findings: Findings, drops: bool
 ) -> NDArray[np.int32]:
     """Each row's place among the training table's classes, or `ABSENT`."""
-    values = [entry.value for entry in training.classes]
-    known = {level_key(value): place for place, value in enumerate(values)}
-    # Some test files, such as adult's, end each row with a full stop.
-    known = {f"{key}.": place for key, place in known.items()} | known
-    known = {key.removesuffix("."): place for key, place in known.items()} | known
-    levels = read_levels(cells.column(column), cells.missing_values)
-    places = [known.get(level_key(name), ABSENT) for name in levels.names]
-    classes = np.array([*places, ABSENT], np.int32)[levels.codes]
-    unlabelled = levels.codes == ABSENT
-    if len(strange := np.flatnonzero((classes == ABSENT) & ~unlabelled)):
+    values = like.dataset.class_values
+    known = KnownLevels(values)
+
+    def find(text: str) -> int | None:
+        # Some test files, such as adult's, end each row with a full stop.
+        places = map(known.place, (text, f"{text}.", text.removesuffix(".")))
+        return next((place for place in places if place is not None), None)
+
+    classes = places_among(cells, column, find, like.encoding.labels_of(like.dataset.label))
+    unlabelled = classes == ABSENT
+    if len(strange := np.flatnonzero(classes == UNSEEN)):
         note = f" (its classes are {named(values)})"
         findings.refuse(_UNKNOWN_CLASS, cells.fault(strange[0], column, note))
     if count := int(unlabelled.sum()):

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from api_schemas.base import Notice
 from api_schemas.problems import Fault
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.answers.spelling import level_key
+from breakdown.answers.spelling import PERCENT, KnownLevels
 from breakdown.wording import named, quoted
 from service.tables.cells import Cells
 from service.tables.features import feature_matrix
 from service.tables.findings import Findings, Flaw
-from service.tables.levels import ABSENT, Levels, read_levels
+from service.tables.levels import ABSENT, places_among
 from service.tables.limits import TableLimits
 from service.tables.numbers import Kind, read_numbers
 from service.tables.numeric_columns import TEXT_AMONG_NUMBERS, settle_numbers
@@ -36,6 +36,10 @@ _UNSEEN = Flaw(
     "unseen_category",
     "The model was fitted without such a level: {}. Correct it, or set `unseen` to `baseline` to "
     "score it as the category's first level.",
+)
+_OTHER_UNIT = Flaw(
+    "mixed_units",
+    "The numbers may be in another unit: {}. Write them as the training table does.",
 )
 _AS_BASELINE = Flaw("unseen_category", "Scored as the category's first level: {}.")
 _IMPUTED = Flaw("values_imputed", "Missing values were filled in as for the dataset: {}.")
@@ -94,13 +98,18 @@ def encode_new_rows(
 
     numbers = read_numbers(cells, columns)
     numeric = [i for i, c in enumerate(encoding.columns) if isinstance(c, NumericColumn)]
-    settle_numbers(cells, columns, numbers, numeric, decimal, findings, _TEXT)
+    units = settle_numbers(cells, columns, numbers, numeric, decimal, findings, _TEXT)
+    for position, wanted in enumerate(encoding.columns):
+        if isinstance(wanted, NumericColumn):
+            values = numbers.values[:, position]
+            _check_unit(cells, columns[position], values, units.get(position), wanted, findings)
     codes, complete = {}, np.ones(cells.n_rows, bool)
     for position, (column, wanted) in enumerate(zip(columns, encoding.columns, strict=True)):
         if isinstance(wanted, CategoryColumn):
-            levels = read_levels(cells.column(column), cells.missing_values)
-            absent = (levels.codes == ABSENT) & (missing == "drop")
-            codes[position] = _codes(cells, column, levels, wanted, unseen, ~absent, findings)
+            known, labels = KnownLevels(wanted.levels), encoding.labels_of(wanted.name)
+            found = places_among(cells, column, known.place, labels)
+            absent = (found == ABSENT) & (missing == "drop")
+            codes[position] = _codes(cells, column, found, wanted, unseen, ~absent, findings)
         elif numbers.counts[position, [Kind.MISSING, Kind.MISSING_WORD]].any():
             absent = np.isin(numbers.kinds[:, position], [Kind.MISSING, Kind.MISSING_WORD])
         else:
@@ -124,6 +133,29 @@ def encode_new_rows(
     return NewRows(features, _ids(cells, id_column), findings.notices(), complete)
 
 
+def _check_unit(
+    cells: Cells,
+    column: int,
+    values: NDArray[np.float64],
+    unit: str | None,
+    trained: NumericColumn,
+    findings: Findings,
+) -> None:
+    """Plain numbers are in the training table's unit, and a currency alone changes no number."""
+    if unit == trained.unit:
+        return
+    sizes = np.abs(np.nan_to_num(values))
+    if unit is None:
+        # A workbook stores 5% as 0.05.
+        in_doubt = trained.unit == PERCENT and 0 < sizes.max() <= 1
+    else:
+        in_doubt = unit == PERCENT or trained.unit is not None
+    if in_doubt:
+        theirs = quoted(trained.unit) if trained.unit else "plain numbers"
+        note = f", where the training table has {theirs}"
+        findings.refuse(_OTHER_UNIT, cells.fault(int((sizes > 0).argmax()), column, note))
+
+
 def _ids(cells: Cells, id_column: str | None) -> list[str] | None:
     column = None if id_column is None else Header(cells).find(id_column)
     return None if column is None else cells.column(column).to_list()
@@ -132,18 +164,15 @@ def _ids(cells: Cells, id_column: str | None) -> list[str] | None:
 def _codes(
     cells: Cells,
     column: int,
-    levels: Levels,
+    codes: NDArray[np.int32],
     category: CategoryColumn,
     unseen: str,
     kept: NDArray[np.bool_],
     findings: Findings,
 ) -> NDArray[np.int32]:
-    known = {level_key(level): code for code, level in enumerate(category.levels)}
-    # The last entry is where the code ABSENT, −1, points: to the level of missing values.
-    translation = [known.get(level_key(name), ABSENT) for name in levels.names]
-    translation.append(ABSENT if category.fill is None else category.levels.index(category.fill))
-    codes = np.array(translation, np.int32)[levels.codes]
-    rows = np.flatnonzero((codes == ABSENT) & kept)
+    if category.fill is not None:
+        codes = np.where(codes == ABSENT, category.levels.index(category.fill), codes)
+    rows = np.flatnonzero((codes < 0) & kept)
     if len(rows) and unseen == "error":
         note = f" (its levels are {named(category.levels)})"
         findings.refuse(_UNSEEN, cells.fault(rows[0], column, note))

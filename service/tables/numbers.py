@@ -8,7 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakdown.answers.spelling import LARGEST, MISSING_AMONG_NUMBERS, missing_keys
+from breakdown.answers.spelling import (
+    LARGEST,
+    MISSING_AMONG_NUMBERS,
+    UNIT_AFTER,
+    UNIT_BEFORE,
+    missing_keys,
+)
 from service.tables.cells import Cells
 
 Missing = Sequence[str] | None
@@ -38,6 +44,8 @@ class Numbers:
     kinds: NDArray[np.uint8]
     counts: NDArray[np.int64]
     """For each column, the cells of each kind."""
+    has_units: NDArray[np.bool_]
+    """For each column, whether a number has a currency or percent sign."""
 
 
 def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
@@ -45,12 +53,14 @@ def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
     values = np.empty((cells.n_rows, width))
     kinds = np.empty((cells.n_rows, width), np.uint8)
     counts = np.zeros((width, len(Kind)), np.int64)
+    has_units = np.zeros(width, bool)
     written = [at for at, column in enumerate(columns) if column not in cells.typed]
     places = written if cells.typed else slice(None)
     for rows, block in cells.blocks([columns[at] for at in written]) if written else ():
-        block_values, block_kinds = (
-            each.reshape(-1, len(written)) for each in classify(block, cells.missing_values)
+        block_values, block_kinds, with_unit = (
+            each.reshape(-1, len(written)) for each in _classify(block, cells.missing_values)
         )
+        has_units[places] |= with_unit.any(axis=0)
         values[rows, places], kinds[rows, places] = block_values, block_kinds
         bins = block_kinds + len(Kind) * np.arange(width)[places]
         counts += np.bincount(bins.ravel(), minlength=counts.size).reshape(counts.shape)
@@ -60,7 +70,7 @@ def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
                 cells.typed[column], cells.missing_values
             )
             counts[at] = np.bincount(typed[1], minlength=len(Kind))
-    return Numbers(values, kinds, counts)
+    return Numbers(values, kinds, counts, has_units)
 
 
 def _classify_typed(
@@ -89,14 +99,52 @@ def _without_codes(
 def classify(
     text: pl.Series, missing: Missing = None
 ) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    return _classify(text, missing)[:2]
+
+
+def _classify(
+    text: pl.Series, missing: Missing
+) -> tuple[NDArray[np.float64], NDArray[np.uint8], NDArray[np.bool_]]:
+    """Also which cells are numbers with a unit."""
+    values, kinds = _classify_plain(text, missing)
+    with_unit = np.zeros(len(text), bool)
+    spots = np.flatnonzero(kinds == Kind.TEXT)
+    spots = spots[_matches(text.gather(spots), r"\d|\p{Sc}")]
+    if len(spots):
+        bare, units = split_amounts(text.gather(spots))
+        amounts, amount_kinds = _classify_plain(bare, [])
+        read = np.isfinite(amounts)
+        values[spots[read]], kinds[spots[read]] = amounts[read], amount_kinds[read]
+        with_unit[spots[read]] = units.is_not_null().to_numpy()[read]
+    kinds[np.abs(values) > LARGEST] = Kind.INFINITE
+    return *_without_codes(values, kinds, missing), with_unit
+
+
+def split_amounts(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each text as a plain number, and its unit if it has one: ($5) is -5 and $."""
+    before, after = text.str.extract(UNIT_BEFORE, 2), text.str.extract(UNIT_AFTER, 1)
+    bare = text.str.replace(UNIT_BEFORE, "${sign}").zip_with(
+        before.is_not_null(), text.str.replace(UNIT_AFTER, "${sign}")
+    )
+    units = before.fill_null(after).str.strip_chars()
+    bare = bare.str.replace(r"^\(\s*([\d.,].*?)\s*\)$", "-${1}")
+    # Without a unit or a mark, 2- is as likely a grade as a debit.
+    is_amount = units.is_not_null() | bare.str.contains("[.,]")
+    bare = bare.str.replace(r"^([\d.,].*)-$", "-${1}").zip_with(is_amount, bare)
+    # Excel's accounting format shows zero as a dash.
+    return bare.str.replace(r"^[-–]$", "0"), units
+
+
+def _classify_plain(
+    text: pl.Series, missing: Missing
+) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
     values = _floats(text)
     kinds = text.str.contains(".", literal=True).to_numpy().astype(np.uint8)
     kinds[_matches(text, _in_doubt(r"\."))] = Kind.POINT_IN_DOUBT
     others = np.flatnonzero(np.isnan(values))
     if len(others):
         values[others], kinds[others] = _classify_others(text.gather(others), missing)
-    kinds[np.abs(values) > LARGEST] = Kind.INFINITE
-    return _without_codes(values, kinds, missing)
+    return values, kinds
 
 
 def _classify_others(

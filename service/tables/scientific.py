@@ -1,53 +1,27 @@
-"""ARFF, LIBSVM, NumPy, Stata and SPSS files, each through the reader that its field uses."""
+"""LIBSVM and NumPy files, each through the reader that its field uses."""
 
 import io
+import math
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.lib import format as npy
 from scipy import sparse
 
-from api_schemas.problems import ServiceError, refusal
+from api_schemas.problems import refusal
 from breakdown.sparse_rows import NPZ_PARTS, canonical, compressed, stays_sparse
 from breakdown.wording import clipped, named
 from service.tables.cells import Cells, Matrix
 from service.tables.limits import TableLimits
 from service.tables.sparse import as_dense
-from service.tables.typed import typed_cells
+from service.tables.typed import reading, typed_cells
 
 _NUMBERED = re.compile(r"x(\d{1,9})")
-
-
-@contextmanager
-def _reading(kind: str, cure: str) -> Iterator[None]:
-    """These readers raise whatever their parsing runs into."""
-    try:
-        yield
-    except ServiceError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        detail = f"The {kind} file cannot be read: {cause.removesuffix('.')!r}. {cure}"
-        raise refusal("unreadable_file", "file", detail) from None
-
-
-def read_arff(text: str, decimal: str | None, limits: TableLimits) -> Cells:
-    from scipy.io.arff import loadarff
-
-    limits.check_unread_cells(text.count("\n") + text.count(","))
-    cure = "Sparse rows, string attributes and levels beyond ASCII are not read: save those as CSV."
-    with _reading("ARFF", cure):
-        rows, meta = loadarff(io.StringIO(text))
-        limits.check_shape(len(rows), len(meta.names()))
-        columns = [_series(name, rows[name]) for name in meta.names()]
-    nominal = {i for i, kind in enumerate(meta.types()) if kind == "nominal"}
-    # A question mark is the format's own null, whatever `missing_values` says.
-    columns = [c.replace("?", None) if i in nominal else c for i, c in enumerate(columns)]
-    return replace(typed_cells(columns, decimal), categorical=nominal)
 
 
 def read_libsvm(text: str, expected: Collection[str], limits: TableLimits) -> Cells:
@@ -55,7 +29,7 @@ def read_libsvm(text: str, expected: Collection[str], limits: TableLimits) -> Ce
     from sklearn.datasets import load_svmlight_file
 
     limits.check_cells(text.count(":"))
-    with _reading("LIBSVM", "Write each row as `label index:value …`, with rising indices."):
+    with reading("LIBSVM", "Write each row as `label index:value …`, with rising indices."):
         matrix, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     # New rows may lack the first or the last features, which are then 0.
     wanted = [int(found[1]) for found in map(_NUMBERED.fullmatch, expected) if found]
@@ -80,39 +54,66 @@ def _with_matrix(
 
 def read_npz(content: bytes, decimal: str | None, limits: TableLimits) -> Cells:
     cure = "Save arrays of numbers or text, as in np.savez(file, X=X, y=y). Pickles are never read."
-    with _reading("npz", cure), np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        if {"data", "shape"} <= {*archive} and {"format", "indptr"} & {*archive}:
-            return _sparse_npz(content, archive, decimal, limits)
-        arrays = dict(archive)
-        if {array.ndim for array in arrays.values()} - {1, 2} or (
-            len({len(array) for array in arrays.values()}) > 1
-        ):
-            shapes = named([f"{name} {array.shape}" for name, array in arrays.items()])
-            detail = f"The arrays must be equally long, in one or two dimensions: {shapes}. {cure}"
+    with reading("npz", cure), np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        shapes = _declared_shapes(archive.zip)
+        if {"data", "shape"} <= {*shapes} and {"format", "indptr"} & {*shapes}:
+            return _sparse_npz(content, archive, shapes, decimal, limits)
+        heights = {shape[0] if len(shape) in (1, 2) else None for shape in shapes.values()}
+        if len(heights) > 1 or (height := heights.pop()) is None:
+            found = named([f"{name} {shape}" for name, shape in shapes.items()])
+            detail = f"The arrays must be equally long, in one or two dimensions: {found}. {cure}"
             raise refusal("ragged_rows", "file", detail)
-        height = len(next(iter(arrays.values())))
-        limits.check_shape(height, sum(np.prod(a.shape[1:], dtype=int) for a in arrays.values()))
+        limits.check_shape(height, sum(math.prod(shape[1:]) for shape in shapes.values()))
+        arrays = dict(archive)
         columns = [column for name, array in arrays.items() for column in _columns(name, array)]
     return typed_cells(columns, decimal)
 
 
-def _sparse_npz(content: bytes, archive: Any, decimal: str | None, limits: TableLimits) -> Cells:
+def _declared_shapes(archive: zipfile.ZipFile) -> dict[str, tuple[int, ...]]:
+    """From the arrays' headers, since a few bytes can declare any number of values."""
+    shapes = {}
+    for member in archive.infolist():
+        name = member.filename.removesuffix(".npy")
+        with archive.open(member) as stream:
+            is_first = npy.read_magic(stream) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            shapes[name], _, dtype = read_header(stream)
+        if dtype.kind not in "biufSUM":
+            held = "records" if dtype.names else dtype.name
+            raise ValueError(f"{clipped(name)} holds {held}")
+        if not dtype.itemsize or 0 in shapes[name][1:]:
+            raise ValueError(f"the rows of {clipped(name)} hold nothing")
+        if math.prod(shapes[name]) * dtype.itemsize > member.file_size:
+            raise ValueError(f"{clipped(name)} has fewer values than its shape, {shapes[name]}")
+    return shapes
+
+
+def _sparse_npz(
+    content: bytes,
+    archive: Any,
+    shapes: dict[str, tuple[int, ...]],
+    decimal: str | None,
+    limits: TableLimits,
+) -> Cells:
     """As `scipy.sparse.save_npz` writes it, or a CSR matrix's arrays, with other columns beside."""
     height, width = map(int, archive["shape"])
+    limits.check_sparse(height, width, math.prod(shapes["data"]))
+    others = [name for name in shapes if name not in NPZ_PARTS]
+    if wrong := [name for name in others if shapes[name] not in ((height,), (height, 1))]:
+        detail = f"Beside a matrix of {height:,} rows, {named(wrong)} must have one value for each."
+        raise refusal("ragged_rows", "file", detail)
     entries = archive["data"]
-    limits.check_sparse(height, width, entries.size)
     if entries.dtype.kind not in "biuf":
         raise ValueError(f"the matrix holds {entries.dtype.name}")
+    if entries.dtype.kind == "f":
+        entries = _in_double_range(entries).astype(np.float64, copy=False)
     if "format" in archive:
         rows = sparse.load_npz(io.BytesIO(content))
     else:
         rows = sparse.csr_array((entries, archive["indices"], archive["indptr"]), (height, width))
     if hasattr(rows, "check_format"):
         rows.check_format(full_check=True)  # Everything after this trusts the indices.
-    arrays = {name: archive[name] for name in archive if name not in NPZ_PARTS}
-    if wrong := [name for name, a in arrays.items() if a.shape not in ((height,), (height, 1))]:
-        detail = f"Beside a matrix of {height:,} rows, {named(wrong)} must have one value for each."
-        raise refusal("ragged_rows", "file", detail)
+    arrays = {name: archive[name] for name in others}
     names = [f"x{index}" for index in range(width)]
     if "feature_names" in archive:
         names = _series("", archive["feature_names"]).cast(pl.String).to_list()
@@ -137,21 +138,12 @@ def _series(name: str, values: Any) -> pl.Series:
         return pl.Series(name, np.char.decode(values, "utf-8"))
     if values.dtype.kind == "M":
         return pl.Series(name, values.astype("datetime64[us]"))
-    if values.dtype.kind not in "biufU":
-        raise ValueError(f"{clipped(name)} holds {values.dtype.name}")
+    if values.dtype.kind == "f":
+        values = _in_double_range(values)
     return pl.Series(name, values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
-def read_statistical(content: bytes, kind: str, decimal: str | None, limits: TableLimits) -> Cells:
-    """`kind` is Stata or SPSS. Values are read as they are stored, without their labels."""
-    import pyreadstat
-
-    read: Any = pyreadstat.read_dta if kind == "Stata" else pyreadstat.read_sav
-    with _reading(kind, "Save it again, or export it as CSV."):
-        meta = read(io.BytesIO(content), metadataonly=True, output_format="polars")[1]
-        width = max(meta.number_columns, 1)
-        limits.check_shape(meta.number_rows or 0, width)
-        most = limits.max_cells // width + 1
-        frame = read(io.BytesIO(content), row_limit=most, output_format="polars")[0]
-    limits.check_shape(*frame.shape)
-    return typed_cells(frame.get_columns(), decimal)
+def _in_double_range(values: Any) -> Any:
+    """A long double is rounded. One that overflows is refused later, with its place."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float64) if values.dtype.itemsize > 8 else values

@@ -17,7 +17,9 @@ from service.tables.cells import Cells
 from service.tables.files import read_file
 from service.tables.limits import TableLimits
 from service.tables.new_rows import encode_new_rows
+from service.tables.selection import Header
 from service.tables.structured import read_inline
+from service.tables.totals import refuse_totals
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Scorer:
         names = self.encoding.column_names()
         with parsed_form(body, content_type, PredictionFile) as (file, options):
             cells = read_file(file, options, names, self.limits)
+        refuse_totals(cells, Header(cells).find(self.dataset.label))
         return self._score(cells, options)
 
     def _score(self, cells: Cells, options: PredictionRows | PredictionFile) -> bytes:

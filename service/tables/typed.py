@@ -1,15 +1,30 @@
 """From the typed columns that another library read to cells."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from api_schemas.problems import ServiceError, refusal
 from service.tables.cells import Cells, empty_table, row_after_row
 from service.tables.structured import NESTED, named_cells, without_blank_rows
 
 _MOST_DECIMAL_DIGITS = 38
+
+
+@contextmanager
+def reading(kind: str, cure: str) -> Iterator[None]:
+    """Other libraries' readers raise whatever their parsing runs into."""
+    try:
+        yield
+    except (ServiceError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        detail = f"The {kind} file cannot be read: {cause.removesuffix('.')!r}. {cure}"
+        raise refusal("unreadable_file", "file", detail) from None
 
 
 def readable(dtype: pl.DataType) -> bool:

@@ -6,8 +6,10 @@ import pytest
 
 from api_schemas.datasets import FileOptions
 from api_schemas.problems import ServiceError
+from breakdown.answers.admission import Described
 from service.tables.encode import encode
 from service.tables.files import read_file
+from service.tables.like import encode_like
 from service.tables.limits import TableLimits
 
 HEADER = ["dose", "income", "site", "y"]
@@ -27,6 +29,14 @@ def read(content, limits=None, label="y", **options):
     options, limits = FileOptions(label=label, **options), limits or TableLimits()
     cells = read_file(io.BytesIO(content), options, [label], limits)
     return encode(cells, options, limits)[0]
+
+
+def held_out(training, content, **options):
+    """The content as a test table of that training table."""
+    content = content.encode() if isinstance(content, str) else content
+    options, like = FileOptions(**options), Described(training.dataset, training.encoding)
+    cells = read_file(io.BytesIO(content), options, [like.dataset.label], TableLimits())
+    return encode_like(cells, options, like, TableLimits())
 
 
 def refused(content, **options):

@@ -41,8 +41,8 @@ def test_numbers(cells, delimiter, options, expected):
         (["1", "1e999"], ",", "infinite_value", 1),
         (["1e200", "1"], ",", "infinite_value", 0),
         (["1", "NaN", "2"], ",", "missing_values", 1),
-        (["5%", "7.5%", "5%"], ",", "number_with_unit", 0),
-        (["$5", "$7", "$5"], ",", "number_with_unit", 0),
+        (["5.5 kg", "7.5 kg", "5.5 kg"], ",", "number_with_unit", 0),
+        (["$5K", "$7K", "$5K"], ",", "number_with_unit", 0),
         (["2024-01-05", "2024-01-06T10:00Z"], ",", "date_column", 0),
         (["05.01.2024", "6.1.2024"], ";", "date_column", 0),
         (["1/5/24", "1/6/24"], ",", "date_column", 0),
@@ -122,7 +122,7 @@ def test_classes(labels, given, classes, positive):
 @pytest.mark.parametrize(
     ("content", "options", "code", "cause"),
     [
-        ("x,y\n1,a\n2,A\n", {}, "one_class", "only one class"),
+        ("x,y\n1,yes\n2,Yes\n", {}, "one_class", "only one class"),
         ("x,y\n1,a\n2,a\n,b\n", {"missing": "drop"}, "one_class", "dropped"),
         ("x,y\n1,a\n2,b\n3,\n", {}, "missing_label", "line 4"),
         ("x,y\n1,a\n1,b\n", {}, "no_features", "vary"),
