@@ -18,6 +18,10 @@ class Column(ResponseBody):
     names_rows: bool = Field(
         description="It has no name, or is a stored index, so only `include` makes it a feature."
     )
+    role: str | None = Field(
+        default=None,
+        description="`weight_column` or `count_column`, if the file says that it weighs the rows.",
+    )
 
 
 class ColumnList(ResponseBody):

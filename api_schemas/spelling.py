@@ -72,7 +72,7 @@ def case_meaning(
 def _is_word(forms: set[str]) -> bool:
     """People write a word in small letters, in capitals or capitalised, or as iPhone is."""
     key = min(forms).casefold()
-    if len(key) < 3 or _GENOTYPE.fullmatch(key):
+    if len(key) < 3 or len({*key}) == 1 or _GENOTYPE.fullmatch(key):
         return key in _SHORT_WORDS
     # A slip of the shift key gives YEs or yES.
     usual = [{f.lower(), f.upper(), f.capitalize(), f.capitalize().swapcase()} for f in forms]

@@ -18,7 +18,10 @@ LARGEST = 1e100
 
 PERCENT = "%"
 _CURRENCY = "(?:US|CA|AU|NZ|HK|MX|NT|[ACRS])?[$]|[£¥€₹₩₽₺₪₫₴₦₱฿￥]"
-_CURRENCY_NAMES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr[.]?|Rs[.]?|zł|Kč"
+_CURRENCY_NAMES = (
+    "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|"
+    "kr[.]?|Rs[.]?|zł|Kč"
+)
 # A name before the digits needs a space, since EUR12 may be a product's code.
 UNIT_BEFORE = rf"^(?P<sign>[-+−(]?)\s*(?P<unit>{_CURRENCY}|%|(?:{_CURRENCY_NAMES})\s)\s*"
 UNIT_AFTER = rf"\s*(?P<unit>{_CURRENCY}|%|{_CURRENCY_NAMES})\s*(?P<sign>[-)]?)$"

@@ -110,6 +110,8 @@ def upload_tables(
         return dataset, None
     shared = ("encoding", "delimiter", "decimal", "sheet", "header", "missing", "unseen")
     options = {name: getattr(arguments, name) for name in shared}
+    # This also turns off the weights that a file declares.
+    options["exclude"] = arguments.exclude
     try:
         return dataset, client.upload(arguments.test, like=dataset, **options)
     except ServiceError as error:

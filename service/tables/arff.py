@@ -115,8 +115,10 @@ def _row(line: str, number: int) -> tuple[list[str], str]:
     if line[0] == "{":
         raise _unreadable(number, "sparse rows are not read, so save the table as LIBSVM or CSV")
     tokens = _tokens(line, number)
-    weight = (tokens.pop()[1:-1].strip() or _MISSING) if tokens[-1][0] == "{" else ""
-    return _values(tokens), weight
+    if tokens[-1][0] != "{":
+        return _values(tokens), ""
+    weight = tokens.pop()[1:-1].strip() or _MISSING
+    return _values(tokens[:-1] if tokens[-1] == "," else tokens), weight
 
 
 def _tokens(text: str, number: int) -> list[str]:

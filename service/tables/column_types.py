@@ -34,8 +34,8 @@ _DATES = Flaw(
 )
 _UNITS = Flaw(
     "number_with_unit",
-    "Numbers carry a unit, or a mark that is not read: {}. Save the column as plain numbers, or name it in `exclude` "
-    "or `categorical`.",
+    "Numbers carry a unit, or a mark that is not read: {}. Save the column as plain numbers, or "
+    "name it in `exclude` or `categorical`.",
 )
 _EMPTY = Flaw("empty_column", "Left out for having no values: {}.")
 _RESPELLED = Flaw("merged_spellings", "Spellings that differ in case were read as one: {}.")
@@ -148,7 +148,7 @@ def _refused_as_feature(
 def checked_levels(
     cells: Cells, column: int, most: int, is_named: bool, findings: Findings
 ) -> Levels | None:
-    """`is_named` says that the user or the file calls it a category, whose codes keep their case."""
+    """`is_named` says that the user or the file calls it a category, so codes keep their case."""
     name, text = cells.name(column), cells.column(column)
     # Counted roughly first: sorting the spellings of a million different values is slow.
     count = text.n_unique() if len(text) > 10 * most else 0

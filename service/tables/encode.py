@@ -24,7 +24,7 @@ from service.tables.limits import TableLimits
 from service.tables.new_rows import DROPPED
 from service.tables.numbers import Kind, Numbers, read_numbers
 from service.tables.numeric_columns import settle_numbers
-from service.tables.selection import Selection, select, weight_option
+from service.tables.selection import Selection, select, weight_option, with_file_weights
 from service.tables.sparse import chosen_columns, refuse_others
 from service.tables.structured import cell_text
 from service.tables.totals import refuse_totals
@@ -43,6 +43,7 @@ _REPEATED_IDS = Flaw("repeated_ids", "Some rows share an id in {}. Row indices t
 def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[Table, Encoding]:
     findings, cells = Findings(), replace(cells, missing_values=options.missing_values)
     matrix, options = (None, options) if cells.matrix is None else chosen_columns(cells, options)
+    options = with_file_weights(cells, options)
     selection = select(cells, options, findings)
     if matrix is not None:
         refuse_others([cells.name(column) for column in selection.features])

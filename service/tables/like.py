@@ -17,7 +17,7 @@ from service.tables.labels import MISSING_LABEL, labelled_class
 from service.tables.levels import ABSENT, UNSEEN, places_among
 from service.tables.limits import TableLimits
 from service.tables.new_rows import DROPPED, encode_new_rows
-from service.tables.selection import Header, refuse_nested, weight_option
+from service.tables.selection import Header, refuse_nested, weight_option, with_file_weights
 from service.tables.structured import cell_text
 from service.tables.totals import refuse_totals
 from service.tables.weights import read_weights, with_weights
@@ -34,6 +34,8 @@ def encode_like(
     _check_options(options, like)
     own = options.missing_values
     cells = replace(cells, missing_values=encoding.missing_values if own is None else own)
+    if cells.weights and not _settles_weights(like, cells):
+        options = with_file_weights(cells, options)
     findings = Findings()
     label, ids, weight_column = _own_columns(cells, options, training, findings)
     imputes = any(column.fill is not None for column in encoding.columns)
@@ -80,6 +82,14 @@ def encode_like(
         option = weight_option(options, training)
         table = with_weights(table, weights[rows], cells.name(weight_column), option, limits)
     return table.with_entries_counted()
+
+
+def _settles_weights(like: Described, cells: Cells) -> bool:
+    """Whether the file has the training table's weights, or weighs by one of its features."""
+    header, trained = Header(cells), like.dataset.weighted_by
+    if trained is not None and header.find(trained) is not None:
+        return True
+    return any(header.find(name) in cells.weights for name in like.encoding.column_names())
 
 
 def _check_options(options: DatasetOptions, like: Described) -> None:

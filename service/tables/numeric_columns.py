@@ -1,4 +1,4 @@
-"""Settling the unit and decimal mark of numeric columns, and refusing their cells that are no numbers."""
+"""Settling numeric columns' units and decimal marks, and refusing cells that are no numbers."""
 
 from collections.abc import Sequence
 

@@ -3,6 +3,7 @@
 from typing import IO
 
 from api_schemas.columns import Column, ColumnList, ColumnsOptions
+from breakdown.answers.spelling import spelling
 from breakdown.wording import clipped
 from service.tables.bodies import parsed_form
 from service.tables.cells import Cells
@@ -20,6 +21,7 @@ def list_columns(limits: TableLimits, content_type: str, body: IO[bytes]) -> byt
             name=cells.name(column),
             examples=_examples(cells, column) if column < _SAMPLED_COLUMNS else [],
             names_rows=not name or column in cells.index,
+            role=cells.weights.get(column),
         )
         for column, name in enumerate(cells.names)
     ]
@@ -30,4 +32,6 @@ def list_columns(limits: TableLimits, content_type: str, body: IO[bytes]) -> byt
 
 def _examples(cells: Cells, column: int) -> list[str]:
     first = (cells.cell(row, column) for row in range(min(cells.n_rows, _SAMPLED_ROWS)))
-    return [*dict.fromkeys(map(clipped, filter(None, first)))][:_EXAMPLES]
+    labels = cells.value_labels.get(column, {})
+    shown = (labels.get(spelling(text), text) for text in first if text)
+    return [*dict.fromkeys(map(clipped, shown))][:_EXAMPLES]

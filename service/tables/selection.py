@@ -82,6 +82,20 @@ def weight_option(options: DatasetOptions, training: Dataset | None = None) -> s
     return "count_column" if source.count_column else "weight_column"
 
 
+def with_file_weights(cells: Cells, options: DatasetOptions) -> DatasetOptions:
+    """With the weights that the file declares, unless the options name others, or that column."""
+    header = Header(cells)
+    used = [options.label, options.id_column, options.weight_column, options.count_column]
+    used += [*options.include, *options.exclude, *options.categorical]
+    for column, option in cells.weights.items():
+        if column in map(header.find, filter(None, used)):
+            continue
+        if options.weight_column or options.count_column:
+            return options.model_copy(update={"exclude": [*options.exclude, cells.name(column)]})
+        return options.model_copy(update={option: cells.name(column)})
+    return options
+
+
 def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selection:
     assert options.label is not None
     header = Header(cells)

@@ -100,24 +100,22 @@ def _sums_up(cells: Cells, row: int, others: NDArray[np.bool_], label: int | Non
         for column in texts.str.contains(_SUM_OR_MEAN).arg_true()
         if _stands_alone(cells, row, column, others)
     ]
-    no_class = label is not None and (
-        not cells.cell(row, label) or _stands_alone(cells, row, label, others)
-    )
+    no_class = label is not None and _has_no_class(cells, row, label, others)
     if not words and not (no_class and row):
         return False
     found = _agreement(cells, row, others)
     if not words:
         return found.agreeing >= 2 and (found.sums > 0 or found.means == found.checked)
     says_total = texts.gather(words).str.contains(_SUM).any()
-    if says_total and no_class and label not in words and row and _is_no_class(cells, row, label):
+    if says_total and no_class and row:
         return True  # Its numbers may be out of date, or formulas that were never worked out.
-    return found.agreeing >= (1 if found.sums or (no_class and label not in words) else 2)
+    return found.agreeing >= (1 if found.sums or no_class else 2)
 
 
-def _is_no_class(cells: Cells, row: int, label: int | None) -> bool:
-    """A summary has a number or nothing for its label. A rare class may have any other text."""
-    assert label is not None
-    return bool(classify(pl.Series([cells.cell(row, label)]))[1][0] != Kind.TEXT)
+def _has_no_class(cells: Cells, row: int, label: int, others: NDArray[np.bool_]) -> bool:
+    """A summary's label is empty, or a number of its own. A rare class may be any other text."""
+    kind = classify(pl.Series([cells.cell(row, label)]))[1][0]
+    return kind != Kind.TEXT and (kind >= Kind.MISSING or _stands_alone(cells, row, label, others))
 
 
 def _stands_alone(cells: Cells, row: int, column: int, others: NDArray[np.bool_]) -> bool:

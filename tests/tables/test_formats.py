@@ -10,6 +10,7 @@ import pytest
 import xlsxwriter
 
 from tests.shared_data import LABELS, LEAKS, binary_table, shared_file
+from tests.tables.programs import sas, xls, zipped
 from tests.tables.reading import (
     FEATURE_NAMES,
     FEATURES,
@@ -90,6 +91,14 @@ SAME = {
     "xlsx with a cover": workbook(
         {"Cover": [["Notes"]], "Data": TABLE, "Old": TABLE}, hidden=["Old"]
     ),
+    "xls": xls({"Data": TABLE}),
+    "xls with a cover": xls({"Cover": [["Notes"]], "Data": TABLE, "Old": TABLE}, hidden=["Old"]),
+    "sas7bdat": sas(HEADER, ROWS),
+    "zip": zipped({"table.csv": text()}),
+    "zip from macOS": zipped(
+        {"t/": "", "t/table.csv": text(), "t/.DS_Store": "\0", "__MACOSX/t/._table.csv": "\0"}
+    ),
+    "zipped workbook": zipped({"table.xlsx": workbook({"Data": TABLE})}),
     "parquet": parquet(FRAME),
     "gzipped parquet": gzip.compress(parquet(FRAME)),
     "json lines": JSON_LINES,
@@ -110,7 +119,7 @@ def test_each_way_of_saving_gives_the_clean_table(name):
     assert_is_the_clean_table(read(SAME[name]))
 
 
-@pytest.mark.parametrize("name", ["xlsx", "parquet", "json lines"])
+@pytest.mark.parametrize("name", ["xlsx", "xls", "sas7bdat", "parquet", "json lines"])
 def test_a_decimal_comma_leaves_stored_numbers_alone(name):
     assert_is_the_clean_table(read(SAME[name], decimal=","))
 
@@ -157,6 +166,7 @@ REFUSED = {
     "quotes that swallow rows": (text().replace("south", '"south'), "unbalanced_quotes", "line 3"),
     "cut gzip": (SAME["gzip"][:-12], "unreadable_file", "gzip"),
     "cut workbook": (SAME["xlsx"][:-40], "unreadable_file", "workbook"),
+    "cut sas7bdat": (SAME["sas7bdat"][:2000], "unreadable_file", "SAS"),
     "cut parquet": (SAME["parquet"][:-9], "unreadable_file", "Parquet"),
     "late text in a sheet": (workbook({"S": LATE_TEXT}), "text_in_numeric_column", "row 1502"),
     "dates in a sheet": (workbook({"S": [["x", "y"], [DAY, 0], [DAY, 1]]}), "date_column", "'x'"),

@@ -25,6 +25,7 @@ SETTLED = {
 IN_DOUBT = {
     "alleles": ["A", "a"],
     "no heterozygote": ["AA", "aa"],
+    "ratings": ["AAA", "Aaa"],
     "states": ["CA", "Ca", "NY"],
     "prefixes": ["MW", "mW"],
     "codes": ["AbC1", "aBc1"],

@@ -12,7 +12,9 @@ from tests.tables.reading import column, read, refused, text, upload
 from tests.tables.test_formats import SAME
 
 
-@pytest.mark.parametrize("name", ["clean", "padded quotes", "xlsx", "parquet", "json lines"])
+@pytest.mark.parametrize(
+    "name", ["clean", "padded quotes", "xlsx", "xls", "sas7bdat", "zip", "parquet", "json lines"]
+)
 def test_cells_and_columns_are_limited_in_every_format(name):
     assert refused(SAME[name], limits=TableLimits(max_cells=19)).code == "too_many_cells"
     assert refused(SAME[name], limits=TableLimits(max_columns=3)).code == "too_many_columns"

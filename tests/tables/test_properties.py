@@ -68,7 +68,9 @@ def test_any_json_lines(records, chosen):
 
 @seeded
 @given(
-    st.sampled_from(["title", "padded quotes", "gzip", "xlsx", "parquet", "json array"]),
+    st.sampled_from(
+        ["title", "padded quotes", "gzip", "zip", "xlsx", "xls", "parquet", "json array"]
+    ),
     st.floats(0, 1),
     st.integers(0, 4),
     st.binary(max_size=4),
