@@ -1,6 +1,7 @@
 """Which cells are missing, which spell the same level, and which are amounts with a sign."""
 
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class Spellings(NamedTuple):
     levels: dict[str, str]
     """The level of each spelling."""
     in_doubt: list[list[str]]
-    """Spellings that were kept apart, though their case may be a slip."""
+    """Spellings that were kept apart, though their case, width or full stop may be a slip."""
 
 
 def levels_of(counts: Mapping[str, int]) -> Spellings:
@@ -54,4 +55,8 @@ def levels_of(counts: Mapping[str, int]) -> Spellings:
         found.levels.update({name: group[0] if meaning == "same" else name for name in group})
         if meaning == "unknown":
             found.in_doubt.append(group)
+    alike = defaultdict(list)
+    for key, group in groups.items():
+        alike[unicodedata.normalize("NFKC", key).removesuffix(".")].append(group[0])
+    found.in_doubt.extend(names for names in alike.values() if len(names) > 1)
     return found

@@ -117,10 +117,10 @@ def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
     if text and spellings.in_doubt:
         detail = (
             f"{quoted(column.name)} has {named(spellings.in_doubt[0])}, which differ only in "
-            "letter case. If they are different levels, give the column a categorical dtype. If "
-            "they are one, spell it one way."
+            "letter case, width or a full stop. If they are different levels, give the column a "
+            "categorical dtype. If they are one, spell it one way."
         )
-        raise InputError("ambiguous_case", detail)
+        raise InputError("ambiguous_spelling", detail)
     ordered = in_upload_order(levels)
     return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
 

@@ -88,7 +88,7 @@ def _attributes(lines: Lines) -> list[_Attribute]:
 
 def _rows(lines: Lines, width: int, limits: TableLimits) -> tuple[pl.Series, list[str], list[int]]:
     """The values, row after row; each row's weight, or ""; and each row's line."""
-    parts, block, weights, places = [], list[str](), [], []
+    parts, block, weights, places = [], list[str](), [], list[int]()
     for number, line in lines:
         values, weight = _row(line, number) if _NOT_PLAIN.search(line) else (line.split(","), "")
         if len(values) == width + 1 and not values[-1]:

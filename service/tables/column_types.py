@@ -39,10 +39,10 @@ _UNITS = Flaw(
 )
 _EMPTY = Flaw("empty_column", "Left out for having no values: {}.")
 _RESPELLED = Flaw("merged_spellings", "Spellings that differ in case were read as one: {}.")
-_CASE_IN_DOUBT = Flaw(
-    "ambiguous_case",
-    "Values differ only in letter case: {}. If they are different values, name the column in "
-    "`categorical`. If they are one, spell it one way.",
+_SPELLING_IN_DOUBT = Flaw(
+    "ambiguous_spelling",
+    "Values differ only in letter case, width or a full stop: {}. If they are different values, "
+    "name the column in `categorical`. If they are one, spell it one way.",
 )
 _LABELLED_NUMBERS = Flaw(
     "labelled_numbers",
@@ -148,7 +148,7 @@ def _refused_as_feature(
 def checked_levels(
     cells: Cells, column: int, most: int, is_named: bool, findings: Findings
 ) -> Levels | None:
-    """`is_named` says that the user or the file calls it a category, so codes keep their case."""
+    """`is_named` says that the user or the file calls it a category, so no code is in doubt."""
     name, text = cells.name(column), cells.column(column)
     # Counted roughly first: sorting the spellings of a million different values is slow.
     count = text.n_unique() if len(text) > 10 * most else 0
@@ -165,7 +165,9 @@ def checked_levels(
     if levels.in_doubt and not is_named:
         alike = levels.in_doubt[0]
         row = int((levels.codes == levels.names.index(alike[-1])).argmax())
-        findings.refuse(_CASE_IN_DOUBT, cells.fault(row, column, f", beside {named(alike[:-1])}"))
+        findings.refuse(
+            _SPELLING_IN_DOUBT, cells.fault(row, column, f", beside {named(alike[:-1])}")
+        )
     for written, level in levels.respelled:
         findings.warn(_RESPELLED, name, f"{quoted(written)} as {quoted(level)} in {quoted(name)}")
     for level in levels.names if cells.missing_values is None else ():

@@ -25,7 +25,7 @@ class Levels:
     respelled: list[tuple[str, str]] = field(default_factory=list)
     """Spellings that differ in case from their level's name, each with that name."""
     in_doubt: list[list[str]] = field(default_factory=list)
-    """Levels that differ only in case, which may be a slip."""
+    """Levels that differ so little that it may be a slip."""
     value_labels: dict[str, str] = field(default_factory=dict)
     """The level of each of the file's codes, if it labels them."""
 

@@ -64,8 +64,8 @@ def refuse_totals(cells: Cells, label: int | None, drops_unlabelled: bool = Fals
             continue
         shown = named([*filter(None, _row(cells, row))], 4)
         detail = (
-            f"The row at {cells.place(row)} ({shown}) sums up other rows, and is no case of its "
-            "own. Remove each row of totals or means."
+            f"The table sums up other rows at {cells.place(row)} ({shown}), which is no case of "
+            "its own. Remove each row of totals or means."
         )
         raise ServiceError(422, "total_row", detail, [Fault(row=row, message=detail)])
 
@@ -73,7 +73,7 @@ def refuse_totals(cells: Cells, label: int | None, drops_unlabelled: bool = Fals
 def _totals(cells: Cells, label: int | None) -> Iterator[int]:
     last = cells.n_rows - 1
     tail = range(last, max(last - _LAST_ROWS, _FEWEST_ROWS - 1), -1)
-    footer = []
+    footer: list[int] = []
     for row in tail:
         if not _row(cells, row).str.contains(_ANY_FIGURE).any():
             break

@@ -94,7 +94,7 @@ def _mended(content: bytes, limits: TableLimits) -> tuple[bytes, Indices | None]
 
 def _in_use(sheet: bytes) -> tuple[set[int], set[int]]:
     """The numbers of the rows and of the columns in which a cell holds something."""
-    rows, columns, start = set(), set(), 0
+    rows, columns, start = set[bytes](), set[bytes](), 0
     while start < len(sheet):
         stop = sheet.find(b">", start + _PIECE_BYTES) + 1 or len(sheet)
         if places := _PLACE.findall(sheet, start, stop):

@@ -15,7 +15,8 @@ MODEL = {"loss": "logistic", "C": 1}
 
 def audited(service_url, capsys, path, *flags):
     command = ["guarantee", str(path), "--label", "y", "--test", str(path), "--rows", "1"]
-    assert main([*command, "--C", "1", "--url", service_url, "--json", *flags]) == 0
+    command += ["--loss", "logistic", "--C", "1", "--contamination", "label_flip"]
+    assert main([*command, "--url", service_url, "--json", *flags]) == 0
     return json.loads(capsys.readouterr().out)
 
 

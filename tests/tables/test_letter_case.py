@@ -26,6 +26,8 @@ IN_DOUBT = {
     "alleles": ["A", "a"],
     "no heterozygote": ["AA", "aa"],
     "ratings": ["AAA", "Aaa"],
+    "a full stop": ["north", "north."],
+    "full width": ["north", "ｎｏｒｔｈ"],
     "states": ["CA", "Ca", "NY"],
     "prefixes": ["MW", "mW"],
     "codes": ["AbC1", "aBc1"],
@@ -52,12 +54,12 @@ def test_features_labels_and_frames_have_the_same_levels(name, named):
 
 
 @pytest.mark.parametrize("name", IN_DOUBT)
-def test_a_short_code_in_two_cases_is_asked_about(name):
+def test_what_may_be_a_slip_is_asked_about(name):
     values = IN_DOUBT[name]
     content = column(*values * 2)
     for label in ("x", "y"):
         problem = refused(content, label=label)
-        assert problem.code == "ambiguous_case"
+        assert problem.code == "ambiguous_spelling"
         assert all(repr(value) in problem.detail for value in values[:2])
     assert read(content, categorical=["x"]).encoding.columns[0].levels == values
     assert read(content, label="x", categorical=["x"]).dataset.class_values == values
