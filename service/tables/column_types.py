@@ -47,7 +47,7 @@ _SPELLING_IN_DOUBT = Flaw(
 _LABELLED_NUMBERS = Flaw(
     "labelled_numbers",
     "Read as numbers, since few of their values have a label: {}. If a labelled value stands for "
-    "no answer, give it in `missing_values`. If all are codes, name the column in `categorical`.",
+    "no answer, make it a missing value. If all are codes, name the column in `categorical`.",
 )
 _WORD_AS_LEVEL = Flaw(
     "missing_word_as_level",
