@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
 
-FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata or SPSS"
+FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
 
 Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]

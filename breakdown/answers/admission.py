@@ -94,7 +94,7 @@ def _mismatch(training: Described, test: Described) -> str | None:
     if [*own] != [*theirs]:
         return "its columns are in another order"
     if unlike := [name for name in own if not _encoded_alike(own[name], theirs[name])]:
-        return f"its levels or imputed values differ in {named(unlike)}"
+        return f"its levels, units or imputed values differ in {named(unlike)}"
     wanted, found = ([entry.value for entry in t.dataset.classes] for t in (training, test))
     if wanted != found:
         return f"its classes are {named(found)}, not {named(wanted)}"
@@ -107,7 +107,9 @@ def _encoded_alike(
     own: NumericColumn | CategoryColumn, theirs: NumericColumn | CategoryColumn
 ) -> bool:
     """A column of numbers that imputed nothing is the same whatever the training table imputes."""
-    return own == theirs or (own.type == theirs.type == "numeric" and theirs.fill is None)
+    if isinstance(own, NumericColumn) and isinstance(theirs, NumericColumn):
+        return own.unit == theirs.unit and theirs.fill in (None, own.fill)
+    return own == theirs
 
 
 def check_classes(criterion: MetricCriterion, test: Dataset) -> None:

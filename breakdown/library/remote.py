@@ -104,7 +104,7 @@ def _as_uploaded(table: Table, tables: Tables) -> pl.DataFrame | io.BytesIO:
     places[table.row_indices[firsts]] = firsts
     weights[table.row_indices[firsts]] = table.row_weights()
     rows = places.astype(int)
-    classes = pl.Series(dataset.label, [entry.value for entry in dataset.classes])
+    classes = pl.Series(dataset.label, dataset.class_values, pl.Categorical)
     columns = [classes.gather(table.class_index[rows])]
     if dataset.id_column is not None:
         columns.append(pl.Series(dataset.id_column, table.ids_of(rows)))

@@ -42,10 +42,10 @@ export function hideLabelsRole() {
 
 const isLabel = (name) => name === byId("label").value.trim();
 
-function roleControl({ name, examples, names_rows, sparse }) {
-  const offered = sparse ? ["exclude"] : [...(names_rows ? ["include"] : []), ...ROLES];
+function roleControl({ name, examples, names_rows, role: own, sparse }) {
+  const offered = sparse ? ["exclude"] : [...(names_rows || own ? ["include"] : []), ...ROLES];
   const options = [
-    new Option(names_rows ? "not used" : "feature", ""),
+    new Option(own ? `${own}, as the file says` : names_rows ? "not used" : "feature", ""),
     ...offered.map((role) => new Option(role, role)),
   ];
   const select = element("select", { ariaLabel: `Role of ${name}` }, ...options);
@@ -72,9 +72,14 @@ export function addRoles(form) {
   for (const [name, role] of given) form.append(role, name);
   if (!form.has("include")) return;
   // `include` leaves out whatever it does not name.
-  for (const { name, names_rows } of columns) {
-    if (!names_rows || roles.get(name) === "categorical") form.append("include", name);
+  for (const { name, names_rows, role } of columns) {
+    if (!(names_rows || role) || roles.get(name) === "categorical") form.append("include", name);
   }
+}
+
+// A test table must not apply the weights that the training table was told to ignore.
+export function addExcluded(form) {
+  for (const [name, role] of roles) if (role === "exclude" && !isLabel(name)) form.append(role, name);
 }
 
 export function blameColumns(problem, place) {

@@ -1,7 +1,7 @@
 // Reading the chosen files as soon as they change, so that the questions can fit the table.
 
 import { post, Problem } from "./api.js";
-import { addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
+import { addExcluded, addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
 import { byId, element, pause, setOptions, show, valueOf } from "./dom.js";
 import { clearProblem, showProblem } from "./problems.js";
 import { limitsOf, obstacleOf } from "./support.js";
@@ -109,6 +109,7 @@ function readTest(signal) {
   const form = formOf("test", ["missing"]);
   form.append("unseen", byId("unseen").value);
   form.append("like", tables.training.id);
+  if (!byId("sample").checked) addExcluded(form);
   return post("datasets", form, signal);
 }
 

@@ -119,7 +119,7 @@ def _form_schema(model: type[BaseModel]) -> dict[str, Any]:
     file = {
         "type": "string",
         "format": "binary",
-        "description": f"{FORMATS}, gzipped or not.",
+        "description": f"{FORMATS}, plain, gzipped or zipped.",
     }
     schema["properties"] = {"file": file, **schema["properties"]}
     schema["required"] = ["file", *schema.get("required", [])]

@@ -3,7 +3,7 @@
 import pytest
 
 from api_schemas.problems import ServiceError
-from tests.tables.reading import column, held_out, read, refused
+from tests.tables.reading import column, held_out, read, refused, upload
 
 
 def amounts(*cells, delimiter=","):
@@ -97,3 +97,11 @@ def test_a_criterion_s_row_may_have_the_column_s_unit():
     assert table.encode_row({"a": "-$7.5", "b": "3 %"}).tolist() == [-7.5, 3]
     with pytest.raises(ServiceError, match="'€7'"):
         table.encode_row({"a": "€7", "b": 3})
+
+
+def test_a_table_in_another_currency_is_no_test_table(http):
+    dollars, euros = (upload(http, column(f"{sign}1", f"{sign}2")).json()["id"] for sign in "$€")
+    job = {"kind": "guarantee", "dataset_id": dollars, "model": {"loss": "logistic", "C": 1}}
+    job |= {"rows": 1, "contamination": {"type": "label_flip"}}
+    answer = http.post("/v1/jobs", json=job | {"test_dataset_id": euros}).json()
+    assert answer["code"] == "test_table_mismatch"
