@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.attack.campaign import Campaign, Position
+from breakdown.attack.campaign import ROOM, Campaign, Position
 from breakdown.attack.plans import campaigns_for
 from breakdown.attack.sensitivity import Sensitivity, sensitivity_at
+from breakdown.attack.units import units_of
 from breakdown.model.problem import Solution
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
@@ -62,7 +63,7 @@ class Ascent(Campaign):
         gradient: Floats | None = None,
     ) -> Position:
         question, softness = self.question, self.softness * self._spread
-        doubt = Doubt(beta=1e-6 * float(np.linalg.norm(best.beta)))
+        doubt = Doubt.relative(best.beta, question.column_sizes, ROOM)
         model = Trained(sensitivity.problem, best.theta, doubt)
         if gradient is None:
             gradient = question.criterion.gradient(question, model, softness)
@@ -144,8 +145,11 @@ def first_gradients(question: Question, clean: Sensitivity) -> list[Floats | Non
     """Where to push first. None is the criterion's own gradient."""
     if isinstance(question.criterion, Metric):
         shift = np.append(1, question.problem.features.mean(axis=0))
-        along = np.append(0, question.direction)
-        return [None, shift, -shift, along]
+        along, space = question.direction, question.space
+        if (units := units_of(question)) is not None:
+            # Each coefficient counts by what it adds to the scores.
+            along = space.direction(space.coefficients(question.fit.beta) * units.spreads**2)
+        return [None, shift, -shift, np.append(0, along)]
     if not isinstance(question.criterion, Angle):
         return [None]
     # The angle has no gradient at the reference, so these are the softest directions across it.

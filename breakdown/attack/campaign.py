@@ -16,6 +16,9 @@ from breakdown.proof.question import Question
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import best_of, descend, or_constant
 
+ROOM = 1e-6
+"""The share of β that a campaign's refit must be broken by."""
+
 
 @dataclass(frozen=True)
 class Position:
@@ -56,7 +59,8 @@ class Campaign:
         distance = target.objective - best.objective
         if problem.loss.convex and not target.constant:
             distance = float(best.theta @ normal)
-        model = Trained(problem, best.theta, Doubt(beta=1e-6 * float(np.linalg.norm(best.beta))))
+        doubt = Doubt.relative(best.beta, self.question.column_sizes, ROOM)
+        model = Trained(problem, best.theta, doubt)
         broken = self.question.criterion.broken(self.question, model)
         return Position(corruption, best, target, distance, broken)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution, TrainingProblem, mirrored
@@ -61,11 +62,19 @@ def settle(
         if enclosed is None and not _trusted(question, corruption, problem, found):
             return None
         unseen = math.sqrt(_unseen_gain(problem, found, residual) / (problem.ridge or 1))
-        usual = _USUAL_DOUBT * float(np.linalg.norm(found.beta)) + unseen
-        doubt = enclosed or Doubt(usual + _USUAL_DOUBT * abs(found.theta[0]), usual)
+        doubt = enclosed or usual_doubt(found.theta, question.column_sizes, unseen)
         proved = enclosed is not None and not found.constant
     broken = question.criterion.broken(question, Trained(problem, found.theta, doubt))
     return Refit(question, corruption, found, broken, broken and proved, doubt)
+
+
+def usual_doubt(theta: Floats, sizes: Floats | None, unseen: float = 0.0) -> Doubt:
+    """Of a fit, or of each class's, that only the solver vouches for."""
+    beta = theta[..., 1:]
+    doubt = Doubt.relative(beta, sizes, _USUAL_DOUBT)
+    scores = np.linalg.norm(beta if sizes is None else beta * sizes, axis=-1).max()
+    intercept = _USUAL_DOUBT * float(scores + np.abs(theta[..., 0]).max())
+    return replace(doubt, intercept=intercept + unseen, beta=doubt.beta + unseen)
 
 
 def _trusted(
@@ -103,7 +112,7 @@ def confirm(
     found = challenged(problem, minimum(problem, budget, starts=starts), budget)
     # Such as β = 0, or a coefficient that an ℓ1 penalty holds at 0.
     on_edge = not np.any(found.theta * normal)
-    doubt = Doubt(beta=_CLEAR_OF_ROUNDING * float(np.linalg.norm(found.beta)) * (not on_edge))
+    doubt = Doubt.relative(found.beta, question.column_sizes, _CLEAR_OF_ROUNDING * (not on_edge))
     if not question.criterion.broken(question, Trained(problem, found.theta, doubt)):
         return Refit(question, corruption, found, False)
     at_stake = problem.stake * found.objective
@@ -140,6 +149,9 @@ def confirm(
     proved = problem.objective(found.theta) <= floor
     if not proved and found.faint and not normal[0]:
         proved = float(found.theta @ normal) + _distance(problem, found, residual) < 0
+    # Duality rests on the penalty, which says little of a column in large units.
+    if not proved and (enclosed := proved_doubt(problem, found, residual)):
+        proved = question.criterion.broken(question, Trained(problem, found.theta, enclosed))
     return Refit(question, corruption, found, proved, proved)
 
 

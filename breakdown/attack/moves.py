@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.attack.units import INSIDE, Units, reach_of
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.spec import row_weights
@@ -15,7 +16,7 @@ from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.solvers.terms import has_quick_terms, quick_terms
 
-_INSIDE = 1 - 1e-6
+_BALL_SHARES = (INSIDE, 0.6, 0.3, 0.1)
 RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)
 _MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
 _MOST_ENTRIES = 1000
@@ -109,10 +110,36 @@ class InBall:
         plane = np.linalg.qr(np.column_stack([best[1:], target[1:]]))[0]
         angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]]
-        offsets = np.vstack([circle * self.radius * share for share in (_INSIDE, 0.6, 0.3, 0.1)])
+        offsets = np.vstack([circle * self.radius * share for share in _BALL_SHARES])
         scores = [t[0] + centre @ t[1:] + offsets @ (t[1:] @ plane) for t in (best, target)]
         place, sign = _favourite(question, scores[0], scores[1], self.signs)
         return linear_point(question, _thinned(question, centre, plane @ offsets[place]), sign)
+
+
+@dataclass(frozen=True)
+class InSpreads:
+    """As `InBall`, for a radius in the columns' spreads."""
+
+    question: Question
+    units: Units
+    radius: float
+    signs: tuple[float, ...]
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        question, space = self.question, self.question.space
+        slopes = space.coefficients(np.array([best[1:], target[1:]]))
+        rays = _rays(slopes * self.units.spreads, 360) * self.radius
+        offsets = self.units.offsets(np.vstack([rays * share for share in _BALL_SHARES]))
+        inputs = question.mean_input + offsets
+        scores = (inputs - space.origin) @ slopes.T + [best[0], target[0]]
+        place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
+        return linear_point(question, space.embed(inputs[place]), sign)
+
+
+def _rays(slopes: Floats, count: int) -> Floats:
+    """Unit vectors all round the plane of two coefficient vectors."""
+    plane, angles = np.linalg.qr(slopes.T)[0], np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]] @ plane.T
 
 
 def middle_point(question: Question) -> Floats:
@@ -123,7 +150,7 @@ def middle_point(question: Question) -> Floats:
     if not isinstance(question, SparseQuestion):
         return mean
     nearest = question.problem.features[[int(question.distances.argmin())]].toarray()[0]
-    return nearest if question.distances.min() <= question.radius * _INSIDE else mean
+    return nearest if question.distances.min() <= question.radius * INSIDE else mean
 
 
 def _thinned(question: Question, centre: Floats, offset: Floats) -> Floats:
@@ -147,13 +174,16 @@ class OnLevels:
 
     question: Question
     signs: tuple[float, ...]
+    units: Units | None = None
 
     def offer(self, best: Floats, target: Floats) -> Point:
         question, space = self.question, self.question.space
         slopes = space.coefficients(np.array([best[1:], target[1:]]))
-        plane, angles = np.linalg.qr(slopes.T)[0], np.linspace(0, 2 * np.pi, 60, endpoint=False)
-        rays = np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]] @ plane.T
-        aims = np.vstack([rays * question.radius * share for share in RAY_SHARES])
+        if (units := self.units) is None:
+            rays = _rays(slopes, 60) * question.radius
+        else:
+            rays = _rays(slopes * units.spreads, 60) * units.spreads * reach_of(question, units)
+        aims = np.vstack([rays * share for share in RAY_SHARES])
         inputs = possible_points(question, question.mean_input + aims)
         scores = (inputs - space.origin) @ slopes.T + [best[0], target[0]]
         place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
@@ -170,7 +200,7 @@ def possible_points(question: Question, inputs: Floats) -> Floats:
         question.levels.columns,
     )
     offsets = points - centre
-    room = (question.radius * _INSIDE) ** 2 - squared_lengths(offsets[:, held])
+    room = (question.radius * INSIDE) ** 2 - squared_lengths(offsets[:, held])
     offsets[:, held] = 0
     kept = np.sqrt(np.clip(room / (squared_lengths(offsets) + 1e-200), 0, 1))
     points -= offsets * (1 - kept)[:, None]
@@ -186,7 +216,7 @@ def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Questio
     inputs = space.inputs
     spanned = space.lift.landmarks if isinstance(space.lift, KernelFactor) else inputs
     spanned = spanned[rng.permutation(len(spanned))[:_MOST_CLEAN_POINTS]]
-    spanned = spanned[np.linalg.norm(spanned - centre, axis=1) <= question.radius * _INSIDE]
+    spanned = spanned[np.linalg.norm(spanned - centre, axis=1) <= question.radius * INSIDE]
 
     chosen = rng.permutation(len(inputs))[:_MOST_NEW_POINTS]
     means = np.array([inputs[signs < 0].mean(axis=0), inputs[signs > 0].mean(axis=0)])
@@ -201,6 +231,6 @@ def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Questio
         outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-300)
         offsets = np.vstack([offsets[:10], *(outward * radius for radius in radii)])
     lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
-    new = centre + offsets * np.minimum(1, question.radius * _INSIDE / lengths)
+    new = centre + offsets * np.minimum(1, question.radius * INSIDE / lengths)
     new = new if question.levels is None else possible_points(question, new)
     return question.spanning(new), np.vstack([spanned, new])

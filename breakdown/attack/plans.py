@@ -1,12 +1,23 @@
 """Which campaigns suit a question, the most promising first."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from breakdown.attack.campaign import Campaign, Position
 from breakdown.attack.gap import Gap
-from breakdown.attack.moves import Among, Editing, Far, InBall, Move, OnLevels, kernel_points
+from breakdown.attack.moves import (
+    Among,
+    Editing,
+    Far,
+    InBall,
+    InSpreads,
+    Move,
+    OnLevels,
+    kernel_points,
+)
+from breakdown.attack.units import Units, reach_of, units_of
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
 from breakdown.proof.corruption import Corruption
@@ -63,7 +74,7 @@ def campaigns_for(
         pools = [everywhere, *classes]
         return [Campaign(question, Editing(edit), _DEPTH * size, rows) for rows in pools]
 
-    labels = [_EITHER, (1.0,), (-1.0,)]
+    labels, units = [_EITHER, (1.0,), (-1.0,)], units_of(question)
     # A point on the levels would leave a space that only spans the clean rows.
     if question.space.kernel.type != "linear" or (question.levels and question.has_outside):
         question, inputs = kernel_points(question, rng)
@@ -71,14 +82,17 @@ def campaigns_for(
         moves: list[Move] = [Among(question, inputs, features, label) for label in labels]
     elif question.levels:
         moves = [OnLevels(question, label) for label in labels]
+        if units:
+            moves.insert(1, OnLevels(question, _EITHER, units))
     elif not question.reaches_anywhere:
         moves = [InBall(question, question.radius, label) for label in labels]
+        if units:
+            moves.insert(1, InSpreads(question, units, reach_of(question, units), _EITHER))
     elif not far or question.normal[0]:
-        farthest = float(question.distances.max())
-        moves = [InBall(question, stretch * farthest, _EITHER) for stretch in (1000, 5, 50)]
+        moves = [_beyond_rows(question, units, stretch) for stretch in (1000, 5, 50)]
     else:
         depth = _FAR_DEPTH * size
-        near = InBall(question, 5 * float(question.distances.max()), _EITHER)
+        near = _beyond_rows(question, units, 5)
         return [
             Campaign(question, Far(question, _FAR_MARGIN / depth), depth, everywhere),
             Campaign(question, near, _DEPTH * size, everywhere),
@@ -86,8 +100,21 @@ def campaigns_for(
     campaigns = [Campaign(question, move, _DEPTH * size, everywhere) for move in moves]
     if edit is not None:
         within = question.distances <= question.radius
-        campaigns.insert(1, Campaign(question, Editing(edit), _DEPTH * size, within))
+        edits = Campaign(question, Editing(edit), _DEPTH * size, within)
+        campaigns.insert(leading_count(question), edits)
     return campaigns
+
+
+def leading_count(question: Question) -> int:
+    """How many of the first campaigns deserve a full try: one for each ball that is searched."""
+    return 2 if question.radius < math.inf and units_of(question) else 1
+
+
+def _beyond_rows(question: Question, units: Units | None, stretch: float) -> Move:
+    """Points up to so many times as far out as the farthest row."""
+    if units is None:
+        return InBall(question, stretch * float(question.distances.max()), _EITHER)
+    return InSpreads(question, units, stretch * units.farthest, _EITHER)
 
 
 def advance(campaign: Campaign, position: Position, rows: int, rounds: int) -> Position:

@@ -12,7 +12,7 @@ from breakdown.attack.campaign import Campaign, Position
 from breakdown.attack.confirm import Refit, confirm
 from breakdown.attack.gap import Gap
 from breakdown.attack.moves import Far, far_point, middle_point
-from breakdown.attack.plans import openings
+from breakdown.attack.plans import leading_count, openings
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
@@ -46,7 +46,7 @@ def witnesses(question: Question, gap: Gap | None, budget: Budget) -> Iterator[R
         turned = next(witnesses(gap.question, gap, budget))
         best = _better(best, _judged_by(question, turned, budget))
     affordable = math.sqrt(min(1.0, _COMFORTABLE_CELLS / question.problem.features.size))
-    count = max(1, round(budget.pick(3, 6, 16) * affordable))
+    count = max(1, round(budget.pick(3, 6, 16) * affordable)) * leading_count(question)
     starts = itertools.islice(_openings(question, gap, budget), count)
     for index, (campaign, position) in enumerate(starts):
         budget.progress(index / count, "searching for a witness")
@@ -68,11 +68,12 @@ def _openings(
 
 
 def _ascent_openings(question: Question, budget: Budget) -> Iterator[tuple[Campaign, Position]]:
-    first, *others = ascents(question, budget.seed)
-    clean = sensitivity_at(first.question.problem, first.question.fit.theta)
-    for gradient in first_gradients(first.question, clean):
-        yield first, first.opening(clean, gradient)
-    yield from ((ascent, ascent.opening(clean)) for ascent in others)
+    every, leading = ascents(question, budget.seed), leading_count(question)
+    wider = every[0].question
+    clean = sensitivity_at(wider.problem, wider.fit.theta)
+    for gradient, ascent in itertools.product(first_gradients(wider, clean), every[:leading]):
+        yield ascent, ascent.opening(clean, gradient)
+    yield from ((ascent, ascent.opening(clean)) for ascent in every[leading:])
 
 
 def _judged_by(question: Question, refit: Refit | None, budget: Budget) -> Refit | None:

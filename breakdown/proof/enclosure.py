@@ -17,33 +17,45 @@ from breakdown.proof.region.ellipsoid import Inequality
 _SUM_ROUNDING = 1e-13
 _MOST_DIMENSIONS = 2500
 _MOST_MOVE = 0.1
-"""Of a margin, within an enclosure that has no ridge behind it."""
+"""Of a margin, within an enclosure that the rows' curvature is behind."""
+FINE_ENOUGH = 1e-4
+"""A doubt about the scores that is not worth a Hessian to lessen."""
 
 
 def proved_doubt(problem: TrainingProblem, fit: Solution, residual: float = 0.0) -> Doubt | None:
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if not problem.loss.convex or (fit.theta[0] and not problem.has_intercept):
         return None
-    if problem.ridge > 0:
-        slopes = (
-            problem.loss.slope(problem.margins(fit.theta)) if fit.slopes is None else fit.slopes
-        )
-        beta = distance_to_minimiser(problem, fit.theta, slopes, residual)
-        if problem.free_intercept:
-            intercept = _intercept_doubt(problem, fit.theta, beta, residual)
-        else:
-            intercept = problem.intercept_scaling * beta
-        return Doubt(intercept, beta) if intercept + beta < math.inf else None
+    if not problem.ridge:
+        return _by_rows(problem, fit, residual)
+    slopes = problem.loss.slope(problem.margins(fit.theta)) if fit.slopes is None else fit.slopes
+    beta = distance_to_minimiser(problem, fit.theta, slopes, residual)
+    if problem.free_intercept:
+        intercept = _intercept_doubt(problem, fit.theta, beta, residual)
+    else:
+        intercept = problem.intercept_scaling * beta
+    doubt = Doubt(intercept, beta)
+    # A ridge says little of a column in large units, whose own curvature dwarfs it.
+    affordable = isinstance(problem.features, np.ndarray) and problem.dimension <= _MOST_DIMENSIONS
+    if affordable and doubt.of_rows(problem.features).max() > FINE_ENOUGH:
+        doubt = doubt.within(_by_rows(problem, fit, residual))
+    return doubt if doubt.intercept + doubt.beta < math.inf else None
+
+
+def _by_rows(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt | None:
     # Any doubt about a hinge's β = 0 would hold models of every direction.
     if residual or (problem.loss.shape == HINGE and fit.constant):
         return None
-    if problem.free_intercept or not problem.lasso:
-        return _without_ridge(problem, fit.theta, fit.slopes)
-    lifted = _without_ridge(problem.lifted(), problem.lift(fit.theta), fit.slopes)
-    return lifted and Doubt(problem.intercept_scaling * lifted.beta, lifted.beta)
+    if problem.free_intercept or not problem.regularization or not problem.has_intercept:
+        return _enclosed(problem, fit.theta, fit.slopes)
+    if (lifted := _enclosed(problem.lifted(), problem.lift(fit.theta), fit.slopes)) is None:
+        return None
+    *entries, last = lifted.entries
+    return Doubt(problem.intercept_scaling * last, lifted.beta, tuple(entries))
 
 
-def _without_ridge(problem: TrainingProblem, theta: Floats, slopes: Floats | None) -> Doubt | None:
+def _enclosed(problem: TrainingProblem, theta: Floats, slopes: Floats | None) -> Doubt | None:
+    """For an intercept that is free or held at 0."""
     if problem.loss.shape != HINGE:
         return _lasso_doubt(problem, theta) if problem.lasso else _newton_doubt(problem, theta)
     if slopes is None or problem.dimension > _MOST_DIMENSIONS or not np.isfinite(theta).all():
@@ -56,18 +68,19 @@ def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Do
     loss, weights, beta = problem.loss, problem.weights, theta[1:]
     slopes, margins = np.clip(slopes, -loss.scale, 0), problem.margins(theta)
     pulls = weights * problem.signs * slopes
-    gradient = np.append(pulls.sum(), pulls @ problem.features)
+    gradient = np.append(pulls.sum(), pulls @ problem.features + 2 * problem.ridge * beta)
     penalty_slopes = np.clip(-gradient[1:], -problem.lasso, problem.lasso)
     gradient[1:] += penalty_slopes
-    lengths = np.sqrt(squared_lengths(problem.features))
-    sizes = 1 + abs(theta[0]) + lengths * np.linalg.norm(beta)
+    sizes = 1 + abs(theta[0]) + np.abs(problem.features) @ np.abs(beta)
     gaps = loss.value(margins) + slopes * (1 - margins) + _SUM_ROUNDING * loss.scale * sizes
     gap = weights @ gaps + (problem.lasso * (1 + _SUM_ROUNDING) * np.abs(beta)).sum()
     gap -= penalty_slopes @ beta
 
     sharpness = weights * np.minimum(-slopes, loss.scale + slopes)
     matrix = weighted_gram(problem.features, sharpness**2)
-    matrix[1:, 1:] += np.diag((problem.lasso - np.abs(penalty_slopes)) ** 2)
+    matrix[1:, 1:] += np.diag(
+        (problem.lasso - np.abs(penalty_slopes)) ** 2 + gap * problem.ridge / 2
+    )
     if (axes := _axes_of(matrix, problem)) is None:
         return None
     leverages = np.sqrt(squared_lengths(axes[0] + problem.features @ axes[1:]))
@@ -90,7 +103,8 @@ def _axes_of(matrix: Floats, problem: TrainingProblem) -> Floats | None:
 
 
 def _spanned(axes: Floats, radius: float) -> Doubt:
-    return Doubt(radius * float(np.linalg.norm(axes[0])), radius * float(np.linalg.norm(axes[1:])))
+    intercept, *entries = (radius * np.sqrt(squared_lengths(axes))).tolist()
+    return Doubt(intercept, radius * float(np.linalg.norm(axes[1:])), tuple(entries))
 
 
 def _intercept_doubt(
@@ -120,15 +134,18 @@ def _lasso_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     kept = theta[np.append(True, active)]
     smooth = replace(problem, features=problem.features[:, active])
     doubt = _newton_doubt(smooth, kept)
-    if doubt is None or not np.all(np.abs(kept[1:]) > doubt.beta):
+    if doubt is None or not np.all(np.abs(kept[1:]) > doubt.entries):
         return None
     margins, idle = smooth.margins(kept), problem.features[:, ~active]
-    moves = doubt.intercept + doubt.beta * np.sqrt(squared_lengths(smooth.features))
-    moves += _SUM_ROUNDING * (1 + np.abs(margins))
+    moves = doubt.of_rows(smooth.features) + _SUM_ROUNDING * (1 + np.abs(margins))
     low, high = (problem.weights * problem.loss.slope(margins + side * moves) for side in (-1, 1))
     spread = (high - low + _SUM_ROUNDING * (np.abs(low) + np.abs(high))) @ np.abs(idle)
     pulls = (np.abs(problem.signs * (low + high) @ idle) + spread) / 2
-    return doubt if np.all(pulls < problem.lasso * (1 - _SUM_ROUNDING)) else None
+    if not np.all(pulls < problem.lasso * (1 - _SUM_ROUNDING)):
+        return None
+    entries = np.zeros(len(active))
+    entries[active] = doubt.entries
+    return replace(doubt, entries=tuple(entries.tolist()))
 
 
 def _newton_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
@@ -136,12 +153,15 @@ def _newton_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     margins = problem.margins(theta)
     # Each curvature has one peak, so on an interval it is least at an end.
     ends = (problem.loss.curvature(margins + side * _MOST_MOVE) for side in (-1, 1))
-    axes = _axes_of(weighted_gram(problem.features, problem.weights * np.minimum(*ends)), problem)
+    matrix = weighted_gram(problem.features, problem.weights * np.minimum(*ends))
+    matrix[1:, 1:] += 2 * problem.ridge * np.eye(problem.dimension)
+    axes = _axes_of(matrix, problem)
     if axes is None or margins.min() < -250:
         return None
     pulls = problem.weights * problem.signs * problem.loss.slope(margins)
     leverages = np.sqrt(squared_lengths(axes[0] + problem.features @ axes[1:]))
-    gradient = np.append(pulls.sum(), pulls @ problem.features + problem.lasso * np.sign(theta[1:]))
+    of_penalty = 2 * problem.ridge * theta[1:] + problem.lasso * np.sign(theta[1:])
+    gradient = np.append(pulls.sum(), pulls @ problem.features + of_penalty)
     # A slope near 0 may be the difference of two numbers near 1.
     sizes = np.abs(pulls) + problem.weights * problem.loss.curvature(margins)
     radius = 1.1 * float(np.linalg.norm(gradient @ axes) + _SUM_ROUNDING * (sizes @ leverages))

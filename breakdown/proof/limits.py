@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.model.sparse import squared_lengths
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,44 @@ class Doubt:
 
     intercept: float = 0.0
     beta: float = 0.0
+    entries: tuple[float, ...] = ()
+    """A bound on each coefficient too, if one is known. Unlike `beta` it keeps to the columns'
+    units, so the coefficient of a column in dollars is not doubted as much as one in shares."""
+
+    @classmethod
+    def relative(cls, beta: Floats, sizes: Floats | None, share: float) -> "Doubt":
+        """That share of β, or of each class's. `sizes` are as `Question.column_sizes`."""
+        ball = share * float(np.linalg.norm(beta, axis=-1).max())
+        if sizes is None:
+            return cls(beta=ball)
+        scores = share * float(np.linalg.norm(beta * sizes, axis=-1).max())
+        return cls(0.0, ball, tuple(np.minimum(scores / (sizes + 1e-150), ball).tolist()))
+
+    def each(self, dimension: int) -> Floats:
+        """A bound on each coefficient."""
+        return np.array(self.entries) if self.entries else np.full(dimension, self.beta)
 
     def of(self, probes: Probes) -> Floats:
         if not (self.intercept or self.beta):
             return np.zeros(len(probes))
         intercepts, lengths = probes.sizes
-        return self.intercept * intercepts + self.beta * lengths
+        moves = self.beta * lengths
+        if self.entries:
+            boxed = np.abs(probes.vectors[:, 1:]) @ self.entries + self.beta * probes.outside
+            moves = np.minimum(moves, boxed)
+        return self.intercept * intercepts + moves
+
+    def of_rows(self, features: Floats) -> Floats:
+        """How far the score of each row in the space may be off."""
+        moves = self.beta * np.sqrt(squared_lengths(features))
+        if self.entries:
+            moves = np.minimum(moves, np.abs(features) @ self.entries)
+        return self.intercept + moves
+
+    def within(self, other: "Doubt | None") -> "Doubt":
+        """The tighter of two that both hold, with the other's `entries`."""
+        if other is None:
+            return self
+        return Doubt(
+            min(self.intercept, other.intercept), min(self.beta, other.beta), other.entries
+        )

@@ -203,6 +203,14 @@ class Question:
         return np.sqrt(np.concatenate(squares))
 
     @cached_property
+    def column_sizes(self) -> Floats | None:
+        """Of each coordinate over the clean rows. None unless those are a dense table's."""
+        features = self.problem.features
+        if self.has_outside or not isinstance(features, np.ndarray):
+            return None
+        return np.sqrt(squared_lengths(features.T) / len(features))
+
+    @cached_property
     def radius(self) -> float:
         return self.contamination.radius(self.distances)
 

@@ -9,6 +9,7 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.ascent import Ascent, ascents, first_gradients
 from breakdown.attack.campaign import Position
 from breakdown.attack.confirm import Refit, settle
+from breakdown.attack.plans import leading_count
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.attack.witness import moved, referee
 from breakdown.budget import Budget
@@ -27,6 +28,7 @@ class Barrage:
     def __init__(self, question: Question, rows: int, budget: Budget) -> None:
         self.asked, self.rows, self.budget = question, rows, budget
         self.ascents = ascents(question, budget.seed)
+        self.leading = leading_count(question)
         self.question = self.ascents[0].question
         """In a space that holds the points that attacks may use."""
         self.clean = sensitivity_at(self.question.problem, self.question.fit.theta)
@@ -48,6 +50,11 @@ class Barrage:
         opening = ascent.opening(self.clean, gradient)
         return self._keep(opening, ascent.pushed(opening, self.rows, steps, rounds))
 
+    def lower(self, vector: Floats, refits: float) -> Position:
+        """The best attack on one linear function."""
+        aimed = (ascent.aimed(HalfSpace(vector)) for ascent in self.ascents[: self.leading])
+        return min((self.push(ascent, refits) for ascent in aimed), key=lambda one: one.distance)
+
     def _keep(self, start: Position, found: Iterable[Position]) -> Position:
         positions = [*found]
         self.positions += positions
@@ -57,10 +64,11 @@ class Barrage:
         """Each from several starts, and then from whichever attack so far has hurt it most."""
         share = self.refits / (6 * len(criteria))
         for criterion in criteria:
-            first, *others = (ascent.aimed(criterion) for ascent in self.ascents)
-            starts = [(first, gradient) for gradient in first_gradients(first.question, self.clean)]
-            starts += [(ascent, None) for ascent in others if share >= 6]
-            for ascent, gradient in starts[: max(1, int(3 * share))]:
+            aimed = [ascent.aimed(criterion) for ascent in self.ascents]
+            gradients = first_gradients(aimed[0].question, self.clean)
+            starts = [(one, gradient) for gradient in gradients for one in aimed[: self.leading]]
+            starts += [(ascent, None) for ascent in aimed[self.leading :] if share >= 6]
+            for ascent, gradient in starts[: max(1, int(3 * share)) * self.leading]:
                 if not self.budget.expired():
                     self.push(ascent, share, gradient)
 
@@ -78,7 +86,7 @@ class Barrage:
         """Lowers each linear function in turn, while the refits last."""
         for vector in vectors[: max(2, int(3 * self.refits))]:
             if not self.budget.expired():
-                self.push(self.ascents[0].aimed(HalfSpace(vector)), self.refits / len(vectors))
+                self.lower(vector, self.refits / len(vectors))
 
     def overturn(self, probes: Probes, signs: Floats, shards: int = 1) -> None:
         """Attacks each prediction, the likeliest first, until several in a row resist."""
@@ -92,14 +100,15 @@ class Barrage:
             if left <= 0 or failures >= self.budget.pick(5, 15, 50) or self.budget.expired():
                 break
             if standing[row]:
-                aim = HalfSpace(probes[row : row + 1].dense()[0])
-                found = self.push(self.ascents[0].aimed(aim), each)
+                found = self.lower(probes[row : row + 1].dense()[0], each)
                 standing &= classed_as(vectors @ found.best.theta, signs)
                 left, failures = left - each, (failures + 1) * bool(standing[row])
 
     def overturned_by(self, probes: Probes, signs: Floats) -> Ints:
         """For each prediction, an attack that changes it, or −1. Few attacks serve them all."""
-        places, clearance = np.full(len(probes), -1), 1e-4 * np.linalg.norm(self.question.fit.beta)
+        beta, sizes = self.question.fit.beta, self.question.column_sizes
+        places = np.full(len(probes), -1)
+        clearance = 1e-4 * np.linalg.norm(beta if sizes is None else beta * sizes)
 
         def changes(at: int) -> Bools:
             scores = probes.vectors @ self.positions[at].best.theta

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.attack.classes.aims import Aim, Inverse
 from breakdown.attack.moves import RAY_SHARES, possible_points
 from breakdown.attack.sensitivity import sensitivity_at
+from breakdown.attack.units import Units, reach_of, units_of
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.model.softmax import probabilities
 from breakdown.proof.changes import Edit
@@ -50,12 +52,24 @@ class Position:
         )
 
 
+class Ball(NamedTuple):
+    """Where a campaign places new points."""
+
+    radius: float
+    """0 if it places none."""
+    units: Units | None = None
+    """If given, the radius is in the columns' spreads."""
+
+
 @dataclass(frozen=True)
 class Campaign:
     question: ClassQuestion
     aim: Aim
-    radius: float
-    """At which it places new points; 0 for none."""
+    ball: Ball
+
+    @property
+    def radius(self) -> float:
+        return self.ball.radius
 
     def value(self, position: Position) -> float:
         return self.aim.at(position.fit.theta)[0]
@@ -152,30 +166,37 @@ class Campaign:
         """Along the ways in which two classes' scores part fastest."""
         question, step = self.question, target - theta
         space, geometry = question.space, question.geometry
-        gaps = (step[:, None, 1:] - step[None, :, 1:]).reshape(-1, step.shape[1] - 1)
+        units = self.ball.units
+        spreads = units.spreads if units else 1.0
+        moves = space.coefficients(step[:, 1:]) * spreads
+        gaps = (moves[:, None] - moves[None]).reshape(-1, moves.shape[1])
         lengths = np.linalg.norm(gaps, axis=1)
         best = np.argsort(-lengths, kind="stable")[:_MOST_HEADINGS]
-        headings = space.coefficients(gaps[best]) / (lengths[best, None] + 1e-100)
+        headings = gaps[best] / (lengths[best, None] + 1e-100)
         # Turned toward a class's rows, a point is the more surely given another's label.
-        pulls = space.coefficients(theta[:, 1:] - theta[:, 1:].mean(axis=0))
+        pulls = space.coefficients(theta[:, 1:] - theta[:, 1:].mean(axis=0)) * spreads
         pulls /= np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-100
         turned = (headings[:, None] + 0.6 * pulls).reshape(-1, headings.shape[1])
         turned /= np.linalg.norm(turned, axis=1, keepdims=True) + 1e-100
         shares = _SHARES_OF_RADIUS if question.levels is None else np.array(RAY_SHARES)
         offsets = np.multiply.outer(shares * self.radius, np.vstack([headings, turned]))
-        points = geometry.mean_input + offsets.reshape(-1, headings.shape[1])
+        offsets = offsets.reshape(-1, headings.shape[1])
+        points = geometry.mean_input + (units.offsets(offsets) if units else offsets)
         points = points if question.levels is None else possible_points(geometry, points)
         gains = self._favour(question.vectors_at(points), theta, target)
         place, label = divmod(int(gains.argmax()), len(theta))
         return points[place], label, float(gains[place, label])
 
 
-def radii(question: ClassQuestion) -> list[float]:
+def radii(question: ClassQuestion) -> list[Ball]:
     """One for each kind of campaign, the most promising first."""
     geometry = question.geometry
     if not question.contamination.places:
-        return [0.0]
+        return [Ball(0.0)]
+    units = units_of(geometry)
     if geometry.radius < math.inf:
-        return [geometry.radius]
-    farthest = float(geometry.distances.max()) or 1.0
-    return [30 * farthest, farthest] if question.problem.loss.convex else [farthest, 10 * farthest]
+        in_spreads = [Ball(reach_of(geometry, units), units)] if units else []
+        return [Ball(geometry.radius), *in_spreads]
+    farthest = units.farthest if units else float(geometry.distances.max()) or 1.0
+    stretches = (30, 1) if question.problem.loss.convex else (1, 10)
+    return [Ball(stretch * farthest, units) for stretch in stretches]

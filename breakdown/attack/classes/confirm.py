@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from breakdown.arrays import Floats
+from breakdown.attack.confirm import usual_doubt
 from breakdown.attack.witness import referee
 from breakdown.budget import Budget
 from breakdown.model.classes import ClassFit, ClassProblem, pair_normals
@@ -14,8 +13,6 @@ from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.limits import Doubt
 from breakdown.solvers.classes import class_minimum
-
-_USUAL_DOUBT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -50,9 +47,8 @@ def settle(
         return ClassRefit(corruption, problem, fit, doubt, has_directions)
     if not _trusted(problem, fit):
         return None
-    beta = _USUAL_DOUBT * float(np.linalg.norm(fit.theta[:, 1:], axis=1).max())
-    intercept = beta + _USUAL_DOUBT * float(np.abs(fit.theta[:, 0]).max())
-    return ClassRefit(corruption, problem, fit, Doubt(intercept, beta), False)
+    doubt = usual_doubt(fit.theta, question.geometry.column_sizes)
+    return ClassRefit(corruption, problem, fit, doubt, False)
 
 
 def _trusted(problem: ClassProblem, fit: ClassFit) -> bool:

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
 from breakdown.attack.classes.aims import Aim, aims_at
 from breakdown.attack.classes.campaign import Campaign, Position, radii
 from breakdown.attack.classes.confirm import ClassRefit, settle
+from breakdown.attack.confirm import usual_doubt
+from breakdown.attack.plans import leading_count
+from breakdown.attack.units import units_of
 from breakdown.budget import Budget
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import ClassCriterion
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.limits import Doubt
 from breakdown.solvers.classes import refit_seconds
 
 _REFITS_IN_A_CAMPAIGN = 45
@@ -32,7 +34,8 @@ def witnesses(
             if found := _single_outlier(question, criterion, aim, budget):
                 yield found
                 return
-    campaigns = [Campaign(question, aim, radius) for aim in aims for radius in radii(question)]
+    campaigns = [Campaign(question, aim, ball) for aim, ball in product(aims, radii(question))]
+    count *= leading_count(question.geometry)
     for done, campaign in enumerate(campaigns[:count]):
         if most < 1 or (done and budget.expired()):
             return
@@ -48,15 +51,21 @@ def _single_outlier(
     """A far point along a class's gradient, under a rival's label, takes all its lead there."""
     theta, geometry = question.fit.theta, question.geometry
     gradient = aim.at(theta)[1] if aim.first is None else aim.first
-    own, rival = np.argsort(-np.linalg.norm(gradient, axis=1), kind="stable")[:2]
+    units = units_of(geometry)
+    columns = geometry.column_sizes if units else None
+    sizes = 1.0 if columns is None else np.append(1, columns + 1e-100)
+    own, rival = np.argsort(-np.linalg.norm(gradient / sizes, axis=1), kind="stable")[:2]
     middle = question.vectors_at(geometry.mean_input[None])[0]
     along = gradient[own] - gradient[rival]
     heading = question.space.coefficients((along - along[0] * middle)[1:])
-    heading /= np.linalg.norm(heading) + 1e-100
+    spreads, farthest = (
+        (units.spreads, units.farthest) if units else (1.0, geometry.distances.max())
+    )
+    heading /= np.linalg.norm(heading / spreads) + 1e-100
     row = np.array([question.problem.labels.tolist().index(question.problem.counts.argmax())])
     start = theta
     for growth in 4.0 ** np.arange(1, 10):
-        point = geometry.mean_input + growth * geometry.distances.max() * heading
+        point = geometry.mean_input + growth * farthest * heading
         corruption = ClassCorruption.of().adding(row, np.array([rival]), point)
         refit = None if budget.expired() else settle(question, corruption, start, budget)
         if refit is None or refit.breaks(criterion):
@@ -65,10 +74,9 @@ def _single_outlier(
     return None
 
 
-def _broken(criterion: ClassCriterion, position: Position) -> bool:
+def _broken(campaign: Campaign, criterion: ClassCriterion, position: Position) -> bool:
     theta = position.fit.theta
-    sizes = 1e-5 * np.abs(theta).max(axis=0)
-    return criterion.broken(theta, Doubt(float(sizes.max()), float(sizes[1:].max())))
+    return criterion.broken(theta, usual_doubt(theta, campaign.question.geometry.column_sizes))
 
 
 def _run(
@@ -105,7 +113,7 @@ def _grown(
     while len(position) < most and not (len(position) and budget.overdue()):
         count = min(math.floor(growth * len(position)) + 1, most)
         further = campaign.chosen(position, count, len(position) // 4 * (not campaign.radius))
-        if _broken(criterion, further):
+        if _broken(campaign, criterion, further):
             return position, further
         if len(further) <= len(position):
             break
@@ -121,7 +129,7 @@ def _shrunk(
     while step > len(best) // 200 and len(best) > step and not budget.expired():
         count = len(best) - step
         trials = campaign.traded(campaign.chosen(best, count, 0), rounds)
-        found = next((trial for trial in trials if _broken(criterion, trial)), None)
+        found = next((trial for trial in trials if _broken(campaign, criterion, trial)), None)
         if found is None and campaign.radius and len(below) < count:
             found = _grown(campaign, criterion, below, count, 1.1, budget)[1]
         best, step = (best, step // 2) if found is None else (found, step)

@@ -8,7 +8,7 @@ from breakdown.arrays import Floats
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.softmax import centred, gradient, hessian, probabilities, pulls
-from breakdown.proof.enclosure import proved_doubt
+from breakdown.proof.enclosure import FINE_ENOUGH, proved_doubt
 from breakdown.proof.limits import Doubt
 
 MOST_PARAMETERS = 2600
@@ -25,7 +25,9 @@ def class_doubt(problem: ClassProblem, fit: ClassFit) -> Doubt | None:
     found = [doubt for doubt in doubts if doubt is not None]
     if len(found) < problem.n_classes:
         return None
-    return Doubt(max(each.intercept for each in found), max(each.beta for each in found))
+    entries = np.max([one.each(problem.features.shape[1]) for one in found], axis=0).tolist()
+    intercept, beta = np.max([(one.intercept, one.beta) for one in found], axis=0).tolist()
+    return Doubt(intercept, beta, tuple(entries) if any(one.entries for one in found) else ())
 
 
 def gradient_rounding(problem: ClassProblem, theta: Floats, chances: Floats) -> Floats:
@@ -39,32 +41,43 @@ def _softmax_doubt(problem: ClassProblem, theta: Floats) -> Doubt | None:
     """The gradient points outward all over a small ellipsoid about the fit."""
     if problem.l1_ratio and problem.regularization:
         return None
-    off_centre, theta = float(np.linalg.norm(theta - centred(theta))), centred(theta)
+    off_centre, theta = np.linalg.norm(theta - centred(theta), axis=0), centred(theta)
     chances = probabilities(problem, theta)
-    floor = _curvature_floor(problem, chances)
-    if not floor.min() > 0:
-        return None
     slopes = np.abs(gradient(problem, theta, chances)) + gradient_rounding(problem, theta, chances)
-    radius = 1.2 * math.sqrt((slopes**2 / floor).sum())
-    intercept = radius / math.sqrt(floor[0]) * (problem.intercept_scaling > 0)
-    beta = radius / math.sqrt(floor[1:].min())
-    longest = math.sqrt(squared_lengths(problem.features).max())
-    if not math.sqrt(2) * (intercept + beta * longest) <= _MOST_MOVE:
-        return None
-    return Doubt(intercept + off_centre, beta + off_centre)
+
+    def under(floor: Floats) -> Doubt | None:
+        """`floor` is a diagonal, the same for each class, that is below the Hessian."""
+        if not floor.min() > 0:
+            return None
+        reaches = 1.2 * math.sqrt((slopes**2 / floor).sum()) / np.sqrt(floor)
+        reaches[0] *= problem.intercept_scaling > 0
+        if not math.sqrt(2 * squared_lengths(problem.design * reaches).max()) <= _MOST_MOVE:
+            return None
+        intercept, *entries = (reaches + off_centre).tolist()
+        return Doubt(
+            intercept, float(reaches[1:].max() + np.linalg.norm(off_centre[1:])), tuple(entries)
+        )
+
+    doubt = under(_ridge_floor(problem, chances)) if problem.regularization else None
+    if doubt is not None and doubt.of_rows(problem.features).max() <= FINE_ENOUGH:
+        return doubt
+    # A ridge says little of a column in large units, whose own curvature dwarfs it.
+    closer = under(_hessian_floor(problem, chances))
+    return closer if doubt is None else doubt.within(closer)
 
 
-def _curvature_floor(problem: ClassProblem, chances: Floats) -> Floats:
-    """A diagonal, the same for each class, that is below the Hessian."""
+def _hessian_floor(problem: ClassProblem, chances: Floats) -> Floats:
+    if math.prod(problem.shape) > MOST_PARAMETERS:
+        return np.zeros(1)
+    whole = hessian(problem, chances)
+    sizes = whole.diagonal().reshape(problem.shape).mean(axis=0) + 1e-100
+    units = np.tile(np.sqrt(sizes), problem.n_classes)
+    values = np.linalg.eigvalsh(whole / np.outer(units, units))
+    return sizes * (values[0] - 1e-12 * values[-1])
+
+
+def _ridge_floor(problem: ClassProblem, chances: Floats) -> Floats:
     ridge = problem.stiffness[1]
-    if not ridge:
-        if math.prod(problem.shape) > MOST_PARAMETERS:
-            return np.zeros(1)
-        whole = hessian(problem, chances)
-        sizes = whole.diagonal().reshape(problem.shape).mean(axis=0) + 1e-100
-        units = np.tile(np.sqrt(sizes), problem.n_classes)
-        values = np.linalg.eigvalsh(whole / np.outer(units, units))
-        return sizes * (values[0] - 1e-12 * values[-1])
     # (u + v)² ≥ ε·u² − ε/(1 − ε)·v² for the intercepts' part u of a score; v takes half the ridge.
     weighted = chances * problem.row_weights[:, None]
     links = weighted.T @ chances * (1 - np.eye(problem.n_classes))

@@ -38,6 +38,8 @@ class Angle(Criterion):
             return least, most
         length = math.sqrt(max(float(beta @ question.metric_times(beta)), 1e-300))
         blur = model.doubt.beta * question.metric_stretch / length
+        if question.metric == "covariance" and (sizes := question.column_sizes) is not None:
+            blur = min(blur, float(model.doubt.each(len(beta)) @ sizes) / length)
         spread = math.degrees(math.asin(blur)) if blur < 1 else 180
         return least - spread * bool(beta.any()), most + spread
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.kernels import squared_lengths
 from breakdown.model.wald import covariance
 from breakdown.proof.criteria.base import Criterion, OneProbe, Trained
 from breakdown.proof.limits import Limits, Probes
@@ -65,8 +64,7 @@ class Significance(Criterion):
         side, doubt = 1 if self.significant else -1, model.doubt
         if doubt.intercept or doubt.beta:
             # A row's curvature changes by at most a factor of e^δ when its margin moves by δ.
-            longest = math.sqrt(squared_lengths(model.problem.features).max())
-            error *= math.exp(-side * min(doubt.intercept + doubt.beta * longest, 100) / 2)
+            error *= math.exp(-side * min(doubt.of_rows(model.problem.features).max(), 100) / 2)
         return side * (abs(value) - self.critical * error) + float(doubt.of(question.probes)[0])
 
     def reading(self, question: "Question", model: Trained) -> tuple[float, float]:
