@@ -92,7 +92,9 @@ class MetricCriterion(_Criterion):
     )
     at_least: float | None = Field(default=None, ge=0, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=1, description="0.05 is five points.")
-    class_value: Cell = Field(default=None, description="Whose recall. Default: the positive.")
+    class_value: Cell = Field(
+        default=None, description="Whose recall. Default: a named positive class."
+    )
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:

@@ -136,6 +136,11 @@ class Dataset(ResponseBody):
     label: str
     classes: list[ClassCount]
     positive: str | None
+    positive_named: bool = Field(
+        default=True,
+        description="False if the latest upload left `positive` out, and the labels are not 0/1, "
+        "±1 or false/true. A metric of one class then needs `class_value`.",
+    )
     indicator_features: list[str] = Field(
         default_factory=list, description="The features that encode a category's levels."
     )

@@ -107,3 +107,8 @@ def class_named(value: object, classes: Sequence[str]) -> str | None:
     """As the dataset spells it. Every option that names a class goes through here."""
     place = KnownLevels(classes).place(str(value))
     return None if place is None else classes[place]
+
+
+def says_which_is_positive(classes: Sequence[str]) -> bool:
+    """Whether the labels leave no doubt, as 0/1, ±1 and false/true do."""
+    return {*map(level_key, classes)} in ({"0", "1"}, {"-1", "1"}, {"false", "true"})

@@ -161,8 +161,8 @@ class HardenResult(JobResultBase):
     n_rows: int
     rows_tolerated: int
     model: Model | None = Field(
-        description="The choice, ready to submit, with constants for every step that bad rows would "
-        "change. Null if none will do."
+        description="The choice, ready to submit, with constants for every step that bad rows "
+        "would change. Null if none will do."
     )
     python: str | None = Field(description="A line that constructs it, after `import breakdown`.")
     candidates: list[Candidate] = Field(description="The best first.")

@@ -76,7 +76,8 @@ class LossDesignResult(JobResultBase):
     n_rows: int
     rho_star: float
     model: Model = Field(
-        description="The model at ρ*, ready to submit: λ, the scaling and the class weights are constants, as the proof needs."
+        description="The model at ρ*, ready to submit: λ, the scaling and the class weights are "
+        "constants, as the proof needs."
     )
     rows_lower: int = Field(description="Proved at ρ*, under arbitrary contamination.")
     points: list[RhoPoint]

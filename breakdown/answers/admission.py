@@ -24,6 +24,51 @@ def admitted(
     asked: JobRequest, training: Described | None, test: Described | None
 ) -> tuple[JobRequest, list[Notice]]:
     """The resolved request, with the warnings about it and its test table. Raises a 422."""
+    request, warnings = fitting_its_tables(asked, training, test)
+    _require_penalty(asked)
+    return request if training is None else _with_class_named(request, training.dataset), warnings
+
+
+def _require_penalty(asked: JobRequest) -> None:
+    """Under a default λ, a verdict or a floor would be about a model that nobody trains."""
+    is_gate = asked.kind == "breakdown" and asked.tolerate_fraction is not None
+    model = getattr(asked, "model", None) if is_gate or asked.kind == "guarantee" else None
+    if model is not None and not (model.has_bounded_loss() or model.states_regularization()):
+        detail = (
+            f"A {'gate' if is_gate else 'guarantee'} is about the model that you train, and its "
+            "penalty decides the answer. Give `C`, `regularization` or `regularization_grid`; "
+            "scikit-learn's default is C = 1."
+        )
+        raise refusal("missing_penalty", "model", detail)
+
+
+def _with_class_named(request: JobRequest, dataset: Dataset) -> JobRequest:
+    """A recall is never taken of a class that only sorted last. A guarantee then does without."""
+    if dataset.positive_named:
+        return request
+    asked, field = getattr(request, "criterion", None), "criterion.class_value"
+    unnamed = (
+        isinstance(asked, MetricCriterion)
+        and asked.metric == "recall"
+        and asked.class_value is None
+    )
+    if request.kind == "guarantee" and request.class_value is None:
+        unnamed, field = "recall" in (request.metrics or ()), "class_value"
+        others = [name for name in request.metric_names() if name != "recall"]
+        request = request.model_copy(update={"metrics": others})
+    if unnamed:
+        detail = (
+            f"Say whose recall is meant: {named(dataset.class_values)}. Give `class_value`, or "
+            "`positive` with the table."
+        )
+        raise refusal("class_required", field, detail)
+    return request
+
+
+def fitting_its_tables(
+    asked: JobRequest, training: Described | None, test: Described | None
+) -> tuple[JobRequest, list[Notice]]:
+    """As `admitted`, without what is asked only of a new request."""
     _check_scaling(asked, training and training.dataset)
     if training is None:
         return asked.resolved(None), asked.submission_warnings()

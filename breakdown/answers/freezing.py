@@ -54,7 +54,7 @@ def frozen(model: Model, threat: Contamination, table: Table) -> Model:
 
 
 def balanced_weights(table: Table) -> dict[str, float]:
-    """To four digits, each class weighs the same in all. Against one positive class, the rest count as one."""
+    """To four digits. Against one positive class, the rest count as one."""
     dataset, places = table.dataset, table.first_copies()
     totals = np.bincount(table.class_index[places], table.row_weights(), len(dataset.classes))
     share = totals.sum() / (len(totals) if dataset.has_several_classes else 2)

@@ -93,7 +93,9 @@ def _description(dataset: Dataset) -> bytes:
         # Counts are hashed under their first name. Weights differ by their `heaviest_weight`.
         renamed = {"weight_column": dataset.count_column, "count_column": None}
         dataset = dataset.model_copy(update=renamed)
-    left_out = _unused_additions(dataset) | {"id": True, "created_at": True}
+    left_out = _unused_additions(dataset) | dict.fromkeys(
+        ("id", "created_at", "positive_named"), True
+    )
     return dataset.model_dump_json(exclude=left_out).encode()
 
 

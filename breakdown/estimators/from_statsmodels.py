@@ -77,7 +77,7 @@ class StatsFit(OwnFit):
         if formula is not None:
             frame = _rows_used(source)
             self.design.levels = {name: {*frame[name].unique()} for name in formula.categories}
-        # Without a penalty, standardising changes no fit. It only frees angles of the columns' units.
+        # Without a penalty, standardising changes no fit. It only frees angles of units.
         self.model = Model(
             loss="logistic", regularization=0, fit_intercept=centred, standardize=centred
         )
@@ -138,7 +138,7 @@ class StatsModel(Estimator):
             results = model.fit(**self._fit_options())
             fit = StatsFit(results, self.formula)
         if results.cov_type != self.results.cov_type and fit.wald_tests is not None:
-            # Clusters and lags belong to the clean rows, so the user's own tests cannot be repeated.
+            # Clusters and lags belong to the clean rows, so such tests cannot be repeated.
             fit.wald_tests = fit.wald_tests[0] * np.nan, fit.wald_tests[1] * np.nan
         return fit
 
@@ -172,7 +172,7 @@ class StatsModel(Estimator):
             return []
         if formula is None:
             return [Obstacle.of_step("the formula's columns", cure)] * self.unapplied
-        found = [Obstacle.of_step(joined(formula.stateful), cure)] * bool(formula.stateful)
+        found = [Obstacle.of_step(joined(formula.stateful), cure)] if formula.stateful else []
         # A level that loses its rows leaves a coefficient open, and a proof rules that out itself.
         if formula.categories and threat.type != "drop":
             cure = "To freeze them, give the model a column of 0 and 1 for each level."

@@ -1,4 +1,4 @@
-"""Real rows, in the user's own columns, for the points that an attack chose after a pipeline's steps."""
+"""Rows in the user's own columns, for points that an attack chose after a pipeline's steps."""
 
 import warnings
 from collections.abc import Callable

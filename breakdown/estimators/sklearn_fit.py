@@ -78,7 +78,7 @@ def solves_exactly(last: Any) -> bool:
 
 class ScikitFit(OwnFit):
     def __init__(self, whole: Any, rows: Any, y: Any, weights: Floats | None, warned: bool) -> None:
-        """It was fitted on these rows, and `warned` if its solver said that it had not converged."""
+        """It was fitted on these rows, and `warned` if its solver said that it stopped early."""
         self.whole, self.parts, self._trained_on = whole, Parts.of(whole), (rows, y, weights)
         self.parts.require_supported()
         last = self.parts.last

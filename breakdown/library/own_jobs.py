@@ -1,4 +1,4 @@
-"""Each kind of job, for a model that the user's own code trains. That training is always done here."""
+"""Each kind of job, for a model that the user's own code trains. It is always trained here."""
 
 import math
 import time

@@ -168,8 +168,8 @@ def _numbers(rows: Any) -> Any:
 class _Columns:
     """How the columns that a fit's classifier sees stand to the clean table's.
 
-    They are matched by name. A scaler that was fitted again has made each a·x + c, and for any other
-    step those are the a and c that come nearest.
+    They are matched by name. A scaler that was fitted again has made each a·x + c, and for any
+    other step those are the a and c that come nearest.
     """
 
     def __init__(
@@ -220,9 +220,9 @@ class _OwnRetrained(Retrained):
             return None
         seen = _numbers(self._fit.seen(own.given))
         clean = self._procedure.clean_features
-        if type(seen) is type(clean) and seen.shape == clean.shape:
-            if not differing_rows(seen, clean).any():
-                return None
+        comparable = type(seen) is type(clean) and seen.shape == clean.shape
+        if comparable and not differing_rows(seen, clean).any():
+            return None
         return _Columns(clean, own.names, seen, self._fit.names)
 
     def _in_clean_columns(self, values: Floats, power: int, absent: float) -> Floats:

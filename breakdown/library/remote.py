@@ -86,7 +86,8 @@ class Remote:
     def _uploaded(self, table: Table, tables: Tables, like: Dataset | None = None) -> Dataset:
         dataset = table.dataset
         if dataset.id not in self._uploads:
-            own = {"like": like} if like else {"label": dataset.label, "positive": dataset.positive}
+            positive = dataset.positive if dataset.positive_named else None
+            own = {"like": like} if like else {"label": dataset.label, "positive": positive}
             self._uploads[dataset.id] = self._client.upload(
                 _as_uploaded(table, tables),
                 id_column=dataset.id_column,

@@ -9,6 +9,7 @@ import numpy as np
 from api_schemas.base import Notice
 from api_schemas.datasets import ClassCount, Dataset
 from api_schemas.models import Model
+from api_schemas.spelling import says_which_is_positive
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
@@ -88,6 +89,7 @@ def tables_of(
     weights = _weights(own.sample_weight, own.weights_are_counts, features)
     labels = _labels(own.y, "y", features.shape[0])
     label = name_of(own.y, "y", encoder.taken)
+    was_named = positive is not None or own.classes is not None
     classes, positive = _classes(own, labels if weights is None else labels[weights > 0], positive)
     dataset = Dataset(
         id="",
@@ -98,6 +100,7 @@ def tables_of(
         label=label,
         classes=[ClassCount(value=value, count=0) for value in classes],
         positive=positive,
+        positive_named=was_named or positive is None or says_which_is_positive(classes),
     )
     used = {*encoder.encoding.column_names()}
     constant = [name for name in encoder.names if name not in used]
@@ -108,7 +111,8 @@ def tables_of(
         described, encoder, features, labels, own.index, weights, own.weights_are_counts
     )
     if isinstance(own, Estimator) and own.failure is not None:
-        detail = f"Your model cannot be trained on these rows. {type(own.failure).__name__}: {own.failure}"
+        cause = f"{type(own.failure).__name__}: {own.failure}"
+        detail = f"Your model cannot be trained on these rows. {cause}"
         raise InputError("training_failed", detail) from own.failure
     if X_test is None and y_test is None and test_weights is None:
         return Tables(own, encoder, training)

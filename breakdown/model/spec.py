@@ -33,7 +33,7 @@ class ModelSpec:
     class_weight: Literal["balanced"] | ClassWeights = (1.0, 1.0)
     kernel: Kernel = field(default_factory=Kernel)
     standardize: bool | Literal["fixed"] | Scaling = field(default="fixed", compare=False)
-    """With "fixed", it takes the mean and standard deviation whatever the loss; a `Scaling` is given."""
+    """With "fixed", it takes the mean and standard deviation whatever the loss."""
     intercept_scaling: float = math.inf
     """As in `TrainingProblem`."""
     weights: Floats | None = field(default=None, compare=False, repr=False)
@@ -80,7 +80,7 @@ class ModelSpec:
         return self.standardize is True and not self.loss.convex
 
     def within_reach(self, rows: Floats, scaling: Scaling) -> Floats:
-        """A bounded loss is flat far out, so a row that would overflow is moved in along its ray."""
+        """A bounded loss is flat far out, so a row that would overflow is moved in on its ray."""
         if self.loss.convex:
             return rows
         reach = _FAR ** (1 / self.kernel.degree if self.kernel.type == "polynomial" else 1)

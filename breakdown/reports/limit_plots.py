@@ -39,14 +39,14 @@ def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floa
 
 
 def metrics_plot(metrics: dict[str, MetricLimits]) -> Plot:
-    lowest = min(limits.proved for limits in metrics.values())
+    lowest = min(limits.proved or 0 for limits in metrics.values())
     start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
 
     def draw(axes: Axes) -> None:
         for place, (title, limits) in enumerate(metrics.items()):
             stretches: dict[str, tuple[float, float, dict[str, str]]] = {
-                "proved to be kept": (0, limits.proved, {"facecolor": BLUE}),
-                "not known": (limits.proved, limits.shown, {"facecolor": PALE}),
+                "proved to be kept": (0, limits.proved or 0, {"facecolor": BLUE}),
+                "not known": (limits.proved or 0, limits.shown, {"facecolor": PALE}),
                 "shown to be lost": (limits.shown, limits.clean, _SHOWN),
             }
             for name, (low, high, style) in stretches.items():

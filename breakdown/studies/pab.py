@@ -76,7 +76,7 @@ def corruptions(
     rng: np.random.Generator,
     criterion_for: CriterionFor | None,
 ) -> tuple[Question, list[Corruption]]:
-    """The bad rows that `replicate` would use at each level, for something else to be trained on."""
+    """The bad rows that `replicate` would use at each level, for another model to be trained on."""
     flip_order, trial = rng.permutation(len(split.train.signs)), _Trial(split, spec, criterion_for)
     attacked, found = trial.attacked(perturbation), []
     for level in perturbation.levels:

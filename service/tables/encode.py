@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from api_schemas.problems import Fault, ServiceError
+from api_schemas.spelling import says_which_is_positive
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.answers.leaks import missingness_warnings, table_warnings
 from breakdown.answers.spelling import MISSING_LEVEL, level_key
@@ -74,6 +75,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     if n_unlabelled := int((label.codes == ABSENT).sum()):
         findings.warn(DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
         kept &= label.codes != ABSENT
+    was_named = positive is not None
     classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
     findings.raise_errors()
 
@@ -125,6 +127,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
         label=label_name,
         classes=[ClassCount(value=v, count=n) for v, n in zip(classes.names, sizes, strict=True)],
         positive=positive,
+        positive_named=was_named or positive is None or says_which_is_positive(classes.names),
         indicator_features=encoding.indicator_names(),
         warnings=findings.notices(),
         id_column=id_name,

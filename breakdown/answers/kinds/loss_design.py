@@ -28,7 +28,7 @@ _ARBITRARY = ArbitraryContamination(type="arbitrary")
 
 
 def fixed_model(request: LossDesignRequest, table: Table) -> Model:
-    """Its choice must come with a proof, so the steps that arbitrary rows would change are fixed."""
+    """Its choice must come with a proof, so what arbitrary rows would change is fixed."""
     return with_fixed_steps(request.base_model(), _ARBITRARY, table)
 
 

@@ -109,7 +109,7 @@ def _proved_rows(
 def _relaxed(
     result: BreakdownResult, upper: int | None, lower: int, readings: Readings, budget: Budget
 ) -> Witness | None:
-    """It is of points that could not be rows, so it stays only if training takes them as they are."""
+    """Its points could not be rows, so it stays only if training takes them as they are."""
     relaxed = result.relaxed_witness
     if relaxed is None or not lower <= relaxed.size < (upper or relaxed.size + 1):
         return None

@@ -178,7 +178,13 @@ def _scores(scores: Scores, worst: _Worst, holds: bool) -> Scores:
     readings = worst.readings
     clean, predicted = readings.clean.scores("test"), readings.clean_predictions
     same = _stand_in_predictions(scores, readings) == predicted
-    ends = zip(scores.proved_low, scores.proved_high, worst.scores.T.tolist(), same, strict=True)
+    ends = zip(
+        scores.proved_low,
+        scores.proved_high,
+        [*zip(*worst.scores.tolist(), strict=True)],
+        same,
+        strict=True,
+    )
     limits = [_limits(low, high, shown, holds and alike) for low, high, shown, alike in ends]
     proved = (np.array(scores.status) == "proved") & holds
     changes = {

@@ -33,8 +33,8 @@ def warnings_for(
     )
     if stalled:
         message = (
-            f"Training stopped short of its tolerance on {' and on '.join(stalled)}. The figures are "
-            "of where it stopped. Scale the columns, or allow the solver more steps."
+            f"Training stopped short of its tolerance on {' and on '.join(stalled)}. The figures "
+            "are of where it stopped. Scale the columns, or allow the solver more steps."
         )
         found.append(Notice(code="not_converged", message=message))
     return found

@@ -6,7 +6,7 @@ from typing import Any
 from api_schemas.base import Notice
 from api_schemas.kinds import JobRequest
 from api_schemas.kinds.guarantee import Scores
-from breakdown.answers.admission import Described, admitted
+from breakdown.answers.admission import Described, fitting_its_tables
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.table import Table
 from breakdown.arrays import Floats
@@ -47,7 +47,7 @@ class Evidence:
             None if table is None else Described(table.dataset, table.encoding)
             for table in (self.table, self.given_test)
         )
-        return admitted(self.request, training, test)
+        return fitting_its_tables(self.request, training, test)
 
     def budget(self) -> Budget:
         """The job's own, with no deadline."""

@@ -64,7 +64,7 @@ def corruptions(
     rng: np.random.Generator,
     criterion_for: Callable[[ClassQuestion], ClassCriterion],
 ) -> tuple[ClassQuestion, list[ClassCorruption]]:
-    """The bad rows that `replicate` would use at each level, for something else to be trained on."""
+    """The bad rows that `replicate` would use at each level, for another model to be trained on."""
     flips = _flips(rows[0].labels, len(spec.own_weights), rng)
     trial = _Trial(rows, spec, perturbation, criterion_for)
     return trial.question, [trial.corruption(level, flips) for level in perturbation.levels]
