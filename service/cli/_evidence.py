@@ -12,19 +12,22 @@ from api_schemas.problems import ServiceError
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import Provenance
 from breakdown.answers.table import Table
-from breakdown.answers.verification import CHECKS, Evidence
+from breakdown.answers.verification import CHECKS, Evidence, Rejected
 from breakdown.client import Client
-from breakdown.wording import listed
+from breakdown.wording import listed, quoted
 from service.tables.export import read_export, read_scores
 
 File = TypeVar("File", bound=BaseModel)
 
 _OPTIONAL = ("provenance.json", "witness.csv", "scores.csv")
+_UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def download(url: str, key: str | None, job_id: str, folder: Path) -> None:
     with Client(url, key) as client:
-        job = client.job(job_id)
+        # As it was sent, since parsing would drop a field that the service made up.
+        sent = client.request("GET", f"/v1/jobs/{quote(job_id, safe='')}").content
+        job = Job.model_validate_json(sent)
         files = {"certificate.json": client.download(job_id, "certificate")}
         files |= _dataset_files(client, getattr(job.request, "dataset_id", ""))
         if test_id := getattr(job.request, "test_dataset_id", None):
@@ -35,7 +38,7 @@ def download(url: str, key: str | None, job_id: str, folder: Path) -> None:
             files["witness.csv"] = client.download(job_id, "witness.csv")
         if job.kind == "guarantee":
             files["scores.csv"] = client.download(job_id, "scores.csv")
-    files["job.json"] = job.model_dump_json().encode()
+    files["job.json"] = sent
     folder.mkdir(parents=True, exist_ok=True)
     for name in _OPTIONAL:
         # It could be left from another job.
@@ -66,6 +69,8 @@ def read(folder: Path) -> Evidence:
         raise OSError(
             f"job.json is not a job that succeeded, of one of the kinds {listed([*CHECKS])}."
         )
+    if (job.kind, job.status, job.error) != (job.request.kind, "succeeded", None):
+        raise Rejected("In job.json, the job's kind or status is not that of its result.")
     certificate = _parsed(folder / "certificate.json", CertificateFile)
     table, contaminated = _table(folder), None
     test = _table(folder, "test_") if getattr(job.request, "test_dataset_id", None) else None
@@ -95,8 +100,12 @@ def _table(folder: Path, prefix: str = "") -> Table:
 
 def _parsed(path: Path, schema: type[File]) -> File:
     try:
-        return schema.model_validate_json(path.read_bytes())
+        return schema.model_validate_json(path.read_bytes(), extra="forbid")
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(str(part) for part in fault["loc"])
-        raise OSError(f"{path} is no {error.title}: {place} {fault['msg']}") from None
+        faults = error.errors()
+        invented = [fault for fault in faults if fault["type"] in _UNKNOWN_FIELD]
+        place = ".".join(str(part) for part in (invented or faults)[0]["loc"])
+        if invented:
+            failure = f"{path.name} has the field {quoted(place)}, which this version never writes."
+            raise Rejected(failure) from None
+        raise OSError(f"{path} is no {error.title}: {place} {faults[0]['msg']}") from None

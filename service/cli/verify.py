@@ -12,15 +12,16 @@ from service.cli._table_flags import add_table_flags
 if TYPE_CHECKING:
     from breakdown.answers.verification import Evidence
 
-REJECTED = 1
+REJECTED, NOT_WHOLE = 1, 3
 
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "verify",
         help="recheck a result's certificate and witness",
-        description="Rechecks a breakdown, guarantee or loss_design result. Exits with 0 if it "
-        "holds, 1 if not, and 2 on any other error.",
+        description="Rechecks a breakdown, guarantee or loss_design result. Exits with 0 if its "
+        "verdict and every proved or shown figure are confirmed, 3 if some could not be checked, "
+        "1 if one is false, and 2 on any other error.",
     )
     parser.add_argument(
         "source",
@@ -45,6 +46,22 @@ def add_parser(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from breakdown.answers.verification import NOT_CHECKED, Rejected
+
+    whole = True
+    try:
+        for finding in _findings(arguments):
+            print(finding, flush=True)
+            whole = whole and not finding.startswith(NOT_CHECKED)
+    except Rejected as failure:
+        print(f"REJECTED. {failure}")
+        return REJECTED
+    print(
+        "Verified." if whole else "Not fully verified: what is marked NOT CHECKED rests on trust."
+    )
+    return 0 if whole else NOT_WHOLE
+
+
+def _evidence(arguments: argparse.Namespace) -> "Evidence":
     from service.cli._evidence import download, read
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -54,23 +71,14 @@ def run(arguments: argparse.Namespace) -> int:
             download(arguments.url, arguments.api_key, arguments.source, folder)
         elif not folder.is_dir():
             raise OSError(f"{folder} is not a folder. To verify a job by its id, give --url.")
-        evidence = read(folder)
-    whole = True
-    try:
-        for finding in _findings(evidence, arguments):
-            print(finding, flush=True)
-            whole = whole and not finding.startswith(NOT_CHECKED)
-    except Rejected as failure:
-        print(f"REJECTED. {failure}")
-        return REJECTED
-    print("Verified." if whole else "Verified. What is marked NOT CHECKED rests on trust.")
-    return 0
+        return read(folder)
 
 
-def _findings(evidence: "Evidence", arguments: argparse.Namespace) -> Iterator[str]:
+def _findings(arguments: argparse.Namespace) -> Iterator[str]:
     from breakdown.answers.verification import verify
     from service.cli._own_table import check_own_table, check_own_test
 
+    evidence = _evidence(arguments)
     if arguments.table is not None:
         evidence = yield from check_own_table(evidence, arguments.table, arguments)
     if arguments.test is not None:

@@ -32,10 +32,13 @@ def test_an_honest_result_is_verified_and_names_the_closest_classes(kind, loss):
 
 
 @pytest.mark.parametrize("threat", ["drop", "insert", "bounded", "arbitrary"])
-def test_a_gate_under_each_contamination_is_verified(threat):
+@pytest.mark.parametrize("standardize", [True, "fixed"])
+def test_a_gate_under_each_contamination_is_verified(threat, standardize):
     fields = {"contamination": {"type": threat}, "tolerate_fraction": 0.02}
-    evidence = evidence_of("breakdown", LOGISTIC | {"regularization": 1}, **fields)
-    assert evidence.result.verdict == ("fail" if threat == "arbitrary" else "pass")
+    fields["criterion"] = {"type": "angle"}
+    model = LOGISTIC | {"regularization": 1, "standardize": standardize}
+    evidence = evidence_of("breakdown", model, **fields)
+    assert (evidence.result.verdict == "pass") == (threat != "arbitrary" and standardize == "fixed")
     assert [*verify(evidence)][-1].startswith("Every number")
 
 

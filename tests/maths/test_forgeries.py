@@ -1,15 +1,21 @@
 """Verification in process, of results that were changed or that a dishonest job wrote."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from api_schemas.base import Notice
 from api_schemas.kinds import JobRequest
 from api_schemas.kinds.guarantee import Scores
+from breakdown.answers import brackets
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.local import LocalContext, answer
+from breakdown.answers.recommendations import outcome_of
+from breakdown.answers.retraining import growth, jobs
+from breakdown.answers.retraining.specs import SpecProcedure
 from breakdown.answers.verification import (
     NOT_CHECKED,
     Evidence,
@@ -20,12 +26,15 @@ from breakdown.answers.verification import (
 )
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
+from breakdown.overtime import OutOfTime
 from breakdown.solvers import fitting
 from tests.maths.reference import two_clouds
 from workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}
 LOGISTIC = {"loss": "logistic", "regularization": 0.1}
+FIXED = LOGISTIC | {"standardize": "fixed"}
+BOUNDED = {"contamination": {"type": "bounded"}}
 RECALL = {"type": "metric", "metric": "recall", "max_drop": 0.1}
 GUARANTEE = {"kind": "guarantee", "rows": 1}
 
@@ -95,11 +104,13 @@ CLAIMS_LESS = (".truncated=True", ".proved=False")
 @pytest.mark.parametrize(
     ("model", "fields"),
     [
-        (LOGISTIC, {"contamination": {"type": "bounded"}, "tolerate_fraction": 0.5}),
+        (FIXED, BOUNDED | {"tolerate_fraction": 0.5}),
+        (LOGISTIC, BOUNDED | {"tolerate_fraction": 0.05}),
         (LOGISTIC, FLIPS | {"tolerate_fraction": 0.05}),
         ({"loss": "sigmoid", "regularization": 0.03}, FLIPS),
         (LOGISTIC, {"kind": "loss_design", "rhos": [0.5]}),
-        (LOGISTIC, {"contamination": {"type": "drop"}, "criterion": RECALL, "test": table_of(1)}),
+        (FIXED, {"contamination": {"type": "drop"}, "criterion": RECALL, "test": table_of(1)}),
+        (FIXED, GUARANTEE | {"contamination": {"type": "insert"}}),
         (LOGISTIC, GUARANTEE | {"contamination": {"type": "insert"}}),
     ],
 )
@@ -125,7 +136,7 @@ def test_a_change_to_any_part_of_a_result_is_rejected(model, fields, monkeypatch
 
 
 def test_a_change_to_a_guarantees_scores_or_its_question_is_rejected():
-    evidence = evidence_of(LOGISTIC, table_of(1), **GUARANTEE, contamination={"type": "bounded"})
+    evidence = evidence_of(FIXED, table_of(1), **GUARANTEE, **BOUNDED)
     assert_whole(evidence)
     scores, request = evidence.scores, evidence.request
     raised = scores.model_copy(update={"proved_low": [low + 1e-3 for low in scores.proved_low]})
@@ -162,7 +173,7 @@ def test_a_fit_that_is_not_the_minimiser_is_rejected(strength):
 
 
 def test_a_poor_minimum_of_a_bounded_loss_is_rejected():
-    evidence = evidence_of({"loss": "sigmoid"})
+    evidence = evidence_of({"loss": "sigmoid", "standardize": "fixed"})
     evidence.certificate.fit = evidence.certificate.minus_fit
     assert_rejected(evidence, "not the minimiser")
 
@@ -193,7 +204,7 @@ def test_landmarks_must_span_the_tables_space(kept, monkeypatch):
     "loss", ["hinge", "squared_hinge", "logistic", "exponential", "modified_huber", "square"]
 )
 def test_cvxpy_catches_a_mistake_that_the_job_and_the_checker_share(loss, monkeypatch):
-    model = {"loss": loss, "regularization": 0.1, "l1_ratio": 0.3}
+    model = {"loss": loss, "regularization": 0.1, "l1_ratio": 0.3, "standardize": "fixed"}
     findings = list(verify(evidence_of(model)))
     assert sum(line.startswith("cvxpy reaches") for line in findings) == 2
     monkeypatch.setitem(LOSSES, loss, Loss(LOSSES[loss].shape, scale=3.0))
@@ -202,8 +213,9 @@ def test_cvxpy_catches_a_mistake_that_the_job_and_the_checker_share(loss, monkey
 
 def test_a_table_too_large_for_cvxpy_is_said_to_be(monkeypatch):
     monkeypatch.setattr(second_solver, "MOST_CELLS", 10)
-    findings = verify(evidence_of(LOGISTIC))
-    assert any(line.startswith(f"{NOT_CHECKED} the fit against cvxpy") for line in findings)
+    evidence = evidence_of(LOGISTIC)
+    assert any("not compared with cvxpy" in line for line in verify(evidence))
+    assert_whole(evidence)
 
 
 def test_a_bound_at_another_rho_needs_its_proof():
@@ -217,8 +229,135 @@ def test_a_bound_at_another_rho_needs_its_proof():
     assert_rejected(evidence, "The proof at ρ")
 
 
-def test_a_recommendation_that_fails_cannot_be_said_to_pass():
+def test_a_warning_that_cannot_be_rebuilt_leaves_a_result_whole():
+    evidence = evidence_of(LOGISTIC, **FLIPS)
+    warning = Notice(code="of_the_file", message="The file ended early.")
+    evidence.table.dataset.warnings.append(warning)
+    evidence.result.warnings.insert(0, warning)
+    assert any("of_the_file" in line for line in verify(evidence))
+    assert_whole(evidence)
+
+
+@pytest.fixture(scope="module")
+def advised():
     evidence = evidence_of(LOGISTIC, **FLIPS, tolerate_fraction=0.5)
-    for file in (evidence.result, evidence.certificate):
-        file.recommendations[0].result.verdict = "pass"
-    assert_rejected(evidence, "recommendation")
+    assert_whole(evidence)
+    assert evidence.result.recommendations[-1].result.verdict == "fail"
+    return evidence
+
+
+def with_advice(evidence, gate=(), **changes):
+    """In the result and the certificate alike, with a message that fits its figures."""
+    idea = evidence.result.recommendations[-1]
+    forged = idea.result.model_copy(update=dict(gate))
+    message = idea.message.replace(outcome_of(idea.result), outcome_of(forged))
+    idea = idea.model_copy(update={"result": forged, "message": message} | changes)
+    ideas = {"recommendations": [idea]}
+    result, file = (one.model_copy(update=ideas) for one in (evidence.result, evidence.certificate))
+    return replace(evidence, result=result, certificate=file)
+
+
+@pytest.mark.parametrize(
+    ("gate", "changes", "reason"),
+    [
+        ({"verdict": "pass"}, {}, "does not follow"),
+        ({"verdict": "pass", "rows_lower": 13, "rows_upper": 14}, {}, "does not pass"),
+        ({"verdict": "inconclusive", "rows_lower": 20, "rows_upper": 20}, {}, "witness refutes"),
+        ({"rows_upper": 1}, {}, "proof refutes"),
+        ({}, {"message": "It was run, and passes."}, "not one that this result gets"),
+        ({}, {"result": None}, "not one that this result gets"),
+    ],
+)
+def test_a_forged_recommendation_is_rejected(advised, gate, changes, reason):
+    assert_rejected(with_advice(advised, gate, **changes), reason)
+
+
+def test_a_recommendation_that_a_new_run_does_not_repeat_is_not_checked(advised):
+    findings = verify(with_advice(advised, {"rows_upper": 12}))
+    assert any(line.startswith(f"{NOT_CHECKED} `recommendations.0`") for line in findings)
+
+
+def test_a_gate_cannot_pass_by_leaving_out_the_attacks_that_do_harm(monkeypatch):
+    asked = FLIPS | {"tolerate_fraction": 0.13}
+    assert "no fall of five points" in evidence_of(LOGISTIC, **asked).result.verdict_reason
+    with monkeypatch.context() as patch:
+        patch.setattr(brackets, "harm_to", lambda *_: [])
+        evidence = evidence_of(LOGISTIC, **asked)
+    assert evidence.result.verdict == "pass"
+    assert_rejected(evidence, "fails when run again")
+
+
+@pytest.mark.parametrize("fields", [{}, GUARANTEE])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LOGISTIC,
+        FIXED | {"class_weight": "balanced"},
+        FIXED | {"regularization": None, "regularization_grid": [0.1, 1]},
+    ],
+)
+def test_a_proof_about_a_step_that_retraining_changes_is_rejected(model, fields, monkeypatch):
+    honest = evidence_of(model, **BOUNDED, **fields)
+    assert_whole(honest)
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "obstacles_of", lambda *_: [])
+        frozen = evidence_of(model, **BOUNDED, **fields)
+    assert frozen.certificate.rows_lower > 1 and frozen.certificate.stand_in is None
+    assert_rejected(frozen, "Retraining works out")
+    frozen.certificate.stand_in = frozen.result.model_copy(update={"warnings": []})
+    assert_rejected(frozen, "and the evidence gives")
+
+
+@pytest.fixture
+def grown():
+    """Balancing again weakens the new rows, so the stand-in's witness is too small."""
+    model = LOGISTIC | {"class_weight": "balanced"}
+    evidence = evidence_of(model, contamination={"type": "insert"}, criterion=RECALL)
+    assert evidence.result.witness.size > evidence.certificate.stand_in.witness.size
+    return evidence
+
+
+def test_a_grown_witness_is_replayed_and_not_sought_again(grown, monkeypatch):
+    monkeypatch.setattr(growth, "_with_more_rows", None)
+    assert_whole(grown)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"features": [1e3, 1e3]}, "does not allow"),
+        ({"weight": 50.0}, "weight"),
+        ({"label": "other"}, "a class"),
+        ({"count": 1}, "and the evidence gives"),
+    ],
+)
+def test_a_changed_grown_witness_is_rejected(grown, change, reason):
+    points = grown.result.witness.inserted
+    points[:] = [point.model_copy(update=change) for point in points]
+    assert_rejected(grown, reason)
+
+
+@pytest.mark.parametrize("fields", [{}, GUARANTEE | {"rows": 3}])
+@pytest.mark.parametrize("most", [0, 1, 2])
+def test_replays_that_a_time_limit_ended_are_verified(fields, most, monkeypatch):
+    honest, done = SpecProcedure.train, count()
+
+    def train(*given):
+        if next(done) >= most:
+            raise OutOfTime(None)
+        return honest(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SpecProcedure, "train", train)
+        evidence = evidence_of(
+            LOGISTIC, contamination={"type": "insert"}, time_limit_s=600, **fields
+        )
+    # The clock has not run out, as it would have.
+    evidence.result.truncated = True
+    assert_whole(evidence)
+
+
+def test_no_proof_is_given_where_none_is_asked_for():
+    evidence = evidence_of(LOGISTIC, **FLIPS, prove=False)
+    assert evidence.result.rows_lower == 1 < evidence.result.rows_upper
+    assert_whole(evidence)

@@ -3,16 +3,18 @@
 import base64
 import json
 import shutil
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
-from service.client import Client
 
+from breakdown.client import Client
 from service.cli import main
 from tests.maths.reference import two_clouds
 
-RELEASED = Path(__file__).parent / "evidence_v1"
+FIXED = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +63,12 @@ def submit(service_url, own_file):
         },
         {"model": {"loss": "logistic", "C": 1e-11}, "contamination": {"type": "label_flip"}},
         {"kind": "loss_design", "rhos": [0, 0.5]},
+        {"model": FIXED, "contamination": {"type": "arbitrary"}, "tolerate_fraction": 0.02},
+        {
+            "model": {"loss": "logistic", "C": 1},
+            "contamination": {"type": "bounded"},
+            "tolerate_fraction": 0.02,
+        },
         {"model": {"loss": "hinge", "regularization": 0}, "contamination": {"type": "drop"}},
         {
             "kind": "guarantee",
@@ -102,7 +110,7 @@ def test_an_unpenalised_fit_of_collinear_columns_verifies(service_url, capsys):
 @pytest.fixture(scope="module")
 def downloaded(service_url, submit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("downloaded")
-    job_id = submit(model={"loss": "logistic"}, contamination={"type": "bounded"})
+    job_id = submit(model=FIXED, contamination={"type": "bounded"})
     assert main(["verify", "--url", service_url, job_id, "--save", str(folder)]) == 0
     return folder
 
@@ -202,7 +210,7 @@ def test_the_table_is_bound_to_the_users_own_file(folder, own_file, tmp_path, ca
 def test_a_guarantee_verifies_with_its_test_table_and_scores(
     service_url, submit, own_file, tmp_path, capsys
 ):
-    model, threat = {"loss": "logistic", "regularization": 0.1}, {"type": "insert"}
+    model, threat = FIXED | {"regularization": 0.1}, {"type": "insert"}
     fields = {"kind": "guarantee", "rows": 2, "shards": 2, "model": model, "contamination": threat}
     job_id = submit(tested=True, **fields)
     assert main(["verify", "--url", service_url, job_id, "--save", str(tmp_path)]) == 0
@@ -222,24 +230,35 @@ def test_missing_files_are_an_error(folder, capsys):
     assert "table.csv" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["gate", "no_row", "gauss", "design"])
-def test_released_evidence_verifies_with_its_id_rebuilt(name, capsys):
-    assert main(["verify", str(RELEASED / name)]) == 0
-    printed = capsys.readouterr().out
-    assert "The table is the dataset" in printed
-    assert ("tested nothing" in printed) == (name in ("no_row", "gauss"))
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("job.json", []),
+        ("job.json", ["result"]),
+        ("job.json", ["result", "witness", "replacements", 0]),
+        ("job.json", ["request"]),
+        ("job.json", ["request", "model"]),
+        ("certificate.json", []),
+        ("certificate.json", ["proof"]),
+        ("dataset.json", []),
+        ("dataset.json", ["classes", 0]),
+        ("provenance.json", ["encoding", "columns", 0]),
+    ],
+)
+def test_an_invented_field_is_rejected(folder, capsys, name, path):
+    edit(folder / name, lambda content: reduce(getitem, path, content).update(audited=True))
+    assert_rejected(folder, capsys, "audited")
 
 
-def test_released_evidence_says_what_it_lacks_and_the_own_file_supplies_it(capsys):
-    assert main(["verify", str(RELEASED / "mixed")]) == 0
-    assert "NOT CHECKED: that the table is the dataset" in capsys.readouterr().out
-    assert main(["verify", str(RELEASED / "mixed"), "--table", str(RELEASED / "mixed.csv")]) == 0
-    assert "The table is the dataset" in capsys.readouterr().out
-
-
-def test_changed_released_evidence_is_rejected(tmp_path, capsys):
-    folder = shutil.copytree(RELEASED / "gate", tmp_path / "files")
+def test_it_prints_the_summary_and_holds_the_stored_one_to_it(folder, capsys):
+    summary = json.loads((folder / "job.json").read_text())["result"]["summary"]
+    assert main(["verify", str(folder)]) == 0
+    assert summary in capsys.readouterr().out.splitlines()
     edit(folder / "job.json", lambda job: job["result"].update(summary="39 rows are safe."))
     assert_rejected(folder, capsys, "`summary`")
-    change_cell(folder / "table.csv")
-    assert_rejected(folder, capsys, "is not the dataset")
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_todays_evidence_cannot_claim_an_earlier_edition(folder, capsys, edition):
+    edit(folder / "certificate.json", lambda file: file.update(edition=edition))
+    assert_rejected(folder, capsys, "never wrote")

@@ -1,16 +1,18 @@
 """Rechecks a result against its data.
 
 Each kind's module rebuilds what the job found from the evidence, checking as it goes. The recipe's
-own function then writes the result again, and the two must agree in every field.
+own function then writes the result again, and `results` holds the stated one against it.
 """
 
 from collections.abc import Iterator
 
 from breakdown.answers.verification import classes
 from breakdown.answers.verification.brackets import check_breakdown
+from breakdown.answers.verification.editions import as_meant
 from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejected, require
 from breakdown.answers.verification.guarantees import check_guarantee
 from breakdown.answers.verification.loss_designs import check_loss_design
+from breakdown.answers.verification.results import check_result
 from breakdown.answers.verification.tables import check_tables
 from breakdown.answers.verification.used_columns import in_stated_columns
 from breakdown.errors import MethodError
@@ -27,12 +29,14 @@ _OF_CLASSES = {"breakdown": classes.check_breakdown, "guarantee": classes.check_
 
 def verify(evidence: Evidence) -> Iterator[str]:
     """Yields what it has confirmed or could not check, and raises `Rejected` at a failure."""
-    request = evidence.request
-    require(request.kind == evidence.result.kind, "The result is of another kind than the request.")
+    kind, stand_in = evidence.request.kind, evidence.certificate.stand_in
+    kinds = {kind, evidence.result.kind, stand_in.kind if stand_in else kind}
+    require(len(kinds) == 1, "The result is of another kind than the request.")
+    evidence = as_meant(evidence)
     yield from check_tables(evidence)
     evidence = in_stated_columns(evidence)
     try:
         several = evidence.table.dataset.has_several_classes
-        yield from (_OF_CLASSES if several else CHECKS)[request.kind](evidence)
+        yield from check_result(evidence, (_OF_CLASSES if several else CHECKS)[kind])
     except MethodError as error:
         raise Rejected(f"The request has no answer on this table. {error.detail}") from error

@@ -1,20 +1,24 @@
 """Rechecks a `breakdown` result."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import replace
-from itertools import product
+from functools import partial
 
 import numpy as np
 
 from breakdown.answers.brackets import result_of
-from breakdown.answers.gate import concluded, rows_tolerated
-from breakdown.answers.recommendations import recommend
+from breakdown.answers.gate import rows_tolerated
 from breakdown.answers.verification.bounds import check_bound
-from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, require
-from breakdown.answers.verification.figures import check_figures
+from breakdown.answers.verification.evidence import Evidence, Rebuilt, require
 from breakdown.answers.verification.fits import as_good, reported, solution_at
 from breakdown.answers.verification.questions import check_question
-from breakdown.answers.verification.witnesses import check_relaxed_size, check_shots, check_witness
+from breakdown.answers.verification.witnesses import (
+    check_relaxed_size,
+    check_shots,
+    check_witness,
+    permitted_corruption,
+    stated_witnesses,
+)
 from breakdown.attack.confirm import Refit
 from breakdown.attack.gap import Gap
 from breakdown.prover.lower_bound import LowerBound
@@ -23,19 +27,20 @@ from breakdown.studies.bracket import Bracket, certified_gap
 _FROM_MINUS = ("gap", "minus_fit", "paper_lower_bound", "rows_estimate")
 
 
-def check_breakdown(evidence: Evidence) -> Iterator[str]:
+def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, file = evidence.request, evidence.result, evidence.certificate
     table, test = evidence.table, evidence.test_table
     posed = yield from check_question(evidence)
     fitted, question, witness = posed.fitted, posed.question, None
     proof = yield from check_bound(evidence, question)
-    if result.witness is not None:
-        witness = yield from check_witness(evidence, result.witness, question)
+    stated, relaxed = stated_witnesses(result)
+    if stated is not None:
+        witness = yield from check_witness(evidence, stated, question)
         require(
             proof.rows_lower <= len(witness.corruption), "The witness is below the proved bound."
         )
     bracket = Bracket(question, LowerBound(proof.rows_lower, proof), witness)
-    if result.relaxed_witness is not None:
+    if relaxed is not None:
         bracket = replace(bracket, relaxed=(yield from _check_relaxed(evidence, bracket)))
     if question.right_angle:
         assert posed.turn is not None
@@ -43,37 +48,20 @@ def check_breakdown(evidence: Evidence) -> Iterator[str]:
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
     shots = yield from check_shots(evidence, question, tolerated or 0)
     expected = result_of(request, table, test, fitted, bracket, shots, result.truncated)
-    expected = concluded(request, expected, table)
-    expected.recommendations = file.recommendations
     # The first release saved a kernel's `minus_fit` only as a description.
     unsaved = _FROM_MINUS if file.edition == 1 and fitted.space.lift is not None else ()
-    # Last, as it searches; but before the line that says that everything follows.
-    figures = [*check_figures(evidence, expected, fitted, unsaved)]
-    if file.edition > 1:
-        yield from _check_advice(evidence, bracket)
-    yield from figures
+    permitted = partial(permitted_corruption, table=table, question=question)
+    return Rebuilt(expected, fitted, permitted, unsaved=unsaved)
 
 
 def _check_relaxed(evidence: Evidence, bracket: Bracket) -> Generator[str, None, Refit]:
     file, result = evidence.certificate, evidence.result
     file = file.model_copy(update={"witness_fit": file.relaxed_fit})
     yield "Next is `relaxed_witness`."
-    alone = replace(evidence, certificate=file, contaminated=None)
+    alone = replace(evidence, certificate=file)
     relaxed = yield from check_witness(alone, result.relaxed_witness, bracket.question)
     check_relaxed_size(evidence, len(relaxed.corruption), bracket.rows_upper)
     return relaxed
-
-
-def _check_advice(evidence: Evidence, bracket: Bracket) -> Iterator[str]:
-    """Their proofs are not saved, and another version or machine may find other counts."""
-    stated, tables = evidence.result.recommendations, (evidence.table, evidence.test_table)
-    rerun = recommend(evidence.request, *tables, evidence.result, evidence.budget())
-    for one, other in product(stated, rerun):
-        if one.request == other.request and one.result and other.result:
-            opposite = {one.result.verdict, other.result.verdict} == {"pass", "fail"}
-            require(not opposite, f"A recommendation's gate does not {one.result.verdict}.")
-    if any(idea not in rerun for idea in stated):
-        yield f"{NOT_CHECKED} `recommendations`, which came out otherwise when run again."
 
 
 def _with_gap(evidence: Evidence, bracket: Bracket, gap: Gap) -> Bracket:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,14 +11,18 @@ from breakdown.answers.classes import breakdown, guarantee
 from breakdown.answers.classes.fits import rarest_side
 from breakdown.answers.classes.posing import criterion_of, fit_asked, pose, require_directions
 from breakdown.answers.classes.witnesses import corruption_of
-from breakdown.answers.gate import concluded, rows_tolerated
-from breakdown.answers.verification.evidence import Evidence, Rejected, require
-from breakdown.answers.verification.figures import check_figures, check_scores
+from breakdown.answers.gate import rows_tolerated
+from breakdown.answers.verification.evidence import Evidence, Rebuilt, Rejected, require
 from breakdown.answers.verification.fits import as_good, as_tuned, check_model
 from breakdown.answers.verification.questions import check_asked
 from breakdown.answers.verification.second_softmax import softmax_opinion
 from breakdown.answers.verification.second_solver import second_opinion
-from breakdown.answers.verification.witnesses import check_relaxed_size, check_sizes, honest_doubt
+from breakdown.answers.verification.witnesses import (
+    check_description,
+    check_relaxed_size,
+    honest_doubt,
+    stated_witnesses,
+)
 from breakdown.arrays import Floats
 from breakdown.attack.classes.confirm import ClassRefit, settle
 from breakdown.model.classes import ClassFit, ClassProblem
@@ -36,7 +41,7 @@ _OF_AN_INTERCEPT = 1e-14
 """Rounding in the probabilities moves it so far, however small a heavy ridge makes the rest."""
 
 
-def check_breakdown(evidence: Evidence) -> Iterator[str]:
+def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, file = evidence.request, evidence.result, evidence.certificate
     tables, claimed = (evidence.table, evidence.test_table), result.rows_lower
     fitted = yield from _check_fit(evidence)
@@ -54,22 +59,21 @@ def check_breakdown(evidence: Evidence) -> Iterator[str]:
         holds = claimed > 1 and criterion.holds_within(_limits(evidence, question, claimed - 1))
         require(holds, f"The proof does not support rows_lower = {claimed}.")
         yield f"The proof holds: fewer than {claimed:,} rows cannot break the model."
-    if witness is None and (stated := result.witness) is not None:
+    stated, smaller = stated_witnesses(result)
+    if witness is None and stated is not None:
         witness = yield from _check_witness(evidence, question, criterion, stated, file.witness_fit)
-    if witness is not None:
-        _check_file(evidence, witness.corruption, question)
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
     shots = yield from _check_shots(evidence, question, tolerated or 0)
     bracket = ClassBracket(claimed, witness)
-    if (stated := result.relaxed_witness) is not None:
+    if smaller is not None:
         yield "Next is `relaxed_witness`."
-        relaxed = yield from _check_witness(evidence, question, criterion, stated, file.relaxed_fit)
+        relaxed = yield from _check_witness(
+            evidence, question, criterion, smaller, file.relaxed_fit
+        )
         check_relaxed_size(evidence, len(relaxed.corruption), bracket.rows_upper)
         bracket = replace(bracket, relaxed=relaxed)
     expected = breakdown.result_of(request, *tables, fitted, bracket, shots, result.truncated)
-    expected = concluded(request, expected, evidence.table)
-    expected.recommendations = file.recommendations
-    yield from check_figures(evidence, expected, rarest_side(fitted))
+    return Rebuilt(expected, rarest_side(fitted), partial(_permitted, evidence, question))
 
 
 def _check_witness(
@@ -92,7 +96,7 @@ def _check_witness(
     return witness
 
 
-def check_guarantee(evidence: Evidence) -> Iterator[str]:
+def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
     fitted = yield from _check_fit(evidence)
     question, rows = pose(request, fitted), request.bad_rows(table.dataset.n_rows)
@@ -110,9 +114,7 @@ def check_guarantee(evidence: Evidence) -> Iterator[str]:
         raise Rejected(str(error)) from error
     require(expected.witness.proved >= result.witness.proved, "The witness is not `proved`.")
     expected.witness.proved = result.witness.proved
-    _check_file(evidence, corruption_of(expected.witness, question, table), question)
-    yield from check_scores(evidence, scores, rarest_side(fitted))
-    yield from check_figures(evidence, expected, rarest_side(fitted))
+    return Rebuilt(expected, rarest_side(fitted), partial(_permitted, evidence, question), scores)
 
 
 def _check_fit(evidence: Evidence) -> Generator[str, None, ClassFitted]:
@@ -171,6 +173,14 @@ def _limits(evidence: Evidence, question: ClassQuestion, rows: int) -> ClassLimi
         raise Rejected(failure) from error
 
 
+def _permitted(evidence: Evidence, question: ClassQuestion, bad_rows: BadRows) -> ClassCorruption:
+    check_description(bad_rows, evidence.table)
+    corruption = corruption_of(bad_rows, question, evidence.table)
+    failure = f"The witness has rows that `{question.contamination.name}` does not allow."
+    require(corruption.permitted(question), failure)
+    return corruption
+
+
 def _refit(
     evidence: Evidence,
     question: ClassQuestion,
@@ -179,13 +189,7 @@ def _refit(
     converged: bool,
 ) -> tuple[ClassRefit, ClassFit]:
     """A new refit, and the stated one, which is as good."""
-    check_sizes(bad_rows, evidence.table)
-    try:
-        corruption = corruption_of(bad_rows, question, evidence.table)
-    except ValueError as error:
-        raise Rejected(f"The witness names {error}.") from error
-    failure = f"The witness has rows that `{question.contamination.name}` does not allow."
-    require(corruption.permitted(question), failure)
+    corruption = _permitted(evidence, question, bad_rows)
     theta = _theta(stated, question.problem)
     own = settle(question, corruption, theta, evidence.budget())
     require(own is not None, "A witness's rows leave no fit to be sure of.")
@@ -205,15 +209,3 @@ def _check_shots(
     if refits:
         yield f"The refits of {counted(len(refits), 'attack')} hold."
     return refits
-
-
-def _check_file(evidence: Evidence, corruption: ClassCorruption, question: ClassQuestion) -> None:
-    if evidence.contaminated is None:
-        return
-    (features, labels, *weights), space = evidence.contaminated, question.space
-    due = corruption.new_rows(space.inputs, corruption.inputs(question))
-    same = np.array_equal(labels, corruption.new_labels(question.problem.labels))
-    same = same and np.array_equal(space.scaling.apply(features), due)
-    if (own := evidence.table.weights) is not None:
-        same = same and np.array_equal(weights, [corruption.new_weights(own)])
-    require(same, "witness.csv is not the clean table with the result's changes.")

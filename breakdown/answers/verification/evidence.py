@@ -1,18 +1,24 @@
 """What verification is given, and how it objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from api_schemas.base import Notice
 from api_schemas.kinds import JobRequest
 from api_schemas.kinds.guarantee import Scores
+from api_schemas.witnesses import BadRows
 from breakdown.answers.admission import Described, fitting_its_tables
-from breakdown.answers.certificates import CertificateFile
+from breakdown.answers.certificates import EDITION, CertificateFile
 from breakdown.answers.table import Table
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.solvers.fitting import Fitted
 
 NOT_CHECKED = "NOT CHECKED:"
+"""Opens a line about a verdict or a figure that is neither confirmed nor refuted."""
+NOTE = "Note:"
+"""Opens a line that leaves no verdict or figure in doubt."""
 
 
 class Rejected(Exception):
@@ -42,6 +48,10 @@ class Evidence:
     def test_table(self) -> Table:
         return self.given_test or self.table
 
+    @property
+    def is_current(self) -> bool:
+        return self.certificate.edition == EDITION
+
     def admitted(self) -> tuple[JobRequest, list[Notice]]:
         training, test = (
             None if table is None else Described(table.dataset, table.encoding)
@@ -52,3 +62,17 @@ class Evidence:
     def budget(self) -> Budget:
         """The job's own, with no deadline."""
         return Budget(self.request.effort, self.request.seed)
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """What a kind's recipe writes from the parts of the evidence that hold."""
+
+    result: Any
+    fitted: Fitted
+    """It sets the scale of rounding errors."""
+    require_permitted: Callable[[BadRows], object] | None = None
+    """Rejects bad rows that the request's contamination does not allow, if it has one."""
+    scores: Scores | None = None
+    unsaved: tuple[str, ...] = ()
+    """The fields that came from a search whose end the evidence does not hold."""

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from api_schemas.kinds.base import JobResultBase
-from api_schemas.kinds.guarantee import Scores
 from api_schemas.models import DEFAULT_REGULARIZATION
 from breakdown.answers.local import add_warnings
-from breakdown.answers.verification import first_release
-from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejected
+from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rebuilt, Rejected
 from breakdown.arrays import Floats
 from breakdown.solvers.fitting import Fitted
 
@@ -19,15 +17,8 @@ _SHARE = 1e-6
 _MOST_SHOWN = 300
 
 
-def check_figures(
-    evidence: Evidence, expected: JobResultBase, fitted: Fitted, unsaved: tuple[str, ...] = ()
-) -> Iterator[str]:
-    """`unsaved` names the fields that came from a search whose end the evidence does not hold."""
-    _add_request_warnings(evidence, expected)
-    if evidence.certificate.edition == 1:
-        expected, notes = first_release.rewritten(evidence.request, evidence.result, expected)
-        unsaved = (*unsaved, "warnings", "recommendations")
-        yield from notes
+def check_figures(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
+    expected, fitted, unsaved = rebuilt.result, rebuilt.fitted, rebuilt.unsaved
     ids_unsaved = evidence.table.dataset.id_column is not None and evidence.table.row_ids is None
     skipped = set()
     stated, recomputed = (result.model_dump(mode="json") for result in (evidence.result, expected))
@@ -39,14 +30,13 @@ def check_figures(
     if skipped:
         names = ", ".join(f"`{name}`" for name in sorted(skipped))
         yield f"{NOT_CHECKED} {names}, which this version cannot rebuild from what was saved."
-    yield f"Every {'other ' * bool(skipped)}number and sentence of the result follows."
 
 
-def check_scores(evidence: Evidence, expected: Scores, fitted: Fitted) -> Iterator[str]:
-    if evidence.scores is None:
+def check_scores(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
+    if evidence.scores is None or rebuilt.scores is None:
         return
-    stated, recomputed = (scores.model_dump() for scores in (evidence.scores, expected))
-    for difference in _Tolerance.of(fitted).differences((), stated, recomputed):
+    stated, recomputed = (scores.model_dump() for scores in (evidence.scores, rebuilt.scores))
+    for difference in _Tolerance.of(rebuilt.fitted).differences((), stated, recomputed):
         raise Rejected(f"In scores.csv, {_differs(*difference)}")
     yield "Every line of scores.csv follows."
 
@@ -56,13 +46,15 @@ def _differs(path: tuple[str, ...], stated: Any, expected: Any) -> str:
     return f"`{'.'.join(path)}` is {first}, and the evidence gives {second}."
 
 
-def _add_request_warnings(evidence: Evidence, expected: JobResultBase) -> None:
+def with_shared_warnings(evidence: Evidence, result: JobResultBase) -> JobResultBase:
     """A job's request has λ filled in, so only the result says whether it was left out."""
     model, more = evidence.request.model, []
     if model.regularization == DEFAULT_REGULARIZATION:
         left_out = model.model_copy(update={"regularization": None}).default_warnings()
         more = [warning for warning in left_out if warning in evidence.result.warnings]
-    add_warnings(expected, [*more, *evidence.admitted()[1]], evidence.table)
+    result = result.model_copy()
+    add_warnings(result, [*more, *evidence.admitted()[1]], evidence.table)
+    return result
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,19 @@
 """Rechecks a `guarantee` result, and its scores."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from functools import partial
 
 from breakdown.answers.guarantee_results import result_of, scores_of, watched_by
 from breakdown.answers.verification.bounds import check_grounds
-from breakdown.answers.verification.evidence import Evidence, Rejected, require
-from breakdown.answers.verification.figures import check_figures, check_scores
+from breakdown.answers.verification.evidence import Evidence, Rebuilt, Rejected, require
 from breakdown.answers.verification.questions import check_question
 from breakdown.answers.verification.second_solver import second_opinion
-from breakdown.answers.verification.witnesses import check_file, check_shots
+from breakdown.answers.verification.witnesses import check_shots, permitted_corruption
 from breakdown.studies.guarantee import proved_by, shown_by
 from breakdown.wording import counted
 
 
-def check_guarantee(evidence: Evidence) -> Iterator[str]:
+def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
     posed = yield from check_question(evidence)
     question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
@@ -27,7 +27,6 @@ def check_guarantee(evidence: Evidence) -> Iterator[str]:
     shots = yield from check_shots(evidence, question, rows)
     shown = shown_by(question, watched, shots)
     witness = shown.metrics["accuracy"][1]
-    check_file(evidence, witness.corruption, question)
     if len(witness.corruption):
         problem = witness.corruption.as_trained(witness.question)
         loss = request.model.loss
@@ -40,5 +39,5 @@ def check_guarantee(evidence: Evidence) -> Iterator[str]:
         raise Rejected(str(error)) from error
     require(expected.witness.proved >= result.witness.proved, "The witness is not `proved`.")
     expected.witness.proved = result.witness.proved
-    yield from check_scores(evidence, scores, posed.fitted)
-    yield from check_figures(evidence, expected, posed.fitted)
+    permitted = partial(permitted_corruption, table=table, question=question)
+    return Rebuilt(expected, posed.fitted, permitted, scores)

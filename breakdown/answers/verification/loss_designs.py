@@ -1,25 +1,30 @@
 """Rechecks a `loss_design` result, by scanning again."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 
-from breakdown.answers.kinds.loss_design import base_fit, fixed_model, result_of
+from breakdown.answers.kinds.loss_design import fixed_model, result_of
+from breakdown.answers.models import spec_on
 from breakdown.answers.verification.bounds import check_bound
 from breakdown.answers.verification.cap_proofs import check_cap_proofs
-from breakdown.answers.verification.evidence import Evidence, require
-from breakdown.answers.verification.figures import check_figures
+from breakdown.answers.verification.evidence import Evidence, Rebuilt, require
 from breakdown.answers.verification.fits import as_tuned, check_fit
 from breakdown.attack.gap import find_gap
+from breakdown.solvers.fitting import fit_model
 from breakdown.studies.loss_design import best, gap_at, refined, score
 
 
-def check_loss_design(evidence: Evidence) -> Iterator[str]:
+def check_loss_design(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, file = evidence.request, evidence.result, evidence.certificate
     metric, budget = request.angle_metric, evidence.budget()
     asked = (file.contamination.type, file.reference_direction, file.angle_metric)
     require(asked == ("arbitrary", None, metric), "The certificate answers another question.")
 
-    base, rhos = base_fit(as_tuned(evidence), evidence.table, budget), request.scanned()
+    table, tuned, rhos = evidence.table, as_tuned(evidence), request.scanned()
+    # Earlier editions froze balanced class weights as they were, and not to four digits.
+    model = fixed_model(tuned, table) if evidence.is_current else tuned.base_model()
+    spec = spec_on(model.model_copy(update={"rho": None}), table)
+    base = fit_model(table.features, table.signs(), spec, budget)
     if result.truncated:
         reached = {point.rho for point in result.points if 0 <= point.rho <= 1}
         rhos = sorted(reached if request.refine else reached & {*rhos}) or rhos
@@ -31,7 +36,7 @@ def check_loss_design(evidence: Evidence) -> Iterator[str]:
     yield f"A new scan of {len(scores)} values gives the same ρ*."
 
     own = gap_at(base, rho, metric, budget)
-    model = fixed_model(request, evidence.table).model_copy(update={"rho": rho})
+    model = model.model_copy(update={"rho": rho})
     capped = replace(base, problem=own.question.problem, solution=own.fit)
     fitted = yield from check_fit(evidence, model, capped)
     gap = find_gap(fitted, metric, budget)
@@ -46,4 +51,6 @@ def check_loss_design(evidence: Evidence) -> Iterator[str]:
     expected = result_of(
         request, evidence.table, fitted, scores, proof.rows_lower, elsewhere, result.truncated
     )
-    yield from check_figures(evidence, expected, fitted)
+    if not evidence.is_current:
+        expected.model = file.model
+    return Rebuilt(expected, fitted)

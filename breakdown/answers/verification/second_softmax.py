@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import log_softmax
 
-from breakdown.answers.verification.evidence import NOT_CHECKED, require
+from breakdown.answers.verification.evidence import NOTE, require
 from breakdown.arrays import Floats
 from breakdown.model.classes import ClassProblem
 
@@ -39,4 +39,4 @@ def softmax_opinion(what: str, problem: ClassProblem, theta: Floats) -> Iterator
     if least <= stated * (1 + 1e-4):
         yield f"scikit-learn reaches the same minimum as {what}."
     else:
-        yield f"{NOT_CHECKED} {what} against scikit-learn, which did not converge."
+        yield f"{NOTE} {what} was not compared with scikit-learn, which did not converge."

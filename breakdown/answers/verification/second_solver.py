@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from breakdown.answers.verification.evidence import NOT_CHECKED, require
+from breakdown.answers.verification.evidence import NOTE, require
 from breakdown.model.problem import Solution, TrainingProblem
 
 MOST_ROWS = 10_000
@@ -21,8 +21,8 @@ def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution
     cells = max(problem.features.size, min(problem.features.shape) ** 2)
     if problem.n_rows > MOST_ROWS or cells > MOST_CELLS:
         yield (
-            f"{NOT_CHECKED} {what} against cvxpy, which is asked up to {MOST_ROWS:,} rows and "
-            f"{MOST_CELLS:,} cells."
+            f"{NOTE} {what} was not compared with cvxpy, which is asked up to {MOST_ROWS:,} rows "
+            f"and {MOST_CELLS:,} cells."
         )
         return
     stated, least = _objectives(loss, problem, fit)
@@ -35,7 +35,7 @@ def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution
     if least <= stated + 100 * allowed:
         yield f"cvxpy reaches the same minimum as {what}."
     else:
-        yield f"{NOT_CHECKED} {what} against cvxpy, which did not converge."
+        yield f"{NOTE} {what} was not compared with cvxpy, which did not converge."
 
 
 def _objectives(loss: str, problem: TrainingProblem, fit: Solution) -> tuple[float, float]:

@@ -10,7 +10,8 @@ from breakdown.answers.encoding import Encoding, NumericColumn
 from breakdown.answers.identity import HASHED_WARNINGS, dataset_id
 from breakdown.answers.leaks import table_warnings
 from breakdown.answers.table import Table
-from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejected, require
+from breakdown.answers.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rejected, require
+from breakdown.wording import named
 
 
 def check_tables(evidence: Evidence) -> Iterator[str]:
@@ -48,7 +49,7 @@ def _check_id(name: str, table: Table) -> Iterator[str]:
     yield f"The {name} is the dataset {dataset.id}."
     rebuilt = table_warnings(table)
     if others := sorted({w.code for w in dataset.warnings if w not in rebuilt} - HASHED_WARNINGS):
-        yield f"{NOT_CHECKED} the upload's warnings {', '.join(others)}, which its id leaves out."
+        yield f"{NOTE} the upload's warnings {named(others)} cannot be rebuilt from the table."
 
 
 def _has_its_copies(table: Table) -> bool:

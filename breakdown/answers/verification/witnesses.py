@@ -5,31 +5,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows, Witness
-from breakdown.answers.gate import rows_tolerated
+from api_schemas.kinds.breakdown import BreakdownResult
+from api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
+from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
 from breakdown.answers.verification.evidence import Evidence, Rejected, require
 from breakdown.answers.verification.fits import as_good, reported, solution_at
 from breakdown.answers.verification.second_solver import second_opinion
-from breakdown.answers.witnesses import corruption_of, weights_left
-from breakdown.arrays import Floats
+from breakdown.answers.weights import Copies
+from breakdown.answers.witnesses import corruption_of
+from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit, confirm, confirm_separation, settle
 from breakdown.attack.witness import referee
 from breakdown.model.problem import degrees_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
-from breakdown.sparse_rows import differing_rows
 from breakdown.wording import counted
 
 _MOST_INSERTED = 10**7
+
+
+def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness | None]:
+    """The witness and the relaxed one as they were found, before a gate set any apart."""
+    if result.witness is None:
+        return result.relaxed_witness, None
+    return result.witness, result.relaxed_witness
 
 
 def check_witness(
     evidence: Evidence, witness: Witness, clean: Question
 ) -> Generator[str, None, Refit]:
     corruption = permitted_corruption(witness, evidence.table, clean)
-    check_file(evidence, corruption, clean)
     if clean.already_broken:
         require(not len(corruption), "The clean fit is broken, so its witness has no rows.")
         return Refit(clean, corruption, clean.fit, True)
@@ -60,8 +67,6 @@ def check_witness(
 def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None:
     inside = upper is not None and evidence.result.rows_lower <= size < upper
     require(inside, "`relaxed_witness` is outside the bracket.")
-    tolerated = rows_tolerated(evidence.request.tolerate_fraction, evidence.table.dataset.n_rows)
-    require(not size <= (tolerated or 0) < (upper or 0), "`relaxed_witness` fails the gate.")
 
 
 def check_shots(
@@ -103,38 +108,52 @@ def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) ->
     return stated if honest else needed
 
 
-def check_sizes(witness: BadRows, table: Table) -> None:
+def check_description(witness: BadRows, table: Table) -> None:
+    """A replay takes bad rows at their word, so each must be described as the table has it."""
     require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
     counts = [insertion.count for insertion in witness.inserted]
     sane = min(counts, default=1) > 0 and sum(counts) <= _MOST_INSERTED
     require(sane, "The witness inserts no rows, or too many.")
-    points = [one.features for one in witness.replacements] + [
-        one.features for one in witness.inserted
-    ]
-    sized = all(point is None or len(point) == table.features.shape[1] for point in points)
+    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
+    width, classes = table.features.shape[1], table.dataset.class_values
+    sized = all(one.features is None or len(one.features) == width for one in changes)
     require(sized, "A witness's point has the wrong length.")
+    for one in changes:
+        require(one.label in classes, "The witness names a class that the table does not have.")
+        described = one.row is None or one.row == own_row(table.encoding, one.features or [])
+        require(described and one.feature_indices is None, "A witness's `row` is not its point.")
+    heavy = all(one.weight == table.heaviest_copy for one in witness.inserted)
+    require(heavy, "An inserted row's `weight` is not that of the heaviest row.")
+    copies = Copies(table)
+    for one in witness.replacements:
+        rows = _named_rows(one.row_indices, one.row_ids, one.counts, copies, table)
+        kept = one.features is None and (table.class_index[rows] == classes.index(one.label)).any()
+        require(not kept, "The witness flips a row to its own label.")
+    dropped = witness.dropped_row_indices, witness.dropped_row_ids, witness.dropped_counts
+    _named_rows(*dropped, copies, table)
+
+
+def _named_rows(
+    indices: list[int],
+    ids: list[str] | None,
+    counts: list[int] | None,
+    copies: Copies,
+    table: Table,
+) -> Ints:
+    try:
+        rows = copies.take(indices, counts)
+    except ValueError as error:
+        raise Rejected(f"The witness names {error}.") from error
+    if table.row_ids is not None or table.dataset.id_column is None:
+        own = table.ids_of(np.searchsorted(table.row_indices, indices))
+        require((ids or None) == (own or None), "A witness's `row_ids` are not those of its rows.")
+    return rows
 
 
 def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
-    check_sizes(witness, table)
-    try:
-        corruption = corruption_of(witness, table, question)
-    except ValueError as error:
-        raise Rejected(f"The witness names {error}.") from error
+    check_description(witness, table)
+    corruption = corruption_of(witness, table, question)
     require(not corruption.leaves_no_rows(question), "The witness drops every row.")
     name = question.contamination.name
     require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
     return corruption
-
-
-def check_file(evidence: Evidence, corruption: Corruption, clean: Question) -> None:
-    if evidence.contaminated is None:
-        return
-    features, signs, *weights = evidence.contaminated
-    due = [corruption.inputs(clean.space.inputs), corruption.signs(clean.problem.signs)]
-    kept = np.delete(np.arange(len(due[1])), corruption.dropped)
-    same = np.array_equal(signs, due[1][kept])
-    same = same and not differing_rows(clean.space.scaling.apply(features), due[0][kept]).any()
-    if (own := evidence.table.weights) is not None:
-        same = same and np.array_equal(weights, [weights_left(corruption, own)])
-    require(same, "witness.csv is not the clean table with the result's changes.")
