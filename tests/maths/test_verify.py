@@ -187,7 +187,7 @@ def test_a_changed_description_is_rejected(folder, capsys, name, change):
 def test_a_changed_witness_is_rejected(folder, capsys, features, reason):
     def move(job):
         for replacement in job["result"]["witness"]["replacements"]:
-            replacement["features"] = features
+            replacement.update(features=features, row=None)
 
     edit(folder / "job.json", move)
     (folder / "witness.csv").unlink()
@@ -221,6 +221,14 @@ def test_a_guarantee_verifies_with_its_test_table_and_scores(
     assert_rejected(tmp_path, capsys, "In scores.csv, `proved_low.5`")
     change_cell(tmp_path / "test_table.csv")
     assert_rejected(tmp_path, capsys, "The test table is not the dataset")
+
+
+def test_a_retrained_result_is_held_to_its_witness_file(service_url, submit, tmp_path, capsys):
+    job_id = submit(model={"loss": "logistic"}, contamination={"type": "bounded"})
+    assert main(["verify", "--url", service_url, job_id, "--save", str(tmp_path)]) == 0
+    assert "With every step frozen: " in capsys.readouterr().out
+    change_cell(tmp_path / "witness.csv")
+    assert_rejected(tmp_path, capsys, "witness.csv")
 
 
 def test_missing_files_are_an_error(folder, capsys):

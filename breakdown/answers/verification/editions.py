@@ -187,6 +187,6 @@ def scope(evidence: Evidence) -> str:
     if not (frozen := [step for step, is_frozen in steps.items() if is_frozen]):
         return ""
     return (
-        f" This holds with {joined(frozen)} frozen as on the clean rows, and not if retraining "
-        "works that out again."
+        f" This is with {joined(frozen)} frozen as on the clean rows, and says nothing of "
+        "retraining that works such a step out again."
     )

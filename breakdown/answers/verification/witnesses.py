@@ -21,7 +21,7 @@ from breakdown.model.problem import degrees_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
-from breakdown.wording import counted
+from breakdown.wording import counted, quoted
 
 _MOST_INSERTED = 10**7
 
@@ -120,8 +120,12 @@ def check_description(witness: BadRows, table: Table) -> None:
     require(sized, "A witness's point has the wrong length.")
     for one in changes:
         require(one.label in classes, "The witness names a class that the table does not have.")
-        described = one.row is None or one.row == own_row(table.encoding, one.features or [])
-        require(described and one.feature_indices is None, "A witness's `row` is not its point.")
+        require(one.feature_indices is None, "Only a point of a mostly empty table has indices.")
+        if one.row is not None:
+            own = own_row(table.encoding, one.features) if one.features else {}
+            for name in {**own, **one.row}:
+                same = name in own and one.row.get(name) == own[name]
+                require(same, f"A witness's {quoted(f'row.{name}')} is not that of its point.")
     heavy = all(one.weight == table.heaviest_copy for one in witness.inserted)
     require(heavy, "An inserted row's `weight` is not that of the heaviest row.")
     copies = Copies(table)
