@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from api_schemas.contamination import Contamination
@@ -86,7 +87,7 @@ class ScikitModel(Estimator):
         if self.random_steps and not found:
             reason = (
                 f"{joined(self.random_steps)} gives other columns each time that it is fitted, so "
-                "no proof covers retraining. Set its `random_state`."
+                "no proof covers retraining. Give it a seed."
             )
             found.append(Obstacle(reason))
         return found
@@ -182,7 +183,7 @@ def _as_fitted(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit:
         first = again.scores(own.given)
         apart = scores_apart(first, scores) if first.shape == scores.shape else np.inf
         noise = 0.0
-        if _UNNOTICED < apart < np.inf and _unseeded(settled):
+        if _UNNOTICED < apart < np.inf:
             other = own.trained(settled, own.given, y, weights, own.seed + 1)
             noise = scores_apart(first, other.scores(own.given))
         if apart <= max(_UNNOTICED, _TIMES_THE_NOISE * noise):
@@ -199,11 +200,13 @@ def _as_fitted(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit:
 
 
 def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]:
-    """Those without a seed, if another seed gives other columns."""
-    loose = [one for step in own.parts.steps for one in steps.leaves(step)]
-    settled = _ending_in(own.whole, own.parts.last, False) if _is_fitted(own.whole) else own.whole
-    names = {name.split("__")[-2] for name in _unseeded(settled) if "__" in name}
-    loose = [type(one).__name__ for one in loose if names and "random_state" in one.get_params()]
+    """Those that may draw at random, if a second fit with another seed gives other columns."""
+    loose = [
+        type(one).__name__
+        for step in own.parts.steps
+        for one in steps.leaves(step)
+        if type(one) is FunctionTransformer or hasattr(one, "random_state")
+    ]
     if not loose:
         return []
     other = own.trained(own.whole, own.given, y, weights, own.seed + 1).seen(own.given)
@@ -217,11 +220,14 @@ def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]
 
 
 def _unseeded(model: Any) -> list[str]:
-    parameters = model.get_params().items()
+    """The names of its seeds that are not fixed. One that would shuffle nothing may not be set."""
+    given = model.get_params()
     return [
         name
-        for name, value in parameters
-        if name.split("__")[-1] == "random_state" and not isinstance(value, int | np.integer)
+        for name, value in given.items()
+        if name.split("__")[-1] == "random_state"
+        and (value is None or isinstance(value, np.random.RandomState))
+        and given.get(name.removesuffix("random_state") + "shuffle") is not False
     ]
 
 

@@ -43,9 +43,10 @@ class Result:
         return [*own, "job", *vars(self.job.result)]
 
     def __repr__(self) -> str:
-        verdict = getattr(self, "verdict", None)
-        lines = [f"{verdict.upper()}: {self.verdict_reason}"] if verdict else []
-        lines += [self.summary, *["The time limit cut the search short."] * self.truncated]
+        lines = [*filter(None, [getattr(self, "verdict_reason", None), self.summary])]
+        if verdict := getattr(self, "verdict", None):
+            lines[0] = f"{verdict.upper()}: {lines[0]}"
+        lines += ["The time limit cut the search short."] * self.truncated
         lines += [f"Warning: {notice.message}" for notice in self.warnings]
         lines += [f"- {each.message}" for each in getattr(self, "recommendations", [])]
         wrapped = [textwrap.fill(line, 96, subsequent_indent="  ") for line in lines]

@@ -25,20 +25,16 @@ def test_a_witness_changes_scikit_learns_own_prediction(last):
     row = {f"x{at}": value for at, value in enumerate(X[25])}
     result = breakdown.audit(model, X, Y, criterion={"type": "prediction", "row": row}, **QUICK)
     assert "fit_differs" not in {notice.code for notice in result.warnings}
-    assert 1 < result.rows_lower <= result.rows_upper
+    assert (result.rows_lower > 1) == (last.class_weight is None)
     rows, labels = result.to_frame(), Y.copy()
     labels[rows["row_index"]] = rows["new_label"]
     before = model.predict(X[[25]])[0]
-    frozen = "frozen_class_weights" in {each.code for each in result.assumptions}
-    assert frozen == (last.class_weight == "balanced")
-    if frozen:
-        last.set_params(class_weight=result.job.request.model.class_weight)
     assert result.weakest_pair == [before, model.fit(X, labels).predict(X[[25]])[0]]
 
 
 def test_a_model_of_other_rows_is_refused():
     model = LogisticRegression().fit(X, np.roll(Y, 8))
-    with pytest.raises(breakdown.InputError, match="not the minimum"):
+    with pytest.raises(breakdown.InputError, match="other rows"):
         breakdown.audit(model, X, Y, **QUICK)
 
 

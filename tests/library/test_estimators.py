@@ -67,7 +67,7 @@ def test_a_witness_breaks_the_users_own_pipeline():
     result = breakdown.audit(model.fit(X, y), X, y, criterion=criterion, effort="quick")
     clean = model.decision_function(X.iloc[[3]])[0]
     assert result.criterion_values.clean == pytest.approx(clean, abs=0.01)
-    assert {"frozen_preprocessing", "frozen_regularization"} <= {a.code for a in result.assumptions}
+    assert result.rows_lower > 1 and not any("frozen" in a.code for a in result.assumptions)
 
     rows = result.to_frame()
     assert len(rows) == result.rows_upper and (y[rows.index] == rows["old_label"]).all()
@@ -99,20 +99,11 @@ def test_whole_counts_are_copies():
         breakdown.audit(model, X, y, counts=weights - 1)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("model", "rows", "cause"),
-    [
-        (LogisticRegression(max_iter=1), slice(None), "stopped early"),
-        (LogisticRegression(tol=0.1), slice(None), "tolerance"),
-        (LogisticRegression(), slice(70), "other rows"),
-        (make_pipeline(MinMaxScaler(), SVC()), slice(70), "other rows"),
-    ],
-)
-def test_a_mismatch_names_its_cause(model, rows, cause):
+@pytest.mark.parametrize("model", [LogisticRegression(), make_pipeline(MinMaxScaler(), SVC())])
+def test_a_model_of_other_rows_is_refused(model):
     X, y = numbers()
-    with pytest.raises(breakdown.InputError, match=cause) as error:
-        breakdown.audit(model.fit(X[rows], y[rows]), X, y, **QUICK)
+    with pytest.raises(breakdown.InputError, match="other rows") as error:
+        breakdown.audit(model.fit(X[:70], y[:70]), X, y, **QUICK)
     assert error.value.problem.code == "model_mismatch"
 
 

@@ -19,7 +19,7 @@ result = breakdown.audit({"loss": "square"}, X, y, effort="quick")
 assert pickle.loads(pickle.dumps(result)).rows_upper == 2  # Flipping both ends leaves no slope.
 """
 GATE = ["audit", "table.csv", "--label", "state", "--loss", "square", "--effort", "quick"]
-GATE += ["--contamination", "label_flip", "--tolerate", "2%"]
+GATE += ["--contamination", "label_flip", "--tolerate", "2%", "--C", "1"]
 WINDOWS = """
 import asyncio, multiprocessing.context as context, os, signal, subprocess, sys
 del context.ForkContext, context.ForkServerContext, os.fork, os.killpg, signal.SIGKILL

@@ -99,7 +99,7 @@ def restated(
             if replay := readings.replayed(bad_rows, result.radius):
                 worst.add(replay)
 
-    obstacles = [each for each in procedure.obstacles if each.harmless_rows < result.rows]
+    obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
     floors = _floors(result, scores, readings)
     if not obstacles and _refuted(floors, scores, worst):
         obstacles.append(contradicted())
