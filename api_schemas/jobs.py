@@ -11,6 +11,8 @@ from api_schemas.kinds import JobRequest, JobResult
 from api_schemas.problems import Problem
 
 MOST_BATCH_JOBS = 1000
+WORKSPACE_HEADER = "X-Workspace"
+WORKSPACE_NAME = "^[A-Za-z0-9_-]{1,100}$"
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
 

@@ -1,9 +1,12 @@
 """A client of the API. Every failure is a `ServiceError`."""
 
+import copy
 import io
 import os
+import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -11,12 +14,13 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from api_schemas.datasets import Dataset
-from api_schemas.jobs import Batch, Job, Progress
+from api_schemas.jobs import WORKSPACE_HEADER, Batch, Job, Progress
 from api_schemas.problems import Problem, ServiceError
 from breakdown.library.calls import Calls
 
 if TYPE_CHECKING:
     from breakdown.library.asking import Place
+    from breakdown.library.result import Result
 
 Request = Mapping[str, Any] | BaseModel
 Waited = TypeVar("Waited", Job, Batch)
@@ -28,10 +32,14 @@ _OUTAGE_SECONDS = 30
 
 
 class Client(Calls):
-    """Has the library's functions too, such as `audit`, and runs them on the service."""
+    """Has the library's functions too, such as `audit`, and runs them on the service.
 
-    def __init__(self, url: str, key: str | None = None) -> None:
-        self.url = url.rstrip("/")
+    Each deletes what it uploaded when it ends, unless `keep_uploads` is set.
+    """
+
+    def __init__(self, url: str, key: str | None = None, *, keep_uploads: bool = False) -> None:
+        self.url, self._keep_uploads = url.rstrip("/"), keep_uploads
+        self._workspace: str | None = None
         try:
             self._http = httpx.Client(
                 base_url=self.url,
@@ -50,6 +58,28 @@ class Client(Calls):
 
     def close(self) -> None:
         self._http.close()
+
+    @contextmanager
+    def workspace(self) -> Iterator[Self]:
+        """A client whose uploads are deleted, and jobs canceled, however the block ends.
+
+        The same table stays if it was uploaded outside the block, before or meanwhile.
+        """
+        if self._keep_uploads or self._workspace:
+            yield self
+            return
+        inside = copy.copy(self)
+        inside._workspace = secrets.token_hex(16)
+        try:
+            yield inside
+        finally:
+            with suppress(ServiceError):  # The service clears an abandoned workspace in a day.
+                path = f"/v1/workspaces/{inside._workspace}"
+                self.request("DELETE", path, timeout=_OUTAGE_SECONDS)
+
+    def _ask(self, kind: str, arguments: dict[str, Any]) -> "Result":
+        with self.workspace() as inside:
+            return Calls._ask(inside, kind, arguments)
 
     def _place(self) -> "Place":
         from breakdown.library.remote import Remote
@@ -79,6 +109,12 @@ class Client(Calls):
     def dataset(self, dataset_id: str) -> Dataset:
         answer = self.request("GET", f"/v1/datasets/{_segment(dataset_id)}")
         return Dataset.model_validate_json(answer.content)
+
+    def delete_dataset(self, dataset_id: str, *, with_jobs: bool = False) -> None:
+        """Its jobs keep their results, unless `with_jobs` deletes them too."""
+        self.request(
+            "DELETE", f"/v1/datasets/{_segment(dataset_id)}", params={"with_jobs": with_jobs}
+        )
 
     def submit(self, request: Request, idempotency_key: str | None = None, wait: float = 0) -> Job:
         answer = self._post("/v1/jobs", _json(request), idempotency_key, wait)
@@ -139,6 +175,9 @@ class Client(Calls):
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Any route. `options` are those of httpx."""
+        if self._workspace:
+            options["headers"] = httpx.Headers(options.get("headers"))
+            options["headers"][WORKSPACE_HEADER] = self._workspace
         try:
             answer = self._http.request(method, path, **options)
         except httpx.TransportError as error:

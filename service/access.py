@@ -1,6 +1,7 @@
-"""Bearer keys, checked before a body is read."""
+"""Bearer keys, checked before a body is read, and the owners that they stand for."""
 
 import base64
+import hashlib
 import hmac
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from api_schemas.problems import ServiceError
 from service.errors import problem_response
 from service.prefix import route_path
+
+_SAFE_SECRET_LENGTH = 16
 
 
 def is_open(path: str) -> bool:
@@ -21,12 +24,39 @@ def _is_documentation(path: str) -> bool:
     return path in ("/docs", "/openapi.json") or path.startswith("/docs/")
 
 
+def _owners(keys: Sequence[str]) -> dict[bytes, str]:
+    """By token. A key is sent whole or, if it is `name:secret`, as its secret alone."""
+    whole: dict[bytes, str] = {}
+    by_secret: dict[bytes, set[str]] = {}
+    for key in keys:
+        name, _, secret = key.partition(":")
+        owner = whole[key.encode()] = _digest(f"name {name}" if name and secret else f"key {key}")
+        # A long key may have a colon by chance, and the few characters after it are no secret.
+        if (
+            name
+            and secret
+            and (len(name) <= _SAFE_SECRET_LENGTH or len(secret) >= _SAFE_SECRET_LENGTH)
+        ):
+            by_secret.setdefault(secret.encode(), set()).add(owner)
+    return {secret: min(owners) for secret, owners in by_secret.items() if len(owners) == 1} | whole
+
+
+def _digest(text: str) -> str:
+    """Slow to compute, since it is stored and may stand for a key."""
+    return hashlib.pbkdf2_hmac("sha256", text.encode(), b"angular-breakdown", 20_000, 16).hex()
+
+
 class RequireKey:
+    """Leaves the key's owner in the scope, as `owner`."""
+
     def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
-        self._app, self._keys = app, [key.encode() for key in keys]
+        self._app, self._owners = app, _owners(keys)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or is_open(route_path(scope)) or self._admits(scope):
+        if scope["type"] != "http" or is_open(route_path(scope)):
+            return await self._app(scope, receive, send)
+        if owner := self._owner(scope):
+            scope["owner"] = owner
             return await self._app(scope, receive, send)
         detail = (
             "This service needs a key. Send one of those in its BREAKDOWN_API_KEYS as the header "
@@ -39,14 +69,15 @@ class RequireKey:
         error = ServiceError(401, "unauthorized", detail)
         await problem_response(error, {"WWW-Authenticate": challenge})(scope, receive, send)
 
-    def _admits(self, scope: Scope) -> bool:
+    def _owner(self, scope: Scope) -> str | None:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         token = given.strip().encode("latin-1")
         if scheme.lower() == "basic" and _is_documentation(route_path(scope)):
             try:
                 token = base64.b64decode(token).partition(b":")[2]
             except ValueError:
-                return False
+                return None
         elif scheme.lower() != "bearer":
-            return False
-        return any(hmac.compare_digest(token, key) for key in self._keys)
+            return None
+        known = self._owners.items()
+        return next((owner for key, owner in known if hmac.compare_digest(token, key)), None)

@@ -22,7 +22,8 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
     """Yields the URL: once a job would run or, without `ready`, as soon as the API answers.
 
     `settings` are those of `breakdown serve`. Limits set in the environment apply; its address,
-    keys, store and Redis belong to another service, and do not.
+    keys, store and Redis belong to another service, and do not. Without `api_keys`, every user of
+    this machine can reach it.
     """
     require_fork("A private service")
     with tempfile.TemporaryDirectory(prefix="breakdown-") as data_dir:
@@ -32,6 +33,7 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
             "data_dir": data_dir,
             "api_keys": None,
             "redis_url": None,
+            "queue_name": None,
             "store_url": None,
             "root_path": None,
             "log_level": "warning",

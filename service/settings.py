@@ -21,7 +21,10 @@ class Settings(BaseSettings, TableLimits, WorkerSettings):
         description="The path under which a proxy serves us, such as /breakdown. Default: none.",
     )
     api_keys: Annotated[list[str], NoDecode] = Field(
-        default_factory=list, repr=False, description="Bearer tokens, separated by commas."
+        default_factory=list,
+        repr=False,
+        description="Bearer tokens, separated by commas. Each sees only what it stored; those "
+        "written NAME:SECRET share what belongs to the name.",
     )
     allow_unauthenticated: bool = Field(
         default=False, description="Listen beyond loopback without keys."

@@ -1,18 +1,22 @@
 """What the routes share, and the background work that runs beside them."""
 
+import copy
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import Depends, Request
 
-from api_schemas.problems import ServiceError
+from api_schemas.jobs import WORKSPACE_HEADER, WORKSPACE_NAME
+from api_schemas.problems import ServiceError, refusal
 from service.metrics import Metrics
 from service.readiness import ReadinessCheck
 from service.settings import Settings
 from service.waiting import Waiters
+from workers.callers import KEYLESS, Caller
 from workers.datasets import Datasets
 from workers.dispatch.base import CHANGED, Dispatcher
 from workers.dispatch.embedded import EmbeddedDispatcher
@@ -20,6 +24,7 @@ from workers.intake import Intake
 from workers.jobs import Jobs
 from workers.reconciler import Reconciler
 from workers.records import folder_id
+from workers.removal import Removal
 from workers.store import Recent, open_store
 from workers.sweeper import Sweeper
 
@@ -33,20 +38,30 @@ class Services:
         self.settings = settings
         self.store = open_store(settings)
         folder_id(self.store)  # Refuses a folder in a later format before anything is written.
+        self.store.make_private()
+        self.caller = KEYLESS
         self.dispatcher = _dispatcher(settings)
         self.datasets = Datasets(self.store)
         self._recent = Recent(self.store)
         self.jobs = Jobs(self._recent.store, self.dispatcher)
+        self.removal = Removal(self.store, self.jobs)
         self.readiness = ReadinessCheck(self.store, self.dispatcher)
         self.intake = Intake(self.store, self.dispatcher, settings.max_queued_jobs)
         self.waiters = Waiters(self.jobs.is_over)
         self.metrics = Metrics(self.jobs, self.dispatcher)
 
+    def seen_by(self, caller: Caller) -> Self:
+        """Every route gets this view, so none can reach another owner's datasets or jobs."""
+        view = copy.copy(self)
+        view.caller, view.jobs = caller, self.jobs.seen_by(caller)
+        view.datasets = Datasets(self.store, caller)
+        return view
+
     @contextmanager
     def running(self) -> Iterator[None]:
         stopping, pause = threading.Event(), self.settings.reconcile_seconds
         reconciler = Reconciler(self._recent.store, self.dispatcher)
-        sweeper = Sweeper(self.store, self.settings.retention_days)
+        sweeper = Sweeper(self.store, self.jobs, self.settings.retention_days)
         seldom = pause * _RECONCILES_PER_SWEEP
         chores = {reconciler.run_once: pause, sweeper.run_once: seldom, self._log_trouble: seldom}
         self.dispatcher.start(self._job_changed)
@@ -98,7 +113,13 @@ def _repeat(chore: Callable[[], None], seconds: float, stopping: threading.Event
 
 
 async def _services(request: Request) -> Services:
-    return request.app.state.services
+    caller = Caller(request.scope.get("owner"))
+    if (name := request.headers.get(WORKSPACE_HEADER)) is not None:
+        if not re.fullmatch(WORKSPACE_NAME, name):
+            detail = f"{WORKSPACE_HEADER} takes 1 to 100 letters, digits, hyphens or underscores."
+            raise refusal("invalid_request", WORKSPACE_HEADER, detail)
+        caller = caller.in_workspace(name)
+    return request.app.state.services.seen_by(caller)
 
 
 ServicesDep = Annotated[Services, Depends(_services)]

@@ -21,20 +21,67 @@ from breakdown.answers.table import Table
 from breakdown.arrays import Ints
 from breakdown.sparse_rows import compressed
 from workers import ids
+from workers.callers import KEYLESS, Caller, dataset_id_of
 from workers.dataset_file import FIRST_READ_BYTES, DatasetFile, laid_out, not_found
 from workers.records import Damaged, unless_unreadable
-from workers.store import Store, each
+from workers.store import Store, delete_under, each, own_names
 
 logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"ds_[0-9a-f]{32}")
-_STAMP = re.compile(r"[0-9a-f]{14}")
 _CURSOR = re.compile(rf"[0-9]{{20}}\.{_ID.pattern}")
 
 
-class Datasets:
+class Copies:
+    """The stored datasets of all callers, by the names that `Caller.copies_of` gives."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
+
+    def all(self) -> list[str]:
+        return own_names(self._store, "datasets")
+
+    def seen_by(self, caller: Caller, dataset_id: str) -> list[str]:
+        """Damaged ones too. One in a later format is refused."""
+        copies = [*filter(self.exists, _places(caller, dataset_id))]
+        for copy in copies:
+            with suppress(Damaged):
+                self.find(copy)
+        return copies
+
+    def exists(self, copy: str) -> bool:
+        return self._store.exists(f"datasets/{copy}")
+
+    def find(self, copy: str) -> DatasetFile | None:
+        key = f"datasets/{copy}"
+        start = self._store.read_start(key, FIRST_READ_BYTES)
+        return None if start is None else DatasetFile(self._store, key, start)
+
+    def created_at(self, copy: str) -> datetime | None:
+        if not (stored := unless_unreadable(self.find, copy)):
+            return None
+        return datetime.strptime(stored.created, "%Y%m%d%H%M%S%f").replace(tzinfo=UTC)
+
+    def renewals(self, copy: str) -> list[str]:
+        return own_names(self._store, f"renewed/{copy}")
+
+    def is_older(self, copy: str, seconds: float) -> bool:
+        """Counted from its last upload."""
+        created_at = self.created_at(copy)
+        if created_at is None or ids.seconds_since(created_at) <= seconds:
+            return False
+        return all(ids.seconds_since(ids.time_of(stamp)) > seconds for stamp in self.renewals(copy))
+
+    def delete(self, copy: str) -> None:
+        self._store.delete(f"datasets/{copy}")
+        delete_under(self._store, f"renewed/{copy}")
+
+
+class Datasets:
+    """As one caller sees them."""
+
+    def __init__(self, store: Store, caller: Caller = KEYLESS) -> None:
+        self._store, self._caller, self._copies = store, caller, Copies(store)
 
     def save(self, table: Table, encoding: Encoding | None = None) -> Dataset:
         """Store a table under the hash of its content, which replaces `table.dataset.id`."""
@@ -44,13 +91,14 @@ class Datasets:
         dataset_id, now = identity.dataset_id(table, encoding), datetime.now(UTC)
         dataset = table.dataset.model_copy(update={"id": dataset_id, "created_at": now})
         chunks = laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
-        if earlier := self._intact(dataset_id, rows):
-            self._renew(dataset_id, lines)
-            if self._store.exists(f"datasets/{dataset_id}"):  # Unless it expired just before.
+        copy = self._caller.copies_of(dataset_id)[0]
+        if earlier := self._intact(copy, rows):
+            self._renew(copy, lines)
+            if self._copies.exists(copy):  # Unless it expired just before.
                 # An earlier release stored it without the warnings added since.
                 return earlier.model_copy(update={"warnings": dataset.warnings})
-        while not (stored := self._find(dataset_id)):
-            self._store.create(f"datasets/{dataset_id}", *chunks)
+        while not (stored := self._copies.find(copy)):
+            self._store.create(f"datasets/{copy}", *chunks)
         return stored.dataset()
 
     def get(self, dataset_id: str) -> Dataset:
@@ -81,67 +129,66 @@ class Datasets:
 
     def lines(self, dataset_id: str) -> Ints | None:
         """`Table.lines` of the latest upload: files that differ in them can share an id."""
-        if stamps := [*filter(_STAMP.fullmatch, self._store.list(f"renewed/{dataset_id}"))]:
-            content = self._store.read(f"renewed/{dataset_id}/{max(stamps)}")
+        copy, stored = self._first_copy(dataset_id)
+        if stamps := self._copies.renewals(copy):
+            content = self._store.read(f"renewed/{copy}/{max(stamps)}")
         else:
-            stored = self._open(dataset_id)
             content = stored.section("lines") if stored.has("lines") else None
         return np.frombuffer(content, "<i8") if content else None
-
-    def delete(self, dataset_id: str) -> None:
-        with suppress(Damaged):
-            self._open(dataset_id)
-        self._store.delete(f"datasets/{dataset_id}")
-        self._store.delete(f"renewed/{dataset_id}")
-
-    def is_older(self, dataset: Dataset, seconds: float) -> bool:
-        """Counted from its last upload."""
-        if dataset.created_at is None or ids.seconds_since(dataset.created_at) <= seconds:
-            return False
-        stamps = filter(_STAMP.fullmatch, self._store.list(f"renewed/{dataset.id}"))
-        return all(ids.seconds_since(ids.time_of(stamp)) > seconds for stamp in stamps)
 
     def page(self, limit: int, cursor: str | None = None) -> tuple[list[Dataset], str | None]:
         """The newest datasets after `cursor`, and the cursor of the next page."""
         if cursor is not None and not _CURSOR.fullmatch(cursor):
             raise refusal("invalid_cursor", "cursor", "Pass the `next_cursor` of an earlier page.")
-        names = self._store.list("datasets")
-        found = each(self._store, partial(unless_unreadable, self._find), names)
-        by_place = {f"{s.created}.{name}": s for name, s in zip(names, found, strict=True) if s}
+        seen = self._first_copies()
+        found = each(self._store, partial(unless_unreadable, self._copies.find), [*seen.values()])
+        by_place = {f"{s.created}.{name}": s for name, s in zip(seen, found, strict=True) if s}
         places = sorted((p for p in by_place if cursor is None or p < cursor), reverse=True)
         items = filter(
             None, (unless_unreadable(by_place[place].dataset) for place in places[:limit])
         )
         return list(items), places[limit - 1] if len(places) > limit else None
 
-    def _intact(self, dataset_id: str, rows: Mapping[str, bytes | memoryview]) -> Dataset | None:
+    def _intact(self, copy: str, rows: Mapping[str, bytes | memoryview]) -> Dataset | None:
         """The stored dataset, if there is one. A damaged one is removed."""
         with suppress(Damaged):
-            if not (stored := self._find(dataset_id)):
+            if not (stored := self._copies.find(copy)):
                 return None
             if stored.holds(rows) and stored.encoding():
                 return stored.dataset()
-        logger.warning("A damaged dataset is replaced", extra={"dataset_id": dataset_id})
-        self._store.delete(f"datasets/{dataset_id}")
+        logger.warning("A damaged dataset is replaced", extra={"dataset_id": dataset_id_of(copy)})
+        self._store.delete(f"datasets/{copy}")
         return None
 
-    def _renew(self, dataset_id: str, lines: bytes) -> None:
-        earlier = self._store.list(f"renewed/{dataset_id}")
-        self._store.create(f"renewed/{dataset_id}/{ids.new_stamp()}", lines)
+    def _renew(self, copy: str, lines: bytes) -> None:
+        earlier = self._copies.renewals(copy)
+        self._store.create(f"renewed/{copy}/{ids.new_stamp()}", lines)
         for stamp in earlier:
-            self._store.delete(f"renewed/{dataset_id}/{stamp}")
-
-    def _find(self, dataset_id: str) -> DatasetFile | None:
-        if not _ID.fullmatch(dataset_id):
-            return None
-        key = f"datasets/{dataset_id}"
-        start = self._store.read_start(key, FIRST_READ_BYTES)
-        return None if start is None else DatasetFile(self._store, key, start)
+            self._store.delete(f"renewed/{copy}/{stamp}")
 
     def _open(self, dataset_id: str) -> DatasetFile:
-        if stored := self._find(dataset_id):
-            return stored
+        return self._first_copy(dataset_id)[1]
+
+    def _first_copy(self, dataset_id: str) -> tuple[str, DatasetFile]:
+        for copy in _places(self._caller, dataset_id):
+            if stored := self._copies.find(copy):
+                return copy, stored
         raise not_found(dataset_id)
+
+    def _first_copies(self) -> dict[str, str]:
+        """By the dataset's id."""
+        stored = set(self._copies.all())
+        return {
+            dataset_id: copy
+            for dataset_id in set(map(dataset_id_of, stored))
+            for copy in reversed(self._caller.copies_of(dataset_id))
+            if copy in stored
+        }
+
+
+def _places(caller: Caller, dataset_id: str) -> list[str]:
+    """No text but an id leads anywhere, so a caller cannot name another's copy."""
+    return caller.copies_of(dataset_id) if _ID.fullmatch(dataset_id) else []
 
 
 def _features(stored: DatasetFile, dataset: Dataset) -> Any:

@@ -47,8 +47,10 @@ def seconds_since(moment: datetime) -> float:
     return (datetime.now(UTC) - moment).total_seconds()
 
 
-def new_submission_id(idempotency_key: str | None) -> str:
+def new_submission_id(idempotency_key: str | None, owner: str | None = None) -> str:
     source = secrets.token_bytes() if idempotency_key is None else idempotency_key.encode()
+    if owner:
+        source += f"\n{owner}".encode()  # No header holds a line break.
     return new_stamp() + hashlib.sha256(source).hexdigest()[:_TOKEN_DIGITS]
 
 
@@ -71,6 +73,10 @@ def batch_id_of(submission_id: str) -> str:
 def parse_job_id(job_id: str) -> tuple[str, int] | None:
     match = _JOB_ID.fullmatch(job_id)
     return (match[1], int(match[2])) if match else None
+
+
+def submission_of(job_id: str) -> str:
+    return job_id.removeprefix("job_")[:-3]
 
 
 def parse_batch_id(batch_id: str) -> str | None:

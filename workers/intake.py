@@ -5,12 +5,14 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.answers.admission import Described, admitted
 from workers import ids
+from workers.callers import KEYLESS, Caller
 from workers.datasets import Datasets
 from workers.dispatch.advance import advance
 from workers.dispatch.base import Dispatcher, QueueUnavailable
@@ -25,31 +27,45 @@ logger = logging.getLogger(__name__)
 class Intake:
     def __init__(self, store: Store, dispatcher: Dispatcher, max_queued_jobs: int) -> None:
         self._submissions, self._ledger = Submissions(store), Ledger(store)
-        self._datasets, self._jobs = Datasets(store), Jobs(store, dispatcher)
+        self._store, self._jobs = store, Jobs(store, dispatcher)
         self._dispatcher, self._limit = dispatcher, max_queued_jobs
         self._admission = threading.Lock()
         self._unfinished_at_most = max_queued_jobs
 
-    def submit_job(self, request: JobRequest, idempotency_key: str | None = None) -> str:
-        submission = self._submit([request], idempotency_key, batch=False)
-        return submission.entries()[0].id
+    def submit_job(
+        self, request: JobRequest, idempotency_key: str | None = None, caller: Caller = KEYLESS
+    ) -> str:
+        return self._submit([request], idempotency_key, caller, batch=False).entries()[0].id
 
     def submit_batch(
-        self, requests: Sequence[JobRequest], idempotency_key: str | None = None
+        self,
+        requests: Sequence[JobRequest],
+        idempotency_key: str | None = None,
+        caller: Caller = KEYLESS,
     ) -> str:
-        return ids.batch_id_of(self._submit(requests, idempotency_key, batch=True).head.id)
+        return ids.batch_id_of(self._submit(requests, idempotency_key, caller, batch=True).head.id)
 
     def _submit(
-        self, requests: Sequence[JobRequest], key: str | None, *, batch: bool
+        self, requests: Sequence[JobRequest], key: str | None, caller: Caller, *, batch: bool
     ) -> Submission:
-        submission_id, body_hash = ids.new_submission_id(key), _hash(requests, batch)
-        if key is not None and (earlier := self._submissions.replay(submission_id, body_hash)):
-            return earlier
-        describe = cache(self._datasets.described)
+        submission_id, body_hash = ids.new_submission_id(key, caller.owner), _hash(requests, batch)
+        # A submission with no owner is open to every caller, and so is its idempotency key.
+        for owner in dict.fromkeys([caller.owner, None]) if key is not None else ():
+            if earlier := self._submissions.replay(ids.new_submission_id(key, owner), body_hash):
+                return earlier
+        if len(requests) > self._limit:
+            detail = (
+                f"The batch has {len(requests):,} jobs, and this service never holds more than "
+                f"{self._limit:,} unfinished ones (BREAKDOWN_MAX_QUEUED_JOBS). Split the batch."
+            )
+            raise refusal("batch_too_large", "jobs", detail)
+        describe = cache(Datasets(self._store, caller).described)
         orders = _orders(requests, describe) if batch else [_order(requests[0], describe)]
         with self._admission:
             self._make_room(len(orders))
-            submission = self._submissions.commit(submission_id, body_hash, orders, batch=batch)
+            submission = self._submissions.commit(
+                submission_id, body_hash, orders, batch=batch, caller=caller
+            )
         if submission.head.id == submission_id:
             self._enqueue(submission)
         return submission
@@ -69,6 +85,8 @@ class Intake:
 
     def _enqueue(self, submission: Submission) -> None:
         entries = submission.entries()
+        with suppress(ServiceError):  # The jobs are accepted, and run without it.
+            self._ledger.open(entry.id for entry in entries)
         try:
             advance(entries, self._ledger, self._dispatcher, new=True)
         except QueueUnavailable as error:

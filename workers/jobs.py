@@ -12,20 +12,26 @@ from api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCounts
 from api_schemas.kinds import JobResult
 from api_schemas.problems import ServiceError, refusal
 from workers import ids
+from workers.callers import KEYLESS, Caller
 from workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
 from workers.ledger import Ledger
 from workers.progress import progress_of
-from workers.records import Damaged, Outcome, undamaged, unless_unreadable
-from workers.store import Store, each
+from workers.records import Damaged, undamaged, unless_unreadable
+from workers.store import Store, each, is_full
 from workers.submissions import Entry, Submission, Submissions
 
 _RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
 
 
 class Jobs:
-    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+    """Another owner's job is answered as one that does not exist."""
+
+    def __init__(self, store: Store, dispatcher: Dispatcher, caller: Caller = KEYLESS) -> None:
         self._submissions, self._ledger = Submissions(store), Ledger(store)
-        self._store, self._dispatcher = store, dispatcher
+        self._store, self._dispatcher, self._caller = store, dispatcher, caller
+
+    def seen_by(self, caller: Caller) -> "Jobs":
+        return Jobs(self._store, self._dispatcher, caller)
 
     def get(self, job_id: str) -> Job:
         return self._view(self._entry(job_id), with_result=True)
@@ -49,11 +55,9 @@ class Jobs:
         return self._ledger.is_over(job_id)
 
     def unfinished(self) -> Iterator[Entry]:
+        """Those of every owner."""
         for submission in self._submissions.unfinished():
             yield from (entry for entry in submission.entries() if not self.is_over(entry.id))
-
-    def unfinished_using(self, dataset_id: str) -> list[str]:
-        return [entry.id for entry in self.unfinished() if _matches(entry, None, dataset_id)]
 
     def page(
         self,
@@ -78,20 +82,28 @@ class Jobs:
         return items, found[limit - 1].id if len(found) > limit else None
 
     def cancel(self, job_id: str) -> Job:
-        self._cancel(self._entry(job_id).id)
+        self.stop(self._entry(job_id).id)
         return self.get(job_id)
 
     def delete(self, job_id: str) -> None:
         try:
-            submission = self._entry(job_id).submission
-            submission_id, job_ids = submission.head.id, [e.id for e in submission.entries()]
+            entry = self._entry(job_id)
+            submission_id, job_ids = (
+                entry.submission.head.id,
+                [e.id for e in entry.submission.entries()],
+            )
         except Damaged:  # Its other jobs are lost too.
-            submission_id, job_ids = job_id.removeprefix("job_")[:-3], []
+            submission_id, job_ids = ids.submission_of(job_id), []
         running = not self.is_over(job_id)
         self._ledger.delete(job_id)
-        if all(map(self._ledger.is_deleted, job_ids)):
-            self._submissions.remove(submission_id)
         self._announce(job_id, "canceled" if running else CHANGED)
+        if all(map(self._ledger.is_deleted, job_ids)):
+            return self._submissions.remove(submission_id)
+        try:
+            self._submissions.erase(submission_id, [entry.place])
+        except ServiceError as error:
+            if not is_full(error):  # The sweeper erases it once there is room.
+                raise
 
     def batch(self, batch_id: str) -> Batch:
         submission = self._batch(batch_id)
@@ -110,12 +122,16 @@ class Jobs:
 
     def cancel_batch(self, batch_id: str) -> Batch:
         # Last first, so that the workers freed here do not start the jobs next in line.
-        each(self._store, self._cancel, [e.id for e in reversed(self._batch(batch_id).entries())])
+        each(self._store, self.stop, [e.id for e in reversed(self._batch(batch_id).entries())])
         return self.batch(batch_id)
 
-    def _cancel(self, job_id: str) -> None:
-        if not self.is_over(job_id) and self._ledger.decide(job_id, Outcome(status="canceled")):
+    def stop(self, job_id: str) -> None:
+        """Cancel it, whoever owns it."""
+        if not self.is_over(job_id) and self._ledger.cancel(job_id):
             self._announce(job_id, "canceled")
+
+    def announce_change(self, job_id: str) -> None:
+        self._announce(job_id, CHANGED)
 
     def _announce(self, job_id: str, status: str) -> None:
         with suppress(QueueUnavailable):
@@ -123,7 +139,11 @@ class Jobs:
 
     def _entry(self, job_id: str) -> Entry:
         entry = self._submissions.entry(job_id)
-        if entry is None or self._ledger.is_deleted(job_id):
+        if (
+            not entry
+            or not self._caller.sees(entry.caller.owner)
+            or self._ledger.is_deleted(job_id)
+        ):
             detail = f"No job has the id {job_id[:100]!r}. GET /v1/jobs lists those that are kept."
             raise ServiceError(404, "job_not_found", detail)
         return entry
@@ -131,7 +151,8 @@ class Jobs:
     def _find_batch(self, batch_id: str) -> Submission | None:
         submission_id = ids.parse_batch_id(batch_id)
         submission = self._submissions.find(submission_id) if submission_id else None
-        return submission if submission and submission.head.batch else None
+        is_seen = submission and submission.head.batch and self._caller.sees(submission.head.owner)
+        return submission if is_seen else None
 
     def _batch(self, batch_id: str) -> Submission:
         if submission := self._find_batch(batch_id):
@@ -153,6 +174,8 @@ class Jobs:
         else:
             submissions = filter(None, [self._find_batch(batch_id)])
         for submission in submissions:
+            if not self._caller.sees(submission.head.owner):
+                continue
             for entry in reversed(submission.entries()):
                 if (cursor is None or entry.id < cursor) and not self._ledger.is_deleted(entry.id):
                     yield entry

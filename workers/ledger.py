@@ -1,30 +1,30 @@
 """What has happened to each job. The first outcome written wins.
 
 jobs/<id>/attempt.<stamp>.<part>       written before computing
-jobs/<id>/interrupted.<stamp>.<part>   that attempt ended in a shutdown, not a crash
+jobs/<id>/interrupted.<stamp>.<part>   a shutdown or the store ended that attempt, not a crash
 jobs/<id>/shard.<part>
 jobs/<id>/time_up.<stamp>              since then, no further shard is started
 jobs/<id>/attachment.<stamp>.<name>
+jobs/<id>/canceled.<stamp>             on a full disk; the outcome is then empty
 jobs/<id>/outcome
+jobs/<id>/stripped                     its dataset was deleted, and with it the files that held rows
 deleted/<id>                           hides the job, and whatever is written to it late
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from api_schemas.problems import Problem
+from api_schemas.problems import Problem, ServiceError
 from workers import ids, records
 from workers.ids import MAIN, Unit
 from workers.records import Outcome, Output
-from workers.store import Store, each
+from workers.store import Store, delete_under, each, is_full, own_names
 
-_NAME = re.compile(
-    r"outcome|shard\.\d+|time_up\.[0-9a-f]{14}|(attempt|interrupted)\.[0-9a-f]{14}\.\w+"
-)
+_HOLD_NO_TABLE = (".certificate",)
 
 SHARDS_AT_ONCE = 128
 """A shard is due once the one so many places before it is stored. So a long job never floods the
@@ -50,6 +50,10 @@ class History:
     @property
     def time_up_at(self) -> datetime | None:
         return min((ids.time_of(stamp) for (stamp,) in self._of("time_up")), default=None)
+
+    @property
+    def canceled_at(self) -> datetime | None:
+        return min((ids.time_of(stamp) for (stamp,) in self._of("canceled")), default=None)
 
     @cached_property
     def stored_shards(self) -> set[int]:
@@ -92,11 +96,15 @@ class Ledger:
         self._store = store
 
     def history(self, job_id: str) -> History:
-        return History(job_id, list(filter(_NAME.fullmatch, self._store.list(f"jobs/{job_id}"))))
+        return History(job_id, own_names(self._store, f"jobs/{job_id}"))
 
     def is_over(self, job_id: str) -> bool:
         # In this order: a deletion writes its tombstone before it removes the outcome.
         return self._store.exists(f"jobs/{job_id}/outcome") or self.is_deleted(job_id)
+
+    def open(self, job_ids: Iterable[str]) -> None:
+        """Set aside the room in which these jobs can be canceled or deleted on a full disk."""
+        self._store.reserve(["deleted", *(f"jobs/{job_id}" for job_id in job_ids)])
 
     def begin(self, unit: Unit) -> str:
         """Record an attempt, and return its stamp."""
@@ -126,12 +134,41 @@ class Ledger:
         if stamp is None:
             return None
         with records.undamaged(key := f"jobs/{job_id}/attachment.{stamp}.{name}"):
-            if not (content := self._store.read(key)):
+            content = self._store.read(key)
+            if not content and not self._store.exists(f"jobs/{job_id}/stripped"):
                 raise ValueError("it is empty or missing")
         return content
 
+    def strip(self, job_id: str) -> None:
+        """Remove a finished job's partial results, and the attachments that can hold rows."""
+        keys = [
+            f"jobs/{job_id}/{name}"
+            for name in self.history(job_id).names
+            if name.startswith(("shard.", "attachment.")) and not name.endswith(_HOLD_NO_TABLE)
+        ]
+        if keys:
+            with suppress(ServiceError):  # If the disk takes not even this, deleting makes room.
+                self._store.create(f"jobs/{job_id}/stripped")
+            each(self._store, self._store.delete, keys)
+            self._store.create(f"jobs/{job_id}/stripped")
+
+    def revise(self, job_id: str, change: Callable[[bytes], bytes]) -> None:
+        """Change the job's result, if it has a readable one."""
+        with suppress(ValueError):
+            records.rewrite(self._store, f"jobs/{job_id}/outcome", change)
+
     def decide(self, job_id: str, outcome: Outcome, result: bytes = b"") -> bool:
         return records.write(self._store, f"jobs/{job_id}/outcome", outcome, result)
+
+    def cancel(self, job_id: str) -> bool:
+        try:
+            return self.decide(job_id, Outcome(status="canceled"))
+        except ServiceError as error:
+            if not is_full(error):
+                raise
+        # Empty objects need no block of the disk, and the first outcome still wins.
+        self._store.create(f"jobs/{job_id}/canceled.{ids.new_stamp()}")
+        return self._store.create(f"jobs/{job_id}/outcome")
 
     def fail(self, job_id: str, problem: Problem) -> bool:
         return self.decide(job_id, Outcome(status="failed", error=problem))
@@ -141,6 +178,8 @@ class Ledger:
         try:
             return records.read(self._store, f"jobs/{job_id}/outcome", Outcome)
         except records.Damaged as error:
+            if canceled_at := self.history(job_id).canceled_at:
+                return Outcome(status="canceled", written_at=canceled_at), memoryview(b"")
             began = ids.time_of(job_id.removeprefix("job_"))
             return Outcome(status="failed", error=error.problem, written_at=began), memoryview(b"")
 
@@ -156,7 +195,7 @@ class Ledger:
         return list(filter(ids.parse_job_id, self._store.list("deleted")))
 
     def sweep(self, job_id: str) -> None:
-        self._store.delete(f"jobs/{job_id}")
+        delete_under(self._store, f"jobs/{job_id}")
 
     def forget(self, job_id: str) -> None:
         self._store.delete(f"deleted/{job_id}")

@@ -55,6 +55,8 @@ class SubmissionHead(Record):
     body_hash: str
     batch: bool
     shard_counts: list[int]
+    owner: str | None = None
+    workspace: str | None = None
 
 
 class Output(Record):
@@ -87,6 +89,15 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
         fields = json.loads(line[0] if line else b"")
         check_format(repr(key), fields["version"], FORMAT_VERSION)
         return shape.model_validate(fields), content[line.end() if line else 0 :]
+
+
+def rewrite(store: Store, key: str, change: Callable[[bytes], bytes]) -> None:
+    """Change the body of a record, if there is one. Only erasing does that."""
+    while (content := store.read(key)) is not None:
+        old = bytes(content)
+        line, _, body = old.partition(b"\n")
+        if (changed := change(body)) == body or store.replace(key, old, line + b"\n" + changed):
+            return
 
 
 def check_format(what: str, found: int, known: int) -> None:

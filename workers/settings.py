@@ -32,6 +32,11 @@ class WorkerSettings(BaseModel):
         pattern="^(redis|rediss|unix)://",
         description="Dispatch through rq on this Redis. Default: embedded workers.",
     )
+    queue_name: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z0-9_]{1,64}$",
+        description="Names this service's queues in Redis. Default: after the store.",
+    )
     workers: int = Field(
         default_factory=_cores,
         ge=0,

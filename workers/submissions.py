@@ -1,11 +1,12 @@
 """Accepted requests. One write commits a submission; a lone job is a submission of one.
 
-submissions/<token>   the requests
+submissions/<token>   the requests, of which those of deleted jobs are erased
 unfinished/<id>       written before the commit, removed after the last outcome
 finished/<id>         written before that removal, so one of the two always lists it
 """
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,10 +16,14 @@ from api_schemas.base import Notice
 from api_schemas.kinds import JobRequest
 from api_schemas.problems import refusal
 from workers import ids, records
-from workers.records import Damaged, Record, SubmissionHead, unless_unreadable
+from workers.callers import KEYLESS, Caller
+from workers.records import Damaged, Record, SubmissionHead, Unreadable, unless_unreadable
 from workers.store import Store, each
 
 _READ_AHEAD = 16
+_ERASED = b"{}"
+# Or an erasure could undo another, or bring back a submission that has just been removed.
+_erasing = threading.Lock()
 
 
 class Order(BaseModel):
@@ -70,10 +75,35 @@ class Entry:
     def shard_count(self) -> int:
         return self.submission.head.shard_counts[self.place]
 
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.submission.head.owner, self.submission.head.workspace)
+
+    @property
+    def erased(self) -> bool:
+        return self._line == _ERASED
+
     @cached_property
     def order(self) -> Order:
+        if self.erased:
+            raise Unreadable(404, "job_not_found", f"The job {self.id} has been deleted.")
         with records.undamaged(_key(self.submission.head.id)):
-            return Order.model_validate_json(self.submission.lines[self.place])
+            return Order.model_validate_json(self._line)
+
+    @property
+    def dataset_ids(self) -> set[str]:
+        """Empty if the request is erased or unreadable."""
+        order = None if self.erased else unless_unreadable(lambda: self.order)
+        return order.dataset_ids if order else set()
+
+    def uses(self, dataset_id: str) -> bool:
+        """The request is parsed only if its text has the id."""
+        return dataset_id.encode() in self._line and dataset_id in self.dataset_ids
+
+    @property
+    def _line(self) -> bytes:
+        lines = self.submission.lines
+        return lines[self.place] if self.place < len(lines) else b""
 
 
 class Submissions:
@@ -92,12 +122,23 @@ class Submissions:
         return earlier
 
     def commit(
-        self, submission_id: str, body_hash: str, orders: Sequence[Order], *, batch: bool
+        self,
+        submission_id: str,
+        body_hash: str,
+        orders: Sequence[Order],
+        *,
+        batch: bool,
+        caller: Caller = KEYLESS,
     ) -> Submission:
         """The new submission, or the one that got there first with the same key."""
         counts = [order.request.shard_count() for order in orders]
         head = SubmissionHead(
-            id=submission_id, body_hash=body_hash, batch=batch, shard_counts=counts
+            id=submission_id,
+            body_hash=body_hash,
+            batch=batch,
+            shard_counts=counts,
+            owner=caller.owner,
+            workspace=caller.workspace,
         )
         body = "\n".join(order.model_dump_json() for order in orders).encode()
         self._store.create(f"unfinished/{submission_id}")
@@ -140,13 +181,26 @@ class Submissions:
             if not mark or ids.seconds_since(mark[0].written_at) >= seconds_ago:
                 yield name
 
+    def erase(self, submission_id: str, places: Collection[int]) -> None:
+        """Take the requests of these deleted jobs out of their batch."""
+
+        def without(body: bytes) -> bytes:
+            if not self.find(submission_id):  # Its idempotency key may be another's by now.
+                return body
+            lines = enumerate(body.split(b"\n"))
+            return b"\n".join(_ERASED if place in places else line for place, line in lines)
+
+        with _erasing:
+            records.rewrite(self._store, _key(submission_id), without)
+
     def remove(self, submission_id: str) -> None:
-        try:
-            stored = self.find(submission_id) is not None
-        except Damaged:
-            stored = True
-        if stored:
-            self._store.delete(_key(submission_id))
+        with _erasing:
+            try:
+                stored = self.find(submission_id) is not None
+            except Damaged:
+                stored = True
+            if stored:
+                self._store.delete(_key(submission_id))
         self._store.delete(f"finished/{submission_id}")
         self._store.delete(f"unfinished/{submission_id}")
 

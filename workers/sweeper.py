@@ -1,15 +1,19 @@
-"""Clearing out: expired jobs and datasets, late writes to deleted jobs, and half-made objects."""
+"""Clearing out: what expired or was abandoned, what deleted jobs left, and half-made objects."""
 
 import logging
 from contextlib import suppress
+from itertools import groupby
 
 from api_schemas.problems import ServiceError
 from workers import ids
-from workers.datasets import Datasets
+from workers.callers import dataset_id_of, workspace_of
+from workers.datasets import Copies
+from workers.jobs import Jobs
 from workers.ledger import Ledger
 from workers.records import unless_unreadable
+from workers.removal import Removal
 from workers.store import Store
-from workers.submissions import Submissions
+from workers.submissions import Submission, Submissions
 
 logger = logging.getLogger(__name__)
 
@@ -17,16 +21,17 @@ _DAY_SECONDS = 24 * 3600
 
 
 class Sweeper:
-    def __init__(self, store: Store, retention_days: float | None) -> None:
+    def __init__(self, store: Store, jobs: Jobs, retention_days: float | None) -> None:
         self._store, self._retention_days = store, retention_days
         self._submissions, self._ledger = Submissions(store), Ledger(store)
-        self._datasets = Datasets(store)
+        self._copies, self._removal = Copies(store), Removal(store, jobs)
         self._spent_tombstones: set[str] = set()
 
     def run_once(self) -> None:
         self._store.tidy(_DAY_SECONDS)
         self._drop_uncommitted()
         self._sweep_deleted()
+        self._removal.delete_idle_workspaces(_DAY_SECONDS)
         if self._retention_days is not None:
             self._expire_jobs(self._retention_days * _DAY_SECONDS)
             self._expire_datasets(self._retention_days * _DAY_SECONDS)
@@ -40,13 +45,27 @@ class Sweeper:
     def _sweep_deleted(self) -> None:
         """A tombstone outlasts its submission by one pass, and so any worker still on the job."""
         spent = set()
-        for job_id in self._ledger.deleted_ids():
-            self._ledger.sweep(job_id)
-            if job_id in self._spent_tombstones:
-                self._ledger.forget(job_id)
-            elif unless_unreadable(self._submissions.entry, job_id) is None:
-                spent.add(job_id)
+        for name, of_one in groupby(self._ledger.deleted_ids(), ids.submission_of):
+            job_ids = set(of_one)
+            submission = unless_unreadable(self._submissions.find, name)
+            for job_id in job_ids:
+                self._ledger.sweep(job_id)
+                if job_id in self._spent_tombstones:
+                    self._ledger.forget(job_id)
+                elif submission is None:
+                    spent.add(job_id)
+            if submission:
+                self._erase(submission, job_ids)
         self._spent_tombstones = spent
+
+    def _erase(self, submission: Submission, deleted: set[str]) -> None:
+        """Requests that a full disk, a crash or an earlier release left behind."""
+        entries = submission.entries()
+        if all(entry.id in deleted for entry in entries):
+            self._submissions.remove(submission.head.id)
+        elif places := {e.place for e in entries if e.id in deleted and not e.erased}:
+            with suppress(ServiceError):  # On a full disk, a later pass does it.
+                self._submissions.erase(submission.head.id, places)
 
     def _expire_jobs(self, seconds: float) -> None:
         for name in self._submissions.finished_before(seconds):
@@ -57,19 +76,15 @@ class Sweeper:
             self._submissions.remove(name)
 
     def _expire_datasets(self, seconds: float) -> None:
-        datasets, _ = self._datasets.page(limit=2**62)
-        old = {
-            dataset.id: dataset for dataset in datasets if self._datasets.is_older(dataset, seconds)
-        }
+        lasting = [copy for copy in self._copies.all() if not workspace_of(copy)]
+        old = {copy for copy in lasting if self._copies.is_older(copy, seconds)}
         for submission in self._submissions.newest_first(None) if old else ():
             for entry in submission.entries():
-                if order := unless_unreadable(lambda e: e.order, entry):
-                    for used in order.dataset_ids:
-                        old.pop(used, None)
+                for used in entry.dataset_ids:
+                    old.difference_update(entry.caller.copies_of(used))
             if not old:
                 return
-        for dataset in old.values():
-            with suppress(ServiceError):  # Someone else deleted it first.
-                if self._datasets.is_older(dataset, seconds):  # The search above may take long.
-                    self._datasets.delete(dataset.id)
-                    logger.info("Dataset expired", extra={"dataset_id": dataset.id})
+        for copy in old:
+            if self._copies.is_older(copy, seconds):  # The search above may take long.
+                self._copies.delete(copy)
+                logger.info("Dataset expired", extra={"dataset_id": dataset_id_of(copy)})

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import secrets
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,13 +33,18 @@ def add_service_flags(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("BREAKDOWN_API_KEY"),
         help="or BREAKDOWN_API_KEY",
     )
+    text = "Leave the tables on the service, where `breakdown verify --url` needs them."
+    group.add_argument("--keep-uploads", action="store_true", help=text)
 
 
 @contextmanager
 def connected(
-    url: str | None = None, key: str | None = None, *, timed: bool = True
+    url: str | None = None, key: str | None = None, *, timed: bool = True, keep: bool = False
 ) -> Iterator["Client"]:
-    """If no job is `timed`, a private service compiles only what its jobs come to need."""
+    """If no job is `timed`, a private service compiles only what its jobs come to need.
+
+    What the block uploads is deleted at its end, unless it is to `keep` it.
+    """
     from breakdown.client import Client
     from service.private import private_service
 
@@ -47,9 +53,12 @@ def connected(
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGTERM, before)
         if not url:
-            private = private_service(ready=False, compile_on_demand=not timed)
-            url, key = stack.enter_context(private), None
-        yield stack.enter_context(Client(url, key))
+            # Every user of this machine can reach its port. Its whole folder goes with it.
+            key, keep = secrets.token_urlsafe(), True
+            private = private_service(ready=False, api_keys=key, compile_on_demand=not timed)
+            url = stack.enter_context(private)
+        client = stack.enter_context(Client(url, key, keep_uploads=keep))
+        yield stack.enter_context(client.workspace())
 
 
 def run_jobs(client: "Client", requests: Sequence["Request"]) -> list["Job"]:

@@ -2,9 +2,12 @@
 
 import argparse
 import logging
+import math
 import signal
 import threading
+from contextlib import suppress
 
+from api_schemas.problems import ServiceError
 from service.cli._settings import add_flags, misconfigured, settings_from
 from workers import logs
 from workers.platform import require_fork
@@ -12,6 +15,8 @@ from workers.settings import WorkerSettings
 from workers.startup import finish_loading
 
 logger = logging.getLogger(__name__)
+
+_TIDY_SECONDS = 60
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -34,10 +39,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise misconfigured("With --workers 0 no job would run. Raise it.")
     from workers.dispatch.pool import Pool
     from workers.dispatch.redis_queue import RqDispatcher
+    from workers.store import open_store
 
     dispatcher = RqDispatcher(settings)
     if arguments.check:
         return 0 if dispatcher.ready_here() else 1
+    store = open_store(settings)
+    store.make_private()
     logs.configure(settings.log_level, settings.log_format)
     stopping = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -50,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     pool = Pool(settings)
     pool.start()
     finish_loading()
-    stopping.wait()
+    while not stopping.wait(_TIDY_SECONDS):
+        with suppress(ServiceError):  # A later pass does it.
+            store.tidy(math.inf)  # Only the cache: the API sweeps drafts.
     pool.stop()
     return 0

@@ -40,7 +40,9 @@ async def submit_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Batch:
     """Accept all of the jobs, or none. They queue behind jobs that were submitted alone."""
-    batch_id = await run_in_threadpool(services.intake.submit_batch, request.jobs, idempotency_key)
+    batch_id = await run_in_threadpool(
+        services.intake.submit_batch, request.jobs, idempotency_key, services.caller
+    )
     response.headers["Location"] = f"{services.settings.root_path}/v1/batches/{batch_id}"
     return await get_batch(batch_id, services, wait)
 

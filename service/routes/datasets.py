@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
+from api_schemas.jobs import WORKSPACE_NAME
 from api_schemas.problems import ServiceError
 from breakdown.answers.identity import Provenance
-from breakdown.wording import counted, listed, named, quoted
+from breakdown.wording import named, quoted
 from service.errors import problems
 from service.parameters import Cursor, Limit
 from service.state import ServicesDep
@@ -31,7 +32,9 @@ _SAMPLES = {"wdbc": store_wdbc}
 async def upload_dataset(request: Request, services: ServicesDep) -> Response:
     """Store a table from a file. One answer names every problem that can be seen."""
     require_body(request, FORM, "JSON goes to /v1/datasets/inline.")
-    work = partial(store_file, services.store, services.settings, request.headers["content-type"])
+    work = partial(
+        store_file, services.datasets, services.settings, request.headers["content-type"]
+    )
     return await answer_in_reader(request, services, work, 201, FORM)
 
 
@@ -45,7 +48,7 @@ async def upload_dataset(request: Request, services: ServicesDep) -> Response:
 async def create_inline_dataset(request: Request, services: ServicesDep) -> Response:
     """Store a table given as JSON."""
     require_body(request, JSON, "A file goes to /v1/datasets.")
-    work = partial(store_inline, services.store, services.settings)
+    work = partial(store_inline, services.datasets, services.settings)
     return await answer_in_reader(request, services, work, 201, JSON)
 
 
@@ -62,7 +65,7 @@ async def create_sample_dataset(
     if name.lower() not in _SAMPLES:
         detail = f"No sample is named {quoted(name)}. Use {named([*_SAMPLES])}."
         raise ServiceError(404, "sample_not_found", detail)
-    work = partial(_SAMPLES[name.lower()], services.store, services.settings)
+    work = partial(_SAMPLES[name.lower()], services.datasets, services.settings)
     return await answer_in_reader(request, services, work, 201)
 
 
@@ -88,13 +91,31 @@ def get_dataset_provenance(dataset_id: str, services: ServicesDep) -> Provenance
     )
 
 
-@router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=problems(404, 409))
-def delete_dataset(dataset_id: str, services: ServicesDep) -> None:
-    """Remove the table. Finished jobs keep their results, but not `witness.csv` or predictions."""
-    if job_ids := services.jobs.unfinished_using(dataset_id):
-        detail = (
-            f"The dataset is used by {counted(len(job_ids), 'unfinished job')}: "
-            f"{listed(job_ids, 3)}. Wait for them, or cancel them first."
-        )
-        raise ServiceError(409, "dataset_in_use", detail)
-    services.datasets.delete(dataset_id)
+@router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=problems(404, 409, 422, 507))
+def delete_dataset(
+    dataset_id: str,
+    services: ServicesDep,
+    with_jobs: Annotated[
+        bool, Query(description="Also delete the jobs that use it, finished or not.")
+    ] = False,
+) -> None:
+    """Remove the table, and its jobs' copies of its rows: predictors, scores and plotted rows.
+
+    Those jobs keep their requests, results and certificates, and so the rows that a result names,
+    such as a witness's. `with_jobs` removes those too.
+    """
+    services.removal.delete_dataset(services.caller, dataset_id, with_jobs=with_jobs)
+
+
+@router.delete("/v1/workspaces/{name}", status_code=204, responses=problems(422, 507))
+def delete_workspace(
+    name: Annotated[str, Path(pattern=WORKSPACE_NAME)], services: ServicesDep
+) -> None:
+    """Delete the datasets uploaded with the header `X-Workspace: name`, and cancel its jobs.
+
+    Such an upload is seen only by requests with that header. The same table uploaded without it,
+    or in another workspace, stays.
+    """
+    workspace = services.caller.in_workspace(name).workspace
+    assert workspace is not None
+    services.removal.delete_workspace(workspace)

@@ -80,7 +80,9 @@ async def submit_job(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Store the job and queue it. The status is 202 even if `wait` sees it finish."""
-    job_id = await run_in_threadpool(services.intake.submit_job, request, idempotency_key)
+    job_id = await run_in_threadpool(
+        services.intake.submit_job, request, idempotency_key, services.caller
+    )
     response.headers["Location"] = f"{services.settings.root_path}/v1/jobs/{job_id}"
     if wait:
         await services.waiters.until_over([job_id], wait)
@@ -124,7 +126,7 @@ def cancel_job(job_id: str, services: ServicesDep) -> Job:
 
 @router.delete("/v1/jobs/{job_id}", status_code=204, responses=problems(404, 507))
 def delete_job(job_id: str, services: ServicesDep) -> None:
-    """Stop the job, and remove it with its result."""
+    """Stop the job, and remove its request, its result and its files."""
     services.jobs.delete(job_id)
 
 

@@ -69,12 +69,18 @@ async def predict_file(job_id: str, request: Request, services: ServicesDep) -> 
 def _scorer(services: Services, job_id: str) -> Scorer:
     job = services.jobs.succeeded(job_id)
     predictor = services.jobs.attachment(job_id, "predictor")
-    if not isinstance(job.request, FitRequest) or predictor is None:
+    if not isinstance(job.request, FitRequest):
         detail = f"This is a `{job.kind}` job. Submit its model as a `fit` job, and use that."
         raise ServiceError(409, "not_a_fit", detail)
     datasets, dataset_id = services.datasets, job.request.dataset_id
     encoding = datasets.encoding(dataset_id)
+    if predictor is None:
+        raise ServiceError(404, "predictor_not_found", _stripped("model"))
     return Scorer(datasets.get(dataset_id), encoding, predictor, services.settings)
+
+
+def _stripped(what: str) -> str:
+    return f"Deleting its dataset removed this job's {what} too. Submit the job again."
 
 
 @router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=CSV)
@@ -112,6 +118,8 @@ def get_scores_csv(job_id: str, services: ServicesDep) -> Response:
     scores = services.jobs.attachment(job_id, "scores")
     if scores is None:
         detail = f"This `{job.kind}` job has no scores. They come from `guarantee` jobs."
+        if job.kind == "guarantee":
+            detail = _stripped("scores")
         raise ServiceError(404, "scores_not_found", detail)
     return download(scores_chunks(Scores.model_validate_json(scores)), "scores.csv")
 

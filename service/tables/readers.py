@@ -4,7 +4,9 @@ They start as fresh interpreters: polars does not survive a fork.
 """
 
 import atexit
+import io
 import logging
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +19,7 @@ from service.tables.limits import MIB, TableLimits, too_large
 from workers.execution.child import Child, ChildDied, OverMemory, OverTime
 from workers.execution.processes import fresh_interpreters
 from workers.execution.warm import use_one_thread
-from workers.store import full_disk_reported
+from workers.store import full_disk_reported, is_full
 
 Work = Callable[[IO[bytes]], bytes]
 """From a request's body to the answer's. It must be picklable."""
@@ -30,13 +32,22 @@ _started: set[Child] = set()
 
 class _Done(NamedTuple):
     error: Exception | None = None
+    answer: bytes | None = None
+    """Unless it is in the body's file."""
 
 
-def run_in_reader(work: Work, file: IO[bytes], limits: TableLimits) -> None:
-    """Replace the body in `file` by the answer to it. Blocks until that is done."""
+def run_in_reader(
+    work: Work, file: IO[bytes], limits: TableLimits, abandoned: threading.Event
+) -> IO[bytes]:
+    """The answer to the body in `file`: in that same file, or in memory if it has no room.
+
+    Blocks until that is done, or until `abandoned` is set, which ends the reader.
+    """
+    if abandoned.is_set():
+        raise _client_left()
     reader = _live_reader()
     try:
-        done = _run(reader, work, file, limits)
+        done = _run(reader, work, file, limits, abandoned)
     except BaseException:
         _end(reader)
         raise
@@ -46,13 +57,25 @@ def run_in_reader(work: Work, file: IO[bytes], limits: TableLimits) -> None:
         _end(reader)
     if done.error is not None:
         raise done.error
+    return file if done.answer is None else io.BytesIO(done.answer)
 
 
-def _run(reader: Child, work: Work, file: IO[bytes], limits: TableLimits) -> _Done:
+def _run(
+    reader: Child, work: Work, file: IO[bytes], limits: TableLimits, abandoned: threading.Event
+) -> _Done:
     most_bytes, seconds = limits.max_parse_memory_bytes, limits.max_parse_seconds
     try:
-        send_handle(reader.connection, file.fileno(), reader.pid)
-        return next(filter(None, reader.watch(work, most_bytes, seconds, _WATCH_SECONDS)))
+        if isinstance(file, io.BytesIO):
+            reader.connection.send(file.getvalue())
+        else:
+            reader.connection.send(None)
+            send_handle(reader.connection, file.fileno(), reader.pid)
+        for done in reader.watch(work, most_bytes, seconds, _WATCH_SECONDS):
+            if done is not None:
+                return done
+            if abandoned.is_set():
+                break
+        raise _client_left()
     except OverMemory:
         cause = "The table needs more memory"
         raise too_large(
@@ -87,6 +110,10 @@ def _end_all() -> None:
         _end(reader)
 
 
+def _client_left() -> ServiceError:
+    return ServiceError(400, "upload_interrupted", "The client left before its answer was ready.")
+
+
 def _out_of_memory() -> ServiceError:
     return ServiceError(
         413,
@@ -100,7 +127,8 @@ def _out_of_memory() -> ServiceError:
 def _read_next(connection: Connection) -> None:
     use_one_thread()
     logging.disable()  # The parsers log what they also raise.
-    with open(recv_handle(connection), "r+b") as file:
+    content = connection.recv()
+    with open(recv_handle(connection), "r+b") if content is None else io.BytesIO(content) as file:
         done = _attempt(connection.recv(), file)
     connection.send(done)
 
@@ -110,14 +138,29 @@ def _attempt(work: Work, file: IO[bytes]) -> _Done:
         with full_disk_reported():
             file.seek(0)
             answer = work(file)
-            file.seek(0)
-            file.truncate()
-            file.write(answer)
-            file.flush()
+        return _Done() if _replace(file, answer) else _Done(answer=answer)
     except ServiceError as error:
         return _Done(error.with_traceback(None))
     except MemoryError:
         return _Done(_out_of_memory())
     except BaseException:  # A panic in polars is no Exception.
         return _Done(RuntimeError(f"A table reader failed:\n{traceback.format_exc()}"))
-    return _Done()
+
+
+def _replace(file: IO[bytes], answer: bytes) -> bool:
+    """False if the file is in memory, or its disk is full."""
+    if isinstance(file, io.BytesIO):
+        return False
+    try:
+        # Unbuffered, or closing `file` would try the failed write again.
+        with open(file.fileno(), "wb", 0, closefd=False) as raw:
+            raw.seek(0)
+            raw.truncate()
+            rest = memoryview(answer)
+            while rest:
+                rest = rest[raw.write(rest) :]
+    except OSError as error:
+        if not is_full(error):
+            raise
+        return False
+    return True

@@ -1,8 +1,16 @@
-"""Passing a request's body to a reader, and its answer back, by way of a file with no name."""
+"""Passing a request's body to a reader, and its answer back, by way of a file with no name.
 
+On a full disk they pass through memory, so that reports and predictions still work.
+"""
+
+import asyncio
+import errno
+import io
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -17,8 +25,9 @@ from service.state import Services
 from service.tables.bodies import FORM, JSON
 from service.tables.limits import MIB, too_large
 from service.tables.readers import Work, run_in_reader
-from workers.store import full_disk_reported
+from workers.store import full_disk_reported, is_full
 
+_MOST_BYTES_IN_MEMORY = 64 * MIB
 _HOW_TO_SEND = {
     JSON: f"JSON, with the header `Content-Type: {JSON}`",
     FORM: f"a form ({FORM}) with the table as `file`, as in `curl -F file=@table.csv`",
@@ -35,28 +44,63 @@ async def answer_in_reader(
     request: Request, services: Services, work: Work, status: int, body: str | None = None
 ) -> StreamingResponse:
     """`body` is the media type of the request's body, if the work needs one."""
-    settings = services.settings
-    with full_disk_reported():
-        file = _nameless_file(settings.data_dir)
-        try:
-            if body is not None:
-                setting = "max_inline_bytes" if body == JSON else "max_upload_bytes"
-                await _spool(request, file, setting, getattr(settings, setting))
-            turns = _turns(settings.max_parallel_parses)
-            await anyio.to_thread.run_sync(run_in_reader, work, file, settings, limiter=turns)
-        except BaseException:
-            file.close()
-            raise
-    headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
-    return StreamingResponse(_content(file), status, headers, JSON)
-
-
-def _nameless_file(data_dir: Path) -> IO[bytes]:
-    """On the data folder's disk, which is sized for tables. Reading works without it too."""
+    settings, abandoned = services.settings, threading.Event()
+    spool, watch = _Spool(settings.data_dir), None
     try:
-        return tempfile.TemporaryFile(dir=data_dir, buffering=0)
-    except OSError:
-        return tempfile.TemporaryFile(buffering=0)
+        if body is not None:
+            setting = "max_inline_bytes" if body == JSON else "max_upload_bytes"
+            with full_disk_reported():
+                await _spool(request, spool, setting, getattr(settings, setting))
+        watch = asyncio.create_task(_set_on_disconnect(request, abandoned))
+        turns = _turns(settings.max_parallel_parses)
+        answer = await anyio.to_thread.run_sync(
+            run_in_reader, work, spool.file, settings, abandoned, limiter=turns
+        )
+    except BaseException:
+        spool.file.close()
+        raise
+    finally:
+        if watch:
+            watch.cancel()
+    if answer is not spool.file:
+        spool.file.close()
+    headers = {"Content-Length": str(answer.seek(0, os.SEEK_END))}
+    return StreamingResponse(_content(answer), status, headers, JSON)
+
+
+async def _set_on_disconnect(request: Request, abandoned: threading.Event) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    abandoned.set()
+
+
+class _Spool:
+    """On the data folder's disk, which is sized for tables. Reading works without it too."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.file: IO[bytes] = io.BytesIO()
+        for folder in (data_dir, None):
+            with suppress(OSError):
+                self.file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+                break
+
+    def append(self, pending: bytearray) -> None:
+        fits_in_memory = self.file.tell() + len(pending) <= _MOST_BYTES_IN_MEMORY
+        if isinstance(self.file, io.BytesIO) and not fits_in_memory:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        while pending:
+            try:
+                del pending[: self.file.write(pending)]
+            except OSError as error:
+                if not is_full(error) or not fits_in_memory:
+                    raise
+                self._move_to_memory()
+
+    def _move_to_memory(self) -> None:
+        with self.file as on_disk:
+            on_disk.seek(0)
+            self.file = io.BytesIO()
+            self.file.write(on_disk.read())
 
 
 @cache
@@ -65,7 +109,7 @@ def _turns(count: int) -> anyio.CapacityLimiter:
     return anyio.CapacityLimiter(count)
 
 
-async def _spool(request: Request, file: IO[bytes], setting: str, limit: int) -> None:
+async def _spool(request: Request, spool: _Spool, setting: str, limit: int) -> None:
     def check(size: int) -> None:
         if size > limit:
             cause = f"The body has at least {size:,} bytes"
@@ -79,14 +123,9 @@ async def _spool(request: Request, file: IO[bytes], setting: str, limit: int) ->
             check(size)
             pending += chunk
             if len(pending) >= MIB or not chunk:
-                await anyio.to_thread.run_sync(_append, file, pending)
+                await anyio.to_thread.run_sync(spool.append, pending)
     except ClientDisconnect:
         raise ServiceError(400, "upload_interrupted", "The upload broke off.") from None
-
-
-def _append(file: IO[bytes], pending: bytearray) -> None:
-    while pending:
-        del pending[: file.write(pending)]
 
 
 def _content(file: IO[bytes]) -> Iterator[bytes]:

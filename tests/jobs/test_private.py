@@ -13,6 +13,7 @@ from service.client import Client
 from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import STAND_INS, clean_environment, eventually, is_running
 from benchmarks.rig.stand_in_jobs import sharded
+from service.cli._running import connected
 from service.private import private_service
 
 OWNER = f"""
@@ -51,6 +52,13 @@ def test_no_process_outlives_the_owner(stop, tmp_path, temporary):
     eventually(lambda: not any(map(is_running, family)))
     assert not (tmp_path / "real").exists()
     assert not list(temporary.iterdir())
+
+
+def test_the_service_of_a_command_answers_only_that_command():
+    with connected(timed=False) as client, Client(client.url) as neighbour:
+        dataset = client.sample("wdbc")
+        with pytest.raises(ServiceError, match="needs a key"):
+            neighbour.request("GET", f"/v1/datasets/{dataset.id}/table.csv")
 
 
 def test_a_service_that_cannot_start_raises():

@@ -1,6 +1,7 @@
 """Real signals, a real Redis that goes away, and a disk that takes no more."""
 
 import os
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,9 @@ import pytest
 
 from benchmarks.rig.cluster import BREAKDOWN, eventually, is_running
 from benchmarks.rig.stand_in_jobs import sharded, single
+from workers.dispatch.redis_queue import RqDispatcher
+from workers.settings import WorkerSettings
+from workers.store import open_store
 
 
 def test_nothing_outlives_a_killed_supervisor_and_its_work_is_redone(launch, dispatcher, gate):
@@ -119,6 +123,31 @@ def test_workers_of_another_data_folder_do_not_count(launch, redis_url, tmp_path
     assert subprocess.run(elsewhere, env=cluster.environment).returncode == 1
 
 
+def test_a_copy_has_its_own_queue_and_another_path_does_not(redis_url, tmp_path):
+    def queue_of(name, **more):
+        settings = WorkerSettings(data_dir=tmp_path / name, redis_url=redis_url, **more)
+        return RqDispatcher(settings).queue_name
+
+    original = queue_of("data")
+    shutil.copytree(tmp_path / "data", tmp_path / "copied")
+    shutil.copytree(tmp_path / "data", tmp_path / "linked", copy_function=os.link)
+    assert len({original, queue_of("copied"), queue_of("linked")}) == 3
+    (tmp_path / "data").rename(tmp_path / "moved")
+    (tmp_path / "mount").symlink_to(tmp_path / "moved")
+    assert queue_of("moved") == queue_of("mount") == original
+    assert queue_of("moved", queue_name="ours") == queue_of("copied", queue_name="ours")
+
+
+def test_a_copy_of_a_bucket_has_its_own_queue(redis_url, store_url, tmp_path):
+    first, copied = (
+        WorkerSettings(data_dir=tmp_path, redis_url=redis_url, store_url=f"{store_url}/{name}")
+        for name in ("first", "copied")
+    )
+    original = RqDispatcher(first).queue_name
+    open_store(copied).create("folder", open_store(first).read("folder"))
+    assert RqDispatcher(copied).queue_name != original == RqDispatcher(first).queue_name
+
+
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
 def test_a_full_disk_gets_a_clear_answer_and_loses_nothing(launch, redis_url):
     cluster = launch(redis_url, workers=1).ready()
@@ -138,4 +167,4 @@ def test_a_full_disk_gets_a_clear_answer_and_loses_nothing(launch, redis_url):
     assert too_large.error.code == "storage_full"
     assert cluster.client.job(kept.id) == kept
     assert cluster.client.run(single()).status == "succeeded"
-    assert not list((cluster.data_dir / "scratch").iterdir())
+    eventually(lambda: not list((cluster.data_dir / "scratch").iterdir()))

@@ -171,6 +171,15 @@ def test_a_full_queue_refuses_until_there_is_room(launch, gate):
     assert len(cluster.client.submit_batch([held, held]).job_ids) == 2
 
 
+def test_a_batch_that_can_never_fit_is_not_told_to_try_again(tmp_path):
+    app = create_app(Settings(data_dir=tmp_path, redis_url=None, api_keys=[], max_queued_jobs=3))
+    http = TestClient(app, base_url="http://127.0.0.1")
+    refused = http.post("/v1/batches", json={"jobs": [sharded(1)] * 4})
+    assert problem(refused, 422)["code"] == "batch_too_large"
+    assert "Retry-After" not in refused.headers
+    assert http.post("/v1/batches", json={"jobs": [sharded(1)] * 3}).status_code == 202
+
+
 def test_logs_tie_a_request_to_its_job(api):
     answer = api.http.post("/v1/jobs?wait=60", json=single(), headers={"X-Request-Id": "mine-1"})
     assert answer.headers["X-Request-Id"] == "mine-1"

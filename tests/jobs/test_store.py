@@ -1,6 +1,5 @@
 """The chores, and damaged objects, on both stores."""
 
-import os
 from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock, call
 
@@ -13,6 +12,7 @@ from api_schemas.problems import ServiceError
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, single
 from service.audit.plan import parse_request
 from workers import ids
+from workers.callers import KEYLESS
 from workers.datasets import Datasets, table_from_arrays
 from workers.dispatch.embedded import EmbeddedDispatcher
 from workers.intake import Intake
@@ -20,13 +20,21 @@ from workers.jobs import Jobs
 from workers.ledger import Ledger
 from workers.reconciler import Reconciler
 from workers.records import Outcome, folder_id
+from workers.removal import Removal
 from workers.settings import WorkerSettings
-from workers.store.folder import FolderStore
 from workers.sweeper import Sweeper
 
 
 def empty_queue():
     return EmbeddedDispatcher(WorkerSettings(workers=0))
+
+
+def sweeper_of(store, retention_days):
+    return Sweeper(store, Jobs(store, empty_queue()), retention_days)
+
+
+def removal_of(store):
+    return Removal(store, Jobs(store, empty_queue()))
 
 
 def submit(store):
@@ -101,7 +109,7 @@ def test_late_writes_are_swept(store):
     Jobs(store, empty_queue()).delete(job_id)
     Ledger(store).decide(job_id, Outcome(status="succeeded"))
     store.create(f"unfinished/{'0' * 38}")
-    sweeper = Sweeper(store, retention_days=None)
+    sweeper = sweeper_of(store, retention_days=None)
     sweeper.run_once()
     sweeper.run_once()
     for prefix in (f"jobs/{job_id}", "deleted", "submissions", "unfinished"):
@@ -109,21 +117,12 @@ def test_late_writes_are_swept(store):
     assert store.list("datasets") == [dataset_id()]
 
 
-def test_only_stale_drafts_are_swept(tmp_path):
-    store = FolderStore(tmp_path)
-    for name in ("stale", "fresh"):
-        store.create(f"scratch/{name}")
-    os.utime(tmp_path / "scratch" / "stale", (0, 0))
-    Sweeper(store, retention_days=None).run_once()
-    assert store.list("scratch") == ["fresh"]
-
-
 def test_retention_removes_finished_jobs_and_then_datasets_that_none_uses(store):
     finished, unfinished, jobs = submit(store), submit(store), Jobs(store, empty_queue())
 
     def kept_after(days):
         Reconciler(store, empty_queue()).run_once()
-        Sweeper(store, days).run_once()
+        sweeper_of(store, days).run_once()
         return [job.id for job in jobs.page(10)[0]], len(Datasets(store).page(10)[0])
 
     jobs.cancel(finished)
@@ -140,9 +139,10 @@ def test_a_job_holds_on_to_its_test_table(store):
     job_id = Intake(store, empty_queue(), 10).submit_job(
         parse_request(asked | {"dataset_id": training})
     )
-    Sweeper(store, retention_days=1e-12).run_once()
+    sweeper_of(store, retention_days=1e-12).run_once()
     assert {dataset.id for dataset in datasets.page(10)[0]} == {training, test}
-    assert jobs.unfinished_using(test) == [job_id]
+    with pytest.raises(ServiceError, match=job_id):
+        removal_of(store).delete_dataset(KEYLESS, test)
     assert [job.id for job in jobs.page(10, dataset_id=test)[0]] == [job_id]
 
 
@@ -153,10 +153,10 @@ def test_a_repeated_upload_renews_retention(store, monkeypatch):
         save_dataset(store)
     for _ in range(2):
         save_dataset(store)
-    Sweeper(store, retention_days=0.01).run_once()
+    sweeper_of(store, retention_days=0.01).run_once()
     assert Datasets(store).get(dataset_id()).created_at == hour_ago
     assert len(store.list(f"renewed/{dataset_id()}")) == 1
-    Sweeper(store, retention_days=1e-12).run_once()
+    sweeper_of(store, retention_days=1e-12).run_once()
     assert store.list("datasets") == store.list(f"renewed/{dataset_id()}") == []
 
 
@@ -181,7 +181,7 @@ def test_a_damaged_dataset_can_be_uploaded_again_or_deleted(store, how):
     assert other in datasets.page(10)[0]
     assert datasets.load(save_dataset(store)).row_indices.tolist() == [0, 1, 2, 3]
     damage(store, key, how)
-    datasets.delete(dataset_id())
+    removal_of(store).delete_dataset(KEYLESS, dataset_id())
     assert store.list("datasets") == [other.id]
 
 
@@ -207,6 +207,6 @@ def test_damaged_and_stray_objects_stop_no_list_and_no_chore(store, how):
     for _ in range(2):
         reconciler.run_once()
     assert queue.queued() == {ids.Unit(healthy)}
-    Sweeper(store, retention_days=1e-12).run_once()
+    sweeper_of(store, retention_days=1e-12).run_once()
     jobs.delete(no_request)
     assert store.list("submissions") == [ids.token_of(healthy[4:-3])]

@@ -57,9 +57,23 @@ def test_list_and_delete(store):
     for key in ("a/2", "a/1/x", "a/1.y", "ab/c", "b"):
         store.create(key)
     assert (store.list("a"), store.list("c")) == (["1", "1.y", "2"], [])
-    for key in ("a", "a", "b", "c"):
+    for key in ("a/2", "a/2", "b", "c"):
         store.delete(key)
-    assert [store.exists(key) for key in ("a/2", "a/1/x", "b", "ab/c")] == [False] * 3 + [True]
+    assert [store.exists(key) for key in ("a/2", "b", "a/1/x", "ab/c")] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("size", [3, LARGE])
+def test_only_what_is_unchanged_is_replaced(store, size):
+    old = b"1" * size
+    assert not store.replace("a", old, b"new") and not store.exists("a")
+    store.create("a", old)
+    assert not store.replace("a", b"2" * size, b"new") and store.read("a") == old
+    assert store.replace("a", old, b"new") and store.read("a") == b"new"
 
 
 def test_a_list_is_whole_past_one_page(store):
@@ -95,9 +109,11 @@ def test_keys_stay_inside(store, key):
 def test_one_user_at_a_time(store):
     with store.sole_use(1), pytest.raises(ServiceError, match="run twice"), store.sole_use(1):
         pass
-    store.create("servers/killed.7")
+    store.create(f"servers/{'0' * 16}.7")
+    store.create("servers/inventory.txt")
     with store.sole_use(0.1):
         pass
+    assert store.exists("servers/inventory.txt")
 
 
 def test_a_link_that_nfs_repeats_counts_as_our_own(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from api_schemas.jobs import Progress
@@ -14,6 +15,7 @@ from workers.execution.processes import warm_forkserver
 from workers.execution.supervisor import Supervisor
 from workers.ids import Unit
 from workers.settings import WorkerSettings
+from workers.store import open_store
 
 logger = logging.getLogger(__name__)
 
@@ -96,15 +98,22 @@ class EmbeddedDispatcher:
         while not self._stopping:
             try:
                 self._trouble = supervisor.trouble()
-                while unit := self._take(supervisor):
-                    supervisor.run(unit)
+                while (unit := self._take(supervisor)) and supervisor.run(unit):
+                    pass
             except Exception:
                 logger.exception("A worker failed and starts again")
             finally:
                 supervisor.close()
                 self._ready.pop(supervisor, None)
-            if not self._stopping:
-                time.sleep(1)
+            self._await_store()
+
+    def _await_store(self) -> None:
+        """As on rq, a worker takes no unit while it could not store the result."""
+        store = open_store(self._settings)
+        while not self._stopping:
+            time.sleep(1)
+            with suppress(ServiceError):
+                return store.probe()
 
     def _take(self, supervisor: Supervisor) -> Unit | None:
         with self._changed:

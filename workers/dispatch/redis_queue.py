@@ -1,5 +1,6 @@
 """The production dispatcher: rq's queues, with leases and announcements in the same Redis."""
 
+import hashlib
 import socket
 import threading
 import time
@@ -20,7 +21,7 @@ from workers.dispatch.redis_server import TIMEOUT_SECONDS, connect, rehearse, un
 from workers.ids import Unit
 from workers.records import folder_id
 from workers.settings import WorkerSettings
-from workers.store import open_store
+from workers.store import Store, open_store
 
 _STOPPED_SECONDS = 60
 
@@ -47,14 +48,18 @@ def _reachable(
     return guarded
 
 
+def _name_of(store: Store) -> str:
+    """So that a worker is never handed a job of another store, nor of a copy of its own."""
+    return hashlib.sha256(f"{folder_id(store)} {store.place()}".encode()).hexdigest()[:32]
+
+
 class RqDispatcher:
     """It starts no workers; `PooledDispatcher` does."""
 
     name: Literal["rq"] = "rq"
 
     def __init__(self, settings: WorkerSettings) -> None:
-        # Named after the store, so a worker is never handed a job that it cannot read.
-        self.queue_name = f"breakdown-{folder_id(open_store(settings))}"
+        self.queue_name = f"breakdown-{settings.queue_name or _name_of(open_store(settings))}"
         self._redis: Any = connect(settings)
         self._lanes = rq_jobs.lanes(self.queue_name, self._redis)
         self._lease_ms = int(settings.lease_seconds * 1000)

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from workers.submissions import Entry, Submissions
 logger = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.1
+_WAITING = "waiting for the store, which is full or away; the job goes on once that is mended"
 
 
 class Assignment(NamedTuple):
@@ -36,7 +37,8 @@ class Assignment(NamedTuple):
 
 
 class Step(NamedTuple):
-    fraction: float
+    fraction: float | None
+    """None leaves it as it was."""
     stage: str
 
 
@@ -51,7 +53,8 @@ def run_next(connection: Connection, store: Store) -> None:
     if (assignment := connection.recv()) is None:  # Only asked whether it could.
         return connection.send(Ending(failure=error.problem if (error := load_failure()) else None))
     with logs.bound(job_id=assignment.unit.job_id, part=assignment.unit.part):
-        connection.send(_attempt(patient(store), assignment, connection.send))
+        store = patient(store, partial(connection.send, Step(None, _WAITING)))
+        connection.send(_attempt(store, assignment, connection.send))
 
 
 def _attempt(store: Store, assignment: Assignment, send: Callable[[Step], None]) -> Ending:
@@ -90,7 +93,7 @@ class _Run:
     ) -> None:
         self.deadline = time.monotonic() + assignment.clock.seconds_left
         self.shard_count = entry.shard_count
-        self._datasets, self._ledger = Datasets(store), Ledger(store)
+        self._datasets, self._ledger = Datasets(store, entry.caller), Ledger(store)
         self._entry, self._assignment, self._send = entry, assignment, send
         self._attachments: dict[str, str] = {}
         self._last_stage, self._quiet_until = "", 0.0

@@ -19,15 +19,17 @@ from workers.execution.clock import Clock, clock_of
 from workers.execution.runner import Assignment, Ending, Step
 from workers.ids import MAIN, Unit
 from workers.ledger import SHARDS_AT_ONCE, Ledger
+from workers.removal import strip_if_bereft
 from workers.settings import WorkerSettings
 from workers.store import REMOTE_POLL_SECONDS, StoreUnavailable, open_store
-from workers.submissions import Submissions
+from workers.submissions import Entry, Submissions
 
 logger = logging.getLogger(__name__)
 
 MOST_CRASHES = 3
 _CHECK_SECONDS = 0.1
 _KEPT_GROWTH_BYTES = 256 * 2**20
+_STORE_FAULTS = ("storage_unavailable", "storage_full")
 _STARTING = Progress(fraction=0, stage="starting")
 
 
@@ -72,7 +74,7 @@ class Supervisor:
                 self._run_leased(unit)
             except ServiceError as error:
                 logger.warning("The unit has to wait: %s", error)
-                store_works = error.problem.code not in ("storage_unavailable", "storage_full")
+                store_works = error.problem.code not in _STORE_FAULTS
             finally:
                 self._dispatcher.release(unit)
         return store_works
@@ -90,10 +92,10 @@ class Supervisor:
             self._ledger.mark_time_up(unit.job_id, 0)
             counting = False
         if history.crashes(unit.part) >= MOST_CRASHES:
-            ending = Ending(failure=_crashed())
+            ending = Ending(decided=self._ledger.fail(unit.job_id, _crashed()), failure=_crashed())
         else:
-            ending = self._attempt(unit, clock)
-        if ending.failure and self._ledger.fail(unit.job_id, ending.failure):
+            ending = self._attempt(entry, unit, clock)
+        if ending.failure and ending.decided:
             logger.info("Job failed", extra={"code": ending.failure.code})
             self._dispatcher.announce(unit.job_id, "failed")
         elif ending.decided:
@@ -111,11 +113,32 @@ class Supervisor:
         ):
             self.close()
 
-    def _attempt(self, unit: Unit, clock: Clock) -> Ending:
+    def _attempt(self, entry: Entry, unit: Unit, clock: Clock) -> Ending:
+        """Run the unit, and store its failure if it has one."""
         child = self.prepare()
         assignment = Assignment(unit, self._ledger.begin(unit), clock)
         logger.info("Unit started", extra={"runner_pid": child.pid})
         self._announce_change(unit)
+        ending = self._within_limits(child, assignment)
+        if ending.failure:
+            ending = ending._replace(decided=self._fail(assignment, ending.failure))
+        if unit.part == MAIN or not self._child:
+            with suppress(ServiceError):  # The outcome is stored, and must be announced.
+                strip_if_bereft(self._store, entry)
+        return ending
+
+    def _fail(self, assignment: Assignment, failure: Problem) -> bool:
+        """While the store takes no writes, the job waits, and its attempt counts as no crash."""
+        try:
+            if failure.code in _STORE_FAULTS:
+                self._store.probe()
+            return self._ledger.fail(assignment.unit.job_id, failure)
+        except ServiceError:
+            self.close()
+            self._ledger.interrupt(assignment.unit, assignment.stamp)
+            raise
+
+    def _within_limits(self, child: Child, assignment: Assignment) -> Ending:
         try:
             return self._watch(child, assignment)
         except ChildDied:
@@ -128,7 +151,7 @@ class Supervisor:
             return Ending(failure=runner.out_of_memory(needed).problem)
         except OverTime:
             self.close()
-            return Ending(failure=clock.overran(self._settings.time_limit_grace_seconds))
+            return Ending(failure=assignment.clock.overran(self._settings.time_limit_grace_seconds))
         except BaseException:
             self.close()
             raise
@@ -143,7 +166,8 @@ class Supervisor:
             if isinstance(message, Ending):
                 return message
             if isinstance(message, Step):
-                progress = Progress(fraction=message.fraction, stage=message.stage)
+                fraction = progress.fraction if message.fraction is None else message.fraction
+                progress = Progress(fraction=fraction, stage=message.stage)
                 continue
             if time.monotonic() >= ask_at:
                 if self._is_over_without(child, unit):

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 from workers.settings import WorkerSettings
 from workers.store import folder
-from workers.store.base import Store, StoreUnavailable, each, full_disk_reported
+from workers.store.base import Store, StoreUnavailable, each, full_disk_reported, is_full
 from workers.store.cache import DiskCache
 from workers.store.copying import copy_folder
+from workers.store.layout import delete_under, own_names
 from workers.store.views import REMOTE_POLL_SECONDS, Recent, patient
 
 __all__ = [
@@ -15,9 +16,12 @@ __all__ = [
     "Store",
     "StoreUnavailable",
     "copy_folder",
+    "delete_under",
     "each",
     "full_disk_reported",
+    "is_full",
     "open_store",
+    "own_names",
     "patient",
 ]
 
@@ -30,5 +34,5 @@ def open_store(settings: WorkerSettings) -> Store:
         return folder.FolderStore(settings.data_dir)
     from workers.store.bucket import BucketStore  # Spares the default a slow import.
 
-    cache = DiskCache(settings.data_dir / "cache", settings.max_cache_bytes)
+    cache = DiskCache(settings.data_dir / "cache", settings.max_cache_bytes, settings.store_url)
     return BucketStore(settings.store_url, cache)

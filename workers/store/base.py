@@ -10,6 +10,7 @@ from api_schemas.problems import ServiceError
 
 MAPPED_FROM_BYTES = 2**18
 REQUESTS_AT_ONCE = 16
+DRAFT_PREFIX = "breakdown-draft-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 T = TypeVar("T")
@@ -25,6 +26,12 @@ class Store(Protocol):
     def create(self, key: str, *chunks: bytes | memoryview) -> bool:
         """Write the chunks as one object, durably. False, and no change, if the key exists."""
 
+    def replace(self, key: str, old: bytes, new: bytes) -> bool:
+        """To erase part of an object. False, and no change, unless it holds `old`."""
+
+    def reserve(self, prefixes: Sequence[str]) -> None:
+        """See to it that empty objects can be created under these even on a full disk."""
+
     def read(self, key: str) -> memoryview | None:
         """The object's bytes, or None. Large objects are mapped, not copied."""
 
@@ -37,13 +44,19 @@ class Store(Protocol):
         """The sorted names directly under a prefix."""
 
     def delete(self, key: str) -> None:
-        """Remove an object, or all objects under a prefix. Repeatable."""
+        """Remove one object, or a folder that holds nothing. Repeatable."""
 
     def probe(self) -> None:
         """Raise the error that a write would meet now."""
 
     def tidy(self, older_than_seconds: float) -> None:
-        """Remove what killed writers left behind."""
+        """Remove what killed writers left behind, and this machine's copies of deleted objects."""
+
+    def make_private(self) -> None:
+        """Close to this machine's other users what an earlier release or a copy left open."""
+
+    def place(self) -> str:
+        """The same for all who use this store, however they reach it, and another for a copy."""
 
     def sole_use(self, lease_seconds: float) -> AbstractContextManager[None]:
         """Raises `store_in_use` while another process is inside this block."""
@@ -79,12 +92,18 @@ def checked_key(key: str) -> str:
     return key
 
 
+def is_full(error: BaseException) -> bool:
+    if isinstance(error, ServiceError):
+        return error.problem.code == "storage_full"
+    return isinstance(error, OSError) and error.errno in _NO_ROOM
+
+
 @contextmanager
 def full_disk_reported() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if not is_full(error):
             raise
         detail = (
             f"The data folder has no room ({error.strerror}). Free some space, for example by "

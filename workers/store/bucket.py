@@ -6,14 +6,14 @@ import hashlib
 import io
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from workers.store import s3
-from workers.store.base import MAPPED_FROM_BYTES, StoreUnavailable, checked_key, each
+from workers.store.base import MAPPED_FROM_BYTES, StoreUnavailable, checked_key
 from workers.store.cache import DiskCache
 from workers.store.presence import sole_presence
 
@@ -44,20 +44,31 @@ class BucketStore:
                 return writer["writer"] in metadata.values()
             time.sleep(0.05)
 
+    def replace(self, key: str, old: bytes, new: bytes) -> bool:
+        found = self._ask("head", key, *_ABSENT)
+        if isinstance(found, str) or self.read(key) != old:
+            return False
+        options = {**_checked_body(new), "IfMatch": found["ETag"]}
+        answer = self._ask("put", key, _TAKEN, _CONTENDED, *_ABSENT, **options)
+        self._cache.drop(key)
+        return not isinstance(answer, str)
+
+    def reserve(self, prefixes: Sequence[str]) -> None:
+        """A bucket has no folders to make."""
+
     def read(self, key: str) -> memoryview | None:
-        name = f"{self._url}/{key}"
-        kept = self._cache.find(name)
+        kept = self._cache.find(key)
         unless = {"IfNoneMatch": kept[0]} if kept else {}
         answer = self._ask("get", key, "304", *_ABSENT, **unless)
         if isinstance(answer, str):
             if kept and answer == "304":
                 return kept[1]
-            self._cache.drop(name)
+            self._cache.drop(key)
             return None
         with s3.reported(self._url):
             if answer["ContentLength"] < MAPPED_FROM_BYTES:
                 return memoryview(answer["Body"].read())
-            return self._cache.keep(name, answer["ETag"], answer["ContentLength"], answer["Body"])
+            return self._cache.keep(key, answer["ETag"], answer["ContentLength"], answer["Body"])
 
     def read_start(self, key: str, size: int) -> bytes | None:
         answer = self._ask("get", key, "InvalidRange", *_ABSENT, Range=f"bytes=0-{size - 1}")
@@ -70,12 +81,11 @@ class BucketStore:
         return not isinstance(self._ask("head", key, *_ABSENT), str)
 
     def list(self, prefix: str) -> builtins.list[str]:
-        return sorted({name.rstrip("/") for name in self._under(prefix, Delimiter="/")} - {""})
+        return sorted({name.rstrip("/") for name in self._under(prefix)} - {""})
 
     def delete(self, key: str) -> None:
-        keys = [f"{key}/{name}" for name in self._under(key) if name and name[-1] != "/"]
-        each(self, lambda each_key: self._ask("delete", each_key, *_ABSENT), keys or [key])
-        self._cache.drop(f"{self._url}/{key}")
+        self._ask("delete", key, *_ABSENT)
+        self._cache.drop(key)
 
     def probe(self) -> None:
         key = f"scratch/probe-{secrets.token_hex(16)}"
@@ -90,6 +100,17 @@ class BucketStore:
 
     def tidy(self, older_than_seconds: float) -> None:
         """A write is one request, so nothing is ever half written."""
+        self._cache.drop_deleted(self.exists)
+
+    def make_private(self) -> None:
+        self._cache.make_private()
+
+    def place(self) -> str:
+        """Not the server's address, which machines may know by different names."""
+        found = self._ask("head", "folder", *_ABSENT)
+        return (
+            f"{self._url} {found if isinstance(found, str) else found['LastModified'].timestamp()}"
+        )
 
     def sole_use(self, lease_seconds: float) -> AbstractContextManager[None]:
         return sole_presence(self, self._url, lease_seconds)
@@ -105,17 +126,21 @@ class BucketStore:
                     raise
                 return s3.code_of(error)
 
-    def _under(self, prefix: str, **options: str) -> Iterator[str]:
+    def _under(self, prefix: str) -> Iterator[str]:
         start = f"{self._prefix}{checked_key(prefix)}/"
         with s3.reported(self._url):
             pages = s3.client().get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=self._bucket, Prefix=start, **options):
+            for page in pages.paginate(Bucket=self._bucket, Prefix=start, Delimiter="/"):
                 names = [item["Key"] for item in page.get("Contents", ())]
                 names += [item["Prefix"] for item in page.get("CommonPrefixes", ())]
                 yield from (name.removeprefix(start) for name in names)
 
 
 def _write_once(content: bytes) -> dict[str, Any]:
+    return {**_checked_body(content), "IfNoneMatch": "*"}
+
+
+def _checked_body(content: bytes) -> dict[str, Any]:
     # Without the MD5, SeaweedFS publishes an empty object if the writer dies after its headers.
     digest = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
-    return {"Body": io.BytesIO(content), "IfNoneMatch": "*", "ContentMD5": digest}
+    return {"Body": io.BytesIO(content), "ContentMD5": digest}

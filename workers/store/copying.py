@@ -1,13 +1,12 @@
 """Copying a data folder into another store."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from api_schemas.problems import ServiceError
 from workers.store.base import Store, each
 from workers.store.folder import FolderStore
-
-# A job becomes visible with its submission, so what it refers to goes first.
-_IN_ORDER = ("datasets", "renewed", "jobs", "deleted", "submissions", "finished", "unfinished")
+from workers.store.layout import PREFIXES, own_names
 
 
 def copy_folder(folder: Path, target: Store) -> tuple[int, int]:
@@ -24,14 +23,19 @@ def copy_folder(folder: Path, target: Store) -> tuple[int, int]:
     with source.sole_use(0):
         _refuse_clashes(source, target)
         copied: list[bool] = []
-        for prefix in _IN_ORDER:
-            paths = sorted(path for path in (folder / prefix).rglob("*") if path.is_file())
-            copied += each(target, copy, [path.relative_to(folder).as_posix() for path in paths])
+        for prefix in PREFIXES:
+            copied += each(target, copy, [*_own_keys(source, prefix)])
     return sum(copied), len(copied) - sum(copied)
 
 
+def _own_keys(source: FolderStore, prefix: str) -> Iterator[str]:
+    for name in own_names(source, prefix):
+        key = f"{prefix}/{name}"
+        yield from _own_keys(source, key) if (source.root / key).is_dir() else [key]
+
+
 def _refuse_clashes(source: Store, target: Store) -> None:
-    for token in sorted({*source.list("submissions")} & {*target.list("submissions")}):
+    for token in sorted({*own_names(source, "submissions")} & {*target.list("submissions")}):
         key = f"submissions/{token}"
         if source.read_start(key, 1024) != target.read_start(key, 1024):
             detail = (

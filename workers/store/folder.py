@@ -1,27 +1,35 @@
 """The default store: a folder, which several machines may share."""
 
+import errno
 import fcntl
 import logging
 import mmap
 import os
-import shutil
+import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from workers.store.base import (
+    DRAFT_PREFIX,
     MAPPED_FROM_BYTES,
     StoreUnavailable,
     checked_key,
     full_disk_reported,
     in_use,
 )
+from workers.store.layout import PREFIXES, is_ours
+from workers.store.privacy import FOLDER_MODE, close_off, is_open, private_file
 
 logger = logging.getLogger(__name__)
 
 _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+_DRAFT = re.compile(f"{DRAFT_PREFIX}[0-9a-f]{{32}}")
+# Earlier releases named a draft by a bare UUID, as a user may name a file, so its content decides.
+_EARLIER_DRAFT = re.compile("[0-9a-f]{32}")
+_EARLIER_STARTS = (b'{"version":1,"written_at":', b'{"version": 1, "created":')
 
 
 @contextmanager
@@ -47,12 +55,23 @@ class FolderStore:
 
     def create(self, key: str, *chunks: bytes | memoryview) -> bool:
         path = self._path(key)
-        with _reported("written"), self._draft() as draft:
-            with draft.open("xb") as file:
-                file.writelines(chunks)
-                file.flush()
-                os.fsync(file.fileno())
+        with _reported("written"), self._draft(*chunks) as draft:
             return _publish(draft, path)
+
+    def replace(self, key: str, old: bytes, new: bytes) -> bool:
+        path = self._path(key)
+        with _reported("written"), self._draft(new) as draft:
+            if self.read(key) != old:
+                return False
+            draft.replace(path)
+            _sync_folder(os.path.dirname(path))
+            return True
+
+    def reserve(self, prefixes: Sequence[str]) -> None:
+        """An empty file takes no block of the disk, but its folder does."""
+        missing = [path for path in map(self._path, prefixes) if not os.path.isdir(path)]
+        with _reported("written"):
+            _make_folders(missing)
 
     def read(self, key: str) -> memoryview | None:
         with _reported("read"), suppress(*_ABSENT), open(self._path(key), "rb", 0) as file:
@@ -80,22 +99,39 @@ class FolderStore:
             _remove(self._path(key))
 
     def probe(self) -> None:
-        key = f"scratch/probe-{uuid.uuid4().hex}"
+        key = f"scratch/{DRAFT_PREFIX}{uuid.uuid4().hex}"
         self.create(key, bytes(4096))
         self.delete(key)
 
     def tidy(self, older_than_seconds: float) -> None:
-        for name in self.list("scratch"):
+        for name in filter(self._is_draft, self.list("scratch")):
             with suppress(FileNotFoundError):
                 if (self._drafts / name).stat().st_mtime < time.time() - older_than_seconds:
                     self.delete(f"scratch/{name}")
+
+    def make_private(self) -> None:
+        """`folder` is closed off last, so its mode tells that the rest is done."""
+        if not is_open(self.root / "folder"):
+            return
+        for prefix in (*PREFIXES, "scratch"):
+            with suppress(StoreUnavailable):  # It may be another user's.
+                self._close_off_under(prefix)
+        with suppress(StoreUnavailable):
+            if self.read_start("lock", 1) == b"":
+                close_off(self.root / "lock")
+        close_off(self.root / "folder")
+
+    def place(self) -> str:
+        """Mounts show the same inodes under any path. A copy has others."""
+        with _reported("read"):
+            return f"{self.root.stat().st_ino} {(self.root / 'folder').stat().st_ino}"
 
     @contextmanager
     def sole_use(self, lease_seconds: float) -> Iterator[None]:
         """The kernel drops the lock with its process, so no lease is needed."""
         with ExitStack() as stack:
             try:
-                lock = stack.enter_context(open(self.root / "lock", "ab"))
+                lock = stack.enter_context(open(self.root / "lock", "ab", opener=private_file))
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise in_use(str(self.root)) from None
@@ -104,13 +140,38 @@ class FolderStore:
             yield
 
     @contextmanager
-    def _draft(self) -> Iterator[Path]:
-        self._drafts.mkdir(parents=True, exist_ok=True)
-        draft = self._drafts / uuid.uuid4().hex
+    def _draft(self, *chunks: bytes | memoryview) -> Iterator[Path]:
+        self.reserve(["scratch"])
+        draft = self._drafts / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
         try:
+            with open(draft, "xb", opener=private_file) as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
             yield draft
         finally:
             draft.unlink(missing_ok=True)
+
+    def _is_draft(self, name: str) -> bool:
+        if _EARLIER_DRAFT.fullmatch(name):
+            with suppress(StoreUnavailable):
+                return (self.read_start(f"scratch/{name}", 64) or b"").startswith(_EARLIER_STARTS)
+        return _DRAFT.fullmatch(name) is not None
+
+    def _close_off_under(self, prefix: str) -> bool:
+        """True if all that it holds is ours. Only then is the folder itself closed off."""
+        wholly_ours = True
+        for name in self.list(prefix):
+            path = self.root / (key := f"{prefix}/{name}")
+            if not (self._is_draft(name) if prefix == "scratch" else is_ours(key)):
+                wholly_ours = False
+            elif path.is_dir():
+                wholly_ours &= self._close_off_under(key)
+            else:
+                close_off(path)
+        if wholly_ours and (self.root / prefix).is_dir():
+            close_off(self.root / prefix)
+        return wholly_ours
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{checked_key(key)}"
@@ -119,7 +180,7 @@ class FolderStore:
 def _publish(draft: Path, path: str) -> bool:
     folder = os.path.dirname(path)
     if not os.path.isdir(folder):
-        _make_folder(folder)
+        _make_folders([folder])
     try:
         os.link(draft, path)
     except FileNotFoundError:
@@ -127,6 +188,8 @@ def _publish(draft: Path, path: str) -> bool:
             raise
         return _publish(draft, path)  # A deletion took the folder meanwhile.
     except FileExistsError:
+        if os.path.lexists(path) and not os.path.isfile(path):
+            raise OSError(errno.EEXIST, f"{os.path.basename(path)!r} is not a file") from None
         # NFS repeats a call whose answer was lost, and the repeat then meets our own link.
         if not _is_same_file(draft, path):
             return False
@@ -140,13 +203,19 @@ def _is_same_file(draft: Path, path: str) -> bool:
     return False
 
 
-def _make_folder(folder: str) -> None:
-    parent = os.path.dirname(folder)
-    if not os.path.isdir(parent):
-        _make_folder(parent)
-    with suppress(FileExistsError):
-        os.mkdir(folder)
-    _sync_folder(parent)
+def _make_folders(folders: Sequence[str]) -> None:
+    parents = {os.path.dirname(folder) for folder in folders}
+    if missing := [parent for parent in parents if not os.path.isdir(parent)]:
+        _make_folders(missing)
+    for folder in folders:
+        try:
+            os.mkdir(folder, FOLDER_MODE)
+        except FileExistsError:
+            if os.path.lexists(folder) and not os.path.isdir(folder):
+                name = os.path.basename(folder)
+                raise OSError(errno.ENOTDIR, f"{name!r} is not a folder") from None
+    for parent in parents:
+        _sync_folder(parent)
 
 
 def _sync_folder(folder: str) -> None:
@@ -160,7 +229,8 @@ def _sync_folder(folder: str) -> None:
 
 def _remove(path: str) -> None:
     if os.path.isdir(path):
-        shutil.rmtree(path, ignore_errors=True)  # A late write may refill it; a sweep follows.
+        with suppress(OSError):  # It holds a user's file, or a late write that a sweep will take.
+            os.rmdir(path)
     else:
         with suppress(FileNotFoundError):
             os.unlink(path)

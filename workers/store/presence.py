@@ -1,5 +1,6 @@
 """Sole use of a store that has no locks: the user keeps writing marks, and a newcomer watches."""
 
+import re
 import secrets
 import threading
 import time
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 
 from workers.store.base import Store, StoreUnavailable, in_use
 
+_MARK = re.compile(r"[0-9a-f]{16}\.[0-9]+")
+
 
 @contextmanager
 def sole_presence(store: Store, where: str, lease_seconds: float) -> Iterator[None]:
@@ -15,7 +18,8 @@ def sole_presence(store: Store, where: str, lease_seconds: float) -> Iterator[No
     user, leaving = secrets.token_hex(8), threading.Event()
 
     def others() -> set[str]:
-        return {mark for mark in store.list("servers") if not mark.startswith(user)}
+        marks = filter(_MARK.fullmatch, store.list("servers"))
+        return {mark for mark in marks if not mark.startswith(user)}
 
     def keep_marking() -> None:
         count = 0

@@ -1,11 +1,13 @@
 """A store as two of its users need it: one asks too often, and one must not give up."""
 
+import errno
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from workers.store.base import MAPPED_FROM_BYTES, Store, StoreUnavailable
+from api_schemas.problems import ServiceError
+from workers.store.base import MAPPED_FROM_BYTES, Store, StoreUnavailable, is_full
 
 REMOTE_POLL_SECONDS = 10
 _PATIENCE_SECONDS = 600
@@ -29,7 +31,7 @@ class Recent:
     def __getattr__(self, method: str) -> Any:
         if method in ("read", "read_start", "exists", "list"):
             return partial(self._ask, method)
-        if method in ("create", "delete"):
+        if method in ("create", "replace", "delete"):
             return partial(self._change, method)
         return getattr(self._store, method)
 
@@ -59,25 +61,40 @@ def _subject(key: str) -> str:
 
 
 class _Patient:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, on_wait: Callable[[], None]) -> None:
+        self._store, self._on_wait = store, on_wait
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._store, name)
-        return partial(_until_available, found) if callable(found) else found
+        return partial(self._until_available, found) if callable(found) else found
 
-
-def patient(store: Store) -> Store:
-    """Waits out an outage, so that it neither fails a job nor throws its result away."""
-    return cast(Store, _Patient(store))
-
-
-def _until_available(call: Callable[..., Any], *args: Any) -> Any:
-    give_up_at = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        try:
-            return call(*args)
-        except StoreUnavailable:
-            if time.monotonic() >= give_up_at:
-                raise
+    def _until_available(self, call: Callable[..., Any], *args: Any) -> Any:
+        give_up_at = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return call(*args)
+            except ServiceError as error:
+                if not isinstance(error, StoreUnavailable) and not is_full(error):
+                    raise
+                if time.monotonic() >= give_up_at:
+                    raise
+                if _is_past_a_size_limit(error) and self._takes_small_writes():
+                    return call(*args)  # No wait would mend that, unless it has just been lifted.
+            self._on_wait()
             time.sleep(2)
+
+    def _takes_small_writes(self) -> bool:
+        try:
+            self._store.probe()
+        except ServiceError:
+            return False
+        return True
+
+
+def patient(store: Store, on_wait: Callable[[], None]) -> Store:
+    """Waits out an outage or a full disk, so that neither fails a job or throws its result away."""
+    return cast(Store, _Patient(store, on_wait))
+
+
+def _is_past_a_size_limit(error: ServiceError) -> bool:
+    return isinstance(error.__cause__, OSError) and error.__cause__.errno == errno.EFBIG

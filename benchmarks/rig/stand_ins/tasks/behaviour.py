@@ -18,9 +18,14 @@ def behave(request, context):
         case "sleep":
             time.sleep(float(argument))
         case "await":
-            context.progress(0.5, "holding")
-            while not Path(argument).exists():
-                time.sleep(0.01)
+            _hold(context, argument)
+        case "refuse-after":
+            _hold(context, argument)
+            raise MethodError("zero_fit", "The fit is zero. Lower λ.")
+        case "attach-after":
+            rows = context.table.features.tobytes()
+            _hold(context, argument)
+            context.attach("predictor", b"every row" + rows)
         case "spin":
             context.progress(0.5, "holding")
             sum(range(10**15))  # A loop in C that keeps the GIL and checks for no signal.
@@ -53,3 +58,9 @@ def behave(request, context):
         case "threads":
             return str({pool["num_threads"] for pool in threadpool_info()})
     return f"seed {request.seed}"
+
+
+def _hold(context, gate):
+    context.progress(0.5, "holding")
+    while not Path(gate).exists():
+        time.sleep(0.01)
