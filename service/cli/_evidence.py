@@ -1,5 +1,6 @@
 """The folder that `breakdown verify` saves and reads."""
 
+import os
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -37,9 +38,13 @@ def download(url: str, key: str | None, job_id: str, folder: Path) -> None:
             files["scores.csv"] = client.download(job_id, "scores.csv")
     files["job.json"] = job.model_dump_json().encode()
     folder.mkdir(parents=True, exist_ok=True)
+    is_evidence = all((folder / name).exists() for name in ("job.json", "certificate.json"))
+    taken = [name for name in {*files, *_OPTIONAL} if os.path.lexists(folder / name)]
+    if taken and not is_evidence:
+        raise OSError(f"{folder} has its own {listed(sorted(taken))}. Save to an empty folder.")
     for name in _OPTIONAL:
         # It could be left from another job.
-        if name not in files and (folder / "job.json").exists():
+        if name not in files:
             (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)

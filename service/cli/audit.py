@@ -69,7 +69,12 @@ def _run(arguments: argparse.Namespace) -> int:
         detail = "--rows-csv and --job are about one job. Name its --loss and --contamination."
         raise ServiceError(422, "invalid_request", detail)
     check_paths(arguments, "report", "rows_csv", "job")
-    with connected(arguments.url, arguments.api_key, timed=bool(arguments.time_limit_s)) as client:
+    with connected(
+        arguments.url,
+        arguments.api_key,
+        timed=bool(arguments.time_limit_s),
+        keep=arguments.keep_uploads,
+    ) as client:
         dataset, test = upload_tables(client, arguments)
         sparse = dataset.stored_entries is not None
         requests = plan(

@@ -49,7 +49,12 @@ def _run(arguments: argparse.Namespace) -> int:
 
     _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "scores", "rows_csv", "job")
-    with connected(arguments.url, arguments.api_key, timed=bool(arguments.time_limit_s)) as client:
+    with connected(
+        arguments.url,
+        arguments.api_key,
+        timed=bool(arguments.time_limit_s),
+        keep=arguments.keep_uploads,
+    ) as client:
         dataset, test = upload_tables(client, arguments)
         job = run_job(client, _request(arguments, dataset.id, test.id if test else None))
         if arguments.report:

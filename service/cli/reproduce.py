@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
-    with connected(arguments.url, arguments.api_key) as client:
+    with connected(arguments.url, arguments.api_key, keep=arguments.keep_uploads) as client:
         finished = run_jobs(client, papers.requests(arguments.replications))
         lines = "".join(f"{job.model_dump_json()}\n" for job in finished)
         (folder / "jobs.jsonl").write_text(lines, encoding="utf-8")

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
     _check_flags(arguments)
-    with connected(arguments.url, arguments.api_key) as client:
+    with connected(arguments.url, arguments.api_key, keep=arguments.keep_uploads) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
         requests = _checked(client, bodies, table_id)
         lines = [*requests]

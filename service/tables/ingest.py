@@ -15,43 +15,44 @@ from service.tables.limits import TableLimits
 from service.tables.samples import WDBC_CREDIT, wdbc
 from service.tables.structured import read_inline, without_blank_rows
 from workers.datasets import Datasets
-from workers.store import Store
 
 
-def store_file(store: Store, limits: TableLimits, content_type: str, body: IO[bytes]) -> bytes:
+def store_file(
+    datasets: Datasets, limits: TableLimits, content_type: str, body: IO[bytes]
+) -> bytes:
     with parsed_form(body, content_type, FileOptions) as (file, options):
-        like = _training_table(store, options)
+        like = _training_table(datasets, options)
         names = [like.dataset.label, *like.encoding.column_names()] if like else []
         cells = read_file(file, options, [*filter(None, [options.label, *names])], limits)
-    return _store(store, cells, options, limits, like)
+    return _store(datasets, cells, options, limits, like)
 
 
-def store_inline(store: Store, limits: TableLimits, body: IO[bytes]) -> bytes:
+def store_inline(datasets: Datasets, limits: TableLimits, body: IO[bytes]) -> bytes:
     inline = parsed_json(body, InlineDataset)
-    like = _training_table(store, inline)
+    like = _training_table(datasets, inline)
     cells = without_blank_rows(read_inline(inline.columns, inline.rows, inline.decimal, limits))
-    return _store(store, cells, inline, limits, like)
+    return _store(datasets, cells, inline, limits, like)
 
 
-def store_wdbc(store: Store, limits: TableLimits, _: IO[bytes]) -> bytes:
+def store_wdbc(datasets: Datasets, limits: TableLimits, _: IO[bytes]) -> bytes:
     cells = read_inline(*wdbc(), None, limits)
-    return _store(store, cells, DatasetOptions(label="diagnosis"), limits, credit=WDBC_CREDIT)
+    return _store(datasets, cells, DatasetOptions(label="diagnosis"), limits, credit=WDBC_CREDIT)
 
 
-def _training_table(store: Store, options: DatasetOptions) -> Described | None:
+def _training_table(datasets: Datasets, options: DatasetOptions) -> Described | None:
     if options.like is None:
         if options.label is None:
             detail = "`label` is required: name the column that holds each row's class."
             raise refusal("invalid_request", "label", detail)
         return None
     try:
-        return Datasets(store).described(options.like)
+        return datasets.described(options.like)
     except ServiceError as error:
         raise refusal(error.problem.code, "like", error.problem.detail) from error
 
 
 def _store(
-    store: Store,
+    datasets: Datasets,
     cells: Cells,
     options: DatasetOptions,
     limits: TableLimits,
@@ -60,4 +61,4 @@ def _store(
 ) -> bytes:
     table = encode_like(cells, options, like, limits) if like else encode(cells, options, limits)[0]
     table = replace(table, dataset=table.dataset.model_copy(update={"credit": credit}))
-    return Datasets(store).save(table).model_dump_json().encode()
+    return datasets.save(table).model_dump_json().encode()

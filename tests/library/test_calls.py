@@ -124,6 +124,7 @@ def test_bad_input_is_a_value_error_that_names_it(change, message):
 @pytest.mark.parametrize("options", [{}, {"fit_intercept": False}], ids=["liblinear", "none"])
 def test_a_result_without_a_free_intercept_is_verified(client, options, capsys):
     X, y = numbers(40)
-    result = client.audit(LinearSVC(C=0.1, **options).fit(X, y), X, y, effort="quick")
+    with breakdown.Client(client.url, keep_uploads=True) as keeping:
+        result = keeping.audit(LinearSVC(C=0.1, **options).fit(X, y), X, y, effort="quick")
     assert result.rows_lower > 1 and main(["verify", "--url", client.url, result.job.id]) == 0
     assert "cvxpy reaches the same minimum as the fit" in capsys.readouterr().out
