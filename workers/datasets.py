@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from api_schemas.datasets import ClassCount, Dataset
 from api_schemas.problems import refusal
+from api_schemas.spelling import says_which_is_positive
 from breakdown.answers import identity
 from breakdown.answers.admission import Described
 from breakdown.answers.encoding import Encoding
@@ -29,6 +30,7 @@ from workers.store import Store, delete_under, each, own_names
 logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"ds_[0-9a-f]{32}")
+_UNNAMED = ".unnamed"
 _CURSOR = re.compile(rf"[0-9]{{20}}\.{_ID.pattern}")
 
 
@@ -93,23 +95,32 @@ class Datasets:
         chunks = laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
         copy = self._caller.copies_of(dataset_id)[0]
         if earlier := self._intact(copy, rows):
-            self._renew(copy, lines)
+            self._renew(copy, lines, dataset.positive_named)
             if self._copies.exists(copy):  # Unless it expired just before.
                 # An earlier release stored it without the warnings added since.
-                return earlier.model_copy(update={"warnings": dataset.warnings})
+                latest = {"warnings": dataset.warnings, "positive_named": dataset.positive_named}
+                return earlier.model_copy(update=latest)
         while not (stored := self._copies.find(copy)):
             self._store.create(f"datasets/{copy}", *chunks)
         return stored.dataset()
 
     def get(self, dataset_id: str) -> Dataset:
-        return self._open(dataset_id).dataset()
+        return self._as_last_uploaded(*self._first_copy(dataset_id))
 
     def encoding(self, dataset_id: str) -> Encoding:
         return self._open(dataset_id).encoding()
 
     def described(self, dataset_id: str) -> Described:
-        stored = self._open(dataset_id)
-        return Described(stored.dataset(), stored.encoding())
+        copy, stored = self._first_copy(dataset_id)
+        return Described(self._as_last_uploaded(copy, stored), stored.encoding())
+
+    def _as_last_uploaded(self, copy: str, stored: DatasetFile) -> Dataset:
+        """Naming the class that is positive anyway gives the same id, so the renewal says it."""
+        dataset = stored.dataset()
+        in_doubt = len(dataset.classes) == 2 and not says_which_is_positive(dataset.class_values)
+        if in_doubt and (stamps := self._copies.renewals(copy)):
+            dataset.positive_named = not max(stamps).endswith(_UNNAMED)
+        return dataset
 
     def load(self, dataset_id: str, *, with_ids: bool = True) -> Table:
         """The table, with its arrays mapped read-only from the store. Only ids take memory."""
@@ -160,9 +171,11 @@ class Datasets:
         self._store.delete(f"datasets/{copy}")
         return None
 
-    def _renew(self, copy: str, lines: bytes) -> None:
+    def _renew(self, copy: str, lines: bytes, positive_named: bool) -> None:
         earlier = self._copies.renewals(copy)
-        self._store.create(f"renewed/{copy}/{ids.new_stamp()}", lines)
+        self._store.create(
+            f"renewed/{copy}/{ids.new_stamp()}{_UNNAMED * (not positive_named)}", lines
+        )
         for stamp in earlier:
             self._store.delete(f"renewed/{copy}/{stamp}")
 

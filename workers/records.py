@@ -14,11 +14,13 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from api_schemas.problems import Problem, ServiceError
+from workers.migrations import from_format_1
 from workers.store import Store
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of the records that hold requests or results. Any other has not changed since format 1."""
 RELEASE = metadata.version("angular-breakdown")
 
 FinalStatus = Literal["succeeded", "failed", "canceled"]
@@ -39,7 +41,7 @@ class Damaged(Unreadable):
 
 
 class Record(BaseModel):
-    version: int = FORMAT_VERSION
+    version: int = 1
     written_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -50,6 +52,7 @@ class Folder(Record):
 class SubmissionHead(Record):
     """Its body has one line per job."""
 
+    version: int = FORMAT_VERSION
     id: str
     release: str = RELEASE
     body_hash: str
@@ -62,6 +65,7 @@ class SubmissionHead(Record):
 class Output(Record):
     """Its body is a shard's value or a job's result."""
 
+    version: int = FORMAT_VERSION
     attachments: dict[str, str] = Field(default_factory=dict)
     """The attempt that wrote each one, so that a rerun never mixes its files with another's."""
 
@@ -87,8 +91,11 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
     with undamaged(key):
         line = _FIRST_LINE.match(content)
         fields = json.loads(line[0] if line else b"")
-        check_format(repr(key), fields["version"], FORMAT_VERSION)
-        return shape.model_validate(fields), content[line.end() if line else 0 :]
+        known, body = shape.model_fields["version"].default, content[line.end() if line else 0 :]
+        check_format(repr(key), fields["version"], known)
+        return shape.model_validate(fields), from_format_1(body) if fields[
+            "version"
+        ] < known else body
 
 
 def rewrite(store: Store, key: str, change: Callable[[bytes], bytes]) -> None:
@@ -101,7 +108,7 @@ def rewrite(store: Store, key: str, change: Callable[[bytes], bytes]) -> None:
 
 
 def check_format(what: str, found: int, known: int) -> None:
-    if found != known:
+    if not 1 <= found <= known:
         detail = (
             f"{what} is stored in format {found}, and this version reads format {known}. Upgrade "
             "the service."

@@ -123,7 +123,10 @@ class StatsModel(Estimator):
 
     def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
         source = self.results.model
-        options = {"family": source.family, "freq_weights": weights} if _is_glm(source) else {}
+        # A family remembers the rows that it was last used with, so each fit gets its own.
+        options = (
+            {"family": type(source.family)(), "freq_weights": weights} if _is_glm(source) else {}
+        )
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             if self.formula is None:

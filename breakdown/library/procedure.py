@@ -1,5 +1,6 @@
 """The user's own model as a procedure: a fresh copy of it, trained on the bad rows."""
 
+import textwrap
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -74,7 +75,7 @@ class OwnProcedure(Procedure):
     def train(self, bad_rows: BadRows) -> Retrained | None:
         bad = BadTable.of(self._clean_rows, bad_rows)
         if len(np.unique(bad.labels[bad.weights > 0])) < len(self._clean_rows.classes):
-            return None
+            return self._failed("A class had no rows left.")
         rows = self.own.given
         if bad.points:
             rows = stacked([rows, *(self._row_at(point) for point in bad.points)])
@@ -83,9 +84,13 @@ class OwnProcedure(Procedure):
         try:
             model = _OwnRetrained(self, self.own.refit(rows, bad.labels, weights), rows, bad)
             usable = all(np.isfinite(model.scores(each)).all() for each in self._asked_of)
-        except Exception:  # The model is the user's, and may raise anything on bad rows.
-            return None
-        return model if usable else None
+        except Exception as error:  # The model is the user's, and may raise anything on bad rows.
+            return self._failed(f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}")
+        return model if usable else self._failed("Its scores were not finite.")
+
+    def _failed(self, cause: str) -> Retrained | None:
+        self.failures = [*self.failures, cause]
+        return None
 
     @property
     def _asked_of(self) -> list[Rows]:

@@ -36,7 +36,8 @@ def store_inline(datasets: Datasets, limits: TableLimits, body: IO[bytes]) -> by
 
 def store_wdbc(datasets: Datasets, limits: TableLimits, _: IO[bytes]) -> bytes:
     cells = read_inline(*wdbc(), None, limits)
-    return _store(datasets, cells, DatasetOptions(label="diagnosis"), limits, credit=WDBC_CREDIT)
+    options = DatasetOptions(label="diagnosis", positive="M")
+    return _store(datasets, cells, options, limits, credit=WDBC_CREDIT)
 
 
 def _training_table(datasets: Datasets, options: DatasetOptions) -> Described | None:

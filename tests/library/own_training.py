@@ -1,4 +1,4 @@
-"""Ordinary pipelines and statsmodels calls, drawn at random, and bad rows applied by plain pandas."""
+"""Ordinary pipelines and statsmodels calls, drawn at random, and bad rows applied by pandas."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     MinMaxScaler,
@@ -70,7 +70,7 @@ def drawn_pipeline(seed):
     if rng.random() < 0.3:
         table.loc[table.index[::9], "age"] = np.nan
         scaler = make_pipeline(SimpleImputer(), scaler)
-    encoder = pick(OneHotEncoder(), OneHotEncoder(drop="first"), TargetEncoder(cv=2, shuffle=False))
+    encoder = pick(OneHotEncoder(), OneHotEncoder(drop="first"), TargetEncoder(cv=KFold(2)))
     columns = make_column_transformer((scaler, NUMBERS), (encoder, ["region"]))
     X = table[[*NUMBERS, "region"]]
     if rng.random() < 0.5:

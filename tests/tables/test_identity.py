@@ -39,3 +39,21 @@ def test_what_is_added_later_counts_only_where_it_is_used():
     assert id_with() == id_with(warnings=[Notice(code="added", message="")]) == first
     assert first != id_with(added="used")
     assert first != id_with(warnings=[Notice(code="rows_dropped", message="")])
+
+
+def test_naming_the_positive_class_keeps_the_id_and_lets_recall_be_asked(http):
+    rows = [[at % 7 + 3.5 * (at % 2), ["fraud", "legit"][at % 2]] for at in range(24)]
+    table = {"columns": ["amount", "kind"], "rows": rows, "label": "kind"}
+    gate = {
+        "kind": "breakdown",
+        "model": {"loss": "logistic", "C": 1},
+        "criterion": {"type": "metric", "metric": "recall", "at_least": 0.99},
+        "effort": "quick",
+    }
+    ids, codes = set(), []
+    for named in ({}, {"positive": "legit"}, {}):
+        ids.add(dataset_id := http.post("/v1/datasets/inline", json=table | named).json()["id"])
+        codes.append(
+            http.post("/v1/jobs", json=gate | {"dataset_id": dataset_id}).json().get("code")
+        )
+    assert len(ids) == 1 and codes == ["class_required", None, "class_required"]

@@ -18,7 +18,7 @@ _OF_A_JOB = (
 )
 _UNDER = {
     "datasets": _DATASET,
-    "renewed": f"{_DATASET}(/{_STAMP})?",
+    "renewed": rf"{_DATASET}(/{_STAMP}(\.unnamed)?)?",
     "jobs": f"{_JOB}(/({_OF_A_JOB}))?",
     "deleted": _JOB,
     "submissions": "[0-9a-f]{24}",

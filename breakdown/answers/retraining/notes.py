@@ -7,6 +7,7 @@ from api_schemas.witnesses import Assumption
 from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY
 from breakdown.answers.retraining.procedure import Obstacle, Procedure
 from breakdown.answers.retraining.readings import Readings, Replay
+from breakdown.wording import counted
 
 _OF_THE_STAND_IN = ("not_converged", "no_better_than_majority", "no_certificate")
 _OF_A_PROOF = ("exact_training", "constant_c")
@@ -37,7 +38,18 @@ def warnings_for(
             "are of where it stopped. Scale the columns, or allow the solver more steps."
         )
         found.append(Notice(code="not_converged", message=message))
-    return found
+    return found + failure_warnings(readings.procedure, "No figure comes from such a set.")
+
+
+def failure_warnings(procedure: Procedure, consequence: str) -> list[Notice]:
+    if not procedure.failures:
+        return []
+    message = (
+        f"Your model could not be trained, or could not predict, with "
+        f"{counted(len(procedure.failures), 'set')} of bad rows. {consequence} The first cause: "
+        f"{procedure.failures[0]}"
+    )
+    return [Notice(code="training_failed", message=message)]
 
 
 def assumptions_for(

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.base import Notice
 from api_schemas.kinds.pab import PabRequest, PabResult
 from api_schemas.models import Model
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.kinds.pab import bad_rows_drawn, merge, replication
 from breakdown.answers.retraining.bad_tables import sides_of
+from breakdown.answers.retraining.notes import failure_warnings
 from breakdown.answers.retraining.procedure import Procedure, Retrained
 from breakdown.answers.retraining.readings import Readings
 from breakdown.answers.retraining.samples import OnSample
@@ -25,7 +25,7 @@ def study(
     procedures: Sequence[Procedure | None],
 ) -> PabResult:
     """Each of the request's models has a stand-in and a procedure, or None if it is a spec."""
-    budget, outcomes, failures = budget_for(request, context), list[Any](), [0]
+    budget, outcomes = budget_for(request, context), list[Any]()
     alone = [request.model_copy(update={"models": [model]}) for model in stand_ins]
     for number in range(request.replications):
         if number and budget.expired():
@@ -35,22 +35,19 @@ def study(
             [
                 replication(one, number, context)[0]
                 if procedure is None
-                else _replication(one, number, context, procedure, failures)
+                else _replication(one, number, context, procedure)
                 for one, procedure in zip(alone, procedures, strict=True)
             ]
         )
     result = merge(request, [outcomes], context)
-    if failures[0]:
-        message = (
-            f"Your model could not be trained on {failures[0]:,} of the bad tables. Each counts as "
-            "broken, with every test row wrong."
-        )
-        result.warnings.append(Notice(code="training_failed", message=message))
+    for procedure in filter(None, procedures):
+        consequence = "Each counts as broken, with every test row wrong."
+        result.warnings += failure_warnings(procedure, consequence)
     return result
 
 
 def _replication(
-    request: PabRequest, number: int, context: Context, whole: Procedure, failures: list[int]
+    request: PabRequest, number: int, context: Context, whole: Procedure
 ) -> list[tuple[float, ...]]:
     assert request.models
     draw = bad_rows_drawn(request, number, context)
@@ -60,7 +57,6 @@ def _replication(
     test = sample.tables.get("test", context.test_table)
     readings = Readings(request, sample.tables["training"], test, sample)
     replays = [readings.replayed(bad_rows, None) for bad_rows in draw.bad_rows]
-    failures[0] += replays.count(None)
     return [_outcome(replay.model if replay else None, readings) for replay in replays]
 
 

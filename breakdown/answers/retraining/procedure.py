@@ -86,6 +86,8 @@ class Procedure(ABC):
     """Those that the stand-in's result does not have."""
     caveat: str = ""
     """A sentence that must follow whatever is proved."""
+    failures: Sequence[str] = ()
+    """What went wrong in each training so far that gave no model."""
     counts_no_fit_as_broken: bool = False
     """Whether separating the classes, or leaving only one, breaks the model by definition."""
 
