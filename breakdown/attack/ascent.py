@@ -20,6 +20,7 @@ from breakdown.proof.criteria.base import Criterion, Trained
 from breakdown.proof.criteria.predictions import Metric
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
+from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant
 from breakdown.solvers.multistart import descend, or_constant
 
@@ -34,8 +35,8 @@ class Ascent(Campaign):
 
     @cached_property
     def _spread(self) -> float:
-        question = self.question
-        return min(float(np.std(question.problem.scores(question.fit.theta))), 2.0) or 1.0
+        problem = self.question.problem
+        return min(problem.spread_of(problem.scores(self.question.fit.theta)), 2.0) or 1.0
 
     def aimed(self, criterion: Criterion) -> "Ascent":
         aimed = replace(self, question=self.question.watching(criterion))
@@ -48,7 +49,7 @@ class Ascent(Campaign):
 
     def opening(self, clean: Sensitivity, gradient: Floats | None = None) -> Position:
         """On the clean rows. A given gradient picks the first bad rows in the criterion's place."""
-        return self._position(Corruption(), self.question.fit, clean, gradient)
+        return self._position(Corruption.on(self.question), self.question.fit, clean, gradient)
 
     def refit(self, corruption: Corruption, best: Solution, target: Solution) -> Position:
         problem = corruption.applied(self.question)
@@ -87,11 +88,10 @@ class Ascent(Campaign):
         more, known = 2 * size / batches, None
         if self.question.half_space is not None and self.question.problem.loss.convex:
             known = self._gains(position)
-            gains = known[0].copy()
-            gains[position.corruption.rows] = 0
-            totals = np.cumsum(np.sort(np.maximum(gains, 0))[::-1])
-            missing = int(np.searchsorted(totals, position.nudge * position.distance))
-            more = min(missing * min(0.45, 3 / batches), size + self.question.problem.n_rows / 50)
+            gains, n = np.maximum(known[0], 0), self.question.problem.n_rows
+            rows, free = largest(gains, n, position.corruption.free(self.question))
+            missing = most_below(gains[rows], free, position.nudge * position.distance)
+            more = min(missing * min(0.45, 3 / batches), size + n / 50)
         count = min(most, size + max(fewest, math.ceil(more)))
         further = self.rechosen(position, count, known) if count > size else position
         return further if len(further.corruption) > size else None
@@ -99,8 +99,9 @@ class Ascent(Campaign):
     def spare(self, position: Position) -> int:
         if self.question.half_space is None or not self.question.problem.loss.convex:
             return super().spare(position)
-        totals = np.cumsum(np.sort(np.maximum(self._gains(position)[1], 0)))
-        return 1 + int(np.searchsorted(totals, -position.nudge * position.distance))
+        held = np.maximum(self._gains(position)[1], 0)
+        order, lead = np.argsort(held), -position.nudge * position.distance
+        return 1 + most_below(held[order], position.corruption.row_counts[order], lead)
 
     def _gains(self, position: Position) -> tuple[Floats, Floats, Change]:
         gains, held, offered = super()._gains(position)
@@ -129,10 +130,9 @@ class Ascent(Campaign):
     ) -> Position:
         """Points that are placed stay, since their copies stop pulling once they are fitted."""
         gains, _, offered = known or self._gains(position)
-        kept = position.corruption if isinstance(offered, Point) else Corruption()
-        gains[kept.rows] = -np.inf
-        rows = self.top(gains, min(count - len(kept), int(np.isfinite(gains).sum())))
-        return self.refit(kept.adding(rows, offered), position.best, position.target)
+        kept = position.corruption if isinstance(offered, Point) else Corruption.on(self.question)
+        rows, counts = self.best_free(gains, kept, count - len(kept))
+        return self.refit(kept.adding(rows, offered, counts), position.best, position.target)
 
 
 def ascents(question: Question, seed: int) -> list[Ascent]:

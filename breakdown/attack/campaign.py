@@ -13,6 +13,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.base import Trained
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
+from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import best_of, descend, or_constant
 
@@ -65,7 +66,7 @@ class Campaign:
         return Position(corruption, best, target, distance, broken)
 
     def _gains(self, position: Position) -> tuple[Floats, Floats, Change]:
-        """What each clean row would gain the target (−∞ if taken), and what each taken row does."""
+        """What a copy of each clean row would gain the target, and what each taken one does."""
         question, corruption = self.question, position.corruption
         problem, thetas = question.problem, (position.best.theta, position.target.theta)
         best, target = (problem.scores(theta) for theta in thetas)
@@ -83,28 +84,33 @@ class Campaign:
             return preference(question, best[rows], target[rows], -problem.signs[rows])
 
         offered = self.move.offer(*thetas)
-        gains, held = worth(slice(None), offered) - clean, -clean
-        for rows, change in corruption.groups():
-            held[rows] += worth(rows, change)
+        gains, held = worth(slice(None), offered) - clean, -clean[corruption.rows]
+        for choice in np.unique(corruption.choices).tolist():
+            places = corruption.choices == choice
+            held[places] += worth(corruption.rows[places], corruption.change_of(choice))
         if not question.contamination.inserts:
-            gains, held = gains * question.shares, held * question.shares
+            gains, held = gains * question.shares, held * question.shares[corruption.rows]
         gains[~self.eligible] = -np.inf
-        return gains, held[corruption.rows], offered
+        return gains, held, offered
+
+    def best_free(self, gains: Floats, taken: Corruption, count: int) -> tuple[Ints, Ints]:
+        """The rows of the best copies that are not taken, up to `count`, and how many of each."""
+        return largest(gains, count, taken.free(self.question) * np.isfinite(gains))
 
     def grown(
         self, position: Position, most: int, batches: int, fewest: int = 1
     ) -> Position | None:
         """Adds about 1/`batches` of the rows that seem to be missing. None if no row is left."""
         gains, _, offered = self._gains(position)
-        gains[position.corruption.rows] = -np.inf
-        free = min(most - len(position.corruption), int(np.isfinite(gains).sum()))
-        if free <= 0:
+        taken = position.corruption
+        ranked, free = self.best_free(gains, taken, most - len(taken))
+        if not len(ranked):
             return None
-        ranked = self.top(gains, free)
         gap = self.question.problem.n_rows * (position.target.objective - position.best.objective)
-        missing = int(np.count_nonzero(np.cumsum(np.maximum(gains[ranked], 0)) < gap)) + 1
-        count = max(fewest, math.ceil(missing / batches), len(position.corruption) // 50)
-        corruption = position.corruption.adding(ranked[:count], offered)
+        missing = most_below(np.maximum(gains[ranked], 0), free, gap) + 1
+        count = max(fewest, math.ceil(missing / batches), len(taken) // 50)
+        places, counts = largest(gains[ranked], count, free)
+        corruption = taken.adding(ranked[places], offered, counts)
         return self.refit(corruption, position.best, position.target)
 
     def spare(self, position: Position) -> int:
@@ -114,7 +120,8 @@ class Campaign:
     def shrunk(self, position: Position, count: int) -> Position:
         """Without the rows that gain least."""
         _, held, _ = self._gains(position)
-        corruption = position.corruption.keeping(self.top(held, len(held) - count))
+        taken = position.corruption
+        corruption = taken.keeping(*largest(held, len(taken) - count, taken.row_counts))
         return self.refit(corruption, position.best, position.target)
 
     def repicked(self, position: Position, rounds: int, until_broken: bool = True) -> Position:
@@ -125,22 +132,15 @@ class Campaign:
             if lot == 0 or (until_broken and position.broken):
                 break
             gains, held, offered = self._gains(position)
-            kept = position.corruption.keeping(self.top(held, size - lot))
-            gains[kept.rows] = -np.inf
-            rows = self.top(gains, lot)
-            if gains[rows].sum() <= np.sort(held)[:lot].sum() + 1e-12:
+            sizes = position.corruption.row_counts
+            kept = position.corruption.keeping(*largest(held, size - lot, sizes))
+            rows, counts = self.best_free(gains, kept, lot)
+            weakest, given_up = largest(-held, lot, sizes)
+            if counts.sum() < lot or gains[rows] @ counts <= held[weakest] @ given_up + 1e-12:
                 break
-            trial = self.refit(kept.adding(rows, offered), position.best, position.target)
+            trial = self.refit(kept.adding(rows, offered, counts), position.best, position.target)
             if trial.distance < position.distance:
                 position = trial
             else:
                 lot //= 2
         return position
-
-    @staticmethod
-    def top(values: Floats, count: int) -> Ints:
-        """The places of the largest values, largest first."""
-        if count <= 0:
-            return np.empty(0, int)
-        places = np.argpartition(-values, count - 1)[:count]
-        return places[np.argsort(-values[places], kind="stable")]

@@ -167,11 +167,8 @@ def _separated(question: Question, corruption: Corruption, problem: TrainingProb
         return is_separated(mirrored(problem.features), mirrored(problem.signs))
     if corruption.points:
         return is_separated(problem.features, problem.signs)
-    kept = np.delete(np.arange(question.problem.n_rows), corruption.dropped)
-    signs = corruption.signs(question.problem.signs)
-    return separated_in(
-        question.space, question.space.rows[kept], signs[kept], problem.has_intercept
-    )
+    rows = np.delete(corruption.inputs(question.space.rows), corruption.dropped, axis=0)
+    return separated_in(question.space, rows, problem.signs, problem.has_intercept)
 
 
 def _unseen_gain(problem: TrainingProblem, solution: Solution, residual: float) -> float:

@@ -38,7 +38,7 @@ def openings(gap: Gap, budget: Budget) -> Iterator[tuple[Campaign, Position]]:
     campaigns = campaigns_for(question, size, np.random.default_rng(budget.seed))
     for campaign, target in _pairs(campaigns, gap, budget):
         fit, start = (campaign.question.padded(solution) for solution in (gap.fit, target))
-        yield campaign, campaign.refit(Corruption(), fit, start)
+        yield campaign, campaign.refit(Corruption.on(question), fit, start)
 
 
 def _pairs(

@@ -1,5 +1,7 @@
 """Bad rows that separate the classes, and so leave an unpenalised model with no fit at all."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from breakdown.attack.confirm import Refit, confirm_separation
@@ -28,16 +30,20 @@ def separating_witness(question: Question, most: int, budget: Budget) -> Refit |
 
     space, signs = question.space, question.problem.signs
     design = Design.of(exact_columns(space, space.rows), signs)
+    copies, clean = question.problem.row_copies, Corruption.on(question)
+    design = replace(design, weights=np.bincount(design.places, copies).astype(np.int64))
     reached = approximate_counts(design, Budget("quick", budget.seed, budget.deadline)).values()
     removed = min((each.overlap for each in reached), key=lambda removal: removal.count).removed
     wrong = np.flatnonzero(removed[design.places])
-    if not 0 < len(wrong) <= most or question.contamination.edit is None:
+    if not 0 < copies[wrong].sum() <= most or question.contamination.edit is None:
         return None
-    corruption = Corruption().adding(wrong, question.contamination.edit)
+    corruption = clean.adding(wrong, question.contamination.edit, copies[wrong])
     if not corruption.permitted(question):
         # A copy of a row that is on its right side does as well as a flip.
         row = int(np.argmin(np.where(removed[design.places], np.inf, question.distances)))
         inputs = space.scaling.apply(space.rows[row])
-        corruption = Corruption().adding(wrong, Point(inputs, space.embed(inputs), signs[row]))
+        corruption = clean.adding(
+            wrong, Point(inputs, space.embed(inputs), signs[row]), copies[wrong]
+        )
     found = confirm_separation(question, corruption)
     return found if found.broken and corruption.permitted(question) else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
 from breakdown.proof.question import Question
 
@@ -37,8 +37,9 @@ def units_of(question: Question) -> Units | None:
     space, mean = question.space, question.mean_input
     if space.kernel.type != "linear" or question.column_sizes is None:
         return None
-    squares = sum(squared_lengths((block - mean).T) for block in space.input_blocks())
-    spreads = np.sqrt(np.divide(squares, len(space.rows)))
+    shares = question.problem.row_copies / question.problem.n_rows
+    blocks = zip(row_blocks(len(shares)), space.input_blocks(), strict=True)
+    spreads = np.sqrt(sum(shares[at] @ (inputs - mean) ** 2 for at, inputs in blocks))
     varying = spreads[spreads > 1e-12 * np.abs(mean)]
     if not len(varying) or varying.max() < _UNLIKE * varying.min():
         return None

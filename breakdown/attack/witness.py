@@ -104,7 +104,8 @@ def _with_one_class(question: Question, budget: Budget) -> Refit | None:
     edit = question.contamination.edit if question.radius == math.inf else None
     for left in () if question.contamination.inserts else (majority, -majority):
         change = edit or Point(middle_point(question), np.empty(0), left)
-        corruption = Corruption().adding(np.flatnonzero(signs != left), change)
+        rows = np.flatnonzero(signs != left)
+        corruption = Corruption.on(question).adding(rows, change, question.problem.row_copies[rows])
         if (refit := confirm(*corruption.placed_in(question), [], referee(budget))).broken:
             return refit
     return None
@@ -123,7 +124,7 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
     best, best_cosine = None, 0.0
     for _ in range(40):
         trials = [
-            confirm(question, Corruption().adding(row, point), [gap.minus], budget)
+            confirm(question, Corruption.on(question).adding(row, point), [gap.minus], budget)
             for point in (far_point(question, distance, sign) for sign in (1.0, -1.0))
         ]
         previous = best

@@ -39,7 +39,9 @@ class ClassProblem:
     l1_ratio: float = 0.0
     intercept_scaling: float = math.inf
     shares: Floats | None = None
-    """Each row's weight over the heaviest's, if they differ. A bad row keeps its share."""
+    """Each row's or copy's weight over the heaviest's, if they differ. It stays if it goes bad."""
+    copies: Ints | None = None
+    """As in `TrainingProblem`, and likewise `n_rows` and `n_distinct`."""
 
     @property
     def multinomial(self) -> bool:
@@ -47,7 +49,15 @@ class ClassProblem:
 
     @property
     def n_rows(self) -> int:
+        return len(self.labels) if self.copies is None else int(self.copies.sum())
+
+    @property
+    def n_distinct(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def row_copies(self) -> Ints:
+        return np.ones(len(self.labels), np.int64) if self.copies is None else self.copies
 
     @property
     def n_classes(self) -> int:
@@ -59,11 +69,16 @@ class ClassProblem:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.bincount(self.labels, minlength=self.n_classes)
+        return np.bincount(self.labels, self.copies, self.n_classes).astype(np.int64)
+
+    @cached_property
+    def copy_shares(self) -> Floats:
+        return np.ones(self.n_distinct) if self.shares is None else self.shares
 
     @cached_property
     def row_shares(self) -> Floats:
-        return np.ones(self.n_rows) if self.shares is None else self.shares
+        """Of all of a row's copies together, as are `row_weights`."""
+        return self.copy_shares * self.row_copies
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -72,7 +87,9 @@ class ClassProblem:
     @cached_property
     def design(self) -> Floats:
         """Each row's z = (1, x), with 0 in place of 1 if there is no intercept."""
-        return np.column_stack([np.full(self.n_rows, self.intercept_scaling > 0), self.features])
+        return np.column_stack(
+            [np.full(self.n_distinct, self.intercept_scaling > 0), self.features]
+        )
 
     @cached_property
     def stiffness(self) -> Floats:
@@ -94,6 +111,7 @@ class ClassProblem:
             self.regularization,
             self.l1_ratio,
             self.intercept_scaling,
+            copies=self.copies,
         )
 
     def scores(self, theta: Floats) -> Floats:
@@ -109,16 +127,22 @@ class ClassProblem:
 
     def objective(self, theta: Floats) -> float:
         """The mean loss and the penalty; of one against the rest, the sum over the classes."""
-        losses = self.losses(self.scores(theta))[np.arange(self.n_rows), self.labels]
+        losses = self.losses(self.scores(theta))[np.arange(self.n_distinct), self.labels]
         weighed = np.append(theta[:, 1:], theta[:, 0] / (self.intercept_scaling or math.inf))
         penalty = (1 - self.l1_ratio) * (weighed @ weighed) + self.l1_ratio * np.abs(weighed).sum()
-        return float((losses * self.row_shares).mean() + self.regularization * penalty)
+        return float((losses * self.row_shares).sum() / self.n_rows + self.regularization * penalty)
 
-    def with_rows(self, features: Floats, labels: Ints, shares: Floats) -> "ClassProblem":
+    def with_rows(
+        self, features: Floats, labels: Ints, shares: Floats, copies: Ints
+    ) -> "ClassProblem":
         """C stays as it was, so λ moves with the number of rows."""
-        strength = self.regularization * (self.n_rows / len(labels))
         return replace(
-            self, features=features, labels=labels, shares=shares, regularization=strength
+            self,
+            features=features,
+            labels=labels,
+            shares=shares,
+            copies=None if self.copies is None else copies,
+            regularization=self.regularization * (self.n_rows / int(copies.sum())),
         )
 
 

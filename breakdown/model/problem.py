@@ -37,12 +37,14 @@ class TrainingProblem:
     features: Floats
     signs: Floats
     weights: Floats
-    """The class weight over n, so that the sum is a mean."""
+    """The class weight over n, so that the sum is a mean; that of all its `copies` together."""
     loss: Loss
     regularization: float
     l1_ratio: float = 0.0
     intercept_scaling: float = math.inf
     """s: b/s is penalised as a coefficient is. ∞ leaves b free, and 0 holds it at 0."""
+    copies: Ints | None = field(default=None, kw_only=True)
+    """How many equal rows, each of which can go bad alone, each one stands for. None is 1."""
 
     @property
     def has_intercept(self) -> bool:
@@ -64,7 +66,9 @@ class TrainingProblem:
         """With no intercept: a penalised one becomes a last, constant feature."""
         if not self.has_intercept:
             return self
-        features = np.column_stack([self.features, np.full(self.n_rows, self.intercept_scaling)])
+        features = np.column_stack(
+            [self.features, np.full(self.n_distinct, self.intercept_scaling)]
+        )
         return replace(self, features=features, intercept_scaling=0.0)
 
     def lift(self, theta: Floats) -> Floats:
@@ -79,7 +83,32 @@ class TrainingProblem:
 
     @property
     def n_rows(self) -> int:
+        """The n of the proofs, which counts every copy."""
+        return len(self.signs) if self.copies is None else int(self.copies.sum())
+
+    @property
+    def n_distinct(self) -> int:
+        """The length of the arrays."""
         return len(self.signs)
+
+    @property
+    def row_copies(self) -> Ints:
+        return np.ones(len(self.signs), np.int64) if self.copies is None else self.copies
+
+    def per_copy(self, totals: Floats) -> Floats:
+        return totals if self.copies is None else totals / self.copies
+
+    def mean_of(self, values: Floats) -> Floats:
+        """Over the copies, of an array with an entry or a row for each row."""
+        return np.average(values, 0, self.copies)
+
+    def spread_of(self, values: Floats) -> float:
+        """The standard deviation over the copies."""
+        return math.sqrt(self.mean_of((values - self.mean_of(values)) ** 2))
+
+    def deviations(self, values: Floats) -> Floats:
+        """Of columns from their means, so scaled that their products are the covariances."""
+        return (values - self.mean_of(values)) * np.sqrt(self.row_copies / self.n_rows)[:, None]
 
     @property
     def dimension(self) -> int:
@@ -126,18 +155,20 @@ class TrainingProblem:
 
     def restricted(self, rows: Ints) -> "TrainingProblem":
         """The same mean loss over some of the rows."""
-        weights = self.weights[rows] * (self.n_rows / len(rows))
+        weights = self.weights[rows] * (self.n_distinct / len(rows))
         features = self.features.take(rows, axis=0)
-        return replace(self, features=features, signs=self.signs[rows], weights=weights)
+        return replace(
+            self, features=features, signs=self.signs[rows], weights=weights, copies=None
+        )
 
     def thinned(self, size: int, rng: np.random.Generator) -> "TrainingProblem":
         """An unbiased sample of about `size` rows that keeps both classes and every heavy row."""
-        if self.n_rows <= size:
+        if self.n_distinct <= size:
             return self
         class_total = np.bincount(self.signs > 0, self.weights, 2)[(self.signs > 0).astype(int)]
         share = 1 / self.weights.sum() + 0.5 / np.maximum(class_total, 1e-300)
         chance = np.minimum(1.0, size / 2 * self.weights * share)
-        rows = np.flatnonzero(rng.random(self.n_rows) < chance)
+        rows = np.flatnonzero(rng.random(self.n_distinct) < chance)
         return replace(self.restricted(rows), weights=self.weights[rows] / chance[rows])
 
 

@@ -55,6 +55,8 @@ def _checked(question: Question, rows: int, grounds: Grounds, refit: Refitter) -
     if grounds.method == "refits":
         return checked_refits(question, rows, refit)
     if grounds.method == "balls":
+        if question.problem.copies is not None:
+            raise InvalidProof("That argument needs each copy as a row.")
         return checked_balls(question, rows, **grounds.hints)
     if isinstance(question, SparseQuestion):
         raise InvalidProof("That argument needs dense rows.")

@@ -34,7 +34,11 @@ def _metric_times(problem: TrainingProblem, beta: Floats, metric: AngleMetric) -
     if metric == "euclidean":
         return beta
     scores = problem.features @ beta
-    return (scores - scores.mean()) @ problem.features / len(scores)
+    return (
+        (problem.row_copies * (scores - problem.mean_of(scores)))
+        @ problem.features
+        / problem.n_rows
+    )
 
 
 @dataclass(frozen=True)
@@ -67,14 +71,19 @@ class Question:
 
     @cached_property
     def shares(self) -> Floats:
-        """Of its class's weight, for each row: at most 1. A bad row keeps its share."""
+        """Of its class's weight, for one copy of each row: at most 1. A bad row keeps its share."""
         problem = self.problem
-        shares = problem.n_rows * problem.weights / row_weights(problem.signs, self.class_weights)
+        each = problem.per_copy(problem.weights)
+        shares = problem.n_rows * each / row_weights(problem.signs, self.class_weights)
         return np.where(np.abs(shares - 1) < 1e-14, 1.0, shares)
 
     def weights_as(self, signs: Floats) -> Floats:
-        """cᵢ for each row, were these the labels."""
+        """cᵢ for one copy of each row, were these the labels."""
         return row_weights(signs, self.class_weights) * self.shares
+
+    def totals_as(self, signs: Floats) -> Floats:
+        """Likewise for all of each row's copies."""
+        return self.weights_as(signs) * self.problem.row_copies
 
     @property
     def lightest(self) -> float:
@@ -82,7 +91,8 @@ class Question:
 
     def error(self, theta: Floats) -> float:
         """On the clean rows."""
-        return float(np.average(self.problem.mistakes(theta), weights=self.shares))
+        weights = self.shares * self.problem.row_copies
+        return float(np.average(self.problem.mistakes(theta), weights=weights))
 
     @property
     def right_angle(self) -> bool:
@@ -151,7 +161,9 @@ class Question:
         if self.metric == "euclidean":
             return 1.0
         unseen = self.residual / self.lightest
-        return math.sqrt(float(self.problem.features.var(axis=0).sum()) + unseen)
+        return math.sqrt(
+            float(np.sum(self.problem.deviations(self.problem.features) ** 2)) + unseen
+        )
 
     def cosine(self, beta: Floats) -> float:
         """Of the angle to the reference; 0 if either is constant."""
@@ -194,7 +206,8 @@ class Question:
     @cached_property
     def mean_input(self) -> Floats:
         scaling = self.space.scaling
-        return scaling.apply(self.space.rows.mean(axis=0))
+        rows, problem = self.space.rows, self.problem
+        return scaling.apply(rows.mean(axis=0) if problem.copies is None else problem.mean_of(rows))
 
     @cached_property
     def distances(self) -> Floats:
@@ -208,7 +221,11 @@ class Question:
         features = self.problem.features
         if self.has_outside or not isinstance(features, np.ndarray):
             return None
-        return np.sqrt(squared_lengths(features.T) / len(features))
+        return np.sqrt(
+            np.einsum(
+                "i,ij,ij->j", self.problem.row_copies / self.problem.n_rows, features, features
+            )
+        )
 
     @cached_property
     def radius(self) -> float:
@@ -224,7 +241,7 @@ class Question:
 
     @property
     def minority(self) -> int:
-        positives = int(np.count_nonzero(self.problem.signs > 0))
+        positives = int(self.problem.row_copies @ (self.problem.signs > 0))
         return min(positives, self.problem.n_rows - positives)
 
     @property

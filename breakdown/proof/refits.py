@@ -29,11 +29,13 @@ _VALUES_AT_ONCE = 2_000_000
 
 def count_sets(question: Question, m: int) -> float:
     """Infinite if bad rows can be new points, or if there are too many to try."""
-    effect, n, count = question.contamination.effect, question.problem.n_rows, 0
+    effect, problem, count = question.contamination.effect, question.problem, 0
     if effect is None or effect.adds_point or question.contamination.edit is None:
         return math.inf
     for size in range(m + 1):
-        if (count := count + math.comb(n, size)) > MOST_SETS:
+        # A row with copies may be chosen again.
+        choices = problem.n_distinct + (0 if problem.copies is None else size - 1)
+        if (count := count + math.comb(choices, size)) > MOST_SETS:
             return math.inf
     return count
 
@@ -86,16 +88,26 @@ class Refits(Limits):
         return float((errors * np.exp(-moves)).min()), float((errors * np.exp(moves)).max())
 
 
+def _every_set(problem: TrainingProblem, m: int) -> Iterator[tuple[int, ...]]:
+    """A row comes as often as it has copies in the set."""
+    rows, copies = range(problem.n_distinct), problem.copies
+    for size in range(m + 1):
+        if copies is None:
+            yield from itertools.combinations(rows, size)
+            continue
+        for chosen in itertools.combinations_with_replacement(rows, size):
+            if all(chosen.count(row) <= copies[row] for row in {*chosen}):
+                yield chosen
+
+
 def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
     effect_of(question)
     edit = question.contamination.edit
     if edit is None or count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")
-    rows = range(question.problem.n_rows)
-    sets = itertools.chain(*(itertools.combinations(rows, size) for size in range(m + 1)))
     corruptions, thetas, doubts = [], [], []
-    for chosen in sets:
-        corruptions.append(Corruption().adding(np.array(chosen, int), edit))
+    for chosen in _every_set(question.problem, m):
+        corruptions.append(Corruption.on(question).adding(np.array(chosen, int), edit))
         problem = corruptions[-1].applied(question)
         found = refit(problem)
         doubt = proved_doubt(problem, found, corruptions[-1].residual(question))

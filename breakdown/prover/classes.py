@@ -64,7 +64,7 @@ def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
         yield partial(_closed_region, question, budget)
         return
     share, stages = 1 / problem.n_classes, []
-    if problem.n_rows * problem.n_classes > _ROWS_OF_ALL_SIDES:
+    if problem.n_distinct * problem.n_classes > _ROWS_OF_ALL_SIDES:
         budget = budget.aside(budget.pick("quick", "quick", "thorough"))
     for side in map(question.side, range(problem.n_classes)):
         regions = binary.region_searches(side, share, budget)
@@ -76,7 +76,7 @@ def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
 def gap_searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
     """For 90° alone. One, if it is affordable."""
     problem, splits = question.problem, []
-    (count, width), n = problem.shape, problem.n_rows
+    (count, width), n = problem.shape, problem.n_distinct
     work = count**3 * n * (width + 50) / 2 + width**2 * (n + width + 20 * count**2) / 10
     if not has_gap(question) or work > budget.pick(6e9, 3e10, 3e11):
         return
@@ -101,7 +101,7 @@ def _each_side(question: ClassQuestion, stage: tuple[binary.Search, ...], m: int
 def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | None:
     """Widens the box from nothing to a little more than what it implies."""
     problem = question.problem
-    box = np.zeros((problem.n_rows, problem.n_classes, problem.n_classes))
+    box = np.zeros((problem.n_distinct, problem.n_classes, problem.n_classes))
     pairs = np.triu_indices(problem.n_classes, 1)
     for step in range(_STEPS_TO_CLOSE):
         if budget.expired() or np.median(box) > _HOPELESS:

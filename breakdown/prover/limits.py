@@ -62,7 +62,7 @@ def region_searches(
     """
     if centre.obstacle(question) or question.problem.dimension > _MOST_DIMENSIONS:
         return
-    n, size = question.problem.n_rows, question.problem.dimension + 1
+    n, size = question.problem.n_distinct, question.problem.dimension + 1
     about, solve_cost = centre_of(question), 0.03 + n * (1e-4 + 1.3e-7 * size**2) + 2e-8 * size**3
 
     def search(products: float, share: float, m: int) -> Found | None:
@@ -100,7 +100,7 @@ def ball_searches(
     question: Question, probes: int, budget: Budget, plain: bool = False
 ) -> Iterator[Search]:
     """`plain` adds a first one with no rival for each probe, which is far quicker for many."""
-    if not wants_balls(question) or obstacle(question):
+    if not wants_balls(question) or obstacle(question) or question.problem.copies is not None:
         return
     try:
         setting = Setting.of(question, products_for(budget))
@@ -127,7 +127,7 @@ def all_refits(question: Question, m: int, budget: Budget) -> Found | None:
     problem = question.problem
     each = (4e-4 + 1.5e-8 * problem.features.size) * (3 if problem.loss.shape == HINGE else 1)
     each *= 1 + problem.dimension / 100
-    single = m == 1 and problem.n_rows <= _SINGLE_ROWS
+    single = m == 1 and problem.n_distinct <= _SINGLE_ROWS
     seconds = budget.pick(6, 200, 720) if single else budget.pick(0.5, 6, 60)
     if not problem.loss.convex or not count_sets(question, m) * each <= seconds < math.inf:
         return None

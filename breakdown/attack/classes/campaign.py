@@ -18,6 +18,7 @@ from breakdown.model.softmax import probabilities
 from breakdown.proof.changes import Edit
 from breakdown.proof.classes.corruption import NONE, ClassCorruption
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.worst_rows import largest
 from breakdown.solvers.classes import class_descent
 from breakdown.solvers.softmax import inverse_hessian
 
@@ -35,7 +36,7 @@ class Position:
 
     @classmethod
     def clean(cls, question: ClassQuestion) -> "Position":
-        return cls(ClassCorruption.of(), question.problem, question.fit)
+        return cls(ClassCorruption.on(question), question.problem, question.fit)
 
     def __len__(self) -> int:
         return len(self.corruption)
@@ -102,10 +103,13 @@ class Campaign:
         """With `count` rows. So many of its own, the least useful, compete with the others."""
         theta, held, target = position.fit.theta, position.corruption, self._target(position)
         gains = self._favour(self.question.problem.design, theta, target)
-        order = np.argsort(-self._held_gains(held, gains, theta, target), kind="stable")
-        kept = held[order[: max(min(len(held), count) - traded, 0)]]
+        useful, size = self._held_gains(held, gains, theta, target), min(len(held), count) - traded
+        kept = held.keeping(*largest(useful, max(size, 0), held.row_counts))
         corruption = self._filled(kept, count, gains, theta, target)
-        old, new = ({*zip(c.rows, c.labels, c.choices, strict=True)} for c in (held, corruption))
+        old, new = (
+            {*zip(c.rows, c.labels, c.choices, c.row_counts, strict=True)}
+            for c in (held, corruption)
+        )
         same = old == new and len(held) == len(corruption)
         return position if same else self.refit(corruption, position)
 
@@ -131,7 +135,7 @@ class Campaign:
             of_points = self._favour(question.vectors_at(held.inputs(question)), theta, target)
             new[held.placed] = of_points[held.choices[held.placed], held.labels[held.placed]]
         problem = question.problem
-        replacing = (new - gains[rows, problem.labels[rows]]) * problem.row_shares[rows]
+        replacing = (new - gains[rows, problem.labels[rows]]) * problem.copy_shares[rows]
         return np.where(rows == NONE, new, replacing)
 
     def _filled(
@@ -141,26 +145,32 @@ class Campaign:
         kind, clean, every = question.contamination, question.problem.labels, np.arange(len(gains))
         point, label, worth = self._best_point(theta, target) if self.radius else (None, 0, -np.inf)
         if kind.inserts:
-            return kept.adding(np.full(wanted, NONE), np.full(wanted, label), point)
+            return (
+                kept.adding(np.array([NONE]), np.array([label]), point, np.array([wanted]))
+                if wanted
+                else kept
+            )
         removal, gains = -gains[every, clean], gains.copy()
         gains[every, clean] = -np.inf
         gains[question.geometry.distances > question.geometry.radius] = -np.inf
         labels, edited = gains.argmax(axis=1), gains.max(axis=1)
         if kind.edit is Edit.DROP:
             labels, edited = np.full(len(clean), NONE), np.zeros(len(clean))
-        totals = (removal + np.maximum(edited, worth)) * question.problem.row_shares
-        totals[kept.rows] = -np.inf
-        rows = self._sparing_each_class(totals)[:wanted]
+        totals = (removal + np.maximum(edited, worth)) * question.problem.copy_shares
+        rows, counts = largest(totals, wanted, self._sparing_each_class(totals, kept))
         moved = edited[rows] < worth
-        kept = kept.adding(rows[~moved], labels[rows[~moved]])
-        return kept.adding(rows[moved], np.full(moved.sum(), label), point) if moved.any() else kept
+        kept = kept.adding(rows[~moved], labels[rows[~moved]], None, counts[~moved])
+        if not moved.any():
+            return kept
+        return kept.adding(rows[moved], np.full(moved.sum(), label), point, counts[moved])
 
-    def _sparing_each_class(self, totals: Floats) -> Ints:
-        """The rows from the best down, without the last of each class."""
-        order = np.argsort(totals, kind="stable")
-        order = order[totals[order] > -np.inf]
-        spared = np.unique(self.question.problem.labels[order], return_index=True)[1]
-        return np.delete(order, spared)[::-1]
+    def _sparing_each_class(self, totals: Floats, kept: ClassCorruption) -> Ints:
+        """The copies that may still go bad: the least useful of each class may not."""
+        problem = self.question.problem
+        free = kept.free(problem.row_copies) * (totals > -np.inf)
+        order = np.flatnonzero(free)[np.argsort(totals[free > 0], kind="stable")]
+        free[order[np.unique(problem.labels[order], return_index=True)[1]]] -= 1
+        return free
 
     def _best_point(self, theta: Floats, target: Floats) -> tuple[Floats, int, float]:
         """Along the ways in which two classes' scores part fastest."""

@@ -66,7 +66,7 @@ def _single_outlier(
     start = theta
     for growth in 4.0 ** np.arange(1, 10):
         point = geometry.mean_input + growth * farthest * heading
-        corruption = ClassCorruption.of().adding(row, np.array([rival]), point)
+        corruption = ClassCorruption.on(question).adding(row, np.array([rival]), point)
         refit = None if budget.expired() else settle(question, corruption, start, budget)
         if refit is None or refit.breaks(criterion):
             return refit

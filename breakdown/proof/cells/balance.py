@@ -9,6 +9,7 @@ from breakdown.arrays import Floats, row_blocks
 from breakdown.proof.cells.cell import Cell
 from breakdown.proof.cells.terms import Branch, Clearance
 from breakdown.proof.rigour import ROUNDING, InvalidProof
+from breakdown.proof.worst_rows import largest_sum
 
 _ENTRIES_IN_CACHE = 100_000
 
@@ -81,13 +82,13 @@ class Balance:
             gains = (
                 np.maximum(k[:, :n] * self._bought[0], k[:, :n] * self._bought[1]) - pushes[:, :n]
             )
-            largest = np.partition(gains, n - setting.rows, axis=1)[:, n - setting.rows :]
-            terms.append(np.maximum(largest, 0).sum(axis=1))
+            problem = setting.question.problem
+            terms.append(largest_sum(problem.per_copy(gains), setting.rows, problem.copies))
         if slope := cell.new_row_rates[0]:
             middle, radius = setting.permitted
             reach = np.abs(v @ middle) + radius * np.linalg.norm(v[:, 1:], axis=1)
             terms.append(setting.rows * slope * reach)
-        if leak := n * setting.question.residual:
+        if leak := setting.leak:
             exposure = k[:, :n] ** 2 @ (self._h[:n] ** 2 / setting.weights)
             terms.append(cell.outside * np.sqrt(leak * exposure))
         terms.append(self._miss * np.linalg.norm(wanted, axis=1))

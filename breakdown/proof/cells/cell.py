@@ -221,7 +221,7 @@ class Cell:
         for branch in self.setting.branches(len(self.cuts)):
             own, columns = heights[branch.sites], known[:, branch.sites]
             for block in row_blocks(len(own), _ROWS_IN_CACHE):
-                part = replace(branch, weights=branch.weights[block])
+                part = branch.part(block)
                 gap = Clearance(part, step.omega, step.mu, step.tau, *columns[:, block, None])
                 own[block] = np.minimum(own[block], gap.least())
         return heights
@@ -238,8 +238,8 @@ class Cell:
 
     def _outside_terms(self, step: Step) -> tuple[float, float]:
         """f⊥ adds at least stiffness·‖f⊥‖² − tug·‖f⊥‖ to the quadratic."""
-        setting, n = self.setting, self.setting.question.problem.n_rows
-        halves, leak = (self.high - self.low)[:n] / 2 + 1e-100, n * setting.question.residual
+        setting, n = self.setting, len(self.setting.weights)
+        halves, leak = (self.high - self.low)[:n] / 2 + 1e-100, setting.leak
         slopes = (np.abs(step.linear[:n]) + 2 * np.abs(step.square[:n])) / halves
         convexity = max(0.0, float(np.max(step.square[:n] / halves**2 / setting.weights)))
         stiffness = (step.omega + 2 * step.mu) * setting.ridge - leak * convexity

@@ -33,11 +33,20 @@ def groups_needed(question: Question, rows: int) -> int:
     return 1 if effect_of(question).keeps else rows + 1
 
 
+def take_group(free: Ints, members: Ints) -> int:
+    """A group counts as often as its members have `free` copies, which this uses up."""
+    times = int(free[members].min())
+    free[members] -= times
+    return times
+
+
 def check_overlap(question: Question, rows: int, groups: list[Group]) -> None:
-    if len(groups) < groups_needed(question, rows):
+    free, signed, count = question.problem.row_copies.copy(), scaled_rows(question), 0
+    for members, _ in groups:
+        if members.min() < 0 or len(np.unique(members)) < len(members) or not free[members].all():
+            raise InvalidProof("The groups of rows are not disjoint.")
+        count += take_group(free, members)
+    if count < groups_needed(question, rows):
         raise InvalidProof("Too few groups show that the classes cannot be separated.")
-    members, signed = np.concatenate([at for at, _ in groups]), scaled_rows(question)
-    if members.min() < 0 or len(np.unique(members)) < len(members):
-        raise InvalidProof("The groups of rows are not disjoint.")
     if not all(overlaps(signed[at], weights) for at, weights in groups):
         raise InvalidProof("A group of rows can be separated.")

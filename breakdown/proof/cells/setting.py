@@ -44,9 +44,14 @@ class Setting:
         """nλ₂: everything here is a sum over the rows, not a mean."""
         return self.question.problem.n_rows * self.question.problem.ridge
 
+    @property
+    def leak(self) -> float:
+        """nε, for what a kernel's factor misses."""
+        return self.question.problem.n_rows * self.question.residual
+
     @cached_property
     def weights(self) -> Floats:
-        return self.question.weights_as(self.question.problem.signs)
+        return self.question.totals_as(self.question.problem.signs)
 
     @cached_property
     def vectors(self) -> Floats:
@@ -66,14 +71,14 @@ class Setting:
 
     def branches(self, cuts: int) -> list[Branch]:
         problem, fixed = self.question.problem, len(self.vectors)
-        rows = slice(0, problem.n_rows)
+        rows = slice(0, problem.n_distinct)
         branches = [Branch(rows, problem.loss, self.weights)]
         if not self.effect.keeps:
-            flipped = self.question.weights_as(-problem.signs) * self.effect.flips
-            branches.append(Branch(rows, problem.loss, flipped, side=-1.0, bought=True))
-        lassos = np.full(fixed - problem.n_rows, problem.n_rows * problem.lasso)
+            flipped = self.question.totals_as(-problem.signs) * self.effect.flips
+            branches.append(Branch(rows, problem.loss, flipped, -1.0, True, problem.copies))
+        lassos = np.full(fixed - problem.n_distinct, problem.n_rows * problem.lasso)
         if len(others := np.append(lassos, np.zeros(cuts))):
-            branches.append(Branch(slice(problem.n_rows, fixed + cuts), Absolute(), others))
+            branches.append(Branch(slice(problem.n_distinct, fixed + cuts), Absolute(), others))
         return branches
 
     @cached_property

@@ -12,6 +12,7 @@ from breakdown.proof.cells.terms import steepest
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.tree.check import distances_from
+from breakdown.proof.worst_rows import largest, largest_sum
 
 
 class Start:
@@ -29,9 +30,6 @@ class Start:
         self.mean = problem.weights @ problem.features / problem.weights.sum()
         self.swings = self.ball * distances_from(question, self.mean)
 
-    def _largest(self, terms: Floats) -> float:
-        return float(np.sort(np.maximum(terms, 0))[len(terms) - self.rows :].sum())
-
     def _at_most(self, rival: Floats) -> float:
         """The most that the contaminated objective can be at the rival."""
         question, problem = self.question, self.question.problem
@@ -39,8 +37,8 @@ class Start:
         added = 0.0
         if effect.flips:
             flipped = question.weights_as(-problem.signs) * loss.value(-margins)
-            kept = problem.n_rows * problem.weights * loss.value(margins)
-            added += self._largest(flipped - kept * (not effect.keeps))
+            kept = question.weights_as(problem.signs) * loss.value(margins) * (not effect.keeps)
+            added += float(largest_sum(flipped - kept, self.rows, problem.copies))
         if effect.adds_point and self.rows:
             ends = np.outer([-1, 1], question.score_range(rival))
             added += self.rows * float(np.max(loss.value(ends).T * question.class_weights))
@@ -49,12 +47,13 @@ class Start:
     def excludes(self, reach: float) -> bool:
         """Whether the objective is above the ceiling wherever |mean score| ≥ reach."""
         problem, removes = self.question.problem, not effect_of(self.question).keeps
-        favoured = problem.loss.least(reach - self.swings, np.full(problem.n_rows, math.inf))
-        wronged = problem.loss.least(np.full(problem.n_rows, -math.inf), self.swings - reach)
+        favoured = problem.loss.least(reach - self.swings, np.full(problem.n_distinct, math.inf))
+        wronged = problem.loss.least(np.full(problem.n_distinct, -math.inf), self.swings - reach)
         for side in (1, -1):
             terms = problem.weights * np.where(problem.signs == side, favoured, wronged)
-            left = np.sort(terms)[: len(terms) - self.rows * removes]
-            if not left.sum() * (1 - ROUNDING) > self.ceiling:
+            terms, left = problem.per_copy(terms), problem.n_rows - self.rows * removes
+            places, counts = largest(-terms, left, problem.row_copies)
+            if not terms[places] @ counts * (1 - ROUNDING) > self.ceiling:
                 return False
         return True
 

@@ -5,11 +5,11 @@ t is u less its value at the cell's centre, k is its value at v, and û at the c
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.model.losses import (
     EXPONENTIAL,
     HINGE,
@@ -45,6 +45,17 @@ class Branch:
     weights: Floats
     side: float = 1.0
     bought: bool = False
+    copies: Ints | None = None
+    """Of each site. If it is bought, they each pay the price."""
+
+    @property
+    def payers(self) -> Floats:
+        """A column, of how many times each site pays."""
+        return np.reshape(1.0 if self.copies is None else self.copies, (-1, 1)) * self.bought
+
+    def part(self, block: slice) -> "Branch":
+        copies = None if self.copies is None else self.copies[block]
+        return replace(self, weights=self.weights[block], copies=copies)
 
     def nodes(self, low: Floats, high: Floats, count: int) -> Floats:
         """sites × nodes, in order. Between two of them φ is smooth, or they nearly coincide."""
@@ -134,12 +145,13 @@ class Clearance:
         levers = self.mu * (nodes - self.centre) - self.k
         slopes = branch.slope(nodes)
         term = slopes * levers
-        size = np.abs(term) + np.abs(self.linear) + np.abs(self.square) + self.tau
+        size = np.abs(term) + np.abs(self.linear) + np.abs(self.square)
+        size += self.tau * np.maximum(branch.payers, 1)
         if self.omega:
             there, at_fit = branch.value(nodes), branch.value(self.fit)
             term += self.omega * (there - at_fit)
             size += self.omega * (there + at_fit + branch.weights[:, None])
-        heights = term + self.tau * branch.bought - (self.linear + self.square * s) * s
+        heights = term + self.tau * branch.payers - (self.linear + self.square * s) * s
         bend, steepness = self.square, np.abs(self.linear) + 2 * np.abs(self.square)
         if self.cubic is not None and self.fourth is not None:
             r = (nodes - self.centre) / half

@@ -8,16 +8,10 @@ from breakdown.arrays import Floats
 from breakdown.model.softmax import centred, pair_matrix, stiffened
 from breakdown.proof.classes.curvature import most_weights
 from breakdown.proof.rigour import ROUNDING
+from breakdown.proof.worst_rows import largest_sum
 
 if TYPE_CHECKING:
     from breakdown.proof.classes.region import SoftmaxRegion
-
-
-def largest_sum(values: Floats, count: int) -> Floats:
-    """Of at most so many along the last axis."""
-    first = max(values.shape[-1] - count, 0)
-    largest = np.partition(values, first - 1, axis=-1)[..., first:]
-    return np.maximum(largest, 0).sum(axis=-1)
 
 
 class Directions:
@@ -28,7 +22,7 @@ class Directions:
         self.inverse = np.linalg.inv(self.hessian)
         self.mismatch = pair_matrix(problem, lambda j, k: (high[:, j, k] - low[:, j, k]) ** 2)
         self.mismatch[np.diag_indices_from(self.mismatch)] *= 1 + ROUNDING
-        pushes = float(largest_sum(region.pushes(box), region.rows))
+        pushes = float(largest_sum(region.pushes(box), region.rows, problem.copies))
         self.energy = pushes + region.rows * region.point_push + region.slip * region.radius
         widest = box.max(axis=2)
         self.chances = [
@@ -57,13 +51,13 @@ class Directions:
         moves = (steps.reshape(-1, problem.shape[1]) @ problem.design.T).reshape(
             len(steps), problem.n_classes, -1
         )
-        moves -= moves[:, problem.labels, np.arange(problem.n_rows)][:, None]
-        new = problem.class_weights[:, 1:] * problem.row_shares * region.effect.flips
-        gains, lost = new * moves, problem.row_weights - new
+        moves -= moves[:, problem.labels, np.arange(problem.n_distinct)][:, None]
+        new = problem.class_weights[:, 1:] * problem.copy_shares * region.effect.flips
+        gains, lost = new * moves, problem.row_weights / problem.row_copies - new
         if lost.any():
             most, least = self._most_mean(moves), -self._most_mean(-moves)
             gains += np.maximum(lost * most[:, None], lost * least[:, None])
-        return largest_sum(gains.max(axis=1), region.rows)
+        return largest_sum(gains.max(axis=1), region.rows, problem.copies)
 
     def _most_mean(self, moves: Floats) -> Floats:
         """Under any probabilities that a row has within the box."""

@@ -10,14 +10,14 @@ from itertools import combinations
 import numpy as np
 from scipy.special import entr, expit
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats
 from breakdown.model.classes import pair_normals
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.softmax import probabilities, pulls
-from breakdown.proof.classes.directions import largest_sum
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.worst_rows import largest, largest_sum
 
 _RIVALS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)
 """As multiples of the fit."""
@@ -44,29 +44,38 @@ class PairGaps(ClassLimits):
         )
         # An intercept that is not free is one more coefficient. A free one needs balanced duals.
         self.free = problem.intercept_scaling == math.inf
-        constant = np.full(problem.n_rows, 0 if self.free else problem.intercept_scaling)
+        constant = np.full(problem.n_distinct, 0 if self.free else problem.intercept_scaling)
         self.features = np.column_stack([constant, problem.features])
         shares = problem.row_shares
         means = [np.average(self.features[of], 0, shares[of]) for of in self.members]
         self.means = np.array(means) * self.free
-        lightest = [np.sort(shares[of])[: of.sum() - self.removed] for of in self.members]
-        self.good_shares = np.array([each.sum() for each in lightest])
+        lightest = (
+            largest(-problem.copy_shares, count - self.removed, problem.row_copies * of)
+            for of, count in zip(self.members, problem.counts.tolist(), strict=True)
+        )
+        self.good_shares = np.array([problem.copy_shares[at] @ sizes for at, sizes in lightest])
         """The least that each class's good rows have together."""
         self.offsets = self.features - self.means[problem.labels]
         self.distances = np.sqrt(squared_lengths(self.offsets))
         self.drifts = self._per_good_row(self.distances * shares) * self.free
         """How far the mean of each class's good rows can be from that of all its rows."""
 
+    def _worst(self, totals: Floats, among: Bools | slice = slice(None)) -> float:
+        """The most that the removed copies hold of their rows' totals."""
+        problem = self.question.problem
+        copies = None if problem.copies is None else problem.copies[among]
+        return float(largest_sum((totals / problem.row_copies)[among], self.removed, copies))
+
     def _per_good_row(self, values: Floats, more: float = 0.0) -> Floats:
         """For each class, the most that its bad rows can hold, over its `good_shares`."""
-        held = np.array([largest_sum(values[of], self.removed) for of in self.members])
+        held = np.array([self._worst(values, of) for of in self.members])
         return (held + more) / self.good_shares
 
     @cached_property
     def _rivals(self) -> list[tuple[float, Floats]]:
         """Each one's objective with any new points, and what each row adds to it by going bad."""
         problem, found = self.question.problem, []
-        own = np.arange(problem.n_rows), problem.labels
+        own = np.arange(problem.n_distinct), problem.labels
         for share in _RIVALS:
             losses = problem.losses(problem.scores(theta := share * self.theta))
             kept, value = losses[own], problem.n_rows * problem.objective(theta)
@@ -108,14 +117,12 @@ class PairGaps(ClassLimits):
         farthest = float((np.sqrt(squared_lengths(self.means)) + self.drifts).max())
         stray = math.sqrt(2) * unbalanced * farthest
         stray += ROUNDING * float(lengths @ np.sqrt(squared_lengths(self.features)))
-        spread = float(largest_sum(lengths * (self.distances + drifts), self.removed)) + stray
+        spread = self._worst(lengths * (self.distances + drifts)) + stray
         size = float(np.linalg.norm(beta))
         squares = ridge * size**2 / 2 + size * stray + spread**2 / (2 * ridge)
         linear = np.einsum("ik,ik->i", slopes, self.offsets @ beta.T)
         linear += drifts * np.sqrt(np.abs(np.einsum("ik,ik->i", slopes @ (beta @ beta.T), slopes)))
         floor = kept * float(entropies.sum()) * (1 - ROUNDING) - kept**2 * squares * (1 + ROUNDING)
         taken = kept * entropies + kept**2 * linear
-        ceiling = min(
-            value + float(largest_sum(taken + added, self.removed)) for value, added in self._rivals
-        )
+        ceiling = min(value + self._worst(taken + added) for value, added in self._rivals)
         return (floor - ceiling * (1 + ROUNDING) - ROUNDING * problem.n_rows) / (kept * multiplier)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import combinations, product
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
@@ -30,18 +30,30 @@ def count_sets(question: ClassQuestion, m: int) -> float:
         return math.inf
     labels = problem.n_classes - 1 if kind.edit is Edit.FLIP else 1
     for size in range(m + 1):
-        if (count := count + math.comb(problem.n_rows, size) * labels**size) > MOST_SETS:
+        sets = math.comb(problem.n_distinct, size) * labels**size
+        if problem.copies is not None:
+            # A row with copies may be chosen again.
+            sets = math.comb(problem.n_distinct * labels + size - 1, size)
+        if (count := count + sets) > MOST_SETS:
             return math.inf
     return count
 
 
 def _every_set(question: ClassQuestion, m: int) -> Iterator[ClassCorruption]:
     problem, flips = question.problem, question.contamination.edit is Edit.FLIP
-    others = [[k for k in range(problem.n_classes) if k != own] for own in problem.labels]
+    changes = [
+        (row, label)
+        for row, own in enumerate(problem.labels.tolist())
+        for label in (range(problem.n_classes) if flips else [NONE])
+        if label != own
+    ]
+    choose = combinations if problem.copies is None else combinations_with_replacement
     for size in range(m + 1):
-        for rows in combinations(range(problem.n_rows), size):
-            for labels in product(*(others[row] if flips else [NONE] for row in rows)):
-                yield ClassCorruption.of(rows, labels)
+        for chosen in choose(changes, size):
+            rows, labels = np.array(chosen, int).reshape(-1, 2).T
+            corruption = ClassCorruption.on(question).adding(rows, labels)
+            if corruption.free(problem.row_copies).min() >= 0:
+                yield corruption
 
 
 class EveryRefit(ClassLimits):

@@ -11,12 +11,13 @@ from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.softmax import centred, gradient, pair_matrix, stiffened
 from breakdown.proof.classes.curvature import least_weights
-from breakdown.proof.classes.directions import Directions, largest_sum
+from breakdown.proof.classes.directions import Directions
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.region.ellipsoid import Inequality
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.worst_rows import largest_sum
 
 MOST_PAIR_CELLS = 4_000_000
 _PADDING = 1 + 1e3 * ROUNDING
@@ -38,7 +39,7 @@ def obstacle(question: ClassQuestion) -> str | None:
             f"Of a multinomial model with over {MOST_PARAMETERS:,} coefficients, only a turn by "
             "90° can be ruled out. Use fewer features, a stronger penalty or another loss."
         )
-    if problem.n_rows * problem.n_classes**2 > MOST_PAIR_CELLS:
+    if problem.n_distinct * problem.n_classes**2 > MOST_PAIR_CELLS:
         return (
             f"Past {MOST_PAIR_CELLS:,} rows times classes squared, only a multinomial model's turn "
             "by 90° can be ruled out. Use a stronger penalty or another loss."
@@ -116,11 +117,12 @@ class SoftmaxRegion(ClassLimits):
         return self._gains(box)[0].max(axis=1)
 
     def _gains(self, box: Floats) -> tuple[Floats, Floats]:
-        """For each row and new label: t·f, and t·f less the energy that the row was to lend."""
+        """For a copy of each row and each new label: t·f, and that less what it was to lend."""
         problem = self.question.problem
-        weights, own = problem.class_weights[:, 1], problem.row_weights[:, None]
-        new = np.outer(problem.row_shares, weights) * self.effect.flips
-        moves = box[np.arange(problem.n_rows), problem.labels]
+        weights = problem.class_weights[:, 1]
+        own = (weights[problem.labels] * problem.copy_shares)[:, None]
+        new = np.outer(problem.copy_shares, weights) * self.effect.flips
+        moves = box[np.arange(problem.n_distinct), problem.labels]
         # Σ p·|t| at the fit, and at most that anywhere in the box.
         at_fit = (self.chances * moves).sum(axis=1, keepdims=True)
         raised = np.exp(np.minimum(self.log_chances + box.max(axis=2), 0))
@@ -148,7 +150,8 @@ class SoftmaxRegion(ClassLimits):
     def radius_within(self, box: Floats) -> float:
         """For `box`, or for a smaller one that is known to hold."""
         gains = self._gains(box)[1].max(axis=1)
-        energy = float(largest_sum(gains, self.rows)) + self.rows * self.point_push
+        energy = float(largest_sum(gains, self.rows, self.question.problem.copies))
+        energy += self.rows * self.point_push
         return (math.sqrt(energy) + self.slip) * _PADDING
 
     def _levels(self, vectors: Floats, plus: Ints, minus: Ints | None) -> Floats:
@@ -172,7 +175,7 @@ class SoftmaxRegion(ClassLimits):
         # Those that the ellipsoid leaves most in doubt get a direction of their own.
         size, count = self.theta.size, len(self.theta)
         affordable = int(
-            _DIRECTED_WORK / count / (size * (self.question.problem.n_rows + 4 * size))
+            _DIRECTED_WORK / count / (size * (self.question.problem.n_distinct + 4 * size))
         )
         order = np.argsort(np.abs(np.log((np.abs(levels) + 1e-100) / (0.7 * falls + 1e-100))))
         chosen = order[:affordable]
@@ -203,7 +206,7 @@ def unfolded(halves: Floats, n_classes: int) -> Floats:
 def checked_region(question: ClassQuestion, rows: int, halves: Floats) -> SoftmaxRegion:
     """Raises `InvalidProof` unless it holds every minimiser after up to `rows` bad rows."""
     problem = question.problem
-    box = unfolded(halves.reshape(problem.n_rows, -1), problem.n_classes)
+    box = unfolded(halves.reshape(problem.n_distinct, -1), problem.n_classes)
     region = SoftmaxRegion(question, rows, box)
     if not region.closes:
         raise InvalidProof("The intervals do not prove themselves.")

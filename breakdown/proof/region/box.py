@@ -12,15 +12,9 @@ from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
 from breakdown.proof.region.ellipsoid import Ellipsoid, Inequality
 from breakdown.proof.region.slopes import Rows, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof
+from breakdown.proof.worst_rows import largest_sum
 
 _LARGEST_EXPONENT = 250.0
-
-
-def largest_sum(values: Floats, count: int) -> float:
-    """The most that up to `count` of the values add up to."""
-    gains = np.maximum(values, 0)
-    spare = len(gains) - count
-    return float((np.partition(gains, spare)[spare:] if spare > 0 else gains).sum()) if count else 0
 
 
 class Box:
@@ -102,6 +96,11 @@ class Box:
         lighter = not self.centre.effect.keeps and self.centre.question.shares.min() < 1
         return np.max(terms, axis=0, initial=0 if lighter else -np.inf)
 
+    def worst(self, gains: Floats, point: float = 0.0) -> float:
+        """The most that m bad copies gain, given what all of each row's would, and a new point."""
+        problem = self.centre.question.problem
+        return float(largest_sum(problem.per_copy(gains) + point, self.m, problem.copies))
+
     def require_sane(self, multipliers: Multipliers) -> None:
         centre, (v, mu, alpha, gamma) = self.centre, vars(multipliers).values()
         shapes = v.shape == centre.theta.shape and alpha.shape == gamma.shape == centre.u.shape
@@ -118,7 +117,7 @@ class Box:
         k, nu = centre.margins_of(v), np.zeros(len(alpha)) if nu is None else nu
         clean, bad = row_maxima(self.rows, self.cells(fine), alpha, gamma, k, mu, nu)
         point = float(self.point_terms(v, np.array(mu)))
-        worst = largest_sum(bad - clean + point, self.m) + abs(float(v @ centre.e))
+        worst = self.worst(bad - clean, point) + abs(float(v @ centre.e))
         matrix = np.diag(mu * centre.penalty) - centre.gram(gamma)
         matrix -= np.diag(ROUNDING * (mu * centre.penalty + centre.diagonal(np.abs(gamma))))
         constant = clean.sum() + worst + ROUNDING * (np.abs(clean).sum() + worst)

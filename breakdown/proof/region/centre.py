@@ -40,8 +40,8 @@ class Centre:
         self.question, self.effect, self.loss = question, effect_of(question), problem.loss
         self.features, self.signs, self.theta = problem.features, problem.signs, question.fit.theta
         self.u = problem.margins(self.theta)
-        self.own = question.weights_as(self.signs)
-        self.other = question.weights_as(-self.signs)
+        self.own = question.totals_as(self.signs)
+        self.other = question.totals_as(-self.signs)
         self.penalty = np.full(problem.dimension + 1, 2 * problem.n_rows * problem.ridge)
         """P's diagonal."""
         self.penalty[0] = 2 * problem.n_rows * problem.intercept_weights[0]

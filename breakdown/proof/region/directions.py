@@ -9,11 +9,12 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from breakdown.arrays import Floats, row_blocks
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.wald import balanced_inverse
 from breakdown.proof.region.box import Box
 from breakdown.proof.region.slopes import BAD, CLEAN, Rows, fill_curves, highest, node_count
 from breakdown.proof.rigour import ROUNDING
+from breakdown.proof.worst_rows import largest_sum
 
 _SIDE = 12
 _FIRST_STEP = 0.55
@@ -54,7 +55,7 @@ def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: floa
 
 
 @njit(cache=True, nogil=True)
-def _replace_least(heap: Floats, value: float) -> None:
+def _replace_least(heap: Floats, sizes: Ints, value: float, size: int) -> None:
     at = 0
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
@@ -62,17 +63,28 @@ def _replace_least(heap: Floats, value: float) -> None:
             child += 1
         if heap[child] >= value:
             break
-        heap[at], at = heap[child], child
-    heap[at] = value
+        heap[at], sizes[at] = heap[child], sizes[child]
+        at = child
+    heap[at], sizes[at] = value, size
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _accumulate(
-    table: Floats, stride: float, k: Floats, mu: Floats, sums: Floats, heaps: Floats
+    table: Floats,
+    stride: float,
+    k: Floats,
+    mu: Floats,
+    copies: Ints,
+    sums: Floats,
+    heaps: Floats,
+    sizes: Ints,
 ) -> None:
-    """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones."""
+    """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones.
+
+    Those are of one copy, and `sizes` has their rows' copies.
+    """
     n = k.shape[1]
-    flat, starts = table.ravel(), np.empty(n, np.int32)
+    flat, starts, parts = table.ravel(), np.empty(n, np.int32), 1 / copies
     for a in range(len(k)):
         for trial in range(mu.shape[1]):
             ks, scale, heap, total = k[a], mu[a, trial], heaps[a, trial], 0.0
@@ -84,8 +96,8 @@ def _accumulate(
                 at = np.uint32(starts[i])
                 total += scale * flat[at] + ks[i] * flat[at + np.uint32(1)]
                 extra = scale * flat[at + np.uint32(2)] + ks[i] * flat[at + np.uint32(3)]
-                if extra > least:
-                    _replace_least(heap, extra)
+                if extra * parts[i] > least:
+                    _replace_least(heap, sizes[a, trial], extra * parts[i], copies[i])
                     least = heap[0]
             sums[a, trial] += total
 
@@ -141,14 +153,18 @@ class Directions:
         mu = sizes[:, None] * relative_mu
         points = box.point_terms(v[:, None], mu)
         # A bad row counts only if it gains, its new point included.
-        heaps = np.repeat(-points[..., None], max(box.m, 1), axis=2)
-        sums = np.zeros_like(mu)
+        heaps = np.repeat(-points[..., None], max(min(box.m, len(centre.u)), 1), axis=2)
+        sums, sizes_in_heaps = np.zeros_like(mu), np.zeros(heaps.shape, np.int64)
+        problem = centre.question.problem
+        copies = problem.row_copies
         for block in row_blocks(len(centre.u) if len(v) else 0, _BLOCK_ROWS):
             table = self._table(block)
             for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
                 k = centre.margins_of(v[some], block)
-                _accumulate(table, box.tuning.stride, k, mu[some], sums[some], heaps[some])
-        worst = heaps[..., : box.m].sum(axis=2) + box.m * points
+                kept = sums[some], heaps[some], sizes_in_heaps[some]
+                _accumulate(table, box.tuning.stride, k, mu[some], copies[block], *kept)
+        counted = None if problem.copies is None else sizes_in_heaps
+        worst = largest_sum(heaps + points[..., None], box.m, counted)
         leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)
         leftover += np.abs(v) @ self._rounding
         bounds = sums + worst + leftover[:, None] + mu * box.inexactness

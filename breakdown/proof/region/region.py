@@ -59,7 +59,7 @@ def checked_region(question: Question, rows: int, certificate: RegionCertificate
     """Raises `InvalidProof` unless the region holds every minimiser after up to `rows` bad rows."""
     centre = Centre(question, certificate.duals)
     n, faces = len(centre.u), certificate.faces
-    if not (0 <= rows <= n and np.all((faces >= 0) & (faces < 2 * n))):
+    if not (0 <= rows <= question.problem.n_rows and np.all((faces >= 0) & (faces < 2 * n))):
         raise InvalidProof("The certificate names more rows than there are.")
     box = Box(centre, rows, certificate.intervals, certificate.tuning)
     directions, ellipsoids = (
@@ -162,7 +162,8 @@ class Region(Limits):
         ends = float(Region.least(self, along)[0]), -float(Region.least(self, -along)[0])
         unseen = (self.inner.outside, 0.0)
         if question.metric == "covariance":
-            unseen = (0.0, self.inner.outside * math.sqrt(np.mean(self.centre.unseen**2)))
+            squares = np.broadcast_to(self.centre.unseen**2, self.centre.u.shape)
+            unseen = (0.0, self.inner.outside * math.sqrt(question.problem.mean_of(squares)))
         ellipsoids = [*self.ellipsoids, *self.turns]
         tangent = widest_tangent(self.centre.theta, parts, ends, ellipsoids, unseen)
         return math.degrees(math.atan(tangent)) if tangent < math.inf else 180.0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, row_blocks
-from breakdown.proof.region.box import Box, largest_sum
+from breakdown.proof.region.box import Box
 from breakdown.proof.rigour import ROUNDING
 
 
@@ -43,7 +43,7 @@ def _least_variance(box: Box, curvatures: Floats, gained: Floats, probe: Floats)
     if centre.effect.adds_point:
         farthest = max(map(abs, centre.question.score_range(v)))
         point = max(centre.question.class_weights) * farthest**2 / 4
-    information = curvatures @ squares + largest_sum(gained * squares + point, box.m)
+    information = curvatures @ squares + box.worst(gained * squares, point)
     return float((probe @ v) ** 2 / information) if information > 0 else 0.0
 
 
@@ -54,7 +54,7 @@ def _most_variance(box: Box, curvatures: Floats, lost: Floats, probe: Floats) ->
         return math.inf
     blocks = (centre.rows(block) for block in row_blocks(len(lost)))
     leverages = np.concatenate([np.einsum("ij,ij->i", rows @ inverse, rows) for rows in blocks])
-    share, v = largest_sum(lost * leverages, box.m), inverse @ probe
+    share, v = box.worst(lost * leverages), inverse @ probe
     if not share < 1 - 1e-3:
         return math.inf
-    return float(probe @ v + largest_sum(lost * centre.margins_of(v) ** 2, box.m) / (1 - share))
+    return float(probe @ v + box.worst(lost * centre.margins_of(v) ** 2) / (1 - share))

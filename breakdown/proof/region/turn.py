@@ -17,8 +17,8 @@ def along_and_across(question: Question) -> tuple[Floats, Floats]:
     metric = np.eye(question.problem.dimension)
     if question.metric == "covariance":
         # Without a free intercept the rows are not shifted, and their moments would cancel.
-        centred = features - features.mean(axis=0)
-        metric = centred.T @ centred / len(centred)
+        centred = question.problem.deviations(features)
+        metric = centred.T @ centred
     image = metric @ question.reference
     along = image / math.sqrt(image @ question.reference)
     across = metric * (1 + ROUNDING) - np.outer(along, along)

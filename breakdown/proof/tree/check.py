@@ -108,7 +108,7 @@ def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Qua
     matrix = np.diag(np.append(0, np.full(problem.dimension, claim.q)))
     vector = np.append(0, claim.p + (claim.lasso * np.clip(signs, -1, 1) if len(signs) else 0))
     constant, magnitude = claim.g0, abs(claim.g0)
-    for block in row_blocks(problem.n_rows, _ROWS_IN_CACHE):
+    for block in row_blocks(problem.n_distinct, _ROWS_IN_CACHE):
         rows = np.column_stack([problem.signs[block], problem.features[block]])
         rows[:, 1:] *= rows[:, :1]
         images = rows @ moments

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.model.losses import Loss
 from breakdown.model.spec import row_weights
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.worst_rows import most_below
 
 _HIGHEST_H = 1e6
 _FARTHEST_SCORE = 200
@@ -34,7 +35,9 @@ class Claim:
     """Each row's place in the family: 2.25 is ¾ of member 2 and ¼ of member 3."""
     offset: float
     costs: Floats
-    """m rows are safe if n·(floor − offset) exceeds the m-th of these."""
+    """Of bad rows, the dearest first. m are safe if n·(floor − offset) exceeds their sum."""
+    counts: Ints
+    """How many rows have each of those costs."""
     knots: Floats
     """For a convex loss, the rival's margin that each member stands for."""
 
@@ -66,25 +69,25 @@ class Claim:
 
     def rows_lower(self, floor: float) -> int:
         credit = self.question.problem.n_rows * (floor - self.offset * (1 + ROUNDING))
-        safe = int(np.searchsorted(self.costs, credit * (1 - ROUNDING))) if credit > 0 else 0
+        safe = most_below(self.costs, self.counts, credit * (1 - ROUNDING)) if credit > 0 else 0
         return min(1 + safe, self.question.most_provable)
 
 
 def gap_claim(question: Question, rival: Floats) -> Claim:
     """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
     problem, loss = question.problem, question.problem.loss
-    n, heaviest = problem.n_rows, max(question.class_weights)
+    n, heaviest = problem.n_distinct, max(question.class_weights)
     effect, added = effect_of(question), np.zeros(n)
     if effect.flips:
         margins = problem.margins(rival)
         kept = row_weights(problem.signs, question.class_weights) * loss.value(margins)
         flipped = row_weights(-problem.signs, question.class_weights) * loss.value(-margins)
-        added = np.sort(np.maximum(flipped - kept * (not effect.keeps), 0))[::-1]
+        added = np.maximum(flipped - kept * (not effect.keeps), 0)
     if effect.adds_point:
         low, high = question.score_range(rival)
         negative, positive = question.class_weights
         added += max(positive * loss.at(low), negative * loss.at(-high))
-    costs = np.cumsum(added + heaviest * loss.cap * (not effect.keeps))
+    costs, order = added + heaviest * loss.cap * (not effect.keeps), np.argsort(-added)
 
     def least_h(low: Floats, high: Floats) -> Floats:
         return loss.least(low, high)[None]
@@ -98,7 +101,8 @@ def gap_claim(question: Question, rival: Floats) -> Claim:
         least_h=least_h,
         members=np.zeros(n),
         offset=problem.objective(rival),
-        costs=costs,
+        costs=costs[order],
+        counts=problem.row_copies[order],
         knots=np.empty(0),
     )
 
@@ -136,7 +140,8 @@ def descent_claim(
         least_h=least_h,
         members=np.empty(0),
         offset=0.0,
-        costs=np.cumsum(np.full(problem.n_rows, price + _new_row_cost(question, *scores))),
+        costs=np.array([price + _new_row_cost(question, *scores)]),
+        counts=np.array([problem.n_rows]),
         knots=knots,
     ).aimed_at(rival)
 

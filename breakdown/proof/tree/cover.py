@@ -46,8 +46,7 @@ class Hull:
         shares = question.direction @ parts / (question.direction @ reference)
         across, outside = parts - np.outer(reference, shares), self.outside
         if question.metric == "covariance":
-            scores = question.problem.features @ across
-            across = (scores - scores.mean(axis=0)) / math.sqrt(len(scores))
+            across = question.problem.deviations(question.problem.features @ across)
             outside *= math.sqrt(question.residual / question.lightest)
         length = math.sqrt(float(reference @ question.metric_times(reference)))
         along = length * (shares[0] - np.linalg.norm(shares[1:]))

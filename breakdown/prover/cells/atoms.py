@@ -28,7 +28,7 @@ def atoms_of(cell: Cell, degree: int) -> Atoms:
             r = moves / halves[at, None]
             rates[3] = -r * r * r
             rates[4] = rates[3] * r
-        rates[-3], rates[-2], rates[-1] = slopes * moves, branch.bought, -slopes
+        rates[-3], rates[-2], rates[-1] = slopes * moves, branch.payers, -slopes
         if not setting.question.problem.loss.convex:
             rates[-4] = branch.value(margins) - branch.value(fits[at, None])
         # A parabola lies above its ends and its Bézier control point, and where two of them

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from breakdown.arrays import Floats, Ints
-from breakdown.proof.cells.overlap import Group, overlaps, scaled_rows
+from breakdown.proof.cells.overlap import Group, overlaps, scaled_rows, take_group
 from breakdown.proof.question import Question
 
 _CANDIDATES_PER_DIMENSION = 25
@@ -19,7 +19,7 @@ def disjoint_groups(question: Question) -> Iterator[Group]:
     margins = question.problem.margins(question.fit.theta)
     risks = 1 - np.argsort(np.argsort(margins)) / len(rows)
     costs = (0.02 + risks**4) * np.linalg.norm(white, axis=1) ** 2
-    left = np.argsort(margins)
+    left, free = np.argsort(margins), question.problem.row_copies.copy()
     while len(left) > rows.shape[1]:
         some = rng.permutation(left)[: _CANDIDATES_PER_DIMENSION * rows.shape[1]]
         group = _group(rows, white, costs, np.union1d(some, left[:1]), left[0], rng)
@@ -28,7 +28,8 @@ def disjoint_groups(question: Question) -> Iterator[Group]:
         if group is None:
             return
         yield group
-        left = left[~np.isin(left, group[0])]
+        take_group(free, group[0])
+        left = left[free[left] > 0]
 
 
 def _group(

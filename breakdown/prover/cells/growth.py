@@ -33,7 +33,7 @@ class Node:
         if cell is not None:
             # The logs of the ellipsoid's mean axis and of the sites' typical interval.
             self.size = float(np.linalg.slogdet(cell.frame)[1]) / len(cell.frame)
-            widths = (cell.high - cell.low)[: cell.setting.question.problem.n_rows]
+            widths = (cell.high - cell.low)[: cell.setting.question.problem.n_distinct]
             self.width = float(np.log(widths + 1e-100).mean())
 
     def grow(self) -> None:
@@ -102,5 +102,5 @@ class Node:
 
 def affordable_steps(question: Question, work: float) -> int:
     """`work` is about in seconds, but depends on the table's size alone."""
-    n, size = question.problem.n_rows, question.problem.dimension + 1
+    n, size = question.problem.n_distinct, question.problem.dimension + 1
     return int(work / (0.012 + n * (7e-5 + 1e-8 * size**2) + 3e-8 * size**3))

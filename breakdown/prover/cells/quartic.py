@@ -27,7 +27,7 @@ _SQUARES_SHARE_OF_GAP, _TO_THE_EDGE = 0.1, 0.8
 
 def affordable_quartic_steps(question: Question, work: float) -> int:
     """`work` is about in seconds, but depends on the table's size alone."""
-    n, rank = question.problem.n_rows, question.problem.dimension
+    n, rank = question.problem.n_distinct, question.problem.dimension
     count = math.comb(rank + 4, 4)
     each = 0.03 + n * (1.3e-4 + 5e-10 * count**2) + count**2 * (3e-7 + 2e-10 * count)
     return int(work / each) if rank <= MOST_RANK else 0

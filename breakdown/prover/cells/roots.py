@@ -1,14 +1,14 @@
 """What every attempt at a proof on the plane starts from: its ellipsoids, and its groups."""
 
+from bisect import bisect_left
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.problem import Solution
 from breakdown.proof.cells.cell import Cell
-from breakdown.proof.cells.overlap import Group, groups_needed
+from breakdown.proof.cells.overlap import Group, groups_needed, take_group
 from breakdown.proof.cells.plane import PlaneCertificate, may_separate, plane_of, root_of
 from breakdown.proof.cells.setting import Target
 from breakdown.proof.cells.walk import Move
@@ -26,6 +26,8 @@ class Roots:
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
+        self._free, self._counts = question.problem.row_copies.copy(), [0]
+        """For each number of the groups, how many they count as."""
 
     @cached_property
     def _shape(self) -> Floats:
@@ -42,13 +44,15 @@ class Roots:
     def with_groups(self, rows: int) -> int:
         """The most rows, up to these, that are shown to leave the classes overlapping."""
         needed = self._needed(rows)
-        self._groups += islice(self._more_groups, max(0, needed - len(self._groups)))
-        return rows if len(self._groups) >= needed else len(self._groups) - 1
+        while self._counts[-1] < needed and (group := next(self._more_groups, None)):
+            self._groups.append(group)
+            self._counts.append(self._counts[-1] + take_group(self._free, group[0]))
+        return rows if self._counts[-1] >= needed else self._counts[-1] - 1
 
     def certificate(
         self, rows: int, size: float, wall: list[Move], inside: list[Move]
     ) -> PlaneCertificate:
-        groups = self._groups[: self._needed(rows)]
+        groups = self._groups[: bisect_left(self._counts, self._needed(rows))]
         return PlaneCertificate(rows, self._centre, size * self._shape, wall, inside, groups)
 
     def _needed(self, rows: int) -> int:

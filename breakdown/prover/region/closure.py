@@ -10,7 +10,7 @@ from breakdown.budget import Budget
 from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
 from breakdown.model.wald import balanced_inverse
 from breakdown.proof.question import Question
-from breakdown.proof.region.box import Box, largest_sum
+from breakdown.proof.region.box import Box
 from breakdown.proof.region.centre import Centre
 from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tuning, single
 from breakdown.proof.region.directions import Directions
@@ -18,6 +18,7 @@ from breakdown.proof.region.kurtosis import MOST_DIMENSIONS
 from breakdown.proof.region.region import Region, closes, ellipsoids_of, implied
 from breakdown.proof.region.slopes import Rows, row_maxima
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.worst_rows import largest_sum
 from breakdown.prover.region.interior import best_multipliers
 from breakdown.prover.region.program import Program
 from breakdown.solvers import solve
@@ -132,7 +133,9 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     blocks = (centre.rows(block) for block in row_blocks(len(u)))
     lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
     pulls = np.abs(centre.sigma) if not centre.effect.flips else centre.other
-    length = 0.3 * largest_sum(pulls * lengths, m) + 1e-3 * float(lengths.max())
+    problem = centre.question.problem
+    pulled = float(largest_sum(problem.per_copy(pulls * lengths), m, problem.copies))
+    length = 0.3 * pulled + 1e-3 * float(lengths.max())
     half = lengths * length
     kinked = loss.shape == HINGE
     tuning = Tuning(
@@ -178,7 +181,7 @@ def _faces(box: Box, plan: Plan) -> Ints:
     count = int(plan.products / n)
     if count >= 2 * n:
         return np.arange(2 * n)
-    if count < _FEWEST_FACES_PER_BAD_ROW * box.m:
+    if count < _FEWEST_FACES_PER_BAD_ROW * box.m * n / centre.question.problem.n_rows:
         return np.empty(0, int)
     lengths = np.concatenate([box.energy.lengths(centre.rows(at)) for at in row_blocks(n)])
     flipped = np.abs(centre.loss.slope(-centre.u)) * centre.effect.flips
@@ -201,10 +204,11 @@ def _fourth_moment_tuned(box: Box) -> Tuning:
     kurtosis, step = box.centre.kurtosis, len(box.centre.u) // 1500 + 1
     rows = Rows(box.rows.shape, *(np.ascontiguousarray(each[::step]) for each in box.rows[1:]))
     h, zeros = kurtosis.curvatures[::step], np.zeros(len(rows.u))
+    copies = box.centre.question.problem.row_copies[::step]
 
     def size(tuning: Tuning) -> float:
         clean, bad = row_maxima(rows, 7, zeros, -tuning.delta * h, zeros, 1.0, tuning.nu * h)
-        sampled = step * (clean.sum() + largest_sum(bad - clean, box.m // step))
+        sampled = step * (clean.sum() + largest_sum((bad - clean) / copies, box.m // step, copies))
         return (sampled + tuning.nu * kurtosis.bound * box.intervals.length**4) / tuning.delta
 
     best = min((replace(box.tuning, nu=box.tuning.nu * by) for by in (0.55, 1, 1.8)), key=size)

@@ -4,6 +4,7 @@
     such that  φᵢ ≥ stake + αᵢt − γᵢt² − (zᵢ·v + μt)·g − τs   at each node (t, g, s) of row i
                [σ, −r/2; −r/2, M] ⪰ 0,   r = a − Pv − Zᵀα,   M = μP − ZᵀΓZ − Q
 
+A bad node's s is the number of its row's copies.
 It bounds a·d + dᵀQd plus the stakes. N is a smooth stand-in for a new point's term. A probe that is
 counted is one more row, with stakes and no slope. Each row is scaled so that its t is about 1.
 """
@@ -67,7 +68,9 @@ class Program:
         cells = int(np.clip(3 + 2 * np.sqrt(np.median(scales)), 4, 10))
         nodes, size = _nodes(box.rows, cells), len(box.centre.theta)
         t, g = (nodes[:, :, part].reshape(len(nodes), -1) for part in (T, G))
-        bad = np.repeat([0.0, 1.0], nodes.shape[3])
+        bad = (
+            np.repeat([0.0, 1.0], nodes.shape[3]) * box.centre.question.problem.row_copies[:, None]
+        )
         terms = _terms(t / scales[:, None], g * scales[:, None], bad)
         z = box.centre.rows(slice(None)) / scales[:, None]
         return cls(box, z, scales, terms, np.zeros(t.shape), np.zeros(size), np.zeros((size, size)))

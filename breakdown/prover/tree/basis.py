@@ -66,7 +66,7 @@ class Basis:
             first_axis = np.append(conjugate[0], conjugate @ [mean, direction])
             mixing = np.linalg.inv([conjugate, [normal[0], length]])
             to_theta[:, :2], variances[:2] = to_theta[:, :2] @ mixing, variances[:2] @ mixing**2
-        rows = np.empty((problem.n_rows, problem.dimension + 1), np.float32)
+        rows = np.empty((problem.n_distinct, problem.dimension + 1), np.float32)
         for block in blocks:
             rows[block, 0] = problem.signs[block]
             rows[block, 1:] = (features[block] - mean) @ vectors * problem.signs[block, None]

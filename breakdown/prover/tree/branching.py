@@ -178,9 +178,11 @@ class Tree:
 def _sampled(whole: Steering) -> Steering:
     """A long table's relaxations are solved on some of its rows, and only finished on all."""
     question = whole.claim.question
-    if question.problem.n_rows <= 1.5 * _SAMPLED_ROWS:
+    if question.problem.n_distinct <= 1.5 * _SAMPLED_ROWS:
         return whole
-    rows = np.sort(np.random.default_rng(0).choice(question.problem.n_rows, _SAMPLED_ROWS, False))
+    rows = np.sort(
+        np.random.default_rng(0).choice(question.problem.n_distinct, _SAMPLED_ROWS, False)
+    )
     problem, basis = (
         question.problem.restricted(rows),
         replace(whole.basis, rows=whole.basis.rows[rows]),

@@ -24,12 +24,17 @@ _SHARE_OF_A_LONG_TRIAL = 1 / 16
 
 def knots_for(question: Question, rival: Floats, fineness: int) -> Floats:
     """Dense where the rival's margins are, with room to move if each box takes its own rival."""
-    aims = question.problem.margins(rival)
+    problem = question.problem
+    aims = problem.margins(rival)
     if allows_own_rivals(question):
-        unit = 1.5 * float(np.std(aims) + np.abs(aims.mean()))
+        unit = 1.5 * (problem.spread_of(aims) + abs(float(problem.mean_of(aims))))
         end = np.arcsinh(3 * np.abs(aims).max() / unit)
         return unit * np.sinh(np.linspace(-end, end, 9 + 8 * fineness))
-    knots = np.quantile(aims, (1 - np.cos(np.linspace(0, np.pi, 5 + 4 * fineness))) / 2)
+    levels = (1 - np.cos(np.linspace(0, np.pi, 5 + 4 * fineness))) / 2
+    if problem.copies is None:
+        knots = np.quantile(aims, levels)
+    else:
+        knots = np.quantile(aims, levels, weights=problem.copies, method="inverted_cdf")
     knots[[0, -1]] += np.array([-1e-6, 1e-6]) * (1 + np.abs(aims).max())
     # Stepping stones toward a far row, since the checker refuses knots that are too far apart.
     stones = np.outer([-1, 1], 300.0 ** np.arange(1, 12)).ravel()
@@ -44,10 +49,10 @@ def floor_for(claim: Claim, rows_lower: int) -> float:
 def first_ceiling(claim: Claim, minus: Floats) -> float:
     """A guess at the highest floor, from G at the best model in Δ⁻. It only sizes the root."""
     question, problem = claim.question, claim.question.problem
-    rows = np.arange(problem.n_rows)[:: problem.n_rows // 5000 + 1]
+    rows = np.arange(problem.n_distinct)[:: problem.n_distinct // 5000 + 1]
     margins, beta = problem.margins(minus)[rows], minus[1:]
     h = claim.least_h(margins, margins)[np.rint(claim.members[rows]).astype(int), range(len(rows))]
-    value = problem.n_rows * np.mean(problem.weights[rows] * h) + claim.g0
+    value = problem.n_distinct * np.mean(problem.weights[rows] * h) + claim.g0
     value += (claim.q * beta + claim.p) @ beta + claim.lasso * np.abs(beta).sum()
     value = max(float(value), floor_for(claim, 2 + question.minority // 16))
     return min(value, floor_for(claim, max(2, question.most_provable)))
@@ -58,10 +63,12 @@ def best_rival(
 ) -> tuple[Floats, float]:
     """For a tree of so many nodes. The rival is on a line from Δ⁻ through the fit, shifted."""
     anchor, away, size = np.zeros_like(fit.theta), fit.theta, 1.5
-    spread = float(np.std(question.problem.scores(away))) + 1e-300
+    spread = question.problem.spread_of(question.problem.scores(away)) + 1e-300
     if not isinstance(question.criterion, Angle):
         anchor, away = minus.theta, fit.theta - minus.theta
-        spread = float(np.sqrt(np.mean(question.problem.scores(away) ** 2))) + 1e-300
+        spread = (
+            float(np.sqrt(question.problem.mean_of(question.problem.scores(away) ** 2))) + 1e-300
+        )
         size = min(size, 2 * spread)
     small, shrink = _miniature(question)
     basis, priced = Basis.of(small), not effect_of(question).keeps

@@ -154,7 +154,7 @@ def _by_boxes(
     likely = question.most_provable if budget.effort == "quick" else int(1.25 * known) + 6
     nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(45, 120, 400))
     # A short table affords many boxes, and one that is polished early is split later all the same.
-    early = nodes * 3 // 4 if question.problem.n_rows <= _SHORT_TABLE else 0
+    early = nodes * 3 // 4 if question.problem.n_distinct <= _SHORT_TABLE else 0
     if convex:
         rival, price = best_rival(question, fit, minus, likely, nodes, budget)
         knots = knots_for(question, rival, budget.pick(1, 2, 3))
@@ -200,7 +200,7 @@ def _close(claim: Claim, floor: float) -> bool:
 
 def _node_cost(question: Question) -> float:
     """In units of a node on 500 rows by 30 columns."""
-    rows, columns = question.problem.n_rows / 500, question.problem.dimension / 30
+    rows, columns = question.problem.n_distinct / 500, question.problem.dimension / 30
     return 0.3 + rows * (0.4 + 0.25 * columns + 0.02 * columns**2) + 0.01 * columns**3
 
 
