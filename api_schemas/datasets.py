@@ -158,6 +158,10 @@ class Dataset(ResponseBody):
     fractional_weights: bool = Field(
         default=False, description="Some weight or count is no whole number."
     )
+    folded: bool = Field(
+        default=False,
+        description="The counts are large, so `table.csv` has each row once, with its count.",
+    )
     stored_entries: int | None = Field(
         default=None, description="Of a sparse table: its entries that are not 0. Else null."
     )
@@ -178,8 +182,12 @@ class Dataset(ResponseBody):
 
     @property
     def has_row_weights(self) -> bool:
-        """Whether the rows that go bad alone have weights of their own."""
-        return self.weight_column is not None or self.fractional_weights
+        """Whether the rows, as they are stored, have weights."""
+        return self.weight_column is not None or self.fractional_weights or self.folded
+
+    @property
+    def n_stored_rows(self) -> int:
+        return (self.n_weighted_rows or 0) if self.folded else self.n_rows
 
     @property
     def class_values(self) -> list[str]:

@@ -36,12 +36,12 @@ class Table:
     row_indices: NDArray[np.int64]
     """Each kept row's position among the uploaded data rows, dropped ones included.
 
-    The copies of a counted row follow one another, and share it."""
+    The copies of a counted row follow one another and share it, unless `dataset.folded`."""
     row_ids: Sequence[str] | None
     given_encoding: Encoding | None = None
     """None if every feature is a column of numbers."""
     weights: Floats | None = None
-    """Of each row or copy. None unless `dataset.has_row_weights`."""
+    """Of each row or copy; of a folded row, its count. None unless `dataset.has_row_weights`."""
     lines: Ints | None = None
     """Of each uploaded data row, dropped or not, if known. No part of the dataset's id."""
 
@@ -80,15 +80,26 @@ class Table:
         rest = [entry for entry in self.dataset.classes if entry.value != self.dataset.positive]
         return max(rest, key=lambda entry: entry.count).value
 
+    @cached_property
+    def copies(self) -> Ints | None:
+        """How many rows each position stands for. None is 1, as in any table that is not folded."""
+        if self.weights is None or not self.dataset.folded:
+            return None
+        return np.ceil(self.weights).astype(np.int64)
+
     def first_copies(self) -> Ints:
         """One position for each uploaded row that is kept."""
         return np.flatnonzero(np.diff(self.row_indices, prepend=-1))
 
     def copy_counts(self) -> Ints:
         """For each of `first_copies`, as is `row_weights`."""
+        if self.copies is not None:
+            return self.copies
         return np.diff(self.first_copies(), append=len(self.row_indices))
 
     def row_weights(self) -> Floats:
+        if self.dataset.folded and self.weights is not None:
+            return self.weights
         each = 1.0 if self.weights is None else self.weights[self.first_copies()]
         return self.copy_counts().astype(float) * each
 
@@ -98,17 +109,19 @@ class Table:
 
     @property
     def heaviest_copy(self) -> float:
-        return 1.0 if self.weights is None else float(self.weights.max())
+        if self.weights is None:
+            return 1.0
+        return float((self.weights if self.copies is None else self.weights / self.copies).max())
 
-    def named(self, positions: Ints) -> NamedRows:
-        indices, firsts, counts = np.unique(
-            self.row_indices[positions], return_index=True, return_counts=True
+    def named(self, positions: Ints, counts: Ints | None = None) -> NamedRows:
+        """`counts` are of the copies that are meant at each position; by default one."""
+        indices, firsts, places = np.unique(
+            self.row_indices[positions], return_index=True, return_inverse=True
         )
+        totals = np.bincount(places, counts, len(indices)).astype(np.int64).tolist()
         has_weights = self.dataset.weighted_by is not None
         return NamedRows(
-            indices.tolist(),
-            self.ids_of(positions[firsts]),
-            counts.tolist() if has_weights else None,
+            indices.tolist(), self.ids_of(positions[firsts]), totals if has_weights else None
         )
 
     def indices_of(self, positions: Iterable[int]) -> list[int]:

@@ -1,8 +1,8 @@
 """Row weights and counts.
 
 A weighted row goes bad whole. A row with the count w is ⌈w⌉ equal copies, each of which can go bad
-alone. A table holds the copies, one after another, under their row's index. So whole counts need
-nothing more of any job, and other counts only need the copies' own weights, which are at most 1.
+alone. A table holds the copies, one after another, under their row's index. If they are many, it
+is *folded*: it holds each row once, with its count as its weight.
 """
 
 from dataclasses import replace
@@ -13,7 +13,10 @@ from api_schemas.datasets import ClassCount
 from breakdown.answers.table import Table
 from breakdown.arrays import Bools, Floats, Ints
 
-MOST_COPIES = 10_000_000
+MOST_COPIES, MOST_CELLS = 10_000_000, 250_000_000
+"""Of a table that holds its copies."""
+MOST_FOLDED_COPIES = 10**12
+_FEW_COPIES = 10_000
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-30, 1e30
 WEIGHT_RANGE = f"0, or a number from {SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
 _NEARLY_WHOLE = 1e-9
@@ -34,34 +37,51 @@ def _without_rounding(weights: Floats) -> Floats:
     return np.where((whole > 0) & (np.abs(weights - whole) <= _NEARLY_WHOLE), whole, weights)
 
 
+def folds(copies: Floats | Ints) -> bool:
+    """Whether the copies would cost much more than the rows that they are copies of."""
+    return bool(copies.sum() > max(_FEW_COPIES, 2 * np.count_nonzero(copies)))
+
+
 def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) -> Table:
     """From a table with each row once. Rows of weight 0 are dropped."""
     weights, dataset = _without_rounding(weights) if are_counts else weights, table.dataset
-    copies = (copies_of(weights) if are_counts else weights > 0).astype(np.int64)
-    origins = np.repeat(np.arange(len(copies)), copies)
-    class_index, fractional = table.class_index[origins], bool((weights % 1).any())
-    sizes = np.bincount(class_index, minlength=len(dataset.classes)).tolist()
+    kept = np.flatnonzero(weights)
+    table = replace(_at(table, kept), weights=weights[kept])
+    copies = (copies_of(weights) if are_counts else weights > 0)[kept].astype(np.int64)
+    sizes = np.bincount(table.class_index, copies, len(dataset.classes)).astype(np.int64).tolist()
     described = {
-        "n_rows": len(origins),
-        "n_dropped": dataset.n_dropped + int((copies == 0).sum()),
+        "n_rows": int(copies.sum()),
+        "n_dropped": dataset.n_dropped + len(weights) - len(kept),
         "classes": [
             ClassCount(value=entry.value, count=size)
             for entry, size in zip(dataset.classes, sizes, strict=True)
         ],
         "count_column" if are_counts else "weight_column": column,
         "heaviest_weight": None if are_counts else float(weights.max()),
-        "n_weighted_rows": int(np.count_nonzero(copies)),
+        "n_weighted_rows": len(kept),
         "total_weight": float(weights.sum()),
-        "fractional_weights": fractional,
+        "fractional_weights": bool((weights % 1).any()),
+        "folded": are_counts,
     }
+    table = replace(table, dataset=dataset.model_copy(update=described))
+    return as_copies(table) if are_counts else table
+
+
+def as_copies(table: Table) -> Table:
+    """From a folded table."""
+    copies, dataset = table.copy_counts(), table.dataset.model_copy(update={"folded": False})
+    origins = np.repeat(np.arange(len(copies)), copies)
+    weights = (table.row_weights() / copies)[origins] if dataset.fractional_weights else None
+    return replace(_at(table, origins), dataset=dataset, weights=weights)
+
+
+def _at(table: Table, positions: Ints) -> Table:
     return replace(
         table,
-        dataset=dataset.model_copy(update=described),
-        features=table.features[origins],
-        class_index=class_index,
-        row_indices=table.row_indices[origins],
-        row_ids=table.ids_of(origins),
-        weights=weights[origins] / copies[origins] if fractional or not are_counts else None,
+        features=table.features[positions],
+        class_index=table.class_index[positions],
+        row_indices=table.row_indices[positions],
+        row_ids=table.ids_of(positions),
     )
 
 
@@ -79,17 +99,26 @@ class Copies:
     """Gives out the positions of the rows that a result names, and no copy twice."""
 
     def __init__(self, table: Table) -> None:
-        self._indices, self._taken = table.row_indices, np.zeros(len(table.row_indices), int)
+        self._indices, self._taken = table.row_indices, np.zeros(len(table.row_indices), np.int64)
+        self._copies = table.copies
 
     def take(self, indices: list[int], counts: list[int] | None) -> Ints:
-        """Raises a ValueError unless the table has that many copies left."""
+        """A position for each copy. Raises a ValueError unless the table has that many left."""
+        return np.repeat(*self.counted(indices, counts))
+
+    def counted(self, indices: list[int], counts: list[int] | None) -> tuple[Ints, Ints]:
+        """As `take`, but with each position once, and with how many copies are meant there."""
         starts, ends = (np.searchsorted(self._indices, indices, side) for side in ("left", "right"))
         wanted = np.ones(len(indices)) if counts is None else np.array(counts, float)
         if wanted.shape != starts.shape or np.any(wanted < 1) or np.any(starts == ends):
             raise ValueError("a row that the table does not have")
-        firsts = starts + self._taken[starts]
-        if len(np.unique(starts)) < len(starts) or np.any(firsts + wanted > ends):
+        taken = self._taken[starts]
+        there = ends - starts if self._copies is None else self._copies[starts]
+        if len(np.unique(starts)) < len(starts) or np.any(taken + wanted > there):
             raise ValueError("a row twice, or more copies than it has")
-        sizes = wanted.astype(int)
+        sizes = wanted.astype(np.int64)
         self._taken[starts] += sizes
-        return np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        if self._copies is not None:
+            return starts, sizes
+        firsts = starts + taken - (np.cumsum(sizes) - sizes)
+        return np.repeat(firsts, sizes) + np.arange(sizes.sum()), np.ones(sizes.sum(), np.int64)

@@ -22,36 +22,48 @@ from breakdown.wording import named
 
 def bad_rows_of(refit: Refit, table: Table) -> BadRows:
     question, corruption = refit.question, refit.corruption
-    signs, replacements, inserted = corruption.signs(question.problem.signs), [], []
-    for rows, change in corruption.groups():
-        features = None
+    replacements, inserted = [], []
+    dropped: tuple[Ints, Ints | None] = np.empty(0, int), None
+    for rows, counts, change in corruption.counted_groups:
         if isinstance(change, Point):
+            signs = np.full(len(rows), change.sign)
             features = features_of(change.inputs, question, table)
-        if isinstance(change, Point) and change.inserted:
+        else:
+            signs, features = -question.problem.signs[rows], None
+        if change is Edit.DROP:
+            dropped = rows, counts
+        elif isinstance(change, Point) and change.inserted:
             label, weight = table.label_of(change.sign), table.heaviest_copy
+            count = int(counts.sum())
             inserted.append(
-                Insertion(features=features or [], label=label, count=len(rows), weight=weight)
+                Insertion(features=features or [], label=label, count=count, weight=weight)
             )
-        elif change is not Edit.DROP:
-            for sign in np.unique(signs[rows]):
-                alike = rows[signs[rows] == sign]
-                replacements.append(replacement_of(alike, features, table.label_of(sign), table))
-    return gathered(replacements, corruption.dropped, inserted, table)
+        else:
+            for sign in np.unique(signs):
+                alike, label = signs == sign, table.label_of(sign)
+                replacements.append(
+                    replacement_of(rows[alike], features, label, table, counts[alike])
+                )
+    return gathered(replacements, dropped[0], inserted, table, dropped[1])
 
 
 def replacement_of(
-    rows: Ints, features: list[float] | None, label: str, table: Table
+    rows: Ints, features: list[float] | None, label: str, table: Table, copies: Ints | None = None
 ) -> Replacement:
-    indices, ids, counts = table.named(rows)
+    indices, ids, counts = table.named(rows, copies)
     return Replacement(
         row_indices=indices, row_ids=ids, counts=counts, features=features, label=label
     )
 
 
 def gathered(
-    replacements: list[Replacement], dropped_rows: Ints, inserted: list[Insertion], table: Table
+    replacements: list[Replacement],
+    dropped_rows: Ints,
+    inserted: list[Insertion],
+    table: Table,
+    dropped_copies: Ints | None = None,
 ) -> BadRows:
-    dropped = table.named(dropped_rows)
+    dropped = table.named(dropped_rows, dropped_copies)
     return BadRows(
         replacements=replacements,
         dropped_row_indices=dropped.indices,
@@ -86,15 +98,19 @@ def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corrup
             inputs, np.empty(0), 1.0 if label == table.dataset.positive else -1.0, inserted
         )
 
-    corruption, copies = Corruption(), Copies(table)
+    corruption, copies = Corruption.on(question), Copies(table)
     for one in bad_rows.replacements:
         change = Edit.FLIP if one.features is None else point(one.features, one.label, False)
-        corruption = corruption.adding(copies.take(one.row_indices, one.counts), change)
-    dropped = copies.take(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
-    corruption = corruption.adding(dropped, Edit.DROP)
+        rows, counts = copies.counted(one.row_indices, one.counts)
+        corruption = corruption.adding(rows, change, counts)
+    rows, counts = copies.counted(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
+    corruption = corruption.adding(rows, Edit.DROP, counts)
     for added in bad_rows.inserted:
-        slots = len(corruption) + np.arange(added.count)
-        corruption = corruption.adding(slots, point(added.features, added.label, True))
+        change = point(added.features, added.label, True)
+        if table.dataset.folded:
+            corruption = corruption.adding(np.zeros(1, int), change, np.array([added.count]))
+        else:
+            corruption = corruption.adding(len(corruption) + np.arange(added.count), change)
     return corruption
 
 
@@ -109,7 +125,7 @@ def _fit_of(refit: Refit, table: Table) -> Fit:
         return describe_fit(space, problem, refit.solution)
     # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
     weights = weights_left(refit.corruption, table.weights)
-    growth = float(table.weights.mean() / weights.mean())
+    growth = float(table.total_weight / table.dataset.n_rows / (weights.sum() / problem.n_rows))
     problem = replace(
         problem, weights=problem.weights * growth, regularization=problem.regularization * growth
     )

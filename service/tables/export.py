@@ -1,6 +1,7 @@
 """An encoded table as CSV: the features in the table's units, then the label.
 
 A counted row is written as its copies. A last column has the weights of rows or copies, if any.
+A folded table has each row once, and the copies that a witness changes on lines of their own.
 Numbers are written with the fewest digits that give back the same float64.
 """
 
@@ -18,8 +19,10 @@ from api_schemas.datasets import Dataset
 from api_schemas.kinds.guarantee import Scores
 from api_schemas.problems import ServiceError
 from api_schemas.witnesses import Insertion, Replacement
+from breakdown.answers.folding import Lines, lines_after
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
+from breakdown.arrays import row_blocks
 from breakdown.sparse_rows import mean_entries
 from breakdown.spreadsheet import csv_field
 from breakdown.wording import quoted
@@ -53,6 +56,12 @@ def csv_chunks(
 ) -> Iterator[bytes]:
     """Dropped rows are left out. Inserted ones come last, and have no index."""
     dataset = table.dataset
+    header = [ROW_INDEX] * row_index + _columns(dataset)
+    if dataset.folded:
+        after = lines_after(table, replacements, dropped, inserted, dropped_counts)
+        yield (",".join(map(csv_field, header)) + "\n").encode()
+        yield from _folded_chunks(table, after, row_index)
+        return
     classes = [entry.value for entry in dataset.classes]
     labels = pl.Series([csv_field(value) for value in classes])
     class_index = table.class_index.copy()
@@ -67,7 +76,6 @@ def csv_chunks(
     kept = np.ones(dataset.n_rows, bool)
     kept[copies.take([*dropped], dropped_counts)] = False
 
-    header = [ROW_INDEX] * row_index + _columns(dataset)
     yield (",".join(map(csv_field, header)) + "\n").encode()
     step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
     written = _written_rows if dataset.stored_entries is None else written_entries
@@ -89,6 +97,22 @@ def csv_chunks(
         cells += [repr(insertion.weight)] * dataset.has_row_weights
         for first in range(0, insertion.count, step):
             yield (",".join(cells) + "\n").encode() * min(step, insertion.count - first)
+
+
+def _folded_chunks(table: Table, after: Lines, row_index: bool) -> Iterator[bytes]:
+    labels = pl.Series([*map(csv_field, table.dataset.class_values)])
+    written = _written_rows if table.dataset.stored_entries is None else written_entries
+    step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
+    for block in row_blocks(len(after.origins), step):
+        origins = after.origins[block]
+        lines = (
+            written(after.features(table, block)) + "," + labels.gather(after.class_index[block])
+        )
+        lines = lines + "," + pl.Series(after.weights[block]).cast(pl.String)
+        if row_index:
+            indices = pl.Series(table.row_indices[origins]).cast(pl.String)
+            lines = indices.scatter(np.flatnonzero(origins < 0), "") + "," + lines
+        yield "".join((lines + "\n").to_list()).encode()
 
 
 def _written_rows(features: NDArray[np.float64]) -> pl.Series:
@@ -171,7 +195,8 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
 
     `n_rows` is for a witness that drops or inserts rows.
     """
-    n_rows = dataset.n_rows if n_rows is None else n_rows
+    # A folded witness's lines are not its rows, so they are left to be compared one by one.
+    n_lines = dataset.n_stored_rows if n_rows is None else None if dataset.folded else n_rows
 
     def invalid(cause: str) -> ServiceError:
         detail = f"{quoted(Path(path).name)} is not a table of this dataset: {cause}."
@@ -196,8 +221,8 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
         entries = read_entries(frame[:, label - 1], width) if is_sparse else None
     except (pl.exceptions.PolarsError, ValueError, csv.Error) as error:
         raise invalid(f"it cannot be read ({quoted(str(error))})") from None
-    if frame.height != n_rows:
-        raise invalid(f"it has {frame.height:,} rows, not {n_rows:,}")
+    if n_lines not in (None, frame.height):
+        raise invalid(f"it has {frame.height:,} rows, not {n_lines:,}")
     numbers = frame[:, has_index + is_sparse : label].to_numpy(order="c", writable=True)
     if any(frame.null_count().row(0)[has_index + is_sparse :]) or not np.isfinite(numbers).all():
         raise invalid("a cell is empty or not finite")
@@ -213,5 +238,5 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
     weights = frame[:, -1].to_numpy() if dataset.has_row_weights else None
     if has_index:
         return Export(features, signs, class_index, frame[:, 0].to_numpy(), weights)
-    row_indices = None if dataset.n_dropped or dataset.weighted_by else np.arange(n_rows)
+    row_indices = None if dataset.n_dropped or dataset.weighted_by else np.arange(frame.height)
     return Export(features, signs, class_index, row_indices, weights)
