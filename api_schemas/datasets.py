@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from api_schemas.base import Notice, RequestBody, ResponseBody
 
-FORMATS = "CSV, TSV, xlsx, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata or SPSS"
+FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
 
 Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -136,6 +136,11 @@ class Dataset(ResponseBody):
     label: str
     classes: list[ClassCount]
     positive: str | None
+    positive_named: bool = Field(
+        default=True,
+        description="False if the latest upload left `positive` out, and the labels are not 0/1, "
+        "±1 or false/true. A metric of one class then needs `class_value`.",
+    )
     indicator_features: list[str] = Field(
         default_factory=list, description="The features that encode a category's levels."
     )

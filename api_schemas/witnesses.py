@@ -15,8 +15,15 @@ Counts = Annotated[
 OwnRow = Annotated[
     dict[str, Cell] | None,
     Field(
-        description="If the table has categories: `features` in the uploaded columns. A category "
-        "that is at none of its levels gives its features instead."
+        description="If the table has categories, or a pipeline made it: `features` in your own "
+        "columns. A category that is at none of its levels gives its features instead."
+    ),
+]
+FeatureIndices = Annotated[
+    list[int] | None,
+    Field(
+        description="If the table is sparse and mostly empty columns: the place in `feature_names` "
+        "of each of `features`. The point is 0 in every other column."
     ),
 ]
 
@@ -26,6 +33,7 @@ class Replacement(ResponseBody):
     row_ids: list[str] | None = None
     counts: Counts = None
     features: list[float] | None = Field(description="In the table's units; null for a flip.")
+    feature_indices: FeatureIndices = None
     row: OwnRow = None
     label: str
 
@@ -36,6 +44,7 @@ class Replacement(ResponseBody):
 
 class Insertion(ResponseBody):
     features: list[float] = Field(description="In the table's units.")
+    feature_indices: FeatureIndices = None
     row: OwnRow = None
     label: str
     count: int
@@ -53,6 +62,11 @@ class BadRows(ResponseBody):
     def n_dropped(self) -> int:
         counts = self.dropped_counts
         return len(self.dropped_row_indices) if counts is None else sum(counts)
+
+    @property
+    def size(self) -> int:
+        replaced = sum(one.count for one in self.replacements)
+        return self.n_dropped + replaced + sum(one.count for one in self.inserted)
 
 
 class Witness(BadRows):

@@ -15,7 +15,7 @@ from breakdown.answers.table import Table
 from breakdown.answers.weights import MOST_CELLS, MOST_COPIES, Copies, as_copies
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
-from breakdown.sparse_rows import canonical, mean_entries
+from breakdown.sparse_rows import mean_entries, point_row
 
 _TAKE_COUNTS = ("fit", "breakdown", "guarantee")
 
@@ -69,7 +69,7 @@ class Lines(NamedTuple):
     """Each line's position in the table; −1 for one that is inserted."""
     choices: Ints
     """Each line's place in `points`; −1 if it keeps its row's features."""
-    points: Floats
+    points: list[Replacement | Insertion]
     class_index: NDArray[np.int32]
     weights: Floats
 
@@ -78,9 +78,13 @@ class Lines(NamedTuple):
         if not (moved := choices >= 0).any():
             return rows
         if isinstance(rows, np.ndarray):
-            return np.where(moved[:, None], self.points[choices], rows)
+            points = np.array([point.features for point in self.points])
+            return np.where(moved[:, None], points[choices], rows)
+        new = (
+            point_row(one.features or [], one.feature_indices, rows.shape[1]) for one in self.points
+        )
         places = np.where(moved, len(choices) + choices, np.arange(len(choices)))
-        return vstack([rows, canonical(self.points)], "csr")[places]
+        return vstack([rows, *new], "csr")[places]
 
 
 def lines_after(
@@ -95,7 +99,7 @@ def lines_after(
     left, each = table.copy_counts().copy(), table.row_weights() / table.copy_counts()
     rows, counts = copies.counted([*dropped], dropped_counts)
     left[rows] -= counts
-    points: list[list[float]] = []
+    points: list[Replacement | Insertion] = []
     changed: list[tuple[Ints, int, str, Floats]] = []
     changes: list[Replacement | Insertion] = [*replacements, *inserted]
     for one in changes:
@@ -106,7 +110,7 @@ def lines_after(
             left[rows] -= counts
             weights = counts * each[rows]
         changed.append((rows, -1 if one.features is None else len(points), one.label, weights))
-        points += [] if one.features is None else [one.features]
+        points += [] if one.features is None else [one]
     kept = np.flatnonzero(left)
     weights = np.where(left < table.copy_counts(), left * each, table.row_weights())[kept]
     sizes = [len(rows) for rows, *_ in changed]
@@ -117,7 +121,7 @@ def lines_after(
     return Lines(
         np.concatenate([kept, *(rows for rows, *_ in changed)]),
         np.append(np.full(len(kept), -1), choices),
-        np.array(points),
+        points,
         np.append(table.class_index[kept], labels),
         np.concatenate([weights, *(moved for *_, moved in changed)]),
     )
