@@ -62,7 +62,9 @@ def find_bracket(
     if isinstance(question.criterion, Angle) or witness is None:
         witness = _or_separating(question, witness, _size(witness, question) - 1, budget)
     bound, upper = LowerBound(), _size(witness, question)
-    if tolerated is None or upper > tolerated:
+    # Where one row is enough, only a bounded loss's certified gap is left to prove.
+    settled = upper == 1 and question.problem.loss.convex
+    if not settled and (tolerated is None or upper > tolerated):
         goal = upper if tolerated is None else tolerated + 1
         with budget.dispensable():
             bound = lower_bound(question, own, goal, budget.part(0.4, 1.0))

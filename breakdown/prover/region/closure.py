@@ -61,13 +61,13 @@ def centre_of(question: Question) -> Centre:
 
 def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """None if the intervals keep growing."""
-    closed = None
+    closed, mean_of = None, centre.question.problem.mean_of
     with suppress(InvalidProof), np.errstate(all="ignore"):
         closed = _widened(centre, m, plan, budget)
         for _ in range(plan.rounds if closed else 0):
             assert closed is not None
             box, inner = closed.region.box, closed.region.inner
-            ratio = float(np.mean(_widths(inner) / _widths(box.intervals)))
+            ratio = float(mean_of(_widths(inner) / _widths(box.intervals)))
             if ratio > plan.settled or budget.expired():
                 break
             narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan)
@@ -82,7 +82,7 @@ def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
 def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """The bounds grow with the intervals, so each round steps past them by what may yet come."""
     intervals, tuning = _first_order(centre, m)
-    n = len(centre.u)
+    n, mean_of = len(centre.u), centre.question.problem.mean_of
     trials = int(np.clip(plan.products / (100 * n), 2, 7))
     tuning = replace(tuning, probe_trials=trials, probe_products=plan.probe_share * plan.products)
     smooth = centre.loss.shape in (LOGISTIC, EXPONENTIAL)
@@ -97,8 +97,8 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
         if attempt.closes:
             return attempt
         inner, tuning = attempt.region.inner, attempt.certificate.tuning
-        sizes.append(float(np.mean(np.log(_widths(intervals)))))
-        bounds.append(float(np.mean(np.log(_widths(inner)))))
+        sizes.append(float(mean_of(np.log(_widths(intervals)))))
+        bounds.append(float(mean_of(np.log(_widths(inner)))))
         excess, rate = bounds[-1] - sizes[-1], 0.3
         if done:
             rate = (bounds[-1] - bounds[-2]) / max(sizes[-1] - sizes[-2], 1e-3)
@@ -191,9 +191,11 @@ def _faces(box: Box, plan: Plan) -> Ints:
 
 
 def best_mu(directions: Directions, faces: Ints) -> float:
-    """For a sample of the faces."""
+    """For a sample of the faces of all the copies."""
     box, n = directions.box, len(directions.box.centre.u)
-    sides, places = np.divmod(faces[:: len(faces) // 12 + 1], n)
+    ends = np.cumsum(box.centre.question.problem.row_copies[faces % n])
+    sample = np.searchsorted(ends, np.arange(0, ends[-1], ends[-1] // 12 + 1), "right")
+    sides, places = np.divmod(faces[sample], n)
     candidates = box.tuning.mu * 1.6 ** np.arange(-3, 4)
     bounds = directions.at_each(box.centre.rows(places) * (1 - 2 * sides)[:, None], candidates)
     return float(candidates[np.argmin(np.log(np.maximum(bounds, 1e-300)).sum(axis=0))])
