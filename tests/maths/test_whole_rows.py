@@ -68,14 +68,14 @@ def test_no_refit_passes_a_proved_limit(threat, n_classes, monkeypatch):
     assert result.n_rows == len(y)
     assert (lows <= values.min(axis=0)).all() and (values.max(axis=0) <= highs).all()
     worst = min(refit.score(X, y, weights) for refit in refits)
-    assert result.metrics.accuracy.proved <= worst + 1e-9
+    assert (result.metrics.accuracy.proved or 0) <= worst + 1e-9
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("threat", THREATS)
 def test_scikit_learn_refits_the_witness_alike(threat, n_classes):
     X, y, weights = drawn(n_classes)
-    question = asked(threat), {"type": "angle", "degrees": 20}
+    question = asked(threat), {"type": "angle", "degrees": 10}
     result = breakdown.audit(logistic(), X, y, *question, sample_weight=weights, **QUICK)
     witness, (rows, labels, left) = result.witness, (X.copy(), y.copy(), weights.copy())
     left[witness.dropped_row_indices] = 0
@@ -102,7 +102,7 @@ def test_two_flips_of_heavy_rows_are_found_and_not_proved_safe():
     ).metrics.accuracy
     flipped = (y ^ np.isin(np.arange(len(y)), rows) for rows in combinations(range(len(y)), 2))
     worst = min(logistic().fit(X, labels, weights).score(X, y) for labels in flipped)
-    assert accuracy.proved <= worst <= accuracy.shown <= 0.5
+    assert (accuracy.proved or 0) <= worst <= accuracy.shown <= 0.5
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -4,17 +4,18 @@ import traceback
 from collections import Counter
 
 from tests.soundness.classes import draw_classes, refute_classes
-from tests.soundness.draw import draw
+from tests.soundness.draw import draw, draw_counted
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask, ask_classes, ask_sparse
+from tests.soundness.product import ask, ask_classes, ask_folded, ask_sparse
 from tests.soundness.refits import Refuted
 from tests.soundness.refute import refute
 from tests.soundness.sparse import draw_sparse
 
 
-def tried(seed, several, sparse):
-    case = draw_classes(seed) if several else (draw_sparse if sparse else draw)(seed)
-    asking = ask_sparse if sparse else ask
+def tried(seed, several, sparse, counts):
+    drawing, asking = (draw_sparse, ask_sparse) if sparse else (draw, ask)
+    drawing, asking = (draw_counted, ask_folded) if counts else (drawing, asking)
+    case = draw_classes(seed) if several else drawing(seed)
     try:
         outcome = refute_classes(case, ask_classes(case)) if several else refute(case, asking(case))
     except Exception as error:
@@ -32,12 +33,13 @@ parser.add_argument("count", type=int, help="how many problems to draw")
 parser.add_argument("first", type=int, nargs="?", default=0, help="the first one's seed")
 parser.add_argument("--classes", action="store_true", help="draw three or four classes")
 parser.add_argument("--sparse", action="store_true", help="draw sparse tables")
+parser.add_argument("--counts", action="store_true", help="give equal rows as one, with a count")
 arguments = parser.parse_args()
 
 outcomes = Counter()
 try:
     for seed in range(arguments.first, arguments.first + arguments.count):
-        outcomes[tried(seed, arguments.classes, arguments.sparse)] += 1
+        outcomes[tried(seed, arguments.classes, arguments.sparse, arguments.counts)] += 1
 except KeyboardInterrupt:
     print(f"Stopped after {outcomes.total()}.")
 for (question, loss, outcome), count in sorted(outcomes.items()):

@@ -31,8 +31,7 @@ class ClassWorld:
         if given != "balanced":
             named = given or {}
             return np.ones(self.count), np.array([named.get(str(k), 1) for k in range(self.count)])
-        parts = self.count if self.loss == "logistic" else 2
-        return n / parts / (n - sizes), n / parts / sizes
+        return np.ones(self.count), n / self.count / sizes
 
     def designed(self, rows):
         ones = np.full(len(rows), self.has_intercept)

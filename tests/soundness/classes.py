@@ -203,7 +203,8 @@ def _guarantee(trial, result):
     _require((lows - _SLACK <= leads) & (leads <= highs + _SLACK), "A score passes its limit.")
     for name, limits in result["metrics"].items():
         _require(
-            trial.metric(name, fits, -_SLACK) >= limits["proved"] - 1e-9, f"{name} falls lower."
+            trial.metric(name, fits, -_SLACK) >= (limits["proved"] or 0) - 1e-9,
+            f"{name} falls lower.",
         )
     turn = result["angle_degrees"]["proved"] or 180
     _require(trial.turns(fits) <= turn + 100 * _SLACK, "A pair turns further.")

@@ -87,6 +87,16 @@ def draw(seed):
     return case
 
 
+def draw_counted(seed):
+    """A case whose rows come in runs of equal ones."""
+    case, rng = draw(seed), np.random.default_rng(seed)
+    counts = rng.choice([0, 0, 1, 1, 2, 5], len(case.signs))
+    for sign in (1, -1):
+        counts[np.flatnonzero(case.signs == sign)[:2]] = 3, 1
+    rows, signs = case.rows.repeat(counts, axis=0), case.signs.repeat(counts)
+    return Case(case.request, rows, signs, case.test_rows, case.test_signs)
+
+
 def _model(pick, loss, unpenalised, gentle):
     model = {"loss": loss, "l1_ratio": 0, "kernel": {"type": "linear"}}
     model["class_weight"] = pick([None, None, "balanced", {"-1": 1.5, "1": 0.8}])

@@ -4,9 +4,11 @@ import json
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from api_schemas.kinds import JobRequest
+from breakdown.answers import weights
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.local import LocalContext, answer
 from breakdown.answers.weights import weighted
@@ -19,15 +21,51 @@ from workers.datasets import table_from_arrays
 REQUESTS = TypeAdapter(JobRequest)
 
 
-def ask(case, table_of=table_from_arrays):
+def ask(case, table_of=table_from_arrays, training=None):
     """The result as JSON, with what scores.csv holds; or else the code of the error."""
-    context, fields = LocalContext(table_of(case.rows, case.signs)), {}
+    context, fields = LocalContext(training or table_of(case.rows, case.signs)), {}
     if case.part != 1:
         context.given = weighted(context.given, case.parts * case.part, "weight", are_counts=True)
     if case.test_rows is not None and "row" not in case.request.get("criterion", {}):
         context.given_test = table_of(case.test_rows, case.test_signs)
         fields["test_dataset_id"] = "unsaved"
     return _answered(case.request | fields, context)
+
+
+def ask_folded(case):
+    """The product gets each run of equal rows once, with a count. The result names the copies."""
+    steps = np.diff(np.column_stack([case.rows, case.signs]), axis=0, prepend=np.inf)
+    firsts = np.flatnonzero(steps.any(axis=1))
+    counts = np.diff(firsts, append=len(case.signs))
+    with patch.object(weights, "folds", lambda _: True):
+        table = table_from_arrays(case.rows[firsts], case.signs[firsts])
+        table = weighted(table, counts.astype(float), "count", are_counts=True)
+    assert table.dataset.folded
+    if isinstance(result := ask(case, training=table), str):
+        return result
+
+    def name_copies(part, prefix, following):
+        places = []
+        for row, count in zip(
+            part[f"{prefix}row_indices"], part[f"{prefix}counts"] or [], strict=True
+        ):
+            places += range(following[row], following[row] + count)
+            following[row] += count
+        part[f"{prefix}row_indices"] = places
+
+    harms = [harm["bad_rows"] for harm in result.get("harm", [])]
+    for witness in filter(None, [result["witness"], result.get("relaxed_witness"), *harms]):
+        following = firsts.tolist()
+        name_copies(witness, "dropped_", following)
+        for replacement in witness["replacements"]:
+            name_copies(replacement, "", following)
+    if result["scores"] and case.test_rows is None:
+        for name, values in result["scores"].items():
+            if isinstance(values, list) and len(values) == len(counts):
+                result["scores"][name] = [
+                    values[at] for at in np.arange(len(counts)).repeat(counts)
+                ]
+    return result
 
 
 def sparse_table(rows, signs):
@@ -53,8 +91,19 @@ def ask_classes(case):
     return _answered(case.request, LocalContext(table_from_arrays(case.rows, case.labels)))
 
 
+def _frozen(model, table):
+    """The oracle keeps the clean rows' scaling and class weights, so the product is told to."""
+    model = model | {"standardize": model["standardize"] and "fixed"}
+    if model["class_weight"] == "balanced":
+        totals = np.bincount(table.class_index[table.first_copies()], table.row_weights())
+        balanced = (totals.mean() / totals).tolist()
+        model["class_weight"] = dict(zip(table.dataset.class_values, balanced, strict=True))
+    return model
+
+
 def _answered(body, context):
-    request = REQUESTS.validate_python(body | {"dataset_id": "unsaved"})
+    model = _frozen(body["model"], context.table)
+    request = REQUESTS.validate_python(body | {"dataset_id": "unsaved", "model": model})
     try:
         result = answer(request, context).model_dump(mode="json")
     except MethodError as error:

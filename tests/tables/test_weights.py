@@ -17,6 +17,7 @@ from workers.datasets import Datasets
 from workers.store.folder import FolderStore
 
 STORED = Path(__file__).parent / "stored_counts"
+FROZEN = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}
 
 
 def counted(*weights):
@@ -127,7 +128,7 @@ def test_the_commands_count_copies_and_verify_rejects_one_too_many(
 ):
     path, _, _, counts = survey
     rows, job, evidence = (tmp_path / name for name in ("rows.csv", "job.json", "evidence"))
-    asked = "--label y --count-column n --loss logistic --contamination label_flip --rows 5"
+    asked = "--label y --count-column n --loss logistic --C 1 --contamination label_flip --rows 5"
     outputs = ["--rows-csv", str(rows), "--job", str(job), "--url", service_url]
     assert main(["guarantee", str(path), *asked.split(), "--effort", "quick", *outputs]) == 0
     saved = json.loads(job.read_text())
@@ -153,7 +154,7 @@ def test_verify_holds_to_fractions_and_to_both_witnesses(client, service_url, tm
     (path := tmp_path / "survey.csv").write_text("\n".join(["x,site,y,w", *lines]))
     dataset = client.upload(path, label="y", count_column="w")
     request = {"kind": "breakdown", "dataset_id": dataset.id, "effort": "quick"}
-    job = client.run(request | {"model": {"loss": "logistic"}, "contamination": {"type": "insert"}})
+    job = client.run(request | {"model": FROZEN, "contamination": {"type": "insert"}})
     source = ["--url", service_url, "--save", str(tmp_path), "--table", str(path)]
     assert main(["verify", job.id, *source]) == 0, capsys.readouterr().out
 
@@ -185,7 +186,7 @@ def test_evidence_of_weighted_rows_verifies_but_not_as_counts(
     (path := tmp_path / "survey.csv").write_text("\n".join(["x,y,w", *lines]))
     dataset = client.upload(path, label="y", weight_column="w")
     request = {"kind": "breakdown", "dataset_id": dataset.id, "effort": "quick"}
-    job = client.run(request | {"model": {"loss": "logistic"}, "contamination": {"type": threat}})
+    job = client.run(request | {"model": FROZEN, "contamination": {"type": threat}})
     source = ["--url", service_url, "--save", str(tmp_path), "--table", str(path)]
     assert main(["verify", job.id, *source]) == 0, capsys.readouterr().out
     described = json.loads((tmp_path / "dataset.json").read_text())
