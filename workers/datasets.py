@@ -206,7 +206,7 @@ def _places(caller: Caller, dataset_id: str) -> list[str]:
 
 def _features(stored: DatasetFile, dataset: Dataset) -> Any:
     if dataset.stored_entries is None:
-        return np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_rows, -1)
+        return np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_stored_rows, -1)
     kinds = {"entries": "<f8", "entry_columns": "<i4", "entry_starts": "<i8"}
     entries, columns, starts = (np.frombuffer(stored.section(n), kind) for n, kind in kinds.items())
     return compressed(entries, columns, starts, len(dataset.feature_names))

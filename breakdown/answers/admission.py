@@ -110,7 +110,7 @@ def _check_trainable(dataset: Dataset) -> None:
 
 
 def check_weights(asked: JobRequest, dataset: Dataset) -> None:
-    if asked.kind == "stability" and dataset.has_row_weights:
+    if asked.kind == "stability" and (dataset.weight_column or dataset.fractional_weights):
         detail = (
             "The classifiers of a `stability` job take no row weights. Upload the table with whole "
             f"numbers in {quoted(dataset.weighted_by or '')} as its `count_column`, or exclude it."

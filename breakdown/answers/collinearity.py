@@ -16,7 +16,7 @@ def collinearity_warnings(table: Table, result: JobResultBase) -> list[Notice]:
     n, columns = table.features.shape
     if table.dataset.stored_entries is not None or _CODE in (w.code for w in result.warnings):
         return []
-    if columns >= n or columns > _MOST_COLUMNS or n * columns**2 > _MOST_WORK:
+    if columns >= table.dataset.n_rows or columns > _MOST_COLUMNS or n * columns**2 > _MOST_WORK:
         return []
     found = find_collinearity(table.features)
     if found is None:

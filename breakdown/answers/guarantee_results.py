@@ -108,7 +108,7 @@ def result_of(
     statuses, witness = _statuses(watched, shown, proved), shown.metrics["accuracy"][1]
     fit = describe_fit(fitted.space, fitted.problem, fitted.solution, weights=table.weights)
     rows = request.bad_rows(n)
-    statuses = np.repeat(statuses, watched.copies)
+    copies = np.broadcast_to(watched.copies, statuses.shape)
     has_proof = bool(metrics.accuracy.proved) or bool((statuses > 0).any())
     ends = np.array([shown.coefficients, proved.coefficients])
     result = GuaranteeResult(
@@ -136,10 +136,10 @@ def result_of(
         ),
         metrics=metrics,
         predictions=PredictionCounts(
-            n=len(statuses),
-            proved=int((statuses > 0).sum()),
-            changed=int((statuses < 0).sum()),
-            unknown=int((statuses == 0).sum()),
+            n=int(copies.sum()),
+            proved=int(copies @ (statuses > 0)),
+            changed=int(copies @ (statuses < 0)),
+            unknown=int(copies @ (statuses == 0)),
         ),
         witness=witness_of(witness, table),
         radius=question.radius if question.radius < math.inf else None,

@@ -51,7 +51,7 @@ def _scaling_of(model: Model) -> bool | Literal["fixed"] | Scaling:
 
 def spec_on(model: Model, table: Table) -> ModelSpec:
     spec = spec_of(model, table.features.shape[1], table.dataset.positive)
-    return replace(spec, weights=table.weights)
+    return replace(spec, weights=table.weights, copies=table.copies)
 
 
 def _by_sign(weights: dict[str, float], positive: str | None) -> tuple[float, float]:
@@ -92,7 +92,8 @@ def describe_fit(
     unpenalised = problem.loss == LOSSES["logistic"] and problem.regularization == 0
     tests = {}
     if unpenalised and coefficients and not constrained and np.ptp(problem.signs) > 0:
-        errors = standard_errors(space, problem, solution.theta) / math.sqrt(weights.mean())
+        unit = math.sqrt(weights.sum() / problem.n_rows)
+        errors = standard_errors(space, problem, solution.theta) / unit
         tests = _wald_tests(np.append(intercept, coefficients), errors)
     return Fit(
         intercept=intercept,
@@ -133,7 +134,7 @@ def fit_warnings(fitted: Fitted) -> list[Notice]:
     if not fitted.solution.converged:
         warnings.append(not_converged("the fit"))
     warnings += fold_warnings(fitted.problem.signs) if fitted.tuning else []
-    if isinstance(fitted.space.lift, KernelFactor) and fitted.problem.n_rows > EXACT_UP_TO_ROWS:
+    if isinstance(fitted.space.lift, KernelFactor) and len(fitted.space.rows) > EXACT_UP_TO_ROWS:
         message = (
             f"Past {EXACT_UP_TO_ROWS:,} rows the model is fitted in the span of "
             f"{fitted.problem.dimension:,} sampled rows. Bounds and witnesses allow for the rest."

@@ -22,8 +22,8 @@ def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
     problem, corruption = witness.question.problem, witness.corruption
     touched = corruption.rows[:0] if witness.question.contamination.inserts else corruption.rows
     added = [
-        (point.features, point.sign, len(rows))
-        for rows, point in corruption.groups()
+        (point.features, point.sign, int(counts.sum()))
+        for _, counts, point in corruption.counted_groups
         if isinstance(point, Point)
     ]
     thetas = witness.question.padded(fit).theta, witness.solution.theta

@@ -8,6 +8,7 @@ from typing import Any
 
 from api_schemas.kinds import JobRequest
 from breakdown.answers.context import Context
+from breakdown.answers.folding import Unfolding
 from breakdown.answers.kinds import recipe_for
 from breakdown.answers.used_columns import Columns, NarrowContext
 from breakdown.errors import MethodError
@@ -25,6 +26,7 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
         return None
     if columns := Columns.worth_keeping(request, context):
         request, context = columns.narrowed(request), NarrowContext(context, columns)
+    context = Unfolding(context, request)
     with _in_time(request, context):
         try:
             return recipe_for(request.kind).run_shard(request, index, context)
@@ -45,6 +47,7 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
         ]
         return columns.widened(result_from(request, shards, context))
     recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
+    context = Unfolding(context, request)
     if request.kind in _OF_CLASSES and context.table.dataset.has_several_classes:
         recipe = importlib.import_module(f"breakdown.answers.classes.{request.kind}")
     with _in_time(request, context):

@@ -64,7 +64,7 @@ def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) ->
         "folded": are_counts,
     }
     table = replace(table, dataset=dataset.model_copy(update=described))
-    return as_copies(table) if are_counts else table
+    return as_copies(table) if are_counts and not folds(copies) else table
 
 
 def as_copies(table: Table) -> Table:

@@ -13,8 +13,11 @@ from api_schemas.spelling import says_which_is_positive
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
+    MOST_CELLS,
     MOST_COPIES,
+    MOST_FOLDED_COPIES,
     copies_of,
+    folds,
     weighted,
 )
 from breakdown.arrays import Floats, Ints
@@ -26,8 +29,6 @@ from breakdown.frames import as_frame, as_series, is_pandas, name_of, one_column
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
 from breakdown.sparse_rows import mean_entries, stays_sparse
 from breakdown.wording import named, quoted
-
-_MOST_CELLS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -183,8 +184,9 @@ def _weights(given: Any, are_counts: bool, features: Any, suffix: str = "") -> F
         return weights
     total, most = (
         copies_of(weights).sum(),
-        min(MOST_COPIES, int(_MOST_CELLS / mean_entries(features))),
+        min(MOST_COPIES, int(MOST_CELLS / mean_entries(features))),
     )
+    most = MOST_FOLDED_COPIES if folds(copies_of(weights)) else most
     if total > max(most, len(weights)):
         detail = (
             f"The `{what}` stand for {total:,.15g} rows, and the limit for this table "

@@ -24,7 +24,7 @@ def probabilities(problem: ClassProblem, theta: Floats) -> Floats:
 
 def pulls(problem: ClassProblem, chances: Floats) -> Floats:
     """Each row's derivative in its scores. Its own class's is a sum, which keeps its digits."""
-    found, own = chances.copy(), (np.arange(problem.n_rows), problem.labels)
+    found, own = chances.copy(), (np.arange(problem.n_distinct), problem.labels)
     found[own] = 0
     found[own] = -found.sum(axis=1)
     return found * problem.row_weights[:, None]

@@ -38,6 +38,8 @@ class ModelSpec:
     """As in `TrainingProblem`."""
     weights: Floats | None = field(default=None, compare=False, repr=False)
     """Of the rows, all above 0. The objective is then their weighted mean."""
+    copies: Ints | None = field(default=None, compare=False, repr=False)
+    """As in `TrainingProblem`. A row's copies share its weight."""
 
     @property
     def free_intercept(self) -> bool:
@@ -59,7 +61,10 @@ class ModelSpec:
     @property
     def heaviest(self) -> float:
         """The largest of the rows' weights over their mean."""
-        return 1 if self.weights is None else float(self.weights.max() / self.weights.mean())
+        if self.weights is None:
+            return 1
+        copies = np.ones(len(self.weights)) if self.copies is None else self.copies
+        return float((self.weights / copies).max() / (self.weights.sum() / copies.sum()))
 
     def balanced(self, signs: Floats) -> ClassWeights:
         negatives, positives = np.bincount(signs > 0, self.weights, 2).tolist()
@@ -129,9 +134,10 @@ class ModelSpec:
 
     def problem(self, space: Space, signs: Floats, class_weights: ClassWeights) -> TrainingProblem:
         """At the largest λ of the grid."""
-        weights = row_weights(signs, class_weights) / len(signs)
+        copies = np.ones(len(signs)) if self.copies is None else self.copies
+        weights = row_weights(signs, class_weights) / copies.sum()
         if self.weights is not None:
-            weights *= self.weights / self.weights.max()
+            weights *= self.weights / (self.weights / copies).max()
         largest = self.grid(len(signs))[0]
         return TrainingProblem(
             space.features,
@@ -141,6 +147,7 @@ class ModelSpec:
             largest,
             self.l1_ratio,
             self.intercept_scaling,
+            copies=self.copies,
         )
 
 

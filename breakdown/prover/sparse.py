@@ -12,7 +12,7 @@ _FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
 
 
 def _hessian_work(question: Question) -> float:
-    return question.problem.n_rows * question.problem.dimension**2
+    return question.problem.n_distinct * question.problem.dimension**2
 
 
 def wants_balls(question: Question) -> bool:

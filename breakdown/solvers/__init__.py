@@ -36,12 +36,12 @@ def solve(
     """Descends from `start`, within θ·against ≤ level·‖against‖ if a direction is given."""
     if isinstance(problem, SparseProblem):
         return solve_sparse(problem, start, against, level)
-    if start is None and problem.n_rows > _ROWS_WORTH_A_PILOT and problem.loss.convex:
+    if start is None and problem.n_distinct > _ROWS_WORTH_A_PILOT and problem.loss.convex:
         sample = problem.thinned(_ROWS_WORTH_A_PILOT // 4, np.random.default_rng(0))
         pilot = solve_along(sample, [problem.regularization], None, against, level, None, _PILOT)
         start = Solution(pilot[0].theta, np.nan)
     strength, width = [problem.regularization], None
-    if problem.loss.shape == HINGE and problem.n_rows > _ROWS_WORTH_SHRINKING:
+    if problem.loss.shape == HINGE and problem.n_distinct > _ROWS_WORTH_SHRINKING:
         start, width = _settled_near_kinks(problem, start, against, level), _FINAL_WIDTH
     solution = solve_along(problem, strength, start, against, level, width)[0]
     if start is not None and problem.loss.convex and not solution.converged:

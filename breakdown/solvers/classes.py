@@ -54,6 +54,11 @@ class ClassSpec:
     def problem(self, space: Space, labels: Ints) -> ClassProblem:
         """At the largest λ of the grid."""
         spec = self.shared
+        each = (
+            None
+            if spec.weights is None
+            else spec.weights / (1 if spec.copies is None else spec.copies)
+        )
         return ClassProblem(
             space.features,
             labels,
@@ -62,7 +67,8 @@ class ClassSpec:
             spec.grid(len(labels))[0],
             spec.l1_ratio,
             spec.intercept_scaling,
-            None if spec.weights is None else spec.weights / spec.weights.max(),
+            None if each is None else each / each.max(),
+            spec.copies,
         )
 
 
@@ -159,7 +165,7 @@ def class_descent(
 
 def refit_seconds(problem: ClassProblem) -> float:
     """About, from a near start."""
-    cells = problem.n_rows * problem.shape[1]
+    cells = problem.n_distinct * problem.shape[1]
     if problem.multinomial:
         return 2e-3 + 6e-8 * cells * problem.n_classes
     each = (4e-4 + 1.5e-8 * cells) * (1 + problem.shape[1] / 100)

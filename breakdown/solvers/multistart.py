@@ -148,7 +148,7 @@ def _hopped(
 
 
 def _reweighted(problem: TrainingProblem, rng: np.random.Generator) -> TrainingProblem:
-    weights = problem.weights * rng.gamma(rng.choice([0.3, 1, 4]), size=problem.n_rows)
+    weights = problem.weights * rng.gamma(rng.choice([0.3, 1, 4]), size=problem.n_distinct)
     weights *= problem.weights.sum() / weights.sum()
     strength = problem.regularization * rng.choice([0.3, 1, 3])
     return replace(problem, weights=weights, regularization=strength)

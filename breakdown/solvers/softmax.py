@@ -25,12 +25,12 @@ Inverse = Callable[[Floats], Floats]
 def inverse_hessian(problem: ClassProblem, chances: Floats, accuracy: float = 1e-2) -> Inverse:
     """By factoring it if that is cheap, and else by conjugate gradients."""
     (count, width), design = problem.shape, problem.design
-    if (problem.n_rows + count * width) * (count * width) ** 2 <= _DIRECT_WORK:
+    if (problem.n_distinct + count * width) * (count * width) ** 2 <= _DIRECT_WORK:
         whole = _factored(hessian(problem, chances))
         return lambda target: centred(whole(target.ravel()).reshape(count, width))
 
     weighted = chances * problem.row_weights[:, None]
-    stride = int(problem.n_rows * width**2 / _PRECONDITIONER_WORK) + 1
+    stride = int(problem.n_distinct * width**2 / _PRECONDITIONER_WORK) + 1
     curvatures = stride * (weighted * (1 - chances)).mean(axis=1)
     sample = design[::stride] * np.sqrt(curvatures[::stride, None])
     shared = _factored(sample.T @ sample + np.diag(problem.stiffness))

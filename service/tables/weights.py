@@ -6,8 +6,10 @@ from api_schemas.problems import ServiceError
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
     MOST_COPIES,
+    MOST_FOLDED_COPIES,
     WEIGHT_RANGE,
     copies_of,
+    folds,
     is_weight,
     weighted,
 )
@@ -64,6 +66,7 @@ def with_weights(
     if table.row_ids is not None:
         mean_length = copies @ [*map(len, table.row_ids)] / copies.sum()
         most = min(most, int(limits.max_decompressed_bytes / (mean_length + 4)))
+    most = MOST_FOLDED_COPIES if folds(copies) else most
     if copies.sum() > max(most, len(weights)):
         detail = (
             f"The counts in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "

@@ -9,9 +9,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from tests.soundness.draw import Case, draw
+from tests.soundness.draw import Case, draw, draw_counted
 from tests.soundness.newton import minima
-from tests.soundness.product import ask
+from tests.soundness.product import ask, ask_folded
 from tests.soundness.refits import Refuted
 from tests.soundness.refute import refute
 from tests.soundness.world import World
@@ -20,6 +20,11 @@ from tests.soundness.world import World
 @pytest.mark.parametrize("first", range(0, 39, 13))
 def test_no_answer_is_refuted(first):
     outcomes = [refute(case, ask(case)) for case in map(draw, range(first, first + 13))]
+    assert sum(outcome.startswith(("proved", "exact")) for outcome in outcomes) >= 3
+
+
+def test_no_answer_about_a_folded_table_is_refuted():
+    outcomes = [refute(case, ask_folded(case)) for case in map(draw_counted, range(13))]
     assert sum(outcome.startswith(("proved", "exact")) for outcome in outcomes) >= 3
 
 

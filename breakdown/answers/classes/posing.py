@@ -29,7 +29,7 @@ def class_spec(model: Model, n_features: int, classes: Sequence[str]) -> ClassSp
 
 def class_spec_on(model: Model, table: Table) -> ClassSpec:
     spec = class_spec(model, table.features.shape[1], table.dataset.class_values)
-    return replace(spec, shared=replace(spec.shared, weights=table.weights))
+    return replace(spec, shared=replace(spec.shared, weights=table.weights, copies=table.copies))
 
 
 def fit_asked(request: Request, table: Table, budget: Budget) -> ClassFitted:

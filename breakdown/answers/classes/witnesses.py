@@ -29,34 +29,38 @@ def bad_rows_of(corruption: ClassCorruption, question: ClassQuestion, table: Tab
     replacements, inserted, classes = [], [], table.dataset.class_values
     groups = {*zip(corruption.choices.tolist(), corruption.labels.tolist(), strict=True)}
     for choice, label in sorted(group for group in groups if group[1] != NONE):
-        rows = corruption.rows[(corruption.choices == choice) & (corruption.labels == label)]
+        alike = (corruption.choices == choice) & (corruption.labels == label)
+        rows, counts = corruption.rows[alike], corruption.row_counts[alike]
         features = None
         if choice != NONE:
             features = features_of(corruption.points[choice], question.geometry, table)
         if features is not None and rows[0] == NONE:
-            point = Insertion(features=features, label=classes[label], count=len(rows))
+            point = Insertion(features=features, label=classes[label], count=int(counts.sum()))
             inserted.append(point.model_copy(update={"weight": table.heaviest_copy}))
             continue
-        replacements.append(replacement_of(rows, features, classes[label], table))
-    return gathered(replacements, corruption.rows[corruption.labels == NONE], inserted, table)
+        replacements.append(replacement_of(rows, features, classes[label], table, counts))
+    dropped = corruption[corruption.labels == NONE]
+    return gathered(replacements, dropped.rows, inserted, table, dropped.counts)
 
 
 def corruption_of(bad_rows: BadRows, question: ClassQuestion, table: Table) -> ClassCorruption:
     """The inverse of `bad_rows_of`. Raises a ValueError if the table lacks what they name."""
     copies, classes = Copies(table), table.dataset.class_values
-    groups: list[tuple[Ints, Replacement | Insertion]] = [
-        (copies.take(one.row_indices, one.counts), one) for one in bad_rows.replacements
+    groups: list[tuple[Ints, Ints, Replacement | Insertion]] = [
+        (*copies.counted(one.row_indices, one.counts), one) for one in bad_rows.replacements
     ]
-    groups += [(np.full(one.count, NONE), one) for one in bad_rows.inserted]
-    dropped = copies.take(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
-    corruption = ClassCorruption.of(dropped, np.full(len(dropped), NONE))
-    for rows, one in groups:
+    groups += [(np.array([NONE]), np.array([one.count]), one) for one in bad_rows.inserted]
+    rows, counts = copies.counted(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
+    corruption = ClassCorruption.on(question).adding(rows, np.full(len(rows), NONE), None, counts)
+    for rows, counts, one in groups:
         if one.label not in classes:
             raise ValueError("a class that the table does not have")
         point = (
             None if one.features is None else question.space.scaling.apply(np.array(one.features))
         )
-        corruption = corruption.adding(rows, np.full(len(rows), classes.index(one.label)), point)
+        corruption = corruption.adding(
+            rows, np.full(len(rows), classes.index(one.label)), point, counts
+        )
     return corruption
 
 
@@ -72,7 +76,9 @@ def shot_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Shot:
 def witness_of(refit: ClassRefit, question: ClassQuestion, table: Table) -> Witness:
     theta, shares, problem = refit.fit.theta, question.problem.row_shares, refit.problem
     # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
-    growth = float(shares.mean() / problem.row_shares.mean())
+    growth = float(shares.sum() / problem.row_shares.sum()) * (
+        problem.n_rows / question.problem.n_rows
+    )
     problem = replace(
         problem,
         class_weights=problem.class_weights * growth,

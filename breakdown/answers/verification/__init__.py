@@ -11,7 +11,7 @@ from breakdown.answers.verification.brackets import check_breakdown
 from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejected, require
 from breakdown.answers.verification.guarantees import check_guarantee
 from breakdown.answers.verification.loss_designs import check_loss_design
-from breakdown.answers.verification.tables import check_tables
+from breakdown.answers.verification.tables import as_the_job_saw, check_tables
 from breakdown.answers.verification.used_columns import in_stated_columns
 from breakdown.errors import MethodError
 
@@ -32,6 +32,7 @@ def verify(evidence: Evidence) -> Iterator[str]:
     yield from check_tables(evidence)
     evidence = in_stated_columns(evidence)
     try:
+        evidence = as_the_job_saw(evidence)
         several = evidence.table.dataset.has_several_classes
         yield from (_OF_CLASSES if several else CHECKS)[request.kind](evidence)
     except MethodError as error:

@@ -103,7 +103,7 @@ def _in_stated_space(evidence: Evidence, own: Fitted) -> Fitted:
     failure = "The certificate's landmarks do not span this table's space."
     require(stated and chosen is not None, failure)
     rows = np.array(stated)
-    require(rows.min() >= 0 and rows.max() < own.problem.n_rows, failure)
+    require(rows.min() >= 0 and rows.max() < own.problem.n_distinct, failure)
     require(_spans(own.space, rows), failure)
     table = evidence.table
     spec = spec_on(evidence.certificate.model, table)

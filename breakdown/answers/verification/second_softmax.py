@@ -18,11 +18,13 @@ def softmax_opinion(what: str, problem: ClassProblem, theta: Floats) -> Iterator
     rows, weights, free = problem.features, problem.row_weights, scaling == np.inf
     intercepts, coefficients = theta[:, 0] * free, theta[:, 1:]
     if scaling and not free:
-        rows = np.column_stack([rows, np.full(n, scaling)])
+        rows = np.column_stack([rows, np.full(len(rows), scaling)])
         coefficients = np.column_stack([coefficients, theta[:, 0] / scaling])
 
     def objective(intercepts: Floats, coefficients: Floats) -> float:
-        logs = log_softmax(intercepts + rows @ coefficients.T, axis=1)[np.arange(n), problem.labels]
+        logs = log_softmax(intercepts + rows @ coefficients.T, axis=1)[
+            np.arange(len(rows)), problem.labels
+        ]
         return float(strength * np.sum(coefficients**2) - weights @ logs / n)
 
     inverse = 1 / (2 * n * strength) if strength else np.inf

@@ -19,7 +19,7 @@ def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution
         return
     # Its factor of sparse rows fills in, up to the square of their shorter side.
     cells = max(problem.features.size, min(problem.features.shape) ** 2)
-    if problem.n_rows > MOST_ROWS or cells > MOST_CELLS:
+    if problem.n_distinct > MOST_ROWS or cells > MOST_CELLS:
         yield (
             f"{NOT_CHECKED} {what} against cvxpy, which is asked up to {MOST_ROWS:,} rows and "
             f"{MOST_CELLS:,} cells."

@@ -92,21 +92,28 @@ def check_shots(
 def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) -> Doubt:
     """The stated doubt, unless the new refit cannot bear it out. Figures must hold either way."""
     moved, slight = np.abs(own_theta - theta), 1e-5 * float(np.linalg.norm(theta))
+    width = theta.shape[-1] - 1
+    entries = own.each(width) + moved[..., 1:].reshape(-1, width).max(axis=0)
     needed = Doubt(
         own.intercept + float(moved[..., 0].max()),
         own.beta + float(np.linalg.norm(moved[..., 1:], axis=-1).max()),
+        tuple(entries.tolist()) if own.entries else (),
     )
     honest = (
         needed.intercept <= 5 * stated.intercept + slight
         and needed.beta <= 5 * stated.beta + slight
+        and len(stated.entries) in (0, width)
     )
+    if honest and stated.entries:
+        slights = 1e-5 * np.abs(theta[..., 1:]).reshape(-1, width).max(axis=0)
+        honest = bool(np.all(entries <= 5 * stated.each(width) + slights))
     return stated if honest else needed
 
 
 def check_sizes(witness: BadRows, table: Table) -> None:
     require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
     counts = [insertion.count for insertion in witness.inserted]
-    sane = min(counts, default=1) > 0 and sum(counts) <= _MOST_INSERTED
+    sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
     require(sane, "The witness inserts no rows, or too many.")
     points = [one.features for one in witness.replacements] + [
         one.features for one in witness.inserted

@@ -10,6 +10,7 @@ from breakdown.arrays import Bools, Floats
 from breakdown.attack.classes.aims import Aim, aims_at, linear
 from breakdown.attack.classes.campaign import Campaign, Position, radii
 from breakdown.attack.classes.confirm import ClassRefit, settle
+from breakdown.attack.plans import leading_count
 from breakdown.budget import Budget
 from breakdown.model.classes import runners_up
 from breakdown.proof.classes.criteria import ClassCriterion, Kept, OneKept, Turn
@@ -29,16 +30,18 @@ class Barrage:
         self.question, self.rows, self.budget = question, rows, budget
         self.clean = Position.clean(question)
         self.positions = [self.clean]
+        self.balls = radii(question)[: leading_count(question.geometry)]
         self.refits = min(budget.pick(0.3, 4, 30) / refit_seconds(question.problem), most_refits)
         """About how many refits each kind of quantity may take."""
 
     def push(self, aim: Aim, refits: float) -> Position:
         steps, rounds = int(np.clip(refits / 2, 1, 5)), int(np.clip(refits / 2 - 0.5, 0, 5))
         if self.rows and not (len(self.positions) > 1 and self.budget.expired()):
-            campaign = Campaign(self.question, aim, radii(self.question)[0])
-            for found in campaign.pushed(self.clean, self.rows, steps, rounds):
-                # Without its problem, which may hold a copy of the table.
-                self.positions.append(Position(found.corruption, self.clean.problem, found.fit))
+            for ball in self.balls:
+                campaign = Campaign(self.question, aim, ball)
+                for found in campaign.pushed(self.clean, self.rows, steps, rounds):
+                    # Without its problem, which may hold a copy of the table.
+                    self.positions.append(Position(found.corruption, self.clean.problem, found.fit))
         return self.positions[-1]
 
     def attack(self, criteria: Sequence[ClassCriterion]) -> None:
