@@ -10,7 +10,7 @@ from api_schemas.contamination import AngleMetric, ArbitraryContamination, Conta
 from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel
+from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
 from api_schemas.kinds.harden import HardenRequest
 from api_schemas.models import Fit
 from api_schemas.witnesses import Assumption, BadRows
@@ -40,6 +40,7 @@ class BreakdownRequest(ModelRequest):
         description="The share of rows that the model must survive. Above 0, at least one row.",
     )
     prove: Prove = True
+    tol: Tolerance = None
 
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:

@@ -12,6 +12,16 @@ from api_schemas.models import Fit, Model
 Prove = Annotated[
     bool, Field(description="False only attacks the model. That is quicker, and proves nothing.")
 ]
+Tolerance = Annotated[
+    float | None,
+    Field(
+        gt=0,
+        le=1,
+        description="The `tol` of your LogisticRegression's lbfgs or Newton solver. A guarantee or "
+        "a metric's bracket then holds for every fit that meets it, if the `assumptions` say so. "
+        "Default: the exact minimum.",
+    ),
+]
 ResolvedModel = Annotated[
     Model | None,
     Field(

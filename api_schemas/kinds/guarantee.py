@@ -12,7 +12,7 @@ from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
 from api_schemas.criteria import MetricName, recalled_class
 from api_schemas.datasets import Cell, Dataset
 from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel
+from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
 from api_schemas.models import Fit
 from api_schemas.problems import refusal
 from api_schemas.witnesses import Assumption, Witness
@@ -48,6 +48,7 @@ class GuaranteeRequest(ModelRequest):
         "Default: 1, or 4 for a dense table of over two million cells. Several classes take 1.",
     )
     prove: Prove = True
+    tol: Tolerance = None
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:

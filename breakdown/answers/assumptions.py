@@ -20,7 +20,11 @@ def assumptions_of(
     frozen = model.has_frozen_scaling() and not relabels_only
     imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
     messages = {
-        "exact_training": "Training finds a global minimum of the stated objective. A solver that "
+        "solver_tolerance": bool(question.tolerance)
+        and f"Training stops where no entry of its gradient is above {question.tolerance:g}. A "
+        "solver that runs out of steps first is not covered.",
+        "exact_training": not question.tolerance
+        and "Training finds a global minimum of the stated objective. A solver that "
         "stops early, or in a local minimum, is not covered.",
         "frozen_scaler": frozen
         and "The spec fixes each feature's centre and scale. Train with those constants: a "
@@ -62,7 +66,9 @@ def no_proof_reason(question: Question, asked: bool = True) -> str:
             "Standardising makes a sparse table's rare columns so large that single rows decide "
             "them. If your model does not standardise, set `standardize` to false."
         )
-    return search_failure(question.problem.regularization)
+    return search_failure(question.problem.regularization) + " So may a lower `tol`." * bool(
+        question.tolerance
+    )
 
 
 def search_failure(regularization: float) -> str:

@@ -33,10 +33,10 @@ def find(
     posed = pose(request, fitted, table, test, budget)
     fitted, question, turn = posed.fitted, posed.question, posed.turn
     tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
-    bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated)
+    bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated, proving)
     question = on_levels(question, table, is_gate=tolerated is not None)
     turn = turn and turn.under(question.contamination)
-    bracket = with_possible_rows(bracket, question, turn, budget.part(0.85, 0.95), None)
+    bracket = with_possible_rows(bracket, question, turn, budget.part(0.85, 0.95))
     shots: list[Refit] = []
     if tolerated and _attacks_metrics(request, bracket, table):
         budget.progress(0.95, "attacking the metrics")

@@ -8,7 +8,7 @@ import numpy as np
 
 from api_schemas.datasets import Cell
 from api_schemas.problems import ServiceError
-from api_schemas.witnesses import BadRows
+from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
 from breakdown.arrays import Ints
@@ -28,6 +28,8 @@ class ListedRow:
     count: int = 1
     features: list[float] | None = None
     feature_indices: list[int] | None = None
+    own_row: Mapping[str, Cell] | None = None
+    """The point in the user's own columns, if the witness gives that."""
     figures: Mapping[str, Cell] = field(default_factory=dict)
 
 
@@ -74,30 +76,23 @@ def _lists(result: Any) -> Iterator[tuple[str, Iterator[ListedRow]]]:
         yield "groups", _grouped(result)
 
 
-def _each(
-    indices: list[int],
-    counts: list[int] | None,
-    change: str,
-    label: str | None = None,
-    features: list[float] | None = None,
-    places: list[int] | None = None,
-) -> Iterator[ListedRow]:
+def _each(indices: list[int], counts: list[int] | None, change: str) -> Iterator[ListedRow]:
     for index, count in zip(indices, counts or [1] * len(indices), strict=True):
-        yield ListedRow(index, change, label, count, features, places)
+        yield ListedRow(index, change, count=count)
 
 
 def _changed(bad: BadRows) -> Iterator[ListedRow]:
+    def becoming(row: ListedRow, new: Replacement | Insertion) -> ListedRow:
+        point = new.features, new.feature_indices, new.row
+        return ListedRow(row.row_index, row.change, new.label, row.count, *point)
+
     rows = [*_each(bad.dropped_row_indices, bad.dropped_counts, "dropped")]
     for one in bad.replacements:
         change = "flipped" if one.features is None else "replaced"
-        rows += _each(
-            one.row_indices, one.counts, change, one.label, one.features, one.feature_indices
-        )
+        rows += (becoming(row, one) for row in _each(one.row_indices, one.counts, change))
     yield from sorted(rows, key=lambda row: row.row_index or 0)
     for point in bad.inserted:
-        yield ListedRow(
-            None, "inserted", point.label, point.count, point.features, point.feature_indices
-        )
+        yield becoming(ListedRow(None, "inserted", count=point.count), point)
 
 
 def _influential(result: Any) -> Iterator[ListedRow]:
@@ -129,8 +124,11 @@ def rows_csv(rows: list[ListedRow], table: Table, lines: Ints | None = None) -> 
     rows = as_counted(rows, table)
     dataset, taken = table.dataset, [*_COLUMNS, *(rows[0].figures if rows else ())]
     ids, labels = table.ids_of(_positions(rows, table)), old_labels(rows, table)
-    points = {id(row.features): (row.features, row.feature_indices) for row in rows if row.features}
-    own = {key: own_row(table.encoding, *point) for key, point in points.items()}
+    points = {id(row.features): row for row in rows if row.features}
+    own = {
+        key: row.own_row or own_row(table.encoding, row.features or [], row.feature_indices)
+        for key, row in points.items()
+    }
     names = [*dict.fromkeys(name for row in own.values() for name in row)]
     own_cells = {key: _line([row.get(name) for name in names]) for key, row in own.items()}
     weighted = dataset.weighted_by is not None

@@ -14,7 +14,9 @@ from breakdown.answers.table import Table
 from breakdown.attack.gap import Gap, find_gap, question_of
 from breakdown.budget import Budget
 from breakdown.proof.contamination import Bounded
+from breakdown.proof.criteria.coefficients import Significance
 from breakdown.proof.question import Question
+from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.solvers.fitting import Fitted, fit_model
 
 Request = BreakdownRequest | GuaranteeRequest
@@ -55,6 +57,10 @@ def pose(request: Request, fitted: Fitted, table: Table, test: Table, budget: Bu
     fitted = replace(fitted, solution=question.fit)
     if not is_right_angle(criterion):
         question = question.about(criterion_of(criterion, question, table, test))
+    # A half-space is proved by a tree, and a Wald test by its standard error. Neither takes one.
+    by_limits = question.half_space is None and not isinstance(question.criterion, Significance)
+    if request.tol and (by_limits or not is_bracket) and takes_a_tolerance(question):
+        question = replace(question, tolerance=request.tol)
     return Posed(fitted, question if is_bracket else on_levels(question, table), turn)
 
 

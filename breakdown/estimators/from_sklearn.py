@@ -43,6 +43,7 @@ _LAST_COLUMNS = Assumption(
     message="Angles, radii, coefficients and a point's `features` are in the columns that the "
     "pipeline's last step sees on the clean rows.",
 )
+_WATCH_THE_GRADIENT = ("lbfgs", "newton-cg", "newton-cholesky")
 _UNNOTICED, _TIMES_THE_NOISE = 0.005, 5
 
 
@@ -165,6 +166,8 @@ def read_estimator(
     own.classes = [next((each for each in known if each == value), value) for value in fit.classes]
     own.has_steps, own.fits_per_training = bool(parts.steps), parts.fits_per_training
     own.caveat = "" if solves_exactly(parts.last) else EXACT_MINIMUM
+    if own.caveat and getattr(parts.last, "solver", None) in _WATCH_THE_GRADIENT:
+        own.tol = min(parts.last.tol, 1.0)
     frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in steps.leaves(step))
     own.assumptions = [_FROZEN_STEPS] * frozen + [_LAST_COLUMNS] * own.has_steps
     if isinstance(parts.last, RobustClassifier):

@@ -99,6 +99,9 @@ class Estimator(OwnModel, ABC):
     """Whether anything comes between X and the classifier."""
     fits_per_training: int = 1
     caveat: str = ""
+    """For a proof that is about the exact minimum."""
+    tol: float | None = None
+    """The most that its solver leaves in any entry of the gradient, if it promises that."""
     assumptions: list[Assumption] = field(default_factory=list)
 
     @abstractmethod

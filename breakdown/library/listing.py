@@ -60,6 +60,8 @@ def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:
         for row, label in zip(rows, old_labels(rows, table), strict=True)
     ]
     frame = pl.DataFrame(records, _CHANGES, orient="row")
+    if any(row.own_row for row in rows):
+        frame = frame.with_columns(pl.Series("row", [row.own_row for row in rows], pl.Object))
     frame = frame if table.dataset.weighted_by else frame.drop("count")
     return frame.drop(n for n in ("features", "feature_indices") if frame[n].is_null().all())
 

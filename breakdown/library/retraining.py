@@ -81,6 +81,7 @@ class Retraining:
         changes: dict[str, Any] = {"model": self.model}
         if self.request.kind != "influence":
             changes["prove"] = self.request.prove and not self.procedure.obstacles
+            changes["tol"] = self.request.tol or self.procedure.own.tol
         criterion = getattr(self.request, "criterion", None)
         if isinstance(criterion, MetricCriterion):
             changes["criterion"] = self._metric_for_stand_in(criterion, changes["prove"])
@@ -113,6 +114,8 @@ class Retraining:
         result.warnings += self.notices
         if request.kind == "influence":
             return influence.restated(request, result, readings, budget)
+        if any(each.code == "solver_tolerance" for each in result.assumptions):
+            self.procedure.caveat = ""
         result.assumptions = self._without_our_freezing(result.assumptions)
         certificate = CertificateFile.model_validate_json(files.pop("certificate"))
         attacks = [shot.bad_rows for shot in certificate.shots]

@@ -16,6 +16,7 @@ from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.sparse.limits import checked_balls
 from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.proof.stopping import where_solvers_stop
 from breakdown.proof.tree.cover import checked_cover
 
 _POOLED = ("aimed", "turns", "tallies")
@@ -48,7 +49,7 @@ def checked_limits(
         found = [_checked(question, rows, each, refit) for each in grounds]
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InvalidProof(f"The hints are malformed: {error}") from error
-    return found[0] if len(found) == 1 else Tightest(found)
+    return where_solvers_stop(question, rows, found[0] if len(found) == 1 else Tightest(found))
 
 
 def _checked(question: Question, rows: int, grounds: Grounds, refit: Refitter) -> Limits:

@@ -56,6 +56,8 @@ class Question:
     criterion: Criterion = field(default_factory=Angle)
     levels: Levels | None = None
     """Standardised. Attacks keep new points to them; proofs cover every point all the same."""
+    tolerance: float = 0.0
+    """Limits must hold wherever no entry of the mean objective's gradient is larger than this."""
 
     def about(self, criterion: Criterion) -> "Question":
         """With this criterion, in a space that holds its half-space."""

@@ -10,6 +10,7 @@ from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refits
 from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.proof.stopping import where_solvers_stop
 from breakdown.prover.limits import (
     Found,
     Search,
@@ -67,8 +68,12 @@ def _by_tree(bound: LowerBound, gap: Gap, goal: int, budget: Budget) -> LowerBou
     return LowerBound(tree.rows_lower, tree) if tree.rows_lower >= bound.rows_lower else bound
 
 
-def _holds(question: Question, found: Found | None) -> bool:
-    return found is not None and question.criterion.holds_within(question, found.limits)
+def _holds(question: Question, rows: int, found: Found | None) -> bool:
+    if found is None:
+        return False
+    return question.criterion.holds_within(
+        question, where_solvers_stop(question, rows, found.limits)
+    )
 
 
 def _raised(
@@ -82,7 +87,7 @@ def _raised(
         m = min(safe + step, (safe + unsafe) // 2)
         budget.progress(0.0, "proving")
         found = search(m)
-        if _holds(question, found):
+        if _holds(question, m, found):
             safe, best, step = m, found, step * growth
         else:
             unsafe = step = m
@@ -102,7 +107,7 @@ def _exhausted(bound: LowerBound, question: Question, goal: int, budget: Budget)
         found = all_refits(question, bound.rows_lower, budget)
         if found is None:
             break
-        if not _holds(question, found):
+        if not _holds(question, bound.rows_lower, found):
             assert isinstance(found.limits, Refits)
             refits = zip(found.limits.corruptions, found.limits.thetas, strict=True)
             broken = (

@@ -40,7 +40,11 @@ class Bracket:
 
 
 def find_bracket(
-    question: Question, turn: Gap | None, budget: Budget, tolerated: int | None = None
+    question: Question,
+    turn: Gap | None,
+    budget: Budget,
+    tolerated: int | None = None,
+    proving: bool = True,
 ) -> Bracket:
     """With a number of rows to tolerate, it stops once that is known to be safe or not.
 
@@ -64,7 +68,7 @@ def find_bracket(
     bound, upper = LowerBound(), _size(witness, question)
     # Where one row is enough, only a bounded loss's certified gap is left to prove.
     settled = upper == 1 and question.problem.loss.convex
-    if not settled and (tolerated is None or upper > tolerated):
+    if proving and not settled and (tolerated is None or upper > tolerated):
         goal = upper if tolerated is None else tolerated + 1
         with budget.dispensable():
             bound = lower_bound(question, own, goal, budget.part(0.4, 1.0))
@@ -90,22 +94,21 @@ def find_bracket(
 
 
 def with_possible_rows(
-    bracket: Bracket, question: Question, turn: Gap | None, budget: Budget, tolerated: int | None
+    bracket: Bracket, question: Question, turn: Gap | None, budget: Budget
 ) -> Bracket:
-    """With a witness on the question's levels, if one is found that keeps a gate's verdict."""
+    """With a witness on the question's levels, if one is found."""
     first, levels = bracket.witness, question.levels
     if first is None or levels is None or not first.corruption.points:
         return bracket
     if not len(levels.strays(np.array([point.inputs for point in first.corruption.points]))):
         return bracket
     size, found = len(first.corruption), None
-    enough, most = sizes_sought(size, tolerated, question.problem.n_rows)
     with budget.dispensable():
         gap = turn and replace(turn, question=replace(turn.question, levels=levels))
         if question.half_space is not None and not question.right_angle:
             gap = gap_of(question, budget)
-        found = _smallest(witnesses(question, gap, budget), None, enough, budget)
-    if found is None or len(found.corruption) > most:
+        found = _smallest(witnesses(question, gap, budget), None, size, budget)
+    if found is None:
         return bracket
     if bracket.rows_lower > len(found.corruption):
         raise AssertionError("A witness is smaller than the proved bound.")
@@ -114,12 +117,6 @@ def with_possible_rows(
         gap = gap.improved_by(found.solution.theta)
     relaxed = first if size < len(found.corruption) else None
     return replace(bracket, witness=found, gap=gap, relaxed=relaxed)
-
-
-def sizes_sought(size: int, tolerated: int | None, n_rows: int) -> tuple[int, int]:
-    """For a witness to stand in for one of this size: one that ends the search, and the largest."""
-    most = tolerated if tolerated is not None and size <= tolerated else n_rows
-    return size if tolerated is None else most, most
 
 
 def _size(witness: Refit | None, question: Question) -> int:

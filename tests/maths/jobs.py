@@ -3,11 +3,23 @@
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
+from benchmarks.rig import in_process
 from benchmarks.rig.in_process import asked as asked
 from benchmarks.rig.in_process import context_of as context_of
 from benchmarks.rig.in_process import resolved as resolved
-from benchmarks.rig.in_process import run as run
 from benchmarks.rig.in_process import standardized as standardized
+
+
+def fixed(model):
+    """The papers' setting, in which the proofs are made: the clean rows' scaling stays."""
+    return {"standardize": "fixed"} | model
+
+
+def run(kind, context=None, **fields):
+    """With a fixed scaling, unless the test names another."""
+    if "model" in fields and context is not None and context.given is not None:
+        fields["model"] = fixed(fields["model"])
+    return in_process.run(kind, context, **fields)
 
 
 def wdbc():

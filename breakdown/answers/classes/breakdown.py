@@ -55,7 +55,7 @@ def find(
         [],
     )
     question = on_levels(question, table, is_gate=tolerated is not None)
-    bracket = with_possible_rows(bracket, question, criterion, budget.part(0.8, 0.9), None)
+    bracket = with_possible_rows(bracket, question, criterion, budget.part(0.8, 0.9))
     if tolerated and (metrics := _gate_metrics(request, question, table, test, bracket)):
         budget.progress(0.9, "attacking the metrics")
         shots = harm_to(question, [*metrics.values()], tolerated, budget.part(0.9, 1.0))

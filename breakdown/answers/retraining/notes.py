@@ -10,7 +10,7 @@ from breakdown.answers.retraining.readings import Readings, Replay
 from breakdown.wording import counted
 
 _OF_THE_STAND_IN = ("not_converged", "no_better_than_majority", "no_certificate")
-_OF_A_PROOF = ("exact_training", "constant_c")
+_OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c")
 
 
 def contradicted() -> Obstacle:

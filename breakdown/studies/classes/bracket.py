@@ -11,7 +11,6 @@ from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.classes.refits import EveryRefit
 from breakdown.prover.classes import Search, all_refits, gap_searches, limits_of, searches
-from breakdown.studies.bracket import sizes_sought
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,9 @@ def find_bracket(
 
 
 def with_possible_rows(
-    bracket: ClassBracket,
-    question: ClassQuestion,
-    criterion: ClassCriterion,
-    budget: Budget,
-    tolerated: int | None,
+    bracket: ClassBracket, question: ClassQuestion, criterion: ClassCriterion, budget: Budget
 ) -> ClassBracket:
-    """With a witness on the question's levels, if one is found that keeps a gate's verdict."""
+    """With a witness on the question's levels, if one is found."""
     first, levels, found = bracket.witness, question.levels, None
     if (
         first is None
@@ -84,12 +79,11 @@ def with_possible_rows(
     ):
         return bracket
     size = len(first.corruption)
-    enough, most = sizes_sought(size, tolerated, question.problem.n_rows)
     with budget.dispensable():
         for found in witnesses(question, criterion, budget):
-            if len(found.corruption) <= enough:
+            if len(found.corruption) <= size:
                 break
-    if found is None or len(found.corruption) > most:
+    if found is None:
         return bracket
     if bracket.rows_lower > len(found.corruption):
         raise AssertionError("A witness is smaller than the proved bound.")
