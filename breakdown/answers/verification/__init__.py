@@ -5,7 +5,9 @@ own function then writes the result again, and `results` holds the stated one ag
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from breakdown.answers.folding import as_needed
 from breakdown.answers.verification import classes
 from breakdown.answers.verification.brackets import check_breakdown
 from breakdown.answers.verification.editions import as_meant
@@ -15,6 +17,7 @@ from breakdown.answers.verification.loss_designs import check_loss_design
 from breakdown.answers.verification.results import check_result
 from breakdown.answers.verification.tables import check_tables
 from breakdown.answers.verification.used_columns import in_stated_columns
+from breakdown.answers.verification.witness_file import check_file
 from breakdown.errors import MethodError
 
 __all__ = ["CHECKS", "NOT_CHECKED", "Evidence", "Rejected", "verify"]
@@ -35,7 +38,9 @@ def verify(evidence: Evidence) -> Iterator[str]:
     evidence = as_meant(evidence)
     yield from check_tables(evidence)
     evidence = in_stated_columns(evidence)
+    check_file(evidence)
     try:
+        evidence = replace(evidence, table=as_needed(evidence.table, evidence.request))
         several = evidence.table.dataset.has_several_classes
         yield from check_result(evidence, (_OF_CLASSES if several else CHECKS)[kind])
     except MethodError as error:

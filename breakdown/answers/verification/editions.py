@@ -37,9 +37,9 @@ _ADDED_IN = {
     },
     3: {
         "CertificateFile": "columns stand_in",
-        "Dataset": "weight_column heaviest_weight",
-        "BreakdownRequest": "prove",
-        "GuaranteeRequest": "prove metrics",
+        "Dataset": "weight_column heaviest_weight folded",
+        "BreakdownRequest": "prove tol",
+        "GuaranteeRequest": "prove metrics tol",
         "BreakdownResult": "model",
         "GuaranteeResult": "model",
         "MetricHarm": "converged",

@@ -14,7 +14,6 @@ from breakdown.answers.verification.figures import (
 )
 from breakdown.answers.verification.reruns import check_no_harm, check_recommendations
 from breakdown.answers.verification.retraining import require_no_obstacle, restatements
-from breakdown.answers.verification.witness_file import check_file
 
 Rebuild = Callable[[Evidence], Generator[str, None, Rebuilt]]
 
@@ -25,7 +24,6 @@ def check_result(evidence: Evidence, rebuild: Rebuild) -> Iterator[str]:
     else:
         rebuilt, findings = yield from _check_as_found(evidence, rebuild)
     yield from findings
-    check_file(evidence)
     supported = rebuilt.result
     if supported.kind == "breakdown":
         yield from check_no_harm(evidence)
@@ -54,7 +52,7 @@ def _check_restated(
 ) -> Generator[str, None, tuple[Rebuilt, list[str]]]:
     stated: Any = evidence.certificate.stand_in
     stated = stated.model_copy(update={"truncated": evidence.result.truncated})
-    of_stand_in = replace(evidence, result=stated, contaminated=None, scores=None)
+    of_stand_in = replace(evidence, result=stated, scores=None)
     try:
         stand_in = _concluded(evidence, (yield from _of_frozen_steps(rebuild(of_stand_in))))
         yield from check_figures(of_stand_in, stand_in)

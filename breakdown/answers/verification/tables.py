@@ -33,7 +33,7 @@ def check_tables(evidence: Evidence) -> Iterator[str]:
 def _check_id(name: str, table: Table) -> Iterator[str]:
     dataset, encoding = table.dataset, table.given_encoding
     changed = f"The {name} is not the dataset {dataset.id}: it or its description has changed."
-    counts = np.bincount(table.class_index, minlength=len(dataset.classes)).tolist()
+    counts = np.bincount(table.class_index, table.copies, len(dataset.classes)).tolist()
     described = counts == [entry.count for entry in dataset.classes]
     require(described and _has_its_copies(table), changed)
     if dataset.stored_entries is not None:
@@ -55,9 +55,11 @@ def _check_id(name: str, table: Table) -> Iterator[str]:
 def _has_its_copies(table: Table) -> bool:
     """Rows are in order, and those that share an index are the equal copies of a counted one."""
     dataset, steps, weights = table.dataset, np.diff(table.row_indices), table.weights
-    if dataset.weight_column is not None:
+    if dataset.weight_column is not None or dataset.folded:
         positive = weights is not None and weights.min() > 0
-        return bool((steps > 0).all() and positive and dataset.count_column is None)
+        counted = dataset.count_column is not None
+        whole = int(table.copy_counts().sum()) == dataset.n_rows
+        return bool((steps > 0).all() and positive and whole and counted == dataset.folded)
     if dataset.count_column is None:
         return bool((steps > 0).all()) and weights is None
     later = np.flatnonzero(steps == 0) + 1

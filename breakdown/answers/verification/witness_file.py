@@ -2,19 +2,43 @@
 
 import numpy as np
 
-from api_schemas.witnesses import Insertion, Replacement
+from api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.answers.folding import lines_after
 from breakdown.answers.retraining.bad_tables import BadTable
+from breakdown.answers.table import Table
 from breakdown.answers.verification.evidence import Evidence, require
+from breakdown.answers.verification.witnesses import check_description
 from breakdown.answers.weights import Copies
+from breakdown.arrays import Floats, Ints
 from breakdown.sparse_rows import differing_rows
 
 
 def check_file(evidence: Evidence) -> None:
-    """Of a result whose witness is known to be permitted."""
     if evidence.contaminated is None:
         return
     (features, signs, *weights), table = evidence.contaminated, evidence.table
-    witness, classes, n = evidence.result.witness, table.dataset.class_values, table.dataset.n_rows
+    check_description(witness := evidence.result.witness, table)
+    rows, labels, shares = (_folded if table.dataset.folded else _unfolded)(witness, table)
+    if table.dataset.positive is not None:
+        labels = np.where(labels == table.dataset.class_values.index(table.dataset.positive), 1, -1)
+    same = (
+        np.array_equal(signs, labels)
+        and not differing_rows(features, rows).any()
+        and all(np.array_equal(each, shares) for each in weights)
+    )
+    require(same, "witness.csv is not the clean table with the result's changes.")
+
+
+def _folded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
+    """The features, classes and weights of a file that has each counted row once."""
+    changes = witness.replacements, witness.dropped_row_indices, witness.inserted
+    due = lines_after(table, *changes, witness.dropped_counts)
+    return due.features(table), due.class_index.astype(np.int64), due.weights
+
+
+def _unfolded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
+    """Likewise, of one that has a line for each copy."""
+    classes, n = table.dataset.class_values, table.dataset.n_rows
     copies, sources, labels = Copies(table), np.arange(n), table.class_index.astype(np.int64)
     points: list[Replacement | Insertion] = []
     for one in witness.replacements:
@@ -25,18 +49,11 @@ def check_file(evidence: Evidence) -> None:
             points.append(one)
     dropped = copies.take(witness.dropped_row_indices, witness.dropped_counts)
     sources, labels = np.delete(sources, dropped), np.delete(labels, dropped)
-    for one in witness.inserted:
-        sources = np.append(sources, np.full(one.count, n + len(points)))
-        labels = np.append(labels, np.full(one.count, classes.index(one.label)))
-        points.append(one)
-    if table.dataset.positive is not None:
-        labels = np.where(labels == classes.index(table.dataset.positive), 1, -1)
+    for new in witness.inserted:
+        sources = np.append(sources, np.full(new.count, n + len(points)))
+        labels = np.append(labels, np.full(new.count, classes.index(new.label)))
+        points.append(new)
     shares = np.ones(n) if table.weights is None else table.weights
     added = np.full(len(labels) - n + len(dropped), table.heaviest_copy)
     due = BadTable(sources, labels, np.append(np.delete(shares, dropped), added), points)
-    same = (
-        np.array_equal(signs, due.labels)
-        and not differing_rows(features, due.features(table.features)).any()
-        and all(np.array_equal(each, due.weights) for each in weights)
-    )
-    require(same, "witness.csv is not the clean table with the result's changes.")
+    return due.features(table.features), due.labels, due.weights

@@ -97,14 +97,21 @@ def check_shots(
 def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) -> Doubt:
     """The stated doubt, unless the new refit cannot bear it out. Figures must hold either way."""
     moved, slight = np.abs(own_theta - theta), 1e-5 * float(np.linalg.norm(theta))
+    width = theta.shape[-1] - 1
+    entries = own.each(width) + moved[..., 1:].reshape(-1, width).max(axis=0)
     needed = Doubt(
         own.intercept + float(moved[..., 0].max()),
         own.beta + float(np.linalg.norm(moved[..., 1:], axis=-1).max()),
+        tuple(entries.tolist()) if own.entries else (),
     )
     honest = (
         needed.intercept <= 5 * stated.intercept + slight
         and needed.beta <= 5 * stated.beta + slight
+        and len(stated.entries) in (0, width)
     )
+    if honest and stated.entries:
+        slights = 1e-5 * np.abs(theta[..., 1:]).reshape(-1, width).max(axis=0)
+        honest = bool(np.all(entries <= 5 * stated.each(width) + slights))
     return stated if honest else needed
 
 
@@ -112,7 +119,7 @@ def check_description(witness: BadRows, table: Table) -> None:
     """A replay takes bad rows at their word, so each must be described as the table has it."""
     require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
     counts = [insertion.count for insertion in witness.inserted]
-    sane = min(counts, default=1) > 0 and sum(counts) <= _MOST_INSERTED
+    sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
     require(sane, "The witness inserts no rows, or too many.")
     changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
     width, classes = table.features.shape[1], table.dataset.class_values
@@ -145,7 +152,7 @@ def _named_rows(
     table: Table,
 ) -> Ints:
     try:
-        rows = copies.take(indices, counts)
+        rows = copies.counted(indices, counts)[0]
     except ValueError as error:
         raise Rejected(f"The witness names {error}.") from error
     if table.row_ids is not None or table.dataset.id_column is None:

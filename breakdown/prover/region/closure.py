@@ -10,7 +10,7 @@ from breakdown.budget import Budget
 from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
 from breakdown.model.wald import balanced_inverse
 from breakdown.proof.question import Question
-from breakdown.proof.region.box import Box, largest_sum
+from breakdown.proof.region.box import Box
 from breakdown.proof.region.centre import Centre
 from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tuning, single
 from breakdown.proof.region.directions import Directions
@@ -18,6 +18,7 @@ from breakdown.proof.region.kurtosis import MOST_DIMENSIONS
 from breakdown.proof.region.region import Region, closes, ellipsoids_of, implied
 from breakdown.proof.region.slopes import Rows, row_maxima
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.worst_rows import largest_sum
 from breakdown.prover.region.interior import best_multipliers
 from breakdown.prover.region.program import Program
 from breakdown.solvers import solve
@@ -60,13 +61,13 @@ def centre_of(question: Question) -> Centre:
 
 def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """None if the intervals keep growing."""
-    closed = None
+    closed, mean_of = None, centre.question.problem.mean_of
     with suppress(InvalidProof), np.errstate(all="ignore"):
         closed = _widened(centre, m, plan, budget)
         for _ in range(plan.rounds if closed else 0):
             assert closed is not None
             box, inner = closed.region.box, closed.region.inner
-            ratio = float(np.mean(_widths(inner) / _widths(box.intervals)))
+            ratio = float(mean_of(_widths(inner) / _widths(box.intervals)))
             if ratio > plan.settled or budget.expired():
                 break
             narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan)
@@ -81,7 +82,7 @@ def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
 def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """The bounds grow with the intervals, so each round steps past them by what may yet come."""
     intervals, tuning = _first_order(centre, m)
-    n = len(centre.u)
+    n, mean_of = len(centre.u), centre.question.problem.mean_of
     trials = int(np.clip(plan.products / (100 * n), 2, 7))
     tuning = replace(tuning, probe_trials=trials, probe_products=plan.probe_share * plan.products)
     smooth = centre.loss.shape in (LOGISTIC, EXPONENTIAL)
@@ -96,8 +97,8 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
         if attempt.closes:
             return attempt
         inner, tuning = attempt.region.inner, attempt.certificate.tuning
-        sizes.append(float(np.mean(np.log(_widths(intervals)))))
-        bounds.append(float(np.mean(np.log(_widths(inner)))))
+        sizes.append(float(mean_of(np.log(_widths(intervals)))))
+        bounds.append(float(mean_of(np.log(_widths(inner)))))
         excess, rate = bounds[-1] - sizes[-1], 0.3
         if done:
             rate = (bounds[-1] - bounds[-2]) / max(sizes[-1] - sizes[-2], 1e-3)
@@ -132,7 +133,9 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     blocks = (centre.rows(block) for block in row_blocks(len(u)))
     lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
     pulls = np.abs(centre.sigma) if not centre.effect.flips else centre.other
-    length = 0.3 * largest_sum(pulls * lengths, m) + 1e-3 * float(lengths.max())
+    problem = centre.question.problem
+    pulled = float(largest_sum(problem.per_copy(pulls * lengths), m, problem.copies))
+    length = 0.3 * pulled + 1e-3 * float(lengths.max())
     half = lengths * length
     kinked = loss.shape == HINGE
     tuning = Tuning(
@@ -178,7 +181,7 @@ def _faces(box: Box, plan: Plan) -> Ints:
     count = int(plan.products / n)
     if count >= 2 * n:
         return np.arange(2 * n)
-    if count < _FEWEST_FACES_PER_BAD_ROW * box.m:
+    if count < _FEWEST_FACES_PER_BAD_ROW * box.m * n / centre.question.problem.n_rows:
         return np.empty(0, int)
     lengths = np.concatenate([box.energy.lengths(centre.rows(at)) for at in row_blocks(n)])
     flipped = np.abs(centre.loss.slope(-centre.u)) * centre.effect.flips
@@ -188,9 +191,11 @@ def _faces(box: Box, plan: Plan) -> Ints:
 
 
 def best_mu(directions: Directions, faces: Ints) -> float:
-    """For a sample of the faces."""
+    """For a sample of the faces of all the copies."""
     box, n = directions.box, len(directions.box.centre.u)
-    sides, places = np.divmod(faces[:: len(faces) // 12 + 1], n)
+    ends = np.cumsum(box.centre.question.problem.row_copies[faces % n])
+    sample = np.searchsorted(ends, np.arange(0, ends[-1], ends[-1] // 12 + 1), "right")
+    sides, places = np.divmod(faces[sample], n)
     candidates = box.tuning.mu * 1.6 ** np.arange(-3, 4)
     bounds = directions.at_each(box.centre.rows(places) * (1 - 2 * sides)[:, None], candidates)
     return float(candidates[np.argmin(np.log(np.maximum(bounds, 1e-300)).sum(axis=0))])
@@ -201,10 +206,11 @@ def _fourth_moment_tuned(box: Box) -> Tuning:
     kurtosis, step = box.centre.kurtosis, len(box.centre.u) // 1500 + 1
     rows = Rows(box.rows.shape, *(np.ascontiguousarray(each[::step]) for each in box.rows[1:]))
     h, zeros = kurtosis.curvatures[::step], np.zeros(len(rows.u))
+    copies = box.centre.question.problem.row_copies[::step]
 
     def size(tuning: Tuning) -> float:
         clean, bad = row_maxima(rows, 7, zeros, -tuning.delta * h, zeros, 1.0, tuning.nu * h)
-        sampled = step * (clean.sum() + largest_sum(bad - clean, box.m // step))
+        sampled = step * (clean.sum() + largest_sum((bad - clean) / copies, box.m // step, copies))
         return (sampled + tuning.nu * kurtosis.bound * box.intervals.length**4) / tuning.delta
 
     best = min((replace(box.tuning, nu=box.tuning.nu * by) for by in (0.55, 1, 1.8)), key=size)
