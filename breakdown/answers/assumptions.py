@@ -5,6 +5,7 @@ import numpy as np
 from api_schemas.datasets import Dataset
 from api_schemas.models import Model
 from api_schemas.witnesses import Assumption
+from breakdown.answers.freezing import is_encoded
 from breakdown.proof.changes import Edit
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
@@ -18,7 +19,6 @@ def assumptions_of(
     relabels_only = contamination.edit is Edit.FLIP and not contamination.places
     resizes = contamination.inserts or contamination.edit is Edit.DROP
     frozen = model.has_frozen_scaling() and not relabels_only
-    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
     messages = {
         "solver_tolerance": bool(question.tolerance)
         and f"Training stops where no entry of its gradient is above {question.tolerance:g}. A "
@@ -30,7 +30,7 @@ def assumptions_of(
         and "The spec fixes each feature's centre and scale. Train with those constants: a "
         "pipeline that standardises again is another model, which one extreme row can ruin.",
         "frozen_encoding": frozen
-        and (imputes or bool(dataset.indicator_features))
+        and is_encoded(dataset)
         and "The constants are those of the encoded features, so categories keep their levels, and "
         "missing values their fill.",
         "constant_c": resizes

@@ -3,6 +3,7 @@
 import numpy as np
 
 from api_schemas.contamination import Contamination
+from api_schemas.datasets import Dataset
 from api_schemas.models import Model, ScalingConstants
 from breakdown.answers.models import spec_on
 from breakdown.answers.table import Table
@@ -13,6 +14,12 @@ from breakdown.model.sparse import SparseScaling
 
 def constants_of(center: Floats, scale: Floats) -> ScalingConstants:
     return ScalingConstants(center=center.tolist(), scale=scale.tolist())
+
+
+def is_encoded(dataset: Dataset) -> bool:
+    """Whether the upload worked out levels or imputed values from the rows."""
+    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
+    return imputes or bool(dataset.indicator_features)
 
 
 def with_constants(model: Model, table: Table) -> Model:
@@ -43,9 +50,15 @@ def with_fixed_steps(model: Model, threat: Contamination, table: Table) -> Model
     """A spec with one λ, in which the steps that these bad rows would change stay as they are."""
     if model.class_weight == "balanced":
         model = model.model_copy(update={"class_weight": balanced_weights(table)})
-    if threat.type != "label_flip" and model.standardize is True:
-        model = model.model_copy(update={"standardize": "fixed"})
-    return model
+    if threat.type == "label_flip" or model.has_frozen_scaling():
+        return model
+    if model.standardize is not False:
+        return model.model_copy(update={"standardize": "fixed"})
+    if not is_encoded(table.dataset):
+        return model
+    # Constants belong to the encoded features, so even these freeze the encoding.
+    width = table.features.shape[1]
+    return model.model_copy(update={"standardize": constants_of(np.zeros(width), np.ones(width))})
 
 
 def frozen(model: Model, threat: Contamination, table: Table) -> Model:

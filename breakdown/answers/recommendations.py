@@ -34,7 +34,7 @@ def recommend(
         asked = idea.request.model_copy(update={"effort": "quick"})
         if budget.expired() or not (gate := _run(asked, table, test, budget)):
             continue
-        message = f"{idea.message} {_outcome(gate)}"
+        message = f"{idea.message} {outcome_of(gate)}"
         tried.append(Recommendation(message=message, request=asked, result=gate))
     return sorted(tried, key=lambda idea: _BEST_FIRST.index(idea.result and idea.result.verdict))
 
@@ -85,7 +85,7 @@ def _run(request: BreakdownRequest, table: Table, test: Table, whole: Budget) ->
     )
 
 
-def _outcome(gate: TriedGate) -> str:
+def outcome_of(gate: TriedGate) -> str:
     if gate.verdict == "pass":
         return f"It was run, and passes, with a training error of {percent(gate.training_error)}."
     if gate.verdict == "fail":

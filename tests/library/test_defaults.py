@@ -113,3 +113,10 @@ def test_a_first_level_that_drops_can_empty_limits_the_proof():
         in breakdown.guarantee(SPEC, rows, Y, rows=3, **asked).no_proof_reason
     )
     assert breakdown.audit(SPEC, rows, Y, **asked).rows_lower == 3
+
+
+def test_a_designed_loss_freezes_the_levels_that_its_proof_needs():
+    rows = X.assign(region=TABLE["region"], score=X["score"] + 3 * Y)
+    design = breakdown.loss_design(SPEC | {"loss": "hinge"}, rows, Y, rhos=[0], **QUICK)
+    gate = breakdown.audit(design.model, rows, Y, "arbitrary", "angle", 0.005, **QUICK)
+    assert design.rows_lower > 1 and gate.verdict == "pass"

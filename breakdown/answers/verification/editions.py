@@ -70,8 +70,11 @@ def as_meant(evidence: Evidence) -> Evidence:
         evidence.result,
     )
     criterion = file.criterion or (_RIGHT_ANGLE if _is_gate(request) else None)
-    file = file.model_copy(update={"model": _as_fixed(file.model), "criterion": criterion})
-    result = result.model_copy(deep=True)
+    advice = [idea.model_copy() for idea in file.recommendations]
+    changes = {"model": _as_fixed(file.model), "criterion": criterion, "recommendations": advice}
+    file, result = file.model_copy(update=changes), result.model_copy(deep=True)
+    for idea in (*advice, *getattr(result, "recommendations", ())):
+        idea.request = request_as_meant(idea.request)
     if result.kind == "loss_design":
         result.model = _as_fixed(result.model)
     for _, limits in getattr(result, "metrics", ()):
