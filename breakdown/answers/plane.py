@@ -33,7 +33,12 @@ def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
 def redrawn(result: BreakdownResult, table: Table) -> Plane | None:
     """From a result's own coefficients, in the clean scaling. A kernel's model has none."""
     witness, fit = result.witness, result.fit
-    if witness is None or not any(fit.coefficients or ()) or table.dataset.stored_entries:
+    if (
+        witness is None
+        or not witness.fit.coefficients
+        or not any(fit.coefficients or ())
+        or table.dataset.stored_entries
+    ):
         return None
     own, scaled = np.array(fit.coefficients), np.array(fit.standardized_coefficients)
     scale = np.divide(scaled, own, out=np.ones(len(own)), where=own != 0)

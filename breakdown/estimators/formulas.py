@@ -22,6 +22,8 @@ class Formula:
     """The columns whose levels it works out."""
     stateful: list[str]
     """The factors that may depend on other rows than their own, such as `center(x)`."""
+    outcomes: list[Any]
+    """The columns that both sides use, as a target encoding does."""
 
     @classmethod
     def of(cls, model: Any) -> "Formula | None":
@@ -43,7 +45,10 @@ class Formula:
         columns = [name for name in frame.columns if name in used]
         categories = [n for n in columns if n in coded or frame[n].dtype.kind not in "iufb"]
         stateful = [code for code, tree in trees.items() if not _is_row_by_row(tree, environment)]
-        return cls(text.partition("~")[2], environment, columns, categories, stateful)
+        left, _, right = text.partition("~")
+        of_outcome = {*map(_column, ast.walk(_parsed(left)))}
+        outcomes = [name for name in columns if name in of_outcome]
+        return cls(right, environment, columns, categories, stateful, outcomes)
 
 
 def _parsed(code: str) -> ast.AST:

@@ -1,9 +1,10 @@
 """Reads a scikit-learn estimator through the pipelines and searches around it, and retrains it."""
 
 import copy
+import textwrap
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import issparse
@@ -14,8 +15,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from api_schemas.base import Notice
 from api_schemas.contamination import Contamination
 from api_schemas.criteria import Criterion
 from api_schemas.models import Model
@@ -26,14 +29,22 @@ from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
-from breakdown.estimators.raw_rows import indexable, is_texts, names_of, shaped_like, taken
-from breakdown.estimators.sklearn_fit import Parts, ScikitFit, solves_exactly
-from breakdown.estimators.specs import require_known
+from breakdown.estimators.raw_rows import (
+    copied,
+    indexable,
+    is_table,
+    is_texts,
+    names_of,
+    shaped_like,
+    taken,
+)
+from breakdown.estimators.sklearn_fit import Parts, ScikitFit
+from breakdown.estimators.solver_rules import SolverRule
+from breakdown.estimators.specs import TUNE_THEMSELVES, require_known
 from breakdown.estimators.weights import checked_weights
 from breakdown.frames import as_series, column_names, dense, is_pandas, one_column
 from breakdown.wording import joined, named
 
-EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 _FROZEN_STEPS = Assumption(
     code="frozen_preprocessing",
     message="The steps in a FrozenEstimator stay as they were fitted.",
@@ -43,17 +54,21 @@ _LAST_COLUMNS = Assumption(
     message="Angles, radii, coefficients and a point's `features` are in the columns that the "
     "pipeline's last step sees on the clean rows.",
 )
-_WATCH_THE_GRADIENT = ("lbfgs", "newton-cg", "newton-cholesky")
 _UNNOTICED, _TIMES_THE_NOISE = 0.005, 5
+_MOST_COPIES, _ROWS_COMPARED = 200_000, 1000
+
+Weighing = Literal["classifier", "every step", "copies"]
+"""Who gets the rows' weights. Counts may be given as that many copies of each row instead."""
 
 
 @dataclass(kw_only=True)
 class ScikitModel(Estimator):
     whole: Any
     seed: int
-    weighs_every_step: bool = False
-    """Else only the classifier gets the weights."""
+    weighing: Weighing = "classifier"
     random_steps: list[str] = field(default_factory=list)
+    looks_at_other_rows: bool = False
+    """Whether a row's features depend on the rows that it is transformed with."""
 
     def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
         return self.trained(self.whole, rows, taken(self._each_class, labels), weights, self.seed)
@@ -70,12 +85,19 @@ class ScikitModel(Estimator):
         """Of a copy, which gets this seed wherever the user gave none."""
         again = clone(model)
         again.set_params(**dict.fromkeys(_unseeded(again), seed))
-        options = {} if weights is None else _weight_options(again, self.weighs_every_step)
+        if weights is not None and self.weighing == "copies":
+            places = np.repeat(np.arange(len(weights)), np.round(weights).astype(int))
+            rows, y, weights = taken(rows, places), taken(y, places), None
+        options = [] if weights is None else _weight_options(again, self.weighing == "every step")
         y = y.set_axis(rows.index) if is_pandas(y) and is_pandas(rows) else y
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            again.fit(rows, y, **dict.fromkeys(options, weights))
-        warned = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+            again.fit(copied(rows), y, **dict.fromkeys(options, weights))
+        warned = any(
+            issubclass(each.category, ConvergenceWarning)
+            or "line search" in str(each.message).lower()
+            for each in caught
+        )
         return ScikitFit(again, rows, y, weights, warned)
 
     @property
@@ -83,8 +105,16 @@ class ScikitModel(Estimator):
         assert isinstance(self.clean, ScikitFit)
         return self.clean.parts
 
+    def _moves_rows(self, threat: Contamination) -> bool:
+        """Where counts are weights, flipping some of a row's copies makes it two rows."""
+        counted = self.weights_are_counts and self.sample_weight is not None
+        return threat.type != "label_flip" or (counted and self.weighing != "copies")
+
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
-        found = steps.step_obstacles(self.parts.steps, threat)
+        found = steps.step_obstacles(self.parts.steps, self._moves_rows(threat))
+        if self.looks_at_other_rows and self._moves_rows(threat) and not found:
+            cure = "To freeze it, transform X beforehand."
+            found.append(Obstacle.of_step("a function of the whole table", cure))
         if self.random_steps and not found:
             reason = (
                 f"{joined(self.random_steps)} gives other columns each time that it is fitted, so "
@@ -104,12 +134,14 @@ class ScikitModel(Estimator):
         return (
             unknown
             + steps.search_obstacles(parts.searches)
-            + steps.classifier_obstacles(parts.last, threat)
+            + steps.classifier_obstacles(parts.last, threat, self._moves_rows(threat))
         )
 
     def given_row(self, row: dict[str, Any]) -> Any:
         if len(row) == 1 and is_texts(self.given):
             return [*row.values()]  # A text, under any name.
+        if not is_table(self.given):
+            return [row]
         names = names_of(self.given)
         row = {str(name): np.nan if value is None else value for name, value in row.items()}
         if issparse(self.given):
@@ -149,11 +181,16 @@ def read_estimator(
         whole=model,
         seed=seed,
         weights_are_counts=are_counts,
-        weighs_every_step=are_counts,
     )
     y = y if is_pandas(y) and np.ndim(y) == 1 else labels
+    weighings = _weighings(Parts.of(model), weights, are_counts)
+    own.weighing = weighings[0]
     try:
-        fit = _as_fitted(own, y, weights) if was_fitted else own.trained(model, X, y, weights, seed)
+        fit = (
+            _as_fitted(own, y, weights, weighings)
+            if was_fitted
+            else own.trained(model, X, y, weights, seed)
+        )
         own.rows = fit.seen(X)
     except InputError:
         raise
@@ -165,23 +202,51 @@ def read_estimator(
     known = own.classes or []
     own.classes = [next((each for each in known if each == value), value) for value in fit.classes]
     own.has_steps, own.fits_per_training = bool(parts.steps), parts.fits_per_training
-    own.caveat = "" if solves_exactly(parts.last) else EXACT_MINIMUM
-    if own.caveat and getattr(parts.last, "solver", None) in _WATCH_THE_GRADIENT:
-        own.tol = min(parts.last.tol, 1.0)
+    own.solver = SolverRule.of(parts.last, own.rows)
     frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in steps.leaves(step))
     own.assumptions = [_FROZEN_STEPS] * frozen + [_LAST_COLUMNS] * own.has_steps
     if isinstance(parts.last, RobustClassifier):
         own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
+    if was_fitted and parts.searches:
+        _settle_if_it_cannot_search(own, y, weights)
     own.random_steps = _random_steps(own, y, weights)
+    own.looks_at_other_rows = frozen and _looks_at_other_rows(own, len(labels))
     return own
 
 
-def _as_fitted(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit:
+def _weighings(parts: Parts, weights: Floats | None, are_counts: bool) -> list[Weighing]:
+    """The likeliest first. Copies are made only where they may train otherwise than weights."""
+    if weights is None:
+        return ["classifier"]
+    if not are_counts:
+        return ["classifier", "every step"]
+    last = parts.last
+    counts_rows = parts.steps or parts.searches or isinstance(last, TUNE_THEMSELVES)
+    counts_rows = counts_rows or last.class_weight == "balanced" or isinstance(last, SVC)
+    repeats = counts_rows and not (weights % 1).any() and weights.sum() <= _MOST_COPIES
+    return ["copies", "every step", "classifier"] if repeats else ["every step", "classifier"]
+
+
+def _settle_if_it_cannot_search(own: ScikitModel, y: Any, weights: Floats | None) -> None:
+    """A search may have been given what a copy lacks, such as `groups`."""
+    try:
+        own.trained(own.whole, own.given, y, weights, own.seed)
+    except Exception as error:  # The model is the user's, and may raise anything.
+        own.whole, own.fits_per_training = _ending_in(own.whole, own.parts.last, False), 1
+        message = (
+            "Your search cannot be run again here, so each refit keeps the parameters that it "
+            f"chose on the clean rows. {type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+        )
+        own.warnings.append(Notice(code="search_not_repeated", message=message))
+
+
+def _as_fitted(
+    own: ScikitModel, y: Any, weights: Floats | None, weighings: list[Weighing]
+) -> ScikitFit:
     """The user's own object, once a copy of it shows that it was fitted on these rows."""
     theirs = ScikitFit(own.whole, own.given, y, weights, False)
     scores, settled = theirs.scores(own.given), _ending_in(own.whole, theirs.parts.last, False)
-    choices = (own.weighs_every_step, not own.weighs_every_step)
-    for own.weighs_every_step in choices[: 1 + (weights is not None)]:
+    for own.weighing in weighings:
         again = own.trained(settled, own.given, y, weights, own.seed)
         first = again.scores(own.given)
         apart = scores_apart(first, scores) if first.shape == scores.shape else np.inf
@@ -190,8 +255,7 @@ def _as_fitted(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit:
             other = own.trained(settled, own.given, y, weights, own.seed + 1)
             noise = scores_apart(first, other.scores(own.given))
         if apart <= max(_UNNOTICED, _TIMES_THE_NOISE * noise):
-            theirs.converged = again.converged
-            return theirs
+            return ScikitFit(own.whole, *again.trained_on, not again.converged)
     size = f"Their scores differ by {apart:.1%} of their spread. " * bool(apart < np.inf)
     raise InputError(
         "model_mismatch",
@@ -213,13 +277,21 @@ def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]
     if not loose:
         return []
     other = own.trained(own.whole, own.given, y, weights, own.seed + 1).seen(own.given)
-    if np.shape(other) != np.shape(own.rows):
-        return loose
-    first, second = (
-        np.asarray(dense(taken(each, np.arange(min(len(y), 200)))), float)
-        for each in (own.rows, other)
-    )
-    return [] if np.allclose(first, second, rtol=1e-9, atol=1e-9 * np.abs(first).max()) else loose
+    return [] if np.shape(other) == np.shape(own.rows) and _alike(own.rows, other) else loose
+
+
+def _looks_at_other_rows(own: ScikitModel, n_rows: int) -> bool:
+    """A FrozenEstimator does not stop a function from taking the mean of whatever it is given."""
+    return not _alike(own.rows, own.seen(taken(own.given, np.arange(n_rows // 2 + 1))))
+
+
+def _alike(features: Any, others: Any) -> bool:
+    """In their first rows."""
+    places = np.arange(min(np.shape(others)[0], _ROWS_COMPARED))
+    first, second = (taken(each, places) for each in (features, others))
+    if not (issparse(first) and issparse(second)):
+        first, second = (np.asarray(dense(each), float) for each in (first, second))
+    return bool(abs(first - second).max() <= 1e-9 * abs(first).max())
 
 
 def _unseeded(model: Any) -> list[str]:
@@ -252,9 +324,9 @@ def _weight_options(model: Any, everywhere: bool) -> list[str]:
 
 def _through_the_steps(model: Any, rows: Any, y: Any) -> Any:
     """As far as they go, so that a fault in the rows can be named."""
-    for step in Parts.of(clone(model)).steps:
+    for step in Parts.of(model).steps:
         try:
-            rows = step.fit_transform(rows, y)
+            rows = clone(step).fit_transform(copied(rows), y)
         except Exception:  # That is then the failure to report.
             return np.zeros((len(y), 1))
     return rows

@@ -19,6 +19,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError, unsupported
 from breakdown.estimators.formulas import Formula
 from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
+from breakdown.estimators.solver_rules import EXACT_MINIMUM, SolverRule
 from breakdown.frames import as_frame, column_names, is_pandas
 from breakdown.model.scaling import Scaling
 from breakdown.wording import joined, named, quoted
@@ -134,7 +135,9 @@ class StatsModel(Estimator):
             else:
                 model = type(source).from_formula(
                     f"{_OUTCOME} ~{self.formula.text}",
-                    rows.assign(**{_OUTCOME: labels}).reset_index(drop=True),
+                    rows.assign(**{_OUTCOME: labels}, **self._outcome_column(labels)).reset_index(
+                        drop=True
+                    ),
                     eval_env=self.formula.environment,
                     **options,
                 )
@@ -144,6 +147,16 @@ class StatsModel(Estimator):
             # Clusters and lags belong to the clean rows, so such tests cannot be repeated.
             fit.wald_tests = fit.wald_tests[0] * np.nan, fit.wald_tests[1] * np.nan
         return fit
+
+    def _outcome_column(self, labels: Ints) -> dict[str, Any]:
+        """If the right side reads it, it must have the bad labels too."""
+        assert self.formula is not None and self.classes is not None
+        left = self.results.model.formula.partition("~")[0].strip()
+        return (
+            {left: [self.classes[label] for label in labels]}
+            if left in self.formula.outcomes
+            else {}
+        )
 
     def _with_constant(self, rows: Floats) -> Any:
         import pandas  # statsmodels needs it too.
@@ -157,27 +170,30 @@ class StatsModel(Estimator):
         settings = getattr(results, "mle_settings", {})
         options = {name: settings[name] for name in _PASSED_ON if settings.get(name) is not None}
         options |= {
-            "method": settings.get("optimizer", "newton"),
+            "method": _optimiser(results),
             "use_t": results.use_t,
             "disp": 0,
         }
         if results.cov_type.startswith("HC"):
             options["cov_type"] = results.cov_type
         if _is_glm(results.model):
-            options |= {"method": results.method, "scale": results.model.scaletype}
+            options |= {"scale": results.model.scaletype}
             if results.method == "IRLS" and not self.clean.converged:
                 options["maxiter"] = results.fit_history["iteration"]
         return options
 
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
         formula, cure = self.formula, "To freeze it, compute such columns before you fit."
-        if threat.type == "label_flip":
+        if formula is not None and formula.outcomes:
+            return [Obstacle.of_step("the columns that the formula makes of the outcome", cure)]
+        # Flipping some of a counted row's copies makes it two rows.
+        if threat.type == "label_flip" and self.sample_weight is None:
             return []
         if formula is None:
             return [Obstacle.of_step("the formula's columns", cure)] * self.unapplied
         found = [Obstacle.of_step(joined(formula.stateful), cure)] if formula.stateful else []
         # A level that loses its rows leaves a coefficient open, and a proof rules that out itself.
-        if formula.categories and threat.type != "drop":
+        if formula.categories and threat.type not in ("drop", "label_flip"):
             cure = "To freeze them, give the model a column of 0 and 1 for each level."
             levels = f"the levels of {named([*map(str, formula.categories)])}"
             found.append(Obstacle.of_step(levels, cure))
@@ -227,6 +243,8 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
             f"An unfitted {type(results).__name__}", "give the result of its `fit()`."
         )
     source = results.model
+    if source.endog is None:
+        raise unsupported("A result after `remove_data()`", "it has no rows. Fit it again.")
     _require_plain_logistic(source)
     if not hasattr(results, "cov_type") or type(results).__name__.startswith("L1"):
         raise _penalised()
@@ -250,6 +268,7 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
         given=clean.rows if formula is None else _rows_used(source)[formula.columns],
         clean=clean,
         has_steps=formula is not None,
+        solver=SolverRule(EXACT_MINIMUM * (_optimiser(results) not in ("newton", "IRLS"))),
         results=results,
         formula=formula,
     )
@@ -268,7 +287,7 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
 def _penalised() -> InputError:
     detail = (
         "The same model, fitted again on its rows, is another than yours. Most likely yours was "
-        "penalised or constrained. Use a plain `fit()`."
+        "penalised or constrained, or its data has changed since. Use a plain `fit()`."
     )
     return InputError("model_mismatch", detail)
 
@@ -283,12 +302,18 @@ def _applies_again(own: StatsModel, outcome: Ints) -> bool:
         return False
 
 
+def _optimiser(results: Any) -> str:
+    if _is_glm(results.model):
+        return results.method
+    return getattr(results, "mle_settings", {}).get("optimizer", "newton")
+
+
 def _is_glm(source: Any) -> bool:
     return type(source).__name__ == "GLM"
 
 
 def _counts(source: Any) -> Floats | None:
-    weights = np.asarray(getattr(source, "freq_weights", 1), float)
+    weights = np.asarray(source.freq_weights if _is_glm(source) else 1, float)
     return None if np.all(weights == 1) else weights
 
 

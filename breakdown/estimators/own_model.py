@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from api_schemas.base import Notice
 from api_schemas.contamination import Contamination
 from api_schemas.criteria import Criterion
 from api_schemas.models import Model
@@ -11,6 +12,7 @@ from api_schemas.witnesses import Assumption
 from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
+from breakdown.estimators.solver_rules import SolverRule
 from breakdown.model.predictor import Predictor
 from breakdown.model.scaling import Scaling
 
@@ -98,10 +100,8 @@ class Estimator(OwnModel, ABC):
     has_steps: bool = False
     """Whether anything comes between X and the classifier."""
     fits_per_training: int = 1
-    caveat: str = ""
-    """For a proof that is about the exact minimum."""
-    tol: float | None = None
-    """The most that its solver leaves in any entry of the gradient, if it promises that."""
+    solver: SolverRule = field(default_factory=SolverRule)
+    warnings: list[Notice] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
 
     @abstractmethod

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from breakdown.arrays import Floats
-from breakdown.estimators.raw_rows import cells_of, is_texts, shaped_like, taken
+from breakdown.estimators.raw_rows import cells_of, is_table, shaped_like, taken
 from breakdown.frames import dense
 
 _SAMPLE, _MOST_COLUMNS, _MOST_LEVELS = 2000, 500, 100
@@ -56,7 +56,7 @@ class Preimages:
     @cached_property
     def _is_editable(self) -> bool:
         given = self._given
-        if issparse(given) or is_texts(given) or np.ndim(given) != 2:
+        if issparse(given) or not is_table(given):
             return False
         return given.shape[1] <= _MOST_COLUMNS and self._images(self._typical[None]) is not None
 

@@ -1,5 +1,6 @@
 """Rows in the form of the user's own X: an array, a sparse matrix, a frame, or texts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from breakdown.frames import column_names, is_pandas
 def indexable(rows: Any) -> Any:
     if sparse.issparse(rows):
         return rows.tocsr()
-    if hasattr(rows, "shape") or is_texts(rows):
+    if hasattr(rows, "shape") or isinstance(next(iter(rows), None), str | Mapping):
         return rows
     numbers = np.asarray(rows)
     return numbers if numbers.dtype.kind in "biuf" else np.asarray(rows, object)
@@ -22,6 +23,16 @@ def indexable(rows: Any) -> Any:
 def is_texts(rows: Any) -> bool:
     flat = getattr(rows, "ndim", 1) == 1 and not column_names(rows)
     return flat and isinstance(next(iter(rows), None), str)
+
+
+def is_table(rows: Any) -> bool:
+    """Else it is a list or a series of texts or of dictionaries."""
+    return len(getattr(rows, "shape", ())) == 2
+
+
+def copied(rows: Any) -> Any:
+    """A step with `copy=False` overwrites what it is given."""
+    return rows.copy() if hasattr(rows, "copy") else rows
 
 
 def taken(rows: Any, places: Ints) -> Any:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import RidgeClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
@@ -15,6 +14,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError, unsupported
 from breakdown.estimators.own_model import OwnFit
+from breakdown.estimators.raw_rows import copied
 from breakdown.estimators.specs import TUNE_THEMSELVES, model_for, require_known
 from breakdown.frames import column_names, dense
 from breakdown.model.kernels import Kernel
@@ -70,16 +70,10 @@ class Parts:
         return int(np.prod(each)) * (_FITS_TO_TUNE if isinstance(self.last, TUNE_THEMSELVES) else 1)
 
 
-def solves_exactly(last: Any) -> bool:
-    """Whether its fit is the minimum to within rounding, as ours is."""
-    iterative = getattr(last, "n_iter_", None) is not None and last.tol > 1e-9
-    return not iterative or isinstance(last, RobustClassifier | RidgeClassifierCV)
-
-
 class ScikitFit(OwnFit):
     def __init__(self, whole: Any, rows: Any, y: Any, weights: Floats | None, warned: bool) -> None:
         """It was fitted on these rows, and `warned` if its solver said that it stopped early."""
-        self.whole, self.parts, self._trained_on = whole, Parts.of(whole), (rows, y, weights)
+        self.whole, self.parts, self.trained_on = whole, Parts.of(whole), (rows, y, weights)
         self.parts.require_supported()
         last = self.parts.last
         self.classes, self.intercepts = last.classes_, np.ravel(last.intercept_).astype(float)
@@ -99,11 +93,11 @@ class ScikitFit(OwnFit):
 
     @cached_property
     def model(self) -> Model:  # type: ignore[override]
-        return model_for(self.parts.last, *self._trained_on[1:])
+        return model_for(self.parts.last, *self.trained_on[1:])
 
     @cached_property
     def names(self) -> list[str] | None:  # type: ignore[override]
-        names = column_names(self._trained_on[0])
+        names = column_names(self.trained_on[0])
         for step in self.parts.steps:
             try:
                 names = [*map(str, step.get_feature_names_out(names))]
@@ -114,6 +108,7 @@ class ScikitFit(OwnFit):
         return names if fitted is None else [*map(str, fitted)]
 
     def seen(self, rows: Any) -> Any:
+        rows = copied(rows)
         for step in self.parts.steps:
             try:
                 rows = step.transform(rows)
@@ -125,10 +120,10 @@ class ScikitFit(OwnFit):
         return rows
 
     def scores(self, rows: Any) -> Floats:
-        return np.asarray(self.whole.decision_function(rows), float)
+        return np.asarray(self.whole.decision_function(copied(rows)), float)
 
     def predicted(self, rows: Any) -> Ints:
-        return np.searchsorted(self.classes, self.whole.predict(rows))
+        return np.searchsorted(self.classes, self.whole.predict(copied(rows)))
 
 
 def _stopped_early(last: Any) -> bool:

@@ -106,9 +106,9 @@ def _is_told_everything(step: Any) -> bool:
     return kind is CountVectorizer and step.vocabulary is not None
 
 
-def step_obstacles(steps: list[Any], threat: Contamination) -> list[Obstacle]:
-    """Flipped labels leave X as it is, and so whatever is learnt from X alone."""
-    harmless = {Learns.NOTHING} | ({Learns.FROM_X} if threat.type == "label_flip" else set())
+def step_obstacles(steps: list[Any], moves_rows: bool) -> list[Obstacle]:
+    """Bad rows that leave X as it is leave whatever is learnt from X alone."""
+    harmless = {Learns.NOTHING} | (set() if moves_rows else {Learns.FROM_X})
     changed = [one for step in steps for one in leaves(step) if learns(one) not in harmless]
     names = [*dict.fromkeys(type(one).__name__ for one in changed)]
     if not names:
@@ -126,8 +126,8 @@ def search_obstacles(searches: list[Any]) -> list[Obstacle]:
     ]
 
 
-def classifier_obstacles(last: Any, threat: Contamination) -> list[Obstacle]:
-    name, moves_rows, found = type(last).__name__, threat.type != "label_flip", []
+def classifier_obstacles(last: Any, threat: Contamination, moves_rows: bool) -> list[Obstacle]:
+    name, found = type(last).__name__, []
     if type(last) not in KNOWN:
         base = next(kind.__name__ for kind in type(last).__mro__ if kind in KNOWN)
         reason = f"{name} may train otherwise than {base}, so no proof covers it. Audit a {base}."

@@ -27,31 +27,42 @@ def with_own_model(
     request: HardenRequest, result: HardenResult, procedure: OwnProcedure, ask: Callable[[Any], Any]
 ) -> HardenResult:
     """`ask` answers a request about the user's model. The job's own candidate was its stand-in."""
-    stand_in = next((each for each in result.candidates if each.own), None)
-    differs = bool(obstacles_of(procedure.own, request.contamination, request.criterion))
-    if stand_in is not None and (differs or request.criterion is not None):
+    if stand_in := next((each for each in result.candidates if each.own), None):
         found = _judged(request.model_copy(update={"effort": stand_in.effort}), ask)
-        if differs or (stand_in.verdict == "pass" and found.verdict != "pass"):
+        own = stand_in.model_copy(update=dict(found))
+        differs = obstacles_of(procedure, request.contamination, request.criterion)
+        if differs or (_will_do(stand_in) and not _will_do(own)):
             # The stand-in stays in the running, as one more model to train instead.
-            stand_in.own = False
-            figures = {"own": True, "chosen": False, "on_frontier": False, "model": request.model}
-            result.candidates.append(
-                _cross_validated(stand_in, procedure, request.seed).model_copy(
-                    update=dict(found) | figures
-                )
+            stand_in.own, own.chosen, own.on_frontier, own.model = (
+                False,
+                False,
+                False,
+                request.model,
             )
-        elif stand_in.verdict != "pass":
-            stand_in.bracket, stand_in.verdict = found.bracket, found.verdict
-        if result.own_test is not None:
-            on_test = {"test_dataset_id": request.test_dataset_id}
-            result.own_test = judged(
-                ask(gate_request(request, request.model).model_copy(update=on_test)), request.effort
-            )
-        if stand_in.chosen and stand_in.own and result.own_test and result.test:
-            result.test = result.own_test.model_copy(update={"guarantee": result.test.guarantee})
-            result.verdict = result.own_test.verdict
+            result.candidates.append(_cross_validated(own, procedure, request.seed))
+        else:
+            result.candidates[result.candidates.index(stand_in)] = own
+        _on_test_rows(request, result, own, ask)
     result.summary = summary(request, result)
     return result
+
+
+def _will_do(candidate: Candidate) -> bool:
+    return candidate.verdict == "pass" if candidate.bracket else candidate.proved() > 0
+
+
+def _on_test_rows(
+    request: HardenRequest, result: HardenResult, own: Candidate, ask: Callable[[Any], Any]
+) -> None:
+    def on_test_rows(question: Any) -> Any:
+        return ask(question.model_copy(update={"test_dataset_id": request.test_dataset_id}))
+
+    if result.own_test is not None:
+        result.own_test = _judged(request, on_test_rows)
+    if own.chosen and result.test is not None:
+        floors = _judged(request.model_copy(update={"criterion": None}), on_test_rows)
+        result.test = (result.own_test or floors).model_copy(update={"guarantee": floors.guarantee})
+        result.verdict = result.test.verdict or result.verdict
 
 
 def _judged(request: HardenRequest, ask: Callable[[Any], Any]) -> Judged:

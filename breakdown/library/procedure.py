@@ -20,7 +20,7 @@ from breakdown.answers.retraining.specs import training_seconds
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.own_model import Estimator, OwnFit
 from breakdown.estimators.preimages import Preimages
-from breakdown.estimators.raw_rows import cells_of, is_texts, names_of, shaped_like, stacked, taken
+from breakdown.estimators.raw_rows import cells_of, is_table, names_of, shaped_like, stacked, taken
 from breakdown.estimators.weights import checked_weights
 from breakdown.frames import dense
 from breakdown.library.tables import Tables, class_codes
@@ -36,7 +36,7 @@ class OwnProcedure(Procedure):
         """`criterion_row` is a `prediction` criterion's, in the form of X."""
         assert isinstance(tables.own, Estimator) and tables.own.clean is not None
         self.own, self.tables, self._clean_fit = tables.own, tables, tables.own.clean
-        self.caveat, self.assumptions = self.own.caveat, self.own.assumptions
+        self.caveat, self.assumptions = self.own.solver.caveat, self.own.assumptions
         training, test = tables.training, tables.test or tables.training
         self.rows: dict[Rows, tuple[Any, Any]] = {
             "training": (self.own.given, training.row_indices[training.first_copies()]),
@@ -149,8 +149,13 @@ def _key(point: Replacement | Insertion) -> tuple[float, ...]:
 
 
 def _as_cells(row: Any) -> dict[str, Cell]:
-    if is_texts(row):
-        return {"text": next(iter(row))}
+    if not is_table(row):
+        one = next(iter(row))
+        return (
+            {str(k): _cell(v) for k, v in one.items()}
+            if hasattr(one, "items")
+            else {"text": str(one)}
+        )
     if issparse(row):
         return {
             f"x{at}": float(value)

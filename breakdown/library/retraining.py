@@ -19,10 +19,10 @@ from breakdown.answers.plane import redrawn
 from breakdown.answers.retraining import brackets, guarantees, influence
 from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.answers.retraining.readings import Readings
+from breakdown.answers.retraining.specs import collinear_obstacles
 from breakdown.answers.used_columns import Columns
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.estimators.own_model import Estimator
 from breakdown.library.matching import NOT_CONVERGED, compare_fits
 from breakdown.library.procedure import OwnProcedure
 
@@ -31,12 +31,16 @@ StandInScores = Callable[[Model, Floats], Floats]
 
 
 def obstacles_of(
-    own: Estimator, threat: Contamination, criterion: Criterion | None
+    procedure: OwnProcedure, threat: Contamination, criterion: Criterion | None
 ) -> list[Obstacle]:
     """Those that the model itself shows, before anything of ours is fitted."""
-    assert own.clean is not None
+    own, table = procedure.own, procedure.tables.training
     found = [*own.step_obstacles(threat), *own.classifier_obstacles(threat, criterion)]
-    return found + [NOT_CONVERGED] * (not own.clean.converged)
+    found += collinear_obstacles(own.model, threat, table)
+    return [
+        *found,
+        *filter(None, [own.solver.obstacle if procedure.clean.converged else NOT_CONVERGED]),
+    ]
 
 
 def stand_in_for(procedure: OwnProcedure) -> Model:
@@ -68,7 +72,7 @@ class Retraining:
         self.readings = Readings(
             self.request, tables.training, tables.test or tables.training, procedure
         )
-        procedure.obstacles = obstacles_of(procedure.own, self.request.contamination, criterion)
+        procedure.obstacles = obstacles_of(procedure, self.request.contamination, criterion)
         if not procedure.obstacles and self.request.kind != "influence":
             found = compare_fits(self.model, tables.training, procedure.clean, self._scores)
             procedure.obstacles = [found] if isinstance(found, Obstacle) else []
@@ -81,7 +85,7 @@ class Retraining:
         changes: dict[str, Any] = {"model": self.model}
         if self.request.kind != "influence":
             changes["prove"] = self.request.prove and not self.procedure.obstacles
-            changes["tol"] = self.request.tol or self.procedure.own.tol
+            changes["tol"] = self.request.tol or self.procedure.own.solver.tol
         criterion = getattr(self.request, "criterion", None)
         if isinstance(criterion, MetricCriterion):
             changes["criterion"] = self._metric_for_stand_in(criterion, changes["prove"])
@@ -111,7 +115,7 @@ class Retraining:
         """`files` are the stand-in's attachments, and become this result's."""
         request, readings = self.request, self.readings
         files.pop("report", None)
-        result.warnings += self.notices
+        result.warnings += [*self.notices, *self.procedure.own.warnings]
         if request.kind == "influence":
             return influence.restated(request, result, readings, budget)
         if any(each.code == "solver_tolerance" for each in result.assumptions):

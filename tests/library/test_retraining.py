@@ -9,12 +9,13 @@ import statsmodels.formula.api as smf
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.svm import SVC
@@ -332,3 +333,105 @@ def test_a_model_that_cannot_be_trained_says_why():
     with pytest.raises(breakdown.InputError, match="n_components=9") as error:
         breakdown.audit(make_pipeline(PCA(9), logistic()), X, Y)
     assert error.value.problem.code == "training_failed"
+
+
+def test_lbfgs_gets_no_proof_on_columns_where_it_stops_unnoticed():
+    rows = X.assign(income=(X["income"] + 3) * 3e6)
+    for model, proved in (
+        (LogisticRegression(), False),
+        (LogisticRegression(solver="newton-cholesky"), True),
+    ):
+        assert (
+            bool(breakdown.guarantee(model, rows, Y, rows=1, **QUICK).metrics.accuracy.proved)
+            == proved
+        )
+
+
+@pytest.mark.parametrize("model", [logistic(C=np.inf), {"loss": "logistic", "regularization": 0}])
+def test_a_new_row_that_can_leave_collinear_columns_gets_no_proof(model):
+    rows, asked = X.assign(total=X["age"] + X["score"]), {"rows": 1, **QUICK}
+    assert (
+        "collinear"
+        in breakdown.guarantee(model, rows, Y, contamination="insert", **asked).no_proof_reason
+    )
+    assert breakdown.guarantee(
+        model, rows, Y, contamination="drop", **asked
+    ).metrics.accuracy.proved
+
+
+@pytest.mark.parametrize(
+    "model", [make_pipeline(StandardScaler(copy=False), logistic()), RidgeClassifier(copy_X=False)]
+)
+def test_a_step_that_works_in_place_leaves_the_users_rows_alone(model):
+    rows = np.array(RAW)
+    result = breakdown.guarantee(model, rows, Y, rows=1, **QUICK)
+    assert np.array_equal(rows, RAW)
+    assert result.metrics.accuracy.clean == pytest.approx(
+        clone(model).fit(rows.copy(), Y).score(rows, Y)
+    )
+
+
+def test_counts_are_copies_to_a_step_that_takes_no_weights():
+    model, counts = make_pipeline(PCA(2), logistic()), 1 + np.arange(len(Y)) % 4
+    result = breakdown.guarantee(model, X, Y, counts=counts, rows=6, **QUICK)
+    places = np.repeat(np.arange(len(Y)), counts)
+    bad = Y.to_numpy()[places]
+    for row in result.to_frame().itertuples():
+        bad[np.flatnonzero(places == row.row_index)[: row.count]] = row.new_label
+    accuracy = clone(model).fit(X.iloc[places], bad).score(X, Y, sample_weight=counts)
+    assert (
+        result.metrics.accuracy.proved <= accuracy == pytest.approx(result.metrics.accuracy.shown)
+    )
+
+
+def test_a_formula_that_reads_the_outcome_sees_the_bad_labels():
+    def rate(group, outcome):
+        return outcome.groupby(group).transform("mean")
+
+    def fit(table):
+        return smf.logit("y ~ score + rate(region, y)", table, eval_env={"rate": rate}).fit(disp=0)
+
+    result = breakdown.guarantee(fit(TABLE), rows=4, **QUICK)
+    theirs = fit(with_bad_rows(TABLE, result.witness))
+    assert result.witness.fit.p_values == pytest.approx(theirs.pvalues[1:].tolist())
+    assert result.metrics.accuracy.proved is None and "outcome" in result.no_proof_reason
+
+
+def test_freezing_a_function_of_the_whole_table_earns_no_proof():
+    step = FrozenEstimator(FunctionTransformer(lambda rows: rows - rows.mean()))
+    result = breakdown.guarantee(
+        make_pipeline(step, logistic()), X, Y, rows=1, contamination="drop", **QUICK
+    )
+    assert result.metrics.accuracy.proved is None and "whole table" in result.no_proof_reason
+
+
+def test_a_search_may_choose_another_kernel_or_need_its_groups():
+    kernels = GridSearchCV(SVC(), {"kernel": ["linear", "rbf"], "C": [0.3, 10]}, cv=2)
+    grouped = GridSearchCV(logistic(), {"C": [0.1, 1]}, cv=GroupKFold(3)).fit(
+        X, Y, groups=TABLE["region"]
+    )
+    for search, again in ((kernels, kernels), (grouped, grouped.best_estimator_)):
+        result = breakdown.guarantee(search, X, Y, rows=10, **QUICK)
+        refit = clone(again).fit(X, with_bad_rows(TABLE, result.witness)["y"])
+        assert (
+            result.metrics.accuracy.clean
+            > refit.score(X, Y)
+            == pytest.approx(result.metrics.accuracy.shown)
+        )
+    assert "search_not_repeated" in {notice.code for notice in result.warnings}
+
+
+def test_a_list_of_dictionaries_takes_new_rows():
+    records, model = X.to_dict("records"), make_pipeline(DictVectorizer(sparse=False), logistic())
+    result = breakdown.guarantee(model, records, Y, rows=8, contamination="insert", **QUICK)
+    assert result.witness.inserted and all(
+        point.row in records for point in result.witness.inserted
+    )
+
+
+def test_harden_does_not_lend_a_loose_solver_the_exact_minimums_proof():
+    rows, model = X * [1, 1, 0.01], LogisticRegression(C=1e4, tol=1e-2)
+    result = breakdown.harden(model, rows, Y, tolerate=0.01, losses=["logistic"], rhos=[1], **QUICK)
+    (own,) = (each for each in result.candidates if each.own)
+    assert own.guarantee.accuracy.clean == pytest.approx(model.fit(rows, Y).score(rows, Y))
+    assert own.guarantee.accuracy.proved is None and not own.chosen

@@ -97,7 +97,7 @@ class Readings:
         if self.table.dataset.has_several_classes:
             return float(pair_angles(*self._directions(model)).max())
         if getattr(self.request, "angle_metric", "euclidean") == "euclidean":
-            if model.coefficients is not None:
+            if model.coefficients is not None and self.clean.coefficients is not None:
                 return angle_degrees(*(each[0] for each in self._directions(model)))
             first, second = self.clean.predictor, model.predictor
             if first and second and (cosine := cosine_between(first, second)) is not None:
@@ -135,8 +135,8 @@ class Readings:
         column = self.table.dataset.feature_names.index(criterion.feature)
         if isinstance(criterion, criteria.SignificanceCriterion):
             return model.p_value(column)
-        assert model.coefficients is not None
-        return float(model.coefficients[0, column])
+        # A search may have chosen a kernel this time, which has no coefficients.
+        return np.nan if model.coefficients is None else float(model.coefficients[0, column])
 
     @cached_property
     def clean_reading(self) -> float:

@@ -15,7 +15,7 @@ from breakdown.answers.classes import fits as of_classes
 from breakdown.answers.classes.posing import class_spec
 from breakdown.answers.encoding import CategoryColumn
 from breakdown.answers.freezing import with_constants
-from breakdown.answers.models import describe_fit, spec_of
+from breakdown.answers.models import describe_fit, spec_of, spec_on
 from breakdown.answers.retraining.bad_tables import BadTable, CleanRows
 from breakdown.answers.retraining.procedure import (
     NO_BAD_ROWS,
@@ -41,7 +41,7 @@ _FREEZE_SCALING = (
 
 def obstacles_of(model: Model, threat: Contamination, table: Table) -> list[Obstacle]:
     """The steps of our own `fit` that these bad rows can change."""
-    found = []
+    found = collinear_obstacles(model, threat, table)
     if model.class_weight == "balanced":
         cure = "To freeze them, give `class_weight` as a number for each class."
         found.append(Obstacle.of_step("the balanced class weights", cure))
@@ -54,6 +54,21 @@ def obstacles_of(model: Model, threat: Contamination, table: Table) -> list[Obst
     if model.standardize is not False and not (model.regularization == 0 and model.fit_intercept):
         return [Obstacle.of_step("the scaling of the columns", _FREEZE_SCALING), *found]
     return [*_of_encoding(threat, table), *found]
+
+
+def collinear_obstacles(model: Model, threat: Contamination, table: Table) -> list[Obstacle]:
+    """Without a penalty the stand-in keeps to the clean rows' span, and a new row need not."""
+    if model.regularization != 0 or threat.type in ("label_flip", "drop"):
+        return []
+    is_dense = table.dataset.stored_entries is None
+    if not is_dense or spec_on(model, table).collinearity(table.features) is None:
+        return []
+    reason = (
+        "Some columns are constant or collinear and there is no penalty, so one new row that "
+        "breaks their relation can move the coefficients anywhere. Leave the redundant columns "
+        "out, or add a penalty."
+    )
+    return [Obstacle(reason)]
 
 
 def _of_encoding(threat: Contamination, table: Table) -> list[Obstacle]:
