@@ -27,7 +27,9 @@ class Audit(ResponseBody):
     format_version: Literal[1] = 1
     dataset: Dataset
     summary: str
-    verdict: Literal["pass", "fail", "inconclusive"] | None = Field(description="Only of a gate.")
+    verdict: Literal["pass", "fail", "inconclusive"] | None = Field(
+        description="Only of a gate. Of a comparison, the worst of its models'."
+    )
     verdict_reason: str | None
     complete: bool = Field(description="Every part has a result.")
     result: BreakdownResult | None = Field(description="If one loss and contamination were named.")

@@ -40,7 +40,8 @@ GOAL = 2
 
 def bracket(name, penalty, loss, contamination, effort):
     """The two counts, or the code of the reason why the model has no answer."""
-    model, threat = {"loss": loss} | PENALTIES[penalty], {"type": contamination}
+    model = {"loss": loss, "standardize": "fixed"} | PENALTIES[penalty]
+    threat = {"type": contamination}
     features, signs = binary_table(name)
     # The hinge has minimisers even then, but no bounded set of them.
     if penalty == "0" and is_separated(features, signs):

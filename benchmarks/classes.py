@@ -60,7 +60,7 @@ def line(name, model, effort):
         f"{bracket.rows_lower}–{bracket.rows_upper}",
         ", ".join(bracket.weakest_pair),
         f"{middle - start:.1f}",
-        *(f"{value:.3f}" for value in (accuracy.clean, accuracy.shown, accuracy.proved)),
+        *(f"{value:.3f}" for value in (accuracy.clean, accuracy.shown, accuracy.proved or 0)),
         f"{time.process_time() - middle:.1f}",
     ]
 

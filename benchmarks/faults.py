@@ -30,7 +30,8 @@ def measure() -> list[Comparison]:
 def _requests(dataset_id: str) -> list[dict]:
     requests = []
     for seed in range(JOBS):
-        model = {"loss": ("logistic", "hinge", "sigmoid")[seed % 3], "regularization": 0.1}
+        loss = ("logistic", "hinge", "sigmoid")[seed % 3]
+        model = {"loss": loss, "regularization": 0.1, "standardize": "fixed"}
         job = {"kind": "fit", "model": model}
         if seed % 5 == 0:
             job = {"kind": "pab", "models": [model], "replications": 30}

@@ -58,7 +58,7 @@ def accuracies(features, signs, held, rows, penalty, effort="standard"):
     )
     right, status = (np.array(scores.scores) > 0) == scores.positive, np.array(scores.status)
     alone, ceiling = (np.mean(right & kept) for kept in (status == "proved", status != "changed"))
-    return accuracy.clean, accuracy.proved, alone, ceiling, accuracy.shown
+    return accuracy.clean, accuracy.proved or 0.0, alone, ceiling, accuracy.shown
 
 
 def _every_fifth(name):
@@ -106,7 +106,7 @@ def sign_bracket(features, signs, column, contamination, effort="standard"):
     return run(
         "breakdown",
         context_of(features, signs),
-        model={"loss": "logistic", "regularization": 0},
+        model={"loss": "logistic", "regularization": 0, "standardize": "fixed"},
         contamination={"type": contamination},
         criterion={"type": "sign", "feature": f"x{column}"},
         effort=effort,

@@ -20,7 +20,7 @@ def hardened(name, flips, effort):
     return run(
         "harden",
         replace(context_of(features[~held], signs[~held]), given_test=test),
-        model={"loss": "logistic", "C": 1},
+        model={"loss": "logistic", "C": 1, "standardize": "fixed"},
         contamination={"type": "label_flip"},
         tolerate_fraction=(flips + 0.5) / int((~held).sum()),
         test_dataset_id="test",
@@ -35,9 +35,10 @@ def main(effort):
         with threadpool_limits(1):
             result = hardened(name, flips, effort)
         ours = result.test.guarantee.accuracy
-        cells = [f"{name}, {flips}", weighted_name(result.model)]
+        choice = result.model.model_copy(update={"standardize": None})  # It is fixed in every line.
+        cells = [f"{name}, {flips}", weighted_name(choice)]
         cells += [f"{x:.3f}" if x else "" for x in (ours.clean, ours.proved, ours.shown, *peers)]
-        cells += ["yes" if round(ours.proved, 3) > max(filter(None, peers)) else "**no**"]
+        cells += ["yes" if round(ours.proved or 0, 3) > max(filter(None, peers)) else "**no**"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

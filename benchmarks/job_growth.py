@@ -20,7 +20,10 @@ MOST_GROWTH, MOST_TABLES = 12, 4
 FLIPS = {"type": "label_flip"}
 JOBS = {
     "`fit`, logistic": ("fit", {"model": {"loss": "logistic"}}),
-    "`quick` `breakdown`, sigmoid": ("breakdown", {"model": {"loss": "sigmoid"}}),
+    "`quick` `breakdown`, sigmoid": (
+        "breakdown",
+        {"model": {"loss": "sigmoid", "standardize": "fixed"}},
+    ),
     "`quick` `breakdown`, logistic, flips": (
         "breakdown",
         {"model": {"loss": "logistic"}, "contamination": FLIPS},

@@ -102,14 +102,15 @@ def _texts() -> Comparison:
     first, bracket = timed(lambda: breakdown.audit(*asked, **QUICK))
     second, promise = timed(lambda: breakdown.guarantee(*asked, rows=5, **test, **QUICK))
     accuracy = promise.metrics.accuracy
+    proved = accuracy.proved or 0
     return Comparison(
         work="TF-IDF and logistic regression on the SMS messages, flips, `quick`",
         peer="",
         target="a proved bracket and guarantee",
         measured=f"{bracket.rows_lower} to {bracket.rows_upper} rows ({first:.2g} s); after 5 "
-        f"flips, test accuracy is {accuracy.proved:.1%} proved and {accuracy.shown:.1%} shown "
+        f"flips, test accuracy is {proved:.1%} proved and {accuracy.shown:.1%} shown "
         f"({second:.2g} s)",
-        met=bracket.rows_lower > 1 and accuracy.proved > 0,
+        met=bracket.rows_lower > 1 and proved > 0,
     )
 
 

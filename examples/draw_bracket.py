@@ -17,7 +17,7 @@ with private_service() as url, Client(url) as client:
         {
             "kind": "breakdown",
             "dataset_id": dataset.id,
-            "model": {"loss": loss, "regularization": 0.01},
+            "model": {"loss": loss, "regularization": 0.01, "standardize": "fixed"},
             "contamination": {"type": threat},
         }
         for loss in TITLES

@@ -1,6 +1,7 @@
 """What a report is made of, and the page that holds it. All text is escaped on the way in."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +14,8 @@ from breakdown.reports import CONTENT_POLICY
 from breakdown.reports.drawing import Plot, svg
 from breakdown.reports.wording import printable
 
-_MOST_REQUEST_CHARACTERS = 30_000
+_MOST_OPEN_CHARACTERS, _MOST_CHARACTERS = 1500, 30_000
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,15 @@ def request_block(request: BaseModel) -> Block:
     text = json.dumps(
         request.model_dump(mode="json", exclude_none=True), indent=2, ensure_ascii=False
     )
-    if len(text) > _MOST_REQUEST_CHARACTERS:
-        return Text("This request is too long to print. The job's JSON holds it in full.")
+    return long_code(_LIST_OF_NUMBERS.sub(lambda found: " ".join(found[0].split()), text))
+
+
+def long_code(text: str) -> Block:
+    """A scaling has two constants for each feature, which would bury the rest of the page."""
+    if len(text) > _MOST_CHARACTERS:
+        return Text("This is too long to print. The job's JSON holds it in full.")
+    if len(text) > _MOST_OPEN_CHARACTERS:
+        return Folded(f"In full ({len(text):,} characters)", [Code(text)])
     return Code(text)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.answers.hardening.wording import python_line
 from breakdown.answers.model_names import weighted_name
 from breakdown.reports.limits import NO_PROOF, floor_share
 from breakdown.reports.terms import broken_in
@@ -29,7 +30,8 @@ def title(shown: Sequence[Candidate], result: HardenResult) -> str:
 
 
 def header(request: HardenRequest) -> list[str]:
-    proofs = ["proved", "proved balanced"] if request.criterion is None else ["safe", "verdict"]
+    verdict = "training verdict" if request.test_dataset_id else "verdict"
+    proofs = ["proved", "proved balanced"] if request.criterion is None else ["safe", verdict]
     return ["model", "accuracy", "balanced", *proofs]
 
 
@@ -49,8 +51,16 @@ def _proofs(candidate: Candidate) -> list[str]:
     if candidate.guarantee is not None:
         return [_floor(floor.proved) for _, floor in candidate.guarantee]
     assert candidate.bracket is not None
-    broken = f" at {candidate.bracket.rows_upper:,}" if candidate.verdict == "fail" else ""
-    return [f"{candidate.proved():,}", f"{candidate.verdict}{broken}"]
+    return [f"{candidate.proved():,}", _verdict(candidate)]
+
+
+def _verdict(judged: Judged) -> str:
+    upper = judged.bracket and judged.bracket.rows_upper
+    return (
+        f"fail at {upper:,}"
+        if judged.verdict == "fail" and upper is not None
+        else f"{judged.verdict}"
+    )
 
 
 def _floor(proved: float | None) -> str:
@@ -72,11 +82,33 @@ def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
 
 def floor_rows(test: Judged) -> list[list[str]]:
     return [
-        [name.replace("_", " "), share(floor.clean), share(floor.shown), _floor(floor.proved)]
+        [
+            name.replace("_", " "),
+            share(floor.clean),
+            "–" if floor.shown is None else share(floor.shown),
+            _floor(floor.proved),
+        ]
         for name, floor in test.guarantee or ()
         if floor is not None
     ]
 
 
-def verdict_lines(test: Judged) -> list[str]:
-    return [f"The gate's verdict on these rows: {test.verdict}."] if test.verdict else []
+def verdicts_on_test(result: HardenResult) -> list[list[str]]:
+    """A header and a row for each model that was gated there, or nothing."""
+    kept = any(each.own and each.chosen for each in result.candidates)
+    judged = {"the choice": result.test, "yours": result.own_test}
+    rows = [
+        [name, f"{max(each.bracket.rows_lower - 1, 0):,}", _verdict(each)]
+        for name, each in ({"yours, the choice": result.test} if kept else judged).items()
+        if each and each.bracket
+    ]
+    return [["the gate on the test rows", "safe", "verdict"], *rows] if rows else []
+
+
+def short_python(result: HardenResult, most: int) -> str:
+    """The line that constructs the choice, with `...` for constants that make it too long."""
+    assert result.python is not None and result.model is not None
+    if len(result.python) <= most or not result.model.has_frozen_scaling():
+        return result.python
+    line = python_line(result.model.model_copy(update={"standardize": None}))
+    return f"{line.removesuffix(')')}, standardize=...)"

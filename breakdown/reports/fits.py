@@ -21,7 +21,7 @@ _MEASURES = (
 def fit_table(fits: Mapping[str, Fit]) -> Grid:
     measures = {
         "training error": lambda fit: share(fit.training_error),
-        "balanced error": lambda fit: share(fit.balanced_error),
+        "balanced training error": lambda fit: share(fit.balanced_error),
         "objective": lambda fit: number(fit.objective),
         "norm": lambda fit: number(fit.norm),
         "λ": lambda fit: number(fit.regularization),

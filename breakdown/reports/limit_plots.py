@@ -38,7 +38,7 @@ def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floa
     return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
 
 
-def metrics_plot(metrics: dict[str, MetricLimits]) -> Plot:
+def metrics_plot(metrics: dict[str, MetricLimits], rows: str) -> Plot:
     lowest = min(limits.proved or 0 for limits in metrics.values())
     start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
 
@@ -65,7 +65,7 @@ def metrics_plot(metrics: dict[str, MetricLimits]) -> Plot:
 
     note = "The true worst case lies in the grey stretch, or at one of its ends."
     note += " The axis does not start at 0." if start else ""
-    return Plot("How far each metric can fall", draw, note, 0.25 + 0.62 * len(metrics))
+    return Plot(f"How far each metric can fall {rows}", draw, note, 0.25 + 0.62 * len(metrics))
 
 
 def coefficients_plot(coefficients: Sequence[CoefficientLimits]) -> Plot:

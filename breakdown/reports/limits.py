@@ -15,9 +15,29 @@ from breakdown.reports.terms import METRIC_MEANINGS, metric_title
 from breakdown.reports.wording import number, share
 from breakdown.wording import clipped, counted, joined
 
-METRIC_HEADER = ("metric", "clean", "shown to fall to", "proved at least")
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")
 NO_PROOF = "no proof"
+
+
+def metric_header(rows: str) -> list[str]:
+    """`rows` says where the metrics are taken."""
+    return [rows, "clean", "shown to fall to", "proved at least"]
+
+
+def absent_metrics(
+    request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
+) -> list[str]:
+    """Why a metric is missing, unless the request left it out."""
+    lacking = [name for name in request.metric_names() if getattr(result.metrics, name) is None]
+    has_no_class = bool(result.fit.classes) or (dataset is not None and not dataset.positive_named)
+    sentences = []
+    if has_no_class and request.class_value is None and result.metrics.recall is None:
+        lacking = [name for name in lacking if name != "recall"]
+        sentences.append("For the recall of one class, name it as `class_value`.")
+    if lacking:
+        names = " or ".join(lacking).replace("_", " ")
+        sentences.append(f"The test rows lack a class, so there is no {names}.")
+    return sentences
 
 
 def metrics_of(

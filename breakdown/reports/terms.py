@@ -13,6 +13,7 @@ from api_schemas.models import Model
 from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.model_names import model_name
 from breakdown.answers.own_columns import named_entries
+from breakdown.answers.sentences import on_rows
 from breakdown.reports.wording import BROKEN, THREAT_MEANINGS, feature_names, number, row_names
 from breakdown.wording import clipped, counted, joined, listed
 
@@ -31,6 +32,14 @@ ONLY_THE_TURN = (
     "It does not say that the model stays useful: accuracy and recall can be ruined long before a "
     "turn by 90°. To protect those, ask about a metric."
 )
+NO_HARM = (
+    "A gate with no criterion asks for more: no attack may take five points off accuracy or a "
+    "class's recall, and the model must beat always giving the majority class."
+)
+ONLY_ATTACKED = (
+    "Only the turn is proved. Accuracy and recall were attacked, and worse rows may exist. For a "
+    "floor on those, ask about a metric."
+)
 _MOST_POINTS, _MOST_FEATURES = 3, 10
 
 
@@ -41,7 +50,8 @@ def metric_title(metric: MetricName, class_value: object, dataset: Dataset | Non
     return f"recall of class {clipped(str(name))}" if name else "recall of the positive class"
 
 
-def broken_meaning(criterion: Criterion | None, dataset: Dataset | None = None) -> str:
+def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str) -> str:
+    """`rows` says where a metric is taken."""
     match criterion:
         case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
             event = f"turns it by {degrees:g}° or more from the direction it learnt from clean rows"
@@ -55,7 +65,7 @@ def broken_meaning(criterion: Criterion | None, dataset: Dataset | None = None) 
             cells = listed([clipped(f"{name} = {cell}") for name, cell in row.items()], 6)
             event = f"gives another class to the row with {cells}"
         case criteria.MetricCriterion(metric=metric, at_least=floor, max_drop=drop):
-            title = metric_title(metric, criterion.class_value, dataset)
+            title = f"{metric_title(metric, criterion.class_value, dataset)} {rows}"
             event = (
                 f"lowers its {title} by more than {100 * drop:.6g} percentage points"
                 if drop is not None
@@ -69,25 +79,33 @@ def broken_meaning(criterion: Criterion | None, dataset: Dataset | None = None) 
 
 def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None = None) -> str:
     if request.reference_direction is None:
-        return broken_meaning(request.criterion, dataset)
+        # A search judges its candidates on the training rows, whatever else it reports.
+        rows = "on the training rows" if request.kind == "harden" else on_rows(request)
+        return broken_meaning(request.criterion, dataset, rows)
     degrees = getattr(request.criterion, "degrees", 90)
     return f"A model is broken once it is {degrees:g}° or more from the reference direction."
+
+
+def asks_for_no_harm(request: BreakdownRequest) -> bool:
+    return request.criterion is None and request.tolerate_fraction is not None
 
 
 def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
     """What a bad row is here, and what broken means."""
     assert request.contamination is not None
-    return f"{THREAT_MEANINGS[request.contamination.type]} {broken_in(request, dataset)}"
+    terms = f"{THREAT_MEANINGS[request.contamination.type]} {broken_in(request, dataset)}"
+    return f"{terms} {NO_HARM}" if asks_for_no_harm(request) else terms
 
 
 def watched(
-    criterion: Criterion | None, values: CriterionValues, dataset: Dataset | None
+    request: BreakdownRequest, values: CriterionValues, dataset: Dataset | None
 ) -> tuple[str, str, str, str]:
     """What the criterion watches, with its clean value, its limit and its witness's value."""
     figures = (values.clean, values.limit, values.shown)
-    match criterion:
+    match criterion := request.criterion:
         case criteria.MetricCriterion():
             name = metric_title(criterion.metric, criterion.class_value, dataset)
+            name += f" {on_rows(request)}"
             clean, limit, shown = ("–" if each is None else f"{each:.1%}" for each in figures)
             if shown == limit:
                 clean, limit, shown = ("–" if each is None else f"{each:.3%}" for each in figures)
@@ -124,13 +142,13 @@ def model_words(model: Model) -> str:
         f"a share of {model.l1_ratio:g} of the penalty as a lasso" * bool(model.l1_ratio),
         "no intercept" * (not model.fit_intercept),
         "a penalised intercept" * (model.intercept_scaling is not None),
-        f"the columns {_columns(model)}",
+        scaling_words(model),
     ]
     name = f"{model.name}, {model_name(model)} loss" if model.name else f"{model_name(model)} loss"
-    return f"The model: {name}, {_penalty(model)}, with {joined([*filter(None, traits)])}."
+    return f"The model: {name}, {penalty_words(model)}, with {joined([*filter(None, traits)])}."
 
 
-def _penalty(model: Model) -> str:
+def penalty_words(model: Model) -> str:
     if model.C is not None:
         return f"a penalty on large coefficients of C = {model.C:g} (lower is stronger)"
     if model.regularization == 0:
@@ -139,12 +157,21 @@ def _penalty(model: Model) -> str:
     return f"a penalty on large coefficients of {strength} (higher is stronger)"
 
 
-def _columns(model: Model) -> str:
-    return "as they are" if model.standardize is False else "standardised"
+def scaling_words(model: Model) -> str:
+    if model.standardize is False:
+        return "the columns as they are"
+    if model.standardize == "fixed":
+        return "the scaling fixed at the clean rows' means and standard deviations"
+    if model.has_frozen_scaling():
+        return "the scaling fixed at given constants"
+    robust = model.has_bounded_loss()
+    by = "median and a robust spread" if robust else "mean and standard deviation"
+    return f"the columns scaled again at each training, by their {by}"
 
 
 def what_was_tested(model: Model, threat: Contamination, radius: float | None) -> list[str]:
-    within = f" Here it is {number(radius)}, with the columns {_columns(model)}." if radius else ""
+    units = "the table's units" if model.standardize is False else "the clean model's scaling"
+    within = f" Here it is {number(radius)}, in {units}." if radius else ""
     return [
         f"{model_words(model)} It is retrained on the table with the bad rows in it.",
         f"The bad rows: {THREAT_MEANINGS[threat.type]}{within}",

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from api_schemas.datasets import Dataset
+from api_schemas.models import Model
 from api_schemas.witnesses import Assumption, BadRows, Replacement
-from breakdown.reports.blocks import Block, Bullets, RowNames, Section, Text
+from breakdown.reports.blocks import Block, Bullets, RowNames, Section, Text, request_block
 from breakdown.reports.terms import NOT_PROMISED, new_points, replaced_names
 from breakdown.reports.wording import row_heading, row_names
 from breakdown.wording import counted
@@ -37,6 +38,19 @@ def bad_row_blocks(bad: BadRows, dataset: Dataset | None) -> list[Block]:
         RowNames(f"{what}, by {heading}:", names) for what, names in groups.items()
     ]
     return [*blocks, Bullets(added)] if (added := new_points(bad, dataset)) else blocks
+
+
+def resolved_model(asked: Model, resolved: Model | None) -> Section:
+    """Empty unless the figures are about constants that the request left to the job."""
+    title, notes = "The model to train", []
+    if resolved is None or resolved == asked:
+        return Section(title, [])
+    if resolved.standardize != asked.standardize:
+        notes.append("It has the fixed scaling as constants.")
+    if resolved.C != asked.C:
+        notes.append("It gives C for λ, since a proof holds C as rows are dropped or inserted.")
+    intro = Text(" ".join(["The figures are about this spec.", *notes]))
+    return Section(title, [intro, request_block(resolved)])
 
 
 def plain_print(tested: Sequence[str], not_promised: Sequence[str]) -> list[Section]:

@@ -30,8 +30,9 @@ export async function gate(baseUrl: string): Promise<Schemas["BreakdownResult"][
     job = checked(await api.GET("/v1/jobs/{job_id}", { params }));
   }
   if (job.result?.kind !== "breakdown") throw new Error(job.error?.detail ?? job.status);
+  // With no criterion, the bracket is of the turn alone, and the verdict also weighs the harm.
   const safeRows: number = job.result.rows_lower - 1;
-  console.log(`${safeRows} flipped labels are proved safe`);
+  console.log(`${safeRows} flipped labels cannot turn it by 90°. ${job.result.verdict_reason}`);
   return job.result.verdict;
 }
 

@@ -1,15 +1,20 @@
 """What the parts of an audit say together, and what to do about it."""
 
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 
 from api_schemas.audit import Audit, AuditPart
 from api_schemas.datasets import Dataset
+from api_schemas.kinds import JobResult
 from api_schemas.kinds.influence import InfluenceResult
 from api_schemas.kinds.overlap import OverlapResult
+from api_schemas.models import Model
+from breakdown.answers.gate import Verdict
+from breakdown.reports.terms import penalty_words, scaling_words
 from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
 from breakdown.wording import counted, joined, listed
-from service.audit.flags import after_one_bracket
+from service.audit.flags import after_one_bracket, model_flags
 from service.audit.parts import Cell, cells_of, grouped, result_of
 
 # A comparison shows no witness, so it leaves out the warnings about one.
@@ -22,12 +27,16 @@ def conclude(dataset: Dataset, parts: list[AuditPart], test: Dataset | None = No
     if only:
         advice = [*after_one_bracket(cells[0].request, only)]
     else:
-        advice = [*_model_advice(cells), *_table_advice(parts), *_next_steps(cells)]
+        advice = [*_table_advice(parts)]
+        # A gate stops at its verdict, so its brackets rank nothing.
+        if cells[0].request.tolerate_fraction is None:
+            advice = [*_model_advice(cells), *advice, *_next_steps(cells)]
+    verdict, reason = (only.verdict, only.verdict_reason) if only else _worst_verdict(cells)
     return Audit(
         dataset=dataset,
         summary=only.summary if only else _summary(cells, parts),
-        verdict=only.verdict if only else None,
-        verdict_reason=only.verdict_reason if only else None,
+        verdict=verdict,
+        verdict_reason=reason,
         complete=all(part.result for part in parts),
         result=only,
         parts=parts,
@@ -35,6 +44,46 @@ def conclude(dataset: Dataset, parts: list[AuditPart], test: Dataset | None = No
         advice=advice,
         test_dataset=test,
     )
+
+
+def outcome_of(result: JobResult) -> Verdict | None:
+    """What the exit code follows. A search with no criterion fails only if it finds no model."""
+    if result.kind == "harden" and result.model is None:
+        return "fail"
+    return getattr(result, "verdict", None)
+
+
+def _worst_verdict(cells: Sequence[Cell]) -> tuple[Verdict | None, str | None]:
+    """A pipeline that names no loss must not pass on the strength of one that it does not train."""
+    if cells[0].request.tolerate_fraction is None:
+        return None, None
+    names: dict[Verdict, list[str]] = {"fail": [], "inconclusive": [], "pass": []}
+    for cell in cells:
+        names[(cell.result and cell.result.verdict) or "inconclusive"].append(cell.name)
+    found = {verdict: joined(losses) for verdict, losses in names.items() if losses}
+    tally = "; ".join(f"{verdict} for {losses}" for verdict, losses in found.items())
+    return next(iter(found)), f"With no --loss, this is the worst of the verdicts: {tally}."
+
+
+def verdict_reasons(cells: Sequence[Cell]) -> list[str]:
+    return [
+        f"{cell.name}: {cell.result.verdict}. {cell.result.verdict_reason}"
+        for cell in cells
+        if cell.result and cell.result.verdict
+    ]
+
+
+def no_proof_reasons(cells: Sequence[Cell]) -> list[str]:
+    """Each is said once, with the checks that it is about unless that is all of them."""
+    names: dict[str, list[str]] = {}
+    for cell in cells:
+        if cell.result and cell.result.no_proof_reason:
+            name = f"{cell.name} under {THREATS[cell.threat]}"
+            names.setdefault(cell.result.no_proof_reason, []).append(name)
+    return [
+        reason if len(checks) == len(cells) else f"For {listed(checks, 4)}: {reason}"
+        for reason, checks in names.items()
+    ]
 
 
 def failures(parts: Sequence[AuditPart]) -> list[str]:
@@ -62,10 +111,18 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
             sentences.append(f"The {name} model can be broken by {', or '.join(shown)}.")
         if proved:
             subject = "It" if shown else f"The {name} model"
-            sentences.append(f"{subject} is proved to survive {', or '.join(proved)}.")
+            sentences.append(f"{subject} is proved not to be broken by {', or '.join(proved)}.")
+    sentences.append(_settings(cells))
     if missing := sum(part.result is None for part in parts):
         sentences.append(f"{missing} of {counted(len(parts), 'check')} gave no answer.")
     return " ".join(sentences)
+
+
+def _settings(cells: Sequence[Cell]) -> str:
+    models = [cell.request.model for cell in cells]
+    subject = "Each model" if len(grouped(cells, "name")) > 1 else "The model"
+    scalings = " or ".join(dict.fromkeys(map(scaling_words, models)))
+    return f"{subject} has {penalty_words(models[0])}, with {scalings}."
 
 
 def _warnings(parts: Sequence[AuditPart], left_out: Sequence[str]) -> list[str]:
@@ -143,18 +200,32 @@ def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
         cell.request.effort == "quick" and cell.result and 2 * cell.result.rows_lower < upper
         for cell in cells
         if (upper := (cell.result and cell.result.rows_upper) or 0)
+        and not (cell.result and cell.result.no_proof_reason)
     ):
-        yield "To narrow a wide range, name its --loss and --contamination: that searches harder."
+        yield (
+            "To narrow a wide range, name its --loss and --contamination, with "
+            f"{_setting_flags(cells[0].request.model)} --effort standard: that searches harder."
+        )
     # The user's own --rho and --radius stay on the command, and not every cell can take them.
     fitting = [c for c in cells if c.request.model.rho == cells[0].request.model.rho]
     fitting = [c for c in fitting if getattr(c.request.contamination, "radius", None)] or fitting
     proved = next((cell for cell in fitting if cell.safe), None)
     if proved and proved.result:
+        model, share = proved.request.model, _rounded_down(proved.safe / proved.result.n_rows)
+        # Only the turn was proved, and a gate with no criterion asks for more.
+        criterion = " --angle 90" * (proved.request.criterion is None)
         yield (
             "To gate a pipeline, name your model and the share of bad rows it must survive, as in "
-            f"--loss {proved.request.model.loss} --contamination {proved.threat} "
-            f"--tolerate {_rounded_down(proved.safe / proved.result.n_rows)}"
+            f"--loss {model.loss} {_setting_flags(model)} --contamination {proved.threat}"
+            f"{criterion} --tolerate {share}"
         )
+
+
+def _setting_flags(model: Model) -> str:
+    """The penalty and the scaling, which are a comparison's own unless the user gave them."""
+    scaling = None if model.standardize in ("fixed", False) else model.standardize
+    unset = {"regularization": None, "C": None, "standardize": scaling}
+    return shlex.join(model_flags(model, model.model_copy(update=unset)))
 
 
 def _rounded_down(fraction: float) -> str:

@@ -3,28 +3,48 @@
 import shlex
 from collections.abc import Iterator
 
+from api_schemas.criteria import Criterion, MetricCriterion
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from api_schemas.models import Model
 
+_NUMBERS = ("regularization", "C", "l1_ratio", "intercept_scaling")
+
 
 def model_flags(wanted: Model, given: Model) -> list[str]:
-    """A later flag replaces an earlier one, except that nothing takes back a grid."""
-    words = []
-    for name in ("loss", "rho", "regularization", "C", "l1_ratio"):
-        value, before = getattr(wanted, name), getattr(given, name)
-        if name == "rho":
-            value, before = (1 if rho is None else rho for rho in (value, before))
-        if value is not None and value != before:
-            words += [f"--{name.replace('_', '-')}", str(value).removesuffix(".0")]
-    words += ["--no-fit-intercept"] * (given.fit_intercept and not wanted.fit_intercept)
+    """A later flag replaces an earlier one, and `none` takes one back."""
+    words = ["--loss", wanted.loss] * (wanted.loss != given.loss)
+    rho, before = (1 if each.rho is None else each.rho for each in (wanted, given))
+    words += ["--rho", _typed(rho)] * (rho != before)
+    for name in _NUMBERS:
+        if (value := getattr(wanted, name)) != getattr(given, name):
+            words += [f"--{name.replace('_', '-')}", _typed(value)]
+    if wanted.regularization_grid != given.regularization_grid:
+        words += ["--regularization-grid", "none", *map(_typed, wanted.regularization_grid or ())]
+    if wanted.fit_intercept != given.fit_intercept:
+        words.append("--fit-intercept" if wanted.fit_intercept else "--no-fit-intercept")
+    return [*words, *_scaling_flags(wanted, given), *_weight_flags(wanted, given)]
+
+
+def _typed(value: float | None) -> str:
+    return "none" if value is None else str(value).removesuffix(".0")
+
+
+def _scaling_flags(wanted: Model, given: Model) -> list[str]:
+    """Constants that the user did not give are the table's own, and `fixed` gives them again."""
+    if wanted.has_frozen_scaling():
+        return ["--standardize", "fixed"] * (not given.has_frozen_scaling())
+    return ["--no-standardize"] * (wanted.standardize is False and given.standardize is not False)
+
+
+def _weight_flags(wanted: Model, given: Model) -> list[str]:
     weights = wanted.class_weight
     if weights == given.class_weight:
-        return words
+        return []
     if not isinstance(weights, dict):
-        return [*words, "--class-weight", weights or "none"]
+        return ["--class-weight", weights or "none"]
     # With `=`, a class such as -1 is not taken for a flag.
     pairs = [f"--class-weight={name}={weight!r}" for name, weight in weights.items()]
-    return words + ["--class-weight", "none"] * bool(given.class_weight) + pairs
+    return ["--class-weight", "none"] * bool(given.class_weight) + pairs
 
 
 def after_one_bracket(asked: BreakdownRequest, result: BreakdownResult) -> Iterator[str]:
@@ -34,11 +54,22 @@ def after_one_bracket(asked: BreakdownRequest, result: BreakdownResult) -> Itera
             words, threat = model_flags(idea.request.model, asked.model), idea.request.contamination
             if threat is not None and threat != asked.contamination:
                 words += ["--contamination", threat.type]
+            words += ["--effort", idea.request.effort] * (idea.request.effort != asked.effort)
             yield f"{idea.message} ({shlex.join(words)})"
-    if result.harden_request is not None:
+    if (search := result.harden_request) is not None:
         # Without a criterion, harden would look for the best floor instead.
-        more = " and --angle 90 added" * (asked.criterion is None)
+        more = "" if asked.criterion else f" and {_what_failed(search.criterion)} added"
         yield (
             "To search for a model that passes, run this command with harden in place of "
-            f"audit{more}."
+            f"audit{more}{', and without --no-prove' * (not asked.prove)}."
         )
+
+
+def _what_failed(criterion: Criterion | None) -> str:
+    """Of a gate with no criterion, that is a fall in a metric or else the turn."""
+    if not isinstance(criterion, MetricCriterion):
+        return "--angle 90"
+    whose = [f"--class-value={criterion.class_value}"] * (criterion.class_value is not None)
+    return shlex.join(
+        ["--metric", criterion.metric, *whose, "--max-drop", _typed(criterion.max_drop)]
+    )

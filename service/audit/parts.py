@@ -36,9 +36,10 @@ class Cell:
         if self.result is None:
             return "no answer"
         lower, upper = self.result.rows_lower, self.result.rows_upper
+        verdict = f"{self.result.verdict}: " if self.result.verdict else ""
         if upper is None:
-            return f"{lower:,} or more"
-        return f"{upper:,}" if lower >= upper else f"{lower:,} to {upper:,}"
+            return f"{verdict}{lower:,} or more"
+        return verdict + (f"{upper:,}" if lower >= upper else f"{lower:,} to {upper:,}")
 
 
 def cells_of(parts: Sequence[AuditPart]) -> list[Cell]:

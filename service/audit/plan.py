@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from api_schemas.kinds import JobRequest
 from api_schemas.kinds.breakdown import BreakdownRequest
-from api_schemas.models import BOUNDED_LOSSES
+from api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
 from api_schemas.problems import ServiceError
 from api_schemas.validation import validation_problem
 from breakdown.answers.model_names import short_name
@@ -56,7 +56,7 @@ def plan(
     named = "loss" in choices.model
     shared = {"dataset_id": dataset_id, "effort": "standard" if named else "quick", **choices.job}
     losses = [loss for loss in USUAL_LOSSES if not (sparse and loss in BOUNDED_LOSSES)]
-    models = [dict(choices.model)] if named else [_usual(choices, loss) for loss in losses]
+    models = [dict(choices.model)] if named else [_usual(choices, loss, sparse) for loss in losses]
     threats = [choices.contamination] if choices.contamination else USUAL_THREATS
     bodies = [
         {
@@ -85,9 +85,13 @@ def part_name(request: JobRequest) -> str:
     return {"overlap": "the separation check", "influence": "the influential rows"}[request.kind]
 
 
-def _usual(choices: AuditChoices, loss: str) -> dict[str, Any]:
+def _usual(choices: AuditChoices, loss: str, sparse: bool) -> dict[str, Any]:
+    """Only a scaling that bad rows cannot change gets a proof, and any ruins a sparse table's."""
+    defaults: dict[str, Any] = {"standardize": False if sparse else "fixed"}
+    if not choices.model.keys() & {"C", "regularization_grid"}:
+        defaults["regularization"] = DEFAULT_REGULARIZATION
     uncappable = {"rho": None} if loss in BOUNDED_LOSSES else {}
-    return {**choices.model, "loss": loss, **uncappable}
+    return {**defaults, **choices.model, "loss": loss, **uncappable}
 
 
 def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
@@ -95,12 +99,10 @@ def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
 
 
 def _check(choices: AuditChoices) -> None:
-    if "tolerate_fraction" in choices.breakdown and not (
-        "loss" in choices.model and choices.contamination
-    ):
+    if "tolerate_fraction" in choices.breakdown and not choices.contamination:
         detail = (
-            "--tolerate gates one model against one kind of bad row. Name both, as in --loss "
-            "logistic --contamination label_flip."
+            "--tolerate gates against one kind of bad row. Name it, as in --contamination "
+            "label_flip."
         )
         raise ServiceError(422, "invalid_request", detail)
     check_radius(choices)

@@ -1,5 +1,7 @@
 """The report of an audit that ran several jobs."""
 
+from dataclasses import replace
+
 from api_schemas.audit import Audit
 from api_schemas.criteria import is_right_angle
 from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
@@ -20,9 +22,15 @@ from breakdown.reports.blocks import (
 from breakdown.reports.bracket import Bar, bracket_plot
 from breakdown.reports.drawing import Plot
 from breakdown.reports.kinds import breakdown, influence
-from breakdown.reports.terms import NOT_PROMISED, ONLY_THE_TURN, broken_in
+from breakdown.reports.terms import (
+    NO_HARM,
+    NOT_PROMISED,
+    ONLY_THE_TURN,
+    asks_for_no_harm,
+    broken_in,
+)
 from breakdown.reports.wording import THREAT_MEANINGS, THREATS, printable, share, table_line
-from service.audit.findings import assumptions, failures
+from service.audit.findings import assumptions, failures, no_proof_reasons, verdict_reasons
 from service.audit.parts import Cell, cells_of, grouped, result_of
 
 
@@ -38,6 +46,8 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
         if bars
         else []
     )
+    lead += [Text(NO_HARM)] * asks_for_no_harm(cells[0].request)
+    reasons, unproved = verdict_reasons(cells), no_proof_reasons(cells)
     turns = any(is_right_angle(cell.request.criterion) for cell in cells)
     limits = [*[ONLY_THE_TURN] * turns, *NOT_PROMISED]
     overlap = result_of(audit.parts, OverlapResult)
@@ -47,6 +57,8 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
             title,
             lead,
             [
+                Section("Why each verdict", [Bullets(reasons)] if reasons else []),
+                Section("Why no more is proved", [Bullets(unproved)] if unproved else []),
                 Section("Not checked", [Bullets(missing)] if missing else []),
                 Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
                 Section("What is not promised", [Bullets(limits)] if bars else []),
@@ -55,6 +67,8 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
                 Section("The rows that break each model", _witnesses(audit, cells)),
                 Section("What to do", [Bullets(audit.advice)] if audit.advice else []),
             ],
+            audit.verdict,
+            audit.verdict_reason,
         ),
         about=table_line(audit.dataset),
         summary=audit.summary,
@@ -67,7 +81,11 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
 def _bars(threat: str, cells: list[Cell]) -> Plot:
     return bracket_plot(
         f"Against {THREATS[threat]}",
-        [Bar.of(cell.result, cell.name) for cell in cells if cell.result],
+        [
+            replace(Bar.of(cell.result, cell.name), tolerated=cell.result.rows_tolerated)
+            for cell in cells
+            if cell.result
+        ],
         "the fewest that break the model",
         note=THREAT_MEANINGS[threat],
     )
@@ -79,7 +97,9 @@ def _accuracy(cells: list[Cell]) -> Grid:
         [name, f"{fit.regularization:.3g}", share(fit.training_error), share(fit.balanced_error)]
         for name, fit in fits.items()
     ]
-    return Grid(["model", "λ", "training error", "balanced error"], rows, "On the clean rows.")
+    return Grid(
+        ["model", "λ", "training error", "balanced error"], rows, "On the clean training rows."
+    )
 
 
 def _influence(audit: Audit) -> list[Section]:

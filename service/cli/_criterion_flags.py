@@ -7,10 +7,13 @@ from typing import Any, get_args
 from api_schemas.criteria import MetricName
 from service.cli._words import invalid, share, word
 
+WHOSE_RECALL = (
+    "Whose recall. Default: --positive, or the 1 or true of labels that are 0/1, ±1 or false/true."
+)
 _OPTIONS_OF = {"significance": ("level",), "metric": ("at_least", "max_drop", "class_value")}
 
 
-def add_criterion_flags(parser: argparse.ArgumentParser, default: str = "a turn by 90°") -> None:
+def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"broken means (default: {default})")
     one, add = group.add_mutually_exclusive_group().add_argument, group.add_argument
     names = get_args(MetricName)
@@ -25,7 +28,7 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str = "a turn 
     add("--at-least", type=share, metavar="SHARE", help="The metric's floor, such as 90%%.")
     text = "Or the most that it may fall: 5%% is five points."
     add("--max-drop", type=share, metavar="SHARE", help=text)
-    add("--class-value", metavar="CLASS", help="Whose recall. Default: the positive class.")
+    add("--class-value", metavar="CLASS", help=WHOSE_RECALL)
     add("--level", type=share, metavar="P", help="Of the Wald test. Default: 0.05.")
 
 

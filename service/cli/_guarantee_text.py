@@ -4,10 +4,12 @@ from api_schemas.audit import Guarantee
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.answers.model_names import full_name
+from breakdown.answers.sentences import on_rows
 from breakdown.reports import limits
-from breakdown.reports.terms import measured_on
+from breakdown.reports.terms import measured_on, model_words
 from breakdown.reports.wording import THREAT_MEANINGS, TRUNCATED, bad_rows, table_line
-from service.cli._printing import bullets, columns, paragraph, witness_lines
+from service.cli._printing import bullets, columns, paragraph, unsaid, witness_lines
+from service.cli._table_flags import in_flags
 
 _MOST_COEFFICIENTS = 10
 
@@ -17,7 +19,7 @@ def guarantee_text(found: Guarantee, name: str) -> str:
     title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
     blocks = [
         paragraph(f"{name}: {table_line(found.dataset)}"),
-        paragraph(result.summary),
+        paragraph(in_flags(result.summary)),
         f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
     ]
     if ranked := limits.by_weight(result):
@@ -30,8 +32,8 @@ def guarantee_text(found: Guarantee, name: str) -> str:
     blocks += [
         paragraph(signs + limits.turn_sentence(result)),
         *witness_lines(result.witness, found.dataset),
-        paragraph(f"{THREAT_MEANINGS[threat]} {terms}"),
-        *bullets("Why there is no proof", [*filter(None, [result.no_proof_reason])]),
+        paragraph(f"{model_words(request.model)} {THREAT_MEANINGS[threat]} {terms}"),
+        *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
         *bullets("The proof assumes", [each.message for each in result.assumptions]),
         *bullets("Worth knowing", warnings),
     ]
@@ -40,5 +42,6 @@ def guarantee_text(found: Guarantee, name: str) -> str:
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
     rows = limits.metric_rows(limits.metrics_of(request, result, dataset))
-    predictions = paragraph(limits.predictions_sentence(result), "  ")
-    return f"{columns([limits.METRIC_HEADER, *rows])}\n{predictions}"
+    notes = [limits.predictions_sentence(result), *limits.absent_metrics(request, result, dataset)]
+    table = columns([limits.metric_header(on_rows(request)), *rows])
+    return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"

@@ -1,17 +1,21 @@
 """A model and what is asked of it as flags."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, get_args
 
-from api_schemas.models import UNCAPPABLE_LOSSES, LossName
+from pydantic import ValidationError
+
+from api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from service.cli._words import invalid, word
 
 if TYPE_CHECKING:
     from service.audit.plan import AuditChoices
 
-_MODEL = ("loss", "rho", "regularization", "C", "regularization_grid", "l1_ratio", "standardize")
+_MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
+_SCALINGS: dict[str, bool | str] = {"true": True, "false": False, "fixed": "fixed"}
 _KERNEL_OF = {"degree": "polynomial", "coef0": "polynomial", "gamma": "gaussian"}
 
 
@@ -21,21 +25,72 @@ def add_model_flags(parser: argparse.ArgumentParser, *, compares: bool) -> None:
     losses = get_args(LossName)
     text = f"One of {', '.join(losses)}." + " Default: compare the usual ones." * compares
     add("--loss", type=word, choices=losses, metavar="LOSS", required=not compares, help=text)
-    add("--regularization", type=float, metavar="LAMBDA", help="Default: 0.01.")
-    add("--C", "-C", type=float, help="scikit-learn's C, instead of λ.")
-    add("--regularization-grid", **numbers("LAMBDA"), help="Tune λ over these.")
+    text = (
+        "A gate or a guarantee of a convex loss needs this, --C or a grid. Otherwise the default "
+        "is 0.01. With any of the three, `none` takes back what came before."
+    )
+    add("--regularization", type=_number_or_none, metavar="LAMBDA", help=text)
+    add("--C", "-C", type=_number_or_none, help="scikit-learn's C, instead of λ.")
+    grid: dict[str, Any] = numbers("LAMBDA") | {"type": _number_or_none}
+    add("--regularization-grid", **grid, help="Tune λ over these. A tuned λ gets no proof.")
     add("--rho", type=float, help="Cap an unbounded loss at loss(0)/(1 − ρ).")
     add("--l1-ratio", type=float, metavar="R", help="The penalty's ℓ1 share. Default: 0.")
-    text = "balanced, none, or CLASS=WEIGHT. The first two replace any that come before."
+    text = (
+        "balanced, none, or CLASS=WEIGHT. The first two replace any that come before. Balanced "
+        "weights get no proof."
+    )
     add("--class-weight", action="extend", nargs="+", metavar="W", help=text)
     add("--kernel", type=word, choices=["linear", "polynomial", "gaussian"])
     add("--degree", type=int, help="Of the polynomial kernel. Default: 2.")
     add("--coef0", type=float, help="Of the polynomial kernel. Default: 1.")
     add("--gamma", type=float, help="Of the Gaussian kernel. Default: 1/features.")
-    add("--standardize", action=argparse.BooleanOptionalAction, help="Default: yes.")
+    text = (
+        "Alone, scale the columns again at each training, so that only flipped labels get a proof. "
+        "`fixed` holds this table's means and standard deviations, and "
+        """{"center": [...], "scale": [...]} your own. Default: alone"""
+    ) + ("; fixed in a comparison." if compares else ".")
+    add("--standardize", nargs="?", const=True, type=_scaling, metavar="fixed|JSON", help=text)
+    text = "Leave the columns as they are."
+    add("--no-standardize", dest="standardize", action="store_const", const=False, help=text)
     add("--fit-intercept", action=argparse.BooleanOptionalAction, help="Default: yes.")
     text = "Penalise the intercept as liblinear does, whose default is 1."
-    add("--intercept-scaling", type=float, metavar="S", help=text)
+    add("--intercept-scaling", type=_number_or_none, metavar="S", help=text)
+
+
+def without_bare_scaling(words: Sequence[str]) -> list[str]:
+    """Gives a bare --standardize its value, or argparse would take the file's name for one."""
+    return [
+        f"{each}=true" if each == "--standardize" and not _is_scaling(after) else each
+        for each, after in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
+def _is_scaling(text: str) -> bool:
+    return word(text) in _SCALINGS or (text.lstrip().startswith("{") and ":" in text)
+
+
+def _scaling(text: str) -> Any:
+    if word(text) in _SCALINGS:
+        return _SCALINGS[word(text)]
+    try:
+        return ScalingConstants.model_validate_json(text).model_dump()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+        detail = f"""give fixed, or {{"center": [...], "scale": [...]}} ({cause})"""
+        raise argparse.ArgumentTypeError(detail) from None
+
+
+def _number_or_none(text: str) -> float | None:
+    try:
+        return None if word(text) == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def add_prove_flag(group: argparse._ArgumentGroup) -> None:
+    text = "--no-prove only attacks the model: that is quicker, and proves nothing. Default: prove."
+    group.add_argument("--prove", action=argparse.BooleanOptionalAction, help=text)
 
 
 def add_question_flags(
@@ -67,6 +122,9 @@ def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoic
         "class_weight": _class_weight(arguments.class_weight),
         "kernel": _kernel(arguments.kernel or "linear", given(arguments, *_KERNEL_OF)),
     }
+    grid = arguments.regularization_grid or []
+    if kept := [*takewhile(lambda value: value is not None, reversed(grid))]:
+        model["regularization_grid"] = kept[::-1]
     if model.get("rho") == 1 and model.get("loss") in UNCAPPABLE_LOSSES:
         del model["rho"]  # So that --rho 1 takes back an earlier --rho, whatever the loss.
     return AuditChoices(

@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from api_schemas.audit import Audit
 from api_schemas.criteria import MetricCriterion
@@ -12,10 +12,14 @@ from api_schemas.kinds.influence import InfluenceResult
 from api_schemas.kinds.overlap import OverlapResult
 from api_schemas.witnesses import BadRows, Witness
 from breakdown.answers.model_names import full_name
+from breakdown.answers.sentences import on_rows
 from breakdown.reports.terms import (
+    NO_HARM,
+    asks_for_no_harm,
     broken_in,
     measured_on,
     metric_title,
+    model_words,
     new_points,
     replaced_names,
     terms_of,
@@ -34,7 +38,7 @@ from breakdown.reports.wording import (
     table_line,
 )
 from breakdown.wording import listed
-from service.audit.findings import assumptions, failures
+from service.audit.findings import assumptions, failures, no_proof_reasons, verdict_reasons
 from service.audit.parts import Cell, cells_of, grouped, result_of
 from service.cli._table_flags import in_flags
 
@@ -62,8 +66,6 @@ def bracket_lines(
     lines = {"proved": "no number of bad rows is proved safe"}
     if safe:
         lines["proved"] = f"up to {rows_of(safe, n)} cannot break it"
-    elif result.no_proof_reason:
-        lines["proved"] = f"nothing. {result.no_proof_reason}"
     if estimate is not None:
         lines["estimated"] = f"about {rows_of(estimate, n)} may; no guarantee"
     if result.rows_upper == 0:
@@ -83,8 +85,8 @@ def _effect(
         return "the classes are then separated, so there is no fit"
     if result.criterion_values is None or getattr(request.criterion, "type", "angle") == "angle":
         before, after = share(result.fit.training_error), share(witness.clean_error)
-        return f"its error goes from {before} to {after}"
-    name, before, _, after = watched(request.criterion, result.criterion_values, dataset)
+        return f"its error on the training rows goes from {before} to {after}"
+    name, before, _, after = watched(request, result.criterion_values, dataset)
     return f"the {name} goes from {before} to {after}"
 
 
@@ -101,7 +103,7 @@ def witness_lines(bad: BadRows, dataset: Dataset) -> list[str]:
 
 def audit_text(audit: Audit, name: str) -> str:
     cells = cells_of(audit.parts)
-    blocks = [paragraph(f"{name}: {table_line(audit.dataset)}"), paragraph(audit.summary)]
+    blocks = [paragraph(f"{name}: {table_line(audit.dataset)}"), paragraph(in_flags(audit.summary))]
     if audit.result:
         blocks += _one_bracket(audit, cells[0], audit.result)
     elif any(cell.result for cell in cells):
@@ -115,12 +117,14 @@ def audit_text(audit: Audit, name: str) -> str:
             for row in influence.rows
         ]
         blocks.append(f"Most influential rows ({cells[0].name})\n{columns([header, *rows])}")
+    blocks += bullets("Why no more is proved", unsaid(no_proof_reasons(cells), audit.summary))
+    blocks += bullets("Why each verdict", [] if audit.result else verdict_reasons(cells))
     blocks += bullets("NOT CHECKED", failures(audit.parts))
     blocks += bullets("The proof assumes", assumptions(audit.parts))
     blocks += bullets("Worth knowing", audit.warnings)
     blocks += bullets("What to do", audit.advice)
     if audit.verdict:
-        blocks.append(paragraph(f"{audit.verdict.upper()}: {audit.verdict_reason}"))
+        blocks.append(paragraph(f"{audit.verdict.upper()}: {in_flags(audit.verdict_reason or '')}"))
     return "\n\n".join(blocks)
 
 
@@ -139,8 +143,9 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
             for harm in result.harm
         ]
         title = f"What {bad_rows(result.rows_tolerated or 0, cell.threat)} can still do"
-        blocks.append(f"{title}\n{columns([['metric', 'clean', 'shown to fall to'], *rows])}")
-    terms = terms_of(request, dataset)
+        header = [on_rows(request), "clean", "shown to fall to"]
+        blocks.append(f"{title}\n{columns([header, *rows])}")
+    terms = f"{model_words(request.model)} {terms_of(request, dataset)}"
     if result.harm or isinstance(request.criterion, MetricCriterion):
         terms += " " + measured_on(request.test_dataset_id, audit.test_dataset)
     return [*blocks, paragraph(terms)]
@@ -157,10 +162,15 @@ def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
         broken_in(cells[0].request, dataset),
         *(f"{THREATS[threat].capitalize()}: {THREAT_MEANINGS[threat]}" for threat in threats),
     ]
+    key += [NO_HARM] * asks_for_no_harm(cells[0].request)
     return [
         f"The fewest bad rows that break each model\n{columns(rows)}",
         "\n".join(paragraph(line, "  ") for line in key),
     ]
+
+
+def unsaid(sentences: Iterable[str | None], said: str) -> list[str]:
+    return [each for each in sentences if each and each not in said]
 
 
 def bullets(title: str, items: Sequence[str]) -> list[str]:

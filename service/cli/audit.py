@@ -19,6 +19,7 @@ from service.cli._files import (
 )
 from service.cli._model_flags import (
     add_model_flags,
+    add_prove_flag,
     add_question_flags,
     choices_from,
     given,
@@ -41,18 +42,24 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         help="find how many bad rows a model of your table can take",
         usage="%(prog)s FILE --label COLUMN [options]",
         description="With no --loss, compares the usual losses under each kind of bad row, checks "
-        "for separation and lists the most influential rows.",
+        "for separation and lists the most influential rows. Unless you say otherwise, those "
+        "models have λ = 0.01 and a fixed scaling (a sparse table, none), so that each can get a "
+        "proof.",
         epilog="Exit codes: 0 done or gate passed, 1 gate failed, 3 gate inconclusive, 2 an error.",
         allow_abbrev=False,
     )
     add_file_flags(parser)
     add_download_flags(parser)
     add_model_flags(parser, compares=True)
-    add = add_question_flags(parser, compares=True).add_argument
+    question = add_question_flags(parser, compares=True)
+    add_prove_flag(question)
+    add = question.add_argument
     add("--reference-direction", **numbers("B"), help="Measure angles from these coefficients.")
-    text = "Gate: the share of bad rows to survive, such as 0.02 or 2%%."
+    text = "Gate: the share of bad rows to survive, such as 2%%. With no --loss, all losses must."
     add("--tolerate", dest="tolerate_fraction", type=share, metavar="SHARE", help=text)
-    add_criterion_flags(parser)
+    add_criterion_flags(
+        parser, "a turn by 90°; a gate also allows no fall of five points, and no useless model"
+    )
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _run))
 
@@ -62,7 +69,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from service.audit.plan import plan
     from service.cli._printing import audit_text
 
-    asked = given(arguments, "angle_metric", "reference_direction", "tolerate_fraction")
+    asked = given(arguments, "angle_metric", "reference_direction", "tolerate_fraction", "prove")
     question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
     # A mistake in the flags or the paths is told before any work.
     if len(plan(question, "unknown")) > 1 and (arguments.rows_csv or arguments.job):

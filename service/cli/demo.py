@@ -11,14 +11,20 @@ if TYPE_CHECKING:
     from api_schemas.datasets import Dataset
     from api_schemas.jobs import Job
 
-_LOGISTIC = {"loss": "logistic", "regularization": 0.01}
-_SIGMOID = {"loss": "sigmoid", "regularization": 0.01}
+_LOGISTIC, _HINGE, _SIGMOID = (
+    {"loss": loss, "regularization": 0.01, "standardize": "fixed"}
+    for loss in ("logistic", "hinge", "sigmoid")
+)
+_PAPERS_SETTING = (
+    'Now the papers\' questions, with λ = 0.01 and their `standardize: "fixed"`: the columns keep '
+    "the clean table's scaling, whatever the bad rows."
+)
 _FLIPS = {
     "model": {"loss": "logistic", "regularization": 0.1},
     "contamination": {"type": "label_flip"},
 }
 _FOR_A_PIPELINE: dict[str, dict[str, Any]] = {
-    "A gate: does accuracy stay at 90% or more if 0.5% of the labels are wrong?": {
+    "A gate: does training accuracy stay at 90% or more if 0.5% of the labels are wrong?": {
         "kind": "breakdown",
         **_FLIPS,
         "criterion": {"type": "metric", "metric": "accuracy", "at_least": 0.9},
@@ -39,7 +45,7 @@ _OF_THE_PAPERS: dict[str, dict[str, Any]] = {
     },
     "How often random label flips break each model": {
         "kind": "pab",
-        "models": [_LOGISTIC, {"loss": "hinge", "regularization": 0.01}, _SIGMOID],
+        "models": [_LOGISTIC, _HINGE, _SIGMOID],
         "perturbation": {
             "type": "label_flip",
             "unit": "fraction",
@@ -49,7 +55,7 @@ _OF_THE_PAPERS: dict[str, dict[str, Any]] = {
     },
     "The cap that makes the hinge loss hardest to break": {
         "kind": "loss_design",
-        "model": {"loss": "hinge", "regularization": 0.01},
+        "model": _HINGE,
     },
 }
 
@@ -69,8 +75,11 @@ def run(arguments: argparse.Namespace) -> int:
         print(paragraph(f"{dataset.credit} {table_line(dataset)}."), flush=True)
         shared = {"dataset_id": dataset.id, "effort": "quick"}
         for intro, steps in (
-            ("First logistic regression with λ = 0.1, judged on its clean rows.", _FOR_A_PIPELINE),
-            (f"Now the papers' questions, with λ = 0.01. {BROKEN}", _OF_THE_PAPERS),
+            (
+                "First logistic regression with λ = 0.1, judged on its training rows.",
+                _FOR_A_PIPELINE,
+            ),
+            (f"{_PAPERS_SETTING} {BROKEN}", _OF_THE_PAPERS),
         ):
             jobs = run_jobs(client, [request | shared for request in steps.values()])
             print("\n" + paragraph(intro))

@@ -2,8 +2,10 @@
 
 import argparse
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
+from api_schemas.criteria import MetricName
+from service.cli._criterion_flags import WHOSE_RECALL
 from service.cli._files import (
     add_download_flags,
     add_file_flags,
@@ -12,9 +14,15 @@ from service.cli._files import (
     told_in_flags,
     upload_tables,
 )
-from service.cli._model_flags import add_model_flags, add_question_flags, choices_from, given
+from service.cli._model_flags import (
+    add_model_flags,
+    add_prove_flag,
+    add_question_flags,
+    choices_from,
+    given,
+)
 from service.cli._running import add_service_flags, connected, run_job
-from service.cli._words import share
+from service.cli._words import share, word
 
 if TYPE_CHECKING:
     from api_schemas.kinds import JobRequest
@@ -24,7 +32,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
         "guarantee",
         help="find what so many bad rows can do to your model's metrics and coefficients",
-        usage="%(prog)s FILE --label COLUMN --loss LOSS --contamination KIND --rows N [options]",
+        usage="%(prog)s FILE --label COLUMN --loss LOSS --C C --contamination KIND --rows N "
+        "[options]",
         description="Proves how far each metric, prediction and coefficient can move, and shows "
         "bad rows that move it.",
         epilog="Exit codes: 0 done, 2 an error.",
@@ -37,8 +46,19 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     budget = group.add_mutually_exclusive_group(required=True).add_argument
     budget("--rows", type=int, metavar="N", help="How many rows are bad.")
     budget("--fraction", type=share, metavar="SHARE", help="Or their share, such as 0.01 or 1%%.")
-    text = "Whose recall. Default: the positive class."
-    group.add_argument("--class-value", metavar="CLASS", help=text)
+    add, names = group.add_argument, get_args(MetricName)
+    add("--class-value", metavar="CLASS", help=f"{WHOSE_RECALL} With no class, there is no recall.")
+    text = f"Of {', '.join(names)}. Default: all. Accuracy and agreement are always given."
+    add(
+        "--metrics",
+        type=word,
+        choices=names,
+        action="extend",
+        nargs="+",
+        metavar="METRIC",
+        help=text,
+    )
+    add_prove_flag(group)
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _run))
 
@@ -85,7 +105,9 @@ def _request(arguments: argparse.Namespace, dataset_id: str, test_id: str | None
             "test_dataset_id": test_id,
             "model": choices.model,
             "contamination": contamination_body(arguments.contamination, choices.radius),
-            **given(arguments, "rows", "fraction", "class_value", "angle_metric"),
+            **given(
+                arguments, "rows", "fraction", "class_value", "metrics", "angle_metric", "prove"
+            ),
             **choices.job,
         }
     )

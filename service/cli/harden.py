@@ -37,7 +37,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         "[options]",
         description="Searches λ, class weights, the loss and ρ. With a criterion, it chooses the "
         "best cross-validated model that passes; without, the highest proved balanced accuracy.",
-        epilog="Exit codes: 0 a model was chosen, 1 none will do, 2 an error.",
+        epilog="Exit codes: 0 the choice passes, 1 it fails or no model will do, 3 inconclusive, "
+        "2 an error. With --test, a metric's verdict is that on the test rows.",
         allow_abbrev=False,
     )
     add_file_flags(parser)
@@ -65,10 +66,11 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 def _run(arguments: argparse.Namespace) -> int:
     from api_schemas.audit import Hardening
     from api_schemas.kinds.harden import HardenRequest, HardenResult
+    from service.audit.findings import outcome_of
     from service.audit.flags import model_flags
     from service.cli._harden_text import harden_text
 
-    _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
+    typed = _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "job")
     with connected(arguments.url, arguments.api_key, timed=bool(arguments.time_limit_s)) as client:
         dataset, test = upload_tables(client, arguments)
@@ -78,6 +80,7 @@ def _run(arguments: argparse.Namespace) -> int:
         save_downloads(client, job.id, arguments)
     request, result = job.request, job.result
     assert isinstance(request, HardenRequest) and isinstance(result, HardenResult)
+    assert isinstance(typed, HardenRequest)
     found = Hardening(
         dataset=dataset,
         test_dataset=test,
@@ -85,11 +88,11 @@ def _run(arguments: argparse.Namespace) -> int:
         job_id=job.id,
         request=request,
         result=result,
-        flags=shlex.join(model_flags(result.model, request.model)) if result.model else None,
+        flags=shlex.join(model_flags(result.model, typed.model)) if result.model else None,
     )
     as_json = arguments.json
     print(found.model_dump_json(indent=2) if as_json else harden_text(found, arguments.file.name))
-    return GATE_EXIT_CODES["pass" if result.model else "fail"]
+    return GATE_EXIT_CODES[outcome_of(result)]
 
 
 def _request(arguments: argparse.Namespace, dataset_id: str, test_id: str | None) -> "JobRequest":

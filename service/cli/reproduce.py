@@ -10,6 +10,11 @@ from service.cli._running import add_service_flags, connected, run_jobs
 if TYPE_CHECKING:
     from api_schemas.kinds import JobResult
 
+_SCALING = (
+    "As in the papers, the scaling is fixed: no bad row changes it. WDBC is standardised once, by "
+    'the whole clean table, as `standardize: "fixed"` does, and the simulations are not scaled.'
+)
+
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
     text = "rerun the figures and the table of both papers"
@@ -26,6 +31,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from breakdown.reports import papers
+    from service.cli._printing import paragraph
 
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
@@ -41,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             (folder / f"{name}.html").write_bytes(client.download(job.id, "report"))
             print(f"{name}\n{_numbers(job.result)}\n")
     papers.draw_figures(jobs, folder)
+    print(paragraph(_SCALING))
     print(f"The figures and reports are in {folder}.")
     return 0
 

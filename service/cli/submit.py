@@ -3,8 +3,9 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from service.cli._table_flags import add_table_flags, upload
 if TYPE_CHECKING:
     from api_schemas.jobs import Job
     from api_schemas.kinds import JobRequest
+    from breakdown.answers.admission import Described
     from breakdown.client import Client
     from breakdown.reports.comparison.lines import Line
 
@@ -36,8 +38,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         description="Prints one finished job for each request, in order, and a table that compares "
         "them: on standard error, unless --output takes the jobs. Every line is checked before any "
         "is run.",
-        epilog="Exit codes: 2 an error or a job without a result, else 1 a gate failed, else 3 a "
-        "gate was inconclusive, else 0.",
+        epilog="Exit codes: 2 an error or a job without a result, else 1 a gate or a harden job "
+        "failed, else 3 one was inconclusive, else 0.",
     )
     parser.add_argument(
         "jobs", metavar="JOBS", help="One request on each line; - is standard input."
@@ -67,7 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     with connected(arguments.url, arguments.api_key) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
-        requests = _checked(client, bodies, table_id)
+        described = cache(partial(_described, client))
+        requests = _checked(described, bodies, table_id)
         lines = [*requests]
         with (
             arguments.output.open("wb")
@@ -81,18 +84,21 @@ def run(arguments: argparse.Namespace) -> int:
                 out.flush()
                 for line, job in zip(chunk, jobs, strict=True):
                     outcomes.add(_collect(client, line, job, arguments.reports))
-                    compared.append(line_of(job, f"line {line}"))
+                    table = described(job.request.dataset_id)
+                    compared.append(line_of(job, f"line {line}", table and table.dataset))
         _compare(client, compared, arguments)
     return GATE_EXIT_CODES[next((worst for worst in _WORST_FIRST if worst in outcomes), None)]
 
 
 def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
     from breakdown.reports.comparison import Comparison
-    from breakdown.reports.comparison.table import csv_lines, table_of
+    from breakdown.reports.comparison.table import by_reason, csv_lines, table_of
     from service.cli._printing import columns, paragraph
 
     rows, notes = table_of(lines)
-    text = "\n\n".join(filter(None, [columns(rows, str.ljust), paragraph(" ".join(notes))]))
+    reasons = "\n".join(paragraph(reason, "  - ") for reason in by_reason(lines))
+    blocks = [columns(rows, str.ljust), paragraph(" ".join(notes)), reasons]
+    text = "\n\n".join(filter(None, blocks))
     saved = arguments.output and arguments.output.is_file()
     print(text, file=sys.stdout if saved else sys.stderr)
     if arguments.summary_csv:
@@ -141,12 +147,26 @@ def _check_flags(arguments: argparse.Namespace) -> None:
     check_outputs(arguments, inputs, "output", "summary", "summary_csv")
 
 
+def _described(client: "Client", dataset_id: str | None) -> "Described | None":
+    from breakdown.answers.admission import Described
+    from breakdown.answers.identity import Provenance
+
+    if dataset_id is None:
+        return None
+    dataset = client.dataset(dataset_id)
+    answer = client.request("GET", f"/v1/datasets/{dataset.id}/provenance")
+    return Described(dataset, Provenance.model_validate_json(answer.content).encoding)
+
+
 def _checked(
-    client: "Client", bodies: dict[int, Any], table_id: str | None
+    described: Callable[[str | None], "Described | None"],
+    bodies: dict[int, Any],
+    table_id: str | None,
 ) -> dict[int, "JobRequest"]:
+    from breakdown.answers.admission import admitted
     from service.audit.plan import parse_request
 
-    dataset, requests = cache(client.dataset), {}
+    requests = {}
     for line, body in bodies.items():
         if (
             table_id
@@ -156,7 +176,8 @@ def _checked(
             body["dataset_id"] = table_id
         try:
             request = requests[line] = parse_request(body)
-            request.resolved(dataset(request.dataset_id) if request.dataset_id else None)
+            test = described(getattr(request, "test_dataset_id", None))
+            admitted(request, described(request.dataset_id), test)
         except ServiceError as error:
             if error.problem.status in (404, 422):
                 error.problem.detail = f"Line {line}: {error}"
@@ -170,6 +191,7 @@ def _checked(
 
 def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> str | None:
     from breakdown.reports.wording import printable
+    from service.audit.findings import outcome_of
 
     if job.result is None:
         reason = job.error.detail if job.error else "The job was canceled."
@@ -177,4 +199,4 @@ def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> s
         return "error"
     if reports:
         (reports / f"line-{line}.html").write_bytes(client.download(job.id, "report"))
-    return job.result.verdict if job.result.kind == "breakdown" else None
+    return outcome_of(job.result)

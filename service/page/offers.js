@@ -38,13 +38,19 @@ export function updateOffers({ training, test }) {
   for (const id of ["unseen", "no-test"]) show(id, tested && byId("test").files.length > 0);
   byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
 
-  offerModel(kind, offerCriterion(kind, training, tested ? test : null), training);
+  show("prove", asks("breakdown", "guarantee"));
+
+  const criterion = offerCriterion(kind, training, tested ? test : null);
+  const gated = asks("breakdown") && valueOf("tolerate") !== undefined;
+  show("no-harm", gated && !criterion);
+  offerModel(kind, criterion, training, gated || asks("guarantee"));
+  explainSteps(kind, threat);
 }
 
 function offerCriterion(kind, training, test) {
   const features = training?.feature_names.length ?? 0;
+  byId("no-criterion").text = kind === "harden" ? "nothing: prove the best accuracy" : "the default: it turns by 90°";
   const criterion = offer("criterion", ["breakdown", "harden", "pab"].includes(kind), (each) => {
-    if (each === "") return kind === "harden";
     if (each === "prediction") return !isSparse(training) && features <= MOST_ROW_CELLS;
     if (hasSeveralClasses(training)) return !OF_A_COEFFICIENT.includes(each);
     // Only the unpenalised model has a Wald test.
@@ -52,7 +58,8 @@ function offerCriterion(kind, training, test) {
   });
   const counts = new Map((test ?? training)?.classes.map(({ value, count }) => [value, count]));
   const metric = offer("metric", criterion === "metric", (each) => each !== "balanced_accuracy" || hasBalancedAccuracy(test));
-  offer("class_value", metric === "recall" || kind === "guarantee", (each) => counts.get(each) > 0);
+  offer("class_value", metric === "recall" || kind === "guarantee", (each) => !each || counts.get(each) > 0);
+  byId("class_value").required = metric === "recall";
   const limit = offer("limit", criterion === "metric");
   for (const id of ["max_drop", "at_least"]) show(id, limit === id);
   show("degrees", criterion === "angle");
@@ -63,7 +70,7 @@ function offerCriterion(kind, training, test) {
   return criterion;
 }
 
-function offerModel(kind, criterion, training) {
+function offerModel(kind, criterion, training, decisive) {
   const wald = criterion === "significance";
   const designing = kind === "loss_design";
   const sparse = isSparse(training);
@@ -76,7 +83,11 @@ function offerModel(kind, criterion, training) {
   const kernel = offer("kernel", !wald, (each) => each === "linear" || !linearOnly);
   show("rho", !(wald || designing || sparse || UNCAPPABLE.includes(loss)));
   for (const id of ["regularization", "C"]) show(id, !wald);
-  byId("regularization").required = byId("C").value === "";
+  const needsPenalty = decisive && !wald && !isBounded();
+  const hasC = byId("C").value !== "";
+  const placeholder = hasC ? "" : needsPenalty ? "this or C is needed" : "0.01";
+  Object.assign(byId("regularization"), { required: needsPenalty && !hasC, placeholder });
+  show("penalty-note", needsPenalty);
   const unpenalised = (kernel !== "linear" || sparse) && valueOf("regularization") === 0;
   const needy = sparse ? "A sparse table" : "This kernel";
   byId("regularization").setCustomValidity(unpenalised ? `${needy} needs a penalty above 0.` : "");
@@ -84,6 +95,26 @@ function offerModel(kind, criterion, training) {
   show("gamma", kernel === "gaussian");
   const multinomial = several && loss === "logistic" && (valueOf("rho") ?? 1) === 1;
   show("l1_ratio", kernel === "linear" && !sparse && !multinomial);
-  show("fit_intercept", kernel !== "polynomial" && !(sparse && byId("standardize").checked));
+  show("fit_intercept", kernel !== "polynomial" && !(sparse && valueOf("standardize") !== "false"));
   show("weights", valueOf("class_weight") === "own");
+}
+
+const isBounded = () => BOUNDED.includes(valueOf("loss")) || (valueOf("rho") ?? 1) < 1;
+
+// Says before the run which steps would stand in the way of a proof.
+function explainSteps(kind, threat) {
+  const proving = valueOf("prove") === true;
+  show("balanced-note", proving && valueOf("class_weight") === "balanced");
+  const by = isBounded() ? "median and a robust spread" : "mean and standard deviation";
+  let again = `Each training scales the columns again, by their ${by}.`;
+  if (["harden", "loss_design"].includes(kind)) again += " Where a proof needs it, the choice gets a fixed scaling.";
+  else if (proving && threat === "label_flip") again += " Flipped labels cannot change that, so a proof covers it.";
+  else if (proving && valueOf("regularization") !== 0 && valueOf("criterion") !== "significance") {
+    again += " These bad rows can change that, so they are tried, but nothing is proved. For a proof, choose fixed or none.";
+  }
+  byId("scaling-note").textContent = {
+    true: again,
+    fixed: "The columns keep this table's means and standard deviations. A proof holds only if you train with those constants.",
+    false: "The columns stay as they are, so bad rows have no scaling to change.",
+  }[byId("standardize").value];
 }

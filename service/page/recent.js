@@ -48,7 +48,7 @@ export async function refreshJobs() {
 async function learnVerdict({ id, status, request }) {
   if (status !== "succeeded" || request.tolerate_fraction == null || verdicts.has(id)) return;
   const { result } = await get(`jobs/${id}`);
-  const search = result?.kind === "harden" && (result.model ? "found a model" : "no model will do");
+  const search = result?.kind === "harden" && (result.model ? (result.verdict ?? "found a model") : "no model will do");
   verdicts.set(id, search || result?.verdict);
 }
 
@@ -98,13 +98,14 @@ function link(id, text) {
 
 function modelName(model) {
   if (!model) return null;
-  const { name, loss, rho, C, regularization, kernel, class_weight } = model;
+  const { name, loss, rho, C, regularization, kernel, class_weight, standardize } = model;
   const parts = [
     name ?? loss.replace("_", " "),
     rho !== null && rho < 1 && `ρ = ${rho}`,
     kernel && kernel.type !== "linear" && `${kernel.type} kernel`,
     C !== null ? `C = ${C}` : regularization !== null ? `λ = ${regularization}` : "λ tuned",
     class_weight && "class weights",
+    standardize === false ? "unscaled" : standardize && standardize !== true && "fixed scaling",
   ];
   return parts.filter(Boolean).join(", ");
 }

@@ -12,7 +12,7 @@ export function requestFor({ training, test }, name) {
   const kind = valueOf("kind");
   const threat = valueOf("contamination");
   return {
-    ...values("kind", "effort", "time_limit_s", "rows", "replications"),
+    ...values("kind", "effort", "time_limit_s", "rows", "replications", "prove"),
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,
@@ -40,7 +40,8 @@ function model() {
   if (byId("model").disabled) return undefined;
   const kernel = valueOf("kernel");
   return {
-    ...values("loss", "rho", "regularization", "C", "l1_ratio", "standardize", "fit_intercept"),
+    ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept"),
+    standardize: { true: true, fixed: "fixed", false: false }[valueOf("standardize")],
     class_weight: byId("weights").disabled ? valueOf("class_weight") : valuesIn("weights"),
     kernel: kernel && { type: kernel, ...values("degree", "gamma") },
     ...(valueOf("criterion") === "significance" && { loss: "logistic", regularization: 0 }),

@@ -5,15 +5,22 @@ import { byId, element, setOptions } from "./dom.js";
 
 export const MOST_FEATURES_LISTED = 1000;
 let filledFor = null;
+let namedClass = null;
 let rowFor = null;
 
 export function fillFromTable(dataset) {
-  if (!dataset || dataset.id === filledFor) return;
-  filledFor = dataset.id;
+  if (!dataset) return;
+  // Naming the class that sorts last leaves the dataset's id as it was.
+  const named = dataset.positive_named ? dataset.positive : null;
+  if (dataset.id === filledFor && named === namedClass) return;
+  const renamed = named !== namedClass;
+  [filledFor, namedClass] = [dataset.id, named];
   const classes = dataset.classes.map(({ value }) => value);
   byId("find-feature").oninput = () => listFeatures(dataset);
   listFeatures(dataset);
-  setOptions("class_value", classes, dataset.positive ?? classes[0]);
+  if (renamed) byId("class_value").replaceChildren();
+  setOptions("class_value", named === null ? ["", ...classes] : classes, named ?? "");
+  if (named === null) byId("class_value").options[0].text = "no class is named";
   // Against the rest, the other classes count as one.
   const weighted = classes.length > 2 && dataset.positive !== null ? [dataset.positive] : classes;
   const weight = { type: "number", min: 1e-6, max: 1e6, step: "any", value: 1, required: true };

@@ -26,7 +26,8 @@ EVERY_REQUEST = """async () => {
     const offered = select.matches(":disabled") ? [] : [...select.querySelectorAll(":enabled")];
     return offered.map((option) => () => ((option.selected = true), form.onchange()));
   };
-  const note = () => found.add(JSON.stringify(requestFor(tables, "name")));
+  const lacksClass = () => form.class_value.matches(":invalid");
+  const note = () => lacksClass() || found.add(JSON.stringify(requestFor(tables, "name")));
   const walk = ([id, ...rest]) => {
     if (!id) return note();
     if (!choices(id).length) return walk(rest);
@@ -36,10 +37,11 @@ EVERY_REQUEST = """async () => {
   form.rho.value = "";
   walk(["kind", "loss"]);
   walk(["kind", "contamination", "class_weight"]);
+  walk(["kind", "standardize"]);
   walk(["kind", "criterion", "metric", "class_value", "limit"]);
   return [...found].map((text) => JSON.parse(text));
 }"""
-TYPED = {"tolerate": "2", "rho": "0.5", "l1_ratio": "0.5", "radius": "9", "gamma": "2"}
+TYPED = {"C": "1", "tolerate": "2", "rho": "0.5", "l1_ratio": "0.5", "radius": "9", "gamma": "2"}
 
 
 def table(classes=2, weight=1):

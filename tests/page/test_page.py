@@ -74,6 +74,7 @@ def test_a_gate_a_guarantee_and_a_long_job_that_outlasts_the_network(page, servi
         page.check("#sample")
         page.select_option("#contamination", "arbitrary")
         page.fill("#tolerate", "2")
+        page.fill("#regularization", "0.01")
         page.click("#run")
         expect(report.locator(".verdict")).to_contain_text("Fail. The model must survive 11 ")
         newest = page.locator("#jobs .status").first
@@ -133,3 +134,33 @@ def test_older_jobs_and_their_batch_can_be_reached(page, service_url, client):
     oldest.get_by_text("its batch").click()
     expect(page.frame_locator("#report").locator("tbody tr")).to_have_count(16)
     assert re.findall(r"variant (\d+)", saved(page, "results.csv")) == [*map(str, range(16))]
+
+
+def test_a_gate_asks_for_its_penalty_and_class_and_says_what_gets_a_proof(page, service_url):
+    report, invalid = (
+        page.frame_locator("#report"),
+        page.locator("#ask input:invalid, #ask select:invalid"),
+    )
+    page.goto(service_url)
+    page.check("#sample")
+    expect(page.locator("#reading")).to_contain_text("Rows: 569")
+    expect(invalid).to_have_count(0)
+    page.select_option("#effort", "quick")
+    page.select_option("#contamination", "drop")
+    page.fill("#tolerate", "0.2")
+    expect(page.locator("#no-harm")).to_be_visible()
+    expect(invalid).to_have_id("regularization")
+    page.fill("#C", "0.01")
+    page.select_option("#criterion", "metric")
+    page.select_option("#metric", "recall")
+    expect(invalid).to_have_id("class_value")
+    page.select_option("#class_value", "B")
+
+    expect(page.locator("#scaling-note")).to_contain_text("nothing is proved")
+    page.click("#run")
+    expect(report.locator(".verdict")).to_contain_text("Inconclusive")
+    page.select_option("#standardize", "fixed")
+    page.click("#run")
+    expect(report.locator(".verdict")).to_contain_text("Pass")
+    assert "recall of 'B' on the training rows" in report.locator(".verdict").inner_text()
+    assert len(json.loads(saved(page, "job.json"))["result"]["model"]["standardize"]["scale"]) == 30

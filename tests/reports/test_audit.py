@@ -38,10 +38,11 @@ def audit(service_url, awkward_csv, capsys, monkeypatch):
 
 def test_the_exit_code_is_the_verdict(audit):
     for share, code, verdict in (("2%", 0, "pass"), ("0.6", 1, "fail")):
-        found, out, err = audit(*FLIPS, "--tolerate", share, "--json")
+        found, out, err = audit(*FLIPS, "--angle", 90, "--tolerate", share, "--json")
         assert (found, json.loads(out)["verdict"], err) == (code, verdict, "")
     # Nothing is proved of a bounded loss without a penalty, and one flip is too few to break it.
-    code, out, _ = audit(*FLIPS, "--loss", "sigmoid", "--regularization", "0", "--tolerate", "2%")
+    unpenalised = ["--loss", "sigmoid", "--regularization", "0", "--angle", "90"]
+    code, out, _ = audit(*FLIPS, *unpenalised, "--tolerate", "2%")
     assert code == 3 and out.split("\n\n")[-1].startswith("INCONCLUSIVE")
 
 
@@ -51,6 +52,8 @@ def test_a_comparison_covers_every_loss_and_contamination(audit, tmp_path):
     assert code == 0 and found.complete and found.verdict is None
     asked = {(p.request.model.loss, p.request.contamination.type) for p in found.parts[:-2]}
     assert len(asked) == 12
+    assert "λ = 0.01" in found.summary and "scaling fixed" in found.summary
+    assert all(p.result.rows_lower > 1 for p in found.parts[:-2] if p.result.rows_upper > 9)
     assert [part.result.kind for part in found.parts[-2:]] == ["overlap", "influence"]
     assert found.parts[-1].result.row_ids[0] in " ".join(found.advice)
     page = ParsedPage((tmp_path / "audit.html").read_text(encoding="utf-8"))
@@ -60,6 +63,17 @@ def test_a_comparison_covers_every_loss_and_contamination(audit, tmp_path):
 
     suggested = shlex.split(found.advice[-1].partition("as in ")[2])
     assert audit(*suggested)[0] == 0
+
+
+def test_a_comparison_that_is_gated_exits_with_its_worst_verdict(audit, tmp_path):
+    gate = ["--contamination", "arbitrary", "--angle", 90, "--tolerate", "2%"]
+    code, out, _ = audit(*gate, "--json", "--report", tmp_path / "audit.html")
+    found = Audit.model_validate_json(out)
+    results = {part.request.model.loss: part.result for part in found.parts[:-2]}
+    assert (results["logistic"].verdict, results["sigmoid"].verdict) == ("fail", "pass")
+    assert (code, found.verdict) == (1, "fail")
+    page = ParsedPage((tmp_path / "audit.html").read_text(encoding="utf-8"))
+    assert all(result.verdict_reason in page.text for result in results.values())
 
 
 def test_a_failed_part_is_named_and_the_rest_still_count(audit):
@@ -100,6 +114,8 @@ def test_every_option_is_a_flag_and_reaches_the_job(audit, capsys):
     ("flags", "cure"),
     [
         ("--tolerate 0.02", "--contamination"),
+        ("--loss hinge --contamination label_flip --tolerate 2%", "Give --C, --regularization"),
+        ('--loss hinge --standardize {"center":[0],"scale":[1]}', "--standardize has constants"),
         ("--loss hinge --contamination bounded --tolerate 2", "--tolerate"),
         ("--loss sigmoid --rho 0.5", "Leave --rho out"),
         ("--C 1 --regularization 1", "only one of --regularization, --C"),

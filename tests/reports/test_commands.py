@@ -11,7 +11,12 @@ from tests.reports.commands import breakdown
 from tests.reports.tables import ID_COLUMN, LABEL
 
 FIT = {"kind": "fit", "model": {"loss": "logistic"}}
-GATE = FIT | {"kind": "breakdown", "contamination": {"type": "arbitrary"}, "tolerate_fraction": 0.1}
+GATE = {
+    "kind": "breakdown",
+    "model": {"loss": "logistic", "regularization": 0.01},
+    "contamination": {"type": "arbitrary"},
+    "tolerate_fraction": 0.1,
+}
 ZERO_FIT = GATE | {"model": {"loss": "logistic", "regularization": 100, "l1_ratio": 1}}
 
 
@@ -25,6 +30,7 @@ def test_the_demo_prints_a_finding_of_each_main_job():
     assert shown[0] == 1
     assert all(1 < safe < broken for safe, broken in zip(proved, shown[1:], strict=True))
     assert "sigmoid broken" in demo.stdout and "ρ*" in demo.stdout
+    assert 'standardize: "fixed"' in " ".join(papers.split())
 
 
 @pytest.fixture
@@ -68,7 +74,16 @@ def test_submit_exits_with_the_worst_outcome(submit):
     assert [job["status"] for job in jobs] == ["succeeded", "failed"]
 
 
-@pytest.mark.parametrize("bad", ["{", "[]", FIT | {"model": {}}, FIT | {"dataset_id": "ds_none"}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "{",
+        "[]",
+        FIT | {"model": {}},
+        FIT | {"dataset_id": "ds_none"},
+        GATE | FIT | {"kind": "breakdown"},
+    ],
+)
 def test_a_bad_line_is_named_and_nothing_is_run_or_overwritten(submit, http, tmp_path, bad):
     output = tmp_path / "earlier.jsonl"
     output.write_text("kept")

@@ -23,6 +23,7 @@ def test_each_job_has_a_line_with_its_own_figures(client):
     asked = {"dataset_id": client.upload(FEATURES, LABELS).id, "model": MODEL, "effort": "quick"}
     flips = asked | {"contamination": {"type": "label_flip"}}
     gate = flips | {"kind": "breakdown", "tolerate_fraction": 0.02}
+    gate["criterion"] = {"type": "angle"}
     requests = [
         gate | {"name": "=1+1"},
         gate | {"name": MARKUP, "tolerate_fraction": 0.9, "model": MODEL | {"C": 1e-4}},

@@ -39,7 +39,7 @@ def files(awkward_csv, tmp_path_factory):
 @pytest.fixture(scope="module")
 def ids(service_url, files):
     with Client(service_url) as client:
-        options = {"label": LABEL, "id_column": ID_COLUMN}
+        options = {"label": LABEL, "id_column": ID_COLUMN, "positive": CLASSES[1]}
         train = client.upload(files["train"], **options)
         return {
             "train": train.id,
@@ -82,7 +82,10 @@ def test_scikit_learn_loses_the_metric_on_the_witness(client, ids, files, threat
     assert result.criterion_values.shown == pytest.approx(accuracy) and accuracy < 0.7
     assert 1 < result.rows_lower <= result.rows_upper and result.gap is None
     text = report_of(client, job).text
-    assert "takes its accuracy below 70%" in text and "a test table of 20 rows" in text
+    assert (
+        "takes its accuracy on the test rows below 70%" in text
+        and "a test table of 20 rows" in text
+    )
     assert f"70.0% {accuracy:.1%}" in text
     assert {"label_flip": "given the label", "drop": "left out, by", "insert": "added with"}[
         threat
@@ -109,7 +112,7 @@ def test_a_guarantee_holds_for_its_own_witness_and_exports_every_row(client, ids
 
 def test_a_guarantee_without_a_proof_or_a_class_says_so(client, ids):
     job = client.run(asked(ids, "guarantee", "arbitrary", "negatives", rows=1))
-    assert job.result.metrics.recall is None and job.result.metrics.accuracy.proved == 0
+    assert job.result.metrics.recall is None and job.result.metrics.accuracy.proved is None
     text = report_of(client, job).text
     assert job.result.no_proof_reason in text and "no balanced accuracy or recall" in text
     assert "Accuracy of at least" not in text
@@ -177,6 +180,7 @@ def test_bad_input_is_refused_with_its_cure(http, ids, fields, code, cure):
 def command(service_url, files, capsys):
     def command(name, *flags, threat="label_flip"):
         table = [files["train"], "--label", LABEL, "--id-column", ID_COLUMN]
+        table += ["--positive", CLASSES[1]]
         words = [name, *table, *MODEL_FLAGS, "--contamination", threat, "--url", service_url]
         code, (out, err) = main([*map(str, [*words, *flags])]), capsys.readouterr()
         return code, " ".join(out.split()), err
@@ -210,7 +214,8 @@ def test_a_gate_on_a_metric_exits_with_its_verdict(command, tmp_path):
 
 
 def test_a_gate_at_a_right_angle_tells_the_harm_that_it_allows(command, tmp_path):
-    code, out, _ = command("audit", "--tolerate", "15%", "--report", tmp_path / "gate.html")
+    gate = ["audit", "--angle", "90", "--tolerate", "15%"]
+    code, out, _ = command(*gate, "--report", tmp_path / "gate.html")
     assert code == 0 and "What 6 flipped labels can still do" in out
     text = ParsedPage((tmp_path / "gate.html").read_text("utf-8")).text
     assert f"The rows behind the recall of class {CLASSES[0]}" in text

@@ -21,6 +21,7 @@ OWN = [
     "--loss hinge --regularization 0.02 --rho 0.3 --class-weight balanced",
     "--loss logistic --regularization 0 --class-weight yes=3 --l1-ratio 0.5",
     "--loss sigmoid --C 5",
+    "--loss hinge --C 1 --no-standardize",
     "--loss square --regularization-grid 0.1 0.01",
 ]
 
@@ -37,7 +38,11 @@ def test_added_flags_give_the_model_that_was_meant(own):
     given = model_of(own.split())
     body = {"kind": "breakdown", "dataset_id": "any", "contamination": {"type": "label_flip"}}
     asked = parse_request(body | {"model": given})
-    wanted = [idea.request.model for idea in ideas(asked, given.regularization or 0.004, 3, "fail")]
+    tried = ideas(asked, given.regularization or 0.004, 3, "fail", {"yes": 2.0, "no": 0.5})
+    wanted = [idea.request.model for idea in tried]
+    frozen = {"standardize": "fixed", "regularization_grid": None, "intercept_scaling": None}
+    for penalty in ({"C": 0.3, "regularization": None}, {"C": None, "regularization": 0.01}):
+        wanted.append(given.model_copy(update=frozen | penalty))
     for weights in (None, "balanced", {"-1": 0.5}):
         other = {"loss": "square", "rho": None, "l1_ratio": 0.0, "class_weight": weights}
         other["fit_intercept"] = weights is not None
@@ -54,12 +59,12 @@ def test_from_a_failed_gate_to_one_that_passes(service_url, tmp_path):
     failed = breakdown("audit", *own, "--json")
     advice = json.loads(failed.stdout)["advice"]
     assert failed.returncode == 1 and "harden in place of audit and --angle 90" in advice[-1]
-    assert (
-        breakdown("audit", *own, *re.search(r"\((--.*)\)$", advice[0])[1].split()).returncode == 0
-    )
+    own += ["--angle", 90]
+    for idea in json.loads(breakdown("audit", *own, "--json").stdout)["advice"][:2]:
+        assert breakdown("audit", *own, *re.search(r"\((--.*)\)$", idea)[1].split()).returncode == 0
 
-    hardened = breakdown("harden", *own, "--angle", 90, "--losses", "sigmoid")
+    hardened = breakdown("harden", *own, "--losses", "sigmoid")
     assert hardened.returncode == 0 and "RobustClassifier(loss='sigmoid', C=" in hardened.stdout
     assert breakdown("audit", *own, *shlex.split(hardened.stdout.splitlines()[-1])).returncode == 0
-    hopeless = breakdown("harden", *own, "--angle", 90, "--losses", "square", "--json")
+    hopeless = breakdown("harden", *own, "--losses", "square", "--json")
     assert hopeless.returncode == 1 and json.loads(hopeless.stdout)["result"]["model"] is None

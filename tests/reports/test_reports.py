@@ -24,7 +24,7 @@ from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_i
 MODEL = {"loss": "logistic", "regularization": 0.1, "name": "_<b>$m^$</b>"}
 REQUESTS = {
     "fit": {"model": {"loss": "logistic", "regularization_grid": [1, 0.1, 0]}},
-    "breakdown": {"model": {"loss": "sigmoid", "regularization": 0.03}},
+    "breakdown": {"model": {"loss": "sigmoid", "regularization": 0.03, "standardize": "fixed"}},
     "guarantee": {"model": MODEL, "contamination": {"type": "label_flip"}, "rows": 2},
     "harden": {
         "model": MODEL,

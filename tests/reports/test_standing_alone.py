@@ -29,7 +29,7 @@ PREFIX = "customer_satisfaction_survey_2023_"
 def test_a_gate_says_that_it_stopped_at_its_verdict(share, verdict, heading):
     context, flips = context_of(FEATURES, SIGNS), {"type": "label_flip"}
     asked = {"model": MODEL, "contamination": flips, "tolerate_fraction": share, "effort": "quick"}
-    job = finished("breakdown", context, **asked)
+    job = finished("breakdown", context, **asked, criterion={"type": "angle"})
     text = report_of(job, context).text
     assert job.result.verdict == verdict and heading in text
     assert (STOPPED_EARLY in job.result.summary) == (STOPPED_EARLY in text) == (share is not None)

@@ -1,11 +1,12 @@
 """A job of any kind as one line of figures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from api_schemas import criteria
 from api_schemas.base import Notice
+from api_schemas.datasets import Dataset
 from api_schemas.jobs import Job
 from api_schemas.kinds.breakdown import BreakdownResult
 from api_schemas.kinds.fit import FitResult
@@ -18,12 +19,14 @@ from api_schemas.kinds.pab import PabResult
 from api_schemas.models import Fit, Model
 from api_schemas.witnesses import Assumption
 from breakdown.answers.model_names import weighted_name
-from breakdown.answers.sentences import metric_name
+from breakdown.answers.sentences import metric_name, on_rows
 from breakdown.reports.labels import span
 from breakdown.reports.limits import floor_share
+from breakdown.reports.terms import asks_for_no_harm
 from breakdown.reports.wording import THREATS
 from breakdown.wording import counted, quoted
 
+NO_CRITERION = "turn by 90° or harm"
 _TRAINING, _FOLDS, _TEST = "training rows", "cross-validation", "test rows"
 
 
@@ -52,6 +55,8 @@ class Line:
     dataset_id: str | None = None
     warnings: Sequence[Notice] = ()
     assumptions: Sequence[Assumption] = ()
+    verdict_reason: str | None = None
+    no_proof_reason: str | None = None
 
     def question(self) -> str:
         threat = THREATS.get(self.contamination or "")
@@ -65,13 +70,14 @@ class Line:
             return span(self.rows_lower, self.rows_upper)
         if self.first_broken_level is not None:
             return f"first break at level {self.first_broken_level:g}"
-        if self.accuracy_proved is None:
+        if self.rows_tolerated is None:
             return "–"
+        rows = counted(self.rows_tolerated, "bad row")
+        if self.accuracy_proved is None:
+            return f"no floor with {rows}"
         # No floor is proved of a cross-validated figure.
-        metric = "training accuracy" if self.measured_on == _FOLDS else "accuracy"
-        floor = f"{metric} ≥ {floor_share(self.accuracy_proved)}"
-        rows = counted(self.rows_tolerated or 0, "bad row")
-        return f"{floor if self.accuracy_proved else 'no floor'} with {rows}"
+        where = "test" if self.measured_on == _TEST else "training"
+        return f"{where} accuracy ≥ {floor_share(self.accuracy_proved)} with {rows}"
 
     def outcome(self) -> str:
         if self.status != "succeeded":
@@ -79,18 +85,22 @@ class Line:
         return f"{self.verdict} at {self.rows_tolerated:,}" if self.verdict else "–"
 
 
-def lines_of(jobs: Iterable[Job]) -> list[Line]:
-    return [line_of(job, f"job {place}") for place, job in enumerate(jobs, 1)]
+def lines_of(jobs: Iterable[Job], dataset_of: Callable[[str | None], Dataset | None]) -> list[Line]:
+    return [
+        line_of(job, f"job {place}", dataset_of(job.request.dataset_id))
+        for place, job in enumerate(jobs, 1)
+    ]
 
 
-def line_of(job: Job, unnamed: str) -> Line:
+def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
+    """The dataset names the class of a recall, where the request leaves that to it."""
     request: Any = job.request
     chosen = isinstance(job.result, HardenResult | LossDesignResult) and job.result.model
     models = getattr(request, "models", None) or [chosen or getattr(request, "model", None)]
     threat = getattr(request, "contamination", None)
     asked: dict[str, Any] = {
         "contamination": threat and threat.type,
-        "criterion": _criterion(request),
+        "criterion": _criterion(request, dataset),
     }
     return Line(
         job_id=job.id,
@@ -102,6 +112,7 @@ def line_of(job: Job, unnamed: str) -> Line:
         dataset_id=request.dataset_id,
         warnings=job.result.warnings if job.result else (),
         assumptions=getattr(job.result, "assumptions", ()),
+        no_proof_reason=getattr(job.result, "no_proof_reason", None),
         **asked | _figures(request, job.result),
     )
 
@@ -115,11 +126,12 @@ def _model(model: Model) -> str:
         f"ℓ1 ratio {model.l1_ratio:g}" * bool(model.l1_ratio),
         "penalised intercept" * bool(model.intercept_scaling),
         "unscaled" * (model.standardize is False),
+        "robust scaling" * (model.standardize is True and model.has_bounded_loss()),
     ]
     return ", ".join(filter(None, parts))
 
 
-def _criterion(request: Any) -> str | None:
+def _criterion(request: Any, dataset: Dataset | None) -> str | None:
     match criterion := getattr(request, "criterion", None):
         case criteria.SignCriterion(feature=feature):
             return f"sign of {quoted(feature)}"
@@ -127,10 +139,16 @@ def _criterion(request: Any) -> str | None:
             return f"significance of {quoted(feature)} at {level:g}"
         case criteria.PredictionCriterion():
             return "one row's prediction"
-        case criteria.MetricCriterion(max_drop=float(drop)):
-            return f"{metric_name(criterion, None)} down {100 * drop:.6g} points"
-        case criteria.MetricCriterion(at_least=float(floor)):
-            return f"{metric_name(criterion, None)} below {100 * floor:.6g}%"
+        case criteria.MetricCriterion(max_drop=drop, at_least=floor):
+            name = metric_name(criterion, dataset)
+            name = "recall of the positive class" if name == "recall" else name
+            held_out = request.kind == "pab" and not request.whole_table
+            name += " on the test rows" if held_out else f" {on_rows(request)}"
+            if drop is not None:
+                return f"{name} down {100 * drop:.6g} points"
+            return f"{name} below {100 * (floor or 0):.6g}%"
+    if request.kind == "breakdown" and asks_for_no_harm(request):
+        return NO_CRITERION
     if criterion is None and request.kind not in ("breakdown", "loss_design", "pab"):
         return None
     return f"turn by {getattr(criterion, 'degrees', 90):g}°"
@@ -141,7 +159,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
         case FitResult() | InfluenceResult():
             return _quality(result.fit)
         case BreakdownResult():
-            names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict"}
+            names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict", "verdict_reason"}
             return _quality(result.fit) | result.model_dump(include=names)
         case GuaranteeResult(metrics=metrics):
             return {
@@ -149,7 +167,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
                 "balanced_accuracy": metrics.balanced_accuracy and metrics.balanced_accuracy.clean,
                 "measured_on": _TEST if request.test_dataset_id else _TRAINING,
                 "rows_tolerated": result.rows,
-                "accuracy_proved": metrics.accuracy.proved or 0.0,
+                "accuracy_proved": metrics.accuracy.proved or None,
                 "accuracy_shown": metrics.accuracy.shown,
             }
         case HardenResult():
@@ -184,16 +202,20 @@ def _choice(result: HardenResult) -> dict[str, Any]:
     """If none will do, the line stays that of the user's own model."""
     shown = (one for one in result.candidates if (one.chosen if result.model else one.own))
     if (candidate := next(shown, None)) is None:
-        return {}
+        return {"rows_tolerated": result.rows_tolerated, "verdict": result.verdict}
+    gate = result.test if result.test and result.test.verdict and result.verdict else candidate
     floor = candidate.guarantee and candidate.guarantee.accuracy
     return {
         "accuracy": candidate.cv_accuracy,
         "balanced_accuracy": candidate.cv_balanced_accuracy,
         "measured_on": _FOLDS,
         "rows_tolerated": result.rows_tolerated,
-        "verdict": candidate.verdict,
-        **(candidate.bracket.model_dump() if candidate.bracket else {}),
+        # An earlier release stored only its candidates' verdicts.
+        "verdict": result.verdict or candidate.verdict,
+        **(gate.bracket.model_dump() if gate.bracket else {}),
         **(
-            {"accuracy_proved": floor.proved or 0.0, "accuracy_shown": floor.shown} if floor else {}
+            {"accuracy_proved": floor.proved or None, "accuracy_shown": floor.shown}
+            if floor
+            else {}
         ),
     }

@@ -7,9 +7,9 @@ from api_schemas.datasets import Dataset
 from breakdown.reports.blocks import Block, Body, Bullets, Grid, Page, Plots, Section, Text
 from breakdown.reports.bracket import Bar, bracket_plot
 from breakdown.reports.comparison import Comparison
-from breakdown.reports.comparison.lines import Line
-from breakdown.reports.comparison.table import table_of
-from breakdown.reports.terms import METRIC_MEANINGS, NOT_PROMISED, ONLY_THE_TURN
+from breakdown.reports.comparison.lines import NO_CRITERION, Line
+from breakdown.reports.comparison.table import by_reason, table_of
+from breakdown.reports.terms import METRIC_MEANINGS, NOT_PROMISED, ONLY_ATTACKED, ONLY_THE_TURN
 from breakdown.reports.wording import THREAT_MEANINGS, THREATS, table_line
 from breakdown.wording import counted, joined
 
@@ -25,8 +25,8 @@ _OUTCOMES = {
     "queued": "still queued",
 }
 _VERDICTS = (
-    "Pass: it is proved that so many bad rows cannot break the model. Fail: no more than so many "
-    "were found that do. Inconclusive: neither."
+    "A pass needs a proof that so many bad rows cannot break the model. A fail rests on refits, or "
+    "on a search in which no model passed. Inconclusive: nothing is settled."
 )
 
 
@@ -38,18 +38,21 @@ def comparison_page(comparison: Comparison) -> str:
     tables = {line.dataset_id for line in lines if line.dataset_id}
     several = [f"These jobs are about {len(tables):,} different tables."] * (len(tables) > 1)
     findings = [f"{line.name}: {line.summary} ({line.job_id})" for line in lines if line.summary]
-    if len(findings) > _MOST_SUMMARIES:
-        findings[_MOST_SUMMARIES:] = ["The batch's CSV has the rest."]
     turns = any(line.criterion == "turn by 90°" for line in lines)
+    attacked = any(line.criterion == NO_CRITERION for line in lines)
     assumed = _by_message(lines, "assumptions")
     body = Body(
         f"{counted(len(lines), 'job')} side by side",
         [Grid(header, rows, " ".join(notes), len(rows), wordy=True), *_plot(lines)],
         [
+            Section("Why each verdict", _first(by_reason(lines))),
             Section("What was tested", [Bullets([*map(_table, datasets), *_meanings(lines)])]),
             Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
-            Section("What is not promised", [Bullets([*[ONLY_THE_TURN] * turns, *NOT_PROMISED])]),
-            Section("Each job's finding", [Bullets(findings)] if findings else []),
+            Section(
+                "What is not promised",
+                [Bullets([*[ONLY_THE_TURN] * turns, *[ONLY_ATTACKED] * attacked, *NOT_PROMISED])],
+            ),
+            Section("Each job's finding", _first(findings)),
         ],
     )
     return Page(
@@ -59,6 +62,11 @@ def comparison_page(comparison: Comparison) -> str:
         warnings=[*several, *_by_message(lines, "warnings")],
         reproduce=[Text("Each job's JSON holds its request.")],
     ).html()
+
+
+def _first(items: Sequence[str]) -> list[Block]:
+    rest = ["The batch's CSV has the rest."] * (len(items) > _MOST_SUMMARIES)
+    return [Bullets([*items[:_MOST_SUMMARIES], *rest])] if items else []
 
 
 def _table(dataset: Dataset) -> str:
@@ -101,6 +109,7 @@ def _meanings(lines: Sequence[Line]) -> list[str]:
         "A model is broken once retraining it with the bad rows does what the question names. A "
         "turn is the angle between its coefficients before and after.",
         *(f"{THREATS[threat].capitalize()}: {THREAT_MEANINGS[threat]}" for threat in threats),
+        "Unless a model says otherwise, its columns are standardised again at each training.",
         *[_VERDICTS] * any(line.verdict for line in lines),
         f"{METRIC_MEANINGS['accuracy']} {METRIC_MEANINGS['balanced_accuracy']} Both are of the "
         "model trained on clean rows. Measured on the training rows, they flatter it.",

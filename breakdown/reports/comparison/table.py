@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
-from breakdown.reports.comparison.lines import Line
+from breakdown.reports.comparison.lines import NO_CRITERION, Line
+from breakdown.reports.terms import NO_HARM
 from breakdown.reports.wording import share
 from breakdown.spreadsheet import csv_field
 
@@ -12,8 +13,8 @@ _BRACKETS = (
     "and B were found that do."
 )
 _GATES = (
-    "“Pass at N” means that the model survives N bad rows. A gate stops searching at its verdict, "
-    "so its bracket may be wide."
+    "“Pass at N” is the verdict of a gate on N bad rows. A gate stops searching at its verdict, so "
+    "its bracket may be wide."
 )
 
 
@@ -29,6 +30,9 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
     }
     notes = [_BRACKETS] if any(line.rows_lower is not None for line in lines) else []
     notes += [_GATES] * any(line.verdict for line in lines)
+    notes += [f"{NO_HARM} Its bracket is of the turn alone."] * any(
+        line.criterion == NO_CRITERION for line in lines
+    )
     varying: dict[str, tuple[str, list[str | None]]] = {
         "question": ("Each job asks about: {}.", [line.question() for line in lines]),
         "measured on": ("Accuracy is measured on: {}.", [line.measured_on for line in lines]),
@@ -41,6 +45,15 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
     if any(_is_trivial(line) for line in lines):
         notes.append("* No better than always giving one class, so its robustness is worth little.")
     return [[*columns], *map(list, zip(*columns.values(), strict=True))], notes
+
+
+def by_reason(lines: Sequence[Line]) -> list[str]:
+    """Each gate's own reason for its verdict."""
+    return [
+        f"{line.name}: {line.verdict}. {line.verdict_reason}"
+        for line in lines
+        if line.verdict_reason
+    ]
 
 
 def _is_trivial(line: Line) -> bool:

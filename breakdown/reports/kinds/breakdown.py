@@ -4,7 +4,7 @@ from api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
 from breakdown.answers.model_names import full_name
-from breakdown.answers.sentences import stopped_early
+from breakdown.answers.sentences import on_rows, stopped_early
 from breakdown.reports import Subject, terms
 from breakdown.reports.blocks import (
     Block,
@@ -23,7 +23,13 @@ from breakdown.reports.classes import LEAD, boundary_plot, several_classes
 from breakdown.reports.drawing import Plot
 from breakdown.reports.fits import coefficient_plot, fit_table
 from breakdown.reports.plane import plane_plot
-from breakdown.reports.witnesses import NOT_SUSPECTS, SEPARATED, bad_row_blocks, small_print
+from breakdown.reports.witnesses import (
+    NOT_SUSPECTS,
+    SEPARATED,
+    bad_row_blocks,
+    resolved_model,
+    small_print,
+)
 from breakdown.reports.wording import (
     THREATS,
     bad_rows,
@@ -60,23 +66,31 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
         note=_ONLY_TO_THE_VERDICT * _stopped(result),
     )
     separated = result.witness is not None and result.witness.separated
-    passed = result.verdict == "pass"
-    rows_title = "What it would take to break it" if passed else "The rows that break it"
+    beyond_gate = result.verdict is not None and (result.rows_upper or 0) > (
+        result.rows_tolerated or 0
+    )
+    rows_title = "What it would take to break it" if beyond_gate else "The rows that break it"
     plots = _witness_plots(request, result, subject)
+    harm = _harm(request, result, dataset)
+    # Where harm can decide the verdict, it stands before the bracket, which may look safe.
+    decisive = terms.asks_for_no_harm(request)
     return Body(
         f"Breakdown under {THREATS[threat]}: {full_name(request.model)}",
         [
             Text(terms.broken_in(request, dataset) + _OR_NO_FIT * separated),
+            *[Text(terms.NO_HARM)] * decisive,
+            *(harm if decisive else []),
             *([] if result.rows_upper == 0 else [Plots([bar])]),
             Findings(_claims(result)),
             *_criterion_values(request, result, dataset),
         ],
         [
-            Section("What the tolerated rows can still do", _harm(result, dataset, threat)),
+            Section("What the tolerated rows can still do", [] if decisive else harm),
             *_small_print(request, result, subject),
             Section(rows_title, witness_rows(result, dataset)),
             Section("Plots", [Plots(plots)] if plots else []),
             Section("What to try", advice),
+            resolved_model(request.model, result.model),
             Section("Details", _details(result)),
         ],
         result.verdict,
@@ -92,12 +106,18 @@ def _claims(result: BreakdownResult) -> list[Finding]:
     n, safe, witness = result.n_rows, proved_safe(result), result.witness
     if result.rows_upper == 0:
         return [Finding("shown", "0 rows", "are needed: the fit on the clean rows is broken.")]
-    why = result.no_proof_reason or "Not even one bad row is proved safe."
-    why = "The verdict needed no proof." if _stopped(result) else why
+    why = (
+        "The verdict needed no proof."
+        if _stopped(result)
+        else "Not even one bad row is proved safe."
+    )
+    no_more = f" No more is proved. {result.no_proof_reason}" if result.no_proof_reason else ""
     claims = [
-        Finding("proved", f"Up to {rows_of(safe, n)}", "cannot break it, whichever they are.")
+        Finding(
+            "proved", f"Up to {rows_of(safe, n)}", f"cannot break it, whichever they are.{no_more}"
+        )
         if safe
-        else Finding("proved", "Nothing", why)
+        else Finding("proved", "Nothing", result.no_proof_reason or why)
     ]
     if result.rows_estimate is not None:
         figure = f"About {rows_of(result.rows_estimate, n)}"
@@ -118,8 +138,8 @@ def _criterion_values(
 ) -> list[Block]:
     if result.criterion_values is None or is_right_angle(request.criterion):
         return []
-    header = ["", "on the clean rows", "limit", "with the bad rows shown"]
-    row = terms.watched(request.criterion, result.criterion_values, dataset)
+    header = ["", "clean", "limit", "with the bad rows shown"]
+    row = terms.watched(request, result.criterion_values, dataset)
     width = 4 if result.rows_upper and result.witness and not result.witness.separated else 3
     scored = isinstance(request.criterion, PredictionCriterion)
     note = f"A score above 0 predicts {class_names(dataset)[True]}." if scored else ""
@@ -127,9 +147,13 @@ def _criterion_values(
     return [Grid(header[:width], [row[:width]], note)]
 
 
-def _harm(result: BreakdownResult, dataset: Dataset | None, threat: str) -> list[Block]:
+def _harm(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> list[Block]:
+    assert request.contamination is not None
     if not result.harm:
         return []
+    threat = request.contamination.type
     titles = [terms.metric_title(harm.metric, harm.class_value, dataset) for harm in result.harm]
     harms = [*zip(titles, result.harm, strict=True)]
     intro = (
@@ -142,7 +166,7 @@ def _harm(result: BreakdownResult, dataset: Dataset | None, threat: str) -> list
         for title, harm in harms
         if (blocks := bad_row_blocks(harm.bad_rows, dataset))
     ]
-    return [Text(intro), Grid(["metric", "clean", "shown to fall to"], rows), *folded]
+    return [Text(intro), Grid([on_rows(request), "clean", "shown to fall to"], rows), *folded]
 
 
 def _small_print(
@@ -152,6 +176,8 @@ def _small_print(
     tested = terms.what_was_tested(request.model, request.contamination, result.radius)
     tested += several_classes(request.model, result.fit)
     limits = [terms.ONLY_THE_TURN if is_right_angle(request.criterion) else _ONLY_THE_CRITERION]
+    if terms.asks_for_no_harm(request) and result.harm:
+        limits = [terms.ONLY_ATTACKED]
     if isinstance(request.criterion, MetricCriterion) or result.harm:
         tested.append(terms.measured_on(request.test_dataset_id, subject.test_dataset))
     return small_print(tested, result.assumptions, limits)
@@ -164,7 +190,8 @@ def witness_rows(result: BreakdownResult, dataset: Dataset | None) -> list[Block
     turn = f"turns by {witness.angle_degrees:.1f}°" if witness.fit.norm else "becomes constant"
     effect = (
         f"With the bad rows below, the retrained model {turn}, and its error on the clean "
-        f"rows goes from {share(result.fit.training_error)} to {share(witness.clean_error)}."
+        f"training rows goes from {share(result.fit.training_error)} to "
+        f"{share(witness.clean_error)}."
     )
     return [Text(f"{SEPARATED if witness.separated else effect} {NOT_SUSPECTS}"), *rows]
 

@@ -13,7 +13,7 @@ from breakdown.reports.classes import class_coefficients, several_classes
 from breakdown.reports.drawing import INK, Plot, legend, percent_ticks, series_style
 from breakdown.reports.fits import coefficient_plot, fit_table, largest_first
 from breakdown.reports.terms import model_words
-from breakdown.reports.witnesses import plain_print
+from breakdown.reports.witnesses import plain_print, resolved_model
 from breakdown.reports.wording import feature_names, number
 
 _MOST_LISTED = 60
@@ -40,6 +40,7 @@ def body(request: FitRequest, result: FitResult, subject: Subject) -> Body:
         [
             Section("Plots", [Plots(plots)] if plots else []),
             Section("Coefficients", tables),
+            resolved_model(request.model, result.model),
             *plain_print(
                 [model_words(request.model), *several_classes(request.model, fit)], [_ONLY_A_FIT]
             ),

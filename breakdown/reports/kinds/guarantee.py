@@ -2,6 +2,7 @@
 
 from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
 from breakdown.answers.model_names import full_name
+from breakdown.answers.sentences import on_rows
 from breakdown.reports import Subject, limits
 from breakdown.reports.blocks import (
     Block,
@@ -18,7 +19,13 @@ from breakdown.reports.classes import LEAD, several_classes
 from breakdown.reports.fits import fit_table
 from breakdown.reports.limit_plots import coefficients_plot, metrics_plot, scores_plot
 from breakdown.reports.terms import METRIC_MEANINGS, measured_on, what_was_tested
-from breakdown.reports.witnesses import NOT_SUSPECTS, SEPARATED, bad_row_blocks, small_print
+from breakdown.reports.witnesses import (
+    NOT_SUSPECTS,
+    SEPARATED,
+    bad_row_blocks,
+    resolved_model,
+    small_print,
+)
 from breakdown.reports.wording import bad_rows, class_names, number, row_heading, share
 from breakdown.wording import counted
 
@@ -31,6 +38,9 @@ _STANDINGS = (
 
 def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> Body:
     metrics = limits.metrics_of(request, result, subject.dataset)
+    rows = on_rows(request)
+    meanings = [text for name, text in METRIC_MEANINGS.items() if getattr(result.metrics, name)]
+    note = " ".join([*meanings, *limits.absent_metrics(request, result, subject.dataset)])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [
         *what_was_tested(request.model, request.contamination, result.radius),
@@ -45,45 +55,37 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
     return Body(
         f"What {budget} can do: {full_name(request.model)}",
         [
-            Findings(_claims(result)),
-            Plots([metrics_plot(metrics)]),
-            Grid(limits.METRIC_HEADER, limits.metric_rows(metrics), _metrics_note(request, result)),
+            Findings(_claims(result, rows)),
+            Plots([metrics_plot(metrics, rows)]),
+            Grid(limits.metric_header(rows), limits.metric_rows(metrics), note),
             Text(_STANDINGS),
         ],
         [
             *small_print(tested, result.assumptions, [separately]),
             Section("Predictions", _predictions(result, subject)),
             Section("Coefficients and direction", _coefficients(result)),
-            Section("The rows that hurt accuracy most", _witness(result, subject)),
+            Section("The rows that hurt accuracy most", _witness(result, subject, rows)),
+            resolved_model(request.model, result.model),
             Section("Details", [Folded("The fitted model", [fit_table({"clean": result.fit})])]),
         ],
     )
 
 
-def _claims(result: GuaranteeResult) -> list[Finding]:
+def _claims(result: GuaranteeResult, rows: str) -> list[Finding]:
     accuracy = result.metrics.accuracy
     floor, shown = limits.floor_share(accuracy.proved or 0), share(accuracy.shown)
     reason = result.no_proof_reason or "The proved limits on the scores are too wide to give one."
-    fall = f"from {share(accuracy.clean)}, with the worst bad rows that were found."
+    fall = f"from {share(accuracy.clean)} {rows}, with the worst bad rows that were found."
     return [
-        Finding("proved", f"Accuracy of at least {floor}", "whichever the bad rows are.")
+        Finding("proved", f"Accuracy of at least {floor}", f"{rows}, whichever the bad rows are.")
         if accuracy.proved
         else Finding("proved", "No floor on accuracy", reason),
         Finding("shown", f"Accuracy falls to {shown}", fall)
         if accuracy.shown < accuracy.clean
-        else Finding("shown", f"Accuracy stays at {shown}", "with every bad row that was tried."),
+        else Finding(
+            "shown", f"Accuracy stays at {shown}", f"{rows}, with every bad row that was tried."
+        ),
     ]
-
-
-def _metrics_note(request: GuaranteeRequest, result: GuaranteeResult) -> str:
-    sentences = [text for name, text in METRIC_MEANINGS.items() if getattr(result.metrics, name)]
-    absent = [name.replace("_", " ") for name, limit in result.metrics if limit is None]
-    if result.fit.classes and request.class_value is None:
-        absent.remove("recall")
-        sentences.append("For the recall of one class, name it as `class_value`.")
-    if absent:
-        sentences.append(f"The test rows lack a class, so there is no {' or '.join(absent)}.")
-    return " ".join(sentences)
 
 
 def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
@@ -124,9 +126,9 @@ def _coefficients(result: GuaranteeResult) -> list[Block]:
     return blocks
 
 
-def _witness(result: GuaranteeResult, subject: Subject) -> list[Block]:
+def _witness(result: GuaranteeResult, subject: Subject, where: str) -> list[Block]:
     if not (rows := bad_row_blocks(result.witness, subject.dataset)):
         return []
     accuracy = share(result.metrics.accuracy.shown)
-    effect = f"With the bad rows below, accuracy is {accuracy}."
+    effect = f"With the bad rows below, accuracy {where} is {accuracy}."
     return [Text(f"{SEPARATED if result.witness.separated else effect} {NOT_SUSPECTS}"), *rows]

@@ -18,20 +18,22 @@ from breakdown.reports.blocks import (
     Plots,
     Section,
     Text,
+    long_code,
     request_block,
 )
 from breakdown.reports.drawing import BLUE, GREY, INK, ORANGE, Plot, legend, percent_ticks
-from breakdown.reports.limits import METRIC_HEADER
+from breakdown.reports.limits import metric_header
 from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import small_print
 from breakdown.reports.wording import THREAT_MEANINGS, bad_rows
 
+_MOST_PYTHON_CHARACTERS = 300
 _ONLY_THESE = "The choice is the best of the candidates that were tried. A better model may exist."
 
 
 def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body:
     notable, header = candidates.notable(request, result), candidates.header(request)
-    lead: list[Block] = [Code(f"import breakdown\n\n{result.python}")] if result.python else []
+    lead = _in_python(result)
     lead += [Plots([_frontier_plot(request, result)])] if result.candidates else []
     tried: list[Block] = [
         Grid(header, candidates.rows(notable), candidates.how_judged(request, subject.dataset)),
@@ -42,8 +44,10 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
     tested: list[Block] = []
     if result.test is not None:
         note = "These rows took no part in the choice."
-        tested = [Grid(METRIC_HEADER, candidates.floor_rows(result.test), note)]
-        tested += map(Text, candidates.verdict_lines(result.test))
+        floors = candidates.floor_rows(result.test)
+        if verdicts := candidates.verdicts_on_test(result):
+            tested.append(Grid(verdicts[0], verdicts[1:]))
+        tested.append(Grid(metric_header("the choice on the test rows"), floors, note))
     choice: list[Block] = []
     if result.model is not None:
         choice = [
@@ -62,11 +66,30 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
         lead,
         [
             Section(candidates.title(notable, result), tried if notable else []),
-            Section("The choice on the test rows", tested),
+            Section("On the test rows", tested),
             Section("The choice", choice),
             *small_print(asked, result.assumptions, [_ONLY_THESE]),
         ],
+        result.verdict,
+        _verdict_reason(result),
     )
+
+
+def _verdict_reason(result: HardenResult) -> str:
+    if result.model is None:
+        return "No model that was tried will do."
+    where = " on the test rows" * bool(result.test and result.test.verdict)
+    return f"That is the gate's verdict{where} for the choice: {weighted_name(result.model)}."
+
+
+def _in_python(result: HardenResult) -> list[Block]:
+    if result.python is None:
+        return []
+    line = candidates.short_python(result, _MOST_PYTHON_CHARACTERS)
+    blocks: list[Block] = [Code(f"import breakdown\n\n{line}")]
+    if line != result.python:
+        blocks.append(Folded("With the scaling's constants", [long_code(result.python)]))
+    return blocks
 
 
 def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:

@@ -85,7 +85,7 @@ def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
         rows, errors = [p.rows for p in result.maxbias], [p.clean_error for p in result.maxbias]
         axes.plot(rows, errors, "o-", color=ORANGE, label="attacked model")
         axes.axhline(result.fit.training_error, color=GREY, linestyle="--", label="clean model")
-        axes.set(xlabel=_bad_rows(request), ylabel="error on the clean rows")
+        axes.set(xlabel=_bad_rows(request), ylabel="error on the clean training rows")
         axes.set_ylim(bottom=0)
         axes.locator_params(axis="x", integer=True, nbins=6)
         percent_ticks(axes.yaxis)
@@ -117,5 +117,8 @@ def _added_plot(result: InfluenceResult, joined: bool) -> Plot:
         axes.set_ylim(bottom=0)
         legend(axes)
 
-    note = "The sensitivity curve comes from refits; the influence function is its linearisation."
+    note = (
+        "The sensitivity curve comes from refits. The influence function is a first-order rate, "
+        "which holds the scaling, the class weights and λ as they are."
+    )
     return Plot("The effect of one added row", draw, note)

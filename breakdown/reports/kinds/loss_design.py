@@ -24,6 +24,7 @@ from breakdown.reports.witnesses import small_print
 from breakdown.reports.wording import BROKEN, THREATS, number, rows_of, share
 
 _RHO = "ρ (0: lowest cap, 1: no cap)"
+_FROZEN = "The proof is about this spec. Train it as it is: no step is worked out again."
 _CAP = (
     "A cap limits what any one row can cost in training. ρ sets it, from 0 for the lowest cap to 1 "
     "for none, and ρ* is the best that was found."
@@ -63,7 +64,11 @@ def body(request: LossDesignRequest, result: LossDesignResult, subject: Subject)
             Section("Plots", [Plots([_rho_plot(result), _error_plot(result)])]),
             Section(
                 "The model at ρ*",
-                [request_block(result.model), Folded("Every ρ tried", [Grid(header, rows)])],
+                [
+                    Text(_FROZEN),
+                    request_block(result.model),
+                    Folded("Every ρ tried", [Grid(header, rows)]),
+                ],
             ),
         ],
     )

@@ -33,7 +33,13 @@ _NOT_PROMISED = (
 
 def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
     names = distinct_names([curve.model for curve in result.curves])
-    header = [_level_name(request), "broken", "95% interval", "test error", "angle"]
+    header = [
+        _level_name(request),
+        "broken",
+        "95% interval",
+        f"{_judged_on(request)} error",
+        "angle",
+    ]
     tables = []
     for name, curve in zip(names, result.curves, strict=True):
         rows = [
@@ -50,10 +56,11 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
     fitted = "the whole table"
     if not request.whole_table:
         fitted = f"samples of {counted(2 * (request.train_per_class or 0), 'row')}"
+    where = f"on the {_judged_on(request)} rows"
     return Body(
         f"How often refits on {fitted} break",
         [
-            Text(f"{broken_meaning(request.criterion, subject.dataset)} {_NO_PROOF}"),
+            Text(f"{broken_meaning(request.criterion, subject.dataset, where)} {_NO_PROOF}"),
             _onsets(request, result, names),
             Plots([curve_plot(request, result, key) for key in _MEASURES]),
         ],
@@ -62,6 +69,10 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
             Section("The numbers", tables),
         ],
     )
+
+
+def _judged_on(request: PabRequest) -> str:
+    return "training" if request.whole_table and not request.test_dataset_id else "test"
 
 
 def _onsets(request: PabRequest, result: PabResult, names: list[str]) -> Grid:
@@ -97,6 +108,8 @@ def curve_plot(request: PabRequest, result: PabResult, measure: str) -> Plot:
     title, unit, note = _MEASURES[measure]
     if measure == "pab" and not is_right_angle(request.criterion):
         title = "Proportion of refits broken"
+    if measure == "test_error":
+        title = f"{_judged_on(request).capitalize()} error"
     names = distinct_labels(distinct_names([curve.model for curve in result.curves]), 44)
     levels = sorted(point.level for point in result.curves[0].points)
     steps = [level for level in levels if level > 0]
