@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
     _check_flags(arguments)
-    with connected(arguments.url, arguments.api_key) as client:
+    with connected(arguments.url, arguments.api_key, keep=arguments.keep_uploads) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
         described = cache(partial(_described, client))
         requests = _checked(described, bodies, table_id)
