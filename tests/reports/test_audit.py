@@ -114,7 +114,7 @@ def test_every_option_is_a_flag_and_reaches_the_job(audit, capsys):
     ("flags", "cure"),
     [
         ("--tolerate 0.02", "--contamination"),
-        ("--loss hinge --contamination label_flip --tolerate 2%", "Give --C, --regularization"),
+        ("--loss hinge --contamination label_flip --tolerate 2%", "Give --C or --regularization"),
         ('--loss hinge --standardize {"center":[0],"scale":[1]}', "--standardize has constants"),
         ("--loss hinge --contamination bounded --tolerate 2", "--tolerate"),
         ("--loss sigmoid --rho 0.5", "Leave --rho out"),

@@ -98,6 +98,8 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
     chosen = isinstance(job.result, HardenResult | LossDesignResult) and job.result.model
     models = getattr(request, "models", None) or [chosen or getattr(request, "model", None)]
     threat = getattr(request, "contamination", None)
+    if isinstance(job.result, HardenResult) and not _is_judged_on_test(job.result):
+        request = request.model_copy(update={"test_dataset_id": None})
     asked: dict[str, Any] = {
         "contamination": threat and threat.type,
         "criterion": _criterion(request, dataset),
@@ -198,12 +200,16 @@ def _quality(fit: Fit) -> dict[str, Any]:
     }
 
 
+def _is_judged_on_test(result: HardenResult) -> bool:
+    return bool(result.verdict and result.test and result.test.verdict)
+
+
 def _choice(result: HardenResult) -> dict[str, Any]:
     """If none will do, the line stays that of the user's own model."""
     shown = (one for one in result.candidates if (one.chosen if result.model else one.own))
     if (candidate := next(shown, None)) is None:
         return {"rows_tolerated": result.rows_tolerated, "verdict": result.verdict}
-    gate = result.test if result.test and result.test.verdict and result.verdict else candidate
+    gate = result.test if result.test and _is_judged_on_test(result) else candidate
     floor = candidate.guarantee and candidate.guarantee.accuracy
     return {
         "accuracy": candidate.cv_accuracy,
