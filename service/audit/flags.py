@@ -59,9 +59,11 @@ def after_one_bracket(asked: BreakdownRequest, result: BreakdownResult) -> Itera
     if (search := result.harden_request) is not None:
         # Without a criterion, harden would look for the best floor instead.
         more = "" if asked.criterion else f" and {_what_failed(search.criterion)} added"
+        unknown = " or ".join(["--no-prove"] * (not asked.prove) + ["--tol"] * bool(asked.tol))
+        more += f", and without {unknown}" * bool(unknown)
         yield (
             "To search for a model that passes, run this command with harden in place of "
-            f"audit{more}{', and without --no-prove' * (not asked.prove)}."
+            f"audit{more}."
         )
 
 

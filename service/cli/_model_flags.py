@@ -88,9 +88,11 @@ def _number_or_none(text: str) -> float | None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
 
 
-def add_prove_flag(group: argparse._ArgumentGroup) -> None:
+def add_proof_flags(group: argparse._ArgumentGroup) -> None:
     text = "--no-prove only attacks the model: that is quicker, and proves nothing. Default: prove."
     group.add_argument("--prove", action=argparse.BooleanOptionalAction, help=text)
+    text = "Your LogisticRegression's, which a metric's proof then allows for. Default: none."
+    group.add_argument("--tol", type=float, help=text)
 
 
 def add_question_flags(

@@ -19,7 +19,7 @@ from service.cli._files import (
 )
 from service.cli._model_flags import (
     add_model_flags,
-    add_prove_flag,
+    add_proof_flags,
     add_question_flags,
     choices_from,
     given,
@@ -52,7 +52,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     add_download_flags(parser)
     add_model_flags(parser, compares=True)
     question = add_question_flags(parser, compares=True)
-    add_prove_flag(question)
+    add_proof_flags(question)
     add = question.add_argument
     add("--reference-direction", **numbers("B"), help="Measure angles from these coefficients.")
     text = "Gate: the share of bad rows to survive, such as 2%%. With no --loss, all losses must."
@@ -69,7 +69,9 @@ def _run(arguments: argparse.Namespace) -> int:
     from service.audit.plan import plan
     from service.cli._printing import audit_text
 
-    asked = given(arguments, "angle_metric", "reference_direction", "tolerate_fraction", "prove")
+    asked = given(
+        arguments, "angle_metric", "reference_direction", "tolerate_fraction", "prove", "tol"
+    )
     question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
     # A mistake in the flags or the paths is told before any work.
     if len(plan(question, "unknown")) > 1 and (arguments.rows_csv or arguments.job):

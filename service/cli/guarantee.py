@@ -16,7 +16,7 @@ from service.cli._files import (
 )
 from service.cli._model_flags import (
     add_model_flags,
-    add_prove_flag,
+    add_proof_flags,
     add_question_flags,
     choices_from,
     given,
@@ -58,7 +58,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         metavar="METRIC",
         help=text,
     )
-    add_prove_flag(group)
+    add_proof_flags(group)
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _run))
 
@@ -111,7 +111,14 @@ def _request(arguments: argparse.Namespace, dataset_id: str, test_id: str | None
             "model": choices.model,
             "contamination": contamination_body(arguments.contamination, choices.radius),
             **given(
-                arguments, "rows", "fraction", "class_value", "metrics", "angle_metric", "prove"
+                arguments,
+                "rows",
+                "fraction",
+                "class_value",
+                "metrics",
+                "angle_metric",
+                "prove",
+                "tol",
             ),
             **choices.job,
         }

@@ -44,6 +44,8 @@ export function updateOffers({ training, test }) {
   const gated = asks("breakdown") && valueOf("tolerate") !== undefined;
   show("no-harm", gated && !criterion);
   offerModel(kind, criterion, training, gated || asks("guarantee"));
+  const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
+  show("tol", onMetrics && valueOf("loss") === "logistic");
   explainSteps(kind, threat);
 }
 

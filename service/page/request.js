@@ -12,7 +12,7 @@ export function requestFor({ training, test }, name) {
   const kind = valueOf("kind");
   const threat = valueOf("contamination");
   return {
-    ...values("kind", "effort", "time_limit_s", "rows", "replications", "prove"),
+    ...values("kind", "effort", "time_limit_s", "rows", "replications", "prove", "tol"),
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,

@@ -190,3 +190,10 @@ def test_constants_are_folded_away_and_a_search_needs_no_stored_verdict():
     assert job.result.python in text and "✓ Pass" in text
     job.result.verdict = None
     assert "✓" not in report_of(job, context).text and line_of(job, "mine", None).verdict == "pass"
+
+
+def test_a_guarantee_takes_the_tolerance_of_the_solver(command, table):
+    asked = [table, *OWN, "--contamination", "label_flip", "--rows", 1, "--tol", "1e-4", "--json"]
+    found = json.loads(command("guarantee", *asked)[1])
+    assert found["request"]["tol"] == 1e-4
+    assert "solver_tolerance" in [each["code"] for each in found["result"]["assumptions"]]
