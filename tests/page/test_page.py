@@ -7,6 +7,7 @@ import polars as pl
 from playwright.sync_api import expect
 
 from service.private import private_service
+from service.tables.samples import wdbc
 from tests.page.browsers import LAPTOP
 from tests.page.proxy import Proxy
 from tests.reports.tables import ID_COLUMN, LABEL, MARKUP, write_awkward_table
@@ -142,7 +143,11 @@ def test_a_gate_asks_for_its_penalty_and_class_and_says_what_gets_a_proof(page, 
         page.locator("#ask input:invalid, #ask select:invalid"),
     )
     page.goto(service_url)
-    page.check("#sample")
+    names, rows = wdbc()
+    table = pl.DataFrame(rows, names, orient="row").write_csv().encode()
+    page.set_input_files("#file", {"name": "wdbc.csv", "mimeType": "text/csv", "buffer": table})
+    page.fill("#label", "diagnosis")
+    page.press("#label", "Tab")
     expect(page.locator("#reading")).to_contain_text("Rows: 569")
     expect(invalid).to_have_count(0)
     page.select_option("#effort", "quick")
