@@ -36,8 +36,8 @@ def _require_penalty(asked: JobRequest) -> None:
     if model is not None and not (model.has_bounded_loss() or model.states_regularization()):
         detail = (
             f"A {'gate' if is_gate else 'guarantee'} is about the model that you train, and its "
-            "penalty decides the answer. Give `C`, `regularization` or `regularization_grid`; "
-            "scikit-learn's default is C = 1."
+            "penalty decides the answer. Give `C` or `regularization`; scikit-learn's default "
+            "is C = 1."
         )
         raise refusal("missing_penalty", "model", detail)
 

@@ -35,7 +35,7 @@ _FLAGS = {
     "time_limit_s": "--time-limit",
     **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius", "loss", "rows")},
     **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
-    **{name: f"--{name}" for name in ("losses", "rhos")},
+    **{name: f"--{name}" for name in ("losses", "rhos", "standardize", "prove", "tol", "metrics")},
     "degrees": "--angle",
     "row": "--prediction",
     "fraction": "--fraction",
@@ -68,6 +68,10 @@ def in_flags(text: str) -> str:
     """`model.l1_ratio` becomes --l1-ratio."""
     text = text.replace("et `header` to false", "et --no-header")
     text = text.replace("et `header` to true", "et --header")
+    text = text.replace("et `standardize` to false", "et --no-standardize")
+    text = text.replace('et `standardize` to "fixed"', "et --standardize fixed")
+    text = text.replace("the result's `model` then gives", "--json then gives as result.model")
+    text = text.replace("no `criterion`", "no --metric, --angle or other criterion")
     return re.sub(r"`(?:\w+\.)*([A-Za-z]\w*)[.\d]*`", lambda m: _FLAGS.get(m[1], m[0]), text)
 
 

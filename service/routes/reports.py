@@ -1,6 +1,7 @@
 """The report of a job, and the comparison of a batch's jobs."""
 
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -47,7 +48,7 @@ async def get_batch_report(batch_id: str, request: Request, services: ServicesDe
 )
 def get_batch_csv(batch_id: str, services: ServicesDep) -> Response:
     """A line for each job, as it stands now: its name, model, quality, bracket and verdict."""
-    return download(csv_lines(lines_of(services.jobs.batch_jobs(batch_id))), "results.csv")
+    return download(csv_lines(_comparison(services, batch_id).lines), "results.csv")
 
 
 async def _drawn(request: Request, services: Services, render: Work) -> Response:
@@ -70,8 +71,9 @@ def _subject(services: Services, job_id: str) -> Subject:
 
 
 def _comparison(services: Services, batch_id: str) -> Comparison:
-    lines = lines_of(services.jobs.batch_jobs(batch_id))
-    datasets = (_kept(services, each) for each in dict.fromkeys(line.dataset_id for line in lines))
+    dataset = cache(partial(_kept, services))
+    lines = lines_of(services.jobs.batch_jobs(batch_id), dataset)
+    datasets = map(dataset, dict.fromkeys(line.dataset_id for line in lines))
     return Comparison(lines, batch_id, [*filter(None, datasets)])
 
 

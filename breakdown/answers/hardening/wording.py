@@ -40,7 +40,7 @@ def _finding(request: HardenRequest, result: HardenResult) -> str:
     own = next((each for each in ranked if each.own and each is not choice), None)
     lead = "Keep your model" if choice.own else "Train this model"
     if result.verdict not in (None, "pass"):
-        lead = "No model was found that passes on the test rows. The choice on the training rows is"
+        lead = "The model that the training rows choose does not pass on the test rows"
     text = f"{lead}: {weighted_name(choice.model)}. "
     if request.criterion is None:
         text += (
