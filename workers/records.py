@@ -93,9 +93,9 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
         fields = json.loads(line[0] if line else b"")
         known, body = shape.model_fields["version"].default, content[line.end() if line else 0 :]
         check_format(repr(key), fields["version"], known)
-        return shape.model_validate(fields), from_format_1(body) if fields[
-            "version"
-        ] < known else body
+        if fields["version"] < known:
+            body = from_format_1(body)
+        return shape.model_validate(fields), body
 
 
 def rewrite(store: Store, key: str, change: Callable[[bytes], bytes]) -> None:

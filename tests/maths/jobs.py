@@ -12,7 +12,8 @@ from benchmarks.rig.in_process import standardized as standardized
 
 def fixed(model):
     """The papers' setting, in which the proofs are made: the clean rows' scaling stays."""
-    return {"standardize": "fixed"} | model
+    stated = model if isinstance(model, dict) else model.model_dump(exclude_unset=True)
+    return {"standardize": "fixed"} | stated
 
 
 def run(kind, context=None, **fields):
