@@ -34,6 +34,9 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
         for field in schema.get("properties", {}).values():
             for choice in field.get("anyOf", [field]):
                 _name_members(choice)
+                if choice is not field and "const" in choice:
+                    # openapi-python-client tries no other choice once a `const` does not match.
+                    choice["enum"] = [choice.pop("const")]
     return document
 
 

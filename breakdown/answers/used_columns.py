@@ -5,6 +5,7 @@ may still have any: the proof by balls sees a point only through its distance fr
 it is the same with those columns as without. docs/proofs.md says more, under "Empty columns".
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,7 +15,6 @@ from pydantic import BaseModel
 
 from api_schemas.kinds import JobRequest
 from api_schemas.witnesses import Insertion, Replacement
-from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.context import Context
 from breakdown.answers.sparse_support import KINDS
 from breakdown.answers.table import Table
@@ -180,7 +180,7 @@ class NarrowContext:
         if name == "predictor":
             content = self._columns.widened_predictor(Predictor.from_bytes(content)).to_bytes()
         elif name == "certificate":
-            file = CertificateFile.model_validate_json(content)
-            file.columns = self._columns.places.tolist()
-            content = file.model_dump_json().encode()
+            # Not as a `CertificateFile`, whose module would bring numba into the API's process.
+            file = json.loads(content) | {"columns": self._columns.places.tolist()}
+            content = json.dumps(file, separators=(",", ":")).encode()
         self._whole.attach(name, content)

@@ -106,4 +106,4 @@ def test_a_misspelt_class_is_named_and_proves_nothing():
     labels[0] = "z"
     result = evidence_of("guarantee", LOGISTIC, (rows, labels), rows=1, **FLIPS).result
     assert "'z'" in next(each.message for each in result.warnings if each.code == "rare_class")
-    assert (result.metrics.accuracy.proved, "1 row" in result.no_proof_reason) == (0, True)
+    assert (result.metrics.accuracy.proved, "1 row" in result.no_proof_reason) == (None, True)

@@ -84,3 +84,11 @@ def test_form_options_and_predictions(generated, table, service_url, monkeypatch
     for name, body in bodies.items():
         scores = module(f"api.jobs.{name}").sync(job.id, client=client, body=body).scores
         assert scores == pytest.approx([job.result.fit.intercept + job.result.fit.coefficients[0]])
+
+
+@pytest.mark.parametrize("weights", ["balanced", {"0": 1.0, "1": 2.0}, None])
+@pytest.mark.parametrize("scaling", [True, "fixed", {"center": [0.0], "scale": [2.0]}])
+def test_every_form_of_a_model_is_read_back(generated, monkeypatch, weights, scaling):
+    monkeypatch.syspath_prepend(generated)
+    model = {"loss": "logistic", "class_weight": weights, "standardize": scaling}
+    assert module("models").Model.from_dict(model).to_dict() == model

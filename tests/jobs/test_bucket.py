@@ -7,7 +7,7 @@ from benchmarks.rig.cluster import Cluster, eventually, is_running
 from benchmarks.rig.stand_in_jobs import single
 from service.cli import main
 from tests.jobs.make_data_folder import NEW_ROWS
-from tests.jobs.test_data_folder import EXPECTED, FOLDER, known_part
+from tests.jobs.test_data_folder import EXPECTED, FOLDER, assert_same_answers
 
 
 def test_a_watched_job_seldom_asks_the_bucket_and_stops_at_once(
@@ -50,8 +50,7 @@ def test_a_copied_folder_serves_the_same_answers(store_url, redis_url, tmp_path,
         assert told in capsys.readouterr().out
     with Cluster(tmp_path, redis_url, 1, store_url=store_url, reconcile_seconds=0.2) as cluster:
         client, fit = cluster.ready().client, EXPECTED["fit"]
-        for path, then in EXPECTED["answers"].items():
-            assert known_part(cluster.http.get(path).json(), then) == then
+        assert_same_answers(cluster)
         assert cluster.http.get(f"/v1/jobs/{EXPECTED['deleted_id']}").status_code == 404
         assert client.submit(fit["request"], fit["key"]).id == fit["id"]
         assert client.wait(EXPECTED["interrupted_id"]).status == "succeeded"

@@ -56,10 +56,14 @@ def known_part(now, then):
     return now
 
 
-def test_its_answers_are_unchanged(opened):
+def assert_same_answers(cluster):
     for path, then in EXPECTED["answers"].items():
         meant = then if path.endswith("certificate") else as_meant(then)
-        assert known_part(opened.http.get(path).json(), meant) == meant
+        assert known_part(cluster.http.get(path).json(), meant) == meant
+
+
+def test_its_answers_are_unchanged(opened):
+    assert_same_answers(opened)
     statuses = {answer.get("status") for answer in EXPECTED["answers"].values()}
     assert statuses >= {"succeeded", "failed", "canceled"}
     assert opened.http.get(f"/v1/jobs/{EXPECTED['deleted_id']}").status_code == 404

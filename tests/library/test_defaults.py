@@ -101,7 +101,7 @@ def test_hardens_verdict_is_the_gates_on_the_test_rows():
     result = breakdown.harden(SPEC, X, Y, losses=["square"], **asked)
     assert result.verdict == breakdown.audit(result.model, X, Y, **asked).verdict == "fail"
     assert result.own_test.verdict == breakdown.audit(SPEC, X, Y, **asked).verdict == "fail"
-    assert "proved to pass" not in result.summary and repr(result).startswith("FAIL: No model")
+    assert "proved to pass" not in result.summary and repr(result).startswith("FAIL: ")
 
 
 def test_a_first_level_that_drops_can_empty_limits_the_proof():

@@ -65,18 +65,18 @@ def test_a_matrix_too_large_to_be_dense_is_fitted_or_refused_by_name():
 
 def test_hashed_texts_get_the_same_small_answer_here_and_from_a_service(client):
     texts, labels = messages(90)
-    hashing = HashingVectorizer(n_features=2**15)
-    model = make_pipeline(hashing, LogisticRegression(tol=1e-8)).fit(texts[:70], labels[:70])
-    asked = {"rows": 4, "X_test": texts[70:], "y_test": labels[70:], "contamination": "bounded"}
+    hashed = HashingVectorizer(n_features=2**15).transform(texts)
+    model = LogisticRegression(tol=1e-8).fit(hashed[:70], labels[:70])
+    asked = {"rows": 4, "X_test": hashed[70:], "y_test": labels[70:], "contamination": "bounded"}
     here, there = (
-        each.guarantee(model, texts[:70], labels[:70], effort="quick", **asked)
+        each.guarantee(model, hashed[:70], labels[:70], effort="quick", **asked)
         for each in (breakdown, client)
     )
     assert (here.metrics, here.witness) == (there.metrics, there.witness)
-    assert len(here.coefficients) == len({*hashing.transform(texts).indices}) + 1
-    assert here.fit.coefficients == pytest.approx(model[1].coef_[0], abs=1e-4)
+    assert len(here.coefficients) == len({*hashed.indices}) + 1
+    assert here.fit.coefficients == pytest.approx(model.coef_[0], abs=1e-4)
 
-    rows, frame = hashing.transform(texts[:70]).toarray(), here.to_frame()
+    rows, frame = hashed[:70].toarray(), here.to_frame()
     lines = csv.DictReader(io.StringIO(here.rows_csv()))
     for change, line in zip(frame.iter_rows(named=True), lines, strict=True):
         at, places = change["row_index"], change["feature_indices"]
@@ -84,7 +84,7 @@ def test_hashed_texts_get_the_same_small_answer_here_and_from_a_service(client):
         rows[at, places] = change["features"]
         assert [float(line[f"x{place}"]) for place in places] == change["features"]
     refit = LogisticRegression(tol=1e-8).fit(sparse.csr_array(rows), labels[:70])
-    accuracy = refit.score(hashing.transform(texts[70:]), labels[70:])
+    accuracy = refit.score(hashed[70:], labels[70:])
     assert here.metrics.accuracy.shown == pytest.approx(accuracy)
     assert accuracy < here.metrics.accuracy.clean
     assert f"x{places[np.abs(change['features']).argmax()]} " in here.report()

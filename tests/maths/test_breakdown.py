@@ -69,9 +69,11 @@ def test_wdbc_with_the_sigmoid():
 def test_a_sigmoid_witness_breaks_on_the_public_tables(name):
     features, signs = binary_table(name)
     features, signs = (each[:: len(signs) // 500 + 1] for each in (features, signs))
-    model = {"loss": "sigmoid", "regularization": 0.01, "class_weight": "balanced"}
-    result = bracket(features, signs, options={"tolerate_fraction": 1}, **model)
     weights = len(signs) / (2 * np.bincount(signs > 0))
+    by_class = dict(zip(("no", "yes"), weights, strict=True))
+    model = {"loss": "sigmoid", "regularization": 0.01, "class_weight": by_class}
+    gate = {"tolerate_fraction": 1, "criterion": {"type": "angle"}}
+    result = bracket(features, signs, options=gate, **model)
     assert sigmoid_refit_breaks(features, signs, result, weights)
 
 

@@ -8,7 +8,7 @@ from tests.maths.reference import two_clouds
 def gate(fraction, contamination="arbitrary", table=None, **model):
     threat, context = {"type": contamination}, context_of(*(table or wdbc()))
     fields = {"model": model, "contamination": threat, "tolerate_fraction": fraction}
-    return run("breakdown", context, effort="quick", **fields)
+    return run("breakdown", context, effort="quick", criterion={"type": "angle"}, **fields)
 
 
 def test_the_share_is_taken_in_decimal():

@@ -37,7 +37,9 @@ def test_a_guarantee_holds_for_its_witness_and_for_flips_of_the_outermost_rows(s
     accuracy, counts = result.metrics.accuracy, result.predictions
     assert accuracy.shown - 0.1 < accuracy.proved <= accuracy.shown < accuracy.clean
     assert accuracy_under(result.witness) == pytest.approx(accuracy.shown)
-    assert result.summary.startswith("Whichever 6 labels are wrong, accuracy stays at or above")
+    assert result.summary.startswith(
+        "Whichever 6 labels are wrong, accuracy on the test rows stays"
+    )
     assert (
         counts.unknown < counts.changed and counts.proved + counts.changed + counts.unknown == 100
     )
@@ -58,7 +60,7 @@ def test_no_bad_rows_guarantee_the_clean_fit():
 
 def test_where_nothing_is_proved_the_result_says_why():
     result, _ = ask("guarantee", rows=1, contamination={"type": "arbitrary"})
-    assert result.metrics.accuracy.proved == 0 and "`bounded`" in result.no_proof_reason
+    assert result.metrics.accuracy.proved is None and "`bounded`" in result.no_proof_reason
     assert result.coefficients[0].proved_low is None
     assert result.metrics.accuracy.shown < result.metrics.accuracy.clean
 
@@ -72,7 +74,7 @@ def test_a_gate_never_proves_more_than_no_gate():
 
 
 def test_a_gate_at_90_degrees_reports_the_harm_that_it_lets_through():
-    result, _ = ask("breakdown", tolerate_fraction=0.1)
+    result, _ = ask("breakdown", criterion={"type": "angle"}, tolerate_fraction=0.1)
     accuracy, *recalls = result.harm
     assert result.verdict == "pass"
     assert accuracy_under(accuracy.bad_rows) == pytest.approx(accuracy.shown)
@@ -90,7 +92,7 @@ def test_a_share_under_one_row_is_tested_as_one():
 def test_a_pass_under_arbitrary_rows_names_the_frozen_scaler():
     model, threat = {"loss": "sigmoid", "regularization": 0.01}, {"type": "arbitrary"}
     result, _ = ask("breakdown", model=model, contamination=threat, tolerate_fraction=0.005)
-    assert result.verdict == "pass" and "store the scaler" in result.verdict_reason
+    assert result.verdict == "pass" and len(result.model.standardize.scale) == 3
     assert "frozen_scaler" in [assumption.code for assumption in result.assumptions]
 
 
@@ -99,7 +101,7 @@ def test_a_model_of_one_class_fails_a_gate_on_recall_with_no_bad_rows():
     model = {"loss": "logistic", "regularization": 100}
     result, _ = ask("breakdown", model=model, criterion=criterion, tolerate_fraction=0.01)
     assert (result.rows_lower, result.rows_upper, result.verdict) == (0, 0, "fail")
-    assert "recall is 0%, already below 50%" in result.summary
+    assert "recall of 'yes' on the test rows is 0%, already below 50%" in result.summary
     assert "no_better_than_majority" in [warning.code for warning in result.warnings]
 
 

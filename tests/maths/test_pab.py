@@ -97,7 +97,8 @@ def test_chosen_rows_break_sooner_than_random_ones():
 
 
 def test_an_outlier_on_uploaded_rows():
-    models = [*fixed("logistic"), {"loss": "hinge", "kernel": {"type": "gaussian"}}]
+    kernel = {"loss": "hinge", "kernel": {"type": "gaussian"}, "standardize": "fixed"}
+    models = [*fixed("logistic"), kernel]
     levels = {"type": "outlier", "levels": [0, 2000]}
     context = context_of(*two_clouds(0, n=200, dimension=2, distance=1.5))
     linear, gaussian = run(

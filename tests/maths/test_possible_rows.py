@@ -73,11 +73,12 @@ def test_a_witness_read_in_its_own_columns_breaks_scikit_learn(threat):
     assert not all(could_exist(point.row) for point in points(result.relaxed_witness))
 
 
-def test_a_gate_that_only_impossible_rows_fail_says_so():
-    asked = {"contamination": "insert", "effort": "quick"}
-    fewest = sum(p.count for p in breakdown.audit(SPEC, FRAME, Y, **asked).relaxed_witness.inserted)
-    gate = breakdown.audit(SPEC, FRAME, Y, tolerate=(fewest + 0.5) / 60, **asked)
-    assert gate.verdict == "fail" and "witness_not_categorical" in codes(gate)
+def test_rows_that_could_not_exist_do_not_fail_a_gate():
+    asked = {"contamination": "insert", "criterion": "angle", "effort": "quick"}
+    spec = SPEC | {"standardize": "fixed"}
+    fewest = breakdown.audit(spec, FRAME, Y, **asked).relaxed_witness.size
+    gate = breakdown.audit(spec, FRAME, Y, tolerate=(fewest + 0.5) / 60, **asked)
+    assert gate.verdict == "inconclusive" and "no such rows could exist" in gate.verdict_reason
 
 
 @pytest.mark.parametrize("model", [SPEC, SPEC | {"kernel": {"type": "polynomial"}}])

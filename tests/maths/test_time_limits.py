@@ -106,7 +106,7 @@ def test_a_shard_that_tuned_otherwise_is_left_out(context):
     first = shard(0, LOGISTIC | {"regularization": 10})
     other = shard(1, LOGISTIC | {"regularization": 1e-4}) | {"truncated": True}
     merged = result_from(request, [first, other], context)
-    assert merged.fit.regularization == 10
+    assert json.loads(context.attachments["certificate"])["stand_in"]["fit"]["regularization"] == 10
     assert merged == result_from(request, [first], context)
 
 

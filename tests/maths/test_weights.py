@@ -109,6 +109,6 @@ def test_a_guarantee_weighs_the_test_rows():
 def test_influence_leaves_out_one_copy():
     row = breakdown.influence(logistic(), X, Y, counts=WEIGHTS, effort="quick").rows[0]
     less = WEIGHTS - COPY * (np.arange(40) == row.row_index)
-    fits = [logistic(C=WEIGHTS.sum() / w.sum()).fit(X, Y, w).coef_[0] for w in (WEIGHTS, less)]
+    fits = [logistic().fit(X, Y, w).coef_[0] for w in (WEIGHTS, less)]
     first, second = (np.degrees(np.arctan2(*fit)) for fit in fits)
     assert row.angle_degrees == pytest.approx(abs(first - second), rel=1e-3)

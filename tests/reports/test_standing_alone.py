@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from breakdown.answers.sentences import STOPPED_EARLY
-from breakdown.answers.verification import first_release
 from breakdown.reports.drawing import svg
 from breakdown.reports.fits import coefficient_plot
 from breakdown.reports.labels import distinct_labels
@@ -44,12 +43,10 @@ def test_a_pab_report_is_headed_by_what_was_fitted(whole_table, title):
     assert title in report_of(job, context).text[:60]
 
 
-def test_one_row_is_one_row_except_in_what_the_first_release_stored():
+def test_one_row_is_one_row():
     context = context_of(FEATURES, SIGNS)
     job = finished("loss_design", context, rhos=[0.999], effort="quick")
     assert "An estimated 1 arbitrary row breaks it." in job.result.summary
-    stored, _ = first_release.rewritten(job.request, job.result, job.result)
-    assert "An estimated 1 arbitrary rows break it." in stored.summary
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_the_commands_count_copies_and_verify_rejects_one_too_many(
     path, _, _, counts = survey
     rows, job, evidence = (tmp_path / name for name in ("rows.csv", "job.json", "evidence"))
     asked = "--label y --count-column n --loss logistic --C 1 --contamination label_flip --rows 5"
-    outputs = ["--rows-csv", str(rows), "--job", str(job), "--url", service_url]
+    outputs = ["--rows-csv", str(rows), "--job", str(job), "--url", service_url, "--keep-uploads"]
     assert main(["guarantee", str(path), *asked.split(), "--effort", "quick", *outputs]) == 0
     saved = json.loads(job.read_text())
     named = np.genfromtxt(rows, delimiter=",", names=True, dtype=None, ndmin=1)
@@ -142,7 +142,7 @@ def test_the_commands_count_copies_and_verify_rejects_one_too_many(
     forged["counts"][0] = int(counts[forged["row_indices"][0]]) + 1
     (evidence / "job.json").write_text(json.dumps(saved))
     assert main(["verify", str(evidence)]) == 1
-    assert "counts" in capsys.readouterr().out
+    assert "more copies than it has" in capsys.readouterr().out
 
 
 def test_verify_holds_to_fractions_and_to_both_witnesses(client, service_url, tmp_path, capsys):
