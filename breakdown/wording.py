@@ -38,3 +38,7 @@ def plural(count: int, noun: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(count, noun)}"
+
+
+def share(fraction: float) -> str:
+    return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"

@@ -8,7 +8,7 @@ from api_schemas.contamination import Contamination
 from api_schemas.datasets import Dataset
 from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.answers.model_names import model_name
-from breakdown.wording import counted, quoted
+from breakdown.wording import counted, quoted, share
 
 STOPPED_EARLY = (
     "The search stopped as soon as the verdict was known, so a full one may prove more or find "
@@ -28,8 +28,8 @@ def bad_rows(count: int, contamination: Contamination | None) -> str:
     return counted(count, _NOUNS[contamination.type])
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.1f}".removesuffix(".0") + "%"
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}".removesuffix(".0") + "%"
 
 
 def on_rows(request: object) -> str:
@@ -95,15 +95,15 @@ class Wording:
         model = f"the {model_name(request.model)} model"
         if upper == 0:
             return self.already(model)
-        breaks, share = self.breaking(model), f"{lower:,} ({lower / n_rows:.1%})"
+        breaks, fewest = self.breaking(model), f"{lower:,} ({share(lower / n_rows)})"
         if upper is None:
             none = f"No set of {_NOUNS[request.contamination.type]}s was found that can {breaks}."
-            proved = f"It is proved that fewer than {share} cannot."
+            proved = f"It is proved that fewer than {fewest} cannot."
             return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
         if separated := bool(result.witness and result.witness.separated):
             breaks = f"separate the classes and leave {model} with no fit"
         rows = bad_rows(upper, request.contamination)
-        shown = f"{rows} of {n_rows:,} ({upper / n_rows:.1%}) can {breaks}"
+        shown = f"{rows} of {n_rows:,} ({share(upper / n_rows)}) can {breaks}"
         neither = f" do that or {self.breaking('the model')}" * separated
         if upper == 1:
             return f"Just {shown}."
@@ -111,7 +111,7 @@ class Wording:
             return f"Exactly {shown}: it is proved that fewer cannot{neither}."
         if lower == 1:
             return f"{shown}. No smaller number is proved safe."
-        return f"{shown}. It is proved that fewer than {share} cannot{neither}."
+        return f"{shown}. It is proved that fewer than {fewest} cannot{neither}."
 
 
 def if_relaxed(result: BreakdownResult) -> str:

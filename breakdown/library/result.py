@@ -15,6 +15,7 @@ from api_schemas.kinds.guarantee import Scores
 from breakdown.answers.listed_rows import rows_csv, rows_named
 from breakdown.arrays import Ints
 from breakdown.estimators.errors import as_input_errors
+from breakdown.estimators.own_model import Estimator
 from breakdown.frames import is_pandas
 from breakdown.library.listing import listed_rows, own_labels
 from breakdown.library.row_numbers import renumbered
@@ -64,7 +65,9 @@ class Result:
             tables, files = self._tables, self._attachments
             training = tables.training.dataset if tables else None
             test = tables.test.dataset if tables and tables.test else None
-            subject = Subject(self.job, training, files.get("plane"), files.get("scores"), test)
+            own = tables is not None and isinstance(tables.own, Estimator)
+            plane, scores = files.get("plane"), files.get("scores")
+            subject = Subject(self.job, training, plane, scores, test, own)
             files["report"] = subject.render(io.BytesIO())
         return self._attachments["report"].decode()
 

@@ -19,6 +19,8 @@ class Subject:
     plane: bytes | None = None
     scores: bytes | None = None
     test_dataset: Dataset | None = None
+    own_estimator: bool = False
+    """Whether the figures are those of a user's estimator, for which the spec only stands in."""
 
     def render(self, _body: IO[bytes]) -> bytes:
         """The work of a reader process."""

@@ -37,8 +37,8 @@ NO_HARM = (
     "class's recall, and the model must beat always giving the majority class."
 )
 ONLY_ATTACKED = (
-    "Only the turn is proved. Accuracy and recall were attacked, and worse rows may exist. For a "
-    "floor on those, ask about a metric."
+    "Accuracy and recall were only attacked, and worse rows may exist. For a proved floor on "
+    "those, ask about a metric."
 )
 _MOST_POINTS, _MOST_FEATURES = 3, 10
 
@@ -133,7 +133,7 @@ def measured_on(test_id: str | None, test: Dataset | None) -> str:
     return f"Metrics are taken on a test table of {counted(test.n_rows, 'row')}: {classes}."
 
 
-def model_words(model: Model) -> str:
+def model_words(model: Model, own_estimator: bool = False) -> str:
     weights = model.class_weight
     own = weights.items() if isinstance(weights, dict) else ()
     traits = [
@@ -145,7 +145,13 @@ def model_words(model: Model) -> str:
         scaling_words(model),
     ]
     name = f"{model.name}, {model_name(model)} loss" if model.name else f"{model_name(model)} loss"
-    return f"The model: {name}, {penalty_words(model)}, with {joined([*filter(None, traits)])}."
+    terms = f"{name}, {penalty_words(model)}, with {joined([*filter(None, traits)])}"
+    if own_estimator:
+        return (
+            "The model: your own estimator, with every step and choice of its `fit` run again at "
+            f"each training. On the clean rows, its classifier has: {terms}."
+        )
+    return f"The model: {terms}."
 
 
 def penalty_words(model: Model) -> str:
@@ -169,11 +175,15 @@ def scaling_words(model: Model) -> str:
     return f"the columns scaled again at each training, by their {by}"
 
 
-def what_was_tested(model: Model, threat: Contamination, radius: float | None) -> list[str]:
-    units = "the table's units" if model.standardize is False else "the clean model's scaling"
+def what_was_tested(
+    model: Model, threat: Contamination, radius: float | None, own_estimator: bool = False
+) -> list[str]:
+    units = "the units that the classifier sees" if own_estimator else "the table's units"
+    units = units if model.standardize is False else "the clean model's scaling"
     within = f" Here it is {number(radius)}, in {units}." if radius else ""
     return [
-        f"{model_words(model)} It is retrained on the table with the bad rows in it.",
+        f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "
+        "in it.",
         f"The bad rows: {THREAT_MEANINGS[threat.type]}{within}",
     ]
 

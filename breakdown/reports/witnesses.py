@@ -65,7 +65,7 @@ def small_print(
     tested: Sequence[str], assumptions: Sequence[Assumption], not_promised: Sequence[str]
 ) -> list[Section]:
     assumed: list[Block] = [
-        Text("The proof holds only where all of these do."),
+        Text("The figures hold only where all of these do."),
         Bullets([assumption.message for assumption in assumptions]),
     ]
     first, last = plain_print(tested, [*not_promised, *NOT_PROMISED])

@@ -8,6 +8,7 @@ from breakdown.answers.model_names import distinct_names as distinct_names
 from breakdown.answers.model_names import full_name as full_name
 from breakdown.answers.model_names import short_name as short_name
 from breakdown.wording import counted
+from breakdown.wording import share as share
 
 THREATS = {
     "label_flip": "flipped labels",
@@ -46,10 +47,6 @@ def number(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.4g}"
-
-
-def share(fraction: float) -> str:
-    return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"
 
 
 def rows_of(count: int, n_rows: int) -> str:

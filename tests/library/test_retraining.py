@@ -435,3 +435,11 @@ def test_harden_does_not_lend_a_loose_solver_the_exact_minimums_proof():
     (own,) = (each for each in result.candidates if each.own)
     assert own.guarantee.accuracy.clean == pytest.approx(model.fit(rows, Y).score(rows, Y))
     assert own.guarantee.accuracy.proved is None and not own.chosen
+
+
+def test_a_report_says_that_its_model_is_the_users_own():
+    model = make_pipeline(StandardScaler(), logistic(class_weight="balanced"))
+    gate = breakdown.audit(model, RAW, Y, "bounded", tolerate=0.02, **QUICK).report()
+    assert "your own estimator" in gate and "the units that the classifier sees" in gate
+    spec = breakdown.guarantee({"loss": "logistic", "C": 1}, RAW, Y, rows=1, **QUICK)
+    assert "your own estimator" not in spec.report()

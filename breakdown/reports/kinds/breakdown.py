@@ -173,7 +173,9 @@ def _small_print(
     request: BreakdownRequest, result: BreakdownResult, subject: Subject
 ) -> list[Section]:
     assert request.contamination is not None
-    tested = terms.what_was_tested(request.model, request.contamination, result.radius)
+    tested = terms.what_was_tested(
+        request.model, request.contamination, result.radius, subject.own_estimator
+    )
     tested += several_classes(request.model, result.fit)
     limits = [terms.ONLY_THE_TURN if is_right_angle(request.criterion) else _ONLY_THE_CRITERION]
     if terms.asks_for_no_harm(request) and result.harm:

@@ -43,7 +43,9 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
     note = " ".join([*meanings, *limits.absent_metrics(request, result, subject.dataset)])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [
-        *what_was_tested(request.model, request.contamination, result.radius),
+        *what_was_tested(
+            request.model, request.contamination, result.radius, subject.own_estimator
+        ),
         *several_classes(request.model, result.fit),
         f"How many: up to {result.rows:,}, in a table of {counted(result.n_rows, 'row')} "
         f"({share(result.rows / result.n_rows)}).",

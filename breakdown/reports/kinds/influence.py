@@ -26,8 +26,8 @@ def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -
         plots.append(_added_plot(result, joined=request.added_points is None))
     assert request.contamination is not None
     tested = [
-        f"{model_words(request.model)} Its turn is the angle between its coefficients on the clean "
-        "rows and those of a refit.",
+        f"{model_words(request.model, subject.own_estimator)} Its turn is the angle between its "
+        "coefficients on the clean rows and those of a refit.",
         f"The bad rows of the attacks: {THREAT_MEANINGS[request.contamination.type]}",
     ]
     return Body(
