@@ -1,4 +1,4 @@
-"""Bearer keys, checked before a body is read, and the owners that they stand for."""
+"""Bearer keys and secret paths, checked before a body is read, and the keys' owners."""
 
 import base64
 import hashlib
@@ -81,3 +81,17 @@ class RequireKey:
             return None
         known = self._owners.items()
         return next((owner for key, owner in known if hmac.compare_digest(token, key)), None)
+
+
+class RequirePath:
+    """For a service whose root path is its secret."""
+
+    def __init__(self, app: ASGIApp, prefix: str) -> None:
+        self._app, self._prefix = app, prefix.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = scope.get("path", "").encode()[: len(self._prefix)]
+        if scope["type"] != "http" or hmac.compare_digest(start, self._prefix):
+            return await self._app(scope, receive, send)
+        error = ServiceError(404, "not_found", "Use this service's whole URL, with its path.")
+        await problem_response(error)(scope, receive, send)

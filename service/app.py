@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from service import openapi, routes
-from service.access import RequireKey
+from service.access import RequireKey, RequirePath
 from service.errors import handle_errors
 from service.observation import Observe
 from service.prefix import UnderPrefix
@@ -55,6 +55,8 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Observe, metrics=services.metrics)
     if settings.root_path:
         app.add_middleware(UnderPrefix, prefix=settings.root_path)
+    if settings.require_root_path:
+        app.add_middleware(RequirePath, prefix=settings.root_path)
     generated = app.openapi
     app.openapi = cache(lambda: openapi.complete(generated()))  # type: ignore[method-assign]
     return app

@@ -1,6 +1,7 @@
 """A service of one's own, on a free loopback port, for as long as a `with` block lasts."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -22,10 +23,14 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
     """Yields the URL: once a job would run or, without `ready`, as soon as the API answers.
 
     `settings` are those of `breakdown serve`. Limits set in the environment apply; its address,
-    keys, store and Redis belong to another service, and do not. Without `api_keys`, every user of
-    this machine can reach it.
+    keys, store and Redis belong to another service, and do not.
+
+    Every user of this machine can reach the port. So unless `api_keys` or `root_path` is given, the
+    URL ends in a secret path, which any client can send without being told of a key.
     """
     require_fork("A private service")
+    guarded = settings.get("api_keys") or "root_path" in settings
+    secret = "" if guarded else f"/{secrets.token_urlsafe()}"
     with tempfile.TemporaryDirectory(prefix="breakdown-") as data_dir:
         chosen = {
             "host": "127.0.0.1",
@@ -35,7 +40,8 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
             "redis_url": None,
             "queue_name": None,
             "store_url": None,
-            "root_path": None,
+            "root_path": secret,
+            "require_root_path": bool(secret),
             "log_level": "warning",
             "log_format": "text",
             "shutdown_grace_seconds": 0,
@@ -55,16 +61,16 @@ def private_service(*, ready: bool = True, **settings: object) -> Iterator[str]:
             start_new_session=True,
         ) as process:
             try:
-                yield _url(process, ready)
+                yield _url(process, secret, ready)
             finally:
                 _stop(process)
 
 
-def _url(process: subprocess.Popen[str], ready: bool) -> str:
+def _url(process: subprocess.Popen[str], path: str, ready: bool) -> str:
     line = process.stdout.readline() if process.stdout else ""
-    url = line.strip().removeprefix("Listening on ")
+    url = line.strip().removeprefix("Listening on ") + path
     with suppress(httpx.TransportError), httpx.Client(trust_env=False, timeout=60) as http:
-        while url:
+        while line:
             if not ready or (answer := http.get(f"{url}/readyz")).is_success:
                 return url
             if answer.json()["code"] != "no_workers":

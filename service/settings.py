@@ -20,6 +20,9 @@ class Settings(BaseSettings, TableLimits, WorkerSettings):
         pattern=r"^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?$",
         description="The path under which a proxy serves us, such as /breakdown. Default: none.",
     )
+    require_root_path: bool = Field(
+        default=False, description="Answer only under `root_path`, so that it can be a secret."
+    )
     api_keys: Annotated[list[str], NoDecode] = Field(
         default_factory=list,
         repr=False,

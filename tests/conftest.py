@@ -25,7 +25,7 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def service_url():
     """Embedded workers with the real tasks. Tests share it, so none may expect it to be empty."""
-    with private_service(workers=2) as url:
+    with private_service(workers=2, root_path=None) as url:
         yield url
 
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from service.client import Client
@@ -59,6 +60,16 @@ def test_the_service_of_a_command_answers_only_that_command():
         dataset = client.sample("wdbc")
         with pytest.raises(ServiceError, match="needs a key"):
             neighbour.request("GET", f"/v1/datasets/{dataset.id}/table.csv")
+
+
+def test_a_service_without_a_key_answers_only_at_its_whole_url():
+    with private_service(workers=1) as url, Client(url) as client:
+        table = f"/v1/datasets/{client.sample('wdbc').id}/table.csv"
+        assert client.request("GET", table).is_success
+        port, secret = url.rsplit("/", 1)
+        for guess in (port, url[:-1]):
+            refused = httpx.get(guess + table, trust_env=False)
+            assert refused.status_code == 404 and secret not in f"{refused.text}{refused.headers}"
 
 
 def test_a_service_that_cannot_start_raises():
