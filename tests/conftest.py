@@ -22,6 +22,12 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def ordinary_import_path(monkeypatch):
+    """An app that an earlier test ran in this process has set it, for its own children."""
+    monkeypatch.setenv("PYTHONSAFEPATH", "")
+
+
 @pytest.fixture(scope="session")
 def service_url():
     """Embedded workers with the real tasks. Tests share it, so none may expect it to be empty."""
