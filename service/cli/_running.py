@@ -5,7 +5,7 @@ import os
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from api_schemas.problems import ServiceError
@@ -59,6 +59,13 @@ def connected(
             url = stack.enter_context(private)
         client = stack.enter_context(Client(url, key, keep_uploads=keep))
         yield stack.enter_context(client.workspace())
+
+
+def connected_by_flags(
+    arguments: argparse.Namespace, *, timed: bool = True
+) -> AbstractContextManager["Client"]:
+    """For a command that has `add_service_flags`."""
+    return connected(arguments.url, arguments.api_key, timed=timed, keep=arguments.keep_uploads)
 
 
 def run_jobs(client: "Client", requests: Sequence["Request"]) -> list["Job"]:

@@ -25,7 +25,7 @@ from service.cli._model_flags import (
     given,
     numbers,
 )
-from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected, run_jobs
+from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected_by_flags, run_jobs
 from service.cli._table_flags import in_flags
 from service.cli._words import share
 
@@ -78,12 +78,7 @@ def _run(arguments: argparse.Namespace) -> int:
         detail = "--rows-csv and --job are about one job. Name its --loss and --contamination."
         raise ServiceError(422, "invalid_request", detail)
     check_paths(arguments, "report", "rows_csv", "job")
-    with connected(
-        arguments.url,
-        arguments.api_key,
-        timed=bool(arguments.time_limit_s),
-        keep=arguments.keep_uploads,
-    ) as client:
+    with connected_by_flags(arguments, timed=bool(arguments.time_limit_s)) as client:
         dataset, test = upload_tables(client, arguments)
         sparse = dataset.stored_entries is not None
         requests = plan(

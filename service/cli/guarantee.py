@@ -21,7 +21,7 @@ from service.cli._model_flags import (
     choices_from,
     given,
 )
-from service.cli._running import add_service_flags, connected, run_job
+from service.cli._running import add_service_flags, connected_by_flags, run_job
 from service.cli._words import share, word
 
 if TYPE_CHECKING:
@@ -69,12 +69,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "scores", "rows_csv", "job")
-    with connected(
-        arguments.url,
-        arguments.api_key,
-        timed=bool(arguments.time_limit_s),
-        keep=arguments.keep_uploads,
-    ) as client:
+    with connected_by_flags(arguments, timed=bool(arguments.time_limit_s)) as client:
         dataset, test = upload_tables(client, arguments)
         job = run_job(client, _request(arguments, dataset.id, test.id if test else None))
         if arguments.report:

@@ -22,7 +22,7 @@ from service.cli._model_flags import (
     given,
     numbers,
 )
-from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected, run_job
+from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected_by_flags, run_job
 from service.cli._words import share, word
 
 if TYPE_CHECKING:
@@ -72,12 +72,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     typed = _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "job")
-    with connected(
-        arguments.url,
-        arguments.api_key,
-        timed=bool(arguments.time_limit_s),
-        keep=arguments.keep_uploads,
-    ) as client:
+    with connected_by_flags(arguments, timed=bool(arguments.time_limit_s)) as client:
         dataset, test = upload_tables(client, arguments)
         job = run_job(client, _request(arguments, dataset.id, test.id if test else None))
         if arguments.report:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from api_schemas.problems import ServiceError
-from service.cli._running import add_service_flags, connected, run_jobs
+from service.cli._running import add_service_flags, connected_by_flags, run_jobs
 
 if TYPE_CHECKING:
     from api_schemas.kinds import JobResult
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
-    with connected(arguments.url, arguments.api_key, keep=arguments.keep_uploads) as client:
+    with connected_by_flags(arguments) as client:
         finished = run_jobs(client, papers.requests(arguments.replications))
         lines = "".join(f"{job.model_dump_json()}\n" for job in finished)
         (folder / "jobs.jsonl").write_text(lines, encoding="utf-8")

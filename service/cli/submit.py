@@ -14,7 +14,7 @@ from service.cli._files import check_outputs
 from service.cli._running import (
     GATE_EXIT_CODES,
     add_service_flags,
-    connected,
+    connected_by_flags,
     refused_place,
     run_jobs,
 )
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
     _check_flags(arguments)
-    with connected(arguments.url, arguments.api_key, keep=arguments.keep_uploads) as client:
+    with connected_by_flags(arguments) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
         described = cache(partial(_described, client))
         requests = _checked(described, bodies, table_id)
