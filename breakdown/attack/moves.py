@@ -107,9 +107,7 @@ class InBall:
     def offer(self, best: Floats, target: Floats) -> Point:
         question = self.question
         centre = question.space.embed(question.mean_input)
-        plane = np.linalg.qr(np.column_stack([best[1:], target[1:]]))[0]
-        angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-        circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]]
+        plane, circle = _plane_and_circle(np.array([best[1:], target[1:]]), 360)
         offsets = np.vstack([circle * self.radius * share for share in _BALL_SHARES])
         scores = [t[0] + centre @ t[1:] + offsets @ (t[1:] @ plane) for t in (best, target)]
         place, sign = _favourite(question, scores[0], scores[1], self.signs)
@@ -136,10 +134,16 @@ class InSpreads:
         return linear_point(question, space.embed(inputs[place]), sign)
 
 
+def _plane_and_circle(slopes: Floats, count: int) -> tuple[Floats, Floats]:
+    """A basis of the plane of two coefficient vectors, and points all round it in that basis."""
+    plane, angles = np.linalg.qr(slopes.T)[0], np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return plane, np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]]
+
+
 def _rays(slopes: Floats, count: int) -> Floats:
     """Unit vectors all round the plane of two coefficient vectors."""
-    plane, angles = np.linalg.qr(slopes.T)[0], np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return np.column_stack([np.cos(angles), np.sin(angles)])[:, : plane.shape[1]] @ plane.T
+    plane, circle = _plane_and_circle(slopes, count)
+    return circle @ plane.T
 
 
 def middle_point(question: Question) -> Floats:
