@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from api_schemas.base import RequestBody
-from api_schemas.problems import refusal
-from api_schemas.spelling import class_named
+from breakdown.api_schemas.base import RequestBody
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.spelling import class_named
 
 
 class AddedPoint(RequestBody):

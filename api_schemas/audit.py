@@ -4,13 +4,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds import JobRequest, JobResult
-from api_schemas.kinds.breakdown import BreakdownResult
-from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
-from api_schemas.kinds.harden import HardenRequest, HardenResult
-from api_schemas.problems import Problem
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds import JobRequest, JobResult
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.kinds.harden import HardenRequest, HardenResult
+from breakdown.api_schemas.problems import Problem
 
 
 class AuditPart(ResponseBody):

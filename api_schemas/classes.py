@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from api_schemas.criteria import Criterion
-from api_schemas.datasets import Dataset
-from api_schemas.models import Model
-from api_schemas.problems import refusal
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.problems import refusal
 
 MOST_CLASSES = 100
 _MOST_FEATURES = 2500

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.datasets import ColumnName, FileFormat
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.datasets import ColumnName, FileFormat
 
 
 class ColumnsOptions(FileFormat):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from api_schemas.base import RequestBody
+from breakdown.api_schemas.base import RequestBody
 
 AngleMetric = Literal["euclidean", "covariance"]
 

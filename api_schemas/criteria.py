@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import IN_PIECES, RequestBody
-from api_schemas.datasets import Cell, ColumnName, Dataset
-from api_schemas.models import Model
-from api_schemas.problems import refusal
-from api_schemas.spelling import class_named
+from breakdown.api_schemas.base import IN_PIECES, RequestBody
+from breakdown.api_schemas.datasets import Cell, ColumnName, Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.spelling import class_named
 
 MetricName = Literal["accuracy", "balanced_accuracy", "recall", "agreement"]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
-from api_schemas.base import Notice, RequestBody, ResponseBody
+from breakdown.api_schemas.base import Notice, RequestBody, ResponseBody
 
 FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from pydantic_core import PydanticKnownError
 
-from api_schemas.base import MOST_FAULTS, RequestBody, ResponseBody
-from api_schemas.kinds import JobRequest, JobResult
-from api_schemas.problems import Problem
+from breakdown.api_schemas.base import MOST_FAULTS, RequestBody, ResponseBody
+from breakdown.api_schemas.kinds import JobRequest, JobResult
+from breakdown.api_schemas.problems import Problem
 
 MOST_BATCH_JOBS = 1000
 WORKSPACE_HEADER = "X-Workspace"

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import IN_PIECES, Notice, RequestBody, ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.problems import refusal
-from api_schemas.spelling import class_named
+from breakdown.api_schemas.base import IN_PIECES, Notice, RequestBody, ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.spelling import class_named
 
 LossName = Literal[
     "hinge",

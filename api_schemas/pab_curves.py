@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.classes import WeakestPair
-from api_schemas.models import Model
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.classes import WeakestPair
+from breakdown.api_schemas.models import Model
 
 
 class PabReplications(ResponseBody):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import RequestBody
+from breakdown.api_schemas.base import RequestBody
 
 Levels = Annotated[list[Annotated[float, Field(ge=0, le=1e9)]], Field(min_length=1, max_length=50)]
 

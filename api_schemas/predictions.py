@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from api_schemas.base import Notice, ResponseBody
-from api_schemas.datasets import FileFormat, InlineRows, NumberFormat
+from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.datasets import FileFormat, InlineRows, NumberFormat
 
 
 class PredictionOptions(NumberFormat):

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
+from breakdown.api_schemas.base import ResponseBody
 
 
 class Fault(ResponseBody):

@@ -2,10 +2,14 @@
 
 from typing import Literal
 
-from api_schemas.base import RequestBody
-from api_schemas.models import Kernel, LinearKernel, Model, PolynomialKernel
-from api_schemas.perturbations import LabelFlipPerturbation, OutlierPerturbation, Perturbation
-from api_schemas.problems import refusal
+from breakdown.api_schemas.base import RequestBody
+from breakdown.api_schemas.models import Kernel, LinearKernel, Model, PolynomialKernel
+from breakdown.api_schemas.perturbations import (
+    LabelFlipPerturbation,
+    OutlierPerturbation,
+    Perturbation,
+)
+from breakdown.api_schemas.problems import refusal
 
 ScenarioName = Literal["toy", "example1", "example2", "example3", "example4", "wdbc"]
 

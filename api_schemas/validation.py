@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from api_schemas.base import MOST_FAULTS
-from api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.base import MOST_FAULTS
+from breakdown.api_schemas.problems import Fault, ServiceError
 
 _FAULTS_IN_DETAIL = 3
 _PLACES = ("body", "query", "path", "header")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.datasets import Cell
-from api_schemas.models import Fit
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.datasets import Cell
+from breakdown.api_schemas.models import Fit
 
 Counts = Annotated[
     list[int] | None,

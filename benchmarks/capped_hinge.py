@@ -5,11 +5,11 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from api_schemas.kinds.loss_design import DEFAULT_RHOS
 from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig.in_process import context_of, resolved, standardized
 from benchmarks.rig.tables import binary_table, two_clouds
 from breakdown.answers.kinds import loss_design
+from breakdown.api_schemas.kinds.loss_design import DEFAULT_RHOS
 from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
 from breakdown.model.losses import LOSSES

@@ -5,10 +5,10 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from api_schemas.kinds.guarantee import Scores
 from benchmarks.rig import mixed_tables
 from benchmarks.rig.in_process import context_of, run
 from benchmarks.rig.tables import LABELS, binary_table
+from breakdown.api_schemas.kinds.guarantee import Scores
 
 # As measured with each peer's settings chosen on the test rows: Abstract Gradient Training, a vote.
 PEERS = {

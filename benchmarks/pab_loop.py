@@ -3,13 +3,13 @@
 import warnings
 
 import numpy as np
-from service.client import Client
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from benchmarks.comparison import Comparison, speedup, timed
+from breakdown.client import Client
+from breakdown.service.private import private_service
 from breakdown.studies.scenarios import SIMULATIONS
-from service.private import private_service
 
 TARGET, REPLICATIONS = 100, 100
 GRID, LEVELS = np.logspace(0, -4, 9), range(0, 275, 25)

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
-from service.client import Client
 
 from benchmarks.comparison import Comparison, timed
-from service.private import private_service
+from breakdown.client import Client
+from breakdown.service.private import private_service
 
 ROWS = (10_000, 100_000, 1_000_000)
 COLUMNS = 50

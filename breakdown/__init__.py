@@ -9,12 +9,8 @@ docs/scikit-learn.md is the manual. Each name is loaded on first use.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from breakdown.kernel_cache import key_cache_by_sources
-from breakdown.moved import keep_old_paths
-from breakdown.namesakes import keep_own_schemas
-
 if TYPE_CHECKING:
-    from api_schemas.problems import ServiceError as ServiceError
+    from breakdown.api_schemas.problems import ServiceError as ServiceError
     from breakdown.client import Client as Client
     from breakdown.estimators.classifier import RobustClassifier as RobustClassifier
     from breakdown.estimators.errors import InputError as InputError
@@ -26,11 +22,13 @@ if TYPE_CHECKING:
     from breakdown.library.here import overlap as overlap
     from breakdown.library.here import pab as pab
     from breakdown.library.result import Result as Result
+    from breakdown.service.private import private_service as private_service
 
 _FUNCTIONS = ("audit", "guarantee", "harden", "influence", "loss_design", "overlap", "pab")
 _HOMES = {
     **dict.fromkeys(_FUNCTIONS, "library.here"),
     "Client": "client",
+    "private_service": "service.private",
     "InputError": "estimators.errors",
     "Result": "library.result",
     "RobustClassifier": "estimators.classifier",
@@ -47,8 +45,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__]
-
-
-keep_own_schemas()
-keep_old_paths()
-key_cache_by_sources()

@@ -1,16 +1,15 @@
-"""The `breakdown` command starts here, where no module of the user's can stand in for ours."""
+"""The `breakdown` command."""
 
 import importlib
 import sys
 
-from breakdown.namesakes import take_all_names
+from breakdown.workers.startup import begin_loading
 
 
 def main() -> int:
+    begin_loading()
     try:
-        take_all_names()
-        importlib.import_module("workers.startup").begin_loading()
-        command = importlib.import_module("service.cli")
+        command = importlib.import_module("breakdown.service.cli")
     except Exception:
         # Python would exit with 1, which a pipeline reads as a failed gate.
         sys.excepthook(*sys.exc_info())

@@ -13,9 +13,9 @@ from urllib.parse import quote, urlsplit
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from api_schemas.datasets import Dataset
-from api_schemas.jobs import WORKSPACE_HEADER, Batch, Job, Progress
-from api_schemas.problems import Problem, ServiceError
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.jobs import WORKSPACE_HEADER, Batch, Job, Progress
+from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.library.calls import Calls
 
 if TYPE_CHECKING:

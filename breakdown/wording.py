@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from api_schemas.spelling import folded as folded
-from api_schemas.spelling import tidy as tidy
+from breakdown.api_schemas.spelling import folded as folded
+from breakdown.api_schemas.spelling import tidy as tidy
 
 _SHOWN_CHARACTERS = 60
 

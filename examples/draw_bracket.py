@@ -7,7 +7,7 @@ from breakdown.client import Client
 from breakdown.reports.bracket import Bar, bracket_plot
 from breakdown.reports.drawing import save_sheet
 from breakdown.reports.wording import THREATS, USUAL_THREATS
-from service.private import private_service
+from breakdown.service.private import private_service
 
 TITLES = {"logistic": "Logistic regression", "sigmoid": "The bounded sigmoid loss"}
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from api_schemas.problems import ServiceError
-from service.errors import problem_response
-from service.prefix import route_path
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.errors import problem_response
+from breakdown.service.prefix import route_path
 
 _SAFE_SECRET_LENGTH = 16
 

@@ -9,15 +9,15 @@ from functools import cache
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from service import openapi, routes
-from service.access import RequireKey, RequirePath
-from service.errors import handle_errors
-from service.observation import Observe
-from service.prefix import UnderPrefix
-from service.settings import Settings
-from service.sites import RefuseOtherSites
-from service.state import Services
-from workers.records import RELEASE
+from breakdown.service import openapi, routes
+from breakdown.service.access import RequireKey, RequirePath
+from breakdown.service.errors import handle_errors
+from breakdown.service.observation import Observe
+from breakdown.service.prefix import UnderPrefix
+from breakdown.service.settings import Settings
+from breakdown.service.sites import RefuseOtherSites
+from breakdown.service.state import Services
+from breakdown.workers.records import RELEASE
 
 _DESCRIPTION = (
     "How many bad rows can your classifier take? Upload a table to `/v1/datasets`, submit a job to "

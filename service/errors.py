@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from api_schemas.problems import Problem, ServiceError
-from api_schemas.validation import validation_problem
-from service.prefix import route_path
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.api_schemas.validation import validation_problem
+from breakdown.service.prefix import route_path
 
 PROBLEM_JSON = "application/problem+json"
 

@@ -7,8 +7,8 @@ import numpy as np
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
-from api_schemas.problems import ServiceError
-from service.json_text import parse_json
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.json_text import parse_json
 
 _FEW_CONTAINERS = 100_000
 _LEAST_BYTES_PER_CONTAINER = 10

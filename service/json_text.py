@@ -5,7 +5,7 @@ from typing import Any
 
 import pydantic_core
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 _EMPTY = re.compile(rb"\[[ \t\r\n]*\]|\{[ \t\r\n]*\}")
 _MOST_LEVELS = 200

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 
-from workers.dispatch.base import Dispatcher, QueueUnavailable
-from workers.jobs import Jobs
+from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
+from breakdown.workers.jobs import Jobs
 
 
 class Metrics:

@@ -11,10 +11,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api_schemas.problems import ServiceError
-from service.errors import problem_response
-from service.metrics import Metrics
-from workers import logs
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.errors import problem_response
+from breakdown.service.metrics import Metrics
+from breakdown.workers import logs
 
 logger = logging.getLogger(__name__)
 

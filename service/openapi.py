@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from service.access import is_open
-from service.errors import PROBLEM_JSON, problems
+from breakdown.service.access import is_open
+from breakdown.service.errors import PROBLEM_JSON, problems
 
 _MEMBER_NAMES = {".": "POINT", ",": "COMMA", "B": "CAPITAL_B"}
 _JSON_LINES = "application/x-ndjson"

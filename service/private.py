@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from api_schemas.problems import ServiceError
-from workers.platform import require_fork
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.platform import require_fork
 
 _EXIT_SECONDS = 10
 

@@ -3,10 +3,10 @@
 import logging
 import time
 
-from api_schemas.jobs import Readiness
-from api_schemas.problems import ServiceError
-from workers.dispatch.base import Dispatcher
-from workers.store import Store
+from breakdown.api_schemas.jobs import Readiness
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.dispatch.base import Dispatcher
+from breakdown.workers.store import Store
 
 logger = logging.getLogger(__name__)
 

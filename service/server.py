@@ -7,10 +7,10 @@ import sys
 
 import uvicorn
 
-from service.app import create_app
-from service.settings import Settings
-from workers import logs
-from workers.startup import finish_loading
+from breakdown.service.app import create_app
+from breakdown.service.settings import Settings
+from breakdown.workers import logs
+from breakdown.workers.startup import finish_loading
 
 _OPEN_REQUEST_SECONDS = 3
 # Longer than clients and proxies keep theirs, so that none reuses a connection as it closes.

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from service.tables.limits import MIB, TableLimits
-from workers.settings import WorkerSettings
+from breakdown.service.tables.limits import MIB, TableLimits
+from breakdown.workers.settings import WorkerSettings
 
 
 class Settings(BaseSettings, TableLimits, WorkerSettings):

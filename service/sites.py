@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from api_schemas.problems import ServiceError
-from service.errors import problem_response
-from service.prefix import route_path
-from service.settings import Settings
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.errors import problem_response
+from breakdown.service.prefix import route_path
+from breakdown.service.settings import Settings
 
 
 class RefuseOtherSites:

@@ -10,23 +10,23 @@ from typing import Annotated, Self
 
 from fastapi import Depends, Request
 
-from api_schemas.jobs import WORKSPACE_HEADER, WORKSPACE_NAME
-from api_schemas.problems import ServiceError, refusal
-from service.metrics import Metrics
-from service.readiness import ReadinessCheck
-from service.settings import Settings
-from service.waiting import Waiters
-from workers.callers import KEYLESS, Caller
-from workers.datasets import Datasets
-from workers.dispatch.base import CHANGED, Dispatcher
-from workers.dispatch.embedded import EmbeddedDispatcher
-from workers.intake import Intake
-from workers.jobs import Jobs
-from workers.reconciler import Reconciler
-from workers.records import folder_id
-from workers.removal import Removal
-from workers.store import Recent, open_store
-from workers.sweeper import Sweeper
+from breakdown.api_schemas.jobs import WORKSPACE_HEADER, WORKSPACE_NAME
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.metrics import Metrics
+from breakdown.service.readiness import ReadinessCheck
+from breakdown.service.settings import Settings
+from breakdown.service.waiting import Waiters
+from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.datasets import Datasets
+from breakdown.workers.dispatch.base import CHANGED, Dispatcher
+from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
+from breakdown.workers.intake import Intake
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.reconciler import Reconciler
+from breakdown.workers.records import folder_id
+from breakdown.workers.removal import Removal
+from breakdown.workers.store import Recent, open_store
+from breakdown.workers.sweeper import Sweeper
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,9 @@ class Services:
 def _dispatcher(settings: Settings) -> Dispatcher:
     if settings.redis_url is None:
         return EmbeddedDispatcher(settings.for_workers())
-    from workers.dispatch.pool import PooledDispatcher  # Spares the default a slow import.
+    from breakdown.workers.dispatch.pool import (
+        PooledDispatcher,  # Spares the default a slow import.
+    )
 
     return PooledDispatcher(settings.for_workers())
 

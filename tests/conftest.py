@@ -5,12 +5,12 @@ import os
 
 import httpx
 import pytest
-from service.client import Client
 
 from benchmarks.rig.redis_server import RedisServer
 from benchmarks.rig.s3_relay import S3Relay
 from benchmarks.rig.s3_server import S3Server, aws_variables, new_store_url
-from service.private import private_service
+from breakdown.client import Client
+from breakdown.service.private import private_service
 
 
 def pytest_configure():

@@ -11,15 +11,15 @@ import breakdown
 FILES = {
     "constants": "STEP = 1",
     "inner": """
-from numba import njit
+from .compiling import compiled
 from .constants import STEP
-@njit(cache=True)
+@compiled()
 def inner(): return STEP + 10
 """,
     "outer": """
-import numba
+from breakdown.compiling import compiled
 from breakdown.inner import inner
-@numba.njit(cache=True)
+@compiled()
 def outer(): return inner()
 """,
     "unrelated": "",

@@ -1,8 +1,1 @@
-"""Jobs: the store, the dispatchers, the runner and one task per job kind."""
-
-import pkgutil
-
-import breakdown  # noqa: F401  It answers for the modules that moved there.
-
-# Or this would hide a user's folder of the same name that has no __init__.py.
-__path__ = pkgutil.extend_path(__path__, __name__)
+"""Runs jobs durably. It is imported as `breakdown.workers`."""

@@ -10,11 +10,11 @@ from datetime import datetime
 
 import numpy as np
 
-from api_schemas.datasets import Dataset
-from api_schemas.problems import ServiceError
 from breakdown.answers.encoding import Encoding
-from workers.records import check_format, undamaged
-from workers.store import Store
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.records import check_format, undamaged
+from breakdown.workers.store import Store
 
 FORMAT_VERSION = 1
 _HEADER_BYTES = 1024

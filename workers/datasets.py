@@ -12,20 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.problems import refusal
-from api_schemas.spelling import says_which_is_positive
 from breakdown.answers import identity
 from breakdown.answers.admission import Described
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Ints
 from breakdown.sparse_rows import compressed
-from workers import ids
-from workers.callers import KEYLESS, Caller, dataset_id_of
-from workers.dataset_file import FIRST_READ_BYTES, DatasetFile, laid_out, not_found
-from workers.records import Damaged, unless_unreadable
-from workers.store import Store, delete_under, each, own_names
+from breakdown.workers import ids
+from breakdown.workers.callers import KEYLESS, Caller, dataset_id_of
+from breakdown.workers.dataset_file import FIRST_READ_BYTES, DatasetFile, laid_out, not_found
+from breakdown.workers.records import Damaged, unless_unreadable
+from breakdown.workers.store import Store, delete_under, each, own_names
 
 logger = logging.getLogger(__name__)
 

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from api_schemas.kinds import JobRequest
-from api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.answers.admission import Described, admitted
-from workers import ids
-from workers.callers import KEYLESS, Caller
-from workers.datasets import Datasets
-from workers.dispatch.advance import advance
-from workers.dispatch.base import Dispatcher, QueueUnavailable
-from workers.jobs import Jobs
-from workers.ledger import Ledger
-from workers.store import Store, StoreUnavailable
-from workers.submissions import Order, Submission, Submissions
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.workers import ids
+from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.datasets import Datasets
+from breakdown.workers.dispatch.advance import advance
+from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.store import Store, StoreUnavailable
+from breakdown.workers.submissions import Order, Submission, Submissions
 
 logger = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from itertools import islice
 
 from pydantic import TypeAdapter
 
-from api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCounts
-from api_schemas.kinds import JobResult
-from api_schemas.problems import ServiceError, refusal
-from workers import ids
-from workers.callers import KEYLESS, Caller
-from workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
-from workers.ledger import Ledger
-from workers.progress import progress_of
-from workers.records import Damaged, undamaged, unless_unreadable
-from workers.store import Store, each, is_full
-from workers.submissions import Entry, Submission, Submissions
+from breakdown.api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCounts
+from breakdown.api_schemas.kinds import JobResult
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.workers import ids
+from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.progress import progress_of
+from breakdown.workers.records import Damaged, undamaged, unless_unreadable
+from breakdown.workers.store import Store, each, is_full
+from breakdown.workers.submissions import Entry, Submission, Submissions
 
 _RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
 

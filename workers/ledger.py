@@ -18,11 +18,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from api_schemas.problems import Problem, ServiceError
-from workers import ids, records
-from workers.ids import MAIN, Unit
-from workers.records import Outcome, Output
-from workers.store import Store, delete_under, each, is_full, own_names
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.workers import ids, records
+from breakdown.workers.ids import MAIN, Unit
+from breakdown.workers.records import Outcome, Output
+from breakdown.workers.store import Store, delete_under, each, is_full, own_names
 
 _HOLD_NO_TABLE = (".certificate",)
 

@@ -55,5 +55,4 @@ def configure(level: str, style: str) -> None:
     handler.setFormatter(_TextLines() if as_text else _JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for package in ("service", "workers"):
-        logging.getLogger(package).setLevel(level.upper())
+    logging.getLogger("breakdown").setLevel(level.upper())

@@ -3,7 +3,7 @@
 import multiprocessing.context
 import sys
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 
 def require_fork(what: str) -> None:

@@ -1,9 +1,9 @@
 """How far an unfinished job is, or what it waits for."""
 
-from api_schemas.jobs import Progress
-from workers.dispatch.base import Dispatcher, QueueUnavailable
-from workers.ledger import History
-from workers.submissions import Entry
+from breakdown.api_schemas.jobs import Progress
+from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
+from breakdown.workers.ledger import History
+from breakdown.workers.submissions import Entry
 
 _ALL_BUSY = Progress(fraction=0, stage="waiting for a free worker", waiting_for="free_worker")
 _NONE_READY = Progress(

@@ -3,14 +3,14 @@
 import logging
 from contextlib import suppress
 
-from api_schemas.problems import ServiceError
-from workers.dispatch.advance import advance
-from workers.dispatch.base import Dispatcher
-from workers.ids import Unit
-from workers.ledger import History, Ledger
-from workers.records import unless_unreadable
-from workers.store import Store
-from workers.submissions import Entry, Submission, Submissions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.dispatch.advance import advance
+from breakdown.workers.dispatch.base import Dispatcher
+from breakdown.workers.ids import Unit
+from breakdown.workers.ledger import History, Ledger
+from breakdown.workers.records import unless_unreadable
+from breakdown.workers.store import Store
+from breakdown.workers.submissions import Entry, Submission, Submissions
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from api_schemas.problems import Problem, ServiceError
-from workers.migrations import from_format_1
-from workers.store import Store
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.workers.migrations import from_format_1
+from breakdown.workers.store import Store
 
 logger = logging.getLogger(__name__)
 

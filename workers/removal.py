@@ -6,17 +6,17 @@ from datetime import timedelta
 from functools import cache
 from itertools import takewhile
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.wording import counted, listed
-from workers import ids
-from workers.callers import Caller, workspace_of
-from workers.dataset_file import not_found
-from workers.datasets import Copies
-from workers.jobs import Jobs
-from workers.ledger import Ledger
-from workers.records import unless_unreadable
-from workers.store import Store
-from workers.submissions import Entry, Submissions
+from breakdown.workers import ids
+from breakdown.workers.callers import Caller, workspace_of
+from breakdown.workers.dataset_file import not_found
+from breakdown.workers.datasets import Copies
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.records import unless_unreadable
+from breakdown.workers.store import Store
+from breakdown.workers.submissions import Entry, Submissions
 
 _ROWS_IN_RESULTS = {"prediction_map": "sample"}
 _CLOCK_SKEW = timedelta(minutes=5)

@@ -12,13 +12,13 @@ from functools import cached_property, partial
 
 from pydantic import BaseModel
 
-from api_schemas.base import Notice
-from api_schemas.kinds import JobRequest
-from api_schemas.problems import refusal
-from workers import ids, records
-from workers.callers import KEYLESS, Caller
-from workers.records import Damaged, Record, SubmissionHead, Unreadable, unless_unreadable
-from workers.store import Store, each
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.problems import refusal
+from breakdown.workers import ids, records
+from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.records import Damaged, Record, SubmissionHead, Unreadable, unless_unreadable
+from breakdown.workers.store import Store, each
 
 _READ_AHEAD = 16
 _ERASED = b"{}"

@@ -4,16 +4,16 @@ import logging
 from contextlib import suppress
 from itertools import groupby
 
-from api_schemas.problems import ServiceError
-from workers import ids
-from workers.callers import dataset_id_of, workspace_of
-from workers.datasets import Copies
-from workers.jobs import Jobs
-from workers.ledger import Ledger
-from workers.records import unless_unreadable
-from workers.removal import Removal
-from workers.store import Store
-from workers.submissions import Submission, Submissions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers import ids
+from breakdown.workers.callers import dataset_id_of, workspace_of
+from breakdown.workers.datasets import Copies
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.records import unless_unreadable
+from breakdown.workers.removal import Removal
+from breakdown.workers.store import Store
+from breakdown.workers.submissions import Submission, Submissions
 
 logger = logging.getLogger(__name__)
 

@@ -4,17 +4,17 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.kinds.depth import DepthRequest, DepthResult
-from api_schemas.kinds.fit import FitRequest, FitResult
-from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
-from api_schemas.kinds.harden import HardenRequest, HardenResult
-from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
-from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
-from api_schemas.kinds.overlap import OverlapRequest, OverlapResult
-from api_schemas.kinds.pab import PabRequest, PabResult
-from api_schemas.kinds.prediction_map import PredictionMapRequest, PredictionMapResult
-from api_schemas.kinds.stability import StabilityRequest, StabilityResult
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.depth import DepthRequest, DepthResult
+from breakdown.api_schemas.kinds.fit import FitRequest, FitResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.kinds.harden import HardenRequest, HardenResult
+from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from breakdown.api_schemas.kinds.overlap import OverlapRequest, OverlapResult
+from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
+from breakdown.api_schemas.kinds.prediction_map import PredictionMapRequest, PredictionMapResult
+from breakdown.api_schemas.kinds.stability import StabilityRequest, StabilityResult
 
 JobRequest = Annotated[
     FitRequest

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import Notice, RequestBody, ResponseBody
-from api_schemas.classes import check_table
-from api_schemas.datasets import Dataset
-from api_schemas.problems import refusal
+from breakdown.api_schemas.base import Notice, RequestBody, ResponseBody
+from breakdown.api_schemas.classes import check_table
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import refusal
 
 DatasetId = Annotated[str, Field(min_length=1, max_length=100)]
 TestDatasetId = Annotated[

@@ -4,18 +4,18 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import ResponseBody
-from api_schemas.classes import WeakestPair, check_question
-from api_schemas.contamination import AngleMetric, ArbitraryContamination, Contamination
-from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
-from api_schemas.kinds.harden import HardenRequest
-from api_schemas.models import Fit
-from api_schemas.witnesses import Assumption, BadRows
-from api_schemas.witnesses import Replacement as Replacement
-from api_schemas.witnesses import Witness as Witness
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.classes import WeakestPair, check_question
+from breakdown.api_schemas.contamination import AngleMetric, ArbitraryContamination, Contamination
+from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
+from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import Assumption, BadRows
+from breakdown.api_schemas.witnesses import Replacement as Replacement
+from breakdown.api_schemas.witnesses import Witness as Witness
 
 
 class BreakdownRequest(ModelRequest):

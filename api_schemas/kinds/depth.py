@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase
-from api_schemas.kinds.overlap import RemovalBracket, refuse_high_rank
-from api_schemas.problems import refusal
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase
+from breakdown.api_schemas.kinds.overlap import RemovalBracket, refuse_high_rank
+from breakdown.api_schemas.problems import refusal
 
 Coefficient = Annotated[float, Field(ge=-1e100, le=1e100)]
 

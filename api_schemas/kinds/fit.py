@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from api_schemas.base import Notice, ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
-from api_schemas.models import Fit, Model
+from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
+from breakdown.api_schemas.models import Fit, Model
 
 Prove = Annotated[
     bool, Field(description="False only attacks the model. That is quicker, and proves nothing.")

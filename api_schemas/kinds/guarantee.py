@@ -6,16 +6,16 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import ResponseBody
-from api_schemas.classes import WeakestPair, check_question
-from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
-from api_schemas.criteria import MetricName, recalled_class
-from api_schemas.datasets import Cell, Dataset
-from api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
-from api_schemas.models import Fit
-from api_schemas.problems import refusal
-from api_schemas.witnesses import Assumption, Witness
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.classes import WeakestPair, check_question
+from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows_in_share
+from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
+from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.witnesses import Assumption, Witness
 
 _CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
 

@@ -4,15 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import ResponseBody
-from api_schemas.classes import WeakestPair, check_question
-from api_schemas.contamination import AngleMetric, Contamination, rows_in_share
-from api_schemas.criteria import Criterion, ReferenceDirection, check_reference
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobResultBase, classified
-from api_schemas.kinds.fit import ModelRequest
-from api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
-from api_schemas.witnesses import Assumption
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.classes import WeakestPair, check_question
+from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows_in_share
+from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetId, JobResultBase, classified
+from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
+from breakdown.api_schemas.witnesses import Assumption
 
 CONVEX_LOSSES: tuple[LossName, ...] = ("logistic", "hinge", "square")
 USUAL_LOSSES: tuple[LossName, ...] = (*CONVEX_LOSSES, "sigmoid")

@@ -4,14 +4,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.added_points import AddedPoints, checked_points
-from api_schemas.base import ResponseBody
-from api_schemas.contamination import BoundedContamination, Contamination
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import JobResultBase, binary
-from api_schemas.kinds.fit import ModelRequest
-from api_schemas.models import Fit
-from api_schemas.witnesses import BadRows, Counts
+from breakdown.api_schemas.added_points import AddedPoints, checked_points
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.contamination import BoundedContamination, Contamination
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import JobResultBase, binary
+from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import BadRows, Counts
 
 
 class InfluenceRequest(ModelRequest):

@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import Notice, ResponseBody
-from api_schemas.contamination import AngleMetric
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
-from api_schemas.models import BOUNDED_LOSSES, Model
-from api_schemas.witnesses import Assumption
+from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.contamination import AngleMetric
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
+from breakdown.api_schemas.witnesses import Assumption
 
 DEFAULT_RHOS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
-from api_schemas.problems import refusal
-from api_schemas.witnesses import Counts
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.witnesses import Counts
 
 MOST_DIMENSIONS = 300
 

@@ -5,24 +5,34 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from api_schemas.base import Notice
-from api_schemas.classes import check_question, class_sizes
-from api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
-from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.kinds.base import (
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.classes import check_question, class_sizes
+from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.kinds.base import (
     DatasetId,
     DatasetOrScenarioRequest,
     JobResultBase,
     classified,
     replication_shards,
 )
-from api_schemas.models import GaussianKernel, Model
-from api_schemas.pab_curves import PabCurve as PabCurve
-from api_schemas.pab_curves import PabPoint as PabPoint
-from api_schemas.pab_curves import PabReplications as PabReplications
-from api_schemas.perturbations import LabelFlipPerturbation, OutlierPerturbation, Perturbation
-from api_schemas.problems import refusal
-from api_schemas.scenarios import DESIGNS, TOY_MODELS, USUAL_MODELS, ScenarioName, in_scenario
+from breakdown.api_schemas.models import GaussianKernel, Model
+from breakdown.api_schemas.pab_curves import PabCurve as PabCurve
+from breakdown.api_schemas.pab_curves import PabPoint as PabPoint
+from breakdown.api_schemas.pab_curves import PabReplications as PabReplications
+from breakdown.api_schemas.perturbations import (
+    LabelFlipPerturbation,
+    OutlierPerturbation,
+    Perturbation,
+)
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.scenarios import (
+    DESIGNS,
+    TOY_MODELS,
+    USUAL_MODELS,
+    ScenarioName,
+    in_scenario,
+)
 
 REPLICATIONS_PER_SHARD = 10
 _WORK_PER_SHARD = 600_000

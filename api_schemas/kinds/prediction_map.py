@@ -4,13 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.added_points import AddedPoint, AddedPoints, checked_points
-from api_schemas.base import Notice, ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
-from api_schemas.models import GaussianKernel, Model
-from api_schemas.problems import refusal
-from api_schemas.scenarios import TOY_MODELS
+from breakdown.api_schemas.added_points import AddedPoint, AddedPoints, checked_points
+from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
+from breakdown.api_schemas.models import GaussianKernel, Model
+from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.scenarios import TOY_MODELS
 
 SCENARIO_FEATURES = ["x1", "x2"]
 _GAUSSIAN = GaussianKernel(type="gaussian")

@@ -4,10 +4,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from api_schemas.base import ResponseBody
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, replication_shards
-from api_schemas.problems import refusal
+from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.base import (
+    DatasetOrScenarioRequest,
+    JobResultBase,
+    replication_shards,
+)
+from breakdown.api_schemas.problems import refusal
 
 StabilityScenario = Literal["table1", "ball_ring", "ball_triangle", "ball_ring_triangle"]
 

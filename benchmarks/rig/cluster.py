@@ -10,14 +10,14 @@ from pathlib import Path
 
 import httpx
 import psutil
-from service.client import Client
 
 from benchmarks.rig.redis_server import free_port
-from workers.settings import WorkerSettings
-from workers.store import open_store
+from breakdown.client import Client
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import open_store
 
 STAND_INS = {"PYTHONPATH": str(Path(__file__).parent / "stand_ins")}
-BREAKDOWN = [sys.executable, "-m", "service.cli"]
+BREAKDOWN = [sys.executable, "-m", "breakdown"]
 
 
 def eventually(condition, seconds=60, pause=0.02):

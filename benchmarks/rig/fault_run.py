@@ -11,10 +11,10 @@ from itertools import pairwise
 
 import psutil
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import eventually
-from workers import ids
-from workers.ledger import Ledger
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers import ids
+from breakdown.workers.ledger import Ledger
 
 
 @dataclass

@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import TypeAdapter
 
-from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.kinds import JobRequest
 from breakdown.answers.local import LocalContext, answer
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.kinds import JobRequest
 
 
 def context_of(features, signs):

@@ -4,11 +4,11 @@ import tempfile
 from dataclasses import replace
 from functools import cache
 
-from api_schemas.base import Notice
-from api_schemas.kinds.stability import REPLICATIONS_PER_SHARD
 from benchmarks.rig.cluster import STAND_INS, Cluster
-from workers.datasets import Datasets, table_from_arrays
-from workers.store.folder import FolderStore
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.stability import REPLICATIONS_PER_SHARD
+from breakdown.workers.datasets import Datasets, table_from_arrays
+from breakdown.workers.store.folder import FolderStore
 
 
 def save_dataset(store):

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from api_schemas.base import Notice
-from api_schemas.criteria import MetricCriterion, PredictionCriterion
-from api_schemas.datasets import Dataset
-from api_schemas.kinds import JobRequest
-from api_schemas.problems import refusal
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.answers.one_row import encode_row
 from breakdown.answers.sparse_support import check_sparse
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.problems import refusal
 from breakdown.wording import named, quoted
 
 

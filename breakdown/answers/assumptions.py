@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from api_schemas.datasets import Dataset
-from api_schemas.models import Model
-from api_schemas.witnesses import Assumption
 from breakdown.answers.freezing import is_encoded
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.proof.changes import Edit
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion

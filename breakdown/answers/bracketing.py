@@ -1,6 +1,5 @@
 """A whole bracket with its verdict: what a job, a recommendation and `harden` each ask for."""
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
 from breakdown.answers import brackets
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.classes import breakdown as of_classes
@@ -8,6 +7,7 @@ from breakdown.answers.gate import concluded
 from breakdown.answers.plane import redrawn
 from breakdown.answers.retraining.jobs import may_prove, retrained_bracket
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
 from breakdown.budget import Budget
 
 

@@ -3,9 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from api_schemas.base import Notice
-from api_schemas.criteria import MetricCriterion
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, Plane
 from breakdown.answers.assumptions import assumptions_of, no_proof_reason
 from breakdown.answers.certificates import CertificateFile, Shot, certificate_of, tree_json
 from breakdown.answers.criteria import values_of
@@ -17,6 +14,9 @@ from breakdown.answers.plane import plane_of_refit
 from breakdown.answers.posing import fit_asked, on_levels, pose
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import bad_rows_of, witness_of, witness_warnings
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, Plane
 from breakdown.attack.confirm import Refit
 from breakdown.budget import Budget
 from breakdown.solvers.fitting import Fitted

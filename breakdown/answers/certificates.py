@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from api_schemas.contamination import AngleMetric, Contamination
-from api_schemas.criteria import Criterion
-from api_schemas.kinds.breakdown import BreakdownResult, Recommendation
-from api_schemas.kinds.guarantee import GuaranteeResult
-from api_schemas.models import Model
-from api_schemas.witnesses import BadRows
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import bad_rows_of, corruption_of
+from breakdown.api_schemas.contamination import AngleMetric, Contamination
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.attack.confirm import Refit
 from breakdown.model.problem import Solution
 from breakdown.model.space import Space

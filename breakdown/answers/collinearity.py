@@ -1,8 +1,8 @@
 """The warning about collinear features, which every kind of job gives."""
 
-from api_schemas.base import Notice
-from api_schemas.kinds.base import JobResultBase
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.model.collinearity import find_collinearity
 from breakdown.wording import named
 

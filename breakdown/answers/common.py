@@ -1,7 +1,7 @@
 """What every task needs from its request."""
 
-from api_schemas.kinds.base import JobRequestBase
 from breakdown.answers.context import Context
+from breakdown.api_schemas.kinds.base import JobRequestBase
 from breakdown.budget import Budget
 
 

@@ -1,6 +1,6 @@
 """From the API's contamination to that of the mathematics."""
 
-from api_schemas import contamination as asked
+from breakdown.api_schemas import contamination as asked
 from breakdown.proof.contamination import CONTAMINATIONS, Contamination
 
 

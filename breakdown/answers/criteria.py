@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas import criteria as asked
-from api_schemas.kinds.breakdown import CriterionValues
 from breakdown.answers.table import Table
+from breakdown.api_schemas import criteria as asked
+from breakdown.api_schemas.kinds.breakdown import CriterionValues
 from breakdown.attack.confirm import Refit
 from breakdown.errors import MethodError
 from breakdown.proof.criteria.angle import Angle

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
-from api_schemas.kinds import JobRequest
-from api_schemas.witnesses import Insertion, Replacement
 from breakdown.answers.context import Context
 from breakdown.answers.table import Table
 from breakdown.answers.weights import MOST_CELLS, MOST_COPIES, Copies, as_copies
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
 from breakdown.sparse_rows import mean_entries, point_row

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from api_schemas.contamination import Contamination
-from api_schemas.datasets import Dataset
-from api_schemas.models import Model, ScalingConstants
 from breakdown.answers.models import spec_on
 from breakdown.answers.table import Table
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Model, ScalingConstants
 from breakdown.arrays import Floats
 from breakdown.model.scaling import Scaling
 from breakdown.model.sparse import SparseScaling

@@ -4,12 +4,6 @@ from typing import Literal
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.contamination import rows_in_share, whole_rows_in_share
-from api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, MetricHarm
-from api_schemas.kinds.harden import HardenRequest
-from api_schemas.witnesses import BadRows
 from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY, NOTICEABLE_FALL, falls, noticeable
 from breakdown.answers.sentences import (
     STOPPED_EARLY,
@@ -20,6 +14,12 @@ from breakdown.answers.sentences import (
     stopped_early,
 )
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import rows_in_share, whole_rows_in_share
+from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, MetricHarm
+from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive"]

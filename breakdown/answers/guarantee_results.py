@@ -6,17 +6,6 @@ from typing import get_args
 
 import numpy as np
 
-from api_schemas.criteria import MetricName, recalled_class
-from api_schemas.kinds.guarantee import (
-    AngleLimits,
-    CoefficientLimits,
-    GuaranteedMetrics,
-    GuaranteeRequest,
-    GuaranteeResult,
-    MetricLimits,
-    PredictionCounts,
-    Scores,
-)
 from breakdown.answers.assumptions import assumptions_of, no_proof_reason
 from breakdown.answers.criteria import clean_value, metric_of
 from breakdown.answers.freezing import as_proved
@@ -27,6 +16,17 @@ from breakdown.answers.posing import Posed
 from breakdown.answers.promises import promise
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import witness_of, witness_warnings
+from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.kinds.guarantee import (
+    AngleLimits,
+    CoefficientLimits,
+    GuaranteedMetrics,
+    GuaranteeRequest,
+    GuaranteeResult,
+    MetricLimits,
+    PredictionCounts,
+    Scores,
+)
 from breakdown.arrays import Floats
 from breakdown.attack.confirm import Refit
 from breakdown.proof.criteria.predictions import Metric

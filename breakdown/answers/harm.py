@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.criteria import is_right_angle
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, MetricHarm
 from breakdown.answers.criteria import clean_value, metric_of
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import bad_rows_of, in_own_columns
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import is_right_angle
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, MetricHarm
 from breakdown.attack.confirm import Refit
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.predictions import Metric

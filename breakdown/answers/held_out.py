@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.witnesses import BadRows
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
 
 

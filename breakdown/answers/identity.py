@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from api_schemas.datasets import Dataset
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import Dataset
 
 _FIRST_FIELDS = {
     "Dataset": "n_rows n_dropped feature_names label classes positive indicator_features warnings "

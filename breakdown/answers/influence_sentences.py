@@ -1,8 +1,12 @@
 """An `influence` result in plain words."""
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult, InfluentialGroup
 from breakdown.answers.model_names import model_name
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.influence import (
+    InfluenceRequest,
+    InfluenceResult,
+    InfluentialGroup,
+)
 from breakdown.wording import listed, plural
 
 

@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from api_schemas.base import Notice
 from breakdown.answers.encoding import CategoryColumn
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.wording import named
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.datasets import Cell
-from api_schemas.problems import ServiceError
-from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import Cell
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Ints
 from breakdown.spreadsheet import csv_field
 from breakdown.wording import listed, quoted

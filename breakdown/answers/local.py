@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from api_schemas.base import Notice
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.base import JobResultBase
-from api_schemas.problems import refusal
 from breakdown.answers.admission import Described, admitted
 from breakdown.answers.collinearity import collinearity_warnings
 from breakdown.answers.leaks import table_warnings
 from breakdown.answers.running import result_from, shard_value
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.base import JobResultBase
+from breakdown.api_schemas.problems import refusal
 from breakdown.budget import tell_nobody
 
 

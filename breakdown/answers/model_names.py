@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from api_schemas.models import Model
+from breakdown.api_schemas.models import Model
 from breakdown.wording import quoted
 
 _KERNELS = {"gaussian": "Gaussian", "polynomial": "polynomial"}

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr
 
-from api_schemas.base import Notice
-from api_schemas.models import Fit, Model, ScalingConstants
 from breakdown.answers.model_names import model_name as model_name
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.models import Fit, Model, ScalingConstants
 from breakdown.arrays import Floats
 from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.kernels import Kernel

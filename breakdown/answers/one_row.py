@@ -7,8 +7,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from api_schemas.datasets import Cell
-from api_schemas.problems import ServiceError, refusal
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.answers.spelling import (
     LARGEST,
@@ -20,6 +18,8 @@ from breakdown.answers.spelling import (
     missing_keys,
     spelling,
 )
+from breakdown.api_schemas.datasets import Cell
+from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.arrays import Floats
 from breakdown.wording import folded, named, quoted
 

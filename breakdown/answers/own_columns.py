@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from api_schemas.datasets import Cell
 from breakdown.answers.encoding import CategoryColumn, Encoding
+from breakdown.api_schemas.datasets import Cell
 
 
 def named_entries(

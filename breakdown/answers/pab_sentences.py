@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from api_schemas.criteria import AngleCriterion
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.pab import PabCurve, PabRequest
-from api_schemas.perturbations import OutlierPerturbation
 from breakdown.answers.model_names import distinct_names
 from breakdown.answers.sentences import percent
+from breakdown.api_schemas.criteria import AngleCriterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest
+from breakdown.api_schemas.perturbations import OutlierPerturbation
 from breakdown.wording import counted, joined, plural, quoted
 
 _ATTACKS = {"label_flip": "flipped", "drop": "dropped", "insert": "inserted"}

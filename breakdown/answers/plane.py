@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from api_schemas.kinds.breakdown import Boundary, BreakdownResult, Plane, PlanePoint
-from api_schemas.models import Fit
-from api_schemas.witnesses import Insertion, Replacement
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.breakdown import Boundary, BreakdownResult, Plane, PlanePoint
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit
 from breakdown.attack.sensitivity import main_axis

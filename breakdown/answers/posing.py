@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from api_schemas.criteria import AngleCriterion, is_right_angle
-from api_schemas.kinds.breakdown import BreakdownRequest
-from api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.answers.contaminations import contamination_of
 from breakdown.answers.criteria import criterion_of
 from breakdown.answers.models import spec_on
 from breakdown.answers.table import Table
+from breakdown.api_schemas.criteria import AngleCriterion, is_right_angle
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.attack.gap import Gap, find_gap, question_of
 from breakdown.budget import Budget
 from breakdown.proof.contamination import Bounded

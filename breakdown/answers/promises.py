@@ -2,8 +2,8 @@
 
 import math
 
-from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.answers.sentences import giving_way, on_rows, percent
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.wording import counted
 
 _THREATS = {

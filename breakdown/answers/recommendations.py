@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Recommendation, TriedGate
 from breakdown.answers.bracketing import bracketed
 from breakdown.answers.freezing import balanced_weights, with_fixed_steps
 from breakdown.answers.gate import Verdict
@@ -12,6 +11,12 @@ from breakdown.answers.retraining.jobs import may_prove
 from breakdown.answers.sentences import percent
 from breakdown.answers.sparse_support import model_obstacle
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.breakdown import (
+    BreakdownRequest,
+    BreakdownResult,
+    Recommendation,
+    TriedGate,
+)
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 from breakdown.overtime import OutOfTime

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.kinds.overlap import ExactHyperplane, RemovalBracket, ScoredRow
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.overlap import ExactHyperplane, RemovalBracket, ScoredRow
 from breakdown.arrays import Floats, Ints
 from breakdown.separation.counts import RemovalBounds
 from breakdown.wording import counted, joined, plural

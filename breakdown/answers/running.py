@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from api_schemas.kinds import JobRequest
 from breakdown.answers.context import Context
 from breakdown.answers.folding import Unfolding
 from breakdown.answers.kinds import recipe_for
 from breakdown.answers.used_columns import Columns, NarrowContext
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.errors import MethodError
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 

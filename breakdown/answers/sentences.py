@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from api_schemas import criteria
-from api_schemas.contamination import Contamination
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.answers.model_names import model_name
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.wording import counted, quoted, share
 
 STOPPED_EARLY = (

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from api_schemas.kinds.guarantee import GuaranteeRequest
-from api_schemas.kinds.loss_design import LossDesignRequest
 from breakdown.answers.models import pinned
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest
 
 Request = TypeVar("Request", GuaranteeRequest, LossDesignRequest)
 

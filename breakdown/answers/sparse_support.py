@@ -1,10 +1,10 @@
 """What can be asked about a sparse table."""
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.fit import ModelRequest
-from api_schemas.models import BOUNDED_LOSSES, Model
-from api_schemas.problems import refusal
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
+from breakdown.api_schemas.problems import refusal
 
 KINDS = ("fit", "breakdown", "guarantee")
 _OR_DENSE = "To ask this, keep fewer columns, or give the table as a dense one."

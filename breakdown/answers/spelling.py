@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from api_schemas.spelling import KnownLevels as KnownLevels
-from api_schemas.spelling import by_key, case_meaning
-from api_schemas.spelling import level_key as level_key
-from api_schemas.spelling import spelling as spelling
+from breakdown.api_schemas.spelling import KnownLevels as KnownLevels
+from breakdown.api_schemas.spelling import by_key, case_meaning
+from breakdown.api_schemas.spelling import level_key as level_key
+from breakdown.api_schemas.spelling import spelling as spelling
 
 MISSING_LEVEL = "(missing)"
 MISSING_WORDS = ("", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n", MISSING_LEVEL)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.datasets import Cell, Dataset
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.one_row import encode_row
+from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.arrays import Floats, Ints
 from breakdown.model.levels import Levels
 

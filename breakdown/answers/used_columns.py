@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from api_schemas.kinds import JobRequest
-from api_schemas.witnesses import Insertion, Replacement
 from breakdown.answers.context import Context
 from breakdown.answers.sparse_support import KINDS
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Bools, Ints
 from breakdown.model.predictor import Predictor
 from breakdown.sparse_rows import compressed, point_row

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.datasets import ClassCount
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import ClassCount
 from breakdown.arrays import Bools, Floats, Ints
 
 MOST_COPIES, MOST_CELLS = 10_000_000, 250_000_000

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.models import Fit
-from api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.answers.models import describe_fit
 from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit
 from breakdown.model.problem import degrees_of

@@ -13,8 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from api_schemas.kinds.base import JobRequestBase
-from api_schemas.models import DEFAULT_REGULARIZATION, Model
+from breakdown.api_schemas.kinds.base import JobRequestBase
+from breakdown.api_schemas.models import DEFAULT_REGULARIZATION, Model
 from breakdown.arrays import Floats
 from breakdown.estimators.errors import InputError, as_input_errors
 from breakdown.estimators.labels import label_text, parsed_model

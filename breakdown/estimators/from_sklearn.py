@@ -18,12 +18,12 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from api_schemas.base import Notice
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import Criterion
-from api_schemas.models import Model
-from api_schemas.witnesses import Assumption
 from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier

@@ -11,10 +11,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import Criterion
-from api_schemas.models import Model
 from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError, unsupported
 from breakdown.estimators.formulas import Formula

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from api_schemas.base import Notice
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import Criterion
-from api_schemas.models import Model
-from api_schemas.witnesses import Assumption
 from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
 from breakdown.estimators.solver_rules import SolverRule

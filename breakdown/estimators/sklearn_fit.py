@@ -9,7 +9,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
-from api_schemas.models import Model
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError, unsupported

@@ -12,7 +12,7 @@ from sklearn.linear_model import (
 )
 from sklearn.svm import SVC, LinearSVC
 
-from api_schemas.models import Model
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import unsupported

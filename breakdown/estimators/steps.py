@@ -24,8 +24,8 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC
 
-from api_schemas.contamination import Contamination
 from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.api_schemas.contamination import Contamination
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.specs import KNOWN, TUNE_THEMSELVES
 from breakdown.wording import joined, plural

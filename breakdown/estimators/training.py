@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from api_schemas.kinds.base import JobRequestBase
-from api_schemas.models import Model
 from breakdown.answers.classes.posing import class_spec
 from breakdown.answers.models import in_table_units, spec_of
 from breakdown.answers.sparse_support import model_obstacle
+from breakdown.api_schemas.kinds.base import JobRequestBase
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
 from breakdown.estimators.errors import InputError

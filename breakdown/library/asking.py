@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from api_schemas.kinds import JobRequest
-from api_schemas.models import Model
 from breakdown.answers.admission import Described, admitted
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.models import Model
 from breakdown.estimators.errors import InputError, as_input_errors
 from breakdown.estimators.labels import label_text, parsed_model
 from breakdown.estimators.own_model import Estimator

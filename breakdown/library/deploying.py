@@ -7,8 +7,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from api_schemas.kinds import JobRequest
-from api_schemas.models import Model
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.models import Model
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.labels import label_text
 from breakdown.estimators.raw_rows import indexable, taken

@@ -5,12 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.kinds.harden import Candidate, Floor, Floors, HardenRequest, HardenResult, Judged
-from api_schemas.witnesses import Assumption
 from breakdown.answers.hardening.judging import gate_request, guarantee_request, judged
 from breakdown.answers.hardening.wording import summary
 from breakdown.answers.retraining.bad_tables import sides_of
 from breakdown.answers.retraining.samples import OnSample
+from breakdown.api_schemas.kinds.harden import (
+    Candidate,
+    Floor,
+    Floors,
+    HardenRequest,
+    HardenResult,
+    Judged,
+)
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.errors import MethodError
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.retraining import obstacles_of

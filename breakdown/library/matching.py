@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, softmax
 
-from api_schemas.base import Notice
-from api_schemas.models import Model
 from breakdown.answers.retraining.procedure import Obstacle, Retrained
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.estimators.own_model import scores_apart
 from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS

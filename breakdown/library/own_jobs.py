@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from api_schemas.contamination import ArbitraryContamination, Contamination
-from api_schemas.jobs import Job
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.fit import FitRequest
-from api_schemas.kinds.pab import PabRequest
-from api_schemas.models import Model
 from breakdown.answers.local import LocalContext, add_warnings
 from breakdown.answers.retraining.pab import study
+from breakdown.api_schemas.contamination import ArbitraryContamination, Contamination
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.fit import FitRequest
+from breakdown.api_schemas.kinds.pab import PabRequest
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.estimators.own_model import Estimator

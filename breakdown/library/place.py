@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from api_schemas.jobs import Job
-from api_schemas.kinds import JobRequest
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.arrays import Floats
 from breakdown.library.progress import Tell
 from breakdown.library.tables import Tables

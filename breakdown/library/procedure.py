@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from api_schemas.datasets import Cell
-from api_schemas.models import Fit
-from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.classes.posing import class_spec
 from breakdown.answers.guarantee_results import finite
 from breakdown.answers.models import describe_fit, spec_of
 from breakdown.answers.retraining.bad_tables import BadTable, CleanRows
 from breakdown.answers.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
 from breakdown.answers.retraining.specs import training_seconds
+from breakdown.api_schemas.datasets import Cell
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.own_model import Estimator, OwnFit
 from breakdown.estimators.preimages import Preimages

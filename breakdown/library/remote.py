@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from api_schemas.datasets import Dataset
-from api_schemas.jobs import Job
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.guarantee import Scores
-from api_schemas.models import ScalingConstants
-from api_schemas.predictions import Predictions
-from api_schemas.problems import ServiceError
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.freezing import constants_of
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.models import ScalingConstants
+from breakdown.api_schemas.predictions import Predictions
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.own_model import Estimator

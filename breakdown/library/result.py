@@ -10,9 +10,9 @@ from typing import Any
 
 import polars as pl
 
-from api_schemas.jobs import Job
-from api_schemas.kinds.guarantee import Scores
 from breakdown.answers.listed_rows import rows_csv, rows_named
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.arrays import Ints
 from breakdown.estimators.errors import as_input_errors
 from breakdown.estimators.own_model import Estimator

@@ -6,13 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import Criterion, MetricCriterion, SignificanceCriterion
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.kinds.guarantee import Scores
-from api_schemas.models import Model
-from api_schemas.witnesses import Assumption
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.freezing import balanced_weights, constants_of
 from breakdown.answers.plane import redrawn
@@ -21,6 +14,13 @@ from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.answers.retraining.readings import Readings
 from breakdown.answers.retraining.specs import collinear_obstacles
 from breakdown.answers.used_columns import Columns
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion, MetricCriterion, SignificanceCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.library.matching import NOT_CONVERGED, compare_fits

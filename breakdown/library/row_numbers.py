@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from api_schemas.jobs import Job
-from api_schemas.kinds.guarantee import Scores
 from breakdown.answers.influence_sentences import summary
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.arrays import Ints
 from breakdown.library.tables import Tables
 

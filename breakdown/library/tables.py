@@ -6,10 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.datasets import ClassCount, Dataset
-from api_schemas.models import Model
-from api_schemas.spelling import says_which_is_positive
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
@@ -20,6 +16,10 @@ from breakdown.answers.weights import (
     folds,
     weighted,
 )
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.labels import label_text, parsed_model

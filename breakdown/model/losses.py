@@ -8,11 +8,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 
 HINGE, SQUARED_HINGE, LOGISTIC, EXPONENTIAL, MODIFIED_HUBER, SQUARE, SIGMOID = range(7)
 
@@ -20,7 +20,7 @@ HINGE, SQUARED_HINGE, LOGISTIC, EXPONENTIAL, MODIFIED_HUBER, SQUARE, SIGMOID = r
 _LARGEST_EXPONENT = 300.0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def shape_terms(shape: int, u: float, width: float) -> tuple[float, float, float]:
     """Value, slope and curvature. The hinge's kink is rounded over `width`, which may be 0."""
     shortfall = 1.0 - u
@@ -46,7 +46,7 @@ def shape_terms(shape: int, u: float, width: float) -> tuple[float, float, float
     return shortfall * shortfall, -2.0 * shortfall, 2.0
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _tabulate(shape: int, scale: float, floor: float, order: int, margins: Floats) -> Floats:
     out = np.empty(len(margins))
     for i in range(len(margins)):

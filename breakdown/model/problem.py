@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints, compiled_form
+from breakdown.compiling import compiled
 from breakdown.model.losses import Loss
 
 
@@ -172,7 +172,7 @@ class TrainingProblem:
         return replace(self.restricted(rows), weights=self.weights[rows] / chance[rows])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def stake_of(features: Floats, signs: Floats, weights: Floats, ridge: float) -> float:
     """About the largest share of the best constant's objective that β can take off; at most 1.
 

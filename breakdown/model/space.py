@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from scipy.linalg import qr, solve_triangular
 
 from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.compiling import compiled
 from breakdown.errors import MethodError
 from breakdown.model.collinearity import Collinearity
 from breakdown.model.kernel_factor import KernelFactor, choose_landmarks
@@ -172,7 +172,7 @@ def _read_only(rows: Floats) -> Floats:
     return view
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _squared_length(row: Floats) -> float:
     total = 0.0
     for j in range(len(row)):
@@ -180,7 +180,7 @@ def _squared_length(row: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_shifted(
     rows: Floats, center: Floats, scale: Floats, origin: Floats, out: Floats, lengths: Floats
 ) -> float:

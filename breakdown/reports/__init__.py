@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import IO
 
-from api_schemas.datasets import Dataset
-from api_schemas.jobs import Job
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.jobs import Job
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.reports.drawing import BLUE, GREY, INK, ORANGE, PALE, PALE_ORANGE, Plot, legend
 from breakdown.reports.labels import distinct_labels, span
 from breakdown.reports.wording import printable

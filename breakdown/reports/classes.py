@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.models import Fit, Model
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.reports.blocks import Grid
 from breakdown.reports.drawing import Plot
 from breakdown.reports.fits import coefficient_plot, largest_first

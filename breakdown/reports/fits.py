@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from api_schemas.models import Fit
+from breakdown.api_schemas.models import Fit
 from breakdown.reports.blocks import Grid
 from breakdown.reports.drawing import GREY, PALE, Plot, legend, series_style
 from breakdown.reports.labels import distinct_labels

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.guarantee import CoefficientLimits, MetricLimits, Scores
+from breakdown.api_schemas.kinds.guarantee import CoefficientLimits, MetricLimits, Scores
 from breakdown.arrays import Floats
 from breakdown.reports.drawing import (
     BLUE,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from itertools import chain
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.guarantee import (
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
     GuaranteeRequest,
     GuaranteeResult,

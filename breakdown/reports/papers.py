@@ -7,11 +7,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from api_schemas.jobs import Job
-from api_schemas.kinds.pab import PabRequest, PabResult
-from api_schemas.kinds.prediction_map import PredictionMapResult
-from api_schemas.kinds.stability import StabilityResult
 from breakdown.answers.model_names import short_name
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
+from breakdown.api_schemas.kinds.prediction_map import PredictionMapResult
+from breakdown.api_schemas.kinds.stability import StabilityResult
 from breakdown.reports.drawing import GREY, Plot, legend, save_sheet, series_style
 from breakdown.reports.kinds.pab import curve_plot
 from breakdown.reports.kinds.prediction_map import area_plot, draw_sample

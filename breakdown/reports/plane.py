@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint
+from breakdown.api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint
 from breakdown.reports.drawing import CLASS_STYLES, INK, Plot, label, legend
 from breakdown.reports.wording import number
 from breakdown.wording import counted

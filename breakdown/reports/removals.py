@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.overlap import RemovalBracket
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.overlap import RemovalBracket
 from breakdown.reports.blocks import Block, RowNames
 from breakdown.reports.drawing import CLASS_STYLES, INK, Plot, label, legend
 from breakdown.reports.wording import row_heading, row_names

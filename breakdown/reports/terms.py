@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from api_schemas import criteria
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import Criterion, MetricName
-from api_schemas.datasets import Cell, Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
-from api_schemas.kinds.harden import HardenRequest
-from api_schemas.models import Model
-from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.model_names import model_name
 from breakdown.answers.own_columns import named_entries
 from breakdown.answers.sentences import on_rows
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion, MetricName
+from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
+from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.reports.wording import BROKEN, THREAT_MEANINGS, feature_names, number, row_names
 from breakdown.wording import clipped, counted, joined, listed
 

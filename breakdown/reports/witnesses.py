@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from api_schemas.datasets import Dataset
-from api_schemas.models import Model
-from api_schemas.witnesses import Assumption, BadRows, Replacement
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption, BadRows, Replacement
 from breakdown.reports.blocks import Block, Bullets, RowNames, Section, Text, request_block
 from breakdown.reports.terms import NOT_PROMISED, new_points, replaced_names
 from breakdown.reports.wording import row_heading, row_names

@@ -10,9 +10,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.compiling import compiled
 from breakdown.separation.ties import find_normals, on_every_hyperplane, on_one_hyperplane
 
 SMALL = 2**26
@@ -44,7 +44,7 @@ def subsets_by_size(width: int) -> tuple[Ints, Ints]:
     return np.argsort(sizes, kind="stable"), np.append(0, np.cumsum(np.bincount(sizes)))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def promising_pencils(
     points: Points, masks: Ints, starts: Ints, chosen: Ints, best: Ints, found: Ints
 ) -> int:
@@ -88,7 +88,7 @@ def promising_pencils(
     return n_found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _extend_minors(
     columns: Floats, point: int, masks: Ints, starts: Ints, size: int, minors: Floats
 ) -> None:
@@ -103,7 +103,7 @@ def _extend_minors(
         minors[0, mask], minors[1, mask] = minor, gross
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pick_normals(scales: Floats, minors: Floats, normals: Floats) -> bool:
     """Two normals that span the pencil, by Cramer's rule, and the magnitudes behind them.
 
@@ -128,7 +128,7 @@ def _pick_normals(scales: Floats, minors: Floats, normals: Floats) -> bool:
     return bool(abs(normals[0, q]) > (d * d + 8) * _EPSILON * normals[2, q])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _is_new(points: Points, chosen: Ints, placed: bool, plane: Floats, modular: Ints) -> bool:
     """False if the points span no pencil, or one that earlier points span too."""
     primes, residues = points.primes, points.residues
@@ -144,7 +144,7 @@ def _is_new(points: Points, chosen: Ints, placed: bool, plane: Floats, modular: 
     return True
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _project(points: Points, normals: Floats, plane: Floats, angles: Floats) -> int:
     """Give each point a pseudo-angle in (0, 1), negated in the lower half-plane, or 0 if in doubt.
 
@@ -178,7 +178,7 @@ def _project(points: Points, normals: Floats, plane: Floats, angles: Floats) -> 
     return unplaced
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _by_buckets(angles: Floats, costs: Ints, buckets: Ints) -> tuple[int, int]:
     """Coarse bounds without sorting, which dismiss most pencils."""
     size = buckets.shape[1]
@@ -195,7 +195,7 @@ def _by_buckets(angles: Floats, costs: Ints, buckets: Ints) -> tuple[int, int]:
     return _least_cut(buckets, size)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _by_sorting(
     points: Points, angles: Floats, plane: Floats, modular: Ints, groups: Ints
 ) -> tuple[int, int]:
@@ -219,7 +219,7 @@ def _by_sorting(
     return _least_cut(groups, k + 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _least_cut(groups: Ints, size: int) -> tuple[int, int]:
     """The line passes through one group, which then loses only `groups[2]`, or nothing."""
     forward = backward = 0

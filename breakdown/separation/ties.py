@@ -7,9 +7,9 @@ from itertools import count, islice
 
 import numpy as np
 from flint import fmpz
-from numba import njit
 
 from breakdown.arrays import Ints
+from breakdown.compiling import compiled
 from breakdown.separation.exact import Integers
 
 _PRIME_BITS = 28
@@ -23,7 +23,7 @@ def residues_of(integers: Integers, greatest: int) -> tuple[Ints, Ints]:
     return np.array(enough), np.array([integers % prime for prime in enough], dtype=np.int64)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def find_normals(primes: Ints, residues: Ints, chosen: Ints, normals: Ints) -> bool:
     """Whether the d − 2 chosen points are independent.
 
@@ -58,7 +58,7 @@ def find_normals(primes: Ints, residues: Ints, chosen: Ints, normals: Ints) -> b
     return independent
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def on_every_hyperplane(primes: Ints, residues: Ints, normals: Ints, point: int) -> bool:
     for k in range(len(primes)):
         for normal in range(2):
@@ -67,7 +67,7 @@ def on_every_hyperplane(primes: Ints, residues: Ints, normals: Ints, point: int)
     return True
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def on_one_hyperplane(primes: Ints, residues: Ints, normals: Ints, first: int, second: int) -> bool:
     for k in range(len(primes)):
         u1 = v1 = u2 = v2 = 0
@@ -81,7 +81,7 @@ def on_one_hyperplane(primes: Ints, residues: Ints, normals: Ints, first: int, s
     return True
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _dot(left: Ints, right: Ints, prime: int) -> int:
     total = 0
     for j in range(len(left)):

@@ -3,16 +3,16 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.compiling import compiled
 from breakdown.solvers.passes import REORDER
 
 _BLOCK = 256
 _WORTH_A_BLAS_CALL = 4000
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def fill_hessian(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, hessian: Floats
 ) -> None:
@@ -47,7 +47,7 @@ def fill_hessian(
                 hessian[j, k] += product[j, k]
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")
+@compiled(fastmath=REORDER, error_model="numpy")
 def factorise(matrix: Floats, semidefinite: bool) -> bool:
     """In place, with the diagonal inverted. A semidefinite matrix has a vanishing pivot raised."""
     size = len(matrix)
@@ -69,7 +69,7 @@ def factorise(matrix: Floats, semidefinite: bool) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def substitute(factor: Floats, sides: Floats) -> None:
     """Multiplies each of `sides` by the inverse of the matrix that was factorised."""
     size = len(factor)

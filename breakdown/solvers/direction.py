@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.compiling import compiled
 from breakdown.solvers.cholesky import factorise, fill_hessian, substitute
 from breakdown.solvers.passes import REORDER
 
@@ -14,7 +14,7 @@ _FEW_ROWS = 600
 _TOO_MANY_TO_FACTOR = 3000
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for j in range(len(first)):
@@ -22,7 +22,7 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")
+@compiled(fastmath=REORDER, error_model="numpy")
 def _conjugate_gradients(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, side: Floats, most: int
 ) -> int:
@@ -64,7 +64,7 @@ def _conjugate_gradients(
     return 0
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")
+@compiled(fastmath=REORDER, error_model="numpy")
 def _solve_over_rows(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, sides: Floats
 ) -> None:
@@ -96,7 +96,7 @@ def _solve_over_rows(
             sides[s, j + 1] *= roots[j]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def solve_system(
     features: Floats,
     rows: Ints,

@@ -5,9 +5,9 @@ A smooth objective has no gap and takes one round.
 """
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Bools, Floats
+from breakdown.compiling import compiled
 from breakdown.model.losses import HINGE, SIGMOID
 from breakdown.model.problem import stake_of
 from breakdown.solvers.clock import is_past, now
@@ -24,7 +24,7 @@ _LEAST_HINGE_STAKE = 1e-11
 _CLEAR = 1e-8
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _update(objective: Objective, state: State, width: float) -> tuple[float, float]:
     """Moves the multipliers on; returns the true objective and the duality gap."""
     value = gap = 0.0
@@ -48,7 +48,7 @@ def _update(objective: Objective, state: State, width: float) -> tuple[float, fl
     return value, gap
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def solve_path(
     objective: Objective,
     state: State,

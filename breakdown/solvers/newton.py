@@ -1,9 +1,9 @@
 """Newton's method on the smoothed objective, optionally within the half-space normal·θ ≤ level."""
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.compiling import compiled
 from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC, SIGMOID
 from breakdown.solvers.cholesky import substitute
 from breakdown.solvers.clock import is_past
@@ -19,7 +19,7 @@ _STALE, _STALE_SAMPLE = 0.1, 0.5
 """How far any margin may move before the Hessian is found again."""
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _gather(
     objective: Objective, state: State, wanted: int, doubt: float, rows: Ints, curvatures: Floats
 ) -> tuple[int, bool]:
@@ -52,7 +52,7 @@ def _gather(
     return kept, True
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _first_length(objective: Objective, state: State, moves: Floats) -> float:
     """Keeps a nonconvex search in its basin: rows that matter move by about 2 at most."""
     pull = travel = 0.0
@@ -63,7 +63,7 @@ def _first_length(objective: Objective, state: State, moves: Floats) -> float:
     return min(1.0, 2 * pull / travel) if travel > 0 else 1.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step: Floats) -> float:
     """The Newton step that ends in the half-space, and how far it may be stretched."""
     for j in range(len(step)):
@@ -84,7 +84,7 @@ def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step:
     return 1.0 if room else np.inf
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _advance(state: State, step: Floats, moves: Floats, length: float) -> None:
     theta, margins = state.theta, state.margins
     for j in range(len(step)):
@@ -93,7 +93,7 @@ def _advance(state: State, step: Floats, moves: Floats, length: float) -> None:
         margins[i] += length * moves[i]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _largest(moves: Floats) -> float:
     largest = 0.0
     for i in range(len(moves)):
@@ -101,7 +101,7 @@ def _largest(moves: Floats) -> float:
     return largest
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def minimise(
     objective: Objective,
     state: State,

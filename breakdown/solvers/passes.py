@@ -1,14 +1,13 @@
 """The two passes over the table. Each takes four rows at once, as one is too short to vectorise."""
 
-from numba import njit
-
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 
 # Sums may be reordered, which lets them vectorise; infinities keep their meaning.
 REORDER = {"reassoc", "contract"}
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def fill_margins(features: Floats, signs: Floats, theta: Floats, out: Floats) -> None:
     n, columns = features.shape
     for block in range(n // 4):
@@ -30,7 +29,7 @@ def fill_margins(features: Floats, signs: Floats, theta: Floats, out: Floats) ->
         out[i] = signs[i] * (intercept + out[i])
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def add_pulls(
     features: Floats, signs: Floats, weights: Floats, slopes: Floats, out: Floats
 ) -> None:

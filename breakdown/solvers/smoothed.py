@@ -7,9 +7,9 @@ The hinge and the absolute value are replaced by their augmented Lagrangians: a 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 from breakdown.solvers.passes import REORDER, add_pulls, fill_margins
 from breakdown.solvers.terms import fill_terms
 
@@ -44,7 +44,7 @@ class State(NamedTuple):
     lasso_widths: Floats
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiled(fastmath=REORDER)
 def _sums(
     weights: Floats, values: Floats, slopes: Floats, curvatures: Floats, moves: Floats
 ) -> tuple[float, float, float]:
@@ -56,7 +56,7 @@ def _sums(
     return total, along, bend
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@compiled(error_model="numpy", inline="always")
 def _row_terms(
     objective: Objective, state: State, width: float, moves: Floats, length: float, rows: slice
 ) -> tuple[float, float, float]:
@@ -75,7 +75,7 @@ def _row_terms(
     return _sums(objective.weights[rows], values, slopes, curvatures, moves)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@compiled(error_model="numpy", inline="always")
 def _penalty_terms(
     objective: Objective, state: State, width: float, step: Floats, length: float
 ) -> tuple[float, float, float]:
@@ -98,7 +98,7 @@ def _penalty_terms(
     return total, along, bend
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def evaluate(
     objective: Objective, state: State, width: float, step: Floats, moves: Floats, length: float
 ) -> tuple[float, float, float]:
@@ -108,7 +108,7 @@ def evaluate(
     return rows[0] + penalty[0], rows[1] + penalty[1], rows[2] + penalty[2]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def sweep(
     objective: Objective, state: State, width: float, step: Floats, moves: Floats, pulls: Floats
 ) -> tuple[float, float]:
@@ -126,7 +126,7 @@ def sweep(
     return value, slope
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def line_search(
     objective: Objective,
     state: State,

@@ -6,9 +6,9 @@ They agree with `shape_terms`, which the checker uses, to rounding.
 import math
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 from breakdown.model.losses import HINGE, LOGISTIC, SIGMOID, Loss, shape_terms
 
 _ROUNDER = 1.5 * 2.0**52
@@ -22,7 +22,7 @@ _UNDERFLOW = 700.0
 _FUSED = {"contract"}
 
 
-@njit(cache=True, nogil=True, fastmath=_FUSED, inline="always")
+@compiled(fastmath=_FUSED, inline="always")
 def _decay(x: float) -> float:
     """e^(−x), for x ≥ 0."""
     rounded = np.float64(_ROUNDER - min(x, _UNDERFLOW) * (1 / math.log(2)))
@@ -35,7 +35,7 @@ def _decay(x: float) -> float:
     return series * power if x < _UNDERFLOW else 0.0
 
 
-@njit(cache=True, nogil=True, fastmath=_FUSED, inline="always", error_model="numpy")
+@compiled(fastmath=_FUSED, inline="always", error_model="numpy")
 def _log1p(x: float) -> float:
     """For 0 ≤ x ≤ 1."""
     ratio, series = x / (2.0 + x), 0.0
@@ -44,7 +44,7 @@ def _log1p(x: float) -> float:
     return series * ratio
 
 
-@njit(cache=True, nogil=True, fastmath=_FUSED, error_model="numpy")
+@compiled(fastmath=_FUSED, error_model="numpy")
 def fill_terms(
     shape: int, width: float, values: Floats, slopes: Floats, curvatures: Floats
 ) -> None:

@@ -4,18 +4,18 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 
-from api_schemas.audit import Audit, AuditPart
-from api_schemas.datasets import Dataset
-from api_schemas.kinds import JobResult
-from api_schemas.kinds.influence import InfluenceResult
-from api_schemas.kinds.overlap import OverlapResult
-from api_schemas.models import Model
 from breakdown.answers.gate import Verdict
+from breakdown.api_schemas.audit import Audit, AuditPart
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds import JobResult
+from breakdown.api_schemas.kinds.influence import InfluenceResult
+from breakdown.api_schemas.kinds.overlap import OverlapResult
+from breakdown.api_schemas.models import Model
 from breakdown.reports.terms import penalty_words, scaling_words
 from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
+from breakdown.service.audit.flags import after_one_bracket, model_flags
+from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed
-from service.audit.flags import after_one_bracket, model_flags
-from service.audit.parts import Cell, cells_of, grouped, result_of
 
 # A comparison shows no witness, so it leaves out the warnings about one.
 _ABOUT_A_WITNESS = ("constant_witness", "witness_not_categorical")

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from api_schemas.criteria import Criterion, MetricCriterion
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.models import Model
+from breakdown.api_schemas.criteria import Criterion, MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.models import Model
 
 _NUMBERS = ("regularization", "C", "l1_ratio", "intercept_scaling")
 

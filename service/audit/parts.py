@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from api_schemas.audit import AuditPart
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.answers.model_names import short_name
+from breakdown.api_schemas.audit import AuditPart
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.reports.wording import proved_safe
 
 Result = TypeVar("Result")

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.breakdown import BreakdownRequest
-from api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
-from api_schemas.problems import ServiceError
-from api_schemas.validation import validation_problem
 from breakdown.answers.model_names import short_name
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
+from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.validation import validation_problem
 from breakdown.reports.wording import THREATS, USUAL_THREATS
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")

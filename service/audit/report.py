@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from api_schemas.audit import Audit
-from api_schemas.criteria import is_right_angle
-from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
-from api_schemas.kinds.overlap import OverlapResult
+from breakdown.api_schemas.audit import Audit
+from breakdown.api_schemas.criteria import is_right_angle
+from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
+from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.reports.blocks import (
     Block,
     Body,
@@ -30,8 +30,13 @@ from breakdown.reports.terms import (
     broken_in,
 )
 from breakdown.reports.wording import THREAT_MEANINGS, THREATS, printable, share, table_line
-from service.audit.findings import assumptions, failures, no_proof_reasons, verdict_reasons
-from service.audit.parts import Cell, cells_of, grouped, result_of
+from breakdown.service.audit.findings import (
+    assumptions,
+    failures,
+    no_proof_reasons,
+    verdict_reasons,
+)
+from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 
 
 def audit_page(audit: Audit, title: str, command: str) -> str:

@@ -50,8 +50,8 @@ def _run(argv: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows has no λ.
         sys.stdout.reconfigure(errors="backslashreplace")
-    from api_schemas.problems import ServiceError
-    from service.cli._model_flags import without_bare_scaling
+    from breakdown.api_schemas.problems import ServiceError
+    from breakdown.service.cli._model_flags import without_bare_scaling
 
     arguments = _parser().parse_args(without_bare_scaling(sys.argv[1:] if argv is None else argv))
 

@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any, get_args
 
-from api_schemas.criteria import MetricName
-from service.cli._words import invalid, share, word
+from breakdown.api_schemas.criteria import MetricName
+from breakdown.service.cli._words import invalid, share, word
 
 WHOSE_RECALL = (
     "Whose recall. Default: --positive, or the 1 or true of labels that are 0/1, ±1 or false/true."

@@ -7,16 +7,16 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
-from api_schemas.datasets import Dataset
-from api_schemas.jobs import Job
-from api_schemas.problems import ServiceError
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import Provenance
 from breakdown.answers.table import Table
 from breakdown.answers.verification import CHECKS, Evidence, Rejected
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.client import Client
+from breakdown.service.tables.export import read_export, read_scores
 from breakdown.wording import listed, quoted
-from service.tables.export import read_export, read_scores
 
 File = TypeVar("File", bound=BaseModel)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from api_schemas.datasets import FORMATS, Dataset
-from api_schemas.problems import ServiceError
-from service.cli._running import refused_place
-from service.cli._table_flags import add_table_flags, in_flags, upload
+from breakdown.api_schemas.datasets import FORMATS, Dataset
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._running import refused_place
+from breakdown.service.cli._table_flags import add_table_flags, in_flags, upload
 
 if TYPE_CHECKING:
     from breakdown.client import Client

@@ -1,11 +1,11 @@
 """A search for a harder model as text for a terminal or a log."""
 
-from api_schemas.audit import Hardening
+from breakdown.api_schemas.audit import Hardening
 from breakdown.reports import candidates
 from breakdown.reports.limits import metric_header
 from breakdown.reports.wording import TRUNCATED, printable, table_line
-from service.cli._printing import bullets, columns, paragraph
-from service.cli._table_flags import in_flags
+from breakdown.service.cli._printing import bullets, columns, paragraph
+from breakdown.service.cli._table_flags import in_flags
 
 _MOST_PYTHON_CHARACTERS = 2000
 

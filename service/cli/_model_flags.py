@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
-from api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
-from service.cli._words import invalid, word
+from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
+from breakdown.service.cli._words import invalid, word
 
 if TYPE_CHECKING:
-    from service.audit.plan import AuditChoices
+    from breakdown.service.audit.plan import AuditChoices
 
 _MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
@@ -118,7 +118,7 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoices":
-    from service.audit.plan import AuditChoices
+    from breakdown.service.audit.plan import AuditChoices
 
     model = given(arguments, *_MODEL, *_INTERCEPT) | {
         "class_weight": _class_weight(arguments.class_weight),

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.datasets import Dataset, FileFormat, FileOptions
-from api_schemas.problems import ServiceError
 from breakdown.answers.admission import Described
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.table import Table
 from breakdown.answers.verification import Evidence, Rejected
+from breakdown.api_schemas.datasets import Dataset, FileFormat, FileOptions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._table_flags import in_flags
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.encode import encode
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.limits import TableLimits
 from breakdown.sparse_rows import differing_rows
 from breakdown.wording import named
-from service.cli._table_flags import in_flags
-from service.tables.cells import Cells
-from service.tables.encode import encode
-from service.tables.files import read_file
-from service.tables.like import encode_like
-from service.tables.limits import TableLimits
 
 
 def check_own_table(

@@ -4,15 +4,15 @@ import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from api_schemas.audit import Audit
-from api_schemas.criteria import MetricCriterion
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.kinds.influence import InfluenceResult
-from api_schemas.kinds.overlap import OverlapResult
-from api_schemas.witnesses import BadRows, Witness
 from breakdown.answers.model_names import full_name
 from breakdown.answers.sentences import on_rows
+from breakdown.api_schemas.audit import Audit
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.influence import InfluenceResult
+from breakdown.api_schemas.kinds.overlap import OverlapResult
+from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.reports.terms import (
     NO_HARM,
     asks_for_no_harm,
@@ -37,10 +37,15 @@ from breakdown.reports.wording import (
     share,
     table_line,
 )
+from breakdown.service.audit.findings import (
+    assumptions,
+    failures,
+    no_proof_reasons,
+    verdict_reasons,
+)
+from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
+from breakdown.service.cli._table_flags import in_flags
 from breakdown.wording import listed
-from service.audit.findings import assumptions, failures, no_proof_reasons, verdict_reasons
-from service.audit.parts import Cell, cells_of, grouped, result_of
-from service.cli._table_flags import in_flags
 
 
 def paragraph(text: str, first: str = "") -> str:

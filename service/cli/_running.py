@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from api_schemas.problems import ServiceError
-from service.cli import ERROR
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli import ERROR
 
 if TYPE_CHECKING:
-    from api_schemas.jobs import Batch, Job
+    from breakdown.api_schemas.jobs import Batch, Job
     from breakdown.client import Client, Request
 
 GATE_EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "error": ERROR, "inconclusive": 3}
@@ -46,7 +46,7 @@ def connected(
     What the block uploads is deleted at its end, unless it is to `keep` it.
     """
     from breakdown.client import Client
-    from service.private import private_service
+    from breakdown.service.private import private_service
 
     with ExitStack() as stack:
         # A pipeline stops a step with SIGTERM, which must clean up as Ctrl-C does.
@@ -107,7 +107,7 @@ def refused_place(error: ServiceError) -> int | None:
 
 
 def _progress(client: "Client", batch: "Batch") -> tuple[float, str]:
-    from api_schemas.jobs import JobList
+    from breakdown.api_schemas.jobs import JobList
 
     counts = batch.counts
     query = {"batch_id": batch.id, "status": "running" if counts.running else "queued"}

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 if TYPE_CHECKING:
-    from service.settings import Settings
+    from breakdown.service.settings import Settings
 
 
 def add_flags(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) -> None:
@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) 
 
 
 def settings_from(arguments: argparse.Namespace) -> "Settings":
-    from service.settings import Settings
+    from breakdown.service.settings import Settings
 
     given = {n: v for n, v in vars(arguments).items() if n in Settings.model_fields}
     try:

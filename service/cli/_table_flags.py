@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from api_schemas.datasets import Dataset, FileOptions
-from api_schemas.problems import Problem, ServiceError
+from breakdown.api_schemas.datasets import Dataset, FileOptions
+from breakdown.api_schemas.problems import Problem, ServiceError
 
 if TYPE_CHECKING:
     from breakdown.client import Client

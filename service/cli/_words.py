@@ -2,7 +2,7 @@
 
 import argparse
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 
 def word(text: str) -> str:

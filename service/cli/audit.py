@@ -6,10 +6,10 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
-from api_schemas.problems import ServiceError
-from service.cli import ERROR
-from service.cli._criterion_flags import add_criterion_flags, criterion_from
-from service.cli._files import (
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli import ERROR
+from breakdown.service.cli._criterion_flags import add_criterion_flags, criterion_from
+from breakdown.service.cli._files import (
     add_download_flags,
     add_file_flags,
     check_paths,
@@ -17,7 +17,7 @@ from service.cli._files import (
     told_in_flags,
     upload_tables,
 )
-from service.cli._model_flags import (
+from breakdown.service.cli._model_flags import (
     add_model_flags,
     add_proof_flags,
     add_question_flags,
@@ -25,14 +25,19 @@ from service.cli._model_flags import (
     given,
     numbers,
 )
-from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected_by_flags, run_jobs
-from service.cli._table_flags import in_flags
-from service.cli._words import share
+from breakdown.service.cli._running import (
+    GATE_EXIT_CODES,
+    add_service_flags,
+    connected_by_flags,
+    run_jobs,
+)
+from breakdown.service.cli._table_flags import in_flags
+from breakdown.service.cli._words import share
 
 if TYPE_CHECKING:
-    from api_schemas.audit import Audit, AuditPart
-    from api_schemas.datasets import Dataset
-    from api_schemas.kinds import JobRequest
+    from breakdown.api_schemas.audit import Audit, AuditPart
+    from breakdown.api_schemas.datasets import Dataset
+    from breakdown.api_schemas.kinds import JobRequest
     from breakdown.client import Client
 
 
@@ -65,9 +70,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from service.audit.findings import conclude
-    from service.audit.plan import plan
-    from service.cli._printing import audit_text
+    from breakdown.service.audit.findings import conclude
+    from breakdown.service.audit.plan import plan
+    from breakdown.service.cli._printing import audit_text
 
     asked = given(
         arguments, "angle_metric", "reference_direction", "tolerate_fraction", "prove", "tol"
@@ -104,9 +109,9 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -> list["AuditPart"]:
-    from api_schemas.audit import AuditPart
     from breakdown.answers.admission import check_weights
-    from service.audit.plan import part_name
+    from breakdown.api_schemas.audit import AuditPart
+    from breakdown.service.audit.plan import part_name
 
     accepted, refused = [], []
     for request in requests:
@@ -138,7 +143,7 @@ def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -
 def _report(client: "Client", audit: "Audit", arguments: argparse.Namespace) -> bytes:
     if audit.result and (job_id := audit.parts[0].job_id):
         return client.download(job_id, "report")
-    from service.audit.report import audit_page
+    from breakdown.service.audit.report import audit_page
 
     audit = audit.model_copy(update={"warnings": [*map(in_flags, audit.warnings)]})
     return audit_page(audit, f"Audit of {arguments.file.name}", _command(sys.argv[1:])).encode()

@@ -2,8 +2,8 @@
 
 import argparse
 
-from service.cli._settings import add_flags, misconfigured, settings_from
-from workers.settings import WorkerSettings
+from breakdown.service.cli._settings import add_flags, misconfigured, settings_from
+from breakdown.workers.settings import WorkerSettings
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -21,8 +21,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from breakdown.wording import counted
-    from workers.records import folder_id
-    from workers.store import copy_folder, open_store
+    from breakdown.workers.records import folder_id
+    from breakdown.workers.store import copy_folder, open_store
 
     settings = settings_from(arguments)
     if settings.store_url is None:

@@ -4,12 +4,12 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
-from api_schemas.problems import ServiceError
-from service.cli._running import connected, run_jobs
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._running import connected, run_jobs
 
 if TYPE_CHECKING:
-    from api_schemas.datasets import Dataset
-    from api_schemas.jobs import Job
+    from breakdown.api_schemas.datasets import Dataset
+    from breakdown.api_schemas.jobs import Job
 
 _LOGISTIC, _HINGE, _SIGMOID = (
     {"loss": loss, "regularization": 0.01, "standardize": "fixed"}
@@ -67,7 +67,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from breakdown.reports.wording import BROKEN, table_line
-    from service.cli._printing import paragraph
+    from breakdown.service.cli._printing import paragraph
 
     print("Starting a private service. The first run also compiles its solvers.", file=sys.stderr)
     with connected() as client:
@@ -92,8 +92,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _finding(job: "Job", dataset: "Dataset") -> str:
     from breakdown.answers.model_names import short_name
-    from service.cli._guarantee_text import limit_lines
-    from service.cli._printing import bracket_lines, columns, paragraph
+    from breakdown.service.cli._guarantee_text import limit_lines
+    from breakdown.service.cli._printing import bracket_lines, columns, paragraph
 
     request, result = job.request, job.result
     if result is None:

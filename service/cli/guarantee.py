@@ -4,9 +4,9 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING, get_args
 
-from api_schemas.criteria import MetricName
-from service.cli._criterion_flags import WHOSE_RECALL
-from service.cli._files import (
+from breakdown.api_schemas.criteria import MetricName
+from breakdown.service.cli._criterion_flags import WHOSE_RECALL
+from breakdown.service.cli._files import (
     add_download_flags,
     add_file_flags,
     check_paths,
@@ -14,18 +14,18 @@ from service.cli._files import (
     told_in_flags,
     upload_tables,
 )
-from service.cli._model_flags import (
+from breakdown.service.cli._model_flags import (
     add_model_flags,
     add_proof_flags,
     add_question_flags,
     choices_from,
     given,
 )
-from service.cli._running import add_service_flags, connected_by_flags, run_job
-from service.cli._words import share, word
+from breakdown.service.cli._running import add_service_flags, connected_by_flags, run_job
+from breakdown.service.cli._words import share, word
 
 if TYPE_CHECKING:
-    from api_schemas.kinds import JobRequest
+    from breakdown.api_schemas.kinds import JobRequest
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -64,8 +64,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from api_schemas.audit import Guarantee
-    from service.cli._guarantee_text import guarantee_text
+    from breakdown.api_schemas.audit import Guarantee
+    from breakdown.service.cli._guarantee_text import guarantee_text
 
     _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "scores", "rows_csv", "job")
@@ -94,7 +94,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _request(arguments: argparse.Namespace, dataset_id: str, test_id: str | None) -> "JobRequest":
-    from service.audit.plan import check_radius, contamination_body, parse_request
+    from breakdown.service.audit.plan import check_radius, contamination_body, parse_request
 
     choices = choices_from(arguments)
     check_radius(choices)

@@ -5,9 +5,9 @@ import shlex
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
-from api_schemas.models import LossName
-from service.cli._criterion_flags import add_criterion_flags, criterion_from
-from service.cli._files import (
+from breakdown.api_schemas.models import LossName
+from breakdown.service.cli._criterion_flags import add_criterion_flags, criterion_from
+from breakdown.service.cli._files import (
     add_download_flags,
     add_file_flags,
     check_paths,
@@ -15,18 +15,23 @@ from service.cli._files import (
     told_in_flags,
     upload_tables,
 )
-from service.cli._model_flags import (
+from breakdown.service.cli._model_flags import (
     add_model_flags,
     add_question_flags,
     choices_from,
     given,
     numbers,
 )
-from service.cli._running import GATE_EXIT_CODES, add_service_flags, connected_by_flags, run_job
-from service.cli._words import share, word
+from breakdown.service.cli._running import (
+    GATE_EXIT_CODES,
+    add_service_flags,
+    connected_by_flags,
+    run_job,
+)
+from breakdown.service.cli._words import share, word
 
 if TYPE_CHECKING:
-    from api_schemas.kinds import JobRequest
+    from breakdown.api_schemas.kinds import JobRequest
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -64,11 +69,11 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from api_schemas.audit import Hardening
-    from api_schemas.kinds.harden import HardenRequest, HardenResult
-    from service.audit.findings import outcome_of
-    from service.audit.flags import model_flags
-    from service.cli._harden_text import harden_text
+    from breakdown.api_schemas.audit import Hardening
+    from breakdown.api_schemas.kinds.harden import HardenRequest, HardenResult
+    from breakdown.service.audit.findings import outcome_of
+    from breakdown.service.audit.flags import model_flags
+    from breakdown.service.cli._harden_text import harden_text
 
     typed = _request(arguments, "unknown", None)  # A mistake in the flags is told before any work.
     check_paths(arguments, "report", "job")
@@ -96,7 +101,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _request(arguments: argparse.Namespace, dataset_id: str, test_id: str | None) -> "JobRequest":
-    from service.audit.plan import check_radius, contamination_body, parse_request
+    from breakdown.service.audit.plan import check_radius, contamination_body, parse_request
 
     choices = choices_from(arguments)
     check_radius(choices)

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from api_schemas.problems import ServiceError
-from service.cli._running import add_service_flags, connected_by_flags, run_jobs
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._running import add_service_flags, connected_by_flags, run_jobs
 
 if TYPE_CHECKING:
-    from api_schemas.kinds import JobResult
+    from breakdown.api_schemas.kinds import JobResult
 
 _SCALING = (
     "As in the papers, the scaling is fixed: no bad row changes it. WDBC is standardised once, by "
@@ -31,7 +31,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from breakdown.reports import papers
-    from service.cli._printing import paragraph
+    from breakdown.service.cli._printing import paragraph
 
     folder = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _numbers(result: "JobResult") -> str:
     from breakdown.answers.model_names import short_name
     from breakdown.reports.kinds.stability import error_table
-    from service.cli._printing import columns, paragraph
+    from breakdown.service.cli._printing import columns, paragraph
 
     if result.kind == "stability":
         table = error_table(result)

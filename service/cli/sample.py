@@ -14,7 +14,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from service.tables.samples import WDBC_CREDIT, wdbc
+    from breakdown.service.tables.samples import WDBC_CREDIT, wdbc
 
     names, rows = wdbc()
     print(WDBC_CREDIT, file=sys.stderr)

@@ -5,9 +5,9 @@ import ipaddress
 import shutil
 import socket
 
-from service.cli._settings import add_flags, misconfigured, settings_from
-from service.settings import Settings
-from workers.platform import require_fork
+from breakdown.service.cli._settings import add_flags, misconfigured, settings_from
+from breakdown.service.settings import Settings
+from breakdown.workers.platform import require_fork
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -21,7 +21,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_fork("`breakdown serve`")
-    from workers.execution.processes import warm_forkserver
+    from breakdown.workers.execution.processes import warm_forkserver
 
     settings = settings_from(arguments)
     if settings.workers == 0 and settings.redis_url is None:
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     with _listener(settings) as listener:
         if settings.workers:
             warm_forkserver(settings)  # It loads the tasks while we import the API.
-        from service.server import serve
+        from breakdown.service.server import serve
 
         serve(settings, listener, exit_with_stdin=arguments.private_folder is not None)
     if arguments.private_folder:

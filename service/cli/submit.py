@@ -9,21 +9,21 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from api_schemas.problems import ServiceError
-from service.cli._files import check_outputs
-from service.cli._running import (
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._files import check_outputs
+from breakdown.service.cli._running import (
     GATE_EXIT_CODES,
     add_service_flags,
     connected_by_flags,
     refused_place,
     run_jobs,
 )
-from service.cli._table_flags import add_table_flags, upload
+from breakdown.service.cli._table_flags import add_table_flags, upload
 
 if TYPE_CHECKING:
-    from api_schemas.jobs import Job
-    from api_schemas.kinds import JobRequest
     from breakdown.answers.admission import Described
+    from breakdown.api_schemas.jobs import Job
+    from breakdown.api_schemas.kinds import JobRequest
     from breakdown.client import Client
     from breakdown.reports.comparison.lines import Line
 
@@ -62,7 +62,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from api_schemas.jobs import MOST_BATCH_JOBS
+    from breakdown.api_schemas.jobs import MOST_BATCH_JOBS
     from breakdown.reports.comparison.lines import line_of
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
     from breakdown.reports.comparison import Comparison
     from breakdown.reports.comparison.table import by_reason, csv_lines, table_of
-    from service.cli._printing import columns, paragraph
+    from breakdown.service.cli._printing import columns, paragraph
 
     rows, notes = table_of(lines)
     reasons = "\n".join(paragraph(reason, "  - ") for reason in by_reason(lines))
@@ -164,7 +164,7 @@ def _checked(
     table_id: str | None,
 ) -> dict[int, "JobRequest"]:
     from breakdown.answers.admission import admitted
-    from service.audit.plan import parse_request
+    from breakdown.service.audit.plan import parse_request
 
     requests = {}
     for line, body in bodies.items():
@@ -191,7 +191,7 @@ def _checked(
 
 def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> str | None:
     from breakdown.reports.wording import printable
-    from service.audit.findings import outcome_of
+    from breakdown.service.audit.findings import outcome_of
 
     if job.result is None:
         reason = job.error.detail if job.error else "The job was canceled."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from service.cli._table_flags import add_table_flags
+from breakdown.service.cli._table_flags import add_table_flags
 
 if TYPE_CHECKING:
     from breakdown.answers.verification import Evidence
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _evidence(arguments: argparse.Namespace) -> "Evidence":
-    from service.cli._evidence import download, read
+    from breakdown.service.cli._evidence import download, read
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(arguments.source)
@@ -76,7 +76,7 @@ def _evidence(arguments: argparse.Namespace) -> "Evidence":
 
 def _findings(arguments: argparse.Namespace) -> Iterator[str]:
     from breakdown.answers.verification import verify
-    from service.cli._own_table import check_own_table, check_own_test
+    from breakdown.service.cli._own_table import check_own_table, check_own_test
 
     evidence = _evidence(arguments)
     if arguments.table is not None:

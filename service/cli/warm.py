@@ -2,9 +2,9 @@
 
 import argparse
 
-from service.cli import ERROR
-from workers import logs
-from workers.execution.warm import use_one_thread, warm_tasks
+from breakdown.service.cli import ERROR
+from breakdown.workers import logs
+from breakdown.workers.execution.warm import use_one_thread, warm_tasks
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:

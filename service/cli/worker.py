@@ -7,12 +7,12 @@ import signal
 import threading
 from contextlib import suppress
 
-from api_schemas.problems import ServiceError
-from service.cli._settings import add_flags, misconfigured, settings_from
-from workers import logs
-from workers.platform import require_fork
-from workers.settings import WorkerSettings
-from workers.startup import finish_loading
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli._settings import add_flags, misconfigured, settings_from
+from breakdown.workers import logs
+from breakdown.workers.platform import require_fork
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.startup import finish_loading
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise misconfigured("Workers need --redis-url. Without Redis, `serve` runs its own.")
     if settings.workers == 0:
         raise misconfigured("With --workers 0 no job would run. Raise it.")
-    from workers.dispatch.pool import Pool
-    from workers.dispatch.redis_queue import RqDispatcher
-    from workers.store import open_store
+    from breakdown.workers.dispatch.pool import Pool
+    from breakdown.workers.dispatch.redis_queue import RqDispatcher
+    from breakdown.workers.store import open_store
 
     dispatcher = RqDispatcher(settings)
     if arguments.check:

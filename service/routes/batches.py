@@ -6,11 +6,11 @@ from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from api_schemas.jobs import Batch, BatchRequest
-from service.errors import problems
-from service.json_body import BoundedJsonRoute
-from service.parameters import IdempotencyKey, Wait
-from service.state import ServicesDep
+from breakdown.api_schemas.jobs import Batch, BatchRequest
+from breakdown.service.errors import problems
+from breakdown.service.json_body import BoundedJsonRoute
+from breakdown.service.parameters import IdempotencyKey, Wait
+from breakdown.service.state import ServicesDep
 
 router = APIRouter(tags=["batches"], route_class=BoundedJsonRoute)
 

@@ -4,12 +4,12 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from api_schemas.columns import ColumnList, ColumnsOptions
-from service.errors import problems
-from service.state import ServicesDep
-from service.tables.bodies import FORM, documented_body
-from service.tables.preview import list_columns
-from service.tables.transfer import answer_in_reader, require_body
+from breakdown.api_schemas.columns import ColumnList, ColumnsOptions
+from breakdown.service.errors import problems
+from breakdown.service.state import ServicesDep
+from breakdown.service.tables.bodies import FORM, documented_body
+from breakdown.service.tables.preview import list_columns
+from breakdown.service.tables.transfer import answer_in_reader, require_body
 
 router = APIRouter(tags=["datasets"])
 

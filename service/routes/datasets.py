@@ -5,17 +5,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
-from api_schemas.jobs import WORKSPACE_NAME
-from api_schemas.problems import ServiceError
 from breakdown.answers.identity import Provenance
+from breakdown.api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
+from breakdown.api_schemas.jobs import WORKSPACE_NAME
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.errors import problems
+from breakdown.service.parameters import Cursor, Limit
+from breakdown.service.state import ServicesDep
+from breakdown.service.tables.bodies import FORM, JSON, documented_body
+from breakdown.service.tables.ingest import store_file, store_inline, store_wdbc
+from breakdown.service.tables.transfer import answer_in_reader, require_body
 from breakdown.wording import named, quoted
-from service.errors import problems
-from service.parameters import Cursor, Limit
-from service.state import ServicesDep
-from service.tables.bodies import FORM, JSON, documented_body
-from service.tables.ingest import store_file, store_inline, store_wdbc
-from service.tables.transfer import answer_in_reader, require_body
 
 router = APIRouter(tags=["datasets"])
 

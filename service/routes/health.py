@@ -4,10 +4,10 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from api_schemas.jobs import Health, Readiness
-from service.errors import problems
-from service.state import ServicesDep
-from workers.records import RELEASE
+from breakdown.api_schemas.jobs import Health, Readiness
+from breakdown.service.errors import problems
+from breakdown.service.state import ServicesDep
+from breakdown.workers.records import RELEASE
 
 router = APIRouter(tags=["health"])
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from api_schemas.jobs import Job, JobList, JobStatus
-from api_schemas.kinds import JOB_KINDS, JobRequest
-from api_schemas.problems import ServiceError, refusal
-from service.errors import problems
-from service.json_body import BoundedJsonRoute
-from service.parameters import Cursor, IdempotencyKey, Limit, Wait
-from service.state import ServicesDep
+from breakdown.api_schemas.jobs import Job, JobList, JobStatus
+from breakdown.api_schemas.kinds import JOB_KINDS, JobRequest
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.errors import problems
+from breakdown.service.json_body import BoundedJsonRoute
+from breakdown.service.parameters import Cursor, IdempotencyKey, Limit, Wait
+from breakdown.service.state import ServicesDep
 
 router = APIRouter(tags=["jobs"], route_class=BoundedJsonRoute)
 

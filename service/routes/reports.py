@@ -7,17 +7,17 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from api_schemas.datasets import Dataset
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.reports import CONTENT_POLICY, Subject
 from breakdown.reports.comparison import Comparison
 from breakdown.reports.comparison.lines import lines_of
 from breakdown.reports.comparison.table import csv_lines
-from service.downloads import CSV, download
-from service.errors import problems
-from service.state import Services, ServicesDep
-from service.tables.readers import Work
-from service.tables.transfer import answer_in_reader
+from breakdown.service.downloads import CSV, download
+from breakdown.service.errors import problems
+from breakdown.service.state import Services, ServicesDep
+from breakdown.service.tables.readers import Work
+from breakdown.service.tables.transfer import answer_in_reader
 
 router = APIRouter()
 

@@ -6,19 +6,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from api_schemas.kinds.breakdown import BreakdownResult
-from api_schemas.kinds.fit import FitRequest
-from api_schemas.kinds.guarantee import GuaranteeResult, Scores
-from api_schemas.predictions import PredictionFile, PredictionRows, Predictions
-from api_schemas.problems import ServiceError
 from breakdown.answers.listed_rows import rows_csv, rows_named
-from service.downloads import CSV, download
-from service.errors import problems
-from service.state import Services, ServicesDep
-from service.tables.bodies import FORM, JSON, documented_body
-from service.tables.export import csv_chunks, scores_chunks
-from service.tables.scoring import Scorer
-from service.tables.transfer import answer_in_reader, require_body
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.kinds.fit import FitRequest
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
+from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.downloads import CSV, download
+from breakdown.service.errors import problems
+from breakdown.service.state import Services, ServicesDep
+from breakdown.service.tables.bodies import FORM, JSON, documented_body
+from breakdown.service.tables.export import csv_chunks, scores_chunks
+from breakdown.service.tables.scoring import Scorer
+from breakdown.service.tables.transfer import answer_in_reader, require_body
 
 router = APIRouter()
 

@@ -7,9 +7,9 @@ import zipfile
 import zlib
 from typing import IO
 
-from api_schemas.problems import ServiceError, refusal
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.tables.limits import MIB, TableLimits
 from breakdown.wording import named, quoted
-from service.tables.limits import MIB, TableLimits
 
 ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)

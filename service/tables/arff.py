@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.frames import name_of
+from breakdown.service.tables.cells import BLOCK_CELLS, Cells, empty_table
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.typed import typed_cells
 from breakdown.wording import counted, named, quoted
-from service.tables.cells import BLOCK_CELLS, Cells, empty_table
-from service.tables.limits import TableLimits
-from service.tables.typed import typed_cells
 
 _QUOTED = r""" "(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+' """.strip()
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

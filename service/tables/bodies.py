@@ -10,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, create_form_parser
 
-from api_schemas.datasets import FORMATS, InlineRows
-from api_schemas.problems import ServiceError, refusal
-from api_schemas.validation import validation_problem
+from breakdown.api_schemas.datasets import FORMATS, InlineRows
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.api_schemas.validation import validation_problem
+from breakdown.service.json_text import parse_json
+from breakdown.service.tables.limits import MIB
 from breakdown.wording import clipped, quoted
-from service.json_text import parse_json
-from service.tables.limits import MIB
 
 Options = TypeVar("Options", bound=BaseModel)
 Rows = TypeVar("Rows", bound=InlineRows)

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.wording import clipped, named, quoted
 
 Indices = NDArray[np.int64]

@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from api_schemas.problems import Fault
 from breakdown.answers.spelling import MISSING_AMONG_NUMBERS, spelling
+from breakdown.api_schemas.problems import Fault
 from breakdown.arrays import Floats
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.levels import Levels, read_levels
+from breakdown.service.tables.numbers import Kind, Numbers
+from breakdown.service.tables.selection import Selection
 from breakdown.wording import named, quoted
-from service.tables.cells import Cells
-from service.tables.findings import Findings, Flaw
-from service.tables.levels import Levels, read_levels
-from service.tables.numbers import Kind, Numbers
-from service.tables.selection import Selection
 
 _ID_LIKE = Flaw(
     "id_like_column",

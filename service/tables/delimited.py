@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from api_schemas.datasets import FileFormat
-from api_schemas.problems import ServiceError, refusal
-from service.tables.cells import BLOCK_CELLS, Cells, empty_table
-from service.tables.header import header_position
-from service.tables.limits import TableLimits
-from service.tables.records import HEAD_RECORDS, Records, cells_of
+from breakdown.api_schemas.datasets import FileFormat
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.tables.cells import BLOCK_CELLS, Cells, empty_table
+from breakdown.service.tables.header import header_position
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.records import HEAD_RECORDS, Records, cells_of
 
 if TYPE_CHECKING:
     from _csv import Reader

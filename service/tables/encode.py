@@ -5,31 +5,31 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
-from api_schemas.problems import Fault, ServiceError
-from api_schemas.spelling import says_which_is_positive
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.answers.leaks import missingness_warnings, table_warnings
 from breakdown.answers.spelling import MISSING_LEVEL, level_key
 from breakdown.answers.table import Table
 from breakdown.answers.weights import weighted_median
+from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
+from breakdown.api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.column_types import ColumnTypes, checked_levels, column_types
+from breakdown.service.tables.features import feature_matrix, review_features
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.labels import check_label, kept_classes
+from breakdown.service.tables.levels import ABSENT
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import DROPPED
+from breakdown.service.tables.numbers import Kind, Numbers, read_numbers
+from breakdown.service.tables.numeric_columns import settle_numbers
+from breakdown.service.tables.selection import Selection, select, weight_option, with_file_weights
+from breakdown.service.tables.sparse import chosen_columns, refuse_others
+from breakdown.service.tables.structured import cell_text
+from breakdown.service.tables.totals import refuse_totals
+from breakdown.service.tables.weights import read_weights, with_weights
 from breakdown.wording import counted, quoted
-from service.tables.cells import Cells
-from service.tables.column_types import ColumnTypes, checked_levels, column_types
-from service.tables.features import feature_matrix, review_features
-from service.tables.findings import Findings, Flaw
-from service.tables.labels import check_label, kept_classes
-from service.tables.levels import ABSENT
-from service.tables.limits import TableLimits
-from service.tables.new_rows import DROPPED
-from service.tables.numbers import Kind, Numbers, read_numbers
-from service.tables.numeric_columns import settle_numbers
-from service.tables.selection import Selection, select, weight_option, with_file_weights
-from service.tables.sparse import chosen_columns, refuse_others
-from service.tables.structured import cell_text
-from service.tables.totals import refuse_totals
-from service.tables.weights import read_weights, with_weights
 
 _MISSING = Flaw(
     "missing_values",

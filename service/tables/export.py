@@ -15,19 +15,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.guarantee import Scores
-from api_schemas.problems import ServiceError
-from api_schemas.witnesses import Insertion, Replacement
 from breakdown.answers.folding import Lines, lines_after
 from breakdown.answers.table import Table
 from breakdown.answers.weights import Copies
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import row_blocks
+from breakdown.service.tables.cells import BLOCK_CELLS, Indices
+from breakdown.service.tables.sparse_export import COLUMN, read_entries, written_entries
 from breakdown.sparse_rows import mean_entries, point_row
 from breakdown.spreadsheet import csv_field
 from breakdown.wording import quoted
-from service.tables.cells import BLOCK_CELLS, Indices
-from service.tables.sparse_export import COLUMN, read_entries, written_entries
 
 ROW_INDEX = "row_index"
 _SCORE_COLUMNS = ("score", "proved_low", "proved_high", "status")

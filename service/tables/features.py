@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.problems import Fault
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.api_schemas.problems import Fault
+from breakdown.service.tables.cells import BLOCK_CELLS, Indices
+from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.wording import quoted
-from service.tables.cells import BLOCK_CELLS, Indices
-from service.tables.findings import Findings, Flaw
 
 _SAME_NAME = Flaw(
     "duplicate_columns", "Two features would be named {}. Rename one of their columns."

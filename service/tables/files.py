@@ -4,20 +4,20 @@ import re
 from collections.abc import Collection
 from typing import IO
 
-from api_schemas.datasets import FORMATS, FileFormat
-from api_schemas.problems import ServiceError, refusal
+from breakdown.api_schemas.datasets import FORMATS, FileFormat
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.tables.archives import ZIP, is_npz, unpacked
+from breakdown.service.tables.arff import read_arff
+from breakdown.service.tables.binary import binary_format
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.delimited import read_delimited
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.parquet import read_parquet
+from breakdown.service.tables.scientific import read_libsvm, read_npz
+from breakdown.service.tables.statistical import read_statistical
+from breakdown.service.tables.structured import half_character, read_json_records
+from breakdown.service.tables.workbook import OLD_OFFICE, read_workbook
 from breakdown.wording import quoted
-from service.tables.archives import ZIP, is_npz, unpacked
-from service.tables.arff import read_arff
-from service.tables.binary import binary_format
-from service.tables.cells import Cells
-from service.tables.delimited import read_delimited
-from service.tables.limits import TableLimits
-from service.tables.parquet import read_parquet
-from service.tables.scientific import read_libsvm, read_npz
-from service.tables.statistical import read_statistical
-from service.tables.structured import half_character, read_json_records
-from service.tables.workbook import OLD_OFFICE, read_workbook
 
 _PARQUET = b"PAR1\x15"
 _JSON_RECORDS = re.compile(r'^[ \t]*(\[\s*)?\{\s*"[^"\n]*"\s*:', re.MULTILINE)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from api_schemas.base import Notice
-from api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.wording import listed
 
 _MOST_FAULTS = 100

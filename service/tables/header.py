@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from breakdown.arrays import Floats
+from breakdown.service.tables.numbers import Kind, classify
 from breakdown.wording import folded
-from service.tables.numbers import Kind, classify
 
 Head = Sequence[Sequence[str]]
 

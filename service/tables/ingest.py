@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import IO
 
-from api_schemas.datasets import DatasetOptions, FileOptions, InlineDataset
-from api_schemas.problems import ServiceError, refusal
 from breakdown.answers.admission import Described
-from service.tables.bodies import parsed_form, parsed_json
-from service.tables.cells import Cells
-from service.tables.encode import encode
-from service.tables.files import read_file
-from service.tables.like import encode_like
-from service.tables.limits import TableLimits
-from service.tables.samples import WDBC_CREDIT, wdbc
-from service.tables.structured import read_inline, without_blank_rows
-from workers.datasets import Datasets
+from breakdown.api_schemas.datasets import DatasetOptions, FileOptions, InlineDataset
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.tables.bodies import parsed_form, parsed_json
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.encode import encode
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.samples import WDBC_CREDIT, wdbc
+from breakdown.service.tables.structured import read_inline, without_blank_rows
+from breakdown.workers.datasets import Datasets
 
 
 def store_file(

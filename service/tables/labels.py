@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.problems import Fault
-from api_schemas.spelling import class_named
 from breakdown.answers.spelling import spelling
+from breakdown.api_schemas.problems import Fault
+from breakdown.api_schemas.spelling import class_named
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.levels import ABSENT, Levels
 from breakdown.wording import counted, listed, named, quoted
-from service.tables.cells import Cells
-from service.tables.findings import Findings, Flaw
-from service.tables.levels import ABSENT, Levels
 
 _ONE_CLASS = Flaw(
     "one_class", "A classifier needs two classes, but {}. Add rows, or choose another `label`."

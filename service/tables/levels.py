@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakdown.answers.spelling import levels_of, missing_keys, spelling
-from service.tables.cells import Cells
+from breakdown.service.tables.cells import Cells
 
 ABSENT = -1
 UNSEEN = -2

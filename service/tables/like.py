@@ -5,22 +5,27 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.datasets import ClassCount, Dataset, DatasetOptions
-from api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.answers.admission import Described
 from breakdown.answers.spelling import KnownLevels
 from breakdown.answers.table import Table
+from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.labels import MISSING_LABEL, labelled_class
+from breakdown.service.tables.levels import ABSENT, UNSEEN, places_among
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import DROPPED, encode_new_rows
+from breakdown.service.tables.selection import (
+    Header,
+    refuse_nested,
+    weight_option,
+    with_file_weights,
+)
+from breakdown.service.tables.structured import cell_text
+from breakdown.service.tables.totals import refuse_totals
+from breakdown.service.tables.weights import read_weights, with_weights
 from breakdown.wording import counted, folded, named, quoted
-from service.tables.cells import Cells
-from service.tables.findings import Findings, Flaw
-from service.tables.labels import MISSING_LABEL, labelled_class
-from service.tables.levels import ABSENT, UNSEEN, places_among
-from service.tables.limits import TableLimits
-from service.tables.new_rows import DROPPED, encode_new_rows
-from service.tables.selection import Header, refuse_nested, weight_option, with_file_weights
-from service.tables.structured import cell_text
-from service.tables.totals import refuse_totals
-from service.tables.weights import read_weights, with_weights
 
 _UNKNOWN_CLASS = Flaw(
     "unknown_class", "The training table has no such class: {}. Correct it, or remove the row."

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 MIB = 2**20
 GIB = 2**30

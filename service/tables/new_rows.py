@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from api_schemas.base import Notice
-from api_schemas.problems import Fault
 from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.answers.spelling import PERCENT, KnownLevels
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.problems import Fault
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.features import feature_matrix
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.levels import ABSENT, places_among
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.numbers import Kind, read_numbers
+from breakdown.service.tables.numeric_columns import TEXT_AMONG_NUMBERS, settle_numbers
+from breakdown.service.tables.selection import Header, refuse_nested
+from breakdown.service.tables.sparse import as_dense, given_columns, matrix_columns, spread
 from breakdown.wording import named, quoted
-from service.tables.cells import Cells
-from service.tables.features import feature_matrix
-from service.tables.findings import Findings, Flaw
-from service.tables.levels import ABSENT, places_among
-from service.tables.limits import TableLimits
-from service.tables.numbers import Kind, read_numbers
-from service.tables.numeric_columns import TEXT_AMONG_NUMBERS, settle_numbers
-from service.tables.selection import Header, refuse_nested
-from service.tables.sparse import as_dense, given_columns, matrix_columns, spread
 
 _TEXT = Flaw(TEXT_AMONG_NUMBERS.code, "The model needs a number, but {}. Correct each cell.")
 _MISSING = Flaw(

@@ -15,7 +15,7 @@ from breakdown.answers.spelling import (
     UNIT_BEFORE,
     missing_keys,
 )
-from service.tables.cells import Cells
+from breakdown.service.tables.cells import Cells
 
 Missing = Sequence[str] | None
 _TYPOGRAPHIC = dict(zip("−－．０１２３４５６７８９", "--.0123456789", strict=True))

@@ -6,10 +6,10 @@ import numpy as np
 
 from breakdown.answers.spelling import LARGEST, PERCENT
 from breakdown.arrays import Floats
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.numbers import Kind, Numbers, split_amounts
 from breakdown.wording import counted, quoted
-from service.tables.cells import Cells
-from service.tables.findings import Findings, Flaw
-from service.tables.numbers import Kind, Numbers, split_amounts
 
 TEXT_AMONG_NUMBERS = Flaw(
     "text_in_numeric_column",

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.typed import readable, typed_cells
 from breakdown.wording import quoted, tidy
-from service.tables.cells import Cells
-from service.tables.limits import TableLimits
-from service.tables.typed import readable, typed_cells
 
 
 def read_parquet(content: bytes, decimal: str | None, limits: TableLimits) -> Cells:

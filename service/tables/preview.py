@@ -2,13 +2,13 @@
 
 from typing import IO
 
-from api_schemas.columns import Column, ColumnList, ColumnsOptions
 from breakdown.answers.spelling import spelling
+from breakdown.api_schemas.columns import Column, ColumnList, ColumnsOptions
+from breakdown.service.tables.bodies import parsed_form
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.limits import TableLimits
 from breakdown.wording import clipped
-from service.tables.bodies import parsed_form
-from service.tables.cells import Cells
-from service.tables.files import read_file
-from service.tables.limits import TableLimits
 
 _SAMPLED_COLUMNS, _SAMPLED_ROWS, _EXAMPLES = 1000, 10, 3
 

@@ -14,12 +14,12 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import IO, NamedTuple
 
-from api_schemas.problems import ServiceError
-from service.tables.limits import MIB, TableLimits, too_large
-from workers.execution.child import Child, ChildDied, OverMemory, OverTime
-from workers.execution.processes import fresh_interpreters
-from workers.execution.warm import use_one_thread
-from workers.store import full_disk_reported, is_full
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.tables.limits import MIB, TableLimits, too_large
+from breakdown.workers.execution.child import Child, ChildDied, OverMemory, OverTime
+from breakdown.workers.execution.processes import fresh_interpreters
+from breakdown.workers.execution.warm import use_one_thread
+from breakdown.workers.store import full_disk_reported, is_full
 
 Work = Callable[[IO[bytes]], bytes]
 """From a request's body to the answer's. It must be picklable."""

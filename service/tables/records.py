@@ -7,11 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.service.tables.cells import Cells, Indices, empty_table, filled
+from breakdown.service.tables.header import (
+    expects_no_header,
+    first_data_row,
+    header_position,
+    is_data,
+)
+from breakdown.service.tables.limits import TableLimits
 from breakdown.wording import counted, listed, named, tidy
-from service.tables.cells import Cells, Indices, empty_table, filled
-from service.tables.header import expects_no_header, first_data_row, header_position, is_data
-from service.tables.limits import TableLimits
 
 HEAD_RECORDS = 100
 _HEAD_CELLS = 200_000

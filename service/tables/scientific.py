@@ -13,13 +13,13 @@ import polars as pl
 from numpy.lib import format as npy
 from scipy import sparse
 
-from api_schemas.problems import refusal
+from breakdown.api_schemas.problems import refusal
+from breakdown.service.tables.cells import Cells, Matrix
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.sparse import as_dense
+from breakdown.service.tables.typed import reading, typed_cells
 from breakdown.sparse_rows import NPZ_PARTS, canonical, compressed, stays_sparse
 from breakdown.wording import clipped, named
-from service.tables.cells import Cells, Matrix
-from service.tables.limits import TableLimits
-from service.tables.sparse import as_dense
-from service.tables.typed import reading, typed_cells
 
 _NUMBERED = re.compile(r"x(\d{1,9})")
 

@@ -5,21 +5,21 @@ from typing import IO, Any
 
 import numpy as np
 
-from api_schemas.datasets import Dataset
-from api_schemas.predictions import PredictionFile, PredictionRows, Predictions
-from api_schemas.problems import Fault, ServiceError
 from breakdown.answers.encoding import Encoding
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
+from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.arrays import Floats
 from breakdown.model.class_predictor import ClassPredictor
 from breakdown.model.predictor import Predictor
-from service.tables.bodies import parsed_form, parsed_json
-from service.tables.cells import Cells
-from service.tables.files import read_file
-from service.tables.limits import TableLimits
-from service.tables.new_rows import encode_new_rows
-from service.tables.selection import Header
-from service.tables.structured import read_inline
-from service.tables.totals import refuse_totals
+from breakdown.service.tables.bodies import parsed_form, parsed_json
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import encode_new_rows
+from breakdown.service.tables.selection import Header
+from breakdown.service.tables.structured import read_inline
+from breakdown.service.tables.totals import refuse_totals
 
 
 @dataclass(frozen=True)

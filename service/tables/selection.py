@@ -4,11 +4,11 @@ import difflib
 from collections import defaultdict
 from dataclasses import dataclass
 
-from api_schemas.datasets import Dataset, DatasetOptions
-from api_schemas.problems import Fault, refusal
+from breakdown.api_schemas.datasets import Dataset, DatasetOptions
+from breakdown.api_schemas.problems import Fault, refusal
+from breakdown.service.tables.cells import NO_HEADER, Cells, filled
+from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.wording import clipped, folded, named, quoted, tidy
-from service.tables.cells import NO_HEADER, Cells, filled
-from service.tables.findings import Findings, Flaw
 
 _UNNAMED = Flaw(
     "unnamed_column",

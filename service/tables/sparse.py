@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from api_schemas.datasets import DatasetOptions
-from api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.answers.encoding import Encoding, NumericColumn
 from breakdown.answers.spelling import LARGEST
+from breakdown.api_schemas.datasets import DatasetOptions
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.service.tables.cells import Cells, Indices, Matrix
+from breakdown.service.tables.limits import TableLimits
 from breakdown.sparse_rows import canonical, compressed, place_of
 from breakdown.wording import named, quoted
-from service.tables.cells import Cells, Indices, Matrix
-from service.tables.limits import TableLimits
 
 
 def chosen_columns(cells: Cells, options: DatasetOptions) -> tuple[Matrix, DatasetOptions]:

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from breakdown.answers.spelling import spelling
-from service.tables.cells import Cells
-from service.tables.limits import TableLimits
-from service.tables.typed import reading, typed_cells
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.typed import reading, typed_cells
 
 _READERS = {"Stata": "read_dta", "SPSS": "read_sav", "SAS": "read_sas7bdat"}
 _DEFLATED_SPSS = b"$FL3"

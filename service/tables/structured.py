@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.problems import Fault, ServiceError
+from breakdown.service.tables.cells import BLOCK_CELLS, Cells, Indices, empty_table, filled
+from breakdown.service.tables.limits import TableLimits
 from breakdown.wording import counted, quoted, tidy
-from service.tables.cells import BLOCK_CELLS, Cells, Indices, empty_table, filled
-from service.tables.limits import TableLimits
 
 NESTED = "[…]"
 

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.arrays import Floats
+from breakdown.service.tables.cells import Cells, Indices
+from breakdown.service.tables.numbers import Kind, classify, read_numbers
 from breakdown.wording import named
-from service.tables.cells import Cells, Indices
-from service.tables.numbers import Kind, classify, read_numbers
 
 _SUMS = (
     r"(?:sub|grand)?-?tota(?:l|ls|le|li|les|al|ux|lt)|sums?|(?:gesamt|zwischen)?summe|somme|suma|"

@@ -20,12 +20,12 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from api_schemas.problems import ServiceError
-from service.state import Services
-from service.tables.bodies import FORM, JSON
-from service.tables.limits import MIB, too_large
-from service.tables.readers import Work, run_in_reader
-from workers.store import full_disk_reported, is_full
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.state import Services
+from breakdown.service.tables.bodies import FORM, JSON
+from breakdown.service.tables.limits import MIB, too_large
+from breakdown.service.tables.readers import Work, run_in_reader
+from breakdown.workers.store import full_disk_reported, is_full
 
 _MOST_BYTES_IN_MEMORY = 64 * MIB
 _HOW_TO_SEND = {

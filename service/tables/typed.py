@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from api_schemas.problems import ServiceError, refusal
-from service.tables.cells import Cells, empty_table, row_after_row
-from service.tables.structured import NESTED, named_cells, without_blank_rows
+from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.service.tables.cells import Cells, empty_table, row_after_row
+from breakdown.service.tables.structured import NESTED, named_cells, without_blank_rows
 
 _MOST_DECIMAL_DIGITS = 38
 

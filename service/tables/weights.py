@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from api_schemas.problems import ServiceError
 from breakdown.answers.table import Table
 from breakdown.answers.weights import (
     MOST_COPIES,
@@ -13,15 +12,16 @@ from breakdown.answers.weights import (
     is_weight,
     weighted,
 )
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Floats
+from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import DROPPED
+from breakdown.service.tables.numbers import Kind, read_numbers
+from breakdown.service.tables.numeric_columns import settle_numbers
 from breakdown.sparse_rows import mean_entries
 from breakdown.wording import counted, quoted
-from service.tables.cells import Cells
-from service.tables.findings import Findings, Flaw
-from service.tables.limits import TableLimits
-from service.tables.new_rows import DROPPED
-from service.tables.numbers import Kind, read_numbers
-from service.tables.numeric_columns import settle_numbers
 
 _INVALID = Flaw(
     "invalid_weight",

@@ -10,14 +10,14 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from api_schemas.datasets import FileFormat
-from api_schemas.problems import refusal
+from breakdown.api_schemas.datasets import FileFormat
+from breakdown.api_schemas.problems import refusal
+from breakdown.service.tables.archives import ZIP_ERRORS, unreadable_archive
+from breakdown.service.tables.cells import Cells, Indices, row_after_row
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.records import Records, cells_of
+from breakdown.service.tables.typed import reading
 from breakdown.wording import folded, named, quoted
-from service.tables.archives import ZIP_ERRORS, unreadable_archive
-from service.tables.cells import Cells, Indices, row_after_row
-from service.tables.limits import TableLimits
-from service.tables.records import Records, cells_of
-from service.tables.typed import reading
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _NEW_ERROR = re.compile(rb">#(?!(?:NULL|VALUE|REF|NUM)!)[A-Z_]+!?(?=</(?:\w+:)?v>)")

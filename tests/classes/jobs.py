@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from pydantic import TypeAdapter
 
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.guarantee import Scores
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.local import LocalContext, answer
 from breakdown.answers.verification import Evidence
-from workers.datasets import table_from_arrays
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}
 LOGISTIC = {"loss": "logistic", "regularization": 0.1}

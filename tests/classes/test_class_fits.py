@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.svm import LinearSVC
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.errors import MethodError
 from breakdown.proof.classes.curvature import least_weights, most_weights
 from tests.classes.jobs import FLIPS, LOGISTIC, clouds, evidence_of

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from service.cli import main
+from breakdown.service.cli import main
 from tests.classes.jobs import FLIPS, LOGISTIC, clouds
 
 

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from service.app import create_app
-from service.settings import Settings
+from breakdown.service.app import create_app
+from breakdown.service.settings import Settings
 from tests.clients.compatibility import breaking_changes
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,9 +8,8 @@ import os
 import subprocess
 import sys
 
-from service.client import Client
-
-from service.private import private_service
+from breakdown.client import Client
+from breakdown.service.private import private_service
 
 SCHEMATHESIS = "import gc; gc.set_threshold(50_000); import schemathesis.cli as c; c.schemathesis()"
 CHECKS = [

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.rig.stand_in_jobs import stand_in_cluster
-from workers.settings import WorkerSettings
-from workers.store import open_store
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import open_store
 
 
 @pytest.fixture(scope="session", params=["embedded", "rq"])

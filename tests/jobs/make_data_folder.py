@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from api_schemas.kinds import JobRequest
 from benchmarks.rig.cluster import Cluster
-from workers.dispatch.embedded import EmbeddedDispatcher
-from workers.ids import Unit
-from workers.intake import Intake
-from workers.ledger import Ledger
-from workers.settings import WorkerSettings
-from workers.store.folder import FolderStore
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
+from breakdown.workers.ids import Unit
+from breakdown.workers.intake import Intake
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store.folder import FolderStore
 
 MODEL = {"loss": "logistic", "regularization": 0.1}
 NEW_ROWS = {"columns": ["dose", "site"], "rows": [[1.0, "a"], [None, "b"]]}

@@ -5,7 +5,7 @@ import time
 
 from benchmarks.rig.cluster import Cluster, eventually, is_running
 from benchmarks.rig.stand_in_jobs import single
-from service.cli import main
+from breakdown.service.cli import main
 from tests.jobs.make_data_folder import NEW_ROWS
 from tests.jobs.test_data_folder import EXPECTED, FOLDER, assert_same_answers
 

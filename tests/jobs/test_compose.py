@@ -10,11 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from service.client import Client
 
 from benchmarks.rig.cluster import clean_environment, eventually
 from benchmarks.rig.redis_server import RedisServer, free_port
 from benchmarks.rig.s3_server import aws_variables
+from breakdown.client import Client
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "docker-compose.yml"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.rig.cluster import Cluster
-from service.cli import main
+from breakdown.service.cli import main
 from tests.jobs.make_data_folder import NEW_ROWS
 
 FOLDER = Path(__file__).parent / "data_folder_v1"

@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 import pytest
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import BREAKDOWN, Cluster, clean_environment, eventually
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, single
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.client import Client
-from service.audit.plan import parse_request
-from service.cli import main
+from breakdown.service.audit.plan import parse_request
+from breakdown.service.cli import main
+from breakdown.workers import ids
+from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.datasets import Copies, Datasets, table_from_arrays
+from breakdown.workers.intake import Intake
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.ledger import Ledger
 from tests.jobs.test_store import empty_queue, removal_of, sweeper_of
-from workers import ids
-from workers.callers import KEYLESS, Caller
-from workers.datasets import Copies, Datasets, table_from_arrays
-from workers.intake import Intake
-from workers.jobs import Jobs
-from workers.ledger import Ledger
 
 MODEL = {"loss": "logistic", "regularization": 0.1, "standardize": False}
 QUICK = {"effort": "quick", "contamination": {"type": "label_flip"}}

@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import Cluster, eventually
 from benchmarks.rig.stand_in_jobs import sharded, single
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.store import patient
+from breakdown.workers.store.folder import FolderStore
 from tests.jobs.test_hosting import NEW_TABLE
-from workers.store import patient
-from workers.store.folder import FolderStore
 
 
 @contextmanager

@@ -12,9 +12,9 @@ import pytest
 
 from benchmarks.rig.cluster import BREAKDOWN, Cluster, eventually
 from benchmarks.rig.stand_in_jobs import single, stand_in_cluster
+from breakdown.workers.settings import WorkerSettings
 from tests.jobs.make_data_folder import NEW_ROWS
 from tests.jobs.test_data_folder import EXPECTED, FOLDER
-from workers.settings import WorkerSettings
 
 NEW_TABLE = {"columns": ["x", "y"], "label": "y", "rows": [[x, x % 2] for x in range(6)]}
 READ_ONLY = """

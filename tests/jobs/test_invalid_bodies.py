@@ -5,9 +5,9 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from api_schemas.datasets import InlineDataset
-from api_schemas.jobs import BatchRequest
 from benchmarks.rig.stand_in_jobs import single
+from breakdown.api_schemas.datasets import InlineDataset
+from breakdown.api_schemas.jobs import BatchRequest
 
 UNKNOWN = {f"k{at}": [] for at in range(1000)}
 BAD_CELLS = [""] * 1000

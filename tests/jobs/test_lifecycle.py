@@ -2,9 +2,9 @@
 
 import pytest
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import eventually, is_running
 from benchmarks.rig.stand_in_jobs import dataset_id, sharded, single
+from breakdown.api_schemas.problems import ServiceError
 
 
 def finish(cluster, request):

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from service.client import Client
 
 from benchmarks.rig.cluster import BREAKDOWN, STAND_INS, clean_environment, eventually
 from benchmarks.rig.stand_in_jobs import sharded, single, stand_in_cluster
-from service.cli import main
+from breakdown.client import Client
+from breakdown.service.cli import main
 
 
 def test_every_route_but_health_and_the_page_needs_a_key(launch):
@@ -129,5 +129,5 @@ def test_help_imports_nothing_slow():
         "import contextlib, service.cli\n"
         "with contextlib.suppress(SystemExit): service.cli.main(['--help'])"
     )
-    assert "service.cli.serve" in modules
+    assert "breakdown.service.cli.serve" in modules
     assert not modules & {"numba", "cvxpy", "scipy", "fastapi", "matplotlib", "polars"}

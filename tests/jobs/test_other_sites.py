@@ -4,8 +4,8 @@ import pytest
 from fastapi.testclient import TestClient
 from pydantic import ValidationError
 
-from service.app import create_app
-from service.settings import Settings
+from breakdown.service.app import create_app
+from breakdown.service.settings import Settings
 from tests.jobs.test_hosting import NEW_TABLE
 
 OPEN = {"allow_unauthenticated": True}

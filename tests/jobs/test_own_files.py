@@ -11,18 +11,18 @@ from fastapi.testclient import TestClient
 
 from benchmarks.rig.cluster import eventually
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, single
-from service.app import create_app
-from service.cli import main
-from service.settings import Settings
+from breakdown.service.app import create_app
+from breakdown.service.cli import main
+from breakdown.service.settings import Settings
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.reconciler import Reconciler
+from breakdown.workers.records import folder_id
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import StoreUnavailable, open_store
+from breakdown.workers.store.cache import DiskCache
+from breakdown.workers.store.folder import FolderStore
 from tests.jobs.test_data_folder import EXPECTED, FOLDER
 from tests.jobs.test_store import empty_queue, submit, sweeper_of
-from workers.jobs import Jobs
-from workers.reconciler import Reconciler
-from workers.records import folder_id
-from workers.settings import WorkerSettings
-from workers.store import StoreUnavailable, open_store
-from workers.store.cache import DiskCache
-from workers.store.folder import FolderStore
 
 THEIRS = [
     "notes.txt",

@@ -9,8 +9,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from benchmarks.rig.stand_in_jobs import dataset_id, single, stand_in_cluster
-from service.app import create_app
-from service.settings import Settings
+from breakdown.service.app import create_app
+from breakdown.service.settings import Settings
 from tests.jobs.test_data_folder import EXPECTED, FOLDER
 
 KEYS = {"ann": "ann:old", "ann_again": "ann:new", "bob": "plain-key", "namesake": "ann"}

@@ -9,17 +9,17 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from service.client import Client
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import STAND_INS, clean_environment, eventually, is_running
 from benchmarks.rig.stand_in_jobs import sharded
-from service.cli._running import connected
-from service.private import private_service
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.client import Client
+from breakdown.service.cli._running import connected
+from breakdown.service.private import private_service
 
 OWNER = f"""
-from service.client import Client
-from service.private import private_service
+from breakdown.client import Client
+from breakdown.service.private import private_service
 
 with private_service(workers=1) as url:
     tell = lambda progress: progress.stage == "holding" and print("running", flush=True)

@@ -11,9 +11,9 @@ import pytest
 
 from benchmarks.rig.cluster import BREAKDOWN, eventually, is_running
 from benchmarks.rig.stand_in_jobs import sharded, single
-from workers.dispatch.redis_queue import RqDispatcher
-from workers.settings import WorkerSettings
-from workers.store import open_store
+from breakdown.workers.dispatch.redis_queue import RqDispatcher
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import open_store
 
 
 def test_nothing_outlives_a_killed_supervisor_and_its_work_is_redone(launch, dispatcher, gate):

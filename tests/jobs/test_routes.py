@@ -9,8 +9,8 @@ from fastapi.testclient import TestClient
 
 from benchmarks.rig.cluster import eventually
 from benchmarks.rig.stand_in_jobs import dataset_id, sharded, single
-from service.app import create_app
-from service.settings import Settings
+from breakdown.service.app import create_app
+from breakdown.service.settings import Settings
 
 JSON = {"Content-Type": "application/json"}
 

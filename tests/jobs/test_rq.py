@@ -12,13 +12,13 @@ import rq
 from rq import suspension
 from rq.serializers import JSONSerializer
 
-from api_schemas.problems import ServiceError
 from benchmarks.rig.cluster import eventually
 from benchmarks.rig.redis_server import RedisServer, free_port
 from benchmarks.rig.stand_in_jobs import single
-from workers import dispatch
-from workers.dispatch.redis_queue import RqDispatcher
-from workers.settings import WorkerSettings
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers import dispatch
+from breakdown.workers.dispatch.redis_queue import RqDispatcher
+from breakdown.workers.settings import WorkerSettings
 
 DOCUMENTED_ACL = "~rq:* ~breakdown-* &rq:* &breakdown-* +@all -@admin -@dangerous -@scripting +info"
 

@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from api_schemas.kinds.pab import PabRequest
-from api_schemas.kinds.stability import StabilityRequest
 from benchmarks.rig.stand_in_jobs import sharded, single
+from breakdown.api_schemas.kinds.pab import PabRequest
+from breakdown.api_schemas.kinds.stability import StabilityRequest
+from breakdown.workers.execution.clock import clock_of
+from breakdown.workers.ids import MAIN, new_stamp, new_submission_id
+from breakdown.workers.ledger import SHARDS_AT_ONCE, History
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store.folder import FolderStore
+from breakdown.workers.submissions import Order, Submissions
 from tests.jobs.test_lifecycle import finish
-from workers.execution.clock import clock_of
-from workers.ids import MAIN, new_stamp, new_submission_id
-from workers.ledger import SHARDS_AT_ONCE, History
-from workers.settings import WorkerSettings
-from workers.store.folder import FolderStore
-from workers.submissions import Order, Submissions
 
 STAMP = "0" * 14
 

@@ -7,22 +7,22 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from api_schemas.kinds import JobRequest
-from api_schemas.problems import ServiceError
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, single
-from service.audit.plan import parse_request
-from workers import ids
-from workers.callers import KEYLESS
-from workers.datasets import Datasets, table_from_arrays
-from workers.dispatch.embedded import EmbeddedDispatcher
-from workers.intake import Intake
-from workers.jobs import Jobs
-from workers.ledger import Ledger
-from workers.reconciler import Reconciler
-from workers.records import Outcome, folder_id
-from workers.removal import Removal
-from workers.settings import WorkerSettings
-from workers.sweeper import Sweeper
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.audit.plan import parse_request
+from breakdown.workers import ids
+from breakdown.workers.callers import KEYLESS
+from breakdown.workers.datasets import Datasets, table_from_arrays
+from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
+from breakdown.workers.intake import Intake
+from breakdown.workers.jobs import Jobs
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.reconciler import Reconciler
+from breakdown.workers.records import Outcome, folder_id
+from breakdown.workers.removal import Removal
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.sweeper import Sweeper
 
 
 def empty_queue():
@@ -149,7 +149,7 @@ def test_a_job_holds_on_to_its_test_table(store):
 def test_a_repeated_upload_renews_retention(store, monkeypatch):
     hour_ago = datetime.now(UTC) - timedelta(hours=1)
     with monkeypatch.context() as past:
-        past.setattr("workers.datasets.datetime", Mock(now=lambda _: hour_ago))
+        past.setattr("breakdown.workers.datasets.datetime", Mock(now=lambda _: hour_ago))
         save_dataset(store)
     for _ in range(2):
         save_dataset(store)

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from api_schemas.problems import ServiceError
-from workers.settings import WorkerSettings
-from workers.store import StoreUnavailable, each, open_store, s3
-from workers.store.folder import FolderStore
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import StoreUnavailable, each, open_store, s3
+from breakdown.workers.store.folder import FolderStore
 
 LARGE = 300_000
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import breakdown
-from service.cli import main
+from breakdown.service.cli import main
 from tests.library.tables import numbers, patients
 
 SPEC = {"loss": "logistic", "regularization": 0.1}

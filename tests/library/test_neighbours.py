@@ -86,7 +86,7 @@ def test_a_crash_while_loading_exits_with_2(project, error):
 
 def test_without_fork_all_but_serving_works(project, service_url):
     script = f"""{WINDOWS}{AUDIT}
-from service.cli import main
+from breakdown.service.cli import main
 gate = {GATE!r}
 assert main([*gate, "--url", {service_url!r}, "--report", "report.html"]) == 0
 assert main(["serve"]) == main(["worker"]) == main(gate) == 2

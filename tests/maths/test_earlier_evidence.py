@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from service.cli import main
+from breakdown.service.cli import main
 from tests.maths.test_verify import assert_rejected, change_cell, edit
 
 FIRST, SECOND = (Path(__file__).parent / f"evidence_v{edition}" for edition in (1, 2))

@@ -6,9 +6,6 @@ from itertools import count
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from api_schemas.base import Notice
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.guarantee import Scores
 from breakdown.answers import brackets
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import dataset_id
@@ -24,12 +21,15 @@ from breakdown.answers.verification import (
     second_solver,
     verify,
 )
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
 from breakdown.solvers import fitting
+from breakdown.workers.datasets import table_from_arrays
 from tests.maths.reference import two_clouds
-from workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}
 LOGISTIC = {"loss": "logistic", "regularization": 0.1}

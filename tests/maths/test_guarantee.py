@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.kinds.guarantee import Scores
 from tests.maths.jobs import contaminated, context_of, run, standardized
 from tests.maths.reference import two_clouds
 

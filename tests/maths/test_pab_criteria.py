@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.studies.scenarios import Rows, splits_of
 from tests.maths.jobs import context_of, run
 

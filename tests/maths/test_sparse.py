@@ -9,11 +9,11 @@ from pydantic import TypeAdapter
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from api_schemas.kinds import JobRequest
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.identity import dataset_id
 from breakdown.answers.local import LocalContext, answer
 from breakdown.answers.verification import Evidence
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.attack.gap import question_of
 from breakdown.budget import Budget
 from breakdown.model.hessian import Hessian

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from breakdown.client import Client
-from service.cli import main
+from breakdown.service.cli import main
 from tests.maths.reference import two_clouds
 
 FIXED = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import breakdown
-from api_schemas.witnesses import BadRows, Replacement
+from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.reports.witnesses import bad_row_blocks
 from tests.maths.reference import two_clouds
 

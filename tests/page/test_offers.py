@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from api_schemas.datasets import FileOptions
-from api_schemas.kinds.breakdown import BreakdownRequest
-from api_schemas.models import Model
 from breakdown.answers.admission import Described, admitted
 from breakdown.answers.identity import Provenance
-from service.audit.plan import parse_request
+from breakdown.api_schemas.datasets import FileOptions
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
+from breakdown.api_schemas.models import Model
+from breakdown.service.audit.plan import parse_request
 from tests.page.browsers import LAPTOP, opened
 
 ROOT = Path(__file__).parents[2]

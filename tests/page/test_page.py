@@ -6,8 +6,8 @@ import re
 import polars as pl
 from playwright.sync_api import expect
 
-from service.private import private_service
-from service.tables.samples import wdbc
+from breakdown.service.private import private_service
+from breakdown.service.tables.samples import wdbc
 from tests.page.browsers import LAPTOP
 from tests.page.proxy import Proxy
 from tests.reports.tables import ID_COLUMN, LABEL, MARKUP, write_awkward_table

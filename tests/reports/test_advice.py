@@ -2,11 +2,11 @@
 
 import pytest
 
-from api_schemas.audit import AuditPart
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownResult
-from service.audit.findings import conclude
-from service.audit.plan import parse_request
+from breakdown.api_schemas.audit import AuditPart
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.service.audit.findings import conclude
+from breakdown.service.audit.plan import parse_request
 
 
 def advice(**brackets):

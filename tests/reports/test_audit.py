@@ -12,10 +12,10 @@ from functools import partial
 import psutil
 import pytest
 
-from api_schemas.audit import Audit
-from api_schemas.datasets import FileOptions
-from api_schemas.models import Model
-from service.cli import main
+from breakdown.api_schemas.audit import Audit
+from breakdown.api_schemas.datasets import FileOptions
+from breakdown.api_schemas.models import Model
+from breakdown.service.cli import main
 from tests.reports.commands import COMMAND, PATIENCE_SECONDS, breakdown
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL

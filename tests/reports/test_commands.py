@@ -6,7 +6,7 @@ import re
 import pytest
 from matplotlib.image import imread
 
-from service.cli import main
+from breakdown.service.cli import main
 from tests.reports.commands import breakdown
 from tests.reports.tables import ID_COLUMN, LABEL
 

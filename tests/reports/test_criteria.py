@@ -6,15 +6,15 @@ import json
 
 import numpy as np
 import pytest
-from service.client import Client
 from sklearn.linear_model import LogisticRegression
 
-from api_schemas.audit import Audit, Guarantee
-from api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.audit import Audit, Guarantee
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.client import Client
 from breakdown.reports import Subject
 from breakdown.reports.job import job_page
 from breakdown.reports.limits import floor_share, proved_range
-from service.cli import main
+from breakdown.service.cli import main
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id
 

@@ -11,10 +11,10 @@ from sklearn.metrics import recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from api_schemas.jobs import Job
+from breakdown.api_schemas.jobs import Job
 from breakdown.reports.comparison import Comparison
 from breakdown.reports.comparison.lines import line_of
-from service.cli import main
+from breakdown.service.cli import main
 from tests.maths.jobs import context_of
 from tests.reports.local import finished, report_of
 from tests.reports.pages import ParsedPage

@@ -7,11 +7,11 @@ import shlex
 
 import pytest
 
-from api_schemas.models import Model
 from breakdown.answers.recommendations import ideas
-from service.audit.flags import model_flags
-from service.audit.plan import parse_request
-from service.cli._model_flags import add_model_flags, add_question_flags, choices_from
+from breakdown.api_schemas.models import Model
+from breakdown.service.audit.flags import model_flags
+from breakdown.service.audit.plan import parse_request
+from breakdown.service.cli._model_flags import add_model_flags, add_question_flags, choices_from
 from tests.maths.reference import two_clouds
 from tests.reports.commands import breakdown
 

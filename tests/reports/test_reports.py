@@ -7,11 +7,11 @@ import re
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from service.client import Client
 
-from api_schemas.kinds import JOB_KINDS
-from api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint, Replacement
-from api_schemas.kinds.prediction_map import MapPoint
+from breakdown.api_schemas.kinds import JOB_KINDS
+from breakdown.api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint, Replacement
+from breakdown.api_schemas.kinds.prediction_map import MapPoint
+from breakdown.client import Client
 from breakdown.reports import Subject
 from breakdown.reports.bracket import Bar, bracket_plot
 from breakdown.reports.drawing import svg

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from api_schemas.kinds.depth import DepthRequest
-from api_schemas.problems import ServiceError
 from breakdown.answers.kinds import depth
+from breakdown.api_schemas.kinds.depth import DepthRequest
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.datasets import table_from_arrays
 from tests.separation.checks import assert_witness, by_all_slopes, context_for, grid_table
-from workers.datasets import table_from_arrays
 
 
 def run_depth(predictors, response, intercept, coefficients, name="x1"):

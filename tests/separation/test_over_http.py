@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from tests.shared_data import shared_file
 
 CLINICS = """patient,dose,site,outcome

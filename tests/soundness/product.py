@@ -7,16 +7,16 @@ from unittest.mock import patch
 import numpy as np
 from pydantic import TypeAdapter
 
-from api_schemas.kinds import JobRequest
 from breakdown.answers import weights
 from breakdown.answers.encoding import Encoding
 from breakdown.answers.local import LocalContext, answer
 from breakdown.answers.weights import weighted
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.errors import MethodError
 from breakdown.proof import refits
 from breakdown.proof.sparse.overlaps import Overlaps
 from breakdown.sparse_rows import canonical
-from workers.datasets import table_from_arrays
+from breakdown.workers.datasets import table_from_arrays
 
 REQUESTS = TypeAdapter(JobRequest)
 

@@ -4,13 +4,13 @@ import io
 
 import pytest
 
-from api_schemas.datasets import FileOptions
-from api_schemas.problems import ServiceError
 from breakdown.answers.admission import Described
-from service.tables.encode import encode
-from service.tables.files import read_file
-from service.tables.like import encode_like
-from service.tables.limits import TableLimits
+from breakdown.api_schemas.datasets import FileOptions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.tables.encode import encode
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.limits import TableLimits
 
 HEADER = ["dose", "income", "site", "y"]
 ROWS = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from tests.tables.reading import column, held_out, read, refused, upload
 
 

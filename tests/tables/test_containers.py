@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 import xlwt
 
-from service.tables.limits import MIB, TableLimits
+from breakdown.service.tables.limits import MIB, TableLimits
 from tests.tables.programs import xls, zipped
 from tests.tables.reading import read, refused, text
 from tests.tables.test_formats import TABLE, assert_is_the_clean_table

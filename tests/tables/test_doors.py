@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from service.cli import main
+from breakdown.service.cli import main
 from tests.tables.programs import spss
 from tests.tables.reading import FEATURE_NAMES, HEADER, text
 from tests.tables.test_formats import SAME

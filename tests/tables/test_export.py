@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from api_schemas.kinds.breakdown import Replacement
-from api_schemas.kinds.guarantee import Scores
-from api_schemas.problems import ServiceError
-from api_schemas.witnesses import Insertion
-from service.tables.export import csv_chunks, read_export, scores_chunks
+from breakdown.api_schemas.kinds.breakdown import Replacement
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import Insertion
+from breakdown.service.tables.export import csv_chunks, read_export, scores_chunks
+from breakdown.workers.datasets import table_from_arrays
 from tests.tables.reading import column, read, upload
-from workers.datasets import table_from_arrays
 
 
 def saved(folder, table, *replacements, **options):

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from api_schemas.witnesses import Replacement
-from service.cli import main
-from service.tables.export import csv_chunks, read_export
+from breakdown.api_schemas.witnesses import Replacement
+from breakdown.service.cli import main
+from breakdown.service.tables.export import csv_chunks, read_export
 from tests.tables.reading import read
 
 

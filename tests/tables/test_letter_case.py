@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from api_schemas.problems import ServiceError
-from api_schemas.spelling import class_named
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.spelling import class_named
 from breakdown.estimators.errors import InputError
 from breakdown.frames import as_frame
 from breakdown.library.columns import Encoder

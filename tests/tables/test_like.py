@@ -5,14 +5,14 @@ import io
 import numpy as np
 import pytest
 
-from api_schemas.datasets import FileOptions
-from api_schemas.problems import ServiceError
 from breakdown.answers.admission import Described
 from breakdown.answers.local import LocalContext, answer
-from service.audit.plan import parse_request
-from service.tables.files import read_file
-from service.tables.like import encode_like
-from service.tables.limits import TableLimits
+from breakdown.api_schemas.datasets import FileOptions
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.audit.plan import parse_request
+from breakdown.service.tables.files import read_file
+from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.limits import TableLimits
 from tests.tables.reading import FEATURES, HEADER, ROWS, read, text, upload, warnings
 
 GAPPY = text(rows=[*ROWS, ["", 10, "", "no"]])

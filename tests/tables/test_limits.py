@@ -6,8 +6,8 @@ import httpx
 import psutil
 import pytest
 
-from service.private import private_service
-from service.tables.limits import MIB, TableLimits
+from breakdown.service.private import private_service
+from breakdown.service.tables.limits import MIB, TableLimits
 from tests.tables.reading import column, read, refused, text, upload
 from tests.tables.test_formats import SAME
 

@@ -16,7 +16,7 @@ import scipy.sparse
 import xlsxwriter
 from sklearn.datasets import dump_svmlight_file
 
-from service.tables.limits import TableLimits
+from breakdown.service.tables.limits import TableLimits
 from tests.tables.reading import read, refused, upload, warnings
 
 X = np.array([[0, 0, 0], [1.5, 0, 2], [0, -3, 0.125], [4, 1e-9, 0], [2, 2, 7]])

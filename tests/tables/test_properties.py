@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from tests.tables.reading import read
 from tests.tables.test_formats import SAME
 

@@ -6,7 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
-from service.private import private_service
+from breakdown.service.private import private_service
 from tests.shared_data import binary_table, shared_file
 from tests.tables.reading import FEATURE_NAMES, HEADER, ROWS, column, text, upload
 

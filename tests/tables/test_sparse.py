@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
-from service.cli import main
-from service.tables.limits import TableLimits
+from breakdown.service.cli import main
+from breakdown.service.tables.limits import TableLimits
 from tests.tables.reading import read, refused, upload, warnings
 
 X = sparse.random_array((60, 300), density=0.03, format="csr", rng=0)

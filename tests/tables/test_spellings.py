@@ -2,8 +2,8 @@
 
 import pytest
 
-from api_schemas.criteria import recalled_class
-from api_schemas.models import Model
+from breakdown.api_schemas.criteria import recalled_class
+from breakdown.api_schemas.models import Model
 from tests.tables.reading import read, refused, upload
 
 REGIONS = "x,region,y\n1,NA,0\n2,EU,1\n-999.0,NA,1\n4,unknown,0\n5,EU,0\n"

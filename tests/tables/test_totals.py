@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 from tests.tables.reading import held_out, read, refused
 from tests.tables.test_formats import workbook
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from api_schemas.datasets import Dataset
-from api_schemas.problems import ServiceError
 from breakdown.answers.identity import dataset_id
-from service.cli import main
-from service.tables.limits import TableLimits
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.cli import main
+from breakdown.service.tables.limits import TableLimits
+from breakdown.workers.datasets import Datasets
+from breakdown.workers.store.folder import FolderStore
 from tests.tables.reading import read, refused, warnings
-from workers.datasets import Datasets
-from workers.store.folder import FolderStore
 
 STORED = Path(__file__).parent / "stored_counts"
 FROZEN = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}

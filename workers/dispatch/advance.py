@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from workers.dispatch.base import Dispatcher, Lane
-from workers.ids import MAIN, Unit
-from workers.ledger import History, Ledger
-from workers.submissions import Entry
+from breakdown.workers.dispatch.base import Dispatcher, Lane
+from breakdown.workers.ids import MAIN, Unit
+from breakdown.workers.ledger import History, Ledger
+from breakdown.workers.submissions import Entry
 
 _FEW_SHARDS = 16
 # A large batch of sharded jobs would hold up Redis and its caller. The reconciler adds the rest.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Literal, Protocol
 
-from api_schemas.jobs import Progress
-from api_schemas.problems import ServiceError
-from workers.ids import Unit
+from breakdown.api_schemas.jobs import Progress
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.ids import Unit
 
 Listener = Callable[[str, str], None]
 """Called, on any thread, with a job's id and its final status, or else `CHANGED`."""

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from api_schemas.jobs import Progress
-from api_schemas.problems import ServiceError
-from workers.dispatch.base import STOPPED, Lane, Listener
-from workers.execution.processes import warm_forkserver
-from workers.execution.supervisor import Supervisor
-from workers.ids import Unit
-from workers.settings import WorkerSettings
-from workers.store import open_store
+from breakdown.api_schemas.jobs import Progress
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.dispatch.base import STOPPED, Lane, Listener
+from breakdown.workers.execution.processes import warm_forkserver
+from breakdown.workers.execution.supervisor import Supervisor
+from breakdown.workers.ids import Unit
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import open_store
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ import threading
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
-from workers.dispatch.base import Listener
-from workers.dispatch.redis_queue import RqDispatcher
-from workers.dispatch.rq_worker import work
-from workers.execution import processes
-from workers.settings import WorkerSettings
+from breakdown.workers.dispatch.base import Listener
+from breakdown.workers.dispatch.redis_queue import RqDispatcher
+from breakdown.workers.dispatch.rq_worker import work
+from breakdown.workers.execution import processes
+from breakdown.workers.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
 

@@ -13,15 +13,15 @@ import redis
 from rq import worker_registration
 from rq.suspension import is_suspended
 
-from api_schemas.jobs import Progress
-from api_schemas.problems import Problem, ServiceError
-from workers.dispatch import rq_jobs
-from workers.dispatch.base import STOPPED, Lane, Listener, QueueUnavailable
-from workers.dispatch.redis_server import TIMEOUT_SECONDS, connect, rehearse, unavailable
-from workers.ids import Unit
-from workers.records import folder_id
-from workers.settings import WorkerSettings
-from workers.store import Store, open_store
+from breakdown.api_schemas.jobs import Progress
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.workers.dispatch import rq_jobs
+from breakdown.workers.dispatch.base import STOPPED, Lane, Listener, QueueUnavailable
+from breakdown.workers.dispatch.redis_server import TIMEOUT_SECONDS, connect, rehearse, unavailable
+from breakdown.workers.ids import Unit
+from breakdown.workers.records import folder_id
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import Store, open_store
 
 _STOPPED_SECONDS = 60
 

@@ -7,9 +7,9 @@ from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from api_schemas.problems import ServiceError
-from workers.dispatch.base import QueueUnavailable
-from workers.settings import WorkerSettings
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.dispatch.base import QueueUnavailable
+from breakdown.workers.settings import WorkerSettings
 
 TIMEOUT_SECONDS = 2
 

@@ -12,10 +12,10 @@ import rq
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from workers.dispatch.base import Lane
-from workers.ids import Unit
+from breakdown.workers.dispatch.base import Lane
+from breakdown.workers.ids import Unit
 
-_SHOWN_FUNCTION = "workers.execution.supervisor.Supervisor.run"
+_SHOWN_FUNCTION = "breakdown.workers.execution.supervisor.Supervisor.run"
 _NO_TIME_LIMIT = -1
 _FAILED_SECONDS = 3600
 

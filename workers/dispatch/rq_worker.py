@@ -20,19 +20,19 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from api_schemas.jobs import Progress
-from api_schemas.problems import ServiceError
-from workers.dispatch import rq_jobs
-from workers.dispatch.base import QueueUnavailable
-from workers.dispatch.redis_queue import RqDispatcher
-from workers.dispatch.redis_server import connect, unavailable
-from workers.dispatch.rq_jobs import UnitJob
-from workers.execution.processes import exit_with_parent
-from workers.execution.supervisor import Supervisor
-from workers.execution.warm import load_failure
-from workers.ids import Unit
-from workers.settings import WorkerSettings
-from workers.store import open_store
+from breakdown.api_schemas.jobs import Progress
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.dispatch import rq_jobs
+from breakdown.workers.dispatch.base import QueueUnavailable
+from breakdown.workers.dispatch.redis_queue import RqDispatcher
+from breakdown.workers.dispatch.redis_server import connect, unavailable
+from breakdown.workers.dispatch.rq_jobs import UnitJob
+from breakdown.workers.execution.processes import exit_with_parent
+from breakdown.workers.execution.supervisor import Supervisor
+from breakdown.workers.execution.warm import load_failure
+from breakdown.workers.ids import Unit
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import open_store
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from workers.execution import processes
+from breakdown.workers.execution import processes
 
 
 class ChildDied(Exception):

@@ -6,12 +6,12 @@ A job that runs as one unit gets both afresh at each attempt, since it starts fr
 import math
 from typing import NamedTuple
 
-from api_schemas.base import Notice
-from api_schemas.problems import Problem, ServiceError
-from workers import ids
-from workers.ledger import History
-from workers.settings import WorkerSettings
-from workers.submissions import Entry
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.workers import ids
+from breakdown.workers.ledger import History
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.submissions import Entry
 
 
 class Clock(NamedTuple):

@@ -5,8 +5,8 @@ import os
 import signal
 import threading
 
-from workers import logs, startup
-from workers.execution.warm import use_one_thread, warm_on_demand, warm_tasks
+from breakdown.workers import logs, startup
+from breakdown.workers.execution.warm import use_one_thread, warm_on_demand, warm_tasks
 
 
 def _exit_if_orphaned(warmed: threading.Event) -> None:
@@ -27,7 +27,7 @@ def _preload() -> None:
     watch.start()
     use_one_thread()
     startup.begin_loading()
-    importlib.import_module("workers.execution.supervisor")
+    importlib.import_module("breakdown.workers.execution.supervisor")
     if os.environ["BREAKDOWN_FORK_SERVER_WARMS"]:
         warm_tasks()
     else:

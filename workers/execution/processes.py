@@ -10,11 +10,11 @@ from multiprocessing import forkserver
 from multiprocessing.context import ForkContext, ForkServerContext, SpawnContext
 from multiprocessing.process import BaseProcess
 
-from workers.settings import WorkerSettings
+from breakdown.workers.settings import WorkerSettings
 
 Forker = ForkContext | ForkServerContext | SpawnContext
 
-# Or a `workers` folder in the current directory would shadow ours.
+# Or a module in the current directory would shadow one that we import.
 _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 
 # Starting a process polls all the others, which is not safe while a thread reaps one of them.
@@ -32,7 +32,7 @@ def warm_forkserver(settings: WorkerSettings) -> ForkServerContext:
         BREAKDOWN_FORK_SERVER_WARMS="" if on_demand else "all",
     )
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["workers.execution.preload"])
+    context.set_forkserver_preload(["breakdown.workers.execution.preload"])
     forkserver.ensure_running()
     return context
 

@@ -8,21 +8,21 @@ from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from api_schemas.kinds.base import JobResultBase
-from api_schemas.problems import Problem, ServiceError
 from breakdown.answers.local import add_warnings
 from breakdown.answers.running import result_from, shard_value
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.base import JobResultBase
+from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.errors import MethodError
-from workers import logs
-from workers.datasets import Datasets
-from workers.execution.clock import Clock
-from workers.execution.warm import load_failure
-from workers.ids import MAIN, Unit
-from workers.ledger import Ledger
-from workers.records import Outcome, Output
-from workers.store import Store, patient
-from workers.submissions import Entry, Submissions
+from breakdown.workers import logs
+from breakdown.workers.datasets import Datasets
+from breakdown.workers.execution.clock import Clock
+from breakdown.workers.execution.warm import load_failure
+from breakdown.workers.ids import MAIN, Unit
+from breakdown.workers.ledger import Ledger
+from breakdown.workers.records import Outcome, Output
+from breakdown.workers.store import Store, patient
+from breakdown.workers.submissions import Entry, Submissions
 
 logger = logging.getLogger(__name__)
 

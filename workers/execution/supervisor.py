@@ -8,21 +8,21 @@ import math
 import time
 from contextlib import suppress
 
-from api_schemas.jobs import Progress
-from api_schemas.problems import Problem, ServiceError
-from workers import logs
-from workers.dispatch.advance import advance
-from workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
-from workers.execution import processes, runner
-from workers.execution.child import Child, ChildDied, OverMemory, OverTime
-from workers.execution.clock import Clock, clock_of
-from workers.execution.runner import Assignment, Ending, Step
-from workers.ids import MAIN, Unit
-from workers.ledger import SHARDS_AT_ONCE, Ledger
-from workers.removal import strip_if_bereft
-from workers.settings import WorkerSettings
-from workers.store import REMOTE_POLL_SECONDS, StoreUnavailable, open_store
-from workers.submissions import Entry, Submissions
+from breakdown.api_schemas.jobs import Progress
+from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.workers import logs
+from breakdown.workers.dispatch.advance import advance
+from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
+from breakdown.workers.execution import processes, runner
+from breakdown.workers.execution.child import Child, ChildDied, OverMemory, OverTime
+from breakdown.workers.execution.clock import Clock, clock_of
+from breakdown.workers.execution.runner import Assignment, Ending, Step
+from breakdown.workers.ids import MAIN, Unit
+from breakdown.workers.ledger import SHARDS_AT_ONCE, Ledger
+from breakdown.workers.removal import strip_if_bereft
+from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.store import REMOTE_POLL_SECONDS, StoreUnavailable, open_store
+from breakdown.workers.submissions import Entry, Submissions
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import pkgutil
 import time
 from typing import TYPE_CHECKING
 
-from api_schemas.problems import ServiceError
 from breakdown.answers import kinds as recipes
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.wording import joined
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def use_one_thread() -> None:
 
 def warm_tasks() -> list[str]:
     """Returns the kinds that could not be loaded. The others still run."""
-    from api_schemas.kinds import JOB_KINDS
+    from breakdown.api_schemas.kinds import JOB_KINDS
 
     present = {module.name for module in pkgutil.iter_modules(recipes.__path__)}
     kinds = [kind for kind in JOB_KINDS if kind in present]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol, TypeVar
 
-from api_schemas.problems import ServiceError
+from breakdown.api_schemas.problems import ServiceError
 
 MAPPED_FROM_BYTES = 2**18
 REQUESTS_AT_ONCE = 16

@@ -12,10 +12,10 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from workers.store import s3
-from workers.store.base import MAPPED_FROM_BYTES, StoreUnavailable, checked_key
-from workers.store.cache import DiskCache
-from workers.store.presence import sole_presence
+from breakdown.workers.store import s3
+from breakdown.workers.store.base import MAPPED_FROM_BYTES, StoreUnavailable, checked_key
+from breakdown.workers.store.cache import DiskCache
+from breakdown.workers.store.presence import sole_presence
 
 _ABSENT = ("NoSuchKey", "404")
 _TAKEN = "PreconditionFailed"

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote, unquote
 
-from workers.store.base import DRAFT_PREFIX
-from workers.store.privacy import FOLDER_MODE, close_off
+from breakdown.workers.store.base import DRAFT_PREFIX
+from breakdown.workers.store.privacy import FOLDER_MODE, close_off
 
 # The folder may hold a user's own files too.
 _COPY = re.compile(r"breakdown-copy-[0-9a-f]{32}\.([0-9a-f]{2})+\.(?P<key>[\w%.-]+)")

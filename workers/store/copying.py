@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from api_schemas.problems import ServiceError
-from workers.store.base import Store, each
-from workers.store.folder import FolderStore
-from workers.store.layout import PREFIXES, own_names
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.store.base import Store, each
+from breakdown.workers.store.folder import FolderStore
+from breakdown.workers.store.layout import PREFIXES, own_names
 
 
 def copy_folder(folder: Path, target: Store) -> tuple[int, int]:

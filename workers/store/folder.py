@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from workers.store.base import (
+from breakdown.workers.store.base import (
     DRAFT_PREFIX,
     MAPPED_FROM_BYTES,
     StoreUnavailable,
@@ -20,8 +20,8 @@ from workers.store.base import (
     full_disk_reported,
     in_use,
 )
-from workers.store.layout import PREFIXES, is_ours
-from workers.store.privacy import FOLDER_MODE, close_off, is_open, private_file
+from breakdown.workers.store.layout import PREFIXES, is_ours
+from breakdown.workers.store.privacy import FOLDER_MODE, close_off, is_open, private_file
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ Whatever lists keys in order to delete, copy or protect them takes only these.
 
 import re
 
-from workers.store.base import Store, each
+from breakdown.workers.store.base import Store, each
 
 _STAMP = "[0-9a-f]{14}"
 _SUBMISSION = "[0-9a-f]{38}"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from workers.store.base import Store, StoreUnavailable, in_use
+from breakdown.workers.store.base import Store, StoreUnavailable, in_use
 
 _MARK = re.compile(r"[0-9a-f]{16}\.[0-9]+")
 

@@ -11,7 +11,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from workers.store.base import REQUESTS_AT_ONCE, StoreUnavailable, full_disk_reported
+from breakdown.workers.store.base import REQUESTS_AT_ONCE, StoreUnavailable, full_disk_reported
 
 _CONFIG = Config(
     connect_timeout=3,

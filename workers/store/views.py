@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from api_schemas.problems import ServiceError
-from workers.store.base import MAPPED_FROM_BYTES, Store, StoreUnavailable, is_full
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.workers.store.base import MAPPED_FROM_BYTES, Store, StoreUnavailable, is_full
 
 REMOTE_POLL_SECONDS = 10
 _PATIENCE_SECONDS = 600

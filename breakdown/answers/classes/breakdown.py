@@ -3,13 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from api_schemas.criteria import MetricCriterion
-from api_schemas.kinds.breakdown import (
-    BreakdownRequest,
-    BreakdownResult,
-    CriterionValues,
-    MetricHarm,
-)
 from breakdown.answers.assumptions import assumptions_of
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.classes.fits import (
@@ -33,6 +26,13 @@ from breakdown.answers.gate import could_exist, lacks_proof, rows_tolerated
 from breakdown.answers.harm import Harmed, harm_is_asked, harmed_metrics
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import in_own_columns
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import (
+    BreakdownRequest,
+    BreakdownResult,
+    CriterionValues,
+    MetricHarm,
+)
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.budget import Budget
 from breakdown.proof.classes.criteria import ClassCriterion, Kept, OneKept, Turn

@@ -1,6 +1,5 @@
 """The `fit` job."""
 
-from api_schemas.kinds.fit import FitRequest, FitResult
 from breakdown.answers.classes.fits import (
     class_fit_warnings,
     class_model_name,
@@ -13,6 +12,7 @@ from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.freezing import with_constants
 from breakdown.answers.kinds.fit import result_of
+from breakdown.api_schemas.kinds.fit import FitRequest, FitResult
 from breakdown.solvers.classes import fit_classes
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.datasets import Dataset
-from api_schemas.models import Fit, Model
 from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, in_table_units
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.arrays import Bools, Floats
 from breakdown.model.class_predictor import ClassPredictor
 from breakdown.model.classes import ClassFit, ClassProblem

@@ -6,17 +6,6 @@ from typing import get_args
 
 import numpy as np
 
-from api_schemas.criteria import MetricName, recalled_class
-from api_schemas.kinds.guarantee import (
-    AngleLimits,
-    CoefficientLimits,
-    GuaranteedMetrics,
-    GuaranteeRequest,
-    GuaranteeResult,
-    MetricLimits,
-    PredictionCounts,
-    Scores,
-)
 from breakdown.answers.assumptions import assumptions_of
 from breakdown.answers.classes.breakdown import weakest_pair
 from breakdown.answers.classes.fits import (
@@ -35,6 +24,17 @@ from breakdown.answers.guarantee_results import coefficient_limits, finite
 from breakdown.answers.promises import promise
 from breakdown.answers.retraining.jobs import finished_guarantee, may_prove
 from breakdown.answers.table import Table
+from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.kinds.guarantee import (
+    AngleLimits,
+    CoefficientLimits,
+    GuaranteedMetrics,
+    GuaranteeRequest,
+    GuaranteeResult,
+    MetricLimits,
+    PredictionCounts,
+    Scores,
+)
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.model.classes import runners_up
 from breakdown.proof.classes.criteria import Kept, Turn

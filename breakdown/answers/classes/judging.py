@@ -5,9 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from api_schemas.kinds.guarantee import GuaranteeRequest
-from api_schemas.kinds.harden import Candidate, Floor, Floors, Judged
-from api_schemas.models import Model
 from breakdown.answers.classes.breakdown import weakest_pair
 from breakdown.answers.classes.fits import mean_of_classes
 from breakdown.answers.classes.posing import (
@@ -17,6 +14,9 @@ from breakdown.answers.classes.posing import (
     pose,
 )
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.harden import Candidate, Floor, Floors, Judged
+from breakdown.api_schemas.models import Model
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.budget import Budget
 from breakdown.prover.classes import limits_of

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.criteria import MetricCriterion
-from api_schemas.kinds.pab import PabRequest
 from breakdown.answers.admission import check_classes
 from breakdown.answers.classes.posing import class_spec_on, criterion_of
 from breakdown.answers.classes.witnesses import bad_rows_of
 from breakdown.answers.context import Context
 from breakdown.answers.held_out import Draw, part_of, under_own_indices
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.pab import PabRequest
 from breakdown.arrays import Floats, Ints
 from breakdown.solvers.classes import ClassSpec
 from breakdown.studies.classes.pab import ClassRows, corruptions, replicate, split_rows

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas import criteria as asked
-from api_schemas.models import Model
 from breakdown.answers import posing
 from breakdown.answers.contaminations import contamination_of
 from breakdown.answers.models import spec_of
 from breakdown.answers.posing import Request
 from breakdown.answers.table import Table
+from breakdown.api_schemas import criteria as asked
+from breakdown.api_schemas.models import Model
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 from breakdown.model.classes import pair_at, pair_normals

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.answers.certificates import Shot
 from breakdown.answers.classes.fits import describe_fit, mistakes
 from breakdown.answers.models import not_converged
@@ -18,6 +16,8 @@ from breakdown.answers.witnesses import (
     replacement_of,
     stray_warnings,
 )
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Ints
 from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.proof.classes.corruption import NONE, ClassCorruption

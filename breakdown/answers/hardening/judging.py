@@ -2,10 +2,6 @@
 
 from typing import get_args
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.kinds.guarantee import GuaranteeRequest
-from api_schemas.kinds.harden import CandidateBracket, Floor, Floors, HardenRequest, Judged
-from api_schemas.models import Model
 from breakdown.answers.bracketing import bracketed
 from breakdown.answers.classes import judging as of_classes
 from breakdown.answers.classes import posing
@@ -14,6 +10,16 @@ from breakdown.answers.gate import concluded
 from breakdown.answers.posing import fit_asked, pose
 from breakdown.answers.retraining.jobs import may_prove
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.harden import (
+    CandidateBracket,
+    Floor,
+    Floors,
+    HardenRequest,
+    Judged,
+)
+from breakdown.api_schemas.models import Model
 from breakdown.attack.confirm import Refit
 from breakdown.budget import Budget, Effort
 from breakdown.proof.corruption import Corruption

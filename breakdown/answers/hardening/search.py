@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from api_schemas.kinds.harden import Candidate, HardenRequest
-from api_schemas.models import Model
 from breakdown.answers.hardening.judging import gated, guaranteed, tighter
 from breakdown.answers.hardening.trials import at_strength, cross_validated
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest
+from breakdown.api_schemas.models import Model
 from breakdown.budget import Budget, Effort
 from breakdown.errors import MethodError
 from breakdown.overtime import descents_until

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from api_schemas.criteria import MetricCriterion
-from api_schemas.kinds.harden import Candidate, HardenRequest
-from api_schemas.models import BOUNDED_LOSSES, LossName, Model
 from breakdown.answers.classes import judging as of_classes
 from breakdown.answers.freezing import balanced_weights, frozen
 from breakdown.answers.models import pinned, spec_on
 from breakdown.answers.table import Table
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest
+from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model
 from breakdown.arrays import Bools, Floats
 from breakdown.model.problem import TrainingProblem
 from breakdown.solvers.fitting import held_out_mistakes

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from api_schemas.base import Notice
-from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
-from api_schemas.models import Model
 from breakdown.answers.model_names import weighted_name
 from breakdown.answers.promises import floor_percent
 from breakdown.answers.sentences import bad_rows, giving_way, percent
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.api_schemas.models import Model
 from breakdown.wording import counted
 
 QUALITIES = {"cv_accuracy": "accuracy", "cv_balanced_accuracy": "balanced accuracy"}

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.answers.bracketing import bracketed
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.recommendations import recommend
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
 from breakdown.model.losses import LOSSES

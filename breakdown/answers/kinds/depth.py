@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from api_schemas.kinds.depth import DepthRequest, DepthResult
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.kinds.overlap import warm as warm  # the two jobs share their kernels
 from breakdown.answers.removals import named_rows, removal_bracket, rounding_warnings, span
+from breakdown.api_schemas.kinds.depth import DepthRequest, DepthResult
 from breakdown.separation.depth import regression_depth
 from breakdown.wording import counted
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
-from api_schemas.models import Fit, Model
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.freezing import with_constants
 from breakdown.answers.model_names import model_name
 from breakdown.answers.models import describe_fit, fit_warnings, spec_on
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.budget import Budget
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec

@@ -7,10 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.kinds.guarantee import (
-    GuaranteeRequest,
-    GuaranteeResult,
-)
 from breakdown.answers.certificates import Shot, certificate_of
 from breakdown.answers.common import budget_for, shards_of
 from breakdown.answers.context import Context
@@ -20,6 +16,10 @@ from breakdown.answers.posing import Posed, fit_asked, pose
 from breakdown.answers.retraining.jobs import finished_guarantee, may_prove
 from breakdown.answers.shard_tuning import as_first_tuned
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.guarantee import (
+    GuaranteeRequest,
+    GuaranteeResult,
+)
 from breakdown.attack.confirm import Refit
 from breakdown.attack.gap import question_of
 from breakdown.budget import Budget

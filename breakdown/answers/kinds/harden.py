@@ -5,10 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.classes import class_sizes
-from api_schemas.criteria import MetricCriterion
-from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from breakdown.answers.assumptions import assumptions_of
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
@@ -26,6 +22,10 @@ from breakdown.answers.hardening.trials import class_totals, cross_validated, la
 from breakdown.answers.hardening.wording import choice_warnings, python_line, summary
 from breakdown.answers.models import fold_warnings, pinned
 from breakdown.answers.retraining.jobs import may_prove
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.classes import class_sizes
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 

@@ -4,17 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.added_points import AddedPoint
-from api_schemas.contamination import InsertContamination
-from api_schemas.kinds.influence import (
-    Change,
-    InfluenceRequest,
-    InfluenceResult,
-    InfluentialGroup,
-    InfluentialRow,
-    MaxbiasPoint,
-    PointInfluence,
-)
 from breakdown.answers.common import budget_for
 from breakdown.answers.contaminations import contamination_of
 from breakdown.answers.context import Context
@@ -25,6 +14,17 @@ from breakdown.answers.retraining.readings import Readings
 from breakdown.answers.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import bad_rows_of
+from breakdown.api_schemas.added_points import AddedPoint
+from breakdown.api_schemas.contamination import InsertContamination
+from breakdown.api_schemas.kinds.influence import (
+    Change,
+    InfluenceRequest,
+    InfluenceResult,
+    InfluentialGroup,
+    InfluentialRow,
+    MaxbiasPoint,
+    PointInfluence,
+)
 from breakdown.arrays import Floats
 from breakdown.attack.gap import Gap, find_gap
 from breakdown.budget import Budget

@@ -3,10 +3,6 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from api_schemas.base import Notice
-from api_schemas.contamination import ArbitraryContamination
-from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult, RhoPoint
-from api_schemas.models import Model
 from breakdown.answers.assumptions import assumptions_of
 from breakdown.answers.certificates import CapProof, certificate_of, tree_json
 from breakdown.answers.common import budget_for
@@ -16,6 +12,10 @@ from breakdown.answers.model_names import model_name
 from breakdown.answers.models import fit_warnings, pinned, spec_on
 from breakdown.answers.shard_tuning import as_first_tuned
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import ArbitraryContamination
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult, RhoPoint
+from breakdown.api_schemas.models import Model
 from breakdown.attack.gap import Gap, question_of
 from breakdown.budget import Budget
 from breakdown.prover.tree.search import prove

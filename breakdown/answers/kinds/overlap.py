@@ -5,15 +5,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.kinds.overlap import (
-    HiddenLogistic,
-    HiddenLogisticFit,
-    InfiniteCoefficient,
-    MethodCounts,
-    OverlapRequest,
-    OverlapResult,
-)
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.removals import (
@@ -23,6 +14,15 @@ from breakdown.answers.removals import (
     span,
 )
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.overlap import (
+    HiddenLogistic,
+    HiddenLogisticFit,
+    InfiniteCoefficient,
+    MethodCounts,
+    OverlapRequest,
+    OverlapResult,
+)
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.separation.design import Design

@@ -11,19 +11,6 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
-from api_schemas.base import Notice
-from api_schemas.criteria import AngleCriterion, MetricCriterion
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.pab import (
-    SCENARIO_CLASSES,
-    PabCurve,
-    PabPoint,
-    PabReplications,
-    PabRequest,
-    PabResult,
-)
-from api_schemas.models import Model
-from api_schemas.perturbations import AdversarialPerturbation, OutlierPerturbation
 from breakdown.answers.admission import check_classes
 from breakdown.answers.classes import pab as of_classes
 from breakdown.answers.common import budget_for, shards_of
@@ -34,6 +21,19 @@ from breakdown.answers.models import not_converged, pinned, spec_of
 from breakdown.answers.pab_sentences import onsets, what_was_fitted
 from breakdown.answers.table import Table
 from breakdown.answers.witnesses import bad_rows_of
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import AngleCriterion, MetricCriterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.pab import (
+    SCENARIO_CLASSES,
+    PabCurve,
+    PabPoint,
+    PabReplications,
+    PabRequest,
+    PabResult,
+)
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.perturbations import AdversarialPerturbation, OutlierPerturbation
 from breakdown.arrays import Floats
 from breakdown.attack.confirm import Refit
 from breakdown.model.space import Scaling

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.kinds.prediction_map import (
+from breakdown.answers.common import budget_for
+from breakdown.answers.context import Context
+from breakdown.answers.model_names import model_name
+from breakdown.answers.models import fit_warnings, spec_of
+from breakdown.api_schemas.kinds.prediction_map import (
     SCENARIO_FEATURES,
     MapPoint,
     PredictionMap,
     PredictionMapRequest,
     PredictionMapResult,
 )
-from api_schemas.models import Model
-from breakdown.answers.common import budget_for
-from breakdown.answers.context import Context
-from breakdown.answers.model_names import model_name
-from breakdown.answers.models import fit_warnings, spec_of
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.problem import degrees_of

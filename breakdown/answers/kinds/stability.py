@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from api_schemas.base import Notice
-from api_schemas.kinds.stability import (
+from breakdown.answers.common import budget_for, shards_of
+from breakdown.answers.context import Context
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.stability import (
     ClassifierStability,
     ErrorSpread,
     MissedClass,
@@ -17,8 +19,6 @@ from api_schemas.kinds.stability import (
     StabilityRequest,
     StabilityResult,
 )
-from breakdown.answers.common import budget_for, shards_of
-from breakdown.answers.context import Context
 from breakdown.arrays import Floats, Ints
 from breakdown.studies.stability import (
     SHAPES,

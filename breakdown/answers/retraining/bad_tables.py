@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.table import Table
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.model.sparse import spliced
 

@@ -2,14 +2,6 @@
 
 from collections.abc import Sequence
 
-from api_schemas.base import Notice
-from api_schemas.kinds.breakdown import (
-    BreakdownRequest,
-    BreakdownResult,
-    CriterionValues,
-    MetricHarm,
-)
-from api_schemas.witnesses import BadRows, Witness
 from breakdown.answers.gate import concluded
 from breakdown.answers.harm import harm_is_asked, harmed_metrics
 from breakdown.answers.retraining.bad_tables import bad_rows_in
@@ -17,6 +9,14 @@ from breakdown.answers.retraining.growth import strengthened
 from breakdown.answers.retraining.notes import assumptions_for, contradicted, warnings_for
 from breakdown.answers.retraining.procedure import NO_BAD_ROWS, Obstacle, reasons
 from breakdown.answers.retraining.readings import Readings, Replay
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.breakdown import (
+    BreakdownRequest,
+    BreakdownResult,
+    CriterionValues,
+    MetricHarm,
+)
+from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.budget import Budget
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows, Replacement
 from breakdown.answers.retraining.bad_tables import sides_of
 from breakdown.answers.retraining.readings import Readings, Replay, leads
 from breakdown.answers.table import Table
+from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.model.classes import runners_up

@@ -5,8 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from api_schemas.criteria import MetricName, recalled_class
-from api_schemas.kinds.guarantee import (
+from breakdown.answers.promises import promise
+from breakdown.answers.retraining.bad_tables import bad_rows_in
+from breakdown.answers.retraining.notes import assumptions_for, contradicted, warnings_for
+from breakdown.answers.retraining.procedure import NO_BAD_ROWS, reasons
+from breakdown.answers.retraining.readings import Readings, Replay, leads
+from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.kinds.guarantee import (
     AngleLimits,
     CoefficientLimits,
     GuaranteedMetrics,
@@ -16,12 +21,7 @@ from api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
-from api_schemas.witnesses import BadRows
-from breakdown.answers.promises import promise
-from breakdown.answers.retraining.bad_tables import bad_rows_in
-from breakdown.answers.retraining.notes import assumptions_for, contradicted, warnings_for
-from breakdown.answers.retraining.procedure import NO_BAD_ROWS, reasons
-from breakdown.answers.retraining.readings import Readings, Replay, leads
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
 from breakdown.model.classes import runners_up

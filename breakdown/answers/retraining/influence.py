@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from api_schemas.kinds.influence import (
+from breakdown.answers.influence_sentences import summary
+from breakdown.answers.retraining.notes import warnings_for
+from breakdown.answers.retraining.procedure import NO_BAD_ROWS
+from breakdown.answers.retraining.readings import Readings, Replay
+from breakdown.api_schemas.kinds.influence import (
     Change,
     InfluenceRequest,
     InfluenceResult,
@@ -11,11 +15,7 @@ from api_schemas.kinds.influence import (
     MaxbiasPoint,
     PointInfluence,
 )
-from api_schemas.witnesses import BadRows, Insertion
-from breakdown.answers.influence_sentences import summary
-from breakdown.answers.retraining.notes import warnings_for
-from breakdown.answers.retraining.procedure import NO_BAD_ROWS
-from breakdown.answers.retraining.readings import Readings, Replay
+from breakdown.api_schemas.witnesses import BadRows, Insertion
 from breakdown.budget import Budget
 from breakdown.studies.influence import across
 

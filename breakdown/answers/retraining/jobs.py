@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
-from api_schemas.witnesses import BadRows
 from breakdown.answers.certificates import CertificateFile
 from breakdown.answers.context import Context
 from breakdown.answers.posing import Request
@@ -12,6 +9,9 @@ from breakdown.answers.retraining import brackets, guarantees
 from breakdown.answers.retraining.readings import Readings
 from breakdown.answers.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.answers.table import Table
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 
 

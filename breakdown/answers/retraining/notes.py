@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from api_schemas.base import Notice
-from api_schemas.witnesses import Assumption
 from breakdown.answers.harm import NO_BETTER_THAN_MAJORITY
 from breakdown.answers.retraining.procedure import Obstacle, Procedure
 from breakdown.answers.retraining.readings import Readings, Replay
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.wording import counted
 
 _OF_THE_STAND_IN = ("not_converged", "no_better_than_majority", "no_certificate")

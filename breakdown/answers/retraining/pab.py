@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.kinds.pab import PabRequest, PabResult
-from api_schemas.models import Model
 from breakdown.answers.common import budget_for
 from breakdown.answers.context import Context
 from breakdown.answers.kinds.pab import bad_rows_drawn, merge, replication
@@ -15,6 +13,8 @@ from breakdown.answers.retraining.notes import failure_warnings
 from breakdown.answers.retraining.procedure import Procedure, Retrained
 from breakdown.answers.retraining.readings import Readings
 from breakdown.answers.retraining.samples import OnSample
+from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
+from breakdown.api_schemas.models import Model
 from breakdown.studies.pab import Replicate
 
 

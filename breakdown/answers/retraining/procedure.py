@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from api_schemas.models import Fit
-from api_schemas.witnesses import Assumption, BadRows
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import Assumption, BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.model.predictor import Predictor
 

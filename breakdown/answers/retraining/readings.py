@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas import criteria
-from api_schemas.witnesses import BadRows, Witness
 from breakdown.answers.retraining.bad_tables import bad_rows_in, sides_of
 from breakdown.answers.retraining.procedure import Procedure, Retrained
 from breakdown.answers.table import Table
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.problem import angle_degrees, degrees_of

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from api_schemas.models import Fit
-from api_schemas.witnesses import BadRows
 from breakdown.answers.held_out import under_own_indices
 from breakdown.answers.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
 from breakdown.answers.table import Table
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor

@@ -6,11 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.contamination import Contamination
-from api_schemas.criteria import PredictionCriterion
-from api_schemas.kinds.fit import ModelRequest
-from api_schemas.models import Fit, Model
-from api_schemas.witnesses import BadRows
 from breakdown.answers.classes import fits as of_classes
 from breakdown.answers.classes.posing import class_spec
 from breakdown.answers.encoding import CategoryColumn
@@ -25,6 +20,11 @@ from breakdown.answers.retraining.procedure import (
     Rows,
 )
 from breakdown.answers.table import Table
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import PredictionCriterion
+from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.models import Fit, Model
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.errors import MethodError

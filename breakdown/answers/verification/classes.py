@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows, Witness
 from breakdown.answers.classes import breakdown, guarantee
 from breakdown.answers.classes.fits import rarest_side
 from breakdown.answers.classes.posing import criterion_of, fit_asked, pose, require_directions
@@ -23,6 +22,7 @@ from breakdown.answers.verification.witnesses import (
     honest_doubt,
     stated_witnesses,
 )
+from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
 from breakdown.attack.classes.confirm import ClassRefit, settle
 from breakdown.model.classes import ClassFit, ClassProblem

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from api_schemas.contamination import whole_rows_in_share
-from api_schemas.criteria import AngleCriterion
-from api_schemas.kinds.breakdown import BreakdownResult
-from api_schemas.models import Model
 from breakdown.answers.gate import concluded, verdict_of
 from breakdown.answers.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rejected, require
+from breakdown.api_schemas.contamination import whole_rows_in_share
+from breakdown.api_schemas.criteria import AngleCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.models import Model
 from breakdown.wording import joined
 
 _ADDED_IN = {

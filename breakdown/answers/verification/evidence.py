@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from api_schemas.base import Notice
-from api_schemas.kinds import JobRequest
-from api_schemas.kinds.guarantee import Scores
-from api_schemas.witnesses import BadRows
 from breakdown.answers.admission import Described, fitting_its_tables
 from breakdown.answers.certificates import EDITION, CertificateFile
 from breakdown.answers.table import Table
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.solvers.fitting import Fitted

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.kinds.base import JobResultBase
-from api_schemas.models import DEFAULT_REGULARIZATION
 from breakdown.answers.local import add_warnings
 from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rebuilt, Rejected
+from breakdown.api_schemas.kinds.base import JobResultBase
+from breakdown.api_schemas.models import DEFAULT_REGULARIZATION
 from breakdown.arrays import Floats
 from breakdown.solvers.fitting import Fitted
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.models import Fit, Model
 from breakdown.answers.models import pinned, spec_on
 from breakdown.answers.verification.evidence import Evidence, require
 from breakdown.answers.verification.second_solver import second_opinion
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.arrays import Floats, Ints
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths

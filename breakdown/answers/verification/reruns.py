@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Recommendation, TriedGate
-from api_schemas.problems import ServiceError
 from breakdown.answers import brackets
 from breakdown.answers.admission import Described, fitting_its_tables
 from breakdown.answers.bracketing import bracketed
@@ -11,6 +9,13 @@ from breakdown.answers.gate import rows_tolerated, verdict_of
 from breakdown.answers.recommendations import outcome_of, untried_ideas
 from breakdown.answers.verification.editions import request_as_meant
 from breakdown.answers.verification.evidence import NOT_CHECKED, Evidence, Rejected, require
+from breakdown.api_schemas.kinds.breakdown import (
+    BreakdownRequest,
+    BreakdownResult,
+    Recommendation,
+    TriedGate,
+)
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.budget import Budget
 
 _OUTCOME = ("verdict", "rows_lower", "rows_upper")

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows
 from breakdown.answers.retraining import brackets, guarantees
 from breakdown.answers.retraining.bad_tables import bad_rows_in
 from breakdown.answers.retraining.jobs import readings_for
 from breakdown.answers.retraining.procedure import reasons
 from breakdown.answers.retraining.readings import Readings, Replay
 from breakdown.answers.verification.evidence import Evidence, Rebuilt, Rejected, require
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.overtime import OutOfTime
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from api_schemas.problems import ServiceError
 from breakdown.answers.encoding import Encoding, NumericColumn
 from breakdown.answers.identity import HASHED_WARNINGS, dataset_id
 from breakdown.answers.leaks import table_warnings
 from breakdown.answers.table import Table
 from breakdown.answers.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rejected, require
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.wording import named
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.answers.folding import lines_after
 from breakdown.answers.retraining.bad_tables import BadTable
 from breakdown.answers.table import Table
 from breakdown.answers.verification.evidence import Evidence, require
 from breakdown.answers.verification.witnesses import check_description
 from breakdown.answers.weights import Copies
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.sparse_rows import differing_rows
 

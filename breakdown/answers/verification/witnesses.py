@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from api_schemas.kinds.breakdown import BreakdownResult
-from api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.answers.own_columns import own_row
 from breakdown.answers.table import Table
 from breakdown.answers.verification.evidence import Evidence, Rejected, require
@@ -14,6 +12,8 @@ from breakdown.answers.verification.fits import as_good, reported, solution_at
 from breakdown.answers.verification.second_solver import second_opinion
 from breakdown.answers.weights import Copies
 from breakdown.answers.witnesses import corruption_of
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.confirm import Refit, confirm, confirm_separation, settle
 from breakdown.attack.witness import referee

@@ -7,9 +7,9 @@ x·hᵢt − (x + t)·g. That is convex in x, so a table of its chords bounds it
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.compiling import compiled
 from breakdown.model.wald import balanced_inverse
 from breakdown.proof.region.box import Box
 from breakdown.proof.region.slopes import BAD, CLEAN, Rows, fill_curves, highest, node_count
@@ -21,7 +21,7 @@ _FIRST_STEP = 0.55
 _BLOCK_ROWS, _KEPT_BLOCKS, _PRODUCTS_AT_ONCE = 4000, 16, 200_000
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: float) -> Floats:
     """pieces × rows × (offset, slope) of the clean row's ψ, and of what a bad row adds to it."""
     table = np.empty((2 * _SIDE, len(curvatures), 4))
@@ -54,7 +54,7 @@ def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: floa
     return table
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _replace_least(heap: Floats, sizes: Ints, value: float, size: int) -> None:
     at = 0
     while 2 * at + 1 < len(heap):
@@ -68,7 +68,7 @@ def _replace_least(heap: Floats, sizes: Ints, value: float, size: int) -> None:
     heap[at], sizes[at] = value, size
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _accumulate(
     table: Floats,
     stride: float,

@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 from breakdown.model.losses import EXPONENTIAL, LOGISTIC, shape_terms
 
 T, G, SAG = range(3)
@@ -35,13 +35,13 @@ class Rows(NamedTuple):
     flipped: Floats
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def node_count(shape: int, cells: int) -> int:
     """With `cells` on each side of t = 0."""
     return 2 * cells + 1 + (0 if shape in (LOGISTIC, EXPONENTIAL) else len(_KINKS))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
     """Ascending; closer near the clean margin, and near 0, where a smooth loss bends."""
     u = rows.u[i]
@@ -61,7 +61,7 @@ def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
             j -= 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
     """Row i's two curves: (CLEAN, BAD) × (T, G, SAG) × nodes."""
     margins = out[BAD, T]
@@ -99,7 +99,7 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
             out[state, SAG, j] = min(out[state, SAG, j], abs(g[j + 1] - g[j])) + rounding
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@compiled(error_model="numpy", inline="always")
 def highest(
     curve: Floats, blur: float, alpha: float, gamma: float, k: float, mu: float, nu: float
 ) -> float:
@@ -125,7 +125,7 @@ def highest(
     return best + blur * (rate + mu * steepest)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def row_maxima(
     rows: Rows, cells: int, alpha: Floats, gamma: Floats, k: Floats, mu: float, nu: Floats
 ) -> Floats:

@@ -5,9 +5,9 @@ good the bound is: the table holds the best for a margin with a given mean and s
 """
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 from breakdown.proof.rigour import InvalidProof
 
 MEAN_STEPS, MEAN_SCALE = 200, 6.0
@@ -41,7 +41,7 @@ def parabola_table(points: Floats, least: Floats, stiffness: float) -> Floats:
     return table
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_tangents(
     points: Floats, cells: Floats, gammas: Floats, means: Floats, lines: Floats
 ) -> None:
@@ -74,7 +74,7 @@ def _fill_tangents(
             lines[1, i, at] = slopes[piece]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_blends(options: Floats, gains: Floats, variances: Floats, blends: Floats) -> None:
     """A larger γ pays while it lifts the parabola at the mean by more than the variance."""
     for i in range(len(gains)):

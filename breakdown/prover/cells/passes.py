@@ -7,9 +7,9 @@ the site's unknowns: its polynomial's weights from the height up, then the share
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Ints
+from breakdown.compiling import compiled
 
 SHARED = 4
 
@@ -21,7 +21,7 @@ class Atoms(NamedTuple):
     """atoms × unknowns: the slack's coefficients."""
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def settle(atoms: Atoms, unknowns: Floats, slacks: Floats, masses: Floats, barrier: float) -> None:
     """Sets each height so that its atoms' masses, barrier over slack, add up to about 1."""
     for site in range(len(unknowns)):
@@ -44,7 +44,7 @@ def settle(atoms: Atoms, unknowns: Floats, slacks: Floats, masses: Floats, barri
             masses[atom] = barrier / slacks[atom]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def eliminate(
     atoms: Atoms, slacks: Floats, masses: Floats, barrier: float, damping: Floats
 ) -> Floats:
@@ -78,7 +78,7 @@ def eliminate(
     return systems
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def advance(
     atoms: Atoms,
     unknowns: Floats,

@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats
+from breakdown.compiling import compiled
 from breakdown.proof.region.box import Box
 from breakdown.proof.region.certificate import Multipliers, single
 from breakdown.proof.region.slopes import G, Rows, T, fill_curves, node_count
@@ -37,7 +37,7 @@ class Variables(NamedTuple):
         return float(np.vdot(self.own, other.own) + self.shared @ other.shared)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _nodes(rows: Rows, cells: int) -> Floats:
     """rows × (CLEAN, BAD) × (T, G, SAG) × nodes"""
     out = np.empty((len(rows.u), 2, 3, node_count(rows.shape, cells)))

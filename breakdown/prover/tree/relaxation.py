@@ -9,9 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from breakdown.arrays import Floats, Singles
+from breakdown.compiling import compiled
 from breakdown.proof.tree.parabolas import MEAN_SCALE, MEAN_STEPS, SPREAD_SCALE, SPREAD_STEPS
 
 COLUMNS = 8
@@ -38,7 +38,7 @@ class Relaxation(NamedTuple):
     """Filled in: what each row's weighted term gains from its member to the next."""
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _rows_part(relaxation: Relaxation, first: int, images: Singles) -> float:
     """The rows' part of the value. Each row's image becomes the derivative by it."""
     table = relaxation.table
@@ -81,7 +81,7 @@ def _rows_part(relaxation: Relaxation, first: int, images: Singles) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _value(relaxation: Relaxation, moments: Floats, gradient: Floats) -> float:
     single, total, lean = moments.astype(np.float32), 0.0, relaxation.lean
     for j in range(len(moments)):
@@ -112,7 +112,7 @@ def _value(relaxation: Relaxation, moments: Floats, gradient: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _project(moments: Floats, box: Floats) -> None:
     for j in range(len(box)):
         middle, half = (box[j, 0] + box[j, 1]) / 2, (box[j, 1] - box[j, 0]) / 2
@@ -126,7 +126,7 @@ def _project(moments: Floats, box: Floats) -> None:
         moments[j, 0] += middle
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def relax(
     relaxation: Relaxation, box: Floats, moments: Floats, gradient: Floats, steps: int
 ) -> float:

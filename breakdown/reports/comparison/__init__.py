@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import Dataset
 from breakdown.reports.comparison.lines import Line
 
 

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from api_schemas import criteria
-from api_schemas.base import Notice
-from api_schemas.datasets import Dataset
-from api_schemas.jobs import Job
-from api_schemas.kinds.breakdown import BreakdownResult
-from api_schemas.kinds.fit import FitResult
-from api_schemas.kinds.guarantee import GuaranteeResult
-from api_schemas.kinds.harden import HardenResult
-from api_schemas.kinds.influence import InfluenceResult
-from api_schemas.kinds.loss_design import LossDesignResult
-from api_schemas.kinds.overlap import OverlapResult, RemovalBracket
-from api_schemas.kinds.pab import PabResult
-from api_schemas.models import Fit, Model
-from api_schemas.witnesses import Assumption
 from breakdown.answers.model_names import weighted_name
 from breakdown.answers.sentences import metric_name, on_rows
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.kinds.fit import FitResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
+from breakdown.api_schemas.kinds.harden import HardenResult
+from breakdown.api_schemas.kinds.influence import InfluenceResult
+from breakdown.api_schemas.kinds.loss_design import LossDesignResult
+from breakdown.api_schemas.kinds.overlap import OverlapResult, RemovalBracket
+from breakdown.api_schemas.kinds.pab import PabResult
+from breakdown.api_schemas.models import Fit, Model
+from breakdown.api_schemas.witnesses import Assumption
 from breakdown.reports.labels import span
 from breakdown.reports.limits import floor_share
 from breakdown.reports.terms import asks_for_no_harm

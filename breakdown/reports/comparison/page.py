@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import Dataset
 from breakdown.reports.blocks import Block, Body, Bullets, Grid, Page, Plots, Section, Text
 from breakdown.reports.bracket import Bar, bracket_plot
 from breakdown.reports.comparison import Comparison

@@ -1,10 +1,10 @@
 """The report of a `breakdown` job."""
 
-from api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_angle
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
 from breakdown.answers.model_names import full_name
 from breakdown.answers.sentences import on_rows, stopped_early
+from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_angle
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
 from breakdown.reports import Subject, terms
 from breakdown.reports.blocks import (
     Block,

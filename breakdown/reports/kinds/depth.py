@@ -1,6 +1,6 @@
 """The report of a `depth` job."""
 
-from api_schemas.kinds.depth import DepthRequest, DepthResult
+from breakdown.api_schemas.kinds.depth import DepthRequest, DepthResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Plots, Section, Text
 from breakdown.reports.bracket import Bar, bracket_plot

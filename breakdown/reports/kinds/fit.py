@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
-from api_schemas.models import Fit
 from breakdown.answers.model_names import full_name
+from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
+from breakdown.api_schemas.models import Fit
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Grid, Plots, Section
 from breakdown.reports.classes import class_coefficients, several_classes

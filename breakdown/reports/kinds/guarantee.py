@@ -1,8 +1,8 @@
 """The report of a `guarantee` job."""
 
-from api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
 from breakdown.answers.model_names import full_name
 from breakdown.answers.sentences import on_rows
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
 from breakdown.reports import Subject, limits
 from breakdown.reports.blocks import (
     Block,

@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult
 from breakdown.answers.model_names import weighted_name
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult
 from breakdown.reports import Subject, candidates
 from breakdown.reports.blocks import (
     Block,

@@ -2,9 +2,9 @@
 
 from matplotlib.axes import Axes
 
-from api_schemas.datasets import Dataset
-from api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.answers.model_names import full_name
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style

@@ -2,9 +2,9 @@
 
 from matplotlib.axes import Axes
 
-from api_schemas.contamination import ArbitraryContamination
-from api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from breakdown.answers.model_names import short_name
+from breakdown.api_schemas.contamination import ArbitraryContamination
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Body,

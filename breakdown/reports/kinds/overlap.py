@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.overlap import HiddenLogisticFit, OverlapRequest, OverlapResult
+from breakdown.api_schemas.kinds.overlap import HiddenLogisticFit, OverlapRequest, OverlapResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.bracket import Bar, bracket_plot

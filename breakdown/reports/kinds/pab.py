@@ -2,11 +2,11 @@
 
 from matplotlib.axes import Axes
 
-from api_schemas.criteria import is_right_angle
-from api_schemas.kinds.pab import PabRequest, PabResult
-from api_schemas.perturbations import OutlierPerturbation
 from breakdown.answers.model_names import distinct_names
 from breakdown.answers.pab_sentences import level_words, what_was_fitted
+from breakdown.api_schemas.criteria import is_right_angle
+from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
+from breakdown.api_schemas.perturbations import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style

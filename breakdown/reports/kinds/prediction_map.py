@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from api_schemas.kinds.prediction_map import (
+from breakdown.answers.model_names import distinct_names
+from breakdown.api_schemas.kinds.prediction_map import (
     MapPoint,
     PredictionMap,
     PredictionMapRequest,
     PredictionMapResult,
 )
-from breakdown.answers.model_names import distinct_names
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Grid, Plots, Section, Text
 from breakdown.reports.drawing import CLASS_STYLES, INK, PALE_BLUE, Plot, label, legend

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from api_schemas.kinds.stability import (
+from breakdown.api_schemas.kinds.stability import (
     ErrorSpread,
     StabilityExperiment,
     StabilityRequest,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from breakdown.answers.kinds.behaviour import behave
 
-from api_schemas.kinds.fit import FitResult
-from api_schemas.models import Fit
+from breakdown.api_schemas.kinds.fit import FitResult
+from breakdown.api_schemas.models import Fit
 
 
 def warm():

@@ -4,7 +4,7 @@ import os
 
 from breakdown.answers.kinds.behaviour import behave
 
-from api_schemas.kinds.stability import StabilityResult
+from breakdown.api_schemas.kinds.stability import StabilityResult
 
 
 def kernel():
