@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig.in_process import context_of, resolved, standardized
 from benchmarks.rig.tables import binary_table, two_clouds
-from breakdown.answers.kinds import loss_design
 from breakdown.api_schemas.kinds.loss_design import DEFAULT_RHOS
-from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
+from breakdown.findings.gap import find_gap
+from breakdown.jobs.kinds import loss_design
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.solvers.fitting import fit_model

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig.in_process import run
-from breakdown.answers.local import LocalContext
+from breakdown.jobs.local import LocalContext
 from breakdown.workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}

@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig import mixed_tables
 from benchmarks.rig.in_process import context_of, run
-from breakdown.answers.kinds.guarantee import warm
-from breakdown.attack.gap import question_of
 from breakdown.attack.witness import witnesses
 from breakdown.budget import Budget
+from breakdown.findings.gap import question_of
+from breakdown.jobs.kinds.guarantee import warm
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import Drop

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.guarantees import PEERS
 from benchmarks.rig.in_process import context_of, run
 from benchmarks.rig.tables import binary_table
-from breakdown.answers.model_names import weighted_name
+from breakdown.results.model_names import weighted_name
 
 
 def hardened(name, flips, effort):

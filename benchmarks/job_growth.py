@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.comparison import Comparison, timed
 from benchmarks.rig.in_process import context_of, run
-from breakdown.answers.kinds.breakdown import warm
+from breakdown.jobs.kinds.breakdown import warm
 
 ROWS, COLUMNS = (10_000, 100_000, 1_000_000), 50
 MOST_GROWTH, MOST_TABLES = 12, 4

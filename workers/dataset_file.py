@@ -10,9 +10,9 @@ from datetime import datetime
 
 import numpy as np
 
-from breakdown.answers.encoding import Encoding
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.encoding import Encoding
 from breakdown.workers.records import check_format, undamaged
 from breakdown.workers.store import Store
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from breakdown.answers import identity
-from breakdown.answers.admission import Described
-from breakdown.answers.encoding import Encoding
-from breakdown.answers.table import Table
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Ints
+from breakdown.data import identity
+from breakdown.data.encoding import Encoding
+from breakdown.data.table import Table
+from breakdown.results.admission import Described
 from breakdown.sparse_rows import compressed
 from breakdown.workers import ids
 from breakdown.workers.callers import KEYLESS, Caller, dataset_id_of

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from breakdown.answers.admission import Described, admitted
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.results.admission import Described, admitted
 from breakdown.workers import ids
 from breakdown.workers.callers import KEYLESS, Caller
 from breakdown.workers.datasets import Datasets

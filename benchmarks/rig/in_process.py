@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import TypeAdapter
 
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.table import Table
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.kinds import JobRequest
+from breakdown.data.table import Table
+from breakdown.jobs.local import LocalContext, answer
 
 
 def context_of(features, signs):

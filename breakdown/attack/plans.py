@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from breakdown.attack.campaign import Campaign, Position
-from breakdown.attack.gap import Gap
 from breakdown.attack.moves import (
     Among,
     Editing,
@@ -19,6 +18,7 @@ from breakdown.attack.moves import (
 )
 from breakdown.attack.units import Units, reach_of, units_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import Gap
 from breakdown.model.problem import Solution
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakdown.attack.confirm import Refit, confirm_separation
 from breakdown.budget import Budget
+from breakdown.findings.refits import Refit, confirm_separation
 from breakdown.proof.changes import Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question

@@ -9,12 +9,12 @@ import numpy as np
 
 from breakdown.attack.ascent import ascents, first_gradients
 from breakdown.attack.campaign import Campaign, Position
-from breakdown.attack.confirm import Refit, confirm
-from breakdown.attack.gap import Gap
 from breakdown.attack.moves import Far, far_point, middle_point
 from breakdown.attack.plans import leading_count, openings
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.budget import Budget
+from breakdown.findings.gap import Gap
+from breakdown.findings.refits import Refit, confirm
 from breakdown.model.problem import Solution
 from breakdown.proof.changes import Point
 from breakdown.proof.corruption import Corruption

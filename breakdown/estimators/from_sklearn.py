@@ -18,13 +18,13 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
+from breakdown.data.frames import as_series, column_names, dense, is_pandas, one_column
 from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError
@@ -42,7 +42,7 @@ from breakdown.estimators.sklearn_fit import Parts, ScikitFit
 from breakdown.estimators.solver_rules import SolverRule
 from breakdown.estimators.specs import TUNE_THEMSELVES, require_known
 from breakdown.estimators.weights import checked_weights
-from breakdown.frames import as_series, column_names, dense, is_pandas, one_column
+from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, named
 
 _FROZEN_STEPS = Assumption(

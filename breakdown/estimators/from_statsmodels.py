@@ -11,17 +11,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
+from breakdown.data.frames import as_frame, column_names, is_pandas
 from breakdown.estimators.errors import InputError, unsupported
 from breakdown.estimators.formulas import Formula
 from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
 from breakdown.estimators.solver_rules import EXACT_MINIMUM, SolverRule
-from breakdown.frames import as_frame, column_names, is_pandas
 from breakdown.model.scaling import Scaling
+from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, named, quoted
 
 _OUTCOME = "outcome_of_the_bad_rows"

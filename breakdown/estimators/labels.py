@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from breakdown.answers.spelling import spelling
 from breakdown.api_schemas.models import Model
+from breakdown.data.spelling import spelling
 from breakdown.estimators.errors import as_input_errors
 
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
@@ -15,6 +14,7 @@ from breakdown.estimators.raw_rows import shaped_like
 from breakdown.estimators.solver_rules import SolverRule
 from breakdown.model.predictor import Predictor
 from breakdown.model.scaling import Scaling
+from breakdown.results.retraining.procedure import Obstacle
 
 
 class OwnFit(ABC):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from breakdown.answers.retraining.procedure import Obstacle
+from breakdown.results.retraining.procedure import Obstacle
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 _TIGHT, _LOOSEST = 1e-9, 1e-3

@@ -24,10 +24,10 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC
 
-from breakdown.answers.retraining.procedure import Obstacle
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.specs import KNOWN, TUNE_THEMSELVES
+from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, plural
 
 _ROW_BY_ROW = (Binarizer, FeatureHasher, HashingVectorizer, Normalizer, PolynomialFeatures)

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from breakdown.answers.classes.posing import class_spec
-from breakdown.answers.models import in_table_units, spec_of
-from breakdown.answers.sparse_support import model_obstacle
 from breakdown.api_schemas.kinds.base import JobRequestBase
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
+from breakdown.data.frames import dense
 from breakdown.estimators.errors import InputError
-from breakdown.frames import dense
 from breakdown.model.predictor import Predictor
 from breakdown.model.spec import ModelSpec
+from breakdown.results.classes.posing import class_spec
+from breakdown.results.models import in_table_units, spec_of
+from breakdown.results.sparse_support import model_obstacle
 from breakdown.solvers.classes import fit_classes
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import canonical, stays_sparse

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.answers.weights import WEIGHT_RANGE, is_weight
 from breakdown.arrays import Floats
+from breakdown.data.frames import as_series, one_column
+from breakdown.data.weights import WEIGHT_RANGE, is_weight
 from breakdown.estimators.errors import InputError
-from breakdown.frames import as_series, one_column
 from breakdown.wording import quoted
 
 

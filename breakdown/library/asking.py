@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from breakdown.answers.admission import Described, admitted
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.models import Model
 from breakdown.estimators.errors import InputError, as_input_errors
@@ -18,6 +17,7 @@ from breakdown.library.place import Place
 from breakdown.library.progress import progress_bar
 from breakdown.library.result import Result
 from breakdown.library.tables import Tables, own_model, tables_of
+from breakdown.results.admission import Described, admitted
 from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)

@@ -5,10 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.answers.hardening.judging import gate_request, guarantee_request, judged
-from breakdown.answers.hardening.wording import summary
-from breakdown.answers.retraining.bad_tables import sides_of
-from breakdown.answers.retraining.samples import OnSample
 from breakdown.api_schemas.kinds.harden import (
     Candidate,
     Floor,
@@ -19,8 +15,12 @@ from breakdown.api_schemas.kinds.harden import (
 )
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.errors import MethodError
+from breakdown.jobs.hardening.judging import gate_request, guarantee_request, judged
+from breakdown.jobs.hardening.wording import summary
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.retraining import obstacles_of
+from breakdown.results.retraining.bad_tables import sides_of
+from breakdown.results.retraining.samples import OnSample
 from breakdown.solvers.fitting import held_out_rows
 
 FROZEN_IN_THE_CHOICE = Assumption(

@@ -9,12 +9,12 @@ from typing import Any
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
-from breakdown.answers.kinds import recipe_for
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.table import Table
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.arrays import Floats
+from breakdown.data.table import Table
+from breakdown.jobs.kinds import recipe_for
+from breakdown.jobs.local import LocalContext, answer
 from breakdown.library.calls import Calls
 from breakdown.library.progress import Tell
 from breakdown.library.tables import Tables

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakdown.answers.listed_rows import as_counted, old_labels, rows_named
-from breakdown.answers.model_names import distinct_names
+from breakdown.data.listed_rows import as_counted, old_labels, rows_named
 from breakdown.estimators.labels import label_text
 from breakdown.library.tables import Tables
+from breakdown.results.model_names import distinct_names
 
 _CHANGES: dict[str, Any] = {
     "row_index": pl.Int64,

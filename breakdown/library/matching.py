@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, softmax
 
-from breakdown.answers.retraining.procedure import Obstacle, Retrained
-from breakdown.answers.table import Table
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
+from breakdown.data.table import Table
 from breakdown.estimators.own_model import scores_apart
 from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS
+from breakdown.results.retraining.procedure import Obstacle, Retrained
 
 _MOST_ROWS = 2000
 _UNNOTICED, _SOLVER_NOISE = 0.005, 0.05

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from breakdown.answers.local import LocalContext, add_warnings
-from breakdown.answers.retraining.pab import study
 from breakdown.api_schemas.contamination import ArbitraryContamination, Contamination
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
@@ -17,6 +15,8 @@ from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.estimators.own_model import Estimator
+from breakdown.jobs.local import LocalContext, add_warnings
+from breakdown.jobs.retrained_pab import study
 from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, with_own_model
 from breakdown.library.here import as_a_worker, finished_job
 from breakdown.library.place import Place

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from breakdown.answers.classes.posing import class_spec
-from breakdown.answers.guarantee_results import finite
-from breakdown.answers.models import describe_fit, spec_of
-from breakdown.answers.retraining.bad_tables import BadTable, CleanRows
-from breakdown.answers.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
-from breakdown.answers.retraining.specs import training_seconds
 from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
+from breakdown.data.frames import dense
 from breakdown.estimators.own_model import Estimator, OwnFit
 from breakdown.estimators.preimages import Preimages
 from breakdown.estimators.raw_rows import cells_of, is_table, names_of, shaped_like, stacked, taken
 from breakdown.estimators.weights import checked_weights
-from breakdown.frames import dense
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
+from breakdown.results.classes.posing import class_spec
+from breakdown.results.guarantee_results import finite
+from breakdown.results.models import describe_fit, spec_of
+from breakdown.results.retraining.bad_tables import BadTable, CleanRows
+from breakdown.results.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
+from breakdown.results.retraining.specs import training_seconds
 from breakdown.sparse_rows import canonical, differing_rows, point_row
 
 _SECONDS_OF_STEPS = 0.02

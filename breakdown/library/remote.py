@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.freezing import constants_of
-from breakdown.answers.table import Table
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
@@ -19,13 +16,16 @@ from breakdown.api_schemas.models import ScalingConstants
 from breakdown.api_schemas.predictions import Predictions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
+from breakdown.data.frames import as_npz, as_upload
+from breakdown.data.spreadsheet import csv_field
+from breakdown.data.table import Table
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.own_model import Estimator
-from breakdown.frames import as_npz, as_upload
 from breakdown.library.progress import Tell
 from breakdown.library.row_numbers import parts_of
 from breakdown.library.tables import Tables, tested
-from breakdown.spreadsheet import csv_field
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.freezing import constants_of
 
 if TYPE_CHECKING:
     from breakdown.client import Client

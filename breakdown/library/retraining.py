@@ -6,14 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.freezing import balanced_weights, constants_of
-from breakdown.answers.plane import redrawn
-from breakdown.answers.retraining import brackets, guarantees, influence
-from breakdown.answers.retraining.procedure import Obstacle
-from breakdown.answers.retraining.readings import Readings
-from breakdown.answers.retraining.specs import collinear_obstacles
-from breakdown.answers.used_columns import Columns
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion, MetricCriterion, SignificanceCriterion
@@ -23,8 +15,16 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.data.used_columns import Columns
 from breakdown.library.matching import NOT_CONVERGED, compare_fits
 from breakdown.library.procedure import OwnProcedure
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.freezing import balanced_weights, constants_of
+from breakdown.results.plane import redrawn
+from breakdown.results.retraining import brackets, guarantees, influence
+from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.retraining.readings import Readings
+from breakdown.results.retraining.specs import collinear_obstacles
 
 StandInScores = Callable[[Model, Floats], Floats]
 """Of these features, under that spec's fit on the training table."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from breakdown.answers.influence_sentences import summary
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.arrays import Ints
 from breakdown.library.tables import Tables
+from breakdown.results.influence_sentences import summary
 
 
 def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:

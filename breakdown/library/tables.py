@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.answers.identity import dataset_id
-from breakdown.answers.table import Table
-from breakdown.answers.weights import (
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.spelling import says_which_is_positive
+from breakdown.arrays import Floats, Ints
+from breakdown.data.frames import as_frame, as_series, is_pandas, name_of, one_column
+from breakdown.data.identity import dataset_id
+from breakdown.data.table import Table
+from breakdown.data.weights import (
     MOST_CELLS,
     MOST_COPIES,
     MOST_FOLDED_COPIES,
@@ -16,16 +22,10 @@ from breakdown.answers.weights import (
     folds,
     weighted,
 )
-from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.datasets import ClassCount, Dataset
-from breakdown.api_schemas.models import Model
-from breakdown.api_schemas.spelling import says_which_is_positive
-from breakdown.arrays import Floats, Ints
 from breakdown.estimators.errors import InputError
 from breakdown.estimators.labels import label_text, parsed_model
 from breakdown.estimators.own_model import Estimator, OwnModel
 from breakdown.estimators.weights import checked_weights
-from breakdown.frames import as_frame, as_series, is_pandas, name_of, one_column
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
 from breakdown.sparse_rows import mean_entries, stays_sparse
 from breakdown.wording import named, quoted

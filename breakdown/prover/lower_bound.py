@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from breakdown.attack.gap import Gap
 from breakdown.budget import Budget
+from breakdown.findings.gap import Gap
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.question import Question

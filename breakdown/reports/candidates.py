@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from breakdown.answers.hardening.wording import python_line
-from breakdown.answers.model_names import weighted_name
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.jobs.hardening.wording import python_line
 from breakdown.reports.limits import NO_PROOF, floor_share
 from breakdown.reports.terms import broken_in
 from breakdown.reports.wording import THREAT_MEANINGS, share
+from breakdown.results.model_names import weighted_name
 
 _FEWEST_SHOWN = 3
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from breakdown.answers.model_names import short_name
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
 from breakdown.api_schemas.kinds.prediction_map import PredictionMapResult
@@ -17,6 +16,7 @@ from breakdown.reports.kinds.pab import curve_plot
 from breakdown.reports.kinds.prediction_map import area_plot, draw_sample
 from breakdown.reports.kinds.stability import error_plot, pattern_plot
 from breakdown.reports.wording import class_names
+from breakdown.results.model_names import short_name
 
 _TOY_OUTLIERS = (90, 180, 240)
 _CURVE_FIGURES = {"example1": 2, "example2": 4, "example3": 5, "example4": 6, "wdbc": 7}

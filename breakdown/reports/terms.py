@@ -3,9 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from breakdown.answers.model_names import model_name
-from breakdown.answers.own_columns import named_entries
-from breakdown.answers.sentences import on_rows
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion, MetricName
@@ -14,7 +11,10 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, CriterionVal
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.data.own_columns import named_entries
 from breakdown.reports.wording import BROKEN, THREAT_MEANINGS, feature_names, number, row_names
+from breakdown.results.model_names import model_name
+from breakdown.results.sentences import on_rows
 from breakdown.wording import clipped, counted, joined, listed
 
 METRIC_MEANINGS: dict[MetricName, str] = {

@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-from breakdown.answers.model_names import distinct_names as distinct_names
-from breakdown.answers.model_names import full_name as full_name
-from breakdown.answers.model_names import short_name as short_name
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.wording import counted

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.attack.confirm import Refit, confirm
-from breakdown.attack.gap import Gap, gap_of
 from breakdown.attack.separating import separating_witness
 from breakdown.attack.witness import referee, witnesses
 from breakdown.budget import Budget
+from breakdown.findings.gap import Gap, gap_of
+from breakdown.findings.refits import Refit, confirm
 from breakdown.model.problem import Solution
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle

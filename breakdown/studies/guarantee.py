@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.attack.confirm import Refit
 from breakdown.budget import Budget
+from breakdown.findings.refits import Refit
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.base import Trained

@@ -8,11 +8,11 @@ import numpy as np
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.ascent import Ascent, ascents, first_gradients
 from breakdown.attack.campaign import Position
-from breakdown.attack.confirm import Refit, settle
 from breakdown.attack.plans import leading_count
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.attack.witness import moved, referee
 from breakdown.budget import Budget
+from breakdown.findings.refits import Refit, settle
 from breakdown.model.losses import HINGE
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.criteria.angle import Angle

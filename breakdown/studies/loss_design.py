@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from breakdown.attack.gap import Gap, find_gap
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
+from breakdown.findings.gap import Gap, find_gap
 from breakdown.proof.question import AngleMetric
 from breakdown.solvers.fitting import Fitted, held_out_errors
 from breakdown.solvers.multistart import minimum

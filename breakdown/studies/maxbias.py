@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.attack.confirm import Refit
-from breakdown.attack.gap import Gap
 from breakdown.attack.plans import advance, openings
 from breakdown.attack.witness import witnesses
 from breakdown.budget import Budget
+from breakdown.findings.gap import Gap
+from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution, degrees_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question

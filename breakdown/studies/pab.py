@@ -9,8 +9,8 @@ import numpy as np
 from scipy.stats import binomtest
 
 from breakdown.arrays import Floats, Ints
-from breakdown.attack.gap import question_of
 from breakdown.errors import MethodError
+from breakdown.findings.gap import question_of
 from breakdown.model.collinearity import Collinearity
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import degrees_of

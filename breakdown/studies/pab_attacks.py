@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from breakdown.attack.gap import find_gap, question_of
 from breakdown.attack.plans import advance, openings
 from breakdown.budget import Budget
+from breakdown.findings.gap import find_gap, question_of
 from breakdown.proof.contamination import Contamination
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle

@@ -4,7 +4,6 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 
-from breakdown.answers.gate import Verdict
 from breakdown.api_schemas.audit import Audit, AuditPart
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobResult
@@ -13,6 +12,7 @@ from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
 from breakdown.reports.terms import penalty_words, scaling_words
 from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
+from breakdown.results.gate import Verdict
 from breakdown.service.audit.flags import after_one_bracket, model_flags
 from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from breakdown.answers.model_names import short_name
 from breakdown.api_schemas.audit import AuditPart
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.reports.wording import proved_safe
+from breakdown.results.model_names import short_name
 
 Result = TypeVar("Result")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from breakdown.answers.model_names import short_name
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.validation import validation_problem
 from breakdown.reports.wording import THREATS, USUAL_THREATS
+from breakdown.results.model_names import short_name
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
 

@@ -7,15 +7,15 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.identity import Provenance
-from breakdown.answers.table import Table
-from breakdown.answers.verification import CHECKS, Evidence, Rejected
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.client import Client
+from breakdown.data.identity import Provenance
+from breakdown.data.table import Table
+from breakdown.results.certificates import CertificateFile
 from breakdown.service.tables.export import read_export, read_scores
+from breakdown.verification import CHECKS, Evidence, Rejected
 from breakdown.wording import listed, quoted
 
 File = TypeVar("File", bound=BaseModel)

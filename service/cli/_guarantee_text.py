@@ -1,13 +1,13 @@
 """A guarantee as text for a terminal or a log."""
 
-from breakdown.answers.model_names import full_name
-from breakdown.answers.sentences import on_rows
 from breakdown.api_schemas.audit import Guarantee
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.reports import limits
 from breakdown.reports.terms import measured_on, model_words
 from breakdown.reports.wording import THREAT_MEANINGS, TRUNCATED, bad_rows, table_line
+from breakdown.results.model_names import full_name
+from breakdown.results.sentences import on_rows
 from breakdown.service.cli._printing import bullets, columns, paragraph, unsaid, witness_lines
 from breakdown.service.cli._table_flags import in_flags
 

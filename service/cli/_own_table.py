@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.answers.admission import Described
-from breakdown.answers.encoding import Encoding
-from breakdown.answers.table import Table
-from breakdown.answers.verification import Evidence, Rejected
 from breakdown.api_schemas.datasets import Dataset, FileFormat, FileOptions
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.encoding import Encoding
+from breakdown.data.table import Table
+from breakdown.results.admission import Described
 from breakdown.service.cli._table_flags import in_flags
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.encode import encode
@@ -21,6 +20,7 @@ from breakdown.service.tables.files import read_file
 from breakdown.service.tables.like import encode_like
 from breakdown.service.tables.limits import TableLimits
 from breakdown.sparse_rows import differing_rows
+from breakdown.verification import Evidence, Rejected
 from breakdown.wording import named
 
 

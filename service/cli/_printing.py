@@ -4,8 +4,6 @@ import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from breakdown.answers.model_names import full_name
-from breakdown.answers.sentences import on_rows
 from breakdown.api_schemas.audit import Audit
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
@@ -37,6 +35,8 @@ from breakdown.reports.wording import (
     share,
     table_line,
 )
+from breakdown.results.model_names import full_name
+from breakdown.results.sentences import on_rows
 from breakdown.service.audit.findings import (
     assumptions,
     failures,

@@ -109,8 +109,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -> list["AuditPart"]:
-    from breakdown.answers.admission import check_weights
     from breakdown.api_schemas.audit import AuditPart
+    from breakdown.results.admission import check_weights
     from breakdown.service.audit.plan import part_name
 
     accepted, refused = [], []

@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _finding(job: "Job", dataset: "Dataset") -> str:
-    from breakdown.answers.model_names import short_name
+    from breakdown.results.model_names import short_name
     from breakdown.service.cli._guarantee_text import limit_lines
     from breakdown.service.cli._printing import bracket_lines, columns, paragraph
 

@@ -53,8 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _numbers(result: "JobResult") -> str:
-    from breakdown.answers.model_names import short_name
     from breakdown.reports.kinds.stability import error_table
+    from breakdown.results.model_names import short_name
     from breakdown.service.cli._printing import columns, paragraph
 
     if result.kind == "stability":

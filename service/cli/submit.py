@@ -21,11 +21,11 @@ from breakdown.service.cli._running import (
 from breakdown.service.cli._table_flags import add_table_flags, upload
 
 if TYPE_CHECKING:
-    from breakdown.answers.admission import Described
     from breakdown.api_schemas.jobs import Job
     from breakdown.api_schemas.kinds import JobRequest
     from breakdown.client import Client
     from breakdown.reports.comparison.lines import Line
+    from breakdown.results.admission import Described
 
 _WORST_FIRST = ("error", "fail", "inconclusive")
 
@@ -148,8 +148,8 @@ def _check_flags(arguments: argparse.Namespace) -> None:
 
 
 def _described(client: "Client", dataset_id: str | None) -> "Described | None":
-    from breakdown.answers.admission import Described
-    from breakdown.answers.identity import Provenance
+    from breakdown.data.identity import Provenance
+    from breakdown.results.admission import Described
 
     if dataset_id is None:
         return None
@@ -163,7 +163,7 @@ def _checked(
     bodies: dict[int, Any],
     table_id: str | None,
 ) -> dict[int, "JobRequest"]:
-    from breakdown.answers.admission import admitted
+    from breakdown.results.admission import admitted
     from breakdown.service.audit.plan import parse_request
 
     requests = {}

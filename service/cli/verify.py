@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from breakdown.service.cli._table_flags import add_table_flags
 
 if TYPE_CHECKING:
-    from breakdown.answers.verification import Evidence
+    from breakdown.verification import Evidence
 
 REJECTED, NOT_WHOLE = 1, 3
 
@@ -45,7 +45,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from breakdown.answers.verification import NOT_CHECKED, Rejected
+    from breakdown.verification import NOT_CHECKED, Rejected
 
     whole = True
     try:
@@ -75,8 +75,8 @@ def _evidence(arguments: argparse.Namespace) -> "Evidence":
 
 
 def _findings(arguments: argparse.Namespace) -> Iterator[str]:
-    from breakdown.answers.verification import verify
     from breakdown.service.cli._own_table import check_own_table, check_own_test
+    from breakdown.verification import verify
 
     evidence = _evidence(arguments)
     if arguments.table is not None:

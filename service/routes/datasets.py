@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from breakdown.answers.identity import Provenance
 from breakdown.api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
 from breakdown.api_schemas.jobs import WORKSPACE_NAME
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.identity import Provenance
 from breakdown.service.errors import problems
 from breakdown.service.parameters import Cursor, Limit
 from breakdown.service.state import ServicesDep

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from breakdown.answers.listed_rows import rows_csv, rows_named
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.listed_rows import rows_csv, rows_named
 from breakdown.service.downloads import CSV, download
 from breakdown.service.errors import problems
 from breakdown.service.state import Services, ServicesDep

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakdown.answers.spelling import MISSING_AMONG_NUMBERS, spelling
 from breakdown.api_schemas.problems import Fault
 from breakdown.arrays import Floats
+from breakdown.data.spelling import MISSING_AMONG_NUMBERS, spelling
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.service.tables.levels import Levels, read_levels

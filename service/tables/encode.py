@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.answers.leaks import missingness_warnings, table_warnings
-from breakdown.answers.spelling import MISSING_LEVEL, level_key
-from breakdown.answers.table import Table
-from breakdown.answers.weights import weighted_median
 from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats
+from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.data.leaks import missingness_warnings, table_warnings
+from breakdown.data.spelling import MISSING_LEVEL, level_key
+from breakdown.data.table import Table
+from breakdown.data.weights import weighted_median
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.column_types import ColumnTypes, checked_levels, column_types
 from breakdown.service.tables.features import feature_matrix, review_features

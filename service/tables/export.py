@@ -15,18 +15,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakdown.answers.folding import Lines, lines_after
-from breakdown.answers.table import Table
-from breakdown.answers.weights import Copies
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import row_blocks
+from breakdown.data.folding import Lines, lines_after
+from breakdown.data.spreadsheet import csv_field
+from breakdown.data.table import Table
+from breakdown.data.weights import Copies
 from breakdown.service.tables.cells import BLOCK_CELLS, Indices
 from breakdown.service.tables.sparse_export import COLUMN, read_entries, written_entries
 from breakdown.sparse_rows import mean_entries, point_row
-from breakdown.spreadsheet import csv_field
 from breakdown.wording import quoted
 
 ROW_INDEX = "row_index"

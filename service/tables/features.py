@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.api_schemas.problems import Fault
+from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.service.tables.cells import BLOCK_CELLS, Indices
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.wording import quoted

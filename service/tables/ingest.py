@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import IO
 
-from breakdown.answers.admission import Described
 from breakdown.api_schemas.datasets import DatasetOptions, FileOptions, InlineDataset
 from breakdown.api_schemas.problems import ServiceError, refusal
+from breakdown.results.admission import Described
 from breakdown.service.tables.bodies import parsed_form, parsed_json
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.encode import encode

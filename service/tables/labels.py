@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.answers.spelling import spelling
 from breakdown.api_schemas.problems import Fault
 from breakdown.api_schemas.spelling import class_named
+from breakdown.data.spelling import spelling
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.service.tables.levels import ABSENT, Levels

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakdown.answers.spelling import levels_of, missing_keys, spelling
+from breakdown.data.spelling import levels_of, missing_keys, spelling
 from breakdown.service.tables.cells import Cells
 
 ABSENT = -1

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.answers.admission import Described
-from breakdown.answers.spelling import KnownLevels
-from breakdown.answers.table import Table
 from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.data.spelling import KnownLevels
+from breakdown.data.table import Table
+from breakdown.results.admission import Described
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.service.tables.labels import MISSING_LABEL, labelled_class

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.answers.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.answers.spelling import PERCENT, KnownLevels
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.problems import Fault
+from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.data.spelling import PERCENT, KnownLevels
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.features import feature_matrix
 from breakdown.service.tables.findings import Findings, Flaw

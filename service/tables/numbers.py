@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from breakdown.answers.spelling import (
+from breakdown.data.spelling import (
     LARGEST,
     MISSING_AMONG_NUMBERS,
     UNIT_AFTER,

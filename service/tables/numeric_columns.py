@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from breakdown.answers.spelling import LARGEST, PERCENT
 from breakdown.arrays import Floats
+from breakdown.data.spelling import LARGEST, PERCENT
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.service.tables.numbers import Kind, Numbers, split_amounts

@@ -2,8 +2,8 @@
 
 from typing import IO
 
-from breakdown.answers.spelling import spelling
 from breakdown.api_schemas.columns import Column, ColumnList, ColumnsOptions
+from breakdown.data.spelling import spelling
 from breakdown.service.tables.bodies import parsed_form
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.files import read_file

@@ -5,11 +5,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from breakdown.answers.encoding import Encoding
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.arrays import Floats
+from breakdown.data.encoding import Encoding
 from breakdown.model.class_predictor import ClassPredictor
 from breakdown.model.predictor import Predictor
 from breakdown.service.tables.bodies import parsed_form, parsed_json

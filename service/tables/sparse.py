@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakdown.answers.encoding import Encoding, NumericColumn
-from breakdown.answers.spelling import LARGEST
 from breakdown.api_schemas.datasets import DatasetOptions
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.data.encoding import Encoding, NumericColumn
+from breakdown.data.spelling import LARGEST
 from breakdown.service.tables.cells import Cells, Indices, Matrix
 from breakdown.service.tables.limits import TableLimits
 from breakdown.sparse_rows import canonical, compressed, place_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from breakdown.answers.spelling import spelling
+from breakdown.data.spelling import spelling
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.typed import reading, typed_cells

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from breakdown.answers.table import Table
-from breakdown.answers.weights import (
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.arrays import Floats
+from breakdown.data.table import Table
+from breakdown.data.weights import (
     MOST_COPIES,
     MOST_FOLDED_COPIES,
     WEIGHT_RANGE,
@@ -12,8 +14,6 @@ from breakdown.answers.weights import (
     is_weight,
     weighted,
 )
-from breakdown.api_schemas.problems import ServiceError
-from breakdown.arrays import Floats
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.findings import Findings, Flaw
 from breakdown.service.tables.limits import TableLimits

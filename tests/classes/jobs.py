@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from pydantic import TypeAdapter
 
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.identity import dataset_id
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.verification import Evidence
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.data.identity import dataset_id
+from breakdown.jobs.local import LocalContext, answer
+from breakdown.results.certificates import CertificateFile
+from breakdown.verification import Evidence
 from breakdown.workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}

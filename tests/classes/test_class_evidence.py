@@ -6,8 +6,8 @@ from functools import cache
 
 import pytest
 
-from breakdown.answers.verification import NOT_CHECKED, Rejected, verify
 from breakdown.proof.classes.grounds import packed, unpacked
+from breakdown.verification import NOT_CHECKED, Rejected, verify
 from tests.classes.jobs import FLIPS, LOGISTIC, evidence_of
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from breakdown.attack.gap import question_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip

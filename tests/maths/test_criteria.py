@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from breakdown.attack.gap import gap_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import gap_of
 from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from breakdown.answers.certificates import Shot
-from breakdown.attack.gap import question_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import question_of
 from breakdown.model import space
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
@@ -18,6 +17,7 @@ from breakdown.proof.criteria.base import Trained
 from breakdown.proof.criteria.coefficients import Significance
 from breakdown.proof.limits import Doubt
 from breakdown.proof.region.turn import along_and_across
+from breakdown.results.certificates import Shot
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
 

@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from breakdown.attack.gap import gap_of, question_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import gap_of, question_of
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.problem import degrees_of

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression
 
 import breakdown
-from breakdown.answers import weights
+from breakdown.data import weights
 from breakdown.proof import refits as two_classes
 from breakdown.proof.classes import refits as several_classes
 from breakdown.proof.worst_rows import largest, largest_sum, most_below

@@ -6,28 +6,21 @@ from itertools import count
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from breakdown.answers import brackets
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.identity import dataset_id
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.recommendations import outcome_of
-from breakdown.answers.retraining import growth, jobs
-from breakdown.answers.retraining.specs import SpecProcedure
-from breakdown.answers.verification import (
-    NOT_CHECKED,
-    Evidence,
-    Rejected,
-    bounds,
-    second_solver,
-    verify,
-)
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.data.identity import dataset_id
+from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.recommendations import outcome_of
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
+from breakdown.results import brackets
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.retraining import growth, jobs
+from breakdown.results.retraining.specs import SpecProcedure
 from breakdown.solvers import fitting
+from breakdown.verification import NOT_CHECKED, Evidence, Rejected, bounds, second_solver, verify
 from breakdown.workers.datasets import table_from_arrays
 from tests.maths.reference import two_clouds
 

@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
+from breakdown.findings.gap import find_gap
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from breakdown.answers.hardening.trials import cross_validated
 from breakdown.api_schemas.models import Model
+from breakdown.jobs.hardening.trials import cross_validated
 from tests.maths.jobs import context_of, run, standardized
 from tests.maths.reference import two_clouds
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import breakdown
-from breakdown.answers.verification import Rejected, verify
 from breakdown.model.levels import Levels
+from breakdown.verification import Rejected, verify
 from tests.classes.jobs import clouds, evidence_of
 
 SPEC = {"loss": "logistic", "C": 1.0}

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from breakdown.attack.gap import find_gap
 from breakdown.budget import Budget
+from breakdown.findings.gap import find_gap
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from breakdown.attack.gap import gap_of, question_of
 from breakdown.budget import Budget
+from breakdown.findings.gap import gap_of, question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.cells.polynomials import Quartic, monomials

@@ -9,13 +9,11 @@ from pydantic import TypeAdapter
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.identity import dataset_id
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.verification import Evidence
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.attack.gap import question_of
 from breakdown.budget import Budget
+from breakdown.data.identity import dataset_id
+from breakdown.findings.gap import question_of
+from breakdown.jobs.local import LocalContext, answer
 from breakdown.model.hessian import Hessian
 from breakdown.model.losses import LOSSES
 from breakdown.model.sparse import sparse_problem
@@ -25,9 +23,11 @@ from breakdown.proof.sparse.balls import Balls
 from breakdown.proof.sparse.limits import checked_balls
 from breakdown.proof.sparse.lines import Tangents
 from breakdown.proof.sparse.overlaps import Overlaps
+from breakdown.results.certificates import CertificateFile
 from breakdown.solvers import solve
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import canonical
+from breakdown.verification import Evidence
 from tests.maths.test_forgeries import assert_rejected, assert_whole
 from tests.soundness.losses import CONVEX
 from tests.soundness.product import sparse_table

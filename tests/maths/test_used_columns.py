@@ -10,16 +10,16 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from breakdown.answers import used_columns
-from breakdown.answers.certificates import CertificateFile
-from breakdown.answers.encoding import Encoding
-from breakdown.answers.identity import dataset_id
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.running import result_from, shard_value
-from breakdown.answers.verification import Evidence
+from breakdown.data import used_columns
+from breakdown.data.encoding import Encoding
+from breakdown.data.identity import dataset_id
+from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import result_from, shard_value
 from breakdown.model.predictor import Predictor
 from breakdown.reports.limits import by_weight
+from breakdown.results.certificates import CertificateFile
 from breakdown.sparse_rows import canonical, compressed, point_row
+from breakdown.verification import Evidence
 from tests.maths.test_forgeries import assert_rejected, assert_whole
 from tests.maths.test_sparse import texts
 from tests.soundness.product import REQUESTS, ask_sparse, sparse_table

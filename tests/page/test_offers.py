@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from breakdown.answers.admission import Described, admitted
-from breakdown.answers.identity import Provenance
 from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import Model
+from breakdown.data.identity import Provenance
+from breakdown.results.admission import Described, admitted
 from breakdown.service.audit.plan import parse_request
 from tests.page.browsers import LAPTOP, opened
 
@@ -115,7 +115,13 @@ def test_a_table_that_takes_no_question_is_turned_down_at_once(form):
 def test_what_a_message_says_to_change_has_a_control_of_that_name(form):
     fields = {*FileOptions.model_fields, *BreakdownRequest.model_fields, *Model.model_fields}
     advice = re.compile(r"\b(?:[Ss]et|[Ll]ower|[Rr]aise|[Cc]heck|in|or|as|the) `(\w+)`")
-    folders = ("breakdown/answers", "breakdown/model", "breakdown/solvers", "service/tables")
+    folders = (
+        "breakdown/jobs",
+        "breakdown/results",
+        "breakdown/model",
+        "breakdown/solvers",
+        "service/tables",
+    )
     named = {
         name
         for folder in folders

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from breakdown.answers.local import answer
 from breakdown.api_schemas.jobs import Job, Progress
+from breakdown.jobs.local import answer
 from breakdown.reports import Subject
 from breakdown.reports.job import job_page
 from tests.maths.jobs import resolved

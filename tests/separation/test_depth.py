@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from breakdown.answers.kinds import depth
 from breakdown.api_schemas.kinds.depth import DepthRequest
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.jobs.kinds import depth
 from breakdown.workers.datasets import table_from_arrays
 from tests.separation.checks import assert_witness, by_all_slopes, context_for, grid_table
 

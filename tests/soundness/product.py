@@ -7,12 +7,12 @@ from unittest.mock import patch
 import numpy as np
 from pydantic import TypeAdapter
 
-from breakdown.answers import weights
-from breakdown.answers.encoding import Encoding
-from breakdown.answers.local import LocalContext, answer
-from breakdown.answers.weights import weighted
 from breakdown.api_schemas.kinds import JobRequest
+from breakdown.data import weights
+from breakdown.data.encoding import Encoding
+from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
+from breakdown.jobs.local import LocalContext, answer
 from breakdown.proof import refits
 from breakdown.proof.sparse.overlaps import Overlaps
 from breakdown.sparse_rows import canonical

@@ -4,9 +4,9 @@ import io
 
 import pytest
 
-from breakdown.answers.admission import Described
 from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.results.admission import Described
 from breakdown.service.tables.encode import encode
 from breakdown.service.tables.files import read_file
 from breakdown.service.tables.like import encode_like

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from pydantic import create_model
 
-from breakdown.answers.encoding import Encoding
-from breakdown.answers.identity import dataset_id
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.data.encoding import Encoding
+from breakdown.data.identity import dataset_id
 from tests.tables.reading import read, text, upload
 
 SAVED = Path(__file__).parents[1] / "maths" / "evidence_v1"

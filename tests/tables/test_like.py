@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pytest
 
-from breakdown.answers.admission import Described
-from breakdown.answers.local import LocalContext, answer
 from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.jobs.local import LocalContext, answer
+from breakdown.results.admission import Described
 from breakdown.service.audit.plan import parse_request
 from breakdown.service.tables.files import read_file
 from breakdown.service.tables.like import encode_like

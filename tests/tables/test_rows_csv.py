@@ -6,9 +6,9 @@ import io
 import numpy as np
 import pytest
 
-from breakdown.answers.listed_rows import rows_csv, rows_named
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.witnesses import Insertion, Replacement, Witness
+from breakdown.data.listed_rows import rows_csv, rows_named
 from tests.tables.reading import read, upload
 
 MODEL = {"loss": "logistic", "regularization": 0.05}

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from breakdown.answers.identity import dataset_id
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.identity import dataset_id
 from breakdown.service.cli import main
 from breakdown.service.tables.limits import TableLimits
 from breakdown.workers.datasets import Datasets

@@ -6,8 +6,8 @@ import pkgutil
 import time
 from typing import TYPE_CHECKING
 
-from breakdown.answers import kinds as recipes
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.jobs import kinds as recipes
 from breakdown.wording import joined
 
 if TYPE_CHECKING:

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-import breakdown.answers.kinds
+import breakdown.jobs.kinds
 
-breakdown.answers.kinds.__path__ = [str(Path(__file__).parent / "tasks")]
+breakdown.jobs.kinds.__path__ = [str(Path(__file__).parent / "tasks")]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from breakdown.arrays import Floats
-from breakdown.attack.confirm import usual_doubt
 from breakdown.attack.witness import referee
 from breakdown.budget import Budget
+from breakdown.findings.refits import usual_doubt
 from breakdown.model.classes import ClassFit, ClassProblem, pair_normals
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import EXACT, ClassCriterion

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from breakdown.answers.model_names import weighted_name
-from breakdown.answers.sentences import metric_name, on_rows
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import Dataset
@@ -24,6 +22,8 @@ from breakdown.reports.labels import span
 from breakdown.reports.limits import floor_share
 from breakdown.reports.terms import asks_for_no_harm
 from breakdown.reports.wording import THREATS
+from breakdown.results.model_names import weighted_name
+from breakdown.results.sentences import metric_name, on_rows
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
+from breakdown.data.spreadsheet import csv_field
 from breakdown.reports.comparison.lines import NO_CRITERION, Line
 from breakdown.reports.terms import NO_HARM
 from breakdown.reports.wording import share
-from breakdown.spreadsheet import csv_field
 
 _BRACKETS = (
     "A bracket “A to B” counts bad rows: it is proved that fewer than A cannot break the model, "

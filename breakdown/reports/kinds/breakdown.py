@@ -1,7 +1,5 @@
 """The report of a `breakdown` job."""
 
-from breakdown.answers.model_names import full_name
-from breakdown.answers.sentences import on_rows, stopped_early
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_angle
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
@@ -40,6 +38,8 @@ from breakdown.reports.wording import (
     rows_of,
     share,
 )
+from breakdown.results.model_names import full_name
+from breakdown.results.sentences import on_rows, stopped_early
 
 _HARDEN = "Search λ, class weights, the loss and ρ for a model that passes, with a harden job."
 _ONLY_THE_CRITERION = "Only what “broken” means above is watched. Anything else may change sooner."

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from breakdown.answers.model_names import full_name
 from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
 from breakdown.api_schemas.models import Fit
 from breakdown.reports import Subject
@@ -15,6 +14,7 @@ from breakdown.reports.fits import coefficient_plot, fit_table, largest_first
 from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import plain_print, resolved_model
 from breakdown.reports.wording import feature_names, number
+from breakdown.results.model_names import full_name
 
 _MOST_LISTED = 60
 _ONLY_A_FIT = (

@@ -1,7 +1,5 @@
 """The report of a `guarantee` job."""
 
-from breakdown.answers.model_names import full_name
-from breakdown.answers.sentences import on_rows
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
 from breakdown.reports import Subject, limits
 from breakdown.reports.blocks import (
@@ -27,6 +25,8 @@ from breakdown.reports.witnesses import (
     small_print,
 )
 from breakdown.reports.wording import bad_rows, class_names, number, row_heading, share
+from breakdown.results.model_names import full_name
+from breakdown.results.sentences import on_rows
 from breakdown.wording import counted
 
 _MOST_LISTED_ROWS = 30

@@ -6,7 +6,6 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from breakdown.answers.model_names import weighted_name
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult
 from breakdown.reports import Subject, candidates
 from breakdown.reports.blocks import (
@@ -26,6 +25,7 @@ from breakdown.reports.limits import metric_header
 from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import small_print
 from breakdown.reports.wording import THREAT_MEANINGS, bad_rows
+from breakdown.results.model_names import weighted_name
 
 _MOST_PYTHON_CHARACTERS = 300
 _ONLY_THESE = "The choice is the best of the candidates that were tried. A better model may exist."

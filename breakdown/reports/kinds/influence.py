@@ -2,7 +2,6 @@
 
 from matplotlib.axes import Axes
 
-from breakdown.answers.model_names import full_name
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.reports import Subject
@@ -11,6 +10,7 @@ from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks,
 from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import plain_print
 from breakdown.reports.wording import THREAT_MEANINGS, THREATS, row_heading, row_names
+from breakdown.results.model_names import full_name
 from breakdown.wording import listed
 
 _NOT_PROMISED = (

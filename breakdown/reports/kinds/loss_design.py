@@ -2,7 +2,6 @@
 
 from matplotlib.axes import Axes
 
-from breakdown.answers.model_names import short_name
 from breakdown.api_schemas.contamination import ArbitraryContamination
 from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from breakdown.reports import Subject
@@ -22,6 +21,7 @@ from breakdown.reports.drawing import BLUE, GREY, INK, Plot, legend, percent_tic
 from breakdown.reports.terms import ONLY_THE_TURN, what_was_tested
 from breakdown.reports.witnesses import small_print
 from breakdown.reports.wording import BROKEN, THREATS, number, rows_of, share
+from breakdown.results.model_names import short_name
 
 _RHO = "ρ (0: lowest cap, 1: no cap)"
 _FROZEN = "The proof is about this spec. Train it as it is: no step is worked out again."

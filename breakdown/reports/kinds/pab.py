@@ -2,8 +2,6 @@
 
 from matplotlib.axes import Axes
 
-from breakdown.answers.model_names import distinct_names
-from breakdown.answers.pab_sentences import level_words, what_was_fitted
 from breakdown.api_schemas.criteria import is_right_angle
 from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
 from breakdown.api_schemas.perturbations import OutlierPerturbation
@@ -14,6 +12,8 @@ from breakdown.reports.labels import distinct_labels
 from breakdown.reports.terms import broken_meaning, measured_on, model_words
 from breakdown.reports.witnesses import plain_print
 from breakdown.reports.wording import number, share
+from breakdown.results.model_names import distinct_names
+from breakdown.results.pab_sentences import level_words, what_was_fitted
 from breakdown.wording import counted
 
 _REFERENCE = "The reference is the fit on clean rows, or a simulation's true direction."

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from breakdown.answers.model_names import distinct_names
 from breakdown.api_schemas.kinds.prediction_map import (
     MapPoint,
     PredictionMap,
@@ -17,6 +16,7 @@ from breakdown.reports.drawing import CLASS_STYLES, INK, PALE_BLUE, Plot, label,
 from breakdown.reports.terms import model_words
 from breakdown.reports.witnesses import plain_print
 from breakdown.reports.wording import class_names, number, share
+from breakdown.results.model_names import distinct_names
 from breakdown.wording import joined
 
 _MOST_MARKS = 6000  # In all the plots together, which keeps the page small.

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from breakdown.answers.kinds.behaviour import behave
+from breakdown.jobs.kinds.behaviour import behave
 
 from breakdown.api_schemas.kinds.fit import FitResult
 from breakdown.api_schemas.models import Fit

@@ -2,7 +2,7 @@
 
 import os
 
-from breakdown.answers.kinds.behaviour import behave
+from breakdown.jobs.kinds.behaviour import behave
 
 from breakdown.api_schemas.kinds.stability import StabilityResult
 

@@ -1,0 +1,1 @@
+"""Tables as jobs see them: features, labels and weights, and how columns became features."""

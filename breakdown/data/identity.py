@@ -1,0 +1,112 @@
+"""A dataset's id: a hash of all that a job can see of it.
+
+An upload must keep the id that the first release gave it. So a field added since then counts only
+where it is not at its default, and a warning added since then does not count.
+"""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.data.encoding import Encoding
+from breakdown.data.table import Table
+
+_FIRST_FIELDS = {
+    "Dataset": "n_rows n_dropped feature_names label classes positive indicator_features warnings "
+    "id_column credit",
+    "ClassCount": "value count",
+    "Notice": "code message columns",
+    "Encoding": "columns",
+    "NumericColumn": "type name fill",
+    "CategoryColumn": "type name levels fill",
+}
+HASHED_WARNINGS = {
+    "class_balance_shifted",
+    "constant_column",
+    "duplicate_feature",
+    "empty_column",
+    "many_classes",
+    "merged_spellings",
+    "missing_word_as_level",
+    "one_against_the_rest",
+    "repeated_ids",
+    "row_number_feature",
+    "rows_dropped",
+    "stored_index",
+    "unnamed_column",
+    "values_imputed",
+    "zero_weights",
+}
+
+
+class Provenance(BaseModel):
+    """What a dataset's id is a hash of, besides its description and `table.csv`."""
+
+    encoding: Encoding
+    row_ids: list[str] | None = Field(description="Null without an `id_column`.")
+
+
+def dataset_id(table: Table, encoding: Encoding) -> str:
+    digest = hashlib.sha256(_description(table.dataset))
+    digest.update(encoding.model_dump_json(exclude=_unused_additions(encoding)).encode())
+    for content in row_sections(table).values():
+        digest.update(content)
+    return f"ds_{digest.hexdigest()[:32]}"
+
+
+def row_sections(table: Table) -> dict[str, bytes | memoryview]:
+    """The rows as they are hashed and stored: raw and little-endian."""
+    sections: dict[str, bytes | memoryview] = {
+        **_feature_sections(table.features),
+        "class_index": _raw(table.class_index, "<i4"),
+        "row_indices": _raw(table.row_indices, "<i8"),
+        "row_ids": json.dumps(None if table.row_ids is None else [*table.row_ids]).encode(),
+    }
+    if table.weights is not None:
+        sections["weights"] = _raw(table.weights, "<f8")
+    return sections
+
+
+def _feature_sections(rows: Any) -> dict[str, bytes | memoryview]:
+    if isinstance(rows, np.ndarray):
+        return {"features": _raw(rows, "<f8")}
+    return {
+        "entries": _raw(rows.data, "<f8"),
+        "entry_columns": _raw(rows.indices, "<i4"),
+        "entry_starts": _raw(rows.indptr, "<i8"),
+    }
+
+
+def _raw(array: NDArray[Any], dtype: str) -> memoryview:
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
+
+
+def _description(dataset: Dataset) -> bytes:
+    warnings = [warning for warning in dataset.warnings if warning.code in HASHED_WARNINGS]
+    dataset = dataset.model_copy(update={"warnings": warnings})
+    if dataset.count_column is not None:
+        # Counts are hashed under their first name. Weights differ by their `heaviest_weight`.
+        renamed = {"weight_column": dataset.count_column, "count_column": None}
+        dataset = dataset.model_copy(update=renamed)
+    left_out = _unused_additions(dataset) | dict.fromkeys(
+        ("id", "created_at", "positive_named"), True
+    )
+    return dataset.model_dump_json(exclude=left_out).encode()
+
+
+def _unused_additions(model: BaseModel) -> dict[str, Any]:
+    """In the form of pydantic's `exclude`."""
+    first = _FIRST_FIELDS.get(type(model).__name__, "").split()
+    left_out: dict[str, Any] = {}
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        if name not in first and value == field.get_default(call_default_factory=True):
+            left_out[name] = True
+        elif isinstance(value, list) and value and isinstance(value[0], BaseModel):
+            left_out[name] = dict(enumerate(map(_unused_additions, value)))
+    return left_out

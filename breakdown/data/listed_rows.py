@@ -1,0 +1,171 @@
+"""The rows that a result names, in the user's own terms: what `rows.csv` holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from breakdown.api_schemas.datasets import Cell
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.arrays import Ints
+from breakdown.data.own_columns import own_row
+from breakdown.data.spreadsheet import csv_field
+from breakdown.data.table import Table
+from breakdown.wording import listed, quoted
+
+_COLUMNS = ("row_index", "line", "change", "old_label", "new_label", "count")
+_LINES_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class ListedRow:
+    row_index: int | None
+    """None if it is inserted."""
+    change: str
+    new_label: str | None = None
+    count: int = 1
+    features: list[float] | None = None
+    feature_indices: list[int] | None = None
+    own_row: Mapping[str, Cell] | None = None
+    """The point in the user's own columns, if the witness gives that."""
+    figures: Mapping[str, Cell] = field(default_factory=dict)
+
+
+def rows_named(result: Any, of: str | None = None) -> list[ListedRow]:
+    """A ranking keeps its order, and other rows are sorted. Raises a 404 if it has no such list."""
+    lists = dict(_lists(result))
+    if of is None and result.kind in ("breakdown", "guarantee") and result.witness is None:
+        detail = "This job found no witness. A higher `effort` or another `contamination` may."
+        raise ServiceError(404, "rows_not_found", detail)
+    if not lists:
+        detail = (
+            f"A `{result.kind}` job names no rows. They come from `breakdown`, `guarantee`, "
+            "`influence`, `overlap` and `depth` jobs."
+        )
+        raise ServiceError(404, "rows_not_found", detail)
+    if of is not None and of not in lists:
+        detail = f"This result has no rows of {quoted(of)}. Set `of` to {listed([*lists], 20)}."
+        raise ServiceError(404, "rows_not_found", detail)
+    return [*lists[of or next(iter(lists))]]
+
+
+def as_counted(rows: list[ListedRow], table: Table) -> list[ListedRow]:
+    """Without weights there is no `count` to show, so a point is listed once for each copy."""
+    if table.dataset.weighted_by is not None:
+        return rows
+    return [row for row in rows for _ in range(row.count)]
+
+
+def _lists(result: Any) -> Iterator[tuple[str, Iterator[ListedRow]]]:
+    """By their places in the result, the main one first."""
+    for name in ("witness", "relaxed_witness"):
+        if (witness := getattr(result, name, None)) is not None:
+            yield name, _changed(witness)
+    for place, harm in enumerate(getattr(result, "harm", ())):
+        yield f"harm.{place}", _changed(harm.bad_rows)
+    if result.kind == "overlap":
+        for name in ("n_overlap", "n_complete"):
+            bracket = getattr(result, name)
+            yield name, _each(bracket.row_indices, bracket.counts, "dropped")
+    if result.kind == "depth":
+        yield "row_indices", _each(result.row_indices, result.counts, "dropped")
+    if result.kind == "influence":
+        yield "rows", _influential(result)
+        yield "groups", _grouped(result)
+
+
+def _each(indices: list[int], counts: list[int] | None, change: str) -> Iterator[ListedRow]:
+    for index, count in zip(indices, counts or [1] * len(indices), strict=True):
+        yield ListedRow(index, change, count=count)
+
+
+def _changed(bad: BadRows) -> Iterator[ListedRow]:
+    def becoming(row: ListedRow, new: Replacement | Insertion) -> ListedRow:
+        point = new.features, new.feature_indices, new.row
+        return ListedRow(row.row_index, row.change, new.label, row.count, *point)
+
+    rows = [*_each(bad.dropped_row_indices, bad.dropped_counts, "dropped")]
+    for one in bad.replacements:
+        change = "flipped" if one.features is None else "replaced"
+        rows += (becoming(row, one) for row in _each(one.row_indices, one.counts, change))
+    yield from sorted(rows, key=lambda row: row.row_index or 0)
+    for point in bad.inserted:
+        yield becoming(ListedRow(None, "inserted", count=point.count), point)
+
+
+def _influential(result: Any) -> Iterator[ListedRow]:
+    for row in result.rows:
+        yield ListedRow(row.row_index, "dropped", figures={"angle_degrees": row.angle_degrees})
+
+
+def _grouped(result: Any) -> Iterator[ListedRow]:
+    for place, group in enumerate(result.groups, 1):
+        figures = {"group": place, "angle_degrees": group.angle_degrees}
+        for row in _each(group.row_indices, group.counts, "dropped"):
+            yield replace(row, figures=figures)
+
+
+def old_labels(rows: list[ListedRow], table: Table) -> list[str | None]:
+    codes = table.class_index[_positions(rows, table)].tolist()
+    return [
+        None if row.row_index is None else table.dataset.classes[code].value
+        for row, code in zip(rows, codes, strict=True)
+    ]
+
+
+def _positions(rows: list[ListedRow], table: Table) -> Ints:
+    return np.searchsorted(table.row_indices, [row.row_index or 0 for row in rows])
+
+
+def rows_csv(rows: list[ListedRow], table: Table, lines: Ints | None = None) -> Iterator[bytes]:
+    """`lines` is as `Table.lines`. A new point's own columns come last."""
+    rows = as_counted(rows, table)
+    dataset, taken = table.dataset, [*_COLUMNS, *(rows[0].figures if rows else ())]
+    ids, labels = table.ids_of(_positions(rows, table)), old_labels(rows, table)
+    points = {id(row.features): row for row in rows if row.features}
+    own = {
+        key: row.own_row or own_row(table.encoding, row.features or [], row.feature_indices)
+        for key, row in points.items()
+    }
+    names = [*dict.fromkeys(name for row in own.values() for name in row)]
+    own_cells = {key: _line([row.get(name) for name in names]) for key, row in own.items()}
+    weighted = dataset.weighted_by is not None
+
+    header = [name for name in taken if weighted or name != "count"]
+    if ids is not None:
+        header.insert(1, _free_name(dataset.id_column or "id", "id_", taken))
+    yield (_line([*header, *(_free_name(name, "new_", taken) for name in names)]) + "\n").encode()
+    block = []
+    for place, row in enumerate(rows):
+        index = row.row_index
+        cells = [
+            index,
+            *([] if ids is None else [None if index is None else ids[place]]),
+            None if index is None or lines is None else int(lines[index]),
+            row.change,
+            labels[place],
+            row.new_label,
+            *[row.count] * weighted,
+            *row.figures.values(),
+        ]
+        point = own_cells.get(id(row.features))
+        block.append(_line(cells) + ("," * len(names) if point is None else f",{point}") + "\n")
+        if len(block) == _LINES_AT_ONCE or place == len(rows) - 1:
+            yield "".join(block).encode()
+            block = []
+
+
+def _free_name(name: str, prefix: str, taken: list[str]) -> str:
+    while name in taken:
+        name = prefix + name
+    taken.append(name)
+    return name
+
+
+def _line(cells: list[Any]) -> str:
+    return ",".join(
+        "" if cell is None else csv_field(cell) if isinstance(cell, str) else repr(cell)
+        for cell in cells
+    )

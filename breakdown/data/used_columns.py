@@ -1,0 +1,186 @@
+"""Runs a job on those columns of a sparse table that are in use, as few of a hashed one's are.
+
+A ridge holds an empty column's coefficient at 0 until a new point has an entry there. New points
+may still have any: the proof by balls sees a point only through its distance from the mean row, so
+it is the same with those columns as without. docs/proofs.md says more, under "Empty columns".
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.witnesses import Insertion, Replacement
+from breakdown.arrays import Bools, Ints
+from breakdown.data.table import Table
+from breakdown.jobs.context import Context
+from breakdown.model.predictor import Predictor
+from breakdown.results.sparse_support import KINDS
+from breakdown.sparse_rows import compressed, point_row
+
+Body = TypeVar("Body", bound=BaseModel)
+Point = Replacement | Insertion
+
+_HARMLESS_EMPTY_COLUMNS = 1000
+_IN_AN_EMPTY_COLUMN = {
+    "coefficients": 0.0,
+    "standardized_coefficients": 0.0,
+    "reference_direction": 0.0,
+    "center": 0.0,
+    "scale": 1.0,
+}
+"""The fields of requests and results that list a number for each column."""
+
+
+def in_use(request: JobRequest, table: Table, test: Table) -> Bools:
+    """Whether each column has an entry in either table, or the request says something of it."""
+    names = table.dataset.feature_names
+    used = np.zeros(len(names), bool)
+    used[table.features.indices] = used[test.features.indices] = True
+    if (criterion := getattr(request, "criterion", None)) is not None:
+        asked = {*getattr(criterion, "row", ()), getattr(criterion, "feature", None)}
+        used |= [name in asked for name in names]
+
+    def noted(values: list[float], blank: float) -> list[float]:
+        used[np.array(values) != blank] = True
+        return values
+
+    _restated(request, noted, lambda point: point)
+    return used
+
+
+@dataclass(frozen=True)
+class Columns:
+    places: Ints
+    """Rising. They hold every column in use, and an empty one that stands for all the others."""
+    width: int
+
+    @classmethod
+    def worth_keeping(cls, request: JobRequest, context: Context) -> "Columns | None":
+        """None unless most columns are empty, so that any other table's results list them all."""
+        if request.kind not in KINDS or context.table.dataset.stored_entries is None:
+            return None
+        used = in_use(request, context.table, context.test_table)
+        count = int(used.sum())
+        if len(used) - count <= max(count, _HARMLESS_EMPTY_COLUMNS):
+            return None
+        used[used.argmin()] = True
+        return cls(np.flatnonzero(used), len(used))
+
+    def of_rows(self, rows: Any) -> Any:
+        """Raises a ValueError if they have an entry elsewhere."""
+        if not np.isin(rows.indices, self.places).all():
+            raise ValueError("a row has an entry in a column that is left out")
+        columns = np.searchsorted(self.places, rows.indices)
+        return compressed(rows.data, columns, rows.indptr, len(self.places))
+
+    def of_table(self, table: Table) -> Table:
+        names = [table.dataset.feature_names[place] for place in self.places.tolist()]
+        return replace(
+            table,
+            dataset=table.dataset.model_copy(update={"feature_names": names}),
+            features=self.of_rows(table.features),
+            given_encoding=table.encoding.model_copy(update={"sparse_columns": names}),
+        )
+
+    def narrowed(self, body: Body) -> Body:
+        """A request or a result. Raises a ValueError if that would lose anything."""
+        narrow: Body = _restated(body, self._kept, self._narrowed_point)
+        return narrow
+
+    def _kept(self, values: list[float], blank: float) -> list[float]:
+        if len(values) != self.width:
+            raise ValueError("a list does not have a number for each column")
+        kept = [values[place] for place in self.places.tolist()]
+        if values.count(blank) - kept.count(blank) != self.width - len(kept):
+            raise ValueError(f"a list is not {blank:g} in a column that is left out")
+        return kept
+
+    def _narrowed_point(self, point: Point) -> Point:
+        places, entries = point.feature_indices or [], point.features or []
+        ordered = sorted({place for place in places if 0 <= place < self.width})
+        if places != ordered or len(places) != len(entries):
+            raise ValueError("a point's `feature_indices` are not the places of its `features`")
+        row = self.of_rows(point_row(entries, places, self.width)).toarray()[0]
+        return point.model_copy(update={"features": row.tolist(), "feature_indices": None})
+
+    def widened(self, result: Body) -> Body:
+        """A fit lists every column. Points do not, since a witness may have many."""
+        wide: Body = _restated(result, self._spread, self._widened_point)
+        return wide
+
+    def _widened_point(self, point: Point) -> Point:
+        row = np.array(point.features)
+        # A point at 0 keeps one entry, so that its `features` are never empty.
+        kept = np.flatnonzero(row) if row.any() else [0]
+        entries = {"features": row[kept].tolist(), "feature_indices": self.places[kept].tolist()}
+        return point.model_copy(update=entries)
+
+    def _spread(self, values: list[float], blank: float) -> list[float]:
+        # The blanks are all one object, where an array's `tolist` would make one for each.
+        spread = [blank] * self.width
+        for place, value in zip(self.places.tolist(), values, strict=True):
+            spread[place] = value
+        return spread
+
+    def widened_predictor(self, narrow: Predictor) -> Predictor:
+        def spread(name: str) -> Any:
+            values = np.full(self.width, _IN_AN_EMPTY_COLUMN[name])
+            values[self.places] = getattr(narrow, name)
+            return values
+
+        arrays = {name: spread(name) for name in ("center", "scale", "coefficients")}
+        return replace(narrow, landmarks=np.empty((0, self.width)), **arrays)
+
+
+def _restated(
+    body: BaseModel,
+    of_list: Callable[[list[float], float], list[float]],
+    of_point: Callable[[Point], Point],
+) -> Any:
+    """A copy, with each new point and each list of a number for each column passed through one of
+    these. `of_list` is also given what the list holds in an empty column."""
+
+    def restated(value: Any, field: str = "") -> Any:
+        if isinstance(value, Point) and value.features is not None:
+            return of_point(value)
+        if isinstance(value, BaseModel):
+            copy = value.model_copy()
+            vars(copy).update({name: restated(each, name) for name, each in value})
+            return copy
+        if isinstance(value, dict):
+            return {key: restated(each) for key, each in value.items()}
+        if not (isinstance(value, list) and value):
+            return value
+        if isinstance(value[0], BaseModel):
+            return [restated(each) for each in value]
+        return of_list(value, _IN_AN_EMPTY_COLUMN[field]) if field in _IN_AN_EMPTY_COLUMN else value
+
+    return restated(body)
+
+
+class NarrowContext:
+    """A job's `Context`, whose tables have only these columns."""
+
+    def __init__(self, whole: Context, columns: Columns) -> None:
+        self._whole, self._columns = whole, columns
+        self.table = self.test_table = columns.of_table(whole.table)
+        if whole.test_table is not whole.table:
+            self.test_table = columns.of_table(whole.test_table)
+        self.deadline, self.shard_count = whole.deadline, whole.shard_count
+
+    def progress(self, fraction: float, stage: str) -> None:
+        self._whole.progress(fraction, stage)
+
+    def attach(self, name: str, content: bytes) -> None:
+        if name == "predictor":
+            content = self._columns.widened_predictor(Predictor.from_bytes(content)).to_bytes()
+        elif name == "certificate":
+            # Not as a `CertificateFile`, whose module would bring numba into the API's process.
+            file = json.loads(content) | {"columns": self._columns.places.tolist()}
+            content = json.dumps(file, separators=(",", ":")).encode()
+        self._whole.attach(name, content)

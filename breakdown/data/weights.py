@@ -1,0 +1,124 @@
+"""Row weights and counts.
+
+A weighted row goes bad whole. A row with the count w is ⌈w⌉ equal copies, each of which can go bad
+alone. A table holds the copies, one after another, under their row's index. If they are many, it
+is *folded*: it holds each row once, with its count as its weight.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from breakdown.api_schemas.datasets import ClassCount
+from breakdown.arrays import Bools, Floats, Ints
+from breakdown.data.table import Table
+
+MOST_COPIES, MOST_CELLS = 10_000_000, 250_000_000
+"""Of a table that holds its copies."""
+MOST_FOLDED_COPIES = 10**12
+_FEW_COPIES = 10_000
+SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-30, 1e30
+WEIGHT_RANGE = f"0, or a number from {SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
+_NEARLY_WHOLE = 1e-9
+
+
+def is_weight(values: Floats) -> Bools:
+    return (values == 0) | ((values >= SMALLEST_WEIGHT) & (values <= LARGEST_WEIGHT))
+
+
+def copies_of(weights: Floats) -> Floats:
+    """As floats, since their sum may be past any integer's range."""
+    return np.ceil(_without_rounding(weights))
+
+
+def _without_rounding(weights: Floats) -> Floats:
+    """0.1 × 30 is three rows, and not four."""
+    whole = weights.round()
+    return np.where((whole > 0) & (np.abs(weights - whole) <= _NEARLY_WHOLE), whole, weights)
+
+
+def folds(copies: Floats | Ints) -> bool:
+    """Whether the copies would cost much more than the rows that they are copies of."""
+    return bool(copies.sum() > max(_FEW_COPIES, 2 * np.count_nonzero(copies)))
+
+
+def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) -> Table:
+    """From a table with each row once. Rows of weight 0 are dropped."""
+    weights, dataset = _without_rounding(weights) if are_counts else weights, table.dataset
+    kept = np.flatnonzero(weights)
+    table = replace(_at(table, kept), weights=weights[kept])
+    copies = (copies_of(weights) if are_counts else weights > 0)[kept].astype(np.int64)
+    sizes = np.bincount(table.class_index, copies, len(dataset.classes)).astype(np.int64).tolist()
+    described = {
+        "n_rows": int(copies.sum()),
+        "n_dropped": dataset.n_dropped + len(weights) - len(kept),
+        "classes": [
+            ClassCount(value=entry.value, count=size)
+            for entry, size in zip(dataset.classes, sizes, strict=True)
+        ],
+        "count_column" if are_counts else "weight_column": column,
+        "heaviest_weight": None if are_counts else float(weights.max()),
+        "n_weighted_rows": len(kept),
+        "total_weight": float(weights.sum()),
+        "fractional_weights": bool((weights % 1).any()),
+        "folded": are_counts,
+    }
+    table = replace(table, dataset=dataset.model_copy(update=described))
+    return as_copies(table) if are_counts and not folds(copies) else table
+
+
+def as_copies(table: Table) -> Table:
+    """From a folded table."""
+    copies, dataset = table.copy_counts(), table.dataset.model_copy(update={"folded": False})
+    origins = np.repeat(np.arange(len(copies)), copies)
+    weights = (table.row_weights() / copies)[origins] if dataset.fractional_weights else None
+    return replace(_at(table, origins), dataset=dataset, weights=weights)
+
+
+def _at(table: Table, positions: Ints) -> Table:
+    return replace(
+        table,
+        features=table.features[positions],
+        class_index=table.class_index[positions],
+        row_indices=table.row_indices[positions],
+        row_ids=table.ids_of(positions),
+    )
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """Of the values that are there. With whole weights, it is the median of their copies."""
+    there = ~np.isnan(values)
+    lower, upper = (
+        sign * np.quantile(sign * values[there], 0.5, weights=weights[there], method="inverted_cdf")
+        for sign in (1, -1)
+    )
+    return float((lower + upper) / 2)
+
+
+class Copies:
+    """Gives out the positions of the rows that a result names, and no copy twice."""
+
+    def __init__(self, table: Table) -> None:
+        self._indices, self._taken = table.row_indices, np.zeros(len(table.row_indices), np.int64)
+        self._copies = table.copies
+
+    def take(self, indices: list[int], counts: list[int] | None) -> Ints:
+        """A position for each copy. Raises a ValueError unless the table has that many left."""
+        return np.repeat(*self.counted(indices, counts))
+
+    def counted(self, indices: list[int], counts: list[int] | None) -> tuple[Ints, Ints]:
+        """As `take`, but with each position once, and with how many copies are meant there."""
+        starts, ends = (np.searchsorted(self._indices, indices, side) for side in ("left", "right"))
+        wanted = np.ones(len(indices)) if counts is None else np.array(counts, float)
+        if wanted.shape != starts.shape or np.any(wanted < 1) or np.any(starts == ends):
+            raise ValueError("a row that the table does not have")
+        taken = self._taken[starts]
+        there = ends - starts if self._copies is None else self._copies[starts]
+        if len(np.unique(starts)) < len(starts) or np.any(taken + wanted > there):
+            raise ValueError("a row twice, or more copies than it has")
+        sizes = wanted.astype(np.int64)
+        self._taken[starts] += sizes
+        if self._copies is not None:
+            return starts, sizes
+        firsts = starts + taken - (np.cumsum(sizes) - sizes)
+        return np.repeat(firsts, sizes) + np.arange(sizes.sum()), np.ones(sizes.sum(), np.int64)

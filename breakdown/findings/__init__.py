@@ -1,0 +1,1 @@
+"""What a search hands over and a verifier rebuilds: confirmed refits, and the figures from them."""

@@ -1,0 +1,119 @@
+"""The models to try, and how good each is on held-out training rows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest
+from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model
+from breakdown.arrays import Bools, Floats
+from breakdown.data.table import Table
+from breakdown.model.problem import TrainingProblem
+from breakdown.results.classes import judging as of_classes
+from breakdown.results.freezing import balanced_weights, frozen
+from breakdown.results.models import pinned, spec_on
+from breakdown.solvers.fitting import held_out_mistakes
+
+_HALF_DECADES = 9
+# A search tries dozens of models, so the usual two would let one through on noise.
+_STANDARD_ERRORS = 2.5
+
+
+def problem_of(model: Model, table: Table) -> TrainingProblem:
+    spec, signs = spec_on(model, table), table.signs()
+    return spec.problem(spec.space(table.features), signs, spec.class_weights(signs))
+
+
+def class_totals(table: Table) -> list[float]:
+    """Each class's weight, as a model sees the classes. Of two, the positive comes last."""
+    labels = table.class_index if table.dataset.has_several_classes else table.signs() > 0
+    return np.bincount(labels, table.weights).tolist()
+
+
+def at_strength(model: Model, regularization: float, total_weight: float) -> Model:
+    """To two digits, and in C if the model is."""
+    if model.C is None:
+        return pinned(model, _tidy(regularization))
+    inverse = _tidy(1 / (total_weight * regularization * (2 - model.l1_ratio)))
+    return model.model_copy(update={"C": inverse})
+
+
+def _tidy(value: float) -> float:
+    return min(max(float(f"{value:.2g}"), 1e-12), 1e12)
+
+
+def ladders(
+    request: HardenRequest, table: Table, loss: LossName, rho: float | None
+) -> list[list[Model]]:
+    """For each choice of weights and intercept, the models from the strongest penalty down."""
+    n = table.total_weight
+    # Far more is proved without an ℓ1 penalty.
+    family = {"loss": loss, "rho": rho, "l1_ratio": 0.0, "name": None}
+    base = at_strength(request.model.model_copy(update=family), 1.0, n)
+    base = frozen(base, request.contamination, table)
+    # λ competes with the features' variance, which a kernel or raw units can make anything.
+    space = spec_on(base, table).space(table.features)
+    variance = float(space.features.var(axis=0).sum()) or 1.0
+    top = round(2 * math.log10(variance))
+    strengths = [10 ** (at // 2) * (1, 3)[at % 2] for at in range(top, top - _HALF_DECADES, -1)]
+    variants = [{"class_weight": weights} for weights in _class_weights(request, table)]
+    # Under a strong penalty, a free intercept is what bad rows move most.
+    free = base.fit_intercept and base.intercept_scaling is None
+    linear = base.kernel is None or base.kernel.type == "linear"
+    if free and linear and loss not in BOUNDED_LOSSES and rho is None:
+        variants.append({"class_weight": None, "fit_intercept": False})
+    return [
+        [at_strength(base.model_copy(update=variant), strength, n) for strength in strengths]
+        for variant in variants
+    ]
+
+
+def _class_weights(request: HardenRequest, table: Table) -> list[object]:
+    dataset, criterion, sizes = table.dataset, request.criterion, class_totals(table)
+    own, balanced = request.model.class_weight or None, balanced_weights(table)
+    choices: list[object] = [balanced if own == "balanced" else own, None]
+    choices += [balanced] * (min(sizes) != max(sizes))
+    recalled = None
+    if isinstance(criterion, MetricCriterion) and criterion.metric == "recall":
+        recalled = criterion.recalled_class(dataset)
+    if recalled and dataset.has_several_classes:
+        choices.append({recalled: 2.0})
+    elif recalled:
+        share = sizes[1] / sum(sizes)
+        favour = 2 if recalled == dataset.positive else 0.5
+        weight = min(max(_tidy(favour * (1 - share) / share), 1e-6), 1e6)
+        choices.append({dataset.positive: weight})
+    return [choice for at, choice in enumerate(choices) if choice not in choices[:at]]
+
+
+def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Candidate]:
+    """The models differ only in λ, the largest first. Every call uses the same folds."""
+    if table.dataset.has_several_classes:
+        return of_classes.cross_validated(models, table, seed, _STANDARD_ERRORS)
+    n = table.dataset.n_rows
+    grid = [spec_on(model, table).grid(n)[0] for model in models]
+    problem = problem_of(models[0], table)
+    mistakes = held_out_mistakes(problem, grid, seed)
+    sizes = np.ones(n) if table.weights is None else table.weights
+    return [_scored(*each, problem, sizes) for each in zip(models, grid, mistakes, strict=True)]
+
+
+def _scored(
+    model: Model, strength: float, wrong: Bools, problem: TrainingProblem, sizes: Floats
+) -> Candidate:
+    positive, weights = problem.signs > 0, problem.weights
+    classes = [sizes * side / (sizes @ side) for side in (positive, ~positive)]
+    balanced = 1 - float(np.sum(np.dot(classes, wrong))) / 2
+    # The spread of the balanced accuracy of predictions that ignore the label.
+    luck = np.std(positive != wrong) * float(np.linalg.norm(classes)) / 2
+    beats_constant = weights @ wrong < min(weights @ positive, weights @ ~positive) - 1e-12
+    return Candidate(
+        model=model,
+        regularization=strength,
+        cv_accuracy=round(1 - float(np.average(wrong, weights=sizes)), 11),
+        cv_balanced_accuracy=round(balanced, 11),
+        better_than_majority=bool(beats_constant and balanced - 0.5 > _STANDARD_ERRORS * luck),
+        effort="quick",
+    )

@@ -1,0 +1,176 @@
+"""What a request needs of its tables, checked before any work."""
+
+from typing import NamedTuple
+
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.problems import refusal
+from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.data.one_row import encode_row
+from breakdown.results.sparse_support import check_sparse
+from breakdown.wording import named, quoted
+
+
+class Described(NamedTuple):
+    """A table without its rows."""
+
+    dataset: Dataset
+    encoding: Encoding
+
+
+def admitted(
+    asked: JobRequest, training: Described | None, test: Described | None
+) -> tuple[JobRequest, list[Notice]]:
+    """The resolved request, with the warnings about it and its test table. Raises a 422."""
+    request, warnings = fitting_its_tables(asked, training, test)
+    _require_penalty(asked)
+    return request if training is None else _with_class_named(request, training.dataset), warnings
+
+
+def _require_penalty(asked: JobRequest) -> None:
+    """Under a default λ, a verdict or a floor would be about a model that nobody trains."""
+    is_gate = asked.kind == "breakdown" and asked.tolerate_fraction is not None
+    model = getattr(asked, "model", None) if is_gate or asked.kind == "guarantee" else None
+    if model is not None and not (model.has_bounded_loss() or model.states_regularization()):
+        detail = (
+            f"A {'gate' if is_gate else 'guarantee'} is about the model that you train, and its "
+            "penalty decides the answer. Give `C` or `regularization`; scikit-learn's default "
+            "is C = 1."
+        )
+        raise refusal("missing_penalty", "model", detail)
+
+
+def _with_class_named(request: JobRequest, dataset: Dataset) -> JobRequest:
+    """A recall is never taken of a class that only sorted last. A guarantee then does without."""
+    if dataset.positive_named:
+        return request
+    asked, field = getattr(request, "criterion", None), "criterion.class_value"
+    unnamed = (
+        isinstance(asked, MetricCriterion)
+        and asked.metric == "recall"
+        and asked.class_value is None
+    )
+    if request.kind == "guarantee" and request.class_value is None:
+        unnamed, field = "recall" in (request.metrics or ()), "class_value"
+        others = [name for name in request.metric_names() if name != "recall"]
+        request = request.model_copy(update={"metrics": others})
+    if unnamed:
+        detail = (
+            f"Say whose recall is meant: {named(dataset.class_values)}. Give `class_value`, or "
+            "`positive` with the table."
+        )
+        raise refusal("class_required", field, detail)
+    return request
+
+
+def fitting_its_tables(
+    asked: JobRequest, training: Described | None, test: Described | None
+) -> tuple[JobRequest, list[Notice]]:
+    """As `admitted`, without what is asked only of a new request."""
+    _check_scaling(asked, training and training.dataset)
+    if training is None:
+        return asked.resolved(None), asked.submission_warnings()
+    _check_trainable(training.dataset)
+    check_sparse(asked, training.dataset)
+    check_weights(asked, training.dataset)
+    request, criterion = asked.resolved(training.dataset), getattr(asked, "criterion", None)
+    if isinstance(criterion, PredictionCriterion):
+        encode_row(training.encoding, criterion.row)
+    if test is None:
+        return request, asked.submission_warnings()
+    _check_match(training, test)
+    if isinstance(criterion, MetricCriterion):
+        check_classes(criterion, test.dataset)
+    of_test = [
+        notice.model_copy(update={"message": f"In the test table: {notice.message}"})
+        for notice in test.dataset.warnings
+        if test != training
+    ]
+    return request, [*asked.submission_warnings(), *of_test]
+
+
+def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
+    given = {"model": getattr(asked, "model", None)}
+    given |= {f"models.{at}": each for at, each in enumerate(getattr(asked, "models", None) or ())}
+    width = None if dataset is None else len(dataset.feature_names)
+    for field, model in given.items():
+        if model is not None:
+            model.check_width(2 if asked.kind == "prediction_map" else width, field)
+
+
+def _check_trainable(dataset: Dataset) -> None:
+    if absent := [entry.value for entry in dataset.classes if not entry.count]:
+        detail = (
+            f"This is a test table with no row of the class {named(absent)}, so no model can be "
+            "trained on it. Give it as `test_dataset_id`."
+        )
+        raise refusal("one_class", "dataset_id", detail)
+
+
+def check_weights(asked: JobRequest, dataset: Dataset) -> None:
+    if asked.kind == "stability" and (dataset.weight_column or dataset.fractional_weights):
+        detail = (
+            "The classifiers of a `stability` job take no row weights. Upload the table with whole "
+            f"numbers in {quoted(dataset.weighted_by or '')} as its `count_column`, or exclude it."
+        )
+        code = "weights_not_supported" if dataset.weight_column else "fractional_weights"
+        raise refusal(code, "dataset_id", detail)
+
+
+def _check_match(training: Described, test: Described) -> None:
+    if cause := _mismatch(training, test):
+        detail = (
+            f"The test table does not match the training table: {cause}. Upload it with `like` "
+            f"set to {training.dataset.id}."
+        )
+        raise refusal("test_table_mismatch", "test_dataset_id", detail)
+
+
+def _mismatch(training: Described, test: Described) -> str | None:
+    if training.encoding.sparse_columns != test.encoding.sparse_columns:
+        return "its columns are not the same, or only one of the two is sparse"
+    own, theirs = ({c.name: c for c in table.encoding.columns} for table in (training, test))
+    if lacking := [name for name in own if name not in theirs]:
+        return f"it lacks {named(lacking)}"
+    if extra := [name for name in theirs if name not in own]:
+        return f"it also has {named(extra)}"
+    if [*own] != [*theirs]:
+        return "its columns are in another order"
+    if unlike := [name for name in own if not _encoded_alike(own[name], theirs[name])]:
+        return f"its levels, units or imputed values differ in {named(unlike)}"
+    wanted, found = ([entry.value for entry in t.dataset.classes] for t in (training, test))
+    if wanted != found:
+        return f"its classes are {named(found)}, not {named(wanted)}"
+    if test.dataset.positive != training.dataset.positive:
+        return f"its positive class is not {quoted(training.dataset.positive or '')}"
+    return None
+
+
+def _encoded_alike(
+    own: NumericColumn | CategoryColumn, theirs: NumericColumn | CategoryColumn
+) -> bool:
+    """A column of numbers that imputed nothing is the same whatever the training table imputes."""
+    if isinstance(own, NumericColumn) and isinstance(theirs, NumericColumn):
+        return own.unit == theirs.unit and theirs.fill in (None, own.fill)
+    return own == theirs
+
+
+def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
+    counts = {entry.value: entry.count for entry in test.classes}
+    if criterion.metric == "recall":
+        needed = criterion.recalled_class(test) or ""
+        lacking = [] if counts[needed] else [needed]
+    elif criterion.metric == "balanced_accuracy":
+        one_sided = test.has_several_classes or counts[test.positive or ""] in (0, test.n_rows)
+        lacking = [value for value, count in counts.items() if one_sided and not count]
+    else:
+        return
+    if lacking:
+        detail = (
+            f"The test table has no row of the class {named(lacking)}, so its "
+            f"{criterion.metric.replace('_', ' ')} is undefined. Add such rows, or use the metric "
+            "accuracy or agreement."
+        )
+        raise refusal("test_table_lacks_class", "test_dataset_id", detail)

@@ -1,0 +1,137 @@
+"""The bracket of a stand-in with two classes."""
+
+import math
+from collections.abc import Sequence
+
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, Plane
+from breakdown.budget import Budget
+from breakdown.data.table import Table
+from breakdown.findings.refits import Refit
+from breakdown.results.assumptions import assumptions_of, no_proof_reason
+from breakdown.results.certificates import CertificateFile, Shot, certificate_of, tree_json
+from breakdown.results.criteria import values_of
+from breakdown.results.freezing import as_proved
+from breakdown.results.gate import could_exist, lacks_proof, rows_tolerated
+from breakdown.results.harm import gate_metrics, harm_is_asked, harm_of, majority_warnings
+from breakdown.results.models import describe_fit, fit_warnings, not_converged, pinned
+from breakdown.results.plane import plane_of_refit
+from breakdown.results.posing import fit_asked, on_levels, pose
+from breakdown.results.witnesses import bad_rows_of, witness_of, witness_warnings
+from breakdown.solvers.fitting import Fitted
+from breakdown.studies.bracket import Bracket, find_bracket, with_possible_rows
+from breakdown.studies.harm import harm_to
+
+
+def find(
+    request: BreakdownRequest, table: Table, test: Table, proving: bool, budget: Budget
+) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
+    budget.progress(0.0, "fitting")
+    fitted = fit_asked(request, table, budget)
+    budget.progress(0.05, "searching the broken half-space")
+    posed = pose(request, fitted, table, test, budget)
+    fitted, question, turn = posed.fitted, posed.question, posed.turn
+    tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
+    bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated, proving)
+    question = on_levels(question, table, is_gate=tolerated is not None)
+    turn = turn and turn.under(question.contamination)
+    bracket = with_possible_rows(bracket, question, turn, budget.part(0.85, 0.95))
+    shots: list[Refit] = []
+    if tolerated and _attacks_metrics(request, bracket, table):
+        budget.progress(0.95, "attacking the metrics")
+        metrics = [*gate_metrics(request, question, table, test).values()]
+        shots = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
+
+    bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
+    certificate = certificate_of(
+        fitted.space,
+        fitted.solution,
+        dataset_id=request.dataset_id,
+        model=pinned(request.model, fitted.problem.regularization),
+        contamination=request.contamination,
+        criterion=request.criterion,
+        angle_metric=request.angle_metric,
+        reference_direction=request.reference_direction,
+        rows_lower=bound.rows_lower,
+        proof=tree_json(bound.tree),
+        grounds=[bound.grounds] if bound.grounds else [],
+        witness_fit=witness and witness.solution.theta.tolist(),
+        relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.tolist(),
+        minus_fit=gap and gap.minus.theta.tolist(),
+        shots=[Shot.of(shot, table) for shot in shots],
+    )
+    plane = (
+        None if witness is None or question.fit.constant else plane_of_refit(question.fit, witness)
+    )
+    result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
+    return result, certificate, plane
+
+
+def _attacks_metrics(request: BreakdownRequest, bracket: Bracket, table: Table) -> bool:
+    tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
+    real = bracket.witness is not None and could_exist(bad_rows_of(bracket.witness, table), table)
+    return harm_is_asked(request, bracket.rows_upper if real else None, tolerated)
+
+
+def result_of(
+    request: BreakdownRequest,
+    table: Table,
+    test: Table,
+    fitted: Fitted,
+    bracket: Bracket,
+    shots: Sequence[Refit],
+    truncated: bool,
+) -> BreakdownResult:
+    """Its figures, to be `concluded`. It searches for nothing, since verification calls it too."""
+    space, problem, n = fitted.space, fitted.problem, table.dataset.n_rows
+    question, gap, witness = bracket.question, bracket.gap, bracket.witness
+    lower, upper, values = bracket.rows_lower, bracket.rows_upper, values_of(question, witness)
+    tolerated = rows_tolerated(request.tolerate_fraction, n)
+    warnings = fit_warnings(fitted) + _warnings(bracket, table) + majority_warnings(question)
+    attacked = _attacks_metrics(request, bracket, table)
+    unproved = lacks_proof(lower, upper, tolerated)
+    no_proof = no_proof_reason(question, request.prove) if unproved else None
+    if no_proof and problem.regularization == 0 and request.prove:
+        warnings.append(Notice(code="no_certificate", message=no_proof))
+    on_test_rows = isinstance(request.criterion, MetricCriterion)
+    return BreakdownResult(
+        summary="",
+        warnings=warnings,
+        truncated=truncated,
+        n_rows=n,
+        rows_lower=lower,
+        rows_estimate=gap.rows_estimate() if gap else None,
+        rows_upper=upper,
+        fraction_lower=lower / n,
+        fraction_upper=None if upper is None else upper / n,
+        paper_lower_bound=gap.paper_lower_bound() if gap else None,
+        paper_upper_bound=gap.paper_upper_bound() if gap else None,
+        gap=_gap(bracket),
+        fit=describe_fit(space, problem, fitted.solution, weights=table.weights),
+        model=as_proved(request.model, request.contamination, table),
+        minus_fit=describe_fit(space, problem, gap.minus, True, table.weights) if gap else None,
+        witness=witness_of(witness, table) if witness else None,
+        relaxed_witness=witness_of(bracket.relaxed, table) if bracket.relaxed else None,
+        radius=question.radius if question.radius < math.inf else None,
+        rows_tolerated=tolerated,
+        criterion_values=values,
+        harm=harm_of(request, question, table, test, shots) if attacked else [],
+        no_proof_reason=no_proof,
+        assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows),
+    )
+
+
+def _gap(bracket: Bracket) -> Gap | None:
+    if (gap := bracket.gap) is None:
+        return None
+    plus, minus = gap.plus.objective, gap.minus.objective
+    return Gap(plus=plus, minus=minus, value=gap.value, certified=bracket.certified_gap)
+
+
+def _warnings(bracket: Bracket, table: Table) -> list[Notice]:
+    gap, witness = bracket.gap, bracket.witness
+    stalled = witness is not None and not (witness.solution.converged or witness.separated)
+    stalled = stalled or (gap is not None and not gap.minus.converged)
+    warnings = [not_converged("a broken model")] if stalled else []
+    return warnings + (witness_warnings(witness, table) if witness else [])

@@ -1,0 +1,111 @@
+"""The certificate file: the question in the API's terms, the fit, and the proof's hints."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from breakdown.api_schemas.contamination import AngleMetric, Contamination
+from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import BadRows
+from breakdown.data.table import Table
+from breakdown.findings.refits import Refit
+from breakdown.model.problem import Solution
+from breakdown.model.space import Space
+from breakdown.proof.classes.grounds import ClassGrounds
+from breakdown.proof.grounds import Grounds
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
+from breakdown.prover.tree.search import Proof
+from breakdown.results.witnesses import bad_rows_of, corruption_of
+
+EDITION: Literal[3] = 3
+
+
+class Shot(BaseModel):
+    """A witness behind a shown figure."""
+
+    # An infinite doubt times a length of 0 is no number, and such a row would count as changed.
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    bad_rows: BadRows
+    fit: list[float]
+    """In the space that also holds its points."""
+    converged: bool
+    doubt: Doubt
+
+    @classmethod
+    def of(cls, refit: Refit, table: Table) -> "Shot":
+        solution = refit.solution
+        return cls(
+            bad_rows=bad_rows_of(refit, table),
+            fit=solution.theta.tolist(),
+            converged=solution.converged,
+            doubt=refit.doubt,
+        )
+
+    def refit(self, question: Question, table: Table) -> Refit:
+        """On trust, as between shards."""
+        question, corruption = corruption_of(self.bad_rows, table, question).placed_in(question)
+        solution = corruption.as_trained(question).at(np.array(self.fit))
+        solution = replace(solution, converged=self.converged)
+        return Refit(question, corruption, solution, False, doubt=self.doubt)
+
+
+class CapProof(BaseModel):
+    """What a `loss_design` job proves at a ρ other than ρ*."""
+
+    rho: float
+    rows_lower: int
+    fit: list[float]
+    proof: dict[str, Any] | None
+
+
+class CertificateFile(BaseModel):
+    version: Literal[1] = 1
+    edition: Literal[1, 2, 3] = 1
+    """Of the result's fields and sentences, by which it is verified. The first release wrote 1."""
+    dataset_id: str
+    columns: list[int] | None = None
+    """Of a sparse table that is mostly empty columns: those that every vector here runs over."""
+    model: Model
+    """With λ pinned."""
+    contamination: Contamination
+    criterion: Criterion | None = None
+    angle_metric: AngleMetric
+    reference_direction: list[float] | None = None
+    rows_lower: int
+    landmark_rows: list[int] | None
+    """The rows whose span is a kernel's space, counted among the kept rows."""
+    fit: list[float]
+    """The intercept and the coefficients, in the coordinates of that space."""
+    witness_fit: list[float] | None = None
+    """A start for the refit, in that space once it also holds the witness's points."""
+    relaxed_fit: list[float] | None = None
+    minus_fit: list[float] | None = None
+    """The best broken model that the job found."""
+    proof: dict[str, Any] | None = None
+    """A tree of boxes, if one proves anything."""
+    grounds: list[Grounds] = []
+    """Limits on every minimiser after `rows_lower` − 1 bad rows."""
+    class_grounds: list[ClassGrounds] = []
+    """The same with several classes, whose fits have each class's θ after the other."""
+    shots: list[Shot] = []
+    recommendations: list[Recommendation] = []
+    cap_proofs: list[CapProof] | None = None
+    stand_in: BreakdownResult | GuaranteeResult | None = None
+    """If retraining changes a step: the result with that step frozen, which the rest is about."""
+
+
+def tree_json(proof: Proof) -> dict[str, Any] | None:
+    return None if proof.certificate is None else proof.certificate.to_json()
+
+
+def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:
+    landmarks = None if space.landmark_rows is None else space.landmark_rows.tolist()
+    theta = fit.theta.tolist()
+    return CertificateFile(edition=EDITION, landmark_rows=landmarks, fit=theta, **fields)

@@ -1,0 +1,160 @@
+"""Between the API's models and fits, and those of the mathematics."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtr
+
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.models import Fit, Model, ScalingConstants
+from breakdown.arrays import Floats
+from breakdown.data.table import Table
+from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
+from breakdown.model.kernels import Kernel
+from breakdown.model.losses import LOSSES
+from breakdown.model.predictor import Predictor
+from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.scaling import Scaling
+from breakdown.model.space import Space
+from breakdown.model.spec import ModelSpec
+from breakdown.model.wald import standard_errors
+from breakdown.solvers.fitting import FOLDS, Fitted
+from breakdown.wording import counted
+
+
+def spec_of(model: Model, n_features: int, positive: str | None) -> ModelSpec:
+    """For a resolved model."""
+    kernel = model.kernel.model_dump(exclude_none=True) if model.kernel else {}
+    single = () if model.regularization is None else (model.regularization,)
+    weights = model.class_weight or {}
+    return ModelSpec(
+        loss=LOSSES[model.loss].with_rho(model.rho),
+        regularizations=tuple(model.regularization_grid or single),
+        inverse_strength=model.C,
+        l1_ratio=model.l1_ratio,
+        class_weight=weights if isinstance(weights, str) else _by_sign(weights, positive),
+        kernel=Kernel(**{"gamma": 1 / n_features, **kernel}),
+        standardize=_scaling_of(model),
+        intercept_scaling=(model.intercept_scaling or math.inf) if model.fit_intercept else 0.0,
+    )
+
+
+def _scaling_of(model: Model) -> bool | Literal["fixed"] | Scaling:
+    given = model.standardize
+    if isinstance(given, ScalingConstants):
+        return Scaling(np.array(given.center), np.array(given.scale))
+    return True if given is None else given
+
+
+def spec_on(model: Model, table: Table) -> ModelSpec:
+    spec = spec_of(model, table.features.shape[1], table.dataset.positive)
+    return replace(spec, weights=table.weights, copies=table.copies)
+
+
+def _by_sign(weights: dict[str, float], positive: str | None) -> tuple[float, float]:
+    negative = next((weight for name, weight in weights.items() if name != positive), 1.0)
+    return negative, weights.get(positive or "", 1.0)
+
+
+def pinned(model: Model, regularization: float, **changes: object) -> Model:
+    """The model with one λ."""
+    strength = {"regularization": regularization, "C": None, "regularization_grid": None}
+    return Model.model_validate(model.model_dump() | strength | changes)
+
+
+def in_table_units(predictor: Predictor) -> tuple[float, list[float] | None]:
+    """The intercept, and the coefficients if the kernel is linear."""
+    if predictor.kernel.type != "linear":
+        return predictor.intercept, None
+    coefficients = predictor.coefficients / predictor.scale
+    return predictor.intercept - float(coefficients @ predictor.center), coefficients.tolist()
+
+
+def describe_fit(
+    space: Space,
+    problem: TrainingProblem,
+    solution: Solution,
+    constrained: bool = False,
+    weights: Floats | None = None,
+) -> Fit:
+    """A `constrained` minimum is no estimate, so it has no standard errors.
+
+    `weights` are those of the problem's rows, unless all are 1.
+    """
+    weights = np.ones(problem.n_rows) if weights is None else weights
+    predictor = space.predictor(solution.theta)
+    linear = space.kernel.type == "linear"
+    intercept, coefficients = in_table_units(predictor)
+    mistakes = problem.mistakes(solution.theta)
+    unpenalised = problem.loss == LOSSES["logistic"] and problem.regularization == 0
+    tests = {}
+    if unpenalised and coefficients and not constrained and np.ptp(problem.signs) > 0:
+        unit = math.sqrt(weights.sum() / problem.n_rows)
+        errors = standard_errors(space, problem, solution.theta) / unit
+        tests = _wald_tests(np.append(intercept, coefficients), errors)
+    return Fit(
+        intercept=intercept,
+        coefficients=coefficients,
+        standardized_intercept=predictor.intercept,
+        standardized_coefficients=predictor.coefficients.tolist() if linear else None,
+        objective=solution.objective,
+        training_error=float(np.average(mistakes, weights=weights)),
+        balanced_error=_balanced(mistakes, problem.signs, weights),
+        norm=float(np.linalg.norm(solution.beta)),
+        regularization=problem.regularization,
+        converged=solution.converged,
+        kernel_rank=None if linear else problem.dimension,
+        **tests,
+    )
+
+
+def _wald_tests(estimates: Floats, errors: Floats) -> dict[str, Any]:
+    shown, p_values = (
+        [value if math.isfinite(value) else None for value in values.tolist()]
+        for values in (errors, 2 * ndtr(-np.abs(estimates) / errors))
+    )
+    return {
+        "intercept_standard_error": shown[0],
+        "intercept_p_value": p_values[0],
+        "standard_errors": shown[1:],
+        "p_values": p_values[1:],
+    }
+
+
+def _balanced(mistakes: Floats, signs: Floats, weights: Floats) -> float:
+    of_class = (weights * (signs == sign) for sign in np.unique(signs))
+    return float(np.mean([np.average(mistakes, weights=each) for each in of_class]))
+
+
+def fit_warnings(fitted: Fitted) -> list[Notice]:
+    warnings = []
+    if not fitted.solution.converged:
+        warnings.append(not_converged("the fit"))
+    warnings += fold_warnings(fitted.problem.signs) if fitted.tuning else []
+    if isinstance(fitted.space.lift, KernelFactor) and len(fitted.space.rows) > EXACT_UP_TO_ROWS:
+        message = (
+            f"Past {EXACT_UP_TO_ROWS:,} rows the model is fitted in the span of "
+            f"{fitted.problem.dimension:,} sampled rows. Bounds and witnesses allow for the rest."
+        )
+        warnings.append(Notice(code="low_rank_kernel", message=message))
+    return warnings
+
+
+def fold_warnings(signs: Floats) -> list[Notice]:
+    """For a choice made by cross-validation."""
+    fewest = int(min(np.sum(signs > 0), np.sum(signs < 0)))
+    message = (
+        f"One class has only {counted(fewest, 'row')}, so five folds cannot each hold one, and "
+        "what cross-validation chooses is unreliable. Add rows, or set `regularization` yourself."
+    )
+    return [Notice(code="too_few_rows_to_tune", message=message)] * (fewest < FOLDS)
+
+
+def not_converged(what: str) -> Notice:
+    message = (
+        f"The solver stopped short of its tolerance on {what}. Standardise the features or raise "
+        "`regularization`."
+    )
+    return Notice(code="not_converged", message=message)

@@ -1,0 +1,195 @@
+"""The figures of a retrained model: its metrics, its turn, and what a criterion watches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.arrays import Floats, Ints
+from breakdown.data.table import Table
+from breakdown.model.classes import pair_angles, pair_at, runners_up
+from breakdown.model.problem import angle_degrees, degrees_of
+from breakdown.model.turning import correlation, cosine_between
+from breakdown.results.retraining.bad_tables import bad_rows_in, sides_of
+from breakdown.results.retraining.procedure import Procedure, Retrained
+
+_SUMMED = 1e-11
+"""Four rows of weight 0.2 must count as 0.8."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Some bad rows, and the model that the procedure makes of them."""
+
+    bad_rows: BadRows
+    model: Retrained
+
+    @property
+    def size(self) -> int:
+        return self.bad_rows.size
+
+
+def leads(scores: Floats, classes: Ints) -> Floats:
+    """Each row's score for that class, less the best of the others."""
+    if scores.ndim == 1:
+        return np.where(classes > 0, scores, -scores)
+    rows = np.arange(len(classes))
+    return scores[rows, classes] - scores[rows, runners_up(scores, classes)]
+
+
+class Readings:
+    """Everything is measured against the procedure's own model of the clean rows."""
+
+    def __init__(self, request: Any, table: Table, test: Table, procedure: Procedure) -> None:
+        self.request, self.table, self.test, self.procedure = request, table, test, procedure
+        self.criterion = getattr(request, "criterion", None) or criteria.AngleCriterion(
+            type="angle"
+        )
+        self.clean = procedure.clean
+
+    def replayed(self, bad_rows: BadRows, radius: float | None) -> Replay | None:
+        if not bad_rows.size:
+            return Replay(bad_rows_in(bad_rows), self.clean)
+        possible = self.procedure.possible(bad_rows_in(bad_rows), radius)
+        model = None if possible is None else self.procedure.train(possible)
+        return None if possible is None or model is None else Replay(possible, model)
+
+    @cached_property
+    def clean_predictions(self) -> Ints:
+        return self.clean.predicted("test")
+
+    def metric(
+        self, name: criteria.MetricName, predicted: Ints, recalled: str | None = None
+    ) -> float:
+        """From a model's predictions for the test rows."""
+        weights, sides = self.test.row_weights(), sides_of(self.test)
+        if name == "balanced_accuracy":
+            weights = weights / np.bincount(sides, weights)[sides]
+        if name == "recall":
+            labels = self.test.class_index[self.test.first_copies()]
+            weights = weights * (labels == self.test.dataset.class_values.index(recalled or ""))
+        right = predicted == (self.clean_predictions if name == "agreement" else sides)
+        return round(float(weights @ right / weights.sum()), 11)
+
+    def clean_error(self, model: Retrained) -> float:
+        wrong = model.predicted("training") != sides_of(self.table)
+        return float(np.average(wrong, weights=self.table.row_weights()))
+
+    def beats_majority(self) -> bool:
+        """By the model's own class weights, so that a balanced model is judged as one."""
+        table, given = self.table, self.request.model.class_weight
+        sides, weights = sides_of(table), table.row_weights()
+        if given == "balanced":
+            weights = weights / np.bincount(sides, weights)[sides]
+        elif given:
+            of_class = np.array([given.get(value, 1.0) for value in table.dataset.class_values])
+            weights = weights * of_class[table.class_index[table.first_copies()]]
+        right = weights @ (self.clean.predicted("training") == sides)
+        return bool(right > np.bincount(sides, weights).max() * (1 + 1e-12))
+
+    def angle(self, model: Retrained) -> float:
+        given = getattr(self.request, "reference_direction", None)
+        if model is self.clean and given is None:
+            return 0.0
+        if self.table.dataset.has_several_classes:
+            return float(pair_angles(*self._directions(model)).max())
+        if getattr(self.request, "angle_metric", "euclidean") == "euclidean":
+            if model.coefficients is not None and self.clean.coefficients is not None:
+                return angle_degrees(*(each[0] for each in self._directions(model)))
+            first, second = self.clean.predictor, model.predictor
+            if first and second and (cosine := cosine_between(first, second)) is not None:
+                return degrees_of(cosine)
+        reference = self.clean.scores("training")
+        if given is not None:
+            reference = self.table.features[self.table.first_copies()] @ np.array(given)
+        copies = self.table.copy_counts().astype(float)
+        return degrees_of(correlation(reference, model.scores("training"), copies))
+
+    def _directions(self, model: Retrained) -> tuple[Floats, Floats]:
+        """The reference's coefficients and the model's, in the clean scaling."""
+        given = getattr(self.request, "reference_direction", None)
+        reference = self.clean.coefficients if given is None else np.array([given])
+        assert reference is not None and model.coefficients is not None
+        reference, turned = reference * self.clean.scale, model.coefficients * self.clean.scale
+        if (others := model.other_coefficients) is None:
+            return reference, turned
+        return np.hstack([reference, np.zeros_like(others)]), np.hstack([turned, others])
+
+    def reading(self, model: Retrained) -> float:
+        """What the criterion watches."""
+        criterion = self.criterion
+        if isinstance(criterion, criteria.AngleCriterion):
+            return self.angle(model)
+        if isinstance(criterion, criteria.MetricCriterion):
+            recalled = criterion.recalled_class(self.table.dataset)
+            return self.metric(criterion.metric, model.predicted("test"), recalled)
+        if isinstance(criterion, criteria.PredictionCriterion):
+            scores = model.scores("criterion")
+            several = scores.ndim > 1
+            return float(
+                (leads(scores, self.clean.predicted("criterion")) if several else scores)[0]
+            )
+        column = self.table.dataset.feature_names.index(criterion.feature)
+        if isinstance(criterion, criteria.SignificanceCriterion):
+            return model.p_value(column)
+        # A search may have chosen a kernel this time, which has no coefficients.
+        return np.nan if model.coefficients is None else float(model.coefficients[0, column])
+
+    @cached_property
+    def clean_reading(self) -> float:
+        return self.reading(self.clean)
+
+    @cached_property
+    def limit(self) -> float:
+        criterion = self.criterion
+        if isinstance(criterion, criteria.AngleCriterion):
+            return criterion.degrees
+        if isinstance(criterion, criteria.SignificanceCriterion):
+            return criterion.level
+        if not isinstance(criterion, criteria.MetricCriterion):
+            return 0.0
+        if criterion.max_drop is None:
+            return criterion.at_least or 0.0
+        return round(self.clean_reading - criterion.max_drop, 11)
+
+    def broken(self, model: Retrained) -> bool:
+        kind = self.criterion.type
+        if kind == "prediction":
+            return bool(model.predicted("criterion")[0] != self.clean.predicted("criterion")[0])
+        reading = self.reading(model)
+        if kind == "angle":
+            return reading >= self.limit
+        if kind == "metric":
+            return reading < self.limit - 2 * _SUMMED
+        if kind == "sign":
+            return bool(np.sign(reading) * np.sign(self.clean_reading) <= 0)
+        return reading >= self.limit if self.clean_reading < self.limit else reading < self.limit
+
+    def weakest_pair(self, model: Retrained, by_predictions: bool) -> list[str] | None:
+        """With several classes: the class that loses most to one other, or else the widest turn."""
+        classes = self.table.dataset.class_values
+        if not self.table.dataset.has_several_classes or model is self.clean:
+            return None
+        pair = pair_at(int(pair_angles(*self._directions(model)).argmax()), len(classes))
+        if self.criterion.type == "prediction":
+            pair = self.clean.predicted("criterion")[0], model.predicted("criterion")[0]
+        elif by_predictions:
+            before, after = self.clean_predictions, model.predicted("test")
+            counted = before == sides_of(self.test)
+            counted |= getattr(self.criterion, "metric", None) == "agreement"
+            flows = np.zeros((len(classes),) * 2)
+            np.add.at(flows, (before, after), self.test.row_weights() * counted * (before != after))
+            pair = divmod(int(flows.round(11).argmax()), len(classes)) if flows.any() else pair
+        return [classes[place] for place in pair]
+
+    def witness(self, replay: Replay, proved: bool = False) -> Witness:
+        return Witness(
+            **dict(replay.bad_rows),
+            fit=replay.model.described(),
+            angle_degrees=self.angle(replay.model),
+            clean_error=self.clean_error(replay.model),
+            proved=proved,
+        )

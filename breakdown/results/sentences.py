@@ -1,0 +1,136 @@
+"""A bracket in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
+from breakdown.results.model_names import model_name
+from breakdown.wording import counted, quoted, share
+
+STOPPED_EARLY = (
+    "The search stopped as soon as the verdict was known, so a full one may prove more or find "
+    "fewer rows."
+)
+_NOUNS = {
+    "arbitrary": "arbitrary row",
+    "bounded": "in-radius row",
+    "label_flip": "flipped label",
+    "drop": "dropped row",
+    "insert": "inserted row",
+}
+
+
+def bad_rows(count: int, contamination: Contamination | None) -> str:
+    assert contamination is not None
+    return counted(count, _NOUNS[contamination.type])
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}".removesuffix(".0") + "%"
+
+
+def on_rows(request: object) -> str:
+    """Where the request's metrics are taken."""
+    return f"on the {'test' if getattr(request, 'test_dataset_id', None) else 'training'} rows"
+
+
+def metric_name(criterion: criteria.MetricCriterion, dataset: Dataset | None) -> str:
+    name = criterion.metric.replace("_", " ")
+    whose = criterion.class_value if dataset is None else criterion.recalled_class(dataset)
+    return f"{name} of {quoted(str(whose))}" if name == "recall" and whose is not None else name
+
+
+@dataclass(frozen=True)
+class Wording:
+    request: BreakdownRequest
+    result: BreakdownResult
+    dataset: Dataset
+
+    @property
+    def rows(self) -> str:
+        return on_rows(self.request)
+
+    @property
+    def _values(self) -> CriterionValues:
+        assert self.result.criterion_values is not None
+        return self.result.criterion_values
+
+    def _metric(self, criterion: criteria.MetricCriterion, model: str) -> str:
+        return f"{model}'s {metric_name(criterion, self.dataset)} {self.rows}"
+
+    def breaking(self, model: str) -> str:
+        """What bad rows do to the model when they break it, as a verb phrase."""
+        criterion, values = self.request.criterion, self._values
+        if criterion is None or isinstance(criterion, criteria.AngleCriterion):
+            return f"turn {model} by {values.limit:g}°"
+        if isinstance(criterion, criteria.SignCriterion):
+            return f"change the sign of {quoted(criterion.feature)} in {model}"
+        if isinstance(criterion, criteria.SignificanceCriterion):
+            outcome = "not significant" if values.clean < values.limit else "significant"
+            return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
+        if isinstance(criterion, criteria.PredictionCriterion):
+            return f"change {model}'s prediction for the given row"
+        return f"take {self._metric(criterion, model)} below {percent(max(values.limit, 0))}"
+
+    def already(self, model: str) -> str:
+        criterion, values = self.request.criterion, self._values
+        if isinstance(criterion, criteria.MetricCriterion):
+            figures = f"{percent(values.clean)}, already below {percent(values.limit)}"
+            state = f"{self._metric(criterion, model)} is {figures}"
+        elif isinstance(criterion, criteria.SignCriterion):
+            state = f"the coefficient of {quoted(criterion.feature)} in {model} is already zero"
+        elif self.request.reference_direction is not None:
+            state = f"{model} is already {values.limit:g}° or more from the reference direction"
+        else:
+            state = f"{model} already fails the criterion"
+        return f"With no bad rows, {state}."
+
+    def summary(self) -> str:
+        request, result = self.request, self.result
+        assert request.contamination is not None
+        lower, upper, n_rows = result.rows_lower, result.rows_upper, result.n_rows
+        model = f"the {model_name(request.model)} model"
+        if upper == 0:
+            return self.already(model)
+        breaks, fewest = self.breaking(model), f"{lower:,} ({share(lower / n_rows)})"
+        if upper is None:
+            none = f"No set of {_NOUNS[request.contamination.type]}s was found that can {breaks}."
+            proved = f"It is proved that fewer than {fewest} cannot."
+            return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
+        if separated := bool(result.witness and result.witness.separated):
+            breaks = f"separate the classes and leave {model} with no fit"
+        rows = bad_rows(upper, request.contamination)
+        shown = f"{rows} of {n_rows:,} ({share(upper / n_rows)}) can {breaks}"
+        neither = f" do that or {self.breaking('the model')}" * separated
+        if upper == 1:
+            return f"Just {shown}."
+        if lower == upper:
+            return f"Exactly {shown}: it is proved that fewer cannot{neither}."
+        if lower == 1:
+            return f"{shown}. No smaller number is proved safe."
+        return f"{shown}. It is proved that fewer than {fewest} cannot{neither}."
+
+
+def if_relaxed(result: BreakdownResult) -> str:
+    if result.relaxed_witness is None:
+        return ""
+    subject = "The witness keeps" if result.witness else "Real rows keep"
+    return (
+        f" {subject} categories and two-valued columns to their levels; with any numbers there, "
+        f"{counted(result.relaxed_witness.size, 'row')} would do."
+    )
+
+
+def giving_way(pair: Sequence[str] | None) -> str:
+    """A sentence to add to a summary."""
+    if pair is None:
+        return ""
+    return f" The boundary between {quoted(pair[0])} and {quoted(pair[1])} gives way first."
+
+
+def stopped_early(verdict: str | None, lower: int, upper: int | None) -> bool:
+    """An inconclusive gate has tried everything, and a closed bracket has nothing left to find."""
+    return verdict in ("pass", "fail") and lower != upper

@@ -1,0 +1,195 @@
+"""All that differs in the evidence of earlier editions.
+
+Anyone can write an earlier edition on a certificate. So such evidence must hold nothing that its
+edition lacked, and what is printed of it names every step that the edition took as frozen.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from breakdown.api_schemas.contamination import whole_rows_in_share
+from breakdown.api_schemas.criteria import AngleCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.models import Model
+from breakdown.results.gate import concluded, verdict_of
+from breakdown.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rejected, require
+from breakdown.wording import joined
+
+_ADDED_IN = {
+    2: {
+        "CertificateFile": "criterion relaxed_fit minus_fit grounds class_grounds shots "
+        "recommendations cap_proofs",
+        "Dataset": "like count_column stored_entries",
+        "Model": "fit_intercept intercept_scaling",
+        "BreakdownRequest": "test_dataset_id",
+        "BreakdownResult": "relaxed_witness weakest_pair harden_request criterion_values harm "
+        "no_proof_reason assumptions",
+        "LossDesignResult": "rho_best_proved assumptions",
+        "RhoPoint": "rows_lower",
+        "Recommendation": "result",
+        "Witness": "dropped_row_indices dropped_row_ids dropped_counts inserted separated",
+        "Replacement": "counts row",
+        "Fit": "standard_errors p_values intercept_standard_error intercept_p_value classes "
+        "intercepts class_coefficients standardized_class_coefficients",
+    },
+    3: {
+        "CertificateFile": "columns stand_in",
+        "Dataset": "weight_column heaviest_weight folded",
+        "BreakdownRequest": "prove tol",
+        "GuaranteeRequest": "prove metrics tol",
+        "BreakdownResult": "model",
+        "GuaranteeResult": "model",
+        "MetricHarm": "converged",
+        "Replacement": "feature_indices",
+        "Insertion": "feature_indices",
+    },
+}
+_FIRST_THREATS = ("arbitrary", "bounded", "label_flip")
+_SENTENCES = [
+    "summary",
+    "verdict_reason",
+    "no_proof_reason",
+    "warnings",
+    "assumptions",
+    "harden_request",
+]
+_RIGHT_ANGLE = AngleCriterion(type="angle")
+
+
+def as_meant(evidence: Evidence) -> Evidence:
+    """With today's spelling of what it meant. A service may have respelled the request already."""
+    if evidence.is_current:
+        return evidence
+    _require_own_fields(evidence)
+    request, file, result = (
+        request_as_meant(evidence.request),
+        evidence.certificate,
+        evidence.result,
+    )
+    criterion = file.criterion or (_RIGHT_ANGLE if _is_gate(request) else None)
+    advice = [idea.model_copy() for idea in file.recommendations]
+    changes = {"model": _as_fixed(file.model), "criterion": criterion, "recommendations": advice}
+    file, result = file.model_copy(update=changes), result.model_copy(deep=True)
+    for idea in (*advice, *getattr(result, "recommendations", ())):
+        idea.request = request_as_meant(idea.request)
+    if result.kind == "loss_design":
+        result.model = _as_fixed(result.model)
+    for _, limits in getattr(result, "metrics", ()):
+        if limits is not None:
+            limits.proved = limits.proved or None
+    return replace(evidence, request=request, certificate=file, result=result)
+
+
+def request_as_meant(request: Any) -> Any:
+    changes: dict[str, object] = {"model": request.model and _as_fixed(request.model)}
+    if _is_gate(request):
+        changes["criterion"] = request.criterion or _RIGHT_ANGLE
+    return request.model_copy(update=changes)
+
+
+def _is_gate(request: Any) -> bool:
+    return getattr(request, "tolerate_fraction", None) is not None
+
+
+def _as_fixed(model: Model) -> Model:
+    return model.model_copy(update={"standardize": "fixed"}) if model.standardize is True else model
+
+
+def _require_own_fields(evidence: Evidence) -> None:
+    request, file = evidence.request, evidence.certificate
+    opening = f"The certificate is of edition {file.edition}, which"
+    tables = (evidence.table.dataset, evidence.test_table.dataset)
+    for body in (file, request, evidence.result, *tables):
+        for owner, name, default in _later_fields(body, file.edition):
+            if getattr(owner, name) != default:
+                raise Rejected(f"{opening} never wrote `{name}` in a {type(owner).__name__}.")
+    require(isinstance(file.model.standardize, bool), f"{opening} had no such `standardize`.")
+    if file.edition == 1:
+        asked_then = (
+            request.kind != "guarantee"
+            and file.contamination.type in _FIRST_THREATS
+            and getattr(request, "criterion", None) in (None, _RIGHT_ANGLE)
+            and not evidence.table.dataset.has_several_classes
+        )
+        require(asked_then, f"{opening} had no such request.")
+
+
+def _later_fields(body: object, edition: int) -> Iterator[tuple[BaseModel, str, Any]]:
+    """Each field at any depth that the edition lacked, with the value that stands for its lack."""
+    if isinstance(body, list) and body and isinstance(body[0], BaseModel):
+        for each in body:
+            yield from _later_fields(each, edition)
+    if not isinstance(body, BaseModel):
+        return
+    schema = type(body)
+    later = [added for since, added in _ADDED_IN.items() if since > edition]
+    names = " ".join(added.get(schema.__name__, "") for added in later).split()
+    for name, field in schema.model_fields.items():
+        if name in names:
+            yield body, name, field.get_default(call_default_factory=True)
+        else:
+            yield from _later_fields(getattr(body, name), edition)
+
+
+def as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
+    """As its edition would have concluded them. Its sentences are taken as they stand."""
+    written = figures.model_copy(deep=True)
+    if isinstance(written, BreakdownResult):
+        written = _judged_by_bracket(evidence, written)
+    for name in {*_SENTENCES} & {*type(written).model_fields}:
+        setattr(written, name, getattr(evidence.result, name))
+    for owner, name, default in _later_fields(written, evidence.certificate.edition):
+        setattr(owner, name, default)
+    return written
+
+
+def _judged_by_bracket(evidence: Evidence, figures: BreakdownResult) -> BreakdownResult:
+    request, tolerated = evidence.request, figures.rows_tolerated
+    result = concluded(request, figures.model_copy(update={"rows_tolerated": None}), evidence.table)
+    if tolerated is None:
+        return result
+    if evidence.certificate.edition == 1:
+        tolerated = whole_rows_in_share(request.tolerate_fraction, result.n_rows)
+    result.rows_tolerated = tolerated
+    result.verdict = verdict_of(result.rows_lower, result.rows_upper, tolerated)
+    result.harm = [] if result.verdict == "fail" else result.harm
+    return result
+
+
+def verdict_findings(stated: BreakdownResult, today: BreakdownResult) -> Iterator[str]:
+    if stated.verdict == today.verdict:
+        return
+    if stated.rows_tolerated != today.rows_tolerated:
+        yield (
+            f"{NOT_CHECKED} the verdict `{stated.verdict}`. Edition 1 rounded the share down to no "
+            "rows, so it tested nothing. The verdict below is for one row."
+        )
+    else:
+        yield (
+            f"{NOTE} the stored verdict `{stated.verdict}` follows from the bracket alone, which "
+            "was the rule of its edition. The verdict below is by today's rules."
+        )
+
+
+def scope(evidence: Evidence) -> str:
+    """What every sentence about such evidence must go on to say."""
+    model, dataset = evidence.request.model, evidence.table.dataset
+    moves_features = evidence.certificate.contamination.type != "label_flip"
+    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
+    steps = {
+        "the scaling of the columns": model.has_frozen_scaling()
+        and (moves_features or model.has_bounded_loss()),
+        "the levels of categories": moves_features and dataset.indicator_features,
+        "the imputed values": moves_features and imputes,
+        "the balanced class weights": model.class_weight == "balanced",
+        "the tuned λ": model.regularization_grid,
+    }
+    if not (frozen := [step for step, is_frozen in steps.items() if is_frozen]):
+        return ""
+    return (
+        f" This is with {joined(frozen)} frozen as on the clean rows, and says nothing of "
+        "retraining that works such a step out again."
+    )

@@ -1,0 +1,170 @@
+"""Checks that a witness is permitted, is what witness.csv holds, and breaks the model."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+import numpy as np
+
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
+from breakdown.arrays import Floats, Ints
+from breakdown.attack.witness import referee
+from breakdown.data.own_columns import own_row
+from breakdown.data.table import Table
+from breakdown.data.weights import Copies
+from breakdown.findings.refits import Refit, confirm, confirm_separation, settle
+from breakdown.model.problem import degrees_of
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
+from breakdown.results.witnesses import corruption_of
+from breakdown.verification.evidence import Evidence, Rejected, require
+from breakdown.verification.fits import as_good, reported, solution_at
+from breakdown.verification.second_solver import second_opinion
+from breakdown.wording import counted, quoted
+
+_MOST_INSERTED = 10**7
+
+
+def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness | None]:
+    """The witness and the relaxed one as they were found, before a gate set any apart."""
+    if result.witness is None:
+        return result.relaxed_witness, None
+    return result.witness, result.relaxed_witness
+
+
+def check_witness(
+    evidence: Evidence, witness: Witness, clean: Question
+) -> Generator[str, None, Refit]:
+    corruption = permitted_corruption(witness, evidence.table, clean)
+    if clean.already_broken:
+        require(not len(corruption), "The clean fit is broken, so its witness has no rows.")
+        return Refit(clean, corruption, clean.fit, True)
+    question, corruption = corruption.placed_in(clean)
+    if witness.separated:
+        refit = confirm_separation(question, corruption)
+        require(refit.broken, "The witness does not separate the classes.")
+        yield "The witness holds: it separates the classes, in exact arithmetic."
+        return refit
+    problem = corruption.as_trained(question)
+    stated = solution_at(problem, evidence.certificate.witness_fit, witness.fit.converged)
+    stated = stated or reported(question.space, problem, witness.fit)
+    starts = [question.fit] if stated is None else [stated, question.fit]
+    refit = confirm(question, corruption, starts, referee(evidence.budget()))
+    angle = degrees_of(question.cosine(refit.solution.beta))
+    require(refit.broken, f"The witness does not break the model: the refit turns {angle:.1f}°.")
+    require(refit.proved or not witness.proved, "Duality does not prove the witness, as claimed.")
+    # Minimisers can tie, so the job's own is the one to describe.
+    solution = replace(refit.solution, converged=witness.fit.converged)
+    if stated and as_good(problem, stated, solution) and question.broken(problem, stated.theta):
+        solution = stated
+    ground = "by duality" if refit.proved else "in the best refit found"
+    yield f"The witness holds, {ground}: the model is broken by {counted(len(corruption), 'row')}."
+    yield from second_opinion("the witness's refit", evidence.request.model.loss, problem, solution)
+    return replace(refit, solution=solution, proved=witness.proved)
+
+
+def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None:
+    inside = upper is not None and evidence.result.rows_lower <= size < upper
+    require(inside, "`relaxed_witness` is outside the bracket.")
+
+
+def check_shots(
+    evidence: Evidence, clean: Question, most: int
+) -> Generator[str, None, list[Refit]]:
+    """The witnesses behind shown figures, each refitted. They may have `most` rows."""
+    refits = []
+    for shot in evidence.certificate.shots:
+        permitted_corruption(shot.bad_rows, evidence.table, clean)
+        try:
+            stated = shot.refit(clean, evidence.table)
+        except ValueError as error:
+            raise Rejected("A witness's refit is for another table.") from error
+        question, corruption = stated.question, stated.corruption
+        require(len(corruption) <= most, "A witness has more bad rows than the request allows.")
+        problem, starts = corruption.as_trained(question), [stated.solution, question.fit]
+        own = settle(question, corruption, starts, referee(evidence.budget()))
+        best = own is not None and as_good(problem, stated.solution, own.solution)
+        require(best, "A witness's refit is not the best fit to its rows.")
+        assert own is not None
+        doubt = honest_doubt(stated.doubt, stated.solution.theta, own.doubt, own.solution.theta)
+        refits.append(replace(stated, doubt=doubt, proved=own.proved))
+    if refits:
+        yield f"The refits of {counted(len(refits), 'attack')} hold."
+    return refits
+
+
+def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) -> Doubt:
+    """The stated doubt, unless the new refit cannot bear it out. Figures must hold either way."""
+    moved, slight = np.abs(own_theta - theta), 1e-5 * float(np.linalg.norm(theta))
+    width = theta.shape[-1] - 1
+    entries = own.each(width) + moved[..., 1:].reshape(-1, width).max(axis=0)
+    needed = Doubt(
+        own.intercept + float(moved[..., 0].max()),
+        own.beta + float(np.linalg.norm(moved[..., 1:], axis=-1).max()),
+        tuple(entries.tolist()) if own.entries else (),
+    )
+    honest = (
+        needed.intercept <= 5 * stated.intercept + slight
+        and needed.beta <= 5 * stated.beta + slight
+        and len(stated.entries) in (0, width)
+    )
+    if honest and stated.entries:
+        slights = 1e-5 * np.abs(theta[..., 1:]).reshape(-1, width).max(axis=0)
+        honest = bool(np.all(entries <= 5 * stated.each(width) + slights))
+    return stated if honest else needed
+
+
+def check_description(witness: BadRows, table: Table) -> None:
+    """A replay takes bad rows at their word, so each must be described as the table has it."""
+    require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
+    counts = [insertion.count for insertion in witness.inserted]
+    sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
+    require(sane, "The witness inserts no rows, or too many.")
+    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
+    width, classes = table.features.shape[1], table.dataset.class_values
+    sized = all(one.features is None or len(one.features) == width for one in changes)
+    require(sized, "A witness's point has the wrong length.")
+    for one in changes:
+        require(one.label in classes, "The witness names a class that the table does not have.")
+        require(one.feature_indices is None, "Only a point of a mostly empty table has indices.")
+        if one.row is not None:
+            own = own_row(table.encoding, one.features) if one.features else {}
+            for name in {**own, **one.row}:
+                same = name in own and one.row.get(name) == own[name]
+                require(same, f"A witness's {quoted(f'row.{name}')} is not that of its point.")
+    heavy = all(one.weight == table.heaviest_copy for one in witness.inserted)
+    require(heavy, "An inserted row's `weight` is not that of the heaviest row.")
+    copies = Copies(table)
+    for one in witness.replacements:
+        rows = _named_rows(one.row_indices, one.row_ids, one.counts, copies, table)
+        kept = one.features is None and (table.class_index[rows] == classes.index(one.label)).any()
+        require(not kept, "The witness flips a row to its own label.")
+    dropped = witness.dropped_row_indices, witness.dropped_row_ids, witness.dropped_counts
+    _named_rows(*dropped, copies, table)
+
+
+def _named_rows(
+    indices: list[int],
+    ids: list[str] | None,
+    counts: list[int] | None,
+    copies: Copies,
+    table: Table,
+) -> Ints:
+    try:
+        rows = copies.counted(indices, counts)[0]
+    except ValueError as error:
+        raise Rejected(f"The witness names {error}.") from error
+    if table.row_ids is not None or table.dataset.id_column is None:
+        own = table.ids_of(np.searchsorted(table.row_indices, indices))
+        require((ids or None) == (own or None), "A witness's `row_ids` are not those of its rows.")
+    return rows
+
+
+def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
+    check_description(witness, table)
+    corruption = corruption_of(witness, table, question)
+    require(not corruption.leaves_no_rows(question), "The witness drops every row.")
+    name = question.contamination.name
+    require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
+    return corruption
