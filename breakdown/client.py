@@ -204,7 +204,7 @@ class Client(Calls):
 def _opened(source: Any, y: Any) -> tuple[IO[bytes], dict[str, Any]]:
     """A file of our own, and the options that its source implies."""
     if not isinstance(source, str | bytes | os.PathLike) and not hasattr(source, "read"):
-        from breakdown.data.frames import as_upload
+        from breakdown.estimators.frames import as_upload
 
         return as_upload(source, y)
     if y is not None:

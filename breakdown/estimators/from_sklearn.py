@@ -24,10 +24,10 @@ from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
-from breakdown.data.frames import as_series, column_names, dense, is_pandas, one_column
 from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError
+from breakdown.estimators.frames import as_series, column_names, dense, is_pandas, one_column
 from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
 from breakdown.estimators.raw_rows import (
     copied,

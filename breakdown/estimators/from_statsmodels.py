@@ -15,9 +15,9 @@ from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
-from breakdown.data.frames import as_frame, column_names, is_pandas
 from breakdown.estimators.errors import InputError, unsupported
 from breakdown.estimators.formulas import Formula
+from breakdown.estimators.frames import as_frame, column_names, is_pandas
 from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
 from breakdown.estimators.solver_rules import EXACT_MINIMUM, SolverRule
 from breakdown.model.scaling import Scaling

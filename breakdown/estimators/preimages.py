@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from breakdown.arrays import Floats
-from breakdown.data.frames import dense
+from breakdown.estimators.frames import dense
 from breakdown.estimators.raw_rows import cells_of, is_table, shaped_like, taken
 
 _SAMPLE, _MOST_COLUMNS, _MOST_LEVELS = 2000, 500, 100

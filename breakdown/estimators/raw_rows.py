@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from breakdown.arrays import Ints
-from breakdown.data.frames import column_names, is_pandas
+from breakdown.estimators.frames import column_names, is_pandas
 
 
 def indexable(rows: Any) -> Any:

@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
-from breakdown.data.frames import column_names, dense
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.errors import InputError, unsupported
+from breakdown.estimators.frames import column_names, dense
 from breakdown.estimators.own_model import OwnFit
 from breakdown.estimators.raw_rows import copied
 from breakdown.estimators.specs import TUNE_THEMSELVES, model_for, require_known

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.data.frames import as_series, one_column
 from breakdown.data.weights import WEIGHT_RANGE, is_weight
 from breakdown.estimators.errors import InputError
+from breakdown.estimators.frames import as_series, one_column
 from breakdown.wording import quoted
 
 

@@ -12,7 +12,7 @@ from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
-from breakdown.data.frames import dense
+from breakdown.estimators.frames import dense
 from breakdown.estimators.own_model import Estimator, OwnFit
 from breakdown.estimators.preimages import Preimages
 from breakdown.estimators.raw_rows import cells_of, is_table, names_of, shaped_like, stacked, taken

@@ -16,10 +16,10 @@ from breakdown.api_schemas.models import ScalingConstants
 from breakdown.api_schemas.predictions import Predictions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
-from breakdown.data.frames import as_npz, as_upload
 from breakdown.data.spreadsheet import csv_field
 from breakdown.data.table import Table
 from breakdown.estimators.errors import InputError
+from breakdown.estimators.frames import as_npz, as_upload
 from breakdown.estimators.own_model import Estimator
 from breakdown.library.progress import Tell
 from breakdown.library.row_numbers import parts_of

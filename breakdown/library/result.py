@@ -13,9 +13,9 @@ import polars as pl
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.arrays import Ints
-from breakdown.data.frames import is_pandas
 from breakdown.data.listed_rows import rows_csv, rows_named
 from breakdown.estimators.errors import as_input_errors
+from breakdown.estimators.frames import is_pandas
 from breakdown.estimators.own_model import Estimator
 from breakdown.library.listing import listed_rows, own_labels
 from breakdown.library.row_numbers import renumbered

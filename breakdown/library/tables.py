@@ -11,7 +11,6 @@ from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats, Ints
-from breakdown.data.frames import as_frame, as_series, is_pandas, name_of, one_column
 from breakdown.data.identity import dataset_id
 from breakdown.data.table import Table
 from breakdown.data.weights import (
@@ -23,6 +22,7 @@ from breakdown.data.weights import (
     weighted,
 )
 from breakdown.estimators.errors import InputError
+from breakdown.estimators.frames import as_frame, as_series, is_pandas, name_of, one_column
 from breakdown.estimators.labels import label_text, parsed_model
 from breakdown.estimators.own_model import Estimator, OwnModel
 from breakdown.estimators.weights import checked_weights
