@@ -8,22 +8,21 @@ from functools import partial
 from breakdown.budget import Budget
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.proof.arguments import MOST_DIMENSIONS, obstacle, tree_obstacle, wants_balls
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
-from breakdown.proof.refits import Refitter, checked_refits, count_sets
+from breakdown.proof.refits import checked_refits, count_sets
 from breakdown.proof.region import centre
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.sparse.limits import BallLimits
 from breakdown.proof.sparse.setting import Setting
 from breakdown.prover.region.closure import Plan, centre_of, close
 from breakdown.prover.region.search import RegionSearch
-from breakdown.prover.sparse import products_for, rivals_for, wants_balls
-from breakdown.prover.tree import search as tree
+from breakdown.prover.sparse import products_for, rivals_for
 from breakdown.prover.tree.cover import find_cover
-from breakdown.solvers import solve
+from breakdown.solvers.fitting import refitter
 
-_MOST_DIMENSIONS = 2500
 _SINGLE_ROWS = 6000
 
 
@@ -38,21 +37,6 @@ Search = Callable[[int], Found | None]
 """Takes the number of bad rows. It keeps no state, so its answer depends on nothing else."""
 
 
-def obstacle(question: Question) -> str | None:
-    """Why no argument can prove anything about this model and contamination, with the cure."""
-    if wants_balls(question):
-        return f"{tree.UNBOUNDED}." if question.reaches_anywhere else None
-    by_region = centre.obstacle(question)
-    if by_region is None and question.problem.dimension <= _MOST_DIMENSIONS:
-        return None
-    return tree.obstacle(question)
-
-
-def refitter(question: Question) -> Refitter:
-    start = solve(question.problem, question.fit) if question.problem.loss.convex else None
-    return partial(solve, start=start)
-
-
 def region_searches(
     question: Question, work: float, budget: Budget, plain: bool = True
 ) -> Iterator[Search]:
@@ -60,7 +44,7 @@ def region_searches(
 
     Without `plain`, those that cannot afford any multipliers are left out.
     """
-    if centre.obstacle(question) or question.problem.dimension > _MOST_DIMENSIONS:
+    if centre.obstacle(question) or question.problem.dimension > MOST_DIMENSIONS:
         return
     n, size = question.problem.n_distinct, question.problem.dimension + 1
     about, solve_cost = centre_of(question), 0.03 + n * (1e-4 + 1.3e-7 * size**2) + 2e-8 * size**3
@@ -92,7 +76,7 @@ def cover_searches(question: Question, share: float, budget: Budget) -> Iterator
             return None
         return Found(cover, lambda: Grounds("cover", cover.certificate()))
 
-    if centre.obstacle(question) and not tree.obstacle(question):
+    if centre.obstacle(question) and not tree_obstacle(question):
         yield from (partial(search, stage) for stage in budget.up_to_effort())
 
 

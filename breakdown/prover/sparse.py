@@ -4,27 +4,15 @@ import time
 
 from breakdown.budget import Budget
 from breakdown.model.sparse import SparseProblem
+from breakdown.proof.arguments import hessian_work, wants_balls
 from breakdown.proof.question import Question
-from breakdown.proof.sparse.setting import applies_to
 
 _PASSES_OVER_THE_PROBES = 3
-_FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
-
-
-def _hessian_work(question: Question) -> float:
-    return question.problem.n_distinct * question.problem.dimension**2
-
-
-def wants_balls(question: Question) -> bool:
-    """Sparse rows have no other proof, and dense ones such as embeddings no other quick one."""
-    problem = question.problem
-    wide = problem.dimension > _FEWEST_COLUMNS and _hessian_work(question) > _LEAST_HESSIAN_WORK
-    return (wide or isinstance(problem, SparseProblem)) and applies_to(question)
 
 
 def affords_a_tree(question: Question, budget: Budget) -> bool:
     """Each of its boxes forms a Hessian several times."""
-    return not wants_balls(question) or _hessian_work(question) <= budget.pick(0, 2e9, 2e10)
+    return not wants_balls(question) or hessian_work(question) <= budget.pick(0, 2e9, 2e10)
 
 
 def products_for(budget: Budget) -> float:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ClassWeights, ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.enclosure import proved_doubt
+from breakdown.proof.question import Question
+from breakdown.proof.refits import Refitter
 from breakdown.separation import is_separated
+from breakdown.solvers import solve
 from breakdown.solvers.multistart import minima_along, minimum
 
 FOLDS = 5
@@ -188,3 +192,9 @@ def require_minimiser(space: Space, problem: TrainingProblem) -> None:
             "`overlap` job: it names the infinite coefficients and fits hidden logistic "
             "regression, which exists under separation.",
         )
+
+
+def refitter(question: Question) -> Refitter:
+    """Solves a contaminated problem, starting from the clean fit."""
+    start = solve(question.problem, question.fit) if question.problem.loss.convex else None
+    return partial(solve, start=start)

@@ -7,11 +7,12 @@ import pytest
 
 from breakdown.budget import Budget
 from breakdown.findings.gap import gap_of
+from breakdown.proof.arguments import tree_obstacle as obstacle
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.criteria.predictions import Prediction
 from breakdown.proof.tree.certificate import Certificate
 from breakdown.proof.tree.check import check
-from breakdown.prover.tree.search import obstacle, prove
+from breakdown.prover.tree.search import prove
 from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
+from breakdown.proof.arguments import tree_obstacle
 from breakdown.proof.cells import plane
 from breakdown.proof.cells.plane import PlaneCertificate
 from breakdown.proof.question import Question
@@ -27,15 +28,10 @@ from breakdown.prover.tree.branching import ROUGH, VERY_ROUGH
 from breakdown.prover.tree.rival import best_rival, first_ceiling, floor_for, knots_for
 from breakdown.prover.tree.root import plant
 
-_MOST_DIMENSIONS = 2500
 _FEW_ROWS = 10
 _SHORT_TABLE = 2000
 _OUT_OF_SIGHT = 1.7
 """The other searches gain less than this from one effort to the next."""
-UNBOUNDED = (
-    "With an unbounded loss, one row that may lie anywhere can outweigh all the others. Use the "
-    "`bounded` contamination"
-)
 
 
 @dataclass(frozen=True)
@@ -52,31 +48,9 @@ _Search = Callable[[int, int, Budget], Proof]
 """Takes the `rows_lower` that is known, and the goal."""
 
 
-def obstacle(question: Question) -> str | None:
-    """Why no tree can prove anything about this model and contamination, with the cure."""
-    problem, effect = question.problem, question.contamination.effect
-    if effect is None:
-        return (
-            f"Nothing is proved under `{question.contamination.name}`. Use another contamination."
-        )
-    if problem.regularization == 0 and not (
-        question.half_space is not None and _on_plane(question)
-    ):
-        return "Without a penalty nothing is proved for this model. Set `regularization` above 0."
-    if problem.dimension > _MOST_DIMENSIONS:
-        return (
-            f"The model has {problem.dimension:,} dimensions, and proofs stop at "
-            f"{_MOST_DIMENSIONS:,}. Use fewer columns."
-        )
-    unbounded_scores = math.isinf(question.score_range(np.ones(problem.dimension + 1))[1])
-    if problem.loss.convex and unbounded_scores and effect.adds_point:
-        return f"{UNBOUNDED}, or a bounded loss such as `sigmoid`."
-    return None
-
-
 def provable(question: Question) -> bool:
     """Whether `prove` can try. `obstacle` words the reason why not."""
-    return obstacle(question) is None and coverable(question)
+    return tree_obstacle(question) is None and coverable(question)
 
 
 def prove(question: Question, fit: Solution, minus: Solution, goal: int, budget: Budget) -> Proof:
