@@ -1,65 +1,17 @@
-"""Folded tables, which hold each counted row once. The jobs that need the copies unfold them."""
+"""Folded tables, which hold each counted row once."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
-from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.data.table import Table
-from breakdown.data.weights import MOST_CELLS, MOST_COPIES, Copies, as_copies
-from breakdown.errors import MethodError
-from breakdown.jobs.context import Context
-from breakdown.sparse_rows import mean_entries, point_row
-
-_TAKE_COUNTS = ("fit", "breakdown", "guarantee")
-
-
-def as_needed(table: Table, request: JobRequest) -> Table:
-    """Unfolded, unless the request's job works on counts."""
-    dataset = table.dataset
-    if not dataset.folded or not (what := _needs_copies(table, request)):
-        return table
-    most = min(MOST_COPIES, int(MOST_CELLS / mean_entries(table.features)))
-    if dataset.n_rows > most:
-        raise MethodError(
-            "weights_too_large",
-            f"{what} takes each copy as a row. The counts stand for {dataset.n_rows:,} rows, and "
-            f"the limit for this table is {most:,}. If they are sampling weights, upload them as "
-            "the `weight_column`.",
-        )
-    return as_copies(table).with_entries_counted()
-
-
-def _needs_copies(table: Table, request: JobRequest) -> str | None:
-    if request.kind not in _TAKE_COUNTS:
-        return f"A `{request.kind}` job"
-    if table.dataset.stored_entries is not None:
-        return "A model of sparse rows"
-    tunes = getattr(getattr(request, "model", None), "regularization_grid", None)
-    return "Tuning λ" if tunes else None
-
-
-class Unfolding:
-    """A `Context` whose table is `as_needed`. Test rows never go bad, so they stay folded."""
-
-    def __init__(self, context: Context, request: JobRequest) -> None:
-        self._context, self._request = context, request
-        self.deadline, self.shard_count = context.deadline, context.shard_count
-        self.progress, self.attach = context.progress, context.attach
-
-    @cached_property
-    def table(self) -> Table:
-        return as_needed(self._context.table, self._request)
-
-    @property
-    def test_table(self) -> Table:
-        return self._context.test_table
+from breakdown.data.weights import Copies
+from breakdown.sparse_rows import point_row
 
 
 class Lines(NamedTuple):

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.data.folding import Unfolding
-from breakdown.data.used_columns import Columns, NarrowContext
 from breakdown.errors import MethodError
 from breakdown.jobs.context import Context
 from breakdown.jobs.kinds import recipe_for
+from breakdown.jobs.table_views import NarrowContext, Unfolding, columns_worth_keeping
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 
 _OF_CLASSES = ("fit", "guarantee")
@@ -24,7 +23,7 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
     """None for one that time left nothing of. An answer needs the first shard, and no other."""
     if index and time.monotonic() >= context.deadline:
         return None
-    if columns := Columns.worth_keeping(request, context):
+    if columns := columns_worth_keeping(request, context):
         request, context = columns.narrowed(request), NarrowContext(context, columns)
     context = Unfolding(context, request)
     with _in_time(request, context):
@@ -38,7 +37,7 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
 
 def result_from(request: JobRequest, shards: Sequence[Any], context: Context) -> Any:
     """`shards` has the values that there are, in order."""
-    if columns := Columns.worth_keeping(request, context):
+    if columns := columns_worth_keeping(request, context):
         request, context = columns.narrowed(request), NarrowContext(context, columns)
         # A shard that an earlier release stored is over every column, so it is run again.
         shards = [

@@ -15,7 +15,6 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.data.used_columns import Columns
 from breakdown.library.matching import NOT_CONVERGED, compare_fits
 from breakdown.library.procedure import OwnProcedure
 from breakdown.results.certificates import CertificateFile
@@ -25,6 +24,7 @@ from breakdown.results.retraining import brackets, guarantees, influence
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.specs import collinear_obstacles
+from breakdown.results.table_forms import Columns
 
 StandInScores = Callable[[Model, Floats], Floats]
 """Of these features, under that spec's fit on the training table."""

@@ -7,8 +7,8 @@ own function then writes the result again, and `results` holds the stated one ag
 from collections.abc import Iterator
 from dataclasses import replace
 
-from breakdown.data.folding import as_needed
 from breakdown.errors import MethodError
+from breakdown.results.table_forms import as_needed
 from breakdown.verification import classes
 from breakdown.verification.brackets import check_breakdown
 from breakdown.verification.editions import as_meant

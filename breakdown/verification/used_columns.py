@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakdown.data.used_columns import Columns, in_use
+from breakdown.results.table_forms import Columns, in_use
 from breakdown.verification.evidence import Evidence, Rejected, require
 
 

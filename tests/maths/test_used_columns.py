@@ -10,9 +10,9 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from breakdown.data import used_columns
 from breakdown.data.encoding import Encoding
 from breakdown.data.identity import dataset_id
+from breakdown.jobs import table_views
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.jobs.running import result_from, shard_value
 from breakdown.model.predictor import Predictor
@@ -66,7 +66,7 @@ def evidence_of(**fields):
 
 def on_every_column():
     """As the releases that kept them all."""
-    return patch.object(used_columns, "_HARMLESS_EMPTY_COLUMNS", WIDTH)
+    return patch.object(table_views, "_HARMLESS_EMPTY_COLUMNS", WIDTH)
 
 
 def refitted(table, witness):
@@ -217,7 +217,7 @@ def padded_outcome(seed):
             case.test_rows[::2, -2:] = 1
     if direction := case.request.get("reference_direction"):
         case.request["reference_direction"] = [*direction, *[0] * padding[1][1]]
-    with patch.object(used_columns, "_HARMLESS_EMPTY_COLUMNS", 0):
+    with patch.object(table_views, "_HARMLESS_EMPTY_COLUMNS", 0):
         result = ask_sparse(case)
     names = [f"x{at + 1}" for at in range(case.rows.shape[1])]
     return refute(case, with_every_column(result, names))

@@ -1,11 +1,13 @@
-"""Runs a job on those columns of a sparse table that are in use, as few of a hashed one's are.
+"""The form of its table that a request is answered on, and that the answer is checked on.
+
+A folded table is unfolded for the jobs that take each copy as a row. A sparse table is cut down to
+the columns that are in use, as few of a hashed one's are.
 
 A ridge holds an empty column's coefficient at 0 until a new point has an entry there. New points
 may still have any: the proof by balls sees a point only through its distance from the mean row, so
 it is the same with those columns as without. docs/proofs.md says more, under "Empty columns".
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -17,15 +19,15 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Bools, Ints
 from breakdown.data.table import Table
-from breakdown.jobs.context import Context
+from breakdown.data.weights import MOST_CELLS, MOST_COPIES, as_copies
+from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
-from breakdown.results.sparse_support import KINDS
-from breakdown.sparse_rows import compressed, point_row
+from breakdown.sparse_rows import compressed, mean_entries, point_row
 
 Body = TypeVar("Body", bound=BaseModel)
 Point = Replacement | Insertion
 
-_HARMLESS_EMPTY_COLUMNS = 1000
+_TAKE_COUNTS = ("fit", "breakdown", "guarantee")
 _IN_AN_EMPTY_COLUMN = {
     "coefficients": 0.0,
     "standardized_coefficients": 0.0,
@@ -34,6 +36,31 @@ _IN_AN_EMPTY_COLUMN = {
     "scale": 1.0,
 }
 """The fields of requests and results that list a number for each column."""
+
+
+def as_needed(table: Table, request: JobRequest) -> Table:
+    """Unfolded, unless the request's job works on counts."""
+    dataset = table.dataset
+    if not dataset.folded or not (what := _needs_copies(table, request)):
+        return table
+    most = min(MOST_COPIES, int(MOST_CELLS / mean_entries(table.features)))
+    if dataset.n_rows > most:
+        raise MethodError(
+            "weights_too_large",
+            f"{what} takes each copy as a row. The counts stand for {dataset.n_rows:,} rows, and "
+            f"the limit for this table is {most:,}. If they are sampling weights, upload them as "
+            "the `weight_column`.",
+        )
+    return as_copies(table).with_entries_counted()
+
+
+def _needs_copies(table: Table, request: JobRequest) -> str | None:
+    if request.kind not in _TAKE_COUNTS:
+        return f"A `{request.kind}` job"
+    if table.dataset.stored_entries is not None:
+        return "A model of sparse rows"
+    tunes = getattr(getattr(request, "model", None), "regularization_grid", None)
+    return "Tuning λ" if tunes else None
 
 
 def in_use(request: JobRequest, table: Table, test: Table) -> Bools:
@@ -58,18 +85,6 @@ class Columns:
     places: Ints
     """Rising. They hold every column in use, and an empty one that stands for all the others."""
     width: int
-
-    @classmethod
-    def worth_keeping(cls, request: JobRequest, context: Context) -> "Columns | None":
-        """None unless most columns are empty, so that any other table's results list them all."""
-        if request.kind not in KINDS or context.table.dataset.stored_entries is None:
-            return None
-        used = in_use(request, context.table, context.test_table)
-        count = int(used.sum())
-        if len(used) - count <= max(count, _HARMLESS_EMPTY_COLUMNS):
-            return None
-        used[used.argmin()] = True
-        return cls(np.flatnonzero(used), len(used))
 
     def of_rows(self, rows: Any) -> Any:
         """Raises a ValueError if they have an entry elsewhere."""
@@ -161,26 +176,3 @@ def _restated(
         return of_list(value, _IN_AN_EMPTY_COLUMN[field]) if field in _IN_AN_EMPTY_COLUMN else value
 
     return restated(body)
-
-
-class NarrowContext:
-    """A job's `Context`, whose tables have only these columns."""
-
-    def __init__(self, whole: Context, columns: Columns) -> None:
-        self._whole, self._columns = whole, columns
-        self.table = self.test_table = columns.of_table(whole.table)
-        if whole.test_table is not whole.table:
-            self.test_table = columns.of_table(whole.test_table)
-        self.deadline, self.shard_count = whole.deadline, whole.shard_count
-
-    def progress(self, fraction: float, stage: str) -> None:
-        self._whole.progress(fraction, stage)
-
-    def attach(self, name: str, content: bytes) -> None:
-        if name == "predictor":
-            content = self._columns.widened_predictor(Predictor.from_bytes(content)).to_bytes()
-        elif name == "certificate":
-            # Not as a `CertificateFile`, whose module would bring numba into the API's process.
-            file = json.loads(content) | {"columns": self._columns.places.tolist()}
-            content = json.dumps(file, separators=(",", ":")).encode()
-        self._whole.attach(name, content)
