@@ -11,11 +11,11 @@ from benchmarks.rig.tables import binary_table, two_clouds
 from breakdown.api_schemas.kinds.loss_design import DEFAULT_RHOS
 from breakdown.budget import Budget
 from breakdown.findings.gap import find_gap
+from breakdown.findings.loss_design import score
 from breakdown.jobs.kinds import loss_design
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.solvers.fitting import fit_model
-from breakdown.studies.loss_design import score
 
 TARGET, STRENGTH = 20, 0.01
 

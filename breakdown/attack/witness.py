@@ -14,7 +14,7 @@ from breakdown.attack.plans import leading_count, openings
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
-from breakdown.findings.refits import Refit, confirm
+from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.model.problem import Solution
 from breakdown.proof.changes import Point
 from breakdown.proof.corruption import Corruption
@@ -190,11 +190,6 @@ def moved(solution: Solution, source: Question, target: Question) -> Solution:
     if source.space is target.space:
         return solution
     return replace(solution, theta=target.space.projected(solution.theta, source.space))
-
-
-def referee(budget: Budget) -> Budget:
-    """A witness is as good as its refit, so that search is never hurried or cut short."""
-    return Budget(budget.pick("standard", "standard", "thorough"), budget.seed + 2)
 
 
 def _until_broken(

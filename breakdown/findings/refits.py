@@ -177,3 +177,8 @@ def _unseen_gain(problem: TrainingProblem, solution: Solution, residual: float) 
         return 0.0
     slopes = problem.loss.slope(problem.margins(solution.theta))
     return residual * float(problem.weights @ slopes**2) / (4 * problem.ridge)
+
+
+def referee(budget: Budget) -> Budget:
+    """A witness is as good as its refit, so that search is never hurried or cut short."""
+    return Budget(budget.pick("standard", "standard", "thorough"), budget.seed + 2)

@@ -3,20 +3,17 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.problems import refusal
 from breakdown.budget import tell_nobody
-from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.jobs.running import result_from, shard_value
 from breakdown.results.admission import Described, admitted
-from breakdown.results.collinearity import collinearity_warnings
+from breakdown.results.notices import add_warnings
 
 
 @dataclass
@@ -70,18 +67,3 @@ def answer(asked: JobRequest, context: LocalContext) -> Any:
     result = result_from(request, json.loads(shards), parts[count])
     add_warnings(result, warnings, context.given)
     return result
-
-
-def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Table | None) -> None:
-    """Those that every kind of job shares."""
-    notices = [*result.warnings, *of_request]
-    if table is not None:
-        notices += [
-            *table.dataset.warnings,
-            *table_warnings(table),
-            *collinearity_warnings(table, result),
-        ]
-    if getattr(result, "kind", None) in ("fit", "breakdown", "guarantee", "harden", "pab"):
-        # It asks for a `positive`, which these do without. Its words are part of a dataset's id.
-        notices = [notice for notice in notices if notice.code != "many_classes"]
-    result.warnings = list({(notice.code, notice.message): notice for notice in notices}.values())

@@ -17,7 +17,7 @@ from breakdown.results.freezing import balanced_weights, with_fixed_steps
 from breakdown.results.gate import Verdict
 from breakdown.results.harm import NO_BETTER_THAN_MAJORITY
 from breakdown.results.models import pinned
-from breakdown.results.retraining.jobs import may_prove
+from breakdown.results.retraining.specs import may_prove
 from breakdown.results.sentences import percent
 from breakdown.results.sparse_support import model_obstacle
 from breakdown.wording import counted

@@ -48,7 +48,7 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
     recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
     context = Unfolding(context, request)
     if request.kind in _OF_CLASSES and context.table.dataset.has_several_classes:
-        recipe = importlib.import_module(f"breakdown.results.classes.{request.kind}")
+        recipe = importlib.import_module(f"breakdown.jobs.classes.{request.kind}")
     with _in_time(request, context):
         if not context.shard_count:
             return recipe.run(request, context)

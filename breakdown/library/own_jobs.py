@@ -15,7 +15,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.estimators.own_model import Estimator
-from breakdown.jobs.local import LocalContext, add_warnings
+from breakdown.jobs.local import LocalContext
 from breakdown.jobs.retrained_pab import study
 from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, with_own_model
 from breakdown.library.here import as_a_worker, finished_job
@@ -24,6 +24,7 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.library.progress import Tell
 from breakdown.library.retraining import Retraining, stand_in_for
 from breakdown.library.tables import Tables
+from breakdown.results.notices import add_warnings
 
 _SHARE_OF_THE_STAND_IN = 0.8
 

@@ -15,12 +15,14 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.jobs import retrained_influence as influence
+from breakdown.jobs.plane import redrawn
+from breakdown.jobs.retraining import strengthened
 from breakdown.library.matching import NOT_CONVERGED, compare_fits
 from breakdown.library.procedure import OwnProcedure
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.freezing import balanced_weights, constants_of
-from breakdown.results.plane import redrawn
-from breakdown.results.retraining import brackets, guarantees, influence
+from breakdown.results.retraining import brackets, guarantees
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.specs import collinear_obstacles
@@ -144,7 +146,7 @@ class Retraining:
         procedure, readings = self.procedure, self.readings
         if not procedure.obstacles and not self._starts_alike(found):
             procedure.obstacles = [_OTHER_SIDE]
-        result = brackets.restated(request, found, attacks, readings, budget)
+        result = brackets.restated(request, found, attacks, readings, budget, strengthened)
         # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
         steady = not procedure.obstacles and result.verdict == found.verdict
         result.recommendations = result.recommendations if steady else []

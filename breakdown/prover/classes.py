@@ -8,21 +8,21 @@ from functools import partial
 import numpy as np
 
 from breakdown.budget import Budget
+from breakdown.findings.classes import refitter
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.proof.classes import region
 from breakdown.proof.classes.gap import PairGaps, has_gap
-from breakdown.proof.classes.grounds import ClassGrounds, checked_limits, packed
+from breakdown.proof.classes.grounds import ClassGrounds, packed
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.classes.refits import EveryRefit, Refitter, count_sets
+from breakdown.proof.classes.refits import EveryRefit, count_sets
 from breakdown.proof.classes.region import SoftmaxRegion
 from breakdown.proof.classes.sides import SideLimits
 from breakdown.proof.region.certificate import single
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover import limits as binary
 from breakdown.prover.class_gaps import splits_of
-from breakdown.solvers.classes import class_descent, refit_seconds
-from breakdown.solvers.softmax import CLOSE
+from breakdown.solvers.classes import refit_seconds
 
 _WIDENING, _HOPELESS = 1.04, 100.0
 _STEPS_TO_CLOSE = 14
@@ -45,14 +45,6 @@ def obstacle(question: ClassQuestion) -> str | None:
     if question.problem.multinomial:
         return region.obstacle(question)
     return binary.obstacle(question.geometry)
-
-
-def refitter(question: ClassQuestion) -> Refitter:
-    return partial(class_descent, before=question.problem, start=question.fit, tolerance=CLOSE)
-
-
-def limits_of(question: ClassQuestion, rows: int, grounds: list[ClassGrounds]) -> ClassLimits:
-    return checked_limits(question, rows, grounds, refitter(question))
 
 
 def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:

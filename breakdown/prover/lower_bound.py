@@ -1,11 +1,11 @@
 """The most rows that any argument proves safe for a question's criterion."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 
 from breakdown.budget import Budget
+from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
-from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refits
@@ -21,20 +21,10 @@ from breakdown.prover.limits import (
     region_searches,
 )
 from breakdown.prover.sparse import affords_a_tree
-from breakdown.prover.tree.search import Proof, prove
+from breakdown.prover.tree.search import prove
 
 _SHARE_OF_A_COVER = 0.7
 _WORK_FOR_EACH_COUNT = 1.0
-
-
-@dataclass(frozen=True)
-class LowerBound:
-    rows_lower: int = 1
-    tree: Proof = field(default_factory=Proof)
-    grounds: Grounds | None = None
-    """For `rows_lower` − 1 rows, if they prove more than the tree."""
-    culprit: Corruption | None = None
-    """Rows that a proof by exhaustion found to break the model."""
 
 
 def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:

@@ -5,70 +5,21 @@ from collections.abc import Sequence
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, Plane
-from breakdown.budget import Budget
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap
 from breakdown.data.table import Table
+from breakdown.findings.bracket import Bracket
 from breakdown.findings.refits import Refit
 from breakdown.results.assumptions import assumptions_of, no_proof_reason
-from breakdown.results.certificates import CertificateFile, Shot, certificate_of, tree_json
 from breakdown.results.criteria import values_of
 from breakdown.results.freezing import as_proved
 from breakdown.results.gate import could_exist, lacks_proof, rows_tolerated
-from breakdown.results.harm import gate_metrics, harm_is_asked, harm_of, majority_warnings
-from breakdown.results.models import describe_fit, fit_warnings, not_converged, pinned
-from breakdown.results.plane import plane_of_refit
-from breakdown.results.posing import fit_asked, on_levels, pose
+from breakdown.results.harm import harm_is_asked, harm_of, majority_warnings
+from breakdown.results.models import describe_fit, fit_warnings, not_converged
 from breakdown.results.witnesses import bad_rows_of, witness_of, witness_warnings
 from breakdown.solvers.fitting import Fitted
-from breakdown.studies.bracket import Bracket, find_bracket, with_possible_rows
-from breakdown.studies.harm import harm_to
 
 
-def find(
-    request: BreakdownRequest, table: Table, test: Table, proving: bool, budget: Budget
-) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
-    budget.progress(0.0, "fitting")
-    fitted = fit_asked(request, table, budget)
-    budget.progress(0.05, "searching the broken half-space")
-    posed = pose(request, fitted, table, test, budget)
-    fitted, question, turn = posed.fitted, posed.question, posed.turn
-    tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
-    bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated, proving)
-    question = on_levels(question, table, is_gate=tolerated is not None)
-    turn = turn and turn.under(question.contamination)
-    bracket = with_possible_rows(bracket, question, turn, budget.part(0.85, 0.95))
-    shots: list[Refit] = []
-    if tolerated and _attacks_metrics(request, bracket, table):
-        budget.progress(0.95, "attacking the metrics")
-        metrics = [*gate_metrics(request, question, table, test).values()]
-        shots = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
-
-    bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
-    certificate = certificate_of(
-        fitted.space,
-        fitted.solution,
-        dataset_id=request.dataset_id,
-        model=pinned(request.model, fitted.problem.regularization),
-        contamination=request.contamination,
-        criterion=request.criterion,
-        angle_metric=request.angle_metric,
-        reference_direction=request.reference_direction,
-        rows_lower=bound.rows_lower,
-        proof=tree_json(bound.tree),
-        grounds=[bound.grounds] if bound.grounds else [],
-        witness_fit=witness and witness.solution.theta.tolist(),
-        relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.tolist(),
-        minus_fit=gap and gap.minus.theta.tolist(),
-        shots=[Shot.of(shot, table) for shot in shots],
-    )
-    plane = (
-        None if witness is None or question.fit.constant else plane_of_refit(question.fit, witness)
-    )
-    result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
-    return result, certificate, plane
-
-
-def _attacks_metrics(request: BreakdownRequest, bracket: Bracket, table: Table) -> bool:
+def attacks_metrics(request: BreakdownRequest, bracket: Bracket, table: Table) -> bool:
     tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
     real = bracket.witness is not None and could_exist(bad_rows_of(bracket.witness, table), table)
     return harm_is_asked(request, bracket.rows_upper if real else None, tolerated)
@@ -89,7 +40,7 @@ def result_of(
     lower, upper, values = bracket.rows_lower, bracket.rows_upper, values_of(question, witness)
     tolerated = rows_tolerated(request.tolerate_fraction, n)
     warnings = fit_warnings(fitted) + _warnings(bracket, table) + majority_warnings(question)
-    attacked = _attacks_metrics(request, bracket, table)
+    attacked = attacks_metrics(request, bracket, table)
     unproved = lacks_proof(lower, upper, tolerated)
     no_proof = no_proof_reason(question, request.prove) if unproved else None
     if no_proof and problem.regularization == 0 and request.prove:

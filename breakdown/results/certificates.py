@@ -13,6 +13,7 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.data.table import Table
+from breakdown.findings.bracket import Proof
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
 from breakdown.model.space import Space
@@ -20,7 +21,6 @@ from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
-from breakdown.prover.tree.search import Proof
 from breakdown.results.witnesses import bad_rows_of, corruption_of
 
 EDITION: Literal[3] = 3

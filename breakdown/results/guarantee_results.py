@@ -19,6 +19,7 @@ from breakdown.api_schemas.kinds.guarantee import (
 )
 from breakdown.arrays import Floats
 from breakdown.data.table import Table
+from breakdown.findings.guarantee import Proved, Shown, Watched
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.predictions import Metric
 from breakdown.proof.limits import Doubt
@@ -32,11 +33,6 @@ from breakdown.results.models import describe_fit, fit_warnings
 from breakdown.results.posing import Posed
 from breakdown.results.promises import promise
 from breakdown.results.witnesses import witness_of, witness_warnings
-from breakdown.studies.guarantee import (
-    Proved,
-    Shown,
-    Watched,
-)
 
 _FIT_ERROR = 1e-7
 """Of the clean fit, which has no doubt of its own, beside the largest coefficient."""

@@ -10,13 +10,13 @@ from breakdown.api_schemas.criteria import is_right_angle
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, MetricHarm
 from breakdown.data.table import Table
+from breakdown.findings.guarantee import worst_of
 from breakdown.findings.refits import Refit
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.predictions import Metric
 from breakdown.proof.question import Question
 from breakdown.results.criteria import clean_value, metric_of
 from breakdown.results.witnesses import bad_rows_of, in_own_columns
-from breakdown.studies.harm import worst_of
 from breakdown.wording import joined, quoted
 
 NOTICEABLE_FALL = 0.05

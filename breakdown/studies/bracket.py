@@ -1,42 +1,20 @@
 """The answer to a breakdown question: a proved lower bound and a witness."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from breakdown.attack.separating import separating_witness
-from breakdown.attack.witness import referee, witnesses
+from breakdown.attack.witness import witnesses
 from breakdown.budget import Budget
+from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, gap_of
-from breakdown.findings.refits import Refit, confirm
-from breakdown.model.problem import Solution
+from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.duality import dual_floor
 from breakdown.proof.question import Question
-from breakdown.prover.lower_bound import LowerBound, lower_bound
-from breakdown.solvers import solve
-
-
-@dataclass(frozen=True)
-class Bracket:
-    question: Question
-    bound: LowerBound
-    witness: Refit | None
-    gap: Gap | None = None
-    """Only at 90°, as is the certified gap."""
-    certified_gap: float | None = None
-    relaxed: Refit | None = None
-    """A smaller witness, whose points could not be rows."""
-
-    @property
-    def rows_lower(self) -> int:
-        return self.bound.rows_lower
-
-    @property
-    def rows_upper(self) -> int | None:
-        return None if self.witness is None else len(self.witness.corruption)
+from breakdown.prover.lower_bound import lower_bound
 
 
 def find_bracket(
@@ -143,16 +121,3 @@ def _or_separating(
 ) -> Refit | None:
     """A model with no fit has no direction. Of other criteria, a real change says more."""
     return separating_witness(question, most, budget) or witness
-
-
-def certified_gap(question: Question, fit: Solution, floor: float | None) -> float | None:
-    """From a tree's floor if the loss is bounded, and by duality if it is convex."""
-    problem = question.problem
-    if problem.loss.convex:
-        slopes = solve(problem, fit, question.normal).slopes
-        assert slopes is not None
-        floor = dual_floor(problem, slopes, question.normal, question.residual)
-    if floor is None or problem.regularization == 0:
-        return None
-    # The loss is never negative, so 0 is a floor too.
-    return max(floor, 0.0) - problem.objective(fit.theta)

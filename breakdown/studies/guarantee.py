@@ -1,45 +1,25 @@
 """What a fixed number of bad rows can do: proved limits, and the worst that witnesses did."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Bools
 from breakdown.budget import Budget
+from breakdown.findings.guarantee import (
+    Watched,
+    coefficient_probes,
+)
 from breakdown.findings.refits import Refit
-from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Trained
-from breakdown.proof.criteria.predictions import Metric, classed_as
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.prover.limits import all_refits, ball_searches, cover_searches, region_searches
-from breakdown.studies.harm import Barrage, worst_of
+from breakdown.studies.harm import Barrage
 
 _WORK_ON_MULTIPLIERS = 7.0
-
-
-@dataclass(frozen=True)
-class Watched:
-    """The quantities of a guarantee, besides the angle and the coefficients."""
-
-    metrics: dict[str, Metric]
-    copies: Ints | int = 1
-    """Of each test row."""
-
-    @property
-    def predictions(self) -> Metric:
-        """The test rows, each with the sign of its clean prediction."""
-        return self.metrics["agreement"]
-
-
-def _coefficients(question: Question) -> Probes:
-    linear = question.space.kernel.type == "linear"
-    return question.coefficients_at(range(question.space.rows.shape[1] * linear))
 
 
 def find_witnesses(
@@ -49,7 +29,7 @@ def find_witnesses(
     share, barrage = slice(part[0], None, part[1]), Barrage(question, rows, budget)
     turning = [Angle()] if question.reference.any() else []
     criteria = [*watched.metrics.values(), *turning][share]
-    coefficients = _coefficients(barrage.question)
+    coefficients = coefficient_probes(barrage.question)
     # The largest first, as the refits may not last for all.
     order = np.argsort(-np.abs(coefficients.vectors @ barrage.question.fit.theta), kind="stable")
     vectors = coefficients[order[share][: barrage.most_stretched]].dense()
@@ -122,7 +102,7 @@ def _ask_everything(
         return
     if part[0] == part[1] - 1:
         limits.widest_turn()
-    coefficients = _coefficients(question)[share]
+    coefficients = coefficient_probes(question)[share]
     values = coefficients.vectors @ question.fit.theta
     toward_zero = coefficients.signed(np.where(values < 0, -1.0, 1.0))
     predictions = watched.predictions.probes(question)[share]
@@ -130,66 +110,3 @@ def _ask_everything(
     limits.least(toward_zero, np.zeros(len(values)))
     for side in (toward_zero, -toward_zero):
         limits.least(side, np.full(len(values), math.inf))
-
-
-@dataclass(frozen=True)
-class Shown:
-    """The worst of the witnesses."""
-
-    angle_degrees: float
-    coefficients: tuple[Floats, Floats]
-    metrics: dict[str, tuple[float, Refit]]
-    changed: Bools
-
-
-def changed_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Bools:
-    predictions = watched.predictions
-    probes, changed = predictions.probes(question), np.zeros(len(predictions.signs), bool)
-    for refit in refits:
-        same = refit.question.space is question.space
-        rows = probes if same else predictions.probes(refit.question)
-        scores = rows.vectors @ refit.solution.theta
-        near = np.flatnonzero(~changed & (scores <= 0))
-        best = scores[near] + refit.doubt.of(rows[near])
-        changed[near] = ~classed_as(best, predictions.signs[near])
-    return changed
-
-
-def shown_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Shown:
-    clean, angle = Refit(question, Corruption(), question.fit, False), 0.0
-    values = [_coefficients(one.question).vectors @ one.solution.theta for one in [clean, *refits]]
-    for refit in refits if question.reference.any() else ():
-        model = Trained(refit.question.problem, refit.solution.theta)
-        angle = max(angle, Angle.turns(refit.question.with_true_angles(), model)[0])
-    return Shown(
-        angle,
-        (np.min(values, axis=0), np.max(values, axis=0)),
-        {name: worst_of(metric, clean, refits) for name, metric in watched.metrics.items()},
-        changed_by(question, watched, refits),
-    )
-
-
-@dataclass(frozen=True)
-class Proved:
-    """Infinite where nothing is known. The coefficients are for the standardised columns."""
-
-    angle_degrees: float
-    coefficients: tuple[Floats, Floats]
-    metrics: dict[str, float]
-    scores: tuple[Floats, Floats]
-
-
-def proved_metrics(question: Question, watched: Watched, limits: Limits) -> dict[str, float]:
-    return {
-        name: round(max(0.0, 1 - limits.most_lost(metric.probes(question), metric.stakes)), 11)
-        for name, metric in watched.metrics.items()
-    }
-
-
-def proved_by(question: Question, watched: Watched, limits: Limits) -> Proved:
-    def ends(probes: Probes) -> tuple[Floats, Floats]:
-        return limits.least(probes), -limits.least(-probes)
-
-    metrics = proved_metrics(question, watched, limits)
-    scores = ends(question.scores_at(watched.predictions.inputs))
-    return Proved(limits.widest_turn(), ends(_coefficients(question)), metrics, scores)

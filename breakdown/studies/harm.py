@@ -10,9 +10,9 @@ from breakdown.attack.ascent import Ascent, ascents, first_gradients
 from breakdown.attack.campaign import Position
 from breakdown.attack.plans import leading_count
 from breakdown.attack.sensitivity import sensitivity_at
-from breakdown.attack.witness import moved, referee
+from breakdown.attack.witness import moved
 from breakdown.budget import Budget
-from breakdown.findings.refits import Refit, settle
+from breakdown.findings.refits import Refit, referee, settle
 from breakdown.model.losses import HINGE
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.criteria.angle import Angle
@@ -151,15 +151,3 @@ def harm_to(
         barrage.attack(metrics)
         barrage.polish(metrics)
     return barrage.settled(barrage.worst_for(metric) for metric in metrics)
-
-
-def worst_of(metric: Metric, clean: Refit, refits: Sequence[Refit]) -> tuple[float, Refit]:
-    """The lowest value that a refit surely has, and that refit."""
-    watched = clean.question.watching(metric)
-
-    def value(refit: Refit) -> float:
-        same = refit.question.space is watched.space
-        question = watched if same else refit.question.watching(metric)
-        return metric.value(question, Trained(question.problem, refit.solution.theta, refit.doubt))
-
-    return min(((value(refit), refit) for refit in [clean, *refits]), key=lambda pair: pair[0])

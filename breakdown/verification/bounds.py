@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
+from breakdown.findings.bracket import Proof
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
@@ -10,7 +11,6 @@ from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.tree.certificate import Certificate
 from breakdown.proof.tree.check import check
 from breakdown.prover.limits import refitter
-from breakdown.prover.tree.search import Proof
 from breakdown.verification.evidence import Evidence, Rejected, require
 from breakdown.wording import counted
 

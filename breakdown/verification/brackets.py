@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
-from breakdown.prover.lower_bound import LowerBound
 from breakdown.results.brackets import result_of
 from breakdown.results.gate import rows_tolerated
-from breakdown.studies.bracket import Bracket, certified_gap
 from breakdown.verification.bounds import check_bound
 from breakdown.verification.evidence import Evidence, Rebuilt, require
 from breakdown.verification.fits import as_good, reported, solution_at

@@ -4,9 +4,9 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from breakdown.findings.gap import question_of
+from breakdown.findings.loss_design import gap_at
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import best_of, descend
-from breakdown.studies.loss_design import gap_at
 from breakdown.verification.bounds import check_tree
 from breakdown.verification.evidence import Evidence, require
 from breakdown.verification.fits import as_good, solution_at

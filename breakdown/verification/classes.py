@@ -8,21 +8,19 @@ import numpy as np
 
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
-from breakdown.attack.classes.confirm import ClassRefit, settle
+from breakdown.findings.classes import ClassBracket, ClassRefit, limits_of, settle
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import ClassCriterion
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.classes import limits_of
 from breakdown.results.classes import breakdown, guarantee
 from breakdown.results.classes.fits import rarest_side
 from breakdown.results.classes.posing import criterion_of, fit_asked, pose, require_directions
 from breakdown.results.classes.witnesses import corruption_of
 from breakdown.results.gate import rows_tolerated
 from breakdown.solvers.classes import ClassFitted
-from breakdown.studies.classes.bracket import ClassBracket
 from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, require
 from breakdown.verification.fits import as_good, as_tuned, check_model
 from breakdown.verification.questions import check_asked

@@ -9,7 +9,7 @@ import numpy as np
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.models import DEFAULT_REGULARIZATION
 from breakdown.arrays import Floats
-from breakdown.jobs.local import add_warnings
+from breakdown.results.notices import add_warnings
 from breakdown.solvers.fitting import Fitted
 from breakdown.verification.evidence import NOT_CHECKED, Evidence, Rebuilt, Rejected
 

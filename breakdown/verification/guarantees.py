@@ -3,8 +3,8 @@
 from collections.abc import Generator
 from functools import partial
 
+from breakdown.findings.guarantee import proved_by, shown_by
 from breakdown.results.guarantee_results import result_of, scores_of, watched_by
-from breakdown.studies.guarantee import proved_by, shown_by
 from breakdown.verification.bounds import check_grounds
 from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, require
 from breakdown.verification.questions import check_question

@@ -4,10 +4,10 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from breakdown.findings.gap import find_gap
-from breakdown.jobs.kinds.loss_design import fixed_model, result_of
+from breakdown.findings.loss_design import best, gap_at, refined, score
+from breakdown.results.loss_design import fixed_model, result_of
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import fit_model
-from breakdown.studies.loss_design import best, gap_at, refined, score
 from breakdown.verification.bounds import check_bound
 from breakdown.verification.cap_proofs import check_cap_proofs
 from breakdown.verification.evidence import Evidence, Rebuilt, require

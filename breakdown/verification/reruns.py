@@ -10,9 +10,8 @@ from breakdown.api_schemas.kinds.breakdown import (
 )
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.budget import Budget
-from breakdown.jobs.bracketing import bracketed
+from breakdown.jobs.bracketing import bracketed, find
 from breakdown.jobs.recommendations import outcome_of, untried_ideas
-from breakdown.results import brackets
 from breakdown.results.admission import Described, fitting_its_tables
 from breakdown.results.gate import rows_tolerated, verdict_of
 from breakdown.verification.editions import request_as_meant
@@ -125,6 +124,6 @@ def _run(evidence: Evidence, request: BreakdownRequest) -> BreakdownResult:
     if evidence.is_current:
         return bracketed(request, *tables, budget)[0]
     # Earlier editions answered for the stand-in, by its bracket alone.
-    found = brackets.find(request, *tables, True, budget)[0]
+    found = find(request, *tables, True, budget)[0]
     found.verdict = verdict_of(found.rows_lower, found.rows_upper, found.rows_tolerated or 0)
     return found

@@ -13,9 +13,9 @@ from breakdown.budget import Budget
 from breakdown.overtime import OutOfTime
 from breakdown.results.retraining import brackets, guarantees
 from breakdown.results.retraining.bad_tables import bad_rows_in
-from breakdown.results.retraining.jobs import readings_for
 from breakdown.results.retraining.procedure import reasons
 from breakdown.results.retraining.readings import Readings, Replay
+from breakdown.results.retraining.specs import readings_for
 from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, require
 
 
@@ -57,10 +57,10 @@ def _restated(evidence: Evidence, stand_in: Rebuilt, readings: Readings) -> Rebu
         result: Any
         result, scores = guarantees.restated(request, found, scores, attacks, readings, budget)
     else:
-        # A budget that has run out grows no witness, so the stated one is replayed in its place.
+        # No witness is grown here, so the stated one is replayed in its place.
         budget = Budget(request.effort, request.seed, deadline=-math.inf)
         attacks = [*_grown(evidence, stand_in, attacks), *attacks]
-        result = brackets.restated(request, found, attacks, readings, budget)
+        result = brackets.restated(request, found, attacks, readings, budget, grow=None)
     result.truncated = evidence.result.truncated
     return replace(stand_in, result=result, scores=scores)
 

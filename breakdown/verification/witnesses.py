@@ -8,11 +8,10 @@ import numpy as np
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
-from breakdown.attack.witness import referee
 from breakdown.data.own_columns import own_row
 from breakdown.data.table import Table
 from breakdown.data.weights import Copies
-from breakdown.findings.refits import Refit, confirm, confirm_separation, settle
+from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
 from breakdown.model.problem import degrees_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt

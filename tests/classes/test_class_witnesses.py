@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from breakdown.attack.classes.confirm import settle
 from breakdown.budget import Budget
+from breakdown.findings.classes import settle
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.classes.corruption import ClassCorruption

@@ -10,14 +10,14 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
+from breakdown.jobs import bracketing, retraining
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.jobs.recommendations import outcome_of
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
-from breakdown.results import brackets
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.retraining import growth, jobs
+from breakdown.results.retraining import specs
 from breakdown.results.retraining.specs import SpecProcedure
 from breakdown.solvers import fitting
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected, bounds, second_solver, verify
@@ -274,7 +274,7 @@ def test_a_gate_cannot_pass_by_leaving_out_the_attacks_that_do_harm(monkeypatch)
     asked = FLIPS | {"tolerate_fraction": 0.13}
     assert "no fall of five points" in evidence_of(LOGISTIC, **asked).result.verdict_reason
     with monkeypatch.context() as patch:
-        patch.setattr(brackets, "harm_to", lambda *_: [])
+        patch.setattr(bracketing, "harm_to", lambda *_: [])
         evidence = evidence_of(LOGISTIC, **asked)
     assert evidence.result.verdict == "pass"
     assert_rejected(evidence, "fails when run again")
@@ -293,7 +293,7 @@ def test_a_proof_about_a_step_that_retraining_changes_is_rejected(model, fields,
     honest = evidence_of(model, **BOUNDED, **fields)
     assert_whole(honest)
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "obstacles_of", lambda *_: [])
+        patch.setattr(specs, "obstacles_of", lambda *_: [])
         frozen = evidence_of(model, **BOUNDED, **fields)
     assert frozen.certificate.rows_lower > 1 and frozen.certificate.stand_in is None
     assert_rejected(frozen, "Retraining works out")
@@ -311,7 +311,7 @@ def grown():
 
 
 def test_a_grown_witness_is_replayed_and_not_sought_again(grown, monkeypatch):
-    monkeypatch.setattr(growth, "_with_more_rows", None)
+    monkeypatch.setattr(retraining, "_with_more_rows", None)
     assert_whole(grown)
 
 

@@ -12,8 +12,8 @@ from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
-from breakdown.jobs.local import add_warnings
 from breakdown.jobs.running import result_from, shard_value
+from breakdown.results.notices import add_warnings
 from breakdown.workers import logs
 from breakdown.workers.datasets import Datasets
 from breakdown.workers.execution.clock import Clock

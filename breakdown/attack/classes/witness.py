@@ -8,10 +8,10 @@ import numpy as np
 
 from breakdown.attack.classes.aims import Aim, aims_at
 from breakdown.attack.classes.campaign import Campaign, Position, radii
-from breakdown.attack.classes.confirm import ClassRefit, settle
 from breakdown.attack.plans import leading_count
 from breakdown.attack.units import units_of
 from breakdown.budget import Budget
+from breakdown.findings.classes import ClassRefit, settle
 from breakdown.findings.refits import usual_doubt
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import ClassCriterion

@@ -14,20 +14,21 @@ from breakdown.api_schemas.kinds.harden import (
 from breakdown.api_schemas.models import Model
 from breakdown.budget import Budget, Effort
 from breakdown.data.table import Table
+from breakdown.findings.guarantee import Watched, proved_metrics, worst_of
 from breakdown.findings.refits import Refit
 from breakdown.jobs.bracketing import bracketed
+from breakdown.jobs.classes import judging as of_classes
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.question import Question
 from breakdown.prover.limits import refitter
-from breakdown.results.classes import judging as of_classes
 from breakdown.results.classes import posing
 from breakdown.results.criteria import clean_value, metric_of
 from breakdown.results.gate import concluded
 from breakdown.results.posing import fit_asked, pose
-from breakdown.results.retraining.jobs import may_prove
-from breakdown.studies.guarantee import Watched, find_grounds, proved_metrics
-from breakdown.studies.harm import harm_to, worst_of
+from breakdown.results.retraining.specs import may_prove
+from breakdown.studies.guarantee import find_grounds
+from breakdown.studies.harm import harm_to
 
 _SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
 

@@ -10,8 +10,8 @@ from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model
 from breakdown.arrays import Bools, Floats
 from breakdown.data.table import Table
+from breakdown.jobs.classes import judging as of_classes
 from breakdown.model.problem import TrainingProblem
-from breakdown.results.classes import judging as of_classes
 from breakdown.results.freezing import balanced_weights, frozen
 from breakdown.results.models import pinned, spec_on
 from breakdown.solvers.fitting import held_out_mistakes

@@ -14,8 +14,10 @@ from breakdown.api_schemas.kinds.guarantee import (
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import question_of
+from breakdown.findings.guarantee import Watched, changed_by, proved_by, shown_by
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
+from breakdown.jobs.retraining import finished_guarantee
 from breakdown.jobs.shard_tuning import as_first_tuned
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
@@ -26,16 +28,9 @@ from breakdown.results.certificates import Shot, certificate_of
 from breakdown.results.guarantee_results import result_of, scores_of, watched_by
 from breakdown.results.models import pinned
 from breakdown.results.posing import Posed, fit_asked, pose
-from breakdown.results.retraining.jobs import finished_guarantee, may_prove
+from breakdown.results.retraining.specs import may_prove
 from breakdown.solvers.fitting import fit_model
-from breakdown.studies.guarantee import (
-    Watched,
-    changed_by,
-    find_grounds,
-    find_witnesses,
-    proved_by,
-    shown_by,
-)
+from breakdown.studies.guarantee import find_grounds, find_witnesses
 
 
 def _prepared(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:

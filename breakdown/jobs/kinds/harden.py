@@ -26,7 +26,7 @@ from breakdown.results.assumptions import assumptions_of
 from breakdown.results.freezing import as_proved, frozen
 from breakdown.results.gate import Verdict, share_warnings
 from breakdown.results.models import fold_warnings, pinned
-from breakdown.results.retraining.jobs import may_prove
+from breakdown.results.retraining.specs import may_prove
 
 
 def run_shard(request: HardenRequest, index: int, context: Context) -> dict[str, Any]:

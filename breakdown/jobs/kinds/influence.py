@@ -20,12 +20,12 @@ from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import Gap, find_gap
 from breakdown.jobs.context import Context, budget_for
+from breakdown.jobs.retrained_influence import restated
 from breakdown.model.problem import angle_degrees
 from breakdown.model.spec import row_weights
 from breakdown.results.contaminations import contamination_of
 from breakdown.results.influence_sentences import summary
 from breakdown.results.models import describe_fit, fit_warnings, in_table_units, spec_on
-from breakdown.results.retraining.influence import restated
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.results.witnesses import bad_rows_of

@@ -3,32 +3,22 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.contamination import ArbitraryContamination
-from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult, RhoPoint
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
 from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.findings.gap import Gap, question_of
+from breakdown.findings.gap import Gap
+from breakdown.findings.loss_design import RhoScore, best, gap_at, refined, score, scored_gap
 from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.shard_tuning import as_first_tuned
 from breakdown.prover.tree.search import prove
-from breakdown.results.assumptions import assumptions_of
 from breakdown.results.certificates import CapProof, certificate_of, tree_json
-from breakdown.results.freezing import with_constants, with_fixed_steps
-from breakdown.results.model_names import model_name
-from breakdown.results.models import fit_warnings, pinned, spec_on
+from breakdown.results.loss_design import (
+    ARBITRARY,
+    fixed_model,
+    result_of,
+)
+from breakdown.results.models import pinned, spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
-from breakdown.studies.loss_design import RhoScore, best, gap_at, refined, score, scored_gap
-from breakdown.wording import counted
-
-_NOTICEABLE_ERROR = 0.02
-_ARBITRARY = ArbitraryContamination(type="arbitrary")
-
-
-def fixed_model(request: LossDesignRequest, table: Table) -> Model:
-    """Its choice must come with a proof, so what arbitrary rows would change is fixed."""
-    return with_fixed_steps(request.base_model(), _ARBITRARY, table)
 
 
 def base_fit(request: LossDesignRequest, table: Table, budget: Budget) -> Fitted:
@@ -100,7 +90,7 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
         gap.fit,
         dataset_id=request.dataset_id,
         model=model,
-        contamination=_ARBITRARY,
+        contamination=ARBITRARY,
         angle_metric=metric,
         rows_lower=proof.rows_lower,
         proof=tree_json(proof),
@@ -111,64 +101,3 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
     fitted = replace(base, problem=gap.question.problem, solution=gap.fit)
     elsewhere = {cap.rho: cap.rows_lower for cap in others}
     return result_of(request, context.table, fitted, scores, proof.rows_lower, elsewhere, truncated)
-
-
-def result_of(
-    request: LossDesignRequest,
-    table: Table,
-    fitted: Fitted,
-    scores: list[RhoScore],
-    rows_lower: int,
-    elsewhere: dict[float, int] | None,
-    truncated: bool,
-) -> LossDesignResult:
-    """It searches for nothing: verification calls it again, on what the evidence holds."""
-    winner, model = best(scores), with_constants(fixed_model(request, table), table)
-    proved = {} if elsewhere is None else {winner.rho: rows_lower} | elsewhere
-    leader = max(proved, key=lambda rho: (proved[rho], rho == winner.rho, rho), default=None)
-    return LossDesignResult(
-        summary=_summary(model, winner, rows_lower) + _by_proof(proved, leader, winner.rho),
-        warnings=fit_warnings(fitted) + _warnings(winner, scores),
-        truncated=truncated,
-        n_rows=fitted.problem.n_rows,
-        rho_star=winner.rho,
-        model=pinned(model, fitted.problem.regularization, rho=winner.rho),
-        rows_lower=rows_lower,
-        assumptions=assumptions_of(model, question_of(fitted, request.angle_metric), table.dataset),
-        points=[RhoPoint(**asdict(each), rows_lower=proved.get(each.rho)) for each in scores],
-        rho_best_proved=leader,
-    )
-
-
-def _summary(model: Model, winner: RhoScore, rows_lower: int) -> str:
-    name = model_name(model.model_copy(update={"rho": None}))
-    cap = "uncapped" if winner.cap is None else f"capped at {winner.cap:.3g}"
-    text = (
-        f"The {name} loss is hardest to break at ρ* = {winner.rho:g} ({cap}), where its held-out "
-        f"error is {winner.cv_error:.1%}{', with the scaling fixed' * model.has_frozen_scaling()}."
-    )
-    if winner.rows_estimate is not None:
-        rows = counted(winner.rows_estimate, "arbitrary row")
-        text += f" An estimated {rows} {'breaks' if winner.rows_estimate == 1 else 'break'} it."
-    return text + (
-        f" It is proved that fewer than {rows_lower:,} cannot." if rows_lower > 1 else ""
-    )
-
-
-def _by_proof(proved: dict[float, int], leader: float | None, rho_star: float) -> str:
-    if leader is None or len(proved) == 1 or proved[leader] == 1:
-        return ""
-    if leader == rho_star:
-        return " No other ρ has a better proved bound."
-    return f" By the proved bound, ρ = {leader:g} is best: fewer than {proved[leader]:,} cannot."
-
-
-def _warnings(winner: RhoScore, scores: list[RhoScore]) -> list[Notice]:
-    accurate = min(scores, key=lambda score: score.cv_error)
-    if winner.cv_error <= accurate.cv_error + _NOTICEABLE_ERROR:
-        return []
-    message = (
-        f"Robustness costs accuracy here: the held-out error is {winner.cv_error:.1%} at ρ*, and "
-        f"{accurate.cv_error:.1%} at ρ = {accurate.rho:g}."
-    )
-    return [Notice(code="robust_but_less_accurate", message=message)]

@@ -28,6 +28,7 @@ from breakdown.arrays import Floats
 from breakdown.data.held_out import Draw, held_out, part_of, under_own_indices
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
+from breakdown.jobs.classes import pab as of_classes
 from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.model.space import Scaling
 from breakdown.model.spec import ModelSpec
@@ -36,7 +37,6 @@ from breakdown.proof.contamination import CONTAMINATIONS
 from breakdown.proof.criteria.base import Criterion
 from breakdown.proof.question import Question
 from breakdown.results.admission import check_classes
-from breakdown.results.classes import pab as of_classes
 from breakdown.results.criteria import criterion_of
 from breakdown.results.models import not_converged, pinned, spec_of
 from breakdown.results.pab_sentences import onsets, what_was_fitted

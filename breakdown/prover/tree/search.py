@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.findings.bracket import Proof
 from breakdown.model.problem import Solution
 from breakdown.proof.arguments import tree_obstacle
 from breakdown.proof.cells import plane
@@ -32,16 +31,6 @@ _FEW_ROWS = 10
 _SHORT_TABLE = 2000
 _OUT_OF_SIGHT = 1.7
 """The other searches gain less than this from one effort to the next."""
-
-
-@dataclass(frozen=True)
-class Proof:
-    rows_lower: int = 1
-    floor: float | None = None
-    """For a bounded loss, a lower bound on the objective over Δ⁻."""
-    certificate: Certificate | PlaneCertificate | None = None
-    suspect: Floats | None = None
-    """Where the floor was lowest: a good start for a search of Δ⁻."""
 
 
 _Search = Callable[[int, int, Budget], Proof]

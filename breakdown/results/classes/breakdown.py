@@ -10,13 +10,11 @@ from breakdown.api_schemas.kinds.breakdown import (
     CriterionValues,
     MetricHarm,
 )
-from breakdown.attack.classes.confirm import ClassRefit
-from breakdown.budget import Budget
 from breakdown.data.table import Table
+from breakdown.findings.classes import ClassBracket, ClassRefit, worst_of
 from breakdown.proof.classes.criteria import ClassCriterion, Kept, OneKept, Turn
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.results.assumptions import assumptions_of
-from breakdown.results.certificates import CertificateFile
 from breakdown.results.classes.fits import (
     class_fit_warnings,
     describe_fit,
@@ -25,45 +23,19 @@ from breakdown.results.classes.fits import (
 )
 from breakdown.results.classes.posing import (
     criterion_of,
-    fit_asked,
     metric_of,
-    on_levels,
     pose,
-    require_directions,
 )
-from breakdown.results.classes.proofs import certificate_of, no_proof_reason
+from breakdown.results.classes.proofs import no_proof_reason
 from breakdown.results.classes.witnesses import bad_rows_of, witness_of, witness_warnings
 from breakdown.results.freezing import as_proved
 from breakdown.results.gate import could_exist, lacks_proof, rows_tolerated
 from breakdown.results.harm import Harmed, harm_is_asked, harmed_metrics
 from breakdown.results.witnesses import in_own_columns
 from breakdown.solvers.classes import ClassFitted
-from breakdown.studies.classes.bracket import ClassBracket, find_bracket, with_possible_rows
-from breakdown.studies.classes.guarantee import harm_to, worst_of
 
 
-def find(
-    request: BreakdownRequest, table: Table, test: Table, proving: bool, budget: Budget
-) -> tuple[BreakdownResult, CertificateFile, None]:
-    budget.progress(0.0, "fitting")
-    question = pose(request, fitted := fit_asked(request, table, budget))
-    criterion = criterion_of(request.criterion, question, table, test)
-    require_directions(criterion, table)
-    tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
-    bracket, shots = (
-        find_bracket(question, criterion, budget.part(0.1, 0.8), tolerated, proving),
-        [],
-    )
-    question = on_levels(question, table, is_gate=tolerated is not None)
-    bracket = with_possible_rows(bracket, question, criterion, budget.part(0.8, 0.9))
-    if tolerated and (metrics := _gate_metrics(request, question, table, test, bracket)):
-        budget.progress(0.9, "attacking the metrics")
-        shots = harm_to(question, [*metrics.values()], tolerated, budget.part(0.9, 1.0))
-    result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
-    return result, certificate_of(request, question, table, bracket, shots), None
-
-
-def _gate_metrics(
+def gate_metrics(
     request: BreakdownRequest,
     question: ClassQuestion,
     table: Table,
@@ -144,7 +116,7 @@ def result_of(
     tolerated = rows_tolerated(request.tolerate_fraction, n)
     warnings = class_fit_warnings(fitted, table.dataset) + majority_warnings(fitted)
     warnings += [] if witness is None else witness_warnings(witness, question, table)
-    harm = _harm(_gate_metrics(request, question, table, test, bracket), question, table, shots)
+    harm = _harm(gate_metrics(request, question, table, test, bracket), question, table, shots)
     unproved = lacks_proof(lower, upper, tolerated)
     radius, on_test_rows = question.geometry.radius, isinstance(request.criterion, MetricCriterion)
     return BreakdownResult(

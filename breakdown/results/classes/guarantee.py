@@ -17,55 +17,32 @@ from breakdown.api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
-from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.data.table import Table
-from breakdown.jobs.context import Context, budget_for
+from breakdown.findings.classes import (
+    ClassRefit,
+    Ranges,
+    proved_by,
+    shown_by,
+    worst_of,
+)
 from breakdown.model.classes import runners_up
 from breakdown.proof.classes.criteria import Kept, Turn
-from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.prover.classes import limits_of
 from breakdown.results.assumptions import assumptions_of
 from breakdown.results.classes.breakdown import weakest_pair
 from breakdown.results.classes.fits import class_fit_warnings, describe_fit, majority_warnings
-from breakdown.results.classes.posing import fit_asked, metric_of, on_levels, pose
-from breakdown.results.classes.proofs import certificate_of, no_proof_reason
+from breakdown.results.classes.posing import metric_of
+from breakdown.results.classes.proofs import no_proof_reason
 from breakdown.results.classes.witnesses import witness_of, witness_warnings
 from breakdown.results.freezing import as_proved
 from breakdown.results.gate import share_warnings
 from breakdown.results.guarantee_results import coefficient_limits, finite
 from breakdown.results.promises import promise
-from breakdown.results.retraining.jobs import finished_guarantee, may_prove
 from breakdown.solvers.classes import ClassFitted
-from breakdown.studies.classes.bracket import ClassBracket
-from breakdown.studies.classes.guarantee import (
-    Ranges,
-    find_limits,
-    find_witnesses,
-    proved_by,
-    shown_by,
-    worst_of,
-)
 
 
-def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
-    table, test, budget = context.table, context.test_table, budget_for(request, context)
-    budget.progress(0.0, "fitting")
-    question = on_levels(pose(request, fitted := fit_asked(request, table, budget)), table)
-    rows, metrics = request.bad_rows(table.dataset.n_rows), _metrics(request, question, table, test)
-    shots = find_witnesses(question, metrics, rows, budget.part(0.05, 0.6))
-    budget.progress(0.6, "proving")
-    limits, grounds = limits_of(question, rows, []), list[ClassGrounds]()
-    if may_prove(request, table, rows):
-        limits, grounds = find_limits(question, rows, budget.part(0.6, 0.9))
-    proof = ClassBracket(rows + 1 if grounds else 1, None, grounds)
-    certificate = certificate_of(request, question, table, proof, shots)
-    found = result_of(request, table, test, fitted, limits, shots, budget.truncated)
-    return finished_guarantee(request, context, found, certificate, budget.part(0.9, 1.0))
-
-
-def _metrics(
+def metrics_of(
     request: GuaranteeRequest, question: ClassQuestion, table: Table, test: Table
 ) -> dict[str, Kept]:
     recalled = recalled_class(request.class_value, table.dataset, "class_value")
@@ -85,7 +62,7 @@ def result_of(
     """It searches for nothing: verification calls it again, on what the evidence holds."""
     question, theta, n = limits.question, fitted.fit.theta, fitted.problem.n_rows
     metrics, refits = (
-        _metrics(request, question, table, test),
+        metrics_of(request, question, table, test),
         [ClassRefit.unchanged(question), *shots],
     )
     shown, (proved, leads) = (

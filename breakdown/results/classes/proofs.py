@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.data.table import Table
+from breakdown.findings.classes import ClassBracket, ClassRefit
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.prover.classes import obstacle
 from breakdown.results.assumptions import NOT_ASKED, search_failure
@@ -11,7 +11,6 @@ from breakdown.results.certificates import EDITION, CertificateFile
 from breakdown.results.classes.witnesses import shot_of
 from breakdown.results.models import pinned
 from breakdown.results.posing import Request
-from breakdown.studies.classes.bracket import ClassBracket
 from breakdown.wording import counted
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Ints
-from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.data.table import Table
 from breakdown.data.weights import Copies
+from breakdown.findings.classes import ClassRefit
 from breakdown.proof.classes.corruption import NONE, ClassCorruption
 from breakdown.proof.classes.criteria import Turn
 from breakdown.proof.classes.question import ClassQuestion

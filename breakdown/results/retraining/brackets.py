@@ -1,6 +1,6 @@
 """A `breakdown` result, restated for the procedure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds.breakdown import (
@@ -14,10 +14,12 @@ from breakdown.budget import Budget
 from breakdown.results.gate import concluded
 from breakdown.results.harm import harm_is_asked, harmed_metrics
 from breakdown.results.retraining.bad_tables import bad_rows_in
-from breakdown.results.retraining.growth import strengthened
 from breakdown.results.retraining.notes import assumptions_for, contradicted, warnings_for
 from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, reasons
 from breakdown.results.retraining.readings import Readings, Replay
+
+Grow = Callable[[Replay, Readings, float | None, int, Budget], Replay | None]
+"""Adds rows, within a radius and a number of trainings, until the procedure's model is broken."""
 
 
 def restated(
@@ -26,6 +28,7 @@ def restated(
     attacks: Sequence[BadRows],
     readings: Readings,
     budget: Budget,
+    grow: Grow | None,
 ) -> BreakdownResult:
     """`result` is the stand-in's, and `attacks` are the bad rows behind its `harm`."""
     procedure, tolerated = readings.procedure, result.rows_tolerated
@@ -33,7 +36,7 @@ def restated(
     for bad_rows in attacks:
         with budget.dispensable():
             replays += filter(None, [readings.replayed(bad_rows, result.radius)])
-    witness, replay = _witness(result, replays, readings, budget)
+    witness, replay = _witness(result, replays, readings, budget, grow)
     upper = None if witness is None else witness.size
     lower, obstacles = _proved_rows(result, upper, readings)
     shown = None if replay is None else readings.reading(replay.model)
@@ -67,7 +70,11 @@ def restated(
 
 
 def _witness(
-    result: BreakdownResult, others: Sequence[Replay], readings: Readings, budget: Budget
+    result: BreakdownResult,
+    others: Sequence[Replay],
+    readings: Readings,
+    budget: Budget,
+    grow: Grow | None,
 ) -> tuple[Witness | None, Replay | None]:
     """The smallest that breaks the procedure. One that leaves no fit has no replay."""
     own, procedure = result.witness or result.relaxed_witness, readings.procedure
@@ -81,7 +88,7 @@ def _witness(
             if first is not None and not readings.broken(first.model):
                 most = budget.pick(10, 30, 120) / procedure.seconds
                 trainings = int(min(max(most, 6), 24))
-                first = strengthened(first, readings, result.radius, trainings, budget)
+                first = grow(first, readings, result.radius, trainings, budget) if grow else None
             found = [*filter(None, [first]), *found]
     if not found:
         return None, None

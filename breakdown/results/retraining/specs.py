@@ -21,8 +21,10 @@ from breakdown.results.classes import fits as of_classes
 from breakdown.results.classes.posing import class_spec
 from breakdown.results.freezing import with_constants
 from breakdown.results.models import describe_fit, spec_of, spec_on
+from breakdown.results.posing import Request
 from breakdown.results.retraining.bad_tables import BadTable, CleanRows
 from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, Procedure, Retrained, Rows
+from breakdown.results.retraining.readings import Readings
 from breakdown.solvers.classes import ClassFitted, fit_classes
 from breakdown.solvers.fitting import FOLDS, Fitted, fit_model
 from breakdown.wording import named, quoted
@@ -201,3 +203,19 @@ class _SpecFit(Retrained):
             space, weights = fitted.space, fitted.weights
             return describe_fit(space, fitted.problem, fitted.solution, weights=weights)
         return of_classes.describe_fit(fitted.space, fitted.problem, fitted.fit, dataset)
+
+
+def may_prove(request: Request, table: Table, rows: int) -> bool:
+    """Whether a proof about the stand-in, for so many bad rows, would be of any use."""
+    assert request.contamination is not None
+    obstacles = obstacles_of(request.model, request.contamination, table)
+    return request.prove and all(each.harmless_rows >= rows for each in obstacles)
+
+
+def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
+    """None if so many bad rows change no step, so that the stand-in is the procedure."""
+    assert request.contamination is not None
+    obstacles = obstacles_of(request.model, request.contamination, table)
+    if not (obstacles := [each for each in obstacles if each.harmless_rows < rows]):
+        return None
+    return Readings(request, table, test, SpecProcedure(request, table, test, obstacles))

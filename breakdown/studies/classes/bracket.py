@@ -1,30 +1,15 @@
 """A proved lower bound and a witness."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 
-from breakdown.attack.classes.confirm import ClassRefit, settle
 from breakdown.attack.classes.witness import witnesses
 from breakdown.budget import Budget
+from breakdown.findings.classes import ClassBracket, ClassRefit, limits_of, settle
 from breakdown.proof.classes.criteria import ClassCriterion, Turn
-from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.classes.refits import EveryRefit
-from breakdown.prover.classes import Search, all_refits, gap_searches, limits_of, searches
-
-
-@dataclass(frozen=True)
-class ClassBracket:
-    rows_lower: int = 1
-    witness: ClassRefit | None = None
-    grounds: list[ClassGrounds] = field(default_factory=list)
-    """For `rows_lower` − 1 rows."""
-    relaxed: ClassRefit | None = None
-    """A smaller witness, whose points could not be rows."""
-
-    @property
-    def rows_upper(self) -> int | None:
-        return None if self.witness is None else len(self.witness.corruption)
+from breakdown.prover.classes import Search, all_refits, gap_searches, searches
 
 
 def find_bracket(

@@ -1,23 +1,20 @@
 """What a fixed number of bad rows can do: proved limits, and the worst that witnesses did."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from breakdown.arrays import Bools, Floats
 from breakdown.attack.classes.aims import Aim, aims_at, linear
 from breakdown.attack.classes.campaign import Campaign, Position, radii
-from breakdown.attack.classes.confirm import ClassRefit, settle
 from breakdown.attack.plans import leading_count
 from breakdown.budget import Budget
-from breakdown.model.classes import runners_up
+from breakdown.findings.classes import ClassRefit, limits_of, settle
 from breakdown.proof.classes.criteria import ClassCriterion, Kept, OneKept, Turn
 from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.prover.classes import all_refits, limits_of, searches
+from breakdown.prover.classes import all_refits, searches
 from breakdown.solvers.classes import refit_seconds
 
 
@@ -147,54 +144,3 @@ def find_limits(
             if found := search(rows):
                 grounds.append(found.grounds())
     return limits_of(question, rows, grounds), grounds
-
-
-def worst_of(metric: Kept, refits: Sequence[ClassRefit]) -> tuple[float, ClassRefit]:
-    """The lowest value that a refit surely has, and the first such refit."""
-    values = [metric.value(refit.fit.theta, refit.doubt) for refit in refits]
-    return min(values), refits[int(np.argmin(values))]
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """Shown or proved. The coefficients are classes × standardised columns."""
-
-    angle_degrees: float
-    coefficients: tuple[Floats, Floats]
-    metrics: dict[str, float]
-    predictions: Bools
-    """Those that are shown to change, or proved not to."""
-
-
-def shown_by(
-    question: ClassQuestion, metrics: dict[str, Kept], refits: Sequence[ClassRefit]
-) -> Ranges:
-    """The first refit is the clean fit."""
-    turn, thetas = Turn(question.fit.theta), [refit.fit.theta for refit in refits]
-    values = [question.space.coefficients(theta[:, 1:]) for theta in thetas]
-    lost = [metrics["agreement"].lost(refit.fit.theta, refit.doubt) for refit in refits]
-    return Ranges(
-        max(map(turn.reading, thetas[1:]), default=0.0),
-        (np.min(values, axis=0), np.max(values, axis=0)),
-        {name: worst_of(metric, refits)[0] for name, metric in metrics.items()},
-        np.any(lost, axis=0),
-    )
-
-
-def proved_by(
-    question: ClassQuestion, metrics: dict[str, Kept], limits: ClassLimits
-) -> tuple[Ranges, tuple[Floats, Floats]]:
-    """With the limits on each prediction's lead."""
-    theta, vectors, rows = question.fit.theta, question.coefficient_vectors, metrics["agreement"]
-    lows, highs = (
-        side
-        * np.array(
-            [limits.least(side * vectors, np.full(len(vectors), k)) for k in range(len(theta))]
-        )
-        for side in (1, -1)
-    )
-    least = limits.leads(rows.vectors, rows.classes)
-    rivals = runners_up(rows.vectors @ theta.T, rows.classes)
-    floors = {name: metric.floor(limits) for name, metric in metrics.items()}
-    proved = Ranges(float(limits.turns().max()), (lows, highs), floors, least > 0)
-    return proved, (least, -limits.least(rows.vectors, rivals, rows.classes))

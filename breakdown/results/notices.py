@@ -1,7 +1,10 @@
-"""The warning about collinear features, which every kind of job gives."""
+"""The warnings that every kind of job shares, such as the one about collinear features."""
+
+from collections.abc import Iterable
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds.base import JobResultBase
+from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.model.collinearity import find_collinearity
 from breakdown.wording import named
@@ -29,3 +32,18 @@ def collinearity_warnings(table: Table, result: JobResultBase) -> list[Notice]:
         "those of the same model without the redundant features, so exclude those."
     )
     return [Notice(code=_CODE, message=message, columns=names)]
+
+
+def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Table | None) -> None:
+    """Those that every kind of job shares."""
+    notices = [*result.warnings, *of_request]
+    if table is not None:
+        notices += [
+            *table.dataset.warnings,
+            *table_warnings(table),
+            *collinearity_warnings(table, result),
+        ]
+    if getattr(result, "kind", None) in ("fit", "breakdown", "guarantee", "harden", "pab"):
+        # It asks for a `positive`, which these do without. Its words are part of a dataset's id.
+        notices = [notice for notice in notices if notice.code != "many_classes"]
+    result.warnings = list({(notice.code, notice.message): notice for notice in notices}.values())

@@ -8,15 +8,14 @@ import numpy as np
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.kinds.harden import Candidate, Floor, Floors, Judged
 from breakdown.api_schemas.models import Model
-from breakdown.attack.classes.confirm import ClassRefit
 from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.prover.classes import limits_of
+from breakdown.findings.classes import ClassRefit, limits_of, worst_of
 from breakdown.results.classes.breakdown import weakest_pair
 from breakdown.results.classes.fits import mean_of_classes
 from breakdown.results.classes.posing import class_spec_on, fit_asked, metric_of, pose
 from breakdown.solvers.classes import held_out_mistakes
-from breakdown.studies.classes.guarantee import find_limits, harm_to, worst_of
+from breakdown.studies.classes.guarantee import find_limits, harm_to
 
 
 def guaranteed(

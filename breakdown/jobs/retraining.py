@@ -1,15 +1,72 @@
-"""More bad rows of the same kind, where the stand-in's witness does not break the real model."""
+"""What a job does about a spec whose steps our own `fit` works out again."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
 from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.data.table import Table
+from breakdown.jobs.context import Context
 from breakdown.model.classes import runners_up
 from breakdown.model.sparse import squared
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.retraining import brackets, guarantees
 from breakdown.results.retraining.bad_tables import sides_of
 from breakdown.results.retraining.readings import Readings, Replay, leads
+from breakdown.results.retraining.specs import readings_for
+
+
+def retrained_bracket(
+    request: BreakdownRequest,
+    table: Table,
+    test: Table,
+    result: BreakdownResult,
+    attacks: Sequence[BadRows],
+    budget: Budget,
+) -> BreakdownResult | None:
+    """None if the stand-in's `result` is true as it is."""
+    rows = max(result.rows_upper or result.rows_lower, result.rows_tolerated or 0)
+    readings = readings_for(request, table, test, rows)
+    return (
+        brackets.restated(request, result, attacks, readings, budget, strengthened)
+        if readings
+        else None
+    )
+
+
+def retrained_guarantee(
+    request: GuaranteeRequest,
+    table: Table,
+    test: Table,
+    found: tuple[GuaranteeResult, Scores],
+    attacks: Sequence[BadRows],
+    budget: Budget,
+) -> tuple[GuaranteeResult, Scores] | None:
+    """None if what was `found` of the stand-in is true as it is."""
+    readings = readings_for(request, table, test, found[0].rows)
+    return guarantees.restated(request, *found, attacks, readings, budget) if readings else None
+
+
+def finished_guarantee(
+    request: GuaranteeRequest,
+    context: Context,
+    found: tuple[GuaranteeResult, Scores],
+    certificate: CertificateFile,
+    budget: Budget,
+) -> GuaranteeResult:
+    """Restates what was `found` of the stand-in if need be, and attaches the job's files."""
+    attacks = [shot.bad_rows for shot in certificate.shots]
+    real = retrained_guarantee(request, context.table, context.test_table, found, attacks, budget)
+    result, scores = real or found
+    certificate.stand_in = found[0] if real else None
+    context.attach("certificate", certificate.model_dump_json().encode())
+    context.attach("scores", scores.model_dump_json().encode())
+    return result
+
 
 _GROWTH = 2
 
