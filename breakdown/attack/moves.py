@@ -14,7 +14,7 @@ from breakdown.model.spec import row_weights
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
-from breakdown.solvers.terms import has_quick_terms, quick_terms
+from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
 _BALL_SHARES = (INSIDE, 0.6, 0.3, 0.1)
 RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)

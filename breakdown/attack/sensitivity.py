@@ -11,7 +11,7 @@ from breakdown.model.problem import TrainingProblem
 from breakdown.model.sparse import SparseProblem
 from breakdown.model.wald import weighted_gram
 from breakdown.proof.limits import Probes
-from breakdown.solvers.terms import has_quick_terms, quick_terms
+from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
 _LEAST_CURVATURE = 1e-9
 

@@ -11,7 +11,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.question import Question
-from breakdown.proof.tree.certificate import Certificate
+from breakdown.proof.tree.check import Certificate
 from breakdown.solvers import solve
 
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from breakdown.model.sparse import SparseProblem
+from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.cells import plane
 from breakdown.proof.question import Question
-from breakdown.proof.region import centre
-from breakdown.proof.sparse.setting import applies_to
+from breakdown.proof.region import box as centre
 
 MOST_DIMENSIONS = 2500
 _FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8

@@ -11,8 +11,8 @@ from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import squared_lengths
 from breakdown.model.wald import weighted_gram
 from breakdown.proof.duality import distance_to_minimiser
+from breakdown.proof.ellipsoid import Inequality
 from breakdown.proof.limits import Doubt
-from breakdown.proof.region.ellipsoid import Inequality
 
 _SUM_ROUNDING = 1e-13
 _MOST_DIMENSIONS = 2500

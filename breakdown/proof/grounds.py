@@ -8,16 +8,16 @@ from typing import Any, Literal
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.proof.balls.limits import checked_balls
+from breakdown.proof.cells.cover import checked_cover
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.sparse.limits import checked_balls
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.proof.stopping import where_solvers_stop
-from breakdown.proof.tree.cover import checked_cover
 
 _POOLED = ("aimed", "turns", "tallies")
 

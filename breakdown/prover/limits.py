@@ -9,18 +9,17 @@ from breakdown.budget import Budget
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.proof.arguments import MOST_DIMENSIONS, obstacle, tree_obstacle, wants_balls
+from breakdown.proof.balls.inequality import Setting
+from breakdown.proof.balls.limits import BallLimits
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.refits import checked_refits, count_sets
-from breakdown.proof.region import centre
+from breakdown.proof.region import box as centre
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.sparse.limits import BallLimits
-from breakdown.proof.sparse.setting import Setting
-from breakdown.prover.region.closure import Plan, centre_of, close
-from breakdown.prover.region.search import RegionSearch
+from breakdown.prover.cells.cover import find_cover
+from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
 from breakdown.prover.sparse import products_for, rivals_for
-from breakdown.prover.tree.cover import find_cover
 from breakdown.solvers.fitting import refitter
 
 _SINGLE_ROWS = 6000

@@ -7,16 +7,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from breakdown.arrays import Floats, compiled_form
+from breakdown.arrays import Bools, Floats, compiled_form
 from breakdown.model.losses import HINGE, Loss
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import SparseProblem
 from breakdown.overtime import OutOfTime, descent_limit
-from breakdown.solvers.held_intercept import lifted_half_space, lifted_start, lowered
-from breakdown.solvers.multipliers import WARM_WIDTH, solve_path
+from breakdown.solvers.newton import WARM_WIDTH, solve_path
 from breakdown.solvers.smoothed import Objective, State
 from breakdown.solvers.sparse import solve_sparse
-from breakdown.solvers.working_set import near_kinks
 
 TOLERANCE = 1e-9
 """Relative to the part of the objective that is at stake."""
@@ -25,6 +23,7 @@ _LARGE_INTERCEPT = 50.0
 _COLD_WIDTH, _FINAL_WIDTH = 0.5, 0.01
 _ROWS_WORTH_SHRINKING, _ROUGH, _BAND = 1500, 0.01, 0.08
 _ROWS_WORTH_A_PILOT, _PILOT = 20_000, 0.03
+_CLEAR = 1e-8
 
 
 def solve(
@@ -196,3 +195,49 @@ def _best_intercept(loss: Loss, positive: float, negative: float) -> Solution:
     best = min((classes.at(np.array([b, 0.0])) for b in intercepts), key=lambda one: one.objective)
     finite = solve(classes)
     return finite if finite.objective < best.objective - 1e-15 * totals.sum() else best
+
+
+def near_kinks(
+    problem: TrainingProblem, theta: Floats, band: float
+) -> tuple[TrainingProblem, Bools, Floats]:
+    """Shrinks a hinge problem, near a solution, to the rows that are close to a kink.
+
+    Returns the smaller problem, which rows come first in it, and the slopes of those left out.
+    Flat rows drop out. Sloping ones add a linear term, as one mean row for each class does.
+    """
+    loss, margins = problem.loss, problem.margins(theta)
+    near = (np.abs(margins - 1) < band) | (np.abs(margins - loss.floor) < band)
+    sloping = ~near & (loss.floor < margins) & (margins < 1)
+    classes = np.array([sloping & (problem.signs == sign) for sign in (1, -1)]) * problem.weights
+    totals = classes.sum(axis=1)
+    means = classes @ problem.features / np.maximum(totals, 1e-300)[:, None]
+    smaller = replace(
+        problem,
+        features=np.vstack([problem.features[near], means]),
+        signs=np.append(problem.signs[near], [1.0, -1.0]),
+        weights=np.append(problem.weights[near], totals),
+    )
+    return smaller, near, np.where(sloping, -loss.scale, 0.0)
+
+
+def lifted_start(problem: TrainingProblem, start: Solution | None) -> Solution | None:
+    """An intercept that is not free is the coefficient of a constant feature, with b held at 0."""
+    return start and replace(start, theta=problem.lift(start.theta))
+
+
+def lifted_half_space(
+    problem: TrainingProblem, against: Floats | None, level: float
+) -> tuple[Floats | None, float]:
+    """None if no permitted model moves across it."""
+    if against is None or not (lifted := problem.lift_probe(against)).any():
+        return None, 0.0
+    return lifted, level * float(np.linalg.norm(against) / np.linalg.norm(lifted))
+
+
+def lowered(problem: TrainingProblem, solution: Solution, regularization: float) -> Solution:
+    theta, scaling = solution.theta[: problem.dimension + 1].copy(), problem.intercept_scaling
+    theta[0] = scaling * solution.theta[-1] if scaling else 0.0
+    # The constant feature's coefficient must not pass for a direction.
+    penalty = regularization * (1 - problem.l1_ratio) * float(theta[1:] @ theta[1:])
+    faint = solution.faint and penalty > _CLEAR * problem.stake * solution.objective
+    return replace(solution, theta=theta, faint=faint)

@@ -8,8 +8,7 @@ from breakdown.proof.grounds import checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import check
+from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.limits import refitter
 from breakdown.verification.evidence import Evidence, Rejected, require
 from breakdown.wording import counted

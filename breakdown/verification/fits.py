@@ -15,8 +15,7 @@ from breakdown.model.space import Space
 from breakdown.results.models import pinned, spec_on
 from breakdown.solvers import best_constant
 from breakdown.solvers.fitting import Fitted
-from breakdown.solvers.minimiser import is_minimiser
-from breakdown.solvers.multistart import best_of, descend
+from breakdown.solvers.multistart import best_of, descend, is_minimiser
 from breakdown.verification.evidence import Evidence, require
 from breakdown.verification.second_solver import second_opinion
 

@@ -16,7 +16,7 @@ from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.base import Trained
 from breakdown.proof.criteria.coefficients import Significance
 from breakdown.proof.limits import Doubt
-from breakdown.proof.region.turn import along_and_across
+from breakdown.proof.region.region import along_and_across
 from breakdown.results.certificates import Shot
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds

@@ -14,21 +14,17 @@ from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.problem import degrees_of
 from breakdown.model.spec import ModelSpec
-from breakdown.proof.cells.overlap import check_overlap
-from breakdown.proof.cells.plane import PlaneCertificate
+from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.cells.plane import PlaneCertificate, check_overlap
 from breakdown.proof.cells.terms import Branch, Clearance, steepest
 from breakdown.proof.changes import Point
 from breakdown.proof.contamination import Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.coefficients import Sign
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import check
-from breakdown.proof.tree.cover import checked_cover
-from breakdown.prover.cells.groups import disjoint_groups
-from breakdown.prover.cells.plane import PlaneSearch
-from breakdown.prover.cells.roots import Roots
-from breakdown.prover.tree.cover import find_cover
+from breakdown.proof.tree.check import Certificate, check
+from breakdown.prover.cells.cover import find_cover
+from breakdown.prover.cells.plane import PlaneSearch, Roots, disjoint_groups
 from breakdown.solvers.fitting import fit_model
 from breakdown.solvers.multistart import minimum
 from tests.maths.reference import formula, two_clouds

@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 from breakdown.model.kernels import Kernel
-from breakdown.proof.cells.cell import Cell, Step
-from breakdown.proof.cells.overlap import check_overlap
-from breakdown.proof.cells.plane import root_of
-from breakdown.proof.cells.setting import Setting
+from breakdown.proof.cells.cell import Cell, Setting, Step
+from breakdown.proof.cells.plane import check_overlap, root_of
 from breakdown.proof.cells.walk import moves_from_json, moves_to_json
 from breakdown.proof.contamination import Bounded
 from breakdown.proof.criteria.base import HalfSpace

@@ -17,7 +17,7 @@ from breakdown.proof.region.certificate import Intervals, Multipliers, Tally, Tu
 from breakdown.proof.region.directions import Directions
 from breakdown.proof.region.slopes import row_maxima
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.region.closure import Plan, centre_of, close
+from breakdown.prover.region.search import Plan, centre_of, close
 from tests.maths.questions import logistic_refit, small_question
 
 AXES = Probes(np.vstack([np.eye(4), -np.eye(4)]), np.zeros(8))

@@ -10,8 +10,7 @@ from breakdown.findings.gap import gap_of
 from breakdown.proof.arguments import tree_obstacle as obstacle
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.criteria.predictions import Prediction
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import check
+from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.tree.search import prove
 from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
 

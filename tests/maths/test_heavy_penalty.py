@@ -10,7 +10,7 @@ from breakdown.model.losses import LOSSES
 from breakdown.model.problem import TrainingProblem, angle_degrees
 from breakdown.proof.duality import distance_to_minimiser
 from breakdown.solvers import solve
-from breakdown.solvers.minimiser import is_minimiser
+from breakdown.solvers.multistart import is_minimiser
 from tests.maths.jobs import contaminated, context_of, run, standardized
 
 

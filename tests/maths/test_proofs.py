@@ -14,10 +14,8 @@ from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import check, claim_of
-from breakdown.proof.tree.claim import margin_grid
-from breakdown.proof.tree.parabolas import look_up, parabola_table
+from breakdown.proof.tree.check import Certificate, check, claim_of
+from breakdown.proof.tree.claim import look_up, margin_grid, parabola_table
 from breakdown.prover.tree.search import prove
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.multistart import minimum

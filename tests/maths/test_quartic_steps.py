@@ -11,18 +11,15 @@ from breakdown.budget import Budget
 from breakdown.findings.gap import gap_of, question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
-from breakdown.proof.cells.polynomials import Quartic, monomials
-from breakdown.proof.cells.terms import Branch, Clearance
+from breakdown.proof.cells.terms import Branch, Clearance, Quartic, monomials
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.coefficients import Sign
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import check
-from breakdown.prover.cells.descent import Descent
+from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.cells.interior import best_step
+from breakdown.prover.cells.plane import Descent, Roots
 from breakdown.prover.cells.quartic import best_quartic_step
-from breakdown.prover.cells.roots import Roots
 from breakdown.solvers.fitting import fit_model
 from breakdown.solvers.multistart import minimum
 from tests.maths.reference import formula, two_clouds

@@ -10,14 +10,12 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Probes
-from breakdown.proof.region.box import Box
+from breakdown.proof.region.box import MOST_DIMENSIONS, Box
 from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tuning
-from breakdown.proof.region.kurtosis import MOST_DIMENSIONS
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.region.slopes import row_maxima
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.region.closure import Plan, centre_of, close
-from breakdown.prover.region.search import RegionSearch
+from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
 from tests.maths.questions import logistic_refit, small_question
 from tests.maths.reference import CONVEX, FORMULAS, convex_minimum
 

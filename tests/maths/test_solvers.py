@@ -11,9 +11,9 @@ from breakdown.model.losses import LOSSES, shape_terms
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.proof.duality import dual_floor
 from breakdown.solvers import best_constant, newton, solve, solve_along
-from breakdown.solvers.multipliers import solve_path
 from breakdown.solvers.multistart import minimum
-from breakdown.solvers.terms import fill_terms, has_quick_terms, quick_terms
+from breakdown.solvers.newton import solve_path
+from breakdown.solvers.smoothed import fill_terms, has_quick_terms, quick_terms
 from tests.maths.reference import CONVEX, cloud_problem, convex_minimum
 
 
@@ -103,7 +103,7 @@ def test_a_start_that_overflows_is_no_obstacle():
 
 def test_running_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr(newton, "_MOST_STEPS", 1)
-    monkeypatch.setattr("breakdown.solvers.multipliers.minimise", newton.minimise.py_func)
+    monkeypatch.setattr("breakdown.solvers.newton.minimise", newton.minimise.py_func)
     monkeypatch.setattr("breakdown.solvers.solve_path", solve_path.py_func)
     assert not solve(cloud_problem("logistic")).converged
 

@@ -18,11 +18,10 @@ from breakdown.model.hessian import Hessian
 from breakdown.model.losses import LOSSES
 from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ModelSpec
+from breakdown.proof.balls.inequality import Balls, Tangents
+from breakdown.proof.balls.limits import checked_balls
+from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.contamination import LabelFlip
-from breakdown.proof.sparse.balls import Balls
-from breakdown.proof.sparse.limits import checked_balls
-from breakdown.proof.sparse.lines import Tangents
-from breakdown.proof.sparse.overlaps import Overlaps
 from breakdown.results.certificates import CertificateFile
 from breakdown.solvers import solve
 from breakdown.solvers.fitting import fit_model

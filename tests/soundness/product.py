@@ -14,7 +14,7 @@ from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.proof import refits
-from breakdown.proof.sparse.overlaps import Overlaps
+from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.sparse_rows import canonical
 from breakdown.workers.datasets import table_from_arrays
 

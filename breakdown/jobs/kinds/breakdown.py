@@ -10,7 +10,7 @@ from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.recommendations import recommend
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
-from breakdown.prover.tree.cover import find_cover
+from breakdown.prover.cells.cover import find_cover
 from breakdown.solvers.fitting import fit_model
 from breakdown.studies.bracket import find_bracket
 

@@ -1,6 +1,6 @@
-"""The checker of a region that holds every minimiser after m bad rows, for a convex loss.
+"""The checker of the argument `region`, which encloses every minimiser of a convex loss.
 
-`centre` states the problem about the fit, `slopes` encloses each row's change of slope on its
-interval, `box` sums the rows' maxima, `ellipsoid` and `directions` turn those sums into bounds, and
-`region` checks that the intervals prove themselves. docs/proofs.md has the argument.
+`slopes` encloses each row's change of slope on its interval, `box` sums the rows' maxima into
+ellipsoids, `directions` bounds single probes, and `region` checks that the intervals prove
+themselves. docs/proofs.md has the argument and its symbols.
 """

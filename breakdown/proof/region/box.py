@@ -1,20 +1,157 @@
 """What is true of every stationary point whose margins lie in given intervals."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import blas
 
-from breakdown.arrays import Floats
-from breakdown.model.losses import EXPONENTIAL, LOGISTIC
-from breakdown.proof.region.centre import Centre
+from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.kernel_factor import KernelFactor
+from breakdown.model.kernels import squared_lengths
+from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
+from breakdown.model.wald import weighted_gram
+from breakdown.proof.ellipsoid import Ellipsoid, Inequality
+from breakdown.proof.question import Question
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
-from breakdown.proof.region.ellipsoid import Ellipsoid, Inequality
 from breakdown.proof.region.slopes import Rows, row_maxima
-from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof
+from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
 from breakdown.proof.worst_rows import largest_sum
 
+MOST_DIMENSIONS = 45
+"""The work is n·p⁴/4."""
 _LARGEST_EXPONENT = 250.0
+
+
+@dataclass(frozen=True)
+class Kurtosis:
+    """Σ hᵢ(zᵢ·d)⁴ ≤ bound·‖d‖⁴, where ‖d‖ = ‖root·d‖ is nearly the Hessian's norm at the fit.
+
+    So few rows can be far out in their intervals at once.
+    """
+
+    curvatures: Floats
+    root: Floats
+    bound: float
+
+    @classmethod
+    def of(cls, features: Floats, curvatures: Floats, hessian: Floats) -> "Kurtosis":
+        unit = Inequality(hessian, np.zeros(len(hessian)), 1.0).ellipsoid()
+        if unit is None or features.shape[1] > MOST_DIMENSIONS:
+            raise InvalidProof("The rows' fourth moments cannot be bounded.")
+        first, second = np.triu_indices(len(hessian))
+        moments = np.zeros((len(first), len(first)), order="F")
+        for block in row_blocks(len(features), 1000):
+            whitened = (unit.axes[0] + features[block] @ unit.axes[1:]).T * curvatures[
+                block
+            ] ** 0.25
+            products = (whitened[first] * whitened[second]).T
+            moments = blas.dsyrk(1.0, products, 1.0, moments, trans=1, overwrite_c=1)
+        # The sum is a quadratic form in Y = yyᵀ, for which (tr Y)² and ‖Y‖² are both ‖y‖⁴.
+        trace, doubled = 1.0 * (first == second), np.where(first == second, 1, math.sqrt(2))
+        moments = (moments + np.triu(moments, 1).T) * np.outer(doubled, doubled)
+        vanishing = np.outer(trace, trace) - np.eye(len(trace))
+        share = trace @ moments @ trace / len(hessian) ** 2
+        top = np.linalg.eigvalsh(moments - share * vanishing)[-1]
+        return cls(
+            curvatures,
+            np.linalg.inv(unit.axes).astype(float),
+            float(top + 1e3 * ROUNDING * moments.trace()),
+        )
+
+    def farthest(self, ellipsoid: Ellipsoid) -> float:
+        """The most that ‖d‖ is."""
+        across = ellipsoid.radius * np.linalg.norm(self.root @ ellipsoid.axes, 2)
+        return float(np.linalg.norm(self.root @ ellipsoid.middle) + across) * (1 + 1e3 * ROUNDING)
+
+
+def obstacle(question: Question) -> str | None:
+    """Why no region can be proved for this question, if so."""
+    problem, effect = question.problem, question.contamination.effect
+    if effect is None:
+        return f"Nothing is proved under `{question.contamination.name}`."
+    if not problem.loss.convex or problem.lasso:
+        return "A region needs a convex loss and no ℓ1 penalty."
+    if effect.adds_point and question.point_ball[1] == math.inf:
+        return (
+            "One row far enough out can move this model anywhere. If you reject rows outside the "
+            "usual range, ask about `bounded` rows."
+        )
+    if question.has_outside and not problem.regularization:
+        return "Without a penalty, the rows do not determine the fit. Set `regularization` above 0."
+    return None
+
+
+class Centre:
+    """The problem in sum form about the fit θ̂: Σ cᵢ ℓ(uᵢ + tᵢ) + ½θᵀPθ, with tᵢ = zᵢ·d."""
+
+    def __init__(self, question: Question, duals: Floats) -> None:
+        if reason := obstacle(question):
+            raise InvalidProof(reason)
+        problem = question.problem
+        self.question, self.effect, self.loss = question, effect_of(question), problem.loss
+        self.features, self.signs, self.theta = problem.features, problem.signs, question.fit.theta
+        self.u = problem.margins(self.theta)
+        self.own = question.totals_as(self.signs)
+        self.other = question.totals_as(-self.signs)
+        self.penalty = np.full(problem.dimension + 1, 2 * problem.n_rows * problem.ridge)
+        """P's diagonal."""
+        self.penalty[0] = 2 * problem.n_rows * problem.intercept_weights[0]
+        self.movable = np.append(problem.has_intercept, np.ones(problem.dimension))
+        """Only these parts of the gradient vanish, so a multiplier v must be 0 in the rest."""
+        if not problem.has_intercept:
+            if self.theta[0]:
+                raise InvalidProof("The fit has an intercept, and the model has none.")
+            # d₀ = 0, so any value is true. A large one tells the ellipsoids so.
+            self.penalty[0] = 1e10 * problem.n_rows
+        self.duals, slopes, self.slip = duals, self.loss.slope(self.u), np.zeros(1)
+        if self.loss.shape == HINGE:
+            if duals.shape != self.u.shape:
+                raise InvalidProof("The hinge needs a dual value for each row.")
+            slopes = np.clip(duals, -self.loss.scale, 0)
+            # How far each margin is from one at which its dual value is a subgradient.
+            below, above = np.maximum(1 - self.u, 0), np.maximum(self.u - 1, 0)
+            self.slip = below * (slopes > -self.loss.scale) + above * (slopes < 0)
+        self.sigma = self.own * slopes
+        self.e = (self.combined(self.sigma) + self.penalty * self.theta) * self.movable
+
+    def margins_of(self, vectors: Floats, rows: slice = slice(None)) -> Floats:
+        """zᵢ·v for each v (vectors × rows), or for one v."""
+        products = vectors[..., 1:] @ self.features[rows].T
+        products += vectors[..., :1]
+        products *= self.signs[rows]
+        return products
+
+    def rows(self, places: Ints | slice) -> Floats:
+        signs = self.signs[places, None]
+        return np.hstack([signs, signs * self.features[places]])
+
+    def combined(self, amounts: Floats) -> Floats:
+        """Σ amountᵢ·zᵢ"""
+        signed = amounts * self.signs
+        return np.append(signed.sum(), signed @ self.features)
+
+    def gram(self, amounts: Floats) -> Floats:
+        """Σ amountᵢ·zᵢzᵢᵀ"""
+        return weighted_gram(self.features, amounts)
+
+    def diagonal(self, amounts: Floats) -> Floats:
+        return np.append(amounts.sum(), np.einsum("i,ij,ij->j", amounts, *[self.features] * 2))
+
+    @cached_property
+    def kurtosis(self) -> Kurtosis:
+        curvatures = self.own * self.loss.curvature(self.u)
+        return Kurtosis.of(self.features, curvatures, np.diag(self.penalty) + self.gram(curvatures))
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """The length of each row's part that a kernel's factor misses."""
+        space = self.question.space
+        if not isinstance(space.lift, KernelFactor):
+            return np.zeros(1)
+        whole = space.kernel.diagonal(space.inputs)
+        return np.sqrt(np.abs(whole - squared_lengths(self.features)) + 1e-13 * whole)
 
 
 class Box:

@@ -4,18 +4,16 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.losses import LOGISTIC
+from breakdown.proof.ellipsoid import Ellipsoid, Inequality
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
-from breakdown.proof.region.box import Box
-from breakdown.proof.region.centre import Centre
+from breakdown.proof.region.box import Box, Centre
 from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCertificate, Tally
 from breakdown.proof.region.directions import Directions
-from breakdown.proof.region.ellipsoid import Ellipsoid, Inequality
-from breakdown.proof.region.standard_errors import standard_errors
-from breakdown.proof.region.turn import along_and_across, widest_tangent
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
 
@@ -179,3 +177,104 @@ def _peaks(alpha: Floats, gamma: Floats, low: Floats, high: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         vertex = np.clip(np.where(gamma > 0, alpha / (2 * gamma), low), low, high)
     return np.max([(alpha - gamma * t) * t for t in (low, vertex, high)], axis=0)
+
+
+def along_and_across(question: Question) -> tuple[Floats, Floats]:
+    """In the metric, θ's part along the reference is along·θ; the rest's square is θᵀ·across·θ."""
+    features = question.problem.features
+    metric = np.eye(question.problem.dimension)
+    if question.metric == "covariance":
+        # Without a free intercept the rows are not shifted, and their moments would cancel.
+        centred = question.problem.deviations(features)
+        metric = centred.T @ centred
+    image = metric @ question.reference
+    along = image / math.sqrt(image @ question.reference)
+    across = metric * (1 + ROUNDING) - np.outer(along, along)
+    return np.append(0, along), np.pad(across, ((1, 0), (1, 0)))
+
+
+def widest_tangent(
+    theta: Floats,
+    parts: tuple[Floats, Floats],
+    ends: tuple[float, float],
+    ellipsoids: Sequence[Ellipsoid],
+    unseen: tuple[float, float],
+) -> float:
+    """`ends` bound x = along·θ. f⊥ adds `unseen`: a part orthogonal to the space, and another."""
+    places = np.linspace(*ends, 400)
+    if not places[0] > unseen[1]:
+        return math.inf
+    # Lines across² ≤ offset + tilt·x; with tilt ≥ 0 each is largest at a stretch's far end.
+    tilts = np.append(0, places.mean() * np.geomspace(1e-4, 1e3, 36))
+    offsets = np.min([_offsets(theta, *parts, tilts, one) for one in ellipsoids], axis=0)
+    squares = (offsets + np.outer(places[1:], tilts)).min(axis=1)
+    across = np.sqrt(np.maximum(squares, 0) + unseen[0] ** 2) + unseen[1]
+    return float((across / (places[:-1] - unseen[1])).max()) * (1 + 1e3 * ROUNDING)
+
+
+def _offsets(
+    theta: Floats, along: Floats, across: Floats, tilts: Floats, ellipsoid: Ellipsoid
+) -> Floats:
+    """For each tilt, at least the maximum of θᵀ·across·θ − tilt·along·θ over the ellipsoid."""
+    middle, axes = theta + ellipsoid.middle, ellipsoid.radius * ellipsoid.axes
+    squares, vectors = np.linalg.eigh(axes.T @ across @ axes)
+    halves = (across @ middle - tilts[:, None] * along / 2) @ (axes @ vectors)
+    # For ‖y‖ ≤ 1 and s above every eigenvalue, adding s(1 − ‖y‖²) leaves a concave function.
+    top = max(squares[-1], 0) * (1 + ROUNDING) + 1e-300
+    sizes = np.linalg.norm(halves, axis=1) + 1e-6 * top
+    shifts = top + sizes[:, None] * np.geomspace(1e-4, 1, 60)
+    gains = (shifts + (halves[:, None] ** 2 / (shifts[..., None] - squares)).sum(axis=2)).min(
+        axis=1
+    )
+    constants = middle @ across @ middle, -tilts * (along @ middle)
+    return sum(constants) + gains + ROUNDING * (abs(constants[0]) + np.abs(constants[1]) + gains)
+
+
+def standard_errors(box: Box, low: Floats, high: Floats, probe: Floats) -> tuple[float, float]:
+    """For the logistic loss, whose curvature is even and falls away from 0."""
+    centre = box.centre
+    loss, effect, ends = centre.loss, centre.effect, (centre.u + low, centre.u + high)
+    flattest = np.minimum(*(loss.curvature(end) for end in ends))
+    sharpest = loss.curvature(np.clip(0, *ends))
+    change = (effect.keeps - 1) * centre.own + effect.flips * centre.other
+    least = _least_variance(box, centre.own * sharpest, change * sharpest, probe)
+    most = _most_variance(box, centre.own * flattest, -change * flattest, probe)
+    return math.sqrt(least) * (1 - 1e3 * ROUNDING), math.sqrt(most) * (1 + 1e3 * ROUNDING)
+
+
+def _inverse(box: Box, curvatures: Floats) -> Floats | None:
+    """Over the coordinates that the model has, and 0 in the rest."""
+    block = np.ix_(*[np.flatnonzero(box.centre.movable)] * 2)
+    gram = box.centre.gram(curvatures)
+    (factor, singular), inverse = lapack.dpotrf(gram[block], lower=1), np.zeros_like(gram)
+    if singular:
+        return None
+    inverse[block] = cho_solve((factor, True), np.eye(len(factor)))
+    return inverse
+
+
+def _least_variance(box: Box, curvatures: Floats, gained: Floats, probe: Floats) -> float:
+    """aᵀH⁻¹a ≥ (a·v)²/vᵀHv for any v."""
+    centre, inverse = box.centre, _inverse(box, curvatures)
+    if inverse is None:
+        return 0.0
+    v = inverse @ probe
+    squares, point = centre.margins_of(v) ** 2, 0.0
+    if centre.effect.adds_point:
+        farthest = max(map(abs, centre.question.score_range(v)))
+        point = max(centre.question.class_weights) * farthest**2 / 4
+    information = curvatures @ squares + box.worst(gained * squares, point)
+    return float((probe @ v) ** 2 / information) if information > 0 else 0.0
+
+
+def _most_variance(box: Box, curvatures: Floats, lost: Floats, probe: Floats) -> float:
+    """With H whitened and the lost terms X ⪯ ρI, (I − X)⁻¹ ⪯ I + X/(1 − ρ)."""
+    centre, inverse = box.centre, _inverse(box, curvatures)
+    if inverse is None:
+        return math.inf
+    blocks = (centre.rows(block) for block in row_blocks(len(lost)))
+    leverages = np.concatenate([np.einsum("ij,ij->i", rows @ inverse, rows) for rows in blocks])
+    share, v = box.worst(lost * leverages), inverse @ probe
+    if not share < 1 - 1e-3:
+        return math.inf
+    return float(probe @ v + box.worst(lost * centre.margins_of(v) ** 2) / (1 - share))

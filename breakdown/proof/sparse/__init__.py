@@ -1,4 +1,1 @@
-"""Limits on every refit of sparse or wide rows, from lines below each row's part of one derivative.
-
-docs/proofs.md derives them, under "Sparse and wide rows".
-"""
+"""Questions about sparse rows."""

@@ -1,5 +1,5 @@
-"""The proof by a tree of boxes, in the symbols of docs/proofs.md.
+"""The checker of the argument `tree`, which rules out a half-space by a tree of boxes.
 
-`claim` says what must stay above a floor, `parabolas` bounds each row's part of it, `check` bounds
-their sum over the boxes, and `certificate` holds the hints, none of which is trusted.
+`claim` says what must stay above a floor and bounds each row's part of it. `check` bounds their sum
+over the boxes. docs/proofs.md has the argument and its symbols.
 """

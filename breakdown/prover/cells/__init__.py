@@ -1,1 +1,1 @@
-"""The search for a tree of shrinking ellipsoids."""
+"""The searches for the arguments `plane` and `cover`, by trees of shrinking ellipsoids."""

@@ -1,21 +1,139 @@
-"""Searches for the most rows that a proof on the plane can show to be safe."""
+"""Searches for the most rows that a proof on the plane shows to be safe.
 
+`Roots` holds what every attempt starts from. `PlaneSearch` and `Descent` are the two searches.
+"""
+
+import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy.optimize import linprog
 
+from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
-from breakdown.proof.cells.plane import PlaneCertificate
+from breakdown.model.problem import Solution
+from breakdown.proof.cells.cell import Cell, Step, Target
+from breakdown.proof.cells.plane import (
+    Group,
+    PlaneCertificate,
+    groups_needed,
+    may_separate,
+    overlaps,
+    plane_of,
+    root_of,
+    scaled_rows,
+    take_group,
+)
+from breakdown.proof.cells.walk import Move
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.cells.growth import Node
-from breakdown.prover.cells.roots import Roots
+from breakdown.prover.cells.cover import Node, affordable_steps
+from breakdown.prover.cells.interior import best_step
+from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 
+_CANDIDATES_PER_DIMENSION = 25
+_TYPICAL_CURVATURE = 0.15
 _SIZES = (1.0, 2.5, 7.0, 20.0)
 _FEWEST_STEPS = 8
+_DESCENT_SIZES = (1.0, 2.5, 5.0, 10.0, 20.0)
+_FEWEST_DESCENT_STEPS = 6
+_ROWS_FOR_RATE = 1.4
+"""About how much the log of the count must fall for each step to shrink the log of a cell by 1."""
+
+
+def disjoint_groups(question: Question) -> Iterator[Group]:
+    """Greedily, sparing the rows that the fit gets wrong and those of rare kinds."""
+    rows, rng = scaled_rows(question), np.random.default_rng(0)
+    white = np.linalg.svd(rows, full_matrices=False)[0] * np.sqrt(len(rows))
+    margins = question.problem.margins(question.fit.theta)
+    risks = 1 - np.argsort(np.argsort(margins)) / len(rows)
+    costs = (0.02 + risks**4) * np.linalg.norm(white, axis=1) ** 2
+    left, free = np.argsort(margins), question.problem.row_copies.copy()
+    while len(left) > rows.shape[1]:
+        some = rng.permutation(left)[: _CANDIDATES_PER_DIMENSION * rows.shape[1]]
+        group = _group(rows, white, costs, np.union1d(some, left[:1]), left[0], rng)
+        if group is None and len(some) < len(left):
+            group = _group(rows, white, costs, left, left[0], rng)
+        if group is None:
+            return
+        yield group
+        take_group(free, group[0])
+        left = left[free[left] > 0]
+
+
+def _group(
+    rows: Floats, white: Floats, costs: Floats, among: Ints, seed: int, rng: np.random.Generator
+) -> Group | None:
+    """Cancels the seed, and then rows from outside the group's span while there are any."""
+    weights, costs = np.zeros(len(among)), costs[among] * rng.uniform(0.8, 1.2, len(among))
+    for _ in range(rows.shape[1]):
+        prices = np.where((weights > 0) | (among == seed), 1e-4 * costs, costs)
+        found = linprog(prices, A_eq=white[among].T, b_eq=-white[seed], options={"presolve": False})
+        if found.x is None:
+            return None
+        weights += np.where(found.x > 1e-9, found.x, 0) + (among == seed)
+        members = among[weights > 0]
+        _, sizes, axes = np.linalg.svd(white[members])
+        missing = axes[np.count_nonzero(sizes > 1e-7 * sizes[0]) :]
+        if not len(missing):
+            return (
+                (members, weights[weights > 0])
+                if overlaps(rows[members], weights[weights > 0])
+                else None
+            )
+        novelty = np.linalg.norm(white[among] @ missing.T, axis=1)
+        seed = among[np.argmax((novelty > 1e-5) / costs)]
+    return None
+
+
+class Roots:
+    """A root's `size` is how far the scores move to its wall, relative to the centre's."""
+
+    def __init__(self, question: Question, minus: Solution) -> None:
+        self.question, self._span = question, plane_of(question.normal)
+        self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
+        self._groups: list[Group] = []
+        self._more_groups = disjoint_groups(question)
+        self._free, self._counts = question.problem.row_copies.copy(), [0]
+        """For each number of the groups, how many they count as."""
+
+    @cached_property
+    def _shape(self) -> Floats:
+        problem, span = self.question.problem, self._span
+        rows = span[0] + problem.features @ span[1:]
+        metric = (rows.T * problem.weights) @ rows / problem.weights.sum()
+        metric += 2 * problem.ridge / _TYPICAL_CURVATURE * span[1:].T @ span[1:]
+        unit = 1 + float(np.sqrt(np.mean((rows @ self._centre) ** 2)))
+        return unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
+
+    def cell(self, rows: int, target: Target, size: float) -> Cell:
+        return root_of(self.question, rows, target, self._centre, size * self._shape)
+
+    def with_groups(self, rows: int) -> int:
+        """The most rows, up to these, that are shown to leave the classes overlapping."""
+        needed = self._needed(rows)
+        while self._counts[-1] < needed and (group := next(self._more_groups, None)):
+            self._groups.append(group)
+            self._counts.append(self._counts[-1] + take_group(self._free, group[0]))
+        return rows if self._counts[-1] >= needed else self._counts[-1] - 1
+
+    def certificate(
+        self, rows: int, size: float, wall: list[Move], inside: list[Move]
+    ) -> PlaneCertificate:
+        groups = self._groups[: bisect_left(self._counts, self._needed(rows))]
+        return PlaneCertificate(rows, self._centre, size * self._shape, wall, inside, groups)
+
+    def _needed(self, rows: int) -> int:
+        return groups_needed(self.question, rows) if may_separate(self.question) else 0
 
 
 class PlaneSearch:
+    """A search that tries one count of bad rows at a time, and cuts cells that shrink slowly."""
+
     def __init__(self, roots: Roots) -> None:
         self.question, self._roots = roots.question, roots
         self._size, self._steps = _SIZES[0], 0
@@ -76,3 +194,83 @@ class PlaneSearch:
 
 def _largest(root: Node) -> float:
     return max((leaf.size for leaf in root.leaves()), default=-np.inf)
+
+
+class Descent:
+    """A search for where steps are dear, which aims high and never cuts.
+
+    A cell that allows for many bad rows holds the target for fewer. So when it shrinks too slowly
+    the count is lowered, and each step proves at once the count for which it would rule its cell
+    out. The steps are quartic if enough of those are affordable.
+    """
+
+    def __init__(self, roots: Roots, proved: int, budget: Budget) -> None:
+        self._roots, self._proved, self._budget = roots, proved, budget
+        work, most = budget.pick(0, 30, 200), budget.pick(0, 50, 200)
+        self._best_step, steps = best_quartic_step, affordable_quartic_steps(roots.question, work)
+        if steps < _FEWEST_DESCENT_STEPS:
+            self._best_step, steps = best_step, affordable_steps(roots.question, work / 2)
+        self._steps = self._left = min(steps, most)
+        self._smallest = 1 if self._best_step is best_quartic_step else 0
+        self._slowest = math.inf
+        """The least that a step of the last attempt shrank its cell, in logs."""
+
+    def improvements(self) -> Iterator[PlaneCertificate]:
+        while self._left >= _FEWEST_DESCENT_STEPS:
+            before = self._proved
+            stride = math.exp(min(0.7, _ROWS_FOR_RATE * (self._slowest - self._wanted)))
+            rows = min(int(stride * (before + 1)), self._roots.question.most_provable - 1)
+            with suppress(InvalidProof, np.linalg.LinAlgError):
+                yield from self._attempt(self._roots.with_groups(rows))
+            if self._proved == before:
+                return
+
+    @property
+    def _wanted(self) -> float:
+        """How much each step must shrink a cell, for it to be gone with the steps that are left."""
+        return min(0.5, max(0.05, 1.3 / (self._left + 1)))
+
+    def _attempt(self, rows: int) -> Iterator[PlaneCertificate]:
+        rows, size, wall = self._wall(rows)
+        cell, self._slowest = self._roots.cell(rows, "plane", size), math.inf
+        moves: list[Move] = []
+        while self._left and rows > self._proved:
+            cell = replace(cell, setting=replace(cell.setting, rows=rows))
+            step, safe = self._step(cell)
+            if safe > self._proved:
+                self._proved = safe
+                yield self._roots.certificate(safe, size, [wall, None], [*moves, step, None])
+            if (after := cell.after(step)) is None:
+                return
+            moves.append(replace(step, rows=rows))
+            rate = float(np.log(np.abs(cell.frame.diagonal() / after.frame.diagonal())).mean())
+            cell, self._slowest = after, min(self._slowest, rate)
+            if rate < self._wanted:
+                # A stalled step does not tell how far off the count is.
+                share = math.exp(_ROWS_FOR_RATE * (rate - self._wanted)) - 0.08 * (rate < 0.02)
+                rows = int(rows * share)
+
+    def _wall(self, rows: int) -> tuple[int, float, Step]:
+        """Nearly these rows, or the most for which one step rules out a wall; and those two."""
+        best, at, last = None, self._smallest, len(_DESCENT_SIZES) - 1
+        while self._left > 2 and rows > self._proved:
+            step, safe = self._step(self._roots.cell(rows, "wall", _DESCENT_SIZES[at]))
+            if safe > (self._proved if best is None else 1.1 * best[0]):
+                best, self._smallest = (safe, _DESCENT_SIZES[at], step), at
+            if best and (safe >= 0.9 * rows or at == last):
+                break
+            if at == last:
+                rows = (rows + 2 * self._proved + 1) // 3 if rows > self._proved + 1 else 0
+            at = min(last, at + 1 + (safe == 0))
+        if best is None:
+            raise InvalidProof("No wall holds.")
+        return best
+
+    def _step(self, cell: Cell) -> tuple[Step, int]:
+        """With the most bad rows, up to the cell's, for which it rules the cell out."""
+        self._budget.progress(1 - self._left / self._steps, "proving")
+        self._left -= 1
+        if self._budget.expired() or (step := self._best_step(cell)) is None:
+            raise InvalidProof("No step was found.")
+        rows = cell.setting.rows
+        return step, math.floor(np.clip(rows - cell.excess(step) - 1e-6, 0, rows))

@@ -1,23 +1,225 @@
-"""A closed region that finds better multipliers for whatever it is asked, while its work lasts."""
+"""`close` widens the rows' intervals until they prove themselves, then narrows them.
+
+`RegionSearch` then finds better multipliers for whatever it is asked, while its work lasts.
+"""
 
 import math
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
+from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
+from breakdown.model.wald import balanced_inverse
 from breakdown.proof.limits import Probes
-from breakdown.proof.region.certificate import RegionCertificate, Tally
-from breakdown.proof.region.region import Region, ellipsoids_of
-from breakdown.proof.region.turn import along_and_across
-from breakdown.prover.region.closure import Attempt
-from breakdown.prover.region.interior import best_multipliers
-from breakdown.prover.region.program import Program
+from breakdown.proof.question import Question
+from breakdown.proof.region.box import MOST_DIMENSIONS, Box, Centre
+from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tally, Tuning, single
+from breakdown.proof.region.directions import Directions
+from breakdown.proof.region.region import Region, along_and_across, closes, ellipsoids_of, implied
+from breakdown.proof.region.slopes import Rows, row_maxima
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.worst_rows import largest_sum
+from breakdown.prover.region.interior import Program, best_multipliers
+from breakdown.solvers import solve
 
+_FEWEST_FACES_PER_BAD_ROW = 3
 _FAILURES_IN_A_ROW = 4
 _MOST_COUNTED = 2000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How much one attempt to close may do."""
+
+    products: float
+    """Rows times faces in a round."""
+    fitted_ellipsoid: bool
+    rounds: int
+    settled: float = 0.97
+    """Narrowing ends once the bounds fill this share of the intervals."""
+    probe_share: float = 1.0
+    """Rows times probes, over `products`. Probes are bounded once, and faces in every round."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    certificate: RegionCertificate
+    region: Region
+    """Meaningful only if it closes."""
+
+    @property
+    def closes(self) -> bool:
+        return closes(self.region.box, self.region.inner)
+
+
+def centre_of(question: Question) -> Centre:
+    if question.problem.loss.shape != HINGE:
+        return Centre(question, np.empty(0))
+    slopes = solve(question.problem, question.fit).slopes
+    assert slopes is not None
+    return Centre(question, single(slopes))
+
+
+def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
+    """None if the intervals keep growing."""
+    closed, mean_of = None, centre.question.problem.mean_of
+    with suppress(InvalidProof), np.errstate(all="ignore"):
+        closed = _widened(centre, m, plan, budget)
+        for _ in range(plan.rounds if closed else 0):
+            assert closed is not None
+            box, inner = closed.region.box, closed.region.inner
+            ratio = float(mean_of(_widths(inner) / _widths(box.intervals)))
+            if ratio > plan.settled or budget.expired():
+                break
+            narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan)
+            if not narrower.closes:
+                narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan, closed)
+            if not narrower.closes:
+                break
+            closed = narrower
+    return closed
+
+
+def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
+    """The bounds grow with the intervals, so each round steps past them by what may yet come."""
+    intervals, tuning = _first_order(centre, m)
+    n, mean_of = len(centre.u), centre.question.problem.mean_of
+    trials = int(np.clip(plan.products / (100 * n), 2, 7))
+    tuning = replace(tuning, probe_trials=trials, probe_products=plan.probe_share * plan.products)
+    smooth = centre.loss.shape in (LOGISTIC, EXPONENTIAL)
+    if smooth and 2 * n * n > plan.products and centre.features.shape[1] <= MOST_DIMENSIONS:
+        tuning = replace(tuning, nu=0.3)
+    sizes: list[float] = []
+    bounds: list[float] = []
+    for done in range(plan.rounds):
+        if budget.expired():
+            break
+        attempt = _attempt(centre, m, intervals, tuning, plan)
+        if attempt.closes:
+            return attempt
+        inner, tuning = attempt.region.inner, attempt.certificate.tuning
+        sizes.append(float(mean_of(np.log(_widths(intervals)))))
+        bounds.append(float(mean_of(np.log(_widths(inner)))))
+        excess, rate = bounds[-1] - sizes[-1], 0.3
+        if done:
+            rate = (bounds[-1] - bounds[-2]) / max(sizes[-1] - sizes[-2], 1e-3)
+        if done > 2 and rate > 0.97 and excess > 0.03:
+            break
+        rate = min(max(rate, 0), 0.85)
+        to_come = min(max(excess, 0) * rate / (1 - rate), 0.5)
+        intervals = _scaled(inner, np.exp(to_come + (1 - plan.settled) * (0.7 + done / 3)))
+    return None
+
+
+def _widths(intervals: Intervals) -> Floats:
+    return intervals.high - intervals.low
+
+
+def _scaled(intervals: Intervals, factor: float) -> Intervals:
+    least = 1e-3 * _widths(intervals) + 1e-30
+    return Intervals(
+        single(factor * np.minimum(intervals.low, -least)),
+        single(factor * np.maximum(intervals.high, least)),
+        factor * intervals.point_reach,
+        factor * intervals.outside + 1e-300,
+        factor * intervals.length,
+    )
+
+
+def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
+    """Somewhat less than the bad rows' pull would do to each margin."""
+    loss, u = centre.loss, centre.u
+    curvatures = centre.own * (loss.slope(u + 0.3) - loss.slope(u - 0.3) + 1e-3) / 0.6
+    inverse = balanced_inverse(np.diag(centre.penalty) + centre.gram(curvatures))
+    blocks = (centre.rows(block) for block in row_blocks(len(u)))
+    lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
+    pulls = np.abs(centre.sigma) if not centre.effect.flips else centre.other
+    problem = centre.question.problem
+    pulled = float(largest_sum(problem.per_copy(pulls * lengths), m, problem.copies))
+    length = 0.3 * pulled + 1e-3 * float(lengths.max())
+    half = lengths * length
+    kinked = loss.shape == HINGE
+    tuning = Tuning(
+        0.3 if kinked else 0.05, 0.1 * kinked, float(np.median(lengths)), 0.7 if kinked else 3.0, 1
+    )
+    return _scaled(
+        Intervals(-half, half, float(half.max()) * centre.effect.adds_point, 0.0, length), 1
+    ), tuning
+
+
+def _attempt(
+    centre: Centre,
+    m: int,
+    intervals: Intervals,
+    tuning: Tuning,
+    plan: Plan,
+    like: Attempt | None = None,
+) -> Attempt:
+    """With the faces and multipliers of `like`, narrower intervals nearly always close too."""
+    box = Box(centre, m, intervals, tuning)
+    if tuning.nu and like is None:
+        box.tuning = tuning = _fourth_moment_tuned(box)
+    closing = () if like is None else like.certificate.closing
+    if plan.fitted_ellipsoid and like is None:
+        program = Program.of(box)
+        closing = (program.multipliers(best_multipliers(program, gap=0.1))[0],)
+    faces = _faces(box, plan) if like is None else like.certificate.faces
+    directions = Directions(box)
+    if len(faces) and like is None:
+        affordable = plan.products / (len(faces) * len(centre.u))
+        trials = 7 if affordable >= 20 else 4 if affordable >= 4 else 1
+        box.tuning = replace(tuning, mu=best_mu(directions, faces), trials=trials)
+    ellipsoids = [*box.own_ellipsoids(), *ellipsoids_of(box, closing)]
+    region = Region(directions, ellipsoids, implied(directions, ellipsoids, faces))
+    if not len(faces) and closes(box, region.inner) and like is None:
+        box.tuning = replace(tuning, mu=best_mu(directions, np.arange(2 * len(centre.u))))
+    return Attempt(RegionCertificate(centre.duals, intervals, box.tuning, faces, closing), region)
+
+
+def _faces(box: Box, plan: Plan) -> Ints:
+    """All that are affordable, by the energy that a bad row could bring at that end."""
+    centre, n = box.centre, len(box.centre.u)
+    count = int(plan.products / n)
+    if count >= 2 * n:
+        return np.arange(2 * n)
+    if count < _FEWEST_FACES_PER_BAD_ROW * box.m * n / centre.question.problem.n_rows:
+        return np.empty(0, int)
+    lengths = np.concatenate([box.energy.lengths(centre.rows(at)) for at in row_blocks(n)])
+    flipped = np.abs(centre.loss.slope(-centre.u)) * centre.effect.flips
+    gone = np.abs(centre.loss.slope(centre.u)) * (not centre.effect.keeps)
+    worth = np.append(lengths * (gone + 0.1), lengths * (flipped + 0.1))
+    return np.sort(np.argsort(-worth, kind="stable")[:count])
+
+
+def best_mu(directions: Directions, faces: Ints) -> float:
+    """For a sample of the faces of all the copies."""
+    box, n = directions.box, len(directions.box.centre.u)
+    ends = np.cumsum(box.centre.question.problem.row_copies[faces % n])
+    sample = np.searchsorted(ends, np.arange(0, ends[-1], ends[-1] // 12 + 1), "right")
+    sides, places = np.divmod(faces[sample], n)
+    candidates = box.tuning.mu * 1.6 ** np.arange(-3, 4)
+    bounds = directions.at_each(box.centre.rows(places) * (1 - 2 * sides)[:, None], candidates)
+    return float(candidates[np.argmin(np.log(np.maximum(bounds, 1e-300)).sum(axis=0))])
+
+
+def _fourth_moment_tuned(box: Box) -> Tuning:
+    """The ν and δ that give the least ellipsoid on a sample of the rows, by one sweep of each."""
+    kurtosis, step = box.centre.kurtosis, len(box.centre.u) // 1500 + 1
+    rows = Rows(box.rows.shape, *(np.ascontiguousarray(each[::step]) for each in box.rows[1:]))
+    h, zeros = kurtosis.curvatures[::step], np.zeros(len(rows.u))
+    copies = box.centre.question.problem.row_copies[::step]
+
+    def size(tuning: Tuning) -> float:
+        clean, bad = row_maxima(rows, 7, zeros, -tuning.delta * h, zeros, 1.0, tuning.nu * h)
+        sampled = step * (clean.sum() + largest_sum((bad - clean) / copies, box.m // step, copies))
+        return (sampled + tuning.nu * kurtosis.bound * box.intervals.length**4) / tuning.delta
+
+    best = min((replace(box.tuning, nu=box.tuning.nu * by) for by in (0.55, 1, 1.8)), key=size)
+    return min((replace(best, delta=1 - (1 - best.delta) * by) for by in (0.65, 1, 1.3)), key=size)
 
 
 class RegionSearch(Region):

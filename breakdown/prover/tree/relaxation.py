@@ -6,17 +6,99 @@ parabolas holds. A box confines the first rows of `moments` to balls.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from breakdown.arrays import Floats, Singles
+from breakdown.arrays import Floats, Singles, row_blocks
 from breakdown.compiling import compiled
-from breakdown.proof.tree.parabolas import MEAN_SCALE, MEAN_STEPS, SPREAD_SCALE, SPREAD_STEPS
+from breakdown.proof.question import Question
+from breakdown.proof.tree.claim import MEAN_SCALE, MEAN_STEPS, SPREAD_SCALE, SPREAD_STEPS, Claim
 
+TYPICAL_CURVATURE = 0.03
+_BRANCHING_AXES = 14
 COLUMNS = 8
 _BLOCK = 512
 _MEMORY = 8
+_ASCENTS, _FIRST_STEPS, _LATER_STEPS = 3, 35, 22
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The search's coordinates: the mean score, the normal, then principal axes."""
+
+    to_theta: Floats
+    rows: Singles
+    """Each signed row, in these coordinates."""
+    variances: Floats
+    lean: Floats
+    """‖β‖² is (lean·the first two coordinates)², plus the squares of the others."""
+    first_axis: Floats
+    """Empty if it is the mean score."""
+
+    @property
+    def axes(self) -> Floats:
+        return self.to_theta[1:, 2 : 2 + _BRANCHING_AXES].T
+
+    def metric(self, q: float) -> Floats:
+        """About the curvature along each coordinate."""
+        penalised = np.append(self.lean**2, np.ones(len(self.variances) - 2))
+        return q * penalised + TYPICAL_CURVATURE * self.variances
+
+    def penalised(self, point: Floats) -> Floats:
+        """Half the gradient of ‖β‖²."""
+        return np.append(self.lean * (self.lean @ point[:2]), point[2:])
+
+    @classmethod
+    def of(cls, question: Question) -> "Basis":
+        problem, normal = question.problem, question.normal
+        features, weights = problem.features, problem.weights
+        mean = weights @ features / weights.sum()
+        blocks = row_blocks(len(features))
+        covariance = np.zeros((problem.dimension, problem.dimension))
+        for block in blocks:
+            scaled = (features[block] - mean) * np.sqrt(weights[block])[:, None]
+            covariance += scaled.T @ scaled
+
+        direction, length = normal[1:], 1.0
+        if normal[0]:
+            direction = normal[1:] - normal[0] * mean
+            length = float(np.linalg.norm(direction))
+            # The score of the mean row itself leaves every direction of β as good as another.
+            direction = direction / length if length > 1e-100 else np.eye(1, len(mean))[0]
+        vectors, variances = _principal_across(covariance, direction)
+        variances = np.append(weights.sum(), variances)
+
+        to_theta = np.eye(problem.dimension + 1)
+        to_theta[0, 1:], to_theta[1:, 1:] = -mean @ vectors, vectors
+        mixing, first_axis = np.eye(2), np.empty(0)
+        if normal[0]:
+            # The normal mixes the first two coordinates. Axis 0 becomes its conjugate among them.
+            metric = TYPICAL_CURVATURE * variances[:2] + [0, 2 * problem.ridge + 1e-12]
+            conjugate = metric * [length, -normal[0]]
+            conjugate /= np.linalg.norm(conjugate)
+            first_axis = np.append(conjugate[0], conjugate @ [mean, direction])
+            mixing = np.linalg.inv([conjugate, [normal[0], length]])
+            to_theta[:, :2], variances[:2] = to_theta[:, :2] @ mixing, variances[:2] @ mixing**2
+        rows = np.empty((problem.n_distinct, problem.dimension + 1), np.float32)
+        for block in blocks:
+            rows[block, 0] = problem.signs[block]
+            rows[block, 1:] = (features[block] - mean) @ vectors * problem.signs[block, None]
+        rows[:, :2] = rows[:, :2] @ mixing
+        return cls(to_theta, rows, variances, mixing[1], first_axis)
+
+
+def _principal_across(covariance: Floats, direction: Floats) -> tuple[Floats, Floats]:
+    """The direction and then the principal axes across it, as columns, with their variances."""
+    # With the direction's own eigenvalue made the largest, the rest lie across it.
+    image = covariance @ direction
+    along = direction @ image
+    across = covariance - np.outer(image, direction) - np.outer(direction, image)
+    across += (along + 2 * np.trace(covariance)) * np.outer(direction, direction)
+    variances, vectors = np.linalg.eigh(across)
+    vectors = np.column_stack([direction, vectors[:, -2::-1]])
+    return vectors, np.append(along, np.maximum(variances[-2::-1], 0))
 
 
 class Relaxation(NamedTuple):
@@ -163,3 +245,66 @@ def relax(
         else:
             length = min(moved / bent if step % 2 and step < steps - 5 else bent / turned, 100.0)
     return value
+
+
+@dataclass(frozen=True)
+class Aim:
+    rival: Floats
+    """In the basis's coordinates."""
+    stride: float = 1.0
+
+
+@dataclass(frozen=True)
+class Steering:
+    """Finds a rival for each box, where bad rows bring no new points.
+
+    Moving the rival uphill makes the relaxation obey every equation of ∇L = 0, not just one.
+    """
+
+    basis: Basis
+    claim: Claim
+    base: Relaxation
+
+    def steer(self, aim: Aim, box: Floats, moments: Floats, gradient: Floats) -> tuple[Aim, float]:
+        """Solves the relaxation in place, with a few steps of ascent on the rival between."""
+        rival, stride = aim.rival, aim.stride
+        value, uphill = self.solve(rival, box, moments, gradient, _FIRST_STEPS)
+        for _ in range(_ASCENTS):
+            moved = self.within_knots(rival + stride * uphill)
+            trial, trial_gradient = moments.copy(), np.empty_like(gradient)
+            trial_value, trial_uphill = self.solve(moved, box, trial, trial_gradient, _LATER_STEPS)
+            if trial_value > value:
+                rival, value, uphill, stride = moved, trial_value, trial_uphill, 1.6 * stride
+                moments[:], gradient[:] = trial, trial_gradient
+            else:
+                stride *= 0.35
+        return Aim(rival, min(max(stride, 0.02), 100.0)), value
+
+    def relaxed(
+        self, aim: Aim | None, box: Floats, moments: Floats, gradient: Floats, steps: int
+    ) -> float:
+        """The relaxation's value after so many steps in place, with the rival held still."""
+        if aim is None:
+            return relax(self.base, box, moments, gradient, steps) + self.claim.g0
+        return self.solve(aim.rival, box, moments, gradient, steps)[0]
+
+    def within_knots(self, rival: Floats) -> Floats:
+        rival = np.nan_to_num(rival)
+        farthest = float(np.abs(self.basis.rows @ rival.astype(np.float32)).max())
+        return rival * min(1.0, 0.95 * self.claim.knots[-1] / max(farthest, 1e-300))
+
+    def solve(
+        self, rival: Floats, box: Floats, moments: Floats, gradient: Floats, steps: int
+    ) -> tuple[float, Floats]:
+        """The relaxation's value, and the direction in which the rival raises it."""
+        basis, knots = self.basis, self.claim.knots
+        theta = basis.to_theta @ rival
+        claim = self.claim.aimed_at(theta)
+        p = -claim.q * basis.penalised(rival)
+        value = relax(self.base._replace(members=claim.members, p=p), box, moments, gradient, steps)
+
+        spacings = np.append(np.diff(knots), np.inf)[claim.members.astype(int) % len(knots)]
+        uphill = ((self.base.rises / spacings).astype(np.float32) @ basis.rows).astype(float)
+        uphill -= claim.q * basis.penalised(moments[:, 0])
+        uphill -= claim.lasso * np.sign(theta[1:]) @ basis.to_theta[1:]
+        return value + claim.g0, uphill / basis.metric(self.base.q)

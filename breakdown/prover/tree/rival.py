@@ -14,9 +14,8 @@ from breakdown.proof.question import Question
 from breakdown.proof.rigour import effect_of
 from breakdown.proof.tree.check import allows_own_rivals
 from breakdown.proof.tree.claim import Claim, descent_claim
-from breakdown.prover.tree.basis import Basis
-from breakdown.prover.tree.branching import Tree
-from breakdown.prover.tree.root import plant
+from breakdown.prover.tree.branching import Tree, plant
+from breakdown.prover.tree.relaxation import Basis
 
 _SCOUTED_ROWS, _SCOUTED_AXES = 800, 40
 _SHARE_OF_A_LONG_TRIAL = 1 / 16

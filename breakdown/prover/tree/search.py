@@ -15,17 +15,13 @@ from breakdown.proof.cells import plane
 from breakdown.proof.cells.plane import PlaneCertificate
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.certificate import Certificate
-from breakdown.proof.tree.check import allows_own_rivals, check, claim_of, coverable
+from breakdown.proof.tree.check import Certificate, allows_own_rivals, check, claim_of, coverable
 from breakdown.proof.tree.claim import Claim
-from breakdown.prover.cells.descent import Descent
-from breakdown.prover.cells.growth import affordable_steps
-from breakdown.prover.cells.plane import PlaneSearch
-from breakdown.prover.cells.roots import Roots
-from breakdown.prover.tree.basis import Basis
-from breakdown.prover.tree.branching import ROUGH, VERY_ROUGH
+from breakdown.prover.cells.cover import affordable_steps
+from breakdown.prover.cells.plane import Descent, PlaneSearch, Roots
+from breakdown.prover.tree.branching import ROUGH, VERY_ROUGH, plant
+from breakdown.prover.tree.relaxation import Basis
 from breakdown.prover.tree.rival import best_rival, first_ceiling, floor_for, knots_for
-from breakdown.prover.tree.root import plant
 
 _FEW_ROWS = 10
 _SHORT_TABLE = 2000

@@ -14,15 +14,14 @@ from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import Hessian
+from breakdown.proof.balls.inequality import Inequality, Interval, Setting
+from breakdown.proof.balls.overlaps import keys_of, lost_within_ball, most_bought, training_rows_of
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.base import Trained
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof
-from breakdown.proof.sparse import tallies
-from breakdown.proof.sparse.balls import Inequality, Interval
 from breakdown.proof.sparse.question import SparseProbes
-from breakdown.proof.sparse.setting import Setting
 
 _FOR_A_BALL, _FOR_A_PROBE, _FOR_THE_ROWS = 0.5, 0.7, 0.95
 """The share of the penalty's curvature that pays for the bad rows' pull."""
@@ -130,7 +129,7 @@ class BallLimits(Limits):
     def _by_rivals(self, probes: SparseProbes, places: Ints) -> Iterator[tuple[Ints, Floats]]:
         for block in self._blocks(len(places)):
             vectors = probes.vectors[places[block]]
-            keys = tallies.keys_of(vectors)
+            keys = keys_of(vectors)
             if new := [at for at, key in enumerate(keys) if key not in self._known]:
                 found = self._quickly(np.ascontiguousarray(vectors[new].toarray().T))
                 self._known.update(zip((keys[at] for at in new), found.tolist(), strict=True))
@@ -221,14 +220,14 @@ class BallLimits(Limits):
         probes, stakes = probes[stakes > 0], stakes[stakes > 0]
         if not len(stakes):
             return 0.0
-        rows = tallies.training_rows_of(probes.vectors, sparse.csr_array(self._problem.features))
+        rows = training_rows_of(probes.vectors, sparse.csr_array(self._problem.features))
         lost = self._lost_by_their_losses(probes, rows, stakes)
         if (rows >= 0).all():
             return lost
         slacks, vectors = self._slacks(probes), probes.vectors[:, 1:]
         return min(
             lost,
-            tallies.lost_within_ball(vectors, slacks, stakes, self.radius, self._setting.products),
+            lost_within_ball(vectors, slacks, stakes, self.radius, self._setting.products),
         )
 
     def _lost_by_their_losses(self, probes: SparseProbes, rows: Ints, stakes: Floats) -> float:
@@ -238,7 +237,7 @@ class BallLimits(Limits):
         bad = np.sort(stakes[costs > 0])[::-1][
             : self._m * (not self._question.contamination.inserts)
         ]
-        lost = tallies.most_bought(stakes, costs, funds) + float(bad.sum())
+        lost = most_bought(stakes, costs, funds) + float(bad.sum())
         return min(float(stakes.sum()), lost)
 
     @_quietly

@@ -1,17 +1,118 @@
-"""The basic inequality: for each rival, a ball that holds every contaminated minimiser."""
+"""For each rival, a ball that holds every contaminated minimiser.
 
-from dataclasses import dataclass, replace
+It comes from lines below g(u) = ℓ′(u)·(u − aim), which hold at every margin and subgradient.
+"""
+
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.hessian import smooth_curvatures
-from breakdown.model.losses import HINGE
+from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC, MODIFIED_HUBER, SQUARE, Loss
+from breakdown.model.sparse import SparseProblem
+from breakdown.proof.balls.overlaps import Overlaps
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.sparse.lines import Tangents, regret, steepest
-from breakdown.proof.sparse.setting import Setting
+from breakdown.proof.sparse.question import signed_rows
 
+MOST_PRODUCTS = 1e10
+LEAST_MARGIN = -200.0
+"""Below it, the exponential loss may be clipped."""
 _DRIFTS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 9.0, 14.0)
+
+
+def applies_to(question: Question) -> bool:
+    """The rows may be dense, but the space must hold every model."""
+    problem = question.problem
+    whole = question.space.lift is None and not question.has_outside
+    return whole and problem.loss.convex and problem.ridge > 0 and not problem.lasso
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the balls need of a question, whatever the number of bad rows."""
+
+    question: Question
+    problem: SparseProblem
+    overlaps: Overlaps
+    """Of the rows times their labels: only the square loss can pull a row either way."""
+    products: float
+    """How many products of two entries any overlaps may take."""
+
+    @classmethod
+    def of(cls, question: Question, products: float) -> "Setting":
+        given = question.problem
+        if not applies_to(question):
+            raise InvalidProof("Balls need a linear model, a convex loss and a ridge alone.")
+        if not 0 <= products <= MOST_PRODUCTS:
+            raise InvalidProof("The work is out of range.")
+        if not given.loss.lipschitz and given.margins(question.fit.theta).min() < LEAST_MARGIN:
+            raise InvalidProof("A row is too far on the wrong side.")
+        problem = SparseProblem(**{each.name: getattr(given, each.name) for each in fields(given)})
+        rows = problem.features
+        signed = abs(rows) if problem.loss.shape == SQUARE else signed_rows(rows, problem.signs)
+        return cls(question, problem, Overlaps(signed, products), products)
+
+
+def steepest(loss: Loss) -> float:
+    return -float(loss.slope(-np.inf)) if loss.lipschitz else np.inf
+
+
+def regret(loss: Loss, aims: Floats) -> Floats:
+    """At least the most that −g can be."""
+    if loss.shape == LOGISTIC:
+        # It is the root of w·eʷ = eᶻ. That is convex in w, so Newton's steps stay above the root.
+        z = -1 - aims
+        above = np.logaddexp(0, np.maximum(z, -700))
+        for _ in range(2):
+            above = (above**2 + np.exp(z - above)) / (1 + above)
+        return above
+    if loss.shape == EXPONENTIAL:
+        return np.exp(-1 - aims)
+    shortfalls = 1 - aims if loss.shape == SQUARE else np.maximum(1 - aims, 0)
+    if loss.shape == HINGE:
+        return shortfalls
+    if loss.shape == MODIFIED_HUBER:
+        return np.where(shortfalls > 4, 4 * shortfalls - 8, shortfalls**2 / 2)
+    return shortfalls**2 / 2
+
+
+@dataclass(frozen=True)
+class Tangents:
+    """Where each row's line touches g. Each array is one column."""
+
+    loss: Loss
+    margins: Floats
+    slopes: Floats
+    curvatures: Floats
+    """With `slopes`, the loss's own at `margins`. For the hinge, any numbers will do."""
+
+    @classmethod
+    def at(cls, loss: Loss, margins: Floats) -> "Tangents":
+        column = np.maximum(margins, LEAST_MARGIN)[:, None]
+        return cls(loss, column, loss.slope(column), loss.curvature(column))
+
+    def lines(self, aims: Floats, origins: Floats) -> tuple[Floats, Floats]:
+        """s and ω, such that g(u) ≥ ω + s·(u − origin). `aims` has a column for each rival."""
+        loss = self.loss
+        gaps = self.margins - aims
+        slopes = self.slopes + self.curvatures * gaps
+        if loss.shape == HINGE:
+            slopes = np.clip(slopes, -1, 0)
+            return slopes, slopes * (origins - 1) - regret(loss, aims)
+        heights = self.slopes * gaps
+        # A tangent lies below g if ℓ has its slope somewhere. Any other yields to an asymptote.
+        if loss.shape != SQUARE:
+            flat = slopes >= 0
+            slopes[flat], heights[flat] = 0, -regret(loss, aims[flat])
+        if loss.lipschitz:
+            most = steepest(loss)
+            steep = slopes <= -most
+            slopes[steep], heights[steep] = -most, -most * gaps[steep] - regret(loss, -aims[steep])
+        heights += slopes * (origins - self.margins)
+        return slopes, heights
+
 
 Interval = tuple[float, float]
 
