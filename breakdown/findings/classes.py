@@ -10,6 +10,8 @@ from breakdown.arrays import Bools, Floats
 from breakdown.budget import Budget
 from breakdown.findings.refits import referee, usual_doubt
 from breakdown.model.classes import ClassFit, ClassProblem, pair_normals, runners_up
+from breakdown.proof import arguments
+from breakdown.proof.classes import region
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import EXACT, ClassCriterion, Kept, Turn
 from breakdown.proof.classes.enclosure import class_doubt
@@ -137,3 +139,10 @@ def refitter(question: ClassQuestion) -> Refitter:
 
 def limits_of(question: ClassQuestion, rows: int, grounds: list[ClassGrounds]) -> ClassLimits:
     return checked_limits(question, rows, grounds, refitter(question))
+
+
+def obstacle(question: ClassQuestion) -> str | None:
+    """Why nothing but refitting every set can prove anything here, with the cure."""
+    if question.problem.multinomial:
+        return region.obstacle(question)
+    return arguments.obstacle(question.geometry)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from breakdown.budget import Budget
-from breakdown.findings.classes import refitter
+from breakdown.findings.classes import obstacle, refitter
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.proof.classes import region
 from breakdown.proof.classes.gap import PairGaps, has_gap
@@ -38,13 +38,6 @@ class Found:
 
 Search = Callable[[int], Found | None]
 """Takes the number of bad rows. It keeps no state, so its answer depends on nothing else."""
-
-
-def obstacle(question: ClassQuestion) -> str | None:
-    """Why nothing but refitting every set can prove anything here, with the cure."""
-    if question.problem.multinomial:
-        return region.obstacle(question)
-    return binary.obstacle(question.geometry)
 
 
 def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from breakdown.data.table import Table
-from breakdown.findings.classes import ClassBracket, ClassRefit
+from breakdown.findings.classes import ClassBracket, ClassRefit, obstacle
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.prover.classes import obstacle
 from breakdown.results.assumptions import NOT_ASKED, search_failure
 from breakdown.results.certificates import EDITION, CertificateFile
 from breakdown.results.classes.witnesses import shot_of
