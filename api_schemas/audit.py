@@ -39,22 +39,20 @@ class Audit(ResponseBody):
     test_dataset: Dataset | None = None
 
 
-class Guarantee(ResponseBody):
+class OneJob(ResponseBody):
     format_version: Literal[1] = 1
     dataset: Dataset
     test_dataset: Dataset | None
     summary: str
     job_id: str
+
+
+class Guarantee(OneJob):
     request: GuaranteeRequest
     result: GuaranteeResult
 
 
-class Hardening(ResponseBody):
-    format_version: Literal[1] = 1
-    dataset: Dataset
-    test_dataset: Dataset | None
-    summary: str
-    job_id: str
+class Hardening(OneJob):
     request: HardenRequest
     result: HardenResult
     flags: str | None = Field(description="Added to the command, they name the choice instead.")

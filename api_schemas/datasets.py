@@ -1,4 +1,4 @@
-"""Uploaded tables."""
+"""Tables: how they are uploaded and described, a file's columns, and new rows to score."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -207,3 +207,72 @@ class Dataset(ResponseBody):
 class DatasetList(ResponseBody):
     items: list[Dataset] = Field(description="Newest first.")
     next_cursor: str | None = Field(description="Pass as `cursor` for the next page.")
+
+
+class ColumnsOptions(FileFormat):
+    label: ColumnName | None = Field(
+        default=None, description="If known, it tells the header from a title above it."
+    )
+
+
+class Column(ResponseBody):
+    name: str = Field(description="As the options of an upload name it.")
+    examples: list[str] = Field(description="A few of its first values; none after column 1,000.")
+    names_rows: bool = Field(
+        description="It has no name, or is a stored index, so only `include` makes it a feature."
+    )
+    role: str | None = Field(
+        default=None,
+        description="`weight_column` or `count_column`, if the file says that it weighs the rows.",
+    )
+
+
+class ColumnList(ResponseBody):
+    n_rows: int
+    columns: list[Column]
+    sparse_features: list[str] = Field(
+        description="Those of a sparse matrix beside the columns, which can only be left out."
+    )
+
+
+class PredictionOptions(NumberFormat):
+    unseen: Literal["error", "baseline"] = Field(
+        default="error",
+        description="What to do with a level that the dataset did not have: refuse it, or score "
+        "it as the category's first level.",
+    )
+
+
+class PredictionRows(PredictionOptions, InlineRows):
+    """New rows, with the dataset's columns as they were uploaded, in any order."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"columns": ["dose", "site"], "rows": [[2.5, "a"], [1, "b"]]}]
+        }
+    )
+
+
+class PredictionFile(PredictionOptions, FileFormat):
+    """New rows in a file."""
+
+
+class Predictions(ResponseBody):
+    """Each list has one entry per row, in the order given."""
+
+    positive: str | None = Field(description="Null with several classes.")
+    scores: list[float] = Field(
+        description="The decision function: above 0 means `positive`. With several classes, the "
+        "lead of the row's label over the best other."
+    )
+    labels: list[str] = Field(description="`not <positive>` stands for the rest of many classes.")
+    probabilities: list[float] | None = Field(description="Of `positive`; logistic loss only.")
+    row_ids: list[str] | None = Field(description="If the rows have the dataset's `id_column`.")
+    warnings: list[Notice]
+    classes: list[str] | None = Field(default=None, description="With several classes.")
+    class_scores: list[list[float]] | None = Field(
+        default=None, description="For each row, the decision function of each of `classes`."
+    )
+    class_probabilities: list[list[float]] | None = Field(
+        default=None, description="Likewise; logistic loss only."
+    )

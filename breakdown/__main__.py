@@ -10,6 +10,8 @@ def main() -> int:
     begin_loading()
     try:
         command = importlib.import_module("breakdown.service.cli")
+    except KeyboardInterrupt:
+        return 130
     except Exception:
         # Python would exit with 1, which a pipeline reads as a failed gate.
         sys.excepthook(*sys.exc_info())

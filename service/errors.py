@@ -8,10 +8,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
+from starlette.types import Scope
 
-from breakdown.api_schemas.problems import Problem, ServiceError
-from breakdown.api_schemas.validation import validation_problem
-from breakdown.service.prefix import route_path
+from breakdown.api_schemas.problems import Problem, ServiceError, validation_problem
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -67,6 +66,11 @@ def handle_errors(app: FastAPI) -> None:
             detail = f"{path!r} does not take {request.method}. Use {headers['Allow']}."
         code = HTTPStatus(error.status_code).name.lower()
         return problem_response(ServiceError(error.status_code, code, detail), headers)
+
+
+def route_path(scope: Scope) -> str:
+    """The path as the routes name it."""
+    return scope["path"].removeprefix(scope.get("root_path", ""))
 
 
 def _allowed(app: FastAPI, path: str) -> str:

@@ -1,21 +1,21 @@
 """What the routes share, and the background work that runs beside them."""
 
+import asyncio
 import copy
 import logging
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Annotated, Self
 
 from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
 
 from breakdown.api_schemas.jobs import WORKSPACE_HEADER, WORKSPACE_NAME
 from breakdown.api_schemas.problems import ServiceError, refusal
-from breakdown.service.metrics import Metrics
-from breakdown.service.readiness import ReadinessCheck
+from breakdown.service.monitoring import Metrics, ReadinessCheck
 from breakdown.service.settings import Settings
-from breakdown.service.waiting import Waiters
 from breakdown.workers.callers import KEYLESS, Caller
 from breakdown.workers.datasets import Datasets
 from breakdown.workers.dispatch.base import CHANGED, Dispatcher
@@ -31,6 +31,7 @@ from breakdown.workers.sweeper import Sweeper
 logger = logging.getLogger(__name__)
 
 _RECONCILES_PER_SWEEP = 30
+_POLL_SECONDS = 2
 
 
 class Services:
@@ -88,6 +89,52 @@ class Services:
         if status != CHANGED:
             self.metrics.finished_jobs.labels(status).inc()
             self.waiters.wake(job_id)
+
+
+class Waiters:
+    """Long polls, which hold no thread. An announcement wakes them, or else a slow poll."""
+
+    def __init__(self, is_over: Callable[[str], bool]) -> None:
+        self._is_over = is_over
+        self._events: dict[str, set[asyncio.Event]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closed = False
+
+    async def until_over(self, job_ids: Sequence[str], seconds: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for job_id in job_ids:
+                    await self._until_over(job_id)
+
+    def wake(self, job_id: str) -> None:
+        """Safe to call from any thread."""
+        if self._loop and job_id in self._events:
+            self._loop.call_soon_threadsafe(self._wake, job_id)
+
+    def close(self) -> None:
+        """Answer every open poll now, so that none holds up a shutdown."""
+        self._closed = True
+        for job_id in self._events:
+            self._wake(job_id)
+
+    def _wake(self, job_id: str) -> None:
+        for event in self._events.get(job_id, ()):
+            event.set()
+
+    async def _until_over(self, job_id: str) -> None:
+        event = asyncio.Event()
+        self._events.setdefault(job_id, set()).add(event)
+        try:
+            while not (
+                self._closed or event.is_set() or await run_in_threadpool(self._is_over, job_id)
+            ):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(event.wait(), _POLL_SECONDS)
+        finally:
+            self._events[job_id].discard(event)
+            if not self._events[job_id]:
+                del self._events[job_id]
 
 
 def _dispatcher(settings: Settings) -> Dispatcher:

@@ -4,9 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from breakdown.api_schemas.added_points import AddedPoints, checked_points
 from breakdown.api_schemas.base import ResponseBody
-from breakdown.api_schemas.contamination import BoundedContamination, Contamination
+from breakdown.api_schemas.contamination import (
+    AddedPoints,
+    BoundedContamination,
+    Contamination,
+    checked_points,
+)
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, binary
 from breakdown.api_schemas.kinds.fit import ModelRequest

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.classes import check_question, class_sizes
+from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.classes import WeakestPair, check_question, class_sizes
 from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.kinds.base import (
@@ -17,19 +17,14 @@ from breakdown.api_schemas.kinds.base import (
     replication_shards,
 )
 from breakdown.api_schemas.models import GaussianKernel, Model
-from breakdown.api_schemas.pab_curves import PabCurve as PabCurve
-from breakdown.api_schemas.pab_curves import PabPoint as PabPoint
-from breakdown.api_schemas.pab_curves import PabReplications as PabReplications
-from breakdown.api_schemas.perturbations import (
-    LabelFlipPerturbation,
-    OutlierPerturbation,
-    Perturbation,
-)
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.scenarios import (
     DESIGNS,
     TOY_MODELS,
     USUAL_MODELS,
+    LabelFlipPerturbation,
+    OutlierPerturbation,
+    Perturbation,
     ScenarioName,
     in_scenario,
 )
@@ -263,6 +258,38 @@ def _check_fits_in_training_rows(
             f"`{field}` asks for {wanted} rows, and there are {most} training rows to take them "
             f"from. {cure}",
         )
+
+
+class PabReplications(ResponseBody):
+    broken: list[bool]
+    test_error: list[float]
+    norm: list[float]
+    angle_degrees: list[float]
+    regularization: list[float]
+
+
+class PabPoint(ResponseBody):
+    level: float
+    pab: float = Field(description="The share of replications that are broken.")
+    pab_low: float = Field(description="95% Wilson interval.")
+    pab_high: float
+    test_error: float
+    test_error_low: float = Field(description="The mean ± 1.96 standard errors.")
+    test_error_high: float
+    norm: float
+    angle_degrees: float
+    replications: PabReplications | None = None
+    weakest_pair: WeakestPair = None
+
+
+class PabCurve(ResponseBody):
+    model: Model
+    points: list[PabPoint]
+
+    def first_broken(self) -> PabPoint | None:
+        """The lowest level at which any refit broke."""
+        broken = (point for point in self.points if point.pab > 0)
+        return min(broken, key=lambda point: point.level, default=None)
 
 
 class PabResult(JobResultBase):

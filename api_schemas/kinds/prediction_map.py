@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from breakdown.api_schemas.added_points import AddedPoint, AddedPoints, checked_points
 from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.contamination import AddedPoint, AddedPoints, checked_points
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
 from breakdown.api_schemas.models import GaussianKernel, Model

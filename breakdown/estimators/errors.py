@@ -6,9 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from breakdown.api_schemas.problems import Fault
+from breakdown.api_schemas.problems import Fault, validation_problem
 from breakdown.api_schemas.problems import ServiceError as ServiceError
-from breakdown.api_schemas.validation import validation_problem
 from breakdown.errors import MethodError
 
 

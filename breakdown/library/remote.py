@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import Dataset, Predictions
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.models import ScalingConstants
-from breakdown.api_schemas.predictions import Predictions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.data.spreadsheet import csv_field

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest
-from breakdown.api_schemas.perturbations import OutlierPerturbation
+from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.results.model_names import distinct_names
 from breakdown.results.sentences import percent
 from breakdown.wording import counted, joined, plural, quoted

@@ -5,18 +5,20 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from breakdown.api_schemas.audit import Audit, AuditPart
+from breakdown.api_schemas.criteria import Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobResult
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
 from breakdown.reports.terms import penalty_words, scaling_words
 from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
 from breakdown.results.gate import Verdict
-from breakdown.service.audit.flags import after_one_bracket, model_flags
 from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed
 
+_NUMBERS = ("regularization", "C", "l1_ratio", "intercept_scaling")
 # A comparison shows no witness, so it leaves out the warnings about one.
 _ABOUT_A_WITNESS = ("constant_witness", "witness_not_categorical")
 
@@ -63,41 +65,6 @@ def _worst_verdict(cells: Sequence[Cell]) -> tuple[Verdict | None, str | None]:
     found = {verdict: joined(losses) for verdict, losses in names.items() if losses}
     tally = "; ".join(f"{verdict} for {losses}" for verdict, losses in found.items())
     return next(iter(found)), f"With no --loss, this is the worst of the verdicts: {tally}."
-
-
-def verdict_reasons(cells: Sequence[Cell]) -> list[str]:
-    return [
-        f"{cell.name}: {cell.result.verdict}. {cell.result.verdict_reason}"
-        for cell in cells
-        if cell.result and cell.result.verdict
-    ]
-
-
-def no_proof_reasons(cells: Sequence[Cell]) -> list[str]:
-    """Each is said once, with the checks that it is about unless that is all of them."""
-    names: dict[str, list[str]] = {}
-    for cell in cells:
-        if cell.result and cell.result.no_proof_reason:
-            name = f"{cell.name} under {THREATS[cell.threat]}"
-            names.setdefault(cell.result.no_proof_reason, []).append(name)
-    return [
-        reason if len(checks) == len(cells) else f"For {listed(checks, 4)}: {reason}"
-        for reason, checks in names.items()
-    ]
-
-
-def failures(parts: Sequence[AuditPart]) -> list[str]:
-    """One sentence for each cause."""
-    names: dict[str, list[str]] = {}
-    for part in parts:
-        if part.error:
-            names.setdefault(part.error.detail, []).append(part.name)
-    return [f"No answer for {listed(failed, 4)}. {detail}" for detail, failed in names.items()]
-
-
-def assumptions(parts: Sequence[AuditPart]) -> list[str]:
-    results = [cell.result for cell in cells_of(parts) if cell.result]
-    return [*dict.fromkeys(each.message for result in results for each in result.assumptions)]
 
 
 def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
@@ -232,3 +199,73 @@ def _rounded_down(fraction: float) -> str:
     """To one significant digit."""
     places = -math.floor(math.log10(fraction))
     return f"{math.floor(fraction * 10**places) / 10**places:.{places}f}"
+
+
+def after_one_bracket(asked: BreakdownRequest, result: BreakdownResult) -> Iterator[str]:
+    """Of the ideas that were run, only those that pass are advice."""
+    for idea in result.recommendations:
+        if idea.result is None or idea.result.verdict == "pass":
+            words, threat = model_flags(idea.request.model, asked.model), idea.request.contamination
+            if threat is not None and threat != asked.contamination:
+                words += ["--contamination", threat.type]
+            words += ["--effort", idea.request.effort] * (idea.request.effort != asked.effort)
+            yield f"{idea.message} ({shlex.join(words)})"
+    if (search := result.harden_request) is not None:
+        # Without a criterion, harden would look for the best floor instead.
+        more = "" if asked.criterion else f" and {_what_failed(search.criterion)} added"
+        unknown = " or ".join(["--no-prove"] * (not asked.prove) + ["--tol"] * bool(asked.tol))
+        more += f", and without {unknown}" * bool(unknown)
+        yield (
+            "To search for a model that passes, run this command with harden in place of "
+            f"audit{more}."
+        )
+
+
+def _what_failed(criterion: Criterion | None) -> str:
+    """Of a gate with no criterion, that is a fall in a metric or else the turn."""
+    if not isinstance(criterion, MetricCriterion):
+        return "--angle 90"
+    whose = [f"--class-value={criterion.class_value}"] * (criterion.class_value is not None)
+    return shlex.join(
+        ["--metric", criterion.metric, *whose, "--max-drop", _typed(criterion.max_drop)]
+    )
+
+
+def model_flags(wanted: Model, given: Model) -> list[str]:
+    """The flags that, added to a command about `given`, make it ask about `wanted`.
+
+    A later flag replaces an earlier one, and `none` takes one back.
+    """
+    words = ["--loss", wanted.loss] * (wanted.loss != given.loss)
+    rho, before = (1 if each.rho is None else each.rho for each in (wanted, given))
+    words += ["--rho", _typed(rho)] * (rho != before)
+    for name in _NUMBERS:
+        if (value := getattr(wanted, name)) != getattr(given, name):
+            words += [f"--{name.replace('_', '-')}", _typed(value)]
+    if wanted.regularization_grid != given.regularization_grid:
+        words += ["--regularization-grid", "none", *map(_typed, wanted.regularization_grid or ())]
+    if wanted.fit_intercept != given.fit_intercept:
+        words.append("--fit-intercept" if wanted.fit_intercept else "--no-fit-intercept")
+    return [*words, *_scaling_flags(wanted, given), *_weight_flags(wanted, given)]
+
+
+def _typed(value: float | None) -> str:
+    return "none" if value is None else str(value).removesuffix(".0")
+
+
+def _scaling_flags(wanted: Model, given: Model) -> list[str]:
+    """Constants that the user did not give are the table's own, and `fixed` gives them again."""
+    if wanted.has_frozen_scaling():
+        return ["--standardize", "fixed"] * (not given.has_frozen_scaling())
+    return ["--no-standardize"] * (wanted.standardize is False and given.standardize is not False)
+
+
+def _weight_flags(wanted: Model, given: Model) -> list[str]:
+    weights = wanted.class_weight
+    if weights == given.class_weight:
+        return []
+    if not isinstance(weights, dict):
+        return ["--class-weight", weights or "none"]
+    # With `=`, a class such as -1 is not taken for a flag.
+    pairs = [f"--class-weight={name}={weight!r}" for name, weight in weights.items()]
+    return ["--class-weight", "none"] * bool(given.class_weight) + pairs

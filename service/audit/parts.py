@@ -1,4 +1,4 @@
-"""An audit's parts, sorted by what they found."""
+"""An audit's parts, sorted by what they found, and the reasons and assumptions that they give."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from breakdown.api_schemas.audit import AuditPart
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from breakdown.reports.wording import proved_safe
+from breakdown.reports.wording import THREATS, proved_safe
 from breakdown.results.model_names import short_name
+from breakdown.wording import listed
 
 Result = TypeVar("Result")
 
@@ -60,3 +61,38 @@ def grouped(cells: Sequence[Cell], by: str) -> dict[str, list[Cell]]:
 
 def result_of(parts: Sequence[AuditPart], kind: type[Result]) -> Result | None:
     return next((part.result for part in parts if isinstance(part.result, kind)), None)
+
+
+def verdict_reasons(cells: Sequence[Cell]) -> list[str]:
+    return [
+        f"{cell.name}: {cell.result.verdict}. {cell.result.verdict_reason}"
+        for cell in cells
+        if cell.result and cell.result.verdict
+    ]
+
+
+def no_proof_reasons(cells: Sequence[Cell]) -> list[str]:
+    """Each is said once, with the checks that it is about unless that is all of them."""
+    names: dict[str, list[str]] = {}
+    for cell in cells:
+        if cell.result and cell.result.no_proof_reason:
+            name = f"{cell.name} under {THREATS[cell.threat]}"
+            names.setdefault(cell.result.no_proof_reason, []).append(name)
+    return [
+        reason if len(checks) == len(cells) else f"For {listed(checks, 4)}: {reason}"
+        for reason, checks in names.items()
+    ]
+
+
+def failures(parts: Sequence[AuditPart]) -> list[str]:
+    """One sentence for each cause."""
+    names: dict[str, list[str]] = {}
+    for part in parts:
+        if part.error:
+            names.setdefault(part.error.detail, []).append(part.name)
+    return [f"No answer for {listed(failed, 4)}. {detail}" for detail, failed in names.items()]
+
+
+def assumptions(parts: Sequence[AuditPart]) -> list[str]:
+    results = [cell.result for cell in cells_of(parts) if cell.result]
+    return [*dict.fromkeys(each.message for result in results for each in result.assumptions)]

@@ -9,8 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
-from breakdown.api_schemas.problems import ServiceError
-from breakdown.api_schemas.validation import validation_problem
+from breakdown.api_schemas.problems import ServiceError, validation_problem
 from breakdown.reports.wording import THREATS, USUAL_THREATS
 from breakdown.results.model_names import short_name
 

@@ -30,13 +30,16 @@ from breakdown.reports.terms import (
     broken_in,
 )
 from breakdown.reports.wording import THREAT_MEANINGS, THREATS, printable, share, table_line
-from breakdown.service.audit.findings import (
+from breakdown.service.audit.parts import (
+    Cell,
     assumptions,
+    cells_of,
     failures,
+    grouped,
     no_proof_reasons,
+    result_of,
     verdict_reasons,
 )
-from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 
 
 def audit_page(audit: Audit, title: str, command: str) -> str:

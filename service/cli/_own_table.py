@@ -13,7 +13,7 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.encoding import Encoding
 from breakdown.data.table import Table
 from breakdown.results.admission import Described
-from breakdown.service.cli._table_flags import in_flags
+from breakdown.service.cli._files import in_flags
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.encode import encode
 from breakdown.service.tables.files import read_file

@@ -4,13 +4,16 @@ import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from breakdown.api_schemas.audit import Audit
+from breakdown.api_schemas.audit import Audit, Guarantee, Hardening
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.reports import candidates, limits
+from breakdown.reports.limits import metric_header
 from breakdown.reports.terms import (
     NO_HARM,
     asks_for_no_harm,
@@ -26,6 +29,7 @@ from breakdown.reports.terms import (
 from breakdown.reports.wording import (
     THREAT_MEANINGS,
     THREATS,
+    TRUNCATED,
     bad_rows,
     printable,
     proved_safe,
@@ -37,15 +41,21 @@ from breakdown.reports.wording import (
 )
 from breakdown.results.model_names import full_name
 from breakdown.results.sentences import on_rows
-from breakdown.service.audit.findings import (
+from breakdown.service.audit.parts import (
+    Cell,
     assumptions,
+    cells_of,
     failures,
+    grouped,
     no_proof_reasons,
+    result_of,
     verdict_reasons,
 )
-from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
-from breakdown.service.cli._table_flags import in_flags
+from breakdown.service.cli._files import in_flags
 from breakdown.wording import listed
+
+_MOST_COEFFICIENTS = 10
+_MOST_PYTHON_CHARACTERS = 2000
 
 
 def paragraph(text: str, first: str = "") -> str:
@@ -62,6 +72,15 @@ def columns(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = 
         "  " + "  ".join([row[0].ljust(first), *map(justify, row[1:], rest)]).rstrip()
         for row in cells
     )
+
+
+def unsaid(sentences: Iterable[str | None], said: str) -> list[str]:
+    return [each for each in sentences if each and each not in said]
+
+
+def bullets(title: str, items: Sequence[str]) -> list[str]:
+    lines = [paragraph(in_flags(item), "  - ") for item in items]
+    return ["\n".join([title, *lines])] if lines else []
 
 
 def bracket_lines(
@@ -174,10 +193,68 @@ def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
     ]
 
 
-def unsaid(sentences: Iterable[str | None], said: str) -> list[str]:
-    return [each for each in sentences if each and each not in said]
+def guarantee_text(found: Guarantee, name: str) -> str:
+    request, result, threat = found.request, found.result, found.request.contamination.type
+    title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
+    blocks = [
+        paragraph(f"{name}: {table_line(found.dataset)}"),
+        paragraph(in_flags(result.summary)),
+        f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
+    ]
+    if ranked := limits.by_weight(result):
+        rows = limits.coefficient_rows(ranked[:_MOST_COEFFICIENTS])
+        heading = "The largest coefficients" if ranked[_MOST_COEFFICIENTS:] else "Coefficients"
+        blocks.append(f"{heading}\n{columns([limits.COEFFICIENT_HEADER, *rows])}")
+    signs = f"{limits.signs_sentence(ranked)} " if ranked else ""
+    terms = measured_on(request.test_dataset_id, found.test_dataset)
+    warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
+    blocks += [
+        paragraph(signs + limits.turn_sentence(result)),
+        *witness_lines(result.witness, found.dataset),
+        paragraph(f"{model_words(request.model)} {THREAT_MEANINGS[threat]} {terms}"),
+        *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
+        *bullets("The proof assumes", [each.message for each in result.assumptions]),
+        *bullets("Worth knowing", warnings),
+    ]
+    return "\n\n".join(blocks)
 
 
-def bullets(title: str, items: Sequence[str]) -> list[str]:
-    lines = [paragraph(in_flags(item), "  - ") for item in items]
-    return ["\n".join([title, *lines])] if lines else []
+def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
+    rows = limits.metric_rows(limits.metrics_of(request, result, dataset))
+    notes = [limits.predictions_sentence(result), *limits.absent_metrics(request, result, dataset)]
+    table = columns([limits.metric_header(on_rows(request)), *rows])
+    return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"
+
+
+def harden_text(found: Hardening, name: str) -> str:
+    request, result = found.request, found.result
+    summary = in_flags(result.summary)
+    blocks = [
+        paragraph(f"{name}: {table_line(found.dataset)}"),
+        paragraph(f"{result.verdict.upper()}: {summary}" if result.verdict else summary),
+    ]
+    if notable := candidates.notable(request, result):
+        rows = [candidates.header(request), *candidates.rows(notable)]
+        blocks.append(f"{candidates.title(notable, result)}\n{columns(rows)}")
+    blocks.append(paragraph(candidates.how_judged(request, found.dataset)))
+    if result.test is not None:
+        lines = ["On the test rows, which took no part in the choice"]
+        lines += [f"{columns(rows)}\n"] if (rows := candidates.verdicts_on_test(result)) else []
+        header = metric_header("the choice on the test rows")
+        blocks.append("\n".join([*lines, columns([header, *candidates.floor_rows(result.test)])]))
+    warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
+    blocks += bullets("The proof assumes", [each.message for each in result.assumptions])
+    blocks += bullets("Worth knowing", warnings)
+    # Neither line is wrapped or cut, so that each can be copied.
+    if result.python:
+        line = candidates.short_python(result, _MOST_PYTHON_CHARACTERS)
+        title = (
+            "To train it" if result.verdict in (None, "pass") else "The choice, which does not pass"
+        )
+        title += " (--json and --job give the scaling's constants)" * (line != result.python)
+        blocks.append(f"{title}\n  {printable(line, len(line))}")
+    if found.flags:
+        blocks.append(
+            f"To audit it, add to your flags\n  {printable(found.flags, len(found.flags))}"
+        )
+    return "\n\n".join(blocks)

@@ -2,19 +2,18 @@
 
 import argparse
 import os
-import secrets
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from breakdown.api_schemas.problems import ServiceError
-from breakdown.service.cli import ERROR
+from breakdown.api_schemas.problems import Problem, ServiceError
 
 if TYPE_CHECKING:
     from breakdown.api_schemas.jobs import Batch, Job
     from breakdown.client import Client, Request
 
+ERROR = 2
 GATE_EXIT_CODES = {None: 0, "pass": 0, "fail": 1, "error": ERROR, "inconclusive": 3}
 
 _BAR = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
@@ -53,9 +52,8 @@ def connected(
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGTERM, before)
         if not url:
-            # Every user of this machine can reach its port. Its whole folder goes with it.
-            key, keep = secrets.token_urlsafe(), True
-            private = private_service(ready=False, api_keys=key, compile_on_demand=not timed)
+            key, keep = None, True  # Its whole folder goes with it.
+            private = private_service(ready=False, compile_on_demand=not timed)
             url = stack.enter_context(private)
         client = stack.enter_context(Client(url, key, keep_uploads=keep))
         yield stack.enter_context(client.workspace())
@@ -95,9 +93,17 @@ def run_job(client: "Client", request: "Request") -> "Job":
     """Raises unless it succeeds."""
     (job,) = run_jobs(client, [request])
     if job.result is None:
-        problem = job.error or ServiceError(409, "job_not_succeeded", "It was canceled.").problem
-        raise ServiceError(problem.status, problem.code, problem.detail, problem.errors)
+        raise raised(failure_of(job))
     return job
+
+
+def failure_of(job: "Job") -> Problem:
+    """Why a finished job has no result."""
+    return job.error or ServiceError(409, "job_not_succeeded", "The job was canceled.").problem
+
+
+def raised(problem: Problem) -> ServiceError:
+    return ServiceError(problem.status, problem.code, problem.detail, problem.errors)
 
 
 def refused_place(error: ServiceError) -> int | None:

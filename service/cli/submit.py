@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.service.cli._files import check_outputs
+from breakdown.service.cli._files import add_table_flags, check_outputs, upload
 from breakdown.service.cli._running import (
     GATE_EXIT_CODES,
     add_service_flags,
     connected_by_flags,
+    failure_of,
     refused_place,
     run_jobs,
 )
-from breakdown.service.cli._table_flags import add_table_flags, upload
 
 if TYPE_CHECKING:
     from breakdown.api_schemas.jobs import Job
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _WORST_FIRST = ("error", "fail", "inconclusive")
 
 
-def add_parser(subparsers: argparse._SubParsersAction) -> None:
+def add_submit(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
         "submit",
         help="run a JSON Lines file of jobs and collect the results",
@@ -58,10 +58,10 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--summary-csv", type=Path, metavar="OUT.csv", help=text)
     add_table_flags(parser, required=False)
     add_service_flags(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=_submit)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _submit(arguments: argparse.Namespace) -> int:
     from breakdown.api_schemas.jobs import MOST_BATCH_JOBS
     from breakdown.reports.comparison.lines import line_of
 
@@ -194,8 +194,7 @@ def _collect(client: "Client", line: int, job: "Job", reports: Path | None) -> s
     from breakdown.service.audit.findings import outcome_of
 
     if job.result is None:
-        reason = job.error.detail if job.error else "The job was canceled."
-        print(f"breakdown: Line {line}: {printable(reason)}", file=sys.stderr)
+        print(f"breakdown: Line {line}: {printable(failure_of(job).detail)}", file=sys.stderr)
         return "error"
     if reports:
         (reports / f"line-{line}.html").write_bytes(client.download(job.id, "report"))

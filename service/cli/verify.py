@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from breakdown.service.cli._table_flags import add_table_flags
+from breakdown.service.cli._files import add_table_flags
 
 if TYPE_CHECKING:
     from breakdown.verification import Evidence

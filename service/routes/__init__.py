@@ -1,1 +1,1 @@
-"""One module for each group of routes. The application includes the `router` of each."""
+"""One module for each group of routes. `create_app` includes their routers."""

@@ -1,11 +1,18 @@
-"""Uploading, listing and deleting datasets."""
+"""Looking at a file's columns, and uploading, listing and deleting datasets."""
 
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from breakdown.api_schemas.datasets import Dataset, DatasetList, FileOptions, InlineDataset
+from breakdown.api_schemas.datasets import (
+    ColumnList,
+    ColumnsOptions,
+    Dataset,
+    DatasetList,
+    FileOptions,
+    InlineDataset,
+)
 from breakdown.api_schemas.jobs import WORKSPACE_NAME
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.identity import Provenance
@@ -14,12 +21,26 @@ from breakdown.service.parameters import Cursor, Limit
 from breakdown.service.state import ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
 from breakdown.service.tables.ingest import store_file, store_inline, store_wdbc
+from breakdown.service.tables.preview import list_columns
 from breakdown.service.tables.transfer import answer_in_reader, require_body
 from breakdown.wording import named, quoted
 
 router = APIRouter(tags=["datasets"])
 
 _SAMPLES = {"wdbc": store_wdbc}
+
+
+@router.post(
+    "/v1/columns",
+    response_model=ColumnList,
+    responses=problems(413, 415, 422, 507),
+    openapi_extra=documented_body(FORM, ColumnsOptions),
+)
+async def list_file_columns(request: Request, services: ServicesDep) -> Response:
+    """The columns of a file, as an upload would read them. Nothing is stored."""
+    require_body(request, FORM, "Only a file has columns to find.")
+    work = partial(list_columns, services.settings, request.headers["content-type"])
+    return await answer_in_reader(request, services, work, 200, FORM)
 
 
 @router.post(

@@ -11,9 +11,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, create_form_parser
 
 from breakdown.api_schemas.datasets import FORMATS, InlineRows
-from breakdown.api_schemas.problems import ServiceError, refusal
-from breakdown.api_schemas.validation import validation_problem
-from breakdown.service.json_text import parse_json
+from breakdown.api_schemas.problems import ServiceError, parse_json, refusal, validation_problem
 from breakdown.service.tables.limits import MIB
 from breakdown.wording import clipped, quoted
 

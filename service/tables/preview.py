@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from breakdown.api_schemas.columns import Column, ColumnList, ColumnsOptions
+from breakdown.api_schemas.datasets import Column, ColumnList, ColumnsOptions
 from breakdown.data.spelling import spelling
 from breakdown.service.tables.bodies import parsed_form
 from breakdown.service.tables.cells import Cells

@@ -5,8 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
+from breakdown.api_schemas.datasets import Dataset, PredictionFile, PredictionRows, Predictions
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.arrays import Floats
 from breakdown.data.encoding import Encoding

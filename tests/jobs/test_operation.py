@@ -117,7 +117,7 @@ def imported_by(code):
 
 def test_the_api_imports_no_solver(tmp_path):
     modules = imported_by(
-        "from service.app import create_app; from service.settings import Settings\n"
+        "from breakdown.service.app import Settings, create_app\n"
         f"create_app(Settings(data_dir={str(tmp_path)!r})).openapi()"
     )
     assert "fastapi" in modules
@@ -126,8 +126,8 @@ def test_the_api_imports_no_solver(tmp_path):
 
 def test_help_imports_nothing_slow():
     modules = imported_by(
-        "import contextlib, service.cli\n"
-        "with contextlib.suppress(SystemExit): service.cli.main(['--help'])"
+        "import contextlib; from breakdown.service import cli\n"
+        "with contextlib.suppress(SystemExit): cli.main(['--help'])"
     )
-    assert "breakdown.service.cli.serve" in modules
+    assert "breakdown.service.cli.operating" in modules
     assert not modules & {"numba", "cvxpy", "scipy", "fastapi", "matplotlib", "polars"}

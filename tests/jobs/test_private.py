@@ -56,9 +56,9 @@ def test_no_process_outlives_the_owner(stop, tmp_path, temporary):
 
 
 def test_the_service_of_a_command_answers_only_that_command():
-    with connected(timed=False) as client, Client(client.url) as neighbour:
+    with connected(timed=False) as client, Client(client.url.rpartition("/")[0]) as neighbour:
         dataset = client.sample("wdbc")
-        with pytest.raises(ServiceError, match="needs a key"):
+        with pytest.raises(ServiceError, match="whole URL"):
             neighbour.request("GET", f"/v1/datasets/{dataset.id}/table.csv")
 
 

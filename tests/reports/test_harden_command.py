@@ -9,9 +9,9 @@ import pytest
 
 from breakdown.api_schemas.models import Model
 from breakdown.jobs.recommendations import ideas
-from breakdown.service.audit.flags import model_flags
+from breakdown.service.audit.findings import model_flags
 from breakdown.service.audit.plan import parse_request
-from breakdown.service.cli._model_flags import add_model_flags, add_question_flags, choices_from
+from breakdown.service.cli._question_flags import add_model_flags, add_question_flags, choices_from
 from tests.maths.reference import two_clouds
 from tests.reports.commands import breakdown
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakdown.api_schemas.added_points import AddedPoint
-from breakdown.api_schemas.contamination import InsertContamination
+from breakdown.api_schemas.contamination import AddedPoint, InsertContamination
 from breakdown.api_schemas.kinds.influence import (
     Change,
     InfluenceRequest,

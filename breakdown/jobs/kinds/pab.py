@@ -23,7 +23,7 @@ from breakdown.api_schemas.kinds.pab import (
     PabResult,
 )
 from breakdown.api_schemas.models import Model
-from breakdown.api_schemas.perturbations import AdversarialPerturbation, OutlierPerturbation
+from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPerturbation
 from breakdown.arrays import Floats
 from breakdown.data.held_out import Draw, held_out, part_of, under_own_indices
 from breakdown.data.table import Table

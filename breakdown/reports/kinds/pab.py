@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from breakdown.api_schemas.criteria import is_right_angle
 from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
-from breakdown.api_schemas.perturbations import OutlierPerturbation
+from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style

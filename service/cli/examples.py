@@ -1,15 +1,25 @@
-"""`breakdown demo`"""
+"""The commands that need no table of the user's: `sample`, `demo` and `reproduce`."""
 
 import argparse
+import csv
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.service.cli._running import connected, run_jobs
+from breakdown.service.cli._running import (
+    add_service_flags,
+    connected,
+    connected_by_flags,
+    failure_of,
+    raised,
+    run_jobs,
+)
 
 if TYPE_CHECKING:
     from breakdown.api_schemas.datasets import Dataset
     from breakdown.api_schemas.jobs import Job
+    from breakdown.api_schemas.kinds import JobResult
 
 _LOGISTIC, _HINGE, _SIGMOID = (
     {"loss": loss, "regularization": 0.01, "standardize": "fixed"}
@@ -58,14 +68,35 @@ _OF_THE_PAPERS: dict[str, dict[str, Any]] = {
         "model": _HINGE,
     },
 }
+_SCALING = (
+    "As in the papers, the scaling is fixed: no bad row changes it. WDBC is standardised once, by "
+    'the whole clean table, as `standardize: "fixed"` does, and the simulations are not scaled.'
+)
 
 
-def add_parser(subparsers: argparse._SubParsersAction) -> None:
+def add_sample(subparsers: argparse._SubParsersAction) -> None:
+    text = "print a bundled table as CSV, to try the other commands on"
+    parser = subparsers.add_parser("sample", help=text, description=text)
+    text = "569 breast tumours, whose `diagnosis` is malignant (M) or benign (B)."
+    parser.add_argument("name", type=str.lower, choices=["wdbc"], help=text)
+    parser.set_defaults(run=_sample)
+
+
+def _sample(arguments: argparse.Namespace) -> int:
+    from breakdown.service.tables.samples import WDBC_CREDIT, wdbc
+
+    names, rows = wdbc()
+    print(WDBC_CREDIT, file=sys.stderr)
+    csv.writer(sys.stdout, lineterminator="\n").writerows([names, *rows])
+    return 0
+
+
+def add_demo(subparsers: argparse._SubParsersAction) -> None:
     text = "run the main jobs on a bundled table, with a private service"
-    subparsers.add_parser("demo", help=text, description=text).set_defaults(run=run)
+    subparsers.add_parser("demo", help=text, description=text).set_defaults(run=_demo)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _demo(arguments: argparse.Namespace) -> int:
     from breakdown.reports.wording import BROKEN, table_line
     from breakdown.service.cli._printing import paragraph
 
@@ -92,12 +123,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _finding(job: "Job", dataset: "Dataset") -> str:
     from breakdown.results.model_names import short_name
-    from breakdown.service.cli._guarantee_text import limit_lines
-    from breakdown.service.cli._printing import bracket_lines, columns, paragraph
+    from breakdown.service.cli._printing import bracket_lines, columns, limit_lines, paragraph
 
     request, result = job.request, job.result
     if result is None:
-        raise ServiceError(500, "job_not_succeeded", job.error.detail if job.error else job.status)
+        raise raised(failure_of(job))
     if request.kind == "breakdown" and result.kind == "breakdown":
         lines = bracket_lines(request, result, dataset)
         verdict = paragraph(result.verdict_reason or "", f"  {(result.verdict or '').upper():10} ")
@@ -112,3 +142,57 @@ def _finding(job: "Job", dataset: "Dataset") -> str:
         ]
         return columns([header, *rows])
     return paragraph(result.summary, "  ")
+
+
+def add_reproduce(subparsers: argparse._SubParsersAction) -> None:
+    text = "rerun the figures and the table of both papers"
+    parser = subparsers.add_parser("reproduce", help=text, description=text)
+    text = "For the figures, a report of each job, and jobs.jsonl. Default: %(default)s."
+    parser.add_argument(
+        "--output", "-o", type=Path, default="reproduction", metavar="DIR", help=text
+    )
+    text = "Fewer give a quick look. Default: the papers' 100 and 250."
+    parser.add_argument("--replications", type=int, metavar="N", help=text)
+    add_service_flags(parser)
+    parser.set_defaults(run=_reproduce)
+
+
+def _reproduce(arguments: argparse.Namespace) -> int:
+    from breakdown.reports import papers
+    from breakdown.service.cli._printing import paragraph
+
+    folder = arguments.output
+    folder.mkdir(parents=True, exist_ok=True)
+    with connected_by_flags(arguments) as client:
+        finished = run_jobs(client, papers.requests(arguments.replications))
+        lines = "".join(f"{job.model_dump_json()}\n" for job in finished)
+        (folder / "jobs.jsonl").write_text(lines, encoding="utf-8")
+        jobs = {str(job.request.name): job for job in finished}
+        for name, job in jobs.items():
+            if job.result is None:
+                cause = failure_of(job).detail
+                raise ServiceError(500, "job_not_succeeded", f"{name} has no result. {cause}")
+            (folder / f"{name}.html").write_bytes(client.download(job.id, "report"))
+            print(f"{name}\n{_numbers(job.result)}\n")
+    papers.draw_figures(jobs, folder)
+    print(paragraph(_SCALING))
+    print(f"The figures and reports are in {folder}.")
+    return 0
+
+
+def _numbers(result: "JobResult") -> str:
+    from breakdown.reports.kinds.stability import error_table
+    from breakdown.results.model_names import short_name
+    from breakdown.service.cli._printing import columns, paragraph
+
+    if result.kind == "stability":
+        table = error_table(result)
+        return columns([table.header, *table.rows])
+    if result.kind != "pab":
+        return paragraph(result.summary, "  ")
+    rows = [["loss", "clean test error", "at the last level: test error", "PAB", "norm"]]
+    for curve in result.curves:
+        clean, worst = curve.points[0], curve.points[-1]
+        errors = (f"{point.test_error:.3f}" for point in (clean, worst))
+        rows.append([short_name(curve.model), *errors, f"{worst.pab:.2f}", f"{worst.norm:.3g}"])
+    return columns(rows)

@@ -1,27 +1,42 @@
-"""Rows in and out: predictions for new ones, and tables and a result's rows as CSV."""
+"""What a finished job or batch gives beside its JSON: reports, predictions and rows as CSV."""
 
-from functools import partial
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from breakdown.api_schemas.datasets import Dataset, PredictionFile, PredictionRows, Predictions
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
-from breakdown.api_schemas.predictions import PredictionFile, PredictionRows, Predictions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.listed_rows import rows_csv, rows_named
-from breakdown.service.downloads import CSV, download
+from breakdown.reports import CONTENT_POLICY, Subject
+from breakdown.reports.comparison import Comparison
+from breakdown.reports.comparison.lines import lines_of
+from breakdown.reports.comparison.table import csv_lines
 from breakdown.service.errors import problems
 from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
 from breakdown.service.tables.export import csv_chunks, scores_chunks
+from breakdown.service.tables.readers import Work
 from breakdown.service.tables.scoring import Scorer
 from breakdown.service.tables.transfer import answer_in_reader, require_body
 
 router = APIRouter()
 
+_CSV: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}},
+    **problems(404, 409, 422),
+}
+_HTML: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/html": {"schema": {"type": "string"}}}},
+    **problems(404, 409, 413, 507),
+}
 RowIndex = Annotated[
     bool, Query(description="Add a first column with each row's index in the uploaded table.")
 ]
@@ -34,6 +49,62 @@ RowsOf = Annotated[
     ),
 ]
 _PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)
+
+
+@router.get("/v1/jobs/{job_id}/report", tags=["jobs"], response_class=Response, responses=_HTML)
+async def get_report(job_id: str, request: Request, services: ServicesDep) -> Response:
+    """One self-contained HTML page about a job that succeeded."""
+    subject = await run_in_threadpool(_subject, services, job_id)
+    return await _drawn(request, services, subject.render)
+
+
+@router.get(
+    "/v1/batches/{batch_id}/report", tags=["batches"], response_class=Response, responses=_HTML
+)
+async def get_batch_report(batch_id: str, request: Request, services: ServicesDep) -> Response:
+    """One self-contained HTML page that compares the batch's jobs, as they stand now."""
+    comparison = await run_in_threadpool(_comparison, services, batch_id)
+    return await _drawn(request, services, comparison.render)
+
+
+@router.get(
+    "/v1/batches/{batch_id}/results.csv", tags=["batches"], response_class=Response, responses=_CSV
+)
+def get_batch_csv(batch_id: str, services: ServicesDep) -> Response:
+    """A line for each job, as it stands now: its name, model, quality, bracket and verdict."""
+    return _download(csv_lines(_comparison(services, batch_id).lines), "results.csv")
+
+
+async def _drawn(request: Request, services: Services, render: Work) -> Response:
+    # Drawing holds the GIL for a second or more, so it is done in another process.
+    response = await answer_in_reader(request, services, render, 200)
+    response.headers["Content-Type"] = "text/html; charset=utf-8"
+    response.headers["Content-Security-Policy"] = CONTENT_POLICY
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+def _subject(services: Services, job_id: str) -> Subject:
+    job = services.jobs.succeeded(job_id)
+    plane, scores = (services.jobs.attachment(job_id, name) for name in ("plane", "scores"))
+    training, test = (
+        _kept(services, getattr(job.request, field, None))
+        for field in ("dataset_id", "test_dataset_id")
+    )
+    return Subject(job, training, plane, scores, test)
+
+
+def _comparison(services: Services, batch_id: str) -> Comparison:
+    dataset = cache(partial(_kept, services))
+    lines = lines_of(services.jobs.batch_jobs(batch_id), dataset)
+    datasets = map(dataset, dict.fromkeys(line.dataset_id for line in lines))
+    return Comparison(lines, batch_id, [*filter(None, datasets)])
+
+
+def _kept(services: Services, dataset_id: str | None) -> Dataset | None:
+    with suppress(ServiceError):  # A result outlives its datasets.
+        return services.datasets.get(dataset_id) if dataset_id else None
+    return None
 
 
 @router.post(
@@ -83,7 +154,7 @@ def _stripped(what: str) -> str:
     return f"Deleting its dataset removed this job's {what} too. Submit the job again."
 
 
-@router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=CSV)
+@router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=_CSV)
 def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
     """The contaminated table of a `breakdown` or `guarantee` job: features, then the label."""
     job = services.jobs.succeeded(job_id)
@@ -99,19 +170,19 @@ def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = Fa
     table = services.datasets.load(job.request.dataset_id or "", with_ids=False)
     changes = witness.replacements, witness.dropped_row_indices, witness.inserted
     chunks = csv_chunks(table, *changes, witness.dropped_counts, row_index=row_index)
-    return download(chunks, "witness.csv")
+    return _download(chunks, "witness.csv")
 
 
-@router.get("/v1/jobs/{job_id}/rows.csv", tags=["jobs"], response_class=Response, responses=CSV)
+@router.get("/v1/jobs/{job_id}/rows.csv", tags=["jobs"], response_class=Response, responses=_CSV)
 def get_rows_csv(job_id: str, services: ServicesDep, of: RowsOf = None) -> Response:
     """Only the rows that the result names, with their ids, lines in the upload, and changes."""
     job = services.jobs.succeeded(job_id)
     named, dataset_id = rows_named(job.result, of), job.request.dataset_id or ""
     table, lines = services.datasets.load(dataset_id), services.datasets.lines(dataset_id)
-    return download(rows_csv(named, table, lines), "rows.csv")
+    return _download(rows_csv(named, table, lines), "rows.csv")
 
 
-@router.get("/v1/jobs/{job_id}/scores.csv", tags=["jobs"], response_class=Response, responses=CSV)
+@router.get("/v1/jobs/{job_id}/scores.csv", tags=["jobs"], response_class=Response, responses=_CSV)
 def get_scores_csv(job_id: str, services: ServicesDep) -> Response:
     """Each test row of a `guarantee` job: its score, that score's proved limits, and its status."""
     job = services.jobs.succeeded(job_id)
@@ -121,16 +192,24 @@ def get_scores_csv(job_id: str, services: ServicesDep) -> Response:
         if job.kind == "guarantee":
             detail = _stripped("scores")
         raise ServiceError(404, "scores_not_found", detail)
-    return download(scores_chunks(Scores.model_validate_json(scores)), "scores.csv")
+    return _download(scores_chunks(Scores.model_validate_json(scores)), "scores.csv")
 
 
 @router.get(
     "/v1/datasets/{dataset_id}/table.csv",
     tags=["datasets"],
     response_class=Response,
-    responses=CSV,
+    responses=_CSV,
 )
 def get_table_csv(dataset_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
     """The table as the jobs see it: the encoded features, then the label."""
     chunks = csv_chunks(services.datasets.load(dataset_id, with_ids=False), row_index=row_index)
-    return download(chunks, "table.csv")
+    return _download(chunks, "table.csv")
+
+
+def _download(chunks: Iterator[bytes], name: str) -> Response:
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingResponse(chunks, headers=headers, media_type="text/csv")

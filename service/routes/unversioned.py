@@ -1,0 +1,64 @@
+"""The routes outside `/v1`: those for probes and scrapers, and the page at `/`.
+
+The page holds no data, and reaches the service through the public API alone.
+"""
+
+from pathlib import Path
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from breakdown.api_schemas.jobs import Health, Readiness
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.service.errors import problems
+from breakdown.service.state import ServicesDep
+from breakdown.workers.records import RELEASE
+
+probes = APIRouter(tags=["health"])
+
+
+@probes.get("/healthz")
+async def get_health() -> Health:
+    """The API answers."""
+    return Health(version=RELEASE)
+
+
+@probes.get("/readyz", responses=problems(503))
+def get_readiness(services: ServicesDep) -> Readiness:
+    """A job submitted now will run: the store takes writes, and a worker has its kernels."""
+    return services.readiness()
+
+
+@probes.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(services: ServicesDep) -> PlainTextResponse:
+    """In the text format of Prometheus."""
+    content = generate_latest(services.metrics.registry)
+    return PlainTextResponse(content, media_type=CONTENT_TYPE_LATEST)
+
+
+page = APIRouter(include_in_schema=False)
+
+_FOLDER = Path(__file__).parents[1] / "page"
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
+_HEADERS = {
+    # A report in the page's frame inherits this policy, and has inline styles and images.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+@page.get("/")
+async def get_page() -> FileResponse:
+    return await get_page_file("index.html")
+
+
+@page.get("/page/{name}")
+async def get_page_file(name: str) -> FileResponse:
+    if name not in _FILES:
+        raise ServiceError(404, "not_found", "The page has no such file. It starts at /.")
+    path = _FILES[name]
+    return FileResponse(path, headers=_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
