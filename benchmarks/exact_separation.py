@@ -13,9 +13,9 @@ from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig.tables import binary_table
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.separation.counts import witness_for
 from breakdown.separation.design import Design
-from breakdown.separation.exhaustive import enumerated
-from breakdown.separation.witness import witness_for
+from breakdown.separation.enumeration import enumerated
 
 TARGET = 100
 COEFFICIENT_BOUND = 1000

@@ -4,8 +4,7 @@ import sys
 from pathlib import Path
 
 from breakdown.client import Client
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.drawing import save_sheet
+from breakdown.reports.drawing import Bar, bracket_plot, save_sheet
 from breakdown.reports.wording import THREATS, USUAL_THREATS
 from breakdown.service.private import private_service
 

@@ -26,7 +26,7 @@ def separating_witness(question: Question, most: int, budget: Budget) -> Refit |
         return None
     # Imported late: most fits are penalised and never ask.
     from breakdown.separation.design import Design
-    from breakdown.separation.upper import approximate_counts
+    from breakdown.separation.upper_bounds import approximate_counts
 
     space, signs = question.space, question.problem.signs
     design = Design.of(exact_columns(space, space.rows), signs)

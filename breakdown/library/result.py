@@ -1,7 +1,6 @@
 """What the library's functions return."""
 
 import html
-import io
 import textwrap
 from functools import cached_property
 from os import PathLike
@@ -21,6 +20,7 @@ from breakdown.library.listing import listed_rows, own_labels
 from breakdown.library.row_numbers import renumbered
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
+from breakdown.reports.rendering import render
 
 _LABELS = ("label", "old_label", "new_label", "predicted", "runner_up")
 
@@ -68,7 +68,7 @@ class Result:
             own = tables is not None and isinstance(tables.own, Estimator)
             plane, scores = files.get("plane"), files.get("scores")
             subject = Subject(self.job, training, plane, scores, test, own)
-            files["report"] = subject.render(io.BytesIO())
+            files["report"] = render(subject)
         return self._attachments["report"].decode()
 
     def save(self, path: str | PathLike[str]) -> None:

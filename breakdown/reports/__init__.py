@@ -1,7 +1,6 @@
 """Self-contained HTML reports. Importing this package alone loads no plotting library."""
 
 from dataclasses import dataclass
-from typing import IO
 
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.jobs import Job
@@ -21,9 +20,3 @@ class Subject:
     test_dataset: Dataset | None = None
     own_estimator: bool = False
     """Whether the figures are those of a user's estimator, for which the spec only stands in."""
-
-    def render(self, _body: IO[bytes]) -> bytes:
-        """The work of a reader process."""
-        from breakdown.reports.job import job_page
-
-        return job_page(self).encode()

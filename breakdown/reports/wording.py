@@ -1,10 +1,21 @@
-"""Names and numbers as reports, plots and the terminal write them."""
+"""Names, numbers and the terms of a question, as reports, plots and the terminal write them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
-from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.kinds.breakdown import BreakdownResult
-from breakdown.wording import counted
+from breakdown.api_schemas import criteria
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion, MetricName
+from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
+from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.data.own_columns import named_entries
+from breakdown.results.model_names import model_name
+from breakdown.results.sentences import on_rows
+from breakdown.wording import clipped, counted, joined, listed
 from breakdown.wording import share as share
 
 THREATS = {
@@ -29,6 +40,31 @@ BROKEN = (
     "direction it learnt from the clean rows."
 )
 TRUNCATED = "The time limit cut a search short. The answer is valid, and may be weaker for it."
+_LEAD_IN = 4
+METRIC_MEANINGS: dict[MetricName, str] = {
+    "accuracy": "Accuracy is the share of rows that the model classes correctly.",
+    "balanced_accuracy": "Balanced accuracy is the mean of the classes' recalls.",
+    "recall": "Recall is the share of one class's rows that the model finds.",
+    "agreement": "Agreement is the share of predictions that stay as they are.",
+}
+NOT_PROMISED = (
+    "Nothing is said of other kinds of bad row, of another table, or of other model settings.",
+    "This is the worst case. Rows that go wrong at random usually do far less.",
+    "It does not say that any row is wrong now. The table as uploaded counts as clean.",
+)
+ONLY_THE_TURN = (
+    "It does not say that the model stays useful: accuracy and recall can be ruined long before a "
+    "turn by 90°. To protect those, ask about a metric."
+)
+NO_HARM = (
+    "A gate with no criterion asks for more: no attack may take five points off accuracy or a "
+    "class's recall, and the model must beat always giving the majority class."
+)
+ONLY_ATTACKED = (
+    "Accuracy and recall were only attacked, and worse rows may exist. For a proved floor on "
+    "those, ask about a metric."
+)
+_MOST_POINTS, _MOST_FEATURES = 3, 10
 
 
 def printable(text: str, most: int = 2000) -> str:
@@ -44,6 +80,17 @@ def number(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.4g}"
+
+
+def floor_share(fraction: float) -> str:
+    """The 1e-6 keeps a sum such as 0.8999999999999999 at 90.0%."""
+    return f"{int(1000 * fraction + 1e-6) / 10:.1f}%"
+
+
+def span(lower: int, upper: int | None) -> str:
+    if upper is None:
+        return f"at least {lower:,}"
+    return f"exactly {upper:,}" if lower >= upper else f"{lower:,} to {upper:,}"
 
 
 def rows_of(count: int, n_rows: int) -> str:
@@ -95,3 +142,217 @@ def table_line(dataset: Dataset) -> str:
         rows += f" (weighted by {dataset.weight_column})"
     line = f"{rows}, {features}, label {dataset.label}"
     return line if dataset.positive is None else f"{line} (positive: {dataset.positive})"
+
+
+def distinct_labels(names: Sequence[str], most: int) -> list[str]:
+    """A long name keeps its start, and its end or else the part where it differs from the rest."""
+    whole = [printable(name) for name in names]
+    ends = [_shortened(name, len(name), most) for name in whole]
+    labels = [
+        label if ends.count(label) == 1 else _shortened(name, _shared(name, whole) - _LEAD_IN, most)
+        for name, label in zip(whole, ends, strict=True)
+    ]
+    return [
+        label if labels.count(label) == 1 else f"{label} ({place})"
+        for place, label in enumerate(labels, 1)
+    ]
+
+
+def _shared(name: str, names: Sequence[str]) -> int:
+    """The longest start that it has in common with another."""
+    pairs = (zip(name, other, strict=False) for other in names if other != name)
+    return max((len([*takewhile(lambda two: two[0] == two[1], p)]) for p in pairs), default=0)
+
+
+def _shortened(name: str, resume_at: int, most: int) -> str:
+    if len(name) <= most:
+        return name
+    head = most // 3
+    room = most - head - 1
+    start = max(head, min(resume_at, len(name) - room))
+    rest = name[start:] if len(name) - start <= room else f"{name[start : start + room - 1]}…"
+    return f"{name[:head]}{'…' * (start > head)}{rest}"
+
+
+def metric_title(metric: MetricName, class_value: object, dataset: Dataset | None) -> str:
+    if metric != "recall":
+        return metric.replace("_", " ")
+    name = dataset and dataset.positive if class_value is None else str(class_value)
+    return f"recall of class {clipped(str(name))}" if name else "recall of the positive class"
+
+
+def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str) -> str:
+    """`rows` says where a metric is taken."""
+    match criterion:
+        case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
+            event = f"turns it by {degrees:g}° or more from the direction it learnt from clean rows"
+        case criteria.SignCriterion(feature=feature):
+            event = f"makes the coefficient of {clipped(feature)} zero or gives it the other sign"
+        case criteria.SignificanceCriterion(feature=feature, level=level):
+            event = (
+                f"moves the p-value of {clipped(feature)} (a two-sided Wald test) across {level:g}"
+            )
+        case criteria.PredictionCriterion(row=row):
+            cells = listed([clipped(f"{name} = {cell}") for name, cell in row.items()], 6)
+            event = f"gives another class to the row with {cells}"
+        case criteria.MetricCriterion(metric=metric, at_least=floor, max_drop=drop):
+            title = f"{metric_title(metric, criterion.class_value, dataset)} {rows}"
+            event = (
+                f"lowers its {title} by more than {100 * drop:.6g} percentage points"
+                if drop is not None
+                else f"takes its {title} below {100 * (floor or 0):.6g}%"
+            )
+            return f"A model is broken once retraining {event}. {METRIC_MEANINGS[metric]}"
+        case _:
+            return BROKEN
+    return f"A model is broken once retraining {event}."
+
+
+def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None = None) -> str:
+    if request.reference_direction is None:
+        # A search judges its candidates on the training rows, whatever else it reports.
+        rows = "on the training rows" if request.kind == "harden" else on_rows(request)
+        return broken_meaning(request.criterion, dataset, rows)
+    degrees = getattr(request.criterion, "degrees", 90)
+    return f"A model is broken once it is {degrees:g}° or more from the reference direction."
+
+
+def asks_for_no_harm(request: BreakdownRequest) -> bool:
+    return request.criterion is None and request.tolerate_fraction is not None
+
+
+def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
+    """What a bad row is here, and what broken means."""
+    assert request.contamination is not None
+    terms = f"{THREAT_MEANINGS[request.contamination.type]} {broken_in(request, dataset)}"
+    return f"{terms} {NO_HARM}" if asks_for_no_harm(request) else terms
+
+
+def watched(
+    request: BreakdownRequest, values: CriterionValues, dataset: Dataset | None
+) -> tuple[str, str, str, str]:
+    """What the criterion watches, with its clean value, its limit and its witness's value."""
+    figures = (values.clean, values.limit, values.shown)
+    match criterion := request.criterion:
+        case criteria.MetricCriterion():
+            name = metric_title(criterion.metric, criterion.class_value, dataset)
+            name += f" {on_rows(request)}"
+            clean, limit, shown = ("–" if each is None else f"{each:.1%}" for each in figures)
+            if shown == limit:
+                clean, limit, shown = ("–" if each is None else f"{each:.3%}" for each in figures)
+            return name, clean, limit, shown
+        case criteria.SignCriterion(feature=feature):
+            name = f"coefficient of {clipped(feature)}"
+        case criteria.SignificanceCriterion(feature=feature):
+            name = f"p-value of {clipped(feature)}"
+        case criteria.PredictionCriterion():
+            name = "score of the row"
+        case _:
+            name = "turn in degrees"
+    return name, number(values.clean), number(values.limit), number(values.shown)
+
+
+def measured_on(test_id: str | None, test: Dataset | None) -> str:
+    if test_id is None:
+        return (
+            "Metrics are taken on the clean training rows, which flatters a model: expect less on "
+            "new rows."
+        )
+    if test is None:
+        return "Metrics are taken on a test table, which has since been deleted."
+    classes = listed([f"{entry.count:,} of class {clipped(entry.value)}" for entry in test.classes])
+    return f"Metrics are taken on a test table of {counted(test.n_rows, 'row')}: {classes}."
+
+
+def model_words(model: Model, own_estimator: bool = False) -> str:
+    weights = model.class_weight
+    own = weights.items() if isinstance(weights, dict) else ()
+    traits = [
+        *(f"a weight of {weight:g} on class {clipped(name)}" for name, weight in own),
+        "each class weighted to count the same" * (weights == "balanced"),
+        f"a share of {model.l1_ratio:g} of the penalty as a lasso" * bool(model.l1_ratio),
+        "no intercept" * (not model.fit_intercept),
+        "a penalised intercept" * (model.intercept_scaling is not None),
+        scaling_words(model),
+    ]
+    name = f"{model.name}, {model_name(model)} loss" if model.name else f"{model_name(model)} loss"
+    terms = f"{name}, {penalty_words(model)}, with {joined([*filter(None, traits)])}"
+    if own_estimator:
+        return (
+            "The model: your own estimator, with every step and choice of its `fit` run again at "
+            f"each training. On the clean rows, its classifier has: {terms}."
+        )
+    return f"The model: {terms}."
+
+
+def penalty_words(model: Model) -> str:
+    if model.C is not None:
+        return f"a penalty on large coefficients of C = {model.C:g} (lower is stronger)"
+    if model.regularization == 0:
+        return "no penalty on large coefficients"
+    strength = "a tuned λ" if model.regularization is None else f"λ = {model.regularization:.3g}"
+    return f"a penalty on large coefficients of {strength} (higher is stronger)"
+
+
+def scaling_words(model: Model) -> str:
+    if model.standardize is False:
+        return "the columns as they are"
+    if model.standardize == "fixed":
+        return "the scaling fixed at the clean rows' means and standard deviations"
+    if model.has_frozen_scaling():
+        return "the scaling fixed at given constants"
+    robust = model.has_bounded_loss()
+    by = "median and a robust spread" if robust else "mean and standard deviation"
+    return f"the columns scaled again at each training, by their {by}"
+
+
+def what_was_tested(
+    model: Model, threat: Contamination, radius: float | None, own_estimator: bool = False
+) -> list[str]:
+    units = "the units that the classifier sees" if own_estimator else "the table's units"
+    units = units if model.standardize is False else "the clean model's scaling"
+    within = f" Here it is {number(radius)}, in {units}." if radius else ""
+    return [
+        f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "
+        "in it.",
+        f"The bad rows: {THREAT_MEANINGS[threat.type]}{within}",
+    ]
+
+
+def replaced_names(changes: Sequence[Replacement]) -> list[str]:
+    """In the order of the table, and each row once, whatever becomes of its copies."""
+    names, counts = dict[int, str](), Counter[int]()
+    for one in changes:
+        names.update(
+            zip(one.row_indices, row_names(one.row_indices, one.row_ids, None), strict=True)
+        )
+        counts.update(dict(zip(one.row_indices, one.counts or [], strict=False)))
+    rows = sorted(names)
+    return row_names(rows, [names[row] for row in rows], [counts[row] for row in rows if counts])
+
+
+def new_points(bad: BadRows, dataset: Dataset | None) -> list[str]:
+    """In the user's own columns, the most used first."""
+    changes: list[Replacement | Insertion] = [*bad.replacements, *bad.inserted]
+    points = sorted((one for one in changes if one.features), key=lambda one: -one.count)
+    lines = []
+    for point in points[:_MOST_POINTS]:
+        features, places = point.features or [], point.feature_indices
+        names = feature_names(dataset, places[-1] + 1 if places else len(features))
+        if places or (dataset and dataset.stored_entries is not None):
+            entries = named_entries(names, features, places).items()
+            row = dict[str, Cell](sorted(entries, key=lambda pair: -abs(pair[1])))
+        else:
+            row = point.row or dict(zip(names, features, strict=True))
+        cells = [
+            f"{clipped(name)} " + (f"“{clipped(at)}”" if isinstance(at, str) else number(at or 0))
+            for name, at in row.items()
+        ]
+        how = "added" if isinstance(point, Insertion) else "replaced"
+        lines.append(
+            f"{counted(point.count, 'row')} {how} with the label “{point.label}”, at "
+            f"{listed(cells, _MOST_FEATURES)}."
+        )
+    if rest := sum(point.count for point in points[_MOST_POINTS:]):
+        lines.append(f"And {counted(rest, 'more new row')}, in the job's rows.csv.")
+    return lines

@@ -4,15 +4,19 @@ Every cell and every ray of the arrangement touches some pencil through d − 2 
 Tilting a hyperplane of the pencil a little moves only the points that lie on all of them, so for
 n_complete those points pose the same problem in d − 2 dimensions. `sweep` dismisses nearly all
 pencils, and the rest are solved here in integers. General position is never assumed.
+
+An effort's enumeration is spent on the whole table if it suffices, or else on disjoint blocks.
 """
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from breakdown.arrays import Bools, Ints
+from breakdown.budget import Budget
 from breakdown.separation.design import Design
 from breakdown.separation.exact import (
     Integers,
@@ -22,14 +26,87 @@ from breakdown.separation.exact import (
     kernel,
     to_flint,
 )
-from breakdown.separation.pencil import best_line, spanning_columns
-from breakdown.separation.sweep import SMALL, Points, promising_pencils, subsets_by_size
-from breakdown.separation.ties import residues_of
+from breakdown.separation.sweep import (
+    SMALL,
+    Points,
+    promising_pencils,
+    residues_of,
+    subsets_by_size,
+)
 
+_LEAST_BLOCK_PER_RANK = 8
+"""Smaller blocks are too often separable to prove more than infeasible subsets do."""
 _MOST_DIMENSIONS = 12
 _MOST_BITS = 900
 """In a product of one entry from each column: beyond it, the sweep's floats could overflow."""
 _WORK_PER_CALL = 20_000_000
+
+
+@dataclass(frozen=True)
+class Optima:
+    """The rows to remove, or None where the count to beat is already the least."""
+
+    complete: Bools | None
+    overlap: Bools | None
+
+
+def enumerated(design: Design, complete: int, overlap: int, budget: Budget) -> Optima | None:
+    """Beat these counts or prove them least; None if the table is too large for the effort."""
+    n_points = len(distinct_rows(design.rows * design.signs[:, None])[0])
+    if sweep_work(n_points, _rarer(design), design.rank) > _sweep_limit(budget):
+        return None
+    points = PointSet.of(design)
+
+    def interrupted(share: float) -> bool:
+        budget.progress(0.4 + 0.2 * share, "enumerating hyperplanes")
+        return budget.expired()
+
+    enumeration = Enumeration(_exact_limit(budget) + 8 * len(points.integers), interrupted)
+    try:
+        found = enumeration.least(points.integers, points.costs, complete, overlap)
+    except Abandoned:
+        return None
+    return Optima(*(None if x.sides is None else points.removed(design, x.sides) for x in found))
+
+
+def block_bounds(design: Design, budget: Budget) -> tuple[int, int]:
+    """A hyperplane loses at least each block's own least count, so those counts add up."""
+    n, d = design.rows.shape
+    limit, size = _sweep_limit(budget) / 2, _LEAST_BLOCK_PER_RANK * d
+
+    def work(size: int) -> float:
+        return sweep_work(size, math.ceil(size * _rarer(design) / n), d) * n / size
+
+    if work(size) > limit or budget.expired():
+        return 0, 0
+    while size < n / 2 and work(size + size // 8) <= limit:
+        size += size // 8
+    points = PointSet.of(design)
+    order = np.random.default_rng(budget.seed).permutation(len(points.integers))
+    blocks = np.array_split(order, math.ceil(len(order) / size))
+    enumeration = Enumeration(_exact_limit(budget), lambda _: budget.expired())
+    complete = overlap = 0
+    with suppress(Abandoned):
+        for index, block in enumerate(blocks):
+            budget.progress(0.4 + 0.2 * index / len(blocks), "enumerating blocks of rows")
+            integers, costs = points.integers[block], points.costs[:, block]
+            if to_flint(integers).rank() == d:
+                minority = int(costs.sum(axis=1).min())
+                found = enumeration.least(integers, costs, minority, minority)
+                complete, overlap = complete + found[0].count, overlap + found[1].count
+    return complete, overlap
+
+
+def _rarer(design: Design) -> int:
+    return int(min((design.signs > 0).sum(), (design.signs < 0).sum()))
+
+
+def _sweep_limit(budget: Budget) -> float:
+    return budget.pick(1e8, 1.5e9, 3e10)
+
+
+def _exact_limit(budget: Budget) -> float:
+    return budget.pick(1e6, 1e7, 1e8)
 
 
 class Abandoned(Exception):
@@ -188,3 +265,34 @@ def _counted(costs: Ints, sides: Ints) -> Least:
 
 def _better(best: Least, other: Least) -> Least:
     return other if other.count < best.count else best
+
+
+def best_line(plane: Integers, costs: Ints, strict: bool) -> Ints:
+    """Each point's side of the best line through the origin; `strict` lines avoid other points."""
+    sides = np.zeros(len(plane), dtype=np.int64)
+    placed = np.flatnonzero((plane != 0).any(axis=1))
+    u, v = plane[placed].T
+    flipped = ((v < 0) | ((v == 0) & (u < 0))).astype(np.int64)
+    # Distinct ratios u/v differ by at least 1/(v·v′), so these integers sort as they do.
+    shift = 2 * np.abs(plane).max().bit_length()
+    keys = [(a << shift) // b if b else math.inf for a, b in zip(u, v, strict=True)]
+    rank_of = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+    groups = np.array([rank_of[key] for key in keys])
+    above, below = (np.bincount(groups, costs[side, placed]) for side in (flipped, 1 - flipped))
+    losses = np.array(
+        [
+            np.cumsum(before) - (0 if strict else before) + after.sum() - np.cumsum(after)
+            for before, after in ((above, below), (below, above))
+        ]
+    )
+    backward, cut = np.unravel_index(np.argmin(losses), losses.shape)
+    beyond = np.sign(cut + 0.5 * strict - groups).astype(np.int64)
+    sides[placed] = beyond * (1 - 2 * flipped) * (1 - 2 * backward)
+    return sides
+
+
+def spanning_columns(normals: Integers) -> Ints:
+    """All columns but two, which the others determine on the points orthogonal to `normals`."""
+    first = np.flatnonzero(normals[:, 0] != 0)[0]
+    minors = normals[first, 0] * normals[:, 1] - normals[first, 1] * normals[:, 0]
+    return np.delete(np.arange(len(normals)), [first, np.flatnonzero(minors != 0)[0]])

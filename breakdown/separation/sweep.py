@@ -4,21 +4,27 @@ In d dimensions, the hyperplanes through d − 2 chosen points form a pencil. Pr
 those points, each other point is an angle in a plane and each hyperplane is a line through the
 origin. The angles are computed in floats with an error bound, and any point in doubt is counted
 as rightly classified, so the bounds hold exactly. Only exact arithmetic declares two angles equal.
+
+That arithmetic is modular: a determinant is zero if it vanishes modulo primes whose product exceeds
+its greatest possible size.
 """
 
 from functools import cache
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpz
 
 from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
-from breakdown.separation.ties import find_normals, on_every_hyperplane, on_one_hyperplane
+from breakdown.separation.exact import EPSILON, Integers
 
 SMALL = 2**26
 """Minors below this are exact in floats, and so are their products."""
 _ANGLE_ERROR = 1e-9
-_EPSILON = 2.0**-52
+_PRIME_BITS = 28
+"""The primes lie just above 2²⁸, so that dozens of products add up within 63 bits."""
 
 
 class Points(NamedTuple):
@@ -125,20 +131,20 @@ def _pick_normals(scales: Floats, minors: Floats, normals: Floats) -> bool:
                 mask = full ^ 1 << omitted ^ 1 << j
                 normals[k, j], normals[k + 2, j] = sign * minors[0, mask], minors[1, mask]
                 sign = -sign
-    return bool(abs(normals[0, q]) > (d * d + 8) * _EPSILON * normals[2, q])
+    return bool(abs(normals[0, q]) > (d * d + 8) * EPSILON * normals[2, q])
 
 
 @compiled()
 def _is_new(points: Points, chosen: Ints, placed: bool, plane: Floats, modular: Ints) -> bool:
     """False if the points span no pencil, or one that earlier points span too."""
     primes, residues = points.primes, points.residues
-    if not (placed if points.small else find_normals(primes, residues, chosen, modular)):
+    if not (placed if points.small else _find_normals(primes, residues, chosen, modular)):
         return False
     for i in range(chosen[1] if len(chosen) > 1 else 0):
         if points.small:
             inside = plane[0, i] == 0 and plane[1, i] == 0
         else:
-            inside = on_every_hyperplane(primes, residues, modular, i)
+            inside = _on_every_hyperplane(primes, residues, modular, i)
         if inside and i != chosen[0]:
             return False
     return True
@@ -162,7 +168,7 @@ def _project(points: Points, normals: Floats, plane: Floats, angles: Floats) -> 
             plane[0, i] += g * points.columns[j, i]
             plane[1, i] += h * points.columns[j, i]
     a, b = 1 / size_u, 1 / size_v
-    error = 2 * (d * d + 8) * _EPSILON * (a * gross_u + b * gross_v)
+    error = 2 * (d * d + 8) * EPSILON * (a * gross_u + b * gross_v)
     least_radius = 4 * error / _ANGLE_ERROR
     for i in range(m):
         u, v = a * plane[0, i], b * plane[1, i]
@@ -210,7 +216,7 @@ def _by_sorting(
         elif points.small:
             tied = tied and plane[0, i] * plane[1, last] == plane[0, last] * plane[1, i]
         else:
-            tied = tied and on_one_hyperplane(points.primes, points.residues, modular, i, last)
+            tied = tied and _on_one_hyperplane(points.primes, points.residues, modular, i, last)
         flipped, last = int(angles[i] < 0), i
         groups[0, k] += costs[flipped, i]
         groups[1, k] += costs[1 - flipped, i]
@@ -232,3 +238,78 @@ def _least_cut(groups: Ints, size: int) -> tuple[int, int]:
         complete, overlap = min(complete, outside + groups[2, k]), min(overlap, outside)
         forward, backward = forward + groups[0, k], backward + groups[1, k]
     return complete, overlap
+
+
+def residues_of(integers: Integers, greatest: int) -> tuple[Ints, Ints]:
+    """Enough primes for minors up to `greatest`, and the matrix modulo each."""
+    primes = (number for number in count(2**_PRIME_BITS + 1, 2) if fmpz(number).is_prime())
+    enough = list(islice(primes, greatest.bit_length() // _PRIME_BITS + 1))
+    return np.array(enough), np.array([integers % prime for prime in enough], dtype=np.int64)
+
+
+@compiled()
+def _find_normals(primes: Ints, residues: Ints, chosen: Ints, normals: Ints) -> bool:
+    """Whether the d − 2 chosen points are independent.
+
+    Leaves two vectors orthogonal to them in `normals[k, :2]`, or zeros where the points are
+    dependent modulo prime k, since every determinant that includes them then vanishes too.
+    """
+    d = residues.shape[2]
+    independent = False
+    for k in range(len(primes)):
+        prime, basis, left = primes[k], normals[k], d
+        for i in range(d):
+            for j in range(d):
+                basis[i, j] = i == j
+        for point in chosen:
+            pivot, lead = -1, 0
+            for i in range(left):
+                dot = _dot(basis[i], residues[k, point], prime)
+                if dot and pivot < 0:
+                    pivot, lead = i, dot
+                elif dot:
+                    for j in range(d):
+                        basis[i, j] = (basis[i, j] * lead - basis[pivot, j] * dot) % prime
+            if pivot < 0:
+                break
+            left -= 1
+            for j in range(d):
+                basis[pivot, j] = basis[left, j]
+        independent = independent or left == 2
+        if left != 2:
+            for j in range(d):
+                basis[0, j] = basis[1, j] = 0
+    return independent
+
+
+@compiled()
+def _on_every_hyperplane(primes: Ints, residues: Ints, normals: Ints, point: int) -> bool:
+    for k in range(len(primes)):
+        for normal in range(2):
+            if _dot(normals[k, normal], residues[k, point], primes[k]):
+                return False
+    return True
+
+
+@compiled()
+def _on_one_hyperplane(
+    primes: Ints, residues: Ints, normals: Ints, first: int, second: int
+) -> bool:
+    for k in range(len(primes)):
+        u1 = v1 = u2 = v2 = 0
+        for j in range(residues.shape[2]):
+            g, h = normals[k, 0, j], normals[k, 1, j]
+            u1, v1 = u1 + g * residues[k, first, j], v1 + h * residues[k, first, j]
+            u2, v2 = u2 + g * residues[k, second, j], v2 + h * residues[k, second, j]
+        prime = primes[k]
+        if ((u1 % prime) * (v2 % prime) - (u2 % prime) * (v1 % prime)) % prime:
+            return False
+    return True
+
+
+@compiled()
+def _dot(left: Ints, right: Ints, prime: int) -> int:
+    total = 0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total % prime

@@ -12,8 +12,16 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownRes
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
-from breakdown.reports.terms import penalty_words, scaling_words
-from breakdown.reports.wording import THREATS, TRUNCATED, bad_rows, proved_safe, row_names, rows_of
+from breakdown.reports.wording import (
+    THREATS,
+    TRUNCATED,
+    bad_rows,
+    penalty_words,
+    proved_safe,
+    row_names,
+    rows_of,
+    scaling_words,
+)
 from breakdown.results.gate import Verdict
 from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed

@@ -19,17 +19,20 @@ from breakdown.reports.blocks import (
     Text,
     request_block,
 )
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.drawing import Plot
+from breakdown.reports.drawing import Bar, Plot, bracket_plot
 from breakdown.reports.kinds import breakdown, influence
-from breakdown.reports.terms import (
+from breakdown.reports.wording import (
     NO_HARM,
     NOT_PROMISED,
     ONLY_THE_TURN,
+    THREAT_MEANINGS,
+    THREATS,
     asks_for_no_harm,
     broken_in,
+    printable,
+    share,
+    table_line,
 )
-from breakdown.reports.wording import THREAT_MEANINGS, THREATS, printable, share, table_line
 from breakdown.service.audit.parts import (
     Cell,
     assumptions,

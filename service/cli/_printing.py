@@ -12,32 +12,48 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
-from breakdown.reports import candidates, limits
-from breakdown.reports.limits import metric_header
-from breakdown.reports.terms import (
+from breakdown.reports.tables import (
+    COEFFICIENT_HEADER,
+    absent_metrics,
+    by_weight,
+    candidate_header,
+    candidate_rows,
+    candidates_title,
+    coefficient_rows,
+    floor_rows,
+    how_judged,
+    metric_header,
+    metric_rows,
+    metrics_of,
+    notable_candidates,
+    predictions_sentence,
+    short_python,
+    signs_sentence,
+    turn_sentence,
+    verdicts_on_test,
+)
+from breakdown.reports.wording import (
     NO_HARM,
+    THREAT_MEANINGS,
+    THREATS,
+    TRUNCATED,
     asks_for_no_harm,
+    bad_rows,
     broken_in,
     measured_on,
     metric_title,
     model_words,
     new_points,
-    replaced_names,
-    terms_of,
-    watched,
-)
-from breakdown.reports.wording import (
-    THREAT_MEANINGS,
-    THREATS,
-    TRUNCATED,
-    bad_rows,
     printable,
     proved_safe,
+    replaced_names,
     row_heading,
     row_names,
     rows_of,
     share,
     table_line,
+    terms_of,
+    watched,
 )
 from breakdown.results.model_names import full_name
 from breakdown.results.sentences import on_rows
@@ -201,15 +217,15 @@ def guarantee_text(found: Guarantee, name: str) -> str:
         paragraph(in_flags(result.summary)),
         f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
     ]
-    if ranked := limits.by_weight(result):
-        rows = limits.coefficient_rows(ranked[:_MOST_COEFFICIENTS])
+    if ranked := by_weight(result):
+        rows = coefficient_rows(ranked[:_MOST_COEFFICIENTS])
         heading = "The largest coefficients" if ranked[_MOST_COEFFICIENTS:] else "Coefficients"
-        blocks.append(f"{heading}\n{columns([limits.COEFFICIENT_HEADER, *rows])}")
-    signs = f"{limits.signs_sentence(ranked)} " if ranked else ""
+        blocks.append(f"{heading}\n{columns([COEFFICIENT_HEADER, *rows])}")
+    signs = f"{signs_sentence(ranked)} " if ranked else ""
     terms = measured_on(request.test_dataset_id, found.test_dataset)
     warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
     blocks += [
-        paragraph(signs + limits.turn_sentence(result)),
+        paragraph(signs + turn_sentence(result)),
         *witness_lines(result.witness, found.dataset),
         paragraph(f"{model_words(request.model)} {THREAT_MEANINGS[threat]} {terms}"),
         *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
@@ -220,9 +236,9 @@ def guarantee_text(found: Guarantee, name: str) -> str:
 
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
-    rows = limits.metric_rows(limits.metrics_of(request, result, dataset))
-    notes = [limits.predictions_sentence(result), *limits.absent_metrics(request, result, dataset)]
-    table = columns([limits.metric_header(on_rows(request)), *rows])
+    rows = metric_rows(metrics_of(request, result, dataset))
+    notes = [predictions_sentence(result), *absent_metrics(request, result, dataset)]
+    table = columns([metric_header(on_rows(request)), *rows])
     return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"
 
 
@@ -233,21 +249,21 @@ def harden_text(found: Hardening, name: str) -> str:
         paragraph(f"{name}: {table_line(found.dataset)}"),
         paragraph(f"{result.verdict.upper()}: {summary}" if result.verdict else summary),
     ]
-    if notable := candidates.notable(request, result):
-        rows = [candidates.header(request), *candidates.rows(notable)]
-        blocks.append(f"{candidates.title(notable, result)}\n{columns(rows)}")
-    blocks.append(paragraph(candidates.how_judged(request, found.dataset)))
+    if notable := notable_candidates(request, result):
+        rows = [candidate_header(request), *candidate_rows(notable)]
+        blocks.append(f"{candidates_title(notable, result)}\n{columns(rows)}")
+    blocks.append(paragraph(how_judged(request, found.dataset)))
     if result.test is not None:
         lines = ["On the test rows, which took no part in the choice"]
-        lines += [f"{columns(rows)}\n"] if (rows := candidates.verdicts_on_test(result)) else []
+        lines += [f"{columns(rows)}\n"] if (rows := verdicts_on_test(result)) else []
         header = metric_header("the choice on the test rows")
-        blocks.append("\n".join([*lines, columns([header, *candidates.floor_rows(result.test)])]))
+        blocks.append("\n".join([*lines, columns([header, *floor_rows(result.test)])]))
     warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
     blocks += bullets("The proof assumes", [each.message for each in result.assumptions])
     blocks += bullets("Worth knowing", warnings)
     # Neither line is wrapped or cut, so that each can be copied.
     if result.python:
-        line = candidates.short_python(result, _MOST_PYTHON_CHARACTERS)
+        line = short_python(result, _MOST_PYTHON_CHARACTERS)
         title = (
             "To train it" if result.verdict in (None, "pass") else "The choice, which does not pass"
         )

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from breakdown.api_schemas.jobs import Job
     from breakdown.api_schemas.kinds import JobRequest
     from breakdown.client import Client
-    from breakdown.reports.comparison.lines import Line
+    from breakdown.reports.comparison import Line
     from breakdown.results.admission import Described
 
 _WORST_FIRST = ("error", "fail", "inconclusive")
@@ -63,7 +63,7 @@ def add_submit(subparsers: argparse._SubParsersAction) -> None:
 
 def _submit(arguments: argparse.Namespace) -> int:
     from breakdown.api_schemas.jobs import MOST_BATCH_JOBS
-    from breakdown.reports.comparison.lines import line_of
+    from breakdown.reports.comparison import line_of
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
     _check_flags(arguments)
@@ -91,8 +91,8 @@ def _submit(arguments: argparse.Namespace) -> int:
 
 
 def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
-    from breakdown.reports.comparison import Comparison
-    from breakdown.reports.comparison.table import by_reason, csv_lines, table_of
+    from breakdown.reports.comparison import Comparison, by_reason, csv_lines, table_of
+    from breakdown.reports.rendering import render
     from breakdown.service.cli._printing import columns, paragraph
 
     rows, notes = table_of(lines)
@@ -107,7 +107,7 @@ def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespac
         about = "standard input" if arguments.jobs == "-" else Path(arguments.jobs).name
         ids = filter(None, dict.fromkeys(line.dataset_id for line in lines))
         comparison = Comparison(lines, f"The jobs in {about}", [*map(client.dataset, ids)])
-        arguments.summary.write_bytes(comparison.render())
+        arguments.summary.write_bytes(render(comparison))
 
 
 def _run_lines(

@@ -16,9 +16,8 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.listed_rows import rows_csv, rows_named
 from breakdown.reports import CONTENT_POLICY, Subject
-from breakdown.reports.comparison import Comparison
-from breakdown.reports.comparison.lines import lines_of
-from breakdown.reports.comparison.table import csv_lines
+from breakdown.reports.comparison import Comparison, csv_lines, lines_of
+from breakdown.reports.rendering import render
 from breakdown.service.errors import problems
 from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
@@ -55,7 +54,7 @@ _PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)
 async def get_report(job_id: str, request: Request, services: ServicesDep) -> Response:
     """One self-contained HTML page about a job that succeeded."""
     subject = await run_in_threadpool(_subject, services, job_id)
-    return await _drawn(request, services, subject.render)
+    return await _drawn(request, services, partial(render, subject))
 
 
 @router.get(
@@ -64,7 +63,7 @@ async def get_report(job_id: str, request: Request, services: ServicesDep) -> Re
 async def get_batch_report(batch_id: str, request: Request, services: ServicesDep) -> Response:
     """One self-contained HTML page that compares the batch's jobs, as they stand now."""
     comparison = await run_in_threadpool(_comparison, services, batch_id)
-    return await _drawn(request, services, comparison.render)
+    return await _drawn(request, services, partial(render, comparison))
 
 
 @router.get(
@@ -75,9 +74,9 @@ def get_batch_csv(batch_id: str, services: ServicesDep) -> Response:
     return _download(csv_lines(_comparison(services, batch_id).lines), "results.csv")
 
 
-async def _drawn(request: Request, services: Services, render: Work) -> Response:
+async def _drawn(request: Request, services: Services, work: Work) -> Response:
     # Drawing holds the GIL for a second or more, so it is done in another process.
-    response = await answer_in_reader(request, services, render, 200)
+    response = await answer_in_reader(request, services, work, 200)
     response.headers["Content-Type"] = "text/html; charset=utf-8"
     response.headers["Content-Security-Policy"] = CONTENT_POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"

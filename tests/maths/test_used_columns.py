@@ -16,7 +16,7 @@ from breakdown.jobs import table_views
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.jobs.running import result_from, shard_value
 from breakdown.model.predictor import Predictor
-from breakdown.reports.limits import by_weight
+from breakdown.reports.tables import by_weight
 from breakdown.results.certificates import CertificateFile
 from breakdown.sparse_rows import canonical, compressed, point_row
 from breakdown.verification import Evidence

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import breakdown
 from breakdown.api_schemas.witnesses import BadRows, Replacement
-from breakdown.reports.witnesses import bad_row_blocks
+from breakdown.reports.sections import bad_row_blocks
 from tests.maths.reference import two_clouds
 
 X, SIGNS = two_clouds(0, n=40, dimension=2, distance=0.6)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.jobs.local import answer
 from breakdown.reports import Subject
-from breakdown.reports.job import job_page
+from breakdown.reports.pages import job_page
 from tests.maths.jobs import resolved
 from tests.reports.pages import ParsedPage
 

@@ -9,8 +9,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
-from breakdown.reports.comparison import Comparison
-from breakdown.reports.comparison.lines import Line
+from breakdown.reports.comparison import Comparison, Line
+from breakdown.reports.pages import comparison_page
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import MARKUP
 
@@ -62,8 +62,8 @@ def test_each_job_has_a_line_with_its_own_figures(client):
 def test_a_full_batch_that_is_unfinished_or_deleted_still_has_a_report(http):
     waiting = Line("job_1", "x" * 200, "fit", "queued", "logistic")
     lines = [replace(waiting, name=f"job {at}") for at in range(1000)]
-    page = ParsedPage(Comparison(lines, "batch_1", []).render().decode())
+    page = ParsedPage(comparison_page(Comparison(lines, "batch_1", [])))
     assert page.tags["tr"] == 1001 and "1,000 still queued" in page.text
-    assert "No job is left" in Comparison([], "batch_1", []).render().decode()
+    assert "No job is left" in comparison_page(Comparison([], "batch_1", []))
     for route in ("report", "results.csv"):
         assert http.get(f"/v1/batches/batch_0/{route}").json()["code"] == "batch_not_found"

@@ -12,8 +12,9 @@ from breakdown.api_schemas.audit import Audit, Guarantee
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.client import Client
 from breakdown.reports import Subject
-from breakdown.reports.job import job_page
-from breakdown.reports.limits import floor_share, proved_range
+from breakdown.reports.pages import job_page
+from breakdown.reports.tables import proved_range
+from breakdown.reports.wording import floor_share
 from breakdown.service.cli import main
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from breakdown.api_schemas.jobs import Job
-from breakdown.reports.comparison import Comparison
-from breakdown.reports.comparison.lines import line_of
+from breakdown.reports.comparison import Comparison, line_of
+from breakdown.reports.pages import comparison_page
 from breakdown.service.cli import main
 from tests.maths.jobs import context_of
 from tests.reports.local import finished, report_of
@@ -163,7 +163,7 @@ def test_a_gate_that_fails_by_harm_says_so_beside_its_safe_bracket():
     text = report_of(job, context).text
     assert text.index("on the training rows clean shown") < text.index("proved Up to")
     assert "The rows that break it" not in text
-    page = Comparison([line_of(job, "mine", None)], "", []).render().decode()
+    page = comparison_page(Comparison([line_of(job, "mine", None)], "", []))
     assert job.result.verdict_reason in ParsedPage(page).text
 
 

@@ -13,10 +13,9 @@ from breakdown.api_schemas.kinds.breakdown import Boundary, Plane, PlanePoint, R
 from breakdown.api_schemas.kinds.prediction_map import MapPoint
 from breakdown.client import Client
 from breakdown.reports import Subject
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.drawing import svg
-from breakdown.reports.job import job_page
-from breakdown.reports.plane import plane_plot
+from breakdown.reports.drawing import Bar, bracket_plot, svg
+from breakdown.reports.kinds.breakdown import plane_plot
+from breakdown.reports.pages import job_page
 from breakdown.reports.wording import class_names
 from tests.reports.pages import ParsedPage
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id

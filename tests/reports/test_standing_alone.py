@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from breakdown.reports.drawing import svg
-from breakdown.reports.fits import coefficient_plot
-from breakdown.reports.labels import distinct_labels
+from breakdown.reports.sections import coefficient_plot
+from breakdown.reports.wording import distinct_labels
 from breakdown.results.sentences import STOPPED_EARLY
 from tests.maths.jobs import context_of
 from tests.reports.local import finished, report_of

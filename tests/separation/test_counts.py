@@ -4,19 +4,17 @@ import numpy as np
 import pytest
 
 from breakdown.budget import Budget
-from breakdown.separation import exhaustive, is_separated
-from breakdown.separation.branching import branch
+from breakdown.separation import enumeration, is_separated
 from breakdown.separation.design import Design
-from breakdown.separation.packing import packing_bound
-from breakdown.separation.subsets import Subset, SubsetFinder
-from breakdown.separation.upper import minority
+from breakdown.separation.lower_bounds import Subset, SubsetFinder, branch, packing_bound
+from breakdown.separation.upper_bounds import minority
 from tests.separation.checks import brackets, by_all_lines, by_all_slopes, grid_table, run_overlap
 
 
 def by_enumeration(features, signs):
     """With no head start from the searches, which would hide a pencil wrongly dismissed."""
     design, too_many = Design.of(features, signs), len(signs) + 1
-    found = exhaustive.enumerated(design, too_many, too_many, Budget())
+    found = enumeration.enumerated(design, too_many, too_many, Budget())
     return tuple(design.weights[rows].sum() for rows in (found.complete, found.overlap))
 
 
@@ -90,7 +88,7 @@ def test_blocks_prove_most_of_the_count_and_no_more(monkeypatch):
     features = np.column_stack([rng.normal(size=1500).round(2), rng.integers(5, size=1500)])
     signs = np.where(features[:, 0] + rng.normal(size=1500) > 0, 1.0, -1.0)
     truth = by_enumeration(features, signs)
-    monkeypatch.setattr(exhaustive, "_sweep_limit", lambda budget: 5e5)
+    monkeypatch.setattr(enumeration, "_sweep_limit", lambda budget: 5e5)
     result = run_overlap(features, signs)
     assert result.n_complete.lower_method == "blocks"
     for (lower, upper), count in zip(brackets(result), truth, strict=True):
@@ -98,9 +96,9 @@ def test_blocks_prove_most_of_the_count_and_no_more(monkeypatch):
 
 
 def test_an_abandoned_enumeration_proves_nothing(monkeypatch):
-    monkeypatch.setattr(exhaustive, "_exact_limit", lambda budget: -1e9)
+    monkeypatch.setattr(enumeration, "_exact_limit", lambda budget: -1e9)
     features, signs, _ = grid_table(1)
-    assert exhaustive.enumerated(Design.of(features, signs), 99, 99, Budget()) is None
+    assert enumeration.enumerated(Design.of(features, signs), 99, 99, Budget()) is None
 
 
 def test_a_small_count_is_exact_in_many_dimensions():

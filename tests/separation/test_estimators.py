@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from breakdown.separation.approximations import Approximations
 from breakdown.separation.design import Design
+from breakdown.separation.upper_bounds import Approximations
 from tests.separation.checks import run_overlap
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linprog
 
 from breakdown.errors import MethodError
-from breakdown.separation import alternative, is_separated
+from breakdown.separation import cone, is_separated
 from tests.separation.checks import brackets, by_all_slopes, grid_table, run_overlap
 
 
@@ -120,7 +120,7 @@ def test_a_wrong_answer_from_the_solver_is_caught(seed, monkeypatch):
     def nonsense(rows):
         return np.ones(rows.shape[1]), np.arange(len(rows))[:2], np.ones(len(rows))[:2]
 
-    monkeypatch.setattr(alternative, "_widest_margin", nonsense)
+    monkeypatch.setattr(cone, "_widest_margin", nonsense)
     features, signs, bound = grid_table(seed)
     features, signs = features[:10], signs[:10]
     assert is_separated(features, signs) == (by_all_slopes(features, signs, bound)[1] == 0)

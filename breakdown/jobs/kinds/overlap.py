@@ -20,8 +20,8 @@ from breakdown.data.table import Table
 from breakdown.jobs.context import Context, budget_for
 from breakdown.results.removals import named_rows, removal_bracket, rounding_warnings, span
 from breakdown.separation.design import Design
-from breakdown.separation.exhaustive import enumerated
-from breakdown.separation.hidden import HiddenFit
+from breakdown.separation.enumeration import enumerated
+from breakdown.separation.logistic import HiddenFit
 from breakdown.separation.overlap import Overlap, analyze_overlap
 from breakdown.wording import counted, joined
 

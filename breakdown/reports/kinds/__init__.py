@@ -1,1 +1,1 @@
-"""One module for each job kind, with `body(request, result, subject) -> Body`."""
+"""The body of each kind of job's report, from its request, its result and its `Subject`."""

@@ -1,9 +1,20 @@
-"""The report of a `breakdown` job."""
+"""The report of a `breakdown` job, with the two boundaries drawn in the plane that they span."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
 
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_angle
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
-from breakdown.reports import Subject, terms
+from breakdown.api_schemas.kinds.breakdown import (
+    Boundary,
+    BreakdownRequest,
+    BreakdownResult,
+    Plane,
+    PlanePoint,
+)
+from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Block,
     Body,
@@ -16,30 +27,41 @@ from breakdown.reports.blocks import (
     Text,
     request_block,
 )
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.classes import LEAD, boundary_plot, several_classes
-from breakdown.reports.drawing import Plot
-from breakdown.reports.fits import coefficient_plot, fit_table
-from breakdown.reports.plane import plane_plot
-from breakdown.reports.witnesses import (
+from breakdown.reports.drawing import CLASS_STYLES, INK, Bar, Plot, bracket_plot, label, legend
+from breakdown.reports.sections import (
+    LEAD,
     NOT_SUSPECTS,
     SEPARATED,
     bad_row_blocks,
+    boundary_plot,
+    coefficient_plot,
+    fit_table,
     resolved_model,
+    several_classes,
     small_print,
 )
 from breakdown.reports.wording import (
+    NO_HARM,
+    ONLY_ATTACKED,
+    ONLY_THE_TURN,
     THREATS,
+    asks_for_no_harm,
     bad_rows,
+    broken_in,
     class_names,
     feature_names,
+    measured_on,
+    metric_title,
     number,
     proved_safe,
     rows_of,
     share,
+    watched,
+    what_was_tested,
 )
 from breakdown.results.model_names import full_name
 from breakdown.results.sentences import on_rows, stopped_early
+from breakdown.wording import counted
 
 _HARDEN = "Search λ, class weights, the loss and ρ for a model that passes, with a harden job."
 _ONLY_THE_CRITERION = "Only what “broken” means above is watched. Anything else may change sooner."
@@ -48,6 +70,8 @@ _ONLY_TO_THE_VERDICT = (
     "A gate searches only until its verdict is known. Ask again with no share to survive, and "
     "less may be left unknown."
 )
+_MOST_ADDED = 100
+_WIDENING = 2.5
 
 
 def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -> Body:
@@ -73,12 +97,12 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     plots = _witness_plots(request, result, subject)
     harm = _harm(request, result, dataset)
     # Where harm can decide the verdict, it stands before the bracket, which may look safe.
-    decisive = terms.asks_for_no_harm(request)
+    decisive = asks_for_no_harm(request)
     return Body(
         f"Breakdown under {THREATS[threat]}: {full_name(request.model)}",
         [
-            Text(terms.broken_in(request, dataset) + _OR_NO_FIT * separated),
-            *[Text(terms.NO_HARM)] * decisive,
+            Text(broken_in(request, dataset) + _OR_NO_FIT * separated),
+            *[Text(NO_HARM)] * decisive,
             *(harm if decisive else []),
             *([] if result.rows_upper == 0 else [Plots([bar])]),
             Findings(_claims(result)),
@@ -139,7 +163,7 @@ def _criterion_values(
     if result.criterion_values is None or is_right_angle(request.criterion):
         return []
     header = ["", "clean", "limit", "with the bad rows shown"]
-    row = terms.watched(request, result.criterion_values, dataset)
+    row = watched(request, result.criterion_values, dataset)
     width = 4 if result.rows_upper and result.witness and not result.witness.separated else 3
     scored = isinstance(request.criterion, PredictionCriterion)
     note = f"A score above 0 predicts {class_names(dataset)[True]}." if scored else ""
@@ -154,7 +178,7 @@ def _harm(
     if not result.harm:
         return []
     threat = request.contamination.type
-    titles = [terms.metric_title(harm.metric, harm.class_value, dataset) for harm in result.harm]
+    titles = [metric_title(harm.metric, harm.class_value, dataset) for harm in result.harm]
     harms = [*zip(titles, result.harm, strict=True)]
     intro = (
         f"Each metric was attacked with up to {bad_rows(result.rows_tolerated or 0, threat)}, and "
@@ -173,15 +197,15 @@ def _small_print(
     request: BreakdownRequest, result: BreakdownResult, subject: Subject
 ) -> list[Section]:
     assert request.contamination is not None
-    tested = terms.what_was_tested(
+    tested = what_was_tested(
         request.model, request.contamination, result.radius, subject.own_estimator
     )
     tested += several_classes(request.model, result.fit)
-    limits = [terms.ONLY_THE_TURN if is_right_angle(request.criterion) else _ONLY_THE_CRITERION]
-    if terms.asks_for_no_harm(request) and result.harm:
-        limits = [terms.ONLY_ATTACKED]
+    limits = [ONLY_THE_TURN if is_right_angle(request.criterion) else _ONLY_THE_CRITERION]
+    if asks_for_no_harm(request) and result.harm:
+        limits = [ONLY_ATTACKED]
     if isinstance(request.criterion, MetricCriterion) or result.harm:
-        tested.append(terms.measured_on(request.test_dataset_id, subject.test_dataset))
+        tested.append(measured_on(request.test_dataset_id, subject.test_dataset))
     return small_print(tested, result.assumptions, limits)
 
 
@@ -211,8 +235,8 @@ def _witness_plots(
     clean, broken = (fit.standardized_coefficients for fit in (result.fit, witness.fit))
     if clean and broken:
         names = feature_names(subject.dataset, len(clean))
-        watched = getattr(request.criterion, "feature", None)
-        plots.append(coefficient_plot({"clean": clean, "broken": broken}, names, watched))
+        feature = getattr(request.criterion, "feature", None)
+        plots.append(coefficient_plot({"clean": clean, "broken": broken}, names, feature))
     if result.weakest_pair and (each := result.fit.class_coefficients):
         names = feature_names(subject.dataset, len(each[0]))
         plots.append(boundary_plot(result.fit, witness.fit, result.weakest_pair, names))
@@ -242,3 +266,106 @@ def _details(result: BreakdownResult) -> list[Block]:
     rows = [[name, number(value)] for name, value in figures.items() if value is not None]
     bounds = [Folded("The gap and the paper's bounds", [Grid(["quantity", "value"], rows)])]
     return [*(bounds if rows else []), Folded("The fitted models", [fit_table(fits)])]
+
+
+class _Window:
+    """A square around most rows, widened for a boundary or a witness that is not far outside."""
+
+    def __init__(self, plane: Plane) -> None:
+        rows = np.array([(p.x, p.y) for p in plane.points if p.role != "added"])
+        low, high = np.quantile(rows, [0.01, 0.99], axis=0)
+        self._span(low, high)
+        wanted = [np.array([p.x, p.y]) for p in plane.points if p.role == "added"]
+        wanted += [self.foot(line) for line in (plane.clean, plane.broken) if _slopes(line).any()]
+        near = [point for point in wanted if self.reach(point) <= _WIDENING]
+        self._span(np.min([low, *near], axis=0), np.max([high, *near], axis=0))
+
+    def _span(self, low: np.ndarray, high: np.ndarray) -> None:
+        self.centre, self.half = (low + high) / 2, 0.6 * float(np.max(high - low)) or 1.0
+
+    def reach(self, point: np.ndarray) -> float:
+        """Above 1 outside the window."""
+        return float(np.abs(point - self.centre).max() / self.half)
+
+    def foot(self, line: Boundary) -> np.ndarray:
+        """The line's nearest point to the centre."""
+        slopes = _slopes(line)
+        length = np.hypot(*slopes)
+        return self.centre - (line.intercept + slopes @ self.centre) / length * slopes / length
+
+
+def plane_plot(plane: Plane, classes: dict[bool, str], threat: str = "arbitrary") -> Plot:
+    window = _Window(plane)
+    lines = {"clean": plane.clean, "broken": plane.broken}
+    drawn = {
+        name: line
+        for name, line in lines.items()
+        if _slopes(line).any() and window.reach(window.foot(line)) < 1
+    }
+    added = [point for point in plane.points if point.role == "added"]
+    notes = [f"Each arrow points to the side where that model predicts {classes[True]}."]
+    for name in (name for name in lines if name not in drawn):
+        side = classes[bool(lines[name].intercept + _slopes(lines[name]) @ window.centre > 0)]
+        where = "here" if _slopes(lines[name]).any() else "everywhere"
+        notes.append(f"The {name} model predicts {side} {where}, so it has no line to draw.")
+    if far := [p for p in added if window.reach(np.array([p.x, p.y])) > 1]:
+        notes.append(
+            f"The witness puts {counted(sum(p.count for p in far), 'row')} up to "
+            f"{number(max(np.hypot(p.x, p.y) for p in far))} units away (drawn at the edge)."
+        )
+    notes.append("A large table is sampled, and its most extreme rows may lie outside.")
+
+    def draw(axes: Axes) -> None:
+        _draw_rows(
+            axes, plane.points, classes, "dropped row" if threat == "drop" else "corrupted row"
+        )
+        _draw_added(
+            axes, added[:_MOST_ADDED], window, classes, "added" if threat == "insert" else "moved"
+        )
+        for name, line in drawn.items():
+            _draw_boundary(axes, line, window, name)
+        (left, bottom), (right, top) = window.centre - window.half, window.centre + window.half
+        axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+        axes.set(xlabel="along the clean model", ylabel="across it")
+        legend(axes)
+
+    return Plot("The clean and the broken boundary", draw, " ".join(notes), height_inches=4.2)
+
+
+def _slopes(line: Boundary) -> np.ndarray:
+    return np.array([line.along, line.across])
+
+
+def _draw_rows(
+    axes: Axes, points: Sequence[PlanePoint], classes: dict[bool, str], ringed: str
+) -> None:
+    for positive, style in CLASS_STYLES.items():
+        rows = [p for p in points if p.role != "added" and p.positive == positive]
+        x, y, name = [p.x for p in rows], [p.y for p in rows], label(classes[positive], 21)
+        axes.plot(x, y, **style, ms=3.5, alpha=0.55, mew=0, label=name)
+    if replaced := [point for point in points if point.role == "replaced"]:
+        x, y = [p.x for p in replaced], [p.y for p in replaced]
+        axes.plot(x, y, "o", color=INK, mfc="none", ms=6, mew=0.7, label=ringed)
+
+
+def _draw_added(
+    axes: Axes, points: Sequence[PlanePoint], window: _Window, classes: dict[bool, str], verb: str
+) -> None:
+    for positive, marker in ((True, "*"), (False, "X")):
+        places = [np.array([p.x, p.y]) for p in points if p.positive == positive]
+        if places:
+            inside = [(at - window.centre) / max(window.reach(at) / 0.95, 1) for at in places]
+            x, y = (window.centre + inside).T
+            colour, size = CLASS_STYLES[positive]["color"], 14 if positive else 11
+            name = f"{verb}, as {label(classes[positive], 11)}"
+            axes.plot(x, y, marker, color=colour, mec=INK, ms=size, label=name, zorder=4)
+
+
+def _draw_boundary(axes: Axes, line: Boundary, window: _Window, name: str) -> None:
+    normal = _slopes(line) / np.hypot(*_slopes(line))
+    foot, along = window.foot(line), np.array([-normal[1], normal[0]]) * window.half
+    x, y = np.array([foot - 3 * along, foot + 3 * along]).T
+    axes.plot(x, y, "-" if name == "clean" else "--", color=INK, lw=1.8, label=f"{name} model")
+    tail = min(foot + 0.6 * along, foot - 0.6 * along, key=window.reach)
+    arrow = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0}
+    axes.annotate("", tuple(tail + 0.2 * window.half * normal), tuple(tail), arrowprops=arrow)

@@ -8,12 +8,17 @@ from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
 from breakdown.api_schemas.models import Fit
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Grid, Plots, Section
-from breakdown.reports.classes import class_coefficients, several_classes
 from breakdown.reports.drawing import INK, Plot, legend, percent_ticks, series_style
-from breakdown.reports.fits import coefficient_plot, fit_table, largest_first
-from breakdown.reports.terms import model_words
-from breakdown.reports.witnesses import plain_print, resolved_model
-from breakdown.reports.wording import feature_names, number
+from breakdown.reports.sections import (
+    class_coefficients,
+    coefficient_plot,
+    fit_table,
+    largest_first,
+    plain_print,
+    resolved_model,
+    several_classes,
+)
+from breakdown.reports.wording import feature_names, model_words, number
 from breakdown.results.model_names import full_name
 
 _MOST_LISTED = 60

@@ -1,7 +1,19 @@
-"""The report of a `guarantee` job."""
+"""The report of a `guarantee` job. In its plots, what is shown lies inside what is proved."""
 
-from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult, Scores
-from breakdown.reports import Subject, limits
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from breakdown.api_schemas.kinds.guarantee import (
+    CoefficientLimits,
+    GuaranteeRequest,
+    GuaranteeResult,
+    MetricLimits,
+    Scores,
+)
+from breakdown.arrays import Floats
+from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Block,
     Body,
@@ -13,18 +25,54 @@ from breakdown.reports.blocks import (
     Section,
     Text,
 )
-from breakdown.reports.classes import LEAD, several_classes
-from breakdown.reports.fits import fit_table
-from breakdown.reports.limit_plots import coefficients_plot, metrics_plot, scores_plot
-from breakdown.reports.terms import METRIC_MEANINGS, measured_on, what_was_tested
-from breakdown.reports.witnesses import (
+from breakdown.reports.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    PALE_BLUE,
+    PALE_ORANGE,
+    Plot,
+    label,
+    legend,
+    percent_ticks,
+)
+from breakdown.reports.sections import (
+    LEAD,
     NOT_SUSPECTS,
     SEPARATED,
     bad_row_blocks,
+    fit_table,
+    name_rows,
     resolved_model,
+    several_classes,
     small_print,
 )
-from breakdown.reports.wording import bad_rows, class_names, number, row_heading, share
+from breakdown.reports.tables import (
+    COEFFICIENT_HEADER,
+    absent_metrics,
+    by_weight,
+    coefficient_rows,
+    metric_header,
+    metric_rows,
+    metrics_of,
+    predictions_sentence,
+    proved_range,
+    signs_sentence,
+    turn_sentence,
+)
+from breakdown.reports.wording import (
+    METRIC_MEANINGS,
+    bad_rows,
+    class_names,
+    floor_share,
+    measured_on,
+    number,
+    row_heading,
+    share,
+    what_was_tested,
+)
 from breakdown.results.model_names import full_name
 from breakdown.results.sentences import on_rows
 from breakdown.wording import counted
@@ -34,13 +82,20 @@ _STANDINGS = (
     "Proved means that no choice of bad rows can do worse. Shown means that particular bad rows "
     "were found, and the model retrained on them did that badly."
 )
+_MOST_COEFFICIENTS, _FEWEST_SCORES, _MOST_SCORES = 12, 30, 90
+_SHOWN = {"facecolor": PALE_ORANGE, "edgecolor": ORANGE, "hatch": "///"}
+_STATUS_STYLES = {
+    "proved": ("cannot change", "o", BLUE, BLUE),
+    "unknown": ("not known", "s", GREY, "white"),
+    "changed": ("shown to change", "X", ORANGE, ORANGE),
+}
 
 
 def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> Body:
-    metrics = limits.metrics_of(request, result, subject.dataset)
+    metrics = metrics_of(request, result, subject.dataset)
     rows = on_rows(request)
     meanings = [text for name, text in METRIC_MEANINGS.items() if getattr(result.metrics, name)]
-    note = " ".join([*meanings, *limits.absent_metrics(request, result, subject.dataset)])
+    note = " ".join([*meanings, *absent_metrics(request, result, subject.dataset)])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [
         *what_was_tested(
@@ -59,7 +114,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
         [
             Findings(_claims(result, rows)),
             Plots([metrics_plot(metrics, rows)]),
-            Grid(limits.metric_header(rows), limits.metric_rows(metrics), note),
+            Grid(metric_header(rows), metric_rows(metrics), note),
             Text(_STANDINGS),
         ],
         [
@@ -75,7 +130,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
 
 def _claims(result: GuaranteeResult, rows: str) -> list[Finding]:
     accuracy = result.metrics.accuracy
-    floor, shown = limits.floor_share(accuracy.proved or 0), share(accuracy.shown)
+    floor, shown = floor_share(accuracy.proved or 0), share(accuracy.shown)
     reason = result.no_proof_reason or "The proved limits on the scores are too wide to give one."
     fall = f"from {share(accuracy.clean)} {rows}, with the worst bad rows that were found."
     return [
@@ -91,7 +146,7 @@ def _claims(result: GuaranteeResult, rows: str) -> list[Finding]:
 
 
 def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
-    blocks: list[Block] = [Text(limits.predictions_sentence(result))]
+    blocks: list[Block] = [Text(predictions_sentence(result))]
     if subject.scores is None:
         return blocks
     scores = Scores.model_validate_json(subject.scores)
@@ -103,7 +158,7 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
         [
             str((scores.row_ids or scores.row_indices)[at]),
             number(scores.scores[at]),
-            limits.proved_range(scores.proved_low[at], scores.proved_high[at]),
+            proved_range(scores.proved_low[at], scores.proved_high[at]),
             "can change" if scores.status[at] == "changed" else "not known",
         ]
         for at in at_risk[:_MOST_LISTED_ROWS]
@@ -117,14 +172,14 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
 
 
 def _coefficients(result: GuaranteeResult) -> list[Block]:
-    blocks: list[Block] = [Text(limits.turn_sentence(result))]
-    ranked = limits.by_weight(result)
+    blocks: list[Block] = [Text(turn_sentence(result))]
+    ranked = by_weight(result)
     if nonzero := [each for each in ranked if each.value]:
         blocks.append(Plots([coefficients_plot(nonzero)]))
     if ranked:
-        rows = limits.coefficient_rows(ranked)
-        grid = Grid(limits.COEFFICIENT_HEADER, rows, "In the table's units.")
-        blocks += [Text(limits.signs_sentence(ranked)), Folded("Each coefficient", [grid])]
+        rows = coefficient_rows(ranked)
+        grid = Grid(COEFFICIENT_HEADER, rows, "In the table's units.")
+        blocks += [Text(signs_sentence(ranked)), Folded("Each coefficient", [grid])]
     return blocks
 
 
@@ -134,3 +189,105 @@ def _witness(result: GuaranteeResult, subject: Subject, where: str) -> list[Bloc
     accuracy = share(result.metrics.accuracy.shown)
     effect = f"With the bad rows below, accuracy {where} is {accuracy}."
     return [Text(f"{SEPARATED if result.witness.separated else effect} {NOT_SUSPECTS}"), *rows]
+
+
+def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floats:
+    """An end that is not proved is infinite, so its bar runs off the plot."""
+    ends = np.array([lows, highs], float).T
+    return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+
+
+def metrics_plot(metrics: dict[str, MetricLimits], rows: str) -> Plot:
+    lowest = min(limits.proved or 0 for limits in metrics.values())
+    start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
+
+    def draw(axes: Axes) -> None:
+        for place, (title, limits) in enumerate(metrics.items()):
+            stretches: dict[str, tuple[float, float, dict[str, str]]] = {
+                "proved to be kept": (0, limits.proved or 0, {"facecolor": BLUE}),
+                "not known": (limits.proved or 0, limits.shown, {"facecolor": PALE}),
+                "shown to be lost": (limits.shown, limits.clean, _SHOWN),
+            }
+            for name, (low, high, style) in stretches.items():
+                (patch,) = axes.barh(-place, high - low, 0.44, low, linewidth=0)
+                patch.update({**style, "label": "" if place else name})
+            proof = f"at least {floor_share(limits.proved)}" if limits.proved else "no proof"
+            axes.text(start, 0.27 - place, f"{label(title, 26)}: {proof}", va="bottom")
+        cleans = [limits.clean for limits in metrics.values()]
+        places = -np.arange(len(cleans))
+        axes.plot(cleans, places, "|", color=INK, ms=18, mew=2, label="clean", clip_on=False)
+        axes.set(xlim=(start, 1), ylim=(0.6 - len(metrics), 0.7), yticks=[])
+        axes.spines["left"].set_visible(False)
+        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+        percent_ticks(axes.xaxis)
+        legend(axes)
+
+    note = "The true worst case lies in the grey stretch, or at one of its ends."
+    note += " The axis does not start at 0." if start else ""
+    return Plot(f"How far each metric can fall {rows}", draw, note, 0.25 + 0.62 * len(metrics))
+
+
+def coefficients_plot(coefficients: Sequence[CoefficientLimits]) -> Plot:
+    """Each over its own size, since the table's units differ from column to column."""
+    drawn = coefficients[:_MOST_COEFFICIENTS]
+    shown = np.array([[c.shown_low, c.shown_high] for c in drawn])
+    proved = _ranges([c.proved_low for c in drawn], [c.proved_high for c in drawn])
+    values = np.array([[c.value] for c in drawn])
+    shown, proved = np.sort(shown / values), np.sort(proved / values)
+    has_proof = np.isfinite(proved).any(axis=1)
+    ends = np.concatenate([shown.ravel(), proved[np.isfinite(proved)], [0, 1]])
+    left, right = max(ends.min(), -3), min(ends.max(), 5)
+
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(drawn))
+        layers = (
+            ("proved within", places[has_proof], proved, 0.7, PALE_BLUE),
+            ("shown to reach", places, shown, 0.3, ORANGE),
+        )
+        for name, rows, ranges, height, colour in layers:
+            low, high = np.clip(ranges[rows], left - 1, right + 1).T
+            for patch in axes.barh(rows, high - low, height, low, color=colour)[:1]:
+                patch.set_label(name)
+        axes.axvline(0, color=INK, lw=1.2, ls="--", label="the sign changes")
+        axes.axvline(1, color=INK, lw=0.8, label="clean")
+        name_rows(axes, [each.feature for each in drawn])
+        margin = 0.05 * (right - left)
+        axes.set(xlim=(left - margin, right + margin), xlabel="share of the clean coefficient")
+        percent_ticks(axes.xaxis)
+        legend(axes)
+
+    note = "The features that the model leans on most, each against its own worst bad rows."
+    return Plot("How far each coefficient can move", draw, note, 0.6 + 0.26 * len(drawn))
+
+
+def scores_plot(scores: Scores, meaning: str) -> Plot:
+    values, status = np.array(scores.scores), np.array(scores.status)
+    wanted = max(_FEWEST_SCORES, 2 * int(np.sum(status != "proved")))
+    nearest = np.argsort(np.abs(values), kind="stable")[:wanted]
+    ordered = nearest[np.argsort(values[nearest], kind="stable")]
+    rows = ordered[np.unique(np.linspace(0, len(ordered) - 1, _MOST_SCORES).round().astype(int))]
+    proved = _ranges(scores.proved_low, scores.proved_high)[rows]
+    reach = 4 * float(np.abs(values[rows]).max()) or 1.0
+
+    def draw(axes: Axes) -> None:
+        axes.use_sticky_edges = False
+        places, bounded = np.arange(len(rows)), np.isfinite(proved).any(axis=1)
+        lows, highs = np.clip(proved[bounded], -2 * reach, 2 * reach).T
+        for patch in axes.bar(places[bounded], highs - lows, 0.8, lows, color=PALE_BLUE)[:1]:
+            patch.set_label("proved within")
+        for key, (name, marker, edge, face) in _STATUS_STYLES.items():
+            if (own := status[rows] == key).any():
+                x, y = places[own], values[rows][own]
+                axes.plot(x, y, marker, mec=edge, mfc=face, mew=0.7, ms=4, label=name)
+        axes.axhline(0, color=INK, lw=1)
+        bottom, top = axes.get_ylim()
+        axes.set(xticks=[], xlabel="rows, in order of their clean score", ylabel="score")
+        axes.set_ylim(max(bottom, -reach), min(top, reach))
+        legend(axes)
+
+    which = (
+        f"The {len(nearest):,} rows nearest the boundary" if wanted < len(values) else "All rows"
+    )
+    sampled = f", thinned to {len(rows)}" if len(rows) < len(nearest) else ""
+    note = f"{which}{sampled}. {meaning}"
+    return Plot("How far each row's score can move", draw, note)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult
-from breakdown.reports import Subject, candidates
+from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Block,
     Body,
@@ -21,10 +21,19 @@ from breakdown.reports.blocks import (
     request_block,
 )
 from breakdown.reports.drawing import BLUE, GREY, INK, ORANGE, Plot, legend, percent_ticks
-from breakdown.reports.limits import metric_header
-from breakdown.reports.terms import model_words
-from breakdown.reports.witnesses import small_print
-from breakdown.reports.wording import THREAT_MEANINGS, bad_rows
+from breakdown.reports.sections import small_print
+from breakdown.reports.tables import (
+    candidate_header,
+    candidate_rows,
+    candidates_title,
+    floor_rows,
+    how_judged,
+    metric_header,
+    notable_candidates,
+    short_python,
+    verdicts_on_test,
+)
+from breakdown.reports.wording import THREAT_MEANINGS, bad_rows, model_words
 from breakdown.results.model_names import weighted_name
 
 _MOST_PYTHON_CHARACTERS = 300
@@ -32,20 +41,20 @@ _ONLY_THESE = "The choice is the best of the candidates that were tried. A bette
 
 
 def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body:
-    notable, header = candidates.notable(request, result), candidates.header(request)
+    notable, header = notable_candidates(request, result), candidate_header(request)
     lead = _in_python(result)
     lead += [Plots([_frontier_plot(request, result)])] if result.candidates else []
     tried: list[Block] = [
-        Grid(header, candidates.rows(notable), candidates.how_judged(request, subject.dataset)),
+        Grid(header, candidate_rows(notable), how_judged(request, subject.dataset)),
         Folded(
-            "Every candidate, the best first", [Grid(header, candidates.rows(result.candidates))]
+            "Every candidate, the best first", [Grid(header, candidate_rows(result.candidates))]
         ),
     ]
     tested: list[Block] = []
     if result.test is not None:
         note = "These rows took no part in the choice."
-        floors = candidates.floor_rows(result.test)
-        if verdicts := candidates.verdicts_on_test(result):
+        floors = floor_rows(result.test)
+        if verdicts := verdicts_on_test(result):
             tested.append(Grid(verdicts[0], verdicts[1:]))
         tested.append(Grid(metric_header("the choice on the test rows"), floors, note))
     choice: list[Block] = []
@@ -65,7 +74,7 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
         f"Hardening against {threat}: {weighted_name(request.model)}",
         lead,
         [
-            Section(candidates.title(notable, result), tried if notable else []),
+            Section(candidates_title(notable, result), tried if notable else []),
             Section("On the test rows", tested),
             Section("The choice", choice),
             *small_print(asked, result.assumptions, [_ONLY_THESE]),
@@ -85,7 +94,7 @@ def _verdict_reason(result: HardenResult) -> str:
 def _in_python(result: HardenResult) -> list[Block]:
     if result.python is None:
         return []
-    line = candidates.short_python(result, _MOST_PYTHON_CHARACTERS)
+    line = short_python(result, _MOST_PYTHON_CHARACTERS)
     blocks: list[Block] = [Code(f"import breakdown\n\n{line}")]
     if line != result.python:
         blocks.append(Folded("With the scaling's constants", [long_code(result.python)]))
@@ -96,7 +105,7 @@ def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:
     quality, gated = request.quality(), request.criterion is not None
     frontier = sorted((c for c in result.candidates if c.on_frontier), key=Candidate.proved)
     # Far poorer models would squeeze the frontier into a corner.
-    notable = candidates.notable(request, result)
+    notable = notable_candidates(request, result)
     marked = [getattr(c, quality) for c in notable]
     poorest = min(marked) - max(0.03, (max(marked) - min(marked)) / 2)
     rest = [c for c in result.candidates if not c.on_frontier and getattr(c, quality) >= poorest]

@@ -7,9 +7,8 @@ from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceRes
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
-from breakdown.reports.terms import model_words
-from breakdown.reports.witnesses import plain_print
-from breakdown.reports.wording import THREAT_MEANINGS, THREATS, row_heading, row_names
+from breakdown.reports.sections import plain_print
+from breakdown.reports.wording import THREAT_MEANINGS, THREATS, model_words, row_heading, row_names
 from breakdown.results.model_names import full_name
 from breakdown.wording import listed
 

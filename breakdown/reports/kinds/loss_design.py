@@ -16,11 +16,26 @@ from breakdown.reports.blocks import (
     Text,
     request_block,
 )
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.drawing import BLUE, GREY, INK, Plot, legend, percent_ticks
-from breakdown.reports.terms import ONLY_THE_TURN, what_was_tested
-from breakdown.reports.witnesses import small_print
-from breakdown.reports.wording import BROKEN, THREATS, number, rows_of, share
+from breakdown.reports.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    Bar,
+    Plot,
+    bracket_plot,
+    legend,
+    percent_ticks,
+)
+from breakdown.reports.sections import small_print
+from breakdown.reports.wording import (
+    BROKEN,
+    ONLY_THE_TURN,
+    THREATS,
+    number,
+    rows_of,
+    share,
+    what_was_tested,
+)
 from breakdown.results.model_names import short_name
 
 _RHO = "ρ (0: lowest cap, 1: no cap)"

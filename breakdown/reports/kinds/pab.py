@@ -8,10 +8,15 @@ from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style
-from breakdown.reports.labels import distinct_labels
-from breakdown.reports.terms import broken_meaning, measured_on, model_words
-from breakdown.reports.witnesses import plain_print
-from breakdown.reports.wording import number, share
+from breakdown.reports.sections import plain_print
+from breakdown.reports.wording import (
+    broken_meaning,
+    distinct_labels,
+    measured_on,
+    model_words,
+    number,
+    share,
+)
 from breakdown.results.model_names import distinct_names
 from breakdown.results.pab_sentences import level_words, what_was_fitted
 from breakdown.wording import counted

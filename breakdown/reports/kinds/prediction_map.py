@@ -13,9 +13,8 @@ from breakdown.api_schemas.kinds.prediction_map import (
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Grid, Plots, Section, Text
 from breakdown.reports.drawing import CLASS_STYLES, INK, PALE_BLUE, Plot, label, legend
-from breakdown.reports.terms import model_words
-from breakdown.reports.witnesses import plain_print
-from breakdown.reports.wording import class_names, number, share
+from breakdown.reports.sections import plain_print
+from breakdown.reports.wording import class_names, model_words, number, share
 from breakdown.results.model_names import distinct_names
 from breakdown.wording import joined
 

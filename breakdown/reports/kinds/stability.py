@@ -12,7 +12,7 @@ from breakdown.api_schemas.kinds.stability import (
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import Plot, label, legend, percent_ticks, series_style
-from breakdown.reports.witnesses import plain_print
+from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import share
 
 _BACKDROP = "#c4cad1"

@@ -1,4 +1,7 @@
-"""A guarantee's limits as text. Rounding never adds to what is proved."""
+"""The limits of a guarantee and the candidates of `harden`, as text for a report or the terminal.
+
+Rounding never adds to what is proved.
+"""
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
@@ -11,12 +14,23 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeResult,
     MetricLimits,
 )
-from breakdown.reports.terms import METRIC_MEANINGS, metric_title
-from breakdown.reports.wording import number, share
+from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.jobs.hardening.wording import python_line
+from breakdown.reports.wording import (
+    METRIC_MEANINGS,
+    THREAT_MEANINGS,
+    broken_in,
+    floor_share,
+    metric_title,
+    number,
+    share,
+)
+from breakdown.results.model_names import weighted_name
 from breakdown.wording import clipped, counted, joined
 
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")
 NO_PROOF = "no proof"
+_FEWEST_SHOWN = 3
 
 
 def metric_header(rows: str) -> list[str]:
@@ -49,11 +63,6 @@ def metrics_of(
         for name in METRIC_MEANINGS
         if (limits := getattr(result.metrics, name)) is not None
     }
-
-
-def floor_share(fraction: float) -> str:
-    """The 1e-6 keeps a sum such as 0.8999999999999999 at 90.0%."""
-    return f"{int(1000 * fraction + 1e-6) / 10:.1f}%"
 
 
 def metric_rows(metrics: dict[str, MetricLimits]) -> list[list[str]]:
@@ -147,3 +156,104 @@ def signs_sentence(coefficients: Sequence[CoefficientLimits]) -> str:
     total = counted(len(coefficients), "coefficient")
     proved = f"The sign is proved to hold for {holding:,} of {total}."
     return f"{proved} It was shown to change for {joined(changing)}." if changing else proved
+
+
+def notable_candidates(request: HardenRequest, result: HardenResult) -> list[Candidate]:
+    """The frontier, the user's own and the best few, by cross-validated quality."""
+    kept = [
+        each
+        for place, each in enumerate(result.candidates)
+        if each.on_frontier or each.own or place < _FEWEST_SHOWN
+    ]
+    return sorted(kept, key=lambda each: getattr(each, request.quality()), reverse=True)
+
+
+def candidates_title(shown: Sequence[Candidate], result: HardenResult) -> str:
+    return (
+        f"The best trade-offs and your own model: {len(shown)} of {len(result.candidates)} judged"
+    )
+
+
+def candidate_header(request: HardenRequest) -> list[str]:
+    verdict = "training verdict" if request.test_dataset_id else "verdict"
+    proofs = ["proved", "proved balanced"] if request.criterion is None else ["safe", verdict]
+    return ["model", "accuracy", "balanced", *proofs]
+
+
+def candidate_rows(candidates: Sequence[Candidate]) -> list[list[str]]:
+    return [
+        [
+            "CHOICE: " * each.chosen + "yours: " * each.own + weighted_name(each.model),
+            share(each.cv_accuracy),
+            share(each.cv_balanced_accuracy),
+            *_proofs(each),
+        ]
+        for each in candidates
+    ]
+
+
+def _proofs(candidate: Candidate) -> list[str]:
+    if candidate.guarantee is not None:
+        return [_floor(floor.proved) for _, floor in candidate.guarantee]
+    assert candidate.bracket is not None
+    return [f"{candidate.proved():,}", _verdict(candidate)]
+
+
+def _verdict(judged: Judged) -> str:
+    upper = judged.bracket and judged.bracket.rows_upper
+    return (
+        f"fail at {upper:,}"
+        if judged.verdict == "fail" and upper is not None
+        else f"{judged.verdict}"
+    )
+
+
+def _floor(proved: float | None) -> str:
+    return floor_share(proved) if proved else NO_PROOF
+
+
+def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
+    proofs = (
+        "The proved figures are floors on the clean training rows."
+        if request.criterion is None
+        else f"“Safe” counts the bad rows that are proved not to break it. "
+        f"{broken_in(request, dataset)}"
+    )
+    return (
+        f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
+        f"{THREAT_MEANINGS[request.contamination.type]}"
+    )
+
+
+def floor_rows(test: Judged) -> list[list[str]]:
+    return [
+        [
+            name.replace("_", " "),
+            share(floor.clean),
+            "–" if floor.shown is None else share(floor.shown),
+            _floor(floor.proved),
+        ]
+        for name, floor in test.guarantee or ()
+        if floor is not None
+    ]
+
+
+def verdicts_on_test(result: HardenResult) -> list[list[str]]:
+    """A header and a row for each model that was gated there, or nothing."""
+    kept = any(each.own and each.chosen for each in result.candidates)
+    judged = {"the choice": result.test, "yours": result.own_test}
+    rows = [
+        [name, f"{max(each.bracket.rows_lower - 1, 0):,}", _verdict(each)]
+        for name, each in ({"yours, the choice": result.test} if kept else judged).items()
+        if each and each.bracket
+    ]
+    return [["the gate on the test rows", "safe", "verdict"], *rows] if rows else []
+
+
+def short_python(result: HardenResult, most: int) -> str:
+    """The line that constructs the choice, with `...` for constants that make it too long."""
+    assert result.python is not None and result.model is not None
+    if len(result.python) <= most or not result.model.has_frozen_scaling():
+        return result.python
+    line = python_line(result.model.model_copy(update={"standardize": None}))
+    return f"{line.removesuffix(')')}, standardize=...)"

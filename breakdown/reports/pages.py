@@ -1,18 +1,60 @@
-"""The report of a batch."""
+"""The report of one job, and the report that compares a batch's jobs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.reports.blocks import Block, Body, Bullets, Grid, Page, Plots, Section, Text
-from breakdown.reports.bracket import Bar, bracket_plot
-from breakdown.reports.comparison import Comparison
-from breakdown.reports.comparison.lines import NO_CRITERION, Line
-from breakdown.reports.comparison.table import by_reason, table_of
-from breakdown.reports.terms import METRIC_MEANINGS, NOT_PROMISED, ONLY_ATTACKED, ONLY_THE_TURN
-from breakdown.reports.wording import THREAT_MEANINGS, THREATS, table_line
+from breakdown.reports import Subject
+from breakdown.reports.blocks import (
+    Block,
+    Body,
+    Bullets,
+    Grid,
+    Page,
+    Plots,
+    Section,
+    Text,
+    request_block,
+)
+from breakdown.reports.comparison import NO_CRITERION, Comparison, Line, by_reason, table_of
+from breakdown.reports.drawing import Bar, bracket_plot
+from breakdown.reports.kinds import (
+    breakdown,
+    fit,
+    guarantee,
+    harden,
+    influence,
+    loss_design,
+    pab,
+    prediction_map,
+    separation,
+    stability,
+)
+from breakdown.reports.wording import (
+    METRIC_MEANINGS,
+    NOT_PROMISED,
+    ONLY_ATTACKED,
+    ONLY_THE_TURN,
+    THREAT_MEANINGS,
+    THREATS,
+    TRUNCATED,
+    table_line,
+)
 from breakdown.wording import counted, joined
 
+_BODIES: dict[str, Callable[..., Body]] = {
+    "breakdown": breakdown.body,
+    "depth": separation.depth_body,
+    "fit": fit.body,
+    "guarantee": guarantee.body,
+    "harden": harden.body,
+    "influence": influence.body,
+    "loss_design": loss_design.body,
+    "overlap": separation.overlap_body,
+    "pab": pab.body,
+    "prediction_map": prediction_map.body,
+    "stability": stability.body,
+}
 _MOST_BARS, _MOST_SUMMARIES, _MOST_TABLES = 50, 200, 10
 _OUTCOMES = {
     "pass": "passed",
@@ -28,6 +70,23 @@ _VERDICTS = (
     "A pass needs a proof that so many bad rows cannot break the model. A fail rests on refits, or "
     "on a search in which no model passed. Inconclusive: nothing is settled."
 )
+
+
+def job_page(subject: Subject) -> str:
+    job, dataset = subject.job, subject.dataset
+    assert job.result is not None and job.finished_at is not None
+    scenario = getattr(job.request, "scenario", None)
+    source = f"Scenario {scenario}" if scenario else "The table has since been deleted"
+    about = [job.request.name, table_line(dataset) if dataset else source]
+    footer = [f"{job.id}, {job.finished_at:%Y-%m-%d %H:%M} UTC, angular-breakdown {job.version}"]
+    return Page(
+        body=_BODIES[job.kind](job.request, job.result, subject),
+        about=" · ".join(filter(None, about)),
+        summary=job.result.summary,
+        warnings=[TRUNCATED] * job.result.truncated + [w.message for w in job.result.warnings],
+        reproduce=[Text("Send this request to POST /v1/jobs."), request_block(job.request)],
+        footer=footer + ([dataset.credit] if dataset and dataset.credit else []),
+    ).html()
 
 
 def comparison_page(comparison: Comparison) -> str:

@@ -1,7 +1,7 @@
-"""A job of any kind as one line of figures."""
+"""Jobs side by side: each as one line of figures, and the lines as a table or as CSV."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from breakdown.api_schemas import criteria
@@ -18,16 +18,22 @@ from breakdown.api_schemas.kinds.overlap import OverlapResult, RemovalBracket
 from breakdown.api_schemas.kinds.pab import PabResult
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption
-from breakdown.reports.labels import span
-from breakdown.reports.limits import floor_share
-from breakdown.reports.terms import asks_for_no_harm
-from breakdown.reports.wording import THREATS
+from breakdown.data.spreadsheet import csv_field
+from breakdown.reports.wording import NO_HARM, THREATS, asks_for_no_harm, floor_share, share, span
 from breakdown.results.model_names import weighted_name
 from breakdown.results.sentences import metric_name, on_rows
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"
 _TRAINING, _FOLDS, _TEST = "training rows", "cross-validation", "test rows"
+_BRACKETS = (
+    "A bracket “A to B” counts bad rows: it is proved that fewer than A cannot break the model, "
+    "and B were found that do."
+)
+_GATES = (
+    "“Pass at N” is the verdict of a gate on N bad rows. A gate stops searching at its verdict, so "
+    "its bracket may be wide."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,14 @@ class Line:
         if self.status != "succeeded":
             return "error" if self.status == "failed" else self.status
         return f"{self.verdict} at {self.rows_tolerated:,}" if self.verdict else "–"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    lines: Sequence[Line]
+    about: str
+    datasets: Sequence[Dataset]
+    """Those that the jobs trained on, unless they have since been deleted."""
 
 
 def lines_of(jobs: Iterable[Job], dataset_of: Callable[[str | None], Dataset | None]) -> list[Line]:
@@ -225,3 +239,61 @@ def _choice(result: HardenResult) -> dict[str, Any]:
             else {}
         ),
     }
+
+
+def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
+    """The header and the rows, and notes. What all lines share is said once, in a note."""
+    columns = {
+        "name": [line.name for line in lines],
+        "verdict": [line.outcome() for line in lines],
+        "bracket": [line.bracket() for line in lines],
+        "accuracy": [_share(line.accuracy) + "*" * _is_trivial(line) for line in lines],
+        "balanced": [_share(line.balanced_accuracy) for line in lines],
+        "model": [line.model or "–" for line in lines],
+    }
+    notes = [_BRACKETS] if any(line.rows_lower is not None for line in lines) else []
+    notes += [_GATES] * any(line.verdict for line in lines)
+    notes += [f"{NO_HARM} Its bracket is of the turn alone."] * any(
+        line.criterion == NO_CRITERION for line in lines
+    )
+    varying: dict[str, tuple[str, list[str | None]]] = {
+        "question": ("Each job asks about: {}.", [line.question() for line in lines]),
+        "measured on": ("Accuracy is measured on: {}.", [line.measured_on for line in lines]),
+    }
+    for title, (note, cells) in varying.items():
+        if len(kinds := {*filter(None, cells)}) > 1:
+            columns[title] = [cell or "–" for cell in cells]
+        elif kinds:
+            notes.append(note.format(*kinds))
+    if any(_is_trivial(line) for line in lines):
+        notes.append("* No better than always giving one class, so its robustness is worth little.")
+    return [[*columns], *map(list, zip(*columns.values(), strict=True))], notes
+
+
+def by_reason(lines: Sequence[Line]) -> list[str]:
+    """Each gate's own reason for its verdict."""
+    return [
+        f"{line.name}: {line.verdict}. {line.verdict_reason}"
+        for line in lines
+        if line.verdict_reason
+    ]
+
+
+def _is_trivial(line: Line) -> bool:
+    return any(warning.code == "no_better_than_majority" for warning in line.warnings)
+
+
+def _share(fraction: float | None) -> str:
+    return "–" if fraction is None else share(fraction)
+
+
+def csv_lines(lines: Sequence[Line]) -> Iterator[bytes]:
+    names = [field.name for field in fields(Line)]
+    for cells in (names, *([getattr(line, name) for name in names] for line in lines)):
+        yield (",".join(map(_cell, cells)) + "\n").encode()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(dict.fromkeys(notice.code for notice in value))
+    return csv_field(value) if isinstance(value, str) else "" if value is None else repr(value)
