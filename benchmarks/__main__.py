@@ -26,6 +26,8 @@ NAMES = [
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["recorded"]:
+        return importlib.import_module("benchmarks.recorded").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(NAMES)}")
     names = parser.parse_args().names or NAMES
