@@ -3,7 +3,7 @@
     result = breakdown.audit(pipeline, X, y, contamination="label_flip", tolerate=0.02)
 
 `guarantee` bounds what so many bad rows can do, and `harden` finds a model that takes more.
-docs/scikit-learn.md is the manual. Each name is loaded on first use.
+docs/gate-a-pipeline.md is the place to start. Each name is loaded on first use.
 """
 
 import importlib

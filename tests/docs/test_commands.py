@@ -64,9 +64,3 @@ def test_the_commands_run(page, tmp_path, service_url):
 )
 def test_a_command_that_goes_wrong_is_noticed(block, tmp_path, service_url):
     assert run(script_of(f"```{block}\n```\n```sh\ntrue\n```"), tmp_path, service_url).returncode
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_within_the_project_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []

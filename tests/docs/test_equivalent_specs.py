@@ -1,4 +1,4 @@
-"""Each row of the table in docs/scikit-learn.md gives that estimator's scores."""
+"""Each spec that docs/reference.md gives for a scikit-learn estimator has its scores."""
 
 import numpy as np
 import pytest
