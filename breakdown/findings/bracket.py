@@ -6,31 +6,22 @@ from breakdown.arrays import Floats
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
-from breakdown.proof.cells.plane import PlaneCertificate
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.question import Question
-from breakdown.proof.tree.check import Certificate
 from breakdown.solvers import solve
-
-
-@dataclass(frozen=True)
-class Proof:
-    rows_lower: int = 1
-    floor: float | None = None
-    """For a bounded loss, a lower bound on the objective over Δ⁻."""
-    certificate: Certificate | PlaneCertificate | None = None
-    suspect: Floats | None = None
-    """Where the floor was lowest: a good start for a search of Δ⁻."""
 
 
 @dataclass(frozen=True)
 class LowerBound:
     rows_lower: int = 1
-    tree: Proof = field(default_factory=Proof)
-    grounds: Grounds | None = None
-    """For `rows_lower` − 1 rows, if they prove more than the tree."""
+    grounds: list[Grounds] = field(default_factory=list)
+    """For `rows_lower` − 1 rows."""
+    floor: float | None = None
+    """From a tree of boxes. For a bounded loss, it is a lower bound on the objective over Δ⁻."""
+    suspect: Floats | None = None
+    """Where that floor was lowest: a good start for a search of Δ⁻."""
     culprit: Corruption | None = None
     """Rows that a proof by exhaustion found to break the model."""
 

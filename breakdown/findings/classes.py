@@ -10,7 +10,7 @@ from breakdown.arrays import Bools, Floats
 from breakdown.budget import Budget
 from breakdown.findings.refits import referee, usual_doubt
 from breakdown.model.classes import ClassFit, ClassProblem, pair_normals, runners_up
-from breakdown.proof import arguments
+from breakdown.proof import grounds as binary
 from breakdown.proof.classes import region
 from breakdown.proof.classes.corruption import ClassCorruption
 from breakdown.proof.classes.criteria import EXACT, ClassCriterion, Kept, Turn
@@ -145,4 +145,4 @@ def obstacle(question: ClassQuestion) -> str | None:
     """Why nothing but refitting every set can prove anything here, with the cure."""
     if question.problem.multinomial:
         return region.obstacle(question)
-    return arguments.obstacle(question.geometry)
+    return binary.obstacle(question.geometry)

@@ -8,7 +8,7 @@ from breakdown.jobs.classes import breakdown as of_classes
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.jobs.retraining import retrained_bracket
 from breakdown.results.brackets import attacks_metrics, result_of
-from breakdown.results.certificates import CertificateFile, Shot, certificate_of, tree_json
+from breakdown.results.certificates import CertificateFile, Shot, certificate_of
 from breakdown.results.gate import concluded, rows_tolerated
 from breakdown.results.harm import gate_metrics
 from breakdown.results.models import pinned
@@ -62,8 +62,7 @@ def find(
         angle_metric=request.angle_metric,
         reference_direction=request.reference_direction,
         rows_lower=bound.rows_lower,
-        proof=tree_json(bound.tree),
-        grounds=[bound.grounds] if bound.grounds else [],
+        grounds=bound.grounds,
         witness_fit=witness and witness.solution.theta.tolist(),
         relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.tolist(),
         minus_fit=gap and gap.minus.theta.tolist(),

@@ -1,59 +1,227 @@
-"""What stops the arguments from applying to a question."""
+"""What an argument is, and the arguments about a model of two classes.
+
+Each turns untrusted hints into limits on every minimiser. `grounds.py` lists them all.
+"""
 
 import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from breakdown.model.sparse import SparseProblem
 from breakdown.proof.balls.inequality import applies_to
+from breakdown.proof.balls.limits import checked_balls
 from breakdown.proof.cells import plane
+from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
-from breakdown.proof.region import box as centre
+from breakdown.proof.refits import Refitter, checked_refits
+from breakdown.proof.region import box
+from breakdown.proof.region.certificate import RegionCertificate
+from breakdown.proof.region.region import checked_region
+from breakdown.proof.rigour import InvalidProof, effect_of
+from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.proof.tree import check as tree
 
-MOST_DIMENSIONS = 2500
-_FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
+Hints = dict[str, Any]
+"""As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
+
+_MOST_DIMENSIONS = 2500
+_NO_PENALTY = "Without a penalty nothing is proved for this model. Set `regularization` above 0."
 _UNBOUNDED = (
     "With an unbounded loss, one row that may lie anywhere can outweigh all the others. Use the "
     "`bounded` contamination"
 )
 
 
-def obstacle(question: Question) -> str | None:
-    """Why no argument can prove anything about this model and contamination, with the cure."""
-    if wants_balls(question):
-        return f"{_UNBOUNDED}." if question.reaches_anywhere else None
-    by_region = centre.obstacle(question)
-    if by_region is None and question.problem.dimension <= MOST_DIMENSIONS:
+class Argument(ABC):
+    """A subclass states `takes`, `_obstacle` and `_limits`. Callers use `obstacle` and `check`."""
+
+    name: ClassVar[str]
+    """The `method` in a certificate, and the name of its search."""
+    exhaustive: ClassVar[bool] = False
+    """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
+
+    def obstacle(self, question: Question) -> str | None:
+        """Why it can prove nothing about this question, with the cure if there is one."""
+        if not self.takes(question):
+            return f"The argument `{self.name}` is not about this kind of model."
+        if question.contamination.effect is None:
+            name = question.contamination.name
+            return f"Nothing is proved under `{name}`. Use another contamination."
+        return self._obstacle(question)
+
+    def check(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        """Limits that hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
+        if reason := self.obstacle(question):
+            raise InvalidProof(reason)
+        try:
+            return self._limits(question, rows, hints, refit)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InvalidProof(f"The hints are malformed: {error}") from error
+
+    @abstractmethod
+    def takes(self, question: Question) -> bool:
+        """Whether it is about this type of question at all."""
+
+    @abstractmethod
+    def _obstacle(self, question: Question) -> str | None:
+        """For a question that it takes, under a contamination that states its effect."""
+
+    @abstractmethod
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        """For a question with no obstacle."""
+
+
+class ByRefits(Argument):
+    """Every set of flipped or dropped rows is refitted. It needs no hints."""
+
+    name, exhaustive = "refits", True
+
+    def takes(self, question: Question) -> bool:
+        return True
+
+    def _obstacle(self, question: Question) -> str | None:
+        if not question.problem.loss.convex:
+            return "With a loss that is not convex, a refit may be only a local minimum."
+        if question.contamination.edit is None or question.contamination.places:
+            return "New points are too many to refit them all."
         return None
-    return tree_obstacle(question)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_refits(question, rows, refit)
 
 
-def tree_obstacle(question: Question) -> str | None:
-    """Why no tree can prove anything about this model and contamination, with the cure."""
-    problem, effect = question.problem, question.contamination.effect
-    if effect is None:
-        return (
-            f"Nothing is proved under `{question.contamination.name}`. Use another contamination."
-        )
-    if problem.regularization == 0 and not plane.applies(question):
-        return "Without a penalty nothing is proved for this model. Set `regularization` above 0."
-    if problem.dimension > MOST_DIMENSIONS:
-        return (
-            f"The model has {problem.dimension:,} dimensions, and proofs stop at "
-            f"{MOST_DIMENSIONS:,}. Use fewer columns."
-        )
+class ByBalls(Argument):
+    """Balls about the fit. It forms no matrix of columns by columns, so rows may be sparse."""
+
+    name = "balls"
+
+    def takes(self, question: Question) -> bool:
+        return True
+
+    def _obstacle(self, question: Question) -> str | None:
+        if question.problem.regularization == 0:
+            return _NO_PENALTY
+        if not applies_to(question):
+            return "Balls need a linear model, a convex loss and a ridge alone."
+        if question.reaches_anywhere:
+            return f"{_UNBOUNDED}."
+        if question.problem.copies is not None:
+            return "Balls need each copy as a row."
+        return None
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_balls(question, rows, **hints)
+
+
+class _Dense(Argument):
+    """It forms matrices of columns by columns."""
+
+    def takes(self, question: Question) -> bool:
+        return not isinstance(question, SparseQuestion)
+
+
+def _too_wide(question: Question) -> str | None:
+    if question.problem.dimension <= _MOST_DIMENSIONS:
+        return None
+    return (
+        f"The model has {question.problem.dimension:,} dimensions, and proofs stop at "
+        f"{_MOST_DIMENSIONS:,}. Use fewer columns."
+    )
+
+
+def _unconfined(question: Question) -> str | None:
+    """Why the penalty does not keep every minimiser in a ball, from which branching could start."""
+    problem = question.problem
+    if problem.regularization == 0:
+        return _NO_PENALTY
     unbounded_scores = math.isinf(question.score_range(np.ones(problem.dimension + 1))[1])
-    if problem.loss.convex and unbounded_scores and effect.adds_point:
+    if problem.loss.convex and unbounded_scores and effect_of(question).adds_point:
         return f"{_UNBOUNDED}, or a bounded loss such as `sigmoid`."
     return None
 
 
-def hessian_work(question: Question) -> float:
-    return question.problem.n_distinct * question.problem.dimension**2
+class ByRegion(_Dense):
+    """An interval for each row's margin, which implies narrower ones. The loss is convex."""
+
+    name = "region"
+
+    def _obstacle(self, question: Question) -> str | None:
+        return box.obstacle(question) or _too_wide(question)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_region(question, rows, RegionCertificate.from_json(hints))
 
 
-def wants_balls(question: Question) -> bool:
-    """Sparse rows have no other proof, and dense ones such as embeddings no other quick one."""
-    problem = question.problem
-    wide = problem.dimension > _FEWEST_COLUMNS and hessian_work(question) > _LEAST_HESSIAN_WORK
-    return (wide or isinstance(problem, SparseProblem)) and applies_to(question)
+class ByCover(_Dense):
+    """Ellipsoids that together hold every minimiser. It takes any loss and any penalty."""
+
+    name = "cover"
+
+    def _obstacle(self, question: Question) -> str | None:
+        return _unconfined(question) or _too_wide(question)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_cover(question, rows, hints)
+
+
+@dataclass(frozen=True)
+class _OutsideHalfSpace(Limits):
+    """All that is known is whether a minimiser can lie in the criterion's half-space, Δ⁻."""
+
+    probe: Probes
+    ruled_out: bool
+    floor: float | None = None
+
+    def stays_positive(self, probe: Probes) -> bool:
+        same = np.array_equal(probe.vectors, self.probe.vectors)
+        return self.ruled_out and same and np.array_equal(probe.outside, self.probe.outside)
+
+    @property
+    def broken_floor(self) -> float | None:
+        return self.floor
+
+
+def _no_half_space(question: Question) -> str | None:
+    if not tree.coverable(question):
+        return "This criterion's broken models are not a half-space."
+    if question.tolerance:
+        return "A half-space is ruled out for minimisers only, and not for fits near them."
+    return None
+
+
+class ByBoxes(_Dense):
+    """A tree of boxes that covers Δ⁻, with a floor on each."""
+
+    name = "boxes"
+
+    def _obstacle(self, question: Question) -> str | None:
+        return _no_half_space(question) or _unconfined(question) or _too_wide(question)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        rows_lower, floor = tree.check(question, tree.Certificate.from_json(hints))
+        # With a convex loss the floor is of a derivative, and says nothing of the objective.
+        of_objective = None if question.problem.loss.convex else floor
+        return _OutsideHalfSpace(question.probes, rows < rows_lower, of_objective)
+
+
+class ByPlane(_Dense):
+    """Ellipsoids on the plane that bounds Δ⁻. The loss is convex, and needs no penalty."""
+
+    name = "plane"
+
+    def _obstacle(self, question: Question) -> str | None:
+        if reason := _no_half_space(question) or _too_wide(question):
+            return reason
+        if not plane.applies(question):
+            return (
+                "A proof on the plane needs a convex loss, a free intercept, and bad rows that "
+                "stay within a radius and within the space."
+            )
+        return None
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))
+        return _OutsideHalfSpace(question.probes, rows < rows_lower)

@@ -1,31 +1,65 @@
-"""The evidence for limits on every minimiser, whichever argument gave it."""
+"""The registry of arguments, and the one way from a certificate's grounds to limits."""
 
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.proof.balls.limits import checked_balls
-from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.arguments import (
+    Argument,
+    ByBalls,
+    ByBoxes,
+    ByCover,
+    ByPlane,
+    ByRefits,
+    ByRegion,
+    Hints,
+)
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
-from breakdown.proof.refits import Refitter, checked_refits
-from breakdown.proof.region.certificate import RegionCertificate
-from breakdown.proof.region.region import checked_region
+from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.proof.stopping import where_solvers_stop
+
+ARGUMENTS: dict[str, Argument] = {
+    argument.name: argument
+    for argument in (ByCover(), ByRegion(), ByBoxes(), ByPlane(), ByBalls(), ByRefits())
+}
+"""The most general first, since its obstacle is the one that a user is told."""
 
 _POOLED = ("aimed", "turns", "tallies")
 
 
 @dataclass(frozen=True)
 class Grounds:
-    method: Literal["region", "cover", "refits", "balls"]
-    hints: dict[str, Any] = field(default_factory=dict)
+    """One entry of a certificate: an argument's name, and the hints that lead its checker."""
+
+    method: str
+    hints: Hints = field(default_factory=dict)
+
+
+def obstacle(question: Question) -> str | None:
+    """Why nothing short of refitting every set of bad rows can prove anything, with the cure."""
+    reasons = [
+        argument.obstacle(question)
+        for argument in ARGUMENTS.values()
+        if argument.takes(question) and not argument.exhaustive
+    ]
+    return reasons[0] if all(reasons) else None
+
+
+def checked_limits(
+    question: Question, rows: int, grounds: Sequence[Grounds], refit: Refitter
+) -> Limits:
+    """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
+    found = []
+    for each in grounds:
+        if each.method not in ARGUMENTS:
+            raise InvalidProof(f"There is no argument called {each.method!r}.")
+        found.append(ARGUMENTS[each.method].check(question, rows, each.hints, refit))
+    return where_solvers_stop(question, rows, found[0] if len(found) == 1 else Tightest(found))
 
 
 def pooled(grounds: Iterable[Grounds]) -> list[Grounds]:
@@ -41,31 +75,6 @@ def pooled(grounds: Iterable[Grounds]) -> list[Grounds]:
     return [*kept.values()]
 
 
-def checked_limits(
-    question: Question, rows: int, grounds: Sequence[Grounds], refit: Refitter
-) -> Limits:
-    """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
-    try:
-        found = [_checked(question, rows, each, refit) for each in grounds]
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InvalidProof(f"The hints are malformed: {error}") from error
-    return where_solvers_stop(question, rows, found[0] if len(found) == 1 else Tightest(found))
-
-
-def _checked(question: Question, rows: int, grounds: Grounds, refit: Refitter) -> Limits:
-    if grounds.method == "refits":
-        return checked_refits(question, rows, refit)
-    if grounds.method == "balls":
-        if question.problem.copies is not None:
-            raise InvalidProof("That argument needs each copy as a row.")
-        return checked_balls(question, rows, **grounds.hints)
-    if isinstance(question, SparseQuestion):
-        raise InvalidProof("That argument needs dense rows.")
-    if grounds.method == "cover":
-        return checked_cover(question, rows, grounds.hints)
-    return checked_region(question, rows, RegionCertificate.from_json(grounds.hints))
-
-
 class Tightest(Limits):
     """Each question gets the best answer of several proofs."""
 
@@ -75,9 +84,17 @@ class Tightest(Limits):
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         return np.max([proof.least(probes, wanted) for proof in self._proofs], axis=0)
 
+    def stays_positive(self, probe: Probes) -> bool:
+        return any(proof.stays_positive(probe) for proof in self._proofs)
+
     def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
         joint = (proof.most_lost(probes, stakes, wanted) for proof in self._proofs)
         return min(super().most_lost(probes, stakes), *joint)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         return min(proof.widest_turn(wanted) for proof in self._proofs)
+
+    @property
+    def broken_floor(self) -> float | None:
+        floors = (proof.broken_floor for proof in self._proofs)
+        return max((floor for floor in floors if floor is not None), default=None)

@@ -57,6 +57,15 @@ class Limits:
         """A lower bound on each probe."""
         return np.full(len(probes), -math.inf)
 
+    def stays_positive(self, probe: Probes) -> bool:
+        """Whether this one probe is above 0. Some proofs know that without any bound on it."""
+        return bool(self.least(probe, np.zeros(1))[0] > 0)
+
+    @property
+    def broken_floor(self) -> float | None:
+        """A lower bound on the clean objective over the criterion's half-space, if one is known."""
+        return None
+
     def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
         """An upper bound on the total stake of the probes that are at most 0 at one model."""
         return float(stakes[~(self.least(probes, np.zeros(len(probes))) > 0)].sum())

@@ -69,6 +69,12 @@ class Refits(Limits):
         )
         return min(max(turns) + 1e-5, 180.0)
 
+    def culprit(self) -> Corruption | None:
+        """The first set of bad rows whose refit is broken."""
+        question, refits = self.question, zip(self.corruptions, self.thetas, strict=True)
+        broken = (rows for rows, theta in refits if question.broken(rows.applied(question), theta))
+        return next(broken, None)
+
     def parts(self) -> Iterator[Limits]:
         for at, corruption in enumerate(self.corruptions):
             yield Refits(self.question, [corruption], self.thetas[at : at + 1], self.doubts[[at]])

@@ -18,10 +18,12 @@ from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.classes.refits import EveryRefit, count_sets
 from breakdown.proof.classes.region import SoftmaxRegion
 from breakdown.proof.classes.sides import SideLimits
+from breakdown.proof.grounds import Grounds
 from breakdown.proof.region.certificate import single
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover import limits as binary
 from breakdown.prover.class_gaps import splits_of
+from breakdown.prover.drivers import searches_for
+from breakdown.prover.searches import Attempt, Task
 from breakdown.solvers.classes import refit_seconds
 
 _WIDENING, _HOPELESS = 1.04, 100.0
@@ -52,8 +54,9 @@ def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
     if problem.n_distinct * problem.n_classes > _ROWS_OF_ALL_SIDES:
         budget = budget.aside(budget.pick("quick", "quick", "thorough"))
     for side in map(question.side, range(problem.n_classes)):
-        regions = binary.region_searches(side, share, budget)
-        stages.append([*regions, *binary.cover_searches(side, share, budget)])
+        task = Task(side, share)
+        chosen = [search for search in searches_for(task) if search.name in ("region", "cover")]
+        stages.append([(one.name, each) for one in chosen for each in one.attempts(task, budget)])
     for stage in zip(*stages, strict=True):
         yield partial(_each_side, question, stage)
 
@@ -73,14 +76,19 @@ def gap_searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
     yield lambda m: Found(PairGaps(question, m, np.array(splits)), grounds)
 
 
-def _each_side(question: ClassQuestion, stage: tuple[binary.Search, ...], m: int) -> Found | None:
+def _each_side(
+    question: ClassQuestion, stage: tuple[tuple[str, Attempt], ...], m: int
+) -> Found | None:
     found = []
-    for search in stage:
-        if (side := search(m)) is None:
+    for name, attempt in stage:
+        if (side := attempt(m)) is None:
             return None
-        found.append(side)
-    limits = SideLimits(question, [side.limits for side in found])
-    return Found(limits, lambda: ClassGrounds("sides", sides=[side.grounds() for side in found]))
+        found.append((name, side))
+
+    def grounds() -> ClassGrounds:
+        return ClassGrounds("sides", sides=[Grounds(name, side.hints()) for name, side in found])
+
+    return Found(SideLimits(question, [side.limits for _, side in found]), grounds)
 
 
 def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | None:

@@ -5,8 +5,8 @@ import numpy as np
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
-from breakdown.proof.arguments import obstacle
 from breakdown.proof.changes import Edit
+from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import Question
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.results.freezing import is_encoded

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from breakdown.api_schemas.contamination import AngleMetric, Contamination
 from breakdown.api_schemas.criteria import Criterion
@@ -13,7 +13,6 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.data.table import Table
-from breakdown.findings.bracket import Proof
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
 from breakdown.model.space import Space
@@ -56,16 +55,33 @@ class Shot(BaseModel):
         return Refit(question, corruption, solution, False, doubt=self.doubt)
 
 
-class CapProof(BaseModel):
+class _Proved(BaseModel):
+    grounds: list[Grounds] = []
+    """For limits on every minimiser after `rows_lower` − 1 bad rows."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_proof_among_grounds(cls, content: Any) -> Any:
+        """Earlier releases stored the hints of `boxes` and `plane` apart, as `proof`."""
+        if not (isinstance(content, dict) and isinstance(content.get("proof", ()), dict | None)):
+            return content
+        content = dict(content)
+        hints, others = content.pop("proof"), content.get("grounds", [])
+        if hints is not None and isinstance(others, list):
+            method = "plane" if hints.get("kind") == "plane" else "boxes"
+            content["grounds"] = [{"method": method, "hints": hints}, *others]
+        return content
+
+
+class CapProof(_Proved):
     """What a `loss_design` job proves at a ρ other than ρ*."""
 
     rho: float
     rows_lower: int
     fit: list[float]
-    proof: dict[str, Any] | None
 
 
-class CertificateFile(BaseModel):
+class CertificateFile(_Proved):
     version: Literal[1] = 1
     edition: Literal[1, 2, 3] = 1
     """Of the result's fields and sentences, by which it is verified. The first release wrote 1."""
@@ -88,21 +104,13 @@ class CertificateFile(BaseModel):
     relaxed_fit: list[float] | None = None
     minus_fit: list[float] | None = None
     """The best broken model that the job found."""
-    proof: dict[str, Any] | None = None
-    """A tree of boxes, if one proves anything."""
-    grounds: list[Grounds] = []
-    """Limits on every minimiser after `rows_lower` − 1 bad rows."""
     class_grounds: list[ClassGrounds] = []
-    """The same with several classes, whose fits have each class's θ after the other."""
+    """The grounds with several classes, whose fits have each class's θ after the other."""
     shots: list[Shot] = []
     recommendations: list[Recommendation] = []
     cap_proofs: list[CapProof] | None = None
     stand_in: BreakdownResult | GuaranteeResult | None = None
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
-
-
-def tree_json(proof: Proof) -> dict[str, Any] | None:
-    return None if proof.certificate is None else proof.certificate.to_json()
 
 
 def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:

@@ -14,7 +14,7 @@ from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.question import Question
-from breakdown.prover.lower_bound import lower_bound
+from breakdown.prover.drivers import lower_bound
 
 
 def find_bracket(
@@ -64,11 +64,9 @@ def find_bracket(
     if gap is None:
         return Bracket(question, bound, witness)
     if not question.problem.loss.convex:
-        for theta in (bound.tree.suspect, witness.solution.theta if witness else None):
+        for theta in (bound.suspect, witness.solution.theta if witness else None):
             gap = gap if theta is None else gap.improved_by(theta)
-    return Bracket(
-        question, bound, witness, gap, certified_gap(question, gap.fit, bound.tree.floor)
-    )
+    return Bracket(question, bound, witness, gap, certified_gap(question, gap.fit, bound.floor))
 
 
 def with_possible_rows(

@@ -1,6 +1,7 @@
 """What a fixed number of bad rows can do: proved limits, and the worst that witnesses did."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +16,8 @@ from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
-from breakdown.proof.sparse.question import SparseQuestion
-from breakdown.prover.limits import all_refits, ball_searches, cover_searches, region_searches
+from breakdown.prover.drivers import find_grounds
 from breakdown.studies.harm import Barrage
-
-_WORK_ON_MULTIPLIERS = 7.0
 
 
 def find_witnesses(
@@ -53,7 +51,7 @@ def find_witnesses(
     return barrage.settled([*map(barrage.worst_for, criteria), *overturning, *stretching])
 
 
-def find_grounds(
+def grounds_for(
     question: Question,
     watched: Watched,
     rows: int,
@@ -65,36 +63,19 @@ def find_grounds(
 
     With None for `changed`, it is spent on the metrics alone.
     """
-    first = part[0] == 0
-    if first and (exact := all_refits(question, rows, budget)):
-        return [exact.grounds()]
     probes = len(watched.predictions.signs) if changed is not None else question.problem.n_rows
-    balls = (search(rows) for search in ball_searches(question, probes, budget)) if first else ()
-    grounds = [found.grounds() for found in balls if found]
-    if isinstance(question, SparseQuestion):
-        return grounds
-    for search in region_searches(question, _WORK_ON_MULTIPLIERS, budget, plain=first):
-        budget.progress(len(grounds) / 3, "proving")
-        if found := search(rows):
-            _ask_everything(question, watched, found.limits, changed, part)
-            grounds.append(found.grounds())
-    for search in cover_searches(question, 1.0, budget) if first else ():
-        if found := search(rows):
-            _ask_everything(question, watched, found.limits, changed, (0, 1))
-            grounds.append(found.grounds())
-    return grounds
+    tighten = partial(_ask_everything, question, watched, changed)
+    return find_grounds(question, rows, budget, probes, tighten, part)
 
 
 def _ask_everything(
     question: Question,
     watched: Watched,
-    limits: Limits,
     changed: Bools | None,
+    limits: Limits,
     part: tuple[int, int],
 ) -> None:
     """The most useful first, since a search's work may run out."""
-    if not limits.improves:
-        return
     share = slice(part[0], None, part[1])
     for metric in [*watched.metrics.values()][share]:
         limits.most_lost(metric.probes(question), metric.stakes)

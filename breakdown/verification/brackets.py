@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
+from breakdown.findings.bracket import Bracket, certified_gap
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
 from breakdown.results.brackets import result_of
@@ -38,7 +38,7 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         require(
             proof.rows_lower <= len(witness.corruption), "The witness is below the proved bound."
         )
-    bracket = Bracket(question, LowerBound(proof.rows_lower, proof), witness)
+    bracket = Bracket(question, proof, witness)
     if relaxed is not None:
         bracket = replace(bracket, relaxed=(yield from _check_relaxed(evidence, bracket)))
     if question.right_angle:
@@ -68,7 +68,7 @@ def _with_gap(evidence: Evidence, bracket: Bracket, gap: Gap) -> Bracket:
     require(result.gap and result.minus_fit, "The result lacks a part.")
     certified = result.gap.certified
     if certified is not None:
-        supported = certified_gap(gap.question, gap.fit, bracket.bound.tree.floor)
+        supported = certified_gap(gap.question, gap.fit, bracket.bound.floor)
         holds = supported is not None and certified <= supported + 1e-6 * gap.fit.objective
         require(holds, "The proof does not support `gap.certified`.")
     if not gap.question.problem.loss.convex and witness and len(witness.corruption):

@@ -7,8 +7,8 @@ from breakdown.findings.gap import question_of
 from breakdown.findings.loss_design import gap_at
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import best_of, descend
-from breakdown.verification.bounds import check_tree
-from breakdown.verification.evidence import Evidence, require
+from breakdown.verification.bounds import check_rows_lower
+from breakdown.verification.evidence import Evidence, Rejected, require
 from breakdown.verification.fits import as_good, solution_at
 from breakdown.wording import counted
 
@@ -29,9 +29,10 @@ def check_cap_proofs(
         require(best, f"The fit at ρ = {cap.rho:g} is not the minimiser.")
         assert fit is not None
         question = question_of(replace(base, problem=problem, solution=fit), metric)
-        proved = check_tree(question, cap.proof)[0]
-        failure = f"The proof at ρ = {cap.rho:g} supports {proved}, not {cap.rows_lower}."
-        require(proved >= cap.rows_lower >= 1, failure)
+        try:
+            check_rows_lower(question, cap.rows_lower, cap.grounds)
+        except Rejected as error:
+            raise Rejected(f"The proof at ρ = {cap.rho:g} fails. {error}") from error
     if proofs:
         yield f"The proofs hold at {counted(len(proofs), 'other value')} of ρ."
     return {cap.rho: cap.rows_lower for cap in proofs}

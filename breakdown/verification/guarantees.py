@@ -18,7 +18,9 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     posed = yield from check_question(evidence)
     question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
     watched = watched_by(request, question, table, evidence.test_table)
-    proved = proved_by(question, watched, check_grounds(evidence, question, rows))
+    proved = proved_by(
+        question, watched, check_grounds(question, rows, evidence.certificate.grounds)
+    )
     if evidence.certificate.grounds:
         yield f"The proof holds for up to {counted(rows, 'bad row')}."
     else:

@@ -12,10 +12,9 @@ from breakdown.proof.contamination import CONTAMINATIONS, Bounded, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.check import check
-from breakdown.prover.limits import refitter
-from breakdown.prover.lower_bound import lower_bound
+from breakdown.prover.drivers import lower_bound
 from breakdown.solvers import solve
+from breakdown.solvers.fitting import refitter
 from breakdown.studies.bracket import find_bracket
 from tests.maths.questions import logistic_refit, small_question
 from tests.maths.reference import FORMULAS
@@ -96,7 +95,7 @@ def test_a_kind_does_not_inherit_a_proof(parent, loss):
     assert bound.rows_lower > 1
     assert lower_bound(unproved, gap_of(unproved, budget), 80, budget).rows_lower == 1
     with pytest.raises(InvalidProof):
-        check(unproved, bound.tree.certificate)
+        checked_limits(unproved, 1, bound.grounds, refitter(proved))
     if grounds := lower_bound(proved, None, 2, budget).grounds:
         with pytest.raises(InvalidProof):
-            checked_limits(unproved, 1, [grounds], refitter(proved))
+            checked_limits(unproved, 1, grounds, refitter(proved))

@@ -15,14 +15,13 @@ from breakdown.model.losses import LOSSES
 from breakdown.model.problem import degrees_of
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.cells.cover import checked_cover
-from breakdown.proof.cells.plane import PlaneCertificate, check_overlap
+from breakdown.proof.cells.plane import PlaneCertificate, check_overlap, check_plane
 from breakdown.proof.cells.terms import Branch, Clearance, steepest
 from breakdown.proof.changes import Point
 from breakdown.proof.contamination import Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.coefficients import Sign
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.cells.cover import find_cover
 from breakdown.prover.cells.plane import PlaneSearch, Roots, disjoint_groups
 from breakdown.solvers.fitting import fit_model
@@ -158,7 +157,7 @@ def test_an_altered_cover_is_rejected_or_weaker():
 def on_plane(question):
     roots = Roots(question, gap_of(question, QUICK).minus)
     found = list(PlaneSearch(roots).improvements(0, 60, QUICK))
-    return Certificate.from_json(json.loads(json.dumps(found[-1].to_json())))
+    return PlaneCertificate.from_json(json.loads(json.dumps(found[-1].to_json())))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +167,7 @@ def on_plane(question):
 def test_no_set_of_rows_that_the_plane_proves_safe_changes_the_sign(loss, strength, contamination):
     question = asked(loss, strength, contamination, n=24, distance=0.55)
     question = question.about(Sign(0, np.sign(question.fit.beta[0])))
-    rows_lower, _ = check(question, on_plane(question))
+    rows_lower = check_plane(question, on_plane(question))
     assert 1 < rows_lower <= 4
     for rows in itertools.combinations(range(24), rows_lower - 1):
         problem = Corruption().adding(np.array(rows), contamination.edit).applied(question)
@@ -179,7 +178,7 @@ def test_an_altered_proof_on_the_plane_is_rejected():
     question = asked("logistic", 0.0, LabelFlip(), n=100, distance=0.7)
     certificate = on_plane(question)
     assert isinstance(certificate, PlaneCertificate)
-    assert check(question, certificate)[0] == certificate.rows + 1 > 5
+    assert check_plane(question, certificate) == certificate.rows + 1 > 5
     groups = certificate.groups
     alterations = [
         {"rows": 39, "groups": groups * 8},
@@ -194,9 +193,9 @@ def test_an_altered_proof_on_the_plane_is_rejected():
     ]
     for alteration in alterations:
         with pytest.raises(InvalidProof):
-            check(question, replace(certificate, **alteration))
+            check_plane(question, replace(certificate, **alteration))
     with pytest.raises(InvalidProof):
-        check(replace(question, direction=-question.direction), certificate)
+        check_plane(replace(question, direction=-question.direction), certificate)
 
 
 def test_there_are_no_more_groups_than_rows_that_must_go_to_separate():

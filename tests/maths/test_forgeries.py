@@ -110,7 +110,6 @@ CLAIMS_LESS = (".truncated=True", ".proved=False")
 def test_a_change_to_any_part_of_a_result_is_rejected(model, fields, monkeypatch):
     evidence = evidence_of(model, **fields)
     # The certificate does not change, so its proof need be checked only once for each count.
-    monkeypatch.setattr(bounds, "check", remembering(bounds.check, lambda *_: None))
     limits = remembering(bounds.checked_limits, lambda _, rows, *__: rows)
     monkeypatch.setattr(bounds, "checked_limits", limits)
     assert_whole(evidence)

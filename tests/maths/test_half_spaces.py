@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from breakdown.budget import Budget
-from breakdown.findings.gap import gap_of
-from breakdown.proof.arguments import tree_obstacle as obstacle
+from breakdown.findings.gap import Gap, gap_of
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.criteria.predictions import Prediction
+from breakdown.proof.grounds import obstacle
 from breakdown.proof.tree.check import Certificate, check
-from breakdown.prover.tree.search import prove
+from breakdown.prover.drivers import lower_bound, searching_only
 from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
 
 
@@ -22,14 +22,15 @@ def predicting(question, inputs):
 
 
 def proof_of(question, goal=1000, budget=QUICK):
-    return prove(question, question.fit, gap_of(question, QUICK).minus, goal, budget)
+    with searching_only("boxes", "plane"):
+        return lower_bound(question, gap_of(question, QUICK), goal, budget)
 
 
 @pytest.mark.parametrize("inputs", [(1.5, 0.5), (0.01, -0.02), (0, 0)])
 def test_the_floor_for_a_prediction_is_just_below_its_half_space_on_a_grid(inputs):
     question = predicting(asked("sigmoid", 0.02, Drop(), n=100), inputs)
     proof, problem = proof_of(question), question.problem
-    assert check(question, Certificate.from_json(proof.certificate.to_json()))[1] == proof.floor
+    assert check(question, Certificate.from_json(proof.grounds[0].hints))[1] == proof.floor
 
     grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 33)] * 3), axis=-1).reshape(-1, 3)
     grid -= np.outer(np.maximum(grid @ question.normal, 0), question.normal)
@@ -63,7 +64,7 @@ def test_the_goal_only_stops_the_search_and_effort_only_adds():
     assert 3 <= proof_of(question, 3).rows_lower <= most
     assert proof_of(question, most).rows_lower == proof_of(question, most + 1).rows_lower == most
     quick, standard = (proof_of(question, most, Budget(effort)) for effort in ("quick", "standard"))
-    assert standard.certificate.to_json() == quick.certificate.to_json()
+    assert standard.grounds == quick.grounds
 
 
 @pytest.mark.parametrize(
@@ -74,4 +75,4 @@ def test_where_nothing_is_proved_the_reason_names_a_cure(loss, strength, contami
     question = asked(loss, 0.1, contamination)
     question = replace(question, problem=replace(question.problem, regularization=strength))
     assert cure in obstacle(question)
-    assert prove(question, question.fit, question.fit, 10, QUICK).certificate is None
+    assert not lower_bound(question, Gap(question, question.fit, question.fit), 10, QUICK).grounds

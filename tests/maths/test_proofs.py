@@ -1,5 +1,6 @@
 """The checker's parts against brute force, and the whole against every attack we have."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,7 +17,7 @@ from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.tree.check import Certificate, check, claim_of
 from breakdown.proof.tree.claim import look_up, margin_grid, parabola_table
-from breakdown.prover.tree.search import prove
+from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.multistart import minimum
 from tests.maths.reference import formula, two_clouds
@@ -39,31 +40,40 @@ def test_every_parabola_lies_below_the_loss(name, rho, stiffness):
     assert (parabolas <= formula(name, rho)(true_margins) + price + 1e-9).all()
 
 
+def by_boxes(gap, goal):
+    with searching_only("boxes"):
+        return lower_bound(gap.question, gap, goal, Budget("quick"))
+
+
+def boxes_of(proof):
+    (grounds,) = proof.grounds
+    return Certificate.from_json(json.loads(json.dumps(grounds.hints)))
+
+
 @pytest.fixture(scope="module", params=["sigmoid", "logistic"])
 def proved(request):
     budget, spec = Budget("quick"), ModelSpec(LOSSES[request.param], (0.02,))
     fitted = fit_model(*two_clouds(0, n=100, distance=1.5), spec, budget)
     gap = find_gap(fitted, "euclidean", budget).under(LabelFlip())
-    proof = prove(gap.question, gap.fit, gap.minus, 100, budget)
+    proof = by_boxes(gap, 100)
     assert proof.rows_lower > 10
     return gap, proof
 
 
 def test_a_certificate_survives_json(proved):
     gap, proof = proved
-    reloaded = Certificate.from_json(proof.certificate.to_json())
-    assert check(gap.question, reloaded) == (proof.rows_lower, proof.floor)
+    assert check(gap.question, boxes_of(proof)) == (proof.rows_lower, proof.floor)
 
 
 def test_the_same_effort_gives_the_same_proof(proved):
     gap, proof = proved
-    again = prove(gap.question, gap.fit, gap.minus, 100, Budget("quick"))
-    assert again.certificate.to_json() == proof.certificate.to_json()
+    again = by_boxes(gap, 100)
+    assert again.grounds == proof.grounds
 
 
 def test_a_tree_with_a_hole_is_rejected(proved):
     gap, proof = proved
-    tree, hints = proof.certificate.tree, proof.certificate.hints
+    tree, hints = boxes_of(proof).tree, boxes_of(proof).hints
     holes = [
         {"hints": hints[:-1]},
         {"tree": tree[:-1], "hints": hints[:-1]},
@@ -75,12 +85,12 @@ def test_a_tree_with_a_hole_is_rejected(proved):
     ]
     for hole in holes:
         with pytest.raises(InvalidProof):
-            check(gap.question, replace(proof.certificate, **hole))
+            check(gap.question, replace(boxes_of(proof), **hole))
 
 
 def test_an_altered_certificate_proves_less(proved):
     gap, proof = proved
-    certificate, first = proof.certificate, proof.certificate.hints[0]
+    certificate, first = boxes_of(proof), boxes_of(proof).hints[0]
     alterations = [
         {"hints": [replace(first, multipliers=first.multipliers + 50), *certificate.hints[1:]]},
         {"hints": [replace(first, moments=first.moments * np.nan), *certificate.hints[1:]]},
@@ -104,7 +114,7 @@ def test_a_low_rank_proof_holds_for_the_true_kernel(landmarks):
     low_rank = spec.space(rows, landmark_rows=exact.landmark_rows[:landmarks])
     problem = spec.problem(low_rank, signs, (1, 1))
     gap = find_gap(Fitted(low_rank, problem, (1, 1), minimum(problem, budget)), "euclidean", budget)
-    floor = prove(gap.question, gap.fit, gap.minus, 80, budget).floor
+    floor = by_boxes(gap, 80).floor
     direction = exact.projected(gap.question.normal, low_rank)
     assert floor <= minimum(spec.problem(exact, signs, (1, 1)), budget, direction).objective
     assert landmarks < 40 or floor > gap.fit.objective

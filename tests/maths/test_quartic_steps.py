@@ -11,12 +11,12 @@ from breakdown.budget import Budget
 from breakdown.findings.gap import gap_of, question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
+from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.cells.terms import Branch, Clearance, Quartic, monomials
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.coefficients import Sign
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.cells.interior import best_step
 from breakdown.prover.cells.plane import Descent, Roots
 from breakdown.prover.cells.quartic import best_quartic_step
@@ -36,7 +36,7 @@ def roots_of(loss, strength, contamination, sign=False, **table):
 
 
 def stored(certificate):
-    return Certificate.from_json(json.loads(json.dumps(certificate.to_json())))
+    return PlaneCertificate.from_json(json.loads(json.dumps(certificate.to_json())))
 
 
 def in_the_ball(rank):
@@ -102,7 +102,7 @@ def test_no_set_of_rows_that_a_descent_proves_safe_changes_the_sign(loss, streng
     roots = roots_of(loss, strength, contamination, True, n=24, dimension=2, distance=0.55)
     question, (*_, found) = roots.question, Descent(roots, 0, Budget()).improvements()
     assert found.wall[0].quartic is not None
-    rows_lower, _ = check(question, stored(found))
+    rows_lower = check_plane(question, stored(found))
     assert 1 < rows_lower <= 4
     for rows in itertools.combinations(range(24), rows_lower - 1):
         problem = Corruption().adding(np.array(rows), contamination.edit).applied(question)
@@ -118,7 +118,9 @@ def test_a_quartic_step_proves_more_than_a_parabola():
 def test_every_proof_of_a_descent_checks_and_an_altered_one_does_not():
     roots = roots_of("hinge", 0.002, Drop(), n=100, dimension=3, distance=0.5)
     found = [*map(stored, Descent(roots, 0, Budget()).improvements())]
-    assert [check(roots.question, each)[0] for each in found] == [each.rows + 1 for each in found]
+    assert [check_plane(roots.question, each) for each in found] == [
+        each.rows + 1 for each in found
+    ]
     last, (wall, _) = found[-1], found[-1].wall
     assert any(step.rows > each.rows for each in found for step in each.inside[:-1])
     hints = wall.quartic
@@ -131,4 +133,4 @@ def test_every_proof_of_a_descent_checks_and_an_altered_one_does_not():
     ]
     for alteration in alterations:
         with pytest.raises(InvalidProof):
-            check(roots.question, replace(last, **alteration))
+            check_plane(roots.question, replace(last, **alteration))

@@ -140,7 +140,7 @@ def assert_rejected(folder, capsys, reason, *flags):
 
 def test_an_altered_leaf_is_rejected(folder, capsys):
     def alter(certificate):
-        hint = certificate["proof"]["hints"][0]
+        hint = certificate["grounds"][0]["hints"]["hints"][0]
         multipliers = np.frombuffer(base64.b64decode(hint["multipliers"]), "<f4") + 9
         hint["multipliers"] = base64.b64encode(multipliers.tobytes()).decode()
 
@@ -149,9 +149,12 @@ def test_an_altered_leaf_is_rejected(folder, capsys):
 
 
 def test_a_dropped_leaf_is_rejected(folder, capsys):
-    edit(
-        folder / "certificate.json", lambda c: (c["proof"]["hints"].pop(), c["proof"]["tree"].pop())
-    )
+    def drop(certificate):
+        boxes = certificate["grounds"][0]["hints"]
+        boxes["hints"].pop()
+        boxes["tree"].pop()
+
+    edit(folder / "certificate.json", drop)
     assert_rejected(folder, capsys, "do not cover")
 
 
@@ -247,7 +250,8 @@ def test_missing_files_are_an_error(folder, capsys):
         ("job.json", ["request"]),
         ("job.json", ["request", "model"]),
         ("certificate.json", []),
-        ("certificate.json", ["proof"]),
+        ("certificate.json", ["grounds", 0]),
+        ("certificate.json", ["grounds", 0, "hints"]),
         ("dataset.json", []),
         ("dataset.json", ["classes", 0]),
         ("provenance.json", ["encoding", "columns", 0]),

@@ -21,13 +21,13 @@ from breakdown.jobs.classes import judging as of_classes
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.question import Question
-from breakdown.prover.limits import refitter
 from breakdown.results.classes import posing
 from breakdown.results.criteria import clean_value, metric_of
 from breakdown.results.gate import concluded
 from breakdown.results.posing import fit_asked, pose
 from breakdown.results.retraining.specs import may_prove
-from breakdown.studies.guarantee import find_grounds
+from breakdown.solvers.fitting import refitter
+from breakdown.studies.guarantee import grounds_for
 from breakdown.studies.harm import harm_to
 
 _SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
@@ -105,7 +105,7 @@ def guaranteed(
         for name in ("accuracy", "balanced_accuracy")
         if (metric := metric_of(name, question, tables[1])) is not None
     }
-    grounds = find_grounds(question, Watched(metrics), rows, None, budget) if covered else []
+    grounds = grounds_for(question, Watched(metrics), rows, None, budget) if covered else []
     limits = checked_limits(question, rows, grounds, refitter(question))
     floors = {
         name: Floor(clean=clean_value(metrics[name], question), proved=proved or None)

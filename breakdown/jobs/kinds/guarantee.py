@@ -23,14 +23,14 @@ from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.grounds import Grounds, checked_limits, pooled
-from breakdown.prover.limits import refitter, region_searches
+from breakdown.prover.searches import Region, Task
 from breakdown.results.certificates import Shot, certificate_of
 from breakdown.results.guarantee_results import result_of, scores_of, watched_by
 from breakdown.results.models import pinned
 from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.results.retraining.specs import may_prove
-from breakdown.solvers.fitting import fit_model
-from breakdown.studies.guarantee import find_grounds, find_witnesses
+from breakdown.solvers.fitting import fit_model, refitter
+from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
 def _prepared(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
@@ -54,7 +54,7 @@ def _searched(
         shots = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
         if may_prove(request, table, rows):
             changed = changed_by(question, watched, shots)
-            grounds = find_grounds(question, watched, rows, changed, budget.part(0.4, 0.9), part)
+            grounds = grounds_for(question, watched, rows, changed, budget.part(0.4, 0.9), part)
     return shots, grounds
 
 
@@ -130,6 +130,6 @@ def warm() -> None:
     budget = Budget("standard")
     fitted = fit_model(rows, signs, ModelSpec(LOSSES["logistic"], (1.0,)), budget)
     question = replace(question_of(fitted, "euclidean"), contamination=LabelFlip())
-    for search in region_searches(question, 1.0, budget):
-        if found := search(1):
+    for attempt in Region().attempts(Task(question, 1.0), budget):
+        if found := attempt(1):
             found.limits.least(question.probes, np.array([math.inf]))

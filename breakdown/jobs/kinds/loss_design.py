@@ -10,8 +10,8 @@ from breakdown.findings.gap import Gap
 from breakdown.findings.loss_design import RhoScore, best, gap_at, refined, score, scored_gap
 from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.shard_tuning import as_first_tuned
-from breakdown.prover.tree.search import prove
-from breakdown.results.certificates import CapProof, certificate_of, tree_json
+from breakdown.prover.drivers import lower_bound
+from breakdown.results.certificates import CapProof, certificate_of
 from breakdown.results.loss_design import (
     ARBITRARY,
     fixed_model,
@@ -46,9 +46,9 @@ def run_shard(request: LossDesignRequest, index: int, context: Context) -> dict[
 
 
 def _cap_proof(rho: float, gap: Gap, budget: Budget) -> CapProof:
-    proof = prove(gap.question, gap.fit, gap.minus, gap.question.problem.n_rows, budget)
+    proof = lower_bound(gap.question, gap, gap.question.problem.n_rows, budget)
     fit = gap.fit.theta.tolist()
-    return CapProof(rho=rho, rows_lower=proof.rows_lower, fit=fit, proof=tree_json(proof))
+    return CapProof(rho=rho, rows_lower=proof.rows_lower, fit=fit, grounds=proof.grounds)
 
 
 def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> LossDesignResult:
@@ -72,7 +72,7 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
     winner, n = best(scores), base.problem.n_rows
 
     gap = gap_at(base, winner.rho, metric, budget.with_allowance())
-    proof = prove(gap.question, gap.fit, gap.minus, n, budget.part(0.4, 0.7))
+    proof = lower_bound(gap.question, gap, n, budget.part(0.4, 0.7))
     # A job that the first release began has shards without proofs.
     others = [CapProof(**shard["proof"]) for shard in shards if shard.get("proof")]
     quick_at_winner = max((cap.rows_lower for cap in others if cap.rho == winner.rho), default=1)
@@ -93,7 +93,7 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
         contamination=ARBITRARY,
         angle_metric=metric,
         rows_lower=proof.rows_lower,
-        proof=tree_json(proof),
+        grounds=proof.grounds,
         cap_proofs=others,
     )
     context.attach("certificate", certificate.model_dump_json().encode())

@@ -55,7 +55,7 @@ class Angle(Criterion):
 
     def holds_within(self, question: "Question", limits: Limits) -> bool:
         if self.degrees == 90:
-            return bool(limits.least(question.probes, np.zeros(1))[0] > 0)
+            return limits.stays_positive(question.probes)
         return limits.widest_turn(self.degrees) < self.degrees
 
     def half_space(self, question: "Question") -> Floats | None:

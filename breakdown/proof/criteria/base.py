@@ -80,7 +80,7 @@ class OneProbe(Criterion):
         return self.slack(question, model), 0.0
 
     def holds_within(self, question: "Question", limits: Limits) -> bool:
-        return bool(limits.least(question.probes, np.zeros(1))[0] > 0)
+        return limits.stays_positive(question.probes)
 
     def half_space(self, question: "Question") -> Floats | None:
         vector = question.probes.vectors[0]

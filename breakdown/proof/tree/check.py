@@ -13,7 +13,6 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, Ints, Singles, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.tree.claim import (
@@ -72,10 +71,7 @@ class Certificate:
         return {"radius" if name == "ball" else name: value for name, value in content.items()}
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Certificate | PlaneCertificate":
-        """Whichever kind of proof for a half-space it holds."""
-        if content.get("kind") == "plane":
-            return PlaneCertificate.from_json(content)
+    def from_json(cls, content: dict[str, Any]) -> "Certificate":
         rival = np.array(content["rival"], float)
         hints = [
             Hint(
@@ -245,10 +241,8 @@ def claim_of(question: Question, rival: Floats, price: float, knots: Floats) -> 
     return gap_claim(question, rival)
 
 
-def check(question: Question, certificate: Certificate | PlaneCertificate) -> tuple[int, float]:
+def check(question: Question, certificate: Certificate) -> tuple[int, float]:
     """The `rows_lower` that the certificate proves, and the floor of G behind it."""
-    if isinstance(certificate, PlaneCertificate):
-        return check_plane(question, certificate), -math.inf
     _require_sane(certificate)
     if not coverable(question):
         raise InvalidProof("A tree of boxes cannot cover this criterion's broken models.")

@@ -1,0 +1,193 @@
+"""The registry of searches, and the two things that are asked of them.
+
+`lower_bound` gives the most rows that can be proved safe, and `find_grounds` the evidence for
+limits at a given number of rows. Neither knows any argument by name.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+
+import numpy as np
+
+from breakdown.budget import Budget
+from breakdown.findings.bracket import LowerBound
+from breakdown.findings.gap import Gap
+from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
+from breakdown.proof.limits import Limits
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.stopping import where_solvers_stop
+from breakdown.prover.searches import (
+    Attempt,
+    Balls,
+    Boxes,
+    Climb,
+    Cover,
+    Found,
+    Plane,
+    Refits,
+    Region,
+    Search,
+    Task,
+)
+from breakdown.solvers.fitting import refitter
+
+SEARCHES: dict[str, Search] = {
+    search.name: search for search in (Balls(), Region(), Cover(), Boxes(), Plane(), Refits())
+}
+"""The quickest first."""
+
+_WORK_AT_EACH_COUNT, _WORK_AT_ONE_COUNT = 1.0, 7.0
+_OUT_OF_SIGHT, _FEW_ROWS = 1.7, 10
+"""A climb that does not lead gains less than this factor, and these rows, from one more effort."""
+
+_allowed: ContextVar[Sequence[str]] = ContextVar("allowed", default=tuple(SEARCHES))
+
+
+@contextmanager
+def searching_only(*names: str) -> Iterator[None]:
+    """Within it, no other argument is searched for, to measure or test these alone."""
+    token = _allowed.set([SEARCHES[name].name for name in names])
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def searches_for(task: Task) -> list[Search]:
+    """Those whose argument has no obstacle, less any that another of them makes needless."""
+    possible = [
+        name
+        for name in SEARCHES
+        if name in _allowed.get() and ARGUMENTS[name].obstacle(task.question) is None
+    ]
+    return [SEARCHES[name] for name in possible if SEARCHES[name].needed(task, possible)]
+
+
+def _by_exhaustion(searches: Sequence[Search], exhaustive: bool) -> list[Search]:
+    return [search for search in searches if ARGUMENTS[search.name].exhaustive == exhaustive]
+
+
+def find_grounds(
+    question: Question,
+    rows: int,
+    budget: Budget,
+    probes: int,
+    tighten: Callable[[Limits, tuple[int, int]], None],
+    part: tuple[int, int] = (0, 1),
+) -> list[Grounds]:
+    """For limits after up to `rows` bad rows, which will be asked about so many probes.
+
+    `part` is (i, k) in the i-th of k shards. `tighten` asks some limits about every k-th quantity
+    that matters, from the i-th on.
+    """
+    task = Task(question, _WORK_AT_ONE_COUNT, probes, first=part[0] == 0)
+    searches = [search for search in searches_for(task) if task.first or search.divisible]
+    for search in _by_exhaustion(searches, True):
+        for attempt in search.attempts(task, budget):
+            if exact := attempt(rows):
+                return [Grounds(search.name, exact.hints())]
+    grounds: list[Grounds] = []
+    for search in _by_exhaustion(searches, False):
+        for attempt in search.attempts(task, budget):
+            budget.progress(len(grounds) / 3, "proving")
+            if found := attempt(rows):
+                if found.limits.improves:
+                    tighten(found.limits, part if search.divisible else (0, 1))
+                grounds.append(Grounds(search.name, found.hints()))
+    return grounds
+
+
+def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
+    """`gap` is for the criterion's half-space, if it is one.
+
+    The goal only stops the search: what is tried, and in which order, does not depend on it.
+    """
+    task = Task(question, _WORK_AT_EACH_COUNT, len(question.probes), repeated=True, gap=gap)
+    bound, searches = LowerBound(), searches_for(task)
+    # Climbs are the stronger at 90°, where very many rows are bad, and they bound the gap too.
+    if gap is not None and question.right_angle:
+        bound = _climbed(searches, gap, goal, budget.part(0, 0.7))
+    for search in _by_exhaustion(searches, False):
+        for attempt in search.attempts(replace(task, known=bound.rows_lower), budget):
+            bound = _bisected(bound, question, search.name, attempt, goal, budget)
+    if gap is not None and not question.right_angle and bound.rows_lower < goal:
+        bound = max(bound, _climbed(searches, gap, goal, budget.part(0.3, 0.9)), key=_strength)
+    for search in _by_exhaustion(searches, True):
+        for attempt in search.attempts(task, budget):
+            bound = _counted_up(bound, question, search.name, attempt, goal, budget)
+    return bound
+
+
+def _strength(bound: LowerBound) -> tuple[int, float]:
+    return bound.rows_lower, -np.inf if bound.floor is None else bound.floor
+
+
+def _holds(question: Question, rows: int, found: Found) -> bool:
+    limits = where_solvers_stop(question, rows, found.limits)
+    return question.criterion.holds_within(question, limits)
+
+
+def _bisected(
+    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
+) -> LowerBound:
+    """Gallops up from the count that is safe, then bisects to within a few in a hundred."""
+    safe, best = bound.rows_lower - 1, None
+    unsafe, step = question.most_provable, max(1, safe // 10)
+    growth = 4 if safe == 0 else 2
+    while safe + 1 < goal and unsafe - safe > max(1, safe // 40) and not budget.expired():
+        m = min(safe + step, (safe + unsafe) // 2)
+        budget.progress(0.0, "proving")
+        if (found := attempt(m)) and _holds(question, m, found):
+            safe, best, step = m, found, step * growth
+        else:
+            unsafe = step = m
+    if best is None:
+        return bound
+    # The number in a result is the checker's, from the hints as they are stored.
+    grounds = [Grounds(name, best.hints())]
+    limits = checked_limits(question, safe, grounds, refitter(question))
+    holds = question.criterion.holds_within(question, limits)
+    return LowerBound(safe + 1, grounds) if holds else bound
+
+
+def _counted_up(
+    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
+) -> LowerBound:
+    """One row at a time, since each multiplies the work of an exhaustive search."""
+    while bound.rows_lower < min(goal, question.most_provable):
+        budget.progress(0.9, "refitting every set of bad rows")
+        if (found := attempt(bound.rows_lower)) is None:
+            break
+        if not _holds(question, bound.rows_lower, found):
+            return replace(bound, culprit=found.culprit())
+        bound = LowerBound(bound.rows_lower + 1, [Grounds(name, found.hints())])
+    return bound
+
+
+def _climbed(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget) -> LowerBound:
+    """Each effort begins with the climbs of the lower ones, so a higher one never proves less."""
+    # One row is safe without proof, but a floor is still wanted for the certified gap.
+    best, goal = LowerBound(), max(2, min(goal, gap.question.most_provable))
+    climbs = [climb for search in searches for climb in search.climbs(gap, budget)]
+    leaders = [climb for climb in climbs if climb.leads]
+    others = [climb for climb in climbs if not climb.leads]
+    reached: dict[Climb, int] = {}
+    for stage in budget.up_to_effort():
+        leading, before = [] if stage.effort == "quick" else leaders, best.rows_lower
+        marks = np.linspace(0, 1, len(leading) + len(others) + 1)
+        for at, climb in enumerate([*leading, *others]):
+            # On extreme scales the checker may refuse even honest hints. Then nothing is proved.
+            found = LowerBound()
+            with suppress(InvalidProof):
+                found = climb.run(best.rows_lower, goal, stage.part(marks[at], marks[at + 1]))
+            best, reached[climb] = max(best, found, key=_strength), found.rows_lower
+            if best.rows_lower >= goal or budget.expired():
+                return best
+            if climb.leads and best.rows_lower > _OUT_OF_SIGHT * before + _FEW_ROWS:
+                break
+        # The winner goes first at the next effort, since it may well reach the goal.
+        others.sort(key=reached.__getitem__, reverse=True)
+    return best

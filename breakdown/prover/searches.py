@@ -1,0 +1,283 @@
+"""What a search is, and the search behind each argument about two classes, with the work it may do.
+
+Nothing here is trusted. `drivers.py` lists the searches and runs them.
+"""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from breakdown.budget import Budget
+from breakdown.findings.bracket import LowerBound
+from breakdown.findings.gap import Gap
+from breakdown.model.losses import HINGE
+from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.sparse import SparseProblem
+from breakdown.proof.arguments import Hints
+from breakdown.proof.balls.inequality import Setting, applies_to
+from breakdown.proof.balls.limits import BallLimits
+from breakdown.proof.cells.plane import PlaneCertificate, check_plane
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.grounds import Grounds
+from breakdown.proof.limits import Limits
+from breakdown.proof.question import Question
+from breakdown.proof.refits import checked_refits, count_sets
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.tree.check import allows_own_rivals
+from breakdown.prover.cells.cover import affordable_steps, find_cover
+from breakdown.prover.cells.plane import Descent, PlaneSearch, Roots
+from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
+from breakdown.prover.tree.search import grow_boxes
+from breakdown.solvers.fitting import refitter
+
+_SINGLE_ROWS = 6000
+_FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
+_PASSES_OVER_THE_PROBES = 3
+_SHARE_OF_A_REPEATED_COVER = 0.7
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a driver wants of the searches."""
+
+    question: Question
+    work: float
+    """About the seconds, at standard effort, for tightening the limits at one number of rows."""
+    probes: int = 1
+    """How many the limits will be asked about."""
+    repeated: bool = False
+    """Many numbers of rows will be tried."""
+    first: bool = True
+    """False in a job's later shards, which leave to the first whatever cannot be divided."""
+    gap: Gap | None = None
+    """For the criterion's half-space, where ruling that out is all that is wanted."""
+    known: int = 1
+    """The `rows_lower` that other searches have proved."""
+
+
+@dataclass(frozen=True)
+class Found:
+    limits: Limits
+    """If they `improve`, each question put to them tightens them and adds to the hints."""
+    hints: Callable[[], Hints]
+    culprit: Callable[[], Corruption | None] = lambda: None
+    """Bad rows that break the model, if the search came across any."""
+
+
+Attempt = Callable[[int], Found | None]
+"""Takes the number of bad rows. It keeps no state, so its answer depends on nothing else."""
+
+
+@dataclass(frozen=True)
+class Climb:
+    """A search that picks its own numbers of rows, and rules out a half-space for the most."""
+
+    run: Callable[[int, int, Budget], LowerBound]
+    """Takes the `rows_lower` that is known, and the goal. What it returns has been checked."""
+    leads: bool = False
+    """It runs only above `quick` effort, and then before the others."""
+
+
+class Search:
+    """A subclass overrides `attempts` or `climbs`. It is asked only if there is no obstacle."""
+
+    name: ClassVar[str]
+    """Of its argument."""
+    divisible: ClassVar[bool] = False
+    """Each shard of a job can tighten its limits for its own share of the quantities."""
+
+    def needed(self, task: Task, others: Collection[str]) -> bool:
+        """False where one of the other searches that could run does better."""
+        return True
+
+    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+        """The weakest first."""
+        return iter(())
+
+    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
+        return iter(())
+
+
+class Refits(Search):
+    name = "refits"
+
+    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+        yield partial(self._every_set, task.question, budget)
+
+    @staticmethod
+    def _every_set(question: Question, budget: Budget, m: int) -> Found | None:
+        """Where it is affordable. Single rows are always tried on a table of modest length."""
+        problem = question.problem
+        each = (4e-4 + 1.5e-8 * problem.features.size) * (3 if problem.loss.shape == HINGE else 1)
+        each *= 1 + problem.dimension / 100
+        single = m == 1 and problem.n_distinct <= _SINGLE_ROWS
+        seconds = budget.pick(6, 200, 720) if single else budget.pick(0.5, 6, 60)
+        if not count_sets(question, m) * each <= seconds < math.inf:
+            return None
+        refit = refitter(question)
+
+        def in_time(contaminated: TrainingProblem) -> Solution:
+            if budget.expired():
+                raise InvalidProof("The time limit came first.")
+            return refit(contaminated)
+
+        try:
+            refits = checked_refits(question, m, in_time)
+        except InvalidProof:
+            return None
+        return Found(refits, dict, refits.culprit)
+
+
+def _hessian_work(question: Question) -> float:
+    return question.problem.n_distinct * question.problem.dimension**2
+
+
+def _wide(question: Question) -> bool:
+    """Whether balls are the only quick proof, as they are for embeddings."""
+    columns, work = question.problem.dimension, _hessian_work(question)
+    return columns > _FEWEST_COLUMNS and work > _LEAST_HESSIAN_WORK and applies_to(question)
+
+
+def _affords_hessians(question: Question, budget: Budget) -> bool:
+    """Each box or cell forms one several times."""
+    return not _wide(question) or _hessian_work(question) <= budget.pick(0, 2e9, 2e10)
+
+
+class Balls(Search):
+    name = "balls"
+
+    def needed(self, task: Task, others: Collection[str]) -> bool:
+        return "region" not in others or _wide(task.question)
+
+    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+        question = task.question
+        try:
+            setting = Setting.of(question, budget.pick(1e8, 1e9, 4e9))
+        except InvalidProof:
+            return
+
+        def attempt(rivals: int, m: int) -> Found | None:
+            if m >= question.most_provable:
+                return None
+            limits = BallLimits(setting, m, rivals)
+            hints = {"products": setting.products, "rivals": rivals}
+            return Found(limits, hints.copy) if limits.bounded else None
+
+        if task.repeated and task.probes > 1:
+            # With no rival for each probe, it is far quicker.
+            yield partial(attempt, 0)
+        usual, rivals = self._rivals(question, budget)
+        yield partial(attempt, rivals)
+        if rivals < min(usual, task.probes):
+            budget.cut_short()
+
+    @staticmethod
+    def _rivals(question: Question, budget: Budget) -> tuple[int, int]:
+        """As many as the effort buys, and as the time limit leaves: nothing can stop a checker."""
+        problem = question.problem
+        each = (1.5e-8 if isinstance(problem, SparseProblem) else 1e-9) * problem.features.size
+        each += 2e-4 + 1.2e-7 * (problem.n_rows + problem.dimension)
+        # The rest of a large table's job is slow in any case.
+        seconds = budget.pick(3.0, 20.0, 200.0) * min(max(1, problem.features.size / 1e6), 5)
+        left = min(seconds, (budget.deadline - time.monotonic()) / _PASSES_OVER_THE_PROBES)
+        return max(1, int(seconds / each)), max(1, int(left / each))
+
+
+class Region(Search):
+    name, divisible = "region", True
+
+    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+        """One for each effort up to the budget's."""
+        question = task.question
+        if task.known > 1 and question.right_angle and not _affords_hessians(question, budget):
+            # At 90° on so wide a table, a region adds too little to what the balls proved.
+            return
+        n, size = question.problem.n_distinct, question.problem.dimension + 1
+        about = centre_of(question)
+        solve_cost = 0.03 + n * (1e-4 + 1.3e-7 * size**2) + 2e-8 * size**3
+
+        def attempt(products: float, share: float, m: int) -> Found | None:
+            solves, products = int(share * task.work / solve_cost), products / (1 + size / 100)
+            plan = (
+                Plan(products, False, 10, 0.985, 20) if share else Plan(products, False, 10, 0.95)
+            )
+            closed = close(about, m, plan, budget)
+            if closed is None and share and products < 2 * n * n <= 8 * products:
+                closed = close(about, m, Plan(2 * n * n, False, 6, 0.9), budget)
+            if closed is None and solve_cost < 0.8 * share:
+                closed = close(about, m, Plan(products, True, 8, 0.93), budget)
+            if closed is None:
+                return None
+            found = RegionSearch(closed, solves, budget)
+            return Found(found, lambda: found.certificate.to_json())
+
+        efforts = [(2.5e6, 0.0), (4e7, 1.0), (2e8, 6.0)]
+        for products, share in efforts[: budget.pick(1, 2, 3)]:
+            # One that can afford no multipliers would be the same in every shard.
+            if task.first or share * task.work >= solve_cost:
+                yield partial(attempt, products, share)
+
+
+class Cover(Search):
+    name = "cover"
+
+    def needed(self, task: Task, others: Collection[str]) -> bool:
+        return "region" not in others and not (task.gap and "boxes" in others)
+
+    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+        """One for each effort up to the budget's."""
+        share = min(task.work, 1.0) * (_SHARE_OF_A_REPEATED_COVER if task.repeated else 1)
+
+        def attempt(stage: Budget, m: int) -> Found | None:
+            cover = find_cover(task.question, m, stage, share)
+            return None if cover is None else Found(cover, cover.certificate)
+
+        return (partial(attempt, stage) for stage in budget.up_to_effort())
+
+
+class Boxes(Search):
+    name = "boxes"
+
+    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
+        if _affords_hessians(gap.question, budget):
+            yield Climb(partial(grow_boxes, gap.question, gap.fit, gap.minus))
+
+
+class Plane(Search):
+    name = "plane"
+
+    def needed(self, task: Task, others: Collection[str]) -> bool:
+        """Boxes bound new points better, wherever they can be used."""
+        return "boxes" not in others or allows_own_rivals(task.question)
+
+    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
+        question = gap.question
+        if not _affords_hessians(question, budget):
+            return
+        roots = Roots(question, gap.minus)
+        search = PlaneSearch(roots)
+
+        def descend(known: int, goal: int, stage: Budget) -> LowerBound:
+            return self._last(question, Descent(roots, known - 1, stage).improvements(), goal)
+
+        def branch(known: int, goal: int, stage: Budget) -> LowerBound:
+            steps = affordable_steps(question, stage.pick(1, 12, 70))
+            steps = min(steps, stage.pick(16, 180, 1000))
+            return self._last(question, search.improvements(known - 1, steps, stage), goal)
+
+        yield Climb(descend, leads=True)
+        yield Climb(branch)
+
+    def _last(
+        self, question: Question, better: Iterator[PlaneCertificate], goal: int
+    ) -> LowerBound:
+        found = None
+        for found in better:
+            if found.rows + 1 >= goal:
+                break
+        if found is None:
+            return LowerBound()
+        return LowerBound(check_plane(question, found), [Grounds(self.name, found.to_json())])
