@@ -13,26 +13,26 @@ if TYPE_CHECKING:
     from breakdown.api_schemas.problems import ServiceError as ServiceError
     from breakdown.client import Client as Client
     from breakdown.estimators.classifier import RobustClassifier as RobustClassifier
-    from breakdown.estimators.errors import InputError as InputError
-    from breakdown.library.here import audit as audit
-    from breakdown.library.here import guarantee as guarantee
-    from breakdown.library.here import harden as harden
-    from breakdown.library.here import influence as influence
-    from breakdown.library.here import loss_design as loss_design
-    from breakdown.library.here import overlap as overlap
-    from breakdown.library.here import pab as pab
+    from breakdown.estimators.inputs import InputError as InputError
+    from breakdown.library.calls import audit as audit
+    from breakdown.library.calls import guarantee as guarantee
+    from breakdown.library.calls import harden as harden
+    from breakdown.library.calls import influence as influence
+    from breakdown.library.calls import loss_design as loss_design
+    from breakdown.library.calls import overlap as overlap
+    from breakdown.library.calls import pab as pab
     from breakdown.library.result import Result as Result
     from breakdown.service.private import private_service as private_service
 
 _FUNCTIONS = ("audit", "guarantee", "harden", "influence", "loss_design", "overlap", "pab")
 _HOMES = {
-    **dict.fromkeys(_FUNCTIONS, "library.here"),
+    **dict.fromkeys(_FUNCTIONS, "library.calls"),
     "Client": "client",
     "private_service": "service.private",
-    "InputError": "estimators.errors",
+    "InputError": "estimators.inputs",
     "Result": "library.result",
     "RobustClassifier": "estimators.classifier",
-    "ServiceError": "estimators.errors",
+    "ServiceError": "api_schemas.problems",
 }
 __all__ = [*_HOMES]
 

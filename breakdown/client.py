@@ -19,7 +19,6 @@ from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.library.calls import Calls
 
 if TYPE_CHECKING:
-    from breakdown.library.place import Place
     from breakdown.library.result import Result
 
 Request = Mapping[str, Any] | BaseModel
@@ -78,13 +77,12 @@ class Client(Calls):
                 self.request("DELETE", path, timeout=_OUTAGE_SECONDS)
 
     def _ask(self, kind: str, arguments: dict[str, Any]) -> "Result":
+        # These load numpy and numba, which a client that only submits jobs does without.
+        from breakdown.library.asking import ask
+        from breakdown.library.places import OnService
+
         with self.workspace() as inside:
-            return Calls._ask(inside, kind, arguments)
-
-    def _place(self) -> "Place":
-        from breakdown.library.remote import Remote
-
-        return Remote(self)
+            return ask(OnService(inside), kind, **arguments)
 
     def upload(self, path: Any, y: Any = None, **options: Any) -> Dataset:
         """A path, an open file, an array, or a pandas or polars frame, whose label may be `y`.
@@ -204,7 +202,7 @@ class Client(Calls):
 def _opened(source: Any, y: Any) -> tuple[IO[bytes], dict[str, Any]]:
     """A file of our own, and the options that its source implies."""
     if not isinstance(source, str | bytes | os.PathLike) and not hasattr(source, "read"):
-        from breakdown.estimators.frames import as_upload
+        from breakdown.estimators.inputs import as_upload
 
         return as_upload(source, y)
     if y is not None:

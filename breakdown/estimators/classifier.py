@@ -16,10 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from breakdown.api_schemas.kinds.base import JobRequestBase
 from breakdown.api_schemas.models import DEFAULT_REGULARIZATION, Model
 from breakdown.arrays import Floats
-from breakdown.estimators.errors import InputError, as_input_errors
-from breakdown.estimators.frames import dense
-from breakdown.estimators.labels import label_text, parsed_model
-from breakdown.estimators.weights import checked_weights
+from breakdown.estimators.inputs import (
+    InputError,
+    as_input_errors,
+    checked_weights,
+    dense,
+    label_text,
+    parsed_model,
+)
 
 _OF_KERNEL = {"polynomial": ("degree", "coef0"), "gaussian": ("gamma",)}
 

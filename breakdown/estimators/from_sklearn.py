@@ -24,11 +24,17 @@ from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
-from breakdown.estimators import steps
 from breakdown.estimators.classifier import RobustClassifier
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import as_series, column_names, dense, is_pandas, one_column
-from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
+from breakdown.estimators.inputs import (
+    InputError,
+    as_series,
+    checked_weights,
+    column_names,
+    dense,
+    is_pandas,
+    one_column,
+)
+from breakdown.estimators.own_model import SAME_FIT, Estimator, OwnFit, scores_apart
 from breakdown.estimators.raw_rows import (
     copied,
     indexable,
@@ -38,10 +44,14 @@ from breakdown.estimators.raw_rows import (
     shaped_like,
     taken,
 )
-from breakdown.estimators.sklearn_fit import Parts, ScikitFit
-from breakdown.estimators.solver_rules import SolverRule
-from breakdown.estimators.specs import TUNE_THEMSELVES, require_known
-from breakdown.estimators.weights import checked_weights
+from breakdown.estimators.sklearn_fits import TUNE_THEMSELVES, Parts, ScikitFit, require_known
+from breakdown.estimators.sklearn_obstacles import (
+    classifier_obstacles,
+    leaves,
+    search_obstacles,
+    solver_rule,
+    step_obstacles,
+)
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, named
 
@@ -54,7 +64,7 @@ _LAST_COLUMNS = Assumption(
     message="Angles, radii, coefficients and a point's `features` are in the columns that the "
     "pipeline's last step sees on the clean rows.",
 )
-_UNNOTICED, _TIMES_THE_NOISE = 0.005, 5
+_TIMES_THE_NOISE = 5
 _MOST_COPIES, _ROWS_COMPARED = 200_000, 1000
 
 Weighing = Literal["classifier", "every step", "copies"]
@@ -111,7 +121,7 @@ class ScikitModel(Estimator):
         return threat.type != "label_flip" or (counted and self.weighing != "copies")
 
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
-        found = steps.step_obstacles(self.parts.steps, self._moves_rows(threat))
+        found = step_obstacles(self.parts.steps, self._moves_rows(threat))
         if self.looks_at_other_rows and self._moves_rows(threat) and not found:
             cure = "To freeze it, transform X beforehand."
             found.append(Obstacle.of_step("a function of the whole table", cure))
@@ -133,8 +143,8 @@ class ScikitModel(Estimator):
         ]
         return (
             unknown
-            + steps.search_obstacles(parts.searches)
-            + steps.classifier_obstacles(parts.last, threat, self._moves_rows(threat))
+            + search_obstacles(parts.searches)
+            + classifier_obstacles(parts.last, threat, self._moves_rows(threat))
         )
 
     def given_row(self, row: dict[str, Any]) -> Any:
@@ -202,8 +212,8 @@ def read_estimator(
     known = own.classes or []
     own.classes = [next((each for each in known if each == value), value) for value in fit.classes]
     own.has_steps, own.fits_per_training = bool(parts.steps), parts.fits_per_training
-    own.solver = SolverRule.of(parts.last, own.rows)
-    frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in steps.leaves(step))
+    own.solver = solver_rule(parts.last, own.rows)
+    frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in leaves(step))
     own.assumptions = [_FROZEN_STEPS] * frozen + [_LAST_COLUMNS] * own.has_steps
     if isinstance(parts.last, RobustClassifier):
         own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
@@ -251,10 +261,10 @@ def _as_fitted(
         first = again.scores(own.given)
         apart = scores_apart(first, scores) if first.shape == scores.shape else np.inf
         noise = 0.0
-        if _UNNOTICED < apart < np.inf:
+        if SAME_FIT < apart < np.inf:
             other = own.trained(settled, own.given, y, weights, own.seed + 1)
             noise = scores_apart(first, other.scores(own.given))
-        if apart <= max(_UNNOTICED, _TIMES_THE_NOISE * noise):
+        if apart <= max(SAME_FIT, _TIMES_THE_NOISE * noise):
             return ScikitFit(own.whole, *again.trained_on, not again.converged)
     size = f"Their scores differ by {apart:.1%} of their spread. " * bool(apart < np.inf)
     raise InputError(
@@ -271,7 +281,7 @@ def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]
     loose = [
         type(one).__name__
         for step in own.parts.steps
-        for one in steps.leaves(step)
+        for one in leaves(step)
         if type(one) is FunctionTransformer or hasattr(one, "random_state")
     ]
     if not loose:

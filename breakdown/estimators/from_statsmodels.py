@@ -1,5 +1,6 @@
 """Reads a fitted statsmodels logistic regression, which brings its own rows, and fits it again."""
 
+import ast
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -15,11 +16,15 @@ from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
-from breakdown.estimators.errors import InputError, unsupported
-from breakdown.estimators.formulas import Formula
-from breakdown.estimators.frames import as_frame, column_names, is_pandas
-from breakdown.estimators.own_model import Estimator, OwnFit, scores_apart
-from breakdown.estimators.solver_rules import EXACT_MINIMUM, SolverRule
+from breakdown.estimators.inputs import InputError, as_frame, column_names, is_pandas, unsupported
+from breakdown.estimators.own_model import (
+    EXACT_MINIMUM,
+    SAME_FIT,
+    Estimator,
+    OwnFit,
+    SolverRule,
+    scores_apart,
+)
 from breakdown.model.scaling import Scaling
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, named, quoted
@@ -27,7 +32,49 @@ from breakdown.wording import joined, named, quoted
 _OUTCOME = "outcome_of_the_bad_rows"
 _PASSED_ON = ("maxiter", "tol", "gtol", "ftol", "xtol", "pgtol", "factr", "m", "avextol")
 """The options of a solver that a result remembers."""
-_UNNOTICED = 0.005
+_ROW_BY_ROW = {"C", "I", "Q", "Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_PLAIN = (ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What a formula's right-hand side does to a frame's columns, read from its factors' code."""
+
+    text: str
+    environment: dict[str, Any]
+    """The user's own names in it, where patsy has kept them."""
+    columns: list[Any]
+    categories: list[Any]
+    """The columns whose levels it works out."""
+    stateful: list[str]
+    """The factors that may depend on other rows than their own, such as `center(x)`."""
+    outcomes: list[Any]
+    """The columns that both sides use, as a target encoding does."""
+
+    @classmethod
+    def of(cls, model: Any) -> "Formula | None":
+        text, data = getattr(model, "formula", None), model.data
+        spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
+        if not isinstance(text, str) or spec is None or not hasattr(data.frame, "columns"):
+            return None
+        environment: dict[str, Any] = {"np": np}
+        if hasattr(spec, "factor_infos"):
+            codes = [factor.name() for factor in spec.factor_infos]
+            for info in spec.factor_infos.values():
+                for namespace in reversed(info.state["eval_env"]._namespaces):
+                    environment.update(namespace)
+        else:
+            codes = [factor.expr for factor in spec.factors]
+        frame, trees = data.frame, {code: _parsed(code) for code in codes}
+        nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+        used, coded = {*map(_column, nodes)}, {*map(_coded_column, nodes)}
+        columns = [name for name in frame.columns if name in used]
+        categories = [n for n in columns if n in coded or frame[n].dtype.kind not in "iufb"]
+        stateful = [code for code, tree in trees.items() if not _is_row_by_row(tree, environment)]
+        left, _, right = text.partition("~")
+        of_outcome = {*map(_column, ast.walk(_parsed(left)))}
+        outcomes = [name for name in columns if name in of_outcome]
+        return cls(right, environment, columns, categories, stateful, outcomes)
 
 
 @dataclass
@@ -278,7 +325,7 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
     again = own.refit(own.given, outcome, own.sample_weight)
     if (
         clean.converged
-        and scores_apart(again.scores(own.given), clean.scores(own.given)) > _UNNOTICED
+        and scores_apart(again.scores(own.given), clean.scores(own.given)) > SAME_FIT
     ):
         raise _penalised()
     return own
@@ -370,3 +417,42 @@ def _require_plain_logistic(source: Any) -> None:
             raise unsupported(f"{name} with {term}", reason if neutral else "fit it without.")
     if not np.isin(source.endog, (0, 1)).all():
         raise unsupported(f"{name} on proportions", "give one row for each trial, labelled 0 or 1.")
+
+
+def _parsed(code: str) -> ast.AST:
+    try:
+        return ast.parse(code.strip(), mode="eval").body
+    except SyntaxError:
+        return ast.Name(code)  # A column's own name, which formulaic takes in backticks.
+
+
+def _called(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", None) == name and bool(node.args)
+
+
+def _column(node: Any) -> object:
+    return getattr(node.args[0], "value", None) if _called(node, "Q") else getattr(node, "id", None)
+
+
+def _coded_column(node: Any) -> object:
+    return _column(node.args[0]) if _called(node, "C") else None
+
+
+def _is_row_by_row(node: ast.AST, environment: dict[str, Any]) -> bool:
+    if isinstance(
+        node, ast.Name | ast.Constant | ast.operator | ast.unaryop | ast.cmpop | ast.Load
+    ):
+        return not isinstance(node, ast.MatMult)
+    if isinstance(node, ast.Call):
+        parts: list[ast.AST] = [*node.args, *node.keywords]
+        known = getattr(node.func, "id", None) in _ROW_BY_ROW
+        known = known or isinstance(_function(node.func, environment), np.ufunc)
+    else:
+        parts, known = [*ast.iter_child_nodes(node)], isinstance(node, _PLAIN)
+    return known and all(_is_row_by_row(part, environment) for part in parts)
+
+
+def _function(node: ast.AST, environment: dict[str, Any]) -> object:
+    if isinstance(node, ast.Attribute):
+        return getattr(_function(node.value, environment), node.attr, None)
+    return environment.get(getattr(node, "id", ""))

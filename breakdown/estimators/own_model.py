@@ -11,10 +11,24 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
-from breakdown.estimators.solver_rules import SolverRule
 from breakdown.model.predictor import Predictor
 from breakdown.model.scaling import Scaling
 from breakdown.results.retraining.procedure import Obstacle
+
+EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
+SAME_FIT = 0.005
+"""Two fits count as the same if `scores_apart` gives no more than this."""
+
+
+@dataclass(frozen=True)
+class SolverRule:
+    """What a solver's stopping rule promises of its fit."""
+
+    caveat: str = ""
+    """For a proof that is about the exact minimum."""
+    tol: float | None = None
+    """The most that it leaves in any entry of the gradient, if it promises that."""
+    obstacle: Obstacle | None = None
 
 
 class OwnFit(ABC):

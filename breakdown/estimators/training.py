@@ -10,8 +10,7 @@ from breakdown.api_schemas.kinds.base import JobRequestBase
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import dense
+from breakdown.estimators.inputs import InputError, dense
 from breakdown.model.predictor import Predictor
 from breakdown.model.spec import ModelSpec
 from breakdown.results.classes.posing import class_spec

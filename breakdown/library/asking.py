@@ -1,30 +1,83 @@
 """From a call's arguments to a request, and from its answer to a result."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
+from tqdm import tqdm
 
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.models import Model
-from breakdown.estimators.errors import InputError, as_input_errors
-from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.inputs import (
+    InputError,
+    as_input_errors,
+    label_text,
+    parsed_model,
+    weights_or_counts,
+)
 from breakdown.estimators.own_model import Estimator
-from breakdown.estimators.weights import weights_or_counts
-from breakdown.library.place import Place
-from breakdown.library.progress import progress_bar
+from breakdown.library.places import Place, Tell
 from breakdown.library.result import Result
 from breakdown.library.tables import Tables, own_model, tables_of
 from breakdown.results.admission import Described, admitted
 from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
+_BAR_FORMAT = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
+
+
+def ask(place: Place, kind: str, progress: bool | None = None, **arguments: Any) -> Result:
+    rows = _Rows(**{name: arguments.pop(name, None) for name in _Rows.__annotations__})
+    model = arguments.pop("model", None)
+    body = _request_body(kind, arguments)
+    models = body.pop("models", model) if kind == "pab" else model
+    models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
+    criterion = body["criterion"] if isinstance(body.get("criterion"), dict) else {}
+
+    # There are tables for each model, and only `pab` takes more than one.
+    if "scenario" in body:
+        each, tables = [], None
+        specs = [_scenario_model(one) for one in models if one is not None]
+    else:
+        each = [rows.tables(one, criterion, _seed(body)) for one in models or [None]]
+        tables, specs = _shared(each), [one.own.model for one in each if one.own.model]
+        body |= _about(tables, criterion)
+    if specs:
+        body |= {"models": specs} if kind == "pab" else {"model": specs[0]}
+    with as_input_errors(body):
+        request = _REQUESTS.validate_python(body)
+
+    with _progress_bar(progress) as tell, as_input_errors():
+        resolved = request if tables is None else _admitted(request, tables)
+        if any(isinstance(one.own, Estimator) for one in each):
+            # This loads scikit-learn, which a spec does without.
+            from breakdown.library.retraining import EstimatorJobs
+
+            job, files = EstimatorJobs(place, each, criterion.get("row"), tell).run(resolved)
+        else:
+            job, files = place.run(request, tables, tell)
+    return Result(job, files, tables)
+
+
+def _request_body(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as a request spells them."""
+    body = {name: _plain(value) for name, value in arguments.items() if value is not None}
+    if "tolerate" in body:
+        body["tolerate_fraction"] = body.pop("tolerate")
+    for name in ("contamination", "criterion"):
+        if isinstance(body.get(name), str):
+            body[name] = {"type": body[name]}
+    return body | {"kind": kind}
 
 
 @dataclass(frozen=True)
 class _Rows:
+    """The arguments that are data, and so no part of the request."""
+
     X: Any = None
     y: Any = None
     sample_weight: Any = None
@@ -42,45 +95,10 @@ class _Rows:
         return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights)
 
 
-def ask(
-    place: Place, kind: str, model: Any = None, progress: bool | None = None, **arguments: Any
-) -> Result:
-    rows = _Rows(**{name: arguments.pop(name, None) for name in _Rows.__annotations__})
-    body = {name: _plain(value) for name, value in arguments.items() if value is not None}
-    body["kind"] = kind
-    if "tolerate" in body:
-        body["tolerate_fraction"] = body.pop("tolerate")
-    for name in ("contamination", "criterion"):
-        if isinstance(body.get(name), str):
-            body[name] = {"type": body[name]}
-    models = body.pop("models", model) if kind == "pab" else model
-    models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
-
-    if "scenario" in body:
-        each, tables, row = [], None, None
-        specs = [_scenario_model(one) for one in models if one is not None]
-    else:
-        criterion = body["criterion"] if isinstance(body.get("criterion"), dict) else {}
-        seed = body.get("seed", 0)
-        seed = seed if isinstance(seed, int) and 0 <= seed < 2**32 - 1 else 0
-        each = [rows.tables(one, criterion, seed) for one in models or [None]]
-        tables, specs = _shared(each), [one.own.model for one in each if one.own.model]
-        body |= _about(tables, criterion)
-        row = criterion.get("row") if isinstance(criterion.get("row"), dict) else None
-    if specs:
-        body |= {"models": specs} if kind == "pab" else {"model": specs[0]}
-    request = _parsed(body)
-
-    with progress_bar(progress) as tell, as_input_errors():
-        resolved = request if tables is None else _admitted(request, tables)
-        if any(isinstance(one.own, Estimator) for one in each):
-            # Late: a spec needs no scikit-learn.
-            from breakdown.library.own_jobs import OwnJobs
-
-            job, attachments = OwnJobs(place, each, row, tell).run(resolved)
-        else:
-            job, attachments = place.run(request, tables, tell)
-    return Result(job, attachments, tables)
+def _seed(body: dict[str, Any]) -> int:
+    """The model is fitted before the request is validated, which then refuses any other seed."""
+    seed = body.get("seed", 0)
+    return seed if isinstance(seed, int) and 0 <= seed < 2**32 - 1 else 0
 
 
 def _plain(value: Any) -> Any:
@@ -91,11 +109,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return _plain(value.to_dict()) if getattr(value, "ndim", 0) == 1 else value
-
-
-def _parsed(body: dict[str, Any]) -> JobRequest:
-    with as_input_errors(body):
-        return _REQUESTS.validate_python(body)
 
 
 def _scenario_model(model: Any) -> Model:
@@ -148,3 +161,19 @@ def _admitted(request: JobRequest, tables: Tables) -> JobRequest:
     """Refuses a bad request before anything is fitted or uploaded."""
     test = None if tables.test is None else Described(tables.test.dataset, tables.test.encoding)
     return admitted(request, Described(tables.training.dataset, tables.training.encoding), test)[0]
+
+
+@contextmanager
+def _progress_bar(wanted: bool | None) -> Iterator[Tell]:
+    """None shows it on a terminal and in a notebook."""
+    hidden = not wanted if wanted is not None else (False if "ipykernel" in sys.modules else None)
+    delay = 0 if wanted else 1
+    with tqdm(
+        total=1, bar_format=_BAR_FORMAT, disable=hidden, leave=False, delay=delay, miniters=0
+    ) as bar:
+
+        def tell(fraction: float, stage: str) -> None:
+            bar.set_description_str(stage, refresh=False)
+            bar.update(max(0.0, min(fraction, 1.0) - bar.n))
+
+        yield tell

@@ -1,25 +1,21 @@
-"""The library's functions, for wherever the work is done."""
+"""The library's functions. `breakdown.Client` inherits them, and has a service do the work."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from breakdown.library.place import Place
     from breakdown.library.result import Result
 
 Named = str | Mapping[str, Any]
 
 
 class Calls:
-    def _place(self) -> "Place":
-        raise NotImplementedError
-
     def _ask(self, kind: str, arguments: dict[str, Any]) -> "Result":
-        # Late: a client that only submits jobs needs none of it.
+        # These load numpy and numba, which a client that only submits jobs does without.
         from breakdown.library.asking import ask
+        from breakdown.library.places import InProcess
 
-        given = {name: value for name, value in arguments.items() if name not in ("self", "fields")}
-        return ask(self._place(), kind, **given, **arguments["fields"])
+        return ask(InProcess(), kind, **arguments)
 
     def audit(
         self,
@@ -54,7 +50,7 @@ class Calls:
         fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
             for a spec; and `progress`, true or false.
         """
-        return self._ask("breakdown", locals())
+        return self._ask("breakdown", _arguments(locals()))
 
     def guarantee(
         self,
@@ -72,7 +68,7 @@ class Calls:
 
         The other arguments are those of `audit`.
         """
-        return self._ask("guarantee", locals())
+        return self._ask("guarantee", _arguments(locals()))
 
     def harden(
         self,
@@ -91,23 +87,34 @@ class Calls:
         With a criterion it is the best cross-validated model that passes; without one, it has the
         highest proved balanced accuracy. The other arguments are those of `audit`, and `losses`.
         """
-        return self._ask("harden", locals())
+        return self._ask("harden", _arguments(locals()))
 
     def pab(self, model: Any = None, X: Any = None, y: Any = None, **fields: Any) -> "Result":
         """How often a model, or each of a list, breaks as random contamination grows.
 
         Give `perturbation` and the rest as in the request. A `scenario` replaces X and y.
         """
-        return self._ask("pab", locals())
+        return self._ask("pab", _arguments(locals()))
 
     def loss_design(self, model: Any, X: Any = None, y: Any = None, **fields: Any) -> "Result":
         """The cap ρ* on the model's loss that makes it hardest to turn by 90°."""
-        return self._ask("loss_design", locals())
+        return self._ask("loss_design", _arguments(locals()))
 
     def influence(self, model: Any, X: Any = None, y: Any = None, **fields: Any) -> "Result":
         """The rows that turn the model most, and what added rows would do."""
-        return self._ask("influence", locals())
+        return self._ask("influence", _arguments(locals()))
 
     def overlap(self, X: Any, y: Any, **fields: Any) -> "Result":
         """Whether the unpenalised logistic fit exists, and on how few rows that hangs."""
-        return self._ask("overlap", locals())
+        return self._ask("overlap", _arguments(locals()))
+
+
+def _arguments(variables: dict[str, Any]) -> dict[str, Any]:
+    """A call's named arguments and its other `fields`, together."""
+    named = {name: value for name, value in variables.items() if name not in ("self", "fields")}
+    return named | variables["fields"]
+
+
+_CALLS = Calls()
+audit, guarantee, harden, pab = _CALLS.audit, _CALLS.guarantee, _CALLS.harden, _CALLS.pab
+influence, loss_design, overlap = _CALLS.influence, _CALLS.loss_design, _CALLS.overlap

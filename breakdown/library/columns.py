@@ -10,8 +10,7 @@ from scipy.sparse import issparse
 from breakdown.arrays import Floats
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
 from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, level_key, levels_of
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import as_frame
+from breakdown.estimators.inputs import InputError, as_frame
 from breakdown.sparse_rows import NPZ_PARTS, canonical, place_of
 from breakdown.wording import named, quoted
 

@@ -1,10 +1,19 @@
-"""`harden` for a user's model: its candidates are ours, but its own line must be its own."""
+"""What the library adds to a search for a better model.
+
+The candidates are our own models, so the line of the user's model is judged again by training that
+model itself. The choice is handed back as a fitted estimator.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
+from breakdown.api_schemas.contamination import ArbitraryContamination, Contamination
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.harden import (
     Candidate,
     Floor,
@@ -13,12 +22,16 @@ from breakdown.api_schemas.kinds.harden import (
     HardenResult,
     Judged,
 )
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.errors import MethodError
+from breakdown.estimators.classifier import RobustClassifier
+from breakdown.estimators.inputs import label_text
+from breakdown.estimators.raw_rows import indexable, taken
 from breakdown.jobs.hardening.judging import gate_request, guarantee_request, judged
 from breakdown.jobs.hardening.wording import summary
 from breakdown.library.procedure import OwnProcedure
-from breakdown.library.retraining import obstacles_of
+from breakdown.library.tables import Tables
 from breakdown.results.retraining.bad_tables import sides_of
 from breakdown.results.retraining.samples import OnSample
 from breakdown.solvers.fitting import held_out_rows
@@ -37,15 +50,11 @@ def with_own_model(
     if stand_in := next((each for each in result.candidates if each.own), None):
         found = _judged(request.model_copy(update={"effort": stand_in.effort}), ask)
         own = stand_in.model_copy(update=dict(found))
-        differs = obstacles_of(procedure, request.contamination, request.criterion)
+        differs = procedure.obstacles_to(request.contamination, request.criterion)
         if differs or (_will_do(stand_in) and not _will_do(own)):
             # The stand-in stays in the running, as one more model to train instead.
-            stand_in.own, own.chosen, own.on_frontier, own.model = (
-                False,
-                False,
-                False,
-                request.model,
-            )
+            stand_in.own = own.chosen = own.on_frontier = False
+            own.model = request.model
             result.candidates.append(_cross_validated(own, procedure, request.seed))
         else:
             result.candidates[result.candidates.index(stand_in)] = own
@@ -100,3 +109,33 @@ def _cross_validated(candidate: Candidate, procedure: OwnProcedure, seed: int) -
     return candidate.model_copy(
         update={"cv_accuracy": round(figures[0], 11), "cv_balanced_accuracy": round(figures[1], 11)}
     )
+
+
+def threat_of(request: Any) -> Contamination:
+    """`loss_design` names none, and is about arbitrary rows."""
+    return getattr(request, "contamination", None) or ArbitraryContamination(type="arbitrary")
+
+
+def fitted_estimator(model: Model, tables: Tables, request: JobRequest) -> Any:
+    """The chosen model, fitted, in a form that takes what the user's own takes."""
+    own, dataset = tables.own, tables.training.dataset
+    fields = model.model_dump(exclude_defaults=True, exclude={"name"})
+    if model.kernel:
+        fields |= {"kernel": model.kernel.type, **model.kernel.model_dump(exclude={"type"})}
+    y = np.array(np.ravel(own.y)[tables.origins].tolist())
+    against_the_rest = len(dataset.classes) > 2 and not dataset.has_several_classes
+    if against_the_rest:
+        y = tables.training.signs() > 0
+    if isinstance(model.class_weight, dict):
+        weights = model.class_weight
+        names = {value: label_text(value) for value in np.unique(y).tolist()}
+        if against_the_rest:
+            names = {True: dataset.positive or "", False: tables.training.label_of(-1)}
+        fields["class_weight"] = {value: weights.get(name, 1.0) for value, name in names.items()}
+    classifier = RobustClassifier(**fields, effort=request.effort, seed=request.seed)
+    if not tables.encoder.changes_nothing:
+        encoder = FrozenEstimator(FunctionTransformer(tables.encoder))
+        classifier.fit(tables.training.features, y, tables.training.weights)
+        return Pipeline([("encoder", encoder), ("classifier", classifier)])
+    rows = own.rows if own.sample_weight is None else taken(indexable(own.rows), tables.origins)
+    return own.deployable(classifier.fit(rows, y, tables.training.weights), threat_of(request))

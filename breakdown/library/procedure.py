@@ -8,27 +8,40 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.datasets import Cell
-from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
-from breakdown.estimators.frames import dense
+from breakdown.estimators.inputs import checked_weights, dense
 from breakdown.estimators.own_model import Estimator, OwnFit
-from breakdown.estimators.preimages import Preimages
-from breakdown.estimators.raw_rows import cells_of, is_table, names_of, shaped_like, stacked, taken
-from breakdown.estimators.weights import checked_weights
+from breakdown.estimators.raw_rows import (
+    Preimages,
+    cells_of,
+    is_table,
+    names_of,
+    shaped_like,
+    stacked,
+    taken,
+)
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
 from breakdown.results.classes.posing import class_spec
+from breakdown.results.freezing import balanced_weights, constants_of
 from breakdown.results.guarantee_results import finite
 from breakdown.results.models import describe_fit, spec_of
 from breakdown.results.retraining.bad_tables import BadTable, CleanRows
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
-from breakdown.results.retraining.specs import training_seconds
+from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, Procedure, Retrained, Rows
+from breakdown.results.retraining.specs import collinear_obstacles, training_seconds
 from breakdown.sparse_rows import canonical, differing_rows, point_row
 
 _SECONDS_OF_STEPS = 0.02
+_NOT_CONVERGED = Obstacle(
+    "Your solver does not converge on the clean rows, so a proof about the minimum would be about "
+    "another model. Scale the columns, or allow it more steps."
+)
 
 
 class OwnProcedure(Procedure):
@@ -37,7 +50,7 @@ class OwnProcedure(Procedure):
         assert isinstance(tables.own, Estimator) and tables.own.clean is not None
         self.own, self.tables, self._clean_fit = tables.own, tables, tables.own.clean
         self.caveat, self.assumptions = self.own.solver.caveat, self.own.assumptions
-        training, test = tables.training, tables.test or tables.training
+        training, test = tables.training, tables.tested
         self.rows: dict[Rows, tuple[Any, Any]] = {
             "training": (self.own.given, training.row_indices[training.first_copies()]),
             "test": (
@@ -47,6 +60,26 @@ class OwnProcedure(Procedure):
             "criterion": (criterion_row, slice(None)),
         }
         self._new_rows: dict[tuple[float, ...], Any] = {}
+
+    @property
+    def stand_in(self) -> Model:
+        """The spec with the clean fit's objective, in which nothing is worked out again."""
+        fit, model, changes = self._clean_fit, self.own.model, dict[str, Any]()
+        if model.standardize in (None, True) and fit.scaling is not None:
+            changes["standardize"] = constants_of(fit.scaling.center, fit.scaling.scale)
+        if model.regularization_grid:
+            changes |= {"regularization": fit.regularization, "regularization_grid": None}
+        if model.class_weight == "balanced":
+            changes["class_weight"] = balanced_weights(self.tables.training)
+        return model.model_copy(update=changes).resolved(self.tables.training.dataset)
+
+    def obstacles_to(self, threat: Contamination, criterion: Criterion | None) -> list[Obstacle]:
+        """Those that the model itself shows, before anything of ours is fitted."""
+        own = self.own
+        found = [*own.step_obstacles(threat), *own.classifier_obstacles(threat, criterion)]
+        found += collinear_obstacles(own.model, threat, self.tables.training)
+        of_solver = own.solver.obstacle if self.clean.converged else _NOT_CONVERGED
+        return [*found, of_solver] if of_solver else found
 
     @cached_property
     def _clean_rows(self) -> CleanRows:

@@ -1,100 +1,176 @@
-"""Asks about a stand-in for the user's model, and restates the answer for that model itself."""
+"""Answers a request about the user's estimator, which is always trained in this process.
 
+The job is run on a stand-in: the spec that has the objective of the estimator's clean fit. Every
+witness is then replayed through the estimator's own `Procedure`, and a proof is kept only if that
+has no obstacle.
+"""
+
+import math
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.contamination import Contamination
-from breakdown.api_schemas.criteria import Criterion, MetricCriterion, SignificanceCriterion
+from breakdown.api_schemas.criteria import MetricCriterion, SignificanceCriterion
+from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.kinds.pab import PabRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.data.table import Table
+from breakdown.estimators.own_model import SAME_FIT, Estimator, scores_apart
 from breakdown.jobs import retrained_influence as influence
+from breakdown.jobs.local import LocalContext
 from breakdown.jobs.plane import redrawn
+from breakdown.jobs.retrained_pab import study
 from breakdown.jobs.retraining import strengthened
-from breakdown.library.matching import NOT_CONVERGED, compare_fits
+from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_own_model
+from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.procedure import OwnProcedure
+from breakdown.library.tables import Tables
+from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.freezing import balanced_weights, constants_of
+from breakdown.results.notices import add_warnings
 from breakdown.results.retraining import brackets, guarantees
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.retraining.procedure import Obstacle, Retrained
 from breakdown.results.retraining.readings import Readings
-from breakdown.results.retraining.specs import collinear_obstacles
 from breakdown.results.table_forms import Columns
 
-StandInScores = Callable[[Model, Floats], Floats]
-"""Of these features, under that spec's fit on the training table."""
-
-
-def obstacles_of(
-    procedure: OwnProcedure, threat: Contamination, criterion: Criterion | None
-) -> list[Obstacle]:
-    """Those that the model itself shows, before anything of ours is fitted."""
-    own, table = procedure.own, procedure.tables.training
-    found = [*own.step_obstacles(threat), *own.classifier_obstacles(threat, criterion)]
-    found += collinear_obstacles(own.model, threat, table)
-    return [
-        *found,
-        *filter(None, [own.solver.obstacle if procedure.clean.converged else NOT_CONVERGED]),
-    ]
-
-
-def stand_in_for(procedure: OwnProcedure) -> Model:
-    """The spec with the clean fit's objective, in which nothing is worked out again."""
-    fit, model, changes = procedure.own.clean, procedure.own.model, dict[str, Any]()
-    assert fit is not None
-    if model.standardize in (None, True) and fit.scaling is not None:
-        changes["standardize"] = constants_of(fit.scaling.center, fit.scaling.scale)
-    if model.regularization_grid:
-        changes |= {"regularization": fit.regularization, "regularization_grid": None}
-    if model.class_weight == "balanced":
-        changes["class_weight"] = balanced_weights(procedure.tables.training)
-    return model.model_copy(update=changes)
+_SHARE_OF_THE_STAND_IN = 0.8
+_OTHER_SIDE = Obstacle(
+    "Your fit is so near the criterion's limit that the exact minimum, which a proof would be "
+    "about, lies on its other side. Lower the solver's `tol`."
+)
+_MOST_ROWS = 2000
+_SOLVER_NOISE = 0.05
+"""The root mean square difference of the scores, over their spread."""
+_PROBABILITY_NOISE = 0.05
 
 
 @dataclass
-class Retraining:
-    """One `audit`, `guarantee` or `influence` of the user's model."""
+class EstimatorJobs:
+    """Each kind of job, for a model that the user's own code trains."""
 
-    request: Any
-    procedure: OwnProcedure
-    our_scores: StandInScores
-    notices: list[Notice] = field(default_factory=list)
+    place: Place
+    each: list[Tables]
+    """For each model. Only `pab` takes more than one."""
+    criterion_row: dict[str, Any] | None
+    """That of a `prediction` criterion, as the user gave it."""
+    tell: Tell
 
-    def __post_init__(self) -> None:
-        procedure, tables = self.procedure, self.procedure.tables
-        criterion = getattr(self.request, "criterion", None)
-        self.model = stand_in_for(procedure).resolved(tables.training.dataset)
-        self.readings = Readings(
-            self.request, tables.training, tables.test or tables.training, procedure
+    def run(self, request: Any) -> tuple[Job, dict[str, bytes]]:
+        """For a resolved request."""
+        if request.kind == "pab":
+            return self._pab(request), {}
+        if request.kind in ("harden", "loss_design"):
+            return self._search(request)
+        return self._restated(request)
+
+    def _restated(self, request: Any) -> tuple[Job, dict[str, bytes]]:
+        """An `audit`, a `guarantee` or an `influence`."""
+        tables = self.each[0]
+        budget = Budget(request.effort, request.seed, _deadline(request), self.tell)
+        stand_in = _StandIn(request, self._procedure(tables, request), self.place, self.tell)
+        searching = budget.part(0.0, _SHARE_OF_THE_STAND_IN)
+        job, files = self.place.run(stand_in.request(), tables, searching.progress)
+        result = stand_in.restated(job.result, files, budget.part(_SHARE_OF_THE_STAND_IN, 1.0))
+        ids = job.request.model_dump(include={"dataset_id", "test_dataset_id"})
+        asked = request.model_copy(update=ids)
+        return job.model_copy(update={"request": asked, "result": result}), files
+
+    def _procedure(self, tables: Tables, request: Any) -> OwnProcedure:
+        own, row = tables.own, self.criterion_row
+        assert isinstance(own, Estimator)
+        given = None if row is None else own.given_row(row)
+        if row is not None and given is None:
+            given = own.row_of_features(tables.training.encode_row(request.criterion.row))
+        return OwnProcedure(tables.used_by(request), given)
+
+    def _search(self, request: Any) -> tuple[Job, dict[str, bytes]]:
+        """The choice is one of our own models, on the columns that the user's classifier sees."""
+        tables = self.each[0]
+        job, files = self.place.run(request, tables, self.tell)
+        result: Any = job.result
+        assert isinstance(tables.own, Estimator)
+        if request.kind == "harden":
+            procedure = self._procedure(
+                tables, request.model_copy(update={"test_dataset_id": None})
+            )
+            with_own_model(request, result, procedure, self._answer)
+        result.assumptions += tables.own.assumptions
+        if result.model is not None and tables.own.step_obstacles(threat_of(request)):
+            result.assumptions.append(FROZEN_IN_THE_CHOICE)
+            result.summary += " The proof needs your earlier steps frozen, as `estimator` has them."
+        return job, files
+
+    def _answer(self, request: JobRequest) -> Any:
+        return self._restated(request.resolved(self.each[0].training.dataset))[0].result
+
+    def _pab(self, request: PabRequest) -> Job:
+        assert request.models
+        started, tables, models, procedures = datetime.now(UTC), self.each[0], [], []
+        for one, model in zip(self.each, request.models, strict=True):
+            procedure = self._procedure(one, request) if isinstance(one.own, Estimator) else None
+            procedures.append(procedure)
+            models.append(procedure.stand_in if procedure else model)
+        context = LocalContext(
+            tables.training, _deadline(request), self.tell, given_test=tables.test
         )
-        procedure.obstacles = obstacles_of(procedure, self.request.contamination, criterion)
-        if not procedure.obstacles and self.request.kind != "influence":
-            found = compare_fits(self.model, tables.training, procedure.clean, self._scores)
+        with as_a_worker("pab", self.tell):
+            result = study(request, models, context, procedures)
+        add_warnings(result, [], tables.training)
+        return finished_job(request, result, tables.training, started)
+
+
+def _deadline(request: JobRequest) -> float:
+    return time.monotonic() + (request.time_limit_s or math.inf)
+
+
+class _StandIn:
+    """Writes the request about a procedure's stand-in, and restates the answer."""
+
+    def __init__(self, asked: Any, procedure: OwnProcedure, place: Place, tell: Tell) -> None:
+        self.asked, self.procedure, self.place, self.tell = asked, procedure, place, tell
+        self.model, self.notices = procedure.stand_in, list[Notice]()
+        tables, criterion = procedure.tables, getattr(asked, "criterion", None)
+        self.readings = Readings(asked, tables.training, tables.tested, procedure)
+        procedure.obstacles = procedure.obstacles_to(asked.contamination, criterion)
+        if not procedure.obstacles and asked.kind != "influence":
+            found = _compare_fits(self.model, tables.training, procedure.clean, self._scores)
             procedure.obstacles = [found] if isinstance(found, Obstacle) else []
             self.notices += [found] if isinstance(found, Notice) else []
 
     def _scores(self, features: Floats) -> Floats:
-        return self.our_scores(self.model, features)
+        """Under our own fit of the stand-in."""
+        asked, tables = self.asked, self.procedure.tables
+        # A RobustClassifier's search has an effort and a seed of its own.
+        search = {"effort": asked.effort, "seed": asked.seed} | tables.own.search
+        fit = FitRequest(kind="fit", dataset_id=asked.dataset_id, model=self.model, **search)
+        return self.place.scores(fit, tables, lambda _, stage: self.tell(0.0, stage), features)
 
-    def stand_in_request(self) -> Any:
+    def request(self) -> Any:
         changes: dict[str, Any] = {"model": self.model}
-        if self.request.kind != "influence":
-            changes["prove"] = self.request.prove and not self.procedure.obstacles
-            changes["tol"] = self.request.tol or self.procedure.own.solver.tol
-        criterion = getattr(self.request, "criterion", None)
+        if self.asked.kind != "influence":
+            changes["prove"] = self.asked.prove and not self.procedure.obstacles
+            changes["tol"] = self.asked.tol or self.procedure.own.solver.tol
+        criterion = getattr(self.asked, "criterion", None)
         if isinstance(criterion, MetricCriterion):
             changes["criterion"] = self._metric_for_stand_in(criterion, changes["prove"])
         if isinstance(criterion, SignificanceCriterion):
             level = self.procedure.own.stand_in_level(criterion.level)
             changes["criterion"] = criterion.model_copy(update={"level": level})
-        return self.request.model_copy(update=changes)
+        return self.asked.model_copy(update=changes)
 
     def _metric_for_stand_in(self, criterion: MetricCriterion, proving: bool) -> MetricCriterion:
         """Where the two predict otherwise, a proof needs the user's limit, and an attack the user's
@@ -115,7 +191,7 @@ class Retraining:
 
     def restated(self, result: Any, files: dict[str, bytes], budget: Budget) -> Any:
         """`files` are the stand-in's attachments, and become this result's."""
-        request, readings = self.request, self.readings
+        request, readings = self.asked, self.readings
         files.pop("report", None)
         result.warnings += [*self.notices, *self.procedure.own.warnings]
         if request.kind == "influence":
@@ -171,7 +247,45 @@ class Retraining:
         return [each for each in assumptions if theirs or not each.code.startswith("frozen_")]
 
 
-_OTHER_SIDE = Obstacle(
-    "Your fit is so near the criterion's limit that the exact minimum, which a proof would be "
-    "about, lies on its other side. Lower the solver's `tol`."
-)
+def _compare_fits(
+    model: Model, table: Table, clean: Retrained, our_scores: Callable[[Floats], Floats]
+) -> Obstacle | Notice | None:
+    """Whether the stand-in is the model that the user's code trains.
+
+    It gives an obstacle if they really differ, and a warning if a solver's tolerance explains it.
+    """
+    places = table.first_copies()
+    sample = slice(None, None, len(places) // _MOST_ROWS + 1)
+    ours, theirs = our_scores(table.features[places[sample]]), clean.scores("training")[sample]
+    several = table.dataset.has_several_classes
+    multinomial = several and model.is_multinomial()
+    if multinomial:
+        ours, theirs = (scores - scores.mean(axis=1, keepdims=True) for scores in (ours, theirs))
+    free = model.fit_intercept and model.intercept_scaling is None
+    if model.loss == "hinge" and free and not several:
+        ours = _shifted(ours, theirs, table.signs()[places[sample]])
+    if (apart := scores_apart(ours, theirs)) <= SAME_FIT:
+        return None
+    size = f"Its scores differ by {apart:.1%} of their spread"
+    # A solver is rightly careless of rows far from the boundary, so their scores are squashed.
+    large = scores_apart(2 * np.tanh(ours / 2), 2 * np.tanh(theirs / 2)) > _SOLVER_NOISE
+    if model.is_multinomial():
+        chances = partial(softmax, axis=1) if multinomial else expit
+        widest = float(np.abs(chances(ours) - chances(theirs)).max())
+        size += f", and its probabilities by up to {widest:.2g}"
+        large = (large and not multinomial) or widest > _PROBABILITY_NOISE
+    if not large:
+        message = f"Your fit is near the exact minimum, which any proof here is about. {size}."
+        return Notice(code="fit_differs", message=message)
+    cause = "Lower its `tol`, or scale the columns."
+    if not model.is_linear() and len(places) > EXACT_UP_TO_ROWS:
+        cause = f"Past {EXACT_UP_TO_ROWS:,} rows our kernel is of low rank, and yours is not."
+    return Obstacle(f"Your fit is not the minimum that a proof would be about. {size}. {cause}")
+
+
+def _shifted(ours: Floats, theirs: Floats, signs: Floats) -> Floats:
+    """Our scores with their intercept, since several tie while no row crosses the hinge's kink."""
+    shifted = ours + np.mean(theirs - ours)
+    crosses = np.abs(np.sign(signs * shifted - 1) - np.sign(signs * ours - 1)) == 2
+    clearly = np.minimum(np.abs(signs * shifted - 1), np.abs(signs * ours - 1)) > 2e-3
+    return ours if np.any(crosses & clearly) else shifted

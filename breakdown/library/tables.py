@@ -21,11 +21,18 @@ from breakdown.data.weights import (
     folds,
     weighted,
 )
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import as_frame, as_series, is_pandas, name_of, one_column
-from breakdown.estimators.labels import label_text, parsed_model
+from breakdown.estimators.inputs import (
+    InputError,
+    as_frame,
+    as_series,
+    checked_weights,
+    is_pandas,
+    label_text,
+    name_of,
+    one_column,
+    parsed_model,
+)
 from breakdown.estimators.own_model import Estimator, OwnModel
-from breakdown.estimators.weights import checked_weights
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
 from breakdown.sparse_rows import mean_entries, stays_sparse
 from breakdown.wording import named, quoted
@@ -46,10 +53,14 @@ class Tables:
         """The row of X behind each of the table's. A row with the count 3 is three of them."""
         return self.training.row_indices
 
+    @property
+    def tested(self) -> Table:
+        """The rows that metrics are taken on."""
+        return self.test or self.training
 
-def tested(request: object, tables: Tables) -> Table:
-    """The rows that the request's metrics are taken on."""
-    return (tables.test if getattr(request, "test_dataset_id", None) else None) or tables.training
+    def used_by(self, request: object) -> "Tables":
+        """Without the test rows, unless the request names them."""
+        return self if getattr(request, "test_dataset_id", None) else replace(self, test=None)
 
 
 def own_model(

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
-from breakdown.estimators.frames import name_of
+from breakdown.estimators.inputs import name_of
 from breakdown.service.tables.cells import BLOCK_CELLS, Cells, empty_table
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.typed import typed_cells

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import breakdown
-from breakdown.estimators.errors import InputError
+from breakdown.estimators.inputs import InputError
 
 QUICK = {"contamination": "label_flip", "effort": "quick"}
 

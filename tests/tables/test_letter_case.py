@@ -6,8 +6,7 @@ import pytest
 
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.spelling import class_named
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import as_frame
+from breakdown.estimators.inputs import InputError, as_frame
 from breakdown.library.columns import Encoder
 from tests.tables.reading import column, held_out, read, refused
 

@@ -1,19 +1,75 @@
-"""Arrays, and pandas or polars frames, as polars frames. pandas is never imported here."""
+"""Reads what a user passes in: arrays, frames, labels, weights and specs.
+
+Whatever is wrong with them is an `InputError`: one of the service's problems, as the `ValueError`
+that Python users expect. pandas is never imported here.
+"""
 
 import io
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic import ValidationError
 from scipy import sparse
 
-from breakdown.estimators.errors import InputError
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.problems import Fault, ServiceError, validation_problem
+from breakdown.arrays import Floats
+from breakdown.data.spelling import spelling
+from breakdown.data.weights import WEIGHT_RANGE, is_weight
+from breakdown.errors import MethodError
 from breakdown.sparse_rows import canonical, stays_sparse
-from breakdown.wording import named
+from breakdown.wording import named, quoted
 
 _MOST_DENSE_CELLS = 250_000_000
+
+
+class InputError(ServiceError, ValueError):
+    """`problem.code` is stable; the message names the cause and the cure."""
+
+    def __init__(self, code: str, detail: str, errors: Sequence[Fault] = ()) -> None:
+        super().__init__(422, code, detail, errors)
+        self.args = (code, detail, errors)
+
+
+def unsupported(name: str, reason: str) -> InputError:
+    return InputError("unsupported_estimator", f"{name} is not supported: {reason}")
+
+
+@contextmanager
+def as_input_errors(body: Any = None) -> Iterator[None]:
+    """Given a `body`, it is the user's, and so are its validation errors."""
+    try:
+        yield
+    except MethodError as error:
+        raise InputError(error.code, error.detail) from None
+    except ValidationError as error:
+        if body is None:
+            raise
+        problem = validation_problem(error.errors(), body).problem
+        raise InputError(problem.code, problem.detail, problem.errors) from None
+    except ServiceError as error:
+        if isinstance(error, InputError) or error.problem.status != 422:
+            raise
+        raise InputError(error.problem.code, error.problem.detail, error.problem.errors) from None
+
+
+def label_text(value: Any) -> str:
+    return spelling(str(value))
+
+
+def parsed_model(spec: Mapping[str, Any] | Model) -> Model:
+    """Its class weights may be keyed by the classes themselves."""
+    if isinstance(spec, Model):
+        return spec
+    fields = dict(spec)
+    if isinstance(weights := fields.get("class_weight"), Mapping):
+        fields["class_weight"] = {label_text(value): each for value, each in weights.items()}
+    with as_input_errors(fields):
+        return Model.model_validate(fields)
 
 
 def is_pandas(values: object) -> bool:
@@ -129,3 +185,31 @@ def as_upload(rows: Any, y: Any = None) -> tuple[io.BytesIO, dict[str, Any]]:
     frame.write_parquet(file := io.BytesIO())
     file.seek(0)
     return file, options
+
+
+def weights_or_counts(weights: Any, counts: Any, suffix: str = "") -> tuple[Any, bool]:
+    """Whichever is given, and whether that is the counts."""
+    if weights is not None and counts is not None:
+        detail = (
+            f"Give `sample_weight{suffix}`, whose rows go bad whole, or `counts{suffix}`, whose "
+            "copies go bad one by one, but not both."
+        )
+        raise InputError("conflicting_options", detail)
+    return (weights, False) if counts is None else (counts, True)
+
+
+def checked_weights(given: Any, what: str, n_rows: int) -> Floats | None:
+    if given is None:
+        return None
+    given = np.full(n_rows, given) if np.isscalar(given) else given
+    cells = as_series(what, one_column(given, what, n_rows))
+    weights = cells.cast(float, strict=False).to_numpy()
+    if len(wrong := np.flatnonzero(~is_weight(weights))):
+        detail = (
+            f"`{what}` has {quoted(str(cells[int(wrong[0])]))} in row {wrong[0]}. A weight must be "
+            f"{WEIGHT_RANGE}."
+        )
+        raise InputError("invalid_weight", detail)
+    if not weights.any():
+        raise InputError("invalid_weight", f"Every weight in `{what}` is zero, so no row is left.")
+    return weights

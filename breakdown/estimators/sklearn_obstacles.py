@@ -1,10 +1,15 @@
-"""Which steps of a scikit-learn model are worked out again when it is retrained, and from what."""
+"""What keeps a proof about one objective from covering a scikit-learn model.
 
+That is a step which retraining works out again from the bad rows, or a solver that may stop early.
+"""
+
+import math
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
@@ -26,7 +31,8 @@ from sklearn.svm import SVC
 
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.estimators.classifier import RobustClassifier
-from breakdown.estimators.specs import KNOWN, TUNE_THEMSELVES
+from breakdown.estimators.own_model import EXACT_MINIMUM, SolverRule
+from breakdown.estimators.sklearn_fits import KNOWN, TUNE_THEMSELVES
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, plural
 
@@ -48,9 +54,18 @@ _FREEZE = (
     "To freeze it, fit it on rows that you trust and wrap it in sklearn.frozen.FrozenEstimator, or "
     "transform X beforehand."
 )
+_TIGHT, _LOOSEST = 1e-9, 1e-3
+_LEAST_GAIN = 64 * np.finfo(float).eps
+"""lbfgs also stops, and reports success, at a step that lowers the objective by less than this."""
+_TIMES_LESS = 100
+"""So much less than a plain gradient step must gain is allowed for one of its steps."""
+_TOO_LARGE = Obstacle(
+    "On columns this large, lbfgs can stop far from the minimum and still report success, so no "
+    'proof covers it. Scale the columns, or use `solver="newton-cholesky"`.'
+)
 
 
-class Learns(Enum):
+class _Learns(Enum):
     NOTHING = auto()
     FROM_X = auto()
     FROM_ANYTHING = auto()
@@ -79,18 +94,18 @@ def _chooses(columns: Any) -> bool:
     return callable(columns) and not isinstance(columns, make_column_selector)
 
 
-def learns(step: Any) -> Learns:
+def _learns(step: Any) -> _Learns:
     """By the exact type, since a subclass may do anything."""
     kind = type(step)
     if kind is FrozenEstimator or kind in _ROW_BY_ROW or _is_told_everything(step):
-        return Learns.NOTHING
+        return _Learns.NOTHING
     unsupervised = kind.__module__.startswith(_UNSUPERVISED) and kind is not TargetEncoder
     if kind is ColumnTransformer:
         inner = [*(each for _, each, _ in step.transformers), step.remainder]
         unsupervised = all(
-            learns(one) is not Learns.FROM_ANYTHING for each in inner for one in leaves(each)
+            _learns(one) is not _Learns.FROM_ANYTHING for each in inner for one in leaves(each)
         )
-    return Learns.FROM_X if unsupervised or kind is VarianceThreshold else Learns.FROM_ANYTHING
+    return _Learns.FROM_X if unsupervised or kind is VarianceThreshold else _Learns.FROM_ANYTHING
 
 
 def _is_told_everything(step: Any) -> bool:
@@ -108,8 +123,8 @@ def _is_told_everything(step: Any) -> bool:
 
 def step_obstacles(steps: list[Any], moves_rows: bool) -> list[Obstacle]:
     """Bad rows that leave X as it is leave whatever is learnt from X alone."""
-    harmless = {Learns.NOTHING} | (set() if moves_rows else {Learns.FROM_X})
-    changed = [one for step in steps for one in leaves(step) if learns(one) not in harmless]
+    harmless = {_Learns.NOTHING} | (set() if moves_rows else {_Learns.FROM_X})
+    changed = [one for step in steps for one in leaves(step) if _learns(one) not in harmless]
     names = [*dict.fromkeys(type(one).__name__ for one in changed)]
     if not names:
         return []
@@ -160,3 +175,24 @@ def _of_ours(last: RobustClassifier, threat: Contamination) -> list[Obstacle]:
         cure = 'To freeze it, give `standardize={"center": […], "scale": […]}`.'
         found.append(Obstacle.of_step("the scaling of RobustClassifier(standardize=True)", cure))
     return found
+
+
+def solver_rule(last: Any, features: Any) -> SolverRule:
+    """What a fitted classifier's stopping rule promises, on the rows that it sees."""
+    solver, tol = (
+        getattr(last, "solver_", getattr(last, "solver", None)),
+        getattr(last, "tol", 0),
+    )
+    if solver in ("cholesky", "svd"):
+        return SolverRule()
+    caveat = EXACT_MINIMUM * (tol > _TIGHT)
+    if solver in ("newton-cg", "newton-cholesky") and caveat:
+        return SolverRule(caveat, min(tol, 1.0))
+    if solver != "lbfgs":
+        return SolverRule(caveat)
+    # A gradient g lets a step gain g²/2L, where L bounds the objective's curvature.
+    entries = features.data if issparse(features) else np.asarray(features, float)
+    curvature = (1 + float(np.square(entries).sum()) / features.shape[0]) / 4
+    unnoticed = math.sqrt(2 * curvature * _TIMES_LESS * _LEAST_GAIN)
+    obstacle = _TOO_LARGE if unnoticed > max(tol, _LOOSEST) else None
+    return SolverRule(caveat, min(max(tol, unnoticed), 1.0), obstacle)

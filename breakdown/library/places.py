@@ -1,15 +1,20 @@
-"""Has a service do the work. It gets the table that the classifier sees, and never the model."""
+"""Where a call's work is done: in this process, or on a service."""
 
 import csv
 import io
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+from numba.core import event
+from threadpoolctl import threadpool_limits
 
 from breakdown.api_schemas.datasets import Dataset, Predictions
-from breakdown.api_schemas.jobs import Job
+from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.models import ScalingConstants
@@ -17,21 +22,112 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.data.spreadsheet import csv_field
 from breakdown.data.table import Table
-from breakdown.estimators.errors import InputError
-from breakdown.estimators.frames import as_npz, as_upload
+from breakdown.estimators.inputs import InputError, as_npz, as_upload
 from breakdown.estimators.own_model import Estimator
-from breakdown.library.progress import Tell
-from breakdown.library.row_numbers import parts_of
-from breakdown.library.tables import Tables, tested
+from breakdown.jobs.kinds import recipe_for
+from breakdown.jobs.local import LocalContext, answer
+from breakdown.library.result import parts_of
+from breakdown.library.tables import Tables
+from breakdown.model.class_predictor import ClassPredictor
+from breakdown.model.predictor import Predictor
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.freezing import constants_of
 
-if TYPE_CHECKING:
-    from breakdown.client import Client
+Tell = Callable[[float, str], None]
+"""Takes the share of the work that is done, and the name of its stage."""
 
 
-class Remote:
-    def __init__(self, client: "Client") -> None:
+class Place(Protocol):
+    def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
+        """Of these features, under a `fit` request's model."""
+
+    def run(
+        self, request: JobRequest, tables: Tables | None, tell: Tell
+    ) -> tuple[Job, dict[str, bytes]]:
+        """The job that succeeded, with its attachments."""
+
+
+class InProcess:
+    """Runs a job with the code that the workers run."""
+
+    def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
+        kind = ClassPredictor if tables.training.dataset.has_several_classes else Predictor
+        return kind.from_bytes(self.run(request, tables, tell)[1]["predictor"]).scores(rows)
+
+    def run(
+        self, request: JobRequest, tables: Tables | None, tell: Tell
+    ) -> tuple[Job, dict[str, bytes]]:
+        training, test = (tables.training, tables.used_by(request).test) if tables else (None, None)
+        context, started = LocalContext(training, tell=tell, given_test=test), datetime.now(UTC)
+        with as_a_worker(request.kind, tell):
+            result = answer(request, context)
+        return finished_job(request, result, training, started), context.attachments
+
+
+@contextmanager
+def as_a_worker(kind: str, tell: Tell) -> Iterator[None]:
+    """BLAS gets one thread, since several would sum in another order."""
+    recipe_for(kind)  # It may load a BLAS, which must be there to be limited.
+    try:
+        with threadpool_limits(1), event.install_listener("numba:compile", _Compilations(tell)):
+            yield
+    except SystemError as error:
+        # Ctrl-C that arrives as a kernel hands back its result comes wrapped.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
+
+
+class _Compilations(event.Listener):
+    def __init__(self, tell: Tell) -> None:
+        self.tell = tell
+
+    def on_start(self, _: event.Event) -> None:
+        self.tell(0.0, "compiling, on the first run only")
+
+    def on_end(self, _: event.Event) -> None:
+        return None
+
+
+def finished_job(
+    request: JobRequest, result: Any, training: Table | None, started: datetime
+) -> Job:
+    return Job(
+        id="in process",
+        kind=request.kind,
+        status="succeeded",
+        done=True,
+        progress=Progress(fraction=1, stage="done"),
+        request=request.resolved(training.dataset if training else None),
+        result=result,
+        error=None,
+        batch_id=None,
+        created_at=started,
+        started_at=started,
+        finished_at=datetime.now(UTC),
+        attempts=1,
+        version=metadata.version("angular-breakdown"),
+    )
+
+
+class Service(Protocol):
+    """The part of `breakdown.Client` that `OnService` uses."""
+
+    def upload(self, path: Any, y: Any = None, **options: Any) -> Dataset: ...
+    def submit(self, request: JobRequest) -> Job: ...
+    def outcome(self, job: Job, on_progress: Callable[[Progress], None]) -> Job: ...
+    def cancel(self, job_id: str) -> Job: ...
+    def download(self, job_id: str, name: str) -> bytes: ...
+    def request(self, method: str, path: str, **options: Any) -> Any: ...
+
+
+class OnService:
+    """The service gets the table that the classifier sees, and never the user's model."""
+
+    def __init__(self, client: Service) -> None:
         self._client, self._uploads = client, dict[str, Dataset]()
 
     def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
@@ -58,11 +154,11 @@ class Remote:
             files["report"] = self._client.download(job.id, "report")
         if tables is not None and job.kind == "guarantee":
             lines = self._client.download(job.id, "scores.csv")
-            files["scores"] = _scores(lines, tested(request, tables)).model_dump_json().encode()
+            scores = _scores(lines, tables.used_by(request).tested)
+            files["scores"] = scores.model_dump_json().encode()
         if tables is not None and replayed:
-            _widen(
-                job, files, _kept_columns(self._uploads[tables.training.dataset.id], tables), tables
-            )
+            kept = _kept_columns(self._uploads[tables.training.dataset.id], tables)
+            _widen(job, files, kept, tables)
         return job, files
 
     def _finished(self, request: JobRequest, tables: Tables | None, tell: Tell) -> Job:
@@ -71,8 +167,8 @@ class Remote:
             training = self._uploaded(tables.training, tables)
             _require_whole(training, tables)
             ids = {"dataset_id": training.id}
-            if tables.test is not None and getattr(request, "test_dataset_id", None):
-                ids["test_dataset_id"] = self._uploaded(tables.test, tables, training).id
+            if test := tables.used_by(request).test:
+                ids["test_dataset_id"] = self._uploaded(test, tables, training).id
             request = _narrowed(request.model_copy(update=ids), _kept_columns(training, tables))
         job = self._client.submit(request)
         try:
@@ -168,11 +264,8 @@ def _widen(job: Job, files: dict[str, bytes], kept: Bools, tables: Tables) -> No
 
 def _scores(lines: bytes, test: Table) -> Scores:
     """From scores.csv, which has a line for each of these rows."""
-    dataset, places, frame = (
-        test.dataset,
-        test.first_copies(),
-        pl.read_csv(lines, infer_schema=False),
-    )
+    dataset, places = test.dataset, test.first_copies()
+    frame = pl.read_csv(lines, infer_schema=False)
     fields: dict[str, Any] = {
         name: frame[name].to_list() for name in ("proved_low", "proved_high", "status")
     }
