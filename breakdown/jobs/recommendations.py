@@ -1,162 +1,52 @@
-"""What to try next. After a gate, each idea is run before it is offered."""
+"""Tries each idea after a gate, so that only what was run is offered."""
 
-from collections.abc import Iterator
-
-from breakdown.api_schemas.kinds.breakdown import (
-    BreakdownRequest,
-    BreakdownResult,
-    Recommendation,
-    TriedGate,
-)
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Recommendation
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
-from breakdown.jobs.bracketing import bracketed
+from breakdown.jobs.bracketing import bracketed, find
 from breakdown.overtime import OutOfTime
-from breakdown.results.freezing import balanced_weights, with_fixed_steps
-from breakdown.results.gate import Verdict
-from breakdown.results.harm import NO_BETTER_THAN_MAJORITY
-from breakdown.results.models import pinned
-from breakdown.results.retraining.specs import may_prove
-from breakdown.results.sentences import percent
-from breakdown.results.sparse_support import model_obstacle
-from breakdown.wording import counted
+from breakdown.results.certificates import GateEvidence
+from breakdown.results.recommendations import as_tried, outcome_in, quickly, untried_ideas
 
 _BEST_FIRST = ("pass", "inconclusive", "fail")
-_FREEZE = "Freeze the steps that retraining works out again, so that a proof covers the model."
 
 
 def recommend(
     request: BreakdownRequest, table: Table, test: Table, result: BreakdownResult, budget: Budget
-) -> list[Recommendation]:
-    """One that has no answer, or whose model is no better than the majority class, is left out."""
+) -> tuple[list[Recommendation], list[GateEvidence]]:
+    """With the evidence of each, if they were tried. One that has no answer is left out."""
     untried = untried_ideas(request, table, result)
     if result.verdict is None:
-        return untried
+        return untried, []
     tried = []
     for done, idea in enumerate(untried):
         budget.progress(done / len(untried), "trying other models")
-        asked = idea.request.model_copy(update={"effort": "quick"})
-        if budget.expired() or not (gate := _run(asked, table, test, budget)):
-            continue
-        message = f"{idea.message} {outcome_of(gate)}"
-        tried.append(Recommendation(message=message, request=asked, result=gate))
-    return sorted(tried, key=lambda idea: _BEST_FIRST.index(idea.result and idea.result.verdict))
+        found = None if budget.expired() else _tried(quickly(idea.request), table, test, budget)
+        if found and (gate := outcome_in(found.result)):
+            tried.append((as_tried(idea, gate), found))
+    tried.sort(key=lambda pair: _BEST_FIRST.index(pair[1].result.verdict))
+    return [idea for idea, _ in tried], [found for _, found in tried]
 
 
-def untried_ideas(
-    request: BreakdownRequest, table: Table, result: BreakdownResult
-) -> list[Recommendation]:
-    if result.verdict is not None and table.dataset.has_several_classes:
-        return []  # Each would be many fits, and `harden` searches more of them.
-    strength, first = result.fit.regularization, []
-    if result.verdict not in (None, "pass") and (steady := _frozen(request, table, strength)):
-        # Nothing is proved while a step is worked out again, so the other ideas freeze it too.
-        first, request = [Recommendation(message=_FREEZE, request=steady)], steady
-    found = [
-        *first,
-        *ideas(request, strength, result.rows_upper, result.verdict, balanced_weights(table)),
-    ]
-    is_dense = table.dataset.stored_entries is None
-    return [idea for idea in found if is_dense or not model_obstacle(idea.request.model)]
-
-
-def _frozen(request: BreakdownRequest, table: Table, strength: float) -> BreakdownRequest | None:
-    assert request.contamination is not None
-    model = request.model
-    model = pinned(model, strength) if model.regularization_grid else model
-    steady = request.model_copy(
-        update={"model": with_fixed_steps(model, request.contamination, table)}
-    )
-    return steady if may_prove(steady, table, 1) and not may_prove(request, table, 1) else None
-
-
-def _run(request: BreakdownRequest, table: Table, test: Table, whole: Budget) -> TriedGate | None:
+def _tried(
+    request: BreakdownRequest, table: Table, test: Table, whole: Budget
+) -> GateEvidence | None:
     try:
-        found = bracketed(request, table, test, whole.aside(request.effort))[0]
+        result, certificate, _ = bracketed(request, table, test, whole.aside(request.effort))
     except MethodError:
         return None
     except OutOfTime:
         whole.expired()
         return None
-    if NO_BETTER_THAN_MAJORITY in found.warnings:
-        return None
-    assert found.verdict is not None
-    return TriedGate(
-        verdict=found.verdict,
-        rows_lower=found.rows_lower,
-        rows_upper=found.rows_upper,
-        training_error=found.fit.training_error,
-    )
+    return GateEvidence(result=result, certificate=certificate)
 
 
-def outcome_of(gate: TriedGate) -> str:
-    if gate.verdict == "pass":
-        return f"It was run, and passes, with a training error of {percent(gate.training_error)}."
-    if gate.verdict == "fail":
-        return "It was run, and fails."
-    return f"It was run, and a quick search proves only {counted(gate.rows_lower - 1, 'row')} safe."
-
-
-def _needs_wald_test(request: BreakdownRequest) -> bool:
-    """No other model has one."""
-    return request.criterion is not None and request.criterion.type == "significance"
-
-
-def ideas(
-    request: BreakdownRequest,
-    regularization: float,
-    upper: int | None,
-    verdict: Verdict | None,
-    balanced: dict[str, float],
-) -> list[Recommendation]:
-    """Without a gate, only a model that one row breaks gets any."""
-    if verdict == "pass" or upper == 0 or (verdict is None and upper != 1):
-        return []
-    changes = () if _needs_wald_test(request) else _changes(request, regularization, balanced)
-    return [
-        Recommendation(
-            message=message, request=BreakdownRequest.model_validate(request.model_dump() | change)
-        )
-        for message, change in changes
-    ]
-
-
-def _changes(
-    request: BreakdownRequest, regularization: float, balanced: dict[str, float]
-) -> Iterator[tuple[str, dict[str, object]]]:
-    """Each keeps the user's way of giving the penalty, so that it can be added to a command."""
-    assert request.contamination is not None
-    model, strength = request.model, regularization or 0.01
-    penalised = model.model_dump() | ({"regularization": 0.01} if model.regularization == 0 else {})
-    unbounded = not model.has_bounded_loss()
-    # Past λ = 0.1 a bounded loss tends to the constant classifier.
-    stronger = 10 * strength if unbounded else min(10 * strength, 0.1)
-    if unbounded:
-        yield (
-            "Try the sigmoid loss. It is bounded, so no single row can outweigh the rest.",
-            {"model": penalised | {"loss": "sigmoid", "rho": None}},
-        )
-    if unbounded and request.contamination.type == "arbitrary":
-        yield (
-            "If you reject rows outside the usual range, ask about rows within it.",
-            {"contamination": {"type": "bounded"}},
-        )
-        yield (
-            "If only labels can be wrong, ask about flipped labels.",
-            {"contamination": {"type": "label_flip"}},
-        )
-    elif regularization < stronger <= 1e12 and not model.regularization_grid:
-        name, field, value = "λ", "regularization", stronger
-        if model.C is not None:
-            name, field, value = "C", "C", max(model.C * regularization / stronger, 1e-12)
-        yield (
-            f"Try a stronger penalty, {name} = {value:.3g}. It leaves bad rows less room to turn "
-            "the model, at some cost in accuracy.",
-            {"model": penalised | {field: float(f"{value:.3g}")}},
-        )
-    elif model.class_weight is None and not unbounded:
-        yield (
-            "Try balanced class weights, which make the constant classifier a worse rival.",
-            {"model": penalised | {"class_weight": balanced}},
-        )
+def run_gate(request: BreakdownRequest, table: Table, test: Table, *, frozen: bool) -> GateEvidence:
+    """The `Search` that `breakdown verify` lends to verification. It has no time limit."""
+    budget = Budget(request.effort, request.seed)
+    if frozen:
+        result, certificate, _ = find(request, table, test, True, budget)
+    else:
+        result, certificate, _ = bracketed(request, table, test, budget)
+    return GateEvidence(result=result, certificate=certificate)

@@ -108,9 +108,21 @@ class CertificateFile(_Proved):
     """The grounds with several classes, whose fits have each class's θ after the other."""
     shots: list[Shot] = []
     recommendations: list[Recommendation] = []
+    tried_gates: list["GateEvidence"] = []
+    """After a gate, that of each recommendation in turn."""
     cap_proofs: list[CapProof] | None = None
     stand_in: BreakdownResult | GuaranteeResult | None = None
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
+
+
+class GateEvidence(BaseModel):
+    """A gate that was run on the job's own tables, with all that is needed to check it."""
+
+    result: BreakdownResult
+    certificate: CertificateFile
+
+
+CertificateFile.model_rebuild()
 
 
 def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:

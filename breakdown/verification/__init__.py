@@ -1,7 +1,14 @@
-"""Rechecks a result against its data.
+"""Rechecks a result against its tables. It imports no prover and no attack.
 
-Each kind's module rebuilds what the job found from the evidence, checking as it goes. The recipe's
-own function then writes the result again, and `results` holds the stated one against it.
+`verify` takes these steps, each in a module of its own:
+
+1. `evidence` binds the tables to the ids in the request, and witness.csv to the result.
+2. `claims` checks the fit (`fits`), the proof (`breakdown.proof`) and each witness (`witnesses`).
+   The job's own code in `breakdown.results` then writes the result again from what has held.
+3. `results` compares the stated result with that one.
+4. `gates` checks a gate's recommendations, and that a default gate left out no harmful attack.
+
+`editions` has everything that differs in evidence which an earlier release stored.
 """
 
 from collections.abc import Iterator
@@ -9,39 +16,49 @@ from dataclasses import replace
 
 from breakdown.errors import MethodError
 from breakdown.results.table_forms import as_needed
-from breakdown.verification import classes
-from breakdown.verification.brackets import check_breakdown
-from breakdown.verification.editions import as_meant
-from breakdown.verification.evidence import NOT_CHECKED, Evidence, Rejected, require
-from breakdown.verification.guarantees import check_guarantee
-from breakdown.verification.loss_designs import check_loss_design
-from breakdown.verification.results import check_result
-from breakdown.verification.tables import check_tables
-from breakdown.verification.used_columns import in_stated_columns
-from breakdown.verification.witness_file import check_file
+from breakdown.verification import editions
+from breakdown.verification.evidence import (
+    NOT_CHECKED,
+    NOTE,
+    Evidence,
+    Rejected,
+    check_file,
+    check_kinds,
+    check_tables,
+    in_stated_columns,
+)
+from breakdown.verification.gates import Search, check_gate
+from breakdown.verification.results import CHECKS, check_result, conclusion
 
-__all__ = ["CHECKS", "NOT_CHECKED", "Evidence", "Rejected", "verify"]
-
-CHECKS = {
-    "breakdown": check_breakdown,
-    "guarantee": check_guarantee,
-    "loss_design": check_loss_design,
-}
-_OF_CLASSES = {"breakdown": classes.check_breakdown, "guarantee": classes.check_guarantee}
+__all__ = ["CHECKS", "NOT_CHECKED", "Evidence", "Rejected", "Search", "verify"]
 
 
-def verify(evidence: Evidence) -> Iterator[str]:
-    """Yields what it has confirmed or could not check, and raises `Rejected` at a failure."""
-    kind, stand_in = evidence.request.kind, evidence.certificate.stand_in
-    kinds = {kind, evidence.result.kind, stand_in.kind if stand_in else kind}
-    require(len(kinds) == 1, "The result is of another kind than the request.")
-    evidence = as_meant(evidence)
+def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
+    """Yields what it has confirmed or could not check, and raises `Rejected` at a failure.
+
+    Without a `search`, the few statements that only a search can test are reported as not checked.
+    """
+    check_kinds(evidence)
+    check = _check_current
+    if editions.is_earlier(evidence):
+        evidence, check = editions.upgraded(evidence), editions.check_earlier
     yield from check_tables(evidence)
     evidence = in_stated_columns(evidence)
     check_file(evidence)
     try:
-        evidence = replace(evidence, table=as_needed(evidence.table, evidence.request))
-        several = evidence.table.dataset.has_several_classes
-        yield from check_result(evidence, (_OF_CLASSES if several else CHECKS)[kind])
+        table = as_needed(evidence.table, evidence.request)
+        yield from check(replace(evidence, table=table), search)
     except MethodError as error:
         raise Rejected(f"The request has no answer on this table. {error.detail}") from error
+
+
+def _check_current(evidence: Evidence, search: Search | None) -> Iterator[str]:
+    supported, findings = yield from check_result(evidence)
+    yield from findings
+    if supported.kind == "breakdown":
+        for line in check_gate(evidence, search):
+            findings.append(line)
+            yield line
+    frozen = [each for each in supported.assumptions if each.code.startswith("frozen_")]
+    yield from (f"{NOTE} {each.message}" for each in frozen)
+    yield from conclusion(supported, findings, "number and sentence")

@@ -21,17 +21,16 @@ from breakdown.results.classes.posing import criterion_of, fit_asked, pose, requ
 from breakdown.results.classes.witnesses import corruption_of
 from breakdown.results.gate import rows_tolerated
 from breakdown.solvers.classes import ClassFitted
-from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, require
-from breakdown.verification.fits import as_good, as_tuned, check_model
-from breakdown.verification.questions import check_asked
-from breakdown.verification.second_softmax import softmax_opinion
-from breakdown.verification.second_solver import second_opinion
-from breakdown.verification.witnesses import (
-    check_description,
-    check_relaxed_size,
-    honest_doubt,
-    stated_witnesses,
+from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, check_description, require
+from breakdown.verification.fits import (
+    as_good,
+    as_tuned,
+    check_asked,
+    check_model,
+    second_opinion,
+    softmax_opinion,
 )
+from breakdown.verification.witnesses import check_relaxed_size, honest_doubt, stated_witnesses
 from breakdown.wording import counted
 
 _NEAR = 1e-7

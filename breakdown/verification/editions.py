@@ -1,21 +1,41 @@
-"""All that differs in the evidence of earlier editions.
+"""Everything that differs in the evidence that earlier releases stored.
+
+Editions 1 and 2 froze every step of training, and judged a gate by its bracket alone. `upgraded`
+restates such evidence in today's terms. `check_earlier` then puts it through the ordinary checks,
+and compares the figures that its edition wrote. Its sentences are neither rebuilt nor printed.
 
 Anyone can write an earlier edition on a certificate. So such evidence must hold nothing that its
 edition lacked, and what is printed of it names every step that the edition took as frozen.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from breakdown.api_schemas.contamination import whole_rows_in_share
 from breakdown.api_schemas.criteria import AngleCriterion
-from breakdown.api_schemas.kinds.breakdown import BreakdownResult
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.results.admission import Described, fitting_its_tables
+from breakdown.results.certificates import EDITION
 from breakdown.results.gate import concluded, verdict_of
-from breakdown.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rejected, require
+from breakdown.results.models import spec_on
+from breakdown.verification.claims import check_loss_design
+from breakdown.verification.evidence import (
+    NOT_CHECKED,
+    NOTE,
+    Evidence,
+    Rebuilt,
+    Rejected,
+    require,
+    returned_by,
+)
+from breakdown.verification.gates import Search, check_by_new_runs, of_gate
+from breakdown.verification.results import check_claims, compared, conclusion, with_conclusions
 from breakdown.wording import joined
 
 _ADDED_IN = {
@@ -36,7 +56,7 @@ _ADDED_IN = {
         "intercepts class_coefficients standardized_class_coefficients",
     },
     3: {
-        "CertificateFile": "columns stand_in",
+        "CertificateFile": "columns stand_in tried_gates",
         "Dataset": "weight_column heaviest_weight folded",
         "BreakdownRequest": "prove tol",
         "GuaranteeRequest": "prove metrics tol",
@@ -56,16 +76,19 @@ _SENTENCES = [
     "assumptions",
     "harden_request",
 ]
+_FROM_MINUS = ("gap", "minus_fit", "paper_lower_bound", "rows_estimate")
 _RIGHT_ANGLE = AngleCriterion(type="angle")
 
 
-def as_meant(evidence: Evidence) -> Evidence:
+def is_earlier(evidence: Evidence) -> bool:
+    return evidence.certificate.edition < EDITION
+
+
+def upgraded(evidence: Evidence) -> Evidence:
     """With today's spelling of what it meant. A service may have respelled the request already."""
-    if evidence.is_current:
-        return evidence
     _require_own_fields(evidence)
     request, file, result = (
-        request_as_meant(evidence.request),
+        _request_as_meant(evidence.request),
         evidence.certificate,
         evidence.result,
     )
@@ -74,7 +97,7 @@ def as_meant(evidence: Evidence) -> Evidence:
     changes = {"model": _as_fixed(file.model), "criterion": criterion, "recommendations": advice}
     file, result = file.model_copy(update=changes), result.model_copy(deep=True)
     for idea in (*advice, *getattr(result, "recommendations", ())):
-        idea.request = request_as_meant(idea.request)
+        idea.request = _request_as_meant(idea.request)
     if result.kind == "loss_design":
         result.model = _as_fixed(result.model)
     for _, limits in getattr(result, "metrics", ()):
@@ -83,7 +106,7 @@ def as_meant(evidence: Evidence) -> Evidence:
     return replace(evidence, request=request, certificate=file, result=result)
 
 
-def request_as_meant(request: Any) -> Any:
+def _request_as_meant(request: Any) -> Any:
     changes: dict[str, object] = {"model": request.model and _as_fixed(request.model)}
     if _is_gate(request):
         changes["criterion"] = request.criterion or _RIGHT_ANGLE
@@ -134,7 +157,43 @@ def _later_fields(body: object, edition: int) -> Iterator[tuple[BaseModel, str, 
             yield from _later_fields(getattr(body, name), edition)
 
 
-def as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
+def check_earlier(evidence: Evidence, search: Search | None) -> Iterator[str]:
+    figures = yield from _check_claims(evidence)
+    written = replace(figures, result=_as_written(evidence, figures.result))
+    findings = compared(evidence, written, shared_warnings=False)
+    supported = with_conclusions(evidence, figures).result
+    if supported.kind == "breakdown":
+        findings += _check_recommendations(evidence, search)
+        findings += _verdict_findings(evidence.result, supported)
+    yield from findings
+    edition = evidence.certificate.edition
+    yield f"{NOTE} the stored sentences are of edition {edition}. Rely only on those below."
+    harm = [each for each in supported.warnings if each.code == "pass_allows_harm"]
+    yield from (f"{NOTE} {each.message}" for each in harm)
+    yield from conclusion(supported, findings, "number", _scope(evidence))
+
+
+def _check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
+    file, table = evidence.certificate, evidence.table
+    if file.edition == 1:
+        require(
+            spec_on(evidence.request.model, table).collinearity(table.features) is None,
+            "The columns are collinear and there is no penalty, so the first release's answer "
+            "depended on their order. Run the job again.",
+        )
+    if evidence.request.kind == "loss_design":
+        # Balanced class weights were frozen as they were, and not to four digits.
+        figures = yield from check_loss_design(evidence, lambda request, _: request.base_model())
+        figures.result.model = file.model
+        return figures
+    figures = yield from check_claims(evidence)
+    if file.edition == 1 and figures.fitted.space.lift is not None:
+        # A kernel's `minus_fit` was saved only as a description.
+        return replace(figures, unsaved=_FROM_MINUS)
+    return figures
+
+
+def _as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
     """As its edition would have concluded them. Its sentences are taken as they stand."""
     written = figures.model_copy(deep=True)
     if isinstance(written, BreakdownResult):
@@ -159,7 +218,49 @@ def _judged_by_bracket(evidence: Evidence, figures: BreakdownResult) -> Breakdow
     return result
 
 
-def verdict_findings(stated: BreakdownResult, today: BreakdownResult) -> Iterator[str]:
+def _check_recommendations(evidence: Evidence, search: Search | None) -> Iterator[str]:
+    stated, copied = evidence.result.recommendations, evidence.certificate.recommendations
+    # They were not always copied to the certificate.
+    require(copied in (stated, []), "The result's `recommendations` are not the certificate's.")
+    run = partial(_checked_run, evidence, search)
+    for place, idea in enumerate(stated):
+        if idea.result is not None:
+            request = _admitted(evidence, idea.request)
+            yield check_by_new_runs(
+                evidence, request, idea.result, f"`recommendations.{place}`", run
+            )
+
+
+def _admitted(evidence: Evidence, request: BreakdownRequest) -> BreakdownRequest:
+    """A recommendation's request, which may change only the model, the threat and the effort."""
+    table, changed = evidence.table, {"model", "contamination", "effort"}
+    same = request.model_dump(exclude=changed) == evidence.request.model_dump(exclude=changed)
+    is_gate = _is_gate(request) and not table.dataset.has_several_classes
+    require(same and is_gate, "A recommendation was tried on another question than the job's.")
+    try:
+        resolved = fitting_its_tables(request, Described(table.dataset, table.encoding), None)[0]
+    except ServiceError as error:
+        raise Rejected(f"A recommendation cannot run on this table. {error}") from error
+    assert isinstance(resolved, BreakdownRequest)
+    return resolved
+
+
+def _checked_run(
+    evidence: Evidence, search: Search | None, request: BreakdownRequest
+) -> BreakdownResult | None:
+    """Of the stand-in, with the verdict of its bracket."""
+    if search is None:
+        return None
+    found = search(request, evidence.table, evidence.test_table, frozen=True)
+    try:
+        held: BreakdownResult = returned_by(check_claims(of_gate(evidence, request, found))).result
+    except Rejected:
+        return None
+    held.verdict = verdict_of(held.rows_lower, held.rows_upper, held.rows_tolerated or 0)
+    return held
+
+
+def _verdict_findings(stated: BreakdownResult, today: BreakdownResult) -> Iterator[str]:
     if stated.verdict == today.verdict:
         return
     if stated.rows_tolerated != today.rows_tolerated:
@@ -174,7 +275,7 @@ def verdict_findings(stated: BreakdownResult, today: BreakdownResult) -> Iterato
         )
 
 
-def scope(evidence: Evidence) -> str:
+def _scope(evidence: Evidence) -> str:
     """What every sentence about such evidence must go on to say."""
     model, dataset = evidence.request.model, evidence.table.dataset
     moves_features = evidence.certificate.contamination.type != "label_flip"

@@ -1,24 +1,44 @@
-"""What verification is given, and how it objects."""
+"""What verification is given, how it objects, and the checks that need only the tables.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+Those bind each table to the id in the request, and each description of bad rows to its table.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
-from breakdown.api_schemas.witnesses import BadRows
-from breakdown.arrays import Floats
+from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
+from breakdown.data.encoding import Encoding, NumericColumn
+from breakdown.data.folding import lines_after
+from breakdown.data.identity import HASHED_WARNINGS, dataset_id
+from breakdown.data.leaks import table_warnings
+from breakdown.data.own_columns import own_row
 from breakdown.data.table import Table
+from breakdown.data.weights import Copies
 from breakdown.results.admission import Described, fitting_its_tables
-from breakdown.results.certificates import EDITION, CertificateFile
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.retraining.bad_tables import BadTable
+from breakdown.results.table_forms import Columns, in_use
 from breakdown.solvers.fitting import Fitted
+from breakdown.sparse_rows import differing_rows
+from breakdown.wording import named, quoted
 
 NOT_CHECKED = "NOT CHECKED:"
 """Opens a line about a verdict or a figure that is neither confirmed nor refuted."""
 NOTE = "Note:"
 """Opens a line that leaves no verdict or figure in doubt."""
+
+_MOST_INSERTED = 10**7
+
+Value = TypeVar("Value")
 
 
 class Rejected(Exception):
@@ -30,6 +50,16 @@ def require(holds: object, failure: str) -> None:
         raise Rejected(failure)
 
 
+def returned_by(check: Generator[str, None, Value]) -> Value:
+    """Runs a check to its end, and passes over the lines that it yields."""
+    while True:
+        try:
+            next(check)
+        except StopIteration as end:
+            value: Value = end.value
+            return value
+
+
 @dataclass(frozen=True)
 class Evidence:
     request: Any
@@ -37,7 +67,7 @@ class Evidence:
     result: Any
     certificate: CertificateFile
     table: Table
-    """The first release saved neither its `given_encoding` nor its `row_ids`."""
+    """It lacks its `given_encoding` and its `row_ids` if there is no provenance.json."""
     given_test: Table | None = None
     contaminated: tuple[Floats, ...] | None = None
     """The features, signs and any fractional weights of witness.csv, if it is at hand."""
@@ -47,10 +77,6 @@ class Evidence:
     @property
     def test_table(self) -> Table:
         return self.given_test or self.table
-
-    @property
-    def is_current(self) -> bool:
-        return self.certificate.edition == EDITION
 
     def admitted(self) -> tuple[JobRequest, list[Notice]]:
         training, test = (
@@ -66,7 +92,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Rebuilt:
-    """What a kind's recipe writes from the parts of the evidence that hold."""
+    """The result that the job's own code writes from the parts of the evidence that hold."""
 
     result: Any
     fitted: Fitted
@@ -76,3 +102,196 @@ class Rebuilt:
     scores: Scores | None = None
     unsaved: tuple[str, ...] = ()
     """The fields that came from a search whose end the evidence does not hold."""
+
+
+def check_kinds(evidence: Evidence) -> None:
+    kind, stand_in = evidence.request.kind, evidence.certificate.stand_in
+    kinds = {kind, evidence.result.kind, stand_in.kind if stand_in else kind}
+    require(len(kinds) == 1, "The result is of another kind than the request.")
+
+
+def check_tables(evidence: Evidence) -> Iterator[str]:
+    """Binds the tables to the ids that the request names."""
+    request, table = evidence.request, evidence.table
+    same = evidence.certificate.dataset_id == request.dataset_id == table.dataset.id
+    require(same, "The job, the certificate and dataset.json do not name the same dataset.")
+    yield from _check_id("table", table)
+    test, test_id = evidence.given_test, getattr(request, "test_dataset_id", None)
+    require((test and test.dataset.id) == test_id, "The test table is not the request's.")
+    if test is not None:
+        yield from _check_id("test table", test)
+    try:
+        resolved = evidence.admitted()[0]
+    except ServiceError as error:
+        raise Rejected(f"The request cannot run on this table. {error}") from error
+    require(resolved == request, "The request lacks defaults that a job would have filled in.")
+
+
+def _check_id(name: str, table: Table) -> Iterator[str]:
+    dataset, encoding = table.dataset, table.given_encoding
+    changed = f"The {name} is not the dataset {dataset.id}: it or its description has changed."
+    counts = np.bincount(table.class_index, table.copies, len(dataset.classes)).tolist()
+    described = counts == [entry.count for entry in dataset.classes]
+    require(described and _has_its_copies(table), changed)
+    if dataset.stored_entries is not None:
+        require(encoding and encoding.sparse_columns == dataset.feature_names, changed)
+    if encoding is None and (dataset.indicator_features or dataset.id_column):
+        yield (
+            f"{NOT_CHECKED} that the {name} is the dataset {dataset.id}. Its categories or row ids "
+            "were not saved. Give your own file with --table, or download the evidence again."
+        )
+        return
+    encodings = _of_numbers(table) if encoding is None else [encoding]
+    require(any(dataset_id(table, one) == dataset.id for one in encodings), changed)
+    yield f"The {name} is the dataset {dataset.id}."
+    rebuilt = table_warnings(table)
+    if others := sorted({w.code for w in dataset.warnings if w not in rebuilt} - HASHED_WARNINGS):
+        yield f"{NOTE} the upload's warnings {named(others)} cannot be rebuilt from the table."
+
+
+def _has_its_copies(table: Table) -> bool:
+    """Rows are in order, and those that share an index are the equal copies of a counted one."""
+    dataset, steps, weights = table.dataset, np.diff(table.row_indices), table.weights
+    if dataset.weight_column is not None or dataset.folded:
+        positive = weights is not None and weights.min() > 0
+        counted = dataset.count_column is not None
+        whole = int(table.copy_counts().sum()) == dataset.n_rows
+        return bool((steps > 0).all() and positive and whole and counted == dataset.folded)
+    if dataset.count_column is None:
+        return bool((steps > 0).all()) and weights is None
+    later = np.flatnonzero(steps == 0) + 1
+    arrays: list[Any] = [table.features, table.class_index, *([] if weights is None else [weights])]
+    return (
+        bool((steps >= 0).all())
+        and not any((each[later] != each[later - 1]).sum() for each in arrays)
+        and (weights is None or bool(((weights > 0) & (weights <= 1)).all()))
+    )
+
+
+def _of_numbers(table: Table) -> list[Encoding]:
+    """With and without imputation. Filling in a column's median leaves its median as it was."""
+    names, medians = table.dataset.feature_names, np.median(table.features, axis=0).tolist()
+    return [
+        Encoding(columns=[NumericColumn(name=n, fill=f) for n, f in zip(names, fills, strict=True)])
+        for fills in ([None] * len(names), medians)
+    ]
+
+
+def in_stated_columns(evidence: Evidence) -> Evidence:
+    """Restates the evidence in the columns that its certificate is written in.
+
+    What is left out must be empty everywhere, so that checking the rest checks it all.
+    """
+    stated, table, test = evidence.certificate.columns, evidence.table, evidence.given_test
+    if stated is None:
+        return evidence
+    failure = "The certificate's columns are not those in use, with an empty one."
+    require(table.dataset.stored_entries is not None, failure)
+    used = in_use(evidence.request, table, evidence.test_table)
+    require(stated == sorted({at for at in stated if 0 <= at < len(used)}), failure)
+    require(used[stated].sum() == used.sum() < len(stated), failure)
+    columns, contaminated = Columns(np.array(stated), len(used)), evidence.contaminated
+    try:
+        return replace(
+            evidence,
+            request=columns.narrowed(evidence.request),
+            result=columns.narrowed(evidence.result),
+            table=columns.of_table(table),
+            given_test=test and columns.of_table(test),
+            contaminated=contaminated and (columns.of_rows(contaminated[0]), *contaminated[1:]),
+        )
+    except ValueError as error:
+        raise Rejected(f"The evidence does not fit the certificate's columns: {error}.") from error
+
+
+def check_file(evidence: Evidence) -> None:
+    """witness.csv must be the clean table with the result's changes."""
+    if evidence.contaminated is None:
+        return
+    (features, signs, *weights), table = evidence.contaminated, evidence.table
+    check_description(witness := evidence.result.witness, table)
+    rows, labels, shares = (_folded if table.dataset.folded else _unfolded)(witness, table)
+    if table.dataset.positive is not None:
+        labels = np.where(labels == table.dataset.class_values.index(table.dataset.positive), 1, -1)
+    same = (
+        np.array_equal(signs, labels)
+        and not differing_rows(features, rows).any()
+        and all(np.array_equal(each, shares) for each in weights)
+    )
+    require(same, "witness.csv is not the clean table with the result's changes.")
+
+
+def _folded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
+    """The features, classes and weights of a file that has each counted row once."""
+    changes = witness.replacements, witness.dropped_row_indices, witness.inserted
+    due = lines_after(table, *changes, witness.dropped_counts)
+    return due.features(table), due.class_index.astype(np.int64), due.weights
+
+
+def _unfolded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
+    """Likewise, of one that has a line for each copy."""
+    classes, n = table.dataset.class_values, table.dataset.n_rows
+    copies, sources, labels = Copies(table), np.arange(n), table.class_index.astype(np.int64)
+    points: list[Replacement | Insertion] = []
+    for one in witness.replacements:
+        rows = copies.take(one.row_indices, one.counts)
+        labels[rows] = classes.index(one.label)
+        if one.features is not None:
+            sources[rows] = n + len(points)
+            points.append(one)
+    dropped = copies.take(witness.dropped_row_indices, witness.dropped_counts)
+    sources, labels = np.delete(sources, dropped), np.delete(labels, dropped)
+    for new in witness.inserted:
+        sources = np.append(sources, np.full(new.count, n + len(points)))
+        labels = np.append(labels, np.full(new.count, classes.index(new.label)))
+        points.append(new)
+    shares = np.ones(n) if table.weights is None else table.weights
+    added = np.full(len(labels) - n + len(dropped), table.heaviest_copy)
+    due = BadTable(sources, labels, np.append(np.delete(shares, dropped), added), points)
+    return due.features(table.features), due.labels, due.weights
+
+
+def check_description(witness: BadRows, table: Table) -> None:
+    """A replay takes bad rows at their word, so each must be described as the table has it."""
+    require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
+    counts = [insertion.count for insertion in witness.inserted]
+    sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
+    require(sane, "The witness inserts no rows, or too many.")
+    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
+    width, classes = table.features.shape[1], table.dataset.class_values
+    sized = all(one.features is None or len(one.features) == width for one in changes)
+    require(sized, "A witness's point has the wrong length.")
+    for one in changes:
+        require(one.label in classes, "The witness names a class that the table does not have.")
+        require(one.feature_indices is None, "Only a point of a mostly empty table has indices.")
+        if one.row is not None:
+            own = own_row(table.encoding, one.features) if one.features else {}
+            for name in {**own, **one.row}:
+                same = name in own and one.row.get(name) == own[name]
+                require(same, f"A witness's {quoted(f'row.{name}')} is not that of its point.")
+    heavy = all(one.weight == table.heaviest_copy for one in witness.inserted)
+    require(heavy, "An inserted row's `weight` is not that of the heaviest row.")
+    copies = Copies(table)
+    for one in witness.replacements:
+        rows = _named_rows(one.row_indices, one.row_ids, one.counts, copies, table)
+        kept = one.features is None and (table.class_index[rows] == classes.index(one.label)).any()
+        require(not kept, "The witness flips a row to its own label.")
+    dropped = witness.dropped_row_indices, witness.dropped_row_ids, witness.dropped_counts
+    _named_rows(*dropped, copies, table)
+
+
+def _named_rows(
+    indices: list[int],
+    ids: list[str] | None,
+    counts: list[int] | None,
+    copies: Copies,
+    table: Table,
+) -> Ints:
+    try:
+        rows = copies.counted(indices, counts)[0]
+    except ValueError as error:
+        raise Rejected(f"The witness names {error}.") from error
+    if table.row_ids is not None or table.dataset.id_column is None:
+        own = table.ids_of(np.searchsorted(table.row_indices, indices))
+        require((ids or None) == (own or None), "A witness's `row_ids` are not those of its rows.")
+    return rows

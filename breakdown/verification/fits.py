@@ -1,25 +1,53 @@
-"""Binds the space, λ and the fit to the request and the table."""
+"""Binds the question, the space, λ and the fit to the request and the table.
 
-from collections.abc import Generator
+Each fit is found again by our solvers. A convex one is then compared with another library's.
+"""
+
+import warnings
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
+from scipy.special import log_softmax
 
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.arrays import Floats, Ints
+from breakdown.model.classes import ClassProblem
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.results.models import pinned, spec_on
+from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.solvers import best_constant
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import best_of, descend, is_minimiser
-from breakdown.verification.evidence import Evidence, require
-from breakdown.verification.second_solver import second_opinion
+from breakdown.verification.evidence import NOTE, Evidence, require
 
+_ASKED = ("contamination", "criterion", "angle_metric", "reference_direction")
 _SPANNED = 1e-7
+MOST_ROWS, MOST_CELLS = 10_000, 250_000
+"""The largest problem that cvxpy is given."""
+
+
+def check_question(evidence: Evidence) -> Generator[str, None, Posed]:
+    """Poses the request's question again, about the certificate's fit."""
+    request, table = evidence.request, evidence.table
+    check_asked(evidence)
+    own = fit_asked(as_tuned(evidence), table, evidence.budget())
+    fitted = yield from check_fit(evidence, request.model, own, evidence.result.fit)
+    posed = pose(request, fitted, table, evidence.test_table, evidence.budget())
+    best = posed.fitted.solution is fitted.solution
+    require(best, "The fit is not the minimiser: a broken model is better.")
+    return posed
+
+
+def check_asked(evidence: Evidence) -> None:
+    file, request = evidence.certificate, evidence.request
+    same = all(getattr(file, name) == getattr(request, name, None) for name in _ASKED)
+    require(same, "The certificate answers another question than the job's.")
 
 
 def as_tuned(evidence: Evidence) -> Any:
@@ -43,11 +71,6 @@ def check_fit(
     """Returns the certificate's fit in place of `own`, which was found as the job finds it."""
     file, strength = evidence.certificate, own.problem.regularization
     check_model(evidence, model, strength)
-    require(
-        file.edition > 1 or own.space.collinearity is None,
-        "The columns are collinear and there is no penalty, so the first release's answer depended "
-        "on their order. Run the job again.",
-    )
     own = _in_stated_space(evidence, own)
     fit = solution_at(own.problem, file.fit, (stated or own.solution).converged)
     require(fit is not None, "The certificate's fit is not in this table's space.")
@@ -121,3 +144,104 @@ def _spans(space: Space, rows: Ints | None) -> bool:
     assert isinstance(space.lift, KernelFactor)
     whole: Floats = space.kernel.diagonal(space.inputs[rows])
     return bool(np.all(whole - squared_lengths(space.features[rows]) <= _SPANNED * whole))
+
+
+def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
+    """Refits a convex problem with cvxpy, which shares neither our solvers nor our losses."""
+    if not problem.loss.convex or (np.ptp(problem.signs) == 0 and problem.free_intercept):
+        return
+    # Its factor of sparse rows fills in, up to the square of their shorter side.
+    cells = max(problem.features.size, min(problem.features.shape) ** 2)
+    if problem.n_distinct > MOST_ROWS or cells > MOST_CELLS:
+        yield (
+            f"{NOTE} {what} was not compared with cvxpy, which is asked up to {MOST_ROWS:,} rows "
+            f"and {MOST_CELLS:,} cells."
+        )
+        return
+    stated, least = _objectives(loss, problem, fit)
+    # Whatever point cvxpy stops at, no minimiser is above it.
+    allowed = 1e-6 * stated + 1e-10 * float(problem.weights.sum())
+    require(
+        not least < stated - allowed,
+        f"cvxpy improves on {what}: its objective is {least:.9g}, and not {stated:.9g}.",
+    )
+    if least <= stated + 100 * allowed:
+        yield f"cvxpy reaches the same minimum as {what}."
+    else:
+        yield f"{NOTE} {what} was not compared with cvxpy, which did not converge."
+
+
+def _objectives(loss: str, problem: TrainingProblem, fit: Solution) -> tuple[float, float]:
+    """At the fit, and at cvxpy's own solution; NaN if it has none."""
+    import cvxpy as cp  # A second to import, which bounded losses and large tables are spared.
+
+    # Columns of one size, for the sake of the solver's absolute tolerances.
+    peaks = abs(problem.features).max(axis=0)
+    sizes = (peaks.toarray() if issparse(peaks) else peaks) + np.sqrt(problem.regularization)
+    sizes[sizes == 0] = 1
+    intercept, scaled = cp.Variable(), cp.Variable(problem.dimension)
+    offset = intercept * float(problem.has_intercept)
+    margins = cp.multiply(problem.signs, offset + (problem.features / sizes) @ scaled)
+    objective = problem.weights @ _loss(cp, loss, margins)
+    if problem.ridge:
+        objective += cp.sum_squares(cp.multiply(np.sqrt(problem.ridge) / sizes, scaled))
+    if problem.lasso:
+        objective += cp.norm1(cp.multiply(problem.lasso / sizes, scaled))
+    if problem.has_intercept and not problem.free_intercept:
+        weight = intercept / problem.intercept_scaling
+        objective += problem.ridge * cp.square(weight) + problem.lasso * cp.abs(weight)
+    intercept.value, scaled.value = fit.theta[0], fit.beta * sizes
+    stated = float(objective.value)
+    intercept.value = scaled.value = None
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+        except cp.SolverError:
+            return stated, np.nan
+        return stated, np.nan if scaled.value is None else float(objective.value)
+
+
+def _loss(cp: Any, name: str, margins: Any) -> Any:
+    return {
+        "hinge": lambda: cp.pos(1 - margins),
+        "squared_hinge": lambda: cp.square(cp.pos(1 - margins)),
+        "logistic": lambda: cp.logistic(-margins),
+        "exponential": lambda: cp.exp(-margins),
+        "modified_huber": lambda: cp.huber(cp.pos(1 - margins), 2),
+        "square": lambda: cp.square(1 - margins),
+    }[name]()
+
+
+def softmax_opinion(what: str, problem: ClassProblem, theta: Floats) -> Iterator[str]:
+    """Refits a multinomial problem with scikit-learn, which shares none of our code."""
+    from sklearn.linear_model import LogisticRegression
+
+    n, strength, scaling = problem.n_rows, problem.regularization, problem.intercept_scaling
+    rows, weights, free = problem.features, problem.row_weights, scaling == np.inf
+    intercepts, coefficients = theta[:, 0] * free, theta[:, 1:]
+    if scaling and not free:
+        rows = np.column_stack([rows, np.full(len(rows), scaling)])
+        coefficients = np.column_stack([coefficients, theta[:, 0] / scaling])
+
+    def objective(intercepts: Floats, coefficients: Floats) -> float:
+        logs = log_softmax(intercepts + rows @ coefficients.T, axis=1)[
+            np.arange(len(rows)), problem.labels
+        ]
+        return float(strength * np.sum(coefficients**2) - weights @ logs / n)
+
+    inverse = 1 / (2 * n * strength) if strength else np.inf
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        other = LogisticRegression(C=inverse, fit_intercept=free, solver="newton-cg", tol=1e-9)
+        other.fit(rows, problem.labels, sample_weight=weights)
+    stated, least = objective(intercepts, coefficients), objective(other.intercept_, other.coef_)
+    # Wherever scikit-learn stops, no minimiser is above it.
+    require(
+        not least < stated * (1 - 1e-6),
+        f"scikit-learn improves on {what}: its objective is {least:.9g}, and not {stated:.9g}.",
+    )
+    if least <= stated * (1 + 1e-4):
+        yield f"scikit-learn reaches the same minimum as {what}."
+    else:
+        yield f"{NOTE} {what} was not compared with scikit-learn, which did not converge."

@@ -1,4 +1,4 @@
-"""Checks that a witness is permitted, is what witness.csv holds, and breaks the model."""
+"""Checks that each set of bad rows is permitted, and refits it to see that it does as stated."""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -6,23 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
-from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
-from breakdown.arrays import Floats, Ints
-from breakdown.data.own_columns import own_row
+from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.arrays import Floats
 from breakdown.data.table import Table
-from breakdown.data.weights import Copies
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
 from breakdown.model.problem import degrees_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
 from breakdown.results.witnesses import corruption_of
-from breakdown.verification.evidence import Evidence, Rejected, require
-from breakdown.verification.fits import as_good, reported, solution_at
-from breakdown.verification.second_solver import second_opinion
-from breakdown.wording import counted, quoted
-
-_MOST_INSERTED = 10**7
+from breakdown.verification.evidence import Evidence, Rejected, check_description, require
+from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
+from breakdown.wording import counted
 
 
 def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness | None]:
@@ -112,52 +107,6 @@ def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) ->
         slights = 1e-5 * np.abs(theta[..., 1:]).reshape(-1, width).max(axis=0)
         honest = bool(np.all(entries <= 5 * stated.each(width) + slights))
     return stated if honest else needed
-
-
-def check_description(witness: BadRows, table: Table) -> None:
-    """A replay takes bad rows at their word, so each must be described as the table has it."""
-    require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
-    counts = [insertion.count for insertion in witness.inserted]
-    sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
-    require(sane, "The witness inserts no rows, or too many.")
-    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
-    width, classes = table.features.shape[1], table.dataset.class_values
-    sized = all(one.features is None or len(one.features) == width for one in changes)
-    require(sized, "A witness's point has the wrong length.")
-    for one in changes:
-        require(one.label in classes, "The witness names a class that the table does not have.")
-        require(one.feature_indices is None, "Only a point of a mostly empty table has indices.")
-        if one.row is not None:
-            own = own_row(table.encoding, one.features) if one.features else {}
-            for name in {**own, **one.row}:
-                same = name in own and one.row.get(name) == own[name]
-                require(same, f"A witness's {quoted(f'row.{name}')} is not that of its point.")
-    heavy = all(one.weight == table.heaviest_copy for one in witness.inserted)
-    require(heavy, "An inserted row's `weight` is not that of the heaviest row.")
-    copies = Copies(table)
-    for one in witness.replacements:
-        rows = _named_rows(one.row_indices, one.row_ids, one.counts, copies, table)
-        kept = one.features is None and (table.class_index[rows] == classes.index(one.label)).any()
-        require(not kept, "The witness flips a row to its own label.")
-    dropped = witness.dropped_row_indices, witness.dropped_row_ids, witness.dropped_counts
-    _named_rows(*dropped, copies, table)
-
-
-def _named_rows(
-    indices: list[int],
-    ids: list[str] | None,
-    counts: list[int] | None,
-    copies: Copies,
-    table: Table,
-) -> Ints:
-    try:
-        rows = copies.counted(indices, counts)[0]
-    except ValueError as error:
-        raise Rejected(f"The witness names {error}.") from error
-    if table.row_ids is not None or table.dataset.id_column is None:
-        own = table.ids_of(np.searchsorted(table.row_indices, indices))
-        require((ids or None) == (own or None), "A witness's `row_ids` are not those of its rows.")
-    return rows
 
 
 def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from breakdown.service.cli._files import add_table_flags
 
 if TYPE_CHECKING:
+    from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
+    from breakdown.data.table import Table
+    from breakdown.results.certificates import GateEvidence
     from breakdown.verification import Evidence
 
 REJECTED, NOT_WHOLE = 1, 3
@@ -83,4 +86,13 @@ def _findings(arguments: argparse.Namespace) -> Iterator[str]:
         evidence = yield from check_own_table(evidence, arguments.table, arguments)
     if arguments.test is not None:
         yield from check_own_test(evidence, arguments.test, arguments)
-    yield from verify(evidence)
+    yield from verify(evidence, _search)
+
+
+def _search(
+    request: "BreakdownRequest", table: "Table", test: "Table", *, frozen: bool
+) -> "GateEvidence":
+    """Most evidence needs no search, so the attacks and the provers are loaded only here."""
+    from breakdown.jobs.recommendations import run_gate
+
+    return run_gate(request, table, test, frozen=frozen)

@@ -12,15 +12,23 @@ from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
 from breakdown.jobs import bracketing, retraining
 from breakdown.jobs.local import LocalContext, answer
-from breakdown.jobs.recommendations import outcome_of
+from breakdown.jobs.recommendations import run_gate
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
 from breakdown.results.certificates import CertificateFile
+from breakdown.results.recommendations import outcome_in, outcome_of
 from breakdown.results.retraining import specs
 from breakdown.results.retraining.specs import SpecProcedure
 from breakdown.solvers import fitting
-from breakdown.verification import NOT_CHECKED, Evidence, Rejected, bounds, second_solver, verify
+from breakdown.verification import (
+    NOT_CHECKED,
+    Evidence,
+    Rejected,
+    claims,
+    fits,
+    verify,
+)
 from breakdown.workers.datasets import table_from_arrays
 from tests.maths.reference import two_clouds
 
@@ -52,12 +60,12 @@ def evidence_of(model, test=None, **fields):
 
 
 def assert_whole(evidence):
-    assert not [line for line in verify(evidence) if line.startswith(NOT_CHECKED)]
+    assert not [line for line in verify(evidence, run_gate) if line.startswith(NOT_CHECKED)]
 
 
 def assert_rejected(evidence, reason):
     with pytest.raises(Rejected, match=reason):
-        list(verify(evidence))
+        list(verify(evidence, run_gate))
 
 
 def changes(value, path=""):
@@ -91,6 +99,11 @@ def remembering(function, key):
     return remembered
 
 
+def gate_of(question):
+    """Tells a job's own question from those of its recommendations."""
+    return question.problem.loss, question.problem.regularization, question.contamination.name
+
+
 CLAIMS_LESS = (".truncated=True", ".proved=False")
 
 
@@ -110,16 +123,16 @@ CLAIMS_LESS = (".truncated=True", ".proved=False")
 def test_a_change_to_any_part_of_a_result_is_rejected(model, fields, monkeypatch):
     evidence = evidence_of(model, **fields)
     # The certificate does not change, so its proof need be checked only once for each count.
-    limits = remembering(bounds.checked_limits, lambda _, rows, *__: rows)
-    monkeypatch.setattr(bounds, "checked_limits", limits)
+    limits = remembering(claims.checked_limits, lambda asked, rows, *_: (gate_of(asked), rows))
+    monkeypatch.setattr(claims, "checked_limits", limits)
     assert_whole(evidence)
-    monkeypatch.setattr(second_solver, "MOST_ROWS", 0)
+    monkeypatch.setattr(fits, "MOST_ROWS", 0)
     accepted, tried = [], 0
     for path, changed in changes(evidence.result.model_dump(mode="json")):
         try:
             result = type(evidence.result).model_validate(changed)
             tried += 1
-            list(verify(replace(evidence, result=result)))
+            list(verify(replace(evidence, result=result), run_gate))
         except (Rejected, ValidationError):
             continue
         accepted.append(path)
@@ -204,7 +217,7 @@ def test_cvxpy_catches_a_mistake_that_the_job_and_the_checker_share(loss, monkey
 
 
 def test_a_table_too_large_for_cvxpy_is_said_to_be(monkeypatch):
-    monkeypatch.setattr(second_solver, "MOST_CELLS", 10)
+    monkeypatch.setattr(fits, "MOST_CELLS", 10)
     evidence = evidence_of(LOGISTIC)
     assert any("not compared with cvxpy" in line for line in verify(evidence))
     assert_whole(evidence)
@@ -238,7 +251,7 @@ def advised():
     return evidence
 
 
-def with_advice(evidence, gate=(), **changes):
+def with_advice(evidence, gate=(), stored=True, **changes):
     """In the result and the certificate alike, with a message that fits its figures."""
     idea = evidence.result.recommendations[-1]
     forged = idea.result.model_copy(update=dict(gate))
@@ -246,27 +259,76 @@ def with_advice(evidence, gate=(), **changes):
     idea = idea.model_copy(update={"result": forged, "message": message} | changes)
     ideas = {"recommendations": [idea]}
     result, file = (one.model_copy(update=ideas) for one in (evidence.result, evidence.certificate))
+    file.tried_gates = [file.tried_gates[-1].model_copy(deep=True)] if stored else []
     return replace(evidence, result=result, certificate=file)
+
+
+PASSES = {"verdict": "pass", "rows_lower": 13, "rows_upper": 14}
 
 
 @pytest.mark.parametrize(
     ("gate", "changes", "reason"),
     [
         ({"verdict": "pass"}, {}, "does not follow"),
-        ({"verdict": "pass", "rows_lower": 13, "rows_upper": 14}, {}, "does not pass"),
+        (PASSES, {}, "does not pass"),
         ({"verdict": "inconclusive", "rows_lower": 20, "rows_upper": 20}, {}, "witness refutes"),
         ({"rows_upper": 1}, {}, "proof refutes"),
+        ({"training_error": 0.5}, {}, "training_error"),
         ({}, {"message": "It was run, and passes."}, "not one that this result gets"),
         ({}, {"result": None}, "not one that this result gets"),
     ],
 )
 def test_a_forged_recommendation_is_rejected(advised, gate, changes, reason):
-    assert_rejected(with_advice(advised, gate, **changes), reason)
+    assert_rejected(with_advice(advised, gate, stored=False, **changes), reason)
+    assert_rejected(with_advice(advised, gate, **changes), "not that of its evidence|not one that")
 
 
-def test_a_recommendation_that_a_new_run_does_not_repeat_is_not_checked(advised):
-    findings = verify(with_advice(advised, {"rows_upper": 12}))
-    assert any(line.startswith(f"{NOT_CHECKED} `recommendations.0`") for line in findings)
+def test_a_recommendation_is_checked_by_its_own_evidence_with_no_search(advised):
+    findings = list(verify(advised))
+    assert sum("of `recommendations." in line for line in findings) == 2
+    assert findings[-1].startswith("Every number")
+
+
+def test_a_recommendation_whose_evidence_is_forged_to_match_is_rejected(advised):
+    forged = with_advice(advised, {"verdict": "inconclusive", "rows_lower": 13})
+    (tried,) = forged.certificate.tried_gates
+    tried.result.verdict = "inconclusive"
+    tried.result.rows_lower = tried.certificate.rows_lower = 13
+    assert_rejected(forged, "In `recommendations.0`: The proof")
+
+
+def test_a_recommendation_cannot_borrow_the_evidence_of_another(advised):
+    first, second = advised.certificate.tried_gates
+    forged = with_advice(advised, outcome_in(first.result))
+    forged.certificate.tried_gates = [first]
+    assert_rejected(forged, "In `recommendations.0`: The certificate is for")
+    forged.certificate.tried_gates = [first, second]
+    assert_rejected(forged, "not one for each")
+
+
+def test_a_recommendation_with_no_evidence_needs_a_search_whose_findings_hold(advised):
+    def flattering(*given, frozen):
+        found = run_gate(*given, frozen=frozen)
+        found.certificate.rows_lower = PASSES["rows_lower"]
+        return found.model_copy(update={"result": found.result.model_copy(update=PASSES)})
+
+    honest, forged = (with_advice(advised, gate, stored=False) for gate in ((), PASSES))
+    assert_whole(honest)
+    for findings in (verify(honest), verify(forged, flattering)):
+        assert any(line.startswith(f"{NOT_CHECKED} `recommendations.0`") for line in findings)
+
+
+def test_a_default_pass_needs_a_search_whose_harm_must_hold():
+    def alarmed(*given, frozen):
+        found = run_gate(*given, frozen=frozen)
+        found.result.verdict = "fail"
+        return found
+
+    evidence = evidence_of(LOGISTIC, **FLIPS, tolerate_fraction=0.0)
+    assert evidence.result.verdict == "pass"
+    assert_whole(evidence)
+    for findings in (verify(evidence), verify(evidence, alarmed)):
+        assert any(line.startswith(f"{NOT_CHECKED} that the attacks") for line in findings)
 
 
 def test_a_gate_cannot_pass_by_leaving_out_the_attacks_that_do_harm(monkeypatch):

@@ -3,6 +3,8 @@
 import base64
 import json
 import shutil
+import subprocess
+import sys
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 
 from breakdown.client import Client
 from breakdown.service.cli import main
+from breakdown.service.cli._evidence import download
 from tests.maths.reference import two_clouds
 
 FIXED = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}
@@ -224,6 +227,34 @@ def test_a_guarantee_verifies_with_its_test_table_and_scores(
     assert_rejected(tmp_path, capsys, "In scores.csv, `proved_low.5`")
     change_cell(tmp_path / "test_table.csv")
     assert_rejected(tmp_path, capsys, "The test table is not the dataset")
+
+
+MODULES_OF_VERIFY = """
+import sys
+from breakdown.service.cli import main
+code = main(["verify", sys.argv[1]])
+print(*sys.modules)
+sys.exit(code)
+"""
+SEARCHES = {f"breakdown.{name}" for name in ("attack", "jobs", "prover", "studies")}
+FLIPS = {"model": FIXED | {"regularization": 0.1}, "contamination": {"type": "label_flip"}}
+TURN = {"criterion": {"type": "angle", "degrees": 30}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "line", "loaded"),
+    [
+        ({"kind": "guarantee", "rows": 2}, "The proof holds", set()),
+        (TURN | {"tolerate_fraction": 0.3}, "of `recommendations.1` hold", set()),
+        ({"tolerate_fraction": 0.01}, "find no harm", SEARCHES),
+    ],
+)
+def test_only_a_default_pass_loads_a_search(service_url, submit, fields, line, loaded, tmp_path):
+    download(service_url, None, submit(**FLIPS, **fields), tmp_path)
+    command = [sys.executable, "-c", MODULES_OF_VERIFY, tmp_path]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 0 and line in done.stdout, done
+    assert SEARCHES & set(done.stdout.splitlines()[-1].split()) == loaded
 
 
 def test_a_retrained_result_is_held_to_its_witness_file(service_url, submit, tmp_path, capsys):

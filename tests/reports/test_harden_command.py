@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 from breakdown.api_schemas.models import Model
-from breakdown.jobs.recommendations import ideas
+from breakdown.results.recommendations import ideas
 from breakdown.service.audit.findings import model_flags
 from breakdown.service.audit.plan import parse_request
 from breakdown.service.cli._question_flags import add_model_flags, add_question_flags, choices_from
