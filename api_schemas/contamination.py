@@ -2,7 +2,7 @@
 
 import math
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -57,6 +57,11 @@ Contamination = Annotated[
     | InsertContamination,
     Field(discriminator="type"),
 ]
+CONTAMINATIONS: dict[str, type[RequestBody]] = {
+    get_args(schema.model_fields["type"].annotation)[0]: schema
+    for schema in get_args(get_args(Contamination)[0])
+}
+WITH_RADIUS = [name for name, schema in CONTAMINATIONS.items() if "radius" in schema.model_fields]
 
 
 def whole_rows_in_share(fraction: float, n_rows: int) -> int:

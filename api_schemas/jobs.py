@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from pydantic_core import PydanticKnownError
 
-from breakdown.api_schemas.base import MOST_FAULTS, RequestBody, ResponseBody
+from breakdown.api_schemas.base import MOST_FAULTS, Notice, RequestBody, ResponseBody
 from breakdown.api_schemas.kinds import JobRequest, JobResult
 from breakdown.api_schemas.problems import Problem
 
@@ -45,6 +45,13 @@ class JobSummary(ResponseBody):
 
 class Job(JobSummary):
     result: JobResult | None = Field(description="Set once the job has succeeded.")
+
+
+class JobCheck(ResponseBody):
+    """What the job would start from, if it were submitted."""
+
+    request: JobRequest = Field(description="With the defaults filled in.")
+    warnings: list[Notice]
 
 
 class JobList(ResponseBody):

@@ -32,6 +32,10 @@ class Intake:
         self._admission = threading.Lock()
         self._unfinished_at_most = max_queued_jobs
 
+    def check(self, request: JobRequest, caller: Caller) -> Order:
+        """What submitting it would store, or its refusal."""
+        return _order(request, Datasets(self._store, caller).described)
+
     def submit_job(
         self, request: JobRequest, idempotency_key: str | None = None, caller: Caller = KEYLESS
     ) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from breakdown.api_schemas.contamination import WITH_RADIUS
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
@@ -15,7 +16,6 @@ from breakdown.results.model_names import short_name
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
 
-_WITH_RADIUS = ("bounded", "insert")
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 
 
@@ -94,7 +94,7 @@ def _usual(choices: AuditChoices, loss: str, sparse: bool) -> dict[str, Any]:
 
 
 def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
-    return {"type": threat, "radius": radius} if threat in _WITH_RADIUS else {"type": threat}
+    return {"type": threat, "radius": radius} if threat in WITH_RADIUS else {"type": threat}
 
 
 def _check(choices: AuditChoices) -> None:
@@ -108,6 +108,6 @@ def _check(choices: AuditChoices) -> None:
 
 
 def check_radius(choices: AuditChoices) -> None:
-    if choices.radius is not None and choices.contamination not in (None, *_WITH_RADIUS):
-        detail = "--radius belongs to --contamination bounded or insert. Leave it out."
+    if choices.radius is not None and choices.contamination not in (None, *WITH_RADIUS):
+        detail = f"--radius belongs to --contamination {' or '.join(WITH_RADIUS)}. Leave it out."
         raise ServiceError(422, "invalid_request", detail)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
+from breakdown.api_schemas.contamination import CONTAMINATIONS
 from breakdown.api_schemas.criteria import MetricName
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
@@ -123,8 +124,8 @@ def add_question_flags(
     parser: argparse.ArgumentParser, *, compares: bool
 ) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("the question")
-    add, threats = group.add_argument, ["label_flip", "bounded", "arbitrary", "drop", "insert"]
-    text = "What a bad row is." + " Default: each of the first three." * compares
+    add, threats = group.add_argument, [*CONTAMINATIONS]
+    text = "What a bad row is." + " Default: label_flip, bounded and arbitrary in turn." * compares
     add("--contamination", type=word, choices=threats, required=not compares, help=text)
     text = "Of bounded or inserted rows. Default: that of the farthest clean row."
     add("--radius", type=float, help=text)

@@ -1,5 +1,6 @@
 // Ties the page's parts together, and runs the question.
 
+import { checkRequest } from "./admission.js";
 import { post } from "./api.js";
 import { byId, unfold } from "./dom.js";
 import { watchKey } from "./key.js";
@@ -15,20 +16,26 @@ async function fitFormToChoices() {
   fillFromTable(tables.training);
   updateOffers(tables);
   await fillRow(tables.training).catch((problem) => showProblem("problem", problem));
+  const complete = tables.training && !byId("ask").querySelector("input:invalid, select:invalid");
+  await checkRequest(complete ? requestFor(tables) : null);
 }
 
 // Null if the form needs the user first.
 async function submit() {
-  const asked = () => ["kind", "criterion", "loss"].map((id) => byId(id).value).join();
-  const before = asked();
-  if (!(await tablesAreTaken())) {
-    byId(tables.training ? "test-problem" : "table-problem").scrollIntoView({ block: "center" });
-    return null;
-  }
+  const before = byId("criterion").value;
+  if (!(await tablesAreTaken())) return turnTo(tables.training ? "test-problem" : "table-problem");
   const [taken, name] = [{ ...tables }, tableName()];
   await fitFormToChoices();
-  if (asked() !== before) throw new Error("This table rules out that question. Check it, and run again.");
-  return byId("ask").reportValidity() ? post("jobs", requestFor(taken, name)) : null;
+  if (byId("criterion").value !== before) throw new Error("A row of this table is too long to type. Choose another criterion.");
+  if (!byId("ask").reportValidity()) return null;
+  const request = requestFor(taken, name);
+  const refusedAt = await checkRequest(request, { again: true });
+  return refusedAt ? turnTo(refusedAt) : post("jobs", request);
+}
+
+function turnTo(place) {
+  byId(place).scrollIntoView({ block: "center" });
+  return null;
 }
 
 async function run() {

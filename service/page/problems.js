@@ -13,11 +13,14 @@ export function clearProblem(place) {
 export function showProblem(place, problem) {
   if (askedForKey(problem)) return byId("key").focus();
   say(place, problem.message);
-  for (const { field } of problem.errors ?? []) {
-    const control = field && byId(field.split(".").at(-1));
-    if (control?.matches("input, select")) blame(control, place);
-  }
+  const fields = (problem.errors ?? []).map(({ field }) => field?.split(".").at(-1));
+  // A fault of the whole model or table has no control, but its message names those that mend it.
+  const named = [...problem.message.matchAll(/`(\w+)`/g)].map(([, name]) => name);
+  const controls = controlsNamed(fields);
+  for (const control of controls.length || !fields.some(Boolean) ? controls : controlsNamed(named)) blame(control, place);
 }
+
+const controlsNamed = (ids) => ids.map(byId).filter((control) => control?.matches("input:enabled, select:enabled"));
 
 export function blame(control, place) {
   control.ariaInvalid = true;

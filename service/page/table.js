@@ -1,20 +1,18 @@
 // Reading the chosen files as soon as they change, so that the questions can fit the table.
 
-import { post, Problem } from "./api.js";
+import { refusedKinds } from "./admission.js";
+import { post } from "./api.js";
 import { addExcluded, addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
 import { byId, element, pause, setOptions, show, valueOf } from "./dom.js";
 import { clearProblem, showProblem } from "./problems.js";
-import { limitsOf, obstacleOf } from "./support.js";
 
 const SETTLE_SECONDS = 0.3;
 const FORMAT = ["header", "delimiter", "decimal", "encoding", "sheet"];
-// Excel's CSV on Windows, and its Unicode text.
-const LIKELY_ENCODINGS = ["cp1252", "utf-16"];
 
-// Each is null until the service has taken it.
-export const tables = { training: null, test: null };
+// A table is null until the service has taken it. `refused` has the kinds of question that the
+// training table rules out.
+export const tables = { training: null, test: null, refused: new Map() };
 let columnsAreStale = false;
-let guessedEncoding = null;
 // Aborted once a reading is over, or overtaken.
 let current = new AbortController();
 let reading = Promise.resolve();
@@ -25,7 +23,7 @@ export function watchTables(onRead) {
   byId("find").oninput = drawRoles;
   byId("table").onchange = ({ target }) => {
     if (target.id === "find") return;
-    if (target.id === "file") startOver();
+    if (target.id === "file") setColumns({ columns: [], sparse_features: [] });
     const unlisted = target.id === "label" && !hasColumn(target.value.trim());
     columnsAreStale ||= unlisted || ["file", ...FORMAT].includes(target.id);
     tables.training = null;
@@ -37,12 +35,6 @@ export function watchTables(onRead) {
     byId("test").focus();
     readTables();
   };
-}
-
-function startOver() {
-  if (byId("encoding").value === guessedEncoding) byId("encoding").value = "";
-  guessedEncoding = null;
-  setColumns({ columns: [], sparse_features: [] });
 }
 
 export function tableName() {
@@ -78,7 +70,7 @@ async function read(signal) {
     hideLabelsRole();
     for (const place of ["table-problem", "test-problem"]) clearProblem(place);
     if (!tables.training) tell(["Reading the table…"]);
-    tables.training ??= await readTraining(signal);
+    if (!tables.training) await takeTraining(signal);
     if (tables.training && byId("test").files.length) tables.test = await readTest(signal);
   } catch (problem) {
     if (signal.aborted) return;
@@ -89,11 +81,18 @@ async function read(signal) {
   announce();
 }
 
+async function takeTraining(signal) {
+  const training = await readTraining(signal);
+  const refused = training ? await refusedKinds(training) : new Map();
+  signal.throwIfAborted();
+  Object.assign(tables, { training, refused });
+}
+
 async function readTraining(signal) {
   if (byId("sample").checked) return post("datasets/samples/wdbc", undefined, signal);
   if (!byId("file").files.length) return null;
   if (columnsAreStale) {
-    setColumns(await listColumns(signal));
+    setColumns(await post("columns", formOf("file", ["label"]), signal));
     columnsAreStale = false;
   }
   if (!valueOf("label")) return null;
@@ -101,7 +100,6 @@ async function readTraining(signal) {
   addRoles(form);
   const dataset = await post("datasets", form, signal);
   setOptions("classes", dataset.classes.map(({ value }) => value));
-  if (obstacleOf(dataset)) throw new Problem(obstacleOf(dataset));
   return dataset;
 }
 
@@ -113,28 +111,6 @@ function readTest(signal) {
   return post("datasets", form, signal);
 }
 
-async function listColumns(signal) {
-  const attempt = (encoding) => {
-    const form = formOf("file", ["label"]);
-    if (encoding) form.set("encoding", encoding);
-    return post("columns", form, signal);
-  };
-  try {
-    return await attempt();
-  } catch (problem) {
-    if (problem.code !== "undecodable_file" || valueOf("encoding")) throw problem;
-    for (const encoding of LIKELY_ENCODINGS) {
-      const listed = await attempt(encoding).catch((next) => {
-        if (next.code !== "undecodable_file") throw next;
-      });
-      if (!listed) continue;
-      byId("encoding").value = guessedEncoding = encoding;
-      return listed;
-    }
-    throw problem;
-  }
-}
-
 function formOf(file, options) {
   const form = new FormData();
   for (const name of [...FORMAT, ...options]) form.append(name, valueOf(name) ?? "");
@@ -143,15 +119,12 @@ function formOf(file, options) {
 }
 
 function findings() {
-  const lines = [];
-  if (!byId("sample").checked && byId("encoding").value === guessedEncoding) {
-    lines.push(`The file is not UTF-8, so it is read as ${guessedEncoding}. If names look wrong, change \`encoding\`.`);
-  }
-  if (!tables.training) return lines;
+  if (!tables.training) return [];
   const { n_rows, feature_names, positive, warnings } = tables.training;
   const size = `Rows: ${n_rows.toLocaleString("en")}. Features: ${feature_names.length.toLocaleString("en")}.`;
   const classes = positive === null ? "" : ` Positive class: ${positive}.`;
-  return [size + classes, ...lines, ...limitsOf(tables.training), ...warnings.map(({ message }) => message)];
+  const greyed = [...tables.refused].slice(0, 1).map(([kind, why]) => `Some questions are greyed, such as ${kind}. ${why.message}`);
+  return [size + classes, ...greyed, ...warnings.map(({ message }) => message)];
 }
 
 function tell(lines) {

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from breakdown.api_schemas.jobs import Batch, BatchRequest, Job, JobList, JobStatus
+from breakdown.api_schemas.jobs import Batch, BatchRequest, Job, JobCheck, JobList, JobStatus
 from breakdown.api_schemas.kinds import JOB_KINDS, JobRequest
 from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.service.errors import problems
@@ -87,6 +87,15 @@ async def submit_job(
     if wait:
         await services.waiters.until_over([job_id], wait)
     return await run_in_threadpool(services.jobs.get, job_id)
+
+
+@router.post("/v1/checks", responses=problems(413, 415, 422))
+def check_job(
+    request: Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)], services: ServicesDep
+) -> JobCheck:
+    """Refuse a job's request as `POST /v1/jobs` would, or accept it. Nothing is stored or run."""
+    order = services.intake.check(request, services.caller)
+    return JobCheck(request=order.request, warnings=order.warnings)
 
 
 @router.get("/v1/jobs", responses=problems(422))

@@ -3,13 +3,19 @@
 The page holds no data, and reaches the service through the public API alone.
 """
 
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
 from fastapi import APIRouter
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
+from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
+from breakdown.api_schemas.criteria import MetricName
 from breakdown.api_schemas.jobs import Health, Readiness
+from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.errors import problems
 from breakdown.service.state import ServicesDep
@@ -40,7 +46,7 @@ def get_metrics(services: ServicesDep) -> PlainTextResponse:
 page = APIRouter(include_in_schema=False)
 
 _FOLDER = Path(__file__).parents[1] / "page"
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
 _HEADERS = {
     # A report in the page's frame inherits this policy, and has inline styles and images.
@@ -52,8 +58,8 @@ _HEADERS = {
 
 
 @page.get("/")
-async def get_page() -> FileResponse:
-    return await get_page_file("index.html")
+def get_page() -> HTMLResponse:
+    return HTMLResponse(_index(), headers=_HEADERS)
 
 
 @page.get("/page/{name}")
@@ -62,3 +68,14 @@ async def get_page_file(name: str) -> FileResponse:
         raise ServiceError(404, "not_found", "The page has no such file. It starts at /.")
     path = _FILES[name]
     return FileResponse(path, headers=_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
+
+
+@cache
+def _index() -> str:
+    """Each choice comes with the marks that the page's scripts read from its `data-` attributes."""
+    template = Template((_FOLDER / "index.html").read_text(encoding="utf-8"), autoescape=True)
+    return template.render(
+        losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
+        threats={name: ["radius"] * (name in WITH_RADIUS) for name in CONTAMINATIONS},
+        metrics={name: [] for name in get_args(MetricName)},
+    )

@@ -48,6 +48,11 @@ extra-data-sources = {{ responses = false }}
 include-name = "POST /v1/batches"
 phases.coverage.enabled = false
 
+# A check takes the same request as a job.
+[[operations]]
+include-name = "POST /v1/checks"
+phases.coverage.enabled = false
+
 [[operations]]
 exclude-method = "DELETE"
 

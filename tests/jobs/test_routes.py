@@ -47,12 +47,21 @@ def test_a_refusal_names_the_field_as_it_was_written(api, change, field, words):
     alone = problem(api.http.post("/v1/jobs", json=single() | change), 422)
     assert [fault["field"] for fault in alone["errors"]] == [field]
     assert words in alone["detail"]
+    assert problem(api.http.post("/v1/checks", json=single() | change), 422) == alone
 
     before = api.http.get("/v1/jobs?limit=1").json()["items"]
     batch = problem(api.http.post("/v1/batches", json={"jobs": [single(), single() | change]}), 422)
     assert [fault["field"] for fault in batch["errors"]] == [f"jobs.1.{field}"]
     after = api.http.get("/v1/jobs?limit=1").json()["items"]
     assert [job["id"] for job in after] == [job["id"] for job in before]
+
+
+def test_a_check_gives_what_a_job_would_start_from_and_starts_none(api):
+    body = single() | {"model": {"loss": "hinge"}, "name": uuid.uuid4().hex}
+    checked = api.http.post("/v1/checks", json=body).raise_for_status().json()
+    assert body["name"] not in api.http.get("/v1/jobs").text
+    assert [notice["code"] for notice in checked["warnings"]] == ["default_regularization"]
+    assert checked["request"] == api.http.post("/v1/jobs", json=body).json()["request"]
 
 
 @pytest.mark.parametrize(

@@ -1,47 +1,57 @@
-"""The page offers nothing that is refused, and all that messages tell its user to change."""
+"""The page offers what the schemas have, shows refusals, and has the controls to mend them."""
 
 import ast
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from playwright.sync_api import expect
+from pydantic import TypeAdapter, ValidationError
 
+from breakdown.api_schemas.contamination import CONTAMINATIONS
+from breakdown.api_schemas.criteria import MetricName
 from breakdown.api_schemas.datasets import FileOptions
+from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
-from breakdown.api_schemas.models import Model
-from breakdown.data.identity import Provenance
-from breakdown.results.admission import Described, admitted
-from breakdown.service.audit.plan import parse_request
+from breakdown.api_schemas.models import LossName, Model
 from tests.page.browsers import LAPTOP, opened
 
 ROOT = Path(__file__).parents[2]
 # Every combination of the first controls, and then each choice of the others in turn.
 EVERY_REQUEST = """async () => {
   const { requestFor } = await import("./page/request.js");
+  const { updateOffers } = await import("./page/offers.js");
   const { tables } = await import("./page/table.js");
   const form = document.getElementById("ask"), found = new Set();
   const choices = (id) => {
     const select = document.getElementById(id);
     const offered = select.matches(":disabled") ? [] : [...select.querySelectorAll(":enabled")];
-    return offered.map((option) => () => ((option.selected = true), form.onchange()));
+    return offered.map((option) => () => ((option.selected = true), updateOffers(tables)));
   };
-  const lacksClass = () => form.class_value.matches(":invalid");
-  const note = () => lacksClass() || found.add(JSON.stringify(requestFor(tables, "name")));
+  const note = () => found.add(JSON.stringify(requestFor(tables, "name")));
   const walk = ([id, ...rest]) => {
     if (!id) return note();
     if (!choices(id).length) return walk(rest);
     for (const choose of choices(id)) choose(), walk(rest);
   };
   walk(["kind", "criterion", "loss", "kernel"]);
-  form.rho.value = "";
-  walk(["kind", "loss"]);
   walk(["kind", "contamination", "class_weight"]);
   walk(["kind", "standardize"]);
   walk(["kind", "criterion", "metric", "class_value", "limit"]);
   return [...found].map((text) => JSON.parse(text));
 }"""
-TYPED = {"C": "1", "tolerate": "2", "rho": "0.5", "l1_ratio": "0.5", "radius": "9", "gamma": "2"}
+EACH_KIND = """async () => {
+  const { requestFor } = await import("./page/request.js");
+  const { updateOffers } = await import("./page/offers.js");
+  const { tables } = await import("./page/table.js");
+  return [...document.getElementById("kind").options].map((option) => {
+    option.selected = true;
+    updateOffers(tables);
+    return [option.value, option.disabled, JSON.parse(JSON.stringify(requestFor(tables, "name")))];
+  });
+}"""
+TYPED = {"C": "1", "tolerate": "2", "radius": "9", "gamma": "2"}
 
 
 def table(classes=2, weight=1):
@@ -53,7 +63,7 @@ def sparse_table(classes=2):
     return "\n".join(f"{at % classes} {1 + at * 7 % 11}:1 {12 + at * 9}:2" for at in range(600))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def form(browser, service_url):
     with opened(browser, LAPTOP) as page:
         page.goto(service_url)
@@ -74,36 +84,58 @@ def choose(form, training, test=None):
     return form.evaluate("import('./page/table.js').then((table) => table.tablesAreTaken())")
 
 
+def test_every_choice_makes_a_request_of_the_right_shape(form):
+    assert choose(form, table(), table(classes=1))
+    form.select_option("#criterion", "prediction")
+    form.fill("#cells input", "3")
+    form.evaluate("typed => { for (id in typed) ask[id].value = typed[id] }", TYPED)
+    requests, schema = [], TypeAdapter(JobRequest)
+    for body in form.evaluate(EVERY_REQUEST):
+        try:
+            requests.append(schema.validate_python(body))
+        except ValidationError as error:
+            # Choices may not go together, but no field may be missing, unknown or ill-typed.
+            assert {fault["type"] for fault in error.errors()} == {"value_error"}, body
+    gates = [each for each in requests if each.kind == "breakdown"]
+    assert len({each.kind for each in requests}) == 8
+    assert {each.model.loss for each in gates} == {*get_args(LossName)}
+    assert {each.contamination.type for each in gates} == {*CONTAMINATIONS}
+    metrics = {getattr(each.criterion, "metric", None) for each in gates}
+    assert metrics == {None, *get_args(MetricName)}
+    assert all(each.test_dataset_id for each in gates)
+    assert all(each.whole_table for each in requests if each.kind == "pab")
+
+
 @pytest.mark.parametrize(
-    ("training", "test", "kinds"),
-    [
-        (table(), table(classes=1), 8),
-        (table(classes=3), table(), 5),
-        (table(weight=1.5), None, 8),
-        (sparse_table(), None, 3),
-    ],
+    "training",
+    [table(), table(classes=3), table(weight=1.5), sparse_table()],
     ids=["two classes", "three classes", "fractional weights", "sparse"],
 )
-def test_no_choice_is_refused(form, client, training, test, kinds):
-    def described(dataset_id):
-        answer = client.request("GET", f"/v1/datasets/{dataset_id}/provenance")
-        return Described(client.dataset(dataset_id), Provenance(**answer.json()).encoding)
+def test_a_question_is_greyed_just_if_its_job_is_refused(form, http, training):
+    assert choose(form, training)
+    form.fill("#C", "1")
+    form.fill("#tolerate", "2")
+    for kind, greyed, body in form.evaluate(EACH_KIND):
+        answer = http.post("/v1/jobs", json=body)
+        assert answer.status_code == (422 if greyed else 202), (kind, answer.text)
+        if greyed:
+            assert "Some questions are greyed" in form.inner_text("#reading")
+        else:
+            http.delete(f"/v1/jobs/{answer.json()['id']}").raise_for_status()
 
-    assert choose(form, training, test)
-    if training.startswith("dose"):
-        form.select_option("#criterion", "prediction")
-        form.fill("#cells input", "3")
-    form.evaluate("typed => { for (id in typed) ask[id].value = typed[id] }", TYPED)
-    form.evaluate("ask.fit_intercept.checked = false")
 
-    bodies, fields = form.evaluate(EVERY_REQUEST), ("dataset_id", "test_dataset_id")
-    ids = {body.get(field) for body in bodies for field in fields}
-    tables = {each: each and described(each) for each in ids}
-    for body in bodies:
-        admitted(parse_request(body), *(tables[body.get(field)] for field in fields))
-    assert len(bodies) > 50 and len({body["kind"] for body in bodies}) == kinds
-    assert all(body["whole_table"] for body in bodies if body["kind"] == "pab")
-    assert any("test_dataset_id" in body for body in bodies) == (test is not None)
+def test_a_refusal_stands_by_its_control_until_that_is_mended(form):
+    assert choose(form, table())
+    form.fill("#rho", "0.5")
+    form.select_option("#loss", "sigmoid")
+    expect(form.locator("#model").get_by_role("alert")).to_contain_text("Leave `rho` out")
+    expect(form.locator("[aria-invalid=true]")).to_have_id("rho")
+    form.click("#run")
+    expect(form.locator("#running")).to_be_hidden()
+    expect(form.get_by_role("alert")).to_be_in_viewport()
+    assert "#job" not in form.url
+    form.fill("#rho", "")
+    expect(form.locator("[aria-invalid=true], .problem:visible")).to_have_count(0)
 
 
 def test_a_table_that_takes_no_question_is_turned_down_at_once(form):

@@ -115,12 +115,17 @@ def test_any_column_of_any_file_can_be_given_a_role(page, service_url, tmp_path)
     page.fill("#label", "y")
     for path in sorted(tmp_path.iterdir()):
         page.set_input_files("#file", path)
+        if path.name == "excel.csv":
+            expect(page.get_by_role("alert")).to_contain_text("not 'utf-8' text at line 1")
+            expect(page.locator("#encoding[aria-invalid=true]")).to_be_visible()
+            page.fill("#encoding", "cp1252")
+            page.press("#encoding", "Tab")
         expect(page.locator("#reading")).to_contain_text("Features: 2.")
         page.locator("#columns").evaluate("panel => panel.open = true")
         page.get_by_label("Role of número").select_option("id_column")
         expect(page.locator("#reading")).to_contain_text("Rows: 40. Features: 1.")
         assert page.locator("#feature option").all_text_contents() == ["größe"]
-        assert ("read as cp1252" in page.inner_text("#reading")) == (path.name == "excel.csv")
+        page.locator("#encoding").evaluate("control => control.value = ''")
 
 
 def test_older_jobs_and_their_batch_can_be_reached(page, service_url, client):
@@ -138,10 +143,7 @@ def test_older_jobs_and_their_batch_can_be_reached(page, service_url, client):
 
 
 def test_a_gate_asks_for_its_penalty_and_class_and_says_what_gets_a_proof(page, service_url):
-    report, invalid = (
-        page.frame_locator("#report"),
-        page.locator("#ask input:invalid, #ask select:invalid"),
-    )
+    report, invalid = page.frame_locator("#report"), page.locator("#ask [aria-invalid=true]")
     page.goto(service_url)
     names, rows = wdbc()
     table = pl.DataFrame(rows, names, orient="row").write_csv().encode()
@@ -154,10 +156,12 @@ def test_a_gate_asks_for_its_penalty_and_class_and_says_what_gets_a_proof(page, 
     page.select_option("#contamination", "drop")
     page.fill("#tolerate", "0.2")
     expect(page.locator("#no-harm")).to_be_visible()
-    expect(invalid).to_have_id("regularization")
+    expect(page.locator("#model-problem")).to_contain_text("penalty decides")
+    assert invalid.evaluate_all("all => all.map(({ id }) => id)") == ["regularization", "C"]
     page.fill("#C", "0.01")
     page.select_option("#criterion", "metric")
     page.select_option("#metric", "recall")
+    expect(page.locator("#question-problem")).to_contain_text("whose recall")
     expect(invalid).to_have_id("class_value")
     page.select_option("#class_value", "B")
 
