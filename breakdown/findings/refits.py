@@ -8,7 +8,6 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution, TrainingProblem, mirrored
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.base import Trained
@@ -133,7 +132,7 @@ def confirm(
         if enclosed := proved_doubt(problem, found):
             proved = question.criterion.broken(question, Trained(problem, found.theta, enclosed))
             # The hinge's enclosure is far wider than its solver's error.
-            if proved or problem.loss.shape != HINGE:
+            if proved or not problem.loss.has_corner:
                 return Refit(question, corruption, found, proved, proved)
         exists = not (problem.loss.never_zero and _separated(question, corruption, problem))
         return Refit(question, corruption, found, exists and found.converged)

@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from breakdown.proof import enclosure
+from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.balls.limits import checked_balls
-from breakdown.proof.cells import plane
+from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
@@ -23,6 +25,7 @@ from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.proof.tree import check as tree
+from breakdown.proof.tree import claim
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
@@ -87,7 +90,7 @@ class ByRefits(Argument):
             return "With a loss that is not convex, a refit may be only a local minimum."
         if question.contamination.edit is None or question.contamination.places:
             return "New points are too many to refit them all."
-        return None
+        return enclosure.loss_obstacle(question.problem.loss)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_refits(question, rows, refit)
@@ -104,6 +107,10 @@ class ByBalls(Argument):
     def _obstacle(self, question: Question) -> str | None:
         if question.problem.regularization == 0:
             return _NO_PENALTY
+        if question.problem.loss.convex and (
+            reason := inequality.loss_obstacle(question.problem.loss)
+        ):
+            return reason
         if not applies_to(question):
             return "Balls need a linear model, a convex loss and a ridge alone."
         if question.reaches_anywhere:
@@ -161,7 +168,8 @@ class ByCover(_Dense):
     name = "cover"
 
     def _obstacle(self, question: Question) -> str | None:
-        return _unconfined(question) or _too_wide(question)
+        of_loss = terms.loss_obstacle(question.problem.loss)
+        return of_loss or _unconfined(question) or _too_wide(question)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_cover(question, rows, hints)
@@ -198,7 +206,8 @@ class ByBoxes(_Dense):
     name = "boxes"
 
     def _obstacle(self, question: Question) -> str | None:
-        return _no_half_space(question) or _unconfined(question) or _too_wide(question)
+        of_loss = claim.loss_obstacle(question.problem.loss)
+        return of_loss or _no_half_space(question) or _unconfined(question) or _too_wide(question)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower, floor = tree.check(question, tree.Certificate.from_json(hints))
@@ -213,7 +222,8 @@ class ByPlane(_Dense):
     name = "plane"
 
     def _obstacle(self, question: Question) -> str | None:
-        if reason := _no_half_space(question) or _too_wide(question):
+        of_loss = terms.loss_obstacle(question.problem.loss)
+        if reason := of_loss or _no_half_space(question) or _too_wide(question):
             return reason
         if not plane.applies(question):
             return (

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from breakdown.arrays import Floats
-from breakdown.model.losses import HINGE
 from breakdown.model.problem import TrainingProblem
 from breakdown.model.sparse import squared_lengths
 from breakdown.proof.rigour import ROUNDING
@@ -21,11 +20,11 @@ def dual_floor(
 
     `residual` is the ε of a kernel's factor, so that the bound holds for the true kernel.
     """
-    if problem.regularization == 0:
+    if problem.regularization == 0 or problem.loss.obstacle("slope_range", "conjugate"):
         return -math.inf
     if not problem.free_intercept:
         problem, against = problem.lifted(), problem.lift_probe(against)
-    slopes = np.clip(slopes, problem.loss.slope(-math.inf), problem.loss.slope(math.inf))
+    slopes = np.clip(slopes, *problem.loss.slope_range)
     pulls = problem.weights * problem.signs * slopes
     if pulls.sum() * against[0] < 0:
         # The half-space holds the intercept back, and that fixes its multiplier.
@@ -58,24 +57,26 @@ def _balancing(pulls: Floats) -> Floats:
 def distance_to_minimiser(
     problem: TrainingProblem, theta: Floats, slopes: Floats, residual: float = 0.0
 ) -> float:
-    """Bounds ‖β − β*‖ by strong convexity. Only the hinge needs the `slopes`.
+    """Bounds ‖β − β*‖ by strong convexity. Only a loss with a corner needs the `slopes`.
 
     It subtracts no two objectives, so it keeps its digits however heavy the ridge is. A penalised
     intercept counts among the coefficients, as b/s.
     """
-    if problem.ridge == 0:
+    if problem.ridge == 0 or problem.loss.obstacle("exact_from", "slope_range"):
         return math.inf
     if not problem.free_intercept:
         problem, theta = problem.lifted(), problem.lift(theta)
     loss, margins, beta = problem.loss, problem.margins(theta), theta[1:]
     lengths, gap = np.sqrt(squared_lengths(problem.features)), 0.0
-    if loss.shape == HINGE:
-        slopes = np.clip(slopes, -loss.scale, 0)
+    if np.any((margins < loss.exact_from) & (problem.weights > 0)):
+        return math.inf
+    if loss.has_corner:
+        slopes = np.clip(slopes, *loss.slope_range)
         if problem.has_intercept:
             slopes = _balanced_at_the_kink(problem, slopes)
         sizes = abs(theta[0]) * beta.any() + len(theta) * lengths * np.linalg.norm(beta)
         errors = loss.scale * _MARGIN_ROUNDING * sizes
-        gap = problem.weights @ (loss.value(margins) + slopes * (1 - margins) + errors)
+        gap = problem.weights @ (loss.value(margins) + slopes * (loss.corner - margins) + errors)
     else:
         slopes = loss.slope(margins)
     pulls = problem.weights * problem.signs * slopes
@@ -93,7 +94,7 @@ def distance_to_minimiser(
 
 
 def _balanced_at_the_kink(problem: TrainingProblem, slopes: Floats) -> Floats:
-    """Rows with a slope between the hinge's two take up the imbalance, which costs them nothing."""
+    """Rows with a slope between the corner's two take up the imbalance, at no cost to them."""
     steepest, signed = problem.loss.scale, problem.weights * problem.signs
     room = -slopes * (steepest + slopes)
     shift = float(signed @ slopes) / max(float(problem.weights @ room), 1e-300)

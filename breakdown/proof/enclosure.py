@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.losses import HINGE
+from breakdown.model.losses import Loss
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import squared_lengths
 from breakdown.model.wald import weighted_gram
 from breakdown.proof.duality import distance_to_minimiser
-from breakdown.proof.ellipsoid import Inequality
+from breakdown.proof.geometry import Inequality
 from breakdown.proof.limits import Doubt
 
 _SUM_ROUNDING = 1e-13
@@ -22,9 +22,16 @@ FINE_ENOUGH = 1e-4
 """A doubt about the scores that is not worth a Hessian to lessen."""
 
 
+def loss_obstacle(loss: Loss) -> str | None:
+    """Why no fit of this convex loss can be enclosed, if so."""
+    return loss.obstacle("exact_from", "slope_range", "curvature_peak")
+
+
 def proved_doubt(problem: TrainingProblem, fit: Solution, residual: float = 0.0) -> Doubt | None:
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if not problem.loss.convex or (fit.theta[0] and not problem.has_intercept):
+        return None
+    if loss_obstacle(problem.loss):
         return None
     if not problem.ridge:
         return _by_rows(problem, fit, residual)
@@ -43,8 +50,8 @@ def proved_doubt(problem: TrainingProblem, fit: Solution, residual: float = 0.0)
 
 
 def _by_rows(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt | None:
-    # Any doubt about a hinge's β = 0 would hold models of every direction.
-    if residual or (problem.loss.shape == HINGE and fit.constant):
+    # Any doubt about β = 0 at a corner would hold models of every direction.
+    if residual or (problem.loss.has_corner and fit.constant):
         return None
     if problem.free_intercept or not problem.regularization or not problem.has_intercept:
         return _enclosed(problem, fit.theta, fit.slopes)
@@ -56,7 +63,7 @@ def _by_rows(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt 
 
 def _enclosed(problem: TrainingProblem, theta: Floats, slopes: Floats | None) -> Doubt | None:
     """For an intercept that is free or held at 0."""
-    if problem.loss.shape != HINGE:
+    if not problem.loss.has_corner:
         return _lasso_doubt(problem, theta) if problem.lasso else _newton_doubt(problem, theta)
     if slopes is None or problem.dimension > _MOST_DIMENSIONS or not np.isfinite(theta).all():
         return None
@@ -66,13 +73,14 @@ def _enclosed(problem: TrainingProblem, theta: Floats, slopes: Floats | None) ->
 def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Doubt | None:
     """The objective rises linearly from a corner, where enough terms sit at their kinks."""
     loss, weights, beta = problem.loss, problem.weights, theta[1:]
-    slopes, margins = np.clip(slopes, -loss.scale, 0), problem.margins(theta)
+    slopes, margins = np.clip(slopes, *loss.slope_range), problem.margins(theta)
     pulls = weights * problem.signs * slopes
     gradient = np.append(pulls.sum(), pulls @ problem.features + 2 * problem.ridge * beta)
     penalty_slopes = np.clip(-gradient[1:], -problem.lasso, problem.lasso)
     gradient[1:] += penalty_slopes
     sizes = 1 + abs(theta[0]) + np.abs(problem.features) @ np.abs(beta)
-    gaps = loss.value(margins) + slopes * (1 - margins) + _SUM_ROUNDING * loss.scale * sizes
+    gaps = loss.value(margins) + slopes * (loss.corner - margins)
+    gaps += _SUM_ROUNDING * loss.scale * sizes
     gap = weights @ gaps + (problem.lasso * (1 + _SUM_ROUNDING) * np.abs(beta)).sum()
     gap -= penalty_slopes @ beta
 
@@ -156,7 +164,7 @@ def _newton_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     matrix = weighted_gram(problem.features, problem.weights * np.minimum(*ends))
     matrix[1:, 1:] += 2 * problem.ridge * np.eye(problem.dimension)
     axes = _axes_of(matrix, problem)
-    if axes is None or margins.min() < -250:
+    if axes is None or margins.min() < problem.loss.exact_from:
         return None
     pulls = problem.weights * problem.signs * problem.loss.slope(margins)
     leverages = np.sqrt(squared_lengths(axes[0] + problem.features @ axes[1:]))

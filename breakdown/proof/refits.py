@@ -9,7 +9,6 @@ import numpy as np
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.losses import LOGISTIC
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.wald import covariance
 from breakdown.proof.corruption import Corruption
@@ -80,9 +79,9 @@ class Refits(Limits):
             yield Refits(self.question, [corruption], self.thetas[at : at + 1], self.doubts[[at]])
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
-        """The logistic curvature changes by at most a factor of e^δ when a margin moves by δ."""
+        """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
         question, clean = self.question, self.question.problem
-        if clean.loss.shape != LOGISTIC or clean.regularization:
+        if not clean.loss.steady_curvature or clean.regularization:
             return super().standard_errors(probe)
         errors = np.sqrt(
             [

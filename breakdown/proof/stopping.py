@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.losses import LOSSES
 from breakdown.model.wald import weighted_gram
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
@@ -25,7 +24,7 @@ _MOST_DIMENSIONS = 2500
 def takes_a_tolerance(question: Question) -> bool:
     """Logistic regression on dense rows that span its space, with a ridge or no penalty."""
     problem, space = question.problem, question.space
-    plain = problem.loss == LOSSES["logistic"] and not problem.lasso
+    plain = problem.loss.bell_curvature and not problem.lasso
     plain = plain and problem.intercept_scaling in (0, math.inf)
     spanned = space.lift is None and space.collinearity is None and not question.has_outside
     dense = isinstance(problem.features, np.ndarray) and problem.dimension <= _MOST_DIMENSIONS

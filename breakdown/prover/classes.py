@@ -12,14 +12,14 @@ from breakdown.findings.classes import obstacle, refitter
 from breakdown.model.classes import ClassFit, ClassProblem
 from breakdown.proof.classes import region
 from breakdown.proof.classes.gap import PairGaps, has_gap
-from breakdown.proof.classes.grounds import ClassGrounds, packed
+from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.classes.refits import EveryRefit, count_sets
 from breakdown.proof.classes.region import SoftmaxRegion
 from breakdown.proof.classes.sides import SideLimits
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.region.certificate import single
+from breakdown.proof.hints import as_stored, packed
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.class_gaps import splits_of
 from breakdown.prover.drivers import searches_for
@@ -71,7 +71,7 @@ def gap_searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
     for split in splits_of(question):
         if budget.expired():
             return
-        splits.append(single(split))
+        splits.append(as_stored(split))
     grounds = partial(ClassGrounds, "gap", packed(np.array(splits)))
     yield lambda m: Found(PairGaps(question, m, np.array(splits)), grounds)
 
@@ -110,7 +110,7 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
             radius = tried.radius_within(radius * tried.leverages)
             radius = min(radius, 2 * tried.radius) if step else radius
         wider = radius * _WIDENING ** (1 + step / 2) * tried.leverages + 1e-9
-        box = region.unfolded(single(np.minimum(wider[:, *pairs], 1e30)), problem.n_classes)
+        box = region.unfolded(as_stored(np.minimum(wider[:, *pairs], 1e30)), problem.n_classes)
     return None
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.losses import SIGMOID
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.solvers import TOLERANCE, best_constant, solve, solve_along
 
@@ -68,7 +67,7 @@ def minimum(
 
 def _polished(problem: TrainingProblem, found: Solution, against: Floats | None) -> Solution:
     """Descents to one minimum agree to half the digits, and rounding picks the winner."""
-    if problem.loss.shape != SIGMOID or problem.lasso or not problem.ridge or found.constant:
+    if problem.loss.shape.convex or problem.lasso or not problem.ridge or found.constant:
         return found
     finer = solve_along(problem, [problem.regularization], found, against, tolerance=1e-20)[0]
     return replace(found, theta=finer.theta, objective=finer.objective)

@@ -11,7 +11,7 @@ from numba import types
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.compiling import compiled
-from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC, SIGMOID
+from breakdown.model.losses import HINGE_CODE
 from breakdown.model.problem import stake_of
 from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitute
 from breakdown.solvers.smoothed import (
@@ -155,14 +155,14 @@ def minimise(
     sides = np.empty((2 if len(normal) else 1, size))
     moves, curvatures, rows = np.zeros(n), np.empty(n), np.empty(n, np.int64)
     factor = np.empty((size, size) if size <= FEW_COLUMNS else (0, 0))
-    convex = objective.shape != SIGMOID and objective.floor == -np.inf
+    convex = objective.convex_shape and objective.floor == -np.inf
     # Multipliers magnify the last step by 1/width, so with kinks even that step is taken.
-    kinked = objective.shape == HINGE or objective.lasso > 0
+    kinked = objective.code == HINGE_CODE or objective.lasso > 0
     # Under a heavy penalty the last step may be all of β, and the value may not show a step.
     takes_last_step, most_stalls = kinked or stake < 1, 3 if stake == 1 else 12
     unit = stake * objective.weights.sum()
     # These curvatures change by a factor of e^drift at most, so a factor stays good for a while.
-    steady = convex and not kinked and objective.shape in (LOGISTIC, EXPONENTIAL)
+    steady = objective.steady_curvature and not kinked
     drift, sampled = np.inf, False
     # A long table is read once a step, on the bet that the whole step is taken.
     sweeps = swept = steady and features.size > _CELLS_WORTH_A_SWEEP
@@ -179,7 +179,7 @@ def minimise(
         value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
     wanted, previous, stalls = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
     # The share of negative curvature that is left out to keep the Hessian definite.
-    doubt = 0.0 if objective.shape == SIGMOID else 1.0
+    doubt = 1.0 if objective.convex_shape else 0.0
     for _ in range(_MOST_STEPS):
         if is_past(stop_at):
             return False
@@ -190,7 +190,7 @@ def minimise(
         for j in range(1, size):
             gradient[j] = pulls[j] + state.penalty_slopes[j - 1]
             diagonal[j] = state.penalty_curvatures[j - 1]
-        if objective.shape == SIGMOID:
+        if not objective.convex_shape:
             doubt = doubt / 3 if doubt > 0.003 else 0.0
         while True:
             for j in range(size):
@@ -256,7 +256,7 @@ def _update(objective: Objective, state: State, width: float) -> tuple[float, fl
     """Moves the multipliers on; returns the true objective and the duality gap."""
     value = gap = 0.0
     weights, scale, multipliers = objective.weights, objective.scale, state.row_multipliers
-    if objective.shape != HINGE:
+    if objective.code != HINGE_CODE:
         value = dot(weights, state.values)
     else:
         margins, floor = state.margins, objective.floor
@@ -296,13 +296,15 @@ def solve_path(
     thetas = np.empty((len(strengths), len(state.theta)))
     values, converged = np.empty(len(strengths)), np.zeros(len(strengths), np.bool_)
     faint, total = np.zeros(len(strengths), np.bool_), objective.weights.sum()
-    convex = objective.shape != SIGMOID and objective.floor == -np.inf
+    convex = objective.convex_shape and objective.floor == -np.inf
     for k in range(len(strengths)):
         current = Objective(
             objective.features,
             objective.signs,
             objective.weights,
-            objective.shape,
+            objective.code,
+            objective.convex_shape,
+            objective.steady_curvature,
             objective.scale,
             objective.floor,
             objective.ridge * strengths[k],
@@ -313,7 +315,7 @@ def solve_path(
         # The last fit's multipliers are a warm start, but a bounded loss would keep its basin.
         width = min(first_width, WARM_WIDTH) if k and convex else first_width
         # While the multipliers are far off, solving for them closely is wasted.
-        kinked = current.shape == HINGE or current.lasso > 0
+        kinked = current.code == HINGE_CODE or current.lasso > 0
         accuracy = 3e-4 * width if kinked else 1e-4 * tolerance
         for _ in range(_MOST_ROUNDS):
             converged[k] = minimise(current, state, normal, level, width, accuracy, stake, stop_at)
@@ -327,7 +329,7 @@ def solve_path(
             width = max(0.25 * width, _NARROWEST * stake, 1e-13)
             share = gap / (stake * values[k] + 1e-300) if gap > enough or stake == 1 else 0.0
             accuracy = max(1e-4 * tolerance, min(accuracy, 1e-3 * share))
-        if current.shape == HINGE and stake < _LEAST_HINGE_STAKE:
+        if current.code == HINGE_CODE and stake < _LEAST_HINGE_STAKE:
             converged[k] = False
         for j in range(len(state.theta)):
             zero = j > 0 and current.lasso > 0 and abs(state.lasso_multipliers[j - 1]) < 1

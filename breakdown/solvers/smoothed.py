@@ -11,7 +11,7 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.compiling import compiled
-from breakdown.model.losses import HINGE, LOGISTIC, SIGMOID, Loss, shape_terms
+from breakdown.model.losses import HINGE_CODE, LOGISTIC_CODE, SIGMOID_CODE, Loss, shape_terms
 
 # Sums may be reordered, which lets them vectorise; infinities keep their meaning.
 REORDER = {"reassoc", "contract"}
@@ -103,27 +103,28 @@ def _log1p(x: float) -> float:
 
 
 @compiled(fastmath=_FUSED, error_model="numpy")
-def fill_terms(
-    shape: int, width: float, values: Floats, slopes: Floats, curvatures: Floats
-) -> None:
-    """`values` holds the margins at first."""
-    if shape in (LOGISTIC, SIGMOID):
+def fill_terms(code: int, width: float, values: Floats, slopes: Floats, curvatures: Floats) -> None:
+    """`shape_terms` of each margin, to rounding. `values` holds the margins at first.
+
+    The commonest shapes have loops without branches or calls, so that they vectorise.
+    """
+    if code in (LOGISTIC_CODE, SIGMOID_CODE):
         for i in range(len(values)):
             slopes[i] = _decay(abs(values[i]))
-    if shape == LOGISTIC:
+    if code == LOGISTIC_CODE:
         for i in range(len(values)):
             margin, small = values[i], slopes[i]
             inverse = 1.0 / (1.0 + small)
             values[i] = _log1p(small) + (0.0 if margin > 0 else -margin)
             slopes[i] = -(small if margin > 0 else 1.0) * inverse
             curvatures[i] = small * inverse * inverse
-    elif shape == SIGMOID:
+    elif code == SIGMOID_CODE:
         for i in range(len(values)):
             small = slopes[i]
             inverse = 1.0 / (1.0 + small)
             wrong, spread = (small if values[i] > 0 else 1.0) * inverse, small * inverse * inverse
             values[i], slopes[i], curvatures[i] = wrong, -spread, spread * (1.0 - 2.0 * wrong)
-    elif shape == HINGE:
+    elif code == HINGE_CODE:
         stiffness = 1.0 / width
         for i in range(len(values)):
             shortfall = max(1.0 - values[i], 0.0)
@@ -132,27 +133,29 @@ def fill_terms(
             curvatures[i] = stiffness if (shortfall > 0.0) & (shortfall < width) else 0.0
     else:
         for i in range(len(values)):
-            values[i], slopes[i], curvatures[i] = shape_terms(shape, values[i], width)
+            values[i], slopes[i], curvatures[i], _ = shape_terms(code, values[i], width)
 
 
 def quick_terms(loss: Loss, margins: Floats) -> tuple[Floats, Floats]:
     """The values and curvatures of a logistic or sigmoid loss with no floor, for searches."""
     values, slopes, curvatures = terms = np.empty((3, len(margins)))
     values[:] = margins
-    fill_terms(loss.shape, 1.0, values, slopes, curvatures)
+    fill_terms(loss.shape.code, 1.0, values, slopes, curvatures)
     terms[::2] *= loss.scale
     return values, curvatures
 
 
 def has_quick_terms(loss: Loss) -> bool:
-    return loss.shape in (LOGISTIC, SIGMOID) and loss.floor == -math.inf
+    return loss.shape.code in (LOGISTIC_CODE, SIGMOID_CODE) and loss.floor == -math.inf
 
 
 class Objective(NamedTuple):
     features: Floats
     signs: Floats
     weights: Floats
-    shape: int
+    code: int
+    convex_shape: bool
+    steady_curvature: bool
     scale: float
     floor: float
     ridge: float
@@ -197,7 +200,7 @@ def _row_terms(
     slopes, curvatures = state.slopes[rows], state.curvatures[rows]
     for i in range(len(margins)):
         values[i] = max(margins[i] + length * moves[i], floor) - width * multipliers[i]
-    fill_terms(objective.shape, width, values, slopes, curvatures)
+    fill_terms(objective.code, width, values, slopes, curvatures)
     if scale != 1 or floor > -np.inf:
         for i in range(len(margins)):
             share = 0.0 if margins[i] + length * moves[i] < floor else scale

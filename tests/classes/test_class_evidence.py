@@ -6,7 +6,8 @@ from functools import cache
 
 import pytest
 
-from breakdown.proof.classes.grounds import packed, unpacked
+from breakdown.proof.classes.grounds import unpacked
+from breakdown.proof.hints import packed
 from breakdown.verification import NOT_CHECKED, Rejected, verify
 from tests.classes.jobs import FLIPS, LOGISTIC, evidence_of
 

@@ -16,7 +16,7 @@ from breakdown.model.problem import degrees_of
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.cells.cover import checked_cover
 from breakdown.proof.cells.plane import PlaneCertificate, check_overlap, check_plane
-from breakdown.proof.cells.terms import Branch, Clearance, steepest
+from breakdown.proof.cells.terms import Branch, Clearance
 from breakdown.proof.changes import Point
 from breakdown.proof.contamination import Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.corruption import Corruption
@@ -65,16 +65,6 @@ def test_a_clearance_is_below_a_least_value_at_the_kink_itself():
     known = np.array([1 - 1e-6, 1 + 1e-6, 1, k, 1, tilt, 0]).reshape(7, 1, 1)
     # Just left of the kink, the slope is −1 and the lever is −k.
     assert Clearance(branch, 0.0, 1.0, 0.0, *known).least()[0] <= k
-
-
-@pytest.mark.parametrize("name", LOSSES)
-@pytest.mark.parametrize("rho", [None, 0.0])
-def test_a_new_row_pulls_no_harder_than_is_allowed_for(name, rho):
-    loss, u = LOSSES[name].with_rho(None if name == "square" else rho), np.linspace(-9, 9, 2001)
-    for farthest in (0.1, 2, 9):
-        near = u[np.abs(u) <= farthest]
-        assert np.abs(loss.slope(near)).max() <= steepest(loss, farthest)
-        assert np.max(-loss.slope(u) * u) <= steepest(loss, farthest)
 
 
 def single_bad_rows(question):

@@ -123,13 +123,13 @@ def test_the_sigmoids_limit_is_the_minority_share():
     assert found.objective == pytest.approx(0.4, abs=1e-15)
 
 
-@pytest.mark.parametrize("shape", range(7))
-def test_the_vectorised_terms_are_the_losses(shape):
+@pytest.mark.parametrize("code", sorted({loss.shape.code for loss in LOSSES.values()}))
+def test_the_vectorised_terms_are_the_losses(code):
     sizes = np.append(np.geomspace(1e-300, 1e300, 601), np.linspace(0, 690, 5001))
     margins = np.append(sizes, -sizes[sizes < 1e100])
     values, slopes, curvatures = margins.copy(), np.empty_like(margins), np.empty_like(margins)
-    fill_terms(shape, 0.3, values, slopes, curvatures)
-    expected = np.array([shape_terms(shape, margin, 0.3) for margin in margins]).T
+    fill_terms(code, 0.3, values, slopes, curvatures)
+    expected = np.array([shape_terms(code, margin, 0.3) for margin in margins]).T
     np.testing.assert_allclose([values, slopes], expected[:2], rtol=2e-15, atol=1e-300)
     np.testing.assert_allclose(curvatures, expected[2], rtol=2e-15, atol=1e-16)
 

@@ -3,13 +3,14 @@
 It comes from lines below g(u) = ℓ′(u)·(u − aim), which hold at every margin and subgradient.
 """
 
+import math
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.hessian import smooth_curvatures
-from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC, MODIFIED_HUBER, SQUARE, Loss
+from breakdown.model.losses import Loss
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.question import Question
@@ -17,16 +18,30 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.sparse.question import signed_rows
 
 MOST_PRODUCTS = 1e10
-LEAST_MARGIN = -200.0
-"""Below it, the exponential loss may be clipped."""
+_LEAST_MARGIN = -200.0
+"""No line touches farther out, where an unbounded slope's square could overflow."""
 _DRIFTS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 9.0, 14.0)
+
+
+def loss_obstacle(loss: Loss) -> str | None:
+    """Why no lines are known to lie below this loss's terms, if so."""
+    if reason := loss.obstacle("exact_from", "lowest_at", "slope_range", "regret"):
+        return reason
+    if loss.has_corner:
+        return None
+    # A tangent steeper than the loss ever is gives way to an asymptote, which must be known.
+    least, most = loss.slope_range
+    if not (most == 0 or (least, most) == (-math.inf, math.inf)):
+        return "Balls need a loss whose slope either rises to 0 or is unbounded both ways."
+    return loss.obstacle("tangents_below", *["even_curvature"] * loss.lipschitz)
 
 
 def applies_to(question: Question) -> bool:
     """The rows may be dense, but the space must hold every model."""
     problem = question.problem
     whole = question.space.lift is None and not question.has_outside
-    return whole and problem.loss.convex and problem.ridge > 0 and not problem.lasso
+    stated = problem.loss.convex and loss_obstacle(problem.loss) is None
+    return whole and stated and problem.ridge > 0 and not problem.lasso
 
 
 @dataclass(frozen=True)
@@ -36,7 +51,7 @@ class Setting:
     question: Question
     problem: SparseProblem
     overlaps: Overlaps
-    """Of the rows times their labels: only the square loss can pull a row either way."""
+    """Of the rows times their labels: a loss that never rises has slopes of one sign."""
     products: float
     """How many products of two entries any overlaps may take."""
 
@@ -47,35 +62,13 @@ class Setting:
             raise InvalidProof("Balls need a linear model, a convex loss and a ridge alone.")
         if not 0 <= products <= MOST_PRODUCTS:
             raise InvalidProof("The work is out of range.")
-        if not given.loss.lipschitz and given.margins(question.fit.theta).min() < LEAST_MARGIN:
+        margins = given.margins(question.fit.theta)
+        if (Tangents.at(given.loss, margins).slopes[:, 0] != given.loss.slope(margins)).any():
             raise InvalidProof("A row is too far on the wrong side.")
         problem = SparseProblem(**{each.name: getattr(given, each.name) for each in fields(given)})
         rows = problem.features
-        signed = abs(rows) if problem.loss.shape == SQUARE else signed_rows(rows, problem.signs)
+        signed = signed_rows(rows, problem.signs) if problem.loss.never_rises else abs(rows)
         return cls(question, problem, Overlaps(signed, products), products)
-
-
-def steepest(loss: Loss) -> float:
-    return -float(loss.slope(-np.inf)) if loss.lipschitz else np.inf
-
-
-def regret(loss: Loss, aims: Floats) -> Floats:
-    """At least the most that −g can be."""
-    if loss.shape == LOGISTIC:
-        # It is the root of w·eʷ = eᶻ. That is convex in w, so Newton's steps stay above the root.
-        z = -1 - aims
-        above = np.logaddexp(0, np.maximum(z, -700))
-        for _ in range(2):
-            above = (above**2 + np.exp(z - above)) / (1 + above)
-        return above
-    if loss.shape == EXPONENTIAL:
-        return np.exp(-1 - aims)
-    shortfalls = 1 - aims if loss.shape == SQUARE else np.maximum(1 - aims, 0)
-    if loss.shape == HINGE:
-        return shortfalls
-    if loss.shape == MODIFIED_HUBER:
-        return np.where(shortfalls > 4, 4 * shortfalls - 8, shortfalls**2 / 2)
-    return shortfalls**2 / 2
 
 
 @dataclass(frozen=True)
@@ -86,30 +79,29 @@ class Tangents:
     margins: Floats
     slopes: Floats
     curvatures: Floats
-    """With `slopes`, the loss's own at `margins`. For the hinge, any numbers will do."""
+    """With `slopes`, the loss's own at `margins`. At a corner, any numbers will do."""
 
     @classmethod
     def at(cls, loss: Loss, margins: Floats) -> "Tangents":
-        column = np.maximum(margins, LEAST_MARGIN)[:, None]
+        column = np.maximum(margins, max(_LEAST_MARGIN, loss.exact_from))[:, None]
         return cls(loss, column, loss.slope(column), loss.curvature(column))
 
     def lines(self, aims: Floats, origins: Floats) -> tuple[Floats, Floats]:
         """s and ω, such that g(u) ≥ ω + s·(u − origin). `aims` has a column for each rival."""
-        loss = self.loss
+        loss, (least, most) = self.loss, self.loss.slope_range
         gaps = self.margins - aims
         slopes = self.slopes + self.curvatures * gaps
-        if loss.shape == HINGE:
-            slopes = np.clip(slopes, -1, 0)
-            return slopes, slopes * (origins - 1) - regret(loss, aims)
+        if loss.has_corner:
+            slopes = np.clip(slopes, least, most)
+            return slopes, slopes * (origins - loss.corner) - loss.regret(aims)
         heights = self.slopes * gaps
         # A tangent lies below g if ℓ has its slope somewhere. Any other yields to an asymptote.
-        if loss.shape != SQUARE:
+        if most == 0:
             flat = slopes >= 0
-            slopes[flat], heights[flat] = 0, -regret(loss, aims[flat])
+            slopes[flat], heights[flat] = 0, -loss.regret(aims[flat])
         if loss.lipschitz:
-            most = steepest(loss)
-            steep = slopes <= -most
-            slopes[steep], heights[steep] = -most, -most * gaps[steep] - regret(loss, -aims[steep])
+            steep = slopes <= least
+            slopes[steep], heights[steep] = least, least * gaps[steep] - loss.regret(-aims[steep])
         heights += slopes * (origins - self.margins)
         return slopes, heights
 
@@ -210,10 +202,10 @@ class Inequality:
         self._other_weights = question.weights_as(-problem.signs)[:, None]
         self._price = 1 / (4 * share * 2 * n * problem.ridge)
         self.clean = Tangents.at(problem.loss, self._margins[:, 0])
-        if problem.loss.shape == HINGE:
-            slopes = (
-                self.clean.slopes if fit.slopes is None else np.clip(fit.slopes, -1, 0)[:, None]
-            )
+        if problem.loss.has_corner:
+            slopes = self.clean.slopes
+            if fit.slopes is not None:
+                slopes = np.clip(fit.slopes, *problem.loss.slope_range)[:, None]
             curvatures = smooth_curvatures(problem, fit.theta)[:, None]
             self.clean = replace(self.clean, slopes=slopes, curvatures=curvatures)
         self._flipped = self._cheapest_tangents() if self._effect.flips else None
@@ -221,7 +213,7 @@ class Inequality:
         if self._effect.adds_point and problem.loss.lipschitz:
             still = np.zeros((len(self.fit), 1))
             by_regret = self.balls(still).rooms[0]
-            self._point_pull = m * max(question.class_weights) * steepest(problem.loss)
+            self._point_pull = m * max(question.class_weights) * -problem.loss.slope_range[0]
             self._point_pull *= bool(self.balls(still).rooms[0] < by_regret)
 
     def _cheapest_tangents(self) -> Tangents:
@@ -278,7 +270,8 @@ class Inequality:
     def rises_at_zero(self) -> Floats:
         """With the fit as the rival: the least that a row's term exceeds its line, once its score
         has reached 0."""
-        change = self.clean.slopes - self.problem.loss.slope(0.0)
+        # A kink at 0 counts with its slope on the row's own side.
+        change = self.clean.slopes - self.problem.loss.slope(np.copysign(1e-300, self._margins))
         sure = np.abs(self._margins) - ROUNDING * self._reach_of_rows()
         rises = np.maximum(sure, 0) * (np.sign(self._margins) * change - ROUNDING)
         return np.maximum(self._weights * rises, 0)[:, 0]
@@ -296,5 +289,5 @@ class Inequality:
         if not (self._effect.adds_point and self.m):
             return np.zeros(shifts.shape[1])
         # No loss's regret is greater at a margin than at minus its size.
-        worst = regret(self.problem.loss, -self._reach(self.fit[:, None] - shifts))
+        worst = self.problem.loss.regret(-self._reach(self.fit[:, None] - shifts))
         return self.m * max(self.question.class_weights) * worst

@@ -10,8 +10,13 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, steepest
+from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, loss_obstacle
 from breakdown.proof.contamination import Effect
+from breakdown.proof.geometry import (
+    completed_square,
+    signed_vectors,
+    unseen_lengths,
+)
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
@@ -34,6 +39,8 @@ class Setting:
     def __post_init__(self) -> None:
         if not self.question.problem.free_intercept:
             raise InvalidProof("Cells assume a free intercept.")
+        if reason := loss_obstacle(self.question.problem.loss):
+            raise InvalidProof(reason)
 
     @cached_property
     def effect(self) -> Effect:
@@ -60,17 +67,15 @@ class Setting:
     def vectors(self) -> Floats:
         """The sites that every cell has: the signed rows, then the coefficients under ℓ1."""
         problem = self.question.problem
-        rows = np.column_stack([problem.signs, problem.features * problem.signs[:, None]])
+        rows = signed_vectors(problem)
         return np.vstack([rows, np.eye(rows.shape[1])[1:]]) if problem.lasso else rows
 
     @cached_property
     def outside(self) -> Floats:
         """The length of each site's part that the space does not hold."""
-        question, space = self.question, self.question.space
-        if not question.residual:
+        if not self.question.residual:
             return np.zeros(len(self.vectors))
-        whole = space.kernel.diagonal(space.inputs)
-        return np.sqrt(np.abs(whole - squared_lengths(question.problem.features)) + 1e-13 * whole)
+        return unseen_lengths(self.question)
 
     def branches(self, cuts: int) -> list[Branch]:
         problem, fixed = self.question.problem, len(self.vectors)
@@ -223,8 +228,10 @@ class Cell:
         swing = float(np.linalg.norm(middle @ self.shape)) + radius * longest
         swing += self.outside * question.point_middle_outside
         at_centre = float(abs(middle @ self.centre) + radius * np.linalg.norm(self.centre[1:]))
-        slope = max(question.class_weights) * steepest(question.problem.loss, at_centre + swing)
-        # A rising margin soon loses its slope: −ℓ′(u)·u is never more than the steepest one.
+        loss = question.problem.loss
+        # A rising margin soon loses its slope: −ℓ′(u)·u is never more than the regret at 0.
+        steepest = max(loss.steepest(at_centre + swing), float(loss.regret(np.zeros(1))[0]))
+        slope = max(question.class_weights) * steepest
         return slope, min(swing, 1 + at_centre)
 
     def permitted(self, step: Step) -> Step:
@@ -252,15 +259,15 @@ class Cell:
         if self.empty:
             return None
         step = self.permitted(step)
-        inverse, half, slack = self._square(step)
+        axes, half, slack = self._square(step)
         if slack < 0:
             return None
         outside, (stiffness, tug) = self.outside, self._outside_terms(step)
         if stiffness > 0:
             outside = min(outside, tug / (2 * stiffness) + math.sqrt(slack / stiffness))
-        turned = self.frame @ inverse.T
+        turned = self.frame @ axes
         frame = turned * math.sqrt(slack) * (1 + ROUNDING)
-        terms = np.abs(self.frame) @ (np.abs(inverse.T) @ (np.abs(half) + math.sqrt(slack)))
+        terms = np.abs(self.frame) @ (np.abs(axes) @ (np.abs(half) + math.sqrt(slack)))
         frame *= 1 + self.setting.rounding_share(frame, np.abs(self.origin) + terms)
         cell = replace(self, origin=self.origin - turned @ half, frame=frame, outside=outside)
         return None if (cell := cell.fitted()).empty else cell
@@ -271,21 +278,19 @@ class Cell:
         return self._square(step)[2] / (step.tau + self._new_row_cost(step) + 1e-300)
 
     def _square(self, step: Step) -> tuple[Floats, Floats, float]:
-        """The step's inequality, as ‖inverse⁻ᵀ·ξ + half‖² ≤ slack."""
+        """The step's inequality, as ‖axes⁻¹·ξ + half‖² ≤ slack."""
         matrix, vector, terms, size = self._quadratic(step)
         matrix.flat[:: len(matrix) + 1] -= ROUNDING * size
-        factor, indefinite = lapack.dpotrf(matrix, lower=1, clean=1)
-        if indefinite or not np.all(np.isfinite(factor)):
+        if (square := completed_square(matrix, vector)) is None:
             raise InvalidProof("A step's quadratic has no minimum.")
-        inverse, _ = lapack.dtrtri(factor, lower=1)
-        half = inverse @ vector / 2
+        axes, half = square
         stiffness, tug = self._outside_terms(step)
         cheapest = min(self.outside, tug / (2 * stiffness)) if stiffness > 0 else self.outside
         terms = np.append(terms, [-half @ half, (stiffness * cheapest - tug) * cheapest])
         slack = float(ROUNDING * (np.abs(terms).sum() + size.sum()) - terms.sum())
         if not math.isfinite(slack):
             raise InvalidProof("A step's bound is not a number.")
-        return inverse, half, slack
+        return axes, half, slack
 
     def _quadratic(self, step: Step) -> tuple[Floats, Floats, Floats, Floats]:
         """ξᵀ·matrix·ξ + vector·ξ + Σ terms, at most 0 on the target; and its diagonal's size."""

@@ -13,18 +13,22 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.model.kernels import squared_lengths
 from breakdown.proof.cells.cell import Cell, Setting, spectral_norm
-from breakdown.proof.cells.terms import steepest
+from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Balance, finite, moves_from_json, walk
+from breakdown.proof.geometry import (
+    distances_from,
+)
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.tree.check import distances_from
 from breakdown.proof.worst_rows import largest, largest_sum
 
 
 class Start:
     def __init__(self, question: Question, rows: int) -> None:
         problem = question.problem
+        if reason := loss_obstacle(problem.loss):
+            raise InvalidProof(reason)
         if problem.regularization == 0 or not 0 <= rows <= problem.n_rows:
             raise InvalidProof("A cover needs a penalty, and no more bad rows than there are rows.")
         if problem.lasso and question.has_outside:
@@ -78,7 +82,7 @@ class Start:
             farthest += self.ball * (radius + away)
         if not exposure:
             return 0.0
-        balance = steepest(problem.loss, farthest) * exposure / (2 * problem.ridge)
+        balance = problem.loss.steepest(farthest) * exposure / (2 * problem.ridge)
         return min(self.ball, balance * (1 + ROUNDING))
 
 

@@ -12,7 +12,11 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.proof.cells.cell import Cell, Setting, Target
+from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Move, finite, moves_from_json, moves_to_json, walk
+from breakdown.proof.geometry import (
+    signed_vectors,
+)
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
@@ -22,8 +26,7 @@ Group = tuple[Ints, Floats]
 
 def scaled_rows(question: Question) -> Floats:
     """The signed rows. Rescaling a column or a row changes no sign of a margin."""
-    problem = question.problem
-    rows = np.column_stack([problem.signs, problem.features * problem.signs[:, None]])
+    rows = signed_vectors(question.problem)
     rows /= np.abs(rows).mean(axis=0) + 1e-300
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
@@ -107,7 +110,8 @@ def applies(question: Question) -> bool:
         return False
     if effect.adds_point and (question.has_outside or question.radius == math.inf):
         return False
-    return question.problem.free_intercept and not question.residual
+    stated = loss_obstacle(question.problem.loss) is None
+    return stated and question.problem.free_intercept and not question.residual
 
 
 def may_separate(question: Question) -> bool:

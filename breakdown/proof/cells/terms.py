@@ -13,22 +13,26 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.losses import (
-    EXPONENTIAL,
-    HINGE,
-    LOGISTIC,
-    MODIFIED_HUBER,
-    SIGMOID,
-    SQUARED_HINGE,
-    Loss,
-)
+from breakdown.model.losses import Loss
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
 _BESIDE_A_KINK = 1e-13
-_FARTHEST_EXPONENT = 250
 _NODES, _NODES_OF_A_PARABOLA, _REFINED, _PARTS = 20, 6, 4, 8
 MOST_RANK = 16
 _ROWS_AT_ONCE = 500
+
+
+def loss_obstacle(loss: Loss) -> str | None:
+    """Why no cell can take this loss, if so."""
+    return loss.obstacle(
+        "exact_from",
+        "lowest_at",
+        "slope_range",
+        "kinks",
+        "curvature_peak",
+        "most_third_derivative",
+        "regret",
+    )
 
 
 class Absolute:
@@ -81,35 +85,24 @@ class Branch:
     def curvatures(self, nodes: Floats) -> tuple[Floats, Floats]:
         """Bounds on |φ″| and |φ‴| between neighbouring nodes."""
         loss, margins = self.loss, self.side * nodes
-        if isinstance(loss, Absolute) or loss.shape == HINGE:
+        if isinstance(loss, Absolute) or loss.has_corner:
             return np.zeros(1), np.zeros(1)
-        if loss.shape == EXPONENTIAL and margins.min() < -_FARTHEST_EXPONENT:
-            raise InvalidProof("A margin is too large for the exponential loss.")
-        # Each of these is monotone between two nodes, and bounds both derivatives.
-        sizes = -loss.slope(margins) if loss.shape == SIGMOID else loss.curvature(margins)
+        if margins.min() < loss.exact_from:
+            raise InvalidProof("A margin is too large for this loss.")
+        # The envelope is monotone between two nodes, and bounds both derivatives.
+        sizes = loss.envelope(margins)
         second = self.weights[:, None] * np.maximum(sizes[:, 1:], sizes[:, :-1])
-        return second, second * (loss.shape in (LOGISTIC, EXPONENTIAL, SIGMOID))
+        return second, second * (not loss.piecewise_quadratic)
 
 
 def _breaks(loss: Loss | Absolute) -> Floats:
     """Both sides of each point where ℓ changes its formula, and the peak of its curvature."""
     if isinstance(loss, Absolute):
         return np.array([-_BESIDE_A_KINK, _BESIDE_A_KINK])
-    kinks = {HINGE: [1.0], SQUARED_HINGE: [1.0], MODIFIED_HUBER: [-1.0, 1.0]}.get(loss.shape, [])
-    places = np.array(kinks + [loss.floor] * (loss.floor > -math.inf))
+    places = np.array(loss.kinks, float)
     step = _BESIDE_A_KINK * (1 + np.abs(places))
-    return np.concatenate(
-        [places - step, places + step, [0.0] * (loss.shape in (LOGISTIC, SIGMOID))]
-    )
-
-
-def steepest(loss: Loss, farthest: float) -> float:
-    """The largest |ℓ′| at a margin no larger than `farthest` in size."""
-    if loss.shape == SIGMOID:
-        return loss.scale / 4
-    if loss.shape == EXPONENTIAL and max(-farthest, loss.floor) < -_FARTHEST_EXPONENT:
-        return math.inf
-    return abs(float(loss.slope(max(-farthest - 1, loss.floor))))
+    peaked = math.isfinite(loss.curvature_peak) and not loss.piecewise_quadratic
+    return np.concatenate([places - step, places + step, [loss.curvature_peak] * peaked])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A certificate's tree of steps, tightenings and cuts, and the cells that it leaves."""
 
-import base64
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ import numpy as np
 from breakdown.arrays import Floats, row_blocks
 from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import Branch, Clearance, Quartic
+from breakdown.proof.hints import in_range, packed, unpacked
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof
 from breakdown.proof.worst_rows import largest_sum
 
@@ -199,12 +199,12 @@ def moves_from_json(entries: list[Any]) -> list[Move]:
 def _step_to_json(step: Step) -> dict[str, Any]:
     shared = [step.omega, step.mu, step.tau, step.nu, step.nu_wall, *step.v]
     entry: dict[str, Any] = {"step": [*map(float, shared)]}
-    entry["parabolas"] = _packed(np.array([step.linear, step.square]))
+    entry["parabolas"] = packed(np.array([step.linear, step.square]))
     if step.rows:
         entry["rows"] = step.rows
     if (quartic := step.quartic) is not None:
         parts = np.array([quartic.cubic, quartic.fourth]), quartic.squares, quartic.inside
-        entry["quartic"] = [*map(_packed, parts)]
+        entry["quartic"] = [*map(packed, parts)]
     return entry
 
 
@@ -219,12 +219,8 @@ def _step_from_json(entry: dict[str, Any]) -> Step:
     return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, quartic, rows)
 
 
-def _packed(numbers: Floats) -> str:
-    return base64.b64encode(numbers.astype("<f4").tobytes()).decode()
-
-
 def _unpacked(text: str) -> Floats:
-    return finite(np.frombuffer(base64.b64decode(text), "<f4"))
+    return finite(unpacked(text))
 
 
 def _matrix(numbers: Floats) -> Floats:
@@ -232,7 +228,5 @@ def _matrix(numbers: Floats) -> Floats:
 
 
 def finite(numbers: Any) -> Floats:
-    array = np.array(numbers, float)
-    if not np.all(np.abs(array) < 1e60):
-        raise InvalidProof("A number in the certificate is out of range.")
+    array = in_range(np.array(numbers, float), 1e60)
     return np.where(np.abs(array) < SMALLEST_HINT, 0.0, array)

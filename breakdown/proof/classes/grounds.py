@@ -1,13 +1,9 @@
 """The evidence for limits on every minimiser of several classes."""
 
-import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NoReturn
 
-import numpy as np
-
-from breakdown.arrays import Floats
 from breakdown.proof import grounds as binary
 from breakdown.proof.classes.gap import PairGaps
 from breakdown.proof.classes.limits import ClassLimits, Tightest
@@ -15,6 +11,7 @@ from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.classes.refits import EveryRefit, Refitter
 from breakdown.proof.classes.region import checked_region
 from breakdown.proof.classes.sides import SideLimits
+from breakdown.proof.hints import in_range, unpacked
 from breakdown.proof.rigour import InvalidProof
 
 
@@ -26,17 +23,6 @@ class ClassGrounds:
     sides: list[binary.Grounds] = field(default_factory=list)
 
 
-def packed(values: Floats) -> str:
-    return base64.b64encode(values.astype("<f4").tobytes()).decode()
-
-
-def unpacked(hint: str) -> Floats:
-    values = np.frombuffer(base64.b64decode(hint), "<f4").astype(float)
-    if not np.isfinite(values).all():
-        raise InvalidProof("A number in the certificate is out of range.")
-    return values
-
-
 def checked_limits(
     question: ClassQuestion, rows: int, grounds: Sequence[ClassGrounds], refit: Refitter
 ) -> ClassLimits:
@@ -44,8 +30,8 @@ def checked_limits(
     if grounds and rows >= question.most_provable:
         raise InvalidProof("So many bad rows can leave a class with none.")
     checks: dict[str, Callable[[ClassGrounds], ClassLimits]] = {
-        "region": lambda each: checked_region(question, rows, unpacked(each.hint)),
-        "gap": lambda each: PairGaps(question, rows, unpacked(each.hint)),
+        "region": lambda each: checked_region(question, rows, in_range(unpacked(each.hint))),
+        "gap": lambda each: PairGaps(question, rows, in_range(unpacked(each.hint))),
         "sides": lambda each: _checked_sides(question, rows, each.sides),
         "refits": lambda _: EveryRefit(question, rows, refit),
     }

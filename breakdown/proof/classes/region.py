@@ -15,7 +15,7 @@ from breakdown.proof.classes.directions import Directions
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.ellipsoid import Inequality
+from breakdown.proof.geometry import Inequality
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import largest_sum
 

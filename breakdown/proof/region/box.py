@@ -9,19 +9,22 @@ from scipy.linalg import blas
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.kernels import squared_lengths
-from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
 from breakdown.model.wald import weighted_gram
-from breakdown.proof.ellipsoid import Ellipsoid, Inequality
+from breakdown.proof.geometry import (
+    Ellipsoid,
+    Inequality,
+    signed_vectors,
+    unseen_lengths,
+)
 from breakdown.proof.question import Question
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
-from breakdown.proof.region.slopes import Rows, row_maxima
+from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
 from breakdown.proof.worst_rows import largest_sum
 
 MOST_DIMENSIONS = 45
 """The work is n·p⁴/4."""
-_LARGEST_EXPONENT = 250.0
+_LARGEST_MARGIN = 1e12
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,9 @@ def obstacle(question: Question) -> str | None:
         return f"Nothing is proved under `{question.contamination.name}`."
     if not problem.loss.convex or problem.lasso:
         return "A region needs a convex loss and no ℓ1 penalty."
+    facts = ("exact_from", "slope_range", "kinks", "curvature_peak", "most_third_derivative")
+    if reason := problem.loss.obstacle(*facts):
+        return reason
     if effect.adds_point and question.point_ball[1] == math.inf:
         return (
             "One row far enough out can move this model anywhere. If you reject rows outside the "
@@ -106,13 +112,14 @@ class Centre:
             # d₀ = 0, so any value is true. A large one tells the ellipsoids so.
             self.penalty[0] = 1e10 * problem.n_rows
         self.duals, slopes, self.slip = duals, self.loss.slope(self.u), np.zeros(1)
-        if self.loss.shape == HINGE:
+        if self.loss.has_corner:
             if duals.shape != self.u.shape:
-                raise InvalidProof("The hinge needs a dual value for each row.")
-            slopes = np.clip(duals, -self.loss.scale, 0)
+                raise InvalidProof("A loss with a corner needs a dual value for each row.")
+            (least, most), corner = self.loss.slope_range, self.loss.corner
+            slopes = np.clip(duals, least, most)
             # How far each margin is from one at which its dual value is a subgradient.
-            below, above = np.maximum(1 - self.u, 0), np.maximum(self.u - 1, 0)
-            self.slip = below * (slopes > -self.loss.scale) + above * (slopes < 0)
+            below, above = np.maximum(corner - self.u, 0), np.maximum(self.u - corner, 0)
+            self.slip = below * (slopes > least) + above * (slopes < most)
         self.sigma = self.own * slopes
         self.e = (self.combined(self.sigma) + self.penalty * self.theta) * self.movable
 
@@ -124,8 +131,7 @@ class Centre:
         return products
 
     def rows(self, places: Ints | slice) -> Floats:
-        signs = self.signs[places, None]
-        return np.hstack([signs, signs * self.features[places]])
+        return signed_vectors(self.question.problem, places)
 
     def combined(self, amounts: Floats) -> Floats:
         """Σ amountᵢ·zᵢ"""
@@ -147,11 +153,8 @@ class Centre:
     @cached_property
     def unseen(self) -> Floats:
         """The length of each row's part that a kernel's factor misses."""
-        space = self.question.space
-        if not isinstance(space.lift, KernelFactor):
-            return np.zeros(1)
-        whole = space.kernel.diagonal(space.inputs)
-        return np.sqrt(np.abs(whole - squared_lengths(self.features)) + 1e-13 * whole)
+        factored = isinstance(self.question.space.lift, KernelFactor)
+        return unseen_lengths(self.question) if factored else np.zeros(1)
 
 
 class Box:
@@ -172,17 +175,18 @@ class Box:
         self._require_in_range(u + low - blur, u + high + blur)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
         kept, flipped = own * centre.effect.keeps, other * centre.effect.flips
-        self.rows = Rows(centre.loss.shape, u, centre.sigma, low, high, blur, own, kept, flipped)
+        shape = ShapeFacts.of(centre.loss)
+        self.rows = Rows(shape, u, centre.sigma, low, high, blur, own, kept, flipped)
 
     def _require_in_range(self, *margins: Floats) -> None:
-        """Farther out, the exponential's slope would be clipped."""
-        limit = _LARGEST_EXPONENT if self.centre.loss.shape == EXPONENTIAL else 1e12
+        """A flipped row's margin is mirrored, so both signs must be within the loss's range."""
+        limit = min(_LARGEST_MARGIN, -self.centre.loss.exact_from)
         if not np.abs(margins).max() < limit:
             raise InvalidProof("The intervals are too wide.")
 
     def cells(self, fine: int) -> int:
-        """The other losses have piecewise linear slopes, which need no nodes but their kinks."""
-        return fine if self.rows.shape in (LOGISTIC, EXPONENTIAL) else 1
+        """A piecewise linear slope needs no nodes but its kinks."""
+        return 1 if self.centre.loss.piecewise_quadratic else fine
 
     def _rise(self, low: Floats, high: Floats) -> Floats:
         centre = self.centre

@@ -1,19 +1,12 @@
 """The hints that lead the checker to a region. A wrong one can only loosen or fail the proof."""
 
-import base64
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.proof.rigour import InvalidProof
-
-
-def single(values: Floats) -> Floats:
-    """Rounded as a stored hint is, so that a search and a later check see the same numbers."""
-    with np.errstate(over="ignore"):
-        return np.asarray(values, np.float32).astype(float)
+from breakdown.proof.hints import in_range, packed, unpacked
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,7 @@ class Tally:
 @dataclass(frozen=True)
 class RegionCertificate:
     duals: Floats
-    """The hinge's slope at each row; empty for a smooth loss."""
+    """Each row's slope under a loss with a corner; empty for any other."""
     intervals: Intervals
     tuning: Tuning
     faces: Ints
@@ -122,23 +115,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray):
-        stored = value.astype("<f4" if value.dtype.kind == "f" else "<i4")
-        return base64.b64encode(stored.tobytes()).decode()
+        return packed(value)
     return value
 
 
 def _numbers(entry: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: _array(value) if isinstance(value, str) else _finite(value)
+        name: _array(value) if isinstance(value, str) else in_range(value)
         for name, value in entry.items()
     }
 
 
 def _array(text: str, layout: str = "<f4") -> Floats:
-    return _finite(np.frombuffer(base64.b64decode(text), layout).astype(float))
-
-
-def _finite(values: Any) -> Any:
-    if not np.all(np.abs(values) < 1e100):
-        raise InvalidProof("A number in the certificate is out of range.")
-    return values
+    return in_range(unpacked(text, layout))

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.losses import LOGISTIC
-from breakdown.proof.ellipsoid import Ellipsoid, Inequality
+from breakdown.proof.geometry import Ellipsoid, Inequality
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.region.box import Box, Centre
@@ -167,7 +166,7 @@ class Region(Limits):
         return math.degrees(math.atan(tangent)) if tangent < math.inf else 180.0
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
-        if self.centre.loss.shape != LOGISTIC or self.centre.penalty[1:].any():
+        if not self.centre.loss.bell_curvature or self.centre.penalty[1:].any():
             return super().standard_errors(probe)
         return standard_errors(self.box, self.inner.low, self.inner.high, probe)
 
@@ -231,7 +230,7 @@ def _offsets(
 
 
 def standard_errors(box: Box, low: Floats, high: Floats, probe: Floats) -> tuple[float, float]:
-    """For the logistic loss, whose curvature is even and falls away from 0."""
+    """Bounds a Wald standard error, for a loss whose curvature is even and falls away from 0."""
     centre = box.centre
     loss, effect, ends = centre.loss, centre.effect, (centre.u + low, centre.u + high)
     flattest = np.minimum(*(loss.curvature(end) for end in ends))
@@ -262,7 +261,7 @@ def _least_variance(box: Box, curvatures: Floats, gained: Floats, probe: Floats)
     squares, point = centre.margins_of(v) ** 2, 0.0
     if centre.effect.adds_point:
         farthest = max(map(abs, centre.question.score_range(v)))
-        point = max(centre.question.class_weights) * farthest**2 / 4
+        point = max(centre.question.class_weights) * farthest**2 * float(centre.loss.curvature(0))
     information = curvatures @ squares + box.worst(gained * squares, point)
     return float((probe @ v) ** 2 / information) if information > 0 else 0.0
 

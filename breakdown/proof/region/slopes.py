@@ -11,18 +11,37 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.compiling import compiled
-from breakdown.model.losses import EXPONENTIAL, LOGISTIC, shape_terms
+from breakdown.model.losses import Loss, mirrored_terms, shape_terms
 
 T, G, SAG = range(3)
 CLEAN, BAD = range(2)
 
 _BEND = 4.0
-_LOGISTIC_THIRD_DERIVATIVE = 0.09623
-_KINKS = (-1 - 2.0**-52, -1 + 2.0**-52, 1 - 2.0**-52, 1 + 2.0**-52)
+
+
+class ShapeFacts(NamedTuple):
+    """What the kernels need of a shape."""
+
+    code: int
+    kink_sides: Floats
+    """Just either side of each kink, and of its mirror image, where a flipped row meets it."""
+    peak: float
+    most_third: float
+
+    @classmethod
+    def of(cls, loss: Loss) -> "ShapeFacts":
+        kinks = np.unique([*loss.kinks, *(-kink for kink in loss.kinks)]).astype(float)
+        steps = 2.0**-52 * np.maximum(1, np.abs(kinks))
+        sides = np.append(kinks - steps, kinks + steps)
+        unscaled, peak = Loss(loss.shape), loss.curvature_peak
+        most_third = unscaled.most_third_derivative
+        if math.isfinite(peak):
+            most_third = min(most_third, float(unscaled.envelope(peak)))
+        return cls(loss.shape.code, sides, peak, most_third)
 
 
 class Rows(NamedTuple):
-    shape: int
+    shape: ShapeFacts
     u: Floats
     sigma: Floats
     low: Floats
@@ -36,9 +55,9 @@ class Rows(NamedTuple):
 
 
 @compiled()
-def node_count(shape: int, cells: int) -> int:
+def node_count(shape: ShapeFacts, cells: int) -> int:
     """With `cells` on each side of t = 0."""
-    return 2 * cells + 1 + (0 if shape in (LOGISTIC, EXPONENTIAL) else len(_KINKS))
+    return 2 * cells + 1 + len(shape.kink_sides)
 
 
 @compiled(error_model="numpy")
@@ -54,7 +73,7 @@ def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
             margins[cells + side * j] = min(max(_BEND * place / (1 - abs(place)), first), last)
     margins[0], margins[cells], margins[2 * cells] = first, u, last
     for j in range(2 * cells + 1, len(margins)):
-        margins[j] = min(max(_KINKS[j - 2 * cells - 1], first), last)
+        margins[j] = min(max(rows.shape.kink_sides[j - 2 * cells - 1], first), last)
     for j in range(1, len(margins)):
         while j and margins[j] < margins[j - 1]:
             margins[j], margins[j - 1] = margins[j - 1], margins[j]
@@ -67,28 +86,28 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
     margins = out[BAD, T]
     _fill_margins(rows, i, cells, margins)
     clean, kept, flipped = rows.clean[i], rows.kept[i], rows.flipped[i]
+    code, peak, most_third = rows.shape.code, rows.shape.peak, rows.shape.most_third
     earlier = earlier_mirrored = 0.0
     for j in range(len(margins)):
         x = margins[j]
-        _, slope, bend = shape_terms(rows.shape, x, 0.0)
+        _, slope, _, envelope = shape_terms(code, x, 0.0)
         opposite, mirrored = 0.0, 0.0
-        if flipped and rows.shape == LOGISTIC:
-            opposite, mirrored = -1 - slope, bend
-        elif flipped:
-            _, opposite, mirrored = shape_terms(rows.shape, -x, 0.0)
+        if flipped:
+            opposite, mirrored = mirrored_terms(code, x, slope, envelope)
         out[CLEAN, G, j] = clean * slope - rows.sigma[i]
         out[BAD, G, j] = kept * slope - flipped * opposite - rows.sigma[i]
         out[CLEAN, SAG, j] = out[BAD, SAG, j] = 0.0
-        if j and rows.shape in (LOGISTIC, EXPONENTIAL):
-            # For both, |ℓ‴| ≤ ℓ″, which is largest at an end of the segment or at 0.
-            own, other = max(bend, earlier), max(mirrored, earlier_mirrored)
-            if rows.shape == LOGISTIC:
-                own = min(0.25 if margins[j - 1] * x < 0 else own, _LOGISTIC_THIRD_DERIVATIVE)
-                other = own
+        if j and most_third:
+            # The envelope bounds |ℓ‴|. It is largest at an end, unless the segment holds its peak.
+            own = other = most_third
+            if not margins[j - 1] < peak < x:
+                own = min(max(envelope, earlier), most_third)
+            if not margins[j - 1] < -peak < x:
+                other = min(max(mirrored, earlier_mirrored), most_third)
             chord = (x - margins[j - 1]) ** 2 / 8
             out[CLEAN, SAG, j - 1] = clean * own * chord
             out[BAD, SAG, j - 1] = (kept * own + flipped * other) * chord
-        earlier, earlier_mirrored = bend, mirrored
+        earlier, earlier_mirrored = envelope, mirrored
     for j in range(len(margins)):
         out[CLEAN, T, j] = out[BAD, T, j] = margins[j] - rows.u[i]
     for state in (CLEAN, BAD):

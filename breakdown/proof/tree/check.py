@@ -3,7 +3,6 @@
 The certificate's hints lead the checker to that floor. A wrong hint can only lower it.
 """
 
-import base64
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from breakdown.arrays import Floats, Ints, Singles, row_blocks
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.geometry import distances_from, signed_vectors
+from breakdown.proof.hints import in_range, packed, unpacked
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.tree.claim import (
@@ -32,13 +33,13 @@ _FAR_MARGIN = 50.0
 
 @dataclass(frozen=True)
 class Hint:
-    moments: Singles
+    moments: Floats
     """θ in the first column; the others, V, give a row's margin the spread ‖Vᵀzᵢ‖."""
-    multipliers: Singles
+    multipliers: Floats
     """One for each axis of the box, then one for the ball."""
-    signs: Singles
+    signs: Floats
     """Bounds ‖β‖₁ by signs·β; empty without an ℓ1 penalty."""
-    rival: Singles
+    rival: Floats
     """This box's own, or empty."""
 
 
@@ -64,9 +65,7 @@ class Certificate:
     def to_json(self) -> dict[str, Any]:
         arrays = ("rival", "knots", "axes", "first_axis")
         lists = {name: getattr(self, name).tolist() for name in arrays}
-        hints = [
-            {name: _encoded(array) for name, array in vars(hint).items()} for hint in self.hints
-        ]
+        hints = [{name: packed(array) for name, array in vars(hint).items()} for hint in self.hints]
         content = vars(self) | lists | {"hints": hints}
         return {"radius" if name == "ball" else name: value for name, value in content.items()}
 
@@ -75,10 +74,10 @@ class Certificate:
         rival = np.array(content["rival"], float)
         hints = [
             Hint(
-                _decoded(hint["moments"]).reshape(len(rival), -1),
-                _decoded(hint["multipliers"]),
-                _decoded(hint["signs"]),
-                _decoded(hint["rival"]),
+                unpacked(hint["moments"]).reshape(len(rival), -1),
+                unpacked(hint["multipliers"]),
+                unpacked(hint["signs"]),
+                unpacked(hint["rival"]),
             )
             for hint in content["hints"]
         ]
@@ -91,14 +90,6 @@ class Certificate:
         arrays["first_axis"] = np.array(content.get("first_axis", []), float)
         named = {"ball" if name == "radius" else name: value for name, value in content.items()}
         return cls(**named | arrays)
-
-
-def _encoded(array: Singles) -> str:
-    return base64.b64encode(array.astype("<f4").tobytes()).decode()
-
-
-def _decoded(text: str) -> Singles:
-    return np.frombuffer(base64.b64decode(text), "<f4")
 
 
 @dataclass(frozen=True)
@@ -174,16 +165,6 @@ def leeway(question: Question) -> float:
     return float(probes.outside[0] / np.linalg.norm(probes.vectors[0]))
 
 
-def distances_from(question: Question, mean: Floats) -> Floats:
-    features, space = question.problem.features, question.space
-    squares = np.concatenate(
-        [squared_lengths(features[at] - mean) for at in row_blocks(len(features))]
-    )
-    if question.residual:
-        squares += np.abs(space.kernel.diagonal(space.inputs) - squared_lengths(features))
-    return np.sqrt(squares) * (1 + ROUNDING)
-
-
 def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Quadratic:
     """A quadratic below G: each row's term gives way to the parabola that `moments` picks."""
     problem = claim.question.problem
@@ -191,8 +172,7 @@ def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Qua
     vector = np.append(0, claim.p + (claim.lasso * np.clip(signs, -1, 1) if len(signs) else 0))
     constant, magnitude = claim.g0, abs(claim.g0)
     for block in row_blocks(problem.n_distinct, _ROWS_IN_CACHE):
-        rows = np.column_stack([problem.signs[block], problem.features[block]])
-        rows[:, 1:] *= rows[:, :1]
+        rows = signed_vectors(problem, block)
         images = rows @ moments
         spreads = np.sqrt(squared_lengths(images[:, 1:]))
         parabolas = look_up(table, claim.members[block], images[:, 0], spreads)
@@ -280,9 +260,9 @@ def _leaf_floor(bounds: Bounds, table: Floats, axes: Floats, box: Floats, hint: 
     if len(hint.rival):
         if not allows_own_rivals(claim.question):
             raise InvalidProof("A box has a rival of its own, which this claim does not allow.")
-        claim = claim.aimed_at(hint.rival.astype(float))
-    below = minorant(claim, table, hint.moments.astype(float), hint.signs.astype(float))
-    return box_floor(below, bounds, axes, box, hint.multipliers.astype(float))
+        claim = claim.aimed_at(hint.rival)
+    below = minorant(claim, table, hint.moments, hint.signs)
+    return box_floor(below, bounds, axes, box, hint.multipliers)
 
 
 def _require_sane(certificate: Certificate) -> None:
@@ -299,5 +279,6 @@ def _require_sane(certificate: Certificate) -> None:
         ]
     )
     grids = 1e-4 <= certificate.spacing <= 1 and len(certificate.knots) <= 100
-    if not (grids and np.all(np.abs(numbers) < 1e100) and np.all(sizes >= 0)):
+    in_range(numbers)
+    if not (grids and np.all(sizes >= 0)):
         raise InvalidProof("A number in the certificate is out of range.")

@@ -22,11 +22,22 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import most_below
 
 _HIGHEST_H = 1e6
-_FARTHEST_SCORE = 200
+_FARTHEST_SCORE, _BEYOND_THE_SCORES = 200, 50
 MEAN_STEPS, MEAN_SCALE = 200, 6.0
 SPREAD_STEPS, SPREAD_SCALE = 40, 3.0
 _GROWTH = 1.5
 _LARGEST_GAMMA = 8.0
+
+
+def loss_obstacle(loss: Loss) -> str | None:
+    """Why no tree of boxes can take this loss, if so."""
+    return loss.obstacle("exact_from", "lowest_at")
+
+
+def _stated_loss(question: Question) -> Loss:
+    if reason := loss_obstacle(question.problem.loss):
+        raise InvalidProof(reason)
+    return question.problem.loss
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ class Claim:
 
 def gap_claim(question: Question, rival: Floats) -> Claim:
     """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
-    problem, loss = question.problem, question.problem.loss
+    problem, loss = question.problem, _stated_loss(question)
     n, heaviest = problem.n_distinct, max(question.class_weights)
     effect, added = effect_of(question), np.zeros(n)
     if effect.flips:
@@ -122,7 +133,7 @@ def descent_claim(
     While that is positive, the objective falls from θ toward the rival θ⁺: θ is no minimiser.
     `scores` holds the rival's score at every permitted point.
     """
-    problem, loss = question.problem, question.problem.loss
+    problem, loss = question.problem, _stated_loss(question)
     negative, positive = question.class_weights
     effect, weight_pairs = effect_of(question), [(negative, positive)]
     if positive != negative:
@@ -172,10 +183,9 @@ def _new_row_cost(question: Question, low: float, high: float) -> float:
     if not effect_of(question).adds_point:
         return 0.0
     span = max(-low, high)
-    # Beyond this the exponential's value would be clipped.
-    if not span < _FARTHEST_SCORE:
+    if not span < min(_FARTHEST_SCORE, -question.problem.loss.exact_from - _BEYOND_THE_SCORES):
         return math.inf
-    _, cells = margin_grid(span + 50, 1e-3)
+    _, cells = margin_grid(span + _BEYOND_THE_SCORES, 1e-3)
     g = least_g(question.problem.loss, *cells, np.array([-low, -high, low, high]))
     return float(np.max(-g.min(axis=1) * np.repeat(question.class_weights, 2), initial=0))
 

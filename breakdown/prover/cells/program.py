@@ -13,6 +13,7 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.proof.cells.cell import Cell, Step
+from breakdown.proof.hints import as_stored
 
 SHARED = 4
 _NODES = {2: (18, 6), 4: (24, 14)}
@@ -230,11 +231,6 @@ class Program:
         omega, mu, tau, nu, nu_wall, *v = self.to_all @ y
         linear, square = as_stored(unknowns[:, 1:3].T)
         return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square)
-
-
-def as_stored(numbers: Floats) -> Floats:
-    """In single precision, as in a certificate."""
-    return numbers.astype(np.float32).astype(float, order="C")
 
 
 def _free_multipliers(cell: Cell) -> tuple[Floats, int]:

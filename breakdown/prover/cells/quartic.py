@@ -16,9 +16,10 @@ from scipy.sparse import csr_array
 from breakdown.arrays import Floats
 from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import MOST_RANK, Monomials, Quartic, monomials
+from breakdown.proof.hints import as_stored
 from breakdown.proof.question import Question
 from breakdown.prover.cells.interior import PathPoint, size_left, smallest, solved
-from breakdown.prover.cells.program import SHARED, Program, as_stored
+from breakdown.prover.cells.program import SHARED, Program
 
 _MOST_ITERATIONS = 24
 _SQUARES_SHARE_OF_GAP, _TO_THE_EDGE = 0.1, 0.8

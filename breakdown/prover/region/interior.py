@@ -19,8 +19,9 @@ from scipy.linalg import lu_factor, lu_solve
 
 from breakdown.arrays import Floats
 from breakdown.compiling import compiled
+from breakdown.proof.hints import as_stored
 from breakdown.proof.region.box import Box
-from breakdown.proof.region.certificate import Multipliers, single
+from breakdown.proof.region.certificate import Multipliers
 from breakdown.proof.region.slopes import G, Rows, T, fill_curves, node_count
 
 PHI, ALPHA, GAMMA = range(3)
@@ -160,10 +161,10 @@ class Program:
         """Those of the table's rows, and α and γ of the counted probes."""
         n = len(self.box.centre.u)
         alpha, gamma = (
-            single(x.own[:, ALPHA] / self.scales),
-            single(x.own[:, GAMMA] / self.scales**2),
+            as_stored(x.own[:, ALPHA] / self.scales),
+            as_stored(x.own[:, GAMMA] / self.scales**2),
         )
-        rows = Multipliers(single(x.shared[V:]), float(x.shared[MU]), alpha[:n], gamma[:n])
+        rows = Multipliers(as_stored(x.shared[V:]), float(x.shared[MU]), alpha[:n], gamma[:n])
         return rows, alpha[n:], gamma[n:]
 
 

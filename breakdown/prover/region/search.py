@@ -12,12 +12,12 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
-from breakdown.model.losses import EXPONENTIAL, HINGE, LOGISTIC
 from breakdown.model.wald import balanced_inverse
+from breakdown.proof.hints import as_stored
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Question
 from breakdown.proof.region.box import MOST_DIMENSIONS, Box, Centre
-from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tally, Tuning, single
+from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tally, Tuning
 from breakdown.proof.region.directions import Directions
 from breakdown.proof.region.region import Region, along_and_across, closes, ellipsoids_of, implied
 from breakdown.proof.region.slopes import Rows, row_maxima
@@ -57,11 +57,11 @@ class Attempt:
 
 
 def centre_of(question: Question) -> Centre:
-    if question.problem.loss.shape != HINGE:
+    if not question.problem.loss.has_corner:
         return Centre(question, np.empty(0))
     slopes = solve(question.problem, question.fit).slopes
     assert slopes is not None
-    return Centre(question, single(slopes))
+    return Centre(question, as_stored(slopes))
 
 
 def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
@@ -90,7 +90,7 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
     n, mean_of = len(centre.u), centre.question.problem.mean_of
     trials = int(np.clip(plan.products / (100 * n), 2, 7))
     tuning = replace(tuning, probe_trials=trials, probe_products=plan.probe_share * plan.products)
-    smooth = centre.loss.shape in (LOGISTIC, EXPONENTIAL)
+    smooth = not centre.loss.piecewise_quadratic
     if smooth and 2 * n * n > plan.products and centre.features.shape[1] <= MOST_DIMENSIONS:
         tuning = replace(tuning, nu=0.3)
     sizes: list[float] = []
@@ -122,8 +122,8 @@ def _widths(intervals: Intervals) -> Floats:
 def _scaled(intervals: Intervals, factor: float) -> Intervals:
     least = 1e-3 * _widths(intervals) + 1e-30
     return Intervals(
-        single(factor * np.minimum(intervals.low, -least)),
-        single(factor * np.maximum(intervals.high, least)),
+        as_stored(factor * np.minimum(intervals.low, -least)),
+        as_stored(factor * np.maximum(intervals.high, least)),
         factor * intervals.point_reach,
         factor * intervals.outside + 1e-300,
         factor * intervals.length,
@@ -142,7 +142,7 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     pulled = float(largest_sum(problem.per_copy(pulls * lengths), m, problem.copies))
     length = 0.3 * pulled + 1e-3 * float(lengths.max())
     half = lengths * length
-    kinked = loss.shape == HINGE
+    kinked = loss.has_corner
     tuning = Tuning(
         0.3 if kinked else 0.05, 0.1 * kinked, float(np.median(lengths)), 0.7 if kinked else 3.0, 1
     )

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats, Singles
+from breakdown.arrays import Floats
+from breakdown.proof.hints import as_stored
 from breakdown.proof.tree.check import (
     Bounds,
     Hint,
@@ -60,15 +61,15 @@ class Multipliers:
     def __init__(self, bounds: Bounds, axes: Floats) -> None:
         self._bounds, self._axes, self._repair = bounds, axes, 1e-4
 
-    def _stored(self, below: Quadratic, box: Floats, nu: Floats) -> tuple[float, Singles]:
-        stored = nu.astype(np.float32)
-        return box_floor(below, self._bounds, self._axes, box, stored.astype(float)), stored
+    def _stored(self, below: Quadratic, box: Floats, nu: Floats) -> tuple[float, Floats]:
+        stored = as_stored(nu)
+        return box_floor(below, self._bounds, self._axes, box, stored), stored
 
-    def repaired(self, below: Quadratic, box: Floats, rough: Floats) -> tuple[float, Singles]:
+    def repaired(self, below: Quadratic, box: Floats, rough: Floats) -> tuple[float, Floats]:
         """Raises them all by what serves best, starting from the last box's amount."""
         raise_by = 1 / np.append(halves_of(box) * math.sqrt(len(box)), self._bounds.ball) ** 2
 
-        def attempt(repair: float) -> tuple[float, Singles, float]:
+        def attempt(repair: float) -> tuple[float, Floats, float]:
             return *self._stored(below, box, rough + repair * raise_by), repair
 
         best, higher = attempt(self._repair), attempt(2.5 * self._repair)
@@ -83,10 +84,10 @@ class Multipliers:
         return best[:2]
 
     def best(
-        self, below: Quadratic, box: Floats, start: Singles, floor: float, hoped: float
-    ) -> tuple[float, Singles]:
+        self, below: Quadratic, box: Floats, start: Floats, floor: float, hoped: float
+    ) -> tuple[float, Floats]:
         """By Newton's method from some with this floor. A barrier keeps M definite."""
-        nu, barrier = start.astype(float) + 1e-12, (hoped - floor) / (len(below.matrix) + len(box))
+        nu, barrier = start + 1e-12, (hoped - floor) / (len(below.matrix) + len(box))
         found = floor, start
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             for _ in range(_NEWTON_MOVES):
@@ -245,14 +246,14 @@ class Tree:
         self, box: Floats, moments: Floats, gradient: Floats, aim: Aim | None, value: float | None
     ) -> tuple[float, Hint, Split]:
         """Given the relaxation's value, it takes the time to find the best multipliers."""
-        claim, rival = self.bounds.claim, np.empty(0, np.float32)
+        claim, rival = self.bounds.claim, np.empty(0)
         if aim is not None:
-            rival = (self.basis.to_theta @ aim.rival).astype(np.float32)
-            claim = claim.aimed_at(rival.astype(float))
+            rival = as_stored(self.basis.to_theta @ aim.rival)
+            claim = claim.aimed_at(rival)
         betas = self.relaxation.to_beta @ moments[:, 0]
-        signs = (betas / np.hypot(betas, self.relaxation.softness)).astype(np.float32)
-        stored = (self.basis.to_theta @ moments).astype(np.float32)
-        below = minorant(claim, self.table, stored.astype(float), signs.astype(float))
+        signs = as_stored(betas / np.hypot(betas, self.relaxation.softness))
+        stored = as_stored(self.basis.to_theta @ moments)
+        below = minorant(claim, self.table, stored, signs)
 
         pressures = pressures_on(box, moments, gradient)
         floor, nu = self._multipliers.repaired(below, box, np.append(pressures, self.nu_0))

@@ -1,4 +1,4 @@
-"""A quadratic inequality in d, and the ellipsoid that it describes."""
+"""The geometry that the arguments share: the rows as vectors, and ellipsoids from inequalities."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,9 +6,43 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.model.problem import TrainingProblem
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING
+
+
+def signed_vectors(problem: TrainingProblem, places: Ints | slice = slice(None)) -> Floats:
+    """zᵢ = yᵢ·(1, xᵢ), whose product with θ is row i's margin."""
+    signs = problem.signs[places, None]
+    return np.hstack([signs, signs * problem.features[places]])
+
+
+def unseen_lengths(question: Question) -> Floats:
+    """At least the length of each row's part that a kernel's factor misses."""
+    whole = question.space.kernel.diagonal(question.space.inputs)
+    return np.sqrt(np.abs(whole - squared_lengths(question.problem.features)) + 1e-13 * whole)
+
+
+def distances_from(question: Question, mean: Floats) -> Floats:
+    """Of each row from a point of the space, under the true kernel."""
+    features, space = question.problem.features, question.space
+    squares = np.concatenate(
+        [squared_lengths(features[at] - mean) for at in row_blocks(len(features))]
+    )
+    if question.residual:
+        squares += np.abs(space.kernel.diagonal(space.inputs) - squared_lengths(features))
+    return np.sqrt(squares) * (1 + ROUNDING)
+
+
+def completed_square(matrix: Floats, vector: Floats) -> tuple[Floats, Floats] | None:
+    """A and h, with dᵀ·matrix·d + vector·d = ‖A⁻¹d + h‖² − ‖h‖². None unless it has a minimum."""
+    factor, indefinite = lapack.dpotrf(matrix, lower=1, clean=1)
+    if indefinite or not np.isfinite(factor.diagonal()).all():
+        return None
+    axes = lapack.dtrtri(factor, lower=1)[0].T
+    return axes, vector @ axes / 2
 
 
 @dataclass(frozen=True)
@@ -48,11 +82,9 @@ class Inequality:
 
     def _completed(self) -> tuple[Floats, Floats, float] | None:
         """As ‖axes⁻¹(d − middle)‖² ≤ room, if the matrix is positive definite."""
-        factor, indefinite = lapack.dpotrf(self.matrix, lower=1, clean=1)
-        if indefinite:
+        if (square := completed_square(self.matrix, self.vector)) is None:
             return None
-        axes = lapack.dtrtri(factor, lower=1)[0].T
-        half = self.vector @ axes / 2
+        axes, half = square
         room = self.constant + float(half @ half) * (1 + ROUNDING)
         return (-axes @ half, axes, room) if math.isfinite(room) else None
 
