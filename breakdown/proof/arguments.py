@@ -14,6 +14,8 @@ from breakdown.proof import enclosure
 from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.balls.limits import checked_balls
+from breakdown.proof.boxes import check as tree
+from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
 from breakdown.proof.limits import Limits, Probes
@@ -24,8 +26,6 @@ from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of
 from breakdown.proof.sparse.question import SparseQuestion
-from breakdown.proof.tree import check as tree
-from breakdown.proof.tree import claim
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""

@@ -19,6 +19,7 @@ from breakdown.model.sparse import SparseProblem
 from breakdown.proof.arguments import Hints
 from breakdown.proof.balls.inequality import Setting, applies_to
 from breakdown.proof.balls.limits import BallLimits
+from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds
@@ -26,11 +27,10 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.refits import checked_refits, count_sets
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.check import allows_own_rivals
+from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells.cover import affordable_steps, find_cover
 from breakdown.prover.cells.plane import Descent, PlaneSearch, Roots
 from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
-from breakdown.prover.tree.search import grow_boxes
 from breakdown.solvers.fitting import refitter
 
 _SINGLE_ROWS = 6000

@@ -7,10 +7,10 @@ import pytest
 
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap, gap_of
+from breakdown.proof.boxes.check import Certificate, check
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.criteria.predictions import Prediction
 from breakdown.proof.grounds import obstacle
-from breakdown.proof.tree.check import Certificate, check
 from breakdown.prover.drivers import lower_bound, searching_only
 from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
 

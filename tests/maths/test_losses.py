@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from breakdown.model.losses import LOSSES, Loss, Shape, mirrored_terms
-from breakdown.proof.tree.claim import least_g, margin_grid
+from breakdown.proof.boxes.claim import least_g, margin_grid
 from tests.maths.reference import CONVEX, FORMULAS, formula
 
 CAPPED = [(name, rho) for name in CONVEX if LOSSES[name].never_rises for rho in (0, 0.5, 0.9)]

@@ -13,10 +13,10 @@ from breakdown.findings.gap import find_gap
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
+from breakdown.proof.boxes.check import Certificate, check, claim_of
+from breakdown.proof.boxes.claim import look_up, margin_grid, parabola_table
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.tree.check import Certificate, check, claim_of
-from breakdown.proof.tree.claim import look_up, margin_grid, parabola_table
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.multistart import minimum
@@ -131,6 +131,6 @@ def test_knots_that_blur_the_rival_are_rejected():
 def test_the_checker_imports_no_solver():
     program = "import sys, breakdown.proof.tree.check; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
-    assert b"breakdown.proof.tree.claim" in loaded
+    assert b"breakdown.proof.boxes.claim" in loaded
     for solver in (b"breakdown.solvers", b"breakdown.prover", b"cvxpy", b"sklearn"):
         assert solver not in loaded

@@ -12,11 +12,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.geometry import distances_from, signed_vectors
-from breakdown.proof.hints import in_range, packed, unpacked
-from breakdown.proof.question import Question
-from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.tree.claim import (
+from breakdown.proof.boxes.claim import (
     Claim,
     descent_claim,
     gap_claim,
@@ -24,6 +20,10 @@ from breakdown.proof.tree.claim import (
     margin_grid,
     parabola_table,
 )
+from breakdown.proof.geometry import distances_from, signed_vectors
+from breakdown.proof.hints import in_range, packed, unpacked
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 Split = tuple[int, float]
 """An axis and a cut."""

@@ -7,13 +7,13 @@ import numpy as np
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.model.problem import Solution
+from breakdown.proof.boxes.check import Certificate, allows_own_rivals, check, claim_of
+from breakdown.proof.boxes.claim import Claim
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.question import Question
-from breakdown.proof.tree.check import Certificate, allows_own_rivals, check, claim_of
-from breakdown.proof.tree.claim import Claim
-from breakdown.prover.tree.branching import ROUGH, VERY_ROUGH, plant
-from breakdown.prover.tree.relaxation import Basis
-from breakdown.prover.tree.rival import best_rival, first_ceiling, floor_for, knots_for
+from breakdown.prover.boxes.branching import ROUGH, VERY_ROUGH, plant
+from breakdown.prover.boxes.relaxation import Basis
+from breakdown.prover.boxes.rival import best_rival, first_ceiling, floor_for, knots_for
 
 _FEW_ROWS = 10
 _SHORT_TABLE = 2000

@@ -8,14 +8,14 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
+from breakdown.proof.boxes.check import allows_own_rivals
+from breakdown.proof.boxes.claim import Claim, descent_claim
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.base import HalfSpace
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import effect_of
-from breakdown.proof.tree.check import allows_own_rivals
-from breakdown.proof.tree.claim import Claim, descent_claim
-from breakdown.prover.tree.branching import Tree, plant
-from breakdown.prover.tree.relaxation import Basis
+from breakdown.prover.boxes.branching import Tree, plant
+from breakdown.prover.boxes.relaxation import Basis
 
 _SCOUTED_ROWS, _SCOUTED_AXES = 800, 40
 _SHARE_OF_A_LONG_TRIAL = 1 / 16

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.proof.hints import as_stored
-from breakdown.proof.tree.check import (
+from breakdown.proof.boxes.check import (
     Bounds,
     Hint,
     Quadratic,
@@ -20,8 +19,9 @@ from breakdown.proof.tree.check import (
     box_floor,
     minorant,
 )
-from breakdown.proof.tree.claim import Claim
-from breakdown.prover.tree.relaxation import (
+from breakdown.proof.boxes.claim import Claim
+from breakdown.proof.hints import as_stored
+from breakdown.prover.boxes.relaxation import (
     COLUMNS,
     TYPICAL_CURVATURE,
     Aim,
