@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.comparison import Comparison, speedup, timed
 from benchmarks.rig.in_process import run
+from breakdown.data.table import table_from_arrays
 from breakdown.jobs.local import LocalContext
-from breakdown.workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}
 MODELS = [

@@ -1,9 +1,13 @@
-"""Which matrices are kept sparse, and the one form that they are kept in."""
+"""Which matrices are kept sparse, the one form that they are kept in, and what is asked of rows
+whether they are dense or sparse."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from breakdown.arrays import Ints
 
 NPZ_PARTS = (
     "data",
@@ -21,6 +25,10 @@ NPZ_PARTS = (
 """The arrays of an npz file that are its matrix, and not columns beside it."""
 
 _FEW_COLUMNS, _FEW_CELLS = 200, 20_000_000
+_STORED_TYPES = {"entries": "<f8", "entry_columns": "<i4", "entry_starts": "<i8"}
+
+Point = tuple[list[float], list[int] | None]
+"""A witness's new point: its `features` and its `feature_indices`."""
 
 
 def stays_sparse(rows: Any) -> bool:
@@ -56,16 +64,64 @@ def point_row(features: list[float], places: list[int] | None, width: int) -> An
     return canonical(compressed(np.array(features, float), np.array(places, int), starts, width))
 
 
-def differing_rows(first: Any, second: Any) -> Any:
-    """A flag for each row, of two dense tables or two sparse ones."""
-    return np.asarray((first != second).sum(axis=1)) > 0
+def first_entry_beyond(rows: Any, largest: float) -> tuple[int, int, float] | None:
+    """The row, column and value of a sparse matrix's first entry that is NaN or too large."""
+    if not len(wrong := np.flatnonzero(~(np.abs(rows.data) <= largest))):
+        return None
+    row = int(np.searchsorted(rows.indptr, wrong[0], "right")) - 1
+    return row, int(rows.indices[wrong[0]]), float(rows.data[wrong[0]])
 
 
-def place_of(rows: Any, entry: int) -> tuple[int, int]:
-    """The row and the column of a stored entry."""
-    return int(np.searchsorted(rows.indptr, entry, "right")) - 1, int(rows.indices[entry])
+# What follows takes dense rows and sparse ones alike.
+
+
+def entry_count(rows: Any) -> int | None:
+    """None for dense rows, as in a dataset's `stored_entries`."""
+    return int(rows.nnz) if sparse.issparse(rows) else None
 
 
 def mean_entries(rows: Any) -> float:
     """What a copy of a row takes, on average."""
     return max(1.0, rows.size / rows.shape[0])
+
+
+def differing_rows(first: Any, second: Any) -> Any:
+    """A flag for each row. Both tables must be of one form."""
+    return np.asarray((first != second).sum(axis=1)) > 0
+
+
+def with_points(rows: Any, points: Sequence[Point], choices: Ints) -> Any:
+    """Each row, or else the point at its place in `choices`, where −1 keeps the row.
+
+    Dense rows are changed in place.
+    """
+    if not len(moved := np.flatnonzero(choices >= 0)):
+        return rows
+    used, places = np.unique(choices[moved], return_inverse=True)
+    points = [points[at] for at in used]
+    if not sparse.issparse(rows):
+        rows[moved] = np.array([features for features, _ in points])[places]
+        return rows
+    if all(indices is None for _, indices in points):
+        new = [canonical(np.array([features for features, _ in points]))]
+    else:
+        new = [point_row(features, indices, rows.shape[1]) for features, indices in points]
+    order = np.arange(len(choices))
+    order[moved] = len(choices) + places
+    return sparse.vstack([rows, *new], "csr")[order]
+
+
+def stored_arrays(rows: Any) -> dict[str, Any]:
+    """The named arrays that stand for the rows in a dataset's file and in its id."""
+    if not sparse.issparse(rows):
+        return {"features": np.asarray(rows, "<f8")}
+    parts = zip(_STORED_TYPES.items(), (rows.data, rows.indices, rows.indptr), strict=True)
+    return {name: np.asarray(part, dtype) for (name, dtype), part in parts}
+
+
+def from_stored(read: Callable[[str], memoryview], width: int, entries: int | None) -> Any:
+    """The rows, without a copy. `read` gives the bytes of each of their `stored_arrays`."""
+    if entries is None:
+        return np.frombuffer(read("features"), "<f8").reshape(-1, width)
+    data, columns, starts = (np.frombuffer(read(n), dtype) for n, dtype in _STORED_TYPES.items())
+    return compressed(data, columns, starts, width)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.workers.platform import require_fork
+from breakdown.workers.settings import require_fork
 
 _EXIT_SECONDS = 10
 

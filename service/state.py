@@ -16,17 +16,16 @@ from breakdown.api_schemas.jobs import WORKSPACE_HEADER, WORKSPACE_NAME
 from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.service.monitoring import Metrics, ReadinessCheck
 from breakdown.service.settings import Settings
-from breakdown.workers.callers import KEYLESS, Caller
 from breakdown.workers.datasets import Datasets
 from breakdown.workers.dispatch.base import CHANGED, Dispatcher
 from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
+from breakdown.workers.dispatch.scheduling import Reconciler
+from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.intake import Intake
 from breakdown.workers.jobs import Jobs
-from breakdown.workers.reconciler import Reconciler
 from breakdown.workers.records import folder_id
-from breakdown.workers.removal import Removal
+from breakdown.workers.removal import Removal, Sweeper
 from breakdown.workers.store import Recent, open_store
-from breakdown.workers.sweeper import Sweeper
 
 logger = logging.getLogger(__name__)
 
@@ -140,9 +139,7 @@ class Waiters:
 def _dispatcher(settings: Settings) -> Dispatcher:
     if settings.redis_url is None:
         return EmbeddedDispatcher(settings.for_workers())
-    from breakdown.workers.dispatch.pool import (
-        PooledDispatcher,  # Spares the default a slow import.
-    )
+    from breakdown.workers.dispatch.rq_worker import PooledDispatcher
 
     return PooledDispatcher(settings.for_workers())
 

@@ -1,30 +1,31 @@
-"""Datasets in the store."""
+"""Datasets in the store.
+
+A dataset is one object, so it appears and disappears whole: a line of JSON that gives the format's
+version and the place of each section, then the sections. Arrays are raw and little-endian.
+"""
 
 import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from breakdown.api_schemas.datasets import ClassCount, Dataset
-from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Ints
 from breakdown.data import identity
 from breakdown.data.encoding import Encoding
 from breakdown.data.table import Table
 from breakdown.results.admission import Described
-from breakdown.sparse_rows import compressed
+from breakdown.sparse_rows import from_stored
 from breakdown.workers import ids
-from breakdown.workers.callers import KEYLESS, Caller, dataset_id_of
-from breakdown.workers.dataset_file import FIRST_READ_BYTES, DatasetFile, laid_out, not_found
-from breakdown.workers.records import Damaged, unless_unreadable
+from breakdown.workers.ids import KEYLESS, Caller, dataset_id_of
+from breakdown.workers.records import Damaged, check_format, undamaged, unless_unreadable
 from breakdown.workers.store import Store, delete_under, each, own_names
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,74 @@ logger = logging.getLogger(__name__)
 _ID = re.compile(r"ds_[0-9a-f]{32}")
 _UNNAMED = ".unnamed"
 _CURSOR = re.compile(rf"[0-9]{{20}}\.{_ID.pattern}")
+FORMAT_VERSION = 1
+_HEADER_BYTES = 1024
+_FIRST_READ_BYTES = 2**12
+_DESCRIPTIONS = ("dataset", "encoding")
+_ALIGNMENT = 64
+
+
+class DatasetFile:
+    """Only as much of a dataset is read as is asked for. Its descriptions come first."""
+
+    def __init__(self, store: Store, key: str, start: bytes) -> None:
+        self._store, self._key, self._content = store, key, memoryview(start)
+        with undamaged(key):
+            header = json.loads(start[:_HEADER_BYTES])
+            check_format("This dataset", header["version"], FORMAT_VERSION)
+            self.created, self._places = header["created"], header["sections"]
+
+    def has(self, name: str) -> bool:
+        return name in self._places
+
+    def section(self, name: str) -> memoryview:
+        start, size = self._places[name]
+        if start + size > len(self._content):
+            if name in _DESCRIPTIONS:
+                content: bytes | memoryview | None = self._store.read_start(self._key, start + size)
+            else:
+                content = self._store.read(self._key)
+            if content is None:
+                raise not_found(self._key.removeprefix("datasets/"))
+            self._content = memoryview(content)
+        with undamaged(self._key):
+            if start + size > len(self._content):
+                raise ValueError("it is cut short")
+        return self._content[start : start + size]
+
+    def dataset(self) -> Dataset:
+        with undamaged(self._key):
+            return Dataset.model_validate_json(bytes(self.section("dataset")))
+
+    def holds(self, sections: Mapping[str, bytes | memoryview]) -> bool:
+        return all(
+            np.array_equal(np.frombuffer(self.section(name), "B"), np.frombuffer(content, "B"))
+            for name, content in sections.items()
+        )
+
+    def encoding(self) -> Encoding:
+        with undamaged(self._key):
+            return Encoding.model_validate_json(bytes(self.section("encoding")))
+
+
+def not_found(dataset_id: str) -> ServiceError:
+    detail = (
+        f"No dataset has the id {dataset_id[:100]!r}. Upload the table with POST /v1/datasets, or "
+        "find its id with GET /v1/datasets."
+    )
+    return ServiceError(404, "dataset_not_found", detail)
+
+
+def _laid_out(sections: dict[str, bytes | memoryview], now: datetime) -> list[bytes | memoryview]:
+    chunks: list[bytes | memoryview] = []
+    places, start = {}, _HEADER_BYTES
+    for name, content in sections.items():
+        padding = bytes(-len(content) % _ALIGNMENT)
+        chunks += [content, padding]
+        places[name] = (start, len(content))
+        start += len(content) + len(padding)
+    header = {"version": FORMAT_VERSION, "created": f"{now:%Y%m%d%H%M%S%f}", "sections": places}
+    return [json.dumps(header).encode().ljust(_HEADER_BYTES - 1) + b"\n", *chunks]
 
 
 class Copies:
@@ -56,7 +125,7 @@ class Copies:
 
     def find(self, copy: str) -> DatasetFile | None:
         key = f"datasets/{copy}"
-        start = self._store.read_start(key, FIRST_READ_BYTES)
+        start = self._store.read_start(key, _FIRST_READ_BYTES)
         return None if start is None else DatasetFile(self._store, key, start)
 
     def created_at(self, copy: str) -> datetime | None:
@@ -85,14 +154,14 @@ class Datasets:
     def __init__(self, store: Store, caller: Caller = KEYLESS) -> None:
         self._store, self._caller, self._copies = store, caller, Copies(store)
 
-    def save(self, table: Table, encoding: Encoding | None = None) -> Dataset:
+    def save(self, table: Table) -> Dataset:
         """Store a table under the hash of its content, which replaces `table.dataset.id`."""
-        encoding, rows = encoding or table.encoding, identity.row_sections(table)
+        encoding, rows = table.encoding, identity.row_sections(table)
         lines = b"" if table.lines is None else table.lines.astype("<i8").tobytes()
         sections = {"encoding": encoding.model_dump_json().encode(), **rows, "lines": lines}
         dataset_id, now = identity.dataset_id(table, encoding), datetime.now(UTC)
         dataset = table.dataset.model_copy(update={"id": dataset_id, "created_at": now})
-        chunks = laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
+        chunks = _laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
         copy = self._caller.copies_of(dataset_id)[0]
         if earlier := self._intact(copy, rows):
             self._renew(copy, lines, dataset.positive_named)
@@ -128,7 +197,9 @@ class Datasets:
         dataset = stored.dataset()
         return Table(
             dataset=dataset,
-            features=_features(stored, dataset),
+            features=from_stored(
+                stored.section, len(dataset.feature_names), dataset.stored_entries
+            ),
             class_index=np.frombuffer(stored.section("class_index"), "<i4"),
             row_indices=np.frombuffer(stored.section("row_indices"), "<i8"),
             row_ids=json.loads(bytes(stored.section("row_ids"))) if with_ids else None,
@@ -202,37 +273,3 @@ class Datasets:
 def _places(caller: Caller, dataset_id: str) -> list[str]:
     """No text but an id leads anywhere, so a caller cannot name another's copy."""
     return caller.copies_of(dataset_id) if _ID.fullmatch(dataset_id) else []
-
-
-def _features(stored: DatasetFile, dataset: Dataset) -> Any:
-    if dataset.stored_entries is None:
-        return np.frombuffer(stored.section("features"), "<f8").reshape(dataset.n_stored_rows, -1)
-    kinds = {"entries": "<f8", "entry_columns": "<i4", "entry_starts": "<i8"}
-    entries, columns, starts = (np.frombuffer(stored.section(n), kind) for n, kind in kinds.items())
-    return compressed(entries, columns, starts, len(dataset.feature_names))
-
-
-def table_from_arrays(
-    features: ArrayLike,
-    labels: ArrayLike,
-    *,
-    feature_names: Sequence[str] | None = None,
-    label: str = "y",
-    positive: str | None = None,
-    row_ids: Sequence[str] | None = None,
-) -> Table:
-    """A table of clean numbers. Labels are text or numbers; ±1.0 become "-1" and "1"."""
-    matrix = np.ascontiguousarray(features, dtype=np.float64)
-    values, class_index, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    names = [f"{value:g}" if isinstance(value, float) else str(value) for value in values.tolist()]
-    dataset = Dataset(
-        id="unsaved",
-        n_rows=len(matrix),
-        n_dropped=0,
-        feature_names=list(feature_names or (f"x{j + 1}" for j in range(matrix.shape[1]))),
-        label=label,
-        classes=[ClassCount(value=v, count=c) for v, c in zip(names, counts, strict=True)],
-        positive=positive or (names[1] if len(names) == 2 else None),
-        id_column=None if row_ids is None else "id",
-    )
-    return Table(dataset, matrix, class_index.astype(np.int32), np.arange(len(matrix)), row_ids)

@@ -1,4 +1,4 @@
-"""Names of submissions, jobs and units.
+"""Names of submissions, jobs and units, and of the callers who own them.
 
 A submission's id is a time stamp and a token; a job's id adds its place in the submission. So ids
 sort by time, and each leads to its submission, which is stored under the token alone.
@@ -8,6 +8,7 @@ import hashlib
 import re
 import secrets
 import time
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
@@ -82,3 +83,44 @@ def submission_of(job_id: str) -> str:
 def parse_batch_id(batch_id: str) -> str | None:
     match = _BATCH_ID.fullmatch(batch_id)
     return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who asks, which decides the datasets and jobs that exist for them.
+
+    Both fields are 32 hexadecimal digits, so no stored name holds a key or a user's text.
+    """
+
+    owner: str | None = None
+    """None on a service without keys. What has no owner is open to every caller."""
+    workspace: str | None = None
+    """It keeps the uploads of one call apart from the owner's others, until it is deleted."""
+
+    def in_workspace(self, name: str) -> Self:
+        """Two owners who choose the same name get different workspaces."""
+        digest = hashlib.sha256(f"{self.owner}/{name}".encode()).hexdigest()
+        return replace(self, workspace=digest[:32])
+
+    def sees(self, owner: str | None) -> bool:
+        return owner in (None, self.owner)
+
+    def copies_of(self, dataset_id: str) -> list[str]:
+        """The names under which it looks for a dataset, in order. It stores under the first.
+
+        An id is a hash of the content. With a copy each, one caller's upload or deletion neither
+        shows nor changes what another has.
+        """
+        places = {"workspace": self.workspace, "owner": self.owner}
+        return [*(f"{dataset_id}.{kind}-{of}" for kind, of in places.items() if of), dataset_id]
+
+
+def dataset_id_of(copy: str) -> str:
+    return copy.partition(".")[0]
+
+
+def workspace_of(copy: str) -> str | None:
+    return copy.partition(".workspace-")[2] or None
+
+
+KEYLESS = Caller()

@@ -12,10 +12,10 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.results.admission import Described, admitted
 from breakdown.workers import ids
-from breakdown.workers.callers import KEYLESS, Caller
 from breakdown.workers.datasets import Datasets
-from breakdown.workers.dispatch.advance import advance
 from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
+from breakdown.workers.dispatch.scheduling import advance
+from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.ledger import Ledger
 from breakdown.workers.store import Store, StoreUnavailable

@@ -12,15 +12,23 @@ from breakdown.api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCo
 from breakdown.api_schemas.kinds import JobResult
 from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.workers import ids
-from breakdown.workers.callers import KEYLESS, Caller
 from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
-from breakdown.workers.ledger import Ledger
-from breakdown.workers.progress import progress_of
+from breakdown.workers.ids import KEYLESS, Caller
+from breakdown.workers.ledger import History, Ledger
 from breakdown.workers.records import Damaged, undamaged, unless_unreadable
 from breakdown.workers.store import Store, each, is_full
 from breakdown.workers.submissions import Entry, Submission, Submissions
 
 _RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
+_ALL_BUSY = Progress(fraction=0, stage="waiting for a free worker", waiting_for="free_worker")
+_NONE_READY = Progress(
+    fraction=0, stage="waiting for a worker to start", waiting_for="worker_start"
+)
+_REDIS_AWAY = Progress(
+    fraction=0,
+    stage="waiting for Redis, which is away or suspended; the job is stored and will run",
+    waiting_for="queue",
+)
 
 
 class Jobs:
@@ -196,7 +204,7 @@ class Jobs:
             progress = Progress(fraction=1, stage=status)
         else:
             status = "running" if history.attempts else "queued"
-            progress = progress_of(entry, history, self._dispatcher)
+            progress = _progress_of(entry, history, self._dispatcher)
         return Job(
             id=entry.id,
             kind=request.kind,
@@ -225,3 +233,18 @@ def _matches(entry: Entry, kind: str | None, dataset_id: str | None) -> bool:
 def _result(job_id: str, content: memoryview | None) -> JobResult:
     with undamaged(f"jobs/{job_id}/outcome"):
         return _RESULT.validate_json(bytes(content or b""))
+
+
+def _progress_of(entry: Entry, history: History, dispatcher: Dispatcher) -> Progress:
+    """Each shard counts as one part of the whole, and so does the main part."""
+    due, parts = history.due(entry.shard_count), entry.shard_count + 1
+    stored = len(history.stored_shards)
+    started = [unit for unit in due if unit.part in history.tries]
+    try:
+        running = list(dispatcher.leases(started).values())
+        waiting = _ALL_BUSY if running or dispatcher.ready_workers() else _NONE_READY
+        now = running[0] if running else waiting
+    except QueueUnavailable:
+        running, now = [], _REDIS_AWAY
+    fraction = (stored + sum(progress.fraction for progress in running)) / parts
+    return now.model_copy(update={"fraction": fraction})

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
 from importlib import metadata
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
 from breakdown.api_schemas.problems import Problem, ServiceError
-from breakdown.workers.migrations import from_format_1
 from breakdown.workers.store import Store
 
 logger = logging.getLogger(__name__)
@@ -25,6 +24,8 @@ RELEASE = metadata.version("angular-breakdown")
 
 FinalStatus = Literal["succeeded", "failed", "canceled"]
 _FIRST_LINE = re.compile(rb"[^\n]*\n")
+_HAS_A_MODEL = re.compile(b'"standardize"')
+_USERS_OWN_KEYS = ("row", "class_weight")
 _CURES = {
     "datasets": "upload the table again",
     "jobs": "delete the job",
@@ -94,7 +95,7 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
         known, body = shape.model_fields["version"].default, content[line.end() if line else 0 :]
         check_format(repr(key), fields["version"], known)
         if fields["version"] < known:
-            body = from_format_1(body)
+            body = _from_format_1(body)
         return shape.model_validate(fields), body
 
 
@@ -146,3 +147,34 @@ def folder_id(store: Store) -> str:
     while not (found := read(store, "folder", Folder)):
         write(store, "folder", Folder())
     return found[0].id
+
+
+def _from_format_1(body: memoryview) -> memoryview:
+    """Gives requests, models and results that format 1 stored the meaning that they had then."""
+    if not _HAS_A_MODEL.search(body):
+        return body
+    lines = bytes(body).split(b"\n")
+    return memoryview(b"\n".join(map(_migrated_line, lines)))
+
+
+def _migrated_line(line: bytes) -> bytes:
+    if not _HAS_A_MODEL.search(line):
+        return line
+    return json.dumps(_migrated(json.loads(line)), separators=(",", ":")).encode()
+
+
+def _migrated(value: Any) -> Any:
+    """Standardising was done once, on the clean rows, and a gate asked only about its angle."""
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return [*map(_migrated, value)]
+    if not isinstance(value, dict):
+        return value
+    fields = {
+        name: each if name in _USERS_OWN_KEYS else _migrated(each) for name, each in value.items()
+    }
+    if fields.get("standardize") is True:
+        fields["standardize"] = "fixed"
+    is_gate = fields.get("kind") == "breakdown" and fields.get("tolerate_fraction") is not None
+    if is_gate and fields.get("criterion") is None:
+        fields["criterion"] = {"type": "angle", "degrees": 90.0}
+    return fields

@@ -1,9 +1,13 @@
-"""The settings that workers need. Each is also an environment variable and a flag."""
+"""What workers need: settings, each also a variable and a flag, and a system that can fork."""
 
+import multiprocessing.context
+import sys
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
+
+from breakdown.api_schemas.problems import ServiceError
 
 
 def _cores() -> int:
@@ -72,3 +76,12 @@ class WorkerSettings(BaseModel):
     log_format: Literal["auto", "json", "text"] = Field(
         default="auto", description="`auto` is text on a terminal and JSON elsewhere."
     )
+
+
+def require_fork(what: str) -> None:
+    if sys.platform == "win32" or not hasattr(multiprocessing.context, "ForkContext"):
+        detail = (
+            f"{what} needs fork, which Windows lacks. Run it under WSL or Docker. The Python "
+            "library works here, and so do commands that are given a service's --url."
+        )
+        raise ServiceError(501, "unsupported_platform", detail)

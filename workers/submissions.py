@@ -16,7 +16,7 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import refusal
 from breakdown.workers import ids, records
-from breakdown.workers.callers import KEYLESS, Caller
+from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.records import Damaged, Record, SubmissionHead, Unreadable, unless_unreadable
 from breakdown.workers.store import Store, each
 

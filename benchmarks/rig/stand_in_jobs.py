@@ -7,7 +7,8 @@ from functools import cache
 from benchmarks.rig.cluster import STAND_INS, Cluster
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds.stability import REPLICATIONS_PER_SHARD
-from breakdown.workers.datasets import Datasets, table_from_arrays
+from breakdown.data.table import table_from_arrays
+from breakdown.workers.datasets import Datasets
 from breakdown.workers.store.folder import FolderStore
 
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.data.encoding import Encoding
 from breakdown.data.table import Table
+from breakdown.sparse_rows import stored_arrays
 
 _FIRST_FIELDS = {
     "Dataset": "n_rows n_dropped feature_names label classes positive indicator_features warnings "
@@ -62,7 +63,7 @@ def dataset_id(table: Table, encoding: Encoding) -> str:
 def row_sections(table: Table) -> dict[str, bytes | memoryview]:
     """The rows as they are hashed and stored: raw and little-endian."""
     sections: dict[str, bytes | memoryview] = {
-        **_feature_sections(table.features),
+        **{name: _raw(part) for name, part in stored_arrays(table.features).items()},
         "class_index": _raw(table.class_index, "<i4"),
         "row_indices": _raw(table.row_indices, "<i8"),
         "row_ids": json.dumps(None if table.row_ids is None else [*table.row_ids]).encode(),
@@ -72,17 +73,7 @@ def row_sections(table: Table) -> dict[str, bytes | memoryview]:
     return sections
 
 
-def _feature_sections(rows: Any) -> dict[str, bytes | memoryview]:
-    if isinstance(rows, np.ndarray):
-        return {"features": _raw(rows, "<f8")}
-    return {
-        "entries": _raw(rows.data, "<f8"),
-        "entry_columns": _raw(rows.indices, "<i4"),
-        "entry_starts": _raw(rows.indptr, "<i8"),
-    }
-
-
-def _raw(array: NDArray[Any], dtype: str) -> memoryview:
+def _raw(array: NDArray[Any], dtype: str | None = None) -> memoryview:
     return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
 
 

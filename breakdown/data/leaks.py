@@ -13,11 +13,11 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.data.encoding import CategoryColumn
+from breakdown.data.encoding import CategoryColumn, Codes
 from breakdown.data.table import Table
 from breakdown.wording import named
 
-_FEWEST_ROWS, _GLANCED_ROWS, _MOST_ROWS = 20, 128, 20_000
+_FEWEST_ROWS, _SCREENED_ROWS, _MOST_ROWS = 20, 128, 20_000
 _MOST_NAMED, _MOST_FILLED_CELLS = 1000, 10_000_000
 # A good measurement can be right for 99% of the rows, but a code or a flag seldom is.
 _THRESHOLD_ERROR, _CODE_ERROR = 0.002, 0.03
@@ -111,30 +111,27 @@ def _leaks(table: Table) -> Iterator[str]:
     classes, features = table.class_index[once].astype(np.int64), table.features[once]
     if not _beyond_chance(np.bincount(classes), features.shape[1]):
         return
-    glanced, rows = _sample(classes, _GLANCED_ROWS), _sample(classes, _MOST_ROWS)
-    suspects, place = _suspects(features[glanced], classes[glanced]), 0
-    for column in table.encoding.columns:
-        width = len(column.feature_names())
+    screened, rows = _sample(classes, _SCREENED_ROWS), _sample(classes, _MOST_ROWS)
+    suspects = _suspects(features[screened], classes[screened])
+    for column, span in table.encoding.spans():
         if isinstance(column, CategoryColumn):
-            levels = features[rows, place : place + width] @ np.arange(1.0, width + 1)
-            if _is_code(levels, classes[rows]):
+            if _is_code(column.codes_in(features[rows, span]), classes[rows]):
                 yield column.name
-        elif suspects[place]:
-            values = features[rows, place]
+        elif suspects[span.start]:
+            values = features[rows, span.start]
             if _is_code(values, classes[rows]) or _is_threshold(values, classes[rows]):
                 yield column.name
-        place += width
 
 
 def _suspects(features: Floats, classes: Ints) -> Bools:
-    """A glance at all columns at once: in a leak's order, the class seldom changes."""
+    """Screens all columns at once: in a leak's order, the class seldom changes."""
     shuffled = np.random.default_rng(0).permutation(len(classes))
     ordered = classes[shuffled][np.argsort(features[shuffled], axis=0, kind="stable")]
     changes = np.count_nonzero(np.diff(ordered, axis=0), axis=0)
     return changes <= classes.max() + 0.3 * len(classes)
 
 
-def _is_code(values: Floats, classes: Ints) -> bool:
+def _is_code(values: Floats | Codes, classes: Ints) -> bool:
     """Each of a few values belongs to one class."""
     codes = np.unique(values, return_inverse=True)[1]
     if codes.max() >= max(classes.max() + 1, min(_MOST_CODES, len(values) // 10)):

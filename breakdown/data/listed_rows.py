@@ -1,5 +1,6 @@
 """The rows that a result names, in the user's own terms: what `rows.csv` holds."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,13 +11,14 @@ from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Ints
-from breakdown.data.own_columns import own_row
-from breakdown.data.spreadsheet import csv_field
+from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
 from breakdown.wording import listed, quoted
 
 _COLUMNS = ("row_index", "line", "change", "old_label", "new_label", "count")
 _LINES_AT_ONCE = 1000
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+_FORMULA_STARTS = tuple("=+-@＝＋－＠'")
 
 
 @dataclass(frozen=True)
@@ -169,3 +171,12 @@ def _line(cells: list[Any]) -> str:
         "" if cell is None else csv_field(cell) if isinstance(cell, str) else repr(cell)
         for cell in cells
     )
+
+
+def csv_field(text: str) -> str:
+    """A user's text as a cell. An apostrophe keeps a spreadsheet from running it as a formula."""
+    if text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text):
+        text = "'" + text
+    # Where the usual separator is the semicolon, spreadsheets split at that too.
+    text = re.sub(r";(?=\s*[=+\-@])", ";'", text)
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\r\n]', text) else text

@@ -1,4 +1,4 @@
-"""A dataset as the tasks see it."""
+"""A dataset as jobs see it, and tables of some of its rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.datasets import Cell, ClassCount, Dataset
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
-from breakdown.data.encoding import Encoding
-from breakdown.data.one_row import encode_row
+from breakdown.data.encoding import Encoding, encode_row
 from breakdown.model.levels import Levels
+from breakdown.sparse_rows import entry_count
 
 
 class NamedRows(NamedTuple):
@@ -51,12 +52,10 @@ class Table:
 
     @cached_property
     def levels(self) -> Levels | None:
-        if not isinstance(self.features, np.ndarray):
+        if entry_count(self.features) is not None:
             return None
-        categories, end = [], 0
-        for column in self.encoding.columns:
-            features = range(end, end := end + len(column.feature_names()))
-            categories += [features] * (column.type == "category")
+        spans = self.encoding.spans()
+        categories = [range(at.start, at.stop) for column, at in spans if column.type == "category"]
         return Levels.of(self.features, categories)
 
     def encode_row(self, row: Mapping[str, Cell]) -> Floats:
@@ -65,7 +64,7 @@ class Table:
 
     def with_entries_counted(self) -> "Table":
         """Once its rows are final."""
-        count = None if isinstance(self.features, np.ndarray) else int(self.features.nnz)
+        count = entry_count(self.features)
         return replace(self, dataset=self.dataset.model_copy(update={"stored_entries": count}))
 
     def signs(self) -> NDArray[np.float64]:
@@ -131,3 +130,66 @@ class Table:
         if self.row_ids is None:
             return None
         return [self.row_ids[int(position)] for position in positions]
+
+
+class Draw(NamedTuple):
+    """One replication's rows."""
+
+    train: Ints
+    """Positions in the table, as are those that are `held` out."""
+    held: Ints
+    bad_rows: list[BadRows]
+    """For each level."""
+
+
+def held_out(dataset: Dataset, features: Floats, class_index: NDArray[np.int32]) -> Table:
+    counts = np.bincount(class_index, minlength=len(dataset.classes)).tolist()
+    classes = [
+        ClassCount(value=entry.value, count=count)
+        for entry, count in zip(dataset.classes, counts, strict=True)
+    ]
+    dataset = dataset.model_copy(update={"n_rows": len(class_index), "classes": classes})
+    return Table(dataset, features, class_index, np.arange(len(class_index)), None)
+
+
+def part_of(table: Table, positions: Ints) -> Table:
+    part = held_out(table.dataset, table.features[positions], table.class_index[positions])
+    weights = None if table.weights is None else table.weights[positions]
+    return replace(part, given_encoding=table.given_encoding, weights=weights)
+
+
+def under_own_indices(table: Table, positions: Ints) -> Table:
+    """A part whose rows keep the indices that they have in the whole."""
+    return replace(part_of(table, positions), row_indices=table.row_indices[positions])
+
+
+def table_from_arrays(
+    features: ArrayLike,
+    labels: ArrayLike,
+    *,
+    feature_names: Sequence[str] | None = None,
+    label: str = "y",
+    positive: str | None = None,
+    row_ids: Sequence[str] | None = None,
+) -> Table:
+    """A table of clean numbers. Labels are text or numbers; ±1.0 become "-1" and "1"."""
+    matrix = np.ascontiguousarray(features, dtype=np.float64)
+    values, class_index, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    names = [f"{value:g}" if isinstance(value, float) else str(value) for value in values.tolist()]
+    dataset = Dataset(
+        id="unsaved",
+        n_rows=len(matrix),
+        n_dropped=0,
+        feature_names=list(feature_names or (f"x{j + 1}" for j in range(matrix.shape[1]))),
+        label=label,
+        classes=[ClassCount(value=v, count=c) for v, c in zip(names, counts, strict=True)],
+        positive=positive or (names[1] if len(names) == 2 else None),
+        id_column=None if row_ids is None else "id",
+    )
+    return Table(dataset, matrix, class_index.astype(np.int32), np.arange(len(matrix)), row_ids)
+
+
+def sides_of(table: Table) -> Ints:
+    """Each row's class as a model sees it, each row once. Of two, 1 is the positive."""
+    labels = table.class_index if table.dataset.has_several_classes else table.signs() > 0
+    return labels[table.first_copies()].astype(int)

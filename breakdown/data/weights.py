@@ -93,32 +93,3 @@ def weighted_median(values: Floats, weights: Floats) -> float:
         for sign in (1, -1)
     )
     return float((lower + upper) / 2)
-
-
-class Copies:
-    """Gives out the positions of the rows that a result names, and no copy twice."""
-
-    def __init__(self, table: Table) -> None:
-        self._indices, self._taken = table.row_indices, np.zeros(len(table.row_indices), np.int64)
-        self._copies = table.copies
-
-    def take(self, indices: list[int], counts: list[int] | None) -> Ints:
-        """A position for each copy. Raises a ValueError unless the table has that many left."""
-        return np.repeat(*self.counted(indices, counts))
-
-    def counted(self, indices: list[int], counts: list[int] | None) -> tuple[Ints, Ints]:
-        """As `take`, but with each position once, and with how many copies are meant there."""
-        starts, ends = (np.searchsorted(self._indices, indices, side) for side in ("left", "right"))
-        wanted = np.ones(len(indices)) if counts is None else np.array(counts, float)
-        if wanted.shape != starts.shape or np.any(wanted < 1) or np.any(starts == ends):
-            raise ValueError("a row that the table does not have")
-        taken = self._taken[starts]
-        there = ends - starts if self._copies is None else self._copies[starts]
-        if len(np.unique(starts)) < len(starts) or np.any(taken + wanted > there):
-            raise ValueError("a row twice, or more copies than it has")
-        sizes = wanted.astype(np.int64)
-        self._taken[starts] += sizes
-        if self._copies is not None:
-            return starts, sizes
-        firsts = starts + taken - (np.cumsum(sizes) - sizes)
-        return np.repeat(firsts, sizes) + np.arange(sizes.sum()), np.ones(sizes.sum(), np.int64)

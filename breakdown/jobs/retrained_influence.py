@@ -13,9 +13,9 @@ from breakdown.api_schemas.kinds.influence import (
 )
 from breakdown.api_schemas.witnesses import BadRows, Insertion
 from breakdown.budget import Budget
+from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.results.influence_sentences import summary
 from breakdown.results.retraining.notes import warnings_for
-from breakdown.results.retraining.procedure import NO_BAD_ROWS
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.studies.influence import across
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
 from breakdown.api_schemas.models import Model
+from breakdown.data.table import sides_of
 from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.kinds.pab import bad_rows_drawn, merge, replication
-from breakdown.results.retraining.bad_tables import sides_of
 from breakdown.results.retraining.notes import failure_warnings
 from breakdown.results.retraining.procedure import Procedure, Retrained
 from breakdown.results.retraining.readings import Readings

@@ -9,13 +9,12 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
-from breakdown.data.table import Table
+from breakdown.data.table import Table, sides_of
 from breakdown.jobs.context import Context
 from breakdown.model.classes import runners_up
 from breakdown.model.sparse import squared
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.retraining import brackets, guarantees
-from breakdown.results.retraining.bad_tables import sides_of
 from breakdown.results.retraining.readings import Readings, Replay, leads
 from breakdown.results.retraining.specs import readings_for
 

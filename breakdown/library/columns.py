@@ -1,4 +1,4 @@
-"""From a frame's columns to features. Text is encoded as an upload's is; nothing is imputed."""
+"""Reads a frame's columns for `data.encoding`, which makes features of them. Nothing is imputed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +8,18 @@ import polars as pl
 from scipy.sparse import issparse
 
 from breakdown.arrays import Floats
-from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, level_key, levels_of
+from breakdown.data.encoding import (
+    ABSENT,
+    UNSEEN,
+    CategoryColumn,
+    Codes,
+    Encoding,
+    NumericColumn,
+    level_codes,
+)
+from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, levels_of
 from breakdown.estimators.inputs import InputError, as_frame
-from breakdown.sparse_rows import NPZ_PARTS, canonical, place_of
+from breakdown.sparse_rows import NPZ_PARTS, canonical, first_entry_beyond
 from breakdown.wording import named, quoted
 
 _MOST_LEVELS = 1000
@@ -43,27 +51,26 @@ class Encoder:
         return self.encoding == Encoding.of_numbers(self.names)
 
     def __call__(self, rows: Any) -> Floats:
-        frame, features = as_frame(rows, self.names), []
+        frame, columns = as_frame(rows, self.names), self.encoding.columns
         present = {*frame.columns}
-        if lacking := [each.name for each in self.encoding.columns if each.name not in present]:
+        if lacking := [each.name for each in columns if each.name not in present]:
             raise InputError("unknown_column", f"The rows lack the columns {named(lacking)}.")
-        for column in self.encoding.columns:
+        values, codes = np.empty((frame.height, len(columns))), {}
+        for at, column in enumerate(columns):
             if isinstance(column, CategoryColumn):
-                codes = _codes(frame[column.name], column)
-                features += [codes == level for level in range(1, len(column.levels))]
+                codes[at] = _codes(frame[column.name], column)
             else:
-                features.append(_numbers(frame[column.name]))
-        return np.ascontiguousarray(np.column_stack(features), float)
+                values[:, at] = _numbers(frame[column.name])
+        return self.encoding.encoded(values, codes)
 
     def decoded(self, features: Floats) -> pl.DataFrame:
-        columns, start = [], 0
-        for column in self.encoding.columns:
-            own = features[:, start : (start := start + len(column.feature_names()))]
+        columns = []
+        for column, span in self.encoding.spans():
             if isinstance(column, CategoryColumn):
-                codes = (own @ np.arange(1, len(column.levels))).astype(int)
-                columns.append(pl.Series(column.name, column.levels, pl.Categorical).gather(codes))
+                levels = pl.Series(column.name, column.levels, pl.Categorical)
+                columns.append(levels.gather(column.codes_in(features[:, span])))
             else:
-                columns.append(pl.Series(column.name, own[:, 0]))
+                columns.append(pl.Series(column.name, features[:, span.start]))
         return pl.DataFrame(columns)
 
 
@@ -84,8 +91,8 @@ class SparseEncoder(Encoder):
         rows = canonical(
             rows if issparse(rows) else Encoder.of(as_frame(rows, self.names), False)(rows)
         )
-        if len(wrong := np.flatnonzero(~(np.abs(rows.data) <= LARGEST))):
-            (row, column), value = place_of(rows, wrong[0]), rows.data[wrong[0]]
+        if wrong := first_entry_beyond(rows, LARGEST):
+            row, column, value = wrong
             detail = f"{quoted(self.names[column])} has {value:g} in row {row}. Give a number."
             raise InputError("missing_values" if np.isnan(value) else "infinite_value", detail)
         return rows
@@ -141,15 +148,15 @@ def _numbers(column: pl.Series) -> Floats:
     return values
 
 
-def _codes(column: pl.Series, category: CategoryColumn) -> Any:
+def _codes(column: pl.Series, category: CategoryColumn) -> Codes:
     texts = column.cast(pl.String).fill_null("")
-    seen, known = texts.unique(maintain_order=True).to_list(), KnownLevels(category.levels)
-    _require_present(column, texts.is_in([t for t in seen if level_key(t) in MISSING_WORDS]))
-    codes = {text: known.place(text) for text in seen}
-    if unseen := [text for text in seen if codes[text] is None]:
+    seen, known = texts.unique().to_list(), KnownLevels(category.levels)
+    codes = texts.replace_strict(seen, level_codes(seen, known.place, MISSING_WORDS, {}))
+    _require_present(column, codes == ABSENT)
+    if len(unseen := texts.filter(codes == UNSEEN)):
         detail = f"{quoted(column.name)} has {quoted(unseen[0])}, which no training row has."
         raise InputError("unseen_category", detail)
-    return texts.replace_strict(codes).to_numpy()
+    return codes.to_numpy()
 
 
 def _require_present(column: pl.Series, absent: pl.Series) -> None:

@@ -24,6 +24,7 @@ from breakdown.api_schemas.kinds.harden import (
 )
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
+from breakdown.data.table import sides_of
 from breakdown.errors import MethodError
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import label_text
@@ -32,7 +33,6 @@ from breakdown.jobs.hardening.judging import gate_request, guarantee_request, ju
 from breakdown.jobs.hardening.wording import summary
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
-from breakdown.results.retraining.bad_tables import sides_of
 from breakdown.results.retraining.samples import OnSample
 from breakdown.solvers.fitting import held_out_rows
 

@@ -20,7 +20,7 @@ from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.models import ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
-from breakdown.data.spreadsheet import csv_field
+from breakdown.data.listed_rows import csv_field
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, as_npz, as_upload
 from breakdown.estimators.own_model import Estimator

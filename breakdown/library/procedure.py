@@ -14,6 +14,7 @@ from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
+from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.estimators.inputs import checked_weights, dense
 from breakdown.estimators.own_model import Estimator, OwnFit
 from breakdown.estimators.raw_rows import (
@@ -32,8 +33,7 @@ from breakdown.results.classes.posing import class_spec
 from breakdown.results.freezing import balanced_weights, constants_of
 from breakdown.results.guarantee_results import finite
 from breakdown.results.models import describe_fit, spec_of
-from breakdown.results.retraining.bad_tables import BadTable, CleanRows
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, Procedure, Retrained, Rows
+from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
 from breakdown.results.retraining.specs import collinear_obstacles, training_seconds
 from breakdown.sparse_rows import canonical, differing_rows, point_row
 

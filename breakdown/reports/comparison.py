@@ -18,7 +18,7 @@ from breakdown.api_schemas.kinds.overlap import OverlapResult, RemovalBracket
 from breakdown.api_schemas.kinds.pab import PabResult
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption
-from breakdown.data.spreadsheet import csv_field
+from breakdown.data.listed_rows import csv_field
 from breakdown.reports.wording import NO_HARM, THREATS, asks_for_no_harm, floor_share, share, span
 from breakdown.results.model_names import weighted_name
 from breakdown.results.sentences import metric_name, on_rows

@@ -12,7 +12,7 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownRes
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
-from breakdown.data.own_columns import named_entries
+from breakdown.data.encoding import named_entries
 from breakdown.results.model_names import model_name
 from breakdown.results.sentences import on_rows
 from breakdown.wording import clipped, counted, joined, listed

@@ -7,8 +7,7 @@ from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import refusal
-from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
-from breakdown.data.one_row import encode_row
+from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
 from breakdown.results.sparse_support import check_sparse
 from breakdown.wording import named, quoted
 

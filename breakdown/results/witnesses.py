@@ -8,9 +8,9 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
-from breakdown.data.own_columns import own_row
+from breakdown.data.bad_tables import Copies
+from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
-from breakdown.data.weights import Copies
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import degrees_of
 from breakdown.proof.changes import Edit, Point

@@ -16,16 +16,13 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
-from breakdown.data.encoding import Encoding, NumericColumn
-from breakdown.data.folding import lines_after
+from breakdown.data.bad_tables import BadTable, CleanRows, Copies
+from breakdown.data.encoding import Encoding, NumericColumn, own_row
 from breakdown.data.identity import HASHED_WARNINGS, dataset_id
 from breakdown.data.leaks import table_warnings
-from breakdown.data.own_columns import own_row
 from breakdown.data.table import Table
-from breakdown.data.weights import Copies
 from breakdown.results.admission import Described, fitting_its_tables
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.retraining.bad_tables import BadTable
 from breakdown.results.table_forms import Columns, in_use
 from breakdown.solvers.fitting import Fitted
 from breakdown.sparse_rows import differing_rows
@@ -210,7 +207,8 @@ def check_file(evidence: Evidence) -> None:
         return
     (features, signs, *weights), table = evidence.contaminated, evidence.table
     check_description(witness := evidence.result.witness, table)
-    rows, labels, shares = (_folded if table.dataset.folded else _unfolded)(witness, table)
+    due = BadTable.of(CleanRows.as_stored(table), witness)
+    rows, labels, shares = due.features(table.features), due.labels, due.weights
     if table.dataset.positive is not None:
         labels = np.where(labels == table.dataset.class_values.index(table.dataset.positive), 1, -1)
     same = (
@@ -219,36 +217,6 @@ def check_file(evidence: Evidence) -> None:
         and all(np.array_equal(each, shares) for each in weights)
     )
     require(same, "witness.csv is not the clean table with the result's changes.")
-
-
-def _folded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
-    """The features, classes and weights of a file that has each counted row once."""
-    changes = witness.replacements, witness.dropped_row_indices, witness.inserted
-    due = lines_after(table, *changes, witness.dropped_counts)
-    return due.features(table), due.class_index.astype(np.int64), due.weights
-
-
-def _unfolded(witness: BadRows, table: Table) -> tuple[Floats, Ints, Floats]:
-    """Likewise, of one that has a line for each copy."""
-    classes, n = table.dataset.class_values, table.dataset.n_rows
-    copies, sources, labels = Copies(table), np.arange(n), table.class_index.astype(np.int64)
-    points: list[Replacement | Insertion] = []
-    for one in witness.replacements:
-        rows = copies.take(one.row_indices, one.counts)
-        labels[rows] = classes.index(one.label)
-        if one.features is not None:
-            sources[rows] = n + len(points)
-            points.append(one)
-    dropped = copies.take(witness.dropped_row_indices, witness.dropped_counts)
-    sources, labels = np.delete(sources, dropped), np.delete(labels, dropped)
-    for new in witness.inserted:
-        sources = np.append(sources, np.full(new.count, n + len(points)))
-        labels = np.append(labels, np.full(new.count, classes.index(new.label)))
-        points.append(new)
-    shares = np.ones(n) if table.weights is None else table.weights
-    added = np.full(len(labels) - n + len(dropped), table.heaviest_copy)
-    due = BadTable(sources, labels, np.append(np.delete(shares, dropped), added), points)
-    return due.features(table.features), due.labels, due.weights
 
 
 def check_description(witness: BadRows, table: Table) -> None:

@@ -17,11 +17,11 @@ from breakdown.api_schemas.models import DEFAULT_REGULARIZATION
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.data.bad_tables import bad_rows_in
 from breakdown.overtime import OutOfTime
 from breakdown.results.gate import concluded
 from breakdown.results.notices import add_warnings
 from breakdown.results.retraining import brackets, guarantees
-from breakdown.results.retraining.bad_tables import bad_rows_in
 from breakdown.results.retraining.procedure import reasons
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.specs import readings_for

@@ -16,9 +16,9 @@ from breakdown.results.admission import Described
 from breakdown.service.cli._files import in_flags
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.encode import encode
-from breakdown.service.tables.files import read_file
-from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.formats import read_file
 from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import encode_like
 from breakdown.sparse_rows import differing_rows
 from breakdown.verification import Evidence, Rejected
 from breakdown.wording import named
@@ -39,12 +39,11 @@ def check_own_table(
     # A dataset does not say which of the two it was uploaded with.
     for missing in ("impute", "drop") if _imputed(dataset) else ("drop", "impute"):
         try:
-            table, encoding = encode(
-                cells, FileOptions(**implied | {"missing": missing} | flags), limits
-            )
+            table = encode(cells, FileOptions(**implied | {"missing": missing} | flags), limits)
         except ServiceError as error:
             causes.append(in_flags(error.problem.detail))
             continue
+        encoding = table.encoding
         if cause := _difference(table, encoding, evidence.table):
             causes.append(cause)
             continue

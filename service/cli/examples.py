@@ -83,7 +83,7 @@ def add_sample(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _sample(arguments: argparse.Namespace) -> int:
-    from breakdown.service.tables.samples import WDBC_CREDIT, wdbc
+    from breakdown.service.tables.work import WDBC_CREDIT, wdbc
 
     names, rows = wdbc()
     print(WDBC_CREDIT, file=sys.stderr)

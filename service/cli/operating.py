@@ -21,8 +21,8 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.cli._running import ERROR
 from breakdown.service.settings import Settings
 from breakdown.workers import logs
-from breakdown.workers.platform import require_fork
-from breakdown.workers.settings import WorkerSettings
+from breakdown.workers.execution.warm import use_one_thread, warm_tasks
+from breakdown.workers.settings import WorkerSettings, require_fork
 from breakdown.workers.startup import finish_loading
 
 logger = logging.getLogger(__name__)
@@ -96,8 +96,8 @@ def _worker(arguments: argparse.Namespace) -> int:
         raise _misconfigured("Workers need --redis-url. Without Redis, `serve` runs its own.")
     if settings.workers == 0:
         raise _misconfigured("With --workers 0 no job would run. Raise it.")
-    from breakdown.workers.dispatch.pool import Pool
     from breakdown.workers.dispatch.redis_queue import RqDispatcher
+    from breakdown.workers.dispatch.rq_worker import Pool
     from breakdown.workers.store import open_store
 
     dispatcher = RqDispatcher(settings)
@@ -130,7 +130,6 @@ def add_warm(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _warm(arguments: argparse.Namespace) -> int:
-    from breakdown.workers.execution.warm import use_one_thread, warm_tasks
 
     logs.configure("info", "text")
     use_one_thread()

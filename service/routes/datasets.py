@@ -20,9 +20,8 @@ from breakdown.service.errors import problems
 from breakdown.service.parameters import Cursor, Limit
 from breakdown.service.state import ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
-from breakdown.service.tables.ingest import store_file, store_inline, store_wdbc
-from breakdown.service.tables.preview import list_columns
 from breakdown.service.tables.transfer import answer_in_reader, require_body
+from breakdown.service.tables.work import list_columns, store_file, store_inline, store_wdbc
 from breakdown.wording import named, quoted
 
 router = APIRouter(tags=["datasets"])

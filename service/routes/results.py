@@ -23,8 +23,8 @@ from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
 from breakdown.service.tables.export import csv_chunks, scores_chunks
 from breakdown.service.tables.readers import Work
-from breakdown.service.tables.scoring import Scorer
 from breakdown.service.tables.transfer import answer_in_reader, require_body
+from breakdown.service.tables.work import Scorer
 
 router = APIRouter()
 
@@ -167,8 +167,7 @@ def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = Fa
         detail = "This job found no witness. A higher `effort` or another `contamination` may."
         raise ServiceError(404, "witness_not_found", detail)
     table = services.datasets.load(job.request.dataset_id or "", with_ids=False)
-    changes = witness.replacements, witness.dropped_row_indices, witness.inserted
-    chunks = csv_chunks(table, *changes, witness.dropped_counts, row_index=row_index)
+    chunks = csv_chunks(table, witness, row_index=row_index)
     return _download(chunks, "witness.csv")
 
 

@@ -1,5 +1,6 @@
 """From cells and options to a table of features and classes."""
 
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,26 +10,20 @@ from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats
-from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn
+from breakdown.data.encoding import ABSENT, CategoryColumn, Encoding, NumericColumn
 from breakdown.data.leaks import missingness_warnings, table_warnings
 from breakdown.data.spelling import MISSING_LEVEL, level_key
 from breakdown.data.table import Table
 from breakdown.data.weights import weighted_median
-from breakdown.service.tables.cells import Cells
+from breakdown.service.tables.cells import BLOCK_CELLS, DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import ColumnTypes, checked_levels, column_types
-from breakdown.service.tables.features import feature_matrix, review_features
-from breakdown.service.tables.findings import Findings, Flaw
-from breakdown.service.tables.labels import check_label, kept_classes
-from breakdown.service.tables.levels import ABSENT
+from breakdown.service.tables.formats.structured import cell_text
+from breakdown.service.tables.labels import check_label, kept_classes, read_weights, with_weights
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.new_rows import DROPPED
-from breakdown.service.tables.numbers import Kind, Numbers, read_numbers
-from breakdown.service.tables.numeric_columns import settle_numbers
+from breakdown.service.tables.numbers import Numbers, read_numbers, settle_numbers
 from breakdown.service.tables.selection import Selection, select, weight_option, with_file_weights
 from breakdown.service.tables.sparse import chosen_columns, refuse_others
-from breakdown.service.tables.structured import cell_text
 from breakdown.service.tables.totals import refuse_totals
-from breakdown.service.tables.weights import read_weights, with_weights
 from breakdown.wording import counted, quoted
 
 _MISSING = Flaw(
@@ -39,9 +34,21 @@ _MISSING = Flaw(
 _IMPUTED = Flaw("values_imputed", "Missing values were filled in: {}.")
 _CONSTANT = Flaw("constant_column", "Left out for being constant: {}.")
 _REPEATED_IDS = Flaw("repeated_ids", "Some rows share an id in {}. Row indices tell them apart.")
+_SAME_NAME = Flaw(
+    "duplicate_columns", "Two features would be named {}. Rename one of their columns."
+)
+_DUPLICATE = Flaw(
+    "duplicate_feature",
+    "Some features are copies: {}. All were kept, and share their weight in a penalised fit.",
+)
+_ROW_NUMBERS = Flaw(
+    "row_number_feature",
+    "A feature only counts the rows: {}. Give it as `id_column` or in `exclude`.",
+)
+_FEWEST_COUNTED_ROWS = 20
 
 
-def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[Table, Encoding]:
+def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     findings, cells = Findings(), replace(cells, missing_values=options.missing_values)
     matrix, options = (None, options) if cells.matrix is None else chosen_columns(cells, options)
     options = with_file_weights(cells, options)
@@ -103,8 +110,8 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     if matrix is None:
         stage = "With its categories encoded, the table has"
         limits.check_shape(len(rows), len(feature_names), stage)
-        features = feature_matrix(encoding, positions, numbers.values, rows, codes)
-        review_features(encoding, features, findings)
+        features = numbers.features(encoding, codes, positions, rows)
+        _review_features(encoding, features, findings)
     else:
         features = matrix.rows[rows]
     findings.raise_errors()
@@ -140,7 +147,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> tuple[
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
     table.dataset.warnings += table_warnings(table)
     table.dataset.warnings += missingness_warnings(filled_in, classes.codes.astype(np.int64))
-    return table, encoding
+    return table
 
 
 def _no_features(which: str) -> ServiceError:
@@ -162,14 +169,12 @@ def _rows_kept(
     """Also the rows that are filled in, for each column that has any."""
     kept, filled_in = np.ones(cells.n_rows, bool), {}
     for position in sorted([*types.numeric, *types.categories]):
+        absent: NDArray[np.bool_] | None
         if position in types.categories:
             absent = types.categories[position].codes == ABSENT
-        elif numbers.counts[position, [Kind.MISSING, Kind.MISSING_WORD]].any():
-            kinds = numbers.kinds[:, position]
-            absent = (kinds == Kind.MISSING) | (kinds == Kind.MISSING_WORD)
         else:
-            continue
-        if not absent.any():
+            absent = numbers.absent(position)
+        if absent is None or not absent.any():
             continue
         column, count = selection.features[position], int(absent.sum())
         name, row = cells.name(column), int(absent.argmax())
@@ -211,12 +216,41 @@ def _encoded_columns(
     codes = {}
     for position, category in types.categories.items():
         levels = category.among(kept)
-        absent = levels.codes == ABSENT
         column = CategoryColumn(name=names[position], levels=levels.names)
-        if absent.any():
+        if (levels.codes == ABSENT).any():
             column.levels.append(MISSING_LEVEL)
             column.fill = MISSING_LEVEL
         if len(column.levels) > 1:
-            columns[position] = column
-            codes[position] = np.where(absent, len(column.levels) - 1, levels.codes)
+            columns[position], codes[position] = column, levels.codes
     return columns, codes
+
+
+def _review_features(encoding: Encoding, matrix: NDArray[np.float64], findings: Findings) -> None:
+    names = encoding.feature_names()
+    for name, count in Counter(names).items():
+        if count > 1:
+            findings.refuse(_SAME_NAME, Fault(column=name, message=quoted(name)))
+
+    # Equal columns have equal sums of bits; only those are compared in full.
+    alike: dict[int, list[int]] = defaultdict(list)
+    weights = np.random.default_rng(0).integers(2**63, size=len(matrix), dtype=np.uint64)
+    digests = np.zeros(len(names), np.uint64)
+    step = max(1, BLOCK_CELLS // len(names))
+    for first in range(0, len(matrix), step):
+        bits = matrix[first : first + step].view(np.uint64)
+        digests += ((bits ^ (bits >> 32)) * weights[first : first + step, None]).sum(axis=0)
+    for feature, digest in enumerate(digests.tolist()):
+        alike[digest].append(feature)
+    for original, *others in alike.values():
+        for other in others:
+            if np.array_equal(matrix[:, original], matrix[:, other]):
+                entry = f"{quoted(names[other])} of {quoted(names[original])}"
+                findings.warn(_DUPLICATE, names[other], entry)
+
+    if len(matrix) >= _FEWEST_COUNTED_ROWS:
+        numeric = {c.name for c in encoding.columns if isinstance(c, NumericColumn)}
+        rising = (np.diff(matrix[:_FEWEST_COUNTED_ROWS], axis=0) >= 1).all(axis=0)
+        for feature in np.flatnonzero(rising).tolist():
+            steps = np.diff(matrix[:, feature])
+            if names[feature] in numeric and steps.min() == np.median(steps) == 1:
+                findings.warn(_ROW_NUMBERS, names[feature], quoted(names[feature]))

@@ -1,15 +1,17 @@
 """An encoded table as CSV: the features in the table's units, then the label.
 
 A counted row is written as its copies. A last column has the weights of rows or copies, if any.
-A folded table has each row once, and the copies that a witness changes on lines of their own.
+A folded table has each row once; if a witness changes only some copies, they get a line of their
+own. A sparse table's features are one column, of `place:value` pairs with spaces between.
 Numbers are written with the fewest digits that give back the same float64.
 """
 
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,18 +20,17 @@ from numpy.typing import NDArray
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.api_schemas.witnesses import Insertion, Replacement
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import row_blocks
-from breakdown.data.folding import Lines, lines_after
-from breakdown.data.spreadsheet import csv_field
+from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
+from breakdown.data.listed_rows import csv_field
 from breakdown.data.table import Table
-from breakdown.data.weights import Copies
 from breakdown.service.tables.cells import BLOCK_CELLS, Indices
-from breakdown.service.tables.sparse_export import COLUMN, read_entries, written_entries
-from breakdown.sparse_rows import mean_entries, point_row
+from breakdown.sparse_rows import canonical, compressed, mean_entries
 from breakdown.wording import quoted
 
 ROW_INDEX = "row_index"
+_SPARSE_COLUMN = "features"
 _SCORE_COLUMNS = ("score", "proved_low", "proved_high", "status")
 _CLASS_COLUMNS = ("predicted", "runner_up")
 
@@ -46,90 +47,39 @@ class Export:
 
 
 def csv_chunks(
-    table: Table,
-    replacements: Sequence[Replacement] = (),
-    dropped: Sequence[int] = (),
-    inserted: Sequence[Insertion] = (),
-    dropped_counts: list[int] | None = None,
-    *,
-    row_index: bool = False,
+    table: Table, bad_rows: BadRows = NO_BAD_ROWS, *, row_index: bool = False
 ) -> Iterator[bytes]:
-    """Dropped rows are left out. Inserted ones come last, and have no index."""
-    dataset = table.dataset
-    header = [ROW_INDEX] * row_index + _columns(dataset)
-    if dataset.folded:
-        after = lines_after(table, replacements, dropped, inserted, dropped_counts)
-        yield (",".join(map(csv_field, header)) + "\n").encode()
-        yield from _folded_chunks(table, after, row_index)
-        return
-    classes = [entry.value for entry in dataset.classes]
-    labels = pl.Series([csv_field(value) for value in classes])
-    class_index = table.class_index.copy()
-    points: list[Replacement] = []
-    point_of, copies = np.full(dataset.n_rows, -1, np.int32), Copies(table)
-    for replacement in replacements:
-        rows = copies.take(replacement.row_indices, replacement.counts)
-        class_index[rows] = classes.index(replacement.label)
-        if replacement.features is not None:
-            point_of[rows] = len(points)
-            points.append(replacement)
-    kept = np.ones(dataset.n_rows, bool)
-    kept[copies.take([*dropped], dropped_counts)] = False
-
-    yield (",".join(map(csv_field, header)) + "\n").encode()
+    """In the order of a `BadTable`. Inserted rows have no index."""
+    dataset, rows = table.dataset, BadTable.of(CleanRows.as_stored(table), bad_rows)
+    yield (",".join(map(csv_field, [ROW_INDEX] * row_index + _columns(dataset))) + "\n").encode()
+    labels = pl.Series([*map(csv_field, dataset.class_values)])
+    written = _written_rows if dataset.stored_entries is None else _written_entries
     step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
-    written = _written_rows if dataset.stored_entries is None else written_entries
-    written_points = _written_points(points, dataset) if points else None
-    for first in range(0, dataset.n_rows, step):
-        block = slice(first, first + step)
-        lines = written(table.features[block])
-        if written_points is not None and len(moved := np.flatnonzero(point_of[block] >= 0)):
-            lines = lines.scatter(moved, written_points.gather(point_of[first + moved]))
-        lines = lines + "," + labels.gather(class_index[block])
-        if table.weights is not None:
-            lines = lines + "," + pl.Series(table.weights[block]).cast(pl.String)
+    for block in row_blocks(len(rows.origins), step):
+        lines = written(rows.features(table.features, block))
+        lines = lines + "," + labels.gather(rows.labels[block])
+        if dataset.has_row_weights:
+            lines = lines + "," + pl.Series(rows.weights[block]).cast(pl.String)
         if row_index:
-            lines = pl.Series(table.row_indices[block]).cast(pl.String) + "," + lines
-        yield "".join((lines + "\n").filter(kept[block]).to_list()).encode()
-    for insertion in inserted:
-        point = _written_points([insertion], dataset)[0]
-        cells = [*[""] * row_index, point, csv_field(insertion.label)]
-        cells += [repr(insertion.weight)] * dataset.has_row_weights
-        for first in range(0, insertion.count, step):
-            yield (",".join(cells) + "\n").encode() * min(step, insertion.count - first)
-
-
-def _folded_chunks(table: Table, after: Lines, row_index: bool) -> Iterator[bytes]:
-    labels = pl.Series([*map(csv_field, table.dataset.class_values)])
-    written = _written_rows if table.dataset.stored_entries is None else written_entries
-    step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
-    for block in row_blocks(len(after.origins), step):
-        origins = after.origins[block]
-        lines = (
-            written(after.features(table, block)) + "," + labels.gather(after.class_index[block])
-        )
-        lines = lines + "," + pl.Series(after.weights[block]).cast(pl.String)
-        if row_index:
-            indices = pl.Series(table.row_indices[origins]).cast(pl.String)
-            lines = indices.scatter(np.flatnonzero(origins < 0), "") + "," + lines
+            indices = pl.Series(table.row_indices[rows.origins[block]]).cast(pl.String)
+            lines = indices.scatter(np.flatnonzero(rows.origins[block] < 0), "") + "," + lines
         yield "".join((lines + "\n").to_list()).encode()
-
-
-def _written_points(points: Sequence[Replacement | Insertion], dataset: Dataset) -> pl.Series:
-    if dataset.stored_entries is None:
-        return _written_rows(np.array([point.features for point in points]))
-    width = len(dataset.feature_names)
-    rows = (point_row(point.features or [], point.feature_indices, width) for point in points)
-    return pl.concat(map(written_entries, rows))
 
 
 def _written_rows(features: NDArray[np.float64]) -> pl.Series:
     return pl.Series(features.ravel()).cast(pl.String).reshape(features.shape).arr.join(",")
 
 
+def _written_entries(rows: Any) -> pl.Series:
+    rows = canonical(rows)
+    pairs = pl.Series(rows.indices).cast(pl.String) + ":" + pl.Series(rows.data).cast(pl.String)
+    ends, texts = rows.indptr.tolist(), pairs.to_list()
+    return pl.Series([" ".join(texts[start:end]) for start, end in pairwise(ends)], dtype=pl.String)
+
+
 def _columns(dataset: Dataset) -> list[str]:
     weights = [dataset.weighted_by or ""] * dataset.has_row_weights
-    features = dataset.feature_names if dataset.stored_entries is None else [COLUMN]
+    features = dataset.feature_names if dataset.stored_entries is None else [_SPARSE_COLUMN]
     return [*features, dataset.label, *weights]
 
 
@@ -226,7 +176,7 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
         with open(path, "rb") as content:
             schema = {str(position): dtype for position, dtype in enumerate(types)}
             frame = pl.read_csv(content, has_header=False, skip_rows=1, schema=schema)
-        entries = read_entries(frame[:, label - 1], width) if is_sparse else None
+        entries = _read_entries(frame[:, label - 1], width) if is_sparse else None
     except (pl.exceptions.PolarsError, ValueError, csv.Error) as error:
         raise invalid(f"it cannot be read ({quoted(str(error))})") from None
     if n_lines not in (None, frame.height):
@@ -248,3 +198,14 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
         return Export(features, signs, class_index, frame[:, 0].to_numpy(), weights)
     row_indices = None if dataset.n_dropped or dataset.weighted_by else np.arange(frame.height)
     return Export(features, signs, class_index, row_indices, weights)
+
+
+def _read_entries(cells: pl.Series, width: int) -> Any:
+    """Raises a ValueError, or an error of polars, unless they are such pairs."""
+    pairs = cells.fill_null("").str.extract_all(r"\S+")
+    parts = pairs.explode().drop_nulls().str.splitn(":", 2).struct
+    columns, entries = parts[0].cast(pl.Int64).to_numpy(), parts[1].cast(pl.Float64).to_numpy()
+    if not np.all((columns >= 0) & (columns < width) & np.isfinite(entries)):
+        raise ValueError("an entry is out of range")
+    starts = np.append(0, np.cumsum(pairs.list.len().to_numpy(), dtype=np.int64))
+    return canonical(compressed(entries, columns, starts, width))

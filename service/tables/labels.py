@@ -1,14 +1,28 @@
-"""The label's classes, and which of them is positive."""
+"""The label's classes and which of them is positive, and the rows' weights or counts."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from breakdown.api_schemas.problems import Fault
+from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.api_schemas.spelling import class_named
+from breakdown.arrays import Floats
+from breakdown.data.encoding import ABSENT
 from breakdown.data.spelling import spelling
-from breakdown.service.tables.cells import Cells
-from breakdown.service.tables.findings import Findings, Flaw
-from breakdown.service.tables.levels import ABSENT, Levels
+from breakdown.data.table import Table
+from breakdown.data.weights import (
+    MOST_COPIES,
+    MOST_FOLDED_COPIES,
+    WEIGHT_RANGE,
+    copies_of,
+    folds,
+    is_weight,
+    weighted,
+)
+from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
+from breakdown.service.tables.column_types import Levels
+from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.numbers import Kind, read_numbers, settle_numbers
+from breakdown.sparse_rows import mean_entries
 from breakdown.wording import counted, listed, named, quoted
 
 _ONE_CLASS = Flaw(
@@ -40,6 +54,16 @@ _BALANCE = Flaw(
     "Dropping rows changed the share of {}. Values may not be missing at random; setting "
     "`missing` to `impute` keeps the rows.",
 )
+_INVALID_WEIGHT = Flaw(
+    "invalid_weight",
+    f"A weight must be {WEIGHT_RANGE}, but {{}}. Correct it.",
+)
+_MISSING_WEIGHT = Flaw(
+    "missing_weight",
+    "A weight is missing: {}. Fill it in, or set `missing` to `drop` or `impute`, both of which "
+    "leave such rows out.",
+)
+_ZERO_WEIGHT = Flaw("zero_weights", "Left out for having the weight 0: {}.")
 _NOTABLE_SHIFT = 0.05
 """Of a class's share, or a fifth of that share if it is small."""
 
@@ -115,3 +139,44 @@ def _find_positive(
     entry = f"{quoted(positive)}, but the classes of {quoted(name)} are {named(label.names, 20)}"
     findings.refuse(_UNKNOWN_POSITIVE, Fault(field="positive", column=name, message=entry))
     return None
+
+
+def read_weights(
+    cells: Cells, column: int, decimal: str | None, drops: bool, findings: Findings
+) -> Floats:
+    """0 for each row that is left out."""
+    numbers, name = read_numbers(cells, [column]), cells.name(column)
+    settle_numbers(cells, [column], numbers, [0], decimal, findings, _INVALID_WEIGHT)
+    weights, kinds = numbers.values[:, 0], numbers.kinds[:, 0]
+    if len(wrong := np.flatnonzero(np.isfinite(weights) & ~is_weight(weights))):
+        findings.refuse(_INVALID_WEIGHT, cells.fault(wrong[0], column))
+    absent = np.flatnonzero(np.isin(kinds, [Kind.MISSING, Kind.MISSING_WORD]))
+    if len(absent) and drops:
+        findings.warn(DROPPED, name, f"{len(absent):,} in the weight {quoted(name)}")
+    elif len(absent):
+        note = f" ({counted(len(absent), 'row')} in all)" * (len(absent) > 1)
+        findings.refuse(_MISSING_WEIGHT, cells.fault(absent[0], column, note))
+    if zeros := int((weights == 0).sum()):
+        findings.warn(_ZERO_WEIGHT, name, counted(zeros, "row"))
+    return np.where(is_weight(weights), weights, 0.0)
+
+
+def with_weights(
+    table: Table, weights: Floats, name: str, option: str, limits: TableLimits
+) -> Table:
+    """`weights` are those of the table's rows, and `option` is the `weight_option`."""
+    if option == "weight_column":
+        return weighted(table, weights, name, are_counts=False)
+    copies = copies_of(weights)
+    most = min(MOST_COPIES, int(limits.max_cells / mean_entries(table.features)))
+    if table.row_ids is not None:
+        mean_length = copies @ [*map(len, table.row_ids)] / copies.sum()
+        most = min(most, int(limits.max_decompressed_bytes / (mean_length + 4)))
+    most = MOST_FOLDED_COPIES if folds(copies) else most
+    if copies.sum() > max(most, len(weights)):
+        detail = (
+            f"The counts in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "
+            f"this table is {most:,}. If they are sampling weights, set `weight_column` instead."
+        )
+        raise ServiceError(413, "weights_too_large", detail)
+    return weighted(table, weights, name, are_counts=True)

@@ -16,8 +16,13 @@ from typing import IO, NamedTuple
 
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.tables.limits import MIB, TableLimits, too_large
-from breakdown.workers.execution.child import Child, ChildDied, OverMemory, OverTime
-from breakdown.workers.execution.processes import fresh_interpreters
+from breakdown.workers.execution.processes import (
+    Child,
+    ChildDied,
+    OverMemory,
+    OverTime,
+    fresh_interpreters,
+)
 from breakdown.workers.execution.warm import use_one_thread
 from breakdown.workers.store import full_disk_reported, is_full
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from breakdown.api_schemas.datasets import Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
-from breakdown.service.tables.cells import NO_HEADER, Cells, filled
-from breakdown.service.tables.findings import Findings, Flaw
+from breakdown.service.tables.cells import NO_HEADER, Cells, Findings, Flaw, filled
 from breakdown.wording import clipped, folded, named, quoted, tidy
 
 _UNNAMED = Flaw(

@@ -13,7 +13,7 @@ from breakdown.data.encoding import Encoding, NumericColumn
 from breakdown.data.spelling import LARGEST
 from breakdown.service.tables.cells import Cells, Indices, Matrix
 from breakdown.service.tables.limits import TableLimits
-from breakdown.sparse_rows import canonical, compressed, place_of
+from breakdown.sparse_rows import canonical, compressed, first_entry_beyond
 from breakdown.wording import named, quoted
 
 
@@ -58,8 +58,8 @@ def _checked(cells: Cells, places: Sequence[int]) -> Matrix:
     rows, names = cells.matrix
     if not np.array_equal(places, np.arange(len(names))):
         rows, names = canonical(rows[:, places]), [names[at] for at in places]
-    if len(wrong := np.flatnonzero(~(np.abs(rows.data) <= LARGEST))):
-        (row, column), value = place_of(rows, wrong[0]), rows.data[wrong[0]]
+    if wrong := first_entry_beyond(rows, LARGEST):
+        row, column, value = wrong
         detail = (
             f"{quoted(names[column])} has {value:g} at {cells.place(row)}. Every entry of a sparse "
             f"matrix must be a number of at most {LARGEST:g} in size."

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
+from breakdown.data.table import table_from_arrays
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.results.certificates import CertificateFile
 from breakdown.verification import Evidence
-from breakdown.workers.datasets import table_from_arrays
 
 FLIPS = {"contamination": {"type": "label_flip"}}
 LOGISTIC = {"loss": "logistic", "regularization": 0.1}

@@ -14,11 +14,12 @@ from benchmarks.rig.cluster import BREAKDOWN, Cluster, clean_environment, eventu
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, single
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.client import Client
+from breakdown.data.table import table_from_arrays
 from breakdown.service.audit.plan import parse_request
 from breakdown.service.cli import main
 from breakdown.workers import ids
-from breakdown.workers.callers import KEYLESS, Caller
-from breakdown.workers.datasets import Copies, Datasets, table_from_arrays
+from breakdown.workers.datasets import Copies, Datasets
+from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.intake import Intake
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.ledger import Ledger

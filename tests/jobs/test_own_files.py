@@ -14,12 +14,12 @@ from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, sing
 from breakdown.service.app import create_app
 from breakdown.service.cli import main
 from breakdown.service.settings import Settings
+from breakdown.workers.dispatch.scheduling import Reconciler
 from breakdown.workers.jobs import Jobs
-from breakdown.workers.reconciler import Reconciler
 from breakdown.workers.records import folder_id
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import StoreUnavailable, open_store
-from breakdown.workers.store.cache import DiskCache
+from breakdown.workers.store.bucket import DiskCache
 from breakdown.workers.store.folder import FolderStore
 from tests.jobs.test_data_folder import EXPECTED, FOLDER
 from tests.jobs.test_store import empty_queue, submit, sweeper_of

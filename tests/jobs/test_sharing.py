@@ -7,7 +7,7 @@ import pytest
 from benchmarks.rig.stand_in_jobs import sharded, single
 from breakdown.api_schemas.kinds.pab import PabRequest
 from breakdown.api_schemas.kinds.stability import StabilityRequest
-from breakdown.workers.execution.clock import clock_of
+from breakdown.workers.execution.runner import clock_of
 from breakdown.workers.ids import MAIN, new_stamp, new_submission_id
 from breakdown.workers.ledger import SHARDS_AT_ONCE, History
 from breakdown.workers.settings import WorkerSettings

@@ -10,19 +10,19 @@ from pydantic import TypeAdapter
 from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, single
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.table import table_from_arrays
 from breakdown.service.audit.plan import parse_request
 from breakdown.workers import ids
-from breakdown.workers.callers import KEYLESS
-from breakdown.workers.datasets import Datasets, table_from_arrays
+from breakdown.workers.datasets import Datasets
 from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
+from breakdown.workers.dispatch.scheduling import Reconciler
+from breakdown.workers.ids import KEYLESS
 from breakdown.workers.intake import Intake
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.ledger import Ledger
-from breakdown.workers.reconciler import Reconciler
 from breakdown.workers.records import Outcome, folder_id
-from breakdown.workers.removal import Removal
+from breakdown.workers.removal import Removal, Sweeper
 from breakdown.workers.settings import WorkerSettings
-from breakdown.workers.sweeper import Sweeper
 
 
 def empty_queue():

@@ -14,7 +14,8 @@ import pytest
 
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.workers.settings import WorkerSettings
-from breakdown.workers.store import StoreUnavailable, each, open_store, s3
+from breakdown.workers.store import StoreUnavailable, each, open_store
+from breakdown.workers.store.bucket import client
 from breakdown.workers.store.folder import FolderStore
 
 LARGE = 300_000
@@ -147,7 +148,7 @@ def test_a_writer_that_dies_while_sending_publishes_nothing(store_url, tmp_path,
             connection.sock.recv(1)  # The server has decided once it answers.
         raise SystemExit
 
-    store, events = bucket(store_url, tmp_path), s3.client().meta.events
+    store, events = bucket(store_url, tmp_path), client().meta.events
     events.register("before-send.s3.PutObject", die)
     with pytest.raises(SystemExit):
         store.create("a", bytes(sent + 1))
@@ -157,8 +158,8 @@ def test_a_writer_that_dies_while_sending_publishes_nothing(store_url, tmp_path,
 
 
 def test_a_server_that_ignores_conditions_is_refused(store_url, tmp_path, monkeypatch):
-    put = s3.client().put_object
-    monkeypatch.setattr(s3.client(), "put_object", lambda IfNoneMatch, **rest: put(**rest))
+    put = client().put_object
+    monkeypatch.setattr(client(), "put_object", lambda IfNoneMatch, **rest: put(**rest))
     with pytest.raises(StoreUnavailable, match="ignores conditional writes"):
         bucket(store_url, tmp_path).probe()
 

@@ -10,6 +10,7 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
+from breakdown.data.table import table_from_arrays
 from breakdown.jobs import bracketing, retraining
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.jobs.recommendations import run_gate
@@ -21,15 +22,7 @@ from breakdown.results.recommendations import outcome_in, outcome_of
 from breakdown.results.retraining import specs
 from breakdown.results.retraining.specs import SpecProcedure
 from breakdown.solvers import fitting
-from breakdown.verification import (
-    NOT_CHECKED,
-    Evidence,
-    Rejected,
-    claims,
-    fits,
-    verify,
-)
-from breakdown.workers.datasets import table_from_arrays
+from breakdown.verification import NOT_CHECKED, Evidence, Rejected, claims, fits, verify
 from tests.maths.reference import two_clouds
 
 FLIPS = {"contamination": {"type": "label_flip"}}

@@ -7,7 +7,7 @@ import polars as pl
 from playwright.sync_api import expect
 
 from breakdown.service.private import private_service
-from breakdown.service.tables.samples import wdbc
+from breakdown.service.tables.work import wdbc
 from tests.page.browsers import LAPTOP
 from tests.page.proxy import Proxy
 from tests.reports.tables import ID_COLUMN, LABEL, MARKUP, write_awkward_table

@@ -5,8 +5,8 @@ import pytest
 
 from breakdown.api_schemas.kinds.depth import DepthRequest
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import depth
-from breakdown.workers.datasets import table_from_arrays
 from tests.separation.checks import assert_witness, by_all_slopes, context_for, grid_table
 
 

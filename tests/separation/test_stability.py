@@ -8,9 +8,9 @@ from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 from breakdown.api_schemas.kinds import stability as schema
+from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import stability
 from breakdown.studies.stability import SvmSettings, compare_on_split, draw_shapes, qda_predictions
-from breakdown.workers.datasets import table_from_arrays
 from tests.separation.checks import context_for
 
 

@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data import weights
 from breakdown.data.encoding import Encoding
+from breakdown.data.table import table_from_arrays
 from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.proof import refits
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.sparse_rows import canonical
-from breakdown.workers.datasets import table_from_arrays
 
 REQUESTS = TypeAdapter(JobRequest)
 

@@ -8,9 +8,9 @@ from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.results.admission import Described
 from breakdown.service.tables.encode import encode
-from breakdown.service.tables.files import read_file
-from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.formats import read_file
 from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import encode_like
 
 HEADER = ["dose", "income", "site", "y"]
 ROWS = [
@@ -28,7 +28,7 @@ def read(content, limits=None, label="y", **options):
     content = content.encode() if isinstance(content, str) else content
     options, limits = FileOptions(label=label, **options), limits or TableLimits()
     cells = read_file(io.BytesIO(content), options, [label], limits)
-    return encode(cells, options, limits)[0]
+    return encode(cells, options, limits)
 
 
 def held_out(training, content, **options):

@@ -8,15 +8,15 @@ from sklearn.linear_model import LogisticRegression
 from breakdown.api_schemas.kinds.breakdown import Replacement
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.api_schemas.witnesses import Insertion
+from breakdown.api_schemas.witnesses import BadRows, Insertion
+from breakdown.data.table import table_from_arrays
 from breakdown.service.tables.export import csv_chunks, read_export, scores_chunks
-from breakdown.workers.datasets import table_from_arrays
 from tests.tables.reading import column, read, upload
 
 
 def saved(folder, table, *replacements, **options):
     path = folder / "table.csv"
-    path.write_bytes(b"".join(csv_chunks(table, replacements, **options)))
+    path.write_bytes(b"".join(csv_chunks(table, BadRows(replacements=replacements), **options)))
     return path
 
 
@@ -47,7 +47,8 @@ def test_replacements_name_rows_as_they_were_uploaded(tmp_path):
 def test_dropped_rows_are_left_out_and_inserted_ones_come_last():
     table = read(column("", 2, 3, 4), missing="drop")
     inserted = [Insertion(features=[0.1, -5], label="1", count=2)]
-    lines = b"".join(csv_chunks(table, [], [2], inserted, row_index=True)).decode().split()
+    bad_rows = BadRows(replacements=[], dropped_row_indices=[2], inserted=inserted)
+    lines = b"".join(csv_chunks(table, bad_rows, row_index=True)).decode().split()
     assert lines == ["row_index,x,k,y", "1,2.0,1.0,1", "3,4.0,0.0,1", *[",0.1,-5.0,1"] * 2]
 
 

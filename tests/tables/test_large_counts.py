@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from breakdown.api_schemas.witnesses import Replacement
+from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.service.cli import main
 from breakdown.service.tables.export import csv_chunks, read_export
 from tests.tables.reading import read
@@ -71,9 +71,8 @@ def test_a_sparse_witness_moves_only_the_copies_that_it_names(tmp_path):
     np.savez(content, y=np.arange(6) % 2, n=np.full(6, 10**5), **parts)
     table, point = read(content.getvalue(), count_column="n"), np.eye(300)[7]
     moved = Replacement(row_indices=[2], counts=[40], features=point.tolist(), label="1")
-    (path := tmp_path / "witness.csv").write_bytes(
-        b"".join(csv_chunks(table, [moved], [0], [], [10**5]))
-    )
+    bad_rows = BadRows(replacements=[moved], dropped_row_indices=[0], dropped_counts=[10**5])
+    (path := tmp_path / "witness.csv").write_bytes(b"".join(csv_chunks(table, bad_rows)))
     found = read_export(path, table.dataset, table.dataset.n_rows - 10**5)
     assert np.array_equal(found.features.toarray(), np.vstack([rows.toarray()[1:], point]))
     assert found.weights.tolist() == [1e5, 1e5 - 40, 1e5, 1e5, 1e5, 40]

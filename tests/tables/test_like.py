@@ -10,9 +10,9 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.results.admission import Described
 from breakdown.service.audit.plan import parse_request
-from breakdown.service.tables.files import read_file
-from breakdown.service.tables.like import encode_like
+from breakdown.service.tables.formats import read_file
 from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.new_rows import encode_like
 from tests.tables.reading import FEATURES, HEADER, ROWS, read, text, upload, warnings
 
 GAPPY = text(rows=[*ROWS, ["", 10, "", "no"]])

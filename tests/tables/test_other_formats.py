@@ -97,13 +97,17 @@ def test_what_would_be_huge_or_unsafe_is_refused():
         (written(lambda f: np.save(f, X)), "NumPy"),
         (written(pl.DataFrame(X).write_ipc), "Feather"),
         (bz2.compress(b"a,y\n1,0\n"), "bzip2"),
-        (np.random.default_rng(0).bytes(500), "binary"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_binary_format_is_named(content, name):
     detail = refused(content).detail
     assert name in detail and "encoding" not in detail
+
+
+def test_bytes_of_no_known_format_are_refused_as_no_text():
+    problem = refused(np.random.default_rng(0).bytes(500))
+    assert problem.code == "undecodable_file" and "is not 'utf-8' text" in problem.detail
 
 
 def parquet(index=(), **columns):

@@ -1,6 +1,11 @@
-"""The production dispatcher: rq's queues, with leases and announcements in the same Redis."""
+"""The production dispatcher: rq's queues, with leases and announcements in the same Redis.
+
+Each lane is a queue. rq can lose a job if a worker dies just as it takes from several queues, and
+the reconciler restores it.
+"""
 
 import hashlib
+import secrets
 import socket
 import threading
 import time
@@ -10,23 +15,119 @@ from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import redis
+import rq
+from redis import exceptions
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 from rq import worker_registration
+from rq.job import Job
+from rq.serializers import JSONSerializer
 from rq.suspension import is_suspended
 
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import Problem, ServiceError
-from breakdown.workers.dispatch import rq_jobs
 from breakdown.workers.dispatch.base import STOPPED, Lane, Listener, QueueUnavailable
-from breakdown.workers.dispatch.redis_server import TIMEOUT_SECONDS, connect, rehearse, unavailable
 from breakdown.workers.ids import Unit
 from breakdown.workers.records import folder_id
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import Store, open_store
 
+_TIMEOUT_SECONDS = 2
+_SHOWN_FUNCTION = "breakdown.workers.execution.supervisor.Supervisor.run"
+_NO_TIME_LIMIT = -1
+_FAILED_SECONDS = 3600
 _STOPPED_SECONDS = 60
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_CURES: dict[Any, str] = {
+    exceptions.AuthenticationError: "Check the user and password in BREAKDOWN_REDIS_URL.",
+    (exceptions.ClusterError, exceptions.ClusterCrossSlotError, exceptions.AskError): (
+        "It runs in cluster mode, which rq does not support. Use a single server."
+    ),
+    exceptions.OutOfMemoryError: "It is at its `maxmemory`. Raise that, or free some.",
+    exceptions.ReadOnlyError: "It is a read-only replica. Use the primary.",
+    exceptions.NoPermissionError: (
+        "Its ACL must allow this on the keys and channels `rq:*` and `breakdown-*`."
+    ),
+}
+
+
+def connect(settings: WorkerSettings) -> redis.Redis:
+    try:
+        return redis.Redis.from_url(
+            settings.redis_url or "",
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            socket_timeout=_TIMEOUT_SECONDS,
+            # One retry replaces a connection that a restart of Redis has closed.
+            retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+        )
+    except ValueError as error:
+        detail = "--redis-url (BREAKDOWN_REDIS_URL) should look like redis://HOST:PORT/DATABASE."
+        raise ServiceError(422, "invalid_setting", detail) from error
+
+
+def _rehearse(connection: Any, name: str) -> None:
+    """Send each kind of command that a job needs, so that Redis refuses now what it would then."""
+    ours, theirs = f"{name}:rehearsal", f"rq:{name}:rehearsal"
+    with connection.pipeline() as steps:
+        steps.set(ours, 0, ex=60).mget(ours).delete(ours, theirs)
+        steps.hset(theirs, "a", 0).hgetall(theirs).expire(theirs, 60).delete(theirs)
+        steps.sadd(theirs, 0).smembers(theirs).srem(theirs, 0)
+        steps.zadd(theirs, {"a": 0}).zrem(theirs, "a")
+        steps.rpush(theirs, 0).lrange(theirs, 0, -1).blpop([ours, theirs], 1)
+        steps.publish(ours, "").execute()
+
+
+def unavailable(error: redis.RedisError) -> QueueUnavailable:
+    cause = str(error).rpartition("of pipeline caused error: ")[2].rstrip(".")
+    cure = next((cure for kind, cure in _CURES.items() if isinstance(error, kind)), None)
+    if cure or isinstance(error, redis.ResponseError):
+        news = f"Redis refuses our commands ({cause}). {cure or 'See its own log.'}"
+    else:
+        news = f"Redis does not answer ({cause}). Check that it runs at BREAKDOWN_REDIS_URL."
+    return QueueUnavailable(f"{news} Accepted jobs are stored, and run once that is mended.")
+
+
+class UnitJob(Job):
+    """Its id is all that is read: no function or address that is named in Redis is called."""
+
+    work: Callable[[], None]
+
+    def perform(self) -> None:
+        self.work()
+
+    def _ignore(self, *args: Any, **options: Any) -> None:
+        return None
+
+    execute_success_callback = execute_failure_callback = send_webhooks = _ignore
+
+
+def queues_of(name: str, connection: redis.Redis) -> list[rq.Queue]:
+    options: dict[str, Any] = {"job_class": UnitJob, "serializer": JSONSerializer}
+    return [rq.Queue(f"{name}-{lane.name.lower()}", connection, **options) for lane in Lane]
+
+
+def _enqueue(queue: rq.Queue, units: Sequence[Unit]) -> None:
+    """Each gets a job of its own, so that rq's record of a dead attempt never touches the next."""
+    queue.enqueue_many(
+        [
+            queue.prepare_data(
+                _SHOWN_FUNCTION,
+                job_id=f"{unit}-{secrets.token_hex(4)}",
+                description=str(unit),
+                timeout=_NO_TIME_LIMIT,
+                result_ttl=0,
+                failure_ttl=_FAILED_SECONDS,
+            )
+            for unit in units
+        ]
+    )
+
+
+def unit_of(rq_id: str) -> Unit:
+    return Unit.parse(rq_id.rpartition("-")[0])
 
 
 def _reachable(
@@ -42,7 +143,7 @@ def _reachable(
             return method(self, *args, **kwargs)
         except redis.RedisError as error:
             if isinstance(error, redis.TimeoutError):
-                self.silent_until = time.monotonic() + TIMEOUT_SECONDS
+                self.silent_until = time.monotonic() + _TIMEOUT_SECONDS
             raise unavailable(error) from error
 
     return guarded
@@ -61,7 +162,7 @@ class RqDispatcher:
     def __init__(self, settings: WorkerSettings) -> None:
         self.queue_name = f"breakdown-{settings.queue_name or _name_of(open_store(settings))}"
         self._redis: Any = connect(settings)
-        self._lanes = rq_jobs.lanes(self.queue_name, self._redis)
+        self._lanes = queues_of(self.queue_name, self._redis)
         self._lease_ms = int(settings.lease_seconds * 1000)
         self.silent_until = 0.0
         self._stopping = threading.Event()
@@ -84,7 +185,7 @@ class RqDispatcher:
 
     @_reachable
     def rehearse(self) -> None:
-        rehearse(self._redis, self.queue_name)
+        _rehearse(self._redis, self.queue_name)
 
     @_reachable
     def check(self) -> None:
@@ -105,11 +206,11 @@ class RqDispatcher:
 
     @_reachable
     def enqueue(self, units: Sequence[Unit], lane: Lane) -> None:
-        rq_jobs.enqueue(self._lanes[lane], units)
+        _enqueue(self._lanes[lane], units)
 
     @_reachable
     def queued(self) -> set[Unit]:
-        return {rq_jobs.unit_of(name) for lane in self._lanes for name in lane.get_job_ids()}
+        return {unit_of(name) for lane in self._lanes for name in lane.get_job_ids()}
 
     @_reachable
     def acquire(self, unit: Unit, progress: Progress) -> bool:

@@ -1,15 +1,19 @@
-"""An rq worker that hands each unit to a supervisor, in place of rq's own work horse.
+"""This machine's rq workers, and the pool that keeps them running.
 
-That horse would outlive a killed worker. rq keeps its usual records, so that its tools tell the
-truth, but only the reconciler retries.
+A worker hands each unit to a supervisor, in place of rq's own work horse, which would outlive a
+killed worker. rq keeps its usual records, so that its tools tell the truth, but only the
+reconciler retries.
 """
 
 import logging
 import multiprocessing
 import signal
+import threading
 import time
 from contextlib import suppress
 from functools import partial
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from types import FrameType
 from typing import Any
 
@@ -22,12 +26,16 @@ from rq.serializers import JSONSerializer
 
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.workers.dispatch import rq_jobs
-from breakdown.workers.dispatch.base import QueueUnavailable
-from breakdown.workers.dispatch.redis_queue import RqDispatcher
-from breakdown.workers.dispatch.redis_server import connect, unavailable
-from breakdown.workers.dispatch.rq_jobs import UnitJob
-from breakdown.workers.execution.processes import exit_with_parent
+from breakdown.workers.dispatch.base import Listener, QueueUnavailable
+from breakdown.workers.dispatch.redis_queue import (
+    RqDispatcher,
+    UnitJob,
+    connect,
+    queues_of,
+    unavailable,
+    unit_of,
+)
+from breakdown.workers.execution import processes
 from breakdown.workers.execution.supervisor import Supervisor
 from breakdown.workers.execution.warm import load_failure
 from breakdown.workers.ids import Unit
@@ -38,6 +46,7 @@ logger = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
 _TROUBLE_SECONDS = 5
+_EXIT_SECONDS = 3
 
 
 class _BeatingDispatcher(RqDispatcher):
@@ -64,7 +73,7 @@ class _Worker(rq.SimpleWorker):
         dispatcher.worker = self
         self.supervisor = Supervisor(settings, dispatcher, multiprocessing.get_context("fork"))
         self.alive_seconds, self.leaving = round(settings.lease_seconds), False
-        lanes = rq_jobs.lanes(dispatcher.queue_name, connection)
+        lanes = queues_of(dispatcher.queue_name, connection)
         super().__init__(lanes, connection=connection, job_class=UnitJob, serializer=JSONSerializer)
 
     @property
@@ -85,7 +94,7 @@ class _Worker(rq.SimpleWorker):
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         assert isinstance(job, UnitJob)
-        job.work, self.running = partial(self._run, rq_jobs.unit_of(job.id)), job
+        job.work, self.running = partial(self._run, unit_of(job.id)), job
         super().execute_job(job, queue)
         self.running = None
         if self.leaving:
@@ -126,7 +135,7 @@ class _Worker(rq.SimpleWorker):
 def work(settings: WorkerSettings) -> None:
     """Until a stop signal or trouble with Redis, after which the pool starts another worker."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    exit_with_parent()
+    processes.exit_with_parent()
     _await_readiness(settings)
     try:
         worker = _Worker(settings)
@@ -162,3 +171,58 @@ def _await_readiness(settings: WorkerSettings) -> None:
                 with suppress(QueueUnavailable):
                     dispatcher.report(error.problem, 3 * _TROUBLE_SECONDS)
             time.sleep(_TROUBLE_SECONDS)
+
+
+class Pool:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._stopping = threading.Event()
+        self._keepers: set[threading.Thread] = set()
+
+    def start(self) -> None:
+        for _ in range(self._settings.workers):
+            forker = processes.warm_forkserver(self._settings)
+            threading.Thread(target=self._keep, args=(forker,), daemon=True).start()
+
+    def stop(self) -> None:
+        """Does not wait for a first compilation, which ends by itself when this process does."""
+        self._stopping.set()
+        for keeper in list(self._keepers):
+            keeper.join()
+
+    def _keep(self, forker: processes.Forker) -> None:
+        while not self._stopping.is_set():
+            try:
+                worker = processes.start(forker, work, self._settings)
+            except (OSError, EOFError):
+                logger.exception("Could not start a worker")
+            else:
+                self._keepers.add(threading.current_thread())
+                self._see_out(worker)
+            self._stopping.wait(0.5)
+
+    def _see_out(self, worker: BaseProcess) -> None:
+        while not self._stopping.is_set():
+            if wait([worker.sentinel], 0.1):
+                code = processes.end(worker)
+                logger.warning("A worker exited and starts again", extra={"exit_code": code})
+                return
+        worker.terminate()
+        wait([worker.sentinel], self._settings.shutdown_grace_seconds + _EXIT_SECONDS)
+        processes.end(worker)
+
+
+class PooledDispatcher(RqDispatcher):
+    """For an API with rq workers of its own."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        super().__init__(settings)
+        self._pool = Pool(settings)
+
+    def start(self, listener: Listener) -> None:
+        super().start(listener)
+        self._pool.start()
+
+    def stop(self) -> None:
+        super().stop()
+        self._pool.stop()

@@ -11,12 +11,11 @@ from contextlib import suppress
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.workers import logs
-from breakdown.workers.dispatch.advance import advance
 from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
+from breakdown.workers.dispatch.scheduling import advance
 from breakdown.workers.execution import processes, runner
-from breakdown.workers.execution.child import Child, ChildDied, OverMemory, OverTime
-from breakdown.workers.execution.clock import Clock, clock_of
-from breakdown.workers.execution.runner import Assignment, Ending, Step
+from breakdown.workers.execution.processes import Child, ChildDied, OverMemory, OverTime
+from breakdown.workers.execution.runner import Assignment, Clock, Ending, Step, clock_of
 from breakdown.workers.ids import MAIN, Unit
 from breakdown.workers.ledger import SHARDS_AT_ONCE, Ledger
 from breakdown.workers.removal import strip_if_bereft

@@ -1,4 +1,4 @@
-"""The default store: a folder, which several machines may share."""
+"""The default store: a folder, which machines may share, and its copying to another store."""
 
 import errno
 import fcntl
@@ -6,25 +6,33 @@ import logging
 import mmap
 import os
 import re
+import stat
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.workers.store.base import (
     DRAFT_PREFIX,
     MAPPED_FROM_BYTES,
+    PREFIXES,
+    Store,
     StoreUnavailable,
     checked_key,
+    each,
     full_disk_reported,
     in_use,
+    is_ours,
+    own_names,
 )
-from breakdown.workers.store.layout import PREFIXES, is_ours
-from breakdown.workers.store.privacy import FOLDER_MODE, close_off, is_open, private_file
 
 logger = logging.getLogger(__name__)
 
+# Only their owner can read our files and folders, whatever the umask.
+FOLDER_MODE = 0o700
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 _DRAFT = re.compile(f"{DRAFT_PREFIX}[0-9a-f]{{32}}")
 # Earlier releases named a draft by a bare UUID, as a user may name a file, so its content decides.
@@ -234,3 +242,57 @@ def _remove(path: str) -> None:
     else:
         with suppress(FileNotFoundError):
             os.unlink(path)
+
+
+def private_file(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def is_open(path: Path) -> bool:
+    with suppress(OSError):
+        return bool(path.stat().st_mode & _OTHERS)
+    return False
+
+
+def close_off(path: Path) -> None:
+    """A link's target is left alone, as is what is read-only or another user's."""
+    with suppress(OSError):
+        if is_open(path) and not path.is_symlink():
+            path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_OTHERS)
+
+
+def copy_folder(folder: Path, target: Store) -> tuple[int, int]:
+    """How many objects were copied, and how many the target had. It can be repeated.
+
+    The target keeps its own id, so workers that still serve the folder get none of its jobs.
+    """
+    source = FolderStore(folder)
+
+    def copy(key: str) -> bool:
+        content = None if target.exists(key) else source.read(key)
+        return content is not None and target.create(key, content)
+
+    with source.sole_use(0):
+        _refuse_clashes(source, target)
+        copied: list[bool] = []
+        for prefix in PREFIXES:
+            copied += each(target, copy, [*_own_keys(source, prefix)])
+    return sum(copied), len(copied) - sum(copied)
+
+
+def _own_keys(source: FolderStore, prefix: str) -> Iterator[str]:
+    for name in own_names(source, prefix):
+        key = f"{prefix}/{name}"
+        yield from _own_keys(source, key) if (source.root / key).is_dir() else [key]
+
+
+def _refuse_clashes(source: Store, target: Store) -> None:
+    for token in sorted({*own_names(source, "submissions")} & {*target.list("submissions")}):
+        key = f"submissions/{token}"
+        if source.read_start(key, 1024) != target.read_start(key, 1024):
+            detail = (
+                f"Nothing was copied: the folder and the bucket each have another job at {key!r}, "
+                "from the same Idempotency-Key. Copy to an empty prefix."
+            )
+            raise ServiceError(409, "idempotency_key_reused", detail)

@@ -8,7 +8,7 @@ import numpy as np
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.pab import PabRequest
 from breakdown.arrays import Floats, Ints
-from breakdown.data.held_out import Draw, part_of, under_own_indices
+from breakdown.data.table import Draw, part_of, under_own_indices
 from breakdown.jobs.context import Context
 from breakdown.results.admission import check_classes
 from breakdown.results.classes.posing import class_spec_on, criterion_of

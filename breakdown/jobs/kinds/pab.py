@@ -25,8 +25,7 @@ from breakdown.api_schemas.kinds.pab import (
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPerturbation
 from breakdown.arrays import Floats
-from breakdown.data.held_out import Draw, held_out, part_of, under_own_indices
-from breakdown.data.table import Table
+from breakdown.data.table import Draw, Table, held_out, part_of, under_own_indices
 from breakdown.findings.refits import Refit
 from breakdown.jobs.classes import pab as of_classes
 from breakdown.jobs.context import Context, budget_for, shards_of

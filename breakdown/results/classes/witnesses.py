@@ -7,8 +7,8 @@ import numpy as np
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Ints
+from breakdown.data.bad_tables import Copies
 from breakdown.data.table import Table
-from breakdown.data.weights import Copies
 from breakdown.findings.classes import ClassRefit
 from breakdown.proof.classes.corruption import NONE, ClassCorruption
 from breakdown.proof.classes.criteria import Turn

@@ -11,11 +11,11 @@ from breakdown.api_schemas.kinds.breakdown import (
 )
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.budget import Budget
+from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.results.gate import concluded
 from breakdown.results.harm import harm_is_asked, harmed_metrics
-from breakdown.results.retraining.bad_tables import bad_rows_in
 from breakdown.results.retraining.notes import assumptions_for, contradicted, warnings_for
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, reasons
+from breakdown.results.retraining.procedure import Obstacle, reasons
 from breakdown.results.retraining.readings import Readings, Replay
 
 Grow = Callable[[Replay, Readings, float | None, int, Budget], Replay | None]

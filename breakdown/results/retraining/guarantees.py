@@ -19,11 +19,11 @@ from breakdown.api_schemas.kinds.guarantee import (
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
+from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.model.classes import runners_up
 from breakdown.results.promises import promise
-from breakdown.results.retraining.bad_tables import bad_rows_in
 from breakdown.results.retraining.notes import assumptions_for, contradicted, warnings_for
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, reasons
+from breakdown.results.retraining.procedure import reasons
 from breakdown.results.retraining.readings import Readings, Replay, leads
 
 _FEWEST_REPLAYS = 6

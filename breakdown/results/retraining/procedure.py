@@ -15,8 +15,6 @@ from breakdown.model.predictor import Predictor
 Rows = Literal["training", "test", "criterion"]
 """The clean rows of either table, each once, or the one row of a `prediction` criterion."""
 
-NO_BAD_ROWS = BadRows(replacements=[])
-
 
 @dataclass(frozen=True)
 class Obstacle:

@@ -9,11 +9,11 @@ import numpy as np
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats, Ints
-from breakdown.data.table import Table
+from breakdown.data.bad_tables import bad_rows_in
+from breakdown.data.table import Table, sides_of
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.problem import angle_degrees, degrees_of
 from breakdown.model.turning import correlation, cosine_between
-from breakdown.results.retraining.bad_tables import bad_rows_in, sides_of
 from breakdown.results.retraining.procedure import Procedure, Retrained
 
 _SUMMED = 1e-11

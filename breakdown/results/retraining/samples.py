@@ -8,11 +8,11 @@ import numpy as np
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
-from breakdown.data.held_out import under_own_indices
-from breakdown.data.table import Table
+from breakdown.data.bad_tables import NO_BAD_ROWS
+from breakdown.data.table import Table, under_own_indices
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, Procedure, Retrained, Rows
+from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 
 
 class OnSample(Procedure):

@@ -13,6 +13,7 @@ from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.encoding import CategoryColumn
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
@@ -22,8 +23,7 @@ from breakdown.results.classes.posing import class_spec
 from breakdown.results.freezing import with_constants
 from breakdown.results.models import describe_fit, spec_of, spec_on
 from breakdown.results.posing import Request
-from breakdown.results.retraining.bad_tables import BadTable, CleanRows
-from breakdown.results.retraining.procedure import NO_BAD_ROWS, Obstacle, Procedure, Retrained, Rows
+from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
 from breakdown.results.retraining.readings import Readings
 from breakdown.solvers.classes import ClassFitted, fit_classes
 from breakdown.solvers.fitting import FOLDS, Fitted, fit_model

@@ -1,4 +1,4 @@
-"""Reading an uploaded file, whose format is told by its content and not by its name."""
+"""From an uploaded file to `Cells`. Its format is told by its content, and not by its name."""
 
 import re
 from collections.abc import Collection
@@ -6,17 +6,15 @@ from typing import IO
 
 from breakdown.api_schemas.datasets import FORMATS, FileFormat
 from breakdown.api_schemas.problems import ServiceError, refusal
-from breakdown.service.tables.archives import ZIP, is_npz, unpacked
-from breakdown.service.tables.arff import read_arff
-from breakdown.service.tables.binary import binary_format
 from breakdown.service.tables.cells import Cells
-from breakdown.service.tables.delimited import read_delimited
+from breakdown.service.tables.formats.archives import ZIP, is_npz, unpacked
+from breakdown.service.tables.formats.arff import read_arff
+from breakdown.service.tables.formats.delimited import read_delimited
+from breakdown.service.tables.formats.scientific import read_libsvm, read_npz
+from breakdown.service.tables.formats.structured import half_character, read_json_records
+from breakdown.service.tables.formats.typed import read_parquet, read_statistical
+from breakdown.service.tables.formats.workbook import OLD_OFFICE, read_workbook
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.parquet import read_parquet
-from breakdown.service.tables.scientific import read_libsvm, read_npz
-from breakdown.service.tables.statistical import read_statistical
-from breakdown.service.tables.structured import half_character, read_json_records
-from breakdown.service.tables.workbook import OLD_OFFICE, read_workbook
 from breakdown.wording import quoted
 
 _PARQUET = b"PAR1\x15"
@@ -32,6 +30,25 @@ _LIBSVM = re.compile(
     r"(?:\s*+(?:#.*+|[-+]?[\d.]++[ \t]*+\n))*+\s*+[-+]?[\d.e+]++"
     r"(?:[ \t]++(?:qid|\d++):[-+.\deE]++)++[ \t]*+(?:#|\n|$)"
 )
+_UNREAD = {
+    "a PDF document": rb"%PDF-",
+    "an HDF5 file": rb"\x89HDF",
+    "an SQLite database": rb"SQLite format 3",
+    "an Arrow or Feather file": rb"ARROW1|FEA1",
+    "a single NumPy array, not an npz archive": rb"\x93NUMPY",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "an R data file": rb"RD[XAB][23]\n|X\n\0\0\0",
+    "a SAS transport file": rb"HEADER RECORD\*{7}",
+    "a MATLAB file": rb"MATLAB \d",
+    "an Avro file": rb"Obj\x01",
+    "an ORC file": rb"ORC[\0-\x08\x0a-\x1f]",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
+    "a bzip2 archive": rb"BZh\d1AY",
+    "an xz archive": rb"\xfd7zXZ",
+    "a Zstandard archive": rb"\x28\xb5\x2f\xfd",
+    "a 7-Zip or RAR archive": rb"7z\xbc\xaf|Rar!\x1a",
+    "a tar archive": rb".{257}ustar[\0 ]",
+}
 
 
 def read_file(
@@ -54,7 +71,7 @@ def read_file(
     try:
         text = _decoded(content, options.encoding)
     except ServiceError as error:
-        if error.problem.code == "unknown_encoding" or not (kind := binary_format(content)):
+        if error.problem.code == "unknown_encoding" or not (kind := _unread_format(content)):
             raise
         detail = f"The file is {kind}, in a format that is not read. Save the table as {FORMATS}."
         raise refusal("unreadable_file", "file", detail) from None
@@ -96,3 +113,9 @@ def _decoded(content: bytes, encoding: str) -> str:
         )
         raise refusal("undecodable_file", "encoding", detail)
     return text
+
+
+def _unread_format(content: bytes) -> str | None:
+    """What a file is, if it starts as a format that users may take for one of ours."""
+    found = (name for name, start in _UNREAD.items() if re.match(start, content, re.DOTALL))
+    return next(found, None)

@@ -15,8 +15,8 @@ import polars as pl
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.estimators.inputs import name_of
 from breakdown.service.tables.cells import BLOCK_CELLS, Cells, empty_table
+from breakdown.service.tables.formats.typed import typed_cells
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.typed import typed_cells
 from breakdown.wording import counted, named, quoted
 
 _QUOTED = r""" "(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+' """.strip()

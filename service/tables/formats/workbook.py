@@ -12,11 +12,11 @@ import polars as pl
 
 from breakdown.api_schemas.datasets import FileFormat
 from breakdown.api_schemas.problems import refusal
-from breakdown.service.tables.archives import ZIP_ERRORS, unreadable_archive
 from breakdown.service.tables.cells import Cells, Indices, row_after_row
+from breakdown.service.tables.formats.archives import ZIP_ERRORS, unreadable_archive
+from breakdown.service.tables.formats.records import Records, cells_of
+from breakdown.service.tables.formats.typed import reading
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.records import Records, cells_of
-from breakdown.service.tables.typed import reading
 from breakdown.wording import folded, named, quoted
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"

@@ -15,9 +15,9 @@ from scipy import sparse
 
 from breakdown.api_schemas.problems import refusal
 from breakdown.service.tables.cells import Cells, Matrix
+from breakdown.service.tables.formats.typed import reading, typed_cells
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.sparse import as_dense
-from breakdown.service.tables.typed import reading, typed_cells
 from breakdown.sparse_rows import NPZ_PARTS, canonical, compressed, stays_sparse
 from breakdown.wording import clipped, named
 

@@ -1,12 +1,13 @@
-"""The only place that retries: it compares the store with the queue, and requeues what was lost."""
+"""Which units of a job join the queue next, in which lane, and which must join it again."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.workers.dispatch.advance import advance
-from breakdown.workers.dispatch.base import Dispatcher
-from breakdown.workers.ids import Unit
+from breakdown.workers.dispatch.base import Dispatcher, Lane
+from breakdown.workers.ids import MAIN, Unit
 from breakdown.workers.ledger import History, Ledger
 from breakdown.workers.records import unless_unreadable
 from breakdown.workers.store import Store
@@ -14,8 +15,44 @@ from breakdown.workers.submissions import Entry, Submission, Submissions
 
 logger = logging.getLogger(__name__)
 
+_FEW_SHARDS = 16
+# A large batch of sharded jobs would hold up Redis and its caller. The reconciler adds the rest.
+_MOST_UNITS_AT_ONCE = 2000
+
+
+def advance(
+    entries: Iterable[Entry],
+    ledger: Ledger,
+    dispatcher: Dispatcher,
+    only: Collection[Unit] | None = None,
+    *,
+    new: bool = False,
+) -> list[Unit]:
+    """Enqueue the jobs' due shards, or their main parts. Repeating it does no harm."""
+    lanes: dict[Lane, list[Unit]] = defaultdict(list)
+    for entry in entries:
+        history = History(entry.id, []) if new else ledger.history(entry.id)
+        for unit in history.due(entry.shard_count):
+            if only is None or unit in only:
+                lanes[_lane(entry, history, unit)].append(unit)
+    enqueued = []
+    for lane, units in sorted(lanes.items()):
+        dispatcher.enqueue(units[:_MOST_UNITS_AT_ONCE], lane)
+        enqueued += units[:_MOST_UNITS_AT_ONCE]
+    return enqueued
+
+
+def _lane(entry: Entry, history: History, unit: Unit) -> Lane:
+    if unit.part in history.tries or (entry.shard_count and unit.part == MAIN):
+        return Lane.RESUMED
+    if entry.batch_id or entry.shard_count > _FEW_SHARDS:
+        return Lane.BULK
+    return Lane.FEW_SHARDS if entry.shard_count else Lane.LONE
+
 
 class Reconciler:
+    """The only place that retries: it compares store and queue, and requeues what was lost."""
+
     def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
         self._submissions, self._ledger = Submissions(store), Ledger(store)
         self._dispatcher = dispatcher

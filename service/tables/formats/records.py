@@ -1,6 +1,7 @@
-"""From the lines of a text file or the rows of a sheet to a table."""
+"""From the lines of a text file or the rows of a sheet to cells, by way of finding the header."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -8,18 +9,18 @@ import numpy as np
 import polars as pl
 
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.arrays import Floats
 from breakdown.service.tables.cells import Cells, Indices, empty_table, filled
-from breakdown.service.tables.header import (
-    expects_no_header,
-    first_data_row,
-    header_position,
-    is_data,
-)
 from breakdown.service.tables.limits import TableLimits
-from breakdown.wording import counted, listed, named, tidy
+from breakdown.service.tables.numbers import Kind, classify
+from breakdown.wording import counted, folded, listed, named, tidy
 
 HEAD_RECORDS = 100
 _HEAD_CELLS = 200_000
+Head = Sequence[Sequence[str]]
+
+_MADE_UP_NAME = re.compile(r"column_\d+")
+_YEARS = range(1800, 2200)
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,13 @@ def cells_of(
     n_head = min(HEAD_RECORDS, len(starts), max(10, _HEAD_CELLS // int(widths.max())))
     head = [text.slice(int(starts[i]), int(widths[i])).to_list() for i in range(n_head)]
     position = 0 if header else header_position(head, expected)[0]
-    lone_row = len(head) == 1 and expects_no_header(head, expected)
-    if header is None and (lone_row or is_data(head, position, expected)):
-        if not expects_no_header(head, expected):
+    lone_row = len(head) == 1 and _expects_no_header(head, expected)
+    if header is None and (lone_row or _is_data(head, position, expected)):
+        if not _expects_no_header(head, expected):
             raise _no_header(line_word.format(lines[position]), head[position])
         header = False
     if header is False:
-        position = first_data_row(head)
+        position = _first_data_row(head)
         names = [f"column_{at + 1}" for at in range(widths[position])]
     else:
         names = [tidy(name) for name in head[position]]
@@ -138,3 +139,74 @@ def _refuse_repeated_header(cells: Cells, header: Sequence[str]) -> None:
         if all(cells.cell(row, column) == header[column] for column in range(last)):
             detail = f"The header is repeated at {cells.place(row)}. Remove that row."
             raise ServiceError(422, "repeated_header", detail, [Fault(row=row, message=detail)])
+
+
+def header_position(head: Head, expected: Collection[str]) -> tuple[int, bool]:
+    """Which of the first records is the header, and whether it names an expected column.
+
+    Titles and notes above it are short, or do not hold the name of a column in a cell of its own.
+    """
+    counts = [sum(map(bool, record)) for record in head]
+    usual = sorted(counts)[len(counts) // 2]
+    wanted = {folded(name) for name in expected}
+    for position, record in enumerate(head):
+        if 2 * counts[position] > usual and not wanted.isdisjoint(map(folded, record)):
+            return position, True
+    return next(i for i, count in enumerate(counts) if count >= usual - (not head[i][0])), False
+
+
+def _first_data_row(head: Head) -> int:
+    """In a file with no header, only a title or a note can come before it: one cell of text."""
+    for position, record in enumerate(head):
+        if any(record[1:]) or classify(pl.Series(record[:1]))[1][0] != Kind.TEXT:
+            return position
+    return 0
+
+
+def _expects_no_header(head: Head, expected: Collection[str]) -> bool:
+    """New rows for a table that had none."""
+    made_up = len(expected) > 1 and all(map(_MADE_UP_NAME.fullmatch, expected))
+    return made_up and not header_position(head, expected)[1]
+
+
+def _is_data(head: Head, position: int, expected: Collection[str]) -> bool:
+    """Whether the record taken for the header is like the rows under it."""
+    names = head[position]
+    rows = [record for record in head[position + 1 :] if len(record) == len(names)]
+    if not rows:
+        return False
+    values, kinds = classify(pl.Series([cell for record in (names, *rows) for cell in record]))
+    values, kinds = values.reshape(-1, len(names)), kinds.reshape(-1, len(names))
+    numbers, texts = kinds < Kind.INFINITE, kinds == Kind.TEXT
+    numeric = numbers[1:].sum(axis=0) > texts[1:].sum(axis=0)
+    if (texts[0] & numeric).any():
+        return False
+    wanted, votes = {folded(name) for name in expected}, 0
+    for column in np.flatnonzero(texts[0]).tolist():
+        seen, name = Counter(folded(row[column]) for row in rows), folded(names[column])
+        if name in wanted and name not in seen:
+            return False
+        # Among texts that hardly repeat, a new one proves nothing.
+        votes += 1 if name in seen else -(2 * len(seen) <= len(rows))
+    if (numbers[0] & texts[1:].all(axis=0)).any() and not texts[0].any():
+        return False
+    numbered = numbers[0] & numeric
+    under_a_row = position > 0 and sum(map(bool, head[position - 1])) >= sum(map(bool, names))
+    if under_a_row or not _are_names(values[0, numbered], values[1:, numbered]):
+        votes += int(numbered.sum())
+    return votes > 0
+
+
+def _are_names(numbers: Floats, columns: Floats) -> bool:
+    """As years, wavelengths and pandas' 0, 1, 2 are."""
+    if len(numbers) < 2 or (columns == numbers).any(axis=0).all():
+        return False
+    low, high = np.nanmin(columns, axis=0), np.nanmax(columns, axis=0)
+    far = (numbers < 2 * low - high) | (numbers > 2 * high - low)
+    steps, whole = np.diff(numbers), bool((numbers == numbers.round()).all())
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return len(columns) >= 10 and far.mean() > 0.5
+    counting = np.array_equal(numbers, np.arange(len(numbers)))
+    even = len(numbers) > (2 if whole else 3) and np.allclose(steps, steps[0])
+    years = whole and all(int(number) in _YEARS for number in numbers)
+    return bool(counting or even or years or (whole and len(numbers) > 4) or far.mean() > 0.5)

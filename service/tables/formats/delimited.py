@@ -13,9 +13,13 @@ import polars as pl
 from breakdown.api_schemas.datasets import FileFormat
 from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.service.tables.cells import BLOCK_CELLS, Cells, empty_table
-from breakdown.service.tables.header import header_position
+from breakdown.service.tables.formats.records import (
+    HEAD_RECORDS,
+    Records,
+    cells_of,
+    header_position,
+)
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.records import HEAD_RECORDS, Records, cells_of
 
 if TYPE_CHECKING:
     from _csv import Reader
