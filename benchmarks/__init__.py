@@ -1,1 +1,1 @@
-"""Speed, always as a ratio to a peer in the same run: `python -m benchmarks`."""
+"""How tight and how fast the answers are: the tables of docs/benchmarks.md."""

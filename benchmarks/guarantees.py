@@ -1,131 +1,90 @@
-"""`python -m benchmarks.guarantees [part …]` prints docs/brackets.md's guarantees."""
+"""How much test accuracy is proved under flipped labels, for logistic regression and once hardened.
 
-import sys
+Every fifth row is a test row, but for adult, which has a test file.
+"""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from benchmarks.rig import mixed_tables
-from benchmarks.rig.in_process import context_of, run
-from benchmarks.rig.tables import LABELS, binary_table
-from breakdown.api_schemas.kinds.guarantee import Scores
+import breakdown
+from benchmarks.rig import tables
+from benchmarks.rig.measuring import add_effort, parser_of, print_table
+from benchmarks.rig.tables import LABELS, binary_table, with_test_rows
+from breakdown.results.model_names import weighted_name
 
-# As measured with each peer's settings chosen on the test rows: Abstract Gradient Training, a vote.
-PEERS = {
-    ("pima", 6): (0.529, 0.595),
-    ("pima", 12): (0.418, 0.569),
-    ("wdbc", 4): (0.912, 0.938),
-    ("wdbc", 9): (0.903, 0.850),
-    ("spambase", 36): (0.373, None),
-}
-C_IS_1 = {"C": 1}
-SPLITS = [
-    ("pima", 6, C_IS_1),
-    ("pima", 12, C_IS_1),
+DEFAULT = {"C": 1}
+PENALTIES = [
+    ("pima", 6, DEFAULT),
+    ("pima", 12, DEFAULT),
     ("pima", 12, {"regularization": 0.1}),
-    ("wdbc", 4, C_IS_1),
+    ("wdbc", 4, DEFAULT),
     ("wdbc", 4, {"regularization": 0.01}),
     ("wdbc", 4, {"regularization": 0.1}),
     ("wdbc", 9, {"regularization": 0.1}),
     ("spambase", 36, {"regularization": 0.1}),
 ]
-SIGNS = [
-    (mixed_tables.birthwt, "drop", ["smoke", "ht"]),
-    (mixed_tables.birthwt, "label_flip", ["smoke", "ht"]),
-    (mixed_tables.pima, "drop", ["blood_pressure", "pregnancies", "bmi"]),
-    (mixed_tables.pima, "label_flip", ["bmi", "age"]),
-    (mixed_tables.wells, "drop", ["assoc", "educ", "dist", "arsenic"]),
-]
-_ACCURACIES = "clean | proved | row by row | ceiling | shown"
+ACCURACIES = ["clean", "proved", "row by row", "ceiling", "shown"]
 
 
-def accuracies(features, signs, held, rows, penalty, effort="standard"):
+def _accuracies(split, flips: int, fields: dict, effort: str) -> list[float]:
     """The ceiling is the share of test rows that are right and that no attack changed."""
-    context = context_of(features[~held], signs[~held])
-    context.given_test = context_of(features[held], signs[held]).table
-    result = run(
-        "guarantee",
-        context,
-        model={"loss": "logistic", **penalty},
-        contamination={"type": "label_flip"},
-        rows=rows,
-        test_dataset_id="test",
-        effort=effort,
-    )
-    scores, accuracy = (
-        Scores.model_validate_json(context.attachments["scores"]),
-        result.metrics.accuracy,
-    )
-    right, status = (np.array(scores.scores) > 0) == scores.positive, np.array(scores.status)
+    result = breakdown.guarantee({"loss": "logistic"} | fields, **split, rows=flips, effort=effort)
+    scores, accuracy = result.scores(), result.metrics.accuracy
+    right = (scores["score"].to_numpy() > 0) == (split["y_test"] > 0)
+    status = scores["status"].to_numpy()
     alone, ceiling = (np.mean(right & kept) for kept in (status == "proved", status != "changed"))
-    return accuracy.clean, accuracy.proved or 0.0, alone, ceiling, accuracy.shown
+    return [accuracy.clean, accuracy.proved or 0.0, alone, ceiling, accuracy.shown]
 
 
-def _every_fifth(name):
-    features, signs = binary_table(name)
-    return features, signs, np.arange(len(signs)) % 5 == 4
-
-
-def _line(*cells):
-    texts = ["" if c is None else f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells]
-    print(f"| {' | '.join(texts)} |", flush=True)
-
-
-def _head(columns):
-    print(f"\n| {columns} |\n{'|---' * (columns.count('|') + 1)}|")
-
-
-def peers():
-    _head(f"table | flips | penalty | {_ACCURACIES} | gradient training | vote")
-    for name, rows, penalty in SPLITS:
+def penalties(effort: str) -> None:
+    def line(name, flips, penalty):
         ((field, value),) = penalty.items()
-        figures = accuracies(*_every_fifth(name), rows, penalty)
-        _line(name, rows, f"{'C' if field == 'C' else 'λ'} = {value}", *figures, *PEERS[name, rows])
+        figures = _accuracies(with_test_rows(*binary_table(name)), flips, penalty, effort)
+        return name, flips, f"C={value}" if field == "C" else str(value), *figures
+
+    print_table(["table", "flips", "λ", *ACCURACIES], (line(*case) for case in PENALTIES))
 
 
-def one_percent():
-    _head(f"table | flips | {_ACCURACIES}")
-    for name in sorted(LABELS):
-        features, signs, held = _every_fifth(name)
-        rows = max(1, int((~held).sum()) // 100)
-        _line(name, rows, *accuracies(features, signs, held, rows, C_IS_1))
+def one_percent(effort: str) -> None:
+    def line(name):
+        split = with_test_rows(*binary_table(name))
+        flips = max(1, len(split["y"]) // 100)
+        return name, flips, *_accuracies(split, flips, DEFAULT, effort)
+
+    print_table(["table", "flips", *ACCURACIES], map(line, sorted(LABELS)))
 
 
-def adult():
+def adult(effort: str) -> None:
     """As in a pipeline that standardises the numbers, and leaves the categories at 0 and 1."""
-    _head(f"flips | {_ACCURACIES}")
-    features, signs, held = mixed_tables.adult()
+    features, signs, held = tables.adult()
     numeric = features.max(axis=0) > 1
     training = features[~held][:, numeric]
     features[:, numeric] = (features[:, numeric] - training.mean(axis=0)) / training.std(axis=0)
-    for rows in (5, 10):
-        _line(rows, *accuracies(features, signs, held, rows, C_IS_1 | {"standardize": False}))
+    split, fields = with_test_rows(features, signs, held), DEFAULT | {"standardize": False}
+    rows = ([flips, *_accuracies(split, flips, fields, effort)] for flips in (5, 10))
+    print_table(["flips", *ACCURACIES], rows)
 
 
-def sign_bracket(features, signs, column, contamination, effort="standard"):
-    return run(
-        "breakdown",
-        context_of(features, signs),
-        model={"loss": "logistic", "regularization": 0, "standardize": "fixed"},
-        contamination={"type": contamination},
-        criterion={"type": "sign", "feature": f"x{column}"},
-        effort=effort,
-    )
+def hardened(effort: str) -> None:
+    model = {"loss": "logistic", "standardize": "fixed"} | DEFAULT
+
+    def line(name, flips):
+        split = with_test_rows(*binary_table(name))
+        share = (flips + 0.5) / len(split["y"])
+        result = breakdown.harden(model, **split, tolerate=share, effort=effort)
+        accuracy = result.test.guarantee.accuracy
+        # The scaling is fixed in every line, so the name need not say so.
+        choice = weighted_name(result.model.model_copy(update={"standardize": None}))
+        return name, flips, choice, accuracy.clean, accuracy.proved or 0.0, accuracy.shown
+
+    cases = dict.fromkeys((name, flips) for name, flips, _ in PENALTIES)
+    columns = ["table", "flips", "choice", "clean", "proved", "shown"]
+    print_table(columns, (line(*case) for case in cases))
 
 
-def signs():
-    _head("table | bad rows | brackets")
-    for table, contamination, asked in SIGNS:
-        features, labels, names = table()
-        found = (sign_bracket(features, labels, names.index(name), contamination) for name in asked)
-        cells = [
-            f"{name} {r.rows_lower}–{r.rows_upper}" for name, r in zip(asked, found, strict=True)
-        ]
-        _line(table.__name__, f"`{contamination}`", ", ".join(cells))
-
-
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, one_percent, signs, adult)}
-    with threadpool_limits(1):
-        for name in sys.argv[1:] or parts:
-            parts[name]()
+def main(arguments: list[str]) -> int:
+    parser = parser_of("guarantees", [penalties, one_percent, adult, hardened])
+    add_effort(parser)
+    chosen = parser.parse_args(arguments)
+    for part in chosen.parts:
+        part(chosen.effort)
+    return 0

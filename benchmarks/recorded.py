@@ -178,7 +178,7 @@ def seconds_in(checkout: Path, names: list[str]) -> dict[str, float]:
         # The working folder comes first on the path, and must offer no `breakdown` of its own.
         Path(folder, "benchmarks").symlink_to(Path(__file__).resolve().parent)
         lines = subprocess.check_output(
-            [sys.executable, "-m", "benchmarks.recorded", "--json", *names],
+            [sys.executable, "-m", "benchmarks", "recorded", "--json", *names],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": str(checkout.resolve())},
         ).splitlines()
@@ -212,7 +212,7 @@ def write_record(figures: dict[str, Figures]) -> None:
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks recorded", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the jobs whose name has one of these")
     mode = parser.add_mutually_exclusive_group()
@@ -234,7 +234,3 @@ def main(arguments: list[str] | None = None) -> int:
     elif not compare(names, chosen.against):
         return 1
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

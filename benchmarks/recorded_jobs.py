@@ -8,15 +8,14 @@ import numpy as np
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from benchmarks.rig.tables import binary_table, public_file
+from benchmarks.rig.tables import binary_table, messages, with_test_rows
 
 
 @cache
 def _table(name: str) -> tuple[Any, Any]:
     if name == "sms":
-        lines = public_file("sms.tsv").read_text("utf-8").split("\n")[:1500]
-        labels, texts = np.array([line.split("\t", 1) for line in lines], object).T
-        return TfidfVectorizer().fit_transform(texts), labels.astype(str)
+        texts, labels = messages()
+        return TfidfVectorizer().fit_transform(texts[:1500]), labels[:1500].astype(str)
     if name == "digits":
         # Five of the ten, with pixels from 0 to 1.
         rows, labels = load_digits(n_class=5, return_X_y=True)
@@ -38,11 +37,7 @@ class Job:
 
     def arguments(self) -> dict[str, Any]:
         rows, labels = _table(self.table)
-        given = {"X": rows, "y": labels}
-        if self.held_out:
-            held = np.arange(len(labels)) % 5 == 4
-            given = {"X": rows[~held], "y": labels[~held]}
-            given |= {"X_test": rows[held], "y_test": labels[held]}
+        given = with_test_rows(rows, labels) if self.held_out else {"X": rows, "y": labels}
         if self.weights:
             counts = np.random.default_rng(0).integers(1, 4, len(given["y"]))
             given[self.weights] = counts if self.weights == "counts" else counts / 2

@@ -6,9 +6,8 @@ import os
 import httpx
 import pytest
 
-from benchmarks.rig.redis_server import RedisServer
-from benchmarks.rig.s3_relay import S3Relay
-from benchmarks.rig.s3_server import S3Server, aws_variables, new_store_url
+from benchmarks.rig.cluster import RedisServer
+from benchmarks.rig.s3_server import S3Relay, S3Server, aws_variables, new_store_url
 from breakdown.client import Client
 from breakdown.service.private import private_service
 

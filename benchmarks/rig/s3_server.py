@@ -1,5 +1,6 @@
-"""A real S3 server, SeaweedFS, on loopback ports."""
+"""A real S3 server, SeaweedFS, on loopback ports, and a relay to put in front of it."""
 
+import http.client
 import os
 import shutil
 import signal
@@ -7,9 +8,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
 from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import boto3
 from botocore.config import Config
@@ -103,6 +107,57 @@ class S3Server:
                 self._client.create_bucket(Bucket=BUCKET)
             key = uuid.uuid4().hex
             return self._client.put_object(Bucket=BUCKET, Key=key, Body=b"ready", IfNoneMatch="*")
+
+
+class S3Relay:
+    """Counts the requests to a server, and can break them."""
+
+    def __init__(self, endpoint):
+        self.requests = []
+        """The method, path and status of each."""
+        self.down = False
+        self.answers_to_lose = 0
+        relay, target = self, urlsplit(endpoint).netloc
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def forward(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                self.close_connection = True
+                if relay.down:
+                    return
+                headers = {n: v for n, v in self.headers.items() if n != "Expect"}
+                upstream = http.client.HTTPConnection(target)
+                upstream.request(self.command, self.path, body, headers)
+                answer = upstream.getresponse()
+                content = answer.read()
+                upstream.close()
+                relay.requests.append((self.command, self.path, answer.status))
+                if relay.answers_to_lose:
+                    relay.answers_to_lose -= 1
+                    return
+                self.send_response_only(answer.status)
+                for name, value in answer.getheaders():
+                    if name.lower() not in ("transfer-encoding", "connection"):
+                        self.send_header(name, value)
+                self.send_header("Connection", "close")
+                self.end_headers()
+                self.wfile.write(content)
+
+            do_GET = do_HEAD = do_PUT = do_DELETE = forward
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.endpoint = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
 
 
 if __name__ == "__main__":  # Prints the endpoint, and serves until SIGTERM.

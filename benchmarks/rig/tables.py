@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -82,6 +83,50 @@ def _passengers(rows):
     return np.hstack(
         [np.where(np.isnan(numbers), np.nanmedian(numbers, axis=0), numbers), indicators]
     )
+
+
+def named_table(name):
+    """Features with the categories one-hot encoded as in an upload, signs, and feature names."""
+    frame, label = pl.read_csv(public_file(f"{name}.csv")), (LABELS | MORE_LABELS)[name]
+    if name == "birthwt":
+        frame = frame.drop(LEAKS[name]).cast({"race": pl.String})
+    return _encoded(frame, label, frame[label].max())
+
+
+def adult():
+    """The training rows and then the test rows, with a mark on the latter."""
+    files = [
+        pl.read_csv(public_file(name), has_header=False, comment_prefix="|", infer_schema=False)
+        .drop_nulls()
+        .select(pl.all().str.strip_chars(" ."))
+        for name in ("adult.data.gz", "adult.test.gz")
+    ]
+    frame = pl.concat(files)
+    numeric = [frame.columns[at] for at in (0, 2, 4, 10, 11, 12)]
+    frame = frame.with_columns(pl.col(numeric).cast(pl.Float64))
+    features, signs, _ = _encoded(frame, frame.columns[-1], ">50K")
+    return features, signs, np.arange(len(signs)) >= len(files[0])
+
+
+def _encoded(frame, label, positive):
+    texts = [name for name, kind in frame.schema.items() if kind == pl.String and name != label]
+    features = frame.drop(label).fill_null(strategy="mean")
+    features = features.to_dummies(texts, drop_first=True) if texts else features
+    signs = np.where(frame[label].to_numpy() == positive, 1.0, -1.0)
+    return features.to_numpy().astype(float, order="C"), signs, features.columns
+
+
+def messages():
+    """The texts of the SMS collection, and their labels."""
+    lines = public_file("sms.tsv").read_text("utf-8").split("\n")[:-1]
+    labels, texts = np.array([line.split("\t", 1) for line in lines], object).T
+    return texts, labels
+
+
+def with_test_rows(X, y, held=None):
+    """The library's arguments for training and test rows. By default every fifth row is held."""
+    held = np.arange(len(y)) % 5 == 4 if held is None else held
+    return {"X": X[~held], "y": y[~held], "X_test": X[held], "y_test": y[held]}
 
 
 def two_clouds(seed, n=60, dimension=4, distance=1.0):

@@ -11,8 +11,7 @@ import httpx
 import pytest
 import yaml
 
-from benchmarks.rig.cluster import clean_environment, eventually
-from benchmarks.rig.redis_server import RedisServer, free_port
+from benchmarks.rig.cluster import RedisServer, clean_environment, eventually, free_port
 from benchmarks.rig.s3_server import aws_variables
 from breakdown.client import Client
 

@@ -12,8 +12,7 @@ import rq
 from rq import suspension
 from rq.serializers import JSONSerializer
 
-from benchmarks.rig.cluster import eventually
-from benchmarks.rig.redis_server import RedisServer, free_port
+from benchmarks.rig.cluster import RedisServer, eventually, free_port
 from benchmarks.rig.stand_in_jobs import single
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.workers import dispatch
