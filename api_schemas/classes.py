@@ -61,9 +61,9 @@ def check_question(request: object, models: list[Model], dataset: Dataset) -> No
         (kernel, field, "the kernel must be linear. Leave `kernel` out"),
         (lasso, field, "the logistic loss takes no ℓ1 penalty here. Set `l1_ratio` to 0"),
         (
-            kind in ("sign", "significance"),
+            kind == "significance",
             "criterion",
-            f"there is no `{kind}` criterion. A `guarantee` limits each coefficient; ask for one",
+            "there is no Wald test. Use the `sign` criterion",
         ),
         (
             getattr(request, "reference_direction", None) is not None,

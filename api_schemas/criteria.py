@@ -55,6 +55,24 @@ class SignCriterion(_OfCoefficient):
     """That coefficient is zero or has the other sign."""
 
     type: Literal["sign"]
+    class_value: Cell = Field(default=None, description="Whose coefficient, of several classes.")
+
+    def check(self, model: Model, dataset: Dataset) -> None:
+        super().check(model, dataset)
+        self.place_of_class(dataset)
+
+    def place_of_class(self, dataset: Dataset) -> int:
+        """The row of the fit that holds the coefficient."""
+        field = "criterion.class_value"
+        if not dataset.has_several_classes:
+            if self.class_value is not None:
+                detail = "Two classes share one coefficient for a feature. Leave `class_value` out."
+                raise refusal("class_not_needed", field, detail)
+            return 0
+        if (whose := recalled_class(self.class_value, dataset, field)) is None:
+            detail = "Each class has its own coefficient, so `sign` needs `class_value`: say whose."
+            raise refusal("class_required", field, detail)
+        return dataset.class_values.index(whose)
 
 
 class SignificanceCriterion(_OfCoefficient):
@@ -108,6 +126,9 @@ class MetricCriterion(_Criterion):
         if self.recalled_class(dataset) is None and self.metric == "recall":
             detail = "With several classes, `recall` needs `class_value`: say whose it is."
             raise refusal("class_required", "criterion.class_value", detail)
+
+    def limit(self, clean: float) -> float:
+        return (self.at_least or 0.0) if self.max_drop is None else clean - self.max_drop
 
     def recalled_class(self, dataset: Dataset) -> str | None:
         return recalled_class(self.class_value, dataset, "criterion.class_value")

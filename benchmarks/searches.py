@@ -29,7 +29,7 @@ from breakdown.jobs.kinds import loss_design
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import Drop
-from breakdown.proof.criteria.coefficients import Sign
+from breakdown.proof.criteria.linear import Sign
 from breakdown.separation.counts import witness_for
 from breakdown.separation.design import Design
 from breakdown.separation.enumeration import enumerated
@@ -82,7 +82,7 @@ def _scikit_learn_loop() -> np.ndarray:
             rows = split.with_outliers(level, 1) if level else split.train.features
             for which, peer in enumerate(PAB_PEERS):
                 fits = [
-                    peer(1 / (200 * strength)).fit(rows, split.train.signs) for strength in GRID
+                    peer(1 / (200 * strength)).fit(rows, split.train.targets) for strength in GRID
                 ]
                 best = min(fits, key=lambda fit: _error(fit, split.tune))
                 _error(best, split.test)
@@ -91,7 +91,7 @@ def _scikit_learn_loop() -> np.ndarray:
 
 
 def _error(fit, rows) -> float:
-    return np.mean((rows.features @ fit.coef_[0] + fit.intercept_ > 0) != (rows.signs > 0))
+    return np.mean((rows.features @ fit.coef_[0] + fit.intercept_ > 0) != (rows.targets > 0))
 
 
 def minima() -> Iterator[Comparison]:

@@ -45,7 +45,7 @@ class GuaranteeRequest(ModelRequest):
         ge=1,
         le=64,
         description="The parts that the test rows are split into, to run on several workers. "
-        "Default: 1, or 4 for a dense table of over two million cells. Several classes take 1.",
+        "Default: 1, or 4 for a dense table of over two million cells.",
     )
     prove: Prove = True
     tol: Tolerance = None
@@ -76,7 +76,6 @@ class GuaranteeRequest(ModelRequest):
         recalled_class(self.class_value, dataset, "class_value")
         large = dataset.n_rows * len(dataset.feature_names) > _CELLS_WORTH_SHARDING
         shards = self.shards or (_SHARDS if large and dataset.stored_entries is None else 1)
-        shards = 1 if dataset.has_several_classes else shards
         return super().resolved(dataset).model_copy(update={"shards": shards})
 
     def shard_count(self) -> int:

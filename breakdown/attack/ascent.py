@@ -13,13 +13,14 @@ from breakdown.attack.plans import campaigns_for
 from breakdown.attack.sensitivity import Sensitivity, sensitivity_at
 from breakdown.attack.units import units_of
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Criterion, Trained
-from breakdown.proof.criteria.predictions import Metric
+from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.question import Criterion, Trained
 from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant
 from breakdown.solvers.multistart import descend, or_constant
@@ -106,9 +107,11 @@ class Ascent(Campaign):
     def _gains(self, position: Position) -> tuple[Floats, Floats, Change]:
         gains, held, offered = super()._gains(position)
         question, signs = self.question, self.question.problem.signs
-        worth = question.criterion.row_worth(question, position.corruption, position.best.theta)
-        if worth is None or question.contamination.inserts:
+        # Of all criteria, only a Wald test depends on the rows as well as on θ.
+        if not isinstance(question.criterion, Significance) or question.contamination.inserts:
             return gains, held, offered
+        model = Trained(position.corruption.applied(question), position.best.theta)
+        worth = question.criterion.row_worth(question, model)
         lost = question.weights_as(signs)
         if offered is Edit.FLIP:
             lost = lost - question.weights_as(-signs)
@@ -143,7 +146,7 @@ def ascents(question: Question, seed: int) -> list[Ascent]:
 
 def first_gradients(question: Question, clean: Sensitivity) -> list[Floats | None]:
     """Where to push first. None is the criterion's own gradient."""
-    if isinstance(question.criterion, Metric):
+    if isinstance(question.criterion, AtLeast):
         shift = np.append(1, question.problem.features.mean(axis=0))
         along, space = question.direction, question.space
         if (units := units_of(question)) is not None:

@@ -8,11 +8,11 @@ import numpy as np
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.moves import Move, preference
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.base import Trained
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.question import Trained
 from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import best_of, descend, or_constant

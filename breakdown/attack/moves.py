@@ -11,8 +11,9 @@ from breakdown.attack.units import INSIDE, Units, reach_of
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.spec import row_weights
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
@@ -45,7 +46,7 @@ def _favourite(
 
 def linear_point(question: Question, features: Floats, sign: float) -> Point:
     inputs = question.space.origin + question.space.coefficients(features)
-    return Point(inputs, features, sign, question.contamination.inserts)
+    return Point(inputs, features, int(sign > 0), question.contamination.inserts)
 
 
 def far_point(question: Question, distance: float, sign: float) -> Point:
@@ -75,7 +76,7 @@ class Among:
         scores = [theta[0] + self.features @ theta[1:] for theta in (best, target)]
         place, sign = _favourite(self.question, scores[0], scores[1], self.signs)
         inserted = self.question.contamination.inserts
-        return Point(self.inputs[place], self.features[place], sign, inserted)
+        return Point(self.inputs[place], self.features[place], int(sign > 0), inserted)
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def _rays(slopes: Floats, count: int) -> Floats:
     return circle @ plane.T
 
 
-def middle_point(question: Question) -> Floats:
+def middle_point(question: AnyQuestion) -> Floats:
     """A standardised row that lies within the radius."""
     mean, space = question.mean_input, question.space
     if question.levels is not None:
@@ -192,10 +193,10 @@ class OnLevels:
         scores = (inputs - space.origin) @ slopes.T + [best[0], target[0]]
         place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
         chosen = inputs[place].copy()
-        return Point(chosen, space.embed(chosen), sign, question.contamination.inserts)
+        return Point(chosen, space.embed(chosen), int(sign > 0), question.contamination.inserts)
 
 
-def possible_points(question: Question, inputs: Floats) -> Floats:
+def possible_points(question: AnyQuestion, inputs: Floats) -> Floats:
     """On the nearest levels, and drawn in to the radius by the other columns. Some cannot be."""
     assert question.levels is not None
     points, centre, held = (

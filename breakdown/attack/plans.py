@@ -20,8 +20,9 @@ from breakdown.attack.units import Units, reach_of, units_of
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.solvers import best_constant
 from breakdown.solvers.multistart import local_minima
 
@@ -105,7 +106,7 @@ def campaigns_for(
     return campaigns
 
 
-def leading_count(question: Question) -> int:
+def leading_count(question: AnyQuestion) -> int:
     """How many of the first campaigns deserve a full try: one for each ball that is searched."""
     return 2 if question.radius < math.inf and units_of(question) else 1
 

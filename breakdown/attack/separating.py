@@ -6,23 +6,21 @@ import numpy as np
 
 from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, confirm_separation
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Point
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.solvers.fitting import exact_columns
 
 _MOST_CELLS = 400_000
 
 
-def can_be_separated(question: Question) -> bool:
-    problem = question.problem
-    unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
-    return unbounded_fit and not question.contamination.inserts
-
-
-def separating_witness(question: Question, most: int, budget: Budget) -> Refit | None:
+def separating_witness(question: AnyQuestion, most: int, budget: Budget) -> Refit | None:
     """The rows on the wrong side of the best hyperplane found, if they are at most `most`."""
-    if not can_be_separated(question) or question.problem.features.size > _MOST_CELLS:
+    problem = question.problem
+    if not isinstance(question, Question) or problem.regularization or not problem.loss.never_zero:
+        return None
+    if question.contamination.inserts or problem.features.size > _MOST_CELLS:
         return None
     # Imported late: most fits are penalised and never ask.
     from breakdown.separation.design import Design
@@ -43,7 +41,7 @@ def separating_witness(question: Question, most: int, budget: Budget) -> Refit |
         row = int(np.argmin(np.where(removed[design.places], np.inf, question.distances)))
         inputs = space.scaling.apply(space.rows[row])
         corruption = clean.adding(
-            wrong, Point(inputs, space.embed(inputs), signs[row]), copies[wrong]
+            wrong, Point(inputs, space.embed(inputs), int(signs[row] > 0)), copies[wrong]
         )
     found = confirm_separation(question, corruption)
     return found if found.broken and corruption.permitted(question) else None

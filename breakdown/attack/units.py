@@ -10,7 +10,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 
 INSIDE = 1 - 1e-6
 _UNLIKE = 3.0
@@ -32,7 +32,7 @@ class Units:
         return offsets * np.minimum(1, self.radius * INSIDE / lengths)
 
 
-def units_of(question: Question) -> Units | None:
+def units_of(question: AnyQuestion) -> Units | None:
     """None if the columns are alike enough, or the model is not linear in all of them."""
     space, mean = question.space, question.mean_input
     if space.kernel.type != "linear" or question.column_sizes is None:
@@ -48,6 +48,6 @@ def units_of(question: Question) -> Units | None:
     return Units(spreads, float(np.sqrt(longest)), question.radius)
 
 
-def reach_of(question: Question, units: Units) -> float:
+def reach_of(question: AnyQuestion, units: Units) -> float:
     """In spreads, what a finite radius is among the rows."""
     return units.farthest * question.radius / float(question.distances.max())

@@ -9,6 +9,7 @@ import numpy as np
 
 from breakdown.attack.ascent import ascents, first_gradients
 from breakdown.attack.campaign import Campaign, Position
+from breakdown.attack.classes.witness import class_witnesses
 from breakdown.attack.moves import Far, far_point, middle_point
 from breakdown.attack.plans import leading_count, openings
 from breakdown.attack.sensitivity import sensitivity_at
@@ -16,20 +17,31 @@ from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Point
+from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.sparse.question import SparseQuestion
 
 _COMFORTABLE_CELLS = 400_000
 _MOST_CONFIRMATIONS = 12
 
 
-def witnesses(question: Question, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
+def witnesses(question: AnyQuestion, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
     """The best witness so far, after each campaign, if there is one.
 
     `gap` is for the criterion's half-space or else, where a jump may beat small steps, for 90°.
     """
+    if isinstance(question, ClassQuestion):
+        return class_witnesses(question, budget)
+    assert isinstance(question, Question)
+    return _binary_witnesses(question, gap, budget)
+
+
+def _binary_witnesses(
+    question: Question, gap: Gap | None, budget: Budget
+) -> Iterator[Refit | None]:
     convex, best = question.problem.loss.convex, None
     if (
         gap is not None
@@ -103,7 +115,7 @@ def _with_one_class(question: Question, budget: Budget) -> Refit | None:
     # A flipped row may lie outside the radius; the middle point never does.
     edit = question.contamination.edit if question.radius == math.inf else None
     for left in () if question.contamination.inserts else (majority, -majority):
-        change = edit or Point(middle_point(question), np.empty(0), left)
+        change = edit or Point(middle_point(question), np.empty(0), int(left > 0))
         rows = np.flatnonzero(signs != left)
         corruption = Corruption.on(question).adding(rows, change, question.problem.row_copies[rows])
         if (refit := confirm(*corruption.placed_in(question), [], referee(budget))).broken:
@@ -186,7 +198,7 @@ def _run(
     return None
 
 
-def moved(solution: Solution, source: Question, target: Question) -> Solution:
+def moved(solution: Solution, source: AnyQuestion, target: AnyQuestion) -> Solution:
     if source.space is target.space:
         return solution
     return replace(solution, theta=target.space.projected(solution.theta, source.space))

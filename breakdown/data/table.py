@@ -72,6 +72,28 @@ class Table:
         values = [entry.value for entry in self.dataset.classes]
         return np.where(self.class_index == values.index(self.dataset.positive or ""), 1.0, -1.0)
 
+    @property
+    def n_classes(self) -> int:
+        """As a model sees them: one against the rest is two."""
+        return len(self.dataset.classes) if self.dataset.has_several_classes else 2
+
+    def labels(self) -> Ints:
+        """Each row's class as a model sees it, from 0. Of two, the positive class is 1."""
+        return (self.class_index if self.n_classes > 2 else self.signs() > 0).astype(np.int64)
+
+    def targets(self) -> Floats:
+        """What a `ModelSpec` is fitted to."""
+        return self.class_index.astype(float) if self.n_classes > 2 else self.signs()
+
+    def class_name(self, label: int) -> str:
+        return self.dataset.class_values[label] if self.n_classes > 2 else self.label_of(label)
+
+    def label_named(self, name: str) -> int:
+        """The inverse of `class_name`."""
+        if self.n_classes > 2:
+            return self.dataset.class_values.index(name)
+        return int(name == self.dataset.positive)
+
     def label_of(self, sign: float) -> str:
         """The class to write for a sign; "the rest" is spelled as its largest class."""
         if sign > 0:

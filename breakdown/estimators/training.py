@@ -13,10 +13,8 @@ from breakdown.budget import Budget
 from breakdown.estimators.inputs import InputError, dense
 from breakdown.model.predictor import Predictor
 from breakdown.model.spec import ModelSpec
-from breakdown.results.classes.posing import class_spec
 from breakdown.results.models import in_table_units, spec_of
 from breakdown.results.sparse_support import model_obstacle
-from breakdown.solvers.classes import fit_classes
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import canonical, stays_sparse
 from breakdown.wording import named
@@ -65,19 +63,15 @@ def train(
         if len(classes) == 2:
             spec = replace(spec_of(model, rows.shape[1], classes[1]), weights=row_weights)
             return [_binary_fit(rows, codes == 1, spec, budget)]
-        several = class_spec(model, rows.shape[1], classes)
-        several = replace(several, shared=replace(several.shared, weights=row_weights))
+        spec = replace(spec_of(model, rows.shape[1], None, classes), weights=row_weights)
         if is_sparse:
-            specs = [
-                replace(several.shared, class_weight=(a, b))
-                for a, b in several.class_weights(codes)
-            ]
-            return [_binary_fit(rows, codes == at, spec, budget) for at, spec in enumerate(specs)]
-        fitted = fit_classes(rows, codes, several, budget)
-    strength, converged = fitted.problem.regularization, fitted.fit.converged
-    return [
-        OneFit(each, strength, converged) for each in map(fitted.space.predictor, fitted.fit.theta)
-    ]
+            pairs = spec.class_weights(codes.astype(float))
+            sides = [replace(spec, n_classes=2, class_weight=(rest, own)) for rest, own in pairs]
+            return [_binary_fit(rows, codes == at, side, budget) for at, side in enumerate(sides)]
+        fitted = fit_model(rows, codes.astype(float), spec, budget)
+    strength, solution = fitted.problem.regularization, fitted.solution
+    predictors = map(fitted.space.predictor, solution.theta)
+    return [OneFit(each, strength, solution.converged) for each in predictors]
 
 
 def _binary_fit(rows: Floats, positive: Bools, spec: ModelSpec, budget: Budget) -> OneFit:

@@ -6,10 +6,11 @@ from breakdown.arrays import Floats
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.solvers import solve
 
 
@@ -28,7 +29,7 @@ class LowerBound:
 
 @dataclass(frozen=True)
 class Bracket:
-    question: Question
+    question: AnyQuestion
     bound: LowerBound
     witness: Refit | None
     gap: Gap | None = None

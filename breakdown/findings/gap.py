@@ -8,10 +8,14 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
+from breakdown.model.classes import ClassProblem
 from breakdown.model.problem import Solution
 from breakdown.model.sparse import SparseProblem
+from breakdown.proof.binary import Question, direction_of
+from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.contamination import Contamination
-from breakdown.proof.question import AngleMetric, Question, direction_of
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.question import AngleMetric, AnyQuestion
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import descend, minimum
@@ -89,9 +93,20 @@ class Gap:
         return replace(self, minus=found) if better else self
 
 
-def question_of(fitted: Fitted, metric: AngleMetric, reference: Floats | None = None) -> Question:
-    """At 90°, under arbitrary rows. A constant fit has the direction 0."""
-    problem, fit = fitted.problem, fitted.solution
+def question_of(
+    fitted: Fitted, metric: AngleMetric = "euclidean", reference: Floats | None = None
+) -> AnyQuestion:
+    """At 90°, under arbitrary rows."""
+    if isinstance(fitted.problem, ClassProblem):
+        return ClassQuestion(fitted.space, fitted.problem, fitted.solution, criterion=Angle())
+    return binary_question_of(fitted, metric, reference)
+
+
+def binary_question_of(
+    fitted: Fitted, metric: AngleMetric = "euclidean", reference: Floats | None = None
+) -> Question:
+    """A constant fit has the direction 0."""
+    problem, fit = fitted.binary, fitted.solution
     own = fit.beta if reference is None else reference
     direction = direction_of(problem, own, metric)
     if not own @ direction > 0 and (own.any() or reference is not None):
@@ -101,17 +116,19 @@ def question_of(fitted: Fitted, metric: AngleMetric, reference: Floats | None = 
             "is undefined. Use another direction, or the euclidean `angle_metric`.",
         )
     kind: type[Question] = SparseQuestion if isinstance(problem, SparseProblem) else Question
-    return kind(fitted.space, problem, fitted.class_weights, fit, own, direction, metric)
+    return kind(
+        fitted.space, problem, fit, fitted.class_weights, own, direction, metric, criterion=Angle()
+    )
 
 
 def find_gap(
     fitted: Fitted, metric: AngleMetric, budget: Budget, reference: Floats | None = None
 ) -> Gap:
     """`reference` is a direction in the fitted space; by default the fit's own."""
-    problem, fit = fitted.problem, fitted.solution
+    problem, fit = fitted.binary, fitted.solution
     for _ in range(_MOST_RESTARTS):
         replace(fitted, solution=fit).require_direction()
-        gap = gap_of(question_of(replace(fitted, solution=fit), metric, reference), budget)
+        gap = gap_of(binary_question_of(replace(fitted, solution=fit), metric, reference), budget)
         if problem.loss.convex or gap.minus.objective >= fit.objective:
             break
         # The fit was not the global minimum after all.

@@ -1,18 +1,15 @@
 """The figures of a guarantee: the worst that witnesses show, and what checked limits prove."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.findings.refits import Refit
-from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Trained
-from breakdown.proof.criteria.predictions import Metric, classed_as
+from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, Trained
 
 
 @dataclass(frozen=True)
@@ -25,11 +22,11 @@ class Watched:
 
     @property
     def predictions(self) -> Metric:
-        """The test rows, each with the sign of its clean prediction."""
+        """The test rows, each with its clean prediction as its right class."""
         return self.metrics["agreement"]
 
 
-def coefficient_probes(question: Question) -> Probes:
+def coefficient_probes(question: AnyQuestion) -> Probes:
     linear = question.space.kernel.type == "linear"
     return question.coefficients_at(range(question.space.rows.shape[1] * linear))
 
@@ -44,33 +41,53 @@ class Shown:
     changed: Bools
 
 
-def changed_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Bools:
-    predictions = watched.predictions
-    probes, changed = predictions.probes(question), np.zeros(len(predictions.signs), bool)
+def shown_by(question: AnyQuestion, watched: Watched, refits: Sequence[Refit]) -> Shown:
+    coefficients = coefficient_probes(question)
+    values = [coefficients.at(question.fit.theta)]
     for refit in refits:
         same = refit.question.space is question.space
-        rows = probes if same else predictions.probes(refit.question)
-        scores = rows.vectors @ refit.solution.theta
-        near = np.flatnonzero(~changed & (scores <= 0))
-        best = scores[near] + refit.doubt.of(rows[near])
-        changed[near] = ~classed_as(best, predictions.signs[near])
+        own = coefficients if same else coefficient_probes(refit.question)
+        values.append(own.at(refit.solution.theta))
+    return Shown(
+        max(map(turn_of, refits), default=0.0) if question.fit.beta.any() else 0.0,
+        (np.min(values, axis=0), np.max(values, axis=0)),
+        {name: worst_of(metric, question, refits) for name, metric in watched.metrics.items()},
+        changed_by(question, watched, refits),
+    )
+
+
+def turn_of(refit: Refit) -> float:
+    question = refit.question.with_true_angles()
+    return float(question.turns(Trained(question.problem, refit.solution.theta))[0].max())
+
+
+def worst_of(metric: Metric, question: AnyQuestion, refits: Sequence[Refit]) -> tuple[float, Refit]:
+    """The lowest value that the clean fit or a refit surely has, and the first that has it."""
+    every = [Refit.clean(question), *refits]
+    values = [metric.of(each) for each in _predictions(metric, question, every)]
+    # Stored results name the refit that this picks among ties, so it must stay as it is.
+    place = int(np.argmin(np.round(values, 11) if question.several_classes else values))
+    return round(values[place], 11), every[place]
+
+
+def changed_by(question: AnyQuestion, watched: Watched, refits: Sequence[Refit]) -> Bools:
+    clean = watched.predictions.classes
+    changed = np.zeros(len(clean), bool)
+    for predicted in _predictions(watched.predictions, question, refits):
+        changed |= predicted != clean
     return changed
 
 
-def shown_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Shown:
-    clean, angle = Refit(question, Corruption(), question.fit, False), 0.0
-    values = [
-        coefficient_probes(one.question).vectors @ one.solution.theta for one in [clean, *refits]
-    ]
-    for refit in refits if question.reference.any() else ():
-        model = Trained(refit.question.problem, refit.solution.theta)
-        angle = max(angle, Angle.turns(refit.question.with_true_angles(), model)[0])
-    return Shown(
-        angle,
-        (np.min(values, axis=0), np.max(values, axis=0)),
-        {name: worst_of(metric, clean, refits) for name, metric in watched.metrics.items()},
-        changed_by(question, watched, refits),
-    )
+def _predictions(metric: Metric, clean: AnyQuestion, refits: Sequence[Refit]) -> Iterator[Ints]:
+    """A row counts as wrong only if it is so throughout the refit's doubt."""
+    leads = metric.leads(clean)
+    for refit in refits:
+        question = refit.question
+        own = leads if question.space is clean.space else metric.leads(question)
+        near = np.flatnonzero(own.at(refit.solution.theta) <= 0)
+        predicted = metric.classes.copy()
+        predicted[near] = question.predicted(own[near], predicted[near], refit.on_clean_rows)
+        yield predicted
 
 
 @dataclass(frozen=True)
@@ -80,32 +97,18 @@ class Proved:
     angle_degrees: float
     coefficients: tuple[Floats, Floats]
     metrics: dict[str, float]
+    """0 where nothing is known."""
     scores: tuple[Floats, Floats]
 
 
-def proved_metrics(question: Question, watched: Watched, limits: Limits) -> dict[str, float]:
-    return {
-        name: round(max(0.0, 1 - limits.most_lost(metric.probes(question), metric.stakes)), 11)
-        for name, metric in watched.metrics.items()
-    }
+def proved_floor(metric: Metric, question: AnyQuestion, limits: Limits) -> float:
+    return round(max(0.0, metric.floor(metric.leads(question), limits)), 11)
 
 
-def proved_by(question: Question, watched: Watched, limits: Limits) -> Proved:
+def proved_by(question: AnyQuestion, watched: Watched, limits: Limits) -> Proved:
     def ends(probes: Probes) -> tuple[Floats, Floats]:
         return limits.least(probes), -limits.least(-probes)
 
-    metrics = proved_metrics(question, watched, limits)
-    scores = ends(question.scores_at(watched.predictions.inputs))
+    metrics = {name: proved_floor(one, question, limits) for name, one in watched.metrics.items()}
+    scores = ends(question.scores_at(watched.predictions.rows.inputs))
     return Proved(limits.widest_turn(), ends(coefficient_probes(question)), metrics, scores)
-
-
-def worst_of(metric: Metric, clean: Refit, refits: Sequence[Refit]) -> tuple[float, Refit]:
-    """The lowest value that a refit surely has, and that refit."""
-    watched = clean.question.watching(metric)
-
-    def value(refit: Refit) -> float:
-        same = refit.question.space is watched.space
-        question = watched if same else refit.question.watching(metric)
-        return metric.value(question, Trained(question.problem, refit.solution.theta, refit.doubt))
-
-    return min(((value(refit), refit) for refit in [clean, *refits]), key=lambda pair: pair[0])

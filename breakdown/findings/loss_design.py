@@ -22,7 +22,7 @@ class RhoScore:
 
 
 def gap_at(base: Fitted, rho: float, metric: AngleMetric, budget: Budget) -> Gap:
-    problem = replace(base.problem, loss=base.problem.loss.with_rho(rho))
+    problem = replace(base.binary, loss=base.problem.loss.with_rho(rho))
     fit = minimum(problem, budget, starts=[base.solution])
     return find_gap(replace(base, problem=problem, solution=fit), metric, budget)
 
@@ -35,7 +35,7 @@ def scored_gap(
     base: Fitted, rho: float, metric: AngleMetric, budget: Budget
 ) -> tuple[RhoScore, Gap | None]:
     """`base` is the fit of the uncapped loss. A cap whose fit is constant has no gap."""
-    problem = replace(base.problem, loss=base.problem.loss.with_rho(rho))
+    problem = replace(base.binary, loss=base.problem.loss.with_rho(rho))
     cap = None if problem.loss.convex else problem.loss.cap
     error = float(held_out_errors(problem, [problem.regularization], budget.seed, base.weights)[0])
     try:

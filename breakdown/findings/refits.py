@@ -8,16 +8,19 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.model.problem import Solution, TrainingProblem, mirrored
+from breakdown.model.classes import pair_normals
+from breakdown.model.problem import AnyProblem, Solution, TrainingProblem, mirrored
+from breakdown.proof.binary import Question
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.base import Trained
 from breakdown.proof.duality import distance_to_minimiser, dual_floor
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.refits import doubt_of
 from breakdown.separation import is_separated
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.fitting import separated_in
+from breakdown.solvers.minima import careful_fit
 from breakdown.solvers.multistart import TIE, challenged, descend, minimum
 
 _CLEAR_OF_ROUNDING = 1e-8
@@ -28,43 +31,59 @@ _SUM_ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Refit:
-    question: Question
+    question: AnyQuestion
     """In a space that holds the new points."""
     corruption: Corruption
     solution: Solution
     broken: bool
     proved: bool = False
+    """Every minimiser does what this one does. Otherwise that is the solver's word."""
     doubt: Doubt = field(default_factory=Doubt)
     """Only from `settle`."""
     separated: bool = False
     """No fit exists, and `solution` is only where the solver stopped."""
 
+    @classmethod
+    def clean(cls, question: AnyQuestion, broken: bool = False) -> "Refit":
+        return cls(question, Corruption(), question.fit, broken, question.problem.loss.convex)
+
     @property
-    def model(self) -> Trained:
-        return Trained(self.corruption.applied(self.question), self.solution.theta, self.doubt)
+    def on_clean_rows(self) -> Trained:
+        """For the quantities that depend on θ alone, and not on the rows behind it."""
+        return Trained(self.question.problem, self.solution.theta, self.doubt)
 
 
 def settle(
-    question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
+    question: AnyQuestion, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit | None:
     """The refit with its doubt, judged by the criterion. None if there is no fit to be sure of."""
-    if corruption.leaves_no_rows(question):
+    if not (corruption.permitted(question) and corruption.leaves_a_model(question)):
         return None
     problem, residual = corruption.as_trained(question), corruption.residual(question)
-    if np.ptp(problem.signs) == 0 and problem.free_intercept:
-        found, doubt, proved = best_constant(problem), Doubt(), True
+    if found := _of_one_class(problem):
+        doubt, proved = Doubt(), True
     else:
-        found = challenged(problem, minimum(problem, budget, starts=starts), budget)
-        if problem.loss.convex and found.slopes is None:
-            found = replace(found, slopes=solve(problem, found).slopes)
-        enclosed = proved_doubt(problem, found, residual)
+        found = careful_fit(problem, budget, starts)
+        enclosed = doubt_of(problem, found, residual)
         if enclosed is None and not _trusted(question, corruption, problem, found):
             return None
         unseen = math.sqrt(_unseen_gain(problem, found, residual) / (problem.ridge or 1))
         doubt = enclosed or usual_doubt(found.theta, question.column_sizes, unseen)
-        proved = enclosed is not None and not found.constant
+        normals = pair_normals(found.beta) if question.several_classes else found.beta
+        proved = enclosed is not None and bool(normals.any(axis=-1).all())
     broken = question.criterion.broken(question, Trained(problem, found.theta, doubt))
-    return Refit(question, corruption, found, broken, broken and proved, doubt)
+    return Refit(question, corruption, found, broken, proved, doubt)
+
+
+def _of_one_class(problem: AnyProblem) -> Solution | None:
+    """If only one of two classes is left, the fit is the constant."""
+    if (
+        isinstance(problem, TrainingProblem)
+        and problem.free_intercept
+        and not np.ptp(problem.signs)
+    ):
+        return best_constant(problem)
+    return None
 
 
 def usual_doubt(theta: Floats, sizes: Floats | None, unseen: float = 0.0) -> Doubt:
@@ -77,13 +96,15 @@ def usual_doubt(theta: Floats, sizes: Floats | None, unseen: float = 0.0) -> Dou
 
 
 def _trusted(
-    question: Question, corruption: Corruption, problem: TrainingProblem, found: Solution
+    question: AnyQuestion, corruption: Corruption, problem: AnyProblem, found: Solution
 ) -> bool:
     """Whether to take the solver's word, where duality gives none."""
     if problem.loss.convex and (problem.ridge > 0 or not found.converged):
         return False
-    unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
-    return not (unbounded_fit and _separated(question, corruption, problem))
+    if problem.regularization or not problem.loss.never_zero:
+        return True
+    # Only of two classes can we decide that no hyperplane leaves the fit unbounded.
+    return isinstance(problem, TrainingProblem) and not _separated(question, corruption, problem)
 
 
 def confirm_separation(question: Question, corruption: Corruption) -> Refit:
@@ -97,14 +118,15 @@ def confirm_separation(question: Question, corruption: Corruption) -> Refit:
 
 
 def confirm(
-    question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
+    question: AnyQuestion, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit:
-    if question.half_space is None or corruption.leaves_no_rows(question):
+    """As `settle`, but a half-space is judged by the least objective on each side of it."""
+    if question.half_space is None or not corruption.leaves_a_model(question):
         settled = settle(question, corruption, starts, budget)
         return settled or Refit(question, corruption, question.fit, False)
+    assert isinstance(question, Question)
     problem = corruption.as_trained(question)
-    if np.ptp(problem.signs) == 0 and problem.free_intercept:
-        constant = best_constant(problem)
+    if constant := _of_one_class(problem):
         broken = question.broken(problem, constant.theta)
         return Refit(question, corruption, constant, broken, broken)
     normal, residual = question.normal, corruption.residual(question)
@@ -161,7 +183,7 @@ def _distance(problem: TrainingProblem, found: Solution, residual: float) -> flo
     return distance_to_minimiser(problem, found.theta, slopes, residual)
 
 
-def _separated(question: Question, corruption: Corruption, problem: TrainingProblem) -> bool:
+def _separated(question: AnyQuestion, corruption: Corruption, problem: TrainingProblem) -> bool:
     if corruption.points and not problem.has_intercept:
         return is_separated(mirrored(problem.features), mirrored(problem.signs))
     if corruption.points:
@@ -170,10 +192,11 @@ def _separated(question: Question, corruption: Corruption, problem: TrainingProb
     return separated_in(question.space, rows, problem.signs, problem.has_intercept)
 
 
-def _unseen_gain(problem: TrainingProblem, solution: Solution, residual: float) -> float:
+def _unseen_gain(problem: AnyProblem, solution: Solution, residual: float) -> float:
     """To first order, the most that the true kernel could take off a low-rank fit's objective."""
     if residual == 0:
         return 0.0
+    assert isinstance(problem, TrainingProblem)
     slopes = problem.loss.slope(problem.margins(solution.theta))
     return residual * float(problem.weights @ slopes**2) / (4 * problem.ridge)
 

@@ -1,10 +1,10 @@
 """A whole bracket with its verdict: what a job, a recommendation and `harden` each ask for."""
 
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
+from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
-from breakdown.jobs.classes import breakdown as of_classes
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.jobs.retraining import retrained_bracket
 from breakdown.results.brackets import attacks_metrics, result_of
@@ -15,15 +15,13 @@ from breakdown.results.models import pinned
 from breakdown.results.posing import fit_asked, on_levels, pose
 from breakdown.results.retraining.specs import may_prove
 from breakdown.studies.bracket import find_bracket, with_possible_rows
-from breakdown.studies.harm import harm_to
 
 
 def bracketed(
     request: BreakdownRequest, table: Table, test: Table, budget: Budget
 ) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
-    search = of_classes.find if table.dataset.has_several_classes else find
     proving = may_prove(request, table, 1)
-    result, certificate, plane = search(request, table, test, proving, budget.part(0.0, 0.9))
+    result, certificate, plane = find(request, table, test, proving, budget.part(0.0, 0.9))
     result = concluded(request, result, table)
     attacks = [shot.bad_rows for shot in certificate.shots]
     if real := retrained_bracket(request, table, test, result, attacks, budget.part(0.9, 1.0)):
@@ -63,13 +61,12 @@ def find(
         reference_direction=request.reference_direction,
         rows_lower=bound.rows_lower,
         grounds=bound.grounds,
-        witness_fit=witness and witness.solution.theta.tolist(),
-        relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.tolist(),
+        witness_fit=witness and witness.solution.theta.ravel().tolist(),
+        relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.ravel().tolist(),
         minus_fit=gap and gap.minus.theta.tolist(),
         shots=[Shot.of(shot, table) for shot in shots],
     )
-    plane = (
-        None if witness is None or question.fit.constant else plane_of_refit(question.fit, witness)
-    )
+    drawn = witness is not None and not (question.several_classes or question.fit.constant)
+    plane = plane_of_refit(question.fit, witness) if witness and drawn else None
     result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
     return result, certificate, plane

@@ -10,6 +10,7 @@ from breakdown.attack.sensitivity import main_axis
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Point
 
 _MOST_KEPT, _MOST_REPLACED = 600, 300
@@ -19,14 +20,16 @@ _NewPoint = tuple[Floats, float, int]
 
 
 def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
-    problem, corruption = witness.question.problem, witness.corruption
-    touched = corruption.rows[:0] if witness.question.contamination.inserts else corruption.rows
+    question, corruption = witness.question, witness.corruption
+    assert isinstance(question, Question)
+    problem = question.problem
+    touched = corruption.rows[:0] if question.contamination.inserts else corruption.rows
     added = [
         (point.features, point.sign, int(counts.sum()))
-        for _, counts, point in corruption.counted_groups
+        for _, counts, point, _ in corruption.groups
         if isinstance(point, Point)
     ]
-    thetas = witness.question.padded(fit).theta, witness.solution.theta
+    thetas = question.padded(fit).theta, witness.solution.theta
     return _plane(problem.features, problem.signs, touched, added, *thetas)
 
 

@@ -59,8 +59,7 @@ def _replication(
     return [_outcome(replay.model if replay else None, readings) for replay in replays]
 
 
-def _outcome(model: Retrained | None, readings: Readings) -> tuple[float, ...]:
-    """A `Replicate`, and with several classes the code of its weakest pair."""
+def _outcome(model: Retrained | None, readings: Readings) -> Replicate:
     classes, pair = readings.table.dataset.class_values, None
     if model is None:
         clean = readings.clean.described()
@@ -76,8 +75,8 @@ def _outcome(model: Retrained | None, readings: Readings) -> tuple[float, ...]:
             regularization=fit.regularization,
             converged=model.converged,
         )
-    if not readings.table.dataset.has_several_classes:
+    if pair is None:
         return found
-    return *found, -1 if pair is None else classes.index(pair[0]) * len(classes) + classes.index(
-        pair[1]
+    return found._replace(
+        weakest_pair=classes.index(pair[0]) * len(classes) + classes.index(pair[1])
     )

@@ -1,6 +1,5 @@
 """Calls a recipe within the job's time limit, for the workers and for `local.answer` alike."""
 
-import importlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +12,6 @@ from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.table_views import NarrowContext, Unfolding, columns_worth_keeping
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 
-_OF_CLASSES = ("fit", "guarantee")
-"""The kinds that have a recipe of their own for several classes."""
 _SHARE_OF_LIMIT = 0.25
 """So that a long job is not lost for want of one slow fit at its end."""
 
@@ -47,8 +44,6 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
         return columns.widened(result_from(request, shards, context))
     recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
     context = Unfolding(context, request)
-    if request.kind in _OF_CLASSES and context.table.dataset.has_several_classes:
-        recipe = importlib.import_module(f"breakdown.jobs.classes.{request.kind}")
     with _in_time(request, context):
         if not context.shard_count:
             return recipe.run(request, context)

@@ -28,8 +28,7 @@ from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.local import LocalContext, answer
 from breakdown.library.result import parts_of
 from breakdown.library.tables import Tables
-from breakdown.model.class_predictor import ClassPredictor
-from breakdown.model.predictor import Predictor
+from breakdown.model.predictor import ClassPredictor, Predictor
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.freezing import constants_of
 

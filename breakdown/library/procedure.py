@@ -29,7 +29,6 @@ from breakdown.estimators.raw_rows import (
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
-from breakdown.results.classes.posing import class_spec
 from breakdown.results.freezing import balanced_weights, constants_of
 from breakdown.results.guarantee_results import finite
 from breakdown.results.models import describe_fit, spec_of
@@ -368,10 +367,10 @@ class _OwnRetrained(Retrained):
         """λ and the objective's value, in the terms of a spec."""
         fit, bad, dataset = self._fit, self._bad, self._procedure.tables.training.dataset
         model, scores = fit.model, fit.scores(self._rows)
-        spec = replace(spec_of(model, self._width, dataset.positive), weights=bad.weights)
+        spec = spec_of(model, self._width, dataset.positive, dataset.class_values)
+        spec = replace(spec, weights=bad.weights)
         if dataset.has_several_classes:
-            several = replace(class_spec(model, self._width, dataset.class_values), shared=spec)
-            weights = several.class_weights(bad.labels) / spec.heaviest
+            weights = spec.class_weights(bad.labels.astype(float)) / spec.heaviest
             problem = ClassProblem(scores, bad.labels, weights, spec.loss, 0.0)
             losses = problem.losses(scores)[np.arange(len(scores)), bad.labels]
         else:

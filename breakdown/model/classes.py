@@ -1,33 +1,21 @@
 """The training problem of three or more classes. Its θ has a row (b, β) for each class."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model.losses import LOSSES, Loss
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import AnyProblem, TrainingProblem
 
 
 @dataclass(frozen=True)
-class ClassFit:
-    theta: Floats
-    converged: bool = True
-    sides: tuple[Solution, ...] = ()
-    """Each class against the rest, as the solver left it. None for the multinomial loss."""
-
-    @classmethod
-    def of(cls, sides: Sequence[Solution]) -> "ClassFit":
-        theta = np.array([side.theta for side in sides])
-        return cls(theta, all(side.converged for side in sides), tuple(sides))
-
-
-@dataclass(frozen=True)
-class ClassProblem:
+class ClassProblem(AnyProblem):
     """The multinomial problem if the loss is logistic, and else one `side` for each class."""
 
     features: Floats
@@ -41,23 +29,10 @@ class ClassProblem:
     shares: Floats | None = None
     """Each row's or copy's weight over the heaviest's, if they differ. It stays if it goes bad."""
     copies: Ints | None = None
-    """As in `TrainingProblem`, and likewise `n_rows` and `n_distinct`."""
 
     @property
     def multinomial(self) -> bool:
         return self.loss == LOSSES["logistic"]
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.labels) if self.copies is None else int(self.copies.sum())
-
-    @property
-    def n_distinct(self) -> int:
-        return len(self.labels)
-
-    @cached_property
-    def row_copies(self) -> Ints:
-        return np.ones(len(self.labels), np.int64) if self.copies is None else self.copies
 
     @property
     def n_classes(self) -> int:
@@ -66,10 +41,6 @@ class ClassProblem:
     @property
     def shape(self) -> tuple[int, int]:
         return self.n_classes, self.features.shape[1] + 1
-
-    @cached_property
-    def counts(self) -> Ints:
-        return np.bincount(self.labels, self.copies, self.n_classes).astype(np.int64)
 
     @cached_property
     def copy_shares(self) -> Floats:
@@ -83,6 +54,10 @@ class ClassProblem:
     @cached_property
     def row_weights(self) -> Floats:
         return self.class_weights[self.labels, 1] * self.row_shares
+
+    @cached_property
+    def weights(self) -> Floats:  # type: ignore[override]
+        return self.row_weights / self.n_rows
 
     @cached_property
     def design(self) -> Floats:
@@ -100,6 +75,9 @@ class ClassProblem:
         stiffness[0] = stiffness[0] / self.intercept_scaling**2 if self.intercept_scaling else 1.0
         return stiffness
 
+    def sides(self) -> Iterator[TrainingProblem]:
+        return map(self.side, range(self.n_classes))
+
     def side(self, place: int) -> TrainingProblem:
         """That class against the rest."""
         own = self.labels == place
@@ -113,6 +91,14 @@ class ClassProblem:
             self.intercept_scaling,
             copies=self.copies,
         )
+
+    def with_shares(self, shares: Floats) -> Self:
+        return self.changed(shares=self.copy_shares * shares)
+
+    def without(self, rows: Ints) -> Self:
+        features, labels = np.delete(self.features, rows, 0), np.delete(self.labels, rows)
+        shares = None if self.shares is None else np.delete(self.shares, rows)
+        return self.changed(features=features, labels=labels, shares=shares)
 
     def scores(self, theta: Floats) -> Floats:
         return self.design @ theta.T
@@ -131,19 +117,6 @@ class ClassProblem:
         weighed = np.append(theta[:, 1:], theta[:, 0] / (self.intercept_scaling or math.inf))
         penalty = (1 - self.l1_ratio) * (weighed @ weighed) + self.l1_ratio * np.abs(weighed).sum()
         return float((losses * self.row_shares).sum() / self.n_rows + self.regularization * penalty)
-
-    def with_rows(
-        self, features: Floats, labels: Ints, shares: Floats, copies: Ints
-    ) -> "ClassProblem":
-        """C stays as it was, so λ moves with the number of rows."""
-        return replace(
-            self,
-            features=features,
-            labels=labels,
-            shares=shares,
-            copies=None if self.copies is None else copies,
-            regularization=self.regularization * (self.n_rows / int(copies.sum())),
-        )
 
 
 def runners_up(scores: Floats, classes: Ints) -> Ints:

@@ -1,11 +1,15 @@
 """A weighted, penalised classification problem, and a point in it."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from breakdown.arrays import Floats, Ints, compiled_form
+from breakdown.arrays import Bools, Floats, Ints, compiled_form
 from breakdown.compiling import compiled
 from breakdown.model.losses import Loss
 
@@ -13,38 +17,65 @@ from breakdown.model.losses import Loss
 @dataclass(frozen=True)
 class Solution:
     theta: Floats
-    """The intercept, then the coefficients."""
+    """The intercept, then the coefficients. With several classes, a row of them for each."""
     objective: float
     converged: bool = True
     slopes: Floats | None = field(default=None, repr=False)
     """Each row's loss derivative as the solver settled it: at a kink, margins do not tell."""
     faint: bool = False
     """β is clear of the solver's error, under a penalty so heavy that the objective may hide it."""
+    sides: tuple["Solution", ...] = field(default=(), repr=False)
+    """Of one against the rest: each class's own, as the solver left it."""
+
+    @classmethod
+    def of_sides(cls, sides: Sequence["Solution"]) -> "Solution":
+        theta, objective = np.array([s.theta for s in sides]), sum(s.objective for s in sides)
+        return cls(theta, objective, all(side.converged for side in sides), sides=tuple(sides))
 
     @property
     def beta(self) -> Floats:
-        return self.theta[1:]
+        return self.theta[..., 1:]
 
     @property
     def constant(self) -> bool:
         return not self.beta.any()
 
 
-@dataclass(frozen=True)
-class TrainingProblem:
-    """Minimise Σ weightᵢ·ℓ(signᵢ·(b + β·featuresᵢ)) + λ·((1 − r)‖β‖² + r‖β‖₁)."""
+class AnyProblem(ABC):
+    """A weighted mean loss and a penalty, over rows of two classes or of several."""
 
     features: Floats
-    signs: Floats
+    labels: Ints
+    """Each row's class, from 0. Of two, the positive class is 1."""
     weights: Floats
-    """The class weight over n, so that the sum is a mean; that of all its `copies` together."""
+    """Each row's part of the mean: its class's weight over n, for all its `copies` together."""
     loss: Loss
     regularization: float
-    l1_ratio: float = 0.0
-    intercept_scaling: float = math.inf
+    l1_ratio: float
+    intercept_scaling: float
     """s: b/s is penalised as a coefficient is. ∞ leaves b free, and 0 holds it at 0."""
-    copies: Ints | None = field(default=None, kw_only=True)
+    copies: Ints | None
     """How many equal rows, each of which can go bad alone, each one stands for. None is 1."""
+
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of θ."""
+
+    @abstractmethod
+    def objective(self, theta: Floats) -> float: ...
+
+    @abstractmethod
+    def with_shares(self, shares: Floats) -> Self:
+        """With each row's weight multiplied by its share."""
+
+    @abstractmethod
+    def without(self, rows: Ints) -> Self:
+        """The mean loss over the other rows, at the same λ."""
 
     @property
     def has_intercept(self) -> bool:
@@ -55,6 +86,91 @@ class TrainingProblem:
         return self.intercept_scaling == math.inf or (
             self.has_intercept and not self.regularization
         )
+
+    @property
+    def n_rows(self) -> int:
+        """The n of the proofs, which counts every copy."""
+        return self.n_distinct if self.copies is None else int(self.copies.sum())
+
+    @property
+    def n_distinct(self) -> int:
+        """The length of the arrays."""
+        return self.features.shape[0]
+
+    @property
+    def row_copies(self) -> Ints:
+        return np.ones(self.n_distinct, np.int64) if self.copies is None else self.copies
+
+    def per_copy(self, totals: Floats) -> Floats:
+        return totals if self.copies is None else totals / self.copies
+
+    def mean_of(self, values: Floats) -> Floats:
+        """Over the copies, of an array with an entry or a row for each row."""
+        return np.average(values, 0, self.copies)
+
+    @property
+    def dimension(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def ridge(self) -> float:
+        return self.regularization * (1 - self.l1_ratio)
+
+    @property
+    def lasso(self) -> float:
+        return self.regularization * self.l1_ratio
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Of each class's rows."""
+        return np.bincount(self.labels, self.copies, self.n_classes).astype(np.int64)
+
+    def scores(self, theta: Floats) -> Floats:
+        """With several classes, a column for each."""
+        return theta[..., 0] + self.features @ theta[..., 1:].T
+
+    def mistakes(self, theta: Floats) -> Bools:
+        return classes_of(self.scores(theta)) != self.labels
+
+    def at(self, theta: Floats) -> Solution:
+        return Solution(theta, self.objective(theta))
+
+    def times(self, factor: float) -> Self:
+        """The same minimisers, with the objective on another scale."""
+        scaled = self.with_shares(np.full(self.n_distinct, factor))
+        return scaled.changed(regularization=self.regularization * factor)
+
+    def changed(self, **fields: Any) -> Self:
+        return replace(cast(Any, self), **fields)
+
+
+ProblemT = TypeVar("ProblemT", bound=AnyProblem)
+
+
+@dataclass(frozen=True)
+class TrainingProblem(AnyProblem):
+    """Two classes: minimise Σ weightᵢ·ℓ(signᵢ·(b + β·featuresᵢ)) + λ·((1 − r)‖β‖² + r‖β‖₁)."""
+
+    features: Floats
+    signs: Floats
+    weights: Floats
+    loss: Loss
+    regularization: float
+    l1_ratio: float = 0.0
+    intercept_scaling: float = math.inf
+    copies: Ints | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def labels(self) -> Ints:  # type: ignore[override]
+        return (self.signs > 0).astype(np.int64)
+
+    @property
+    def n_classes(self) -> int:
+        return 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.dimension + 1,)
 
     @property
     def intercept_weights(self) -> tuple[float, float]:
@@ -81,27 +197,6 @@ class TrainingProblem:
         last = [vector[0] * self.intercept_scaling] if self.has_intercept else []
         return np.concatenate([[0.0], vector[1:], last])
 
-    @property
-    def n_rows(self) -> int:
-        """The n of the proofs, which counts every copy."""
-        return len(self.signs) if self.copies is None else int(self.copies.sum())
-
-    @property
-    def n_distinct(self) -> int:
-        """The length of the arrays."""
-        return len(self.signs)
-
-    @property
-    def row_copies(self) -> Ints:
-        return np.ones(len(self.signs), np.int64) if self.copies is None else self.copies
-
-    def per_copy(self, totals: Floats) -> Floats:
-        return totals if self.copies is None else totals / self.copies
-
-    def mean_of(self, values: Floats) -> Floats:
-        """Over the copies, of an array with an entry or a row for each row."""
-        return np.average(values, 0, self.copies)
-
     def spread_of(self, values: Floats) -> float:
         """The standard deviation over the copies."""
         return math.sqrt(self.mean_of((values - self.mean_of(values)) ** 2))
@@ -109,18 +204,6 @@ class TrainingProblem:
     def deviations(self, values: Floats) -> Floats:
         """Of columns from their means, so scaled that their products are the covariances."""
         return (values - self.mean_of(values)) * np.sqrt(self.row_copies / self.n_rows)[:, None]
-
-    @property
-    def dimension(self) -> int:
-        return self.features.shape[1]
-
-    @property
-    def ridge(self) -> float:
-        return self.regularization * (1 - self.l1_ratio)
-
-    @property
-    def lasso(self) -> float:
-        return self.regularization * self.l1_ratio
 
     @property
     def stake(self) -> float:
@@ -147,11 +230,13 @@ class TrainingProblem:
             else math.inf
         )
 
-    def at(self, theta: Floats) -> Solution:
-        return Solution(theta, self.objective(theta))
+    def with_shares(self, shares: Floats) -> Self:
+        return replace(self, weights=self.weights * shares)
 
-    def mistakes(self, theta: Floats) -> Floats:
-        return ((self.scores(theta) > 0) != (self.signs > 0)).astype(float)
+    def without(self, rows: Ints) -> Self:
+        weights = self.weights * self.n_rows / (self.n_rows - len(rows))
+        weights[rows] = 0
+        return replace(self, weights=weights)
 
     def restricted(self, rows: Ints) -> "TrainingProblem":
         """The same mean loss over some of the rows."""
@@ -189,6 +274,11 @@ def stake_of(features: Floats, signs: Floats, weights: Floats, ridge: float) -> 
         if 10 * lighter * squares >= ridge * total:
             return 1.0
     return max(10 * lighter * squares / (ridge * total), 1e-100) if lighter * squares > 0 else 1.0
+
+
+def classes_of(scores: Floats) -> Ints:
+    """The class that each row's scores give it. A tie goes to the first class."""
+    return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def mirrored(values: Floats) -> Floats:

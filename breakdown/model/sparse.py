@@ -126,6 +126,6 @@ def sparse_problem(
     else:
         scaling = SparseScaling.of(rows, bool(given), spec.weights)
     space = SparseSpace(rows, scaling, spec.kernel, None, scaling.center, None, scaling.apply(rows))
-    problem = SparseProblem(**vars(spec.problem(space, signs, class_weights)))
+    problem = SparseProblem(**vars(spec.binary_problem(space, signs, class_weights)))
     _require_moderate(float(problem.lengths.max()) ** 2)
     return space, problem

@@ -2,24 +2,25 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
+from breakdown.model.classes import ClassProblem
 from breakdown.model.collinearity import Collinearity, find_collinearity
 from breakdown.model.kernels import Kernel
-from breakdown.model.losses import Loss
-from breakdown.model.problem import TrainingProblem, mirrored
+from breakdown.model.losses import LOSSES, Loss
+from breakdown.model.problem import AnyProblem, TrainingProblem, mirrored
 from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space, build_space
 
 _NARROWEST_COLUMN = 1e-100
 _FAR = 1e30
 
-ClassWeights = tuple[float, float]
-"""Of the negative class, then the positive."""
+ClassWeights = Any
+"""Of two classes, the negative's and the positive's. Of more, as in `ClassProblem`."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class ModelSpec:
     inverse_strength: float | None = None
     """scikit-learn's C."""
     l1_ratio: float = 0.0
-    class_weight: Literal["balanced"] | ClassWeights = (1.0, 1.0)
+    class_weight: Literal["balanced"] | tuple[float, ...] = (1.0, 1.0)
+    """One for each class. Of two, the negative comes first."""
     kernel: Kernel = field(default_factory=Kernel)
     standardize: bool | Literal["fixed"] | Scaling = field(default="fixed", compare=False)
     """With "fixed", it takes the mean and standard deviation whatever the loss."""
@@ -40,6 +42,8 @@ class ModelSpec:
     """Of the rows, all above 0. The objective is then their weighted mean."""
     copies: Ints | None = field(default=None, compare=False, repr=False)
     """As in `TrainingProblem`. A row's copies share its weight."""
+    n_classes: int = 2
+    """Rows' *targets* are ±1 if there are two, and else each one's class, from 0."""
 
     @property
     def free_intercept(self) -> bool:
@@ -53,10 +57,19 @@ class ModelSpec:
             return [1 / (total * self.inverse_strength * (2 - self.l1_ratio))]
         return sorted(set(self.regularizations), reverse=True)
 
-    def class_weights(self, signs: Floats) -> ClassWeights:
+    def class_weights(self, targets: Floats) -> ClassWeights:
         """Those of the heaviest row, so that any other has a share of at most 1 of them."""
-        pair = self.balanced(signs) if isinstance(self.class_weight, str) else self.class_weight
-        return pair[0] * self.heaviest, pair[1] * self.heaviest
+        if self.n_classes == 2:
+            given = self.class_weight
+            negative, positive = self.balanced(targets) if isinstance(given, str) else given
+            return negative * self.heaviest, positive * self.heaviest
+        if not isinstance(self.class_weight, str):
+            # As in liblinear, the rest weighs 1.
+            return self.heaviest * np.column_stack([np.ones(self.n_classes), self.class_weight])
+        counts = np.bincount(targets.astype(np.int64), self.weights, self.n_classes)
+        rests = (1 - np.eye(self.n_classes)) @ counts
+        parts = self.n_classes if self.loss == LOSSES["logistic"] else 2
+        return self.heaviest * counts.sum() / parts / np.column_stack([rests, counts])
 
     @property
     def heaviest(self) -> float:
@@ -97,13 +110,20 @@ class ModelSpec:
         return np.where(excess > 1, scaling.undo(inputs / np.maximum(excess, 1)), rows)
 
     def space(
-        self, rows: Floats, direction: Floats | None = None, landmark_rows: Ints | None = None
+        self,
+        rows: Floats,
+        direction: Floats | None = None,
+        landmark_rows: Ints | None = None,
+        whole: bool = False,
     ) -> Space:
-        """It also spans `direction`, given as coefficients in the table's units."""
+        """It also spans `direction`, given as coefficients in the table's units.
+
+        Unless it is `whole`, it may leave out the directions that no row has.
+        """
         scaling = self.scaling(rows)
         rows = self.within_reach(rows, scaling)
         spanned = None if direction is None else scaling.unit_direction(direction)
-        rotatable, collinearity = self.l1_ratio == 0, self.collinearity(rows)
+        rotatable, collinearity = self.l1_ratio == 0 and not whole, self.collinearity(rows)
         return build_space(
             rows,
             scaling,
@@ -132,8 +152,27 @@ class ModelSpec:
             return find_collinearity(rows)
         return find_collinearity(mirrored(rows - self.scaling(rows).center))
 
-    def problem(self, space: Space, signs: Floats, class_weights: ClassWeights) -> TrainingProblem:
+    def problem(self, space: Space, targets: Floats, class_weights: ClassWeights) -> AnyProblem:
         """At the largest λ of the grid."""
+        if self.n_classes == 2:
+            return self.binary_problem(space, targets, class_weights)
+        each = self.weights
+        each = each if each is None or self.copies is None else each / self.copies
+        return ClassProblem(
+            space.features,
+            targets.astype(np.int64),
+            class_weights,
+            self.loss,
+            self.grid(len(targets))[0],
+            self.l1_ratio,
+            self.intercept_scaling,
+            None if each is None else each / each.max(),
+            self.copies,
+        )
+
+    def binary_problem(
+        self, space: Space, signs: Floats, class_weights: ClassWeights
+    ) -> TrainingProblem:
         copies = np.ones(len(signs)) if self.copies is None else self.copies
         weights = row_weights(signs, class_weights) / copies.sum()
         if self.weights is not None:

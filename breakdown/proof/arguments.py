@@ -1,4 +1,4 @@
-"""What an argument is, and the arguments about a model of two classes.
+"""What an argument is, and every argument that there is.
 
 Each turns untrusted hints into limits on every minimiser. `grounds.py` lists them all.
 """
@@ -6,20 +6,27 @@ Each turns untrusted hints into limits on every minimiser. `grounds.py` lists th
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, cast
 
 import numpy as np
 
+from breakdown.arrays import Floats
 from breakdown.proof import enclosure
 from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.balls.limits import checked_balls
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.classes import region as softmax_region
+from breakdown.proof.classes.gap import PairGaps, has_gap
+from breakdown.proof.classes.limits import SideLimits
+from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.hints import unpacked
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
@@ -38,7 +45,7 @@ _UNBOUNDED = (
 )
 
 
-class Argument(ABC):
+class Argument(ABC, Generic[QuestionT]):
     """A subclass states `takes`, `_obstacle` and `_limits`. Callers use `obstacle` and `check`."""
 
     name: ClassVar[str]
@@ -46,63 +53,63 @@ class Argument(ABC):
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
 
-    def obstacle(self, question: Question) -> str | None:
+    def obstacle(self, question: AnyQuestion) -> str | None:
         """Why it can prove nothing about this question, with the cure if there is one."""
         if not self.takes(question):
             return f"The argument `{self.name}` is not about this kind of model."
         if question.contamination.effect is None:
             name = question.contamination.name
             return f"Nothing is proved under `{name}`. Use another contamination."
-        return self._obstacle(question)
+        return self._obstacle(cast(QuestionT, question))
 
-    def check(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def check(self, question: AnyQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         """Limits that hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
         if reason := self.obstacle(question):
             raise InvalidProof(reason)
         try:
-            return self._limits(question, rows, hints, refit)
+            return self._limits(cast(QuestionT, question), rows, hints, refit)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InvalidProof(f"The hints are malformed: {error}") from error
 
     @abstractmethod
-    def takes(self, question: Question) -> bool:
+    def takes(self, question: AnyQuestion) -> bool:
         """Whether it is about this type of question at all."""
 
     @abstractmethod
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: QuestionT) -> str | None:
         """For a question that it takes, under a contamination that states its effect."""
 
     @abstractmethod
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: QuestionT, rows: int, hints: Hints, refit: Refitter) -> Limits:
         """For a question with no obstacle."""
 
 
-class ByRefits(Argument):
+class ByRefits(Argument[AnyQuestion]):
     """Every set of flipped or dropped rows is refitted. It needs no hints."""
 
     name, exhaustive = "refits", True
 
-    def takes(self, question: Question) -> bool:
+    def takes(self, question: AnyQuestion) -> bool:
         return True
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: AnyQuestion) -> str | None:
         if not question.problem.loss.convex:
             return "With a loss that is not convex, a refit may be only a local minimum."
         if question.contamination.edit is None or question.contamination.places:
             return "New points are too many to refit them all."
         return enclosure.loss_obstacle(question.problem.loss)
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: AnyQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_refits(question, rows, refit)
 
 
-class ByBalls(Argument):
+class ByBalls(Argument[Question]):
     """Balls about the fit. It forms no matrix of columns by columns, so rows may be sparse."""
 
     name = "balls"
 
-    def takes(self, question: Question) -> bool:
-        return True
+    def takes(self, question: AnyQuestion) -> bool:
+        return isinstance(question, Question)
 
     def _obstacle(self, question: Question) -> str | None:
         if question.problem.regularization == 0:
@@ -123,11 +130,11 @@ class ByBalls(Argument):
         return checked_balls(question, rows, **hints)
 
 
-class _Dense(Argument):
+class _Dense(Argument[Question]):
     """It forms matrices of columns by columns."""
 
-    def takes(self, question: Question) -> bool:
-        return not isinstance(question, SparseQuestion)
+    def takes(self, question: AnyQuestion) -> bool:
+        return isinstance(question, Question) and not isinstance(question, SparseQuestion)
 
 
 def _too_wide(question: Question) -> str | None:
@@ -235,3 +242,70 @@ class ByPlane(_Dense):
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))
         return _OutsideHalfSpace(question.probes, rows < rows_lower)
+
+
+def _numbers(hint: str) -> Floats:
+    if not np.isfinite(values := unpacked(hint)).all():
+        raise InvalidProof("A number in the certificate is out of range.")
+    return values
+
+
+def _require_every_class(question: ClassQuestion, rows: int) -> None:
+    if rows >= question.most_provable:
+        raise InvalidProof("So many bad rows can leave a class with none.")
+
+
+class _Multinomial(Argument[ClassQuestion]):
+    def takes(self, question: AnyQuestion) -> bool:
+        return isinstance(question, ClassQuestion) and question.problem.multinomial
+
+
+class BySoftmaxRegion(_Multinomial):
+    """As `region`, with an interval for each row and each pair of classes."""
+
+    name = "softmax_region"
+
+    def _obstacle(self, question: ClassQuestion) -> str | None:
+        return softmax_region.obstacle(question)
+
+    def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        _require_every_class(question, rows)
+        return softmax_region.checked_region(question, rows, _numbers(hints["box"]))
+
+
+class ByPairGaps(_Multinomial):
+    """By duality, no pair's βⱼ − βₖ can turn by 90°. It bounds nothing else."""
+
+    name = "pair_gaps"
+
+    def _obstacle(self, question: ClassQuestion) -> str | None:
+        if question.right_angle and has_gap(question):
+            return None
+        return "A pair's gap rules out a right angle only, under a ridge and within a radius."
+
+    def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        _require_every_class(question, rows)
+        return PairGaps(question, rows, _numbers(hints["splits"]))
+
+
+class BySides(Argument[ClassQuestion]):
+    """For one against the rest: each class has a proof of its own, as a model of two classes."""
+
+    name = "sides"
+    _OF_ONE: ClassVar = {argument.name: argument for argument in (ByCover(), ByRegion())}
+
+    def takes(self, question: AnyQuestion) -> bool:
+        return isinstance(question, ClassQuestion) and not question.problem.multinomial
+
+    def _obstacle(self, question: ClassQuestion) -> str | None:
+        reasons = [argument.obstacle(question.side(0)) for argument in self._OF_ONE.values()]
+        return reasons[0] if all(reasons) else None
+
+    def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        _require_every_class(question, rows)
+        sides = zip(range(question.problem.n_classes), hints["sides"], strict=True)
+        limits = [
+            self._OF_ONE[one["method"]].check(question.side(place), rows, one["hints"], refit)
+            for place, one in sides
+        ]
+        return SideLimits(question, limits)

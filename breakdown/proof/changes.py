@@ -9,8 +9,9 @@ from breakdown.arrays import Floats
 
 
 class Edit(Enum):
-    FLIP = -1
-    DROP = -2
+    FLIP = "flip"
+    """To another class."""
+    DROP = "drop"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +21,18 @@ class Point:
     inputs: Floats
     """Standardised."""
     features: Floats
-    sign: float
+    label: int
     inserted: bool = False
+
+    @property
+    def sign(self) -> float:
+        """Of two classes."""
+        return 2.0 * self.label - 1
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Point):
             return NotImplemented
-        alike = (self.sign, self.inserted) == (other.sign, other.inserted)
+        alike = (self.label, self.inserted) == (other.label, other.inserted)
         return alike and np.array_equal(self.inputs, other.inputs)
 
 

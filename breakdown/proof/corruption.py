@@ -3,18 +3,31 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from scipy.sparse import issparse
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import AnyProblem, ProblemT, TrainingProblem
 from breakdown.model.sparse import spliced
 from breakdown.model.spec import row_weights
+from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, QuestionT
+
+_DROPPED = -(2**30)
+
+
+class Group(NamedTuple):
+    """The rows that get one change, and how many copies of each."""
+
+    rows: Ints
+    counts: Ints
+    change: Change
+    step: int
+    """A flip moves a label so many classes on, going round after the last."""
 
 
 def _inserts(change: Change) -> bool:
@@ -26,7 +39,7 @@ class Corruption:
     rows: Ints = field(default_factory=lambda: np.empty(0, int))
     """Each comes once, unless it has copies. An inserted point's only tell its copies apart."""
     choices: Ints = field(default_factory=lambda: np.empty(0, int))
-    """For each row its place in `points`, or the value of its `Edit`."""
+    """For each row its place in `points`, a flip's step below 0, or `_DROPPED`."""
     points: tuple[Point, ...] = ()
     counts: Ints | None = None
     """How many copies of each row get that change. None is one of each."""
@@ -34,7 +47,7 @@ class Corruption:
     """The clean problem's. With them, changed copies leave their row and follow the clean rows."""
 
     @classmethod
-    def on(cls, question: Question) -> "Corruption":
+    def on(cls, question: AnyQuestion) -> "Corruption":
         """No bad rows yet."""
         return cls(copies=question.problem.copies)
 
@@ -45,13 +58,31 @@ class Corruption:
     def __len__(self) -> int:
         return len(self.rows) if self.counts is None else int(self.counts.sum())
 
-    def adding(self, rows: Ints, change: Change, counts: Ints | None = None) -> "Corruption":
-        """`counts` are of those rows' copies; by default one of each."""
+    def adding(
+        self, rows: Ints, change: Change, counts: Ints | None = None, steps: Ints | int = 1
+    ) -> "Corruption":
+        """`counts` are of those rows' copies; by default one of each. `steps` are a flip's."""
         points = self.points
-        if isinstance(change, Point) and change not in points:
-            points = (*points, change)
-        choice = points.index(change) if isinstance(change, Point) else change.value
-        choices = np.append(self.choices, np.full(len(rows), choice))
+        if isinstance(change, Point):
+            points = points if change in points else (*points, change)
+            return self._adding(rows, np.full(len(rows), points.index(change)), counts, points)
+        choices = np.full(len(rows), _DROPPED if change is Edit.DROP else -steps)
+        return self._adding(rows, choices, counts, points)
+
+    def with_point(self, point: Point, rows: Ints, counts: Ints | None = None) -> "Corruption":
+        """As `adding`, but the point stays apart from any equal one."""
+        choices = np.full(len(rows), len(self.points))
+        return self._adding(rows, choices, counts, (*self.points, point))
+
+    def inserting(self, point: Point, count: int) -> "Corruption":
+        if self.copies is not None:
+            return self.with_point(point, np.zeros(1, int), np.array([count]))
+        return self.with_point(point, self.rows.max(initial=-1) + 1 + np.arange(count))
+
+    def _adding(
+        self, rows: Ints, choices: Ints, counts: Ints | None, points: tuple[Point, ...]
+    ) -> "Corruption":
+        choices = np.append(self.choices, choices)
         added = replace(self, rows=np.append(self.rows, rows), choices=choices, points=points)
         if self.copies is None:
             return added
@@ -72,42 +103,47 @@ class Corruption:
         )
         return Corruption(self.rows[places], choices, points, kept, self.copies)
 
-    def free(self, question: Question) -> Ints:
+    def free(self, question: AnyQuestion) -> Ints:
         """How many copies of each row it leaves alone."""
         clean = question.problem.row_copies
         return clean - np.bincount(self.rows, self.counts, len(clean)).astype(np.int64)
 
     def change_of(self, choice: int) -> Change:
-        return Edit(choice) if choice < 0 else self.points[choice]
+        if choice >= 0:
+            return self.points[choice]
+        return Edit.DROP if choice == _DROPPED else Edit.FLIP
 
     @cached_property
-    def counted_groups(self) -> list[tuple[Ints, Ints, Change]]:
-        """The rows of each change, edits first, and how many copies of each."""
+    def groups(self) -> list[Group]:
+        """Drops first, then flips, then each point."""
         order = np.argsort(self.rows)
         rows, counts, choices = self.rows[order], self.row_counts[order], self.choices[order]
         return [
-            (rows[choices == choice], counts[choices == choice], self.change_of(choice))
-            for choice in np.unique(choices).tolist()
+            Group(rows[choices == one], counts[choices == one], self.change_of(one), -one)
+            for one in np.unique(choices).tolist()
         ]
 
-    def groups(self) -> Iterator[tuple[Ints, Change]]:
-        return ((rows, change) for rows, _, change in self.counted_groups)
+    @property
+    def flipped(self) -> Bools:
+        """Which of its `rows` are."""
+        return (self.choices < 0) & (self.choices != _DROPPED)
 
     @property
     def n_dropped(self) -> int:
-        return int(self.row_counts[self.choices == Edit.DROP.value].sum())
+        return int(self.row_counts[self.choices == _DROPPED].sum())
 
     @property
     def dropped(self) -> Ints:
-        """The places, in the order of `signs`, at which no copy is left."""
+        """The places, in the order of `labels`, at which no copy is left."""
         if self.copies is None:
-            return np.sort(self.rows[self.choices == Edit.DROP.value])
+            return np.sort(self.rows[self.choices == _DROPPED])
         return np.flatnonzero(self._sizes(self.copies) == 0)
 
-    def leaves_no_rows(self, question: Question) -> bool:
-        return self.n_dropped == question.problem.n_rows
+    def leaves_a_model(self, question: AnyQuestion) -> bool:
+        """Whether training can run on the rows that are left."""
+        return question.can_train_on(np.delete(self.labels(question.problem), self.dropped))
 
-    def permitted(self, question: Question) -> bool:
+    def permitted(self, question: AnyQuestion) -> bool:
         def farthest(rows: Ints, change: Change) -> float:
             if isinstance(change, Point):
                 return float(np.linalg.norm(change.inputs - question.mean_input))
@@ -119,10 +155,10 @@ class Corruption:
             there = bool(self._sizes(self.copies).min() >= 0)
         return there and all(
             question.contamination.permits(change, farthest(rows, change), question.radius)
-            for rows, change in self.groups()
+            for rows, _, change, _ in self.groups
         )
 
-    def placed_in(self, question: Question) -> tuple[Question, "Corruption"]:
+    def placed_in(self, question: QuestionT) -> tuple[QuestionT, "Corruption"]:
         """The question in the least space that holds the points, and their coordinates there."""
         if not self.points:
             return question, self
@@ -132,45 +168,48 @@ class Corruption:
         points = tuple(replace(point, features=features) for point, features in coordinates)
         return question, replace(self, points=points)
 
-    def _following(self) -> Iterator[tuple[Ints | None, Ints, Change]]:
-        """What follows the clean rows: each one's clean row unless it is inserted, and its size."""
-        for rows, counts, change in self.counted_groups:
-            if _inserts(change):
-                yield None, counts if self.copies is None else counts.sum(keepdims=True), change
-            elif self.copies is not None and change is not Edit.DROP:
-                yield rows, counts, change
+    def _following(self) -> Iterator[Group]:
+        """What follows the clean rows. An inserted point's `rows` are no clean ones."""
+        for group in self.groups:
+            if _inserts(group.change) and self.copies is not None:
+                yield group._replace(counts=group.counts.sum(keepdims=True))
+            elif _inserts(group.change) or not (self.copies is None or group.change is Edit.DROP):
+                yield group
 
     def _sizes(self, clean: Ints, with_dropped: bool = False) -> Ints:
-        """The copies at each place, in the order of `signs`."""
+        """The copies at each place, in the order of `labels`."""
         left = clean.copy()
-        for rows, counts, change in self.counted_groups:
+        for rows, counts, change, _ in self.groups:
             if change is Edit.DROP:
                 left[rows] -= counts * (not with_dropped)
             elif self.copies is not None and not _inserts(change):
                 left[rows] -= counts
-        return np.concatenate([left, *(sizes for _, sizes, _ in self._following())])
+        return np.concatenate([left, *(group.counts for group in self._following())])
 
-    def signs(self, clean: Floats) -> Floats:
+    def labels(self, clean: AnyProblem) -> Ints:
         """Of every clean row, dropped or not, and then of those that follow them."""
-        signs = self._with_points(clean, lambda point: point.sign).copy()
-        flipped = self.rows[self.choices == Edit.FLIP.value]
-        signs[flipped if self.copies is None else len(clean) + np.arange(len(flipped))] *= -1
-        return signs
+        labels = self._with_points(clean.labels, lambda point: point.label).copy()
+        end = clean.n_distinct
+        for rows, _, change, step in self.groups:
+            if change is Edit.FLIP:
+                places = rows if self.copies is None else slice(end, end := end + len(rows))
+                labels[places] = (labels[places] + step) % clean.n_classes
+        return labels
 
     def inputs(self, clean: Floats) -> Floats:
-        """The standardised rows, in the order of `signs`."""
+        """The standardised rows, in the order of `labels`."""
         return self._with_points(clean, lambda point: point.inputs)
 
     def weights(self, clean: Floats) -> Floats:
-        """In the order of `signs`. An inserted copy is as heavy as the heaviest."""
+        """In the order of `labels`. An inserted copy is as heavy as the heaviest."""
         copies = np.ones(len(clean), np.int64) if self.copies is None else self.copies
         return self._sizes(copies) * self._of_copies(clean / copies, float((clean / copies).max()))
 
     def _of_copies(self, clean: Floats, inserted: float) -> Floats:
         """Each copy keeps its value, whatever happens to it."""
         following = (
-            np.full(len(sizes), inserted) if rows is None else clean[rows]
-            for rows, sizes, _ in self._following()
+            np.full(len(sizes), inserted) if _inserts(change) else clean[rows]
+            for rows, sizes, change, _ in self._following()
         )
         return np.concatenate([clean, *following])
 
@@ -183,47 +222,65 @@ class Corruption:
             return spliced(clean, origins, np.array([of(point) for point in self.points]))
         following = (
             np.repeat([of(change)], len(sizes), 0) if isinstance(change, Point) else clean[rows]
-            for rows, sizes, change in self._following()
+            for rows, sizes, change, _ in self._following()
         )
         values = np.concatenate([clean, *following])
-        for rows, point in self.groups() if self.copies is None else ():
+        for rows, _, point, _ in self.groups if self.copies is None else ():
             if isinstance(point, Point) and not point.inserted:
                 values[rows] = of(point)
         return values
 
-    def applied(self, question: Question) -> TrainingProblem:
-        """On the clean problem's scale, in the order of `signs`: dropped rows weigh nothing."""
-        problem = question.problem
-        if len(self.rows) and (self.copies is None) != (problem.copies is None):
-            raise AssertionError("The bad rows were not chosen `on` this question.")
-        signs, clean = self.signs(problem.signs), problem.row_copies
+    @overload
+    def applied(self, question: Question) -> TrainingProblem: ...
+
+    @overload
+    def applied(self, question: AnyQuestion) -> AnyProblem: ...
+
+    def applied(self, question: AnyQuestion) -> AnyProblem:
+        """On the clean problem's scale, in the order of `labels`: dropped rows weigh nothing.
+
+        The rows keep their places, so a search can start from the clean fit's slopes. Several
+        classes have no use for that, and get `as_trained`, which has the same minimisers.
+        """
+        if not isinstance(question, Question):
+            return self.as_trained(question)
+        problem = self._chosen_on(question.problem)
+        signs, clean = 2.0 * self.labels(problem) - 1, problem.row_copies
         weights = row_weights(signs, question.class_weights) / problem.n_rows
         weights *= self._of_copies(question.shares, 1.0) * self._sizes(clean)
         features = self._with_points(problem.features, lambda point: point.features)
         copies = None if problem.copies is None else self._sizes(clean, with_dropped=True)
-        return replace(problem, features=features, signs=signs, weights=weights, copies=copies)
+        return problem.changed(features=features, signs=signs, weights=weights, copies=copies)
 
-    def as_trained(self, question: Question) -> TrainingProblem:
-        """The same minimisers, as a mean over the rows that are there: C stays, so λ moves."""
-        problem, sizes = self.applied(question), self._sizes(question.problem.row_copies)
-        there = slice(None) if sizes.all() else np.flatnonzero(sizes)
-        growth = question.problem.n_rows / int(sizes.sum())
-        return replace(
-            problem,
-            features=problem.features[there],
-            signs=problem.signs[there],
-            weights=problem.weights[there] * growth,
-            regularization=problem.regularization * growth,
-            copies=None if problem.copies is None else sizes[there],
-        )
+    @overload
+    def as_trained(self, question: Question) -> TrainingProblem: ...
 
-    def residual(self, question: Question) -> float:
+    @overload
+    def as_trained(self, question: AnyQuestion) -> AnyProblem: ...
+
+    def as_trained(self, question: AnyQuestion) -> AnyProblem:
+        """The mean over the rows that are there."""
+        problem = self._chosen_on(question.problem)
+        features = self._with_points(problem.features, lambda point: point.features)
+        shares, sizes = self._of_copies(question.shares, 1.0), self._sizes(problem.row_copies)
+        columns: tuple[Any, ...] = features, self.labels(problem), shares, sizes
+        there = None if sizes.all() else np.flatnonzero(sizes)
+        return question.problem_on(*(each if there is None else each[there] for each in columns))
+
+    def _chosen_on(self, problem: ProblemT) -> ProblemT:
+        if len(self.rows) and (self.copies is None) != (problem.copies is None):
+            raise AssertionError("The bad rows were not chosen `on` this question.")
+        return problem
+
+    def residual(self, question: AnyQuestion) -> float:
         """A kernel's ε on these rows, on either scale: flips reweight rows, and points add some."""
-        lift, weights, n = question.space.lift, question.class_weights, question.problem.n_rows
+        lift, n = question.space.lift, question.problem.n_rows
         if not isinstance(lift, KernelFactor):
             return 0.0
+        assert isinstance(question, Question), "Several classes take no kernel."
+        weights = question.class_weights
         total = question.residual * max(weights) / min(weights)
-        for _, counts, point in self.counted_groups:
+        for _, counts, point, _ in self.groups:
             if isinstance(point, Point):
                 weight = np.array([counts.sum() * max(weights) / n])
                 total += lift.residual(point.inputs[None], point.features[None], weight)

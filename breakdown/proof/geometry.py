@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import TrainingProblem
-from breakdown.proof.question import Question
+from breakdown.proof.binary import Question
 from breakdown.proof.rigour import ROUNDING
 
 

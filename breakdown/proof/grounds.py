@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +14,33 @@ from breakdown.proof.arguments import (
     ByBalls,
     ByBoxes,
     ByCover,
+    ByPairGaps,
     ByPlane,
     ByRefits,
     ByRegion,
+    BySides,
+    BySoftmaxRegion,
     Hints,
 )
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.stopping import where_solvers_stop
 
-ARGUMENTS: dict[str, Argument] = {
+ARGUMENTS: dict[str, Argument[Any]] = {
     argument.name: argument
-    for argument in (ByCover(), ByRegion(), ByBoxes(), ByPlane(), ByBalls(), ByRefits())
+    for argument in (
+        ByCover(),
+        ByRegion(),
+        ByBoxes(),
+        ByPlane(),
+        ByBalls(),
+        BySoftmaxRegion(),
+        ByPairGaps(),
+        BySides(),
+        ByRefits(),
+    )
 }
 """The most general first, since its obstacle is the one that a user is told."""
 
@@ -40,7 +55,7 @@ class Grounds:
     hints: Hints = field(default_factory=dict)
 
 
-def obstacle(question: Question) -> str | None:
+def obstacle(question: AnyQuestion) -> str | None:
     """Why nothing short of refitting every set of bad rows can prove anything, with the cure."""
     reasons = [
         argument.obstacle(question)
@@ -51,7 +66,7 @@ def obstacle(question: Question) -> str | None:
 
 
 def checked_limits(
-    question: Question, rows: int, grounds: Sequence[Grounds], refit: Refitter
+    question: AnyQuestion, rows: int, grounds: Sequence[Grounds], refit: Refitter
 ) -> Limits:
     """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
     found = []
@@ -92,7 +107,7 @@ class Tightest(Limits):
         return min(super().most_lost(probes, stakes), *joint)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
-        return min(proof.widest_turn(wanted) for proof in self._proofs)
+        return float(reduce(np.minimum, (proof.pair_turns(wanted) for proof in self._proofs)).max())
 
     @property
     def broken_floor(self) -> float | None:

@@ -22,6 +22,22 @@ class Probes:
     def __len__(self) -> int:
         return len(self.vectors)
 
+    def at(self, theta: Floats) -> Floats:
+        return self.vectors @ theta
+
+    def at_each(self, thetas: Floats) -> Floats:
+        """models × probes"""
+        return thetas @ self.vectors.T
+
+    def gradient(self, weights: Floats, theta: Floats) -> Floats:
+        """Of their weighted sum."""
+        return weights @ self.vectors
+
+    @property
+    def terms(self) -> int:
+        """How many classes' rows of θ enter each one, and so add to its doubt."""
+        return 1
+
     def __getitem__(self, places: Ints | Bools | slice) -> "Probes":
         return Probes(self.vectors[places], self.outside[places])
 
@@ -58,8 +74,8 @@ class Limits:
         return np.full(len(probes), -math.inf)
 
     def stays_positive(self, probe: Probes) -> bool:
-        """Whether this one probe is above 0. Some proofs know that without any bound on it."""
-        return bool(self.least(probe, np.zeros(1))[0] > 0)
+        """Whether each of these is above 0. Some proofs know that without any bound on it."""
+        return bool(np.all(self.least(probe, np.zeros(len(probe))) > 0))
 
     @property
     def broken_floor(self) -> float | None:
@@ -73,6 +89,10 @@ class Limits:
     def widest_turn(self, wanted: float = 0.0) -> float:
         """An upper bound on the angle to the reference, in degrees."""
         return 180.0
+
+    def pair_turns(self, wanted: float = 0.0) -> Floats:
+        """The same for each pair of classes, or one bound for them all."""
+        return np.array([self.widest_turn(wanted)])
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
         """The least and the most that a·θ's Wald standard error can be."""
@@ -114,7 +134,7 @@ class Doubt:
         if self.entries:
             boxed = np.abs(probes.vectors[:, 1:]) @ self.entries + self.beta * probes.outside
             moves = np.minimum(moves, boxed)
-        return self.intercept * intercepts + moves
+        return probes.terms * (self.intercept * intercepts + moves)
 
     def of_rows(self, features: Floats) -> Floats:
         """How far the score of each row in the space may be off."""

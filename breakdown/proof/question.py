@@ -1,104 +1,171 @@
-"""What is asked: how many bad rows of which kind break this problem's minimiser?"""
+"""What is asked: how many bad rows of which kind break this problem's minimiser?
+
+Jobs, searches and the checker know a model through `AnyQuestion` alone. `binary.py` answers its
+abstract methods for two classes, with dense or sparse rows, and `classes/question.py` for more.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
-from breakdown.arrays import Floats, row_blocks
+from breakdown.arrays import Floats, Ints
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.levels import Levels
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import AnyProblem, Solution
 from breakdown.model.space import Space
-from breakdown.model.spec import ClassWeights, row_weights
 from breakdown.proof.contamination import Arbitrary, Contamination
-from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Criterion, Trained
-from breakdown.proof.limits import Probes
+from breakdown.proof.limits import Doubt, Limits, Probes
 
 AngleMetric = Literal["euclidean", "covariance"]
-
-
-def direction_of(problem: TrainingProblem, reference: Floats, metric: AngleMetric) -> Floats:
-    """The unit vector w, so that a turn by 90° is β·w ≤ 0. Zero if there is none."""
-    image = _metric_times(problem, reference, metric)
-    length = np.linalg.norm(image)
-    return image / length if length else image
-
-
-def _metric_times(problem: TrainingProblem, beta: Floats, metric: AngleMetric) -> Floats:
-    if metric == "euclidean":
-        return beta
-    scores = problem.features @ beta
-    return (
-        (problem.row_copies * (scores - problem.mean_of(scores)))
-        @ problem.features
-        / problem.n_rows
-    )
+Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Question:
+class Trained:
+    """A model, with the rows that it was fitted on."""
+
+    problem: AnyProblem
+    theta: Floats
+    doubt: Doubt = Doubt()  # noqa: RUF009  It is frozen.
+
+
+class Criterion(ABC):
+    """What broken means: a quantity of the model, and the limit at which it breaks.
+
+    It holds no coordinates, so it keeps its meaning when the question's space grows.
+    """
+
+    @property
+    def is_right_angle(self) -> bool:
+        return False
+
+    @abstractmethod
+    def probes(self, question: "AnyQuestion") -> Probes:
+        """The functions of θ that it looks at. `question.probes` keeps them."""
+
+    @abstractmethod
+    def slack(self, question: "AnyQuestion", model: Trained) -> float:
+        """Positive while the model is intact: the most that it can be within the model's doubt."""
+
+    @abstractmethod
+    def reading(self, question: "AnyQuestion", model: Trained) -> tuple[float, float]:
+        """The quantity in users' units, and its limit."""
+
+    def broken(self, question: "AnyQuestion", model: Trained) -> bool:
+        return self.slack(question, model) <= 0
+
+    def holds_within(self, question: "AnyQuestion", limits: Limits) -> bool:
+        """Whether every model within the limits is intact. By default, nothing is proved."""
+        return False
+
+    def half_space(self, question: "AnyQuestion") -> Floats | None:
+        """A unit a, if the broken models Δ⁻ of two classes are those with a·θ ≤ 0."""
+        return None
+
+    def points_to_span(self, question: "AnyQuestion") -> Floats | None:
+        """Standardised rows that the space should hold, so that the half-space lies in it."""
+        return None
+
+    def weakest_pair(self, question: "AnyQuestion", theta: Floats) -> Pair | None:
+        """Of several classes, the two whose boundary has given way most."""
+        return None
+
+    def gradient(self, question: "AnyQuestion", model: Trained, softness: float) -> Floats:
+        """For attacks: where a smoothed slack rises. `softness` is a distance between scores."""
+        return question.probes.gradient(np.ones(1), model.theta)
+
+    def soft_slack(self, question: "AnyQuestion", model: Trained, softness: float) -> float:
+        """For attacks: like the slack, but it changes with every small step."""
+        return self.slack(question, model)
+
+
+@dataclass(frozen=True)
+class AnyQuestion(ABC):
     space: Space
-    problem: TrainingProblem
-    class_weights: ClassWeights
+    problem: AnyProblem
     fit: Solution
     """On the clean rows."""
-    reference: Floats
-    """The fit's coefficients, or the user's direction."""
-    direction: Floats
-    metric: AngleMetric = "euclidean"
-    contamination: Contamination = field(default_factory=Arbitrary)
-    criterion: Criterion = field(default_factory=Angle)
-    levels: Levels | None = None
+    criterion: Criterion = field(kw_only=True)
+    contamination: Contamination = field(default_factory=Arbitrary, kw_only=True)
+    levels: Levels | None = field(default=None, kw_only=True)
     """Standardised. Attacks keep new points to them; proofs cover every point all the same."""
-    tolerance: float = 0.0
+    tolerance: float = field(default=0.0, kw_only=True)
     """Limits must hold wherever no entry of the mean objective's gradient is larger than this."""
 
-    def about(self, criterion: Criterion) -> "Question":
+    @abstractmethod
+    def scores_at(self, inputs: Floats) -> Probes:
+        """Of standardised rows. With several classes, a score is the predicted class's lead."""
+
+    @abstractmethod
+    def leads_at(self, inputs: Floats, classes: Ints) -> Probes:
+        """For each standardised row, the score of that class less the best of the others."""
+
+    @abstractmethod
+    def predicted(self, leads: Probes, classes: Ints, model: Trained) -> Ints:
+        """The class of each row. One that may get its own within the model's doubt does."""
+
+    @abstractmethod
+    def coefficients_at(self, columns: Sequence[int]) -> Probes:
+        """Of a linear model, for the standardised columns; of several classes, each in turn."""
+
+    @property
+    @abstractmethod
+    def directions(self) -> Probes:
+        """The model has turned by 90° once one of these is no longer positive."""
+
+    @abstractmethod
+    def turns(self, model: Trained) -> tuple[Floats, Floats]:
+        """The least and the most that each of `directions` has turned, within the model's doubt."""
+
+    @abstractmethod
+    def angle_to(self, theta: Floats) -> float:
+        """In degrees, with no allowance for doubt or rounding."""
+
+    @property
+    @abstractmethod
+    def shares(self) -> Floats:
+        """Of its class's weight, for one copy of each row: at most 1. A bad row keeps its share."""
+
+    @abstractmethod
+    def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> AnyProblem:
+        """What training solves on other rows of this space. C stays as it was, so λ moves."""
+
+    def spanning(self, inputs: Floats) -> Self:
+        """The same question, in a space that holds these new points too."""
+        return self
+
+    def with_true_angles(self) -> Self:
+        """For a question whose space has grown."""
+        return self
+
+    def can_train_on(self, labels: Ints) -> bool:
+        return len(labels) > 0
+
+    def about(self, criterion: Criterion) -> Self:
         """With this criterion, in a space that holds its half-space."""
         points = criterion.points_to_span(self) if self.problem.regularization else None
         return replace(self if points is None else self.spanning(points), criterion=criterion)
 
-    def watching(self, criterion: Criterion) -> "Question":
+    def watching(self, criterion: Criterion) -> Self:
         """With this criterion in this space, and without working out the rest again."""
         other = replace(self, criterion=criterion)
         of_criterion = ("criterion", "probes", "half_space")
         vars(other).update({k: v for k, v in vars(self).items() if k not in of_criterion})
         return other
 
-    @cached_property
-    def shares(self) -> Floats:
-        """Of its class's weight, for one copy of each row: at most 1. A bad row keeps its share."""
-        problem = self.problem
-        each = problem.per_copy(problem.weights)
-        shares = problem.n_rows * each / row_weights(problem.signs, self.class_weights)
-        return np.where(np.abs(shares - 1) < 1e-14, 1.0, shares)
-
-    def weights_as(self, signs: Floats) -> Floats:
-        """cᵢ for one copy of each row, were these the labels."""
-        return row_weights(signs, self.class_weights) * self.shares
-
-    def totals_as(self, signs: Floats) -> Floats:
-        """Likewise for all of each row's copies."""
-        return self.weights_as(signs) * self.problem.row_copies
-
     @property
-    def lightest(self) -> float:
-        return min(self.class_weights) * float(self.shares.min())
-
-    def error(self, theta: Floats) -> float:
-        """On the clean rows."""
-        weights = self.shares * self.problem.row_copies
-        return float(np.average(self.problem.mistakes(theta), weights=weights))
+    def several_classes(self) -> bool:
+        return self.problem.n_classes > 2
 
     @property
     def right_angle(self) -> bool:
-        return self.criterion == Angle()
+        return self.criterion.is_right_angle
 
     @cached_property
     def probes(self) -> Probes:
@@ -106,44 +173,36 @@ class Question:
 
     @cached_property
     def half_space(self) -> Floats | None:
-        return self.criterion.half_space(self)
+        return None if self.several_classes else self.criterion.half_space(self)
 
-    @property
-    def normal(self) -> Floats:
-        """Δ⁻ is normal·θ ≤ 0. Only for a criterion that is a half-space."""
-        assert self.half_space is not None
-        return self.half_space
-
-    def broken(self, problem: TrainingProblem, theta: Floats) -> bool:
+    def broken(self, problem: AnyProblem, theta: Floats) -> bool:
         return self.criterion.broken(self, Trained(problem, theta))
 
     @property
+    def clean(self) -> Trained:
+        return Trained(self.problem, self.fit.theta)
+
+    @property
     def already_broken(self) -> bool:
-        return self.broken(self.problem, self.fit.theta)
+        return self.criterion.broken(self, self.clean)
 
-    def scores_at(self, inputs: Floats) -> Probes:
-        space, vectors = self.space, np.ones((len(inputs), self.problem.dimension + 1))
-        outside = np.zeros(len(inputs))
-        for block in row_blocks(len(inputs)):
-            rows = inputs[block]
-            vectors[block, 1:] = features = space.embed(rows)
-            if isinstance(space.lift, KernelFactor):
-                whole = space.kernel.diagonal(rows)
-                outside[block] = np.sqrt(np.abs(whole - squared_lengths(features)) + 1e-13 * whole)
-            elif self.has_outside:
-                lifted = (rows if space.lift is None else space.lift(rows)) - space.origin
-                outside[block] = np.linalg.norm(lifted - space.coefficients(features), axis=1)
-        return Probes(vectors, outside)
+    def clean_predictions(self, inputs: Floats) -> Ints:
+        first = np.zeros(inputs.shape[0], np.int64)
+        return self.predicted(self.leads_at(inputs, first), first, self.clean)
 
-    def coefficients_at(self, columns: Sequence[int]) -> Probes:
-        """Of a linear model, for the standardised columns."""
-        rotation = self.space.rotation
-        if rotation is None:
-            vectors = 1.0 * np.equal.outer(columns, np.arange(self.problem.dimension))
-        else:
-            vectors = rotation[list(columns)]
-        outside = np.sqrt(np.abs(1 - squared_lengths(vectors)) + 1e-15) * self.has_outside
-        return Probes(np.pad(vectors, ((0, 0), (1, 0))), outside)
+    def error(self, theta: Floats) -> float:
+        """On the clean rows."""
+        weights = self.shares * self.problem.row_copies
+        return float(np.average(self.problem.mistakes(theta), weights=weights))
+
+    @property
+    def minority(self) -> int:
+        return int(self.problem.counts.min())
+
+    @property
+    def most_provable(self) -> int:
+        """The largest `rows_lower`: the proofs need every class to remain."""
+        return self.problem.n_rows + 1 if self.contamination.inserts else self.minority
 
     @property
     def has_outside(self) -> bool:
@@ -153,57 +212,6 @@ class Question:
         # Under collinearity the model is defined within the space.
         narrowed = narrowed and self.space.collinearity is None
         return narrowed or isinstance(self.space.lift, KernelFactor)
-
-    def metric_times(self, beta: Floats) -> Floats:
-        return _metric_times(self.problem, beta, self.metric)
-
-    @cached_property
-    def metric_stretch(self) -> float:
-        """At least the length, in the angle's metric, of any unit vector."""
-        if self.metric == "euclidean":
-            return 1.0
-        unseen = self.residual / self.lightest
-        return math.sqrt(
-            float(np.sum(self.problem.deviations(self.problem.features) ** 2)) + unseen
-        )
-
-    def cosine(self, beta: Floats) -> float:
-        """Of the angle to the reference; 0 if either is constant."""
-        own, other = (
-            max(0.0, float(vector @ self.metric_times(vector))) for vector in (self.reference, beta)
-        )
-        if not (own and other):
-            return 0.0
-        share = float(beta @ self.direction / (self.reference @ self.direction))
-        return share * math.sqrt(own / other)
-
-    def spanning(self, inputs: Floats) -> "Question":
-        """The same question, in a space that holds these new points too."""
-        space = self.space.spanning(inputs)
-        padding = (0, space.features.shape[1] - self.problem.dimension)
-        if not padding[1]:
-            return self
-        wider = replace(
-            self,
-            space=space,
-            problem=replace(self.problem, features=space.features),
-            fit=replace(self.fit, theta=np.pad(self.fit.theta, padding)),
-            reference=np.pad(self.reference, padding),
-            direction=np.pad(self.direction, padding),
-        )
-        # At 90°, Δ⁻ is the half-space of the clean space's w, which the proofs rule out.
-        return wider if self.right_angle else wider.with_true_angles()
-
-    def with_true_angles(self) -> "Question":
-        """A kernel's new coordinates vary over the clean rows, so a covariance feels them."""
-        if self.metric == "euclidean":
-            return self
-        return replace(self, direction=direction_of(self.problem, self.reference, self.metric))
-
-    def padded(self, solution: Solution) -> Solution:
-        """A solution from the space that this one extends."""
-        missing = self.problem.dimension - len(solution.beta)
-        return replace(solution, theta=np.pad(solution.theta, (0, missing)))
 
     @cached_property
     def mean_input(self) -> Floats:
@@ -238,20 +246,6 @@ class Question:
         return self.contamination.places and self.radius == math.inf
 
     @cached_property
-    def residual(self) -> float:
-        return self.space.residual(self.problem.weights)
-
-    @property
-    def minority(self) -> int:
-        positives = int(self.problem.row_copies @ (self.problem.signs > 0))
-        return min(positives, self.problem.n_rows - positives)
-
-    @property
-    def most_provable(self) -> int:
-        """The largest `rows_lower`: the proofs need both classes to remain."""
-        return self.problem.n_rows + 1 if self.contamination.inserts else self.minority
-
-    @cached_property
     def point_ball(self) -> tuple[Floats, float]:
         """The middle and the radius, in the space, of a ball that holds every new point."""
         space, kernel = self.space, self.space.kernel
@@ -262,21 +256,5 @@ class Question:
             length = float((farthest**2 + kernel.coef0) ** (kernel.degree / 2))
         return space.direction(-space.origin), 1.0 if kernel.type == "gaussian" else length
 
-    @cached_property
-    def point_middle_outside(self) -> float:
-        """The length of that middle's part that the space does not hold."""
-        space = self.space
-        if space.lift is None or not self.has_outside:
-            return 0.0
-        return float(np.linalg.norm(space.origin - space.coefficients(-self.point_ball[0])))
 
-    @property
-    def point_outside(self) -> float:
-        """At least the length of a new point's part that the space does not hold."""
-        return self.point_ball[1] + self.point_middle_outside if self.has_outside else 0.0
-
-    def score_range(self, theta: Floats) -> tuple[float, float]:
-        """Holds θ's score at every point that a bad row may take."""
-        (point, radius), norm = self.point_ball, float(np.linalg.norm(theta[1:]))
-        middle, reach = float(theta[0] + point @ theta[1:]), norm * radius if norm else 0.0
-        return middle - reach, middle + reach
+QuestionT = TypeVar("QuestionT", bound=AnyQuestion)

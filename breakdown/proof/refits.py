@@ -4,44 +4,58 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from breakdown.arrays import Floats, row_blocks
+from breakdown.model.classes import ClassProblem
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
 from breakdown.model.wald import covariance
+from breakdown.proof.binary import Question
+from breakdown.proof.changes import Edit
+from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Trained
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
-Refitter = Callable[[TrainingProblem], Solution]
+Refitter = Callable[[Any], Solution]
 """Not trusted: a poor refit only has a larger doubt."""
 
 MOST_SETS = 300_000
 _VALUES_AT_ONCE = 2_000_000
 
 
-def count_sets(question: Question, m: int) -> float:
+def doubt_of(problem: AnyProblem, fit: Solution, residual: float) -> Doubt | None:
+    """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
+    if isinstance(problem, TrainingProblem):
+        return proved_doubt(problem, fit, residual)
+    assert isinstance(problem, ClassProblem)
+    return class_doubt(problem, fit)
+
+
+def count_sets(question: AnyQuestion, m: int) -> float:
     """Infinite if bad rows can be new points, or if there are too many to try."""
     effect, problem, count = question.contamination.effect, question.problem, 0
     if effect is None or effect.adds_point or question.contamination.edit is None:
         return math.inf
+    ways = _ways(question)
     for size in range(m + 1):
-        # A row with copies may be chosen again.
-        choices = problem.n_distinct + (0 if problem.copies is None else size - 1)
-        if (count := count + math.comb(choices, size)) > MOST_SETS:
+        sets = math.comb(problem.n_distinct, size) * ways**size
+        if problem.copies is not None:
+            # A row with copies may be chosen again.
+            sets = math.comb(problem.n_distinct * ways + size - 1, size)
+        if (count := count + sets) > MOST_SETS:
             return math.inf
     return count
 
 
 @dataclass(frozen=True)
 class Refits(Limits):
-    question: Question
+    question: AnyQuestion
     corruptions: list[Corruption]
     thetas: Floats
     doubts: Floats
@@ -51,7 +65,7 @@ class Refits(Limits):
         """Some sets × probes."""
         reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
         for block in row_blocks(len(self.thetas), _VALUES_AT_ONCE // (len(probes) + 1) + 1):
-            values = self.thetas[block] @ probes.vectors.T
+            values = probes.at_each(self.thetas[block])
             yield values - ROUNDING * np.abs(values) - self.doubts[block] @ reaches
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
@@ -60,13 +74,14 @@ class Refits(Limits):
     def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
         return max(float((~(lows > 0) @ stakes).max()) for lows in self._lows(probes))
 
+    def pair_turns(self, wanted: float = 0.0) -> Floats:
+        question, refits = self.question, zip(self.thetas, self.doubts, strict=True)
+        models = (Trained(question.problem, theta, Doubt(*doubt)) for theta, doubt in refits)
+        widest = np.max([question.turns(model)[1] for model in models], axis=0)
+        return np.minimum(widest + (1e-9 if question.several_classes else 1e-5), 180.0)
+
     def widest_turn(self, wanted: float = 0.0) -> float:
-        question = self.question
-        turns = (
-            Angle.turns(question, Trained(question.problem, theta, Doubt(*doubt)))[1]
-            for theta, doubt in zip(self.thetas, self.doubts, strict=True)
-        )
-        return min(max(turns) + 1e-5, 180.0)
+        return float(self.pair_turns().max())
 
     def culprit(self) -> Corruption | None:
         """The first set of bad rows whose refit is broken."""
@@ -81,7 +96,11 @@ class Refits(Limits):
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
         """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
         question, clean = self.question, self.question.problem
-        if not clean.loss.steady_curvature or clean.regularization:
+        if (
+            not isinstance(question, Question)
+            or not clean.loss.steady_curvature
+            or clean.regularization
+        ):
             return super().standard_errors(probe)
         errors = np.sqrt(
             [
@@ -93,31 +112,39 @@ class Refits(Limits):
         return float((errors * np.exp(-moves)).min()), float((errors * np.exp(moves)).max())
 
 
-def _every_set(problem: TrainingProblem, m: int) -> Iterator[tuple[int, ...]]:
-    """A row comes as often as it has copies in the set."""
-    rows, copies = range(problem.n_distinct), problem.copies
+def _ways(question: AnyQuestion) -> int:
+    """In which one row can go bad."""
+    return question.problem.n_classes - 1 if question.contamination.edit is Edit.FLIP else 1
+
+
+def _every_set(question: AnyQuestion, m: int) -> Iterator[Corruption]:
+    edit, problem, clean = question.contamination.edit, question.problem, Corruption.on(question)
+    assert edit is not None
+    changes = [*itertools.product(range(problem.n_distinct), range(1, _ways(question) + 1))]
+    # A row comes as often as it has copies in the set.
+    again = problem.copies is not None
+    choose = itertools.combinations_with_replacement if again else itertools.combinations
     for size in range(m + 1):
-        if copies is None:
-            yield from itertools.combinations(rows, size)
-            continue
-        for chosen in itertools.combinations_with_replacement(rows, size):
-            if all(chosen.count(row) <= copies[row] for row in {*chosen}):
-                yield chosen
+        for chosen in choose(changes, size):
+            rows, steps = np.array(chosen, int).reshape(-1, 2).T
+            if (corruption := clean.adding(rows, edit, steps=steps)).free(question).min() >= 0:
+                yield corruption
 
 
-def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
+def checked_refits(question: AnyQuestion, m: int, refit: Refitter) -> Refits:
     effect_of(question)
-    edit = question.contamination.edit
-    if edit is None or count_sets(question, m) == math.inf:
+    if count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")
-    corruptions, thetas, doubts = [], [], []
-    for chosen in _every_set(question.problem, m):
-        corruptions.append(Corruption.on(question).adding(np.array(chosen, int), edit))
-        problem = corruptions[-1].applied(question)
-        found = refit(problem)
-        doubt = proved_doubt(problem, found, corruptions[-1].residual(question))
+    if question.several_classes and m >= question.most_provable:
+        raise InvalidProof("So many bad rows can leave a class with none.")
+    corruptions, thetas, doubts = [*_every_set(question, m)], [], []
+    for corruption in corruptions:
+        found = refit(problem := corruption.applied(question))
+        doubt = doubt_of(problem, found, corruption.residual(question))
         if doubt is None:
             raise InvalidProof("A refit may be far from the minimiser, if there is one.")
+        # A lead is a difference of two scores, so its own size does not bound its rounding.
+        rounding = ROUNDING * float(np.abs(found.theta).max()) * question.several_classes
         thetas.append(found.theta)
-        doubts.append((doubt.intercept, doubt.beta))
+        doubts.append((doubt.intercept + rounding, doubt.beta + rounding))
     return Refits(question, corruptions, np.array(thetas), np.array(doubts))

@@ -5,13 +5,15 @@ docs/proofs.md has the argument, under "A solver that stops near the minimum".
 
 import math
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.wald import weighted_gram
+from breakdown.proof.binary import Question
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import effect_of
 from breakdown.proof.worst_rows import largest_sum
 
@@ -21,22 +23,23 @@ _WORST_CONDITION, _PADDING = 1e10, 1 + 1e-4
 _MOST_DIMENSIONS = 2500
 
 
-def takes_a_tolerance(question: Question) -> bool:
-    """Logistic regression on dense rows that span its space, with a ridge or no penalty."""
+def takes_a_tolerance(question: AnyQuestion) -> TypeGuard[Question]:
+    """Binary logistic regression on dense rows that span its space, with no ℓ1 penalty."""
     problem, space = question.problem, question.space
     plain = problem.loss.bell_curvature and not problem.lasso
     plain = plain and problem.intercept_scaling in (0, math.inf)
     spanned = space.lift is None and space.collinearity is None and not question.has_outside
     dense = isinstance(problem.features, np.ndarray) and problem.dimension <= _MOST_DIMENSIONS
-    return plain and dense and spanned
+    return isinstance(question, Question) and plain and dense and spanned
 
 
-def where_solvers_stop(question: Question, rows: int, limits: Limits) -> Limits:
+def where_solvers_stop(question: AnyQuestion, rows: int, limits: Limits) -> Limits:
     """`limits` hold for the minimisers after up to so many bad rows."""
     if not question.tolerance:
         return limits
-    spread = _spread(question, rows, limits) if takes_a_tolerance(question) else None
-    return Limits() if spread is None else _Stopped(question, limits, spread)
+    if not takes_a_tolerance(question) or (spread := _spread(question, rows, limits)) is None:
+        return Limits()
+    return _Stopped(question, limits, spread)
 
 
 def _spread(question: Question, rows: int, limits: Limits) -> Floats | None:

@@ -1,30 +1,25 @@
-"""The searches for limits on every minimiser of several classes."""
+"""The searches behind the arguments about several classes."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import combinations
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import minimize
 
+from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.findings.classes import obstacle, refitter
-from breakdown.model.classes import ClassFit, ClassProblem
+from breakdown.model.softmax import probabilities, pulls
 from breakdown.proof.classes import region
-from breakdown.proof.classes.gap import PairGaps, has_gap
-from breakdown.proof.classes.grounds import ClassGrounds
-from breakdown.proof.classes.limits import ClassLimits
+from breakdown.proof.classes.gap import PairGaps
+from breakdown.proof.classes.limits import SideLimits
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.classes.refits import EveryRefit, count_sets
 from breakdown.proof.classes.region import SoftmaxRegion
-from breakdown.proof.classes.sides import SideLimits
-from breakdown.proof.grounds import Grounds
+from breakdown.proof.grounds import ARGUMENTS
 from breakdown.proof.hints import as_stored, packed
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.class_gaps import splits_of
-from breakdown.prover.drivers import searches_for
-from breakdown.prover.searches import Attempt, Task
-from breakdown.solvers.classes import refit_seconds
+from breakdown.prover.searches import Attempt, Cover, Found, Region, Search, Task
 
 _WIDENING, _HOPELESS = 1.04, 100.0
 _STEPS_TO_CLOSE = 14
@@ -32,63 +27,39 @@ _ROWS_OF_ALL_SIDES = 8000
 """Past it, the standard search takes many times longer than the quick one, for little more."""
 
 
-@dataclass(frozen=True)
-class Found:
-    limits: ClassLimits
-    grounds: Callable[[], ClassGrounds]
+class Sides(Search[ClassQuestion]):
+    name = "sides"
+
+    def attempts(self, task: Task[ClassQuestion], budget: Budget) -> Iterator[Attempt]:
+        question, count = task.question, task.question.problem.n_classes
+        if question.problem.n_distinct * count > _ROWS_OF_ALL_SIDES:
+            budget = budget.aside(budget.pick("quick", "quick", "thorough"))
+        sides = [*map(question.side, range(count))]
+        search = Cover() if ARGUMENTS["region"].obstacle(sides[0]) else Region()
+        stages = [search.attempts(Task(side, 1 / count), budget) for side in sides]
+        for stage in zip(*stages, strict=True):
+            yield partial(self._each_side, question, search.name, stage)
+
+    @staticmethod
+    def _each_side(
+        question: ClassQuestion, method: str, stage: Sequence[Attempt], m: int
+    ) -> Found | None:
+        found = []
+        for attempt in stage:
+            if m >= question.most_provable or (side := attempt(m)) is None:
+                return None
+            found.append(side)
+        limits = SideLimits(question, [side.limits for side in found])
+        return Found(
+            limits, lambda: {"sides": [{"method": method, "hints": side.hints()} for side in found]}
+        )
 
 
-Search = Callable[[int], Found | None]
-"""Takes the number of bad rows. It keeps no state, so its answer depends on nothing else."""
+class SoftmaxRegions(Search[ClassQuestion]):
+    name = "softmax_region"
 
-
-def searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
-    """The weakest first."""
-    if obstacle(question):
-        return
-    problem = question.problem
-    if problem.multinomial:
-        yield partial(_closed_region, question, budget)
-        return
-    share, stages = 1 / problem.n_classes, []
-    if problem.n_distinct * problem.n_classes > _ROWS_OF_ALL_SIDES:
-        budget = budget.aside(budget.pick("quick", "quick", "thorough"))
-    for side in map(question.side, range(problem.n_classes)):
-        task = Task(side, share)
-        chosen = [search for search in searches_for(task) if search.name in ("region", "cover")]
-        stages.append([(one.name, each) for one in chosen for each in one.attempts(task, budget)])
-    for stage in zip(*stages, strict=True):
-        yield partial(_each_side, question, stage)
-
-
-def gap_searches(question: ClassQuestion, budget: Budget) -> Iterator[Search]:
-    """For 90° alone. One, if it is affordable."""
-    problem, splits = question.problem, []
-    (count, width), n = problem.shape, problem.n_distinct
-    work = count**3 * n * (width + 50) / 2 + width**2 * (n + width + 20 * count**2) / 10
-    if not has_gap(question) or work > budget.pick(6e9, 3e10, 3e11):
-        return
-    for split in splits_of(question):
-        if budget.expired():
-            return
-        splits.append(as_stored(split))
-    grounds = partial(ClassGrounds, "gap", packed(np.array(splits)))
-    yield lambda m: Found(PairGaps(question, m, np.array(splits)), grounds)
-
-
-def _each_side(
-    question: ClassQuestion, stage: tuple[tuple[str, Attempt], ...], m: int
-) -> Found | None:
-    found = []
-    for name, attempt in stage:
-        if (side := attempt(m)) is None:
-            return None
-        found.append((name, side))
-
-    def grounds() -> ClassGrounds:
-        return ClassGrounds("sides", sides=[Grounds(name, side.hints()) for name, side in found])
-
-    return Found(SideLimits(question, [side.limits for _, side in found]), grounds)
+    def attempts(self, task: Task[ClassQuestion], budget: Budget) -> Iterator[Attempt]:
+        yield partial(_closed_region, task.question, budget)
 
 
 def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | None:
@@ -104,7 +75,7 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
         except InvalidProof:
             return None
         if tried.closes:
-            return Found(tried, partial(ClassGrounds, "region", packed(box[:, *pairs])))
+            return Found(tried, {"box": packed(box[:, *pairs])}.copy)
         radius = tried.radius if step else float(tried.leverages.max())
         for _ in range(6):
             radius = tried.radius_within(radius * tried.leverages)
@@ -114,20 +85,56 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
     return None
 
 
-def all_refits(question: ClassQuestion, m: int, budget: Budget) -> Found | None:
-    """Exact, where it is affordable. Single rows get more time."""
-    seconds = budget.pick(0.5, 6, 120) * (3 if m == 1 else 1)
-    needed = count_sets(question, m) * refit_seconds(question.problem)
-    if not question.problem.loss.convex or not needed <= seconds < math.inf:
-        return None
-    refit = refitter(question)
+class Gaps(Search[ClassQuestion]):
+    name = "pair_gaps"
 
-    def in_time(problem: ClassProblem) -> ClassFit:
-        if budget.expired():
-            raise InvalidProof("The time limit came first.")
-        return refit(problem)
+    def needed(self, task: Task[ClassQuestion], others: Collection[str]) -> bool:
+        """A guarantee asks for more than whether a pair keeps its direction."""
+        return task.repeated
 
-    try:
-        return Found(EveryRefit(question, m, in_time), partial(ClassGrounds, "refits"))
-    except InvalidProof:
-        return None
+    def attempts(self, task: Task[ClassQuestion], budget: Budget) -> Iterator[Attempt]:
+        question, splits = task.question, []
+        (count, width), n = question.problem.shape, question.problem.n_distinct
+        work = count**3 * n * (width + 50) / 2 + width**2 * (n + width + 20 * count**2) / 10
+        if work > budget.pick(6e9, 3e10, 3e11):
+            return
+        for split in _splits_of(question):
+            if budget.expired():
+                return
+            splits.append(as_stored(split))
+        hints = {"splits": packed(np.array(splits))}
+        yield lambda m: Found(PairGaps(question, m, np.array(splits)), hints.copy)
+
+
+def _splits_of(question: ClassQuestion) -> Iterator[Floats]:
+    """The dual values behind each pair's gap: the best θⱼ − θₖ at 90°, with the rest held."""
+    problem, theta = question.problem, question.fit.theta
+    design, labels, weights = problem.design, problem.labels, problem.row_weights
+    chances = probabilities(problem, theta)
+    slopes, stiffness = pulls(problem, chances), problem.stiffness / 2
+    # In coordinates in which a usual pair's Hessian is about the identity.
+    usual = (design.T * weights) @ design / (2 * problem.n_classes) + np.diag(stiffness)
+    factor = np.linalg.cholesky(usual + 1e-10 * np.diag(usual.diagonal()))
+    axes = solve_triangular(factor, np.eye(len(factor)), lower=True).T
+    rows, bowl = design @ axes, (axes.T * stiffness) @ axes
+    for j, k in combinations(range(problem.n_classes), 2):
+        of_pair = (labels == j) | (labels == k)
+        sides = weights * (1.0 * (labels == k) - (labels == j))
+        tilt = np.where(of_pair, sides, slopes[:, j] - slopes[:, k]) @ rows / 2
+        shared = (weights * (chances[:, j] + chances[:, k]))[of_pair]
+        wall = np.append(0, theta[j, 1:] - theta[k, 1:]) @ axes
+        wall /= np.linalg.norm(wall) + 1e-300
+        yield axes @ _least_on(wall, rows[of_pair], shared, tilt, bowl)
+
+
+def _least_on(wall: Floats, rows: Floats, shared: Floats, tilt: Floats, bowl: Floats) -> Floats:
+    def value_and_slope(point: Floats) -> tuple[float, Floats]:
+        point = point - (point @ wall) * wall
+        halves, bent = rows @ point / 2, bowl @ point
+        slope = (shared * np.tanh(halves)) @ rows / 2 + tilt + bent
+        value = shared @ np.logaddexp(halves, -halves) + (tilt + bent / 2) @ point
+        return float(value), slope - (slope @ wall) * wall
+
+    options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 200}
+    point = minimize(value_and_slope, 0 * wall, jac=True, method="L-BFGS-B", options=options).x
+    return point - (point @ wall) * wall

@@ -16,9 +16,10 @@ from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
 from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.stopping import where_solvers_stop
+from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
 from breakdown.prover.searches import (
     Attempt,
     Balls,
@@ -32,10 +33,21 @@ from breakdown.prover.searches import (
     Search,
     Task,
 )
-from breakdown.solvers.fitting import refitter
+from breakdown.solvers.minima import refitter
 
 SEARCHES: dict[str, Search] = {
-    search.name: search for search in (Balls(), Region(), Cover(), Boxes(), Plane(), Refits())
+    search.name: search
+    for search in (
+        Balls(),
+        Region(),
+        Cover(),
+        Boxes(),
+        Plane(),
+        Gaps(),
+        SoftmaxRegions(),
+        Sides(),
+        Refits(),
+    )
 }
 """The quickest first."""
 
@@ -71,7 +83,7 @@ def _by_exhaustion(searches: Sequence[Search], exhaustive: bool) -> list[Search]
 
 
 def find_grounds(
-    question: Question,
+    question: AnyQuestion,
     rows: int,
     budget: Budget,
     probes: int,
@@ -100,7 +112,7 @@ def find_grounds(
     return grounds
 
 
-def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
+def lower_bound(question: AnyQuestion, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
     """`gap` is for the criterion's half-space, if it is one.
 
     The goal only stops the search: what is tried, and in which order, does not depend on it.
@@ -125,13 +137,13 @@ def _strength(bound: LowerBound) -> tuple[int, float]:
     return bound.rows_lower, -np.inf if bound.floor is None else bound.floor
 
 
-def _holds(question: Question, rows: int, found: Found) -> bool:
+def _holds(question: AnyQuestion, rows: int, found: Found) -> bool:
     limits = where_solvers_stop(question, rows, found.limits)
     return question.criterion.holds_within(question, limits)
 
 
 def _bisected(
-    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
+    bound: LowerBound, question: AnyQuestion, name: str, attempt: Attempt, goal: int, budget: Budget
 ) -> LowerBound:
     """Gallops up from the count that is safe, then bisects to within a few in a hundred."""
     safe, best = bound.rows_lower - 1, None
@@ -154,7 +166,7 @@ def _bisected(
 
 
 def _counted_up(
-    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
+    bound: LowerBound, question: AnyQuestion, name: str, attempt: Attempt, goal: int, budget: Budget
 ) -> LowerBound:
     """One row at a time, since each multiplies the work of an exhaustive search."""
     while bound.rows_lower < min(goal, question.most_provable):

@@ -8,30 +8,30 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Generic
 
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
-from breakdown.model.losses import HINGE
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import AnyProblem, Solution
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.arguments import Hints
 from breakdown.proof.balls.inequality import Setting, applies_to
 from breakdown.proof.balls.limits import BallLimits
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, QuestionT
 from breakdown.proof.refits import checked_refits, count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells.cover import affordable_steps, find_cover
 from breakdown.prover.cells.plane import Descent, PlaneSearch, Roots
 from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
-from breakdown.solvers.fitting import refitter
+from breakdown.solvers.minima import refit_seconds, refitter
 
 _SINGLE_ROWS = 6000
 _FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
@@ -40,10 +40,10 @@ _SHARE_OF_A_REPEATED_COVER = 0.7
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(Generic[QuestionT]):
     """What a driver wants of the searches."""
 
-    question: Question
+    question: QuestionT
     work: float
     """About the seconds, at standard effort, for tightening the limits at one number of rows."""
     probes: int = 1
@@ -81,7 +81,7 @@ class Climb:
     """It runs only above `quick` effort, and then before the others."""
 
 
-class Search:
+class Search(Generic[QuestionT]):
     """A subclass overrides `attempts` or `climbs`. It is asked only if there is no obstacle."""
 
     name: ClassVar[str]
@@ -89,11 +89,11 @@ class Search:
     divisible: ClassVar[bool] = False
     """Each shard of a job can tighten its limits for its own share of the quantities."""
 
-    def needed(self, task: Task, others: Collection[str]) -> bool:
+    def needed(self, task: Task[QuestionT], others: Collection[str]) -> bool:
         """False where one of the other searches that could run does better."""
         return True
 
-    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[QuestionT], budget: Budget) -> Iterator[Attempt]:
         """The weakest first."""
         return iter(())
 
@@ -101,25 +101,25 @@ class Search:
         return iter(())
 
 
-class Refits(Search):
+class Refits(Search[AnyQuestion]):
     name = "refits"
 
-    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[AnyQuestion], budget: Budget) -> Iterator[Attempt]:
         yield partial(self._every_set, task.question, budget)
 
     @staticmethod
-    def _every_set(question: Question, budget: Budget, m: int) -> Found | None:
+    def _every_set(question: AnyQuestion, budget: Budget, m: int) -> Found | None:
         """Where it is affordable. Single rows are always tried on a table of modest length."""
-        problem = question.problem
-        each = (4e-4 + 1.5e-8 * problem.features.size) * (3 if problem.loss.shape == HINGE else 1)
-        each *= 1 + problem.dimension / 100
-        single = m == 1 and problem.n_distinct <= _SINGLE_ROWS
-        seconds = budget.pick(6, 200, 720) if single else budget.pick(0.5, 6, 60)
-        if not count_sets(question, m) * each <= seconds < math.inf:
+        problem, seconds = question.problem, budget.pick(0.5, 6, 60)
+        if question.several_classes:
+            seconds = budget.pick(0.5, 6, 120) * (3 if m == 1 else 1)
+        elif m == 1 and problem.n_distinct <= _SINGLE_ROWS:
+            seconds = budget.pick(6, 200, 720)
+        if not count_sets(question, m) * refit_seconds(problem) <= seconds < math.inf:
             return None
         refit = refitter(question)
 
-        def in_time(contaminated: TrainingProblem) -> Solution:
+        def in_time(contaminated: AnyProblem) -> Solution:
             if budget.expired():
                 raise InvalidProof("The time limit came first.")
             return refit(contaminated)
@@ -146,13 +146,13 @@ def _affords_hessians(question: Question, budget: Budget) -> bool:
     return not _wide(question) or _hessian_work(question) <= budget.pick(0, 2e9, 2e10)
 
 
-class Balls(Search):
+class Balls(Search[Question]):
     name = "balls"
 
-    def needed(self, task: Task, others: Collection[str]) -> bool:
+    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
         return "region" not in others or _wide(task.question)
 
-    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
         question = task.question
         try:
             setting = Setting.of(question, budget.pick(1e8, 1e9, 4e9))
@@ -186,10 +186,10 @@ class Balls(Search):
         return max(1, int(seconds / each)), max(1, int(left / each))
 
 
-class Region(Search):
+class Region(Search[Question]):
     name, divisible = "region", True
 
-    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
         """One for each effort up to the budget's."""
         question = task.question
         if task.known > 1 and question.right_angle and not _affords_hessians(question, budget):
@@ -221,13 +221,13 @@ class Region(Search):
                 yield partial(attempt, products, share)
 
 
-class Cover(Search):
+class Cover(Search[Question]):
     name = "cover"
 
-    def needed(self, task: Task, others: Collection[str]) -> bool:
+    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
         return "region" not in others and not (task.gap and "boxes" in others)
 
-    def attempts(self, task: Task, budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
         """One for each effort up to the budget's."""
         share = min(task.work, 1.0) * (_SHARE_OF_A_REPEATED_COVER if task.repeated else 1)
 
@@ -238,7 +238,7 @@ class Cover(Search):
         return (partial(attempt, stage) for stage in budget.up_to_effort())
 
 
-class Boxes(Search):
+class Boxes(Search[Question]):
     name = "boxes"
 
     def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
@@ -246,10 +246,10 @@ class Boxes(Search):
             yield Climb(partial(grow_boxes, gap.question, gap.fit, gap.minus))
 
 
-class Plane(Search):
+class Plane(Search[Question]):
     name = "plane"
 
-    def needed(self, task: Task, others: Collection[str]) -> bool:
+    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
         """Boxes bound new points better, wherever they can be used."""
         return "boxes" not in others or allows_own_rivals(task.question)
 

@@ -7,13 +7,14 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.proof.changes import Edit
 from breakdown.proof.grounds import obstacle
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.results.freezing import is_encoded
+from breakdown.wording import counted
 
 
 def assumptions_of(
-    model: Model, question: Question, dataset: Dataset, on_test_rows: bool = False
+    model: Model, question: AnyQuestion, dataset: Dataset, on_test_rows: bool = False
 ) -> list[Assumption]:
     contamination = question.contamination
     relabels_only = contamination.edit is Edit.FLIP and not contamination.places
@@ -56,11 +57,16 @@ def assumptions_of(
 NOT_ASKED = "No proof was asked for."
 
 
-def no_proof_reason(question: Question, asked: bool = True) -> str:
+def no_proof_reason(question: AnyQuestion, rows: int, asked: bool = True) -> str:
     if not asked:
         return NOT_ASKED
     if reason := obstacle(question):
         return reason
+    if rows >= question.most_provable:
+        return (
+            f"The smallest class has only {counted(question.most_provable, 'row')}, and a proof "
+            "needs every class to remain."
+        )
     if isinstance(question, SparseQuestion) and np.any(question.space.scaling.scale != 1):
         return (
             "Standardising makes a sparse table's rare columns so large that single rows decide "

@@ -1,4 +1,4 @@
-"""The bracket of a stand-in with two classes."""
+"""A `breakdown` result, from the bracket of a stand-in."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +10,17 @@ from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket
 from breakdown.findings.refits import Refit
 from breakdown.results.assumptions import assumptions_of, no_proof_reason
-from breakdown.results.criteria import values_of
+from breakdown.results.criteria import values_of, weakest_pair
 from breakdown.results.freezing import as_proved
 from breakdown.results.gate import could_exist, lacks_proof, rows_tolerated
 from breakdown.results.harm import harm_is_asked, harm_of, majority_warnings
-from breakdown.results.models import describe_fit, fit_warnings, not_converged
+from breakdown.results.models import (
+    describe_fit,
+    described,
+    fit_warnings,
+    not_converged,
+    rare_class_warnings,
+)
 from breakdown.results.witnesses import bad_rows_of, witness_of, witness_warnings
 from breakdown.solvers.fitting import Fitted
 
@@ -39,10 +45,11 @@ def result_of(
     question, gap, witness = bracket.question, bracket.gap, bracket.witness
     lower, upper, values = bracket.rows_lower, bracket.rows_upper, values_of(question, witness)
     tolerated = rows_tolerated(request.tolerate_fraction, n)
-    warnings = fit_warnings(fitted) + _warnings(bracket, table) + majority_warnings(question)
+    warnings = fit_warnings(fitted) + rare_class_warnings(table.dataset)
+    warnings += _warnings(bracket, table) + majority_warnings(question)
     attacked = attacks_metrics(request, bracket, table)
     unproved = lacks_proof(lower, upper, tolerated)
-    no_proof = no_proof_reason(question, request.prove) if unproved else None
+    no_proof = no_proof_reason(question, 1, request.prove) if unproved else None
     if no_proof and problem.regularization == 0 and request.prove:
         warnings.append(Notice(code="no_certificate", message=no_proof))
     on_test_rows = isinstance(request.criterion, MetricCriterion)
@@ -59,11 +66,12 @@ def result_of(
         paper_lower_bound=gap.paper_lower_bound() if gap else None,
         paper_upper_bound=gap.paper_upper_bound() if gap else None,
         gap=_gap(bracket),
-        fit=describe_fit(space, problem, fitted.solution, weights=table.weights),
+        fit=described(fitted, table.dataset),
         model=as_proved(request.model, request.contamination, table),
         minus_fit=describe_fit(space, problem, gap.minus, True, table.weights) if gap else None,
         witness=witness_of(witness, table) if witness else None,
         relaxed_witness=witness_of(bracket.relaxed, table) if bracket.relaxed else None,
+        weakest_pair=weakest_pair(question.criterion, witness, table),
         radius=question.radius if question.radius < math.inf else None,
         rows_tolerated=tolerated,
         criterion_values=values,
@@ -82,7 +90,6 @@ def _gap(bracket: Bracket) -> Gap | None:
 
 def _warnings(bracket: Bracket, table: Table) -> list[Notice]:
     gap, witness = bracket.gap, bracket.witness
-    stalled = witness is not None and not (witness.solution.converged or witness.separated)
-    stalled = stalled or (gap is not None and not gap.minus.converged)
+    stalled = gap is not None and not gap.minus.converged
     warnings = [not_converged("a broken model")] if stalled else []
     return warnings + (witness_warnings(witness, table) if witness else [])

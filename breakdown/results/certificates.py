@@ -16,10 +16,9 @@ from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
 from breakdown.model.space import Space
-from breakdown.proof.classes.grounds import ClassGrounds
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.results.witnesses import bad_rows_of, corruption_of
 
 EDITION: Literal[3] = 3
@@ -42,15 +41,16 @@ class Shot(BaseModel):
         solution = refit.solution
         return cls(
             bad_rows=bad_rows_of(refit, table),
-            fit=solution.theta.tolist(),
+            fit=solution.theta.ravel().tolist(),
             converged=solution.converged,
             doubt=refit.doubt,
         )
 
-    def refit(self, question: Question, table: Table) -> Refit:
+    def refit(self, question: AnyQuestion, table: Table) -> Refit:
         """On trust, as between shards."""
         question, corruption = corruption_of(self.bad_rows, table, question).placed_in(question)
-        solution = corruption.as_trained(question).at(np.array(self.fit))
+        problem = corruption.as_trained(question)
+        solution = problem.at(np.reshape(self.fit, problem.shape))
         solution = replace(solution, converged=self.converged)
         return Refit(question, corruption, solution, False, doubt=self.doubt)
 
@@ -71,6 +71,19 @@ class _Proved(BaseModel):
             method = "plane" if hints.get("kind") == "plane" else "boxes"
             content["grounds"] = [{"method": method, "hints": hints}, *others]
         return content
+
+
+_CLASS_METHODS = {"region": ("softmax_region", "box"), "gap": ("pair_gaps", "splits")}
+
+
+def _from_class_grounds(stored: Any) -> Any:
+    """The last release listed the grounds of several classes apart, as `class_grounds`."""
+    if not isinstance(stored, dict) or not isinstance(method := stored.get("method"), str):
+        return stored
+    if method in _CLASS_METHODS:
+        name, key = _CLASS_METHODS[method]
+        return {"method": name, "hints": {key: stored.get("hint")}}
+    return {"method": method, "hints": {"sides": stored.get("sides")} if method == "sides" else {}}
 
 
 class CapProof(_Proved):
@@ -98,14 +111,12 @@ class CertificateFile(_Proved):
     landmark_rows: list[int] | None
     """The rows whose span is a kernel's space, counted among the kept rows."""
     fit: list[float]
-    """The intercept and the coefficients, in the coordinates of that space."""
+    """The intercept and the coefficients, in that space; of several classes, each in turn."""
     witness_fit: list[float] | None = None
     """A start for the refit, in that space once it also holds the witness's points."""
     relaxed_fit: list[float] | None = None
     minus_fit: list[float] | None = None
     """The best broken model that the job found."""
-    class_grounds: list[ClassGrounds] = []
-    """The grounds with several classes, whose fits have each class's θ after the other."""
     shots: list[Shot] = []
     recommendations: list[Recommendation] = []
     tried_gates: list["GateEvidence"] = []
@@ -113,6 +124,18 @@ class CertificateFile(_Proved):
     cap_proofs: list[CapProof] | None = None
     stand_in: BreakdownResult | GuaranteeResult | None = None
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_one_list_of_grounds(cls, content: Any) -> Any:
+        lists = ("grounds", "class_grounds")
+        if not isinstance(content, dict) or not all(
+            isinstance(content.get(n), list) for n in lists
+        ):
+            return content
+        content = dict(content)
+        content["grounds"] = [*content["grounds"], *map(_from_class_grounds, content.pop(lists[1]))]
+        return content
 
 
 class GateEvidence(BaseModel):
@@ -127,5 +150,5 @@ CertificateFile.model_rebuild()
 
 def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:
     landmarks = None if space.landmark_rows is None else space.landmark_rows.tolist()
-    theta = fit.theta.tolist()
+    theta = fit.theta.ravel().tolist()
     return CertificateFile(edition=EDITION, landmark_rows=landmarks, fit=theta, **fields)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,19 +17,21 @@ from breakdown.api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
+from breakdown.api_schemas.models import Fit
 from breakdown.arrays import Floats
 from breakdown.data.table import Table
-from breakdown.findings.guarantee import Proved, Shown, Watched
+from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of
 from breakdown.findings.refits import Refit
-from breakdown.proof.criteria.predictions import Metric
-from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.classes.question import Leads
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.question import AnyQuestion
 from breakdown.results.assumptions import assumptions_of, no_proof_reason
-from breakdown.results.criteria import clean_value, metric_of
+from breakdown.results.criteria import metrics_of, weakest_pair
 from breakdown.results.freezing import as_proved
 from breakdown.results.gate import share_warnings
 from breakdown.results.harm import majority_warnings
-from breakdown.results.models import describe_fit, fit_warnings
+from breakdown.results.models import described, fit_warnings, rare_class_warnings
 from breakdown.results.posing import Posed
 from breakdown.results.promises import promise
 from breakdown.results.witnesses import witness_of, witness_warnings
@@ -38,40 +40,44 @@ _FIT_ERROR = 1e-7
 """Of the clean fit, which has no doubt of its own, beside the largest coefficient."""
 
 
-def watched_by(request: GuaranteeRequest, question: Question, table: Table, test: Table) -> Watched:
+def watched_by(
+    request: GuaranteeRequest, question: AnyQuestion, table: Table, test: Table
+) -> Watched:
     recalled = recalled_class(request.class_value, table.dataset, "class_value")
-    metrics = {name: metric_of(name, question, test, recalled) for name in request.metric_names()}
-    defined: dict[str, Metric] = {
-        name: metric for name, metric in metrics.items() if metric is not None
-    }
-    return Watched(defined, test.copy_counts())
+    return Watched(metrics_of(request.metric_names(), question, test, recalled), test.copy_counts())
 
 
-def _statuses(watched: Watched, shown: Shown, proved: Proved) -> Floats:
-    """1 if proved, −1 if changed, else 0."""
+def _statuses(question: AnyQuestion, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:
     low, high = proved.scores
-    certain = np.where(watched.predictions.signs > 0, low > 0, high < 0)
+    # Of two classes, a negative prediction is one whose score is below 0.
+    certain = np.where(question.several_classes | (watched.predictions.classes > 0), low, -high) > 0
     if (certain & shown.changed).any():
         raise AssertionError("A witness changes a prediction that is proved.")
-    return 1.0 * certain - shown.changed
+    return np.array(["changed", "unknown", "proved"])[1 + certain - shown.changed].tolist()
 
 
 def scores_of(
-    question: Question, watched: Watched, test: Table, shown: Shown, proved: Proved
+    question: AnyQuestion, watched: Watched, test: Table, shown: Shown, proved: Proved
 ) -> Scores:
-    names, places = np.array(["changed", "unknown", "proved"]), test.first_copies()
-    return Scores(
+    rows, places = watched.predictions.rows, test.first_copies()
+    probes = question.scores_at(rows.inputs)
+    scores = Scores(
         row_indices=test.indices_of(places),
         row_ids=test.ids_of(places),
         id_column=test.dataset.id_column,
-        positive=(test.signs()[places] > 0).tolist(),
-        scores=(
-            question.scores_at(watched.predictions.inputs).vectors @ question.fit.theta
-        ).tolist(),
+        positive=((rows.labels > 0) & (test.n_classes == 2)).tolist(),
+        scores=probes.at(question.fit.theta).tolist(),
         proved_low=finite(proved.scores[0]),
         proved_high=finite(proved.scores[1]),
-        status=names[_statuses(watched, shown, proved).astype(int) + 1].tolist(),
+        status=_statuses(question, watched, shown, proved),
     )
+    if isinstance(probes, Leads):
+        names = np.array(test.dataset.class_values)
+        scores.predicted, scores.runner_up = (
+            names[probes.plus].tolist(),
+            names[probes.minus].tolist(),
+        )
+    return scores
 
 
 def finite(values: Floats) -> list[float | None]:
@@ -94,22 +100,22 @@ def result_of(
         raise AssertionError("A witness does worse than the proved limit.")
     limits = {
         name: MetricLimits(
-            clean=clean_value(metric, question),
-            shown=round(shown.metrics[name][0], 11),
+            clean=metric.clean,
+            shown=shown.metrics[name][0],
             proved=proved.metrics[name] or None,
         )
         for name, metric in watched.metrics.items()
     }
     metrics = GuaranteedMetrics.model_validate(dict.fromkeys(get_args(MetricName)) | limits)
-    statuses, witness = _statuses(watched, shown, proved), shown.metrics["accuracy"][1]
-    fit = describe_fit(fitted.space, fitted.problem, fitted.solution, weights=table.weights)
+    statuses, witness = _statuses(question, watched, shown, proved), shown.metrics["accuracy"][1]
+    fit = described(fitted, table.dataset)
     rows = request.bad_rows(n)
-    copies = np.broadcast_to(watched.copies, statuses.shape)
-    has_proof = bool(metrics.accuracy.proved) or bool((statuses > 0).any())
-    ends = np.array([shown.coefficients, proved.coefficients])
+    copies = np.broadcast_to(watched.copies, len(statuses)).tolist()
+    has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
     result = GuaranteeResult(
         summary="",
         warnings=fit_warnings(fitted)
+        + rare_class_warnings(table.dataset)
         + majority_warnings(question)
         + share_warnings(request.fraction or 0, n)
         + witness_warnings(witness, table),
@@ -122,50 +128,57 @@ def result_of(
             shown=shown.angle_degrees,
             proved=proved.angle_degrees if proved.angle_degrees < 180 else None,
         ),
-        coefficients=coefficient_limits(
-            table,
-            question.space.scaling.scale,
-            fit.coefficients,
-            ends[0],
-            ends[1],
-            [shot.doubt for shot in shots],
-        ),
+        coefficients=_coefficients(question, table, fit, shown, proved, shots),
         metrics=metrics,
-        predictions=PredictionCounts(
-            n=int(copies.sum()),
-            proved=int(copies @ (statuses > 0)),
-            changed=int(copies @ (statuses < 0)),
-            unknown=int(copies @ (statuses == 0)),
-        ),
+        predictions=PredictionCounts.of(statuses, copies),
         witness=witness_of(witness, table),
+        weakest_pair=_weakest_pair(watched, witness, shots, table),
         radius=question.radius if question.radius < math.inf else None,
-        no_proof_reason=None if has_proof else no_proof_reason(question, request.prove),
+        no_proof_reason=None if has_proof else no_proof_reason(question, rows, request.prove),
         assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
     )
     result.summary = promise(request, result)
     return result
 
 
-def coefficient_limits(
+def _weakest_pair(
+    watched: Watched, witness: Refit, shots: Sequence[Refit], table: Table
+) -> list[str] | None:
+    """Where accuracy does not fall, it is the pair that turns most."""
+    if table.n_classes == 2:
+        return None
+    by_accuracy = weakest_pair(AtLeast(watched.metrics["accuracy"]), witness, table)
+    return by_accuracy or weakest_pair(Angle(), max(shots, key=turn_of, default=None), table)
+
+
+def _coefficients(
+    question: AnyQuestion,
     table: Table,
-    scale: Floats,
-    values: list[float] | None,
-    shown: Floats,
-    proved: Floats,
-    doubts: Sequence[Doubt],
+    fit: Fit,
+    shown: Shown,
+    proved: Proved,
+    shots: Sequence[Refit],
 ) -> list[CoefficientLimits]:
-    """`shown` and `proved` have the low ends and then the high, for the standardised columns."""
-    if values is None:
+    if not (values := fit.class_coefficients or [*filter(None, [fit.coefficients])]):
         return []
+    (low, high), (floor, ceiling) = shown.coefficients, proved.coefficients
     # A refit is only within its doubt of the minimiser, and an exact limit can be nearer than that.
     # Past the doubt the proof is false. Within it the limit gives way, which keeps it true.
-    doubt = max([_FIT_ERROR * np.abs(shown).max(initial=0), *(each.beta for each in doubts)])
-    if np.any(shown[0] + doubt < proved[0]) or np.any(shown[1] - doubt > proved[1]):
+    doubt = max([_FIT_ERROR * np.abs([low, high]).max(), *(shot.doubt.beta for shot in shots)])
+    if np.any(low + doubt < floor) or np.any(high - doubt > ceiling):
         raise AssertionError("A witness takes a coefficient past its proved limit.")
-    proved = np.array([np.minimum(proved[0], shown[0]), np.maximum(proved[1], shown[1])])
-    ends = [finite(end / scale) for end in (*shown, *proved)]
-    names = ("feature", "value", "shown_low", "shown_high", "proved_low", "proved_high")
+    scale = np.tile(question.space.scaling.scale, len(values))
+    ends = (low, high, np.minimum(floor, low), np.maximum(ceiling, high))
+    features = table.dataset.feature_names
+    classes: Sequence[str | None] = fit.classes or (None,)
+    columns: dict[str, list[Any]] = {
+        "feature": features * len(values),
+        "class_value": [whose for whose in classes for _ in features],
+        "value": [value for of_class in values for value in of_class],
+    }
+    names = ("shown_low", "shown_high", "proved_low", "proved_high")
+    columns |= {name: finite(end / scale) for name, end in zip(names, ends, strict=True)}
+    lines = zip(*columns.values(), strict=True)
     return [
-        CoefficientLimits.model_validate(dict(zip(names, line, strict=True)))
-        for line in zip(table.dataset.feature_names, values, *ends, strict=True)
+        CoefficientLimits.model_validate(dict(zip(columns, line, strict=True))) for line in lines
     ]

@@ -12,10 +12,10 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, MetricHarm
 from breakdown.data.table import Table
 from breakdown.findings.guarantee import worst_of
 from breakdown.findings.refits import Refit
-from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.predictions import Metric
-from breakdown.proof.question import Question
-from breakdown.results.criteria import clean_value, metric_of
+from breakdown.model.problem import classes_of
+from breakdown.proof.criteria.metrics import Metric
+from breakdown.proof.question import AnyQuestion
+from breakdown.results.criteria import metric_on, rows_scored_by
 from breakdown.results.witnesses import bad_rows_of, in_own_columns
 from breakdown.wording import joined, quoted
 
@@ -48,29 +48,30 @@ def harmed_metrics(request: BreakdownRequest, dataset: Dataset, test: Dataset) -
 
 
 def gate_metrics(
-    request: BreakdownRequest, question: Question, table: Table, test: Table
+    request: BreakdownRequest, question: AnyQuestion, table: Table, test: Table
 ) -> dict[Harmed, Metric]:
     harmed = harmed_metrics(request, table.dataset, test.dataset)
-    metrics = {(name, whose): metric_of(name, question, test, whose) for name, whose in harmed}
+    rows = rows_scored_by(question, test)
+    metrics = {(name, whose): metric_on(name, rows, test, whose) for name, whose in harmed}
     return {key: metric for key, metric in metrics.items() if metric is not None}
 
 
 def harm_of(
     request: BreakdownRequest,
-    question: Question,
+    question: AnyQuestion,
     table: Table,
     test: Table,
     refits: Sequence[Refit],
 ) -> list[MetricHarm]:
-    clean, harm = Refit(question, Corruption(), question.fit, False), []
+    harm = []
     for (name, recalled), metric in gate_metrics(request, question, table, test).items():
-        shown, refit = worst_of(metric, clean, refits)
+        shown, refit = worst_of(metric, question, refits)
         harm.append(
             MetricHarm(
                 metric=name,
                 class_value=recalled,
-                clean=clean_value(metric, question),
-                shown=round(shown, 11),
+                clean=metric.clean,
+                shown=shown,
                 bad_rows=in_own_columns(bad_rows_of(refit, table), table),
                 converged=refit.solution.converged,
             )
@@ -91,14 +92,9 @@ def falls(harm: Sequence[MetricHarm], on_rows: str) -> str:
     return f"{joined(each)} {on_rows}"
 
 
-def majority_warnings(question: Question) -> list[Notice]:
+def majority_warnings(question: AnyQuestion) -> list[Notice]:
     """By the model's own class weights, so that a balanced model is judged as one."""
-    problem = question.problem
-    positive, predicted = problem.signs > 0, problem.scores(question.fit.theta) > 0
-    constant_error = min(problem.weights @ positive, problem.weights @ ~positive)
-    if (
-        np.ptp(predicted.astype(int))
-        and problem.weights @ (predicted != positive) < constant_error - 1e-12
-    ):
-        return []
-    return [NO_BETTER_THAN_MAJORITY]
+    problem, predicted = question.problem, classes_of(question.problem.scores(question.fit.theta))
+    by_majority = np.bincount(problem.labels, problem.weights).max()
+    right = problem.weights @ (predicted == problem.labels)
+    return [] if np.ptp(predicted) and right > by_majority + 1e-12 else [NO_BETTER_THAN_MAJORITY]

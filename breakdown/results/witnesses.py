@@ -12,58 +12,36 @@ from breakdown.data.bad_tables import Copies
 from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
-from breakdown.model.problem import degrees_of
 from breakdown.proof.changes import Edit, Point
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import Question
-from breakdown.results.models import describe_fit
+from breakdown.proof.question import AnyQuestion
+from breakdown.results.models import describe_fit, not_converged
 from breakdown.wording import named
 
 
 def bad_rows_of(refit: Refit, table: Table) -> BadRows:
+    """Flips come first, by their new label, and then each point."""
     question, corruption = refit.question, refit.corruption
-    replacements, inserted = [], []
-    dropped: tuple[Ints, Ints | None] = np.empty(0, int), None
-    for rows, counts, change in corruption.counted_groups:
-        if isinstance(change, Point):
-            signs = np.full(len(rows), change.sign)
-            features = features_of(change.inputs, question, table)
-        else:
-            signs, features = -question.problem.signs[rows], None
+    flipped, problem = corruption.flipped, question.problem
+    rows, counts = corruption.rows[flipped], corruption.row_counts[flipped]
+    labels = (problem.labels[rows] - corruption.choices[flipped]) % problem.n_classes
+    replacements = [
+        _replacement(rows[labels == label], counts[labels == label], None, label, table)
+        for label in np.unique(labels).tolist()
+    ]
+    dropped, inserted = table.named(np.empty(0, int)), []
+    for rows, counts, change, _ in corruption.groups:
         if change is Edit.DROP:
-            dropped = rows, counts
-        elif isinstance(change, Point) and change.inserted:
-            label, weight = table.label_of(change.sign), table.heaviest_copy
-            count = int(counts.sum())
+            dropped = table.named(rows, counts)
+        elif isinstance(change, Point):
+            features = features_of(change.inputs, question, table)
+            if not change.inserted:
+                replacements.append(_replacement(rows, counts, features, change.label, table))
+                continue
+            label, count = table.class_name(change.label), int(counts.sum())
             inserted.append(
-                Insertion(features=features or [], label=label, count=count, weight=weight)
+                Insertion(features=features, label=label, count=count, weight=table.heaviest_copy)
             )
-        else:
-            for sign in np.unique(signs):
-                alike, label = signs == sign, table.label_of(sign)
-                replacements.append(
-                    replacement_of(rows[alike], features, label, table, counts[alike])
-                )
-    return gathered(replacements, dropped[0], inserted, table, dropped[1])
-
-
-def replacement_of(
-    rows: Ints, features: list[float] | None, label: str, table: Table, copies: Ints | None = None
-) -> Replacement:
-    indices, ids, counts = table.named(rows, copies)
-    return Replacement(
-        row_indices=indices, row_ids=ids, counts=counts, features=features, label=label
-    )
-
-
-def gathered(
-    replacements: list[Replacement],
-    dropped_rows: Ints,
-    inserted: list[Insertion],
-    table: Table,
-    dropped_copies: Ints | None = None,
-) -> BadRows:
-    dropped = table.named(dropped_rows, dropped_copies)
     return BadRows(
         replacements=replacements,
         dropped_row_indices=dropped.indices,
@@ -73,7 +51,16 @@ def gathered(
     )
 
 
-def features_of(inputs: Floats, question: Question, table: Table) -> list[float]:
+def _replacement(
+    rows: Ints, copies: Ints, features: list[float] | None, label: int, table: Table
+) -> Replacement:
+    (indices, ids, counts), name = table.named(rows, copies), table.class_name(label)
+    return Replacement(
+        row_indices=indices, row_ids=ids, counts=counts, features=features, label=name
+    )
+
+
+def features_of(inputs: Floats, question: AnyQuestion, table: Table) -> list[float]:
     point = question.space.scaling.undo(inputs)
     return [*map(float, point if table.levels is None else table.levels.exact(point))]
 
@@ -86,7 +73,7 @@ def in_own_columns(bad_rows: BadRows, table: Table) -> BadRows:
     return bad_rows
 
 
-def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corruption:
+def corruption_of(bad_rows: BadRows, table: Table, question: AnyQuestion) -> Corruption:
     """The inverse of `bad_rows_of`. Its points have no coordinates until they are placed.
 
     Raises a ValueError, which says what they name, if the table lacks such rows.
@@ -94,23 +81,22 @@ def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corrup
 
     def point(features: list[float], label: str, inserted: bool) -> Point:
         inputs = question.space.scaling.apply(np.array(features))
-        return Point(
-            inputs, np.empty(0), 1.0 if label == table.dataset.positive else -1.0, inserted
-        )
+        return Point(inputs, np.empty(0), table.label_named(label), inserted)
 
-    corruption, copies = Corruption.on(question), Copies(table)
+    corruption, copies, problem = Corruption.on(question), Copies(table), question.problem
     for one in bad_rows.replacements:
-        change = Edit.FLIP if one.features is None else point(one.features, one.label, False)
         rows, counts = copies.counted(one.row_indices, one.counts)
-        corruption = corruption.adding(rows, change, counts)
+        if one.features is not None:
+            corruption = corruption.with_point(point(one.features, one.label, False), rows, counts)
+            continue
+        steps = (table.label_named(one.label) - problem.labels[rows]) % problem.n_classes
+        if not steps.all():
+            raise ValueError("a flip that leaves a row's class as it is")
+        corruption = corruption.adding(rows, Edit.FLIP, counts, steps)
     rows, counts = copies.counted(bad_rows.dropped_row_indices, bad_rows.dropped_counts)
     corruption = corruption.adding(rows, Edit.DROP, counts)
     for added in bad_rows.inserted:
-        change = point(added.features, added.label, True)
-        if table.dataset.folded:
-            corruption = corruption.adding(np.zeros(1, int), change, np.array([added.count]))
-        else:
-            corruption = corruption.adding(len(corruption) + np.arange(added.count), change)
+        corruption = corruption.inserting(point(added.features, added.label, True), added.count)
     return corruption
 
 
@@ -121,31 +107,34 @@ def weights_left(corruption: Corruption, weights: Floats) -> Floats:
 
 def _fit_of(refit: Refit, table: Table) -> Fit:
     space, problem = refit.question.space, refit.corruption.as_trained(refit.question)
-    if table.weights is None:
-        return describe_fit(space, problem, refit.solution)
-    # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
-    weights = weights_left(refit.corruption, table.weights)
-    growth = float(table.total_weight / table.dataset.n_rows / (weights.sum() / problem.n_rows))
-    problem = replace(
-        problem, weights=problem.weights * growth, regularization=problem.regularization * growth
-    )
-    solution = replace(refit.solution, objective=refit.solution.objective * growth)
-    return describe_fit(space, problem, solution, weights=weights)
+    solution, weights = refit.solution, None
+    if table.weights is not None:
+        # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
+        weights = weights_left(refit.corruption, table.weights)
+        growth = float(table.total_weight / table.dataset.n_rows / (weights.sum() / problem.n_rows))
+        problem, solution = (
+            problem.times(growth),
+            replace(solution, objective=solution.objective * growth),
+        )
+    return describe_fit(space, problem, solution, False, weights, table.dataset.class_values)
 
 
 def witness_of(refit: Refit, table: Table) -> Witness:
-    question, turned = refit.question, len(refit.corruption) or refit.question.reference.any()
+    question, turned = (
+        refit.question,
+        len(refit.corruption) or refit.question.directions.vectors.any(),
+    )
     return Witness(
         **dict(in_own_columns(bad_rows_of(refit, table), table)),
         fit=_fit_of(refit, table),
-        angle_degrees=degrees_of(question.cosine(refit.solution.beta)) if turned else 0.0,
+        angle_degrees=question.angle_to(refit.solution.theta) if turned else 0.0,
         clean_error=question.error(refit.solution.theta),
         proved=refit.proved,
         separated=refit.separated,
     )
 
 
-def stray_warnings(inputs: Floats, question: Question, table: Table) -> list[Notice]:
+def stray_warnings(inputs: Floats, question: AnyQuestion, table: Table) -> list[Notice]:
     """For a witness's standardised points."""
     if not len(inputs) or table.levels is None:
         return []
@@ -166,7 +155,9 @@ def stray_warnings(inputs: Floats, question: Question, table: Table) -> list[Not
 
 def witness_warnings(refit: Refit, table: Table) -> list[Notice]:
     inputs = np.array([point.inputs for point in refit.corruption.points])
-    warnings = stray_warnings(inputs, refit.question, table)
+    stalled = len(refit.corruption) and not (refit.solution.converged or refit.separated)
+    warnings = [not_converged("a broken model")] if stalled else []
+    warnings += stray_warnings(inputs, refit.question, table)
     if refit.separated:
         message = (
             "The witness breaks the model by separating the classes, which leaves no unpenalised "

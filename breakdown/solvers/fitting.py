@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,19 @@ from scipy.sparse import issparse
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
-from breakdown.model.problem import Solution, TrainingProblem, mirrored
+from breakdown.model.classes import ClassProblem
+from breakdown.model.losses import LOSSES
+from breakdown.model.predictor import ClassPredictor, Predictor
+from breakdown.model.problem import AnyProblem, Solution, TrainingProblem, classes_of, mirrored
 from breakdown.model.space import Space
 from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ClassWeights, ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
+from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.proof.enclosure import proved_doubt
-from breakdown.proof.question import Question
-from breakdown.proof.refits import Refitter
 from breakdown.separation import is_separated
-from breakdown.solvers import solve
-from breakdown.solvers.multistart import minima_along, minimum
+from breakdown.solvers.minima import best_fit, fits_along
+from breakdown.solvers.multistart import minimum
 
 FOLDS = 5
 _VALUES_IN_A_HURRY = 7
@@ -33,7 +34,7 @@ _EXTREME = 1e100
 @dataclass(frozen=True)
 class Fitted:
     space: Space
-    problem: TrainingProblem
+    problem: AnyProblem
     """At the chosen λ."""
     class_weights: ClassWeights
     solution: Solution
@@ -43,6 +44,17 @@ class Fitted:
     """The time limit left `tuning` with fewer folds, and perhaps fewer values."""
     weights: Floats | None = None
     """As in `ModelSpec`."""
+
+    @property
+    def binary(self) -> TrainingProblem:
+        """For the jobs that take two classes only."""
+        assert isinstance(self.problem, TrainingProblem)
+        return self.problem
+
+    def predictor(self) -> Predictor | ClassPredictor:
+        theta, logistic = self.solution.theta, self.problem.loss == LOSSES["logistic"]
+        each = tuple(self.space.predictor(row, logistic) for row in np.atleast_2d(theta))
+        return each[0] if theta.ndim == 1 else ClassPredictor(each)
 
     def require_direction(self) -> None:
         if self.solution.constant:
@@ -56,38 +68,44 @@ class Fitted:
 
 def fit_model(
     rows: Floats,
-    signs: Floats,
+    targets: Floats,
     spec: ModelSpec,
     budget: Budget,
     direction: Floats | None = None,
     *,
+    whole: bool = False,
     unfinished: bool = False,
 ) -> Fitted:
-    """The space also spans `direction`, given as coefficients in the table's units.
+    """`direction` and `whole` are as in `ModelSpec.space`.
 
     `unfinished` accepts where the time limit stops the descent, which nothing may be proved of.
     """
-    class_weights = spec.class_weights(signs)
-    if issparse(rows):
-        space, problem = sparse_problem(rows, signs, spec, class_weights)
-    else:
-        space = spec.space(rows, direction)
-        problem = spec.problem(space, signs, class_weights)
+    class_weights = spec.class_weights(targets)
+
+    def posed(spec: ModelSpec) -> tuple[Space, AnyProblem]:
+        if issparse(rows):
+            return sparse_problem(rows, targets, spec, class_weights)
+        space = spec.space(rows, direction, whole=whole)
+        return space, spec.problem(space, targets, class_weights)
+
+    space, problem = posed(spec)
     problem, tuning, hurried = tuned(problem, spec, budget)
     if tuning is not None and problem.regularization == 0:
-        spec = replace(spec, regularizations=(0.0,))
-        space = spec.space(rows, direction)
-        problem = spec.problem(space, signs, class_weights)
+        space, problem = posed(replace(spec, regularizations=(0.0,)))
     try:
         fit = _existing_minimum(space, problem, budget.with_allowance())
     except OutOfTime as stop:
-        if not (unfinished and budget.expired()):
+        # One class's descent against the rest leaves no model of the others.
+        if not (unfinished and budget.expired() and stop.theta.shape == problem.shape):
             raise
         fit = replace(problem.at(stop.theta), converged=False)
     return Fitted(space, problem, class_weights, fit, tuning, hurried, spec.weights)
 
 
-def _existing_minimum(space: Space, problem: TrainingProblem, budget: Budget) -> Solution:
+def _existing_minimum(space: Space, problem: AnyProblem, budget: Budget) -> Solution:
+    if isinstance(problem, ClassProblem):
+        return _existing_class_minimum(space, problem, budget)
+    assert isinstance(problem, TrainingProblem)
     # Enclosing the fit shows that it exists, far sooner than exact arithmetic does.
     fit = minimum(problem, budget) if problem.loss.convex else None
     if problem.regularization == 0 and (fit is None or proved_doubt(problem, fit) is None):
@@ -95,9 +113,26 @@ def _existing_minimum(space: Space, problem: TrainingProblem, budget: Budget) ->
     return fit or minimum(problem, budget)
 
 
+def _existing_class_minimum(space: Space, problem: ClassProblem, budget: Budget) -> Solution:
+    fit = best_fit(problem, budget)
+    if not problem.regularization and class_doubt(problem, fit) is None:
+        if problem.multinomial:
+            raise MethodError(
+                "separated_data",
+                "With `regularization` 0 no fit was found to exist: a hyperplane separates some of "
+                "the classes, or nearly so, and the coefficients grow without end. Set it above 0.",
+            )
+        for side in problem.sides():
+            require_minimiser(space, side)
+    if problem.multinomial and problem.l1_ratio and problem.free_intercept:
+        # Only the intercepts' differences count, and scikit-learn's sum to 0 at the table's origin.
+        fit.theta[:, 0] -= np.mean([space.predictor(theta).intercept for theta in fit.theta])
+    return fit
+
+
 def tuned(
-    problem: TrainingProblem, spec: ModelSpec, budget: Budget
-) -> tuple[TrainingProblem, dict[float, float] | None, bool]:
+    problem: AnyProblem, spec: ModelSpec, budget: Budget
+) -> tuple[AnyProblem, dict[float, float] | None, bool]:
     grid = spec.grid(problem.n_rows)
     if len(grid) == 1:
         return problem, None, False
@@ -114,7 +149,7 @@ def tuned(
     # The grid descends, so the first of the best is the largest λ.
     middle = grid[len(grid) // 2]
     chosen = min(errors, key=lambda strength: round(errors[strength], 12), default=middle)
-    return replace(problem, regularization=chosen), errors, hurried
+    return problem.changed(regularization=chosen), errors, hurried
 
 
 def _errors(folds: Sequence[tuple[Ints, Bools]], weights: Floats | None) -> Floats:
@@ -123,7 +158,7 @@ def _errors(folds: Sequence[tuple[Ints, Bools]], weights: Floats | None) -> Floa
 
 
 def _errors_in_a_hurry(
-    problem: TrainingProblem, grid: Sequence[float], weights: Floats | None, budget: Budget
+    problem: AnyProblem, grid: Sequence[float], weights: Floats | None, budget: Budget
 ) -> dict[float, float]:
     """On one fold, for a few values, from the middle of the grid outwards."""
     errors, middle, step = {}, len(grid) // 2, len(grid) // _VALUES_IN_A_HURRY + 1
@@ -136,12 +171,12 @@ def _errors_in_a_hurry(
 
 
 def held_out_errors(
-    problem: TrainingProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
+    problem: AnyProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
 ) -> Floats:
     return np.average(held_out_mistakes(problem, grid, seed), 1, weights)
 
 
-def held_out_mistakes(problem: TrainingProblem, grid: Sequence[float], seed: int) -> Bools:
+def held_out_mistakes(problem: AnyProblem, grid: Sequence[float], seed: int) -> Bools:
     """For each λ and row, over five stratified folds."""
     mistakes = np.zeros((len(grid), problem.n_rows), bool)
     for held, wrong in _folds(problem, grid, seed):
@@ -156,15 +191,14 @@ def held_out_rows(classes: NDArray[Any], seed: int) -> list[Ints]:
     return [by_class[fold::FOLDS] for fold in range(min(FOLDS, len(classes)))]
 
 
-def _folds(
-    problem: TrainingProblem, grid: Sequence[float], seed: int
-) -> Iterator[tuple[Ints, Bools]]:
-    for held in held_out_rows(problem.signs, seed):
-        weights = problem.weights * problem.n_rows / (problem.n_rows - len(held))
-        weights[held] = 0
-        test = problem.restricted(held)
-        fits = minima_along(replace(problem, weights=weights), grid)
-        yield held, np.array([test.mistakes(fit.theta) for fit in fits])
+def _folds(problem: AnyProblem, grid: Sequence[float], seed: int) -> Iterator[tuple[Ints, Bools]]:
+    for held in held_out_rows(problem.labels, seed):
+        thetas, rows = (
+            (fit.theta for fit in fits_along(problem.without(held), grid)),
+            problem.features[held],
+        )
+        predicted = [classes_of(theta[..., 0] + rows @ theta[..., 1:].T) for theta in thetas]
+        yield held, np.array(predicted) != problem.labels[held]
 
 
 def separated_in(space: Space, rows: Floats, signs: Floats, has_intercept: bool = True) -> bool:
@@ -192,9 +226,3 @@ def require_minimiser(space: Space, problem: TrainingProblem) -> None:
             "`overlap` job: it names the infinite coefficients and fits hidden logistic "
             "regression, which exists under separation.",
         )
-
-
-def refitter(question: Question) -> Refitter:
-    """Solves a contaminated problem, starting from the clean fit."""
-    start = solve(question.problem, question.fit) if question.problem.loss.convex else None
-    return partial(solve, start=start)

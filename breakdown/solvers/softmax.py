@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from breakdown.arrays import Floats
 from breakdown.model.classes import ClassProblem
+from breakdown.model.problem import Solution
 from breakdown.model.softmax import centred, gradient, hessian, probabilities
 from breakdown.overtime import OutOfTime, descent_limit
 
@@ -64,8 +65,7 @@ def _factored(matrix: Floats) -> Inverse:
 
 def solve_softmax(
     problem: ClassProblem, start: Floats | None = None, tolerance: float = EXACT
-) -> tuple[Floats, bool]:
-    """θ, and whether it converged."""
+) -> Solution:
     theta = np.zeros(problem.shape)
     if start is not None and problem.objective(start) < problem.objective(theta):
         theta = start
@@ -77,8 +77,10 @@ def solve_softmax(
             raise OutOfTime(reached)
 
     if problem.l1_ratio and problem.regularization:
-        return _with_lasso(problem, theta, check_clock)
-    return _newton(problem, centred(theta), tolerance, check_clock)
+        theta, converged = _with_lasso(problem, theta, check_clock)
+    else:
+        theta, converged = _newton(problem, centred(theta), tolerance, check_clock)
+    return Solution(theta, problem.objective(theta), converged)
 
 
 def _newton(

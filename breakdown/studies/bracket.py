@@ -11,14 +11,14 @@ from breakdown.budget import Budget
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, gap_of
 from breakdown.findings.refits import Refit, confirm, referee
-from breakdown.proof.corruption import Corruption
+from breakdown.proof.binary import Question
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.prover.drivers import lower_bound
 
 
 def find_bracket(
-    question: Question,
+    question: AnyQuestion,
     turn: Gap | None,
     budget: Budget,
     tolerated: int | None = None,
@@ -30,16 +30,16 @@ def find_bracket(
     """
     gap = turn if question.right_angle else None
     if question.already_broken:
-        unchanged = Refit(question, Corruption(), question.fit, True)
+        unchanged = Refit.clean(question, broken=True)
         return Bracket(question, LowerBound(0), unchanged, gap)
     own = gap
-    if own is None and question.half_space is not None:
+    if own is None and isinstance(question, Question) and question.half_space is not None:
         own = gap_of(question, budget)
 
     search = witnesses(question, own or turn, budget.part(0.0, 0.4))
     witness = None
     with budget.dispensable():
-        witness = next(search)
+        witness = next(search, None)
     witness = _smallest(search, witness, 1 if tolerated is None else None, budget)
     if isinstance(question.criterion, Angle) or witness is None:
         witness = _or_separating(question, witness, _size(witness, question) - 1, budget)
@@ -66,11 +66,11 @@ def find_bracket(
     if not question.problem.loss.convex:
         for theta in (bound.suspect, witness.solution.theta if witness else None):
             gap = gap if theta is None else gap.improved_by(theta)
-    return Bracket(question, bound, witness, gap, certified_gap(question, gap.fit, bound.floor))
+    return Bracket(question, bound, witness, gap, certified_gap(gap.question, gap.fit, bound.floor))
 
 
 def with_possible_rows(
-    bracket: Bracket, question: Question, turn: Gap | None, budget: Budget
+    bracket: Bracket, question: AnyQuestion, turn: Gap | None, budget: Budget
 ) -> Bracket:
     """With a witness on the question's levels, if one is found."""
     first, levels = bracket.witness, question.levels
@@ -81,7 +81,11 @@ def with_possible_rows(
     size, found = len(first.corruption), None
     with budget.dispensable():
         gap = turn and replace(turn, question=replace(turn.question, levels=levels))
-        if question.half_space is not None and not question.right_angle:
+        if (
+            isinstance(question, Question)
+            and question.half_space is not None
+            and not question.right_angle
+        ):
             gap = gap_of(question, budget)
         found = _smallest(witnesses(question, gap, budget), None, size, budget)
     if found is None:
@@ -95,7 +99,7 @@ def with_possible_rows(
     return replace(bracket, witness=found, gap=gap, relaxed=relaxed)
 
 
-def _size(witness: Refit | None, question: Question) -> int:
+def _size(witness: Refit | None, question: AnyQuestion) -> int:
     return question.problem.n_rows + 1 if witness is None else len(witness.corruption)
 
 
@@ -115,7 +119,7 @@ def _smallest(
 
 
 def _or_separating(
-    question: Question, witness: Refit | None, most: int, budget: Budget
+    question: AnyQuestion, witness: Refit | None, most: int, budget: Budget
 ) -> Refit | None:
     """A model with no fit has no direction. Of other criteria, a real change says more."""
     return separating_witness(question, most, budget) or witness

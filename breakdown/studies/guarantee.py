@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from breakdown.arrays import Bools
+from breakdown.attack.harm import attacks_on
 from breakdown.budget import Budget
 from breakdown.findings.guarantee import (
     Watched,
@@ -13,46 +14,42 @@ from breakdown.findings.guarantee import (
 )
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.prover.drivers import find_grounds
-from breakdown.studies.harm import Barrage
 
 
 def find_witnesses(
-    question: Question, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
+    question: AnyQuestion, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
 ) -> list[Refit]:
     """`part` is (i, k): every k-th test row, coefficient and metric, from the i-th on."""
-    share, barrage = slice(part[0], None, part[1]), Barrage(question, rows, budget)
-    turning = [Angle()] if question.reference.any() else []
-    criteria = [*watched.metrics.values(), *turning][share]
-    coefficients = coefficient_probes(barrage.question)
+    share, attacks = slice(part[0], None, part[1]), attacks_on(question, rows, budget)
+    turning = [Angle()] if question.fit.beta.any() else []
+    criteria = [*map(AtLeast, watched.metrics.values()), *turning][share]
+    coefficients = coefficient_probes(attacks.question)
     # The largest first, as the refits may not last for all.
-    order = np.argsort(-np.abs(coefficients.vectors @ barrage.question.fit.theta), kind="stable")
-    vectors = coefficients[order[share][: barrage.most_stretched]].dense()
-    vectors = np.stack([vectors, -vectors], axis=1).reshape(-1, vectors.shape[1])
-    probes = watched.predictions.probes(barrage.question)[share]
-    signs = watched.predictions.signs[share]
+    order = np.argsort(-np.abs(coefficients.at(attacks.question.fit.theta)), kind="stable")
+    coefficients = coefficients[order[share]]
+    leads = watched.predictions.leads(attacks.question)[share]
 
-    budget.progress(0.0, "attacking the metrics")
-    if criteria:
-        barrage.attack(criteria)
-    budget.progress(0.3, "attacking each coefficient and prediction")
-    barrage.stretch(vectors)
-    barrage.overturn(probes, signs, part[1])
-    if criteria:
-        barrage.polish(criteria)
+    with budget.dispensable():
+        budget.progress(0.0, "attacking the metrics")
+        if criteria:
+            attacks.attack(criteria)
+        budget.progress(0.3, "attacking each coefficient and prediction")
+        attacks.stretch(coefficients)
+        attacks.overturn(leads, part[1])
+        if criteria:
+            attacks.polish(criteria)
     budget.progress(0.8, "refitting the witnesses")
-    places, counts = np.unique(barrage.overturned_by(probes, signs), return_counts=True)
-    overturning = [barrage.positions[at] for at in places[np.argsort(-counts)] if at >= 0]
-    thetas = np.array([position.best.theta for position in barrage.positions])
-    stretching = [barrage.positions[at] for at in np.argmin(thetas @ vectors.T, axis=0)]
-    return barrage.settled([*map(barrage.worst_for, criteria), *overturning, *stretching])
+    others = [*attacks.overturning(leads), *attacks.stretching(coefficients)]
+    return attacks.settled([*map(attacks.worst_for, criteria)], others)
 
 
 def grounds_for(
-    question: Question,
+    question: AnyQuestion,
     watched: Watched,
     rows: int,
     changed: Bools | None,
@@ -63,13 +60,13 @@ def grounds_for(
 
     With None for `changed`, it is spent on the metrics alone.
     """
-    probes = len(watched.predictions.signs) if changed is not None else question.problem.n_rows
+    probes = len(watched.predictions.classes) if changed is not None else question.problem.n_rows
     tighten = partial(_ask_everything, question, watched, changed)
     return find_grounds(question, rows, budget, probes, tighten, part)
 
 
 def _ask_everything(
-    question: Question,
+    question: AnyQuestion,
     watched: Watched,
     changed: Bools | None,
     limits: Limits,
@@ -78,15 +75,15 @@ def _ask_everything(
     """The most useful first, since a search's work may run out."""
     share = slice(part[0], None, part[1])
     for metric in [*watched.metrics.values()][share]:
-        limits.most_lost(metric.probes(question), metric.stakes)
+        metric.floor(metric.leads(question), limits)
     if changed is None:
         return
     if part[0] == part[1] - 1:
         limits.widest_turn()
     coefficients = coefficient_probes(question)[share]
-    values = coefficients.vectors @ question.fit.theta
+    values = coefficients.at(question.fit.theta)
     toward_zero = coefficients.signed(np.where(values < 0, -1.0, 1.0))
-    predictions = watched.predictions.probes(question)[share]
+    predictions = watched.predictions.leads(question)[share]
     limits.least(predictions, np.where(changed[share], -math.inf, 0))
     limits.least(toward_zero, np.zeros(len(values)))
     for side in (toward_zero, -toward_zero):

@@ -8,7 +8,7 @@ import numpy as np
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.question import Question
+from breakdown.proof.binary import Question
 from breakdown.studies.influence import Linearisation, affordable_refits
 
 _ALIKE, _SET_APART = 0.3, 2.0

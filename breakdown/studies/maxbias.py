@@ -10,9 +10,9 @@ from breakdown.attack.witness import witnesses
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
-from breakdown.model.problem import Solution, degrees_of
+from breakdown.model.problem import Solution
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,6 @@ def maxbias_curve(gap: Gap, budget: Budget) -> list[Bias]:
     return curve
 
 
-def _bias(question: Question, rows: int, corruption: Corruption, refit: Solution) -> Bias:
-    angle = degrees_of(question.cosine(refit.beta)) if rows else 0.0
+def _bias(question: AnyQuestion, rows: int, corruption: Corruption, refit: Solution) -> Bias:
+    angle = question.angle_to(refit.theta) if rows else 0.0
     return Bias(rows, angle, question.error(refit.theta), Refit(question, corruption, refit, False))

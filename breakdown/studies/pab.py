@@ -9,11 +9,15 @@ import numpy as np
 from scipy.stats import binomtest
 
 from breakdown.arrays import Floats, Ints
+from breakdown.attack.harm import attacks_on
+from breakdown.attack.plans import advance, openings
+from breakdown.budget import Budget
 from breakdown.errors import MethodError
-from breakdown.findings.gap import question_of
+from breakdown.findings.gap import find_gap, question_of
+from breakdown.model.classes import pair_angles, pair_at
 from breakdown.model.collinearity import Collinearity
 from breakdown.model.predictor import Predictor
-from breakdown.model.problem import degrees_of
+from breakdown.model.problem import classes_of, degrees_of
 from breakdown.model.space import Scaling, build_space
 from breakdown.model.spec import ClassWeights, ModelSpec
 from breakdown.model.turning import cosine_on
@@ -21,17 +25,17 @@ from breakdown.proof.changes import Edit, Point
 from breakdown.proof.contamination import Contamination, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Criterion
-from breakdown.proof.criteria.predictions import Metric, Prediction
-from breakdown.proof.question import Question
+from breakdown.proof.criteria.linear import Prediction
+from breakdown.proof.criteria.metrics import AtLeast, falls_short
+from breakdown.proof.question import AnyQuestion, Criterion, Pair
 from breakdown.solvers.fitting import Fitted
-from breakdown.solvers.multistart import minima_along
-from breakdown.studies.pab_attacks import attacks
+from breakdown.solvers.minima import fits_along
 from breakdown.studies.scenarios import Rows, Split
 
+_MOST_REFITS_AT_A_LEVEL = 24
 _Z_95 = 1.959963984540054
 
-CriterionFor = Callable[[Question], Criterion]
+CriterionFor = Callable[[AnyQuestion], Criterion]
 """What broken means, given one model's clean fit."""
 
 
@@ -51,6 +55,24 @@ class Replicate(NamedTuple):
     angle_degrees: float
     regularization: float
     converged: bool
+    weakest_pair: int = -1
+    """Of several classes, j·classes + k; −1 if there is none."""
+
+
+class _Flips(NamedTuple):
+    """The rows in the order in which they are flipped, and by how many classes each moves on."""
+
+    rows: Ints
+    steps: Ints
+
+    @classmethod
+    def drawn(cls, split: Split, n_classes: int, rng: np.random.Generator) -> "_Flips":
+        rows = rng.permutation(len(split.train.targets))
+        several = n_classes > 2
+        return cls(rows, rng.integers(1, n_classes, len(rows)) if several else np.ones_like(rows))
+
+    def first(self, count: int) -> Corruption:
+        return Corruption().adding(self.rows[:count], Edit.FLIP, steps=self.steps[:count])
 
 
 def replicate(
@@ -61,12 +83,9 @@ def replicate(
     criterion_for: CriterionFor | None = None,
 ) -> list[list[Replicate]]:
     """For each model, for each level. All share the split and the rows that are flipped."""
-    flip_order = rng.permutation(len(split.train.signs))
-    trials = [_Trial(split, spec, criterion_for) for spec in specs]
-    return [
-        [trial.outcome(rows) for rows in trial.contaminated(perturbation, flip_order)]
-        for trial in trials
-    ]
+    flips = _Flips.drawn(split, specs[0].n_classes, rng)
+    trials = [_Trial(split, spec, perturbation, criterion_for) for spec in specs]
+    return [[trial.outcome(rows) for rows in trial.contaminated(flips)] for trial in trials]
 
 
 def corruptions(
@@ -75,18 +94,19 @@ def corruptions(
     perturbation: Perturbation,
     rng: np.random.Generator,
     criterion_for: CriterionFor | None,
-) -> tuple[Question, list[Corruption]]:
+) -> tuple[AnyQuestion, list[Corruption]]:
     """The bad rows that `replicate` would use at each level, for another model to be trained on."""
-    flip_order, trial = rng.permutation(len(split.train.signs)), _Trial(split, spec, criterion_for)
-    attacked, found = trial.attacked(perturbation), []
+    flips = _Flips.drawn(split, spec.n_classes, rng)
+    trial = _Trial(split, spec, perturbation, criterion_for)
+    attacked, found = trial.attacked(), []
     for level in perturbation.levels:
         corruption = attacked.get(level, Corruption())
         if level and perturbation.type == "label_flip":
-            corruption = corruption.adding(flip_order[: int(level)], Edit.FLIP)
+            corruption = flips.first(int(level))
         if level and perturbation.type == "outlier":
             moved = trial.scaling.apply(split.with_outliers(level, perturbation.count))
             for row in np.flatnonzero((moved != trial.train.features).any(axis=1)):
-                point = Point(moved[row], np.empty(0), split.train.signs[row])
+                point = Point(moved[row], np.empty(0), int(trial.clean.problem.labels[row]))
                 corruption = corruption.adding(np.array([row]), point)
         found.append(corruption)
     return trial.question(), found
@@ -95,7 +115,14 @@ def corruptions(
 class _Trial:
     """It holds its rows in the clean training rows' scaling, in which angles are taken."""
 
-    def __init__(self, split: Split, spec: ModelSpec, criterion_for: CriterionFor | None) -> None:
+    def __init__(
+        self,
+        split: Split,
+        spec: ModelSpec,
+        perturbation: Perturbation,
+        criterion_for: CriterionFor | None,
+    ) -> None:
+        self.perturbation, self.several = perturbation, spec.n_classes > 2
         self.split, self.spec = split, replace(spec, weights=split.train.weights)
         self.scaling = self.spec.scaling(split.train.features)
         self.unit = Scaling.of(split.train.features, False)
@@ -106,13 +133,16 @@ class _Trial:
         )
         # By columns, the many test rows are scaled and scored several times faster.
         self.test_inputs = self.scaling.apply(np.asfortranarray(split.test.features))
-        self.test_positive = split.test.signs > 0
-        self.class_weights = self.spec.class_weights(self.train.signs)
+        self.test_labels, self.tune_labels = map(self._labels, (split.test, split.tune))
+        self.class_weights = self.spec.class_weights(self.train.targets)
         self.clean = self._fit(self.train)
-        self.reference = self._reference()
+        self.reference = None if self.several else self._reference()
         self.criterion = Angle() if criterion_for is None else criterion_for(self.question())
 
-    def question(self) -> Question:
+    def _labels(self, rows: Rows) -> Ints:
+        return (rows.targets if self.several else rows.targets > 0).astype(np.int64)
+
+    def question(self) -> AnyQuestion:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
         space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
         return question_of(replace(self.clean, space=space), "euclidean")
@@ -126,7 +156,8 @@ class _Trial:
         return found and replace(found, units=found.units / self.scaling.scale)
 
     def _fit(self, rows: Rows) -> Fitted:
-        spec, rotatable = self.spec, self.spec.l1_ratio == 0
+        spec, whole = self.spec, self.several and self.perturbation.contamination.places
+        rotatable = spec.l1_ratio == 0 and not whole
         class_weights = self._class_weights(rows)
         space = build_space(
             rows.features,
@@ -136,20 +167,19 @@ class _Trial:
             collinearity=self.collinearity,
             free_intercept=spec.free_intercept,
         )
-        problem = replace(spec, weights=None).problem(space, rows.signs, class_weights)
+        problem = replace(spec, weights=None).problem(space, rows.targets, class_weights)
         if rows.weights is not None and spec.weights is not None:
-            problem = replace(problem, weights=problem.weights * rows.weights / spec.weights.max())
+            problem = problem.with_shares(rows.weights / spec.weights.max())
         # C stays as it was when rows are dropped or inserted.
-        growth = len(self.train.signs) / len(rows.signs)
-        grid = [growth * strength for strength in spec.grid(len(self.train.signs))]
-        path, chosen = minima_along(problem, grid), 0
+        growth = len(self.train.targets) / len(rows.targets)
+        grid = [growth * strength for strength in spec.grid(len(self.train.targets))]
+        path, chosen = fits_along(problem, grid), 0
         if len(grid) > 1:
-            tune = space.scaling.apply(self.tune.features)
-            thetas = np.array([solution.theta for solution in path])
-            scores = thetas[:, :1] + thetas[:, 1:] @ space.embed(tune).T
-            wrong = (scores > 0) != (self.tune.signs > 0)
+            tune = space.embed(space.scaling.apply(self.tune.features))
+            scores = (fit.theta[..., 0] + tune @ fit.beta.T for fit in path)
+            wrong = np.array([*map(classes_of, scores)]) != self.tune_labels
             chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
-        tuned = replace(problem, regularization=grid[chosen])
+        tuned = problem.changed(regularization=grid[chosen])
         return Fitted(space, tuned, class_weights, path[chosen])
 
     def _scaling(self, rows: Rows) -> Scaling:
@@ -161,10 +191,13 @@ class _Trial:
         return Scaling(clean.apply(own.center), own.scale / clean.scale)
 
     def _class_weights(self, rows: Rows) -> ClassWeights:
-        if self.spec.class_weight != "balanced" or not np.ptp(rows.signs):
+        spec = self.spec
+        if spec.class_weight != "balanced" or len(np.unique(rows.targets)) < spec.n_classes:
             return self.class_weights
-        balanced = replace(self.spec, weights=rows.weights).balanced(rows.signs)
-        return replace(self.spec, class_weight=balanced).class_weights(rows.signs)
+        again = replace(spec, weights=rows.weights)
+        # A row's share is still of the heaviest clean row.
+        weights = np.multiply(again.class_weights(rows.targets), spec.heaviest / again.heaviest)
+        return weights if self.several else tuple(weights.tolist())
 
     def _reference(self) -> Predictor:
         clean, kernel = self.clean.space.predictor(self.clean.solution.theta), self.spec.kernel
@@ -180,8 +213,8 @@ class _Trial:
             clean, coefficients=bayes * (self.scaling.scale if kernel.type == "linear" else 1)
         )
 
-    def contaminated(self, perturbation: Perturbation, flip_order: Ints) -> Iterator[Rows]:
-        attacked = self.attacked(perturbation)
+    def contaminated(self, flips: _Flips) -> Iterator[Rows]:
+        perturbation, attacked = self.perturbation, self.attacked()
         for level in perturbation.levels:
             if level == 0 or perturbation.type == "adversarial":
                 yield self._corrupted(attacked[level]) if level in attacked else self.train
@@ -189,50 +222,87 @@ class _Trial:
                 features = self.split.with_outliers(level, perturbation.count)
                 yield replace(self.train, features=self.scaling.apply(features))
             else:
-                signs = self.train.signs.copy()
-                signs[flip_order[: int(level)]] *= -1
-                yield replace(self.train, signs=signs)
+                yield replace(self.train, targets=self._targets(flips.first(int(level))))
 
-    def attacked(self, perturbation: Perturbation) -> dict[float, Corruption]:
-        if perturbation.type != "adversarial":
+    def _targets(self, corruption: Corruption) -> Floats:
+        labels = corruption.labels(self.clean.problem)
+        return (labels if self.several else 2 * labels - 1).astype(float)
+
+    def attacked(self) -> dict[float, Corruption]:
+        if self.perturbation.type != "adversarial":
             return {}
-        counts = sorted({int(level) for level in perturbation.levels} - {0})
-        found = attacks(self.clean, perturbation.contamination, self.criterion, counts)
+        counts = sorted({int(level) for level in self.perturbation.levels} - {0})
         try:
-            return dict(zip(counts, found, strict=True))
+            return dict(zip(counts, self._attacks(counts), strict=True))
         except MethodError:
             # A constant fit has no direction to attack, and counts as broken as it is.
             return {}
 
+    def _attacks(self, counts: Sequence[int]) -> Iterator[Corruption]:
+        """For each of the rising counts, at most so many rows, aimed at the criterion."""
+        budget, contamination = Budget("quick"), self.perturbation.contamination
+        if self.criterion.is_right_angle and not self.several:
+            gap = find_gap(self.clean, "euclidean", budget).under(contamination)
+            campaign, position = next(openings(gap, budget))
+            for count in counts:
+                position = advance(campaign, position, count, rounds=4)
+                yield position.corruption
+            return
+        question = replace(question_of(self.clean), contamination=contamination)
+        for count in counts:
+            attacks = attacks_on(
+                question.watching(self.criterion), count, budget, _MOST_REFITS_AT_A_LEVEL
+            )
+            attacks.attack([self.criterion])
+            yield attacks.strongest().corruption
+
     def _corrupted(self, corruption: Corruption) -> Rows:
         train = self.train
         weights = None if train.weights is None else corruption.weights(train.weights)
-        whole = Rows(corruption.inputs(train.features), corruption.signs(train.signs), weights)
-        return whole.at(np.delete(np.arange(len(whole.signs)), corruption.dropped))
+        whole = Rows(corruption.inputs(train.features), self._targets(corruption), weights)
+        return whole.at(np.delete(np.arange(len(whole.targets)), corruption.dropped))
 
-    def _broken(self, fitted: Fitted, cosine: float) -> bool:
-        if isinstance(self.criterion, Angle):
-            return self.criterion.reached(cosine)
+    def _turn(self, fitted: Fitted) -> tuple[float, Pair]:
+        """In degrees, and the pair of classes that has turned most."""
+        space, fit = fitted.space, fitted.solution
+        if self.reference is not None:
+            cosine = cosine_on(self.train.features, self.reference, space.predictor(fit.theta))
+            return degrees_of(cosine), (0, 1)
+        clean = self.clean.space.coefficients(self.clean.solution.beta)
+        angles = pair_angles(clean, space.coefficients(fit.beta) / space.scaling.scale)
+        return float(angles.max()), pair_at(int(angles.argmax()), len(clean))
+
+    def _judged(
+        self, fitted: Fitted, predict: Callable[[Floats], Ints], turn: tuple[float, Pair]
+    ) -> tuple[bool, Pair | None]:
+        """Whether the model is broken, and where. It need not share the clean fit's space."""
         criterion = self.criterion
-        if isinstance(criterion, Metric | Prediction) and fitted.space.scaling is not self.unit:
-            criterion = replace(criterion, inputs=fitted.space.scaling.apply(criterion.inputs))
-        return question_of(fitted, "euclidean").watching(criterion).already_broken
+        if isinstance(criterion, Angle):
+            return turn[0] >= criterion.degrees, turn[1]
+        if isinstance(criterion, AtLeast):
+            metric = criterion.metric
+            predicted = predict(metric.rows.inputs[metric.counted])
+            pair = metric.weakest_pair(predicted) if self.several else None
+            return falls_short(metric.of(predicted), criterion.limit), pair
+        if isinstance(criterion, Prediction):
+            winner = int(predict(criterion.inputs[None])[0])
+            return winner != criterion.label, (criterion.label, winner)
+        return question_of(fitted).watching(criterion).already_broken, None
 
     def outcome(self, rows: Rows) -> Replicate:
         fitted = self.clean if rows is self.train else self._fit(rows)
-        solution = fitted.solution
-        predictor = fitted.space.predictor(solution.theta)
-        cosine = cosine_on(self.train.features, self.reference, predictor)
-        rescaled = fitted.space.scaling is not self.unit
+        predictor, rescaled = fitted.predictor(), fitted.space.scaling is not self.unit
         scores = predictor.scores if rescaled else predictor.scores_of_standardized
-        wrong = (scores(self.test_inputs) > 0) != self.test_positive
+        wrong, turn = classes_of(scores(self.test_inputs)) != self.test_labels, self._turn(fitted)
+        broken, pair = self._judged(fitted, lambda inputs: classes_of(scores(inputs)), turn)
         return Replicate(
-            broken=self._broken(fitted, cosine),
+            broken=broken,
             test_error=float(np.average(wrong, weights=self.split.test.weights)),
-            norm=math.sqrt(solution.beta @ solution.beta),
-            angle_degrees=degrees_of(cosine),
+            norm=float(np.linalg.norm(fitted.solution.beta)),
+            angle_degrees=turn[0],
             regularization=fitted.problem.regularization,
-            converged=solution.converged,
+            converged=fitted.solution.converged,
+            weakest_pair=pair[0] * self.spec.n_classes + pair[1] if pair and self.several else -1,
         )
 
 

@@ -15,18 +15,19 @@ _TEST_PER_CLASS, _MOST_TEST_ROWS = 2500, 20_000
 @dataclass(frozen=True)
 class Rows:
     features: Floats
-    signs: Floats
+    targets: Floats
+    """As in `ModelSpec`."""
     weights: Floats | None = None
 
     def at(self, places: Ints) -> "Rows":
         weights = None if self.weights is None else self.weights[places]
-        return Rows(self.features[places], self.signs[places], weights)
+        return Rows(self.features[places], self.targets[places], weights)
 
 
 @dataclass(frozen=True)
 class Split:
     train: Rows
-    """The positive rows come first."""
+    """By class. Of two, the positive rows come first."""
     tune: Rows
     test: Rows
     with_outliers: Callable[[float, int], Floats]
@@ -103,7 +104,7 @@ def rings(noise_columns: int) -> Source:
 
 
 def splits_of(table: Rows) -> Source:
-    classes = [np.flatnonzero(table.signs > 0), np.flatnonzero(table.signs < 0)]
+    classes = _rows_by_class(table)
 
     def source(train: int, tune: int, rng: np.random.Generator) -> Split:
         pieces = [np.split(rng.permutation(rows), [train, train + tune]) for rows in classes]
@@ -118,16 +119,23 @@ def splits_of(table: Rows) -> Source:
 
 def whole(table: Rows, rng: np.random.Generator) -> Split:
     """Trains and tests on every row. The order decides which rows become outliers."""
-    positives = rng.permutation(np.flatnonzero(table.signs > 0))
-    order = np.concatenate([positives, np.flatnonzero(table.signs < 0)])
+    first, *others = _rows_by_class(table)
+    order = np.concatenate([rng.permutation(first), *others])
     rows, none = table.at(order), table.at(order[:0])
-    outliers = _moving_across(rows, len(positives))
+    outliers = _moving_across(rows, len(first))
     return Split(rows, none, table, outliers, positions=(order, np.arange(len(order))))
 
 
-def _moving_across(train: Rows, positives: int) -> Callable[[float, int], Floats]:
-    """An outlier is a positive row moved r class distances beyond the negative class."""
-    across = train.features[positives:].mean(axis=0) - train.features[:positives].mean(axis=0)
+def _rows_by_class(table: Rows) -> list[Ints]:
+    targets = np.unique(table.targets)
+    return [
+        np.flatnonzero(table.targets == one) for one in targets[:: -1 if len(targets) == 2 else 1]
+    ]
+
+
+def _moving_across(train: Rows, in_first: int) -> Callable[[float, int], Floats]:
+    """An outlier is a row of the first class, moved r class distances beyond the rest."""
+    across = train.features[in_first:].mean(axis=0) - train.features[:in_first].mean(axis=0)
     return _moving_first(train, lambda r: (1 + r) * across)
 
 

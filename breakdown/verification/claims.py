@@ -15,17 +15,19 @@ from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, find_gap, question_of
-from breakdown.findings.guarantee import proved_by, shown_by
+from breakdown.findings.guarantee import Proved, proved_by, shown_by
 from breakdown.findings.loss_design import best, gap_at, refined, score
 from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results import brackets, guarantee_results, loss_design
+from breakdown.results.certificates import EDITION
 from breakdown.results.gate import rows_tolerated
 from breakdown.results.models import spec_on
-from breakdown.solvers.fitting import Fitted, fit_model, refitter
+from breakdown.solvers.fitting import Fitted, fit_model
+from breakdown.solvers.minima import refitter
 from breakdown.solvers.multistart import best_of, descend
 from breakdown.verification.evidence import Evidence, Rebuilt, Rejected, require
 from breakdown.verification.fits import (
@@ -53,7 +55,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
     watched = guarantee_results.watched_by(request, question, table, evidence.test_table)
     limits = _check_grounds(question, rows, evidence.certificate.grounds)
-    proved = proved_by(question, watched, limits)
+    proved = _no_more_than_stated(evidence, proved_by(question, watched, limits))
     if evidence.certificate.grounds:
         yield f"The proof holds for up to {counted(rows, 'bad row')}."
     else:
@@ -80,7 +82,16 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     return Rebuilt(expected, posed.fitted, permitted, scores)
 
 
-def _check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:
+def _no_more_than_stated(evidence: Evidence, proved: Proved) -> Proved:
+    """Of several classes, the last release did not pool its proofs' rows into a metric's floor."""
+    if evidence.certificate.edition == EDITION or evidence.table.n_classes == 2:
+        return proved
+    stated = {name: each.proved or 0.0 for name, each in evidence.result.metrics if each}
+    floors = {name: min(floor, stated.get(name, floor)) for name, floor in proved.metrics.items()}
+    return replace(proved, metrics=floors)
+
+
+def _check_grounds(question: AnyQuestion, rows: int, grounds: list[Grounds]) -> Limits:
     try:
         return checked_limits(question, rows, grounds, refitter(question))
     except InvalidProof as error:
@@ -104,8 +115,7 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     bracket = Bracket(question, proof, witness)
     if relaxed is not None:
         bracket = replace(bracket, relaxed=(yield from _check_relaxed(evidence, bracket)))
-    if question.right_angle:
-        assert posed.turn is not None
+    if question.right_angle and posed.turn is not None:
         bracket = _with_gap(evidence, bracket, posed.turn)
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
     shots = yield from check_shots(evidence, question, tolerated or 0)
@@ -114,7 +124,7 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     return Rebuilt(expected, fitted, permitted)
 
 
-def _check_bound(evidence: Evidence, question: Question) -> Generator[str, None, LowerBound]:
+def _check_bound(evidence: Evidence, question: AnyQuestion) -> Generator[str, None, LowerBound]:
     file, claimed = evidence.certificate, evidence.result.rows_lower
     if question.already_broken:
         require(claimed == file.rows_lower == 0, "The clean fit is broken, so rows_lower is 0.")
@@ -129,7 +139,7 @@ def _check_bound(evidence: Evidence, question: Question) -> Generator[str, None,
     return bound
 
 
-def _check_rows_lower(question: Question, claimed: int, grounds: list[Grounds]) -> LowerBound:
+def _check_rows_lower(question: AnyQuestion, claimed: int, grounds: list[Grounds]) -> LowerBound:
     require(claimed >= 1, "The clean fit is not broken, so rows_lower is at least 1.")
     limits = _check_grounds(question, claimed - 1, grounds)
     holds = claimed == 1 or question.criterion.holds_within(question, limits)
@@ -207,7 +217,7 @@ def check_loss_design(
     proof = yield from _check_bound(evidence, gap.question)
     others = [each.rho for each in scores if each.rho != rho]
     # A kernel's proofs are in the space that the certificate names.
-    stated = replace(fitted, problem=replace(fitted.problem, loss=base.problem.loss))
+    stated = replace(fitted, problem=fitted.problem.changed(loss=base.problem.loss))
     elsewhere = yield from _check_cap_proofs(
         evidence, base if fitted.space is base.space else stated, others
     )

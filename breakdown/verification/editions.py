@@ -40,8 +40,7 @@ from breakdown.wording import joined
 
 _ADDED_IN = {
     2: {
-        "CertificateFile": "criterion relaxed_fit minus_fit class_grounds shots "
-        "recommendations cap_proofs",
+        "CertificateFile": "criterion relaxed_fit minus_fit shots recommendations cap_proofs",
         "Dataset": "like count_column stored_entries",
         "Model": "fit_intercept intercept_scaling",
         "BreakdownRequest": "test_dataset_id",

@@ -17,7 +17,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.results.models import pinned, spec_on
 from breakdown.results.posing import Posed, fit_asked, pose
@@ -27,7 +27,9 @@ from breakdown.solvers.multistart import best_of, descend, is_minimiser
 from breakdown.verification.evidence import NOTE, Evidence, require
 
 _ASKED = ("contamination", "criterion", "angle_metric", "reference_direction")
-_SPANNED = 1e-7
+_SPANNED, _NEAR = 1e-7, 1e-7
+_OF_AN_INTERCEPT = 1e-14
+"""Rounding in the probabilities moves it so far, however small a heavy ridge makes the rest."""
 MOST_ROWS, MOST_CELLS = 10_000, 250_000
 """The largest problem that cvxpy is given."""
 
@@ -75,7 +77,9 @@ def check_fit(
     fit = solution_at(own.problem, file.fit, (stated or own.solution).converged)
     require(fit is not None, "The certificate's fit is not in this table's space.")
     assert fit is not None
-    least = best_of([own.solution, descend(own.problem, fit)])
+    least = own.solution
+    if isinstance(own.problem, TrainingProblem):
+        least = best_of([least, descend(own.problem, fit)])
     require(
         as_good(own.problem, fit, least),
         f"The fit is not the minimiser: its objective is {fit.objective:.9g}, and a refit's is "
@@ -85,21 +89,30 @@ def check_fit(
     tuned = ", which tuning picks" if own.tuning else ""
     yield f"The fit is {best} at λ = {strength:g}{tuned}. Its objective is {fit.objective:.6g}."
     yield from second_opinion("the fit", model.loss, own.problem, fit)
-    # The dual bound behind `gap.certified` starts from the slopes, as in the job.
-    return replace(own, solution=replace(fit, slopes=own.solution.slopes))
+    # Dual bounds and refits start from the slopes, as in the job.
+    sides = zip(fit.sides, own.solution.sides, strict=True)
+    settled = tuple(replace(side, slopes=found.slopes) for side, found in sides)
+    return replace(own, solution=replace(fit, slopes=own.solution.slopes, sides=settled))
 
 
-def solution_at(
-    problem: TrainingProblem, theta: list[float] | None, converged: bool
-) -> Solution | None:
-    if theta is None or len(theta) != problem.dimension + 1 or not np.isfinite(theta).all():
+def solution_at(problem: AnyProblem, flat: list[float] | None, converged: bool) -> Solution | None:
+    if flat is None or len(flat) != np.prod(problem.shape) or not np.isfinite(flat).all():
         return None
-    if theta[0] and not problem.has_intercept:
+    theta = np.reshape(flat, problem.shape)
+    if theta[..., 0].any() and not problem.has_intercept:
         return None
-    return replace(problem.at(np.array(theta)), converged=converged)
+    sides = tuple(fit for _, fit in _sides(problem, theta))
+    return replace(problem.at(theta), converged=converged, sides=sides)
 
 
-def reported(space: Space, problem: TrainingProblem, fit: Fit) -> Solution | None:
+def _sides(problem: AnyProblem, theta: Floats) -> list[tuple[TrainingProblem, Solution]]:
+    """Of one against the rest, each class's problem and its part of θ. Of other models, none."""
+    if not isinstance(problem, ClassProblem) or problem.multinomial:
+        return []
+    return [(side, side.at(row)) for side, row in zip(problem.sides(), theta, strict=True)]
+
+
+def reported(space: Space, problem: AnyProblem, fit: Fit) -> Solution | None:
     """A linear model from its coefficients; a kernel's are not in the result."""
     if len(fit.standardized_coefficients or ()) != space.rows.shape[1] or space.lift is not None:
         return None
@@ -108,8 +121,15 @@ def reported(space: Space, problem: TrainingProblem, fit: Fit) -> Solution | Non
     return solution_at(problem, [intercept, *space.direction(coefficients)], fit.converged)
 
 
-def as_good(problem: TrainingProblem, stated: Solution, least: Solution) -> bool:
+def as_good(problem: AnyProblem, stated: Solution, least: Solution) -> bool:
     """A bounded loss can have a minimum far away that is as good, or better."""
+    if sides := _sides(problem, stated.theta):
+        return all(as_good(*side, best) for side, best in zip(sides, least.sides, strict=True))
+    if not isinstance(problem, TrainingProblem):
+        # A multinomial fit is unique, and found to many digits.
+        apart = np.abs(stated.theta - least.theta).max(axis=0)
+        sizes = np.array([np.abs(least.theta).max(), np.abs(least.beta).max()])
+        return bool(np.all([apart[0] - _OF_AN_INTERCEPT, apart[1:].max()] <= _NEAR * sizes))
     if problem.loss.convex:
         return is_minimiser(problem, stated, least)
     gain = abs(best_constant(problem).objective - least.objective)
@@ -135,7 +155,7 @@ def _in_stated_space(evidence: Evidence, own: Fitted) -> Fitted:
         space = None
     require(space is not None and _spans(space, chosen), failure)
     assert space is not None
-    problem = replace(own.problem, features=space.features)
+    problem = replace(own.binary, features=space.features)
     start = problem.at(space.projected(own.solution.theta, own.space))
     return replace(own, space=space, problem=problem, solution=descend(problem, start))
 
@@ -146,7 +166,17 @@ def _spans(space: Space, rows: Ints | None) -> bool:
     return bool(np.all(whole - squared_lengths(space.features[rows]) <= _SPANNED * whole))
 
 
-def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
+def second_opinion(what: str, loss: str, problem: AnyProblem, fit: Solution) -> Iterator[str]:
+    if isinstance(problem, TrainingProblem):
+        yield from _cvxpy_opinion(what, loss, problem, fit)
+    elif sides := _sides(problem, fit.theta):
+        yield from dict.fromkeys(line for one in sides for line in _cvxpy_opinion(what, loss, *one))
+    else:
+        assert isinstance(problem, ClassProblem)
+        yield from _softmax_opinion(what, problem, fit.theta)
+
+
+def _cvxpy_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
     """Refits a convex problem with cvxpy, which shares neither our solvers nor our losses."""
     if not problem.loss.convex or (np.ptp(problem.signs) == 0 and problem.free_intercept):
         return
@@ -213,7 +243,7 @@ def _loss(cp: Any, name: str, margins: Any) -> Any:
     }[name]()
 
 
-def softmax_opinion(what: str, problem: ClassProblem, theta: Floats) -> Iterator[str]:
+def _softmax_opinion(what: str, problem: ClassProblem, theta: Floats) -> Iterator[str]:
     """Refits a multinomial problem with scikit-learn, which shares none of our code."""
     from sklearn.linear_model import LogisticRegression
 

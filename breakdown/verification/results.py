@@ -26,7 +26,7 @@ from breakdown.results.retraining.procedure import reasons
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.specs import readings_for
 from breakdown.solvers.fitting import Fitted
-from breakdown.verification import claims, classes
+from breakdown.verification import claims
 from breakdown.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rebuilt, Rejected, require
 
 CHECKS: dict[str, Callable[[Evidence], Generator[str, None, Rebuilt]]] = {
@@ -34,7 +34,6 @@ CHECKS: dict[str, Callable[[Evidence], Generator[str, None, Rebuilt]]] = {
     "guarantee": claims.check_guarantee,
     "loss_design": claims.check_loss_design,
 }
-_OF_CLASSES = {"breakdown": classes.check_breakdown, "guarantee": classes.check_guarantee}
 _SHARE = 1e-6
 _MOST_SHOWN = 300
 
@@ -53,8 +52,7 @@ def check_result(evidence: Evidence, whole_job: bool = True) -> Generator[str, N
 
 
 def check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
-    several = evidence.table.dataset.has_several_classes
-    return (_OF_CLASSES if several else CHECKS)[evidence.request.kind](evidence)
+    return CHECKS[evidence.request.kind](evidence)
 
 
 def with_conclusions(evidence: Evidence, figures: Rebuilt) -> Rebuilt:

@@ -10,10 +10,10 @@ from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
-from breakdown.model.problem import degrees_of
+from breakdown.proof.binary import Question
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion
 from breakdown.results.witnesses import corruption_of
 from breakdown.verification.evidence import Evidence, Rejected, check_description, require
 from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
@@ -28,14 +28,18 @@ def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness |
 
 
 def check_witness(
-    evidence: Evidence, witness: Witness, clean: Question
+    evidence: Evidence, witness: Witness, clean: AnyQuestion
 ) -> Generator[str, None, Refit]:
     corruption = permitted_corruption(witness, evidence.table, clean)
     if clean.already_broken:
         require(not len(corruption), "The clean fit is broken, so its witness has no rows.")
-        return Refit(clean, corruption, clean.fit, True)
+        unchanged = Refit.clean(clean, broken=True)
+        require(unchanged.proved or not witness.proved, "The witness is not `proved`, as claimed.")
+        return replace(unchanged, proved=witness.proved)
     question, corruption = corruption.placed_in(clean)
     if witness.separated:
+        require(isinstance(question, Question), "Only two classes are tested for separation.")
+        assert isinstance(question, Question)
         refit = confirm_separation(question, corruption)
         require(refit.broken, "The witness does not separate the classes.")
         yield "The witness holds: it separates the classes, in exact arithmetic."
@@ -45,7 +49,7 @@ def check_witness(
     stated = stated or reported(question.space, problem, witness.fit)
     starts = [question.fit] if stated is None else [stated, question.fit]
     refit = confirm(question, corruption, starts, referee(evidence.budget()))
-    angle = degrees_of(question.cosine(refit.solution.beta))
+    angle = question.angle_to(refit.solution.theta)
     require(refit.broken, f"The witness does not break the model: the refit turns {angle:.1f}°.")
     require(refit.proved or not witness.proved, "Duality does not prove the witness, as claimed.")
     # Minimisers can tie, so the job's own is the one to describe.
@@ -64,7 +68,7 @@ def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None
 
 
 def check_shots(
-    evidence: Evidence, clean: Question, most: int
+    evidence: Evidence, clean: AnyQuestion, most: int
 ) -> Generator[str, None, list[Refit]]:
     """The witnesses behind shown figures, each refitted. They may have `most` rows."""
     refits = []
@@ -109,10 +113,11 @@ def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) ->
     return stated if honest else needed
 
 
-def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
+def permitted_corruption(witness: BadRows, table: Table, question: AnyQuestion) -> Corruption:
     check_description(witness, table)
     corruption = corruption_of(witness, table, question)
-    require(not corruption.leaves_no_rows(question), "The witness drops every row.")
     name = question.contamination.name
     require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
+    left = "a class with no rows" if question.several_classes else "no rows"
+    require(corruption.leaves_a_model(question), f"The witness leaves {left}.")
     return corruption

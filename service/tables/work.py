@@ -24,8 +24,7 @@ from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.arrays import Floats
 from breakdown.data.encoding import Encoding
 from breakdown.data.spelling import spelling
-from breakdown.model.class_predictor import ClassPredictor
-from breakdown.model.predictor import Predictor
+from breakdown.model.predictor import ClassPredictor, Predictor
 from breakdown.results.admission import Described
 from breakdown.service.tables.bodies import parsed_form, parsed_json
 from breakdown.service.tables.cells import Cells

@@ -6,8 +6,7 @@ from functools import cache
 
 import pytest
 
-from breakdown.proof.classes.grounds import unpacked
-from breakdown.proof.hints import packed
+from breakdown.proof.hints import packed, unpacked
 from breakdown.verification import NOT_CHECKED, Rejected, verify
 from tests.classes.jobs import FLIPS, LOGISTIC, evidence_of
 
@@ -53,8 +52,10 @@ def test_a_bound_past_the_proof_is_rejected(loss):
 
 def test_a_box_that_does_not_prove_itself_is_rejected():
     evidence = honest("guarantee")
-    (grounds,) = evidence.certificate.class_grounds
-    evidence.certificate.class_grounds = [replace(grounds, hint=packed(unpacked(grounds.hint) / 3))]
+    (grounds,) = evidence.certificate.grounds
+    evidence.certificate.grounds = [
+        replace(grounds, hints={"box": packed(unpacked(grounds.hints["box"]) / 3)})
+    ]
     with pytest.raises(Rejected, match="prove themselves"):
         [*verify(evidence)]
 
@@ -65,7 +66,7 @@ def test_an_intercept_may_differ_by_rounding_under_a_heavy_ridge_and_no_more():
     evidence.certificate.fit[0] += 1e-16
     assert [*verify(evidence)][-1].startswith("Every number")
     evidence.certificate.fit[0] += 1e-12
-    with pytest.raises(Rejected, match="not the best fit"):
+    with pytest.raises(Rejected, match="not the minimiser"):
         [*verify(evidence)]
 
 
@@ -106,8 +107,8 @@ def _change_a_prediction(evidence):
     ("kind", "forge", "failure"),
     [
         ("breakdown", _relabel, "a class that the table does not have"),
-        ("breakdown", _unflip, "not the best fit"),
-        ("breakdown", _move_the_fit, "not the best fit"),
+        ("breakdown", _unflip, "does not break"),
+        ("breakdown", _move_the_fit, "not the minimiser"),
         ("breakdown", _rename_the_pair, "weakest_pair"),
         ("breakdown", _change_a_coefficient, "class_coefficients"),
         ("guarantee", _move_a_refit, "not the best fit"),

@@ -83,7 +83,7 @@ def test_the_mean_curvature_along_any_move_is_within_its_bounds(reach):
     [
         ({"model": LOGISTIC | {"kernel": {"type": "gaussian"}}}, "model"),
         ({"model": LOGISTIC | {"l1_ratio": 1}}, "model"),
-        ({"criterion": {"type": "sign", "feature": "x1"}}, "criterion"),
+        ({"criterion": {"type": "sign", "feature": "x1"}}, "class_value"),
         ({"criterion": {"type": "metric", "metric": "recall", "max_drop": 0}}, "class_value"),
         ({"angle_metric": "covariance"}, "angle_metric"),
         ({"reference_direction": [1, 0, 0]}, "reference_direction"),

@@ -24,9 +24,9 @@ def small_question(
 
 def logistic_refit(question, corruption):
     """θ, from the rows as a user would have them, with C as it was."""
-    kept = np.delete(np.arange(len(corruption.signs(question.problem.signs))), corruption.dropped)
+    kept = np.delete(np.arange(len(corruption.labels(question.problem))), corruption.dropped)
     rows = question.space.embed(corruption.inputs(question.space.inputs))[kept]
-    signs = corruption.signs(question.problem.signs)[kept]
+    signs = 2.0 * corruption.labels(question.problem)[kept] - 1
     if np.ptp(signs) == 0:
         return np.append(50 * signs[0], np.zeros(rows.shape[1]))
     strength = 2 * question.problem.n_rows * question.problem.regularization

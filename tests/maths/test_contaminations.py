@@ -14,7 +14,7 @@ from breakdown.proof.grounds import checked_limits
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.drivers import lower_bound
 from breakdown.solvers import solve
-from breakdown.solvers.fitting import refitter
+from breakdown.solvers.minima import refitter
 from breakdown.studies.bracket import find_bracket
 from tests.maths.questions import logistic_refit, small_question
 from tests.maths.reference import FORMULAS
@@ -29,7 +29,7 @@ def question(request):
 
 def point(question, offset, inserted):
     inputs = question.mean_input + offset * np.array([0.6, 0, 0.8])
-    return Point(inputs, question.space.embed(inputs), 1.0, inserted)
+    return Point(inputs, question.space.embed(inputs), 1, inserted)
 
 
 def typical(question):

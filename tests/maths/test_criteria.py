@@ -11,10 +11,11 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Criterion, HalfSpace, OneProbe, Trained
-from breakdown.proof.criteria.coefficients import Sign, Significance
-from breakdown.proof.criteria.predictions import Metric, Prediction
+from breakdown.proof.criteria.linear import HalfSpace, OneProbe, Prediction, Sign
+from breakdown.proof.criteria.metrics import Accuracy, AtLeast, ScoredRows
+from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt, Limits
+from breakdown.proof.question import Criterion, Trained
 from breakdown.studies.bracket import find_bracket
 from tests.maths.questions import logistic_refit, small_question
 
@@ -22,14 +23,15 @@ CLEAN = small_question(regularization=0, n=80)
 INPUTS, SIGNS = CLEAN.space.inputs, CLEAN.problem.signs
 SCORES = CLEAN.problem.scores(CLEAN.fit.theta)
 ACCURACY = np.mean(SCORES * SIGNS > 0)
+ROWS = ScoredRows(CLEAN.problem.labels, np.ones(80), 2, 1 * (SCORES > 0), inputs=INPUTS)
 CRITERIA = {
     "right angle": Angle(),
     "small angle": Angle(25),
     "sign": Sign(1, 1.0),
     "significant": Significance(0, 0.05, True),
     "not significant": Significance(2, 0.01, False),
-    "prediction": Prediction(INPUTS[np.argsort(SCORES)[30]], -1.0),
-    "metric": Metric(INPUTS, SIGNS, np.full(80, 1 / 80), ACCURACY - 0.06),
+    "prediction": Prediction(INPUTS[np.argsort(SCORES)[30]], 0),
+    "metric": AtLeast(Accuracy(ROWS), ACCURACY - 0.06),
     "half-space": HalfSpace(np.array([0.1, 1, 1, 0])),
 }
 

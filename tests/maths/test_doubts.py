@@ -13,9 +13,9 @@ from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Trained
-from breakdown.proof.criteria.coefficients import Significance
+from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Trained
 from breakdown.proof.region.region import along_and_across
 from breakdown.results.certificates import Shot
 from breakdown.solvers.fitting import fit_model

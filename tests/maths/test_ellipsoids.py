@@ -20,7 +20,7 @@ from breakdown.proof.cells.terms import Branch, Clearance
 from breakdown.proof.changes import Point
 from breakdown.proof.contamination import Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.coefficients import Sign
+from breakdown.proof.criteria.linear import Sign
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.cells.cover import find_cover
 from breakdown.prover.cells.plane import PlaneSearch, Roots, disjoint_groups
@@ -74,7 +74,7 @@ def single_bad_rows(question):
     turns = np.linspace(0, 2 * np.pi, 8, endpoint=False)
     rim = question.mean_input + question.radius * np.column_stack([np.cos(turns), np.sin(turns)])
     points = [
-        Point(inputs, None, sign, contamination.inserts) for inputs in rim for sign in (-1.0, 1.0)
+        Point(inputs, None, label, contamination.inserts) for inputs in rim for label in (0, 1)
     ]
     return [Corruption().adding(np.array([row]), point) for row, point in enumerate(points)]
 

@@ -11,7 +11,7 @@ from breakdown.proof.cells.cell import Cell, Setting, Step
 from breakdown.proof.cells.plane import check_overlap, root_of
 from breakdown.proof.cells.walk import moves_from_json, moves_to_json
 from breakdown.proof.contamination import Bounded
-from breakdown.proof.criteria.base import HalfSpace
+from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.rigour import InvalidProof
 from tests.maths.questions import small_question
 

@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import breakdown
 from breakdown.data import weights
-from breakdown.proof import refits as two_classes
-from breakdown.proof.classes import refits as several_classes
+from breakdown.proof import refits
 from breakdown.proof.worst_rows import largest, largest_sum, most_below
 
 QUICK = {"effort": "quick"}
@@ -69,8 +68,8 @@ def test_a_guarantee_is_as_tight_as_on_the_copies(threat, n_classes, monkeypatch
 @pytest.mark.parametrize("every_set", [True, False])
 @pytest.mark.parametrize(("n_classes", "threat"), [(2, "label_flip"), (2, "drop"), (3, "drop")])
 def test_no_two_bad_copies_pass_a_proved_limit(threat, n_classes, every_set, folded, monkeypatch):
-    for module in () if every_set else (two_classes, several_classes):
-        monkeypatch.setattr(module, "MOST_SETS", 0)
+    if not every_set:
+        monkeypatch.setattr(refits, "MOST_SETS", 0)
     X, y, counts = drawn(n_classes, 9)
     result = breakdown.guarantee(MODEL, X, y, 2, None, threat, counts=counts, **QUICK)
     values = []

@@ -9,7 +9,7 @@ from breakdown.budget import Budget
 from breakdown.findings.gap import Gap, gap_of
 from breakdown.proof.boxes.check import Certificate, check
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
-from breakdown.proof.criteria.predictions import Prediction
+from breakdown.proof.criteria.linear import Prediction
 from breakdown.proof.grounds import obstacle
 from breakdown.prover.drivers import lower_bound, searching_only
 from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
@@ -18,7 +18,7 @@ from tests.maths.test_ellipsoids import GAUSSIAN, QUICK, asked
 def predicting(question, inputs):
     inputs = np.array(inputs, float)
     score = question.scores_at(inputs[None]).vectors[0] @ question.fit.theta
-    return question.about(Prediction(inputs, np.sign(score)))
+    return question.about(Prediction(inputs, int(score > 0)))
 
 
 def proof_of(question, goal=1000, budget=QUICK):

@@ -49,11 +49,11 @@ def test_each_replication_matches_scikit_learn():
     for number in range(8):
         split = SIMULATIONS["example1"](50, 50, np.random.default_rng([0, number]))
         for curve, peer in zip(curves, peers, strict=True):
-            beta = peer.fit(split.with_outliers(80, 1), split.train.signs).coef_[0]
+            beta = peer.fit(split.with_outliers(80, 1), split.train.targets).coef_[0]
             ours = curve.points[0].replications
             assert ours.broken[number] == (beta[:2].sum() <= 0)
             assert ours.norm[number] == pytest.approx(np.linalg.norm(beta), rel=1e-3)
-            error = 1 - peer.score(split.test.features, split.test.signs)
+            error = 1 - peer.score(split.test.features, split.test.targets)
             assert ours.test_error[number] == pytest.approx(error, abs=2e-3)
 
 

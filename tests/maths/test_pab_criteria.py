@@ -26,12 +26,12 @@ def peer_fits():
     for number in range(REPLICATIONS):
         rng = np.random.default_rng([0, number])
         split = splits_of(Rows(FEATURES, SIGNS))(30, 0, rng)
-        flipped = split.train.signs.copy()
+        flipped = split.train.targets.copy()
         flipped[rng.permutation(60)[:FLIPS]] *= -1
         peer = {"C": 1e12, "solver": "newton-cholesky", "tol": 1e-10}
         fits = (
             LogisticRegression(**peer).fit(split.train.features, signs)
-            for signs in (split.train.signs, flipped)
+            for signs in (split.train.targets, flipped)
         )
         yield *fits, split
 
@@ -44,7 +44,7 @@ def significant(model, split):
 
 
 def negative_recall(model, split):
-    return np.mean(model.predict(split.test.features[split.test.signs < 0]) < 0)
+    return np.mean(model.predict(split.test.features[split.test.targets < 0]) < 0)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_every_row_is_refitted_and_the_summary_leads_with_the_first_break():
         train, order = whole(Rows(FEATURES, SIGNS), rng).train, rng.permutation(200)
         assert sorted(map(tuple, train.features)) == sorted(map(tuple, FEATURES))
         for at, point in enumerate(result.curves[0].points):
-            signs = train.signs.copy()
+            signs = train.targets.copy()
             signs[order[: round(200 * point.level)]] *= -1
             refit = peer(train.features, signs)
             broken[at, number] = refit.coef_[0] @ clean <= 0

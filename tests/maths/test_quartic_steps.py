@@ -15,7 +15,7 @@ from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.cells.terms import Branch, Clearance, Quartic, monomials
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.coefficients import Sign
+from breakdown.proof.criteria.linear import Sign
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.cells.interior import best_step
 from breakdown.prover.cells.plane import Descent, Roots

@@ -7,8 +7,6 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import breakdown
-from breakdown.proof import refits as two_classes
-from breakdown.proof.classes import refits as several_classes
 
 QUICK = {"effort": "quick"}
 THREATS = ["label_flip", "drop", "bounded", "insert"]
@@ -57,8 +55,7 @@ def asked(threat):
 @pytest.mark.parametrize("threat", THREATS)
 def test_no_refit_passes_a_proved_limit(threat, n_classes, monkeypatch):
     # On so few rows, refitting every set would hide the other proofs.
-    for module in (two_classes, several_classes):
-        monkeypatch.setattr(module, "MOST_SETS", 0)
+    monkeypatch.setattr("breakdown.proof.refits.MOST_SETS", 0)
     X, y, weights = drawn(n_classes)
     question = {"rows": 1, "contamination": asked(threat), "sample_weight": weights, **QUICK}
     result = breakdown.guarantee(logistic(), X, y, **question)

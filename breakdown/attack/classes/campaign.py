@@ -13,13 +13,14 @@ from breakdown.attack.classes.aims import Aim, Inverse
 from breakdown.attack.moves import RAY_SHARES, possible_points
 from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.attack.units import Units, reach_of, units_of
-from breakdown.model.classes import ClassFit, ClassProblem
+from breakdown.model.classes import ClassProblem
+from breakdown.model.problem import Solution
 from breakdown.model.softmax import probabilities
-from breakdown.proof.changes import Edit
-from breakdown.proof.classes.corruption import NONE, ClassCorruption
+from breakdown.proof.changes import Edit, Point
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.corruption import Corruption
 from breakdown.proof.worst_rows import largest
-from breakdown.solvers.classes import class_descent
+from breakdown.solvers.minima import class_descent
 from breakdown.solvers.softmax import inverse_hessian
 
 _NUDGE = 0.2
@@ -30,13 +31,13 @@ _MOST_HEADINGS = 12
 
 @dataclass(frozen=True)
 class Position:
-    corruption: ClassCorruption
+    corruption: Corruption
     problem: ClassProblem
-    fit: ClassFit
+    best: Solution
 
     @classmethod
     def clean(cls, question: ClassQuestion) -> "Position":
-        return cls(ClassCorruption.on(question), question.problem, question.fit)
+        return cls(Corruption.on(question), question.problem, question.fit)
 
     def __len__(self) -> int:
         return len(self.corruption)
@@ -44,7 +45,7 @@ class Position:
     @cached_property
     def inverse(self) -> Inverse:
         """Of the Hessian, with a smooth curvature where the loss has none."""
-        problem, theta = self.problem, self.fit.theta
+        problem, theta = self.problem, self.best.theta
         if problem.multinomial:
             return inverse_hessian(problem, probabilities(problem, theta))
         of_side = cache(lambda place: sensitivity_at(problem.side(place), theta[place]))
@@ -73,11 +74,12 @@ class Campaign:
         return self.ball.radius
 
     def value(self, position: Position) -> float:
-        return self.aim.at(position.fit.theta)[0]
+        return self.aim.at(position.best.theta)[0]
 
-    def refit(self, corruption: ClassCorruption, near: Position) -> Position:
-        problem = corruption.applied(self.question)
-        return Position(corruption, problem, class_descent(problem, near.problem, near.fit))
+    def refit(self, corruption: Corruption, near: Position) -> Position:
+        problem = corruption.as_trained(self.question)
+        assert isinstance(problem, ClassProblem)
+        return Position(corruption, problem, class_descent(problem, near.problem, near.best))
 
     def pushed(self, position: Position, rows: int, steps: int, rounds: int) -> Iterator[Position]:
         """Grows to so many rows in equal steps, and then trades."""
@@ -101,20 +103,16 @@ class Campaign:
 
     def chosen(self, position: Position, count: int, traded: int) -> Position:
         """With `count` rows. So many of its own, the least useful, compete with the others."""
-        theta, held, target = position.fit.theta, position.corruption, self._target(position)
+        theta, held, target = position.best.theta, position.corruption, self._target(position)
         gains = self._favour(self.question.problem.design, theta, target)
         useful, size = self._held_gains(held, gains, theta, target), min(len(held), count) - traded
         kept = held.keeping(*largest(useful, max(size, 0), held.row_counts))
         corruption = self._filled(kept, count, gains, theta, target)
-        old, new = (
-            {*zip(c.rows, c.labels, c.choices, c.row_counts, strict=True)}
-            for c in (held, corruption)
-        )
-        same = old == new and len(held) == len(corruption)
+        same = len(held) == len(corruption) and _entries(held) == _entries(corruption)
         return position if same else self.refit(corruption, position)
 
     def _target(self, position: Position) -> Floats:
-        theta, design = position.fit.theta, self.question.problem.design
+        theta, design = position.best.theta, self.question.problem.design
         first = None if len(position) else self.aim.first
         step = position.inverse(self.aim.at(theta)[1] if first is None else first)
         spread = min(float(np.std(design @ self.question.fit.theta.T)), 2.0) or 1.0
@@ -126,57 +124,53 @@ class Campaign:
         problem = self.question.problem
         return problem.losses(vectors @ theta.T) - problem.losses(vectors @ target.T)
 
-    def _held_gains(
-        self, held: ClassCorruption, gains: Floats, theta: Floats, target: Floats
-    ) -> Floats:
-        question, rows = self.question, held.rows
-        new = gains[rows, held.labels] * (held.labels != NONE)
-        if held.placed.any():
-            of_points = self._favour(question.vectors_at(held.inputs(question)), theta, target)
-            new[held.placed] = of_points[held.choices[held.placed], held.labels[held.placed]]
-        problem = question.problem
-        replacing = (new - gains[rows, problem.labels[rows]]) * problem.copy_shares[rows]
-        return np.where(rows == NONE, new, replacing)
+    def _held_gains(self, held: Corruption, gains: Floats, theta: Floats, target: Floats) -> Floats:
+        problem, rows, choices = self.question.problem, held.rows, held.choices
+        new = np.zeros(len(rows))
+        if held.points:
+            vectors = self.question.vectors_at(np.array([point.inputs for point in held.points]))
+            labels = [point.label for point in held.points]
+            of_points = self._favour(vectors, theta, target)[np.arange(len(labels)), labels]
+            new[choices >= 0] = of_points[choices[choices >= 0]]
+        if self.question.contamination.inserts:
+            return new
+        own, flipped = problem.labels[rows], held.flipped
+        new[flipped] = gains[rows[flipped], (own - choices)[flipped] % problem.n_classes]
+        return (new - gains[rows, own]) * problem.copy_shares[rows]
 
     def _filled(
-        self, kept: ClassCorruption, count: int, gains: Floats, theta: Floats, target: Floats
-    ) -> ClassCorruption:
+        self, kept: Corruption, count: int, gains: Floats, theta: Floats, target: Floats
+    ) -> Corruption:
         question, wanted = self.question, count - len(kept)
         kind, clean, every = question.contamination, question.problem.labels, np.arange(len(gains))
-        point, label, worth = self._best_point(theta, target) if self.radius else (None, 0, -np.inf)
+        point, worth = self._best_point(theta, target) if self.radius else (None, -np.inf)
         if kind.inserts:
-            return (
-                kept.adding(np.array([NONE]), np.array([label]), point, np.array([wanted]))
-                if wanted
-                else kept
-            )
+            return kept.inserting(point, wanted) if point and wanted else kept
         removal, gains = -gains[every, clean], gains.copy()
         gains[every, clean] = -np.inf
-        gains[question.geometry.distances > question.geometry.radius] = -np.inf
-        labels, edited = gains.argmax(axis=1), gains.max(axis=1)
+        gains[question.distances > question.radius] = -np.inf
+        steps, edited = (gains.argmax(axis=1) - clean) % gains.shape[1], gains.max(axis=1)
         if kind.edit is Edit.DROP:
-            labels, edited = np.full(len(clean), NONE), np.zeros(len(clean))
+            edited = np.zeros(len(clean))
         totals = (removal + np.maximum(edited, worth)) * question.problem.copy_shares
         rows, counts = largest(totals, wanted, self._sparing_each_class(totals, kept))
         moved = edited[rows] < worth
-        kept = kept.adding(rows[~moved], labels[rows[~moved]], None, counts[~moved])
-        if not moved.any():
-            return kept
-        return kept.adding(rows[moved], np.full(moved.sum(), label), point, counts[moved])
+        assert kind.edit is not None
+        kept = kept.adding(rows[~moved], kind.edit, counts[~moved], steps[rows[~moved]])
+        return kept.adding(rows[moved], point, counts[moved]) if point and moved.any() else kept
 
-    def _sparing_each_class(self, totals: Floats, kept: ClassCorruption) -> Ints:
+    def _sparing_each_class(self, totals: Floats, kept: Corruption) -> Ints:
         """The copies that may still go bad: the least useful of each class may not."""
         problem = self.question.problem
-        free = kept.free(problem.row_copies) * (totals > -np.inf)
+        free = kept.free(self.question) * (totals > -np.inf)
         order = np.flatnonzero(free)[np.argsort(totals[free > 0], kind="stable")]
         free[order[np.unique(problem.labels[order], return_index=True)[1]]] -= 1
         return free
 
-    def _best_point(self, theta: Floats, target: Floats) -> tuple[Floats, int, float]:
+    def _best_point(self, theta: Floats, target: Floats) -> tuple[Point, float]:
         """Along the ways in which two classes' scores part fastest."""
         question, step = self.question, target - theta
-        space, geometry = question.space, question.geometry
-        units = self.ball.units
+        space, units = question.space, self.ball.units
         spreads = units.spreads if units else 1.0
         moves = space.coefficients(step[:, 1:]) * spreads
         gaps = (moves[:, None] - moves[None]).reshape(-1, moves.shape[1])
@@ -184,29 +178,36 @@ class Campaign:
         best = np.argsort(-lengths, kind="stable")[:_MOST_HEADINGS]
         headings = gaps[best] / (lengths[best, None] + 1e-100)
         # Turned toward a class's rows, a point is the more surely given another's label.
-        pulls = space.coefficients(theta[:, 1:] - theta[:, 1:].mean(axis=0)) * spreads
-        pulls /= np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-100
-        turned = (headings[:, None] + 0.6 * pulls).reshape(-1, headings.shape[1])
+        toward = space.coefficients(theta[:, 1:] - theta[:, 1:].mean(axis=0)) * spreads
+        toward /= np.linalg.norm(toward, axis=1, keepdims=True) + 1e-100
+        turned = (headings[:, None] + 0.6 * toward).reshape(-1, headings.shape[1])
         turned /= np.linalg.norm(turned, axis=1, keepdims=True) + 1e-100
         shares = _SHARES_OF_RADIUS if question.levels is None else np.array(RAY_SHARES)
         offsets = np.multiply.outer(shares * self.radius, np.vstack([headings, turned]))
         offsets = offsets.reshape(-1, headings.shape[1])
-        points = geometry.mean_input + (units.offsets(offsets) if units else offsets)
-        points = points if question.levels is None else possible_points(geometry, points)
+        points = question.mean_input + (units.offsets(offsets) if units else offsets)
+        points = points if question.levels is None else possible_points(question, points)
         gains = self._favour(question.vectors_at(points), theta, target)
         place, label = divmod(int(gains.argmax()), len(theta))
-        return points[place], label, float(gains[place, label])
+        inputs, inserted = points[place], question.contamination.inserts
+        return Point(inputs, space.embed(inputs), label, inserted), float(gains[place, label])
+
+
+def _entries(corruption: Corruption) -> set[tuple[int, int, int]]:
+    """Each row with its change and its count, however the points are numbered."""
+    choices = corruption.choices.tolist()
+    changes = (one if one < 0 else id(corruption.points[one]) for one in choices)
+    return {*zip(corruption.rows.tolist(), changes, corruption.row_counts.tolist(), strict=True)}
 
 
 def radii(question: ClassQuestion) -> list[Ball]:
     """One for each kind of campaign, the most promising first."""
-    geometry = question.geometry
     if not question.contamination.places:
         return [Ball(0.0)]
-    units = units_of(geometry)
-    if geometry.radius < math.inf:
-        in_spreads = [Ball(reach_of(geometry, units), units)] if units else []
-        return [Ball(geometry.radius), *in_spreads]
-    farthest = units.farthest if units else float(geometry.distances.max()) or 1.0
+    units = units_of(question)
+    if question.radius < math.inf:
+        in_spreads = [Ball(reach_of(question, units), units)] if units else []
+        return [Ball(question.radius), *in_spreads]
+    farthest = units.farthest if units else float(question.distances.max()) or 1.0
     stretches = (30, 1) if question.problem.loss.convex else (1, 10)
     return [Ball(stretch * farthest, units) for stretch in stretches]

@@ -12,23 +12,20 @@ from breakdown.api_schemas.kinds.harden import (
     Judged,
 )
 from breakdown.api_schemas.models import Model
+from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget, Effort
 from breakdown.data.table import Table
-from breakdown.findings.guarantee import Watched, proved_metrics, worst_of
-from breakdown.findings.refits import Refit
+from breakdown.findings.guarantee import Watched, proved_floor, worst_of
 from breakdown.jobs.bracketing import bracketed
-from breakdown.jobs.classes import judging as of_classes
-from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import checked_limits
-from breakdown.proof.question import Question
-from breakdown.results.classes import posing
-from breakdown.results.criteria import clean_value, metric_of
+from breakdown.proof.question import AnyQuestion
+from breakdown.results.criteria import metrics_of, weakest_pair
 from breakdown.results.gate import concluded
 from breakdown.results.posing import fit_asked, pose
 from breakdown.results.retraining.specs import may_prove
-from breakdown.solvers.fitting import refitter
+from breakdown.solvers.minima import refitter
 from breakdown.studies.guarantee import grounds_for
-from breakdown.studies.harm import harm_to
 
 _SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
 
@@ -45,17 +42,13 @@ def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
 
 def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:
     """Of the user's own model."""
-    asked = gate_request(request, request.model)
-    if table.dataset.has_several_classes:
-        return posing.fit_asked(asked, table, budget).problem.regularization
-    return fit_asked(asked, table, budget).problem.regularization
+    return fit_asked(gate_request(request, request.model), table, budget).problem.regularization
 
 
-def question_about(request: HardenRequest, model: Model, table: Table, budget: Budget) -> Question:
-    """Of several classes, only what they share."""
+def question_about(
+    request: HardenRequest, model: Model, table: Table, budget: Budget
+) -> AnyQuestion:
     asked = guarantee_request(request, model)
-    if table.dataset.has_several_classes:
-        return posing.pose(asked, posing.fit_asked(asked, table, budget)).geometry
     return pose(asked, fit_asked(asked, table, budget), table, table, budget).question
 
 
@@ -97,29 +90,21 @@ def guaranteed(
     # The floors and the attacks are a stand-in's, so a model that differs from it gets neither.
     covered = may_prove(asked, tables[0], rows)
     attacked = attacked and covered
-    if tables[0].dataset.has_several_classes:
-        return of_classes.guaranteed(asked, rows, tables, budget, covered, attacked)
-    question = question_about(request, model, tables[0], budget)
-    metrics = {
-        name: metric
-        for name in ("accuracy", "balanced_accuracy")
-        if (metric := metric_of(name, question, tables[1])) is not None
-    }
+    question, pair = question_about(request, model, tables[0], budget), None
+    metrics = metrics_of(Floors.model_fields, question, tables[1])
     grounds = grounds_for(question, Watched(metrics), rows, None, budget) if covered else []
     limits = checked_limits(question, rows, grounds, refitter(question))
     floors = {
-        name: Floor(clean=clean_value(metrics[name], question), proved=proved or None)
-        for name, proved in proved_metrics(question, Watched(metrics), limits).items()
+        name: Floor(clean=metric.clean, proved=proved_floor(metric, question, limits) or None)
+        for name, metric in metrics.items()
     }
-    if attacked:
-        clean = Refit(question, Corruption(), question.fit, False)
-        shots = harm_to(question, [*metrics.values()], rows, budget) if rows else []
-        for name, floor in floors.items():
-            shown = worst_of(metrics[name], clean, shots)[0]
-            if (floor.proved or 0) > shown + 1e-9:
-                raise AssertionError("A witness does worse than the proved limit.")
-            floor.shown = round(shown, 11)
-    return Judged(effort=budget.effort, guarantee=Floors.model_validate(floors))
+    refits = harm_to(question, [*metrics.values()], rows, budget) if rows and attacked else []
+    for name, floor in floors.items() if attacked else ():
+        floor.shown, worst = worst_of(metrics[name], question, refits)
+        if (floor.proved or 0) > floor.shown + 1e-9:
+            raise AssertionError("A witness does worse than the proved limit.")
+        pair = pair or weakest_pair(AtLeast(metrics[name]), worst, tables[0])
+    return Judged(effort=budget.effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
 
 
 def tighter(old: Judged, new: Judged) -> Judged:

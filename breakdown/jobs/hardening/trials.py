@@ -10,10 +10,9 @@ from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model
 from breakdown.arrays import Bools, Floats
 from breakdown.data.table import Table
-from breakdown.jobs.classes import judging as of_classes
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import AnyProblem
 from breakdown.results.freezing import balanced_weights, frozen
-from breakdown.results.models import pinned, spec_on
+from breakdown.results.models import mean_of_classes, pinned, spec_on
 from breakdown.solvers.fitting import held_out_mistakes
 
 _HALF_DECADES = 9
@@ -21,15 +20,14 @@ _HALF_DECADES = 9
 _STANDARD_ERRORS = 2.5
 
 
-def problem_of(model: Model, table: Table) -> TrainingProblem:
-    spec, signs = spec_on(model, table), table.signs()
-    return spec.problem(spec.space(table.features), signs, spec.class_weights(signs))
+def problem_of(model: Model, table: Table) -> AnyProblem:
+    spec, targets = spec_on(model, table), table.targets()
+    return spec.problem(spec.space(table.features), targets, spec.class_weights(targets))
 
 
 def class_totals(table: Table) -> list[float]:
-    """Each class's weight, as a model sees the classes. Of two, the positive comes last."""
-    labels = table.class_index if table.dataset.has_several_classes else table.signs() > 0
-    return np.bincount(labels, table.weights).tolist()
+    """Each class's weight, as a model sees the classes."""
+    return np.bincount(table.labels(), table.weights).tolist()
 
 
 def at_strength(model: Model, regularization: float, total_weight: float) -> Model:
@@ -90,8 +88,6 @@ def _class_weights(request: HardenRequest, table: Table) -> list[object]:
 
 def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Candidate]:
     """The models differ only in λ, the largest first. Every call uses the same folds."""
-    if table.dataset.has_several_classes:
-        return of_classes.cross_validated(models, table, seed, _STANDARD_ERRORS)
     n = table.dataset.n_rows
     grid = [spec_on(model, table).grid(n)[0] for model in models]
     problem = problem_of(models[0], table)
@@ -101,19 +97,21 @@ def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Ca
 
 
 def _scored(
-    model: Model, strength: float, wrong: Bools, problem: TrainingProblem, sizes: Floats
+    model: Model, strength: float, wrong: Bools, problem: AnyProblem, sizes: Floats
 ) -> Candidate:
-    positive, weights = problem.signs > 0, problem.weights
-    classes = [sizes * side / (sizes @ side) for side in (positive, ~positive)]
-    balanced = 1 - float(np.sum(np.dot(classes, wrong))) / 2
-    # The spread of the balanced accuracy of predictions that ignore the label.
-    luck = np.std(positive != wrong) * float(np.linalg.norm(classes)) / 2
-    beats_constant = weights @ wrong < min(weights @ positive, weights @ ~positive) - 1e-12
+    labels, weights, chance = problem.labels, problem.weights, 1 / problem.n_classes
+    balanced = mean_of_classes(~wrong, labels, sizes)
+    # The spread of the balanced accuracy of predictions that ignore the label. Of two classes, the
+    # mistakes tell how often each is predicted.
+    spread = np.std(labels != wrong) if problem.n_classes == 2 else math.sqrt(chance * (1 - chance))
+    variances = np.bincount(labels, sizes**2) / np.bincount(labels, sizes) ** 2
+    luck = chance * spread * math.sqrt(variances.sum())
+    beats_constant = weights @ ~wrong > np.bincount(labels, weights).max() + 1e-12
     return Candidate(
         model=model,
         regularization=strength,
         cv_accuracy=round(1 - float(np.average(wrong, weights=sizes)), 11),
         cv_balanced_accuracy=round(balanced, 11),
-        better_than_majority=bool(beats_constant and balanced - 0.5 > _STANDARD_ERRORS * luck),
+        better_than_majority=bool(beats_constant and balanced - chance > _STANDARD_ERRORS * luck),
         effort="quick",
     )

@@ -4,14 +4,18 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
-from breakdown.api_schemas.models import Fit, Model
 from breakdown.budget import Budget
 from breakdown.jobs.context import Context, budget_for
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.results.freezing import with_constants
 from breakdown.results.model_names import model_name
-from breakdown.results.models import describe_fit, fit_warnings, spec_on
+from breakdown.results.models import (
+    described,
+    fit_warnings,
+    rare_class_warnings,
+    spec_on,
+)
 from breakdown.solvers.fitting import Fitted, fit_model
 
 _CONSTANT = Notice(
@@ -23,36 +27,31 @@ _CONSTANT = Notice(
 
 def run(request: FitRequest, context: Context) -> FitResult:
     table, model, budget = context.table, request.model, budget_for(request, context)
-    spec = spec_on(model, table)
     budget.progress(0.0, "fitting")
-    fitted = fit_model(table.features, table.signs(), spec, budget, unfinished=True)
-    logistic = spec.loss == LOSSES["logistic"]
-    predictor = fitted.space.predictor(fitted.solution.theta, logistic)
-    context.attach("predictor", predictor.to_bytes())
+    spec = spec_on(model, table)
+    fitted = fit_model(table.features, table.targets(), spec, budget, unfinished=True)
+    context.attach("predictor", fitted.predictor().to_bytes())
 
-    fit = describe_fit(fitted.space, fitted.problem, fitted.solution, weights=table.weights)
-    warnings = fit_warnings(fitted) + ([_CONSTANT] if fitted.solution.constant else [])
-    return result_of(model_name(model), with_constants(model, table), fitted, fit, warnings, budget)
-
-
-def result_of(
-    name: str, model: Model, fitted: Fitted, fit: Fit, warnings: list[Notice], budget: Budget
-) -> FitResult:
+    fit, name = described(fitted, table.dataset), model_name(model)
+    if table.n_classes > 2:
+        name = f"{'multinomial' if model.is_multinomial() else 'one-against-the-rest'} {name}"
+    warnings = fit_warnings(fitted) + rare_class_warnings(table.dataset)
+    warnings += [_CONSTANT] * fitted.solution.constant + _time_warnings(fitted, budget)
     tuning = [
         TuningPoint(regularization=strength, cv_error=error)
         for strength, error in (fitted.tuning or {}).items()
     ]
-    predictor = fitted.space.predictor(fitted.solution.theta)
+    first = fitted.space.predictor(np.atleast_2d(fitted.solution.theta)[0])
     chosen = ", chosen by five-fold error," if tuning and not fitted.hurried else ""
     return FitResult(
         summary=f"The {name} model at λ = {fit.regularization:.3g}{chosen} "
         f"misclassifies {fit.training_error:.1%} of its {fitted.problem.n_rows:,} training rows.",
-        warnings=warnings + _time_warnings(fitted, budget),
+        warnings=warnings,
         truncated=budget.truncated,
         fit=fit,
-        model=model,
-        center=predictor.center.tolist(),
-        scale=predictor.scale.tolist(),
+        model=with_constants(model, table),
+        center=first.center.tolist(),
+        scale=first.scale.tolist(),
         tuning=tuning or None,
     )
 

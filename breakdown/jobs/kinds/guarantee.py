@@ -13,7 +13,7 @@ from breakdown.api_schemas.kinds.guarantee import (
 )
 from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.findings.gap import question_of
+from breakdown.findings.gap import binary_question_of
 from breakdown.findings.guarantee import Watched, changed_by, proved_by, shown_by
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
@@ -29,7 +29,8 @@ from breakdown.results.guarantee_results import result_of, scores_of, watched_by
 from breakdown.results.models import pinned
 from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.results.retraining.specs import may_prove
-from breakdown.solvers.fitting import fit_model, refitter
+from breakdown.solvers.fitting import fit_model
+from breakdown.solvers.minima import refitter
 from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
@@ -72,7 +73,7 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
     shots, grounds = _searched(request, context.table, posed, watched, part, budget)
     return {
         "regularization": posed.fitted.problem.regularization,
-        "fit": posed.fitted.solution.theta.tolist(),
+        "fit": posed.fitted.solution.theta.ravel().tolist(),
         "shots": [Shot.of(shot, context.table).model_dump(mode="json") for shot in shots],
         "grounds": [vars(each) for each in grounds],
         "truncated": budget.truncated,
@@ -87,7 +88,7 @@ def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) ->
     shots = [shot.refit(posed.question, context.table) for shot in stored]
     if truncated or budget.truncated:
         # A search that was cut short may have found another fit, and its proofs are about that.
-        shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta)]
+        shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta.ravel())]
     grounds = pooled(Grounds(**each) for shard in shards for each in shard["grounds"])
     result = _concluded(request, context, posed, watched, shots, grounds, budget)
     result.truncated = result.truncated or truncated
@@ -129,7 +130,7 @@ def warm() -> None:
     rows, signs = np.linspace(-1, 1, 24).reshape(12, 2) ** [1, 2], np.tile([-1.0, 1.0], 6)
     budget = Budget("standard")
     fitted = fit_model(rows, signs, ModelSpec(LOSSES["logistic"], (1.0,)), budget)
-    question = replace(question_of(fitted, "euclidean"), contamination=LabelFlip())
+    question = replace(binary_question_of(fitted, "euclidean"), contamination=LabelFlip())
     for attempt in Region().attempts(Task(question, 1.0), budget):
         if found := attempt(1):
             found.limits.least(question.probes, np.array([math.inf]))

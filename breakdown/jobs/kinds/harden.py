@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.classes import class_sizes
 from breakdown.api_schemas.criteria import MetricCriterion
@@ -78,7 +76,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
 
     warnings, test, assumptions = share_warnings(request.tolerate_fraction, n), None, []
     sizes, pair = class_sizes(table.dataset), choice.weakest_pair if choice else None
-    warnings += fold_warnings(np.repeat([1.0, -1.0], [min(sizes), n - min(sizes)]))
+    warnings += fold_warnings(min(sizes))
     if failure := shards[0]["failure"]:
         message = f"Your own model is not among the candidates. {failure}"
         warnings.append(Notice(code="own_model_has_no_answer", message=message))

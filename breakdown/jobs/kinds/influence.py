@@ -51,11 +51,11 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     gap = find_gap(fitted, "euclidean", budget)
     gap = gap.under(contamination_of(request.contamination))
 
-    linearisation = Linearisation(fitted.problem, gap.fit, gap.question.shares)
+    linearisation = Linearisation(fitted.binary, gap.fit, gap.question.shares)
     distinct = table.first_copies()
     effects = most_influential(linearisation, request.top, budget.part(0.1, 0.3), distinct)
     groups = _groups(gap, linearisation, table, budget.part(0.3, 0.4))
-    exact, positions = has_influence_function(fitted.problem), [effect.row for effect in effects]
+    exact, positions = has_influence_function(fitted.binary), [effect.row for effect in effects]
     ids = table.ids_of(positions)
     rows = [
         InfluentialRow(

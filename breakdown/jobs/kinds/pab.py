@@ -27,14 +27,12 @@ from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPert
 from breakdown.arrays import Floats
 from breakdown.data.table import Draw, Table, held_out, part_of, under_own_indices
 from breakdown.findings.refits import Refit
-from breakdown.jobs.classes import pab as of_classes
 from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.model.space import Scaling
 from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.contamination import CONTAMINATIONS
-from breakdown.proof.criteria.base import Criterion
-from breakdown.proof.question import Question
+from breakdown.proof.question import AnyQuestion, Criterion
 from breakdown.results.admission import check_classes
 from breakdown.results.criteria import criterion_of
 from breakdown.results.models import not_converged, pinned, spec_of
@@ -93,8 +91,6 @@ def _untuned(model: Model) -> Model:
 
 def replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
     rng = np.random.default_rng([request.seed, number])
-    if request.dataset_id and context.table.dataset.has_several_classes:
-        return of_classes.replication(request, context, _of_classes(request, context), rng)
     split, specs, perturbation, criterion_for = _drawn(request, context, rng)
     return replicate(split, specs, perturbation, rng, criterion_for)
 
@@ -102,8 +98,6 @@ def replication(request: PabRequest, number: int, context: Context) -> Sequence[
 def bad_rows_drawn(request: PabRequest, number: int, context: Context) -> Draw:
     """What that replication would train the request's one model on."""
     rng = np.random.default_rng([request.seed, number])
-    if context.table.dataset.has_several_classes:
-        return of_classes.bad_rows_drawn(request, context, _of_classes(request, context), rng)
     split, (spec,), perturbation, criterion_for = _drawn(request, context, rng)
     question, found = corruptions(split, spec, perturbation, rng, criterion_for)
     assert split.positions is not None
@@ -112,31 +106,26 @@ def bad_rows_drawn(request: PabRequest, number: int, context: Context) -> Draw:
     return Draw(*split.positions, [bad_rows_of(refit, table) for refit in refits])
 
 
-def _of_classes(request: PabRequest, context: Context) -> Perturbation:
-    dataset = context.table.dataset
-    n_train = len(dataset.classes) * (request.train_per_class or 0) or dataset.n_rows
-    return _perturbation(request, n_train)
-
-
 def _drawn(
     request: PabRequest, context: Context, rng: np.random.Generator
 ) -> tuple[Split, list[ModelSpec], Perturbation, CriterionFor | None]:
     assert request.models
-    positive = context.table.dataset.positive if request.dataset_id else "1"
+    dataset = context.table.dataset if request.dataset_id else None
+    classes = (dataset.positive, dataset.class_values) if dataset else ("1", [])
     split = _split(request, context, rng)
     if request.test_dataset_id is not None:
         split = replace(split, test=_rows(context.test_table))
-    specs = [spec_of(model, split.train.features.shape[1], positive) for model in request.models]
+    specs = [spec_of(model, split.train.features.shape[1], *classes) for model in request.models]
     criterion_for = partial(_criterion, request, context, split) if request.criterion else None
-    return split, specs, _perturbation(request, len(split.train.signs)), criterion_for
+    return split, specs, _perturbation(request, len(split.train.targets)), criterion_for
 
 
 def _criterion(
-    request: PabRequest, context: Context, split: Split, question: Question
+    request: PabRequest, context: Context, split: Split, question: AnyQuestion
 ) -> Criterion:
     if request.scenario is not None:
         table = test = held_out(
-            SCENARIO_CLASSES, split.test.features, (split.test.signs > 0).astype(np.int32)
+            SCENARIO_CLASSES, split.test.features, (split.test.targets > 0).astype(np.int32)
         )
     else:
         assert split.positions is not None
@@ -161,7 +150,7 @@ def _split(request: PabRequest, context: Context, rng: np.random.Generator) -> S
 
 
 def _rows(table: Table) -> Rows:
-    return Rows(table.features, table.signs(), table.weights)
+    return Rows(table.features, table.targets(), table.weights)
 
 
 @cache
@@ -189,7 +178,7 @@ def merge(request: PabRequest, shards: list[Any], context: Context) -> PabResult
     every = [one for shard in shards for one in shard]
     complete = [one for one in every if not isinstance(one, dict)]
     # models × levels × the fields of an outcome × replications
-    table = np.moveaxis(np.array(complete or [every[0]["untuned"]], float), 0, -1)
+    table = np.stack([*map(_with_every_field, complete or [every[0]["untuned"]])], axis=-1)
     dataset = context.table.dataset if request.dataset_id else None
     curves = [
         PabCurve(
@@ -210,13 +199,19 @@ def merge(request: PabRequest, shards: list[Any], context: Context) -> PabResult
     )
 
 
+def _with_every_field(replication: Any) -> Floats:
+    """A shard that an earlier release stored has no `weakest_pair` for two classes."""
+    return np.array([[Replicate(*fields) for fields in levels] for levels in replication], float)
+
+
 def _point(
     level: float, fields: Floats, per_replication: bool, dataset: Dataset | None
 ) -> PabPoint:
-    """With several classes, a last field has the weakest pairs."""
-    values, pair = dict(zip(Replicate._fields, fields, strict=False)), None
-    if dataset is not None and dataset.has_several_classes:
-        pair = of_classes.commonest_pair(values["broken"], fields[-1], dataset.class_values)
+    values, pair = dict(zip(Replicate._fields, fields, strict=True)), None
+    codes = values["weakest_pair"][(values["broken"] > 0) & (values["weakest_pair"] >= 0)]
+    if dataset is not None and len(codes):
+        commonest = divmod(int(np.bincount(codes.astype(int)).argmax()), len(dataset.classes))
+        pair = [dataset.class_values[place] for place in commonest]
     low, high = wilson_interval(int(values["broken"].sum()), fields.shape[1])
     error_low, error_high = mean_interval(values["test_error"])
     each = {name: values[name].tolist() for name in PabReplications.model_fields}

@@ -45,14 +45,14 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         budget.progress(at / len(request.models), "fitting")
         spec = replace(spec_of(model, 2, positive), weights=clean.weights)
         with budget.dispensable() if maps else nullcontext():
-            before = fit_model(clean.features, clean.signs, spec, budget)
+            before = fit_model(clean.features, clean.targets, spec, budget)
             after = _with_added(clean, added, spec, budget)
             warnings += [w for w in fit_warnings(before) + fit_warnings(after) if w not in warnings]
             maps.append(_map(model, before, after, grid, request.resolution))
 
-    shown = rng.permutation(len(clean.signs))[:_MOST_SHOWN]
+    shown = rng.permutation(len(clean.targets))[:_MOST_SHOWN]
     shares = ", ".join(f"{_name(m.model)} {m.changed_share:.1%}" for m in maps)
-    count = len(added.signs)
+    count = len(added.targets)
     return PredictionMapResult(
         summary=f"The share of the map whose class changes on adding {count} "
         f"{plural(count, 'row')}: {shares}.",
@@ -61,7 +61,7 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
         features=request.features,
         x=x.tolist(),
         y=y.tolist(),
-        sample=_map_points(Rows(clean.features[shown], clean.signs[shown])),
+        sample=_map_points(Rows(clean.features[shown], clean.targets[shown])),
         added=_map_points(added),
         maps=maps,
     )
@@ -72,10 +72,10 @@ def _with_added(clean: Rows, added: Rows, spec: ModelSpec, budget: Budget) -> Fi
     if spec.standardize == "fixed":
         spec = replace(spec, standardize=spec.scaling(clean.features))
     if clean.weights is not None:
-        heavy = np.full(len(added.signs), clean.weights.max())
+        heavy = np.full(len(added.targets), clean.weights.max())
         spec = replace(spec, weights=np.append(clean.weights, heavy))
     rows = np.vstack([clean.features, added.features])
-    return fit_model(rows, np.append(clean.signs, added.signs), spec, budget)
+    return fit_model(rows, np.append(clean.targets, added.targets), spec, budget)
 
 
 def _name(model: Model) -> str:
@@ -102,7 +102,7 @@ def _added_rows(request: PredictionMapRequest, clean: Rows, positive: str | None
         signs = [1.0 if str(point.label) == positive else -1.0 for point in request.added_points]
         return Rows(features, np.array(signs))
     centre, spread = clean.features.mean(axis=0), clean.features.std(axis=0)
-    towards = (clean.features[clean.signs > 0].mean(axis=0) - centre) / spread + 1e-12
+    towards = (clean.features[clean.targets > 0].mean(axis=0) - centre) / spread + 1e-12
     offset = 8 * spread * towards / np.linalg.norm(towards)
     return Rows(np.array([centre - offset, centre + offset]), np.array([1.0, -1.0]))
 
@@ -139,5 +139,5 @@ def _rounded(scores: Floats, side: int) -> list[list[float]]:
 def _map_points(rows: Rows) -> list[MapPoint]:
     return [
         MapPoint(x=x, y=y, positive=sign > 0)
-        for (x, y), sign in zip(rows.features.tolist(), rows.signs.tolist(), strict=True)
+        for (x, y), sign in zip(rows.features.tolist(), rows.targets.tolist(), strict=True)
     ]

@@ -13,7 +13,7 @@ from breakdown.model.hessian import smooth_curvatures
 from breakdown.model.losses import Loss
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.balls.overlaps import Overlaps
-from breakdown.proof.question import Question
+from breakdown.proof.binary import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.sparse.question import signed_rows
 

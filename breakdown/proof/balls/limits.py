@@ -16,10 +16,10 @@ from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import Hessian
 from breakdown.proof.balls.inequality import Inequality, Interval, Setting
 from breakdown.proof.balls.overlaps import keys_of, lost_within_ball, most_bought, training_rows_of
+from breakdown.proof.binary import Question
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import Trained
 from breakdown.proof.limits import Doubt, Limits, Probes
-from breakdown.proof.question import Question
+from breakdown.proof.question import Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 from breakdown.proof.sparse.question import SparseProbes
 
@@ -246,7 +246,7 @@ class BallLimits(Limits):
         if not (self.bounded and question.reference.any() and beta.any()):
             return 180.0
         about = Trained(self._problem, question.fit.theta, Doubt(beta=radius))
-        widest = Angle.turns(question, about)[1]
+        widest = float(question.turns(about)[1][0])
         if widest >= wanted and (least := float(self.least(Angle().probes(question))[0])) > 0:
             along = float(beta @ question.direction)
             widest = min(widest, 90.0)

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes.claim import (
     Claim,
     descent_claim,
@@ -22,7 +23,6 @@ from breakdown.proof.boxes.claim import (
 )
 from breakdown.proof.geometry import distances_from, signed_vectors
 from breakdown.proof.hints import in_range, packed, unpacked
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 Split = tuple[int, float]

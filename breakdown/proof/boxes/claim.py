@@ -17,7 +17,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.model.losses import Loss
 from breakdown.model.spec import row_weights
-from breakdown.proof.question import Question
+from breakdown.proof.binary import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import most_below
 

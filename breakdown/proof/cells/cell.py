@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, loss_obstacle
 from breakdown.proof.contamination import Effect
 from breakdown.proof.geometry import (
@@ -17,7 +18,6 @@ from breakdown.proof.geometry import (
     signed_vectors,
     unseen_lengths,
 )
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 Target = Literal["minimisers", "wall", "plane"]

@@ -12,6 +12,7 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.cell import Cell, Setting, spectral_norm
 from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Balance, finite, moves_from_json, walk
@@ -19,7 +20,6 @@ from breakdown.proof.geometry import (
     distances_from,
 )
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import largest, largest_sum
 

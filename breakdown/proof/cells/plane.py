@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.cell import Cell, Setting, Target
 from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Move, finite, moves_from_json, moves_to_json, walk
 from breakdown.proof.geometry import (
     signed_vectors,
 )
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 Group = tuple[Ints, Floats]

@@ -69,7 +69,7 @@ class Directions:
         question = self.region.question
         if not self.region.effect.adds_point:
             return np.zeros(len(steps))
-        middle, radius = question.geometry.point_ball
+        middle, radius = question.point_ball
         middle = np.append(question.problem.intercept_scaling > 0, middle)
         gaps = steps[:, :, None] - steps[:, None]
         ranges = gaps @ middle + radius * np.linalg.norm(gaps[..., 1:], axis=3)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.classes import ClassFit, ClassProblem
+from breakdown.model.classes import ClassProblem
 from breakdown.model.kernels import squared_lengths
+from breakdown.model.problem import Solution
 from breakdown.model.softmax import centred, gradient, hessian, probabilities, pulls
 from breakdown.proof.enclosure import FINE_ENOUGH, proved_doubt
 from breakdown.proof.limits import Doubt
@@ -17,7 +18,7 @@ _MOST_MOVE = 0.1
 """Of the difference of two of a row's scores. Its curvature keeps e^−0.1 of itself."""
 
 
-def class_doubt(problem: ClassProblem, fit: ClassFit) -> Doubt | None:
+def class_doubt(problem: ClassProblem, fit: Solution) -> Doubt | None:
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if problem.multinomial:
         return _softmax_doubt(problem, fit.theta)

@@ -16,6 +16,7 @@ from breakdown.model.kernels import squared_lengths
 from breakdown.model.softmax import probabilities, pulls
 from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import largest, largest_sum
 
@@ -26,14 +27,14 @@ _RIVALS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)
 def has_gap(question: ClassQuestion) -> bool:
     problem = question.problem
     ridged = problem.regularization > 0 and not problem.l1_ratio
-    return problem.multinomial and ridged and not question.geometry.reaches_anywhere
+    return problem.multinomial and ridged and not question.reaches_anywhere
 
 
 class PairGaps(ClassLimits):
     def __init__(self, question: ClassQuestion, rows: int, splits: Floats) -> None:
         """`splits` has a θⱼ − θₖ for each pair, by which its rows share their dual between them."""
         super().__init__(question)
-        problem, self.effect = question.problem, effect_of(question.geometry)
+        problem, self.effect = question.problem, effect_of(question)
         if not (has_gap(question) and 0 <= rows < question.most_provable):
             raise InvalidProof("The gap is for another question.")
         self.rows, self.splits = rows, splits.reshape(pair_normals(self.theta).shape)
@@ -87,7 +88,13 @@ class PairGaps(ClassLimits):
             found.append((value, added * problem.row_shares))
         return found
 
-    def alongs(self) -> Floats:
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        """It knows only whether the pairs keep their directions."""
+        directions = self.question.directions
+        fields = ("vectors", "plus", "minus")
+        same = (np.array_equal(getattr(probes, name), getattr(directions, name)) for name in fields)
+        if type(probes) is not type(directions) or not all(same):
+            return super().least(probes)
         pairs = combinations(range(len(self.theta)), 2)
         each = zip(pairs, pair_normals(self.theta[:, 1:]), self.splits, strict=True)
         return np.array([self._along(*pair, normal, split) for pair, normal, split in each])

@@ -1,72 +1,170 @@
-"""What is asked of a linear model of several classes."""
+"""A question about a linear model of several classes, whose θ has a row for each."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from breakdown.arrays import Floats
-from breakdown.model.classes import ClassFit, ClassProblem
-from breakdown.model.levels import Levels
-from breakdown.model.space import Space
-from breakdown.proof.contamination import Contamination
-from breakdown.proof.question import Question, direction_of
+from breakdown.arrays import Bools, Floats, Ints
+from breakdown.model.classes import ClassProblem, pair_angles, pair_normals, runners_up
+from breakdown.proof.binary import Question, direction_of
+from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.limits import Doubt, Probes
+from breakdown.proof.question import AnyQuestion, Trained
 
 
 @dataclass(frozen=True)
-class ClassQuestion:
-    space: Space
-    """It holds every minimiser: where bad rows can be new points, it is not narrowed."""
+class ClassProbes(Probes):
+    """For each vector z, z·(θ[plus] − θ[minus]), or z·θ[plus]."""
+
+    plus: Ints
+    minus: Ints | None = None
+
+    @classmethod
+    def of(cls, vectors: Floats, plus: Ints, minus: Ints | None = None) -> Self:
+        """The question's space holds every minimiser, so no part of a vector outside it counts."""
+        return cls(vectors, np.zeros(len(vectors)), plus, minus)
+
+    def __getitem__(self, places: Ints | Bools | slice) -> Self:
+        minus = None if self.minus is None else self.minus[places]
+        return self.of(self.vectors[places], self.plus[places], minus)
+
+    def __neg__(self) -> "ClassProbes":
+        if self.minus is None:
+            return ClassProbes.of(-self.vectors, self.plus)
+        return ClassProbes.of(self.vectors, self.minus, self.plus)
+
+    def signed(self, signs: Floats) -> "ClassProbes":
+        return ClassProbes.of(self.vectors * signs[:, None], self.plus, self.minus)
+
+    @property
+    def terms(self) -> int:
+        return 1 if self.minus is None else 2
+
+    def _rivals(self, scores: Floats) -> Ints | None:
+        return self.minus
+
+    def at(self, theta: Floats) -> Floats:
+        scores, rows = self.vectors @ theta.T, np.arange(len(self))
+        rivals = self._rivals(scores)
+        return scores[rows, self.plus] - (0 if rivals is None else scores[rows, rivals])
+
+    def at_each(self, thetas: Floats) -> Floats:
+        return np.array([self.at(theta) for theta in thetas])
+
+    def gradient(self, weights: Floats, theta: Floats) -> Floats:
+        scores, rows = self.vectors @ theta.T, np.arange(len(self))
+        slopes = np.zeros_like(scores)
+        slopes[rows, self.plus] = weights
+        if (rivals := self._rivals(scores)) is not None:
+            slopes[rows, rivals] = -weights
+        return slopes.T @ self.vectors
+
+
+class Leads(ClassProbes):
+    """z·θ[plus] less the best other class's score: the least of several linear functions.
+
+    `minus` is the runner-up at the clean fit. A lead's negative is at least that of the one pair,
+    so a lower bound on `-leads` is still true.
+    """
+
+    def _rivals(self, scores: Floats) -> Ints:
+        return runners_up(scores, self.plus)
+
+
+@dataclass(frozen=True)
+class ClassQuestion(AnyQuestion):
+    """Its space holds every minimiser: where bad rows can be new points, it is the whole space."""
+
     problem: ClassProblem
-    fit: ClassFit
-    contamination: Contamination
-    levels: Levels | None = None
-    """As in `Question`."""
 
     def side(self, place: int) -> Question:
         """That class against the rest. One bad row here is at most one there."""
         problem, (rest, own) = self.problem.side(place), self.problem.class_weights[place].tolist()
         fit = self.fit.sides[place] if self.fit.sides else problem.at(self.fit.theta[place])
-        direction = direction_of(problem, fit.beta, "euclidean")
         return Question(
             self.space,
             problem,
-            (rest, own),
             fit,
+            (rest, own),
             fit.beta,
-            direction,
-            "euclidean",
-            self.contamination,
+            direction_of(problem, fit.beta, "euclidean"),
+            criterion=Angle(),
+            contamination=self.contamination,
             levels=self.levels,
         )
 
-    @cached_property
-    def geometry(self) -> Question:
-        """For what the classes share: the mean row, the distances and the radius."""
-        return self.side(0)
-
     def vectors_at(self, inputs: Floats) -> Floats:
         """For each standardised row the z whose product with a class's θ is that class's score."""
-        ones = np.full(len(inputs), self.problem.intercept_scaling > 0)
+        ones = np.full(len(inputs), self.problem.has_intercept)
         return np.column_stack([ones, self.space.embed(inputs)])
 
+    def scores_at(self, inputs: Floats) -> Leads:
+        return self.leads_at(inputs, self.clean_predictions(inputs))
+
+    def leads_at(self, inputs: Floats, classes: Ints) -> Leads:
+        vectors = self.vectors_at(inputs)
+        return Leads.of(vectors, classes, runners_up(vectors @ self.fit.theta.T, classes))
+
+    def predicted(self, leads: Probes, classes: Ints, model: Trained) -> Ints:
+        winners = (leads.vectors @ model.theta.T).argmax(axis=1)
+        if model.doubt == Doubt():
+            return winners
+        return np.where(leads.at(model.theta) + model.doubt.of(leads) < 0, winners, classes)
+
+    def coefficients_at(self, columns: Sequence[int]) -> ClassProbes:
+        rotation, count = self.space.rotation, self.problem.n_classes
+        if rotation is None:
+            axes = 1.0 * np.equal.outer(columns, np.arange(self.problem.dimension))
+        else:
+            axes = rotation[list(columns)]
+        vectors = np.tile(np.pad(axes, ((0, 0), (1, 0))), (count, 1))
+        return ClassProbes.of(vectors, np.repeat(np.arange(count), len(axes)))
+
+    @cached_property
+    def directions(self) -> ClassProbes:
+        """For each pair j < k, the part of βⱼ − βₖ along the fit's."""
+        normals = pair_normals(self.fit.beta)
+        units = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
+        pairs = np.triu_indices(self.problem.n_classes, 1)
+        return ClassProbes.of(np.pad(units, ((0, 0), (1, 0))), *pairs)
+
+    def angle_to(self, theta: Floats) -> float:
+        return float(pair_angles(self.fit.beta, theta[:, 1:]).max())
+
+    def turns(self, model: Trained) -> tuple[Floats, Floats]:
+        beta = model.theta[:, 1:]
+        lengths = np.linalg.norm(pair_normals(beta), axis=1)
+        sines = 2 * model.doubt.beta / (lengths + 1e-100)
+        spread = np.where(sines < 1, np.degrees(np.arcsin(np.minimum(sines, 1))), 180)
+        angles = pair_angles(self.fit.beta, beta)
+        return angles - spread * (lengths > 0), angles + spread
+
     @property
-    def coefficient_vectors(self) -> Floats:
-        """Likewise for each standardised column's coefficient."""
-        columns = self.space.rows.shape[1]
-        axes = np.eye(columns) if self.space.rotation is None else self.space.rotation
-        return np.pad(axes, ((0, 0), (1, 0)))
+    def shares(self) -> Floats:
+        return self.problem.copy_shares
+
+    def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> ClassProblem:
+        clean = self.problem
+        return replace(
+            clean,
+            features=rows,
+            labels=labels,
+            shares=shares,
+            regularization=clean.regularization * (clean.n_rows / int(copies.sum())),
+            copies=None if clean.copies is None else copies,
+        )
+
+    def can_train_on(self, labels: Ints) -> bool:
+        """A model is trained on the classes that it sees, so every class must keep a row."""
+        return bool(np.bincount(labels, minlength=self.problem.n_classes).all())
 
     def point_odds(self, theta: Floats) -> Floats:
         """For each class, at least the log odds against it at any point that a bad row may take."""
-        middle, radius = self.geometry.point_ball
+        middle, radius = self.point_ball
         gaps = theta[None] - theta[:, None]
         highest = gaps @ np.append(1, middle) + radius * np.linalg.norm(gaps[..., 1:], axis=2)
         np.fill_diagonal(highest, -np.inf)
         return np.logaddexp.reduce(highest, axis=1)
-
-    @property
-    def most_provable(self) -> int:
-        """The largest `rows_lower`: the proofs need every class to remain."""
-        problem = self.problem
-        return problem.n_rows + 1 if self.contamination.inserts else int(problem.counts.min())

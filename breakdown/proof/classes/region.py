@@ -29,7 +29,7 @@ def obstacle(question: ClassQuestion) -> str | None:
     problem = question.problem
     if problem.l1_ratio and problem.regularization:
         return "Nothing is proved of a multinomial model with an ℓ1 penalty."
-    if question.geometry.reaches_anywhere:
+    if question.reaches_anywhere:
         return (
             "One row far enough out can move this model anywhere. If you reject rows outside the "
             "usual range, ask about `bounded` rows."
@@ -58,7 +58,7 @@ class SoftmaxRegion(ClassLimits):
             raise InvalidProof(reason)
         if not (problem.multinomial and 0 <= rows < question.most_provable and box.min() >= 0):
             raise InvalidProof("The region is for another question.")
-        self.rows, self.box, self.effect = rows, box, effect_of(question.geometry)
+        self.rows, self.box, self.effect = rows, box, effect_of(question)
         self._others = ~np.eye(problem.n_classes, dtype=bool)
         scores = problem.scores(self.theta)
         self.log_chances = log_softmax(scores, axis=1)
@@ -170,7 +170,7 @@ class SoftmaxRegion(ClassLimits):
     def _directions(self) -> Directions:
         return Directions(self)
 
-    def least(self, vectors: Floats, plus: Ints, minus: Ints | None = None) -> Floats:
+    def between(self, vectors: Floats, plus: Ints, minus: Ints | None = None) -> Floats:
         levels, falls = self._levels(vectors, plus, minus), self._falls(vectors, plus, minus)
         # Those that the ellipsoid leaves most in doubt get a direction of their own.
         size, count = self.theta.size, len(self.theta)

@@ -10,13 +10,13 @@ from scipy.linalg import blas
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.wald import weighted_gram
+from breakdown.proof.binary import Question
 from breakdown.proof.geometry import (
     Ellipsoid,
     Inequality,
     signed_vectors,
     unseen_lengths,
 )
-from breakdown.proof.question import Question
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
 from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of

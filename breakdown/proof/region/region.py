@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.proof.binary import Question
 from breakdown.proof.geometry import Ellipsoid, Inequality
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
 from breakdown.proof.region.box import Box, Centre
 from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCertificate, Tally
 from breakdown.proof.region.directions import Directions

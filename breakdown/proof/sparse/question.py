@@ -17,8 +17,8 @@ from breakdown.model.sparse import (
     squared_lengths,
     with_entries,
 )
+from breakdown.proof.binary import Question
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import Question
 
 
 def signed_rows(rows: Any, signs: Floats) -> Any:

@@ -13,8 +13,8 @@ import numpy as np
 
 from breakdown.arrays import Floats, Singles, row_blocks
 from breakdown.compiling import compiled
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes.claim import MEAN_SCALE, MEAN_STEPS, SPREAD_SCALE, SPREAD_STEPS, Claim
-from breakdown.proof.question import Question
 
 TYPICAL_CURVATURE = 0.03
 _BRANCHING_AXES = 14

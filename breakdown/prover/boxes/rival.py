@@ -8,11 +8,11 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.boxes.claim import Claim, descent_claim
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.base import HalfSpace
-from breakdown.proof.question import Question
+from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.rigour import effect_of
 from breakdown.prover.boxes.branching import Tree, plant
 from breakdown.prover.boxes.relaxation import Basis

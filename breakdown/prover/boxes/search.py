@@ -7,10 +7,10 @@ import numpy as np
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.boxes.check import Certificate, allows_own_rivals, check, claim_of
 from breakdown.proof.boxes.claim import Claim
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.question import Question
 from breakdown.prover.boxes.branching import ROUGH, VERY_ROUGH, plant
 from breakdown.prover.boxes.relaxation import Basis
 from breakdown.prover.boxes.rival import best_rival, first_ceiling, floor_for, knots_for

@@ -10,11 +10,11 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.cell import Cell
 from breakdown.proof.cells.cover import Hull, Start, first_cell
 from breakdown.proof.cells.walk import MOST_ROUNDS, Balance, Cut, Move, Tighten, moves_to_json
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.cells.interior import best_step
 

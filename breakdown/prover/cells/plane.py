@@ -16,6 +16,7 @@ from scipy.optimize import linprog
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.cell import Cell, Step, Target
 from breakdown.proof.cells.plane import (
     Group,
@@ -29,7 +30,6 @@ from breakdown.proof.cells.plane import (
     take_group,
 )
 from breakdown.proof.cells.walk import Move
-from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.cells.cover import Node, affordable_steps
 from breakdown.prover.cells.interior import best_step

@@ -14,10 +14,10 @@ from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 
 from breakdown.arrays import Floats
+from breakdown.proof.binary import Question
 from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import MOST_RANK, Monomials, Quartic, monomials
 from breakdown.proof.hints import as_stored
-from breakdown.proof.question import Question
 from breakdown.prover.cells.interior import PathPoint, size_left, smallest, solved
 from breakdown.prover.cells.program import SHARED, Program
 

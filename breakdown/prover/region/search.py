@@ -13,9 +13,9 @@ import numpy as np
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
 from breakdown.model.wald import balanced_inverse
+from breakdown.proof.binary import Question
 from breakdown.proof.hints import as_stored
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import Question
 from breakdown.proof.region.box import MOST_DIMENSIONS, Box, Centre
 from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tally, Tuning
 from breakdown.proof.region.directions import Directions

@@ -14,10 +14,9 @@ from breakdown.data.table import Table, sides_of
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.problem import angle_degrees, degrees_of
 from breakdown.model.turning import correlation, cosine_between
+from breakdown.proof.criteria.metrics import SUMMED, Metric, ScoredRows, falls_short
+from breakdown.results.criteria import metric_on, scored_rows
 from breakdown.results.retraining.procedure import Procedure, Retrained
-
-_SUMMED = 1e-11
-"""Four rows of weight 0.2 must count as 0.8."""
 
 
 @dataclass(frozen=True)
@@ -61,18 +60,19 @@ class Readings:
     def clean_predictions(self) -> Ints:
         return self.clean.predicted("test")
 
-    def metric(
-        self, name: criteria.MetricName, predicted: Ints, recalled: str | None = None
-    ) -> float:
+    @cached_property
+    def _scored(self) -> ScoredRows:
+        return scored_rows(self.test, self.clean_predictions)
+
+    def _metric(self, name: str, whose: str | None) -> Metric:
+        metric = metric_on(name, self._scored, self.test, whose)
+        assert metric is not None, "The stand-in's result has only the metrics that are defined."
+        return metric
+
+    def metric(self, name: str, predicted: Ints, recalled: str | None = None) -> float:
         """From a model's predictions for the test rows."""
-        weights, sides = self.test.row_weights(), sides_of(self.test)
-        if name == "balanced_accuracy":
-            weights = weights / np.bincount(sides, weights)[sides]
-        if name == "recall":
-            labels = self.test.class_index[self.test.first_copies()]
-            weights = weights * (labels == self.test.dataset.class_values.index(recalled or ""))
-        right = predicted == (self.clean_predictions if name == "agreement" else sides)
-        return round(float(weights @ right / weights.sum()), 11)
+        metric = self._metric(name, recalled)
+        return round(metric.of(predicted[metric.counted]), 11)
 
     def clean_error(self, model: Retrained) -> float:
         wrong = model.predicted("training") != sides_of(self.table)
@@ -136,7 +136,8 @@ class Readings:
         if isinstance(criterion, criteria.SignificanceCriterion):
             return model.p_value(column)
         # A search may have chosen a kernel this time, which has no coefficients.
-        return np.nan if model.coefficients is None else float(model.coefficients[0, column])
+        place = criterion.place_of_class(self.table.dataset)
+        return np.nan if model.coefficients is None else float(model.coefficients[place, column])
 
     @cached_property
     def clean_reading(self) -> float:
@@ -151,9 +152,7 @@ class Readings:
             return criterion.level
         if not isinstance(criterion, criteria.MetricCriterion):
             return 0.0
-        if criterion.max_drop is None:
-            return criterion.at_least or 0.0
-        return round(self.clean_reading - criterion.max_drop, 11)
+        return round(criterion.limit(self.clean_reading), 11)
 
     def broken(self, model: Retrained) -> bool:
         kind = self.criterion.type
@@ -163,7 +162,7 @@ class Readings:
         if kind == "angle":
             return reading >= self.limit
         if kind == "metric":
-            return reading < self.limit - 2 * _SUMMED
+            return falls_short(reading, self.limit - SUMMED)
         if kind == "sign":
             return bool(np.sign(reading) * np.sign(self.clean_reading) <= 0)
         return reading >= self.limit if self.clean_reading < self.limit else reading < self.limit
@@ -171,18 +170,16 @@ class Readings:
     def weakest_pair(self, model: Retrained, by_predictions: bool) -> list[str] | None:
         """With several classes: the class that loses most to one other, or else the widest turn."""
         classes = self.table.dataset.class_values
-        if not self.table.dataset.has_several_classes or model is self.clean:
+        if self.table.n_classes == 2 or model is self.clean or self.criterion.type == "sign":
             return None
         pair = pair_at(int(pair_angles(*self._directions(model)).argmax()), len(classes))
         if self.criterion.type == "prediction":
             pair = self.clean.predicted("criterion")[0], model.predicted("criterion")[0]
         elif by_predictions:
-            before, after = self.clean_predictions, model.predicted("test")
-            counted = before == sides_of(self.test)
-            counted |= getattr(self.criterion, "metric", None) == "agreement"
-            flows = np.zeros((len(classes),) * 2)
-            np.add.at(flows, (before, after), self.test.row_weights() * counted * (before != after))
-            pair = divmod(int(flows.round(11).argmax()), len(classes)) if flows.any() else pair
+            name = (
+                "agreement" if getattr(self.criterion, "metric", "") == "agreement" else "accuracy"
+            )
+            pair = self._metric(name, None).weakest_pair(model.predicted("test")) or pair
         return [classes[place] for place in pair]
 
     def witness(self, replay: Replay, proved: bool = False) -> Witness:

@@ -18,14 +18,11 @@ from breakdown.data.encoding import CategoryColumn
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
-from breakdown.results.classes import fits as of_classes
-from breakdown.results.classes.posing import class_spec
 from breakdown.results.freezing import with_constants
-from breakdown.results.models import describe_fit, spec_of, spec_on
+from breakdown.results.models import described, spec_of, spec_on
 from breakdown.results.posing import Request
 from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
 from breakdown.results.retraining.readings import Readings
-from breakdown.solvers.classes import ClassFitted, fit_classes
 from breakdown.solvers.fitting import FOLDS, Fitted, fit_model
 from breakdown.wording import named, quoted
 
@@ -143,19 +140,13 @@ class SpecProcedure(Procedure):
         weights = None if np.all(bad.weights == 1) else bad.weights
         if not self._model.has_frozen_scaling():
             self._move_first_levels(rows)
-        several, budget = (
-            dataset.has_several_classes,
-            Budget(self.request.effort, self.request.seed),
-        )
-        labels = bad.labels if several else bad.labels == self._positive
-        if len(np.unique(labels)) < (len(dataset.classes) if several else 2):
+        budget, targets = Budget(self.request.effort, self.request.seed), bad.labels.astype(float)
+        if not dataset.has_several_classes:
+            targets = np.where(bad.labels == self._positive, 1.0, -1.0)
+        spec = spec_of(self._model, rows.shape[1], dataset.positive, dataset.class_values)
+        if len(np.unique(targets)) < spec.n_classes:
             raise MethodError("one_class", "A class has no rows left.")
-        if several:
-            spec = class_spec(self._model, rows.shape[1], dataset.class_values)
-            spec = replace(spec, shared=replace(spec.shared, weights=weights))
-            return _SpecFit(self, fit_classes(rows, bad.labels, spec, budget))
-        shared = replace(spec_of(self._model, rows.shape[1], dataset.positive), weights=weights)
-        return _SpecFit(self, fit_model(rows, np.where(labels, 1.0, -1.0), shared, budget))
+        return _SpecFit(self, fit_model(rows, targets, replace(spec, weights=weights), budget))
 
     @property
     def _positive(self) -> int:
@@ -171,11 +162,10 @@ class SpecProcedure(Procedure):
 @dataclass
 class _SpecFit(Retrained):
     procedure: SpecProcedure
-    fitted: Fitted | ClassFitted
+    fitted: Fitted
 
     def __post_init__(self) -> None:
-        fitted = self.fitted
-        found = fitted.solution if isinstance(fitted, Fitted) else fitted.fit
+        fitted, found = self.fitted, self.fitted.solution
         self.converged = found.converged
         self._each = [*map(fitted.space.predictor, np.atleast_2d(found.theta))]
 
@@ -198,11 +188,7 @@ class _SpecFit(Retrained):
         return self._each[0].scale
 
     def described(self) -> Fit:
-        fitted, dataset = self.fitted, self.procedure.table.dataset
-        if isinstance(fitted, Fitted):
-            space, weights = fitted.space, fitted.weights
-            return describe_fit(space, fitted.problem, fitted.solution, weights=weights)
-        return of_classes.describe_fit(fitted.space, fitted.problem, fitted.fit, dataset)
+        return described(self.fitted, self.procedure.table.dataset)
 
 
 def may_prove(request: Request, table: Table, rows: int) -> bool:

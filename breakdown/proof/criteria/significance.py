@@ -1,38 +1,16 @@
-"""One coefficient has lost its sign, or its Wald test comes out the other way."""
+"""One coefficient's Wald test comes out the other way."""
 
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.problem import TrainingProblem
 from breakdown.model.wald import covariance
-from breakdown.proof.criteria.base import Criterion, OneProbe, Trained
 from breakdown.proof.limits import Limits, Probes
-
-if TYPE_CHECKING:
-    from breakdown.proof.corruption import Corruption
-    from breakdown.proof.question import Question
-
-
-@dataclass(frozen=True)
-class Sign(OneProbe):
-    column: int
-    side: float
-    """The clean coefficient's sign, ±1."""
-
-    def probes(self, question: "Question") -> Probes:
-        return question.coefficients_at([self.column]).signed(np.array([self.side]))
-
-    def reading(self, question: "Question", model: Trained) -> tuple[float, float]:
-        scale = float(question.space.scaling.scale[self.column])
-        return self.side * self.slack(question, model) / scale, 0.0
-
-    def points_to_span(self, question: "Question") -> Floats | None:
-        origin = question.space.origin
-        return (origin + (np.arange(len(origin)) == self.column))[None]
+from breakdown.proof.question import AnyQuestion, Criterion, Trained
 
 
 @dataclass(frozen=True)
@@ -50,16 +28,17 @@ class Significance(Criterion):
     def critical(self) -> float:
         return -NormalDist().inv_cdf(self.level / 2) / math.sqrt(self.mean_weight)
 
-    def probes(self, question: "Question") -> Probes:
+    def probes(self, question: AnyQuestion) -> Probes:
         return question.coefficients_at([self.column])
 
-    def _wald(self, question: "Question", model: Trained) -> tuple[float, float, Floats]:
+    def _wald(self, question: AnyQuestion, model: Trained) -> tuple[float, float, Floats]:
         """The coefficient, its standard error, and its column of the covariance."""
         probe = question.probes.vectors[0]
+        assert isinstance(model.problem, TrainingProblem)
         column = covariance(model.problem, model.theta, _divisor(question, model)) @ probe
         return float(probe @ model.theta), math.sqrt(max(float(probe @ column), 1e-300)), column
 
-    def slack(self, question: "Question", model: Trained) -> float:
+    def slack(self, question: AnyQuestion, model: Trained) -> float:
         value, error, _ = self._wald(question, model)
         side, doubt = 1 if self.significant else -1, model.doubt
         if doubt.intercept or doubt.beta:
@@ -67,14 +46,14 @@ class Significance(Criterion):
             error *= math.exp(-side * min(doubt.of_rows(model.problem.features).max(), 100) / 2)
         return side * (abs(value) - self.critical * error) + float(doubt.of(question.probes)[0])
 
-    def reading(self, question: "Question", model: Trained) -> tuple[float, float]:
+    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
         value, error, _ = self._wald(question, model)
         return math.erfc(abs(value) / error / math.sqrt(2 / self.mean_weight)), self.level
 
-    def holds_within(self, question: "Question", limits: Limits) -> bool:
+    def holds_within(self, question: AnyQuestion, limits: Limits) -> bool:
         return all(self._holds_in(question, part) for part in limits.parts())
 
-    def _holds_in(self, question: "Question", limits: Limits) -> bool:
+    def _holds_in(self, question: AnyQuestion, limits: Limits) -> bool:
         probes = question.probes
         smallest, largest = limits.standard_errors(probes.vectors[0])
         if not self.significant:
@@ -84,21 +63,20 @@ class Significance(Criterion):
         side = probes if probes.vectors[0, 1:] @ question.fit.beta > 0 else -probes
         return bool(largest < math.inf and limits.least(side, edge)[0] > edge[0])
 
-    def gradient(self, question: "Question", model: Trained, softness: float) -> Floats:
+    def gradient(self, question: AnyQuestion, model: Trained, softness: float) -> Floats:
         value, error, column = self._wald(question, model)
         problem = model.problem
         scores = problem.scores(model.theta)
         # The logistic curvature's slope is −tanh(score/2) times itself.
         rates = -np.tanh(scores / 2) * problem.weights * _divisor(question, model)
-        pulls = rates * self._information(model, column, problem.features)
-        narrowing = np.append(pulls.sum(), pulls @ problem.features) / (2 * error)
+        shifts = rates * self._information(model, column, problem.features)
+        narrowing = np.append(shifts.sum(), shifts @ problem.features) / (2 * error)
         rising = math.copysign(1, value) * question.probes.vectors[0] + self.critical * narrowing
         return rising if self.significant else -rising
 
-    def row_worth(
-        self, question: "Question", corruption: "Corruption", theta: Floats
-    ) -> Floats | None:
-        model, features = Trained(corruption.applied(question), theta), question.problem.features
+    def row_worth(self, question: AnyQuestion, model: Trained) -> Floats:
+        """For attacks: what a unit of each clean row's weight adds to the slack at a fixed θ."""
+        features = question.problem.features
         _, error, column = self._wald(question, model)
         worth = self.critical * self._information(model, column, features) / (2 * error)
         return worth if self.significant else -worth
@@ -109,7 +87,7 @@ class Significance(Criterion):
         return curvatures * (column[0] + features @ column[1:]) ** 2
 
 
-def _divisor(question: "Question", model: Trained) -> int:
+def _divisor(question: AnyQuestion, model: Trained) -> int:
     """The count of rows that the problem's class weights were divided by."""
     clean, problem = question.problem, model.problem
     if problem.n_rows <= clean.n_rows:

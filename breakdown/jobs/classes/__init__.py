@@ -1,1 +1,0 @@
-"""The recipes for several classes."""

@@ -1,0 +1,210 @@
+"""A question about two classes, whose θ is one intercept and one vector of coefficients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.kernel_factor import KernelFactor
+from breakdown.model.kernels import squared_lengths
+from breakdown.model.problem import Solution, TrainingProblem, degrees_of
+from breakdown.model.spec import ClassWeights, row_weights
+from breakdown.proof.limits import Probes
+from breakdown.proof.question import AngleMetric, AnyQuestion, Trained
+
+_ARCCOSINE_ROUNDING = 3e-6
+"""In degrees. A cosine near 1 holds only half of an angle's digits."""
+
+
+def direction_of(problem: TrainingProblem, reference: Floats, metric: AngleMetric) -> Floats:
+    """The unit vector w, so that a turn by 90° is β·w ≤ 0. Zero if there is none."""
+    image = _metric_times(problem, reference, metric)
+    length = np.linalg.norm(image)
+    return image / length if length else image
+
+
+def _metric_times(problem: TrainingProblem, beta: Floats, metric: AngleMetric) -> Floats:
+    if metric == "euclidean":
+        return beta
+    scores = problem.features @ beta
+    return (
+        (problem.row_copies * (scores - problem.mean_of(scores)))
+        @ problem.features
+        / problem.n_rows
+    )
+
+
+@dataclass(frozen=True)
+class Question(AnyQuestion):
+    problem: TrainingProblem
+    class_weights: ClassWeights
+    reference: Floats
+    """The fit's coefficients, or the user's direction."""
+    direction: Floats
+    metric: AngleMetric = "euclidean"
+
+    @cached_property
+    def shares(self) -> Floats:
+        problem = self.problem
+        each = problem.per_copy(problem.weights)
+        shares = problem.n_rows * each / row_weights(problem.signs, self.class_weights)
+        return np.where(np.abs(shares - 1) < 1e-14, 1.0, shares)
+
+    def weights_as(self, signs: Floats) -> Floats:
+        """cᵢ for one copy of each row, were these the labels."""
+        return row_weights(signs, self.class_weights) * self.shares
+
+    def totals_as(self, signs: Floats) -> Floats:
+        """Likewise for all of each row's copies."""
+        return self.weights_as(signs) * self.problem.row_copies
+
+    @property
+    def lightest(self) -> float:
+        return min(self.class_weights) * float(self.shares.min())
+
+    @property
+    def normal(self) -> Floats:
+        """Δ⁻ is normal·θ ≤ 0. Only for a criterion that is a half-space."""
+        assert self.half_space is not None
+        return self.half_space
+
+    def scores_at(self, inputs: Floats) -> Probes:
+        space, vectors = self.space, np.ones((len(inputs), self.problem.dimension + 1))
+        outside = np.zeros(len(inputs))
+        for block in row_blocks(len(inputs)):
+            rows = inputs[block]
+            vectors[block, 1:] = features = space.embed(rows)
+            if isinstance(space.lift, KernelFactor):
+                whole = space.kernel.diagonal(rows)
+                outside[block] = np.sqrt(np.abs(whole - squared_lengths(features)) + 1e-13 * whole)
+            elif self.has_outside:
+                lifted = (rows if space.lift is None else space.lift(rows)) - space.origin
+                outside[block] = np.linalg.norm(lifted - space.coefficients(features), axis=1)
+        return Probes(vectors, outside)
+
+    def leads_at(self, inputs: Floats, classes: Ints) -> Probes:
+        return self.scores_at(inputs).signed(2.0 * classes - 1)
+
+    def predicted(self, leads: Probes, classes: Ints, model: Trained) -> Ints:
+        best = leads.at(model.theta) + model.doubt.of(leads)
+        # A score of 0 is the negative class.
+        return np.where(classes, best > 0, best < 0).astype(np.int64)
+
+    def problem_on(
+        self, rows: Floats, labels: Ints, shares: Floats, copies: Ints
+    ) -> TrainingProblem:
+        clean, signs, n = self.problem, 2.0 * labels - 1, int(copies.sum())
+        return replace(
+            clean,
+            features=rows,
+            signs=signs,
+            weights=row_weights(signs, self.class_weights) * shares * copies / n,
+            regularization=clean.regularization * (clean.n_rows / n),
+            copies=None if clean.copies is None else copies,
+        )
+
+    @property
+    def directions(self) -> Probes:
+        return Probes(np.append(0, self.direction)[None], np.zeros(1))
+
+    def angle_to(self, theta: Floats) -> float:
+        return degrees_of(self.cosine(theta[1:]))
+
+    def turns(self, model: Trained) -> tuple[Floats, Floats]:
+        beta, doubt, turned = model.theta[1:], model.doubt, self.angle_to(model.theta)
+        rounding = _ARCCOSINE_ROUNDING * (turned < 1)
+        least, most = np.array([max(turned - rounding, 0.0)]), np.array([turned + rounding])
+        if not doubt.beta:
+            return least, most
+        length = math.sqrt(max(float(beta @ self.metric_times(beta)), 1e-300))
+        sine = doubt.beta * self.metric_stretch / length
+        if self.metric == "covariance" and (sizes := self.column_sizes) is not None:
+            sine = min(sine, float(doubt.each(len(beta)) @ sizes) / length)
+        spread = math.degrees(math.asin(sine)) if sine < 1 else 180
+        return least - spread * bool(beta.any()), most + spread
+
+    def coefficients_at(self, columns: Sequence[int]) -> Probes:
+        rotation = self.space.rotation
+        if rotation is None:
+            vectors = 1.0 * np.equal.outer(columns, np.arange(self.problem.dimension))
+        else:
+            vectors = rotation[list(columns)]
+        outside = np.sqrt(np.abs(1 - squared_lengths(vectors)) + 1e-15) * self.has_outside
+        return Probes(np.pad(vectors, ((0, 0), (1, 0))), outside)
+
+    def metric_times(self, beta: Floats) -> Floats:
+        return _metric_times(self.problem, beta, self.metric)
+
+    @cached_property
+    def metric_stretch(self) -> float:
+        """At least the length, in the angle's metric, of any unit vector."""
+        if self.metric == "euclidean":
+            return 1.0
+        unseen = self.residual / self.lightest
+        return math.sqrt(
+            float(np.sum(self.problem.deviations(self.problem.features) ** 2)) + unseen
+        )
+
+    def cosine(self, beta: Floats) -> float:
+        """Of the angle to the reference; 0 if either is constant."""
+        own, other = (
+            max(0.0, float(vector @ self.metric_times(vector))) for vector in (self.reference, beta)
+        )
+        if not (own and other):
+            return 0.0
+        share = float(beta @ self.direction / (self.reference @ self.direction))
+        return share * math.sqrt(own / other)
+
+    def spanning(self, inputs: Floats) -> Self:
+        space = self.space.spanning(inputs)
+        padding = (0, space.features.shape[1] - self.problem.dimension)
+        if not padding[1]:
+            return self
+        wider = replace(
+            self,
+            space=space,
+            problem=replace(self.problem, features=space.features),
+            fit=replace(self.fit, theta=np.pad(self.fit.theta, padding)),
+            reference=np.pad(self.reference, padding),
+            direction=np.pad(self.direction, padding),
+        )
+        # At 90°, Δ⁻ is the half-space of the clean space's w, which the proofs rule out.
+        return wider if self.right_angle else wider.with_true_angles()
+
+    def with_true_angles(self) -> Self:
+        """A kernel's new coordinates vary over the clean rows, so a covariance feels them."""
+        if self.metric == "euclidean":
+            return self
+        return replace(self, direction=direction_of(self.problem, self.reference, self.metric))
+
+    def padded(self, solution: Solution) -> Solution:
+        """A solution from the space that this one extends."""
+        missing = self.problem.dimension - len(solution.beta)
+        return replace(solution, theta=np.pad(solution.theta, (0, missing)))
+
+    @cached_property
+    def residual(self) -> float:
+        return self.space.residual(self.problem.weights)
+
+    @cached_property
+    def point_middle_outside(self) -> float:
+        """The length of that middle's part that the space does not hold."""
+        space = self.space
+        if space.lift is None or not self.has_outside:
+            return 0.0
+        return float(np.linalg.norm(space.origin - space.coefficients(-self.point_ball[0])))
+
+    @property
+    def point_outside(self) -> float:
+        """At least the length of a new point's part that the space does not hold."""
+        return self.point_ball[1] + self.point_middle_outside if self.has_outside else 0.0
+
+    def score_range(self, theta: Floats) -> tuple[float, float]:
+        """Holds θ's score at every point that a bad row may take."""
+        (point, radius), norm = self.point_ball, float(np.linalg.norm(theta[1:]))
+        middle, reach = float(theta[0] + point @ theta[1:]), norm * radius if norm else 0.0
+        return middle - reach, middle + reach

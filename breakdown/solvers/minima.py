@@ -1,0 +1,99 @@
+"""Minimises any problem: of two classes, multinomial, or each class against the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from breakdown.budget import Budget
+from breakdown.model.classes import ClassProblem
+from breakdown.model.losses import HINGE
+from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
+from breakdown.proof.question import AnyQuestion
+from breakdown.proof.refits import Refitter
+from breakdown.solvers import best_constant, solve
+from breakdown.solvers.multistart import challenged, descend, minima_along, minimum, or_constant
+from breakdown.solvers.softmax import CLOSE, ROUGH, solve_softmax
+
+
+def best_fit(problem: AnyProblem, budget: Budget, starts: Sequence[Solution] = ()) -> Solution:
+    """The least objective found. A convex loss takes only the first start, and finds the least."""
+    if isinstance(problem, TrainingProblem):
+        return minimum(problem, budget, starts=starts)
+    assert isinstance(problem, ClassProblem)
+    if problem.multinomial:
+        return solve_softmax(problem, starts[0].theta if starts else None)
+    sides = []
+    for place, side in enumerate(problem.sides()):
+        found = minimum(side, budget, starts=[side.at(start.theta[place]) for start in starts])
+        sides.append(_with_slopes(side, found))
+    return Solution.of_sides(sides)
+
+
+def careful_fit(problem: AnyProblem, budget: Budget, starts: Sequence[Solution]) -> Solution:
+    """For a witness: a constant is challenged, and a convex fit has the slopes that enclose it."""
+    found = best_fit(problem, budget, starts)
+    if not isinstance(problem, TrainingProblem):
+        return found
+    return _with_slopes(problem, challenged(problem, found, budget))
+
+
+def _with_slopes(problem: TrainingProblem, found: Solution) -> Solution:
+    if problem.loss.convex and found.slopes is None:
+        return replace(found, slopes=solve(problem, found).slopes)
+    return found
+
+
+def fits_along(problem: AnyProblem, grid: Sequence[float]) -> list[Solution]:
+    """A quick search at each λ, largest first."""
+    if isinstance(problem, TrainingProblem):
+        return minima_along(problem, grid)
+    assert isinstance(problem, ClassProblem)
+    if not problem.multinomial:
+        paths = [minima_along(side, grid) for side in problem.sides()]
+        return [Solution.of_sides(sides) for sides in zip(*paths, strict=True)]
+    fits: list[Solution] = []
+    for strength in grid:
+        start = fits[-1].theta if fits else None
+        fits.append(solve_softmax(replace(problem, regularization=strength), start, CLOSE))
+    return fits
+
+
+def class_descent(
+    problem: ClassProblem, before: ClassProblem, start: Solution, tolerance: float = ROUGH
+) -> Solution:
+    """One descent from the fit of the problem `before`. A class whose rows stay keeps its fit."""
+    if problem.multinomial:
+        return solve_softmax(problem, start.theta, tolerance)
+    touched = np.arange(problem.n_classes)
+    if problem.features is before.features:
+        changed = problem.labels != before.labels
+        touched = np.union1d(problem.labels[changed], before.labels[changed])
+    sides = [*start.sides]
+    for place in touched.tolist():
+        side = problem.side(place)
+        found = descend(side, sides[place])
+        sides[place] = found if side.loss.convex else or_constant(found, best_constant(side))
+    return Solution.of_sides(sides)
+
+
+def refit_seconds(problem: AnyProblem) -> float:
+    """About, from a near start."""
+    slowness = 1 if problem.loss.convex and problem.loss.shape != HINGE else 3
+    if not isinstance(problem, ClassProblem):
+        each = 4e-4 + 1.5e-8 * problem.features.size
+        return slowness * each * (1 + problem.dimension / 100)
+    cells = problem.n_distinct * problem.shape[1]
+    if problem.multinomial:
+        return 2e-3 + 6e-8 * cells * problem.n_classes
+    return problem.n_classes * slowness * (4e-4 + 1.5e-8 * cells) * (1 + problem.shape[1] / 100)
+
+
+def refitter(question: AnyQuestion) -> Refitter:
+    """Solves a contaminated problem, starting from the clean fit."""
+    clean = question.problem
+    if isinstance(clean, ClassProblem):
+        return partial(class_descent, before=clean, start=question.fit, tolerance=CLOSE)
+    assert isinstance(clean, TrainingProblem)
+    return partial(solve, start=solve(clean, question.fit) if clean.loss.convex else None)

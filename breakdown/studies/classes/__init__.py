@@ -1,1 +1,0 @@
-"""What each kind computes for three or more classes."""
