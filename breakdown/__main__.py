@@ -12,7 +12,7 @@ def main() -> int:
         command = importlib.import_module("breakdown.service.cli")
     except KeyboardInterrupt:
         return 130
-    except Exception:
+    except BaseException:  # A panic in a compiled extension is no Exception.
         # Python would exit with 1, which a pipeline reads as a failed gate.
         sys.excepthook(*sys.exc_info())
         return 2

@@ -36,7 +36,7 @@ def temporary():
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_the_owner(stop, tmp_path, temporary):
-    (tmp_path / "workers.py").write_text("raise SystemExit('the current folder was imported')")
+    (tmp_path / "psutil.py").write_text("raise SystemExit('the current folder was imported')")
     of_another_service = {"BREAKDOWN_API_KEYS": "key", "BREAKDOWN_DATA_DIR": str(tmp_path / "real")}
     with subprocess.Popen(
         [sys.executable, "-P", "-c", OWNER],
