@@ -79,13 +79,16 @@ class Formula:
 
 @dataclass
 class Design:
-    """Takes rows as the results' `predict` does, and gives the columns but the constant."""
+    """Takes rows as the results' `predict` does, and gives the columns but the constant.
+
+    Users pickle it as a step of `harden`'s estimator, so its name and its module must stay.
+    """
 
     names: list[str]
     kept: list[str]
     formula_results: Any = field(default=None, repr=False)
-    levels: dict[Any, set[Any]] = field(default_factory=dict)
-    """Of each category in the formula."""
+    levels: dict[Any, set[Any]] | None = None
+    """Of each category in the formula. One that an earlier release pickled has none."""
 
     def __call__(self, rows: Any) -> Floats:
         if self.formula_results is not None and column_names(rows):
@@ -97,9 +100,10 @@ class Design:
         return frame.select(self.kept).to_numpy().astype(float)
 
     def _applied(self, rows: Any) -> Floats:
-        for name in self.levels.keys() & {*rows.columns}:
+        levels = self.levels or {}
+        for name in levels.keys() & {*rows.columns}:
             values = rows[name].dropna() if is_pandas(rows) else rows[name].drop_nulls()
-            for value in (each for each in values.unique() if each not in self.levels[name]):
+            for value in (each for each in values.unique() if each not in levels[name]):
                 detail = f"{quoted(str(name))} has {quoted(str(value))}, which no training row has."
                 raise InputError("unseen_category", detail)
         try:
