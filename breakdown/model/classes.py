@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -125,14 +125,20 @@ def runners_up(scores: Floats, classes: Ints) -> Ints:
     return np.where(others, scores, -np.inf).argmax(axis=1)
 
 
+@cache
+def pairs_of(n_classes: int) -> tuple[Ints, ...]:
+    """Each j, and each k, of the pairs j < k."""
+    return np.triu_indices(n_classes, 1)
+
+
 def pair_normals(beta: Floats) -> Floats:
     """βⱼ − βₖ for each j < k."""
-    j, k = np.triu_indices(len(beta), 1)
+    j, k = pairs_of(len(beta))
     return beta[j] - beta[k]
 
 
 def pair_at(place: int, n_classes: int) -> tuple[int, int]:
-    j, k = np.triu_indices(n_classes, 1)
+    j, k = pairs_of(n_classes)
     return int(j[place]), int(k[place])
 
 

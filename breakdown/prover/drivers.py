@@ -148,7 +148,7 @@ def _bisected(
     """Gallops up from the count that is safe, then bisects to within a few in a hundred."""
     safe, best = bound.rows_lower - 1, None
     unsafe, step = question.most_provable, max(1, safe // 10)
-    growth = 4 if safe == 0 else 2
+    growth = 3 if question.several_classes else 4 if safe == 0 else 2
     while safe + 1 < goal and unsafe - safe > max(1, safe // 40) and not budget.expired():
         m = min(safe + step, (safe + unsafe) // 2)
         budget.progress(0.0, "proving")
