@@ -129,7 +129,7 @@ def test_knots_that_blur_the_rival_are_rejected():
 
 
 def test_the_checker_imports_no_solver():
-    program = "import sys, breakdown.proof.tree.check; print(*sys.modules)"
+    program = "import sys, breakdown.proof.boxes.check; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
     assert b"breakdown.proof.boxes.claim" in loaded
     for solver in (b"breakdown.solvers", b"breakdown.prover", b"cvxpy", b"sklearn"):
