@@ -25,12 +25,12 @@ def dual_floor(
     if not problem.free_intercept:
         problem, against = problem.lifted(), problem.lift_probe(against)
     slopes = np.clip(slopes, *problem.loss.slope_range)
-    pulls = problem.weights * problem.signs * slopes
-    if pulls.sum() * against[0] < 0:
+    score_slopes = problem.weights * problem.signs * slopes
+    if score_slopes.sum() * against[0] < 0:
         # The half-space holds the intercept back, and that fixes its multiplier.
-        gradient = pulls @ problem.features - pulls.sum() / against[0] * against[1:]
+        gradient = score_slopes @ problem.features - score_slopes.sum() / against[0] * against[1:]
     else:
-        slopes *= _balancing(pulls) if problem.has_intercept else 1.0
+        slopes *= _balancing(score_slopes) if problem.has_intercept else 1.0
         gradient = (problem.weights * problem.signs * slopes) @ problem.features
         if against.any() and not against[0]:
             gradient += _multiplier(problem, gradient, against[1:]) * against[1:]
@@ -48,10 +48,10 @@ def dual_floor(
     return float(penalty - problem.weights @ conjugates - rounding)
 
 
-def _balancing(pulls: Floats) -> Floats:
-    """A factor for each row. The intercept is free, so the pulls on it must cancel."""
-    upward, downward = pulls[pulls > 0].sum(), -pulls[pulls < 0].sum()
-    return min(upward, downward) / np.maximum(np.where(pulls > 0, upward, downward), 1e-300)
+def _balancing(score_slopes: Floats) -> Floats:
+    """A factor for each row. The intercept is free, so the rows' slopes along it must cancel."""
+    upward, downward = score_slopes[score_slopes > 0].sum(), -score_slopes[score_slopes < 0].sum()
+    return min(upward, downward) / np.maximum(np.where(score_slopes > 0, upward, downward), 1e-300)
 
 
 def distance_to_minimiser(
@@ -79,18 +79,20 @@ def distance_to_minimiser(
         gap = problem.weights @ (loss.value(margins) + slopes * (loss.corner - margins) + errors)
     else:
         slopes = loss.slope(margins)
-    pulls = problem.weights * problem.signs * slopes
-    gradient = pulls @ problem.features + 2 * problem.ridge * beta
+    score_slopes = problem.weights * problem.signs * slopes
+    gradient = score_slopes @ problem.features + 2 * problem.ridge * beta
     gradient += problem.lasso * np.sign(beta)
     left = np.maximum(np.abs(gradient) - problem.lasso * (beta == 0), 0)
-    # On the way to the best intercept all pulls move one way, by their imbalance in all.
-    imbalance = abs(pulls.sum()) * problem.has_intercept + ROUNDING * np.abs(pulls).sum()
+    # On the way to the best intercept all those slopes move one way, by their imbalance in all.
+    imbalance = (
+        abs(score_slopes.sum()) * problem.has_intercept + ROUNDING * np.abs(score_slopes).sum()
+    )
     unseen = math.sqrt(residual * (problem.weights @ slopes**2))
     longest = float(lengths.max())
     if residual:
         longest += math.sqrt(residual / problem.weights[problem.weights > 0].min())
-    pull = float(np.linalg.norm(left)) + imbalance * longest + unseen
-    return math.sqrt(gap / problem.ridge + (pull / (2 * problem.ridge)) ** 2)
+    length = float(np.linalg.norm(left)) + imbalance * longest + unseen
+    return math.sqrt(gap / problem.ridge + (length / (2 * problem.ridge)) ** 2)
 
 
 def _balanced_at_the_kink(problem: TrainingProblem, slopes: Floats) -> Floats:

@@ -74,8 +74,10 @@ def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Do
     """The objective rises linearly from a corner, where enough terms sit at their kinks."""
     loss, weights, beta = problem.loss, problem.weights, theta[1:]
     slopes, margins = np.clip(slopes, *loss.slope_range), problem.margins(theta)
-    pulls = weights * problem.signs * slopes
-    gradient = np.append(pulls.sum(), pulls @ problem.features + 2 * problem.ridge * beta)
+    score_slopes = weights * problem.signs * slopes
+    gradient = np.append(
+        score_slopes.sum(), score_slopes @ problem.features + 2 * problem.ridge * beta
+    )
     penalty_slopes = np.clip(-gradient[1:], -problem.lasso, problem.lasso)
     gradient[1:] += penalty_slopes
     sizes = 1 + abs(theta[0]) + np.abs(problem.features) @ np.abs(beta)
@@ -92,7 +94,7 @@ def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Do
     if (axes := _axes_of(matrix, problem)) is None:
         return None
     leverages = np.sqrt(squared_lengths(axes[0] + problem.features @ axes[1:]))
-    terms = np.append(np.abs(pulls).sum(), np.abs(pulls) @ np.abs(problem.features))
+    terms = np.append(np.abs(score_slopes).sum(), np.abs(score_slopes) @ np.abs(problem.features))
     tilt = np.linalg.norm(gradient @ axes) + _SUM_ROUNDING * np.linalg.norm(terms @ np.abs(axes))
     radius = 4 * float(gap)
     return _spanned(axes, radius) if tilt < 0.45 and radius * leverages.max() < _MOST_MOVE else None
@@ -123,14 +125,14 @@ def _intercept_doubt(
     if residual:
         lengths += np.sqrt(residual / np.where(problem.weights > 0, problem.weights, np.inf))
     scores, signs = problem.scores(theta), problem.signs
-    blur = beta * lengths + _SUM_ROUNDING * (1 + np.abs(scores))
+    score_errors = beta * lengths + _SUM_ROUNDING * (1 + np.abs(scores))
 
     def rises(side: float, step: float) -> bool:
-        slopes = problem.loss.slope(signs * (scores + side * (step - blur)))
-        pulls = side * signs * problem.weights * slopes
-        return bool(pulls.sum() > _SUM_ROUNDING * np.abs(pulls).sum())
+        slopes = problem.loss.slope(signs * (scores + side * (step - score_errors)))
+        score_slopes = side * signs * problem.weights * slopes
+        return bool(score_slopes.sum() > _SUM_ROUNDING * np.abs(score_slopes).sum())
 
-    step = max(2 * float(blur.mean()), 1e-8)
+    step = max(2 * float(score_errors.mean()), 1e-8)
     while step < 1e3 and not (rises(1, step) and rises(-1, step)):
         step *= 4
     return step if step < 1e3 else math.inf
@@ -148,8 +150,8 @@ def _lasso_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     moves = doubt.of_rows(smooth.features) + _SUM_ROUNDING * (1 + np.abs(margins))
     low, high = (problem.weights * problem.loss.slope(margins + side * moves) for side in (-1, 1))
     spread = (high - low + _SUM_ROUNDING * (np.abs(low) + np.abs(high))) @ np.abs(idle)
-    pulls = (np.abs(problem.signs * (low + high) @ idle) + spread) / 2
-    if not np.all(pulls < problem.lasso * (1 - _SUM_ROUNDING)):
+    steepest = (np.abs(problem.signs * (low + high) @ idle) + spread) / 2
+    if not np.all(steepest < problem.lasso * (1 - _SUM_ROUNDING)):
         return None
     entries = np.zeros(len(active))
     entries[active] = doubt.entries
@@ -166,11 +168,11 @@ def _newton_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     axes = _axes_of(matrix, problem)
     if axes is None or margins.min() < problem.loss.exact_from:
         return None
-    pulls = problem.weights * problem.signs * problem.loss.slope(margins)
+    score_slopes = problem.weights * problem.signs * problem.loss.slope(margins)
     leverages = np.sqrt(squared_lengths(axes[0] + problem.features @ axes[1:]))
     of_penalty = 2 * problem.ridge * theta[1:] + problem.lasso * np.sign(theta[1:])
-    gradient = np.append(pulls.sum(), pulls @ problem.features + of_penalty)
+    gradient = np.append(score_slopes.sum(), score_slopes @ problem.features + of_penalty)
     # A slope near 0 may be the difference of two numbers near 1.
-    sizes = np.abs(pulls) + problem.weights * problem.loss.curvature(margins)
+    sizes = np.abs(score_slopes) + problem.weights * problem.loss.curvature(margins)
     radius = 1.1 * float(np.linalg.norm(gradient @ axes) + _SUM_ROUNDING * (sizes @ leverages))
     return _spanned(axes, radius) if radius * leverages.max() <= _MOST_MOVE else None

@@ -52,7 +52,11 @@ def fill_hessian(
 
 @compiled(fastmath=REORDER, error_model="numpy")
 def factorise(matrix: Floats, semidefinite: bool) -> bool:
-    """In place, with the diagonal inverted. A semidefinite matrix has a vanishing pivot raised."""
+    """Cholesky in place, with the diagonal inverted. If semidefinite, vanishing pivots are raised.
+
+    `np.linalg.cholesky` would fail there. This is also 1.5 times as fast at 9 columns
+    and level with it at 80, past which conjugate gradients come first.
+    """
     size = len(matrix)
     for j in range(size):
         entry = matrix[j, j]
@@ -121,10 +125,10 @@ def _conjugate_gradients(
             image[j] = diagonal[j] * search[j]
         for k in range(len(rows)):
             row = features[rows[k]]
-            pull = curvatures[k] * (search[0] + dot(row, search[1:]))
-            image[0] += pull
+            amount = curvatures[k] * (search[0] + dot(row, search[1:]))
+            image[0] += amount
             for j in range(size - 1):
-                image[j + 1] += pull * row[j]
+                image[j + 1] += amount * row[j]
         bend = dot(search, image)
         if not bend > 0:
             return -1
@@ -152,20 +156,20 @@ def _solve_over_rows(
     for k in range(count):
         for j in range(columns):
             scaled[k, j] = features[rows[k], j] * roots[j]
-    gram, pulls = np.dot(scaled, scaled.T), np.ones((len(sides) + 1, count))
+    gram, duals = np.dot(scaled, scaled.T), np.ones((len(sides) + 1, count))
     for k in range(count):
         gram[k, k] += 1 / curvatures[k]
         for s in range(len(sides)):
-            pulls[s, k] = dot(scaled[k], sides[s, 1:])
+            duals[s, k] = dot(scaled[k], sides[s, 1:])
     factorise(gram, semidefinite=True)
-    substitute(gram, pulls)
+    substitute(gram, duals)
     for s in range(len(sides)):
-        # The intercept is whatever makes the rows' pulls add up to its own entry.
-        sides[s, 0] = (sides[s, 0] - pulls[s].sum()) / (pulls[-1].sum() + diagonal[0])
+        # The intercept is whatever makes the rows' dual values add up to its own entry.
+        sides[s, 0] = (sides[s, 0] - duals[s].sum()) / (duals[-1].sum() + diagonal[0])
         for k in range(count):
-            pull = pulls[s, k] + sides[s, 0] * pulls[-1, k]
+            amount = duals[s, k] + sides[s, 0] * duals[-1, k]
             for j in range(columns):
-                sides[s, j + 1] -= pull * scaled[k, j]
+                sides[s, j + 1] -= amount * scaled[k, j]
         for j in range(columns):
             sides[s, j + 1] *= roots[j]
 

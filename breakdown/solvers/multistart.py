@@ -74,7 +74,7 @@ def _polished(problem: TrainingProblem, found: Solution, against: Floats | None)
 
 
 def challenged(problem: TrainingProblem, found: Solution, budget: Budget) -> Solution:
-    """A bounded loss's constant is a plateau that jolts seldom leave.
+    """A bounded loss's constant is a plateau that random moves seldom leave.
 
     A better model wins a row that the constant loses. So each start is a convex fit to one such
     row and to those that the constant wins, heeding the far ones or not.
@@ -132,7 +132,7 @@ def _hopped(
     rng: np.random.Generator,
     budget: Budget,
 ) -> list[Solution]:
-    """Leaves a basin by a jolt to the weights, the point or λ, then descends again."""
+    """Leaves a basin by a random change to the weights, the point or λ, then descends again."""
     found = _distinct(found)
     for hop in range(hops):
         if budget.expired():
@@ -140,10 +140,10 @@ def _hopped(
         origin = found[min(int(rng.exponential(1.5)), len(found) - 1)]
         with budget.dispensable():
             if hop % 2:
-                jolted = solve(_reweighted(problem, rng), origin, against)
+                perturbed = solve(_reweighted(problem, rng), origin, against)
             else:
-                jolted = Solution(_shaken(problem, origin.theta, rng), np.nan)
-            found = _distinct([*found, solve(problem, jolted, against)])
+                perturbed = Solution(_shaken(problem, origin.theta, rng), np.nan)
+            found = _distinct([*found, solve(problem, perturbed, against)])
     return found
 
 

@@ -17,7 +17,7 @@ from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitu
 from breakdown.solvers.smoothed import (
     Objective,
     State,
-    add_pulls,
+    add_gradient,
     evaluate,
     fill_margins,
     line_search,
@@ -54,7 +54,7 @@ def is_past(moment: float) -> bool:
 
 @compiled()
 def _gather(
-    objective: Objective, state: State, wanted: int, doubt: float, rows: Ints, curvatures: Floats
+    objective: Objective, state: State, wanted: int, left_out: float, rows: Ints, curvatures: Floats
 ) -> tuple[int, bool]:
     """The rows that bend the objective. Past `wanted`, a systematic sample by their curvature.
 
@@ -65,7 +65,7 @@ def _gather(
     trace = 1e-7 if objective.ridge == 0 else 0.0
     count, total = 0, 0.0
     for i in range(len(weights)):
-        curvature = weights[i] * (bends[i] - doubt * min(bends[i], 0.0) + trace * abs(slopes[i]))
+        curvature = weights[i] * (bends[i] - left_out * min(bends[i], 0.0) + trace * abs(slopes[i]))
         rows[count], curvatures[count] = i, curvature
         total += abs(curvature)
         count += curvature != 0.0
@@ -88,12 +88,12 @@ def _gather(
 @compiled(error_model="numpy")
 def _first_length(objective: Objective, state: State, moves: Floats) -> float:
     """Keeps a nonconvex search in its basin: rows that matter move by about 2 at most."""
-    pull = travel = 0.0
+    total = travel = 0.0
     for i in range(len(moves)):
         share = objective.weights[i] * abs(state.slopes[i])
-        pull += share
+        total += share
         travel += share * abs(moves[i])
-    return min(1.0, 2 * pull / travel) if travel > 0 else 1.0
+    return min(1.0, 2 * total / travel) if travel > 0 else 1.0
 
 
 @compiled(error_model="numpy")
@@ -166,32 +166,32 @@ def minimise(
     drift, sampled = np.inf, False
     # A long table is read once a step, on the bet that the whole step is taken.
     sweeps = swept = steady and features.size > _CELLS_WORTH_A_SWEEP
-    margins, pulls = state.margins, np.empty(size)
+    margins, loss_gradient = state.margins, np.empty(size)
 
     if sweeps:
         margins[:] = 0.0
         origin = theta.copy()
         theta[:] = 0.0
-        value = sweep(objective, state, width, origin, moves, pulls)[0]
+        value = sweep(objective, state, width, origin, moves, loss_gradient)[0]
         _advance(state, origin, moves, 1.0)
     else:
         fill_margins(features, objective.signs, theta, margins)
         value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
     wanted, previous, stalls = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
     # The share of negative curvature that is left out to keep the Hessian definite.
-    doubt = 1.0 if objective.convex_shape else 0.0
+    left_out = 1.0 if objective.convex_shape else 0.0
     for _ in range(_MOST_STEPS):
         if is_past(stop_at):
             return False
         if not swept:
-            pulls[:] = 0.0
-            add_pulls(features, objective.signs, objective.weights, state.slopes, pulls)
-        gradient[0] = pulls[0] if objective.has_intercept else 0.0
+            loss_gradient[:] = 0.0
+            add_gradient(features, objective.signs, objective.weights, state.slopes, loss_gradient)
+        gradient[0] = loss_gradient[0] if objective.has_intercept else 0.0
         for j in range(1, size):
-            gradient[j] = pulls[j] + state.penalty_slopes[j - 1]
+            gradient[j] = loss_gradient[j] + state.penalty_slopes[j - 1]
             diagonal[j] = state.penalty_curvatures[j - 1]
         if not objective.convex_shape:
-            doubt = doubt / 3 if doubt > 0.003 else 0.0
+            left_out = left_out / 3 if left_out > 0.003 else 0.0
         while True:
             for j in range(size):
                 sides[0, j] = gradient[j]
@@ -202,14 +202,16 @@ def minimise(
                 break
             # A factor that will serve several sweeps repays a larger sample.
             share = 1.0 if not sweeps or wanted == n else 0.5 if previous == np.inf else 2.5
-            count, sampled = _gather(objective, state, int(share * wanted), doubt, rows, curvatures)
+            count, sampled = _gather(
+                objective, state, int(share * wanted), left_out, rows, curvatures
+            )
             diagonal[0], drift = 0.0 if count else max(abs(gradient[0]), 1e-12), 0.0
             if not objective.has_intercept:
                 diagonal[0] = _IMMOVABLE
             bending = rows[:count]
-            if solve_system(features, bending, curvatures, diagonal, sides, doubt == 1, factor):
+            if solve_system(features, bending, curvatures, diagonal, sides, left_out == 1, factor):
                 break
-            doubt = min(1.0, 3 * doubt if doubt else 0.12)
+            left_out = min(1.0, 3 * left_out if left_out else 0.12)
 
         longest = _fill_step(theta, normal, level, sides, step)
         decrease = -dot(gradient, step)
@@ -225,7 +227,7 @@ def minimise(
 
         start, length, swept = (value, -decrease), 1.0, False
         if sweeps and longest >= 1:
-            value, slope = sweep(objective, state, width, step, moves, pulls)
+            value, slope = sweep(objective, state, width, step, moves, loss_gradient)
             swept = abs(slope) <= 0.2 * decrease and value <= start[0] + 1e-13 * abs(start[0])
         else:
             fill_margins(features, objective.signs, step, moves)

@@ -120,14 +120,14 @@ def sum_of_largest(values: Floats, count: int) -> Floats:
 class Balls:
     """With d = θ − θ̂, each column's inequality holds at every minimiser θ:
 
-    stiffness·‖d_β‖² + intercept_stiffness·d_b² + normal·d − sway·|d_b| ≤ room
+    stiffness·‖d_β‖² + intercept_stiffness·d_b² + normal·d − intercept_slope·|d_b| ≤ room
     """
 
     fit: Floats
     stiffness: float
     intercept_stiffness: float
     normals: Floats
-    sways: Floats
+    intercept_slopes: Floats
     rooms: Floats
     errors: Floats
     """The length of each normal's rounding, in β."""
@@ -139,7 +139,7 @@ class Balls:
     def highest_intercept(self, side: float) -> float:
         """Bounds side·d_b, by the best of the balls."""
         rooms = np.maximum(self.rooms + self._tilts**2 / (4 * self.stiffness), 1e-100)
-        rates = side * self.normals[0] - self.sways
+        rates = side * self.normals[0] - self.intercept_slopes
         # A root that overflowed would pass for a bound of 0.
         roots = np.hypot(rates, 2 * np.sqrt(self.intercept_stiffness) * np.sqrt(rooms))
         # Each form of the root is taken where it subtracts nothing.
@@ -153,7 +153,9 @@ class Balls:
         return self.rooms + self._intercept_terms(-self.normals[0], 1.0, intercepts)
 
     def _intercept_terms(self, rates: Floats, prices: Floats | float, ends: Interval) -> Floats:
-        return np.maximum(*(rates * end + prices * self.sways * abs(end) for end in ends))
+        return np.maximum(
+            *(rates * end + prices * self.intercept_slopes * abs(end) for end in ends)
+        )
 
     def spare_room(self, intercepts: Interval) -> Floats:
         """The most by which the right side can exceed the left. Infinite if that is unknown."""
@@ -190,7 +192,7 @@ class Balls:
 
 
 class Inequality:
-    """For m bad rows. `share` of the penalty's curvature pays for their pull."""
+    """For m bad rows. `share` of the penalty's curvature pays for their slopes."""
 
     def __init__(self, setting: Setting, m: int, share: float) -> None:
         question, problem = setting.question, setting.problem
@@ -209,21 +211,21 @@ class Inequality:
             curvatures = smooth_curvatures(problem, fit.theta)[:, None]
             self.clean = replace(self.clean, slopes=slopes, curvatures=curvatures)
         self._flipped = self._cheapest_tangents() if self._effect.flips else None
-        self._point_pull = 0.0
+        self._point_slope = 0.0
         if self._effect.adds_point and problem.loss.lipschitz:
             still = np.zeros((len(self.fit), 1))
             by_regret = self.balls(still).rooms[0]
-            self._point_pull = m * max(question.class_weights) * -problem.loss.slope_range[0]
-            self._point_pull *= bool(self.balls(still).rooms[0] < by_regret)
+            self._point_slope = m * max(question.class_weights) * -problem.loss.slope_range[0]
+            self._point_slope *= bool(self.balls(still).rooms[0] < by_regret)
 
     def _cheapest_tangents(self) -> Tangents:
-        """Of flipped rows: a steeper line starts higher, and pulls harder."""
+        """Of flipped rows: a steeper line starts higher, but changes the gradient more."""
         loss, margins = self.problem.loss, -self._margins
         costs = []
         for drift in _DRIFTS:
             slopes, heights = Tangents.at(loss, margins[:, 0] + drift).lines(margins, margins)
-            pulls = self._weights * self.clean.slopes + self._other_weights * slopes
-            costs.append(self._price * self._overlaps * pulls**2 - self._other_weights * heights)
+            changes = self._weights * self.clean.slopes + self._other_weights * slopes
+            costs.append(self._price * self._overlaps * changes**2 - self._other_weights * heights)
         drifts = np.array(_DRIFTS)[np.argmin(costs, axis=0)]
         return Tangents.at(loss, (margins + drifts)[:, 0])
 
@@ -242,30 +244,33 @@ class Inequality:
         rooms = -heights.sum(axis=0) - (stiffness * self.fit) @ shifts
         sizes = np.abs(heights).sum(axis=0) + np.abs(stiffness * self.fit) @ np.abs(shifts)
         steepness = np.abs(slopes) + self._weights * np.abs(self.clean.slopes)
-        sways, errors = ROUNDING * steepness.sum(axis=0), ROUNDING * (problem.lengths @ steepness)
+        intercept_slopes, errors = (
+            ROUNDING * steepness.sum(axis=0),
+            ROUNDING * (problem.lengths @ steepness),
+        )
 
-        gains, pulls = (np.zeros((1, shifts.shape[1])),) * 2
+        gains, changes = (np.zeros((1, shifts.shape[1])),) * 2
         if not effect.keeps:
-            gains, pulls = heights, slopes
+            gains, changes = heights, slopes
         if self._flipped is not None:
             slopes, heights = self._flipped.lines(-aims, -self._margins)
             gains = gains - self._other_weights * heights
-            pulls = pulls + self._other_weights * slopes
-        price, squares = np.full(1, self._price), self._overlaps[: len(pulls)] * pulls**2
-        sways = sways + sum_of_largest(np.abs(pulls), m) + self._point_pull
-        if self._point_pull:
-            # Two pulls share the curvature in proportion to their lengths.
+            changes = changes + self._other_weights * slopes
+        price, squares = np.full(1, self._price), self._overlaps[: len(changes)] * changes**2
+        intercept_slopes = intercept_slopes + sum_of_largest(np.abs(changes), m) + self._point_slope
+        if self._point_slope:
+            # The rows and the points share the curvature in proportion to their lengths.
             middle, radius = self.question.point_ball
-            points = self._point_pull * (float(np.linalg.norm(middle)) + radius)
+            points = self._point_slope * (float(np.linalg.norm(middle)) + radius)
             rows = np.sqrt(sum_of_largest(squares, m)) + ROUNDING * points + 1e-150
-            added = price * points * (points + rows) + self._point_pull * self._reach(shifts)
+            added = price * points * (points + rows) + self._point_slope * self._reach(shifts)
             price = price * (points + rows) / rows
         else:
             added = self._regret_of_points(shifts)
         added += sum_of_largest(gains + price * squares, m)
         rooms += added + ROUNDING * (sizes + added)
         rest = (1 - self._share) * stiffness[1]
-        return Balls(self.fit, rest, stiffness[0], normals, sways, rooms, errors)
+        return Balls(self.fit, rest, stiffness[0], normals, intercept_slopes, rooms, errors)
 
     def rises_at_zero(self) -> Floats:
         """With the fit as the rival: the least that a row's term exceeds its line, once its score

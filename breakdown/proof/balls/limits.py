@@ -24,7 +24,7 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof
 from breakdown.proof.sparse.question import SparseProbes
 
 _FOR_A_BALL, _FOR_A_PROBE, _FOR_THE_ROWS = 0.5, 0.7, 0.95
-"""The share of the penalty's curvature that pays for the bad rows' pull."""
+"""The share of the penalty's curvature that pays for the bad rows' slopes."""
 _ENTRIES_AT_ONCE = 300_000
 _NEAR_MISS = 0.12
 
@@ -72,11 +72,11 @@ class BallLimits(Limits):
         return iter(row_blocks(count, _ENTRIES_AT_ONCE // size + 1))
 
     def _intercepts(self) -> Interval:
-        """From rivals whose balls are tilted along b by more than the bad rows can pull."""
+        """From rivals whose balls are tilted along b by more than the bad rows can tilt them."""
         if not self._problem.has_intercept:
             return 0.0, 0.0
-        pull = max(float(self._of_rows.balls(self._still).sways[0]), 1e-6)
-        tilts = pull * 2.0 ** np.array([0.3, 0.6, 1, 1.5, 2.2, 3, 4, 6, 9])
+        slope = max(float(self._of_rows.balls(self._still).intercept_slopes[0]), 1e-6)
+        tilts = slope * 2.0 ** np.array([0.3, 0.6, 1, 1.5, 2.2, 3, 4, 6, 9])
         low, high = (
             min(
                 self._of_rows.balls(side * self._lift * tilts[block]).highest_intercept(side)
@@ -176,8 +176,11 @@ class BallLimits(Limits):
         return lows
 
     def _closely(self, probe: Floats) -> float:
-        """A rising intercept and a falling one each get rivals that lean against them."""
-        shift, pull = self._aimed(probe), float(self._of_probes.balls(self._still).sways[0])
+        """A rising intercept and a falling one each get rivals that are shifted against them."""
+        shift, slope = (
+            self._aimed(probe),
+            float(self._of_probes.balls(self._still).intercept_slopes[0]),
+        )
 
         def best(shifts: Floats, intercepts: Interval) -> tuple[float, Floats]:
             blocks = self._blocks(shifts.shape[1])
@@ -186,11 +189,11 @@ class BallLimits(Limits):
 
         (low, high), found = self.intercepts, []
         for side, intercepts in ((-1, (low, 0.0)), (1, (0.0, high))):
-            lean = side * pull * self._lift
-            bound, chosen = best(shift * self._distances + lean, intercepts)
+            offset = side * slope * self._lift
+            bound, chosen = best(shift * self._distances + offset, intercepts)
             for moves in (
-                lean * np.linspace(-1, 1, 7),
-                (chosen - lean) * np.linspace(-0.3, 0.3, 5),
+                offset * np.linspace(-1, 1, 7),
+                (chosen - offset) * np.linspace(-0.3, 0.3, 5),
             ):
                 bound, chosen = best(chosen + moves, intercepts)
             found.append(bound)

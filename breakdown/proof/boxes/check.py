@@ -107,9 +107,9 @@ class Bounds:
         problem = claim.question.problem
         self.claim, self.ball = claim, ball
         self.mean = problem.weights @ problem.features / problem.weights.sum()
-        # No row's score is farther from the mean score than its swing.
-        self.swings = ball * distances_from(claim.question, self.mean)
-        self.widest_reach = float(self.swings.max()) + _FAR_MARGIN
+        # No row's score is farther from the mean score than its deviation.
+        self.deviations = ball * distances_from(claim.question, self.mean)
+        self.widest_reach = float(self.deviations.max()) + _FAR_MARGIN
         self.points, cells = margin_grid(2 * self.widest_reach, spacing)
         self.least = claim.least_h(*cells)
 
@@ -135,8 +135,8 @@ class Bounds:
         """Where the mean score is at least `reach` in size."""
         up_to = np.minimum.accumulate(self.least, axis=1)
         from_on = np.minimum.accumulate(self.least[:, ::-1], axis=1)[:, ::-1]
-        favoured = np.searchsorted(self.points, reach - self.swings, "left")
-        wronged = np.searchsorted(self.points, self.swings - reach, "right") + from_on.shape[1]
+        favoured = np.searchsorted(self.points, reach - self.deviations, "left")
+        wronged = np.searchsorted(self.points, self.deviations - reach, "right") + from_on.shape[1]
         both, signs = np.hstack([from_on, up_to]), self.claim.question.problem.signs
         sums = [self._sum(both, np.where(signs == side, favoured, wronged)) for side in (1, -1)]
         return min(sums) + self._least_penalty(0.0)

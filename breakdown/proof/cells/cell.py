@@ -55,7 +55,7 @@ class Setting:
         return self.question.problem.n_rows * self.question.problem.ridge
 
     @property
-    def leak(self) -> float:
+    def total_residual(self) -> float:
         """nε, for what a kernel's factor misses."""
         return self.question.problem.n_rows * self.question.residual
 
@@ -191,9 +191,9 @@ class Cell:
 
     def _within(self, down: Floats, up: Floats) -> "Cell":
         middles = self.at_sites(self.centre)
-        blur = ROUNDING * (np.abs(middles) + np.abs(down) + np.abs(up)) + 1e-11
-        blur[: len(self.setting.outside)] += self.outside * self.setting.outside
-        low, high = middles + down - blur, middles + up + blur
+        padding = ROUNDING * (np.abs(middles) + np.abs(down) + np.abs(up)) + 1e-11
+        padding[: len(self.setting.outside)] += self.outside * self.setting.outside
+        low, high = middles + down - padding, middles + up + padding
         if not np.all(np.abs([low, high]) < 1e100):
             raise InvalidProof("A cell is too large.")
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
@@ -225,14 +225,14 @@ class Cell:
         if radius == math.inf:
             return math.inf, math.inf
         longest = math.hypot(spectral_norm(self.shape[1:]), self.outside)
-        swing = float(np.linalg.norm(middle @ self.shape)) + radius * longest
-        swing += self.outside * question.point_middle_outside
+        score_move = float(np.linalg.norm(middle @ self.shape)) + radius * longest
+        score_move += self.outside * question.point_middle_outside
         at_centre = float(abs(middle @ self.centre) + radius * np.linalg.norm(self.centre[1:]))
         loss = question.problem.loss
         # A rising margin soon loses its slope: −ℓ′(u)·u is never more than the regret at 0.
-        steepest = max(loss.steepest(at_centre + swing), float(loss.regret(np.zeros(1))[0]))
+        steepest = max(loss.steepest(at_centre + score_move), float(loss.regret(np.zeros(1))[0]))
         slope = max(question.class_weights) * steepest
-        return slope, min(swing, 1 + at_centre)
+        return slope, min(score_move, 1 + at_centre)
 
     def permitted(self, step: Step) -> Step:
         """The nearest multipliers whose inequality the target's points obey."""
@@ -262,9 +262,9 @@ class Cell:
         axes, half, slack = self._square(step)
         if slack < 0:
             return None
-        outside, (stiffness, tug) = self.outside, self._outside_terms(step)
+        outside, (stiffness, outside_slope) = self.outside, self._outside_terms(step)
         if stiffness > 0:
-            outside = min(outside, tug / (2 * stiffness) + math.sqrt(slack / stiffness))
+            outside = min(outside, outside_slope / (2 * stiffness) + math.sqrt(slack / stiffness))
         turned = self.frame @ axes
         frame = turned * math.sqrt(slack) * (1 + ROUNDING)
         terms = np.abs(self.frame) @ (np.abs(axes) @ (np.abs(half) + math.sqrt(slack)))
@@ -284,9 +284,11 @@ class Cell:
         if (square := completed_square(matrix, vector)) is None:
             raise InvalidProof("A step's quadratic has no minimum.")
         axes, half = square
-        stiffness, tug = self._outside_terms(step)
-        cheapest = min(self.outside, tug / (2 * stiffness)) if stiffness > 0 else self.outside
-        terms = np.append(terms, [-half @ half, (stiffness * cheapest - tug) * cheapest])
+        stiffness, outside_slope = self._outside_terms(step)
+        cheapest = (
+            min(self.outside, outside_slope / (2 * stiffness)) if stiffness > 0 else self.outside
+        )
+        terms = np.append(terms, [-half @ half, (stiffness * cheapest - outside_slope) * cheapest])
         slack = float(ROUNDING * (np.abs(terms).sum() + size.sum()) - terms.sum())
         if not math.isfinite(slack):
             raise InvalidProof("A step's bound is not a number.")
@@ -338,21 +340,23 @@ class Cell:
     def _new_row_cost(self, step: Step) -> float:
         """A: the most that one new point can take from the inequality."""
         cost = step.omega * self.setting.new_row_loss if step.omega else 0.0
-        slope, swing = self.new_row_rates
+        slope, score_move = self.new_row_rates
         if 0 < slope < math.inf:
             middle, radius = self.setting.permitted
-            lever = step.mu * swing + abs(middle @ step.v) + radius * np.linalg.norm(step.v[1:])
+            lever = (
+                step.mu * score_move + abs(middle @ step.v) + radius * np.linalg.norm(step.v[1:])
+            )
             cost += slope * float(lever)
         return cost
 
     def _outside_terms(self, step: Step) -> tuple[float, float]:
-        """f⊥ adds at least stiffness·‖f⊥‖² − tug·‖f⊥‖ to the quadratic."""
+        """f⊥ adds at least stiffness·‖f⊥‖² − outside_slope·‖f⊥‖ to the quadratic."""
         setting, n = self.setting, len(self.setting.weights)
-        halves, leak = (self.high - self.low)[:n] / 2 + 1e-100, setting.leak
+        halves, total_residual = (self.high - self.low)[:n] / 2 + 1e-100, setting.total_residual
         slopes = (np.abs(step.linear[:n]) + 2 * np.abs(step.square[:n])) / halves
         convexity = max(0.0, float(np.max(step.square[:n] / halves**2 / setting.weights)))
-        stiffness = (step.omega + 2 * step.mu) * setting.ridge - leak * convexity
-        return stiffness, math.sqrt(leak * float(slopes**2 @ (1 / setting.weights)))
+        stiffness = (step.omega + 2 * step.mu) * setting.ridge - total_residual * convexity
+        return stiffness, math.sqrt(total_residual * float(slopes**2 @ (1 / setting.weights)))
 
 
 def spectral_norm(matrix: Floats) -> float:

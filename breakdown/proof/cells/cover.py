@@ -39,7 +39,7 @@ class Start:
         root = math.sqrt(problem.lasso**2 + 4 * problem.ridge * self.ceiling)
         self.ball = 2 * self.ceiling / (problem.lasso + root)
         self.mean = problem.weights @ problem.features / problem.weights.sum()
-        self.swings = self.ball * distances_from(question, self.mean)
+        self.deviations = self.ball * distances_from(question, self.mean)
 
     def _at_most(self, rival: Floats) -> float:
         """The most that the contaminated objective can be at the rival."""
@@ -58,8 +58,12 @@ class Start:
     def excludes(self, reach: float) -> bool:
         """Whether the objective is above the ceiling wherever |mean score| ≥ reach."""
         problem, removes = self.question.problem, not effect_of(self.question).keeps
-        favoured = problem.loss.least(reach - self.swings, np.full(problem.n_distinct, math.inf))
-        wronged = problem.loss.least(np.full(problem.n_distinct, -math.inf), self.swings - reach)
+        favoured = problem.loss.least(
+            reach - self.deviations, np.full(problem.n_distinct, math.inf)
+        )
+        wronged = problem.loss.least(
+            np.full(problem.n_distinct, -math.inf), self.deviations - reach
+        )
         for side in (1, -1):
             terms = problem.weights * np.where(problem.signs == side, favoured, wronged)
             terms, left = problem.per_copy(terms), problem.n_rows - self.rows * removes
@@ -73,7 +77,7 @@ class Start:
         question, problem = self.question, self.question.problem
         spread = max(question.class_weights) / min(question.class_weights)
         exposure = spread * math.sqrt(question.residual * problem.weights.sum())
-        farthest = reach + float(self.swings.max())
+        farthest = reach + float(self.deviations.max())
         if effect_of(question).adds_point and self.rows and question.has_outside:
             middle, radius = question.point_ball
             weight = self.rows * max(question.class_weights) / problem.n_rows
@@ -96,7 +100,7 @@ def first_cell(question: Question, rows: int, reach: float) -> Cell:
     setting = Setting(question, rows, "minimisers", np.zeros(size), shape)
     cell = Cell.root(setting, start.outside(reach))
     widths = np.full(len(cell.low), start.ball)
-    widths[: len(start.swings)] = reach + start.swings
+    widths[: len(start.deviations)] = reach + start.deviations
     high = np.append(np.minimum(cell.high, widths * (1 + ROUNDING) + 1e-11), reach)
     return replace(cell, cuts=np.append(1, start.mean)[None], low=-high, high=high)
 

@@ -46,7 +46,7 @@ class Balance:
         inverse = np.linalg.pinv(hessian, hermitian=True)
         size = np.abs(self._h) @ images**2 + penalty.diagonal()
         self._miss = float(np.linalg.norm(np.eye(len(size)) - inverse @ hessian))
-        self._blur = 1e-4 * ROUNDING * float(size.sum())
+        self._rounding = 1e-4 * ROUNDING * float(size.sum())
         self._inverse, self._images = inverse, images
 
     def _remainders(self, branch: Branch) -> Floats:
@@ -83,11 +83,12 @@ class Balance:
         wanted = vectors @ cell.shape
         solved = wanted @ self._inverse
         v, k = solved @ cell.shape.T, solved @ self._images.T
-        pushes = np.maximum(k * self._kept[0], k * self._kept[1])
-        terms = [pushes.sum(axis=1), 2 * setting.ridge * (v[:, 1:] @ cell.centre[1:])]
+        row_terms = np.maximum(k * self._kept[0], k * self._kept[1])
+        terms = [row_terms.sum(axis=1), 2 * setting.ridge * (v[:, 1:] @ cell.centre[1:])]
         if self._bought is not None and setting.rows:
             gains = (
-                np.maximum(k[:, :n] * self._bought[0], k[:, :n] * self._bought[1]) - pushes[:, :n]
+                np.maximum(k[:, :n] * self._bought[0], k[:, :n] * self._bought[1])
+                - row_terms[:, :n]
             )
             problem = setting.question.problem
             terms.append(largest_sum(problem.per_copy(gains), setting.rows, problem.copies))
@@ -95,12 +96,12 @@ class Balance:
             middle, radius = setting.permitted
             reach = np.abs(v @ middle) + radius * np.linalg.norm(v[:, 1:], axis=1)
             terms.append(setting.rows * slope * reach)
-        if leak := setting.leak:
+        if total_residual := setting.total_residual:
             exposure = k[:, :n] ** 2 @ (self._h[:n] ** 2 / setting.weights)
-            terms.append(cell.outside * np.sqrt(leak * exposure))
+            terms.append(cell.outside * np.sqrt(total_residual * exposure))
         terms.append(self._miss * np.linalg.norm(wanted, axis=1))
-        terms.append(self._blur * np.linalg.norm(solved, axis=1))
-        size = np.abs(terms).sum(axis=0) + np.abs(pushes).sum(axis=1)
+        terms.append(self._rounding * np.linalg.norm(solved, axis=1))
+        size = np.abs(terms).sum(axis=0) + np.abs(row_terms).sum(axis=1)
         size += np.abs(vectors) @ np.abs(cell.centre)
         floors = vectors @ cell.centre - np.sum(terms, axis=0) - ROUNDING * size
         return np.where(np.isfinite(floors), floors, -math.inf)
@@ -109,8 +110,8 @@ class Balance:
         """The cell with the intervals that this allows, or None if it holds no minimiser."""
         cell = self._cell
         vectors = np.vstack([cell.setting.vectors, cell.cuts])
-        blur = np.append(cell.outside * cell.setting.outside, np.zeros(len(cell.cuts))) + 1e-11
-        low, high = self.least(vectors) - blur, blur - self.least(-vectors)
+        padding = np.append(cell.outside * cell.setting.outside, np.zeros(len(cell.cuts))) + 1e-11
+        low, high = self.least(vectors) - padding, padding - self.least(-vectors)
         cell = replace(cell, low=np.maximum(cell.low, low), high=np.minimum(cell.high, high))
         return None if cell.empty else cell
 

@@ -111,7 +111,7 @@ class Centre:
                 raise InvalidProof("The fit has an intercept, and the model has none.")
             # d₀ = 0, so any value is true. A large one tells the ellipsoids so.
             self.penalty[0] = 1e10 * problem.n_rows
-        self.duals, slopes, self.slip = duals, self.loss.slope(self.u), np.zeros(1)
+        self.duals, slopes, self.dual_error = duals, self.loss.slope(self.u), np.zeros(1)
         if self.loss.has_corner:
             if duals.shape != self.u.shape:
                 raise InvalidProof("A loss with a corner needs a dual value for each row.")
@@ -119,7 +119,7 @@ class Centre:
             slopes = np.clip(duals, least, most)
             # How far each margin is from one at which its dual value is a subgradient.
             below, above = np.maximum(corner - self.u, 0), np.maximum(self.u - corner, 0)
-            self.slip = below * (slopes > least) + above * (slopes < most)
+            self.dual_error = below * (slopes > least) + above * (slopes < most)
         self.sigma = self.own * slopes
         self.e = (self.combined(self.sigma) + self.penalty * self.theta) * self.movable
 
@@ -171,12 +171,12 @@ class Box:
         self.centre, self.m, self.intervals, self.tuning = centre, m, intervals, tuning
         # A maximum is found from its segment's first end, whose terms may be far larger than it.
         rounding = 1e-14 * (1 + np.abs(u) + high - low)
-        blur = centre.slip + intervals.outside * centre.unseen + rounding
-        self._require_in_range(u + low - blur, u + high + blur)
+        margin_error = centre.dual_error + intervals.outside * centre.unseen + rounding
+        self._require_in_range(u + low - margin_error, u + high + margin_error)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
         kept, flipped = own * centre.effect.keeps, other * centre.effect.flips
         shape = ShapeFacts.of(centre.loss)
-        self.rows = Rows(shape, u, centre.sigma, low, high, blur, own, kept, flipped)
+        self.rows = Rows(shape, u, centre.sigma, low, high, margin_error, own, kept, flipped)
 
     def _require_in_range(self, *margins: Floats) -> None:
         """A flipped row's margin is mirrored, so both signs must be within the loss's range."""
@@ -304,7 +304,9 @@ class Box:
         centre, question, rows = self.centre, self.centre.question, self.rows
         if not question.has_outside:
             return 0.0
-        ends = np.array([rows.u + rows.low - 2 * rows.blur, rows.u + rows.high + 2 * rows.blur])
+        ends = np.array(
+            [rows.u + rows.low - 2 * rows.margin_error, rows.u + rows.high + 2 * rows.margin_error]
+        )
         steepest = centre.own * np.abs(centre.loss.slope(ends)).max(axis=0)
         if centre.effect.flips:
             steepest = np.maximum(steepest, centre.other * np.abs(centre.loss.slope(-ends)).max(0))

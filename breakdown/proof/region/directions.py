@@ -31,14 +31,14 @@ def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: floa
     values = np.empty(2 * _SIDE + 1)
     for i in range(len(curvatures)):
         fill_curves(rows, first + i, cells, curves)
-        h, blur = curvatures[i], rows.blur[first + i]
+        h, margin_error = curvatures[i], rows.margin_error[first + i]
         for state in (CLEAN, BAD):
             curve = curves[state]
             for j in range(2 * _SIDE + 1):
                 # At the two ends: ψ's slope as x goes to ±∞.
                 inner = 0 < j < 2 * _SIDE
                 x = knots[j] if inner else (1.0 if j else -1.0)
-                values[j] = highest(curve, blur, x * h, 0.0, x, 1.0 if inner else 0.0, 0.0)
+                values[j] = highest(curve, margin_error, x * h, 0.0, x, 1.0 if inner else 0.0, 0.0)
             for j in range(2 * _SIDE):
                 if j == 0:
                     slope = -values[0]

@@ -46,7 +46,7 @@ class Rows(NamedTuple):
     sigma: Floats
     low: Floats
     high: Floats
-    blur: Floats
+    margin_error: Floats
     """The slope may be that of a margin this far from uᵢ + t."""
     clean: Floats
     """A clean row's slope is clean·ℓ′(u), and a bad one's is kept·ℓ′(u) − flipped·ℓ′(−u)."""
@@ -64,7 +64,7 @@ def node_count(shape: ShapeFacts, cells: int) -> int:
 def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
     """Ascending; closer near the clean margin, and near 0, where a smooth loss bends."""
     u = rows.u[i]
-    first, last = u + rows.low[i] - rows.blur[i], u + rows.high[i] + rows.blur[i]
+    first, last = u + rows.low[i] - rows.margin_error[i], u + rows.high[i] + rows.margin_error[i]
     middle = u / (abs(u) + _BEND)
     for side, end in ((-1, first), (1, last)):
         span = end / (abs(end) + _BEND) - middle
@@ -120,7 +120,7 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
 
 @compiled(error_model="numpy", inline="always")
 def highest(
-    curve: Floats, blur: float, alpha: float, gamma: float, k: float, mu: float, nu: float
+    curve: Floats, margin_error: float, alpha: float, gamma: float, k: float, mu: float, nu: float
 ) -> float:
     """At least the maximum of αt − γt² − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
     best, last = -math.inf, curve.shape[1] - 1
@@ -140,8 +140,8 @@ def highest(
         best = max(best, start + gain + curve[SAG, j] * max(abs(lever), abs(lever + mu * step)))
     farthest = max(-curve[T, 0], curve[T, last])
     steepest = max(abs(curve[G, 0]), abs(curve[G, last]))
-    rate = abs(alpha) + abs(gamma) * (2 * farthest + blur) + 4 * nu * farthest**3
-    return best + blur * (rate + mu * steepest)
+    rate = abs(alpha) + abs(gamma) * (2 * farthest + margin_error) + 4 * nu * farthest**3
+    return best + margin_error * (rate + mu * steepest)
 
 
 @compiled()
@@ -154,6 +154,6 @@ def row_maxima(
         fill_curves(rows, i, cells, curves)
         for state in (CLEAN, BAD):
             out[state, i] = highest(
-                curves[state], rows.blur[i], alpha[i], gamma[i], k[i], mu, nu[i]
+                curves[state], rows.margin_error[i], alpha[i], gamma[i], k[i], mu, nu[i]
             )
     return out

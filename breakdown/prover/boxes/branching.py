@@ -113,8 +113,8 @@ class Multipliers:
         bends[:-1, :-1] += (turned @ axes.T) ** 2
         bends[-1, :-1] = bends[:-1, -1] = (turned[:, 1:] ** 2).sum(axis=1)
         bends[-1, -1] += (of_beta**2).sum()
-        pulls = np.vstack([offsets[:, None] * axes, penalised * theta])
-        move = np.linalg.solve(2 * pulls @ inverse @ pulls.T + barrier * bends, gradient)
+        gradients = np.vstack([offsets[:, None] * axes, penalised * theta])
+        move = np.linalg.solve(2 * gradients @ inverse @ gradients.T + barrier * bends, gradient)
         return move, float(np.sqrt(move @ bends @ move))
 
 
@@ -146,7 +146,7 @@ class Tree:
             claim.members,
             self.table,
             q,
-            basis.lean,
+            basis.beta_part,
             claim.p @ basis.to_theta[1:],
             claim.lasso,
             np.ascontiguousarray(basis.to_theta[1 : size if claim.lasso else 1]),

@@ -32,8 +32,8 @@ class Basis:
     rows: Singles
     """Each signed row, in these coordinates."""
     variances: Floats
-    lean: Floats
-    """‖β‖² is (lean·the first two coordinates)², plus the squares of the others."""
+    beta_part: Floats
+    """‖β‖² is (beta_part·the first two coordinates)², plus the squares of the others."""
     first_axis: Floats
     """Empty if it is the mean score."""
 
@@ -43,12 +43,12 @@ class Basis:
 
     def metric(self, q: float) -> Floats:
         """About the curvature along each coordinate."""
-        penalised = np.append(self.lean**2, np.ones(len(self.variances) - 2))
+        penalised = np.append(self.beta_part**2, np.ones(len(self.variances) - 2))
         return q * penalised + TYPICAL_CURVATURE * self.variances
 
     def penalised(self, point: Floats) -> Floats:
         """Half the gradient of ‖β‖²."""
-        return np.append(self.lean * (self.lean @ point[:2]), point[2:])
+        return np.append(self.beta_part * (self.beta_part @ point[:2]), point[2:])
 
     @classmethod
     def of(cls, question: Question) -> "Basis":
@@ -109,7 +109,7 @@ class Relaxation(NamedTuple):
     members: Floats
     table: Floats
     q: float
-    lean: Floats
+    beta_part: Floats
     p: Floats
     lasso: float
     to_beta: Floats
@@ -165,12 +165,12 @@ def _rows_part(relaxation: Relaxation, first: int, images: Singles) -> float:
 
 @compiled(fastmath=True, error_model="numpy")
 def _value(relaxation: Relaxation, moments: Floats, gradient: Floats) -> float:
-    single, total, lean = moments.astype(np.float32), 0.0, relaxation.lean
+    single, total, beta_part = moments.astype(np.float32), 0.0, relaxation.beta_part
     for j in range(len(moments)):
         for k in range(COLUMNS):
             own = moments[j, k]
             if j < 2:
-                own = lean[j] * (lean[0] * moments[0, k] + lean[1] * moments[1, k])
+                own = beta_part[j] * (beta_part[0] * moments[0, k] + beta_part[1] * moments[1, k])
             total += relaxation.q * own * moments[j, k]
             gradient[j, k] = 2 * relaxation.q * own
         total += relaxation.p[j] * moments[j, 0]

@@ -31,27 +31,27 @@ class Eliminated:
     def __init__(self, program: Program, systems: Floats, means: Floats) -> None:
         """`systems` is from `eliminate`. `means` has each site's powers, under the dual measure."""
         own, self._program = systems.shape[1] - SHARED, program
-        self.inverse, self._lean = systems[:, :own, 1:own], systems[:, :own, own:-1]
+        self.inverse, self._coupling = systems[:, :own, 1:own], systems[:, :own, own:-1]
         self.moves = systems[:, :own, -1] + np.einsum("sij,sj->si", self.inverse, means)
         """Of each site's polynomial, if nothing else moved."""
-        pushes = systems[:, own:, -1] - np.einsum("sij,si->sj", self._lean[:, 1:], means)
+        pushes = systems[:, own:, -1] - np.einsum("sij,si->sj", self._coupling[:, 1:], means)
         left, to_shared, to_k = systems[:, own:, own:-1], program.to_all[:NU], program.to_k
         self.gradient = pushes[:, :3].sum(axis=0) @ to_shared + pushes[:, 3] @ to_k
         cross = to_shared.T @ (left[:, :3, 3].T @ to_k)
         self.hessian = to_shared.T @ left[:, :3, :3].sum(axis=0) @ to_shared + cross + cross.T
         self.hessian += (to_k.T * left[:, 3, 3]) @ to_k
 
-    def lean(self, power: int) -> Floats:
+    def coupling(self, power: int) -> Floats:
         """sites × y: how each site's weight on that power falls as y rises."""
-        lean, program = self._lean[:, power], self._program
-        return lean[:, :3] @ program.to_all[:NU] + lean[:, 3:] * program.to_k
+        coupling, program = self._coupling[:, power], self._program
+        return coupling[:, :3] @ program.to_all[:NU] + coupling[:, 3:] * program.to_k
 
     def all_moves(self, move: Floats, means: Floats) -> Floats:
         """Of each site's unknowns, given the moves of y and of the means."""
         moves = np.pad(self.moves, ((0, 0), (0, SHARED)))
         self._program.spread_out(move, moves)
         moves[:, :-SHARED] += np.einsum("sij,sj->si", self.inverse, means)
-        moves[:, :-SHARED] -= np.einsum("sij,sj->si", self._lean, moves[:, -SHARED:])
+        moves[:, :-SHARED] -= np.einsum("sij,sj->si", self._coupling, moves[:, -SHARED:])
         return moves
 
 
@@ -174,8 +174,8 @@ def newton_move(point: PathPoint, centre: Floats, whiten: Floats) -> tuple[Float
     by_y[:, :rank] += program.vectors.T @ whiten.T / root_two
 
     reduced = point.eliminated(np.column_stack([means, means**2 + variances]), damping)
-    by_y -= reduced.lean(2).T @ by_square
-    by_y[:, :rank] -= reduced.lean(1).T @ by_line
+    by_y -= reduced.coupling(2).T @ by_square
+    by_y[:, :rank] -= reduced.coupling(1).T @ by_line
     change = reduced.moves[:, 2] @ by_square
     change[:rank] += reduced.moves[:, 1] @ by_line
     gram = _gram(by_line, by_square, reduced.inverse[:, 1:])

@@ -199,11 +199,11 @@ class Program:
             )
         self.norms: list[Floats] = []
         """New points cost the length of each of these times y."""
-        slope, swing = cell.new_row_rates
+        slope, score_move = cell.new_row_rates
         if 0 < slope < math.inf:
             (middle, radius), rate = setting.permitted, setting.rows * slope
             self.norms = [rate * middle[None] @ to_all[V:], rate * radius * to_all[V + 1 :]]
-            constants[MU] = -rate * swing
+            constants[MU] = -rate * score_move
         self.vectors, self.constants = vectors @ to_all, constants @ to_all
 
     def matrix(self, square: Floats, y: Floats) -> Floats:

@@ -209,7 +209,7 @@ class _Search:
         for cone, inverse, gram, lack in zip(self._cones, inverses, grams, lacks, strict=True):
             cone.add_hessian(inverse, gram, hessian)
             wanted += cone.polynomial(lack)
-        by_y = (self._shared - powers.total(np.array([*map(sites.lean, range(1, 5))])))[1:]
+        by_y = (self._shared - powers.total(np.array([*map(sites.coupling, range(1, 5))])))[1:]
         answers = solved(hessian[1:, 1:].copy(), np.column_stack([wanted[1:], by_y]), 1e-13)
         gradient = self._moments @ self._shared + sites.gradient + answers[:, 0] @ by_y
         move = solved(sites.hessian + by_y.T @ answers[:, 1:], gradient)

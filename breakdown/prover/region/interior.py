@@ -146,15 +146,15 @@ class Program:
         value, hessian = Variables(own, shared).dot(x), np.zeros((len(v), len(v)))
         if box.centre.effect.adds_point:
             point, radius = box.centre.question.point_ball
-            pull, reach = box.m * float(np.abs(box.point_slopes).max()), box.intervals.point_reach
-            value += pull * reach * x.shared[MU]
-            shared[MU] = pull * reach
+            slope, reach = box.m * float(np.abs(box.point_slopes).max()), box.intervals.point_reach
+            value += slope * reach * x.shared[MU]
+            shared[MU] = slope * reach
             for image in (np.append(1, point)[None], radius * np.eye(len(v))[1:]):
                 length = float(np.hypot(np.linalg.norm(image @ v), 0.05 * reach * x.shared[MU]))
                 rising = image @ v @ image / length
-                value += pull * length
-                shared[V:] += pull * rising
-                hessian += pull * image.T @ image / length
+                value += slope * length
+                shared[V:] += slope * rising
+                hessian += slope * image.T @ image / length
         return value, Variables(own, shared), hessian
 
     def multipliers(self, x: Variables) -> tuple[Multipliers, Floats, Floats]:

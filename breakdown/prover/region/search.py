@@ -131,16 +131,16 @@ def _scaled(intervals: Intervals, factor: float) -> Intervals:
 
 
 def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
-    """Somewhat less than the bad rows' pull would do to each margin."""
+    """Somewhat less than the bad rows would do to each margin."""
     loss, u = centre.loss, centre.u
     curvatures = centre.own * (loss.slope(u + 0.3) - loss.slope(u - 0.3) + 1e-3) / 0.6
     inverse = balanced_inverse(np.diag(centre.penalty) + centre.gram(curvatures))
     blocks = (centre.rows(block) for block in row_blocks(len(u)))
     lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
-    pulls = np.abs(centre.sigma) if not centre.effect.flips else centre.other
+    changes = np.abs(centre.sigma) if not centre.effect.flips else centre.other
     problem = centre.question.problem
-    pulled = float(largest_sum(problem.per_copy(pulls * lengths), m, problem.copies))
-    length = 0.3 * pulled + 1e-3 * float(lengths.max())
+    total = float(largest_sum(problem.per_copy(changes * lengths), m, problem.copies))
+    length = 0.3 * total + 1e-3 * float(lengths.max())
     half = lengths * length
     kinked = loss.has_corner
     tuning = Tuning(
