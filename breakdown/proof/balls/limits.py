@@ -200,12 +200,12 @@ class BallLimits(Limits):
         return min(found)
 
     @_quietly
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         if not self.bounded:
-            return float(stakes.sum())
+            return float(weights.sum())
         rows = _as_sparse(probes)
         lows = self._by_ball(rows)
-        lost = self._jointly(rows, stakes * ~(lows > 0))
+        lost = self._jointly(rows, weights * ~(lows > 0))
         if lost < wanted:
             return lost
         places, waiting = self._worth_a_rival(rows, lows, False), np.zeros(len(rows), bool)
@@ -213,35 +213,35 @@ class BallLimits(Limits):
         for block, found in self._by_rivals(rows, places):
             lows[block], waiting[block] = found, False
             # The rows that resist are the first to be tried, so a lost cause shows early.
-            if wanted and stakes[~(lows > 0) & ~waiting].sum() > wanted:
+            if wanted and weights[~(lows > 0) & ~waiting].sum() > wanted:
                 break
         if not (lows[places] > 0).any():
             return lost
-        return min(lost, self._jointly(rows, stakes * ~(lows > 0)))
+        return min(lost, self._jointly(rows, weights * ~(lows > 0)))
 
-    def _jointly(self, probes: SparseProbes, stakes: Floats) -> float:
-        probes, stakes = probes[stakes > 0], stakes[stakes > 0]
-        if not len(stakes):
+    def _jointly(self, probes: SparseProbes, weights: Floats) -> float:
+        probes, weights = probes[weights > 0], weights[weights > 0]
+        if not len(weights):
             return 0.0
         rows = training_rows_of(probes.vectors, sparse.csr_array(self._problem.features))
-        lost = self._lost_by_their_losses(probes, rows, stakes)
+        lost = self._lost_by_their_losses(probes, rows, weights)
         if (rows >= 0).all():
             return lost
         slacks, vectors = self._slacks(probes), probes.vectors[:, 1:]
         return min(
             lost,
-            lost_within_ball(vectors, slacks, stakes, self.radius, self._setting.products),
+            lost_within_ball(vectors, slacks, weights, self.radius, self._setting.products),
         )
 
-    def _lost_by_their_losses(self, probes: SparseProbes, rows: Ints, stakes: Floats) -> float:
+    def _lost_by_their_losses(self, probes: SparseProbes, rows: Ints, weights: Floats) -> float:
         """A clean training row whose score crosses 0 rises that far above its line."""
         funds = float(self._of_rows.balls(self._still).spare_room(self.intercepts)[0])
         costs = self._of_rows.rises_at_zero()[rows] * (rows >= 0) * (self._values(probes) > 0)
-        bad = np.sort(stakes[costs > 0])[::-1][
+        bad = np.sort(weights[costs > 0])[::-1][
             : self._m * (not self._question.contamination.inserts)
         ]
-        lost = most_bought(stakes, costs, funds) + float(bad.sum())
-        return min(float(stakes.sum()), lost)
+        lost = most_bought(weights, costs, funds) + float(bad.sum())
+        return min(float(weights.sum()), lost)
 
     @_quietly
     def widest_turn(self, wanted: float = 0.0) -> float:

@@ -86,26 +86,26 @@ def _excesses(rows: Any, filled: bool) -> tuple[Floats, Floats]:
     return levels, excesses
 
 
-def most_bought(stakes: Floats, costs: Floats, funds: float) -> float:
-    """At least the stake of any rows whose costs add up to at most `funds`."""
-    order = np.argsort(costs / np.maximum(stakes, 1e-300), kind="stable")
+def most_bought(weights: Floats, costs: Floats, funds: float) -> float:
+    """At least the weight of any rows whose costs add up to at most `funds`."""
+    order = np.argsort(costs / np.maximum(weights, 1e-300), kind="stable")
     spent = np.cumsum(costs[order]) * (1 - ROUNDING)
     whole = int(np.searchsorted(spent, funds, "right"))
-    bought = float(stakes[order[:whole]].sum())
-    if whole == len(order) or stakes.min() == stakes.max():
+    bought = float(weights[order[:whole]].sum())
+    if whole == len(order) or weights.min() == weights.max():
         return bought
     left = funds - (spent[whole - 1] if whole else 0.0)
-    return bought + float(stakes[order[whole]] * min(1.0, left / costs[order[whole]] + ROUNDING))
+    return bought + float(weights[order[whole]] * min(1.0, left / costs[order[whole]] + ROUNDING))
 
 
 def lost_within_ball(
-    rows: Any, slacks: Floats, stakes: Floats, radius: float, work: float
+    rows: Any, slacks: Floats, weights: Floats, radius: float, work: float
 ) -> float:
-    """The stake of the rows with row·d ≤ −slack, for one d no longer than `radius`.
+    """The weight of the rows with row·d ≤ −slack, for one d no longer than `radius`.
 
-    Any j of them have Σ slack²/ρ(j) ≤ radius², which limits their count, and then their stake.
+    Any j of them have Σ slack²/ρ(j) ≤ radius², which limits their count, and then their weight.
     """
-    sure, counted = float(stakes[slacks <= 0].sum()), slacks > 0
+    sure, counted = float(weights[slacks <= 0].sum()), slacks > 0
     if not counted.any():
         return sure
     overlaps, squares = Overlaps(rows[counted], work), slacks[counted] ** 2
@@ -121,8 +121,8 @@ def lost_within_ball(
         else:
             possible = count
     most = impossible - 1
-    by_count = float(np.sort(stakes[counted])[::-1][:most].sum())
-    return sure + min(by_count, most_bought(stakes[counted], costs(most), radius**2))
+    by_count = float(np.sort(weights[counted])[::-1][:most].sum())
+    return sure + min(by_count, most_bought(weights[counted], costs(most), radius**2))
 
 
 def keys_of(rows: Any) -> list[bytes]:

@@ -165,9 +165,9 @@ class Cover(Limits):
             least = np.minimum(least, floors)
         return least
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         leaves = self._on_leaves(lambda hull: hull.least(probes))
-        return max(float(stakes[~(floors > 0)].sum()) for floors in leaves)
+        return max(float(weights[~(floors > 0)].sum()) for floors in leaves)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         if not self._question.direction.any():

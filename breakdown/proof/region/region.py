@@ -119,14 +119,14 @@ class Region(Limits):
         self._falls.update(zip((keys[place] for place in new), found, strict=True))
         return np.array([self._falls[key] for key in keys])
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
-        exposed = stakes * ~(Region.least(self, probes) > 0)
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        exposed = weights * ~(Region.least(self, probes) > 0)
         lost = float(exposed.sum())
         for tally in self.tallies:
             if len(tally.places) and 0 <= tally.places.min() <= tally.places.max() < len(probes):
                 lost = min(lost, self._tallied(probes, exposed, tally))
-        if len(stakes) and stakes.min() == stakes.max() > 0:
-            lost = math.floor(lost / stakes[0] + 1e-6) * float(stakes[0])
+        if len(weights) and weights.min() == weights.max() > 0:
+            lost = math.floor(lost / weights[0] + 1e-6) * float(weights[0])
         return lost
 
     def moves(self, probes: Probes) -> tuple[Floats, Floats]:

@@ -137,9 +137,9 @@ class CoverSearch(Limits):
 
         return np.min(self._refine(lambda hull: hull.least(probes), shortfall), axis=0)
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         def lost(floors: Floats) -> float:
-            return float(stakes[~(floors > 0)].sum())
+            return float(weights[~(floors > 0)].sum())
 
         enough = max(wanted - 1e-12, lost(probes.vectors @ self._question.fit.theta))
         leaves = self._refine(lambda hull: hull.least(probes), lambda floors: lost(floors) - enough)

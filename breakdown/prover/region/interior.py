@@ -1,12 +1,12 @@
 """The best multipliers for one objective, by a primal-dual interior-point method.
 
     minimise   σ + Σ φᵢ + m·(τ + N(v, μ))
-    such that  φᵢ ≥ stake + αᵢt − γᵢt² − (zᵢ·v + μt)·g − τs   at each node (t, g, s) of row i
+    such that  φᵢ ≥ lost + αᵢt − γᵢt² − (zᵢ·v + μt)·g − τs   at each node (t, g, s) of row i
                [σ, −r/2; −r/2, M] ⪰ 0,   r = a − Pv − Zᵀα,   M = μP − ZᵀΓZ − Q
 
-This bounds a·d + dᵀQd plus the stakes, and every iterate gives valid multipliers. A bad node's s is
-the number of its row's copies. N is a smooth stand-in for a new point's term. A probe that is
-counted is one more row, with stakes and no slope. Each row is scaled so that its t is about 1.
+This bounds a·d + dᵀQd plus the weight lost, and every iterate gives valid multipliers. A bad node's
+s is the number of its row's copies. N is a smooth stand-in for a new point's term. A counted probe
+is one more row, with a weight to lose and no slope. Each row is scaled so that its t is about 1.
 """
 
 import math
@@ -68,7 +68,8 @@ class Program:
     z: Floats
     scales: Floats
     terms: Floats
-    stakes: Floats
+    lost: Floats
+    """rows × nodes: the weight that a counted probe loses there."""
     linear: Floats
     quadratic: Floats
 
@@ -87,20 +88,20 @@ class Program:
         return cls(box, z, scales, terms, np.zeros(t.shape), np.zeros(size), np.zeros((size, size)))
 
     def counting(
-        self, vectors: Floats, low: Floats, edge: Floats, high: Floats, stakes: Floats
+        self, vectors: Floats, low: Floats, edge: Floats, high: Floats, weights: Floats
     ) -> "Program":
-        """Each probe's a·d lies between `low` and `high`, and loses its stake up to `edge`."""
-        count, scales = self.stakes.shape[1], (high - low) / 2
+        """Each probe's a·d lies between `low` and `high`, and loses its weight up to `edge`."""
+        count, scales = self.lost.shape[1], (high - low) / 2
         lost = np.linspace(low, edge, count // 3, axis=1)
         t = np.hstack([lost, np.linspace(edge, high, count - count // 3 + 1, axis=1)[:, 1:]])
-        at_stake = stakes[:, None] * (np.arange(count) < count // 3)
+        at_nodes = weights[:, None] * (np.arange(count) < count // 3)
         terms = _terms(t / scales[:, None], np.zeros(1), np.zeros(1))
         return replace(
             self,
             z=np.vstack([self.z, vectors / scales[:, None]]),
             scales=np.append(self.scales, scales),
             terms=np.vstack([self.terms, terms]),
-            stakes=np.vstack([self.stakes, at_stake]),
+            lost=np.vstack([self.lost, at_nodes]),
         )
 
     def per_row(self, x: Variables) -> Floats:
@@ -298,13 +299,13 @@ class _State:
     def __init__(self, program: Program) -> None:
         self.program, box = program, program.box
         self.objective = program.objective_matrix
-        self.aimless = not (self.objective.any() or program.stakes.any())
+        self.aimless = not (self.objective.any() or program.lost.any())
         axes, radius, size = box.energy.axes, box.energy.radius, len(self.objective)
         # The start is the energy's ellipsoid, scaled to the objective.
         self.scale = (
             radius * float(np.linalg.norm(program.linear @ axes))
             + 2 * radius**2 * float(np.linalg.norm(axes.T @ program.quadratic @ axes, 2))
-            + float(program.stakes.max(axis=1).sum())
+            + float(program.lost.max(axis=1).sum())
         ) or float(size)
         own, shared = np.zeros((len(program.z), 3)), np.zeros(V + size - 1)
         shared[MU], shared[TAU] = (
@@ -316,9 +317,9 @@ class _State:
         own[:, GAMMA] = 0.6 * shared[MU] / np.linalg.eigvalsh(whitened.T @ whitened)[-1]
         own[: len(lent), GAMMA] -= shared[MU] * lent * program.scales[: len(lent)] ** 2
         self.x = Variables(own, shared)
-        nodes = program.stakes.size
+        nodes = program.lost.size
         self.weight, level = _MATRIX_SHARE * nodes / size, _FIRST_GAP * self.scale / nodes
-        heights = program.stakes - program.at_nodes(self.x)
+        heights = program.lost - program.at_nodes(self.x)
         own[:, PHI] = heights.max(axis=1) + _FIRST_SLACK * self.scale / len(own)
         matrix = program.bordered(self.x) - self.objective
         shared[SIGMA] = matrix[0, 1:] @ np.linalg.solve(matrix[1:, 1:], matrix[0, 1:])
@@ -336,8 +337,8 @@ class _State:
     def _matrix_target(self, level: float) -> float:
         return max(self.weight * level, 1.0 * self.aimless)
 
-    def _slacks(self, x: Variables, stakes: bool = True) -> Floats:
-        nodes = self.program.at_nodes(x) - self.program.stakes * stakes
+    def _slacks(self, x: Variables, with_lost: bool = True) -> Floats:
+        nodes = self.program.at_nodes(x) - self.program.lost * with_lost
         return np.append(nodes, x.shared[MU:V])
 
     def bound(self) -> float:
@@ -356,7 +357,7 @@ class _State:
         # In the coordinates of `root`, the matrix and the moments are both diag(middle).
         middle = np.sqrt(squares)
         root = np.linalg.solve(factor.T, vectors) * np.sqrt(middle)
-        shape, weights = program.stakes.shape, self.masses / self.slacks
+        shape, weights = program.lost.shape, self.masses / self.slacks
         shared_hessian = np.pad(hessian, (V, 0))
         shared_hessian[[MU, TAU], [MU, TAU]] = weights[-2:]
         system = NewtonSystem(program, weights[:-2].reshape(shape), root @ root.T, shared_hessian)
@@ -368,7 +369,7 @@ class _State:
             x = system.solve(
                 side.moved(program.unbordered(root @ aim @ root.T), 1).moved(gradient, -1)
             )
-            slacks, matrix = self._slacks(x, stakes=False), root.T @ program.bordered(x) @ root
+            slacks, matrix = self._slacks(x, with_lost=False), root.T @ program.bordered(x) @ root
             masses, moments = aims - self.masses - weights * slacks, aim - np.diag(middle) - matrix
             dual = _longest(self.slacks, slacks, middle, matrix)
             return _Step(

@@ -268,17 +268,17 @@ class RegionSearch(Region):
             failures = 0 if bounds[at] > wanted[at] or wanted[at] == math.inf else failures + 1
         return super().least(probes)
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
-        lost = super().most_lost(probes, stakes)
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        lost = super().most_lost(probes, weights)
         if lost > 0 and lost >= wanted:
-            lost = self._counted(probes, stakes, lost, wanted)
+            lost = self._counted(probes, weights, lost, wanted)
         if 0 < wanted <= lost < 1.25 * wanted:
             self.least(probes, np.zeros(len(probes)))
-            lost = super().most_lost(probes, stakes)
+            lost = super().most_lost(probes, weights)
         return lost
 
-    def _counted(self, probes: Probes, stakes: Floats, lost: float, wanted: float) -> float:
-        exposed = np.flatnonzero(~(super().least(probes) > 0) & (stakes > 0))
+    def _counted(self, probes: Probes, weights: Floats, lost: float, wanted: float) -> float:
+        exposed = np.flatnonzero(~(super().least(probes) > 0) & (weights > 0))
         if self.solves <= 0 or not len(exposed):
             return lost
         (low, high), edge = self.moves(probes[exposed]), -self.levels(probes[exposed])
@@ -288,13 +288,13 @@ class RegionSearch(Region):
             return lost
         places = exposed[chosen]
         program = self._program.counting(
-            probes.vectors[places], low[chosen], edge[chosen], high[chosen], stakes[places]
+            probes.vectors[places], low[chosen], edge[chosen], high[chosen], weights[places]
         )
-        certain = float(stakes[exposed].sum() - stakes[places].sum())
+        certain = float(weights[exposed].sum() - weights[places].sum())
         enough = 0.95 * (wanted - certain) if wanted > 0 else -math.inf
         multipliers, alpha, gamma = program.multipliers(best_multipliers(program, enough))
         self.tallies.append(Tally(multipliers, places, alpha, gamma))
-        if (counted := super().most_lost(probes, stakes)) < lost:
+        if (counted := super().most_lost(probes, weights)) < lost:
             self.certificate = replace(self.certificate, tallies=tuple(self.tallies))
             return counted
         self.tallies.pop()
