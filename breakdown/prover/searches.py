@@ -241,6 +241,9 @@ class Cover(Search[Question]):
 class Boxes(Search[Question]):
     name = "boxes"
 
+    def needed(self, task: Task, others: Collection[str]) -> bool:
+        return task.gap is not None
+
     def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
         if _affords_hessians(gap.question, budget):
             yield Climb(partial(grow_boxes, gap.question, gap.fit, gap.minus))
@@ -251,7 +254,7 @@ class Plane(Search[Question]):
 
     def needed(self, task: Task[Question], others: Collection[str]) -> bool:
         """Boxes bound new points better, wherever they can be used."""
-        return "boxes" not in others or allows_own_rivals(task.question)
+        return task.gap is not None and ("boxes" not in others or allows_own_rivals(task.question))
 
     def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
         question = gap.question

@@ -2,22 +2,32 @@ import argparse
 import sys
 import traceback
 from collections import Counter
+from functools import partial
+from itertools import islice
 
+from tests.soundness.alone import SCOPES, Scope, refute_alone
 from tests.soundness.classes import draw_classes, refute_classes
-from tests.soundness.draw import draw, draw_counted
+from tests.soundness.draw import draw_counted
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask, ask_classes, ask_folded, ask_sparse
+from tests.soundness.product import ask_classes, ask_folded, ask_sparse
 from tests.soundness.refits import Refuted
-from tests.soundness.refute import refute
 from tests.soundness.sparse import draw_sparse
 
+TABLES = {
+    "plain": Scope([], efforts=()),
+    "classes": Scope([], draw_classes, ask_classes, refute_classes),
+    "sparse": Scope([], draw_sparse, ask_sparse),
+    "counts": Scope([], draw_counted, ask_folded, efforts=()),
+}
 
-def tried(seed, several, sparse, counts):
-    drawing, asking = (draw_sparse, ask_sparse) if sparse else (draw, ask)
-    drawing, asking = (draw_counted, ask_folded) if counts else (drawing, asking)
-    case = draw_classes(seed) if several else drawing(seed)
+
+def with_every_argument(scope, case):
+    return scope.refute(case, scope.ask(case))
+
+
+def tried(seed, case, refute):
     try:
-        outcome = refute_classes(case, ask_classes(case)) if several else refute(case, asking(case))
+        outcome = refute(case)
     except Exception as error:
         outcome = "REFUTED" if isinstance(error, Refuted) else "CRASHED"
         print(f"{outcome} at seed {seed}: {case.request}")
@@ -31,15 +41,25 @@ def tried(seed, several, sparse, counts):
 parser = argparse.ArgumentParser(prog="python -m tests.soundness")
 parser.add_argument("count", type=int, help="how many problems to draw")
 parser.add_argument("first", type=int, nargs="?", default=0, help="the first one's seed")
-parser.add_argument("--classes", action="store_true", help="draw three or four classes")
-parser.add_argument("--sparse", action="store_true", help="draw sparse tables")
-parser.add_argument("--counts", action="store_true", help="give equal rows as one, with a count")
+choice = parser.add_mutually_exclusive_group()
+for name, meaning in [
+    ("classes", "draw three or four classes"),
+    ("sparse", "draw sparse tables"),
+    ("counts", "give equal rows as one, with a count"),
+]:
+    choice.add_argument(f"--{name}", dest="table", action="store_const", const=name, help=meaning)
+choice.add_argument("--only", choices=SCOPES, help="use this argument alone, where it applies")
 arguments = parser.parse_args()
 
+if arguments.only:
+    scope, refute = SCOPES[arguments.only], partial(refute_alone, arguments.only)
+else:
+    scope = TABLES[arguments.table or "plain"]
+    refute = partial(with_every_argument, scope)
 outcomes = Counter()
 try:
-    for seed in range(arguments.first, arguments.first + arguments.count):
-        outcomes[tried(seed, arguments.classes, arguments.sparse, arguments.counts)] += 1
+    for seed, case in islice(scope.cases(arguments.first), arguments.count):
+        outcomes[tried(seed, case, refute)] += 1
 except KeyboardInterrupt:
     print(f"Stopped after {outcomes.total()}.")
 for (question, loss, outcome), count in sorted(outcomes.items()):

@@ -14,15 +14,18 @@ from breakdown.data.table import table_from_arrays
 from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
 from breakdown.jobs.local import LocalContext, answer
-from breakdown.proof import refits
 from breakdown.proof.balls.overlaps import Overlaps
+from breakdown.proof.grounds import ARGUMENTS
+from breakdown.prover.drivers import SEARCHES, searching_only
 from breakdown.sparse_rows import canonical
+
+__all__ = ["ARGUMENTS", "SEARCHES", "searching_only"]
 
 REQUESTS = TypeAdapter(JobRequest)
 
 
 def ask(case, table_of=table_from_arrays, training=None):
-    """The result as JSON, with what scores.csv holds; or else the code of the error."""
+    """The result as JSON, with its scores and its proofs' methods; or else the error's code."""
     context, fields = LocalContext(training or table_of(case.rows, case.signs)), {}
     if case.part != 1:
         context.given = weighted(context.given, case.parts * case.part, "weight", are_counts=True)
@@ -77,7 +80,7 @@ def sparse_table(rows, signs):
 
 def ask_sparse(case):
     # On so few rows, refitting every set would hide the proof that large tables rest on.
-    with patch.object(refits, "MOST_SETS", 0):
+    with searching_only("balls"):
         return ask(case, sparse_table)
 
 
@@ -108,4 +111,6 @@ def _answered(body, context):
         result = answer(request, context).model_dump(mode="json")
     except MethodError as error:
         return error.code
-    return result | {"scores": json.loads(context.attachments.get("scores", "null"))}
+    scores = json.loads(context.attachments.get("scores", "null"))
+    grounds = json.loads(context.attachments["certificate"])["grounds"]
+    return result | {"scores": scores, "methods": {each["method"] for each in grounds}}

@@ -1,0 +1,92 @@
+"""Problems for each argument alone. With all of them at work, the strongest hides the others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from tests.soundness.draw import draw
+from tests.soundness.losses import CONVEX
+from tests.soundness.product import ask, searching_only
+from tests.soundness.refute import refute
+
+
+def _convex(request):
+    return request["model"]["loss"] in CONVEX and "rho" not in request["model"]
+
+
+def _penalised(request):
+    return request["model"].get("regularization") != 0
+
+
+def _no_lasso(request):
+    return request["model"]["l1_ratio"] == 0
+
+
+def _free_intercept(request):
+    return not {"fit_intercept", "intercept_scaling"} & request["model"].keys()
+
+
+def _linear(request):
+    return request["model"]["kernel"]["type"] == "linear"
+
+
+def _half_space(request):
+    criterion = request.get("criterion", {"type": "sign"})
+    return request["kind"] == "breakdown" and criterion["type"] in ("sign", "prediction")
+
+
+def _edits(request):
+    return request["contamination"]["type"] in ("label_flip", "drop")
+
+
+def _confined(request):
+    """One row that may lie anywhere breaks a model whose loss is convex."""
+    return request["contamination"]["type"] != "arbitrary" or not _convex(request)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where the manual says that an argument applies."""
+
+    conditions: list[Callable]
+    draw: Callable = draw
+    ask: Callable = ask
+    refute: Callable = refute
+    relies_on: tuple[str, ...] = ()
+    efforts: tuple[str, ...] = ("quick",)
+    """In turn. Some steps are taken only above `quick`. With none, the drawn effort stays."""
+
+    def cases(self, first=0):
+        for seed in count(first):
+            case = self.draw(seed)
+            if all(holds(case.request) for holds in self.conditions):
+                if self.efforts:
+                    case.request["effort"] = self.efforts[seed % len(self.efforts)]
+                yield seed, case
+
+
+SCOPES = {
+    "refits": Scope([_convex, _edits]),
+    "region": Scope([_convex, _confined, _no_lasso], efforts=("quick", "standard")),
+    "balls": Scope([_convex, _confined, _penalised, _no_lasso, _linear]),
+    "cover": Scope([_confined, _penalised, _free_intercept]),
+    "boxes": Scope([_confined, _penalised, _half_space]),
+    "plane": Scope(
+        [_convex, _confined, _half_space, _free_intercept], efforts=("quick", "standard")
+    ),
+}
+
+
+def claims_something(outcome):
+    return outcome.startswith(("proved", "exact"))
+
+
+def refute_alone(name, case):
+    """Raises `Refuted` if anything beats that argument's answer, and else says what it claimed."""
+    scope = SCOPES[name]
+    with searching_only(name, *scope.relies_on):
+        result = scope.ask(case)
+    outcome = scope.refute(case, result)
+    if claims_something(outcome):
+        assert result["methods"] == {name}, f"The proof rests on {result['methods']}."
+    return outcome
