@@ -6,18 +6,31 @@ from typing import ClassVar
 
 from breakdown.arrays import Floats
 from breakdown.proof.changes import Change, Edit, Point
+from breakdown.proof.worst_rows import Suspects
 
 
 @dataclass(frozen=True)
 class Effect:
     """One bad row turns row i's term c·ℓ(u) into keeps·c·ℓ(u) + flips·c̄·ℓ(−u), and may add a point.
 
-    The proofs know a contamination by this and its radius alone.
+    The proofs know a contamination by this, its radius and its suspects alone.
     """
 
     keeps: bool
     flips: bool
     adds_point: bool
+
+    def covers(self, edit: Edit | None, places: bool, inserts: bool) -> bool:
+        """Whether it allows for everything that such a witness can do."""
+        replaces = self.adds_point and not self.keeps
+        edits = {
+            None: True,
+            Edit.FLIP: replaces or (self.flips and not self.keeps),
+            Edit.DROP: not (self.keeps or self.flips or self.adds_point),
+        }
+        # A point that is added beside a flipped row would not stand for a row that is replaced.
+        points = not places or (self.adds_point and not self.flips)
+        return edits[edit] and points and inserts == self.keeps
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,12 @@ class Contamination:
     def __init_subclass__(cls) -> None:
         # A kind that resembles another must not get its proof by accident.
         cls.effect = vars(cls).get("effect")
+        if cls.effect and not cls.effect.covers(cls.edit, cls.places, cls.inserts):
+            raise TypeError(f"{cls.__name__} lets a witness do what its effect leaves out.")
+
+    def suspects(self, every_row: Suspects) -> Suspects:
+        """Which of the clean rows it can change. By default, any."""
+        return every_row
 
     def radius(self, distances: Floats) -> float:
         """How far from the mean row a bad row may lie, given how far the clean ones do."""

@@ -21,6 +21,7 @@ from breakdown.model.problem import AnyProblem, Solution
 from breakdown.model.space import Space
 from breakdown.proof.contamination import Arbitrary, Contamination
 from breakdown.proof.limits import Doubt, Limits, Probes
+from breakdown.proof.worst_rows import Suspects
 
 AngleMetric = Literal["euclidean", "covariance"]
 Pair = tuple[int, int]
@@ -203,6 +204,12 @@ class AnyQuestion(ABC):
     def most_provable(self) -> int:
         """The largest `rows_lower`: the proofs need every class to remain."""
         return self.problem.n_rows + 1 if self.contamination.inserts else self.minority
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        every_row = Suspects(self.problem.row_copies, self.problem.copies is not None)
+        # An inserted point takes no row's place, so trusting rows cannot limit their number.
+        return every_row if self.contamination.inserts else self.contamination.suspects(every_row)
 
     @property
     def has_outside(self) -> bool:

@@ -42,12 +42,12 @@ def count_sets(question: AnyQuestion, m: int) -> float:
     effect, problem, count = question.contamination.effect, question.problem, 0
     if effect is None or effect.adds_point or question.contamination.edit is None:
         return math.inf
-    ways = _ways(question)
+    ways, rows = _ways(question), int(np.count_nonzero(question.suspects.counts))
     for size in range(m + 1):
-        sets = math.comb(problem.n_distinct, size) * ways**size
+        sets = math.comb(rows, size) * ways**size
         if problem.copies is not None:
             # A row with copies may be chosen again.
-            sets = math.comb(problem.n_distinct * ways + size - 1, size)
+            sets = math.comb(max(rows * ways + size - 1, 0), size)
         if (count := count + sets) > MOST_SETS:
             return math.inf
     return count
@@ -120,7 +120,8 @@ def _ways(question: AnyQuestion) -> int:
 def _every_set(question: AnyQuestion, m: int) -> Iterator[Corruption]:
     edit, problem, clean = question.contamination.edit, question.problem, Corruption.on(question)
     assert edit is not None
-    changes = [*itertools.product(range(problem.n_distinct), range(1, _ways(question) + 1))]
+    exposed = np.flatnonzero(question.suspects.counts).tolist()
+    changes = [*itertools.product(exposed, range(1, _ways(question) + 1))]
     # A row comes as often as it has copies in the set.
     again = problem.copies is not None
     choose = itertools.combinations_with_replacement if again else itertools.combinations

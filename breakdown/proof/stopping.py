@@ -15,7 +15,6 @@ from breakdown.proof.binary import Question
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import effect_of
-from breakdown.proof.worst_rows import largest_sum
 
 _ROUNDS, _WIDENING = 10, 1.2
 _MOST_LEVERAGE = 0.75
@@ -96,7 +95,7 @@ def _inverse_hessian(
             return None
         inverse[free, free] = np.linalg.inv(hessian * units) * units
         leverages = curvatures * _lengths(scores, inverse) ** 2 if lost else np.zeros(1)
-        share = float(largest_sum(leverages, lost, problem.copies)) if lost else 0.0
+        share = float(question.suspects.worst_sum(leverages, lost)) if lost else 0.0
         if share <= _MOST_LEVERAGE:
             return inverse / (1 - share)
         # Crediting a row with less curvature is always safe, and then less can be taken away.

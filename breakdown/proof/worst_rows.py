@@ -1,22 +1,56 @@
-"""The m rows that gain most by going bad.
+"""Which rows can go bad, and the most that m of them gain by it.
 
-A value is that of one copy of its row. `copies` says how many of each row can go bad: None is one
-of each, and 0 is a row that cannot.
+A value is that of one copy of its row. `copies` says how many of each row there are, and None is
+one of each.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows that a contamination can change. Every checker sums its worst rows through this.
+
+    A checker that allows for more rows than these is still sound, and only looser.
+    """
+
+    row_copies: Ints
+    folded: bool
+    """Whether a row may have several copies."""
+    trusted: Bools | None = None
+    """Rows of which no copy can go bad."""
+
+    @property
+    def counts(self) -> Ints:
+        """How many copies of each row can go bad."""
+        return self.row_copies if self.trusted is None else self.row_copies * ~self.trusted
+
+    def worst_sum(self, gains: Floats, m: int) -> Floats:
+        """The most that up to m bad copies gain together. The rows run along the last axis."""
+        if self.trusted is not None:
+            gains = np.where(self.trusted, 0.0, gains)
+        return largest_sum(gains, m, self.row_copies if self.folded else None)
+
+    def least_left(self, values: Floats, m: int, among: Bools | bool = True) -> float:
+        """The least that the copies of some rows add up to once m have gone. None is negative."""
+        exposed = self.counts * among
+        places, taken = largest(-values, max(int(exposed.sum()) - m, 0), exposed)
+        safe = self.row_copies * among - exposed
+        return float(values[places] @ taken + values[safe > 0] @ safe[safe > 0])
 
 
 def largest_sum(values: Floats, count: int, copies: Ints | None = None) -> Floats:
     """The most that up to `count` copies add up to, along the last axis."""
-    gains = np.maximum(values, 0)
     if copies is None:
-        first = max(gains.shape[-1] - count, 0)
-        return (np.partition(gains, first - 1)[..., first:] if first else gains).sum(axis=-1)
+        if (first := values.shape[-1] - count) > 0:
+            values = np.partition(values, first - 1)[..., first:]
+        return np.maximum(values, 0).sum(axis=-1)
+    gains = np.maximum(values, 0)
     order = np.argsort(-gains, axis=-1)
     taken = _first(np.take_along_axis(np.broadcast_to(copies, gains.shape), order, -1), count)
     return (np.where(taken > 0, np.take_along_axis(gains, order, -1), 0) * taken).sum(axis=-1)

@@ -1,25 +1,40 @@
 """The contract that every contamination meets."""
 
+import itertools
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 
 from breakdown.budget import Budget
-from breakdown.findings.gap import gap_of
+from breakdown.findings.bracket import LowerBound
+from breakdown.findings.gap import gap_of, question_of
+from breakdown.findings.guarantee import coefficient_probes
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
 from breakdown.proof.changes import Edit, Point
-from breakdown.proof.contamination import CONTAMINATIONS, Bounded, LabelFlip
+from breakdown.proof.contamination import (
+    CONTAMINATIONS,
+    Bounded,
+    Contamination,
+    Drop,
+    Insert,
+    LabelFlip,
+)
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.grounds import checked_limits
+from breakdown.proof.grounds import ARGUMENTS, checked_limits, obstacle
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.drivers import lower_bound
+from breakdown.proof.worst_rows import Suspects
+from breakdown.prover.drivers import find_grounds, lower_bound, searching_only
 from breakdown.solvers import solve
-from breakdown.solvers.minima import refitter
+from breakdown.solvers.fitting import fit_model
+from breakdown.solvers.minima import minimum, refitter
 from breakdown.studies.bracket import find_bracket
 from tests.maths.questions import logistic_refit, small_question
-from tests.maths.reference import FORMULAS
+from tests.maths.reference import FORMULAS, two_clouds
 
-ROWS = np.array([3, 7])
+ROWS, QUICK = np.array([3, 7]), Budget("quick")
 
 
 @pytest.fixture(params=CONTAMINATIONS)
@@ -84,18 +99,136 @@ def test_its_witness_is_permitted_and_breaks_scikit_learn(question):
     assert logistic_refit(question, corruption)[1:] @ question.fit.beta <= 0
 
 
-@pytest.mark.parametrize(("parent", "loss"), [(LabelFlip, "logistic"), (Bounded, "sigmoid")])
-def test_a_kind_does_not_inherit_a_proof(parent, loss):
-    class Lookalike(parent):
-        name = "lookalike"
+@cache
+def question_for(name):
+    """One about flipped labels, of which that argument alone proves something."""
+    if name in ("softmax_region", "pair_gaps", "sides"):
+        labels = np.arange(90) % 3
+        rows = 4 * np.eye(3)[labels, :2] + np.random.default_rng(0).normal(size=(90, 2))
+        loss = LOSSES["square" if name == "sides" else "logistic"]
+        fitted = fit_model(
+            rows, labels, ModelSpec(loss, (0.3,), class_weight=(1, 1, 1), n_classes=3), QUICK
+        )
+        return replace(question_of(fitted), contamination=LabelFlip())
+    if name == "boxes":
+        spec = ModelSpec(LOSSES["sigmoid"], (0.01,))
+        fitted = fit_model(*two_clouds(0, n=80, distance=1.5), spec, QUICK)
+        return replace(question_of(fitted), contamination=LabelFlip())
+    return small_question("logistic", 0.3, n=80)
 
-    proved = small_question(loss, 0.01, parent(), n=80)
-    unproved, budget = replace(proved, contamination=Lookalike()), Budget("quick")
-    bound = lower_bound(proved, gap_of(proved, budget), 80, budget)
-    assert bound.rows_lower > 1
-    assert lower_bound(unproved, gap_of(unproved, budget), 80, budget).rows_lower == 1
-    with pytest.raises(InvalidProof):
-        checked_limits(unproved, 1, bound.grounds, refitter(proved))
-    if grounds := lower_bound(proved, None, 2, budget).grounds:
-        with pytest.raises(InvalidProof):
-            checked_limits(unproved, 1, grounds, refitter(proved))
+
+def bound_by(name, question):
+    gap = None if question.several_classes else gap_of(question, QUICK)
+    with searching_only(name):
+        return lower_bound(question, gap, 2 if name == "refits" else 80, QUICK)
+
+
+def grounds_by(name, question, rows):
+    with searching_only(name):
+        return find_grounds(question, rows, QUICK, 1, lambda *_: None)
+
+
+class Silent(Contamination):
+    name, edit = "silent", Edit.FLIP
+
+
+class Lookalike(LabelFlip):
+    name = "lookalike"
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_a_kind_that_states_no_effect_of_its_own_proves_nothing(name):
+    stated = question_for(name)
+    bound = bound_by(name, stated)
+    assert bound.rows_lower > 1 and [each.method for each in bound.grounds] == [name]
+    for kind in (Silent, Lookalike):
+        question = replace(stated, contamination=kind())
+        assert f"Nothing is proved under `{kind.name}`" in obstacle(question)
+        assert bound_by(name, question) == LowerBound() and not grounds_by(name, question, 1)
+        with pytest.raises(InvalidProof, match="Nothing is proved"):
+            checked_limits(question, 1, bound.grounds, refitter(stated))
+
+
+@pytest.mark.parametrize(
+    ("parent", "other"),
+    [
+        (LabelFlip, Drop),
+        (Drop, LabelFlip),
+        (Bounded, LabelFlip),
+        (Bounded, Insert),
+        (Insert, Bounded),
+    ],
+)
+def test_a_kind_cannot_state_the_effect_of_one_that_resembles_it(parent, other):
+    with pytest.raises(TypeError, match="what its effect leaves out"):
+        type("Mistaken", (parent,), {"effect": other.effect})
+
+
+class EveryTenthRow(LabelFlip):
+    name, effect = "every_tenth_row", LabelFlip.effect
+
+    def suspects(self, every_row):
+        return replace(every_row, trusted=np.arange(len(every_row.row_copies)) % 10 > 0)
+
+
+def refits_of_every_tenth_row(question, rows):
+    suspects, refit = range(0, question.problem.n_rows, 10), refitter(question)
+    flips = [*itertools.product(suspects, range(1, question.problem.n_classes))]
+    sets = (chosen for size in range(rows + 1) for chosen in itertools.combinations(flips, size))
+    for chosen in sets:
+        places, steps = np.array(chosen, int).reshape(-1, 2).T
+        if len({*places}) == len(places):
+            yield refit(Corruption().adding(places, Edit.FLIP, steps=steps).applied(question)).theta
+
+
+@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name not in ("boxes", "plane")])
+def test_trusted_rows_tighten_the_limits_and_every_refit_stays_within(name):
+    anywhere, rows = question_for(name), 1 if name == "refits" else 2
+    narrowed = replace(anywhere, contamination=EveryTenthRow())
+    # The pairs' gaps bound nothing else, and are searched for in brackets only.
+    probes = anywhere.directions if name == "pair_gaps" else coefficient_probes(anywhere)
+    grounds = bound_by(name, anywhere).grounds if name == "pair_gaps" else None
+    loose, tight = (
+        checked_limits(each, rows, grounds or grounds_by(name, each, rows), refitter(each)).least(
+            probes
+        )
+        for each in (anywhere, narrowed)
+    )
+    reached = probes.at_each(np.array([*refits_of_every_tenth_row(narrowed, rows)])).min(axis=0)
+    assert np.all(tight <= reached) and np.isfinite(tight).all()
+    # A cover puts a price on every row, and its first cell alone gains from the mask.
+    assert name == "cover" or tight.sum() > loose.sum()
+
+
+def test_boxes_count_only_the_rows_that_can_go_bad():
+    anywhere = question_for("boxes")
+    narrowed, bound = replace(anywhere, contamination=EveryTenthRow()), bound_by("boxes", anywhere)
+    rows = anywhere.most_provable - 1
+    proved = [
+        checked_limits(each, rows, bound.grounds, None).stays_positive(each.probes)
+        for each in (anywhere, narrowed)
+    ]
+    assert proved == [False, True]
+    every_suspect = Corruption().adding(np.arange(0, 80, 10), Edit.FLIP).applied(narrowed)
+    assert not narrowed.broken(every_suspect, minimum(every_suspect, QUICK).theta)
+
+
+def test_trusting_rows_does_not_limit_how_many_are_inserted():
+    class Beside(Insert):
+        effect, suspects = Insert.effect, EveryTenthRow.suspects
+
+    assert small_question(contamination=Beside()).suspects.counts.all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_sums_over_suspects_are_those_of_the_best_sets(seed):
+    rng = np.random.default_rng(seed)
+    copies, trusted = rng.integers(1, 2 + seed % 2 * 2, 6), rng.random(6) < 0.3
+    suspects, gains = Suspects(copies, bool(seed % 2), trusted), rng.normal(size=6)
+    exposed, among = np.repeat(np.arange(6), copies * ~trusted), rng.random(6) < 0.7
+    for m in range(5):
+        sets = [[*one] for size in range(m + 1) for one in itertools.combinations(exposed, size)]
+        assert suspects.worst_sum(gains, m) == pytest.approx(max(gains[s].sum() for s in sets))
+        values = np.abs(gains) * among
+        left = min(values @ copies - values[s].sum() for s in sets)
+        assert suspects.least_left(np.abs(gains), m, among) == pytest.approx(left)

@@ -5,17 +5,16 @@ from collections import Counter
 from functools import partial
 from itertools import islice
 
-from tests.soundness.alone import SCOPES, Scope, refute_alone
-from tests.soundness.classes import draw_classes, refute_classes
+from tests.soundness.alone import SCOPES, SEVERAL_CLASSES, Scope, refute_alone
 from tests.soundness.draw import draw_counted
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask_classes, ask_folded, ask_sparse
+from tests.soundness.product import ask_folded, ask_sparse
 from tests.soundness.refits import Refuted
 from tests.soundness.sparse import draw_sparse
 
 TABLES = {
     "plain": Scope([], efforts=()),
-    "classes": Scope([], draw_classes, ask_classes, refute_classes),
+    "classes": Scope([], *SEVERAL_CLASSES),
     "sparse": Scope([], draw_sparse, ask_sparse),
     "counts": Scope([], draw_counted, ask_folded, efforts=()),
 }

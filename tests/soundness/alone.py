@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
+from tests.soundness.classes import draw_apart, draw_classes, refute_classes
 from tests.soundness.draw import draw
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask, searching_only
+from tests.soundness.product import ask, ask_classes, searching_only
 from tests.soundness.refute import refute
 
 
@@ -35,6 +36,14 @@ def _half_space(request):
     return request["kind"] == "breakdown" and criterion["type"] in ("sign", "prediction")
 
 
+def _multinomial(request):
+    return request["model"]["loss"] == "logistic"
+
+
+def _one_against_the_rest(request):
+    return not _multinomial(request)
+
+
 def _edits(request):
     return request["contamination"]["type"] in ("label_flip", "drop")
 
@@ -52,7 +61,6 @@ class Scope:
     draw: Callable = draw
     ask: Callable = ask
     refute: Callable = refute
-    relies_on: tuple[str, ...] = ()
     efforts: tuple[str, ...] = ("quick",)
     """In turn. Some steps are taken only above `quick`. With none, the drawn effort stays."""
 
@@ -65,6 +73,7 @@ class Scope:
                 yield seed, case
 
 
+SEVERAL_CLASSES = draw_classes, ask_classes, refute_classes
 SCOPES = {
     "refits": Scope([_convex, _edits]),
     "region": Scope([_convex, _confined, _no_lasso], efforts=("quick", "standard")),
@@ -74,6 +83,9 @@ SCOPES = {
     "plane": Scope(
         [_convex, _confined, _half_space, _free_intercept], efforts=("quick", "standard")
     ),
+    "softmax_region": Scope([_multinomial, _confined], *SEVERAL_CLASSES),
+    "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),
+    "sides": Scope([_one_against_the_rest, _confined], *SEVERAL_CLASSES),
 }
 
 
@@ -84,7 +96,7 @@ def claims_something(outcome):
 def refute_alone(name, case):
     """Raises `Refuted` if anything beats that argument's answer, and else says what it claimed."""
     scope = SCOPES[name]
-    with searching_only(name, *scope.relies_on):
+    with searching_only(name):
         result = scope.ask(case)
     outcome = scope.refute(case, result)
     if claims_something(outcome):

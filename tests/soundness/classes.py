@@ -53,6 +53,17 @@ def draw_classes(seed):
     return ClassCase(question | threat | {"model": model}, rows, labels)
 
 
+def draw_apart(seed):
+    """A right angle between classes that lie on a wide circle, where several rows can be proved."""
+    case = draw_classes(seed)
+    turns = 2 * np.pi * case.labels / (case.labels.max() + 1)
+    rows = np.pad(case.rows / case.rows.std(), ((0, 0), (0, int(case.rows.shape[1] < 2))))
+    rows[:, :2] += 4 * np.column_stack([np.cos(turns), np.sin(turns)])
+    asked = {name: case.request[name] for name in ("model", "contamination", "effort")}
+    asked |= {"kind": "breakdown", "criterion": {"type": "angle", "degrees": 90}}
+    return ClassCase(asked, rows, case.labels)
+
+
 def _require(holds, failure):
     if not np.all(holds):
         raise Refuted(failure)

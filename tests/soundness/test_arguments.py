@@ -7,7 +7,7 @@ import pytest
 from tests.soundness.alone import SCOPES, claims_something, refute_alone
 from tests.soundness.product import ARGUMENTS, SEARCHES
 
-PROOFS, MOST_CASES = 5, 24
+PROOFS, MOST_CASES = 5, 30
 
 
 def test_every_argument_has_a_search_and_problems_of_its_own():

@@ -109,13 +109,6 @@ class Tangents:
 Interval = tuple[float, float]
 
 
-def sum_of_largest(values: Floats, count: int) -> Floats:
-    """Of each column's positive entries."""
-    if 0 < count < len(values):
-        values = np.partition(values, -count, axis=0)[-count:]
-    return np.maximum(values[:count], 0).sum(axis=0)
-
-
 @dataclass(frozen=True)
 class Balls:
     """With d = θ − θ̂, each column's inequality holds at every minimiser θ:
@@ -231,7 +224,7 @@ class Inequality:
 
     def balls(self, shifts: Floats) -> Balls:
         """One for each column of `shifts`, whose rival is the fit less that column."""
-        problem, effect, m = self.problem, self._effect, self.m
+        problem, effect = self.problem, self._effect
         stiffness, signs = problem.n_rows * problem.stiffness, problem.signs[:, None]
         if np.nan_to_num(shifts[0]).any() and not problem.has_intercept:
             raise InvalidProof("A rival has an intercept, and the model has none.")
@@ -257,20 +250,24 @@ class Inequality:
             gains = gains - self._other_weights * heights
             changes = changes + self._other_weights * slopes
         price, squares = np.full(1, self._price), self._overlaps[: len(changes)] * changes**2
-        intercept_slopes = intercept_slopes + sum_of_largest(np.abs(changes), m) + self._point_slope
+        intercept_slopes = intercept_slopes + self._worst(np.abs(changes)) + self._point_slope
         if self._point_slope:
             # The rows and the points share the curvature in proportion to their lengths.
             middle, radius = self.question.point_ball
             points = self._point_slope * (float(np.linalg.norm(middle)) + radius)
-            rows = np.sqrt(sum_of_largest(squares, m)) + ROUNDING * points + 1e-150
+            rows = np.sqrt(self._worst(squares)) + ROUNDING * points + 1e-150
             added = price * points * (points + rows) + self._point_slope * self._reach(shifts)
             price = price * (points + rows) / rows
         else:
             added = self._regret_of_points(shifts)
-        added += sum_of_largest(gains + price * squares, m)
+        added += self._worst(gains + price * squares)
         rooms += added + ROUNDING * (sizes + added)
         rest = (1 - self._share) * stiffness[1]
         return Balls(self.fit, rest, stiffness[0], normals, intercept_slopes, rooms, errors)
+
+    def _worst(self, gains: Floats) -> Floats:
+        """For each column, the most that the bad rows gain."""
+        return self.question.suspects.worst_sum(gains.T, self.m)
 
     def rises_at_zero(self) -> Floats:
         """With the fit as the rival: the least that a row's term exceeds its line, once its score

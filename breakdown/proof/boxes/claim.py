@@ -105,7 +105,9 @@ def gap_claim(question: Question, rival: Floats) -> Claim:
         low, high = question.score_range(rival)
         negative, positive = question.class_weights
         added += max(positive * loss.at(low), negative * loss.at(-high))
-    costs, order = added + heaviest * loss.cap * (not effect.keeps), np.argsort(-added)
+    costs = added + heaviest * loss.cap * (not effect.keeps)
+    costs[question.suspects.counts == 0] = 0
+    order = np.argsort(-costs)
 
     def least_h(low: Floats, high: Floats) -> Floats:
         return loss.least(low, high)[None]

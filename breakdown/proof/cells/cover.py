@@ -21,7 +21,6 @@ from breakdown.proof.geometry import (
 )
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.worst_rows import largest, largest_sum
 
 
 class Start:
@@ -49,7 +48,7 @@ class Start:
         if effect.flips:
             flipped = question.weights_as(-problem.signs) * loss.value(-margins)
             kept = question.weights_as(problem.signs) * loss.value(margins) * (not effect.keeps)
-            added += float(largest_sum(flipped - kept, self.rows, problem.copies))
+            added += float(question.suspects.worst_sum(flipped - kept, self.rows))
         if effect.adds_point and self.rows:
             ends = np.outer([-1, 1], question.score_range(rival))
             added += self.rows * float(np.max(loss.value(ends).T * question.class_weights))
@@ -66,9 +65,8 @@ class Start:
         )
         for side in (1, -1):
             terms = problem.weights * np.where(problem.signs == side, favoured, wronged)
-            terms, left = problem.per_copy(terms), problem.n_rows - self.rows * removes
-            places, counts = largest(-terms, left, problem.row_copies)
-            if not terms[places] @ counts * (1 - ROUNDING) > self.ceiling:
+            left = self.question.suspects.least_left(problem.per_copy(terms), self.rows * removes)
+            if not left * (1 - ROUNDING) > self.ceiling:
                 return False
         return True
 

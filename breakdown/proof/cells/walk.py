@@ -12,7 +12,6 @@ from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import Branch, Clearance, Quartic
 from breakdown.proof.hints import in_range, packed, unpacked
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof
-from breakdown.proof.worst_rows import largest_sum
 
 _ENTRIES_IN_CACHE = 100_000
 MOST_ROUNDS = 12
@@ -90,8 +89,10 @@ class Balance:
                 np.maximum(k[:, :n] * self._bought[0], k[:, :n] * self._bought[1])
                 - row_terms[:, :n]
             )
-            problem = setting.question.problem
-            terms.append(largest_sum(problem.per_copy(gains), setting.rows, problem.copies))
+            question = setting.question
+            terms.append(
+                question.suspects.worst_sum(question.problem.per_copy(gains), setting.rows)
+            )
         if slope := cell.new_row_rates[0]:
             middle, radius = setting.permitted
             reach = np.abs(v @ middle) + radius * np.linalg.norm(v[:, 1:], axis=1)

@@ -8,7 +8,6 @@ from breakdown.arrays import Floats
 from breakdown.model.softmax import centred, pair_matrix, stiffened
 from breakdown.proof.classes.curvature import most_weights
 from breakdown.proof.rigour import ROUNDING
-from breakdown.proof.worst_rows import largest_sum
 
 if TYPE_CHECKING:
     from breakdown.proof.classes.region import SoftmaxRegion
@@ -22,7 +21,7 @@ class Directions:
         self.inverse = np.linalg.inv(self.hessian)
         self.mismatch = pair_matrix(problem, lambda j, k: (high[:, j, k] - low[:, j, k]) ** 2)
         self.mismatch[np.diag_indices_from(self.mismatch)] *= 1 + ROUNDING
-        pushes = float(largest_sum(region.pushes(box), region.rows, problem.copies))
+        pushes = float(region.question.suspects.worst_sum(region.pushes(box), region.rows))
         self.energy = pushes + region.rows * region.point_push + region.slip * region.radius
         widest = box.max(axis=2)
         self.chances = [
@@ -57,7 +56,7 @@ class Directions:
         if lost.any():
             most, least = self._most_mean(moves), -self._most_mean(-moves)
             gains += np.maximum(lost * most[:, None], lost * least[:, None])
-        return largest_sum(gains.max(axis=1), region.rows, problem.copies)
+        return region.question.suspects.worst_sum(gains.max(axis=1), region.rows)
 
     def _most_mean(self, moves: Floats) -> Floats:
         """Under any probabilities that a row has within the box."""

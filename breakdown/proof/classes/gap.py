@@ -4,7 +4,7 @@ It writes out no Hessian, so it takes a multinomial model of any size.
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -18,7 +18,6 @@ from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.worst_rows import largest, largest_sum
 
 _RIVALS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)
 """As multiples of the fit."""
@@ -50,22 +49,18 @@ class PairGaps(ClassLimits):
         shares = problem.row_shares
         means = [np.average(self.features[of], 0, shares[of]) for of in self.members]
         self.means = np.array(means) * self.free
-        lightest = (
-            largest(-problem.copy_shares, count - self.removed, problem.row_copies * of)
-            for of, count in zip(self.members, problem.counts.tolist(), strict=True)
-        )
-        self.good_shares = np.array([problem.copy_shares[at] @ sizes for at, sizes in lightest])
+        least = partial(question.suspects.least_left, problem.copy_shares, self.removed)
+        self.good_shares = np.array([least(of) for of in self.members])
         """The least that each class's good rows have together."""
         self.offsets = self.features - self.means[problem.labels]
         self.distances = np.sqrt(squared_lengths(self.offsets))
         self.drifts = self._per_good_row(self.distances * shares) * self.free
         """How far the mean of each class's good rows can be from that of all its rows."""
 
-    def _worst(self, totals: Floats, among: Bools | slice = slice(None)) -> float:
+    def _worst(self, totals: Floats, among: Bools | bool = True) -> float:
         """The most that the removed copies hold of their rows' totals."""
-        problem = self.question.problem
-        copies = None if problem.copies is None else problem.copies[among]
-        return float(largest_sum((totals / problem.row_copies)[among], self.removed, copies))
+        each = np.where(among, totals / self.question.problem.row_copies, 0.0)
+        return float(self.question.suspects.worst_sum(each, self.removed))
 
     def _per_good_row(self, values: Floats, more: float = 0.0) -> Floats:
         """For each class, the most that its bad rows can hold, over its `good_shares`."""

@@ -17,7 +17,6 @@ from breakdown.proof.classes.limits import ClassLimits
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.geometry import Inequality
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.worst_rows import largest_sum
 
 MOST_PAIR_CELLS = 4_000_000
 _PADDING = 1 + 1e3 * ROUNDING
@@ -150,7 +149,7 @@ class SoftmaxRegion(ClassLimits):
     def radius_within(self, box: Floats) -> float:
         """For `box`, or for a smaller one that is known to hold."""
         gains = self._gains(box)[1].max(axis=1)
-        energy = float(largest_sum(gains, self.rows, self.question.problem.copies))
+        energy = float(self.question.suspects.worst_sum(gains, self.rows))
         energy += self.rows * self.point_push
         return (math.sqrt(energy) + self.slip) * _PADDING
 

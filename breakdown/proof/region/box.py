@@ -20,7 +20,6 @@ from breakdown.proof.geometry import (
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
 from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
-from breakdown.proof.worst_rows import largest_sum
 
 MOST_DIMENSIONS = 45
 """The work is n·p⁴/4."""
@@ -239,8 +238,8 @@ class Box:
 
     def worst(self, gains: Floats, point: float = 0.0) -> float:
         """The most that m bad copies gain, given what all of each row's would, and a new point."""
-        problem = self.centre.question.problem
-        return float(largest_sum(problem.per_copy(gains) + point, self.m, problem.copies))
+        question = self.centre.question
+        return float(question.suspects.worst_sum(question.problem.per_copy(gains) + point, self.m))
 
     def require_sane(self, multipliers: Multipliers) -> None:
         centre, (v, mu, alpha, gamma) = self.centre, vars(multipliers).values()

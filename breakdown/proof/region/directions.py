@@ -75,13 +75,14 @@ def _accumulate(
     k: Floats,
     mu: Floats,
     copies: Ints,
+    exposed: Ints,
     sums: Floats,
     heaps: Floats,
     sizes: Ints,
 ) -> None:
     """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones.
 
-    Those are of one copy, and `sizes` has their rows' copies.
+    Those are of one copy, and `sizes` has how many of their rows' copies are `exposed`.
     """
     n = k.shape[1]
     flat, starts, parts = table.ravel(), np.empty(n, np.int32), 1 / copies
@@ -96,8 +97,8 @@ def _accumulate(
                 at = np.uint32(starts[i])
                 total += scale * flat[at] + ks[i] * flat[at + np.uint32(1)]
                 extra = scale * flat[at + np.uint32(2)] + ks[i] * flat[at + np.uint32(3)]
-                if extra * parts[i] > least:
-                    _replace_least(heap, sizes[a, trial], extra * parts[i], copies[i])
+                if extra * parts[i] > least and exposed[i]:
+                    _replace_least(heap, sizes[a, trial], extra * parts[i], exposed[i])
                     least = heap[0]
             sums[a, trial] += total
 
@@ -156,13 +157,15 @@ class Directions:
         heaps = np.repeat(-points[..., None], max(min(box.m, len(centre.u)), 1), axis=2)
         sums, sizes_in_heaps = np.zeros_like(mu), np.zeros(heaps.shape, np.int64)
         problem = centre.question.problem
-        copies = problem.row_copies
+        copies, exposed = problem.row_copies, centre.question.suspects.counts
         for block in row_blocks(len(centre.u) if len(v) else 0, _BLOCK_ROWS):
             table = self._table(block)
             for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
                 k = centre.margins_of(v[some], block)
                 kept = sums[some], heaps[some], sizes_in_heaps[some]
-                _accumulate(table, box.tuning.stride, k, mu[some], copies[block], *kept)
+                _accumulate(
+                    table, box.tuning.stride, k, mu[some], copies[block], exposed[block], *kept
+                )
         counted = None if problem.copies is None else sizes_in_heaps
         worst = largest_sum(heaps + points[..., None], box.m, counted)
         leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)

@@ -139,7 +139,7 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
     changes = np.abs(centre.sigma) if not centre.effect.flips else centre.other
     problem = centre.question.problem
-    total = float(largest_sum(problem.per_copy(changes * lengths), m, problem.copies))
+    total = float(centre.question.suspects.worst_sum(problem.per_copy(changes * lengths), m))
     length = 0.3 * total + 1e-3 * float(lengths.max())
     half = lengths * length
     kinked = loss.has_corner
