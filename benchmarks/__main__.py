@@ -6,7 +6,17 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ["recorded", "brackets", "guarantees", "fits", "searches", "growth", "wide", "service"]
+NAMES = [
+    "recorded",
+    "brackets",
+    "guarantees",
+    "arguments",
+    "fits",
+    "searches",
+    "growth",
+    "wide",
+    "service",
+]
 
 
 def main() -> int:

@@ -19,7 +19,7 @@ from typing import Any
 from numba.core import event
 
 import breakdown
-from benchmarks.recorded_jobs import JOBS
+from benchmarks.recorded_jobs import JOBS, Job
 
 RECORD = Path(__file__).with_suffix(".json")
 
@@ -92,9 +92,8 @@ _READERS = {
 }
 
 
-def run(name: str) -> tuple[Figures, float]:
+def run(job: Job) -> tuple[Figures, float]:
     """A job's figures and its processor seconds. If it had to compile, it is run again."""
-    job = JOBS[name]
     arguments = job.arguments()
     with event.install_recorder("numba:compile") as compilations:
         start = time.process_time()
@@ -191,7 +190,7 @@ def compare(names: list[str], against: Path | None) -> bool:
     theirs = seconds_in(against, names) if against else {}
     ours, moved = {}, []
     for name in names:
-        figures, ours[name] = run(name)
+        figures, ours[name] = run(JOBS[name])
         found = [*differences(record[name], figures), *contradictions(record[name], figures)]
         print(f"{name}: {_time(ours[name], theirs.get(name))}", *found, sep="\n    ", flush=True)
         moved += found
@@ -226,10 +225,10 @@ def main(arguments: list[str]) -> int:
     if chosen.against and not (chosen.against / "breakdown" / "__init__.py").exists():
         parser.error(f"{chosen.against} is not a checkout of this project")
     if chosen.record:
-        write_record({name: run(name)[0] for name in names})
+        write_record({name: run(JOBS[name])[0] for name in names})
     elif chosen.json:
         for name in names:
-            figures, seconds = run(name)
+            figures, seconds = run(JOBS[name])
             print(json.dumps({"job": name, "seconds": seconds, "figures": figures}), flush=True)
     elif not compare(names, chosen.against):
         return 1
