@@ -7,7 +7,13 @@ from breakdown.errors import MethodError
 from breakdown.jobs.bracketing import bracketed, find
 from breakdown.overtime import OutOfTime
 from breakdown.results.certificates import GateEvidence
-from breakdown.results.recommendations import as_tried, outcome_in, quickly, untried_ideas
+from breakdown.results.recommendations import (
+    as_tried,
+    outcome_in,
+    quickly,
+    untried_ideas,
+    without_table_rows,
+)
 
 _BEST_FIRST = ("pass", "inconclusive", "fail")
 
@@ -24,7 +30,7 @@ def recommend(
         budget.progress(done / len(untried), "trying other models")
         found = None if budget.expired() else _tried(quickly(idea.request), table, test, budget)
         if found and (gate := outcome_in(found.result)):
-            tried.append((as_tried(idea, gate), found))
+            tried.append((as_tried(idea, gate), without_table_rows(found, table)))
     tried.sort(key=lambda pair: _BEST_FIRST.index(pair[1].result.verdict))
     return [idea for idea, _ in tried], [found for _, found in tried]
 

@@ -254,7 +254,7 @@ def _widen(job: Job, files: dict[str, bytes], kept: Bools, tables: Tables) -> No
         else None
     )
     for part in (*parts_of(job.result), *parts_of(file)):
-        if getattr(part, "features", None) is not None:
+        if getattr(part, "features", None):
             point = np.array(tables.training.features[0])
             point[kept] = part.features
             part.features = point.tolist()

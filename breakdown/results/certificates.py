@@ -143,6 +143,8 @@ class GateEvidence(BaseModel):
 
     result: BreakdownResult
     certificate: CertificateFile
+    table_rows: list[int] = []
+    """For each new point whose `features` are left empty, the kept row that has them."""
 
 
 CertificateFile.model_rebuild()

@@ -1,6 +1,10 @@
-"""What to try next: the ideas that a result gets, and what is said of one that was tried."""
+"""What to try next: the ideas that a result gets, and what is kept of one that was tried."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
 
 from breakdown.api_schemas.kinds.breakdown import (
     BreakdownRequest,
@@ -8,7 +12,11 @@ from breakdown.api_schemas.kinds.breakdown import (
     Recommendation,
     TriedGate,
 )
+from breakdown.api_schemas.witnesses import Insertion, Replacement
+from breakdown.arrays import Floats
+from breakdown.data.own_columns import own_row
 from breakdown.data.table import Table
+from breakdown.results.certificates import GateEvidence
 from breakdown.results.freezing import balanced_weights, with_fixed_steps
 from breakdown.results.gate import Verdict
 from breakdown.results.harm import NO_BETTER_THAN_MAJORITY
@@ -18,6 +26,8 @@ from breakdown.results.sentences import percent
 from breakdown.results.sparse_support import model_obstacle
 from breakdown.wording import counted
 
+_ROUNDING = 1e-12
+"""Standardising a row and undoing that changes each entry by less, beside its column's largest."""
 _FREEZE = "Freeze the steps that retraining works out again, so that a proof covers the model."
 
 
@@ -140,3 +150,66 @@ def _changes(
             "Try balanced class weights, which make the constant classifier a worse rival.",
             {"model": penalised | {"class_weight": balanced}},
         )
+
+
+def without_table_rows(gate: GateEvidence, table: Table) -> GateEvidence:
+    """A copy in which each new point that repeats a row of the table only names that row.
+
+    An attack on a kernel model may use clean rows as its points, and a certificate outlives the
+    deletion of its dataset.
+    """
+    gate = gate.model_copy(deep=True)
+    points = _new_points(gate)
+    for point, row in zip(points, _rows_repeated(points, table), strict=True):
+        if row is not None:
+            point.features, point.row = [], None if point.row is None else {}
+            gate.table_rows.append(row)
+    return gate
+
+
+def with_table_rows(gate: GateEvidence, table: Table) -> GateEvidence:
+    """The inverse, to within rounding. Raises a ValueError if the rows do not fit the points."""
+    gate = gate.model_copy(deep=True)
+    empty = [point for point in _new_points(gate) if not point.features]
+    rows, gate.table_rows = gate.table_rows, []
+    if len(rows) != len(empty) or not all(0 <= row < table.features.shape[0] for row in rows):
+        raise ValueError("`table_rows` does not name a row of the table for each empty point.")
+    for point, row in zip(empty, rows, strict=True):
+        point.features = _dense(table.features[[row]])[0].tolist()
+        if point.row == {}:
+            point.row = own_row(table.encoding, point.features)
+    return gate
+
+
+def _new_points(gate: GateEvidence) -> list[Replacement | Insertion]:
+    sets = [shot.bad_rows for shot in gate.certificate.shots]
+    for result in (gate.result, gate.certificate.stand_in):
+        if isinstance(result, BreakdownResult):
+            sets += filter(None, (result.witness, result.relaxed_witness))
+            sets += (harm.bad_rows for harm in result.harm)
+    changes: list[Replacement | Insertion] = []
+    for bad_rows in sets:
+        changes += [*bad_rows.replacements, *bad_rows.inserted]
+    return [change for change in changes if change.features is not None]
+
+
+def _rows_repeated(points: list[Replacement | Insertion], table: Table) -> list[int | None]:
+    """Rows are first compared along one random direction, so that few are compared in full."""
+    if not points:
+        return []
+    rows, peaks = table.features, _dense(abs(table.features).max(axis=0))
+    direction = np.random.default_rng(0).uniform(1, 2, len(peaks)) / np.where(peaks, peaks, 1)
+    along = rows @ direction
+
+    def repeated(point: Floats) -> int | None:
+        near = np.flatnonzero(np.abs(along - point @ direction) <= 2 * _ROUNDING * len(peaks))
+        for row in near.tolist():
+            if np.all(np.abs(_dense(rows[[row]])[0] - point) <= _ROUNDING * peaks):
+                return int(row)
+        return None
+
+    return [repeated(np.array(point.features)) for point in points]
+
+
+def _dense(values: Any) -> Floats:
+    return np.asarray(values.toarray() if issparse(values) else values)

@@ -21,7 +21,7 @@ from breakdown.api_schemas.kinds.breakdown import (
 from breakdown.data.table import Table
 from breakdown.results.certificates import GateEvidence
 from breakdown.results.gate import rows_tolerated, verdict_of
-from breakdown.results.recommendations import as_tried, outcome_in, untried_ideas
+from breakdown.results.recommendations import as_tried, outcome_in, untried_ideas, with_table_rows
 from breakdown.verification.evidence import (
     NOT_CHECKED,
     Evidence,
@@ -65,6 +65,10 @@ def check_gate(evidence: Evidence, search: Search | None) -> Iterator[str]:
 
 def of_gate(evidence: Evidence, request: BreakdownRequest, gate: GateEvidence) -> Evidence:
     """The evidence of another gate on the same tables, which have been checked already."""
+    try:
+        gate = with_table_rows(gate, evidence.table)
+    except ValueError as error:
+        raise Rejected(str(error)) from error
     result, file = gate.result, gate.certificate
     other = replace(evidence, request=request, result=result, certificate=file, contaminated=None)
     check_kinds(other)

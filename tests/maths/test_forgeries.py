@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
@@ -309,6 +310,30 @@ def test_a_recommendation_with_no_evidence_needs_a_search_whose_findings_hold(ad
     assert_whole(honest)
     for findings in (verify(honest), verify(forged, flattering)):
         assert any(line.startswith(f"{NOT_CHECKED} `recommendations.0`") for line in findings)
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(inner)
+    elif isinstance(value, float):
+        yield value
+
+
+@pytest.mark.parametrize("fields", [{}, {"criterion": {"type": "angle", "degrees": 40}}])
+def test_the_evidence_of_a_recommendation_holds_no_row_of_the_table(fields):
+    """A certificate outlives its dataset, and an attack on a kernel uses clean rows as points."""
+    model = LOGISTIC | {"kernel": {"type": "gaussian"}}
+    evidence = evidence_of(model, **BOUNDED, **fields, tolerate_fraction=0.3)
+    gates, cells = evidence.certificate.tried_gates, evidence.table.features.ravel()
+    stored = np.array([*numbers_in([gate.model_dump(mode="json") for gate in gates])])
+    assert not np.isclose(stored[:, None], cells, rtol=1e-11, atol=0).any()
+    assert_whole(evidence)
+    naming = next(gate for gate in gates if gate.table_rows)
+    for rows, reason in [([24], "`table_rows`"), ([(naming.table_rows[0] + 1) % 24], "In `recom")]:
+        honest, naming.table_rows = naming.table_rows, rows + naming.table_rows[1:]
+        assert_rejected(evidence, reason)
+        naming.table_rows = honest
 
 
 def test_a_default_pass_needs_a_search_whose_harm_must_hold():
