@@ -14,7 +14,7 @@ from breakdown.api_schemas.kinds.breakdown import (
 )
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats
-from breakdown.data.own_columns import own_row
+from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
 from breakdown.results.certificates import GateEvidence
 from breakdown.results.freezing import balanced_weights, with_fixed_steps

@@ -15,7 +15,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, find_gap, question_of
-from breakdown.findings.guarantee import Proved, proved_by, shown_by
+from breakdown.findings.guarantee import proved_by, shown_by
 from breakdown.findings.loss_design import best, gap_at, refined, score
 from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
@@ -23,7 +23,6 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results import brackets, guarantee_results, loss_design
-from breakdown.results.certificates import EDITION
 from breakdown.results.gate import rows_tolerated
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
@@ -55,7 +54,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
     watched = guarantee_results.watched_by(request, question, table, evidence.test_table)
     limits = _check_grounds(question, rows, evidence.certificate.grounds)
-    proved = _no_more_than_stated(evidence, proved_by(question, watched, limits))
+    proved = proved_by(question, watched, limits)
     if evidence.certificate.grounds:
         yield f"The proof holds for up to {counted(rows, 'bad row')}."
     else:
@@ -80,15 +79,6 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     expected.witness.proved = result.witness.proved
     permitted = partial(permitted_corruption, table=table, question=question)
     return Rebuilt(expected, posed.fitted, permitted, scores)
-
-
-def _no_more_than_stated(evidence: Evidence, proved: Proved) -> Proved:
-    """Of several classes, the last release did not pool its proofs' rows into a metric's floor."""
-    if evidence.certificate.edition == EDITION or evidence.table.n_classes == 2:
-        return proved
-    stated = {name: each.proved or 0.0 for name, each in evidence.result.metrics if each}
-    floors = {name: min(floor, stated.get(name, floor)) for name, floor in proved.metrics.items()}
-    return replace(proved, metrics=floors)
 
 
 def _check_grounds(question: AnyQuestion, rows: int, grounds: list[Grounds]) -> Limits:

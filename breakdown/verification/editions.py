@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from breakdown.api_schemas.contamination import whole_rows_in_share
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.results.admission import Described, fitting_its_tables
@@ -197,6 +198,11 @@ def _as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
     written = figures.model_copy(deep=True)
     if isinstance(written, BreakdownResult):
         written = _judged_by_bracket(evidence, written)
+    if isinstance(written, GuaranteeResult) and evidence.table.dataset.has_several_classes:
+        # It did not pool its proofs' rows into a metric's floor, so it may state a lower one.
+        for name, limits in written.metrics:
+            if limits and (stated := getattr(evidence.result.metrics, name)):
+                limits.proved = min(limits.proved or 0, stated.proved or 0) or None
     for name in {*_SENTENCES} & {*type(written).model_fields}:
         setattr(written, name, getattr(evidence.result, name))
     for owner, name, default in _later_fields(written, evidence.certificate.edition):
