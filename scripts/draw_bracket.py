@@ -7,7 +7,7 @@ from sklearn.datasets import load_breast_cancer
 
 import breakdown
 from breakdown.reports.drawing import Bar, bracket_plot, save_sheet
-from breakdown.reports.wording import THREATS, USUAL_THREATS
+from breakdown.reports.wording import THREAT_WORDS, USUAL_THREATS
 
 TITLES = {"logistic": "Logistic regression", "sigmoid": "The bounded sigmoid loss"}
 
@@ -16,7 +16,7 @@ plots = []
 for loss, title in TITLES.items():
     model = {"loss": loss, "regularization": 0.01, "standardize": "fixed"}
     bars = [
-        Bar.of(breakdown.audit(model, X, 1 - benign, threat).job.result, THREATS[threat])
+        Bar.of(breakdown.audit(model, X, 1 - benign, threat).job.result, THREAT_WORDS[threat].name)
         for threat in USUAL_THREATS
     ]
     unit = f"the fewest that break it, of {len(X)} rows (WDBC)"

@@ -19,7 +19,14 @@ from breakdown.api_schemas.kinds.pab import PabResult
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.data.listed_rows import csv_field
-from breakdown.reports.wording import NO_HARM, THREATS, asks_for_no_harm, floor_share, share, span
+from breakdown.reports.wording import (
+    NO_HARM,
+    THREAT_WORDS,
+    asks_for_no_harm,
+    floor_share,
+    share,
+    span,
+)
 from breakdown.results.model_names import weighted_name
 from breakdown.results.sentences import metric_name, on_rows
 from breakdown.wording import counted, quoted
@@ -65,7 +72,7 @@ class Line:
     no_proof_reason: str | None = None
 
     def question(self) -> str:
-        threat = THREATS.get(self.contamination or "")
+        threat = self.contamination and THREAT_WORDS[self.contamination].name
         asked = ", ".join(filter(None, [threat, self.criterion]))
         if self.kind == "breakdown":
             return asked

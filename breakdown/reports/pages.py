@@ -35,8 +35,7 @@ from breakdown.reports.wording import (
     NOT_PROMISED,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
-    THREAT_MEANINGS,
-    THREATS,
+    THREAT_WORDS,
     TRUNCATED,
     table_line,
 )
@@ -167,7 +166,7 @@ def _meanings(lines: Sequence[Line]) -> list[str]:
     return [
         "A model is broken once retraining it with the bad rows does what the question names. A "
         "turn is the angle between its coefficients before and after.",
-        *(f"{THREATS[threat].capitalize()}: {THREAT_MEANINGS[threat]}" for threat in threats),
+        *(THREAT_WORDS[threat].definition() for threat in threats),
         "Unless a model says otherwise, its columns are standardised again at each training.",
         *[_VERDICTS] * any(line.verdict for line in lines),
         f"{METRIC_MEANINGS['accuracy']} {METRIC_MEANINGS['balanced_accuracy']} Both are of the "

@@ -18,7 +18,7 @@ from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenR
 from breakdown.jobs.hardening.wording import python_line
 from breakdown.reports.wording import (
     METRIC_MEANINGS,
-    THREAT_MEANINGS,
+    THREAT_WORDS,
     broken_in,
     floor_share,
     metric_title,
@@ -221,7 +221,7 @@ def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
     )
     return (
         f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
-        f"{THREAT_MEANINGS[request.contamination.type]}"
+        f"{THREAT_WORDS[request.contamination.type].meaning}"
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 
 from breakdown.api_schemas import criteria
@@ -18,23 +19,42 @@ from breakdown.results.sentences import on_rows
 from breakdown.wording import clipped, counted, joined, listed
 from breakdown.wording import share as share
 
-THREATS = {
-    "label_flip": "flipped labels",
-    "bounded": "in-radius bad rows",
-    "arbitrary": "arbitrary bad rows",
-    "drop": "dropped rows",
-    "insert": "inserted rows",
+
+@dataclass(frozen=True)
+class ThreatWords:
+    name: str
+    meaning: str
+    attacked: str = "attacked"
+    """What an attack has done to the rows."""
+    marked_row: str = "corrupted row"
+    """A plot's name for a row of the table that has gone bad."""
+    adds_rows: bool = False
+
+    def definition(self) -> str:
+        return f"{self.name.capitalize()}: {self.meaning}"
+
+
+_IN_RADIUS = (
+    "any label and any features within a radius of the mean row, by default that of the farthest "
+    "clean row"
+)
+THREAT_WORDS = {
+    "label_flip": ThreatWords("flipped labels", "Rows keep their features and get another label."),
+    "bounded": ThreatWords("in-radius bad rows", f"Rows get {_IN_RADIUS}."),
+    "arbitrary": ThreatWords(
+        "arbitrary bad rows", "Rows get any label and any features, however extreme."
+    ),
+    "drop": ThreatWords(
+        "dropped rows", "Rows are left out.", "dropped by an attack", marked_row="dropped row"
+    ),
+    "insert": ThreatWords(
+        "inserted rows",
+        f"Rows are added, with {_IN_RADIUS}.",
+        "inserted by an attack",
+        adds_rows=True,
+    ),
 }
 USUAL_THREATS = ("label_flip", "bounded", "arbitrary")
-THREAT_MEANINGS = {
-    "label_flip": "Rows keep their features and get another label.",
-    "bounded": "Rows get any label and any features within a radius of the mean row, by default "
-    "that of the farthest clean row.",
-    "arbitrary": "Rows get any label and any features, however extreme.",
-    "drop": "Rows are left out.",
-    "insert": "Rows are added, with any label and any features within a radius of the mean row, by "
-    "default that of the farthest clean row.",
-}
 BROKEN = (
     "A model is broken once retraining turns it by 90° or more, so that nothing is left of the "
     "direction it learnt from the clean rows."
@@ -98,7 +118,7 @@ def rows_of(count: int, n_rows: int) -> str:
 
 
 def bad_rows(count: int, threat: str) -> str:
-    return counted(count, THREATS[threat].removesuffix("s"))
+    return counted(count, THREAT_WORDS[threat].name.removesuffix("s"))
 
 
 def proved_safe(result: BreakdownResult) -> int:
@@ -224,7 +244,7 @@ def asks_for_no_harm(request: BreakdownRequest) -> bool:
 def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
     """What a bad row is here, and what broken means."""
     assert request.contamination is not None
-    terms = f"{THREAT_MEANINGS[request.contamination.type]} {broken_in(request, dataset)}"
+    terms = f"{THREAT_WORDS[request.contamination.type].meaning} {broken_in(request, dataset)}"
     return f"{terms} {NO_HARM}" if asks_for_no_harm(request) else terms
 
 
@@ -315,7 +335,7 @@ def what_was_tested(
     return [
         f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "
         "in it.",
-        f"The bad rows: {THREAT_MEANINGS[threat.type]}{within}",
+        f"The bad rows: {THREAT_WORDS[threat.type].meaning}{within}",
     ]
 
 

@@ -13,7 +13,7 @@ from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
 from breakdown.reports.wording import (
-    THREATS,
+    THREAT_WORDS,
     TRUNCATED,
     bad_rows,
     penalty_words,
@@ -124,9 +124,10 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
 
 def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     """One loss beats another only if its proof lies above the other's witness."""
+    against = f"Against {THREAT_WORDS[threat].name}"
     best = max(rivals, key=lambda cell: cell.safe)
     if best.result is None or not best.safe:
-        return f"Against {THREATS[threat]}, nothing is proved safe for any of these losses."
+        return f"{against}, nothing is proved safe for any of these losses."
     beaten = [
         cell.name
         for cell in rivals
@@ -137,11 +138,11 @@ def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     proof = f"It is proved to survive {rows_of(proved_safe(best.result), best.result.n_rows)}"
     if beaten:
         return (
-            f"Against {THREATS[threat]}, prefer the {best.name} loss to {joined(beaten, 'or')}. "
+            f"{against}, prefer the {best.name} loss to {joined(beaten, 'or')}. "
             f"{proof}, which is enough to break {'them' if beaten[1:] else 'that one'}."
         )
     return (
-        f"Against {THREATS[threat]}, the {best.name} loss has the strongest guarantee. {proof}, "
+        f"{against}, the {best.name} loss has the strongest guarantee. {proof}, "
         "though the others may do as well."
     )
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from breakdown.api_schemas.audit import AuditPart
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from breakdown.reports.wording import THREATS, proved_safe
+from breakdown.reports.wording import THREAT_WORDS, proved_safe
 from breakdown.results.model_names import short_name
 from breakdown.wording import listed
 
@@ -76,7 +76,7 @@ def no_proof_reasons(cells: Sequence[Cell]) -> list[str]:
     names: dict[str, list[str]] = {}
     for cell in cells:
         if cell.result and cell.result.no_proof_reason:
-            name = f"{cell.name} under {THREATS[cell.threat]}"
+            name = f"{cell.name} under {THREAT_WORDS[cell.threat].name}"
             names.setdefault(cell.result.no_proof_reason, []).append(name)
     return [
         reason if len(checks) == len(cells) else f"For {listed(checks, 4)}: {reason}"

@@ -1,7 +1,10 @@
-"""A small table with names, an index and a category."""
+"""A small table with names, an index and a category, and a pipeline that takes it."""
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
 def patients(n=90, seed=0):
@@ -22,3 +25,14 @@ def patients(n=90, seed=0):
 def numbers(n=90, seed=0):
     X, y = patients(n, seed)
     return (X[["age", "dose"]] - [55, 1]) / [9, 1], y
+
+
+def study():
+    """The patients in one frame, for a formula."""
+    X, y = patients()
+    return X.assign(ill=(y == "Ill") * 1, copies=np.arange(90) % 2 + 1)
+
+
+def pipeline(last):
+    parts = [("n", StandardScaler(), ["age", "dose"]), ("c", OneHotEncoder(), ["site"])]
+    return make_pipeline(ColumnTransformer(parts), last)

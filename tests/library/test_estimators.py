@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import (
     LogisticRegression,
@@ -15,12 +14,12 @@ from sklearn.linear_model import (
 )
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import breakdown
 from breakdown.library.tables import own_model
-from tests.library.tables import numbers, patients
+from tests.library.tables import numbers, patients, pipeline, study
 
 EXACT = {"tol": 1e-9, "max_iter": 200_000}
 QUICK = {"effort": "quick", "tolerate": 0.02}
@@ -41,11 +40,6 @@ ESTIMATORS = [
     GridSearchCV(LinearSVC(**EXACT), {"C": [0.01, 0.1]}, cv=2),
 ]
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
-
-def pipeline(last):
-    parts = [("n", StandardScaler(), ["age", "dose"]), ("c", OneHotEncoder(), ["site"])]
-    return make_pipeline(ColumnTransformer(parts), last)
 
 
 @pytest.mark.parametrize("last", ESTIMATORS, ids=lambda last: type(last).__name__)
@@ -127,11 +121,6 @@ def test_a_hinge_whose_intercept_can_slide_is_no_mismatch():
 def test_what_cannot_be_represented_is_refused_by_name(model, classes, name):
     with pytest.raises(breakdown.InputError, match=name):
         breakdown.audit(model, numbers()[0], np.arange(90) % classes)
-
-
-def study():
-    X, y = patients()
-    return X.assign(ill=(y == "Ill") * 1, copies=np.arange(90) % 2 + 1)
 
 
 @pytest.mark.parametrize(

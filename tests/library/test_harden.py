@@ -9,8 +9,7 @@ import statsmodels.formula.api as smf
 from sklearn.svm import LinearSVC
 
 import breakdown
-from tests.library.tables import patients
-from tests.library.test_estimators import pipeline, study
+from tests.library.tables import patients, pipeline, study
 
 SEARCH = {"losses": ["square"], "effort": "quick"}
 

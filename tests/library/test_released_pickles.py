@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 
-from tests.library.tables import numbers, patients
+from tests.library.tables import numbers, patients, study
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -39,9 +39,7 @@ def test_a_hardened_spec_still_encodes_its_text():
 
 
 def test_a_hardened_formula_still_takes_the_raw_frame():
-    stored, (X, y) = released("hardened formula"), patients()
+    stored = released("hardened formula")
     design = stored["step"]
-    design.formula_results = smf.logit("ill ~ age + site", X.assign(ill=(y == "Ill") * 1)).fit(
-        disp=0
-    )
+    design.formula_results = smf.logit("ill ~ age + site", study()).fit(disp=0)
     assert_predicts_as_it_did(stored, design(patients(5, seed=1)[0]))

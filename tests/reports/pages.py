@@ -1,7 +1,14 @@
-"""An HTML page as a parser sees it."""
+"""Reports as a parser sees them, from a service or from a job that is run in this process."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from html.parser import HTMLParser
+
+from breakdown.jobs.local import answer
+from breakdown.library.places import finished_job
+from breakdown.reports import Subject
+from breakdown.reports.pages import job_page
+from tests.maths.jobs import resolved
 
 USERS_TAGS = {"img", "b", "i", "u", "s", "script", "link", "iframe"}
 
@@ -29,3 +36,16 @@ class ParsedPage(HTMLParser):
     def assert_self_contained_and_inert(self):
         assert all(link.startswith(("#", "data:image/png")) for link in self.links)
         assert not USERS_TAGS & set(self.tags)
+
+
+def downloaded_report(client, job):
+    return ParsedPage(client.download(job.id, "report").decode())
+
+
+def finished(kind, context, **fields):
+    request, started = resolved(kind, context, **fields), datetime.now(UTC)
+    return finished_job(request, answer(request, context), context.given, started)
+
+
+def report_of(job, context):
+    return ParsedPage(job_page(Subject(job, context.given.dataset)))

@@ -16,7 +16,7 @@ from breakdown.reports.pages import job_page
 from breakdown.reports.tables import proved_range
 from breakdown.reports.wording import floor_share
 from breakdown.service.cli import main
-from tests.reports.pages import ParsedPage
+from tests.reports.pages import ParsedPage, downloaded_report
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id
 
 MODEL = {"loss": "logistic", "C": 0.2, "standardize": False}
@@ -67,7 +67,7 @@ def refit(client, job):
 
 
 def report_of(client, job):
-    page = ParsedPage(client.download(job.id, "report").decode())
+    page = downloaded_report(client, job)
     page.assert_self_contained_and_inert()
     assert job.result.summary in page.text
     assert all(each.message in page.text for each in job.result.assumptions)

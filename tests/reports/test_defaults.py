@@ -16,8 +16,7 @@ from breakdown.reports.comparison import Comparison, line_of
 from breakdown.reports.pages import comparison_page
 from breakdown.service.cli import main
 from tests.maths.jobs import context_of
-from tests.reports.local import finished, report_of
-from tests.reports.pages import ParsedPage
+from tests.reports.pages import ParsedPage, finished, report_of
 
 SIGNS = np.tile([1.0, -1.0], 40)
 FEATURES = np.random.default_rng(0).standard_normal((80, 2)) + SIGNS[:, None]

@@ -17,7 +17,7 @@ from breakdown.reports.drawing import Bar, bracket_plot, svg
 from breakdown.reports.kinds.breakdown import plane_plot
 from breakdown.reports.pages import job_page
 from breakdown.reports.wording import class_names
-from tests.reports.pages import ParsedPage
+from tests.reports.pages import ParsedPage, downloaded_report
 from tests.reports.tables import CLASSES, ID_COLUMN, LABEL, MARKUP, MATHS, row_id
 
 MODEL = {"loss": "logistic", "regularization": 0.1, "name": "_<b>$m^$</b>"}
@@ -55,10 +55,6 @@ def jobs(service_url, dataset):
         return {kind: client.run({"kind": kind, **REQUESTS[kind], **shared}) for kind in JOB_KINDS}
 
 
-def report_of(client, job):
-    return ParsedPage(client.download(job.id, "report").decode())
-
-
 @pytest.mark.parametrize("kind", JOB_KINDS)
 def test_a_report_stands_alone_and_ends_with_a_request_that_runs(http, jobs, kind):
     answer = http.get(f"/v1/jobs/{jobs[kind].id}/report")
@@ -77,13 +73,13 @@ def test_a_report_stands_alone_and_ends_with_a_request_that_runs(http, jobs, kin
 
 
 def test_names_stay_text_in_plots(client, jobs):
-    texts = report_of(client, jobs["prediction_map"]).plot_texts
+    texts = downloaded_report(client, jobs["prediction_map"]).plot_texts
     assert {MARKUP, MATHS, f"class {CLASSES[0]}", f"class {CLASSES[1]}"} <= set(texts)
-    assert MODEL["name"] in report_of(client, jobs["pab"]).plot_texts
+    assert MODEL["name"] in downloaded_report(client, jobs["pab"]).plot_texts
 
 
 def test_a_breakdown_report_goes_from_the_claims_to_the_rows_to_the_plots(client, jobs):
-    result, text = jobs["breakdown"].result, report_of(client, jobs["breakdown"]).text
+    result, text = jobs["breakdown"].result, downloaded_report(client, jobs["breakdown"]).text
     assert result.rows_lower > 2
     order = [
         result.summary,
@@ -99,7 +95,7 @@ def test_a_breakdown_report_goes_from_the_claims_to_the_rows_to_the_plots(client
 
 
 def test_maxbias_is_called_a_lower_bound(client, jobs):
-    assert "Maxbias curve (a lower bound)" in report_of(client, jobs["influence"]).text
+    assert "Maxbias curve (a lower bound)" in downloaded_report(client, jobs["influence"]).text
 
 
 def test_a_report_outlives_its_dataset_and_a_failed_job_has_none(client, http, awkward_csv):
@@ -109,7 +105,7 @@ def test_a_report_outlives_its_dataset_and_a_failed_job_has_none(client, http, a
     zero_fit = {"loss": "logistic", "regularization": 100, "l1_ratio": 1}
     failed = client.wait(client.submit(request | {"model": zero_fit}).id)
     http.delete(f"/v1/datasets/{own.id}").raise_for_status()
-    assert "deleted" in report_of(client, job).text
+    assert "deleted" in downloaded_report(client, job).text
     assert http.get(f"/v1/jobs/{failed.id}/report").json()["code"] == "job_not_succeeded"
     assert http.get("/v1/jobs/nothing/report").status_code == 404
 

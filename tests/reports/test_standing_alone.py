@@ -8,8 +8,7 @@ from breakdown.reports.sections import coefficient_plot
 from breakdown.reports.wording import distinct_labels
 from breakdown.results.sentences import STOPPED_EARLY
 from tests.maths.jobs import context_of
-from tests.reports.local import finished, report_of
-from tests.reports.pages import ParsedPage
+from tests.reports.pages import ParsedPage, finished, report_of
 
 SIGNS = np.tile([1.0, -1.0], 40)
 FEATURES = np.random.default_rng(0).standard_normal((80, 2)) + SIGNS[:, None]

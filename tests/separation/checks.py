@@ -1,15 +1,14 @@
 """Brute force and exact checks that share no code with the package."""
 
-import math
 from fractions import Fraction
 from itertools import combinations, product
-from types import SimpleNamespace
 
 import numpy as np
 
 from breakdown.api_schemas.kinds.overlap import OverlapRequest
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import overlap
+from breakdown.jobs.local import LocalContext
 
 GRIDS = [(1, 6, 1), (2, 4, 6), (3, 3, 9), (4, 2, 4)]
 """Features, levels of each, and a bound on the slopes that reach every split of that grid."""
@@ -79,15 +78,11 @@ def assert_witness(bracket, features, signs, strict, floats=True):
     assert kept.count(0) == bracket.n_on_hyperplane
 
 
-def context_for(table, deadline=math.inf, progress=lambda fraction, stage: None):
-    return SimpleNamespace(table=table, deadline=deadline, progress=progress)
-
-
 def run_overlap(features, signs, effort="quick", floats=True, **context):
     """The job's result, with both of its witnesses checked."""
     features, signs = np.array(features, dtype=float), np.array(signs, dtype=float)
     request = OverlapRequest(kind="overlap", dataset_id="unsaved", effort=effort)
-    result = overlap.run(request, context_for(table_from_arrays(features, signs), **context))
+    result = overlap.run(request, LocalContext(table_from_arrays(features, signs), **context))
     assert_witness(result.n_complete, features, signs, True, floats)
     assert_witness(result.n_overlap, features, signs, False, floats)
     return result

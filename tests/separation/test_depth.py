@@ -7,7 +7,8 @@ from breakdown.api_schemas.kinds.depth import DepthRequest
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import depth
-from tests.separation.checks import assert_witness, by_all_slopes, context_for, grid_table
+from breakdown.jobs.local import LocalContext
+from tests.separation.checks import assert_witness, by_all_slopes, grid_table
 
 
 def run_depth(predictors, response, intercept, coefficients, name="x1"):
@@ -20,7 +21,7 @@ def run_depth(predictors, response, intercept, coefficients, name="x1"):
         coefficients=coefficients,
         effort="quick",
     )
-    return depth.run(request.resolved(table.dataset), context_for(table))
+    return depth.run(request.resolved(table.dataset), LocalContext(table))
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -139,6 +139,6 @@ def test_past_the_deadline_the_bracket_still_holds():
 def test_a_request_repeats_and_its_progress_only_grows():
     rng, shares = np.random.default_rng(0), []
     features, signs = rng.normal(size=(150, 8)).round(2), rng.choice([-1, 1], 150)
-    first = run_overlap(features, signs, progress=lambda share, stage: shares.append(share))
+    first = run_overlap(features, signs, tell=lambda share, stage: shares.append(share))
     assert first == run_overlap(features, signs)
     assert shares == sorted(shares) and shares[0] == 0 and 0.9 < shares[-1] <= 1

@@ -10,14 +10,14 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from breakdown.api_schemas.kinds import stability as schema
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import stability
+from breakdown.jobs.local import LocalContext
 from breakdown.studies.stability import SvmSettings, compare_on_split, draw_shapes, qda_predictions
-from tests.separation.checks import context_for
 
 
 def run_stability(table=None, deadline=np.inf, **options):
     source = {"dataset_id": "unsaved"} if table else {}
     request = schema.StabilityRequest(kind="stability", **source, **options)
-    request, context = request.resolved(table and table.dataset), context_for(table, deadline)
+    request, context = request.resolved(table and table.dataset), LocalContext(table, deadline)
     shards = [stability.run_shard(request, i, context) for i in range(request.shard_count())]
     return stability.merge(request, json.loads(json.dumps(shards)), context)
 

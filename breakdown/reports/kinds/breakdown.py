@@ -44,7 +44,7 @@ from breakdown.reports.wording import (
     NO_HARM,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
-    THREATS,
+    THREAT_WORDS,
     asks_for_no_harm,
     bad_rows,
     broken_in,
@@ -76,7 +76,7 @@ _WIDENING = 2.5
 
 def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -> Body:
     assert request.contamination is not None
-    threat, dataset = request.contamination.type, subject.dataset
+    threat, dataset = THREAT_WORDS[request.contamination.type], subject.dataset
     advice = [
         Folded(idea.message, [request_block(idea.request)]) for idea in result.recommendations
     ]
@@ -85,7 +85,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     bar = bracket_plot(
         "The fewest bad rows that break the model",
         [Bar.of(result)],
-        f"{THREATS[threat]}, {'added to' if threat == 'insert' else 'of'} {result.n_rows:,}",
+        f"{threat.name}, {'added to' if threat.adds_rows else 'of'} {result.n_rows:,}",
         tolerated=result.rows_tolerated,
         note=_ONLY_TO_THE_VERDICT * _stopped(result),
     )
@@ -99,7 +99,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     # Where harm can decide the verdict, it stands before the bracket, which may look safe.
     decisive = asks_for_no_harm(request)
     return Body(
-        f"Breakdown under {THREATS[threat]}: {full_name(request.model)}",
+        f"Breakdown under {threat.name}: {full_name(request.model)}",
         [
             Text(broken_in(request, dataset) + _OR_NO_FIT * separated),
             *[Text(NO_HARM)] * decisive,
@@ -295,7 +295,7 @@ class _Window:
 
 
 def plane_plot(plane: Plane, classes: dict[bool, str], threat: str = "arbitrary") -> Plot:
-    window = _Window(plane)
+    window, words = _Window(plane), THREAT_WORDS[threat]
     lines = {"clean": plane.clean, "broken": plane.broken}
     drawn = {
         name: line
@@ -316,12 +316,9 @@ def plane_plot(plane: Plane, classes: dict[bool, str], threat: str = "arbitrary"
     notes.append("A large table is sampled, and its most extreme rows may lie outside.")
 
     def draw(axes: Axes) -> None:
-        _draw_rows(
-            axes, plane.points, classes, "dropped row" if threat == "drop" else "corrupted row"
-        )
-        _draw_added(
-            axes, added[:_MOST_ADDED], window, classes, "added" if threat == "insert" else "moved"
-        )
+        _draw_rows(axes, plane.points, classes, words.marked_row)
+        verb = "added" if words.adds_rows else "moved"
+        _draw_added(axes, added[:_MOST_ADDED], window, classes, verb)
         for name, line in drawn.items():
             _draw_boundary(axes, line, window, name)
         (left, bottom), (right, top) = window.centre - window.half, window.centre + window.half

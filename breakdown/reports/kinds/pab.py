@@ -10,6 +10,7 @@ from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import (
+    THREAT_WORDS,
     broken_meaning,
     distinct_labels,
     measured_on,
@@ -147,6 +148,5 @@ def _level_name(request: PabRequest) -> str:
         return "outlier's severity"
     what = "labels flipped"
     if perturbation.type == "adversarial":
-        verbs = {"drop": "dropped by an attack", "insert": "inserted by an attack"}
-        what = f"rows {verbs.get(perturbation.contamination, 'attacked')}"
+        what = f"rows {THREAT_WORDS[perturbation.contamination].attacked}"
     return f"share of {what}" if perturbation.unit == "fraction" else f"number of {what}"
