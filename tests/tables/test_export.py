@@ -1,5 +1,6 @@
 import csv
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from breakdown.api_schemas.kinds.breakdown import Replacement
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion
+from breakdown.data.bad_tables import BadTable, CleanRows
 from breakdown.data.table import table_from_arrays
 from breakdown.service.tables.export import csv_chunks, read_export, scores_chunks
 from tests.tables.reading import column, read, upload
@@ -115,3 +117,43 @@ def test_scikit_learn_breaks_on_the_downloaded_witness(client, http):
     assert wrong_kind.json()["code"] == "not_a_fit"
     fit = client.run({"kind": "fit", **request})
     assert http.get(f"/v1/jobs/{fit.id}/witness.csv").json()["code"] == "witness_not_found"
+
+
+@pytest.mark.parametrize("scale", [1, 5000], ids=["listed", "folded"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_bad_table_has_the_copies_that_counting_them_by_hand_gives(seed, scale):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 4, 12) * scale
+    rows = "".join(f"{x},{x % 2},{count}\n" for x, count in enumerate(counts))
+    table = read("x,y,n\n" + rows, count_column="n")
+    assert table.dataset.folded == (scale > 1)
+    due = Counter({(x, x % 2): count for x, count in enumerate(counts)})
+
+    def some_copies():
+        left = [x for x in range(12) if due[x, x % 2]]
+        named = sorted(rng.choice(left, 3, replace=False).tolist())
+        taken = [scale * int(rng.integers(due[x, x % 2] // scale) + 1) for x in named]
+        due.subtract({(x, x % 2): count for x, count in zip(named, taken, strict=True)})
+        return named, taken
+
+    (moved, n_moved), (dropped, n_dropped), (again, n_again) = (some_copies() for _ in range(3))
+    bad_rows = BadRows(
+        replacements=[
+            Replacement(row_indices=moved, counts=n_moved, features=[50], label="1"),
+            Replacement(row_indices=again, counts=n_again, features=[60], label="0"),
+        ],
+        dropped_row_indices=dropped,
+        dropped_counts=n_dropped,
+        inserted=[Insertion(features=[70], label="0", count=4)],
+    )
+    due.update({(50, 1): sum(n_moved), (60, 0): sum(n_again), (70, 0): 4})
+    for clean, features in (
+        (CleanRows.as_stored(table), table.features),
+        (CleanRows.of(table), table.features[table.first_copies()]),
+    ):
+        bad, found = BadTable.of(clean, bad_rows), Counter()
+        for (x,), label, weight in zip(
+            bad.features(features), bad.labels, bad.weights, strict=True
+        ):
+            found[x, label] += weight
+        assert found == due
