@@ -114,32 +114,36 @@ class Encoding(BaseModel):
         positions: Sequence[int] | None = None,
         rows: Ints | None = None,
     ) -> Floats:
-        """The features of rows whose cells have been read. `values` may be overwritten.
+        """The features of rows whose cells have been read.
 
         Each column has its position in `values`, where NaN is missing, or in `codes` if it is a
-        category. `positions` rise; by default they count from 0. `rows` picks from `values`, and
-        the codes are those of the picked rows. A code that has no level gives the first level.
+        category. `positions` count from 0 by default. `rows` picks from `values`, and the codes are
+        those of the picked rows. A code that has no level gives the first level.
+
+        If each number is already in its feature's place, `values` itself is filled in and returned.
         """
         rows = np.arange(len(values)) if rows is None else rows
         positions = range(len(self.columns)) if positions is None else positions
-        shape = len(rows), len(self.feature_names())
-        matrix = values if shape == values.shape and not codes else np.zeros(shape)
-        sources, targets, fills = [], [], []
+        sources, targets, fills, categories = [], [], [], []
         for position, (column, span) in zip(positions, self.spans(), strict=True):
             if isinstance(column, CategoryColumn):
-                levels = column.filled(codes[position])
-                ones = np.flatnonzero(levels > 0)
-                matrix[ones, span.start + levels[ones] - 1] = 1
+                categories.append((span, column.filled(codes[position])))
             else:
                 sources.append(position)
                 targets.append(span.start)
                 fills.append(np.nan if column.fill is None else column.fill)
-        if matrix is values and np.isnan(fills).all():
-            return matrix
-        places = targets if codes else slice(None)
-        for block in row_blocks(len(rows), max(1, _BLOCK_CELLS // values.shape[1])):
-            numbers = values[rows[block]].take(sources, axis=1)
-            matrix[block, places] = np.where(np.isnan(numbers), fills, numbers)
+        shape = len(rows), len(self.feature_names())
+        matrix = values if shape == values.shape and sources == targets else np.zeros(shape)
+        if matrix is not values or not np.isnan(fills).all():
+            places = targets if categories else slice(None)
+            for block in row_blocks(len(rows), max(1, _BLOCK_CELLS // values.shape[1])):
+                numbers = values[rows[block]].take(sources, axis=1)
+                matrix[block, places] = np.where(np.isnan(numbers), fills, numbers)
+        for span, levels in categories:
+            if matrix is values:
+                matrix[:, span] = 0
+            ones = np.flatnonzero(levels > 0)
+            matrix[ones, span.start + levels[ones] - 1] = 1
         return matrix
 
 

@@ -55,13 +55,14 @@ class Encoder:
         present = {*frame.columns}
         if lacking := [each.name for each in columns if each.name not in present]:
             raise InputError("unknown_column", f"The rows lack the columns {named(lacking)}.")
-        values, codes = np.empty((frame.height, len(columns))), {}
-        for at, column in enumerate(columns):
+        places = [span.start for _, span in self.encoding.spans()]
+        values, codes = np.empty((frame.height, len(self.encoding.feature_names()))), {}
+        for at, column in zip(places, columns, strict=True):
             if isinstance(column, CategoryColumn):
                 codes[at] = _codes(frame[column.name], column)
             else:
                 values[:, at] = _numbers(frame[column.name])
-        return self.encoding.encoded(values, codes)
+        return self.encoding.encoded(values, codes, places)
 
     def decoded(self, features: Floats) -> pl.DataFrame:
         columns = []
