@@ -231,3 +231,9 @@ class Fit(ResponseBody):
         default=None, description="In the table's units; linear kernel."
     )
     standardized_class_coefficients: list[list[float]] | None = None
+
+
+def pinned(model: Model, regularization: float, **changes: object) -> Model:
+    """The model with one λ."""
+    strength = {"regularization": regularization, "C": None, "regularization_grid": None}
+    return Model.model_validate(model.model_dump() | strength | changes)

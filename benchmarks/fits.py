@@ -15,7 +15,7 @@ from benchmarks.rig.tables import two_clouds
 from benchmarks.wide import sparse_words
 from breakdown.budget import Budget
 from breakdown.data.table import table_from_arrays
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.running import LocalContext
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.solvers.fitting import fit_model

@@ -9,7 +9,7 @@ import breakdown
 from benchmarks.rig import tables
 from benchmarks.rig.measuring import add_effort, parser_of, print_table
 from benchmarks.rig.tables import LABELS, binary_table, with_test_rows
-from breakdown.results.model_names import weighted_name
+from breakdown.results.sentences import weighted_name
 
 DEFAULT = {"C": 1}
 PENALTIES = [

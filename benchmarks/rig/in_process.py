@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data.table import Table
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 
 
 def context_of(features, signs):

@@ -13,8 +13,8 @@ from breakdown.budget import Budget
 from breakdown.estimators.inputs import InputError, dense
 from breakdown.model.predictor import Predictor
 from breakdown.model.spec import ModelSpec
+from breakdown.results.admission import model_obstacle
 from breakdown.results.models import in_table_units, spec_of
-from breakdown.results.sparse_support import model_obstacle
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import canonical, stays_sparse
 from breakdown.wording import named

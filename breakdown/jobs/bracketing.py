@@ -1,19 +1,34 @@
-"""A whole bracket with its verdict: what a job, a recommendation and `harden` each ask for."""
+"""A whole bracket with its verdict: what a job, a recommendation and `harden` each ask for.
+
+The search is on the stand-in. If its witness does not break the real procedure, `strengthened`
+adds rows until one does.
+"""
+
+import numpy as np
 
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
+from breakdown.api_schemas.models import pinned
+from breakdown.api_schemas.witnesses import BadRows, Replacement
+from breakdown.arrays import Floats, Ints
 from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
-from breakdown.data.table import Table
+from breakdown.data.table import Table, sides_of
 from breakdown.findings.refits import Refit
 from breakdown.jobs.plane import plane_of_refit, redrawn
-from breakdown.jobs.retraining import retrained_bracket
-from breakdown.results.brackets import attacks_metrics, result_of
-from breakdown.results.certificates import CertificateFile, Shot, certificate_of
-from breakdown.results.gate import concluded, rows_tolerated
-from breakdown.results.harm import gate_metrics
-from breakdown.results.models import pinned
+from breakdown.model.classes import runners_up
+from breakdown.model.sparse import squared
+from breakdown.results.brackets import (
+    attacks_metrics,
+    concluded,
+    gate_metrics,
+    result_of,
+    rows_tolerated,
+)
+from breakdown.results.certificates import CertificateFile, StoredRefit, certificate_of
 from breakdown.results.posing import fit_asked, on_levels, pose
-from breakdown.results.retraining.specs import may_prove
+from breakdown.results.retraining.readings import Readings, Replay, leads
+from breakdown.results.retraining.restating import restated_bracket
+from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.studies.bracket import find_bracket, with_possible_rows
 
 
@@ -23,8 +38,10 @@ def bracketed(
     proving = may_prove(request, table, 1)
     result, certificate, plane = find(request, table, test, proving, budget.part(0.0, 0.9))
     result = concluded(request, result, table)
-    attacks = [shot.bad_rows for shot in certificate.shots]
-    if real := retrained_bracket(request, table, test, result, attacks, budget.part(0.9, 1.0)):
+    rows = max(result.rows_upper or result.rows_lower, result.rows_tolerated or 0)
+    if readings := readings_for(request, table, test, rows):
+        attacks, rest = certificate.attacks, budget.part(0.9, 1.0)
+        real = restated_bracket(request, result, attacks, readings, rest, strengthened)
         certificate.stand_in, result, plane = result, real, redrawn(real, table)
     result.truncated = result.truncated or budget.truncated
     return result, certificate, plane if result.witness else None
@@ -43,11 +60,11 @@ def find(
     question = on_levels(question, table, is_gate=tolerated is not None)
     turn = turn and turn.under(question.contamination)
     bracket = with_possible_rows(bracket, question, turn, budget.part(0.85, 0.95))
-    shots: list[Refit] = []
+    refits: list[Refit] = []
     if tolerated and attacks_metrics(request, bracket, table):
         budget.progress(0.95, "attacking the metrics")
         metrics = [*gate_metrics(request, question, table, test).values()]
-        shots = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
+        refits = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
 
     bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
     certificate = certificate_of(
@@ -64,9 +81,118 @@ def find(
         witness_fit=witness and witness.solution.theta.ravel().tolist(),
         relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.ravel().tolist(),
         minus_fit=gap and gap.minus.theta.tolist(),
-        shots=[Shot.of(shot, table) for shot in shots],
+        shots=[StoredRefit.of(refit, table) for refit in refits],
     )
     drawn = witness is not None and not (question.several_classes or question.fit.constant)
     plane = plane_of_refit(question.fit, witness) if witness and drawn else None
-    result = result_of(request, table, test, fitted, bracket, shots, budget.truncated)
+    result = result_of(request, table, test, fitted, bracket, refits, budget.truncated)
     return result, certificate, plane
+
+
+_GROWTH = 2
+
+
+def strengthened(
+    start: Replay, readings: Readings, radius: float | None, trainings: int, budget: Budget
+) -> Replay | None:
+    """Adds ever more rows until the model is broken, then halves its way back to the fewest."""
+    intact, broken = start, None
+    step, most = 1 + start.size // 50, readings.table.dataset.n_rows
+    for _ in range(trainings):
+        step = step if broken is None else (broken.size - intact.size) // 2
+        if not step or intact.size + step > most or budget.expired():
+            break
+        more = _with_more_rows(intact, step, readings, radius)
+        model = None if more is None else readings.procedure.train(more)
+        if more is None or model is None:
+            if broken is not None or step == 1:
+                break
+            step //= 2
+        elif readings.broken(model):
+            broken = Replay(more, model)
+        else:
+            intact, step = Replay(more, model), step * _GROWTH
+    return broken
+
+
+def _with_more_rows(
+    replay: Replay, count: int, readings: Readings, radius: float | None
+) -> BadRows | None:
+    """The rows to change are those that the model has so far moved against the most."""
+    bad, table = replay.bad_rows.model_copy(deep=True), readings.table
+    if bad.inserted:
+        max(bad.inserted, key=lambda point: point.count).count += count
+        return bad
+    sides, scores = (
+        sides_of(table),
+        (readings.clean.scores("training"), replay.model.scores("training")),
+    )
+    before, after = (leads(each, sides) for each in scores)
+    points = [one for one in bad.replacements if one.features is not None]
+    flips = bool(bad.replacements) and not points
+    gains = before - after if flips else np.logaddexp(0, -after) - np.logaddexp(0, -before)
+    left = _copies_left(bad, table)
+    if flips and radius is not None:
+        left[_distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = 0
+    order = np.argsort(-gains * table.row_weights() / table.copy_counts(), kind="stable")
+    taken = np.zeros(len(left), int)
+    taken[order] = np.diff(np.minimum(np.cumsum(left[order]), count), prepend=0)
+    if taken.sum() < count:
+        return None
+    if points:
+        _extend(max(points, key=lambda one: one.count), taken, table)
+    elif flips:
+        for label, rows in _new_labels(table, sides, scores[1] - scores[0], taken).items():
+            if not any(one.label == label for one in bad.replacements):
+                bad.replacements.append(Replacement(row_indices=[], features=None, label=label))
+            _extend(next(one for one in bad.replacements if one.label == label), rows, table)
+    else:
+        taken += _copies(bad.dropped_row_indices, bad.dropped_counts, table)
+        bad.dropped_row_indices, bad.dropped_row_ids, bad.dropped_counts = _named(taken, table)
+    return bad
+
+
+def _new_labels(table: Table, sides: Ints, moved: Floats, taken: Ints) -> dict[str, Ints]:
+    """Each row gets the class that the model has moved it towards."""
+    if moved.ndim == 1:
+        return {
+            table.label_of(1 - 2 * side): taken * (sides == side) for side in {*sides[taken > 0]}
+        }
+    rivals, classes = runners_up(moved, sides), table.dataset.class_values
+    return {classes[rival]: taken * (rivals == rival) for rival in sorted({*rivals[taken > 0]})}
+
+
+def _copies(indices: list[int], counts: list[int] | None, table: Table) -> Ints:
+    """How many of each row these are."""
+    known = table.row_indices[table.first_copies()]
+    copies = np.zeros(len(known), int)
+    copies[np.searchsorted(known, indices)] = counts or 1
+    return copies
+
+
+def _copies_left(bad: BadRows, table: Table) -> Ints:
+    changed = sum(_copies(one.row_indices, one.counts, table) for one in bad.replacements)
+    dropped = _copies(bad.dropped_row_indices, bad.dropped_counts, table)
+    return table.copy_counts() - changed - dropped
+
+
+def _named(copies: Ints, table: Table) -> tuple[list[int], list[str] | None, list[int] | None]:
+    indices, ids, counts = table.named(table.first_copies()[copies > 0])
+    return indices, ids, None if counts is None else copies[copies > 0].tolist()
+
+
+def _extend(change: Replacement, copies: Ints, table: Table) -> None:
+    copies = copies + _copies(change.row_indices, change.counts, table)
+    change.row_indices, change.row_ids, change.counts = _named(copies, table)
+
+
+def _distances(table: Table, scale: Floats) -> Floats:
+    """From each row to the mean row, where the model is fitted."""
+    rows = table.features[table.first_copies()]
+    mean = table.copy_counts() @ rows / table.dataset.n_rows
+    if isinstance(rows, np.ndarray):
+        return np.linalg.norm((rows - mean) / scale, axis=1)
+    squares = (
+        squared(rows) @ scale**-2.0 - 2 * rows @ (mean / scale**2) + np.sum((mean / scale) ** 2)
+    )
+    return np.sqrt(np.maximum(squares, 0))

@@ -1,8 +1,12 @@
-"""What a running task may ask of the worker."""
+"""What a running recipe may ask of the worker, and what its shards must agree on."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
 
 from breakdown.api_schemas.kinds.base import JobRequestBase
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.loss_design import LossDesignRequest
+from breakdown.api_schemas.models import pinned
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 
@@ -36,5 +40,21 @@ def budget_for(request: JobRequestBase, context: Context) -> Budget:
 
 
 def shards_of(request: JobRequestBase, context: Context) -> int:
-    """The stored count. A context written for the first release has none."""
-    return getattr(context, "shard_count", 0) or request.shard_count()
+    """The count that was stored with the job, if there is one."""
+    return context.shard_count or request.shard_count()
+
+
+Request = TypeVar("Request", GuaranteeRequest, LossDesignRequest)
+
+
+def as_first_tuned(request: Request, shards: Sequence[Any]) -> tuple[Request, list[Any]]:
+    """The request at the first shard's λ, and the shards that chose the same.
+
+    Each shard tunes for itself, and a time limit can make them differ.
+    """
+    # The first release's shards do not say, and always tuned in full.
+    strength = shards[0].get("regularization")
+    if strength is None or request.model is None or not request.model.regularization_grid:
+        return request, [*shards]
+    same = [shard for shard in shards if shard.get("regularization", strength) == strength]
+    return request.model_copy(update={"model": pinned(request.model, strength)}), same

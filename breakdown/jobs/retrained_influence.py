@@ -14,9 +14,9 @@ from breakdown.api_schemas.kinds.influence import (
 from breakdown.api_schemas.witnesses import BadRows, Insertion
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
-from breakdown.results.influence_sentences import summary
-from breakdown.results.retraining.notes import warnings_for
 from breakdown.results.retraining.readings import Readings, Replay
+from breakdown.results.retraining.restating import warnings_for
+from breakdown.results.study_sentences import influence_summary
 from breakdown.studies.influence import across
 
 
@@ -75,7 +75,7 @@ def restated(
         "truncated": result.truncated or budget.truncated,
     }
     result = result.model_copy(update=changes)
-    result.summary = summary(request, result, readings.table.dataset)
+    result.summary = influence_summary(request, result, readings.table.dataset)
     return result
 
 

@@ -9,7 +9,7 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data.table import Table
 from breakdown.jobs.context import Context
 from breakdown.model.predictor import Predictor
-from breakdown.results.sparse_support import KINDS
+from breakdown.results.admission import KINDS
 from breakdown.results.table_forms import Columns, as_needed, in_use
 
 _HARMLESS_EMPTY_COLUMNS = 1000

@@ -29,11 +29,11 @@ from breakdown.errors import MethodError
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import label_text
 from breakdown.estimators.raw_rows import indexable, taken
-from breakdown.jobs.hardening.judging import gate_request, guarantee_request, judged
-from breakdown.jobs.hardening.wording import summary
+from breakdown.jobs.candidates import gate_request, guarantee_request, judged
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
-from breakdown.results.retraining.samples import OnSample
+from breakdown.results.retraining.procedure import OnSample
+from breakdown.results.study_sentences import harden_summary
 from breakdown.solvers.fitting import held_out_rows
 
 FROZEN_IN_THE_CHOICE = Assumption(
@@ -59,7 +59,7 @@ def with_own_model(
         else:
             result.candidates[result.candidates.index(stand_in)] = own
         _on_test_rows(request, result, own, ask)
-    result.summary = summary(request, result)
+    result.summary = harden_summary(request, result)
     return result
 
 

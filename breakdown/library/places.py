@@ -25,12 +25,12 @@ from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, as_npz, as_upload
 from breakdown.estimators.own_model import Estimator
 from breakdown.jobs.kinds import recipe_for
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.library.result import parts_of
 from breakdown.library.tables import Tables
 from breakdown.model.predictor import ClassPredictor, Predictor
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.freezing import constants_of
+from breakdown.results.models import constants_of
 
 Tell = Callable[[float, str], None]
 """Takes the share of the work that is done, and the name of its stage."""

@@ -29,9 +29,8 @@ from breakdown.estimators.raw_rows import (
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
-from breakdown.results.freezing import balanced_weights, constants_of
-from breakdown.results.guarantee_results import finite
-from breakdown.results.models import describe_fit, spec_of
+from breakdown.results.guarantees import finite
+from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
 from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
 from breakdown.results.retraining.specs import collinear_obstacles, training_seconds
 from breakdown.sparse_rows import canonical, differing_rows, point_row

@@ -22,8 +22,8 @@ from breakdown.estimators.own_model import Estimator
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
 from breakdown.reports.rendering import render
-from breakdown.results.influence_sentences import summary
-from breakdown.results.model_names import distinct_names
+from breakdown.results.sentences import distinct_names
+from breakdown.results.study_sentences import influence_summary
 
 _ROW_FIELDS = {"row_index", "row_indices", "dropped_row_indices"}
 _LABELS = ("label", "old_label", "new_label", "predicted", "runner_up")
@@ -253,5 +253,5 @@ def _renumbered(job: Job, files: dict[str, bytes], tables: Tables, numbers: Ints
         and job.result is not None
         and job.result.kind == "influence"
     ):
-        job.result.summary = summary(job.request, job.result, training.dataset)
+        job.result.summary = influence_summary(job.request, job.result, training.dataset)
     return replace(tables, training=replace(training, row_indices=numbers[training.row_indices]))

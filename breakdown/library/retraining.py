@@ -31,20 +31,20 @@ from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.estimators.own_model import SAME_FIT, Estimator, scores_apart
 from breakdown.jobs import retrained_influence as influence
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.bracketing import strengthened
+from breakdown.jobs.kinds.pab import retrained_study
 from breakdown.jobs.plane import redrawn
-from breakdown.jobs.retrained_pab import study
-from breakdown.jobs.retraining import strengthened
+from breakdown.jobs.running import LocalContext
 from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_own_model
 from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
 from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS
+from breakdown.results.admission import add_warnings
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.notices import add_warnings
-from breakdown.results.retraining import brackets, guarantees
 from breakdown.results.retraining.procedure import Obstacle, Retrained
 from breakdown.results.retraining.readings import Readings
+from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.table_forms import Columns
 
 _SHARE_OF_THE_STAND_IN = 0.8
@@ -128,7 +128,7 @@ class EstimatorJobs:
             tables.training, _deadline(request), self.tell, given_test=tables.test
         )
         with as_a_worker("pab", self.tell):
-            result = study(request, models, context, procedures)
+            result = retrained_study(request, models, context, procedures)
         add_warnings(result, [], tables.training)
         return finished_job(request, result, tables.training, started)
 
@@ -200,14 +200,14 @@ class _StandIn:
             self.procedure.caveat = ""
         result.assumptions = self._without_our_freezing(result.assumptions)
         certificate = CertificateFile.model_validate_json(files.pop("certificate"))
-        attacks = [shot.bad_rows for shot in certificate.shots]
+        attacks = certificate.attacks
         if certificate.columns is not None:
             columns = Columns(np.array(certificate.columns), readings.table.features.shape[1])
             attacks = [*map(columns.widened, attacks)]
         if request.kind == "breakdown":
             return self._bracket(request, result, attacks, files, budget)
         scores = Scores.model_validate_json(files["scores"])
-        result, scores = guarantees.restated(request, result, scores, attacks, readings, budget)
+        result, scores = restated_guarantee(request, result, scores, attacks, readings, budget)
         files["scores"] = scores.model_dump_json().encode()
         return result
 
@@ -222,7 +222,7 @@ class _StandIn:
         procedure, readings = self.procedure, self.readings
         if not procedure.obstacles and not self._starts_alike(found):
             procedure.obstacles = [_OTHER_SIDE]
-        result = brackets.restated(request, found, attacks, readings, budget, strengthened)
+        result = restated_bracket(request, found, attacks, readings, budget, strengthened)
         # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
         steady = not procedure.obstacles and result.verdict == found.verdict
         result.recommendations = result.recommendations if steady else []

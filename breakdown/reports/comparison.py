@@ -27,8 +27,7 @@ from breakdown.reports.wording import (
     share,
     span,
 )
-from breakdown.results.model_names import weighted_name
-from breakdown.results.sentences import metric_name, on_rows
+from breakdown.results.sentences import metric_name, on_rows, weighted_name
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"

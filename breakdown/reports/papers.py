@@ -16,7 +16,7 @@ from breakdown.reports.kinds.pab import curve_plot
 from breakdown.reports.kinds.prediction_map import area_plot, draw_sample
 from breakdown.reports.kinds.stability import error_plot, pattern_plot
 from breakdown.reports.wording import class_names
-from breakdown.results.model_names import short_name
+from breakdown.results.sentences import short_name
 
 _TOY_OUTLIERS = (90, 180, 240)
 _CURVE_FIGURES = {"example1": 2, "example2": 4, "example3": 5, "example4": 6, "wdbc": 7}

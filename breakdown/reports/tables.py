@@ -15,7 +15,6 @@ from breakdown.api_schemas.kinds.guarantee import (
     MetricLimits,
 )
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
-from breakdown.jobs.hardening.wording import python_line
 from breakdown.reports.wording import (
     METRIC_MEANINGS,
     THREAT_WORDS,
@@ -25,7 +24,8 @@ from breakdown.reports.wording import (
     number,
     share,
 )
-from breakdown.results.model_names import weighted_name
+from breakdown.results.sentences import weighted_name
+from breakdown.results.study_sentences import python_line
 from breakdown.wording import clipped, counted, joined
 
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")

@@ -14,8 +14,7 @@ from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.encoding import named_entries
-from breakdown.results.model_names import model_name
-from breakdown.results.sentences import on_rows
+from breakdown.results.sentences import model_name, on_rows
 from breakdown.wording import clipped, counted, joined, listed
 from breakdown.wording import share as share
 

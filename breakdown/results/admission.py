@@ -1,14 +1,23 @@
-"""What a request needs of its tables, checked before any work."""
+"""What a request needs of its tables, checked before any work, and the warnings about both.
 
+The API's process imports this module, so it imports no solver.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.base import JobResultBase
+from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
-from breakdown.results.sparse_support import check_sparse
+from breakdown.data.leaks import table_warnings
+from breakdown.data.table import Table
+from breakdown.model.collinearity import find_collinearity
 from breakdown.wording import named, quoted
 
 
@@ -173,3 +182,85 @@ def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
             "accuracy or agreement."
         )
         raise refusal("test_table_lacks_class", "test_dataset_id", detail)
+
+
+KINDS = ("fit", "breakdown", "guarantee")
+_OR_DENSE = "To ask this, keep fewer columns, or give the table as a dense one."
+
+
+def model_obstacle(model: Model) -> tuple[str, str] | None:
+    """The field that sparse rows do not allow, and what they need instead."""
+    held = not model.fit_intercept or model.intercept_scaling is not None
+    needs = {
+        "loss": model.loss in BOUNDED_LOSSES and "a convex loss, such as `logistic`",
+        "rho": model.rho not in (None, 1) and "a loss with no cap `rho`",
+        "kernel": model.kernel and model.kernel.type != "linear" and "the linear kernel",
+        "l1_ratio": model.l1_ratio and "a ridge penalty alone, with `l1_ratio` 0",
+        "regularization": 0 in (model.regularization, *(model.regularization_grid or ()))
+        and "a `regularization` above 0",
+        "standardize": held
+        and model.standardize is not False
+        and "`standardize` false unless the intercept is free, since centring would fill the rows",
+    }
+    return next(((field, need) for field, need in needs.items() if isinstance(need, str)), None)
+
+
+def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
+    if dataset.stored_entries is None:
+        return
+    if asked.kind not in KINDS:
+        detail = (
+            f"This table is sparse, and a `{asked.kind}` job needs a dense one. Sparse tables take "
+            f"`fit`, `breakdown` and `guarantee`. {_OR_DENSE}"
+        )
+        raise refusal("sparse_not_supported", "kind", detail)
+    if dataset.positive is None:
+        detail = (
+            f"This sparse table has {len(dataset.classes)} classes, and jobs on one compare two. "
+            "Set `positive` to the class to run against the rest."
+        )
+        raise refusal("positive_required", "dataset_id", detail)
+    assert isinstance(asked, ModelRequest)
+    if found := model_obstacle(asked.model):
+        detail = f"This table is sparse, so its model needs {found[1]}. {_OR_DENSE}"
+        raise refusal("sparse_not_supported", f"model.{found[0]}", detail)
+
+
+_CODE = "collinear_features"
+_MOST_COLUMNS = 1000
+_MOST_WORK = 2e10
+
+
+def collinearity_warnings(table: Table, result: JobResultBase) -> list[Notice]:
+    """None if the result has its own. A table wider than it is long is collinear by its shape."""
+    n, columns = table.features.shape
+    if table.dataset.stored_entries is not None or _CODE in (w.code for w in result.warnings):
+        return []
+    if columns >= table.dataset.n_rows or columns > _MOST_COLUMNS or n * columns**2 > _MOST_WORK:
+        return []
+    found = find_collinearity(table.features)
+    if found is None:
+        return []
+    names = [table.dataset.feature_names[column] for column in found.involved]
+    message = (
+        f"Up to rounding, these features are constant or determine one another: {named(names)}. "
+        "The table cannot tell their coefficients apart: a penalty shares the effect among them, "
+        "and without one the shortest coefficients are taken. Angles and counts can differ from "
+        "those of the same model without the redundant features, so exclude those."
+    )
+    return [Notice(code=_CODE, message=message, columns=names)]
+
+
+def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Table | None) -> None:
+    """Those that every kind of job shares."""
+    notices = [*result.warnings, *of_request]
+    if table is not None:
+        notices += [
+            *table.dataset.warnings,
+            *table_warnings(table),
+            *collinearity_warnings(table, result),
+        ]
+    if getattr(result, "kind", None) in ("fit", "breakdown", "guarantee", "harden", "pab"):
+        # It asks for a `positive`, which these do without. Its words are part of a dataset's id.
+        notices = [notice for notice in notices if notice.code != "many_classes"]
+    result.warnings = list({(notice.code, notice.message): notice for notice in notices}.values())

@@ -24,7 +24,7 @@ from breakdown.results.witnesses import bad_rows_of, corruption_of
 EDITION: Literal[3] = 3
 
 
-class Shot(BaseModel):
+class StoredRefit(BaseModel):
     """A witness behind a shown figure."""
 
     # An infinite doubt times a length of 0 is no number, and such a row would count as changed.
@@ -37,7 +37,7 @@ class Shot(BaseModel):
     doubt: Doubt
 
     @classmethod
-    def of(cls, refit: Refit, table: Table) -> "Shot":
+    def of(cls, refit: Refit, table: Table) -> "StoredRefit":
         solution = refit.solution
         return cls(
             bad_rows=bad_rows_of(refit, table),
@@ -117,13 +117,19 @@ class CertificateFile(_Proved):
     relaxed_fit: list[float] | None = None
     minus_fit: list[float] | None = None
     """The best broken model that the job found."""
-    shots: list[Shot] = []
+    shots: list[StoredRefit] = []
+    """The refits behind a guarantee's shown figures, or behind a gate's `harm`."""
     recommendations: list[Recommendation] = []
     tried_gates: list["GateEvidence"] = []
     """After a gate, that of each recommendation in turn."""
     cap_proofs: list[CapProof] | None = None
     stand_in: BreakdownResult | GuaranteeResult | None = None
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
+
+    @property
+    def attacks(self) -> list[BadRows]:
+        """The bad rows of each stored refit."""
+        return [refit.bad_rows for refit in self.shots]
 
     @model_validator(mode="before")
     @classmethod

@@ -5,14 +5,13 @@ from dataclasses import asdict
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import ArbitraryContamination
 from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult, RhoPoint
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.models import Model, pinned
 from breakdown.data.table import Table
 from breakdown.findings.gap import question_of
 from breakdown.findings.loss_design import RhoScore, best
-from breakdown.results.assumptions import assumptions_of
-from breakdown.results.freezing import with_constants, with_fixed_steps
-from breakdown.results.model_names import model_name
-from breakdown.results.models import fit_warnings, pinned
+from breakdown.results.caveats import assumptions_of, fit_warnings
+from breakdown.results.models import with_constants, with_fixed_steps
+from breakdown.results.sentences import model_name
 from breakdown.solvers.fitting import Fitted
 from breakdown.wording import counted
 

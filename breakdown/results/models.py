@@ -1,4 +1,7 @@
-"""Between the API's models and fits, and those of the mathematics."""
+"""Between the API's models and fits, and those of the mathematics.
+
+A spec can also be frozen: its steps become constants, so that a proof about it covers retraining.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,24 +11,21 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr
 
-from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Fit, Model, ScalingConstants
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.table import Table
-from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
 from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space
+from breakdown.model.sparse import SparseScaling
 from breakdown.model.spec import ModelSpec
 from breakdown.model.wald import standard_errors
-from breakdown.solvers.fitting import FOLDS, Fitted
-from breakdown.wording import counted, named
-
-_FEW_ROWS, _SMALL_SHARE = 5, 0.05
+from breakdown.solvers.fitting import Fitted
 
 
 def spec_of(
@@ -69,12 +69,6 @@ def spec_on(model: Model, table: Table) -> ModelSpec:
 def _by_sign(weights: dict[str, float], positive: str | None) -> tuple[float, float]:
     negative = next((weight for name, weight in weights.items() if name != positive), 1.0)
     return negative, weights.get(positive or "", 1.0)
-
-
-def pinned(model: Model, regularization: float, **changes: object) -> Model:
-    """The model with one λ."""
-    strength = {"regularization": regularization, "C": None, "regularization_grid": None}
-    return Model.model_validate(model.model_dump() | strength | changes)
 
 
 def in_table_units(predictor: Predictor) -> tuple[float, list[float] | None]:
@@ -153,45 +147,67 @@ def mean_of_classes(values: Bools, labels: Ints, weights: Floats) -> float:
     return float(np.mean(np.bincount(labels, values * weights)[totals > 0] / totals[totals > 0]))
 
 
-def fit_warnings(fitted: Fitted) -> list[Notice]:
-    warnings = []
-    if not fitted.solution.converged:
-        warnings.append(not_converged("the fit"))
-    warnings += fold_warnings(int(fitted.problem.counts.min())) if fitted.tuning else []
-    if isinstance(fitted.space.lift, KernelFactor) and len(fitted.space.rows) > EXACT_UP_TO_ROWS:
-        message = (
-            f"Past {EXACT_UP_TO_ROWS:,} rows the model is fitted in the span of "
-            f"{fitted.problem.dimension:,} sampled rows. Bounds and witnesses allow for the rest."
-        )
-        warnings.append(Notice(code="low_rank_kernel", message=message))
-    return warnings
+def constants_of(center: Floats, scale: Floats) -> ScalingConstants:
+    return ScalingConstants(center=center.tolist(), scale=scale.tolist())
 
 
-def rare_class_warnings(dataset: Dataset) -> list[Notice]:
-    few = min(_FEW_ROWS, _SMALL_SHARE * dataset.n_rows)
-    rare = [entry.value for entry in dataset.classes if entry.count < few]
-    if not (rare and dataset.has_several_classes):
-        return []
-    message = (
-        f"The label has {len(dataset.classes)} classes, with fewer than {_FEW_ROWS} rows of "
-        f"{named(rare)}. If that is a misspelling, correct it: nothing is proved of as many "
-        "bad rows as the smallest class has."
-    )
-    return [Notice(code="rare_class", message=message, columns=[dataset.label])]
+def is_encoded(dataset: Dataset) -> bool:
+    """Whether the upload worked out levels or imputed values from the rows."""
+    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
+    return imputes or bool(dataset.indicator_features)
 
 
-def fold_warnings(fewest: int) -> list[Notice]:
-    """For a choice made by cross-validation, given the rows of the smallest class."""
-    message = (
-        f"One class has only {counted(fewest, 'row')}, so five folds cannot each hold one, and "
-        "what cross-validation chooses is unreliable. Add rows, or set `regularization` yourself."
-    )
-    return [Notice(code="too_few_rows_to_tune", message=message)] * (fewest < FOLDS)
+def with_constants(model: Model, table: Table) -> Model:
+    """With this table's means and standard deviations in place of "fixed"."""
+    if model.standardize != "fixed":
+        return model
+    weights = spec_on(model, table).weights
+    if table.dataset.stored_entries is None:
+        scaling = Scaling.weighted(table.features, weights)
+        constants = constants_of(scaling.center, scaling.scale)
+    else:
+        of_entries = SparseScaling.of(table.features, True, weights)
+        constants = constants_of(of_entries.mean, of_entries.scale)
+    return model.model_copy(update={"standardize": constants})
 
 
-def not_converged(what: str) -> Notice:
-    message = (
-        f"The solver stopped short of its tolerance on {what}. Standardise the features or raise "
-        "`regularization`."
-    )
-    return Notice(code="not_converged", message=message)
+def as_proved(model: Model, threat: Contamination | None, table: Table) -> Model:
+    """The spec that a proof is about. Where the number of rows changes, proofs hold C fixed."""
+    model = with_constants(model, table)
+    if threat is None or threat.type not in ("drop", "insert") or not model.regularization:
+        return model
+    strength = 1 / (table.total_weight * model.regularization * (2 - model.l1_ratio))
+    in_c = {"C": strength, "regularization": None}
+    return model.model_copy(update=in_c) if 1e-12 <= strength <= 1e12 else model
+
+
+def with_fixed_steps(model: Model, threat: Contamination, table: Table) -> Model:
+    """A spec with one λ, in which the steps that these bad rows would change stay as they are."""
+    if model.class_weight == "balanced":
+        model = model.model_copy(update={"class_weight": balanced_weights(table)})
+    if threat.type == "label_flip" or model.has_frozen_scaling():
+        return model
+    if model.standardize is not False:
+        return model.model_copy(update={"standardize": "fixed"})
+    if not is_encoded(table.dataset):
+        return model
+    # Constants belong to the encoded features, so even these freeze the encoding.
+    width = table.features.shape[1]
+    return model.model_copy(update={"standardize": constants_of(np.zeros(width), np.ones(width))})
+
+
+def frozen(model: Model, threat: Contamination, table: Table) -> Model:
+    """Likewise, and ready to train on any rows."""
+    return as_proved(with_fixed_steps(model, threat, table), threat, table)
+
+
+def balanced_weights(table: Table) -> dict[str, float]:
+    """To four digits. Against one positive class, the rest count as one."""
+    dataset, places = table.dataset, table.first_copies()
+    totals = np.bincount(table.class_index[places], table.row_weights(), len(dataset.classes))
+    share = totals.sum() / (len(totals) if dataset.has_several_classes else 2)
+    if not dataset.has_several_classes:
+        positive = np.array(dataset.class_values) == dataset.positive
+        totals = np.where(positive, totals, totals[~positive].sum())
+    weights = [float(f"{weight:.4g}") for weight in np.clip(share / totals, 1e-6, 1e6)]
+    return dict(zip(dataset.class_values, weights, strict=True))

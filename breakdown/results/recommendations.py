@@ -12,18 +12,18 @@ from breakdown.api_schemas.kinds.breakdown import (
     Recommendation,
     TriedGate,
 )
+from breakdown.api_schemas.models import pinned
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats
 from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
+from breakdown.results.admission import model_obstacle
+from breakdown.results.brackets import Verdict
+from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY
 from breakdown.results.certificates import GateEvidence
-from breakdown.results.freezing import balanced_weights, with_fixed_steps
-from breakdown.results.gate import Verdict
-from breakdown.results.harm import NO_BETTER_THAN_MAJORITY
-from breakdown.results.models import pinned
+from breakdown.results.models import balanced_weights, with_fixed_steps
 from breakdown.results.retraining.specs import may_prove
 from breakdown.results.sentences import percent
-from breakdown.results.sparse_support import model_obstacle
 from breakdown.wording import counted
 
 _ROUNDING = 1e-12

@@ -1,5 +1,6 @@
-"""A bracket in plain words."""
+"""Models, brackets and guarantees in plain words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,8 +8,58 @@ from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
-from breakdown.results.model_names import model_name
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.models import Model
 from breakdown.wording import counted, quoted, share
+
+_KERNELS = {"gaussian": "Gaussian", "polynomial": "polynomial"}
+
+
+def _loss(model: Model) -> str:
+    capped = model.rho is not None and model.rho < 1
+    return model.loss.replace("_", " ") + (f" (ρ = {model.rho:g})" if capped else "")
+
+
+def _kernel(model: Model) -> str | None:
+    return _KERNELS.get(model.kernel.type) if model.kernel else None
+
+
+def model_name(model: Model) -> str:
+    """Goes before a noun."""
+    return f"{kernel}-kernel {_loss(model)}" if (kernel := _kernel(model)) else _loss(model)
+
+
+def short_name(model: Model) -> str:
+    kernel = _kernel(model)
+    return model.name or _loss(model) + (f", {kernel} kernel" if kernel else "")
+
+
+def full_name(model: Model) -> str:
+    if model.C is not None:
+        return f"{short_name(model)}, C = {model.C:g}"
+    if model.regularization is not None:
+        return f"{short_name(model)}, λ = {model.regularization:.3g}"
+    return f"{short_name(model)}, λ tuned"
+
+
+def weighted_name(model: Model) -> str:
+    """With the intercept and the class weights, and without the user's own name for it."""
+    name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
+    name += "" if model.fit_intercept else ", no intercept"
+    name += ", fixed scaling" * model.has_frozen_scaling()
+    if isinstance(weights, dict):
+        return ", ".join([name, *(f"weight {w:g} on {quoted(c)}" for c, w in weights.items())])
+    return f"{name}, {weights}" if weights else name
+
+
+def distinct_names(models: Sequence[Model]) -> list[str]:
+    """The shortest names that tell the models apart."""
+    for naming in (short_name, full_name):
+        names = [naming(model) for model in models]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{place}. {name}" for place, name in enumerate(names, 1)]
+
 
 STOPPED_EARLY = (
     "The search stopped as soon as the verdict was known, so a full one may prove more or find "
@@ -134,3 +185,37 @@ def giving_way(pair: Sequence[str] | None) -> str:
 def stopped_early(verdict: str | None, lower: int, upper: int | None) -> bool:
     """An inconclusive gate has tried everything, and a closed bracket has nothing left to find."""
     return verdict in ("pass", "fail") and lower != upper
+
+
+_THREATS = {
+    "label_flip": ("label", "wrong"),
+    "drop": ("row", "left out"),
+    "insert": ("row", "added within the radius"),
+    "bounded": ("row", "replaced within the radius"),
+    "arbitrary": ("row", "replaced by anything"),
+}
+
+
+def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = "") -> str:
+    """A `caveat` goes with what is proved."""
+    rows, chosen, accuracy = result.rows, result.witness.size, result.metrics.accuracy
+    metric = f"accuracy {on_rows(request)}"
+    if rows == 0:
+        return f"With no bad rows, {metric} is {percent(accuracy.clean)}."
+    noun, fate = _THREATS[request.contamination.type]
+    bad = f"{counted(rows, noun)} {'is' if rows == 1 else 'are'} {fate}"
+    if accuracy.proved:
+        proved = f"Whichever {bad}, {metric} stays at or above {floor_percent(accuracy.proved)}"
+        note = caveat
+    else:
+        proved, note = f"No floor on {metric} is proved when {bad}", result.no_proof_reason or ""
+    shown = f"no attack took it below the clean {percent(accuracy.clean)}"
+    if chosen:
+        ones = "1 chosen one brings" if chosen == 1 else f"{chosen:,} chosen ones bring"
+        shown = f"{ones} it from {percent(accuracy.clean)} to {percent(accuracy.shown)}"
+    return f"{proved}; {shown}.{giving_way(result.weakest_pair)} {note}".rstrip()
+
+
+def floor_percent(share: float) -> str:
+    """Rounded down, since it is a promise."""
+    return percent(math.floor(1000 * share + 1e-6) / 1000)

@@ -15,7 +15,8 @@ from breakdown.findings.refits import Refit
 from breakdown.proof.changes import Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import AnyQuestion
-from breakdown.results.models import describe_fit, not_converged
+from breakdown.results.caveats import not_converged
+from breakdown.results.models import describe_fit
 from breakdown.wording import named
 
 

@@ -22,8 +22,8 @@ from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import AnyQuestion
 from breakdown.proof.rigour import InvalidProof
-from breakdown.results import brackets, guarantee_results, loss_design
-from breakdown.results.gate import rows_tolerated
+from breakdown.results import brackets, guarantees, loss_design
+from breakdown.results.brackets import rows_tolerated
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.minima import refitter
@@ -39,8 +39,8 @@ from breakdown.verification.fits import (
     solution_at,
 )
 from breakdown.verification.witnesses import (
+    check_refits,
     check_relaxed_size,
-    check_shots,
     check_witness,
     permitted_corruption,
     stated_witnesses,
@@ -52,7 +52,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
     posed = yield from check_question(evidence)
     question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
-    watched = guarantee_results.watched_by(request, question, table, evidence.test_table)
+    watched = guarantees.watched_by(request, question, table, evidence.test_table)
     limits = _check_grounds(question, rows, evidence.certificate.grounds)
     proved = proved_by(question, watched, limits)
     if evidence.certificate.grounds:
@@ -60,8 +60,8 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     else:
         yield "There is no proof, so nothing may be given as proved."
 
-    shots = yield from check_shots(evidence, question, rows)
-    shown = shown_by(question, watched, shots)
+    refits = yield from check_refits(evidence, question, rows)
+    shown = shown_by(question, watched, refits)
     witness = shown.metrics["accuracy"][1]
     if len(witness.corruption):
         problem = witness.corruption.as_trained(witness.question)
@@ -69,10 +69,10 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         yield from second_opinion("the witness's refit", loss, problem, witness.solution)
 
     try:
-        expected = guarantee_results.result_of(
-            request, table, posed, watched, shown, proved, shots, result.truncated
+        expected = guarantees.result_of(
+            request, table, posed, watched, shown, proved, refits, result.truncated
         )
-        scores = guarantee_results.scores_of(question, watched, evidence.test_table, shown, proved)
+        scores = guarantees.scores_of(question, watched, evidence.test_table, shown, proved)
     except AssertionError as error:
         raise Rejected(str(error)) from error
     require(expected.witness.proved >= result.witness.proved, "The witness is not `proved`.")
@@ -108,8 +108,8 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     if question.right_angle and posed.turn is not None:
         bracket = _with_gap(evidence, bracket, posed.turn)
     tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
-    shots = yield from check_shots(evidence, question, tolerated or 0)
-    expected = brackets.result_of(request, table, test, fitted, bracket, shots, result.truncated)
+    refits = yield from check_refits(evidence, question, tolerated or 0)
+    expected = brackets.result_of(request, table, test, fitted, bracket, refits, result.truncated)
     permitted = partial(permitted_corruption, table=table, question=question)
     return Rebuilt(expected, fitted, permitted)
 

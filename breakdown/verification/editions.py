@@ -22,8 +22,8 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.results.admission import Described, fitting_its_tables
+from breakdown.results.brackets import concluded, verdict_of
 from breakdown.results.certificates import EDITION
-from breakdown.results.gate import concluded, verdict_of
 from breakdown.results.models import spec_on
 from breakdown.verification.claims import check_loss_design
 from breakdown.verification.evidence import (

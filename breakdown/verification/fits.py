@@ -12,14 +12,14 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.special import log_softmax
 
-from breakdown.api_schemas.models import Fit, Model
+from breakdown.api_schemas.models import Fit, Model, pinned
 from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
 from breakdown.model.kernel_factor import KernelFactor
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
-from breakdown.results.models import pinned, spec_on
+from breakdown.results.models import spec_on
 from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.solvers import best_constant
 from breakdown.solvers.fitting import Fitted

@@ -19,8 +19,8 @@ from breakdown.api_schemas.kinds.breakdown import (
     TriedGate,
 )
 from breakdown.data.table import Table
+from breakdown.results.brackets import rows_tolerated, verdict_of
 from breakdown.results.certificates import GateEvidence
-from breakdown.results.gate import rows_tolerated, verdict_of
 from breakdown.results.recommendations import as_tried, outcome_in, untried_ideas, with_table_rows
 from breakdown.verification.evidence import (
     NOT_CHECKED,

@@ -19,11 +19,11 @@ from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import bad_rows_in
 from breakdown.overtime import OutOfTime
-from breakdown.results.gate import concluded
-from breakdown.results.notices import add_warnings
-from breakdown.results.retraining import brackets, guarantees
+from breakdown.results.admission import add_warnings
+from breakdown.results.brackets import concluded
 from breakdown.results.retraining.procedure import reasons
 from breakdown.results.retraining.readings import Readings, Replay
+from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.retraining.specs import readings_for
 from breakdown.solvers.fitting import Fitted
 from breakdown.verification import claims
@@ -234,17 +234,17 @@ def _readings(evidence: Evidence, result: Any) -> Readings | None:
 
 def _restated(evidence: Evidence, stand_in: Rebuilt, readings: Readings) -> Rebuilt:
     request, found, scores = evidence.request, stand_in.result, stand_in.scores
-    attacks = [shot.bad_rows for shot in evidence.certificate.shots]
+    attacks = evidence.certificate.attacks
     if scores is not None:
         # Only a budget that has a deadline does without a replay.
         budget = Budget(request.effort, request.seed, deadline=sys.float_info.max)
         result: Any
-        result, scores = guarantees.restated(request, found, scores, attacks, readings, budget)
+        result, scores = restated_guarantee(request, found, scores, attacks, readings, budget)
     else:
         # No witness is grown here, so the stated one is replayed in its place.
         budget = Budget(request.effort, request.seed, deadline=-math.inf)
         attacks = [*_grown(evidence, stand_in, attacks), *attacks]
-        result = brackets.restated(request, found, attacks, readings, budget, grow=None)
+        result = restated_bracket(request, found, attacks, readings, budget, grow=None)
     result.truncated = evidence.result.truncated
     return replace(stand_in, result=result, scores=scores)
 

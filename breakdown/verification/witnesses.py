@@ -67,15 +67,15 @@ def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None
     require(inside, "`relaxed_witness` is outside the bracket.")
 
 
-def check_shots(
+def check_refits(
     evidence: Evidence, clean: AnyQuestion, most: int
 ) -> Generator[str, None, list[Refit]]:
     """The witnesses behind shown figures, each refitted. They may have `most` rows."""
     refits = []
-    for shot in evidence.certificate.shots:
-        permitted_corruption(shot.bad_rows, evidence.table, clean)
+    for stored in evidence.certificate.shots:
+        permitted_corruption(stored.bad_rows, evidence.table, clean)
         try:
-            stated = shot.refit(clean, evidence.table)
+            stated = stored.refit(clean, evidence.table)
         except ValueError as error:
             raise Rejected("A witness's refit is for another table.") from error
         question, corruption = stated.question, stated.corruption

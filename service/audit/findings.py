@@ -22,7 +22,7 @@ from breakdown.reports.wording import (
     rows_of,
     scaling_words,
 )
-from breakdown.results.gate import Verdict
+from breakdown.results.brackets import Verdict
 from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed
 

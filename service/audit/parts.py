@@ -7,7 +7,7 @@ from typing import TypeVar
 from breakdown.api_schemas.audit import AuditPart
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.reports.wording import THREAT_WORDS, proved_safe
-from breakdown.results.model_names import short_name
+from breakdown.results.sentences import short_name
 from breakdown.wording import listed
 
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
 from breakdown.api_schemas.problems import ServiceError, validation_problem
 from breakdown.reports.wording import THREAT_WORDS, USUAL_THREATS
-from breakdown.results.model_names import short_name
+from breakdown.results.sentences import short_name
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
 

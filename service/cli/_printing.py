@@ -54,8 +54,7 @@ from breakdown.reports.wording import (
     terms_of,
     watched,
 )
-from breakdown.results.model_names import full_name
-from breakdown.results.sentences import on_rows
+from breakdown.results.sentences import full_name, on_rows
 from breakdown.service.audit.parts import (
     Cell,
     assumptions,

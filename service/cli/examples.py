@@ -122,7 +122,7 @@ def _demo(arguments: argparse.Namespace) -> int:
 
 
 def _finding(job: "Job", dataset: "Dataset") -> str:
-    from breakdown.results.model_names import short_name
+    from breakdown.results.sentences import short_name
     from breakdown.service.cli._printing import bracket_lines, columns, limit_lines, paragraph
 
     request, result = job.request, job.result
@@ -182,7 +182,7 @@ def _reproduce(arguments: argparse.Namespace) -> int:
 
 def _numbers(result: "JobResult") -> str:
     from breakdown.reports.kinds.stability import error_table
-    from breakdown.results.model_names import short_name
+    from breakdown.results.sentences import short_name
     from breakdown.service.cli._printing import columns, paragraph
 
     if result.kind == "stability":

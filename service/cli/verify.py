@@ -93,6 +93,6 @@ def _search(
     request: "BreakdownRequest", table: "Table", test: "Table", *, frozen: bool
 ) -> "GateEvidence":
     """Most evidence needs no search, so the attacks and the provers are loaded only here."""
-    from breakdown.jobs.recommendations import run_gate
+    from breakdown.jobs.kinds.breakdown import run_gate
 
     return run_gate(request, table, test, frozen=frozen)

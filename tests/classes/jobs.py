@@ -9,7 +9,7 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
 from breakdown.data.table import table_from_arrays
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.results.certificates import CertificateFile
 from breakdown.verification import Evidence
 

@@ -17,7 +17,7 @@ from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Trained
 from breakdown.proof.region.region import along_and_across
-from breakdown.results.certificates import Shot
+from breakdown.results.certificates import StoredRefit
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
 
@@ -69,7 +69,7 @@ def test_a_covariance_keeps_its_digits_for_rows_far_from_zero():
 
 def test_a_stored_doubt_is_finite():
     bad_rows = {"replacements": [], "dropped_row_indices": [0]}
-    shot = {"bad_rows": bad_rows, "fit": [0, 1], "converged": True, "doubt": {"beta": 1.0}}
-    Shot.model_validate(shot)
+    refit = {"bad_rows": bad_rows, "fit": [0, 1], "converged": True, "doubt": {"beta": 1.0}}
+    StoredRefit.model_validate(refit)
     with pytest.raises(ValidationError):
-        Shot.model_validate(shot | {"doubt": {"beta": np.inf}})
+        StoredRefit.model_validate(refit | {"doubt": {"beta": np.inf}})

@@ -12,9 +12,9 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
 from breakdown.data.table import table_from_arrays
-from breakdown.jobs import bracketing, retraining
-from breakdown.jobs.local import LocalContext, answer
-from breakdown.jobs.recommendations import run_gate
+from breakdown.jobs import bracketing
+from breakdown.jobs.kinds.breakdown import run_gate
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
@@ -390,7 +390,7 @@ def grown():
 
 
 def test_a_grown_witness_is_replayed_and_not_sought_again(grown, monkeypatch):
-    monkeypatch.setattr(retraining, "_with_more_rows", None)
+    monkeypatch.setattr(bracketing, "_with_more_rows", None)
     assert_whole(grown)
 
 

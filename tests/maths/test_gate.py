@@ -1,6 +1,6 @@
 import pytest
 
-from breakdown.results.gate import rows_tolerated
+from breakdown.results.brackets import rows_tolerated
 from tests.maths.jobs import context_of, run, wdbc
 from tests.maths.reference import two_clouds
 

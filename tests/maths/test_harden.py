@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from breakdown.api_schemas.models import Model
-from breakdown.jobs.hardening.trials import cross_validated
+from breakdown.jobs.candidates import cross_validated
 from tests.maths.jobs import context_of, run, standardized
 from tests.maths.reference import two_clouds
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.running import LocalContext
 from breakdown.model.losses import LOSSES
 from breakdown.studies.pab import wilson_interval
 from breakdown.studies.scenarios import SIMULATIONS

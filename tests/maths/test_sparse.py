@@ -13,7 +13,7 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.budget import Budget
 from breakdown.data.identity import dataset_id
 from breakdown.findings.gap import question_of
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.model.hessian import Hessian
 from breakdown.model.losses import LOSSES
 from breakdown.model.sparse import sparse_problem

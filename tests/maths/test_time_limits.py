@@ -12,8 +12,7 @@ import pytest
 from benchmarks.rig.in_process import context_of, resolved, run
 from breakdown import solvers
 from breakdown.errors import MethodError
-from breakdown.jobs.local import LocalContext
-from breakdown.jobs.running import result_from, shard_value
+from breakdown.jobs.running import LocalContext, result_from, shard_value
 from breakdown.model.losses import LOSSES
 from breakdown.model.problem import TrainingProblem
 from breakdown.overtime import OutOfTime, descents_until

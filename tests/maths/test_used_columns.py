@@ -13,8 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from breakdown.data.encoding import Encoding
 from breakdown.data.identity import dataset_id
 from breakdown.jobs import table_views
-from breakdown.jobs.local import LocalContext, answer
-from breakdown.jobs.running import result_from, shard_value
+from breakdown.jobs.running import LocalContext, answer, result_from, shard_value
 from breakdown.model.predictor import Predictor
 from breakdown.reports.tables import by_weight
 from breakdown.results.certificates import CertificateFile

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 
-from breakdown.jobs.local import answer
+from breakdown.jobs.running import answer
 from breakdown.library.places import finished_job
 from breakdown.reports import Subject
 from breakdown.reports.pages import job_page

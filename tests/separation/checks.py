@@ -8,7 +8,7 @@ import numpy as np
 from breakdown.api_schemas.kinds.overlap import OverlapRequest
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import overlap
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.running import LocalContext
 
 GRIDS = [(1, 6, 1), (2, 4, 6), (3, 3, 9), (4, 2, 4)]
 """Features, levels of each, and a bound on the slopes that reach every split of that grid."""

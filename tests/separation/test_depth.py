@@ -7,7 +7,7 @@ from breakdown.api_schemas.kinds.depth import DepthRequest
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import depth
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.running import LocalContext
 from tests.separation.checks import assert_witness, by_all_slopes, grid_table
 
 

@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from breakdown.api_schemas.kinds import stability as schema
 from breakdown.data.table import table_from_arrays
 from breakdown.jobs.kinds import stability
-from breakdown.jobs.local import LocalContext
+from breakdown.jobs.running import LocalContext
 from breakdown.studies.stability import SvmSettings, compare_on_split, draw_shapes, qda_predictions
 
 

@@ -13,7 +13,7 @@ from breakdown.data.encoding import Encoding
 from breakdown.data.table import table_from_arrays
 from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.grounds import ARGUMENTS
 from breakdown.prover.drivers import SEARCHES, searching_only

@@ -7,7 +7,7 @@ import pytest
 
 from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.jobs.local import LocalContext, answer
+from breakdown.jobs.running import LocalContext, answer
 from breakdown.results.admission import Described
 from breakdown.service.audit.plan import parse_request
 from breakdown.service.tables.formats import read_file

@@ -15,7 +15,7 @@ from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.jobs.running import result_from, shard_value
-from breakdown.results.notices import add_warnings
+from breakdown.results.admission import add_warnings
 from breakdown.workers import ids, logs
 from breakdown.workers.datasets import Datasets
 from breakdown.workers.execution.warm import load_failure

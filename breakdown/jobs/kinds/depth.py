@@ -4,7 +4,7 @@ import numpy as np
 
 from breakdown.api_schemas.kinds.depth import DepthRequest, DepthResult
 from breakdown.jobs.context import Context, budget_for
-from breakdown.results.removals import named_rows, removal_bracket, rounding_warnings, span
+from breakdown.jobs.kinds.overlap import named_rows, removal_bracket, rounding_warnings, span
 from breakdown.separation.overlap import regression_depth
 from breakdown.wording import counted
 

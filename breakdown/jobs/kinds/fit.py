@@ -8,14 +8,9 @@ from breakdown.budget import Budget
 from breakdown.jobs.context import Context, budget_for
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
-from breakdown.results.freezing import with_constants
-from breakdown.results.model_names import model_name
-from breakdown.results.models import (
-    described,
-    fit_warnings,
-    rare_class_warnings,
-    spec_on,
-)
+from breakdown.results.caveats import fit_warnings, rare_class_warnings
+from breakdown.results.models import described, spec_on, with_constants
+from breakdown.results.sentences import model_name
 from breakdown.solvers.fitting import Fitted, fit_model
 
 _CONSTANT = Notice(

@@ -1,4 +1,9 @@
-"""The `guarantee` job. A shard attacks and bounds every k-th quantity; the merge checks."""
+"""The `guarantee` job: what so many bad rows can do to a model.
+
+`run` is the whole path. It fits the model and poses the question, attacks, searches for a proof,
+has the checker turn that into limits, and writes the result. In a large job each shard searches
+for every k-th quantity, and `merge` checks what they found.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,30 +16,37 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeRequest,
     GuaranteeResult,
 )
+from breakdown.api_schemas.models import pinned
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import binary_question_of
 from breakdown.findings.guarantee import Watched, changed_by, proved_by, shown_by
 from breakdown.findings.refits import Refit
-from breakdown.jobs.context import Context, budget_for, shards_of
-from breakdown.jobs.retraining import finished_guarantee
-from breakdown.jobs.shard_tuning import as_first_tuned
+from breakdown.jobs.context import Context, as_first_tuned, budget_for, shards_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.grounds import Grounds, checked_limits, pooled
 from breakdown.prover.searches import Region, Task
-from breakdown.results.certificates import Shot, certificate_of
-from breakdown.results.guarantee_results import result_of, scores_of, watched_by
-from breakdown.results.models import pinned
+from breakdown.results.certificates import StoredRefit, certificate_of
+from breakdown.results.guarantees import result_of, scores_of, watched_by
 from breakdown.results.posing import Posed, fit_asked, pose
-from breakdown.results.retraining.specs import may_prove
+from breakdown.results.retraining.restating import restated_guarantee
+from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.solvers.fitting import fit_model
 from breakdown.solvers.minima import refitter
 from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
-def _prepared(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
+def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
+    budget = budget_for(request, context)
+    posed, watched = _posed(request, context, budget)
+    refits, grounds = _searched(request, context.table, posed, watched, (0, 1), budget)
+    return _checked(request, context, posed, watched, refits, grounds, budget)
+
+
+def _posed(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
+    """The clean fit with its question, and the metrics that are asked about."""
     table, test = context.table, context.test_table
     budget.progress(0.0, "fitting")
     posed = pose(request, fit_asked(request, table, budget), table, test, budget)
@@ -49,67 +61,34 @@ def _searched(
     part: tuple[int, int],
     budget: Budget,
 ) -> tuple[list[Refit], list[Grounds]]:
-    question, shots, grounds = posed.question, [], []
+    """The attack's confirmed refits, and the prover's grounds, which nothing has checked yet."""
+    question, refits, grounds = posed.question, [], []
     rows = request.bad_rows(table.dataset.n_rows)
     with budget.dispensable():
-        shots = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
+        refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
         if may_prove(request, table, rows):
-            changed = changed_by(question, watched, shots)
+            changed = changed_by(question, watched, refits)
             grounds = grounds_for(question, watched, rows, changed, budget.part(0.4, 0.9), part)
-    return shots, grounds
+    return refits, grounds
 
 
-def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
-    budget = budget_for(request, context)
-    posed, watched = _prepared(request, context, budget)
-    shots, grounds = _searched(request, context.table, posed, watched, (0, 1), budget)
-    return _concluded(request, context, posed, watched, shots, grounds, budget)
-
-
-def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[str, Any]:
-    budget = budget_for(request, context)
-    part = (index, shards_of(request, context))
-    posed, watched = _prepared(request, context, budget)
-    shots, grounds = _searched(request, context.table, posed, watched, part, budget)
-    return {
-        "regularization": posed.fitted.problem.regularization,
-        "fit": posed.fitted.solution.theta.ravel().tolist(),
-        "shots": [Shot.of(shot, context.table).model_dump(mode="json") for shot in shots],
-        "grounds": [vars(each) for each in grounds],
-        "truncated": budget.truncated,
-    }
-
-
-def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) -> GuaranteeResult:
-    budget, truncated = budget_for(request, context), any(shard["truncated"] for shard in shards)
-    tuned, shards = as_first_tuned(request, shards)
-    posed, watched = _prepared(tuned, context, budget)
-    stored = (Shot.model_validate(shot) for shard in shards for shot in shard["shots"])
-    shots = [shot.refit(posed.question, context.table) for shot in stored]
-    if truncated or budget.truncated:
-        # A search that was cut short may have found another fit, and its proofs are about that.
-        shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta.ravel())]
-    grounds = pooled(Grounds(**each) for shard in shards for each in shard["grounds"])
-    result = _concluded(request, context, posed, watched, shots, grounds, budget)
-    result.truncated = result.truncated or truncated
-    return result
-
-
-def _concluded(
+def _checked(
     request: GuaranteeRequest,
     context: Context,
     posed: Posed,
     watched: Watched,
-    shots: Sequence[Refit],
+    refits: Sequence[Refit],
     grounds: list[Grounds],
     budget: Budget,
 ) -> GuaranteeResult:
-    question, table, fitted = posed.question, context.table, posed.fitted
-    rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, shots)
+    """Shown figures come from the refits, and proved ones from the checker's limits alone."""
+    question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
+    rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, refits)
     budget.progress(0.9, "checking the proof")
-    proved = proved_by(
-        question, watched, checked_limits(question, rows, grounds, refitter(question))
-    )
+    limits = checked_limits(question, rows, grounds, refitter(question))
+    proved = proved_by(question, watched, limits)
+    scores = scores_of(question, watched, test, shown, proved)
+    result = result_of(request, table, posed, watched, shown, proved, refits, budget.truncated)
     certificate = certificate_of(
         fitted.space,
         fitted.solution,
@@ -119,11 +98,46 @@ def _concluded(
         angle_metric=request.angle_metric,
         rows_lower=rows + 1 if grounds else 1,
         grounds=grounds,
-        shots=[Shot.of(shot, table) for shot in shots],
+        shots=[StoredRefit.of(refit, table) for refit in refits],
     )
-    scores = scores_of(question, watched, context.test_table, shown, proved)
-    result = result_of(request, table, posed, watched, shown, proved, shots, budget.truncated)
-    return finished_guarantee(request, context, (result, scores), certificate, budget.part(0.9, 1))
+    if readings := readings_for(request, table, test, rows):
+        # Retraining would work out some step again, so each attack is replayed through it.
+        certificate.stand_in = result
+        result, scores = restated_guarantee(
+            request, result, scores, certificate.attacks, readings, budget.part(0.9, 1)
+        )
+    context.attach("certificate", certificate.model_dump_json().encode())
+    context.attach("scores", scores.model_dump_json().encode())
+    return result
+
+
+def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[str, Any]:
+    budget = budget_for(request, context)
+    part = (index, shards_of(request, context))
+    posed, watched = _posed(request, context, budget)
+    refits, grounds = _searched(request, context.table, posed, watched, part, budget)
+    return {
+        "regularization": posed.fitted.problem.regularization,
+        "fit": posed.fitted.solution.theta.ravel().tolist(),
+        "shots": [StoredRefit.of(refit, context.table).model_dump(mode="json") for refit in refits],
+        "grounds": [vars(each) for each in grounds],
+        "truncated": budget.truncated,
+    }
+
+
+def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) -> GuaranteeResult:
+    budget, truncated = budget_for(request, context), any(shard["truncated"] for shard in shards)
+    tuned, shards = as_first_tuned(request, shards)
+    posed, watched = _posed(tuned, context, budget)
+    stored = (StoredRefit.model_validate(refit) for shard in shards for refit in shard["shots"])
+    refits = [each.refit(posed.question, context.table) for each in stored]
+    if truncated or budget.truncated:
+        # A search that was cut short may have found another fit, and its proofs are about that.
+        shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta.ravel())]
+    grounds = pooled(Grounds(**each) for shard in shards for each in shard["grounds"])
+    result = _checked(request, context, posed, watched, refits, grounds, budget)
+    result.truncated = result.truncated or truncated
+    return result
 
 
 def warm() -> None:

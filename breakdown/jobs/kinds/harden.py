@@ -1,30 +1,200 @@
-"""The `harden` job. Shard 0 screens the user's model, and each other one loss with one ρ."""
+"""The `harden` job: a quick screen of each ladder of penalties, then harder proofs for the best.
 
-from collections.abc import Sequence
+Shard 0 screens the user's model, and each other shard one loss with one ρ.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.classes import class_sizes
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
-from breakdown.budget import Budget
+from breakdown.api_schemas.models import Model, pinned
+from breakdown.budget import Budget, Effort
+from breakdown.data.table import Table
 from breakdown.errors import MethodError
-from breakdown.jobs.context import Context, budget_for
-from breakdown.jobs.hardening.judging import (
+from breakdown.jobs.candidates import (
+    at_strength,
+    class_totals,
+    cross_validated,
     gate_request,
     gated,
     guaranteed,
+    ladders,
     question_about,
+    tighter,
     tuned_strength,
 )
-from breakdown.jobs.hardening.search import Search
-from breakdown.jobs.hardening.trials import class_totals, cross_validated, ladders
-from breakdown.jobs.hardening.wording import choice_warnings, python_line, summary
-from breakdown.results.assumptions import assumptions_of
-from breakdown.results.freezing import as_proved, frozen
-from breakdown.results.gate import Verdict, share_warnings
-from breakdown.results.models import fold_warnings, pinned
+from breakdown.jobs.context import Context, budget_for
+from breakdown.overtime import descents_until
+from breakdown.results.brackets import Verdict, share_warnings
+from breakdown.results.caveats import assumptions_of, fold_warnings
+from breakdown.results.models import as_proved, frozen
 from breakdown.results.retraining.specs import may_prove
+from breakdown.results.study_sentences import choice_warnings, harden_summary, python_line
+
+_QUARTER_DECADE = 10**0.25
+_TOO_WEAK_FOR_A_COVER = 2
+
+
+@dataclass
+class Search:
+    request: HardenRequest
+    table: Table
+    budget: Budget
+    found: list[Candidate] = field(default_factory=list)
+
+    def quality(self, candidate: Candidate) -> float:
+        return getattr(candidate, self.request.quality())
+
+    def merit(self, candidate: Candidate) -> tuple[float, ...]:
+        """The largest is the choice, if it will do. Of the others, it is the nearest to doing."""
+        useful, quality = candidate.better_than_majority, self.quality(candidate)
+        if candidate.bracket is None:
+            return useful, candidate.proved(), quality, candidate.own
+        if candidate.verdict == "pass":
+            return useful, 2, quality, candidate.own
+        upper = candidate.bracket.rows_upper
+        shown = len(self.table.features) + 1 if upper is None else upper
+        return useful, candidate.verdict != "fail", candidate.proved(), shown, quality
+
+    def ranked(self, candidates: Iterable[Candidate] | None = None) -> list[Candidate]:
+        among = self.found if candidates is None else candidates
+        # Ties go to the stronger penalty, and never depend on the order of the search.
+        ties = sorted(among, key=lambda each: (-each.regularization, each.model.model_dump_json()))
+        return sorted(ties, key=self.merit, reverse=True)
+
+    def choice(self) -> Candidate | None:
+        for best in self.ranked()[:1]:
+            will_do = best.verdict == "pass" if best.bracket else best.proved() > 0
+            return best if will_do and best.better_than_majority else None
+        return None
+
+    def could_win(self, candidate: Candidate) -> bool:
+        if not candidate.better_than_majority or candidate.verdict in ("pass", "fail"):
+            return False
+        best = self.choice()
+        if best is None or self.request.criterion is None:
+            return True
+        return self.quality(candidate) > self.quality(best)
+
+    def judge(self, candidate: Candidate, effort: Effort, fully: bool = False) -> None:
+        """Adds it, or replaces what was known of it. Raises `MethodError` if it has no answer."""
+        budget = self.budget.aside(effort)
+        work = guaranteed if self.request.criterion is None else gated
+        judged = work(self.request, candidate.model, (self.table, self.table), budget, fully)
+        known = next((each for each in self.found if each.model == candidate.model), None)
+        if known is not None:
+            self.found.remove(known)
+            judged = tighter(known, judged)
+        self.found.append((known or candidate).model_copy(update=dict(judged)))
+
+    def attempt(self, candidate: Candidate, effort: Effort, fully: bool = False) -> None:
+        if self.budget.expired():
+            return
+        try:
+            with self.budget.dispensable():
+                self.judge(candidate, effort, fully)
+        except MethodError:
+            # Such as a constant fit: it is no candidate.
+            return
+
+    def screen(self, ladder: list[Model]) -> None:
+        """Every other rung, the best cross-validated first, then those beside the best."""
+        rungs = self._cross_validated(ladder)
+        bounded = ladder[0].has_bounded_loss()
+        if bounded and self.request.criterion is None:
+            self._descend(rungs[:-_TOO_WEAK_FOR_A_COVER])
+            return
+        rungs = [rung for rung in rungs if rung.better_than_majority]
+        self._screen_each(rungs[::2])
+        for best in self.ranked(each for each in self.found if each.model in ladder)[:1]:
+            at = [rung.model for rung in rungs].index(best.model)
+            self._screen_each([*rungs[max(at - 1, 0) : at], *rungs[at + 1 : at + 2]])
+
+    def _cross_validated(self, models: list[Model]) -> list[Candidate]:
+        """None once time is up, when they could not be judged anyway."""
+        if not self.budget.expired():
+            with self.budget.dispensable(), descents_until(self.budget.deadline, 0):
+                return cross_validated(models, self.table, self.request.seed)
+        return []
+
+    def _descend(self, rungs: list[Candidate]) -> None:
+        """A bounded loss's floors are slow to prove, and only a narrow band of λ has any."""
+        best = 0.0
+        for rung in filter(self.could_win, rungs):
+            self.attempt(rung, "quick")
+            proved = max((c.proved() for c in self.found if c.model == rung.model), default=0.0)
+            if proved < best:
+                return
+            best = proved
+
+    def _screen_each(self, rungs: list[Candidate]) -> None:
+        for rung in sorted(rungs, key=self.quality, reverse=True):
+            if self.could_win(rung):
+                self.attempt(rung, "quick")
+
+    def finish(self) -> None:
+        effort, finalists = self.budget.effort, self._finalists()
+        for done, finalist in enumerate(finalists):
+            self.budget.progress(0.5 * done / len(finalists), "proving the finalists")
+            if self.could_win(finalist):
+                self.attempt(finalist, effort)
+        steps = self.budget.pick(1, 3, 5) * bool(self.request.families())
+        for done in range(steps):
+            self.budget.progress(0.5 + 0.3 * done / steps, "refining λ")
+            # A harder proof reaches weaker penalties than the screen did.
+            for neighbour in self._beside_the_leader(1 / _QUARTER_DECADE, _QUARTER_DECADE):
+                if self.could_win(neighbour):
+                    self.attempt(neighbour, effort)
+        self.budget.progress(0.8, "tracing the frontier")
+        self._trace()
+
+    def _finalists(self) -> list[Candidate]:
+        """Each loss's best comes early: a quick proof undersells some losses more than others."""
+        contenders = [each for each in self.ranked() if self.could_win(each)]
+        kinds = [(each.model.loss, each.model.rho) for each in contenders]
+        leaders = [each for at, each in enumerate(contenders) if kinds[at] not in kinds[:at]]
+        count = self.budget.pick(0, 3, 6)
+        own = [each for each in contenders if each.own and count]
+        finalists = [*contenders[:count], *leaders[:count], *own]
+        return [each for at, each in enumerate(finalists) if each not in finalists[:at]]
+
+    def _beside_the_leader(self, *factors: float) -> list[Candidate]:
+        """Its relatives at these multiples of λ, unless one near there had the full effort."""
+        leader = next((each for each in self.ranked() if each.regularization), None)
+        if leader is None or not leader.better_than_majority or not self._searches(leader.model):
+            return []
+        n, beside = self.table.total_weight, []
+        unit = at_strength(leader.model, 1.0, n)
+        relatives = [each for each in self.found if at_strength(each.model, 1.0, n) == unit]
+        for strength in (leader.regularization * factor for factor in factors):
+            near = [each for each in relatives if 0.8 < each.regularization / strength < 1.25]
+            if not near:
+                model = at_strength(leader.model, strength, n)
+                near = self._cross_validated([model])
+            elif near[0].effort == self.budget.effort:
+                continue
+            beside += near[:1]
+        return beside
+
+    def _searches(self, model: Model) -> bool:
+        return self.request.losses is None or model.loss in self.request.losses
+
+    def _trace(self) -> None:
+        """Attacks the choice and the user's own model, or finds how far past the gate each gets."""
+        choice = self.choice()
+        wanted = [each for each in self.found if each is choice or each.own]
+        if self.request.criterion is None:
+            for each in wanted:
+                self.attempt(each, each.effort, fully=True)
+        elif choice is not None and self.budget.effort != "quick":
+            stronger = self._beside_the_leader(3, 10) if self.request.families() else []
+            for each in (*wanted, *stronger):
+                if each.better_than_majority:
+                    self.attempt(each, "quick", fully=True)
 
 
 def run_shard(request: HardenRequest, index: int, context: Context) -> dict[str, Any]:
@@ -114,7 +284,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         verdict=_verdict(request, choice, test),
         assumptions=assumptions,
     )
-    result.summary = summary(request, result)
+    result.summary = harden_summary(request, result)
     return result
 
 

@@ -22,11 +22,12 @@ from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.retrained_influence import restated
 from breakdown.model.problem import angle_degrees
 from breakdown.model.spec import row_weights
-from breakdown.results.contaminations import contamination_of
-from breakdown.results.influence_sentences import summary
-from breakdown.results.models import describe_fit, fit_warnings, in_table_units, spec_on
+from breakdown.results.caveats import fit_warnings
+from breakdown.results.models import describe_fit, in_table_units, spec_on
+from breakdown.results.posing import contamination_of
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.specs import SpecProcedure, obstacles_of
+from breakdown.results.study_sentences import influence_summary
 from breakdown.results.witnesses import bad_rows_of
 from breakdown.solvers.fitting import fit_model
 from breakdown.studies.influence import (
@@ -99,7 +100,7 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
         influence_bounded=bounded,
         maxbias=maxbias,
     )
-    result.summary = summary(request, result, table.dataset)
+    result.summary = influence_summary(request, result, table.dataset)
     # It drops rows and adds them, whatever the contamination of its curve.
     if obstacles := obstacles_of(request.model, InsertContamination(type="insert"), table):
         readings = Readings(request, table, table, SpecProcedure(request, table, table, obstacles))

@@ -4,12 +4,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from breakdown.api_schemas.kinds.loss_design import LossDesignRequest, LossDesignResult
+from breakdown.api_schemas.models import pinned
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import Gap
 from breakdown.findings.loss_design import RhoScore, best, gap_at, refined, score, scored_gap
-from breakdown.jobs.context import Context, budget_for
-from breakdown.jobs.shard_tuning import as_first_tuned
+from breakdown.jobs.context import Context, as_first_tuned, budget_for
 from breakdown.prover.drivers import lower_bound
 from breakdown.results.certificates import CapProof, certificate_of
 from breakdown.results.loss_design import (
@@ -17,7 +17,7 @@ from breakdown.results.loss_design import (
     fixed_model,
     result_of,
 )
-from breakdown.results.models import pinned, spec_on
+from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
 
 

@@ -19,8 +19,9 @@ from breakdown.jobs.context import Context, budget_for
 from breakdown.model.problem import degrees_of
 from breakdown.model.spec import ModelSpec
 from breakdown.model.turning import cosine_on
-from breakdown.results.model_names import model_name
-from breakdown.results.models import fit_warnings, spec_of
+from breakdown.results.caveats import fit_warnings
+from breakdown.results.models import spec_of
+from breakdown.results.sentences import model_name
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.studies.scenarios import SIMULATIONS, Rows, student_t
 from breakdown.wording import plural

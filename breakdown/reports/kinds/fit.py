@@ -19,7 +19,7 @@ from breakdown.reports.sections import (
     several_classes,
 )
 from breakdown.reports.wording import feature_names, model_words, number
-from breakdown.results.model_names import full_name
+from breakdown.results.sentences import full_name
 
 _MOST_LISTED = 60
 _ONLY_A_FIT = (

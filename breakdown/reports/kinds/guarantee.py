@@ -73,8 +73,7 @@ from breakdown.reports.wording import (
     share,
     what_was_tested,
 )
-from breakdown.results.model_names import full_name
-from breakdown.results.sentences import on_rows
+from breakdown.results.sentences import full_name, on_rows
 from breakdown.wording import counted
 
 _MOST_LISTED_ROWS = 30

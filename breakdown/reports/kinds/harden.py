@@ -34,7 +34,7 @@ from breakdown.reports.tables import (
     verdicts_on_test,
 )
 from breakdown.reports.wording import THREAT_WORDS, bad_rows, model_words
-from breakdown.results.model_names import weighted_name
+from breakdown.results.sentences import weighted_name
 
 _MOST_PYTHON_CHARACTERS = 300
 _ONLY_THESE = "The choice is the best of the candidates that were tried. A better model may exist."

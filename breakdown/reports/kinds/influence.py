@@ -9,7 +9,7 @@ from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import THREAT_WORDS, model_words, row_heading, row_names
-from breakdown.results.model_names import full_name
+from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
 _NOT_PROMISED = (

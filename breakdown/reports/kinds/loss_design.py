@@ -36,7 +36,7 @@ from breakdown.reports.wording import (
     share,
     what_was_tested,
 )
-from breakdown.results.model_names import short_name
+from breakdown.results.sentences import short_name
 
 _RHO = "ρ (0: lowest cap, 1: no cap)"
 _FROZEN = "The proof is about this spec. Train it as it is: no step is worked out again."

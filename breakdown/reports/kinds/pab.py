@@ -18,8 +18,8 @@ from breakdown.reports.wording import (
     number,
     share,
 )
-from breakdown.results.model_names import distinct_names
-from breakdown.results.pab_sentences import level_words, what_was_fitted
+from breakdown.results.sentences import distinct_names
+from breakdown.results.study_sentences import level_words, what_was_fitted
 from breakdown.wording import counted
 
 _REFERENCE = "The reference is the fit on clean rows, or a simulation's true direction."

@@ -15,7 +15,7 @@ from breakdown.reports.blocks import Body, Grid, Plots, Section, Text
 from breakdown.reports.drawing import CLASS_STYLES, INK, PALE_BLUE, Plot, label, legend
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import class_names, model_words, number, share
-from breakdown.results.model_names import distinct_names
+from breakdown.results.sentences import distinct_names
 from breakdown.wording import joined
 
 _MOST_MARKS = 6000  # In all the plots together, which keeps the page small.

@@ -15,7 +15,7 @@ from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.problem import angle_degrees, degrees_of
 from breakdown.model.turning import correlation, cosine_between
 from breakdown.proof.criteria.metrics import SUMMED, Metric, ScoredRows, falls_short
-from breakdown.results.criteria import metric_on, scored_rows
+from breakdown.results.posing import metric_on, scored_rows
 from breakdown.results.retraining.procedure import Procedure, Retrained
 
 

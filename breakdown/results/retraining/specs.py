@@ -18,8 +18,7 @@ from breakdown.data.encoding import CategoryColumn
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
-from breakdown.results.freezing import with_constants
-from breakdown.results.models import described, spec_of, spec_on
+from breakdown.results.models import described, spec_of, spec_on, with_constants
 from breakdown.results.posing import Request
 from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
 from breakdown.results.retraining.readings import Readings

@@ -1,16 +1,21 @@
-"""What a proof takes for granted, and why there is none where there is none."""
+"""What a result says beside its figures: assumptions, why nothing is proved, and warnings."""
 
 import numpy as np
 
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
+from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
+from breakdown.model.problem import classes_of
 from breakdown.proof.changes import Edit
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import AnyQuestion
 from breakdown.proof.sparse.question import SparseQuestion
-from breakdown.results.freezing import is_encoded
-from breakdown.wording import counted
+from breakdown.results.models import is_encoded
+from breakdown.solvers.fitting import FOLDS, Fitted
+from breakdown.wording import counted, named
 
 
 def assumptions_of(
@@ -87,3 +92,72 @@ def search_failure(regularization: float) -> str:
         "The search could not confine the retrained model tightly enough. A higher `effort`, a "
         "stronger penalty or fewer bad rows may help."
     )
+
+
+_FEW_ROWS, _SMALL_SHARE = 5, 0.05
+
+
+NO_BETTER_THAN_MAJORITY = Notice(
+    code="no_better_than_majority",
+    message="The model is no more accurate on its training rows than always giving one class, so "
+    'its robustness is worth little. Lower `regularization`, or set `class_weight` to "balanced".',
+)
+
+
+def fit_warnings(fitted: Fitted) -> list[Notice]:
+    warnings = []
+    if not fitted.solution.converged:
+        warnings.append(not_converged("the fit"))
+    warnings += fold_warnings(int(fitted.problem.counts.min())) if fitted.tuning else []
+    if isinstance(fitted.space.lift, KernelFactor) and len(fitted.space.rows) > EXACT_UP_TO_ROWS:
+        message = (
+            f"Past {EXACT_UP_TO_ROWS:,} rows the model is fitted in the span of "
+            f"{fitted.problem.dimension:,} sampled rows. Bounds and witnesses allow for the rest."
+        )
+        warnings.append(Notice(code="low_rank_kernel", message=message))
+    return warnings
+
+
+def rare_class_warnings(dataset: Dataset) -> list[Notice]:
+    few = min(_FEW_ROWS, _SMALL_SHARE * dataset.n_rows)
+    rare = [entry.value for entry in dataset.classes if entry.count < few]
+    if not (rare and dataset.has_several_classes):
+        return []
+    message = (
+        f"The label has {len(dataset.classes)} classes, with fewer than {_FEW_ROWS} rows of "
+        f"{named(rare)}. If that is a misspelling, correct it: nothing is proved of as many "
+        "bad rows as the smallest class has."
+    )
+    return [Notice(code="rare_class", message=message, columns=[dataset.label])]
+
+
+def fold_warnings(fewest: int) -> list[Notice]:
+    """For a choice made by cross-validation, given the rows of the smallest class."""
+    message = (
+        f"One class has only {counted(fewest, 'row')}, so five folds cannot each hold one, and "
+        "what cross-validation chooses is unreliable. Add rows, or set `regularization` yourself."
+    )
+    return [Notice(code="too_few_rows_to_tune", message=message)] * (fewest < FOLDS)
+
+
+def not_converged(what: str) -> Notice:
+    message = (
+        f"The solver stopped short of its tolerance on {what}. Standardise the features or raise "
+        "`regularization`."
+    )
+    return Notice(code="not_converged", message=message)
+
+
+def majority_warnings(question: AnyQuestion) -> list[Notice]:
+    """By the model's own class weights, so that a balanced model is judged as one."""
+    problem, predicted = question.problem, classes_of(question.problem.scores(question.fit.theta))
+    by_majority = np.bincount(problem.labels, problem.weights).max()
+    right = problem.weights @ (predicted == problem.labels)
+    return [] if np.ptp(predicted) and right > by_majority + 1e-12 else [NO_BETTER_THAN_MAJORITY]
+
+
+def share_warnings(fraction: float, n_rows: int) -> list[Notice]:
+    if rows_in_share(fraction, n_rows) == whole_rows_in_share(fraction, n_rows):
+        return []
+    message = f"{100 * fraction:g}% of {n_rows:,} rows is less than one row, so one row was tested."
+    return [Notice(code="share_under_one_row", message=message)]

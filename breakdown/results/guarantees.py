@@ -26,14 +26,17 @@ from breakdown.proof.classes.question import Leads
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.question import AnyQuestion
-from breakdown.results.assumptions import assumptions_of, no_proof_reason
-from breakdown.results.criteria import metrics_of, weakest_pair
-from breakdown.results.freezing import as_proved
-from breakdown.results.gate import share_warnings
-from breakdown.results.harm import majority_warnings
-from breakdown.results.models import described, fit_warnings, rare_class_warnings
-from breakdown.results.posing import Posed
-from breakdown.results.promises import promise
+from breakdown.results.brackets import share_warnings
+from breakdown.results.caveats import (
+    assumptions_of,
+    fit_warnings,
+    majority_warnings,
+    no_proof_reason,
+    rare_class_warnings,
+)
+from breakdown.results.models import as_proved, described
+from breakdown.results.posing import Posed, metrics_of, weakest_pair
+from breakdown.results.sentences import promise
 from breakdown.results.witnesses import witness_of, witness_warnings
 
 _FIT_ERROR = 1e-7
@@ -91,7 +94,7 @@ def result_of(
     watched: Watched,
     shown: Shown,
     proved: Proved,
-    shots: Sequence[Refit],
+    refits: Sequence[Refit],
     truncated: bool,
 ) -> GuaranteeResult:
     """It searches for nothing: verification calls it again, on what the evidence holds."""
@@ -128,11 +131,11 @@ def result_of(
             shown=shown.angle_degrees,
             proved=proved.angle_degrees if proved.angle_degrees < 180 else None,
         ),
-        coefficients=_coefficients(question, table, fit, shown, proved, shots),
+        coefficients=_coefficients(question, table, fit, shown, proved, refits),
         metrics=metrics,
         predictions=PredictionCounts.of(statuses, copies),
         witness=witness_of(witness, table),
-        weakest_pair=_weakest_pair(watched, witness, shots, table),
+        weakest_pair=_weakest_pair(watched, witness, refits, table),
         radius=question.radius if question.radius < math.inf else None,
         no_proof_reason=None if has_proof else no_proof_reason(question, rows, request.prove),
         assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
@@ -142,13 +145,13 @@ def result_of(
 
 
 def _weakest_pair(
-    watched: Watched, witness: Refit, shots: Sequence[Refit], table: Table
+    watched: Watched, witness: Refit, refits: Sequence[Refit], table: Table
 ) -> list[str] | None:
     """Where accuracy does not fall, it is the pair that turns most."""
     if table.n_classes == 2:
         return None
     by_accuracy = weakest_pair(AtLeast(watched.metrics["accuracy"]), witness, table)
-    return by_accuracy or weakest_pair(Angle(), max(shots, key=turn_of, default=None), table)
+    return by_accuracy or weakest_pair(Angle(), max(refits, key=turn_of, default=None), table)
 
 
 def _coefficients(
@@ -157,14 +160,14 @@ def _coefficients(
     fit: Fit,
     shown: Shown,
     proved: Proved,
-    shots: Sequence[Refit],
+    refits: Sequence[Refit],
 ) -> list[CoefficientLimits]:
     if not (values := fit.class_coefficients or [*filter(None, [fit.coefficients])]):
         return []
     (low, high), (floor, ceiling) = shown.coefficients, proved.coefficients
     # A refit is only within its doubt of the minimiser, and an exact limit can be nearer than that.
     # Past the doubt the proof is false. Within it the limit gives way, which keeps it true.
-    doubt = max([_FIT_ERROR * np.abs([low, high]).max(), *(shot.doubt.beta for shot in shots)])
+    doubt = max([_FIT_ERROR * np.abs([low, high]).max(), *(refit.doubt.beta for refit in refits)])
     if np.any(low + doubt < floor) or np.any(high - doubt > ceiling):
         raise AssertionError("A witness takes a coefficient past its proved limit.")
     scale = np.tile(question.space.scaling.scale, len(values))

@@ -1,0 +1,243 @@
+"""The models that `harden` tries, how good each is on held-out rows, and what is proved of it.
+
+A proof comes from the calls that the model's own `breakdown` or `guarantee` job makes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+
+from breakdown.api_schemas.criteria import MetricCriterion
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.harden import (
+    Candidate,
+    CandidateBracket,
+    Floor,
+    Floors,
+    HardenRequest,
+    Judged,
+)
+from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model, pinned
+from breakdown.arrays import Bools, Floats
+from breakdown.attack.harm import harm_to
+from breakdown.budget import Budget, Effort
+from breakdown.data.table import Table
+from breakdown.findings.guarantee import Watched, proved_floor, worst_of
+from breakdown.jobs.bracketing import bracketed
+from breakdown.model.problem import AnyProblem
+from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.grounds import checked_limits
+from breakdown.proof.question import AnyQuestion
+from breakdown.results.brackets import concluded
+from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
+from breakdown.results.posing import fit_asked, metrics_of, pose, weakest_pair
+from breakdown.results.retraining.specs import may_prove
+from breakdown.solvers.fitting import held_out_mistakes
+from breakdown.solvers.minima import refitter
+from breakdown.studies.guarantee import grounds_for
+
+_HALF_DECADES = 9
+# A search tries dozens of models, so the usual two would let one through on noise.
+_STANDARD_ERRORS = 2.5
+
+
+def problem_of(model: Model, table: Table) -> AnyProblem:
+    spec, targets = spec_on(model, table), table.targets()
+    return spec.problem(spec.space(table.features), targets, spec.class_weights(targets))
+
+
+def class_totals(table: Table) -> list[float]:
+    """Each class's weight, as a model sees the classes."""
+    return np.bincount(table.labels(), table.weights).tolist()
+
+
+def at_strength(model: Model, regularization: float, total_weight: float) -> Model:
+    """To two digits, and in C if the model is."""
+    if model.C is None:
+        return pinned(model, _tidy(regularization))
+    inverse = _tidy(1 / (total_weight * regularization * (2 - model.l1_ratio)))
+    return model.model_copy(update={"C": inverse})
+
+
+def _tidy(value: float) -> float:
+    return min(max(float(f"{value:.2g}"), 1e-12), 1e12)
+
+
+def ladders(
+    request: HardenRequest, table: Table, loss: LossName, rho: float | None
+) -> list[list[Model]]:
+    """For each choice of weights and intercept, the models from the strongest penalty down."""
+    n = table.total_weight
+    # Far more is proved without an ℓ1 penalty.
+    family = {"loss": loss, "rho": rho, "l1_ratio": 0.0, "name": None}
+    base = at_strength(request.model.model_copy(update=family), 1.0, n)
+    base = frozen(base, request.contamination, table)
+    # λ competes with the features' variance, which a kernel or raw units can make anything.
+    space = spec_on(base, table).space(table.features)
+    variance = float(space.features.var(axis=0).sum()) or 1.0
+    top = round(2 * math.log10(variance))
+    strengths = [10 ** (at // 2) * (1, 3)[at % 2] for at in range(top, top - _HALF_DECADES, -1)]
+    variants = [{"class_weight": weights} for weights in _class_weights(request, table)]
+    # Under a strong penalty, a free intercept is what bad rows move most.
+    free = base.fit_intercept and base.intercept_scaling is None
+    linear = base.kernel is None or base.kernel.type == "linear"
+    if free and linear and loss not in BOUNDED_LOSSES and rho is None:
+        variants.append({"class_weight": None, "fit_intercept": False})
+    return [
+        [at_strength(base.model_copy(update=variant), strength, n) for strength in strengths]
+        for variant in variants
+    ]
+
+
+def _class_weights(request: HardenRequest, table: Table) -> list[object]:
+    dataset, criterion, sizes = table.dataset, request.criterion, class_totals(table)
+    own, balanced = request.model.class_weight or None, balanced_weights(table)
+    choices: list[object] = [balanced if own == "balanced" else own, None]
+    choices += [balanced] * (min(sizes) != max(sizes))
+    recalled = None
+    if isinstance(criterion, MetricCriterion) and criterion.metric == "recall":
+        recalled = criterion.recalled_class(dataset)
+    if recalled and dataset.has_several_classes:
+        choices.append({recalled: 2.0})
+    elif recalled:
+        share = sizes[1] / sum(sizes)
+        favour = 2 if recalled == dataset.positive else 0.5
+        weight = min(max(_tidy(favour * (1 - share) / share), 1e-6), 1e6)
+        choices.append({dataset.positive: weight})
+    return [choice for at, choice in enumerate(choices) if choice not in choices[:at]]
+
+
+def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Candidate]:
+    """The models differ only in λ, the largest first. Every call uses the same folds."""
+    n = table.dataset.n_rows
+    grid = [spec_on(model, table).grid(n)[0] for model in models]
+    problem = problem_of(models[0], table)
+    mistakes = held_out_mistakes(problem, grid, seed)
+    sizes = np.ones(n) if table.weights is None else table.weights
+    return [_scored(*each, problem, sizes) for each in zip(models, grid, mistakes, strict=True)]
+
+
+def _scored(
+    model: Model, strength: float, wrong: Bools, problem: AnyProblem, sizes: Floats
+) -> Candidate:
+    labels, weights, chance = problem.labels, problem.weights, 1 / problem.n_classes
+    balanced = mean_of_classes(~wrong, labels, sizes)
+    # The spread of the balanced accuracy of predictions that ignore the label. Of two classes, the
+    # mistakes tell how often each is predicted.
+    spread = np.std(labels != wrong) if problem.n_classes == 2 else math.sqrt(chance * (1 - chance))
+    variances = np.bincount(labels, sizes**2) / np.bincount(labels, sizes) ** 2
+    luck = chance * spread * math.sqrt(variances.sum())
+    beats_constant = weights @ ~wrong > np.bincount(labels, weights).max() + 1e-12
+    return Candidate(
+        model=model,
+        regularization=strength,
+        cv_accuracy=round(1 - float(np.average(wrong, weights=sizes)), 11),
+        cv_balanced_accuracy=round(balanced, 11),
+        better_than_majority=bool(beats_constant and balanced - chance > _STANDARD_ERRORS * luck),
+        effort="quick",
+    )
+
+
+_SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
+
+
+def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
+    asked = _SHARED | {"criterion", "reference_direction", "tolerate_fraction"}
+    return BreakdownRequest(kind="breakdown", model=model, **request.model_dump(include=asked))
+
+
+def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
+    fields = request.model_dump(include=_SHARED)
+    return GuaranteeRequest(kind="guarantee", model=model, rows=0, **fields)
+
+
+def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:
+    """Of the user's own model."""
+    return fit_asked(gate_request(request, request.model), table, budget).problem.regularization
+
+
+def question_about(
+    request: HardenRequest, model: Model, table: Table, budget: Budget
+) -> AnyQuestion:
+    asked = guarantee_request(request, model)
+    return pose(asked, fit_asked(asked, table, budget), table, table, budget).question
+
+
+def gated(
+    request: HardenRequest,
+    model: Model,
+    tables: tuple[Table, Table],
+    budget: Budget,
+    whole: bool = False,
+) -> Judged:
+    """It stops at the verdict, unless the `whole` bracket is wanted."""
+    asked = gate_request(request, model)
+    open_ended = asked.model_copy(update={"tolerate_fraction": None})
+    found = bracketed(open_ended if whole else asked, *tables, budget)[0]
+    if whole:
+        found.rows_tolerated = request.bad_rows(found.n_rows)
+        found = concluded(asked, found, tables[0])
+    return judged(found, budget.effort)
+
+
+def judged(gate: BreakdownResult, effort: Effort) -> Judged:
+    return Judged(
+        effort=effort,
+        bracket=CandidateBracket(rows_lower=gate.rows_lower, rows_upper=gate.rows_upper),
+        verdict=gate.verdict,
+        weakest_pair=gate.weakest_pair,
+    )
+
+
+def guaranteed(
+    request: HardenRequest,
+    model: Model,
+    tables: tuple[Table, Table],
+    budget: Budget,
+    attacked: bool = False,
+) -> Judged:
+    rows = request.bad_rows(tables[0].dataset.n_rows)
+    asked = guarantee_request(request, model)
+    # The floors and the attacks are a stand-in's, so a model that differs from it gets neither.
+    covered = may_prove(asked, tables[0], rows)
+    attacked = attacked and covered
+    question, pair = question_about(request, model, tables[0], budget), None
+    metrics = metrics_of(Floors.model_fields, question, tables[1])
+    grounds = grounds_for(question, Watched(metrics), rows, None, budget) if covered else []
+    limits = checked_limits(question, rows, grounds, refitter(question))
+    floors = {
+        name: Floor(clean=metric.clean, proved=proved_floor(metric, question, limits) or None)
+        for name, metric in metrics.items()
+    }
+    refits = harm_to(question, [*metrics.values()], rows, budget) if rows and attacked else []
+    for name, floor in floors.items() if attacked else ():
+        floor.shown, worst = worst_of(metrics[name], question, refits)
+        if (floor.proved or 0) > floor.shown + 1e-9:
+            raise AssertionError("A witness does worse than the proved limit.")
+        pair = pair or weakest_pair(AtLeast(metrics[name]), worst, tables[0])
+    return Judged(effort=budget.effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
+
+
+def tighter(old: Judged, new: Judged) -> Judged:
+    """Two searches of one question. A time limit can leave the later one the weaker."""
+    effort = max(old.effort, new.effort, key=get_args(Effort).index)
+    pair = new.weakest_pair or old.weakest_pair
+    if old.bracket and new.bracket:
+        uppers = [each.rows_upper for each in (old.bracket, new.bracket)]
+        bracket = CandidateBracket(
+            rows_lower=max(old.bracket.rows_lower, new.bracket.rows_lower),
+            rows_upper=min((upper for upper in uppers if upper is not None), default=None),
+        )
+        verdict = old.verdict if new.verdict == "inconclusive" else new.verdict
+        return Judged(effort=effort, bracket=bracket, verdict=verdict, weakest_pair=pair)
+    assert old.guarantee and new.guarantee
+    floors = {
+        name: floor.model_copy(
+            update={"proved": max(floor.proved or 0, before.proved or 0) or None}
+        )
+        for (name, floor), (_, before) in zip(new.guarantee, old.guarantee, strict=True)
+    }
+    return Judged(effort=effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
