@@ -1,4 +1,8 @@
-"""A campaign for any criterion: its target is the refit, nudged the way that lowers the slack."""
+"""A campaign for any criterion: its target is the refit, nudged the way that lowers the slack.
+
+The nudge is H⁻¹ times the slack's gradient. A `Sensitivity` applies H⁻¹, with a smooth curvature
+where the loss has none.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,27 +10,101 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from breakdown.arrays import Floats
-from breakdown.attack.campaign import ROOM, Campaign, Position
-from breakdown.attack.plans import campaigns_for
-from breakdown.attack.sensitivity import Sensitivity, sensitivity_at
-from breakdown.attack.units import units_of
-from breakdown.model.problem import Solution
+from breakdown.attack.campaign import ROOM, Campaign, Position, campaigns_for
+from breakdown.attack.moves import units_of
+from breakdown.model.hessian import SparseHessian, smooth_curvatures, weighted_gram
+from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.sparse import SparseProblem
 from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.criteria.significance import Significance
-from breakdown.proof.limits import Doubt
+from breakdown.proof.limits import Doubt, Probes
 from breakdown.proof.question import Criterion, Trained
 from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant
 from breakdown.solvers.multistart import descend, or_constant
+from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
+_LEAST_CURVATURE = 1e-9
 _NUDGE = 0.02
 """Of the scores' spread."""
+
+
+@dataclass(frozen=True)
+class DenseSensitivity:
+    problem: TrainingProblem
+    curvature: float
+    """Of all the rows, along the intercept."""
+    factor: Floats
+
+    def times(self, vectors: Floats) -> Floats:
+        return np.nan_to_num(lapack.dpotrs(self.factor, vectors.T, lower=1)[0].T)
+
+    def lengths(self, probes: Probes) -> Floats:
+        """How readily each one moves."""
+        return np.sqrt(np.abs(np.einsum("ij,ij->i", self.times(probes.vectors), probes.vectors)))
+
+    def soft_axes(self, along: Floats) -> Floats:
+        """The directions of β, across this one, that give way most."""
+        across = np.diag(1.0 * (np.arange(len(along)) > 0)) - np.outer(along, along)
+        return np.linalg.eigh(across @ self.times(across))[1].T[:-4:-1]
+
+
+@dataclass(frozen=True)
+class SparseSensitivity:
+    problem: SparseProblem
+    curvature: float
+    hessian: SparseHessian
+
+    def times(self, vector: Floats) -> Floats:
+        return self.hessian.solve(vector[:, None], 0.02, 40)[:, 0]
+
+    def lengths(self, probes: Probes) -> Floats:
+        return probes.sizes[1]
+
+    def soft_axes(self, along: Floats) -> Floats:
+        """Most directions have only the penalty. Rows can push hardest along their main axis."""
+        return np.append(0, main_axis(self.problem.features, along[1:]))[None]
+
+
+def main_axis(rows: Floats, along: Floats) -> Floats:
+    """About the unit vector across `along` in which the rows vary most; 0 if they do not."""
+    axis = np.random.default_rng(0).normal(size=len(along))
+    for _ in range(20):
+        scores = rows @ axis
+        spread = (scores - scores.mean()) @ rows
+        axis = spread - (spread @ along) * along
+        if (length := np.linalg.norm(axis)) <= 1e-12 * np.linalg.norm(spread):
+            return 0 * axis
+        axis /= length
+    return axis
+
+
+Sensitivity = DenseSensitivity | SparseSensitivity
+
+
+def sensitivity_at(problem: TrainingProblem, theta: Floats) -> Sensitivity:
+    if has_quick_terms(problem.loss):
+        curvatures = np.maximum(quick_terms(problem.loss, problem.margins(theta))[1], 0)
+    else:
+        curvatures = smooth_curvatures(problem, theta)
+    curvatures += _LEAST_CURVATURE
+    if isinstance(problem, SparseProblem):
+        # An attack may try dropping every row.
+        total = float(problem.weights @ curvatures) + 1e-100
+        return SparseSensitivity(problem, total, SparseHessian(problem, curvatures))
+    hessian = weighted_gram(problem.features, problem.weights * curvatures)
+    hessian += np.diag(1e-10 * hessian.diagonal() + 1e-100)
+    hessian[1:, 1:] += (2 * problem.ridge + problem.lasso) * np.eye(problem.dimension)
+    total = float(hessian[0, 0])
+    hessian[0, 0] += 2 * problem.intercept_weights[0] if problem.has_intercept else 1e100
+    return DenseSensitivity(problem, total, lapack.dpotrf(hessian, lower=1)[0])
 
 
 @dataclass(frozen=True)
@@ -131,7 +209,7 @@ class Ascent(Campaign):
     def rechosen(
         self, position: Position, count: int, known: tuple[Floats, Floats, Change] | None = None
     ) -> Position:
-        """Points that are placed stay, since their copies stop pulling once they are fitted."""
+        """Points that are placed stay, since their copies lose their slope once they are fitted."""
         gains, _, offered = known or self._gains(position)
         kept = position.corruption if isinstance(offered, Point) else Corruption.on(self.question)
         rows, counts = self.best_free(gains, kept, count - len(kept))

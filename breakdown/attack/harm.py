@@ -10,19 +10,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.attack.ascent import Ascent, ascents, first_gradients
-from breakdown.attack.campaign import Position
-from breakdown.attack.classes import campaign as of_classes
-from breakdown.attack.classes.aims import Aim, aims_at, lowering
-from breakdown.attack.plans import leading_count
-from breakdown.attack.sensitivity import sensitivity_at
+from breakdown.attack import class_campaign as of_classes
+from breakdown.attack.ascent import Ascent, ascents, first_gradients, sensitivity_at
+from breakdown.attack.campaign import Position, leading_count
+from breakdown.attack.class_campaign import Aim, aims_at, lowering
 from breakdown.attack.witness import moved
 from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, referee, settle
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution
-from breakdown.model.sparse import SparseProblem
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import Question, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
@@ -161,16 +158,16 @@ class BinaryAttacks(Attacks):
         problem = self.question.problem
         self.clean = sensitivity_at(problem, self.question.fit.theta)
         self.attempts = [self.ascents[0].opening(self.clean)]
-        seconds = 6e-4 + 1.2e-8 * problem.features.size * (1 + problem.dimension / 60)
-        self.most_stored, self.most_watched = sys.maxsize, 2000
-        if isinstance(problem, SparseProblem):
-            seconds = 3e-3 + 3e-7 * problem.features.size + 1e-6 * problem.dimension
-            # A certificate holds the coefficients of every refit.
-            self.most_stored = 8 + budget.pick(100_000, 600_000, 3_000_000) // problem.dimension
-            self.most_watched = min(self.most_stored // 8, 200)
+        seconds, self.most_stored, self.most_watched = self._costs()
         seconds *= 1 if problem.loss.convex and problem.loss.shape != HINGE else 3
         self.refits = budget.pick(0.15, 3, 30) / seconds
         self.most_aimed_at = max(1, math.ceil(int(3 * self.refits) / 2))
+
+    def _costs(self) -> tuple[float, int, int]:
+        """About the seconds of a refit, the most refits to store, and `most_watched`."""
+        problem = self.question.problem
+        seconds = 6e-4 + 1.2e-8 * problem.features.size * (1 + problem.dimension / 60)
+        return seconds, sys.maxsize, 2000
 
     def attack(self, criteria: Sequence[Criterion]) -> None:
         share = self.refits / (6 * len(criteria))
@@ -218,6 +215,15 @@ class BinaryAttacks(Attacks):
     def _most_settled(self, needed: int) -> int:
         """A bounded loss's refits are dear."""
         return self.most_stored if self.asked.problem.loss.convex else self.budget.pick(6, 16, 60)
+
+
+class SparseAttacks(BinaryAttacks):
+    def _costs(self) -> tuple[float, int, int]:
+        problem = self.question.problem
+        seconds = 3e-3 + 3e-7 * problem.features.size + 1e-6 * problem.dimension
+        # A certificate holds the coefficients of every refit.
+        most_stored = 8 + self.budget.pick(100_000, 600_000, 3_000_000) // problem.dimension
+        return seconds, most_stored, min(most_stored // 8, 200)
 
 
 class ClassAttacks(Attacks):
@@ -273,7 +279,8 @@ def attacks_on(
     if isinstance(question, ClassQuestion):
         return ClassAttacks(question, rows, budget, most_refits)
     assert isinstance(question, Question)
-    return BinaryAttacks(question, rows, budget)
+    kind = SparseAttacks if isinstance(question, SparseQuestion) else BinaryAttacks
+    return kind(question, rows, budget)
 
 
 def harm_to(

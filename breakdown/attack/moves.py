@@ -6,21 +6,62 @@ from typing import Protocol
 
 import numpy as np
 
-from breakdown.arrays import Floats
-from breakdown.attack.units import INSIDE, Units, reach_of
-from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.kernels import squared_lengths
+from breakdown.arrays import Floats, row_blocks
+from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.spec import row_weights
 from breakdown.proof.binary import Question
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.question import AnyQuestion
-from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
+INSIDE = 1 - 1e-6
+_UNLIKE = 3.0
 _BALL_SHARES = (INSIDE, 0.6, 0.3, 0.1)
 RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)
 _MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
-_MOST_ENTRIES = 1000
+
+
+@dataclass(frozen=True)
+class Units:
+    """Where attacks look for new points when the columns are in unlike units.
+
+    A ball in dollars and years is a thin disc among the standardised rows, and a search of it sees
+    only the dollars. So attacks also search the ball that standardising would give.
+    """
+
+    spreads: Floats
+    """Of each column, as the model sees it."""
+    farthest: float
+    """The distance from the mean row to the farthest one, in spreads."""
+    radius: float
+    """How far out a bad row may lie, measured as the threat measures it."""
+
+    def offsets(self, steps: Floats) -> Floats:
+        """From the mean row, for steps in spreads. Those past the radius are drawn in."""
+        offsets = steps * self.spreads
+        lengths = np.sqrt(squared_lengths(offsets))[:, None] + 1e-100
+        return offsets * np.minimum(1, self.radius * INSIDE / lengths)
+
+
+def units_of(question: AnyQuestion) -> Units | None:
+    """None if the columns are alike enough, or the model is not linear in all of them."""
+    space, mean = question.space, question.mean_input
+    if space.kernel.type != "linear" or question.column_sizes is None:
+        return None
+    shares = question.problem.row_copies / question.problem.n_rows
+    blocks = zip(row_blocks(len(shares)), space.input_blocks(), strict=True)
+    spreads = np.sqrt(sum(shares[at] @ (inputs - mean) ** 2 for at, inputs in blocks))
+    varying = spreads[spreads > 1e-12 * np.abs(mean)]
+    if not len(varying) or varying.max() < _UNLIKE * varying.min():
+        return None
+    spreads = np.maximum(spreads, varying.min())
+    longest = max(squared_lengths((one - mean) / spreads).max() for one in space.input_blocks())
+    return Units(spreads, float(np.sqrt(longest)), question.radius)
+
+
+def reach_of(question: AnyQuestion, units: Units) -> float:
+    """In spreads, what a finite radius is among the rows."""
+    return units.farthest * question.radius / float(question.distances.max())
 
 
 class Move(Protocol):
@@ -87,7 +128,7 @@ class Far:
     def offer(self, best: Floats, target: Floats) -> Point:
         question = self.question
         middle = target[0] + question.space.embed(question.mean_input) @ target[1:]
-        # A convex loss must still pull at the edge of Δ⁻; a bounded one should cost nothing there.
+        # At the edge of Δ⁻ a convex loss must still have a slope, and a bounded one cost nothing.
         sign = math.copysign(1, -middle if question.problem.loss.convex else middle)
         if not question.problem.loss.convex and len(set(question.class_weights)) > 1:
             points = [far_point(question, self.distance, sign) for sign in (1.0, -1.0)]
@@ -112,7 +153,7 @@ class InBall:
         offsets = np.vstack([circle * self.radius * share for share in _BALL_SHARES])
         scores = [t[0] + centre @ t[1:] + offsets @ (t[1:] @ plane) for t in (best, target)]
         place, sign = _favourite(question, scores[0], scores[1], self.signs)
-        return linear_point(question, _thinned(question, centre, plane @ offsets[place]), sign)
+        return linear_point(question, question.space.point_at(centre, plane @ offsets[place]), sign)
 
 
 @dataclass(frozen=True)
@@ -149,28 +190,9 @@ def _rays(slopes: Floats, count: int) -> Floats:
 
 def middle_point(question: AnyQuestion) -> Floats:
     """A standardised row that lies within the radius."""
-    mean, space = question.mean_input, question.space
-    if question.levels is not None:
-        return space.scaling.apply(space.rows[question.distances.argmin()])
-    if not isinstance(question, SparseQuestion):
-        return mean
-    nearest = question.problem.features[[int(question.distances.argmin())]].toarray()[0]
-    return nearest if question.distances.min() <= question.radius * INSIDE else mean
-
-
-def _thinned(question: Question, centre: Floats, offset: Floats) -> Floats:
-    """centre + offset. Among sparse rows, a sparse point as far off, as it may get many copies."""
-    if not isinstance(question, SparseQuestion) or len(offset) <= _MOST_ENTRIES:
-        return centre + offset
-    point, kept = (
-        np.zeros(len(offset)),
-        np.argpartition(-np.abs(offset), _MOST_ENTRIES)[:_MOST_ENTRIES],
-    )
-    room = offset @ offset - (centre @ centre - centre[kept] @ centre[kept])
-    if not room > 0:
-        return centre + offset
-    point[kept] = centre[kept] + offset[kept] * math.sqrt(room) / np.linalg.norm(offset[kept])
-    return point
+    if question.levels is None:
+        return question.input_within(question.radius * INSIDE)
+    return question.space.scaling.apply(question.space.rows[question.distances.argmin()])
 
 
 @dataclass(frozen=True)

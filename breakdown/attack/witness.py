@@ -1,4 +1,4 @@
-"""Ever smaller confirmed witnesses."""
+"""Ever smaller confirmed witnesses: bad rows whose refit is broken."""
 
 import itertools
 import math
@@ -7,25 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakdown.attack.ascent import ascents, first_gradients
-from breakdown.attack.campaign import Campaign, Position
-from breakdown.attack.classes.witness import class_witnesses
+from breakdown.attack.ascent import ascents, first_gradients, sensitivity_at
+from breakdown.attack.campaign import Campaign, Position, leading_count, openings
+from breakdown.attack.class_witness import class_witnesses
 from breakdown.attack.moves import Far, far_point, middle_point
-from breakdown.attack.plans import leading_count, openings
-from breakdown.attack.sensitivity import sensitivity_at
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
-from breakdown.findings.refits import Refit, confirm, referee
+from breakdown.findings.refits import Refit, confirm, confirm_separation, referee
 from breakdown.model.problem import Solution
 from breakdown.proof.binary import Question
 from breakdown.proof.changes import Point
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import AnyQuestion
-from breakdown.proof.sparse.question import SparseQuestion
+from breakdown.solvers.fitting import exact_columns
 
 _COMFORTABLE_CELLS = 400_000
 _MOST_CONFIRMATIONS = 12
+_MOST_CELLS = 400_000
 
 
 def witnesses(question: AnyQuestion, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
@@ -128,7 +127,7 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
     question, problem = gap.question, gap.question.problem
     favour = problem.loss.value(problem.margins(gap.minus.theta))
     row = np.argmax(favour - problem.loss.value(problem.margins(gap.fit.theta)), keepdims=True)
-    # Nearer than this, one row's pull cannot match that of the rest.
+    # Nearer than this, one row's gradient cannot match that of the rest.
     distance = problem.n_rows * gap.value / float(gap.fit.theta @ question.normal)
     distance = max(distance / (8 * max(question.class_weights)), 1e-300) ** (
         1 if problem.loss.lipschitz else 0.3
@@ -207,8 +206,8 @@ def moved(solution: Solution, source: AnyQuestion, target: AnyQuestion) -> Solut
 def _until_broken(
     campaign: Campaign, position: Position, most: int, batches: int, budget: Budget
 ) -> Position | None:
-    # Among so many columns each new point is soon fitted, and the next always seems to be the last.
-    hasty = isinstance(campaign.question, SparseQuestion) and campaign.question.contamination.places
+    # Where each new point is soon fitted, the next always seems to be the last.
+    hasty = campaign.question.problem.absorbs_points and campaign.question.contamination.places
     while not position.broken:
         fewest = max(1, len(position.corruption) * hasty // batches)
         further = None if budget.expired() else campaign.grown(position, most, batches, fewest)
@@ -250,3 +249,38 @@ def _nearest(refit: Refit, campaign: Campaign, fit: Solution, budget: Budget) ->
         if trial.broken:
             return trial
     return refit
+
+
+def separating_witness(question: AnyQuestion, most: int, budget: Budget) -> Refit | None:
+    """Bad rows that separate the classes, and so leave an unpenalised model with no fit at all.
+
+    They are the rows on the wrong side of the best hyperplane found, if those are at most `most`.
+    """
+    problem = question.problem
+    if not isinstance(question, Question) or problem.regularization or not problem.loss.never_zero:
+        return None
+    if question.contamination.inserts or problem.features.size > _MOST_CELLS:
+        return None
+    # Imported late: most fits are penalised and never ask.
+    from breakdown.separation.design import Design
+    from breakdown.separation.upper_bounds import approximate_counts
+
+    space, signs = question.space, question.problem.signs
+    design = Design.of(exact_columns(space, space.rows), signs)
+    copies, clean = question.problem.row_copies, Corruption.on(question)
+    design = replace(design, weights=np.bincount(design.places, copies).astype(np.int64))
+    reached = approximate_counts(design, Budget("quick", budget.seed, budget.deadline)).values()
+    removed = min((each.overlap for each in reached), key=lambda removal: removal.count).removed
+    wrong = np.flatnonzero(removed[design.places])
+    if not 0 < copies[wrong].sum() <= most or question.contamination.edit is None:
+        return None
+    corruption = clean.adding(wrong, question.contamination.edit, copies[wrong])
+    if not corruption.permitted(question):
+        # A copy of a row that is on its right side does as well as a flip.
+        row = int(np.argmin(np.where(removed[design.places], np.inf, question.distances)))
+        inputs = space.scaling.apply(space.rows[row])
+        corruption = clean.adding(
+            wrong, Point(inputs, space.embed(inputs), int(signs[row] > 0)), copies[wrong]
+        )
+    found = confirm_separation(question, corruption)
+    return found if found.broken and corruption.permitted(question) else None

@@ -12,7 +12,7 @@ from breakdown.api_schemas.datasets import Cell, ClassCount, Dataset
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.data.encoding import Encoding, encode_row
-from breakdown.model.levels import Levels
+from breakdown.model.columns import Levels
 from breakdown.sparse_rows import entry_count
 
 

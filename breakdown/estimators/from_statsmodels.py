@@ -25,7 +25,7 @@ from breakdown.estimators.own_model import (
     SolverRule,
     scores_apart,
 )
-from breakdown.model.scaling import Scaling
+from breakdown.model.columns import Scaling
 from breakdown.results.retraining.procedure import Obstacle
 from breakdown.wording import joined, named, quoted
 

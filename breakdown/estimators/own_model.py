@@ -11,8 +11,8 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
+from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
-from breakdown.model.scaling import Scaling
 from breakdown.results.retraining.procedure import Obstacle
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."

@@ -29,9 +29,9 @@ from breakdown.estimators.inputs import (
 )
 from breakdown.estimators.own_model import OwnFit
 from breakdown.estimators.raw_rows import copied
+from breakdown.model.columns import Scaling
 from breakdown.model.kernels import Kernel
 from breakdown.model.predictor import Predictor
-from breakdown.model.scaling import Scaling
 
 _FITS_TO_TUNE = 20
 TUNE_THEMSELVES = (LogisticRegressionCV, RidgeClassifierCV)

@@ -11,12 +11,11 @@ from breakdown.errors import MethodError
 from breakdown.model.classes import ClassProblem
 from breakdown.model.problem import Solution
 from breakdown.model.sparse import SparseProblem
-from breakdown.proof.binary import Question, direction_of
+from breakdown.proof.binary import Question, SparseQuestion, direction_of
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.contamination import Contamination
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.question import AngleMetric, AnyQuestion
-from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import descend, minimum
 
@@ -88,7 +87,7 @@ class Gap:
         question = self.question
         start = Solution(theta[: question.problem.dimension + 1], math.nan)
         found = descend(question.problem, start, question.normal)
-        to_beat = self.minus.objective * (1 - 1e-9 * question.problem.stake)
+        to_beat = self.minus.objective * (1 - 1e-9 * question.problem.reducible)
         better = self.fit.objective < found.objective < to_beat
         return replace(self, minus=found) if better else self
 

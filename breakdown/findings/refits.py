@@ -136,19 +136,19 @@ def confirm(
     doubt = Doubt.relative(found.beta, question.column_sizes, _CLEAR_OF_ROUNDING * (not on_edge))
     if not question.criterion.broken(question, Trained(problem, found.theta, doubt)):
         return Refit(question, corruption, found, False)
-    at_stake = problem.stake * found.objective
+    reducible = problem.reducible * found.objective
     if not problem.loss.convex:
         plus = minimum(problem, budget, -normal, starts)
         rounding = _SUM_ROUNDING * found.objective
-        if plus.objective < found.objective - max(TIE * at_stake, rounding):
+        if plus.objective < found.objective - max(TIE * reducible, rounding):
             return Refit(question, corruption, descend(problem, plus), False)
         lead = plus.objective - found.objective - _unseen_gain(problem, plus, residual)
         if on_edge:
             # Under a heavy penalty a tie may hide an intact model that is better.
-            hidden = problem.stake < 1 and found.constant and (plus.faint or not plus.converged)
-            clear = lead > -_TIED * at_stake - rounding and not hidden
+            hidden = problem.reducible < 1 and found.constant and (plus.faint or not plus.converged)
+            clear = lead > -_TIED * reducible - rounding and not hidden
         else:
-            clear = lead > max(_CLEAR_OF_ROUNDING * at_stake, rounding)
+            clear = lead > max(_CLEAR_OF_ROUNDING * reducible, rounding)
         return Refit(question, corruption, found, clear)
     if problem.regularization == 0:
         if enclosed := proved_doubt(problem, found):
@@ -163,9 +163,9 @@ def confirm(
     floor, objective = dual_floor(problem, slopes, -normal, residual), found.objective
     if on_edge:
         # The edge lies in both half-spaces, so duality can only show a tie.
-        tied = objective - floor <= _TIED * at_stake
-        if not tied and problem.stake < 1 and not normal[0]:
-            tied = problem.ridge * _distance(problem, found, residual) ** 2 <= _TIED * at_stake
+        tied = objective - floor <= _TIED * reducible
+        if not tied and problem.reducible < 1 and not normal[0]:
+            tied = problem.ridge * _distance(problem, found, residual) ** 2 <= _TIED * reducible
         return Refit(question, corruption, found, tied)
     proved = problem.objective(found.theta) <= floor
     if not proved and found.faint and not normal[0]:

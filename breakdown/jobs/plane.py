@@ -6,7 +6,7 @@ from breakdown.api_schemas.kinds.breakdown import Boundary, BreakdownResult, Pla
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats, Ints
-from breakdown.attack.sensitivity import main_axis
+from breakdown.attack.ascent import main_axis
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution

@@ -39,7 +39,7 @@ from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_ow
 from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
-from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS
+from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.results.admission import add_warnings
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.retraining.procedure import Obstacle, Retrained

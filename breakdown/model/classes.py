@@ -1,13 +1,19 @@
-"""The training problem of three or more classes. Its θ has a row (b, β) for each class."""
+"""The training problem of three or more classes. Its θ has a row (b, β) for each class.
+
+The derivatives at the end are of n times the multinomial objective. A row's Hessian in its scores
+is Σ pⱼpₖ·(eⱼ − eₖ)(eⱼ − eₖ)ᵀ over the pairs j < k of classes. Adding one vector to every class's
+row of θ changes no probability, so the rows are kept to a sum of 0.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model.losses import LOSSES, Loss
@@ -150,3 +156,50 @@ def pair_angles(first: Floats, second: Floats) -> Floats:
     # Unlike the arccosine, this keeps its digits at small angles.
     halves = np.arctan2(*np.linalg.norm([one - other, one + other], axis=2))
     return np.where(lengths.all(axis=(0, 2)), np.degrees(2 * halves), 90.0)
+
+
+def centred(theta: Floats) -> Floats:
+    return theta - theta.mean(axis=-2, keepdims=True)
+
+
+def probabilities(problem: ClassProblem, theta: Floats) -> Floats:
+    return softmax(problem.scores(theta), axis=1)
+
+
+def score_slopes(problem: ClassProblem, chances: Floats) -> Floats:
+    """Each row's derivative in its scores. Its own class's is a sum, which keeps its digits."""
+    found, own = chances.copy(), (np.arange(problem.n_distinct), problem.labels)
+    found[own] = 0
+    found[own] = -found.sum(axis=1)
+    return found * problem.row_weights[:, None]
+
+
+def gradient(problem: ClassProblem, theta: Floats, chances: Floats) -> Floats:
+    """Without any ℓ1 penalty."""
+    return score_slopes(problem, chances).T @ problem.design + problem.stiffness * theta
+
+
+def pair_matrix(problem: ClassProblem, weights: Callable[[int, int], Floats]) -> Floats:
+    """Σ cᵢ·weightᵢⱼₖ·(eⱼ − eₖ)(eⱼ − eₖ)ᵀ ⊗ zᵢzᵢᵀ, over θ as one long vector."""
+    (count, width), design = problem.shape, problem.design
+    matrix = np.zeros((count, width, count, width))
+    for j, k in combinations(range(count), 2):
+        scaled = design * np.sqrt(problem.row_weights * weights(j, k))[:, None]
+        block = scaled.T @ scaled
+        matrix[j, :, j] += block
+        matrix[k, :, k] += block
+        matrix[j, :, k] = matrix[k, :, j] = -block
+    return matrix.reshape(count * width, -1)
+
+
+def stiffened(problem: ClassProblem, matrix: Floats) -> Floats:
+    """With the ridge, and with a term that is 0 while the classes' rows sum to 0."""
+    count = problem.n_classes
+    usual = matrix.diagonal().reshape(problem.shape).mean(axis=0) / count
+    whole = matrix + np.kron(np.ones((count, count)), np.diag(usual))
+    whole[np.diag_indices_from(whole)] += np.tile(problem.stiffness, count)
+    return whole
+
+
+def hessian(problem: ClassProblem, chances: Floats) -> Floats:
+    return stiffened(problem, pair_matrix(problem, lambda j, k: chances[:, j] * chances[:, k]))

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class AnyProblem(ABC):
     """s: b/s is penalised as a coefficient is. ∞ leaves b free, and 0 holds it at 0."""
     copies: Ints | None
     """How many equal rows, each of which can go bad alone, each one stands for. None is 1."""
+    absorbs_points: ClassVar[bool] = False
+    """Whether so many columns are all but unused that a refit soon gets any new point right."""
 
     @property
     @abstractmethod
@@ -206,10 +208,10 @@ class TrainingProblem(AnyProblem):
         return (values - self.mean_of(values)) * np.sqrt(self.row_copies / self.n_rows)[:, None]
 
     @property
-    def stake(self) -> float:
-        """See `stake_of`. A tolerance on the objective is multiplied by this."""
+    def reducible(self) -> float:
+        """See `reducible_share`. A tolerance on the objective is multiplied by this."""
         features = compiled_form(self.features)
-        return stake_of(features, self.signs, self.weights, float(self.ridge))
+        return reducible_share(features, self.signs, self.weights, float(self.ridge))
 
     def scores(self, theta: Floats) -> Floats:
         return theta[0] + self.features @ theta[1:]
@@ -258,7 +260,7 @@ class TrainingProblem(AnyProblem):
 
 
 @compiled()
-def stake_of(features: Floats, signs: Floats, weights: Floats, ridge: float) -> float:
+def reducible_share(features: Floats, signs: Floats, weights: Floats, ridge: float) -> float:
     """About the largest share of the best constant's objective that β can take off; at most 1.
 
     That drop is near ‖gradient‖²/(4·ridge), so it falls as 1/λ under a heavy penalty.

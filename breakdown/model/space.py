@@ -16,11 +16,15 @@ from scipy.linalg import qr, solve_triangular
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.compiling import compiled
 from breakdown.errors import MethodError
-from breakdown.model.collinearity import Collinearity
-from breakdown.model.kernel_factor import KernelFactor, choose_landmarks
-from breakdown.model.kernels import Kernel, Monomials, squared_lengths
+from breakdown.model.columns import Collinearity, Scaling
+from breakdown.model.kernels import (
+    Kernel,
+    KernelFactor,
+    Monomials,
+    choose_landmarks,
+    squared_lengths,
+)
 from breakdown.model.predictor import Predictor
-from breakdown.model.scaling import Scaling as Scaling
 
 _FEW_MONOMIALS = 600
 _LONGEST_ROW = 1e60
@@ -57,6 +61,10 @@ class Space:
 
     def coefficients(self, beta: Floats) -> Floats:
         return beta if self.rotation is None else beta @ self.rotation.T
+
+    def point_at(self, centre: Floats, offset: Floats) -> Floats:
+        """centre + offset, or a point about there that is as far off and cheaper to hold."""
+        return centre + offset
 
     def predictor(self, theta: Floats, logistic: bool = False) -> Predictor:
         coefficients, landmarks = self.coefficients(theta[1:]), np.empty((0, self.rows.shape[1]))
@@ -119,7 +127,7 @@ def build_space(
     if kernel.type != "linear":
         lifted = scaling.apply(rows)
         with np.errstate(over="ignore", invalid="ignore"):
-            _require_moderate(np.max(kernel.diagonal(lifted)))
+            require_moderate(np.max(kernel.diagonal(lifted)))
         if kernel.dimension(rows.shape[1]) > max(_FEW_MONOMIALS, min(len(rows), 2000)):
             if landmark_rows is None:
                 landmark_rows = choose_landmarks(kernel, lifted)
@@ -145,7 +153,7 @@ def build_space(
     longest = _fill_shifted(
         _read_only(lifted), shift.center, shift.scale, origin, features, lengths
     )
-    _require_moderate(longest)
+    require_moderate(longest)
     if rotation is not None:
         features = features @ rotation
     if rotatable and (features.shape[1] > len(rows) + 1 or _has_far_row(lengths)):
@@ -156,7 +164,7 @@ def build_space(
     return Space(rows, scaling, kernel, lift, origin, rotation, features, None, collinearity)
 
 
-def _require_moderate(squared_length: float) -> None:
+def require_moderate(squared_length: float) -> None:
     if not squared_length < _LONGEST_ROW**2:
         raise MethodError(
             "features_too_large",

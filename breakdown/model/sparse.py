@@ -9,13 +9,14 @@ from scipy import sparse
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model import kernels
+from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
-from breakdown.model.problem import TrainingProblem, stake_of
-from breakdown.model.scaling import Scaling
-from breakdown.model.space import Space, _require_moderate
+from breakdown.model.problem import TrainingProblem, reducible_share
+from breakdown.model.space import Space, require_moderate
 from breakdown.model.spec import ClassWeights, ModelSpec
 
 _CONSTANT = 1e-13
+_MOST_ENTRIES = 1000
 
 
 def squared_lengths(rows: Any) -> Floats:
@@ -35,8 +36,13 @@ def with_entries(rows: Any, entries: Floats) -> Any:
 
 
 def spliced(rows: Any, origins: Ints, points: Floats) -> Any:
-    """Takes these places among the rows followed by the points."""
-    return sparse.vstack([rows, sparse.csr_array(points)], "csr")[origins]
+    """Takes these places among the rows, dense or sparse, followed by the points."""
+    if sparse.issparse(rows):
+        return sparse.vstack([rows, sparse.csr_array(points)], "csr")[origins]
+    # Stacking them first would copy a long table twice.
+    taken, new = rows.take(origins, axis=0, mode="clip"), np.flatnonzero(origins >= len(rows))
+    taken[new] = points[origins[new] - len(rows)]
+    return taken
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,18 @@ class SparseSpace(Space):
 
     scaling: SparseScaling
 
+    def point_at(self, centre: Floats, offset: Floats) -> Floats:
+        """With few entries, since a witness may hold many copies of it."""
+        if len(offset) <= _MOST_ENTRIES:
+            return centre + offset
+        kept = np.argpartition(-np.abs(offset), _MOST_ENTRIES)[:_MOST_ENTRIES]
+        room = offset @ offset - (centre @ centre - centre[kept] @ centre[kept])
+        if not room > 0:
+            return centre + offset
+        point = np.zeros(len(offset))
+        point[kept] = centre[kept] + offset[kept] * np.sqrt(room) / np.linalg.norm(offset[kept])
+        return point
+
     def predictor(self, theta: Floats, logistic: bool = False) -> Predictor:
         own, mean = super().predictor(theta, logistic), self.scaling.mean
         intercept = own.intercept + float(own.coefficients @ (mean / own.scale))
@@ -87,6 +105,7 @@ class SparseSpace(Space):
 @dataclass(frozen=True)
 class SparseProblem(TrainingProblem):
     features: Any
+    absorbs_points = True
 
     def lifted(self) -> "SparseProblem":
         if not self.has_intercept:
@@ -100,17 +119,19 @@ class SparseProblem(TrainingProblem):
         return np.sqrt(squared_lengths(self.features))
 
     @property
-    def stake(self) -> float:
-        return stake_of(self.lengths[:, None].copy(), self.signs, self.weights, float(self.ridge))
+    def reducible(self) -> float:
+        return reducible_share(
+            self.lengths[:, None].copy(), self.signs, self.weights, float(self.ridge)
+        )
 
     @cached_property
     def stiffness(self) -> Floats:
         """The penalty's second derivative along each entry of θ."""
         return 2 * np.append(self.intercept_weights[0], np.full(self.dimension, self.ridge))
 
-    def pulled(self, pulls: Floats) -> Floats:
-        """Σ pullᵢ·(1, xᵢ), for one vector of pulls or for each column."""
-        return np.concatenate([pulls.sum(axis=0)[None], self.features.T @ pulls])
+    def weighted_sum(self, factors: Floats) -> Floats:
+        """Σ factorᵢ·(1, xᵢ), for one vector of factors or for each column."""
+        return np.concatenate([factors.sum(axis=0)[None], self.features.T @ factors])
 
     def restricted(self, rows: Ints) -> "SparseProblem":
         weights = self.weights[rows] * (self.n_rows / len(rows))
@@ -127,5 +148,18 @@ def sparse_problem(
         scaling = SparseScaling.of(rows, bool(given), spec.weights)
     space = SparseSpace(rows, scaling, spec.kernel, None, scaling.center, None, scaling.apply(rows))
     problem = SparseProblem(**vars(spec.binary_problem(space, signs, class_weights)))
-    _require_moderate(float(problem.lengths.max()) ** 2)
+    require_moderate(float(problem.lengths.max()) ** 2)
     return space, problem
+
+
+def centred_where_full(rows: Any) -> tuple[Any, Floats]:
+    """The rows less a centre, and that centre. It is 0 in each column that holds a zero.
+
+    Only a full column, such as a time, can be so far from 0 that rounding hides its spread.
+    """
+    centre = np.zeros(rows.shape[1])
+    full = np.flatnonzero(np.bincount(rows.indices) == rows.shape[0])
+    if not len(full):
+        return rows, centre
+    centre[full] = np.median(rows[:, full].toarray(), axis=0)
+    return with_entries(rows, rows.data - centre[rows.indices]), centre

@@ -9,11 +9,10 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.errors import MethodError
 from breakdown.model.classes import ClassProblem
-from breakdown.model.collinearity import Collinearity, find_collinearity
+from breakdown.model.columns import Collinearity, Scaling, find_collinearity
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.model.problem import AnyProblem, TrainingProblem, mirrored
-from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space, build_space
 
 _NARROWEST_COLUMN = 1e-100

@@ -15,15 +15,14 @@ from breakdown.proof import enclosure
 from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.balls.limits import checked_balls
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import Question, SparseQuestion
 from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
 from breakdown.proof.classes import region as softmax_region
 from breakdown.proof.classes.gap import PairGaps, has_gap
-from breakdown.proof.classes.limits import SideLimits
-from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.classes.question import ClassQuestion, SideLimits
 from breakdown.proof.hints import unpacked
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import AnyQuestion, QuestionT
@@ -32,7 +31,6 @@ from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of
-from breakdown.proof.sparse.question import SparseQuestion
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""

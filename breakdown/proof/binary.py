@@ -1,17 +1,28 @@
-"""A question about two classes, whose θ is one intercept and one vector of coefficients."""
+"""A question about two classes, whose θ is one intercept and one vector of coefficients.
+
+A `SparseQuestion` is about sparse rows, and its probes are sparse too.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.kernels import squared_lengths
+from breakdown.model.kernels import KernelFactor
 from breakdown.model.problem import Solution, TrainingProblem, degrees_of
+from breakdown.model.sparse import (
+    SparseProblem,
+    SparseSpace,
+    centred_where_full,
+    squared,
+    squared_lengths,
+    with_entries,
+)
 from breakdown.model.spec import ClassWeights, row_weights
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import AngleMetric, AnyQuestion, Trained
@@ -208,3 +219,85 @@ class Question(AnyQuestion):
         (point, radius), norm = self.point_ball, float(np.linalg.norm(theta[1:]))
         middle, reach = float(theta[0] + point @ theta[1:]), norm * radius if norm else 0.0
         return middle - reach, middle + reach
+
+
+def signed_rows(rows: Any, signs: Floats) -> Any:
+    if not sparse.issparse(rows):
+        return rows * signs[:, None]
+    return with_entries(rows, rows.data * np.repeat(signs, np.diff(rows.indptr)))
+
+
+@dataclass(frozen=True)
+class SparseProbes(Probes):
+    vectors: Any
+
+    def __len__(self) -> int:
+        return len(self.outside)
+
+    def __getitem__(self, places: Any) -> "SparseProbes":
+        return SparseProbes(self.vectors[places], self.outside[places])
+
+    def __neg__(self) -> "SparseProbes":
+        return SparseProbes(-self.vectors, self.outside)
+
+    def signed(self, signs: Floats) -> "SparseProbes":
+        return SparseProbes(signed_rows(self.vectors, signs), self.outside)
+
+    @cached_property
+    def sizes(self) -> tuple[Floats, Floats]:
+        intercept = 1.0 * (np.arange(self.vectors.shape[1]) == 0)
+        return np.abs(self.vectors @ intercept), np.sqrt(squared(self.vectors) @ (1 - intercept))
+
+    def dense(self) -> Floats:
+        return self.vectors.toarray()
+
+
+def _probes(vectors: Any) -> Probes:
+    """A single one is as short as θ, and criteria take it for an array."""
+    outside = np.zeros(vectors.shape[0])
+    return (
+        Probes(vectors.toarray(), outside) if len(outside) == 1 else SparseProbes(vectors, outside)
+    )
+
+
+@dataclass(frozen=True)
+class SparseQuestion(Question):
+    space: SparseSpace
+    problem: SparseProblem
+
+    def scores_at(self, inputs: Any) -> Probes:
+        ones = sparse.csr_array(np.ones((inputs.shape[0], 1)))
+        return _probes(sparse.hstack([ones, sparse.csr_array(inputs)], "csr"))
+
+    def coefficients_at(self, columns: Sequence[int]) -> Probes:
+        size = self.problem.dimension
+        return _probes(sparse.eye_array(size, size + 1, k=1, format="csr")[list(columns)])
+
+    @cached_property
+    def metric_stretch(self) -> float:
+        if self.metric == "euclidean":
+            return 1.0
+        return float(np.sqrt(np.mean(self.problem.lengths**2)))
+
+    @cached_property
+    def distances(self) -> Floats:
+        rows, centre = centred_where_full(self.problem.features)
+        mean = self.mean_input - centre
+        squares = squared_lengths(rows) - 2 * (rows @ mean) + mean @ mean
+        return np.sqrt(np.maximum(squares, 0))
+
+    def input_within(self, distance: float) -> Floats:
+        """The nearest clean row, if that will do: the mean row has an entry in every column."""
+        if self.distances.min() > distance:
+            return self.mean_input
+        return self.problem.features[[int(self.distances.argmin())]].toarray()[0]
+
+    @cached_property
+    def column_sizes(self) -> None:
+        return None
+
+    @property
+    def longest_input(self) -> float:
+        """Standardised rows would be centred."""
+        centred = self.space.scaling.mean.any()
+        return float((self.distances if centred else self.problem.lengths).max())

@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, overload
 
 import numpy as np
-from scipy.sparse import issparse
 
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.model.kernel_factor import KernelFactor
+from breakdown.model.kernels import KernelFactor
 from breakdown.model.problem import AnyProblem, ProblemT, TrainingProblem
 from breakdown.model.sparse import spliced
 from breakdown.model.spec import row_weights
@@ -198,7 +197,7 @@ class Corruption:
 
     def inputs(self, clean: Floats) -> Floats:
         """The standardised rows, in the order of `labels`."""
-        return self._with_points(clean, lambda point: point.inputs)
+        return self._rows_with_points(clean, lambda point: point.inputs)
 
     def weights(self, clean: Floats) -> Floats:
         """In the order of `labels`. An inserted copy is as heavy as the heaviest."""
@@ -213,15 +212,20 @@ class Corruption:
         )
         return np.concatenate([clean, *following])
 
-    def _with_points(self, clean: Any, of: Callable[[Point], Floats | float]) -> Any:
+    def _rows_with_points(self, clean: Any, of: Callable[[Point], Floats]) -> Any:
+        """Dense rows or sparse ones, in the order of `labels`."""
         if not self.points and self.copies is None:
             return clean
-        if issparse(clean):
-            n, places = clean.shape[0], {id(point): at for at, point in enumerate(self.points)}
-            origins = self._with_points(np.arange(n), lambda point: n + places[id(point)])
-            return spliced(clean, origins, np.array([of(point) for point in self.points]))
+        (n, width), places = clean.shape, {id(point): at for at, point in enumerate(self.points)}
+        origins = self._with_points(np.arange(n), lambda point: n + places[id(point)])
+        points = np.reshape([of(point) for point in self.points], (len(self.points), width))
+        return spliced(clean, origins, points)
+
+    def _with_points(self, clean: Ints, of: Callable[[Point], int]) -> Ints:
+        if not self.points and self.copies is None:
+            return clean
         following = (
-            np.repeat([of(change)], len(sizes), 0) if isinstance(change, Point) else clean[rows]
+            np.full(len(sizes), of(change)) if isinstance(change, Point) else clean[rows]
             for rows, sizes, change, _ in self._following()
         )
         values = np.concatenate([clean, *following])
@@ -248,7 +252,7 @@ class Corruption:
         signs, clean = 2.0 * self.labels(problem) - 1, problem.row_copies
         weights = row_weights(signs, question.class_weights) / problem.n_rows
         weights *= self._of_copies(question.shares, 1.0) * self._sizes(clean)
-        features = self._with_points(problem.features, lambda point: point.features)
+        features = self._rows_with_points(problem.features, lambda point: point.features)
         copies = None if problem.copies is None else self._sizes(clean, with_dropped=True)
         return problem.changed(features=features, signs=signs, weights=weights, copies=copies)
 
@@ -261,7 +265,7 @@ class Corruption:
     def as_trained(self, question: AnyQuestion) -> AnyProblem:
         """The mean over the rows that are there."""
         problem = self._chosen_on(question.problem)
-        features = self._with_points(problem.features, lambda point: point.features)
+        features = self._rows_with_points(problem.features, lambda point: point.features)
         shares, sizes = self._of_copies(question.shares, 1.0), self._sizes(problem.row_copies)
         columns: tuple[Any, ...] = features, self.labels(problem), shares, sizes
         there = None if sizes.all() else np.flatnonzero(sizes)

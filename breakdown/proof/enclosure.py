@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.hessian import weighted_gram
 from breakdown.model.losses import Loss
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import squared_lengths
-from breakdown.model.wald import weighted_gram
 from breakdown.proof.duality import distance_to_minimiser
 from breakdown.proof.geometry import Inequality
 from breakdown.proof.limits import Doubt

@@ -102,9 +102,9 @@ class Tightest(Limits):
     def stays_positive(self, probe: Probes) -> bool:
         return any(proof.stays_positive(probe) for proof in self._proofs)
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
-        joint = (proof.most_lost(probes, stakes, wanted) for proof in self._proofs)
-        return min(super().most_lost(probes, stakes), *joint)
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        joint = (proof.most_lost(probes, weights, wanted) for proof in self._proofs)
+        return min(super().most_lost(probes, weights), *joint)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         return float(reduce(np.minimum, (proof.pair_turns(wanted) for proof in self._proofs)).max())

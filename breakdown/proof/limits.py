@@ -82,9 +82,9 @@ class Limits:
         """A lower bound on the clean objective over the criterion's half-space, if one is known."""
         return None
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
-        """An upper bound on the total stake of the probes that are at most 0 at one model."""
-        return float(stakes[~(self.least(probes, np.zeros(len(probes))) > 0)].sum())
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        """An upper bound on the total weight of the probes that are at most 0 at one model."""
+        return float(weights[~(self.least(probes, np.zeros(len(probes))) > 0)].sum())
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         """An upper bound on the angle to the reference, in degrees."""

@@ -14,9 +14,8 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.kernels import squared_lengths
-from breakdown.model.levels import Levels
+from breakdown.model.columns import Levels
+from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import AnyProblem, Solution
 from breakdown.model.space import Space
 from breakdown.proof.contamination import Arbitrary, Contamination
@@ -232,17 +231,17 @@ class AnyQuestion(ABC):
         squares = [squared_lengths(block - self.mean_input) for block in self.space.input_blocks()]
         return np.sqrt(np.concatenate(squares))
 
+    def input_within(self, distance: float) -> Floats:
+        """A standardised row that is at most so far from the mean row."""
+        return self.mean_input
+
     @cached_property
     def column_sizes(self) -> Floats | None:
         """Of each coordinate over the clean rows. None unless those are a dense table's."""
-        features = self.problem.features
-        if self.has_outside or not isinstance(features, np.ndarray):
+        if self.has_outside:
             return None
-        return np.sqrt(
-            np.einsum(
-                "i,ij,ij->j", self.problem.row_copies / self.problem.n_rows, features, features
-            )
-        )
+        features, shares = self.problem.features, self.problem.row_copies / self.problem.n_rows
+        return np.sqrt(np.einsum("i,ij,ij->j", shares, features, features))
 
     @cached_property
     def radius(self) -> float:

@@ -10,9 +10,9 @@ import numpy as np
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.classes import ClassProblem
+from breakdown.model.hessian import covariance
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
-from breakdown.model.wald import covariance
 from breakdown.proof.binary import Question
 from breakdown.proof.changes import Edit
 from breakdown.proof.classes.enclosure import class_doubt
@@ -71,8 +71,8 @@ class Refits(Limits):
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         return np.min([lows.min(axis=0) for lows in self._lows(probes)], axis=0)
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
-        return max(float((~(lows > 0) @ stakes).max()) for lows in self._lows(probes))
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        return max(float((~(lows > 0) @ weights).max()) for lows in self._lows(probes))
 
     def pair_turns(self, wanted: float = 0.0) -> Floats:
         question, refits = self.question, zip(self.thetas, self.doubts, strict=True)

@@ -10,7 +10,7 @@ from typing import TypeGuard
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.wald import weighted_gram
+from breakdown.model.hessian import weighted_gram
 from breakdown.proof.binary import Question
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import AnyQuestion
@@ -123,14 +123,14 @@ class _Stopped(Limits):
         vector = np.append(0.0, self.question.direction)
         return vector, float(self.exact.least(Probes(vector[None], np.zeros(1)))[0])
 
-    def most_lost(self, probes: Probes, stakes: Floats, wanted: float = 0.0) -> float:
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         (vector, least), moves = self._along, _lengths(probes, self.spread)
         joint = math.inf
         if least > 0:
             # Each minimiser has vector·θ ≥ least, so this lowers every probe by at least its move.
             lowered = Probes(probes.vectors - np.outer(moves / least, vector), probes.outside)
-            joint = self.exact.most_lost(lowered, stakes, wanted)
-        return joint if joint < wanted else min(joint, super().most_lost(probes, stakes))
+            joint = self.exact.most_lost(lowered, weights, wanted)
+        return joint if joint < wanted else min(joint, super().most_lost(probes, weights))
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         """The clean fit, from which the turn is taken, has stopped near its minimiser too."""

@@ -10,11 +10,10 @@ from scipy.optimize import minimize
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.model.softmax import probabilities, pulls
+from breakdown.model.classes import probabilities, score_slopes
 from breakdown.proof.classes import region
 from breakdown.proof.classes.gap import PairGaps
-from breakdown.proof.classes.limits import SideLimits
-from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.classes.question import ClassQuestion, SideLimits
 from breakdown.proof.classes.region import SoftmaxRegion
 from breakdown.proof.grounds import ARGUMENTS
 from breakdown.proof.hints import as_stored, packed
@@ -111,7 +110,7 @@ def _splits_of(question: ClassQuestion) -> Iterator[Floats]:
     problem, theta = question.problem, question.fit.theta
     design, labels, weights = problem.design, problem.labels, problem.row_weights
     chances = probabilities(problem, theta)
-    slopes, stiffness = pulls(problem, chances), problem.stiffness / 2
+    slopes, stiffness = score_slopes(problem, chances), problem.stiffness / 2
     # In coordinates in which a usual pair's Hessian is about the identity.
     usual = (design.T * weights) @ design / (2 * problem.n_classes) + np.diag(stiffness)
     factor = np.linalg.cholesky(usual + 1e-10 * np.diag(usual.diagonal()))

@@ -17,7 +17,7 @@ from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
-from breakdown.model.collinearity import find_collinearity
+from breakdown.model.columns import find_collinearity
 from breakdown.wording import named, quoted
 
 

@@ -7,12 +7,12 @@ from breakdown.api_schemas.contamination import rows_in_share, whole_rows_in_sha
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
-from breakdown.model.kernel_factor import EXACT_UP_TO_ROWS, KernelFactor
+from breakdown.model.kernels import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.problem import classes_of
+from breakdown.proof.binary import SparseQuestion
 from breakdown.proof.changes import Edit
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import AnyQuestion
-from breakdown.proof.sparse.question import SparseQuestion
 from breakdown.results.models import is_encoded
 from breakdown.solvers.fitting import FOLDS, Fitted
 from breakdown.wording import counted, named

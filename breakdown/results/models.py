@@ -16,15 +16,15 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Fit, Model, ScalingConstants
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.table import Table
+from breakdown.model.columns import Scaling
+from breakdown.model.hessian import standard_errors
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
-from breakdown.model.scaling import Scaling
 from breakdown.model.space import Space
 from breakdown.model.sparse import SparseScaling
 from breakdown.model.spec import ModelSpec
-from breakdown.model.wald import standard_errors
 from breakdown.solvers.fitting import Fitted
 
 

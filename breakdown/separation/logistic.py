@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.covariance import MinCovDet
 
 from breakdown.arrays import Floats, Ints
-from breakdown.model.collinearity import ALIASED_BELOW
+from breakdown.model.columns import ALIASED_BELOW
 from breakdown.separation.design import triangle_of
 
 _DELTA = 0.01

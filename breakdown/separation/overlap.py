@@ -8,7 +8,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
-from breakdown.model.scaling import without_noise
+from breakdown.model.columns import without_noise
 from breakdown.separation.cone import cone_of, infinite_signs
 from breakdown.separation.counts import Counts, RemovalBounds, Separator, removal_counts
 from breakdown.separation.design import Design

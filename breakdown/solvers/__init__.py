@@ -17,7 +17,7 @@ from breakdown.solvers.smoothed import Objective, State
 from breakdown.solvers.sparse import solve_sparse
 
 TOLERANCE = 1e-9
-"""Relative to the part of the objective that is at stake."""
+"""Relative to the part of the objective that β can take off."""
 
 _LARGE_INTERCEPT = 50.0
 _COLD_WIDTH, _FINAL_WIDTH = 0.5, 0.01
@@ -141,7 +141,7 @@ def _state(problem: TrainingProblem, start: Solution | None) -> State:
         # Makes each rounded kink about as stiff as its column's part of the loss.
         typical = np.abs(problem.features[:: n // 1000 + 1]).mean(axis=0)
         lasso_widths = problem.lasso / np.where(typical > 0, typical, 1.0) ** 2 * 10
-        lasso_widths *= problem.stake
+        lasso_widths *= problem.reducible
     return State(
         theta=theta,
         margins=np.empty(n),
@@ -241,5 +241,5 @@ def lowered(problem: TrainingProblem, solution: Solution, regularization: float)
     theta[0] = scaling * solution.theta[-1] if scaling else 0.0
     # The constant feature's coefficient must not pass for a direction.
     penalty = regularization * (1 - problem.l1_ratio) * float(theta[1:] @ theta[1:])
-    faint = solution.faint and penalty > _CLEAR * problem.stake * solution.objective
+    faint = solution.faint and penalty > _CLEAR * problem.reducible * solution.objective
     return replace(solution, theta=theta, faint=faint)

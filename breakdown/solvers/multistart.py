@@ -38,7 +38,7 @@ def descend(problem: TrainingProblem, start: Solution, against: Floats | None = 
     if problem.loss.convex or (against is not None and start.theta @ against > 0):
         return reached
     unmoved = problem.objective(start.theta)
-    if reached.objective <= unmoved * (1 + 1e-9 * problem.stake + 1e-14):
+    if reached.objective <= unmoved * (1 + 1e-9 * problem.reducible + 1e-14):
         return reached
     # With the start's own slopes as multipliers, the kink is rounded far less.
     slopes = problem.loss.slope(problem.margins(start.theta))
@@ -236,6 +236,6 @@ def is_minimiser(problem: TrainingProblem, fit: Solution, rival: Solution | None
     # By strong convexity these never exceed the true drop and the true excess.
     drop = max(constant.objective - least, problem.ridge * float(best.beta @ best.beta))
     apart = problem.ridge * float((fit.beta - best.beta) @ (fit.beta - best.beta))
-    slack = _OF_THE_DROP * drop + 10 * TOLERANCE * problem.stake * least
+    slack = _OF_THE_DROP * drop + 10 * TOLERANCE * problem.reducible * least
     allowed = min(_OF_THE_OBJECTIVE * least, slack) + _ROUNDING * constant.objective
     return excess <= allowed and (apart <= slack or not problem.loss.convex)

@@ -12,7 +12,7 @@ from numba import types
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.model.losses import HINGE_CODE
-from breakdown.model.problem import stake_of
+from breakdown.model.problem import reducible_share
 from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitute
 from breakdown.solvers.smoothed import (
     Objective,
@@ -36,7 +36,7 @@ WARM_WIDTH = 0.05
 _MOST_ROUNDS = 60
 _NARROWEST = 1e-6
 _ROUNDING = 2e-16
-_LEAST_HINGE_STAKE = 1e-11
+_LEAST_HINGE_REDUCIBLE = 1e-11
 """Below this, the hinge's margins differ from 1 by little more than their rounding."""
 _CLEAR = 1e-8
 
@@ -142,12 +142,12 @@ def minimise(
     level: float,
     width: float,
     tolerance: float,
-    stake: float,
+    reducible: float,
     stop_at: float,
 ) -> bool:
     """Moves the state to a stationary point; False if it runs out of steps or time, or stalls.
 
-    The tolerance is relative to the part of the objective that is at stake.
+    The tolerance is relative to the part of the objective that β can take off.
     """
     theta, features = state.theta, objective.features
     n, size = len(objective.signs), len(theta)
@@ -159,8 +159,8 @@ def minimise(
     # Multipliers magnify the last step by 1/width, so with kinks even that step is taken.
     kinked = objective.code == HINGE_CODE or objective.lasso > 0
     # Under a heavy penalty the last step may be all of β, and the value may not show a step.
-    takes_last_step, most_stalls = kinked or stake < 1, 3 if stake == 1 else 12
-    unit = stake * objective.weights.sum()
+    takes_last_step, most_stalls = kinked or reducible < 1, 3 if reducible == 1 else 12
+    unit = reducible * objective.weights.sum()
     # These curvatures change by a factor of e^drift at most, so a factor stays good for a while.
     steady = objective.steady_curvature and not kinked
     drift, sampled = np.inf, False
@@ -217,7 +217,7 @@ def minimise(
         decrease = -dot(gradient, step)
         if not np.isfinite(decrease):
             return False
-        enough = max(tolerance * stake, 1e-28) * abs(value) + 1e-26 * unit
+        enough = max(tolerance * reducible, 1e-28) * abs(value) + 1e-26 * unit
         settled = decrease <= enough
         if settled and (decrease <= 1e-23 * unit or not takes_last_step):
             return True
@@ -249,7 +249,7 @@ def minimise(
             wanted, drift, stalls = n, np.inf, 0
         elif length == 0 or stalls > most_stalls:
             # Rounding has taken over.
-            return decrease <= 1e-9 * stake * abs(value) + 1e-20 * unit
+            return decrease <= 1e-9 * reducible * abs(value) + 1e-20 * unit
     return False
 
 
@@ -313,29 +313,33 @@ def solve_path(
             objective.lasso * strengths[k],
             objective.has_intercept,
         )
-        stake = stake_of(current.features, current.signs, current.weights, current.ridge)
+        reducible = reducible_share(current.features, current.signs, current.weights, current.ridge)
         # The last fit's multipliers are a warm start, but a bounded loss would keep its basin.
         width = min(first_width, WARM_WIDTH) if k and convex else first_width
         # While the multipliers are far off, solving for them closely is wasted.
         kinked = current.code == HINGE_CODE or current.lasso > 0
         accuracy = 3e-4 * width if kinked else 1e-4 * tolerance
         for _ in range(_MOST_ROUNDS):
-            converged[k] = minimise(current, state, normal, level, width, accuracy, stake, stop_at)
+            converged[k] = minimise(
+                current, state, normal, level, width, accuracy, reducible, stop_at
+            )
             if not converged[k] and is_past(stop_at):
                 return thetas, values, converged, faint, True
             values[k], gap = _update(current, state, width)
-            enough = stake * (tolerance * values[k] + 1e-14 * total) + _ROUNDING * values[k]
+            enough = reducible * (tolerance * values[k] + 1e-14 * total) + _ROUNDING * values[k]
             if gap <= enough and accuracy <= 1e-2 * tolerance:
                 break
             converged[k] = False
-            width = max(0.25 * width, _NARROWEST * stake, 1e-13)
-            share = gap / (stake * values[k] + 1e-300) if gap > enough or stake == 1 else 0.0
+            width = max(0.25 * width, _NARROWEST * reducible, 1e-13)
+            share = (
+                gap / (reducible * values[k] + 1e-300) if gap > enough or reducible == 1 else 0.0
+            )
             accuracy = max(1e-4 * tolerance, min(accuracy, 1e-3 * share))
-        if current.code == HINGE_CODE and stake < _LEAST_HINGE_STAKE:
+        if current.code == HINGE_CODE and reducible < _LEAST_HINGE_REDUCIBLE:
             converged[k] = False
         for j in range(len(state.theta)):
             zero = j > 0 and current.lasso > 0 and abs(state.lasso_multipliers[j - 1]) < 1
             thetas[k, j] = 0.0 if zero else state.theta[j]
         penalty = current.ridge * dot(thetas[k, 1:], thetas[k, 1:])
-        faint[k] = stake < 1 and penalty > _CLEAR * stake * values[k]
+        faint[k] = reducible < 1 and penalty > _CLEAR * reducible * values[k]
     return thetas, values, converged, faint, False

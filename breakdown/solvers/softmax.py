@@ -9,9 +9,8 @@ from scipy.optimize import Bounds, minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from breakdown.arrays import Floats
-from breakdown.model.classes import ClassProblem
+from breakdown.model.classes import ClassProblem, centred, gradient, hessian, probabilities
 from breakdown.model.problem import Solution
-from breakdown.model.softmax import centred, gradient, hessian, probabilities
 from breakdown.overtime import OutOfTime, descent_limit
 
 EXACT, CLOSE, ROUGH = 1e-22, 1e-12, 1e-5

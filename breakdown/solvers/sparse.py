@@ -12,11 +12,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.full_columns import centred_where_full
-from breakdown.model.hessian import Hessian
+from breakdown.model.hessian import SparseHessian
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution
-from breakdown.model.sparse import SparseProblem
+from breakdown.model.sparse import SparseProblem, centred_where_full
 from breakdown.overtime import OutOfTime, descent_limit
 
 TOLERANCE = 1e-6
@@ -85,7 +84,9 @@ def _descended(
 
 
 def _gradient(problem: SparseProblem, theta: Floats, slopes: Floats) -> Floats:
-    gradient = problem.pulled(problem.weights * problem.signs * slopes) + problem.stiffness * theta
+    gradient = (
+        problem.weighted_sum(problem.weights * problem.signs * slopes) + problem.stiffness * theta
+    )
     gradient[0] *= problem.has_intercept
     return gradient
 
@@ -107,20 +108,19 @@ class _Descent:
             theta, slopes, converged = self._newton(
                 start.theta, loss.slope, loss.curvature, tolerance
             )
-        faint = converged and problem.stake < 1 and self._clear_of_zero(theta, slopes)
+        faint = converged and problem.reducible < 1 and self._clear_of_zero(theta, slopes)
         return Solution(theta, problem.objective(theta), converged, slopes, faint)
 
     def _clear_of_zero(self, theta: Floats, slopes: Floats) -> bool:
-        pull = 2 * self.problem.ridge * float(np.linalg.norm(theta[1:]))
-        return pull > 1e4 * self._noise(slopes)
+        ridge_slope = 2 * self.problem.ridge * float(np.linalg.norm(theta[1:]))
+        return ridge_slope > 1e4 * self._noise(slopes)
 
     def _noise(self, slopes: Floats) -> float:
         """The rounding in a gradient."""
         problem = self.problem
         return _SUM_ROUNDING * float((problem.weights * np.abs(slopes)) @ problem.lengths)
 
-    def _blur(self, theta: Floats) -> Floats:
-        """The rounding in each margin."""
+    def _margin_rounding(self, theta: Floats) -> Floats:
         sizes = 1 + abs(theta[0]) + self.problem.lengths * float(np.linalg.norm(theta[1:]))
         return _MARGIN_ROUNDING * sizes
 
@@ -136,7 +136,7 @@ class _Descent:
             shortfalls = 1 - problem.margins(theta)
             gap = float(problem.weights @ (np.maximum(shortfalls, 0) + slopes * shortfalls))
             scale = problem.ridge * max(float(theta[1:] @ theta[1:]), self.length**2)
-            last, gap = error, gap - float(problem.weights @ self._blur(theta))
+            last, gap = error, gap - float(problem.weights @ self._margin_rounding(theta))
             error = math.sqrt(max(gap, 0) / (scale + 1e-300))
             if settled and error <= 10 * tolerance and inner <= tolerance:
                 return theta, slopes, True
@@ -162,12 +162,14 @@ class _Descent:
             error = float(np.linalg.norm(gradient[1:]) + abs(gradient[0]) * longest)
             scale = 2 * problem.ridge * max(float(np.linalg.norm(theta[1:])), self.length)
             curvatures = curvature(margins)
-            noise = self._noise(np.abs(slopes) + curvatures * self._blur(theta) / _SUM_ROUNDING)
+            noise = self._noise(
+                np.abs(slopes) + curvatures * self._margin_rounding(theta) / _SUM_ROUNDING
+            )
             if error <= (enough := tolerance * scale + noise):
                 return theta, slopes, True
             self._mind_the_time(theta)
             forcing = max(min(0.2, np.sqrt(error / (scale + 1e-300)) / 3), 0.3 * enough / error)
-            hessian = Hessian(problem, curvatures)
+            hessian = SparseHessian(problem, curvatures)
             step = hessian.solve(-gradient[:, None], forcing, _MOST_PRODUCTS, self.across)[:, 0]
             moves, stiff = problem.margins(step), problem.stiffness * step
 
@@ -196,14 +198,16 @@ def _rounded_hinge(multipliers: Floats, width: float) -> tuple[Derivatives, Deri
     return slope, curvature
 
 
-def _step_length(rate: Callable[[float], float], first: float, pull: float, bend: float) -> float:
-    """Where the objective's slope, `rate` + `pull` + `bend`·length, is a tenth of its `first`.
+def _step_length(
+    rate: Callable[[float], float], first: float, ridge_slope: float, bend: float
+) -> float:
+    """Where the slope, `rate` + `ridge_slope` + `bend`·length, is a tenth of its `first`.
 
     Slopes keep their digits near the minimum, where values do not.
     """
     low, high, at_low, at_high, length = 0.0, np.inf, first, np.inf, 1.0
     for attempt in range(100 if first < 0 else 0):
-        slope = rate(length) + pull + bend * length
+        slope = rate(length) + ridge_slope + bend * length
         if abs(slope) <= -0.1 * first:
             return length
         if slope < 0:

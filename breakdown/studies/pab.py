@@ -9,18 +9,17 @@ import numpy as np
 from scipy.stats import binomtest
 
 from breakdown.arrays import Floats, Ints
+from breakdown.attack.campaign import advance, openings
 from breakdown.attack.harm import attacks_on
-from breakdown.attack.plans import advance, openings
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
 from breakdown.findings.gap import find_gap, question_of
 from breakdown.model.classes import pair_angles, pair_at
-from breakdown.model.collinearity import Collinearity
-from breakdown.model.predictor import Predictor
+from breakdown.model.columns import Collinearity, Scaling
+from breakdown.model.predictor import Predictor, cosine_on
 from breakdown.model.problem import classes_of, degrees_of
-from breakdown.model.space import Scaling, build_space
+from breakdown.model.space import build_space
 from breakdown.model.spec import ClassWeights, ModelSpec
-from breakdown.model.turning import cosine_on
 from breakdown.proof.changes import Edit, Point
 from breakdown.proof.contamination import Contamination, LabelFlip
 from breakdown.proof.corruption import Corruption

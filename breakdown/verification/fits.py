@@ -15,8 +15,7 @@ from scipy.special import log_softmax
 from breakdown.api_schemas.models import Fit, Model, pinned
 from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
-from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.kernels import squared_lengths
+from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.results.models import spec_on

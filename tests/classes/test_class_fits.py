@@ -7,7 +7,7 @@ from sklearn.svm import LinearSVC
 
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.errors import MethodError
-from breakdown.proof.classes.curvature import least_weights, most_weights
+from breakdown.proof.classes.region import least_weights, most_weights
 from tests.classes.jobs import FLIPS, LOGISTIC, clouds, evidence_of
 
 EXACT = {"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 1000}

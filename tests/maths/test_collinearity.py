@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 
 from breakdown.errors import MethodError
-from breakdown.model.collinearity import find_collinearity
+from breakdown.model.columns import find_collinearity
 from tests.maths.jobs import contaminated, context_of, run, standardized
 
 UNPENALISED = {"loss": "logistic", "regularization": 0}

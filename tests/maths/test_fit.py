@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from breakdown.errors import MethodError
-from breakdown.model import kernel_factor
+from breakdown.model import kernels as kernel_factor
 from breakdown.model.kernels import Kernel, Monomials
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import Predictor

@@ -9,9 +9,9 @@ from sklearn.svm import LinearSVC
 
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
+from breakdown.model.hessian import standard_errors
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
-from breakdown.model.wald import standard_errors
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.solvers import best_constant, solve

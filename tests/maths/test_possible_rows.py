@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import breakdown
-from breakdown.model.levels import Levels
+from breakdown.model.columns import Levels
 from breakdown.verification import Rejected, verify
 from tests.classes.jobs import clouds, evidence_of
 

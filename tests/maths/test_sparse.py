@@ -14,7 +14,7 @@ from breakdown.budget import Budget
 from breakdown.data.identity import dataset_id
 from breakdown.findings.gap import question_of
 from breakdown.jobs.running import LocalContext, answer
-from breakdown.model.hessian import Hessian
+from breakdown.model.hessian import SparseHessian
 from breakdown.model.losses import LOSSES
 from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ModelSpec
@@ -192,5 +192,5 @@ def test_copies_of_a_full_row_count_in_the_hessian():
     problem, curvatures = sparse_problem(canonical(rows), signs, spec, (1, 2))[1], np.arange(1, 13)
     design, vector = np.column_stack([np.ones(12), rows]), np.cos(np.arange(401))[:, None]
     whole = design.T * (problem.weights * curvatures) @ design + np.diag(problem.stiffness)
-    found = Hessian(problem, curvatures).solve(vector, 1e-10, 200)
+    found = SparseHessian(problem, curvatures).solve(vector, 1e-10, 200)
     assert found == pytest.approx(np.linalg.solve(whole, vector), abs=1e-5)

@@ -30,14 +30,14 @@ from breakdown.results.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.results.study_sentences import influence_summary
 from breakdown.results.witnesses import bad_rows_of
 from breakdown.solvers.fitting import fit_model
+from breakdown.studies.bracket import maxbias_curve
 from breakdown.studies.influence import (
     Linearisation,
     across,
+    groups_that_matter,
     has_influence_function,
     most_influential,
 )
-from breakdown.studies.like_rows import groups_that_matter
-from breakdown.studies.maxbias import maxbias_curve
 
 _STRETCHES = (0.5, 1, 2, 4, 8, 16)
 

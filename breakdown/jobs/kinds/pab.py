@@ -28,7 +28,7 @@ from breakdown.arrays import Floats
 from breakdown.data.table import Draw, Table, held_out, part_of, sides_of, under_own_indices
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
-from breakdown.model.space import Scaling
+from breakdown.model.columns import Scaling
 from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.contamination import CONTAMINATIONS

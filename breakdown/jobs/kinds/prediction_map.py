@@ -16,9 +16,9 @@ from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.jobs.context import Context, budget_for
+from breakdown.model.predictor import cosine_on
 from breakdown.model.problem import degrees_of
 from breakdown.model.spec import ModelSpec
-from breakdown.model.turning import cosine_on
 from breakdown.results.caveats import fit_warnings
 from breakdown.results.models import spec_of
 from breakdown.results.sentences import model_name

@@ -13,9 +13,8 @@ from breakdown.model.hessian import smooth_curvatures
 from breakdown.model.losses import Loss
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.balls.overlaps import Overlaps
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import Question, signed_rows
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.sparse.question import signed_rows
 
 MOST_PRODUCTS = 1e10
 _LEAST_MARGIN = -200.0
@@ -232,7 +231,7 @@ class Inequality:
         slopes, heights = self.clean.lines(aims, self._margins)
         slopes *= self._weights
         heights *= self._weights
-        normals = problem.pulled(signs * slopes)
+        normals = problem.weighted_sum(signs * slopes)
         normals += stiffness[:, None] * (self.fit[:, None] + shifts)
         rooms = -heights.sum(axis=0) - (stiffness * self.fit) @ shifts
         sizes = np.abs(heights).sum(axis=0) + np.abs(stiffness * self.fit) @ np.abs(shifts)

@@ -13,15 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.hessian import Hessian
+from breakdown.model.hessian import SparseHessian
 from breakdown.proof.balls.inequality import Inequality, Interval, Setting
 from breakdown.proof.balls.overlaps import keys_of, lost_within_ball, most_bought, training_rows_of
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import Question, SparseProbes
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof
-from breakdown.proof.sparse.question import SparseProbes
 
 _FOR_A_BALL, _FOR_A_PROBE, _FOR_THE_ROWS = 0.5, 0.7, 0.95
 """The share of the penalty's curvature that pays for the bad rows' slopes."""
@@ -50,7 +49,7 @@ class BallLimits(Limits):
         self._still = np.zeros((self._problem.dimension + 1, 1))
         self._known: dict[bytes, float] = {}
         self._of_rows = self._inequality(_FOR_THE_ROWS)
-        self._hessian = Hessian(self._problem, self._of_rows.clean.curvatures[:, 0])
+        self._hessian = SparseHessian(self._problem, self._of_rows.clean.curvatures[:, 0])
         self._lift = self._solved(np.eye(len(self._still), 1))
         self.intercepts = self._intercepts()
         """Holds every minimiser's b − b̂."""

@@ -14,8 +14,8 @@ from scipy import sparse
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model.sparse import squared_lengths, with_entries
+from breakdown.proof.binary import signed_rows
 from breakdown.proof.rigour import ROUNDING
-from breakdown.proof.sparse.question import signed_rows
 
 _LEVELS = 24
 _PRODUCTS_AT_ONCE = 2_000_000

@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.model.classes import ClassProblem
+from breakdown.model.classes import (
+    ClassProblem,
+    centred,
+    gradient,
+    hessian,
+    probabilities,
+    score_slopes,
+)
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import Solution
-from breakdown.model.softmax import centred, gradient, hessian, probabilities, pulls
 from breakdown.proof.enclosure import FINE_ENOUGH, proved_doubt
 from breakdown.proof.limits import Doubt
 
@@ -34,7 +40,9 @@ def class_doubt(problem: ClassProblem, fit: Solution) -> Doubt | None:
 def gradient_rounding(problem: ClassProblem, theta: Floats, chances: Floats) -> Floats:
     """At least the error of each entry of the computed gradient."""
     sizes = np.abs(problem.design)
-    errors = np.abs(pulls(problem, chances)) * (100 + sizes @ np.abs(theta).max(axis=0))[:, None]
+    errors = (
+        np.abs(score_slopes(problem, chances)) * (100 + sizes @ np.abs(theta).max(axis=0))[:, None]
+    )
     return 2e-15 * (errors.T @ sizes + problem.stiffness * np.abs(theta))
 
 
@@ -83,7 +91,7 @@ def _ridge_floor(problem: ClassProblem, chances: Floats) -> Floats:
     weighted = chances * problem.row_weights[:, None]
     links = weighted.T @ chances * (1 - np.eye(problem.n_classes))
     values = np.linalg.eigvalsh(np.diag(links.sum(axis=1)) - links)
-    traces = 2 * np.abs(pulls(problem, chances)).sum(axis=1)
+    traces = 2 * np.abs(score_slopes(problem, chances)).sum(axis=1)
     share = ridge / (ridge + 2 * traces @ squared_lengths(problem.features))
     lent = share * (values[1] - 1e-12 * values[-1]) * (problem.intercept_scaling > 0)
     return np.append(problem.stiffness[0] + lent, problem.stiffness[1:] / 2)

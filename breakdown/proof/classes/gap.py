@@ -11,11 +11,9 @@ import numpy as np
 from scipy.special import entr, expit
 
 from breakdown.arrays import Bools, Floats
-from breakdown.model.classes import pair_normals
+from breakdown.model.classes import pair_normals, probabilities, score_slopes
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.softmax import probabilities, pulls
-from breakdown.proof.classes.limits import ClassLimits
-from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.classes.question import ClassLimits, ClassQuestion
 from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
@@ -99,7 +97,10 @@ class PairGaps(ClassLimits):
         of_pair, ridge = self.members[j] | self.members[k], problem.stiffness[1]
         shared, leads = duals[of_pair, j] + duals[of_pair, k], problem.design[of_pair] @ split
         duals[of_pair, j], duals[of_pair, k] = shared * expit(leads), shared * expit(-leads)
-        slopes, entropies = pulls(problem, duals), problem.row_weights * entr(duals).sum(axis=1)
+        slopes, entropies = (
+            score_slopes(problem, duals),
+            problem.row_weights * entr(duals).sum(axis=1),
+        )
 
         unit = np.append(0, normal) / (np.linalg.norm(normal) + 1e-300)
         gradient = slopes.T @ self.features
@@ -107,7 +108,7 @@ class PairGaps(ClassLimits):
         gradient[[j, k]] += multiplier * np.outer([1, -1], unit)
         beta = -gradient / ridge
 
-        # A share of every good row's loss is set aside to take over the pulls on a free intercept.
+        # A share of every good row's loss is set aside to balance the slopes on a free intercept.
         flows = np.abs(slopes).sum(axis=1) / 2
         unbalanced = (np.abs(slopes.sum(axis=0)).sum() / 2 + ROUNDING * flows.sum()) * self.free
         aside = self._per_good_row(flows, unbalanced) / problem.class_weights[:, 1] * self.free

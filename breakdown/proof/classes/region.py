@@ -1,26 +1,68 @@
-"""An ellipsoid that holds every multinomial refit, from intervals that prove themselves."""
+"""An ellipsoid that holds every multinomial refit, from intervals that prove themselves.
+
+A *box* is an array of rows × classes × classes. A move t of a row's scores is within it if every
+tⱼ − tₖ ≤ box[j, k], which is symmetric here.
+"""
 
 import math
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.special import log_softmax, wrightomega
+from scipy.special import exprel, log_softmax, wrightomega
 
 from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.classes import centred, gradient, pair_matrix, stiffened
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.softmax import centred, gradient, pair_matrix, stiffened
-from breakdown.proof.classes.curvature import least_weights
-from breakdown.proof.classes.directions import Directions
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
-from breakdown.proof.classes.limits import ClassLimits
-from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.classes.question import ClassLimits, ClassQuestion
 from breakdown.proof.geometry import Inequality
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
+_NODES = (0.0, 0.15, 0.45, 1.0)
+_LARGEST_GAP = 600.0
 MOST_PAIR_CELLS = 4_000_000
 _PADDING = 1 + 1e3 * ROUNDING
 _DIRECTED_WORK, _VALUES_AT_ONCE = 1e10, 2_000_000
+
+
+def least_weights(scores: Floats, reaches: Floats) -> Floats:
+    """At most the mean of pⱼpₖ along any straight move within the box `reaches`.
+
+    log pⱼpₖ is concave in the scores, so it lies above its chords.
+    """
+    gaps = scores[:, :, None] - scores[:, None]
+    logs = {node: _least_logs(gaps + node * reaches) for node in _NODES}
+    total = np.zeros_like(gaps)
+    for start, end in pairwise(_NODES):
+        top = np.maximum(logs[start], logs[end])
+        total += (end - start) * np.exp(top) * exprel(-np.abs(logs[start] - logs[end]))
+    within = (gaps + reaches).max(axis=(1, 2), keepdims=True) < _LARGEST_GAP
+    return total * within * (1 - np.eye(scores.shape[1])) * (1 - ROUNDING)
+
+
+def _least_logs(widest: Floats) -> Floats:
+    """1/√(pⱼpₖ) = Σₗ exp((sₗ − sⱼ)/2 + (sₗ − sₖ)/2), whose terms j and k make 2cosh."""
+    same = np.eye(widest.shape[1])
+    halves = np.exp(np.clip(widest, -_LARGEST_GAP, _LARGEST_GAP) / 2) * (1 - same)
+    own = np.maximum(halves, halves.transpose(0, 2, 1)) + same
+    return -2 * np.log(halves.transpose(0, 2, 1) @ halves + own + 1 / own)
+
+
+def most_weights(log_chances: Floats, reaches: Floats) -> Floats:
+    """At least that mean, as log pⱼpₖ lies below its tangent, and pⱼpₖ is never above ¼.
+
+    The tangent's slope is Σₗ pₗ·(tⱼ − tₗ + tₖ − tₗ).
+    """
+    chances = np.exp(log_chances)
+    sums = np.einsum("ijl,il->ij", reaches, chances)
+    # The terms l = j and l = k have opposite signs.
+    shared = 2 * np.minimum(chances[:, :, None], chances[:, None]) * reaches
+    slopes = (sums[:, :, None] + sums[:, None]) * (1 + ROUNDING) - shared + 1e-100
+    logs = np.minimum(log_chances[:, :, None] + log_chances[:, None], np.log(0.25))
+    rising = np.minimum((np.log(0.25) - logs) / slopes, 1)
+    mean = rising * np.exp(logs + slopes * rising) * exprel(-slopes * rising) + (1 - rising) / 4
+    return mean * (1 - np.eye(chances.shape[1])) * (1 + ROUNDING)
 
 
 def obstacle(question: ClassQuestion) -> str | None:
@@ -128,7 +170,7 @@ class SoftmaxRegion(ClassLimits):
         anywhere = np.minimum((raised * moves).sum(axis=1), moves.max(axis=1))[:, None]
         plain = new * moves + np.abs(own - new) * anywhere
         returned = (self.lent * box**2).sum(axis=(1, 2))[:, None] / 2
-        # A row stops pulling toward its new label once it gets it.
+        # A row's slope vanishes once the model gives it its new label.
         saturated = own * (at_fit + returned) + new * self._saturations
         changes = self._others[problem.labels] * (not self.effect.keeps)
         return plain * changes, np.minimum(plain, saturated) * changes
@@ -166,7 +208,7 @@ class SoftmaxRegion(ClassLimits):
         return falls
 
     @cached_property
-    def _directions(self) -> Directions:
+    def _directions(self) -> "Directions":
         return Directions(self)
 
     def between(self, vectors: Floats, plus: Ints, minus: Ints | None = None) -> Floats:
@@ -210,3 +252,67 @@ def checked_region(question: ClassQuestion, rows: int, halves: Floats) -> Softma
     if not region.closes:
         raise InvalidProof("The intervals do not prove themselves.")
     return region
+
+
+class Directions:
+    """Bounds one linear function of a refit: its influence function plus a remainder."""
+
+    def __init__(self, region: SoftmaxRegion) -> None:
+        self.region, problem, box = region, region.question.problem, region.box
+        low, high = np.sqrt(region.lent), np.sqrt(most_weights(region.log_chances, box))
+        self.hessian = stiffened(problem, pair_matrix(problem, lambda j, k: (low * high)[:, j, k]))
+        self.inverse = np.linalg.inv(self.hessian)
+        self.mismatch = pair_matrix(problem, lambda j, k: (high[:, j, k] - low[:, j, k]) ** 2)
+        self.mismatch[np.diag_indices_from(self.mismatch)] *= 1 + ROUNDING
+        pushes = float(region.question.suspects.worst_sum(region.pushes(box), region.rows))
+        self.energy = pushes + region.rows * region.point_push + region.slip * region.radius
+        widest = box.max(axis=2)
+        self.chances = [
+            np.exp(np.minimum(region.log_chances + side * widest, 0)).T for side in (-1, 1)
+        ]
+        self.stretches = np.linalg.norm(region.axes, axis=1)
+
+    def highest(self, probes: Floats) -> Floats:
+        """The most that a·d is, for each a (classes × features)."""
+        region, flat = self.region, probes.reshape(len(probes), -1)
+        steps = centred((flat @ self.inverse).reshape(probes.shape))
+        v = steps.reshape(flat.shape)
+        remainder = np.sqrt(np.abs(np.einsum("ij,ij->i", v @ self.mismatch, v)) * self.energy)
+        # What the solve and the rounding in the Hessian leave of a, and the fit's own error.
+        sizes = np.sqrt(self.hessian.diagonal())
+        left = np.abs(flat - v @ self.hessian) + 1e-13 * np.outer(np.abs(v) @ sizes, sizes)
+        errors = region.radius * left @ self.stretches
+        errors += np.abs(v) @ region.residual
+        return self._of_rows(steps) + region.rows * self._of_point(steps) + remainder + errors
+
+    def _of_rows(self, steps: Floats) -> Floats:
+        """The m largest of the rows' v·f."""
+        region, problem = self.region, self.region.question.problem
+        if region.effect.keeps:
+            return np.zeros(len(steps))
+        moves = (steps.reshape(-1, problem.shape[1]) @ problem.design.T).reshape(
+            len(steps), problem.n_classes, -1
+        )
+        moves -= moves[:, problem.labels, np.arange(problem.n_distinct)][:, None]
+        new = problem.class_weights[:, 1:] * problem.copy_shares * region.effect.flips
+        gains, lost = new * moves, problem.row_weights / problem.row_copies - new
+        if lost.any():
+            most, least = self._most_mean(moves), -self._most_mean(-moves)
+            gains += np.maximum(lost * most[:, None], lost * least[:, None])
+        return region.question.suspects.worst_sum(gains.max(axis=1), region.rows)
+
+    def _most_mean(self, moves: Floats) -> Floats:
+        """Under any probabilities that a row has within the box."""
+        low, high = self.chances
+        return np.minimum(np.maximum(low * moves, high * moves).sum(axis=1), moves.max(axis=1))
+
+    def _of_point(self, steps: Floats) -> Floats:
+        """A new point's v·f is at most its weight times the range of its v·z over the classes."""
+        question = self.region.question
+        if not self.region.effect.adds_point:
+            return np.zeros(len(steps))
+        middle, radius = question.point_ball
+        middle = np.append(question.problem.intercept_scaling > 0, middle)
+        gaps = steps[:, :, None] - steps[:, None]
+        ranges = gaps @ middle + radius * np.linalg.norm(gaps[..., 1:], axis=3)
+        return (ranges * question.problem.class_weights[:, 1:]).max(axis=(1, 2))

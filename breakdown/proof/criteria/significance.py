@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.hessian import covariance
 from breakdown.model.problem import TrainingProblem
-from breakdown.model.wald import covariance
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import AnyQuestion, Criterion, Trained
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import blas
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.kernel_factor import KernelFactor
-from breakdown.model.wald import weighted_gram
+from breakdown.model.hessian import weighted_gram
+from breakdown.model.kernels import KernelFactor
 from breakdown.proof.binary import Question
 from breakdown.proof.geometry import (
     Ellipsoid,

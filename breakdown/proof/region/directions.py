@@ -10,7 +10,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.compiling import compiled
-from breakdown.model.wald import balanced_inverse
+from breakdown.model.hessian import balanced_inverse
 from breakdown.proof.region.box import Box
 from breakdown.proof.region.slopes import BAD, CLEAN, Rows, fill_curves, highest, node_count
 from breakdown.proof.rigour import ROUNDING

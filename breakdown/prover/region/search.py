@@ -12,7 +12,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
-from breakdown.model.wald import balanced_inverse
+from breakdown.model.hessian import balanced_inverse
 from breakdown.proof.binary import Question
 from breakdown.proof.hints import as_stored
 from breakdown.proof.limits import Probes

@@ -12,8 +12,8 @@ from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import bad_rows_in
 from breakdown.data.table import Table, sides_of
 from breakdown.model.classes import pair_angles, pair_at, runners_up
+from breakdown.model.predictor import correlation, cosine_between
 from breakdown.model.problem import angle_degrees, degrees_of
-from breakdown.model.turning import correlation, cosine_between
 from breakdown.proof.criteria.metrics import SUMMED, Metric, ScoredRows, falls_short
 from breakdown.results.posing import metric_on, scored_rows
 from breakdown.results.retraining.procedure import Procedure, Retrained

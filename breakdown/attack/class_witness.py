@@ -1,4 +1,4 @@
-"""Ever smaller confirmed witnesses."""
+"""Ever smaller confirmed witnesses among several classes."""
 
 import math
 from collections.abc import Iterator
@@ -6,10 +6,9 @@ from itertools import islice, product
 
 import numpy as np
 
-from breakdown.attack.classes.aims import Aim, aims_at
-from breakdown.attack.classes.campaign import Campaign, Position, radii
-from breakdown.attack.plans import leading_count
-from breakdown.attack.units import units_of
+from breakdown.attack.campaign import leading_count
+from breakdown.attack.class_campaign import Aim, Campaign, Position, aims_at, radii
+from breakdown.attack.moves import units_of
 from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, referee, settle, usual_doubt
 from breakdown.proof.changes import Point

@@ -1,1 +1,0 @@
-"""Finds and confirms witnesses among three or more classes."""
