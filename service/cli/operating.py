@@ -21,7 +21,6 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.cli._running import ERROR
 from breakdown.service.settings import Settings
 from breakdown.workers import logs
-from breakdown.workers.execution.warm import use_one_thread, warm_tasks
 from breakdown.workers.settings import WorkerSettings, require_fork
 from breakdown.workers.startup import finish_loading
 
@@ -130,10 +129,11 @@ def add_warm(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _warm(arguments: argparse.Namespace) -> int:
+    from breakdown.workers.execution import warm  # It imports `jobs`, which `verify` must not.
 
     logs.configure("info", "text")
-    use_one_thread()
-    if warm_tasks():
+    warm.use_one_thread()
+    if warm.warm_tasks():
         return ERROR
     print("The kernels are compiled.")
     return 0

@@ -131,6 +131,13 @@ def test_a_row_whose_words_are_new_is_attacked_through_them():
     assert evidence.result.criterion_values.clean < 0 < score and theirs.coef_[0, 2999] > 0
 
 
+def test_a_recommendation_is_checked_in_the_columns_of_its_gate():
+    gate = {"criterion": {"type": "angle", "degrees": 20}, "tolerate_fraction": 0.2}
+    evidence = evidence_of(kind="breakdown", model=MODEL | {"C": 10}, **gate, **BOUNDED)
+    assert evidence.certificate.columns and evidence.certificate.tried_gates
+    assert_whole(evidence)
+
+
 def test_a_reference_direction_keeps_its_part_in_empty_columns():
     direction = np.zeros(WIDTH)
     direction[[*PLACES[:6], 2999]] = [-1, -1, -1, 1, 1, 1, 2]
