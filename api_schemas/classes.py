@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from breakdown.api_schemas.contamination import THREATS
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Model
@@ -51,7 +52,7 @@ def check_question(request: object, models: list[Model], dataset: Dataset) -> No
     threat = getattr(getattr(request, "contamination", None), "type", "arbitrary")
     if field == "models":
         threat = getattr(getattr(request, "perturbation", None), "contamination", "label_flip")
-    wide = len(dataset.feature_names) > _MOST_FEATURES and threat not in ("label_flip", "drop")
+    wide = len(dataset.feature_names) > _MOST_FEATURES and THREATS[threat].moves_features
     faults = (
         (
             wide,

@@ -1,8 +1,14 @@
-"""What a bad row may be, rows that the caller adds, and how the model's turn is measured."""
+"""What a bad row may be, rows that the caller adds, and how the model's turn is measured.
+
+A threat has a schema here, which `Contamination` lists, and a class of the same name in
+`breakdown.proof.contamination`. Sentences, reports, flags, the page and the search for steps that
+retraining would change all read the schema's `traits`.
+"""
 
 import math
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -13,55 +19,175 @@ from breakdown.api_schemas.spelling import class_named
 AngleMetric = Literal["euclidean", "covariance"]
 
 
-class ArbitraryContamination(RequestBody):
-    """Any features and any label."""
+@dataclass(frozen=True, kw_only=True)
+class ThreatTraits:
+    """A threat's words, and what it does to a table. Each default is the worst case."""
 
-    type: Literal["arbitrary"]
+    noun: str
+    """One bad row, as in "3 flipped labels can turn the model"."""
+    fate: str
+    """As in "whichever 3 rows are left out"."""
+    name: str
+    """Its heading in a report."""
+    meaning: str
+    choice: str
+    """On the page, after "a bad row has"."""
+    moves_features: bool = True
+    """A bad row may have features that no clean row has."""
+    adds_rows: bool = True
+    removes_rows: bool = True
+    takes_any_row: bool = False
+    """Any row within the radius may go bad, to any class. If so, a witness may be given more."""
+
+    @property
+    def changes_row_count(self) -> bool:
+        return self.adds_rows or self.removes_rows
+
+    @property
+    def only_relabels(self) -> bool:
+        """Training then sees the clean features, so no step that reads only those can change."""
+        return not (self.moves_features or self.changes_row_count)
+
+    @property
+    def verb(self) -> str:
+        """What an attack has done to the rows."""
+        if self.adds_rows != self.removes_rows:
+            return "inserted" if self.adds_rows else "dropped"
+        return "flipped" if self.only_relabels else "replaced"
+
+    def definition(self) -> str:
+        return f"{self.name.capitalize()}: {self.meaning}"
 
 
-class BoundedContamination(RequestBody):
-    """Any label, and features within `radius` of the mean row, where the model is fitted."""
+class Threat(RequestBody):
+    traits: ClassVar[ThreatTraits]
 
-    type: Literal["bounded"]
-    radius: float | None = Field(
-        default=None, gt=0, le=1e15, description="Default: that of the farthest clean row."
-    )
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "traits" not in vars(cls):
+            # It must not pass for harmless because it resembles a threat that is.
+            raise TypeError(f"{cls.__name__} does not state its own `traits`.")
+
+    @property
+    def reaches_anywhere(self) -> bool:
+        return self.traits.moves_features and "radius" not in type(self).model_fields
 
 
-class LabelFlipContamination(RequestBody):
+Radius = Annotated[
+    float | None, Field(gt=0, le=1e15, description="Default: that of the farthest clean row.")
+]
+_IN_RADIUS = (
+    "any label and any features within a radius of the mean row, by default that of the farthest "
+    "clean row"
+)
+
+
+class LabelFlipContamination(Threat):
     """The same row with the other label."""
 
     type: Literal["label_flip"]
 
+    traits = ThreatTraits(
+        noun="flipped label",
+        fate="wrong",
+        name="flipped labels",
+        meaning="Rows keep their features and get another label.",
+        choice="the wrong label",
+        moves_features=False,
+        adds_rows=False,
+        removes_rows=False,
+        takes_any_row=True,
+    )
 
-class DropContamination(RequestBody):
+
+class BoundedContamination(Threat):
+    """Any label, and features within `radius` of the mean row, where the model is fitted."""
+
+    type: Literal["bounded"]
+    radius: Radius = None
+
+    traits = ThreatTraits(
+        noun="in-radius row",
+        fate="replaced within the radius",
+        name="in-radius bad rows",
+        meaning=f"Rows get {_IN_RADIUS}.",
+        choice="any values in range",
+        adds_rows=False,
+        removes_rows=False,
+        takes_any_row=True,
+    )
+
+
+class ArbitraryContamination(Threat):
+    """Any features and any label."""
+
+    type: Literal["arbitrary"]
+
+    traits = ThreatTraits(
+        noun="arbitrary row",
+        fate="replaced by anything",
+        name="arbitrary bad rows",
+        meaning="Rows get any label and any features, however extreme.",
+        choice="any values at all",
+        adds_rows=False,
+        removes_rows=False,
+        takes_any_row=True,
+    )
+
+
+class DropContamination(Threat):
     """The row is left out. scikit-learn's C stays as it was."""
 
     type: Literal["drop"]
 
+    traits = ThreatTraits(
+        noun="dropped row",
+        fate="left out",
+        name="dropped rows",
+        meaning="Rows are left out.",
+        choice="been left out",
+        moves_features=False,
+        adds_rows=False,
+        takes_any_row=True,
+    )
 
-class InsertContamination(RequestBody):
+
+class InsertContamination(Threat):
     """An added row, with any label, within `radius` of the mean row. C stays as it was."""
 
     type: Literal["insert"]
-    radius: float | None = Field(
-        default=None, gt=0, le=1e15, description="Default: that of the farthest clean row."
+    radius: Radius = None
+
+    traits = ThreatTraits(
+        noun="inserted row",
+        fate="added within the radius",
+        name="inserted rows",
+        meaning=f"Rows are added, with {_IN_RADIUS}.",
+        choice="been added, in range",
+        removes_rows=False,
+        takes_any_row=True,
     )
 
 
 Contamination = Annotated[
-    ArbitraryContamination
+    LabelFlipContamination
     | BoundedContamination
-    | LabelFlipContamination
+    | ArbitraryContamination
     | DropContamination
     | InsertContamination,
     Field(discriminator="type"),
 ]
-CONTAMINATIONS: dict[str, type[RequestBody]] = {
+CONTAMINATIONS: dict[str, type[Threat]] = {
     get_args(schema.model_fields["type"].annotation)[0]: schema
     for schema in get_args(get_args(Contamination)[0])
 }
+THREATS = {name: schema.traits for name, schema in CONTAMINATIONS.items()}
 WITH_RADIUS = [name for name, schema in CONTAMINATIONS.items() if "radius" in schema.model_fields]
+
+if TYPE_CHECKING:
+    ThreatName = str
+else:
+    ThreatName = Literal[tuple(CONTAMINATIONS)]
 
 
 def whole_rows_in_share(fraction: float, n_rows: int) -> int:

@@ -7,11 +7,10 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import IN_PIECES, RequestBody
 from breakdown.api_schemas.datasets import Cell, ColumnName, Dataset
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, MetricName, MetricTraits, any_of
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.spelling import class_named
-
-MetricName = Literal["accuracy", "balanced_accuracy", "recall", "agreement"]
 
 
 class _Criterion(RequestBody):
@@ -69,7 +68,7 @@ class SignCriterion(_OfCoefficient):
                 detail = "Two classes share one coefficient for a feature. Leave `class_value` out."
                 raise refusal("class_not_needed", field, detail)
             return 0
-        if (whose := recalled_class(self.class_value, dataset, field)) is None:
+        if (whose := watched_class(self.class_value, dataset, field)) is None:
             detail = "Each class has its own coefficient, so `sign` needs `class_value`: say whose."
             raise refusal("class_required", field, detail)
         return dataset.class_values.index(whose)
@@ -111,31 +110,36 @@ class MetricCriterion(_Criterion):
     at_least: float | None = Field(default=None, ge=0, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=1, description="0.05 is five points.")
     class_value: Cell = Field(
-        default=None, description="Whose recall. Default: a named positive class."
+        default=None, description=f"Whose {any_of(OF_ONE_CLASS)}. Default: a named positive class."
     )
+
+    @property
+    def traits(self) -> MetricTraits:
+        return METRICS[self.metric]
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
         if (self.at_least is None) == (self.max_drop is None):
             raise ValueError("Give exactly one of `at_least` and `max_drop`.")
-        if self.class_value is not None and self.metric != "recall":
-            raise ValueError("`class_value` is for `recall` only. Leave it out.")
+        if self.class_value is not None and not self.traits.of_one_class:
+            takers = " and ".join(f"`{name}`" for name in OF_ONE_CLASS)
+            raise ValueError(f"`class_value` is for {takers} only. Leave it out.")
         return self
 
     def check(self, model: Model, dataset: Dataset) -> None:
-        if self.recalled_class(dataset) is None and self.metric == "recall":
-            detail = "With several classes, `recall` needs `class_value`: say whose it is."
+        if self.watched_class(dataset) is None and self.traits.of_one_class:
+            detail = f"With several classes, `{self.metric}` needs `class_value`: say whose it is."
             raise refusal("class_required", "criterion.class_value", detail)
 
     def limit(self, clean: float) -> float:
         return (self.at_least or 0.0) if self.max_drop is None else clean - self.max_drop
 
-    def recalled_class(self, dataset: Dataset) -> str | None:
-        return recalled_class(self.class_value, dataset, "criterion.class_value")
+    def watched_class(self, dataset: Dataset) -> str | None:
+        return watched_class(self.class_value, dataset, "criterion.class_value")
 
 
-def recalled_class(value: Cell, dataset: Dataset, field: str) -> str | None:
-    """As the dataset spells it."""
+def watched_class(value: Cell, dataset: Dataset, field: str) -> str | None:
+    """The class that a `class_value` names, or else the positive one, as the dataset spells it."""
     if value is None:
         return dataset.positive
     classes = [entry.value for entry in dataset.classes]

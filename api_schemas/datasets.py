@@ -191,6 +191,12 @@ class Dataset(ResponseBody):
         return self.weight_column is not None or self.fractional_weights or self.folded
 
     @property
+    def imputed_columns(self) -> set[str]:
+        """Those whose missing values the upload filled in. Only its warning records them."""
+        filled = (warning for warning in self.warnings if warning.code == "values_imputed")
+        return {column for warning in filled for column in warning.columns}
+
+    @property
     def n_stored_rows(self) -> int:
         return (self.n_weighted_rows or 0) if self.folded else self.n_rows
 

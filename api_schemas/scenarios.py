@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import RequestBody
+from breakdown.api_schemas.contamination import ThreatName
 from breakdown.api_schemas.models import Kernel, LinearKernel, Model, PolynomialKernel
 from breakdown.api_schemas.problems import refusal
 
@@ -37,7 +38,7 @@ class AdversarialPerturbation(_RowPerturbation):
     """Corrupts training rows as the search for a witness would."""
 
     type: Literal["adversarial"]
-    contamination: Literal["arbitrary", "bounded", "label_flip", "drop", "insert"] = "label_flip"
+    contamination: ThreatName = "label_flip"
 
 
 class OutlierPerturbation(RequestBody):

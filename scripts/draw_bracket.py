@@ -6,8 +6,9 @@ from pathlib import Path
 from sklearn.datasets import load_breast_cancer
 
 import breakdown
+from breakdown.api_schemas.contamination import THREATS
 from breakdown.reports.drawing import Bar, bracket_plot, save_sheet
-from breakdown.reports.wording import THREAT_WORDS, USUAL_THREATS
+from breakdown.reports.wording import USUAL_THREATS
 
 TITLES = {"logistic": "Logistic regression", "sigmoid": "The bounded sigmoid loss"}
 
@@ -16,7 +17,7 @@ plots = []
 for loss, title in TITLES.items():
     model = {"loss": loss, "regularization": 0.01, "standardize": "fixed"}
     bars = [
-        Bar.of(breakdown.audit(model, X, 1 - benign, threat).job.result, THREAT_WORDS[threat].name)
+        Bar.of(breakdown.audit(model, X, 1 - benign, threat).job.result, THREATS[threat].name)
         for threat in USUAL_THREATS
     ]
     unit = f"the fewest that break it, of {len(X)} rows (WDBC)"

@@ -6,7 +6,12 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
-from breakdown.api_schemas.contamination import AngleMetric, ArbitraryContamination, Contamination
+from breakdown.api_schemas.contamination import (
+    THREATS,
+    AngleMetric,
+    ArbitraryContamination,
+    Contamination,
+)
 from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
@@ -45,9 +50,10 @@ class BreakdownRequest(ModelRequest):
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:
         if self.tolerate_fraction is not None and self.contamination is None:
+            *others, last = (f"`{name}`" for name in THREATS)
             raise ValueError(
                 "`tolerate_fraction` needs a `contamination`: the verdict depends on whether bad "
-                "rows are `label_flip`, `drop`, `insert`, `bounded` or `arbitrary`."
+                f"rows are {', '.join(others)} or {last}."
             )
         return self
 

@@ -2,17 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
 from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows_in_share
-from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.metrics import (
+    ALWAYS_GIVEN,
+    GIVEN_BY_DEFAULT,
+    METRICS,
+    OF_ONE_CLASS,
+    GuaranteedMetrics,
+    MetricName,
+    any_of,
+)
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.witnesses import Assumption, Witness
@@ -31,13 +40,14 @@ class GuaranteeRequest(ModelRequest):
     )
     test_dataset_id: TestDatasetId = None
     class_value: Cell = Field(
-        default=None, description="Whose recall. Default: the positive class, if it is named."
+        default=None,
+        description=f"Whose {any_of(OF_ONE_CLASS)}. Default: the positive class, if it is named.",
     )
     metrics: list[MetricName] | None = Field(
         default=None,
         max_length=20,
-        description="Default: all, but `recall` only if its class is named. Accuracy and agreement "
-        "are always given.",
+        description=f"Default: {', '.join(GIVEN_BY_DEFAULT)}, but a metric of one class only if "
+        f"that is named. Always given: {' and '.join(ALWAYS_GIVEN)}.",
     )
     angle_metric: AngleMetric = "euclidean"
     shards: int | None = Field(
@@ -60,9 +70,8 @@ class GuaranteeRequest(ModelRequest):
         return rows_in_share(self.fraction or 0, n_rows) if self.rows is None else self.rows
 
     def metric_names(self) -> list[MetricName]:
-        every: tuple[MetricName, ...] = get_args(MetricName)
-        asked = {"accuracy", "agreement", *(every if self.metrics is None else self.metrics)}
-        return [name for name in every if name in asked]
+        asked = {*ALWAYS_GIVEN, *(GIVEN_BY_DEFAULT if self.metrics is None else self.metrics)}
+        return [name for name in METRICS if name in asked]
 
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = classified(dataset)
@@ -73,7 +82,7 @@ class GuaranteeRequest(ModelRequest):
                 "or give a `fraction`."
             )
             raise refusal("too_many_rows", "rows", detail)
-        recalled_class(self.class_value, dataset, "class_value")
+        watched_class(self.class_value, dataset, "class_value")
         large = dataset.n_rows * len(dataset.feature_names) > _CELLS_WORTH_SHARDING
         shards = self.shards or (_SHARDS if large and dataset.stored_entries is None else 1)
         return super().resolved(dataset).model_copy(update={"shards": shards})
@@ -97,21 +106,6 @@ class CoefficientLimits(ResponseBody):
     proved_low: float | None
     proved_high: float | None
     class_value: str | None = Field(default=None, description="Whose it is, of several classes.")
-
-
-class MetricLimits(ResponseBody):
-    clean: float
-    shown: float = Field(description="The worst that one refitted witness did.")
-    proved: float | None = Field(description="No bad rows can take it lower. Null without a proof.")
-
-
-class GuaranteedMetrics(ResponseBody):
-    """A metric is null if it was not asked for, or the test rows lack a class that it needs."""
-
-    accuracy: MetricLimits
-    balanced_accuracy: MetricLimits | None
-    recall: MetricLimits | None
-    agreement: MetricLimits
 
 
 class PredictionCounts(ResponseBody):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import Notice, ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question, class_sizes
+from breakdown.api_schemas.contamination import THREATS
 from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.kinds.base import (
@@ -163,7 +164,7 @@ class PabRequest(DatasetOrScenarioRequest):
             detail = "A scenario draws its own test rows. Leave `test_dataset_id` out."
             raise refusal("dataset_required", "test_dataset_id", detail)
         if isinstance(self.criterion, MetricCriterion):
-            self.criterion.recalled_class(SCENARIO_CLASSES)
+            self.criterion.watched_class(SCENARIO_CLASSES)
         elif not isinstance(self.criterion, AngleCriterion | None):
             detail = (
                 f"A `{self.criterion.type}` criterion names columns, and a scenario has none. Give "
@@ -250,7 +251,7 @@ def _check_fits_in_training_rows(
     else:
         field, wanted = "levels", perturbation.rows_at(max(perturbation.levels), rows)
         # Something must be left to fit.
-        most = rows - (getattr(perturbation, "contamination", None) == "drop")
+        most = rows - THREATS[getattr(perturbation, "contamination", "label_flip")].removes_rows
     if wanted > most:
         raise refusal(
             "level_too_high",

@@ -81,6 +81,10 @@ class Table:
         """Each row's class as a model sees it, from 0. Of two, the positive class is 1."""
         return (self.class_index if self.n_classes > 2 else self.signs() > 0).astype(np.int64)
 
+    def row_labels(self) -> Ints:
+        """Likewise, one for each of `first_copies`."""
+        return self.labels()[self.first_copies()]
+
     def targets(self) -> Floats:
         """What a `ModelSpec` is fitted to."""
         return self.class_index.astype(float) if self.n_classes > 2 else self.signs()
@@ -209,9 +213,3 @@ def table_from_arrays(
         id_column=None if row_ids is None else "id",
     )
     return Table(dataset, matrix, class_index.astype(np.int32), np.arange(len(matrix)), row_ids)
-
-
-def sides_of(table: Table) -> Ints:
-    """Each row's class as a model sees it, each row once. Of two, 1 is the positive."""
-    labels = table.class_index if table.dataset.has_several_classes else table.signs() > 0
-    return labels[table.first_copies()].astype(int)

@@ -118,7 +118,7 @@ class ScikitModel(Estimator):
     def _moves_rows(self, threat: Contamination) -> bool:
         """Where counts are weights, flipping some of a row's copies makes it two rows."""
         counted = self.weights_are_counts and self.sample_weight is not None
-        return threat.type != "label_flip" or (counted and self.weighing != "copies")
+        return not threat.traits.only_relabels or (counted and self.weighing != "copies")
 
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
         found = step_obstacles(self.parts.steps, self._moves_rows(threat))

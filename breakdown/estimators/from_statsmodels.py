@@ -238,13 +238,13 @@ class StatsModel(Estimator):
         if formula is not None and formula.outcomes:
             return [Obstacle.of_step("the columns that the formula makes of the outcome", cure)]
         # Flipping some of a counted row's copies makes it two rows.
-        if threat.type == "label_flip" and self.sample_weight is None:
+        if threat.traits.only_relabels and self.sample_weight is None:
             return []
         if formula is None:
             return [Obstacle.of_step("the formula's columns", cure)] * self.unapplied
         found = [Obstacle.of_step(joined(formula.stateful), cure)] if formula.stateful else []
         # A level that loses its rows leaves a coefficient open, and a proof rules that out itself.
-        if formula.categories and threat.type not in ("drop", "label_flip"):
+        if formula.categories and threat.traits.moves_features:
             cure = "To freeze them, give the model a column of 0 and 1 for each level."
             levels = f"the levels of {named([*map(str, formula.categories)])}"
             found.append(Obstacle.of_step(levels, cure))
@@ -260,7 +260,7 @@ class StatsModel(Estimator):
             found.append(
                 Obstacle.of_step("the dispersion", "To freeze it, give `scale` as a number.")
             )
-        if self.results.use_t and threat.type in ("drop", "insert"):
+        if self.results.use_t and threat.traits.changes_row_count:
             cure = "To do without them, fit with `use_t=False`."
             found.append(Obstacle.of_step("the degrees of freedom of the t test", cure))
         return found

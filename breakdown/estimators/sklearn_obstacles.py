@@ -163,7 +163,7 @@ def _of_ours(last: RobustClassifier, threat: Contamination) -> list[Obstacle]:
     if len({*(() if last.regularization_grid is None else last.regularization_grid)}) > 1:
         cure = "To freeze it, give `regularization` in place of the grid."
         found.append(Obstacle.of_step("the tuned λ", cure))
-    elif last.C is None and not unpenalised and threat.type in ("drop", "insert"):
+    elif last.C is None and not unpenalised and threat.traits.changes_row_count:
         found.append(
             Obstacle(
                 "A penalty that is given as λ changes its weight with the number of rows, and no "
@@ -171,7 +171,7 @@ def _of_ours(last: RobustClassifier, threat: Contamination) -> list[Obstacle]:
             )
         )
     scales = last.standardize is True and not (unpenalised and last.fit_intercept)
-    if scales and threat.type != "label_flip":
+    if scales and not threat.traits.only_relabels:
         cure = 'To freeze it, give `standardize={"center": […], "scale": […]}`.'
         found.append(Obstacle.of_step("the scaling of RobustClassifier(standardize=True)", cure))
     return found

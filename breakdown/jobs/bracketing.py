@@ -12,7 +12,7 @@ from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
-from breakdown.data.table import Table, sides_of
+from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.model.classes import runners_up
@@ -96,6 +96,8 @@ def strengthened(
     start: Replay, readings: Readings, radius: float | None, trainings: int, budget: Budget
 ) -> Replay | None:
     """Adds ever more rows until the model is broken, then halves its way back to the fewest."""
+    if not readings.request.contamination.traits.takes_any_row:
+        return None
     intact, broken = start, None
     step, most = 1 + start.size // 50, readings.table.dataset.n_rows
     for _ in range(trainings):
@@ -124,7 +126,7 @@ def _with_more_rows(
         max(bad.inserted, key=lambda point: point.count).count += count
         return bad
     sides, scores = (
-        sides_of(table),
+        table.row_labels(),
         (readings.clean.scores("training"), replay.model.scores("training")),
     )
     before, after = (leads(each, sides) for each in scores)

@@ -98,8 +98,8 @@ def _class_weights(request: HardenRequest, table: Table) -> list[object]:
     choices: list[object] = [balanced if own == "balanced" else own, None]
     choices += [balanced] * (min(sizes) != max(sizes))
     recalled = None
-    if isinstance(criterion, MetricCriterion) and criterion.metric == "recall":
-        recalled = criterion.recalled_class(dataset)
+    if isinstance(criterion, MetricCriterion) and criterion.traits.of_one_class:
+        recalled = criterion.watched_class(dataset)
     if recalled and dataset.has_several_classes:
         choices.append({recalled: 2.0})
     elif recalled:

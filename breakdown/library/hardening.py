@@ -24,7 +24,6 @@ from breakdown.api_schemas.kinds.harden import (
 )
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
-from breakdown.data.table import sides_of
 from breakdown.errors import MethodError
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import label_text
@@ -103,8 +102,8 @@ def _cross_validated(candidate: Candidate, procedure: OwnProcedure, seed: int) -
         except MethodError:
             return candidate
         test = sample.tables["test"]
-        np.add.at(right, sides_of(test), test.row_weights() * (predicted == sides_of(test)))
-        np.add.at(weights, sides_of(test), test.row_weights())
+        np.add.at(right, test.row_labels(), test.row_weights() * (predicted == test.row_labels()))
+        np.add.at(weights, test.row_labels(), test.row_weights())
     figures = float(right.sum() / weights.sum()), float(np.mean(right / weights))
     return candidate.model_copy(
         update={"cv_accuracy": round(figures[0], 11), "cv_balanced_accuracy": round(figures[1], 11)}

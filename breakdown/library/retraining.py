@@ -40,6 +40,7 @@ from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
+from breakdown.model.problem import classes_of
 from breakdown.results.admission import add_warnings
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.retraining.procedure import Obstacle, Retrained
@@ -180,7 +181,7 @@ class _StandIn:
             drop = min(max(readings.clean_reading - readings.limit, 0.0), 1.0)
             return criterion.model_copy(update={"at_least": None, "max_drop": drop})
         scores = self._scores(test.features[test.first_copies()])
-        predicted = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        predicted = classes_of(scores)
         if np.array_equal(predicted, readings.clean_predictions):
             return criterion
         lost = 1 - readings.metric("agreement", predicted) if criterion.metric == "agreement" else 0

@@ -21,7 +21,7 @@ from breakdown.api_schemas.witnesses import Assumption
 from breakdown.data.listed_rows import csv_field
 from breakdown.reports.wording import (
     NO_HARM,
-    THREAT_WORDS,
+    THREATS,
     asks_for_no_harm,
     floor_share,
     share,
@@ -71,7 +71,7 @@ class Line:
     no_proof_reason: str | None = None
 
     def question(self) -> str:
-        threat = self.contamination and THREAT_WORDS[self.contamination].name
+        threat = self.contamination and THREATS[self.contamination].name
         asked = ", ".join(filter(None, [threat, self.criterion]))
         if self.kind == "breakdown":
             return asked
@@ -163,7 +163,8 @@ def _criterion(request: Any, dataset: Dataset | None) -> str | None:
             return "one row's prediction"
         case criteria.MetricCriterion(max_drop=drop, at_least=floor):
             name = metric_name(criterion, dataset)
-            name = "recall of the positive class" if name == "recall" else name
+            if criterion.traits.of_one_class and name == criterion.traits.title:
+                name += " of the positive class"
             held_out = request.kind == "pab" and not request.whole_table
             name += " on the test rows" if held_out else f" {on_rows(request)}"
             if drop is not None:

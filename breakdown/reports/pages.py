@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Block,
@@ -31,11 +32,10 @@ from breakdown.reports.kinds import (
     stability,
 )
 from breakdown.reports.wording import (
-    METRIC_MEANINGS,
     NOT_PROMISED,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
-    THREAT_WORDS,
+    THREATS,
     TRUNCATED,
     table_line,
 )
@@ -166,9 +166,10 @@ def _meanings(lines: Sequence[Line]) -> list[str]:
     return [
         "A model is broken once retraining it with the bad rows does what the question names. A "
         "turn is the angle between its coefficients before and after.",
-        *(THREAT_WORDS[threat].definition() for threat in threats),
+        *(THREATS[threat].definition() for threat in threats),
         "Unless a model says otherwise, its columns are standardised again at each training.",
         *[_VERDICTS] * any(line.verdict for line in lines),
-        f"{METRIC_MEANINGS['accuracy']} {METRIC_MEANINGS['balanced_accuracy']} Both are of the "
+        f"{METRICS['accuracy'].definition()} {METRICS['balanced_accuracy'].definition()} "
+        "Both are of the "
         "model trained on clean rows. Measured on the training rows, they flatter it.",
     ]

@@ -12,12 +12,10 @@ from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
     GuaranteeRequest,
     GuaranteeResult,
-    MetricLimits,
 )
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, MetricLimits, any_of
 from breakdown.reports.wording import (
-    METRIC_MEANINGS,
-    THREAT_WORDS,
     broken_in,
     floor_share,
     metric_title,
@@ -45,12 +43,15 @@ def absent_metrics(
     lacking = [name for name in request.metric_names() if getattr(result.metrics, name) is None]
     has_no_class = bool(result.fit.classes) or (dataset is not None and not dataset.positive_named)
     sentences = []
-    if has_no_class and request.class_value is None and result.metrics.recall is None:
-        lacking = [name for name in lacking if name != "recall"]
-        sentences.append("For the recall of one class, name it as `class_value`.")
+    if (
+        has_no_class
+        and request.class_value is None
+        and not any(getattr(result.metrics, name) for name in OF_ONE_CLASS)
+    ):
+        lacking = [name for name in lacking if name not in OF_ONE_CLASS]
+        sentences.append(f"For the {any_of(OF_ONE_CLASS)} of one class, name it as `class_value`.")
     if lacking:
-        names = " or ".join(lacking).replace("_", " ")
-        sentences.append(f"The test rows lack a class, so there is no {names}.")
+        sentences.append(f"The test rows lack a class, so there is no {any_of(lacking)}.")
     return sentences
 
 
@@ -60,7 +61,7 @@ def metrics_of(
     """By title, without those that the test rows cannot give."""
     return {
         metric_title(name, request.class_value, dataset): limits
-        for name in METRIC_MEANINGS
+        for name in METRICS
         if (limits := getattr(result.metrics, name)) is not None
     }
 
@@ -221,7 +222,7 @@ def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
     )
     return (
         f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
-        f"{THREAT_WORDS[request.contamination.type].meaning}"
+        f"{request.contamination.traits.meaning}"
     )
 
 

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.contamination import THREATS, Contamination
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.encoding import named_entries
@@ -18,41 +18,6 @@ from breakdown.results.sentences import model_name, on_rows
 from breakdown.wording import clipped, counted, joined, listed
 from breakdown.wording import share as share
 
-
-@dataclass(frozen=True)
-class ThreatWords:
-    name: str
-    meaning: str
-    attacked: str = "attacked"
-    """What an attack has done to the rows."""
-    marked_row: str = "corrupted row"
-    """A plot's name for a row of the table that has gone bad."""
-    adds_rows: bool = False
-
-    def definition(self) -> str:
-        return f"{self.name.capitalize()}: {self.meaning}"
-
-
-_IN_RADIUS = (
-    "any label and any features within a radius of the mean row, by default that of the farthest "
-    "clean row"
-)
-THREAT_WORDS = {
-    "label_flip": ThreatWords("flipped labels", "Rows keep their features and get another label."),
-    "bounded": ThreatWords("in-radius bad rows", f"Rows get {_IN_RADIUS}."),
-    "arbitrary": ThreatWords(
-        "arbitrary bad rows", "Rows get any label and any features, however extreme."
-    ),
-    "drop": ThreatWords(
-        "dropped rows", "Rows are left out.", "dropped by an attack", marked_row="dropped row"
-    ),
-    "insert": ThreatWords(
-        "inserted rows",
-        f"Rows are added, with {_IN_RADIUS}.",
-        "inserted by an attack",
-        adds_rows=True,
-    ),
-}
 USUAL_THREATS = ("label_flip", "bounded", "arbitrary")
 BROKEN = (
     "A model is broken once retraining turns it by 90° or more, so that nothing is left of the "
@@ -60,12 +25,6 @@ BROKEN = (
 )
 TRUNCATED = "The time limit cut a search short. The answer is valid, and may be weaker for it."
 _LEAD_IN = 4
-METRIC_MEANINGS: dict[MetricName, str] = {
-    "accuracy": "Accuracy is the share of rows that the model classes correctly.",
-    "balanced_accuracy": "Balanced accuracy is the mean of the classes' recalls.",
-    "recall": "Recall is the share of one class's rows that the model finds.",
-    "agreement": "Agreement is the share of predictions that stay as they are.",
-}
 NOT_PROMISED = (
     "Nothing is said of other kinds of bad row, of another table, or of other model settings.",
     "This is the worst case. Rows that go wrong at random usually do far less.",
@@ -117,7 +76,7 @@ def rows_of(count: int, n_rows: int) -> str:
 
 
 def bad_rows(count: int, threat: str) -> str:
-    return counted(count, THREAT_WORDS[threat].name.removesuffix("s"))
+    return counted(count, THREATS[threat].name.removesuffix("s"))
 
 
 def proved_safe(result: BreakdownResult) -> int:
@@ -194,10 +153,11 @@ def _shortened(name: str, resume_at: int, most: int) -> str:
 
 
 def metric_title(metric: MetricName, class_value: object, dataset: Dataset | None) -> str:
-    if metric != "recall":
-        return metric.replace("_", " ")
+    title = METRICS[metric].title
+    if not METRICS[metric].of_one_class:
+        return title
     name = dataset and dataset.positive if class_value is None else str(class_value)
-    return f"recall of class {clipped(str(name))}" if name else "recall of the positive class"
+    return f"{title} of class {clipped(str(name))}" if name else f"{title} of the positive class"
 
 
 def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str) -> str:
@@ -221,7 +181,7 @@ def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: s
                 if drop is not None
                 else f"takes its {title} below {100 * (floor or 0):.6g}%"
             )
-            return f"A model is broken once retraining {event}. {METRIC_MEANINGS[metric]}"
+            return f"A model is broken once retraining {event}. {METRICS[metric].definition()}"
         case _:
             return BROKEN
     return f"A model is broken once retraining {event}."
@@ -243,7 +203,7 @@ def asks_for_no_harm(request: BreakdownRequest) -> bool:
 def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
     """What a bad row is here, and what broken means."""
     assert request.contamination is not None
-    terms = f"{THREAT_WORDS[request.contamination.type].meaning} {broken_in(request, dataset)}"
+    terms = f"{request.contamination.traits.meaning} {broken_in(request, dataset)}"
     return f"{terms} {NO_HARM}" if asks_for_no_harm(request) else terms
 
 
@@ -334,7 +294,7 @@ def what_was_tested(
     return [
         f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "
         "in it.",
-        f"The bad rows: {THREAT_WORDS[threat.type].meaning}{within}",
+        f"The bad rows: {THREATS[threat.type].meaning}{within}",
     ]
 
 

@@ -12,6 +12,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.metrics import ALWAYS_GIVEN, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
@@ -51,23 +52,20 @@ def _require_penalty(asked: JobRequest) -> None:
 
 
 def _with_class_named(request: JobRequest, dataset: Dataset) -> JobRequest:
-    """A recall is never taken of a class that only sorted last. A guarantee then does without."""
+    """No metric is taken of a class that only sorted last. A guarantee then does without it."""
     if dataset.positive_named:
         return request
-    asked, field = getattr(request, "criterion", None), "criterion.class_value"
-    unnamed = (
-        isinstance(asked, MetricCriterion)
-        and asked.metric == "recall"
-        and asked.class_value is None
-    )
+    criterion, field, unnamed = getattr(request, "criterion", None), "criterion.class_value", []
+    if isinstance(criterion, MetricCriterion) and criterion.class_value is None:
+        unnamed = [criterion.metric] * criterion.traits.of_one_class
     if request.kind == "guarantee" and request.class_value is None:
-        unnamed, field = "recall" in (request.metrics or ()), "class_value"
-        others = [name for name in request.metric_names() if name != "recall"]
-        request = request.model_copy(update={"metrics": others})
+        unnamed = [name for name in OF_ONE_CLASS if name in (request.metrics or ())]
+        others = [name for name in request.metric_names() if name not in OF_ONE_CLASS]
+        request, field = request.model_copy(update={"metrics": others}), "class_value"
     if unnamed:
         detail = (
-            f"Say whose recall is meant: {named(dataset.class_values)}. Give `class_value`, or "
-            "`positive` with the table."
+            f"Say whose {any_of(unnamed)} is meant: {named(dataset.class_values)}. Give "
+            "`class_value`, or `positive` with the table."
         )
         raise refusal("class_required", field, detail)
     return request
@@ -167,19 +165,16 @@ def _encoded_alike(
 
 def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
     counts = {entry.value: entry.count for entry in test.classes}
-    if criterion.metric == "recall":
-        needed = criterion.recalled_class(test) or ""
-        lacking = [] if counts[needed] else [needed]
-    elif criterion.metric == "balanced_accuracy":
+    metric, lacking = criterion.traits, []
+    if metric.needs_every_class:
         one_sided = test.has_several_classes or counts[test.positive or ""] in (0, test.n_rows)
         lacking = [value for value, count in counts.items() if one_sided and not count]
-    else:
-        return
+    if metric.of_one_class and not counts[needed := criterion.watched_class(test) or ""]:
+        lacking = [needed]
     if lacking:
         detail = (
-            f"The test table has no row of the class {named(lacking)}, so its "
-            f"{criterion.metric.replace('_', ' ')} is undefined. Add such rows, or use the metric "
-            "accuracy or agreement."
+            f"The test table has no row of the class {named(lacking)}, so its {metric.title} is "
+            f"undefined. Add such rows, or use the metric {any_of(ALWAYS_GIVEN)}."
         )
         raise refusal("test_table_lacks_class", "test_dataset_id", detail)
 

@@ -3,14 +3,13 @@
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.contamination import rows_in_share, whole_rows_in_share
+from breakdown.api_schemas.contamination import THREATS, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.model.kernels import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.problem import classes_of
 from breakdown.proof.binary import SparseQuestion
-from breakdown.proof.changes import Edit
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import AnyQuestion
 from breakdown.results.models import is_encoded
@@ -21,10 +20,8 @@ from breakdown.wording import counted, named
 def assumptions_of(
     model: Model, question: AnyQuestion, dataset: Dataset, on_test_rows: bool = False
 ) -> list[Assumption]:
-    contamination = question.contamination
-    relabels_only = contamination.edit is Edit.FLIP and not contamination.places
-    resizes = contamination.inserts or contamination.edit is Edit.DROP
-    frozen = model.has_frozen_scaling() and not relabels_only
+    threat = THREATS[question.contamination.name]
+    frozen = model.has_frozen_scaling() and not threat.only_relabels
     messages = {
         "solver_tolerance": bool(question.tolerance)
         and f"Training stops where no entry of its gradient is above {question.tolerance:g}. A "
@@ -39,7 +36,7 @@ def assumptions_of(
         and is_encoded(dataset)
         and "The constants are those of the encoded features, so categories keep their levels, and "
         "missing values their fill.",
-        "constant_c": resizes
+        "constant_c": threat.changes_row_count
         and question.problem.regularization > 0
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
         "within_radius": question.radius < float("inf")

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.guarantee import (
     AngleLimits,
     CoefficientLimits,
     GuaranteedMetrics,
     GuaranteeRequest,
     GuaranteeResult,
-    MetricLimits,
     PredictionCounts,
     Scores,
 )
+from breakdown.api_schemas.metrics import MetricLimits
 from breakdown.api_schemas.models import Fit
 from breakdown.arrays import Floats
 from breakdown.data.table import Table
@@ -46,7 +46,7 @@ _FIT_ERROR = 1e-7
 def watched_by(
     request: GuaranteeRequest, question: AnyQuestion, table: Table, test: Table
 ) -> Watched:
-    recalled = recalled_class(request.class_value, table.dataset, "class_value")
+    recalled = watched_class(request.class_value, table.dataset, "class_value")
     return Watched(metrics_of(request.metric_names(), question, test, recalled), test.copy_counts())
 
 
@@ -109,7 +109,7 @@ def result_of(
         )
         for name, metric in watched.metrics.items()
     }
-    metrics = GuaranteedMetrics.model_validate(dict.fromkeys(get_args(MetricName)) | limits)
+    metrics = GuaranteedMetrics.model_validate(limits)
     statuses, witness = _statuses(question, watched, shown, proved), shown.metrics["accuracy"][1]
     fit = described(fitted, table.dataset)
     rows = request.bad_rows(n)

@@ -153,8 +153,7 @@ def constants_of(center: Floats, scale: Floats) -> ScalingConstants:
 
 def is_encoded(dataset: Dataset) -> bool:
     """Whether the upload worked out levels or imputed values from the rows."""
-    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
-    return imputes or bool(dataset.indicator_features)
+    return bool(dataset.imputed_columns or dataset.indicator_features)
 
 
 def with_constants(model: Model, table: Table) -> Model:
@@ -174,7 +173,7 @@ def with_constants(model: Model, table: Table) -> Model:
 def as_proved(model: Model, threat: Contamination | None, table: Table) -> Model:
     """The spec that a proof is about. Where the number of rows changes, proofs hold C fixed."""
     model = with_constants(model, table)
-    if threat is None or threat.type not in ("drop", "insert") or not model.regularization:
+    if threat is None or not threat.traits.changes_row_count or not model.regularization:
         return model
     strength = 1 / (table.total_weight * model.regularization * (2 - model.l1_ratio))
     in_c = {"C": strength, "regularization": None}
@@ -185,7 +184,7 @@ def with_fixed_steps(model: Model, threat: Contamination, table: Table) -> Model
     """A spec with one λ, in which the steps that these bad rows would change stay as they are."""
     if model.class_weight == "balanced":
         model = model.model_copy(update={"class_weight": balanced_weights(table)})
-    if threat.type == "label_flip" or model.has_frozen_scaling():
+    if threat.traits.only_relabels or model.has_frozen_scaling():
         return model
     if model.standardize is not False:
         return model.model_copy(update={"standardize": "fixed"})

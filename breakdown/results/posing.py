@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breakdown.api_schemas import criteria as asked
-from breakdown.api_schemas.contamination import Contamination as AskedContamination
+from breakdown.api_schemas.contamination import Threat
 from breakdown.api_schemas.criteria import AngleCriterion, is_right_angle
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
@@ -17,7 +17,7 @@ from breakdown.errors import MethodError
 from breakdown.findings.gap import Gap, find_gap, question_of
 from breakdown.findings.refits import Refit
 from breakdown.model.classes import pair_at, pair_normals
-from breakdown.proof.contamination import CONTAMINATIONS, Bounded, Contamination
+from breakdown.proof.contamination import CONTAMINATIONS, Arbitrary, Bounded, Contamination
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import Prediction, Sign
 from breakdown.proof.criteria.metrics import METRICS, AtLeast, Metric, ScoredRows
@@ -97,9 +97,10 @@ def on_levels(question: AnyQuestion, table: Table, is_gate: bool = False) -> Any
     """
     if not question.contamination.places or table.levels is None:
         return question
-    if question.reaches_anywhere and not is_gate:
-        return question
     if question.reaches_anywhere:
+        # For any other threat, `bounded` might let a witness do what the threat does not.
+        if not (is_gate and type(question.contamination) is Arbitrary):
+            return question
         radius = table.dataset.n_rows * float(question.distances.max())
         question = replace(question, contamination=Bounded(radius))
     if question.distances.min() > question.radius:
@@ -108,9 +109,11 @@ def on_levels(question: AnyQuestion, table: Table, is_gate: bool = False) -> Any
     return replace(question, levels=table.levels.scaled(scaling.center, scaling.scale))
 
 
-def contamination_of(threat: AskedContamination) -> Contamination:
-    radius = getattr(threat, "radius", None)
-    return CONTAMINATIONS[threat.type](**({} if radius is None else {"given_radius": radius}))
+def contamination_of(threat: Threat) -> Contamination:
+    """Each of the schema's fields is passed on, so that none can be ignored in silence."""
+    fields = threat.model_dump(exclude_none=True)
+    kind = CONTAMINATIONS[fields.pop("type")]
+    return kind(**{f"given_{name}": value for name, value in fields.items()})
 
 
 def criterion_of(
@@ -123,7 +126,7 @@ def criterion_of(
         inputs = question.space.scaling.apply(table.encode_row(criterion.row))
         return Prediction(inputs, int(question.clean_predictions(inputs[None])[0]))
     if isinstance(criterion, asked.MetricCriterion):
-        rows, whose = rows_scored_by(question, test), criterion.recalled_class(table.dataset)
+        rows, whose = rows_scored_by(question, test), criterion.watched_class(table.dataset)
         metric = metric_on(criterion.metric, rows, test, whose)
         assert metric is not None, "A test table that lacks the class is refused on admission."
         return AtLeast(metric, criterion.limit(metric.clean))
@@ -151,8 +154,7 @@ def _require_determined(question: AnyQuestion, column: int, feature: str) -> Non
 
 def scored_rows(test: Table, clean_predictions: Ints) -> ScoredRows:
     """One for each of the table's `first_copies`."""
-    labels = test.labels()[test.first_copies()]
-    return ScoredRows(labels, test.row_weights(), test.n_classes, clean_predictions)
+    return ScoredRows(test.row_labels(), test.row_weights(), test.n_classes, clean_predictions)
 
 
 def rows_scored_by(question: AnyQuestion, test: Table) -> ScoredRows:

@@ -127,7 +127,7 @@ def _changes(
             "Try the sigmoid loss. It is bounded, so no single row can outweigh the rest.",
             {"model": penalised | {"loss": "sigmoid", "rho": None}},
         )
-    if unbounded and request.contamination.type == "arbitrary":
+    if unbounded and request.contamination.reaches_anywhere:
         yield (
             "If you reject rows outside the usual range, ask about rows within it.",
             {"contamination": {"type": "bounded"}},

@@ -65,18 +65,11 @@ STOPPED_EARLY = (
     "The search stopped as soon as the verdict was known, so a full one may prove more or find "
     "fewer rows."
 )
-_NOUNS = {
-    "arbitrary": "arbitrary row",
-    "bounded": "in-radius row",
-    "label_flip": "flipped label",
-    "drop": "dropped row",
-    "insert": "inserted row",
-}
 
 
 def bad_rows(count: int, contamination: Contamination | None) -> str:
     assert contamination is not None
-    return counted(count, _NOUNS[contamination.type])
+    return counted(count, contamination.traits.noun)
 
 
 def percent(fraction: float) -> str:
@@ -89,9 +82,9 @@ def on_rows(request: object) -> str:
 
 
 def metric_name(criterion: criteria.MetricCriterion, dataset: Dataset | None) -> str:
-    name = criterion.metric.replace("_", " ")
-    whose = criterion.class_value if dataset is None else criterion.recalled_class(dataset)
-    return f"{name} of {quoted(str(whose))}" if name == "recall" and whose is not None else name
+    name, of_one_class = criterion.traits.title, criterion.traits.of_one_class
+    whose = criterion.class_value if dataset is None else criterion.watched_class(dataset)
+    return f"{name} of {quoted(str(whose))}" if of_one_class and whose is not None else name
 
 
 @dataclass(frozen=True)
@@ -148,7 +141,7 @@ class Wording:
             return self.already(model)
         breaks, fewest = self.breaking(model), f"{lower:,} ({share(lower / n_rows)})"
         if upper is None:
-            none = f"No set of {_NOUNS[request.contamination.type]}s was found that can {breaks}."
+            none = f"No set of {request.contamination.traits.noun}s was found that can {breaks}."
             proved = f"It is proved that fewer than {fewest} cannot."
             return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
         if separated := bool(result.witness and result.witness.separated):
@@ -187,22 +180,14 @@ def stopped_early(verdict: str | None, lower: int, upper: int | None) -> bool:
     return verdict in ("pass", "fail") and lower != upper
 
 
-_THREATS = {
-    "label_flip": ("label", "wrong"),
-    "drop": ("row", "left out"),
-    "insert": ("row", "added within the radius"),
-    "bounded": ("row", "replaced within the radius"),
-    "arbitrary": ("row", "replaced by anything"),
-}
-
-
 def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = "") -> str:
     """A `caveat` goes with what is proved."""
     rows, chosen, accuracy = result.rows, result.witness.size, result.metrics.accuracy
     metric = f"accuracy {on_rows(request)}"
     if rows == 0:
         return f"With no bad rows, {metric} is {percent(accuracy.clean)}."
-    noun, fate = _THREATS[request.contamination.type]
+    threat = request.contamination.traits
+    noun, fate = "label" if threat.only_relabels else "row", threat.fate
     bad = f"{counted(rows, noun)} {'is' if rows == 1 else 'are'} {fate}"
     if accuracy.proved:
         proved = f"Whichever {bad}, {metric} stays at or above {floor_percent(accuracy.proved)}"

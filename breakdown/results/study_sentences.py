@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import THREATS
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
@@ -25,8 +26,6 @@ from breakdown.results.sentences import (
 )
 from breakdown.wording import counted, joined, listed, plural, quoted
 
-_ATTACKS = {"label_flip": "flipped", "drop": "dropped", "insert": "inserted"}
-
 
 def level_words(request: PabRequest, level: float) -> str:
     """As in "10% of the labels flipped at random"."""
@@ -36,8 +35,8 @@ def level_words(request: PabRequest, level: float) -> str:
         return f"{counted(asked.count, 'outlier')} of severity {level:g}"
     noun, how = "label", "flipped at random"
     if asked.type == "adversarial":
-        noun = "label" if asked.contamination == "label_flip" else "row"
-        how = f"{_ATTACKS.get(asked.contamination, 'replaced')} by an attack"
+        threat = THREATS[asked.contamination]
+        noun, how = "label" if threat.only_relabels else "row", f"{threat.verb} by an attack"
     if asked.unit == "fraction":
         return f"{100 * level:.6g}% of the {noun}s {how}"
     return f"{counted(int(level), noun)} {how}"
@@ -90,7 +89,8 @@ def _breaking(request: PabRequest) -> str:
     criterion = request.criterion
     if criterion is None or isinstance(criterion, AngleCriterion):
         return f"turns by {getattr(criterion, 'degrees', 90):g}° or more"
-    return f"fails the {getattr(criterion, 'metric', criterion.type).replace('_', ' ')} criterion"
+    name = criterion.traits.title if criterion.type == "metric" else criterion.type
+    return f"fails the {name} criterion"
 
 
 def influence_summary(request: InfluenceRequest, result: InfluenceResult, dataset: Dataset) -> str:
@@ -182,7 +182,7 @@ def _why_none(request: HardenRequest, useful: list[Candidate], threat: str) -> s
     if request.criterion is None:
         cure = (
             "If you reject rows outside the usual range, ask about `bounded` rows."
-            if request.contamination.type == "arbitrary"
+            if request.contamination.reaches_anywhere
             else "Lower `tolerate_fraction`, or raise `effort`."
         )
         return f"No model will do: no floor on accuracy is proved with {threat}. {cure}"

@@ -283,13 +283,12 @@ def _verdict_findings(stated: BreakdownResult, today: BreakdownResult) -> Iterat
 def _scope(evidence: Evidence) -> str:
     """What every sentence about such evidence must go on to say."""
     model, dataset = evidence.request.model, evidence.table.dataset
-    moves_features = evidence.certificate.contamination.type != "label_flip"
-    imputes = any(warning.code == "values_imputed" for warning in dataset.warnings)
+    moves_features = not evidence.certificate.contamination.traits.only_relabels
     steps = {
         "the scaling of the columns": model.has_frozen_scaling()
         and (moves_features or model.has_bounded_loss()),
         "the levels of categories": moves_features and dataset.indicator_features,
-        "the imputed values": moves_features and imputes,
+        "the imputed values": moves_features and dataset.imputed_columns,
         "the balanced class weights": model.class_weight == "balanced",
         "the tuned λ": model.regularization_grid,
     }

@@ -13,7 +13,7 @@ from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
 from breakdown.reports.wording import (
-    THREAT_WORDS,
+    THREATS,
     TRUNCATED,
     bad_rows,
     penalty_words,
@@ -124,7 +124,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
 
 def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     """One loss beats another only if its proof lies above the other's witness."""
-    against = f"Against {THREAT_WORDS[threat].name}"
+    against = f"Against {THREATS[threat].name}"
     best = max(rivals, key=lambda cell: cell.safe)
     if best.result is None or not best.safe:
         return f"{against}, nothing is proved safe for any of these losses."

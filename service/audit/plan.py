@@ -11,7 +11,7 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
 from breakdown.api_schemas.problems import ServiceError, validation_problem
-from breakdown.reports.wording import THREAT_WORDS, USUAL_THREATS
+from breakdown.reports.wording import USUAL_THREATS
 from breakdown.results.sentences import short_name
 
 USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
@@ -80,7 +80,7 @@ def plan(
 
 def part_name(request: JobRequest) -> str:
     if isinstance(request, BreakdownRequest) and request.contamination:
-        return f"{short_name(request.model)} under {THREAT_WORDS[request.contamination.type].name}"
+        return f"{short_name(request.model)} under {request.contamination.traits.name}"
     return {"overlap": "the separation check", "influence": "the influential rows"}[request.kind]
 
 

@@ -25,7 +25,7 @@ from breakdown.reports.wording import (
     NO_HARM,
     NOT_PROMISED,
     ONLY_THE_TURN,
-    THREAT_WORDS,
+    THREATS,
     asks_for_no_harm,
     broken_in,
     printable,
@@ -90,14 +90,14 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
 
 def _bars(threat: str, cells: list[Cell]) -> Plot:
     return bracket_plot(
-        f"Against {THREAT_WORDS[threat].name}",
+        f"Against {THREATS[threat].name}",
         [
             replace(Bar.of(cell.result, cell.name), tolerated=cell.result.rows_tolerated)
             for cell in cells
             if cell.result
         ],
         "the fewest that break the model",
-        note=THREAT_WORDS[threat].meaning,
+        note=THREATS[threat].meaning,
     )
 
 
@@ -130,7 +130,7 @@ def _influence(audit: Audit) -> list[Section]:
 
 def _witnesses(audit: Audit, cells: list[Cell]) -> list[Block]:
     return [
-        Folded(f"{cell.name} under {THREAT_WORDS[cell.threat].name}", rows)
+        Folded(f"{cell.name} under {THREATS[cell.threat].name}", rows)
         for cell in cells
         if cell.result and (rows := breakdown.witness_rows(cell.result, audit.dataset))
     ]

@@ -37,7 +37,7 @@ def check_own_table(
 
     causes = []
     # A dataset does not say which of the two it was uploaded with.
-    for missing in ("impute", "drop") if _imputed(dataset) else ("drop", "impute"):
+    for missing in ("impute", "drop") if dataset.imputed_columns else ("drop", "impute"):
         try:
             table = encode(cells, FileOptions(**implied | {"missing": missing} | flags), limits)
         except ServiceError as error:
@@ -102,10 +102,6 @@ def _cells(path: Path, table: Table, flags: dict[str, Any]) -> Cells:
         return read_file(path.open("rb"), FileOptions(**flags), names, TableLimits())
     except ServiceError as error:
         raise OSError(f"{path} cannot be read. {in_flags(error.problem.detail)}") from None
-
-
-def _imputed(dataset: Dataset) -> bool:
-    return any(warning.code == "values_imputed" for warning in dataset.warnings)
 
 
 def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> dict[str, Any]:

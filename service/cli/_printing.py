@@ -34,7 +34,7 @@ from breakdown.reports.tables import (
 )
 from breakdown.reports.wording import (
     NO_HARM,
-    THREAT_WORDS,
+    THREATS,
     TRUNCATED,
     asks_for_no_harm,
     bad_rows,
@@ -168,7 +168,7 @@ def audit_text(audit: Audit, name: str) -> str:
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
     request, dataset = cell.request, audit.dataset
-    title = paragraph(f"{full_name(request.model)}, against {THREAT_WORDS[cell.threat].name}")
+    title = paragraph(f"{full_name(request.model)}, against {THREATS[cell.threat].name}")
     blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
     blocks += witness_lines(result.witness, dataset) if result.witness else []
     if result.harm:
@@ -191,14 +191,14 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
 
 def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
     threats = [*grouped(cells, "threat")]
-    rows = [["loss", "training error", *(THREAT_WORDS[threat].name for threat in threats)]]
+    rows = [["loss", "training error", *(THREATS[threat].name for threat in threats)]]
     for name, own in grouped(cells, "name").items():
         error = next((share(cell.result.fit.training_error) for cell in own if cell.result), "–")
         rows.append([name, error, *(cell.span() for cell in own)])
     key = [
         "“A to B”: it is proved that fewer than A cannot break it, and B were found that do.",
         broken_in(cells[0].request, dataset),
-        *(THREAT_WORDS[threat].definition() for threat in threats),
+        *(THREATS[threat].definition() for threat in threats),
     ]
     key += [NO_HARM] * asks_for_no_harm(cells[0].request)
     return [
@@ -225,7 +225,7 @@ def guarantee_text(found: Guarantee, name: str) -> str:
     blocks += [
         paragraph(signs + turn_sentence(result)),
         *witness_lines(result.witness, found.dataset),
-        paragraph(f"{model_words(request.model)} {THREAT_WORDS[threat].meaning} {terms}"),
+        paragraph(f"{model_words(request.model)} {THREATS[threat].meaning} {terms}"),
         *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
         *bullets("The proof assumes", [each.message for each in result.assumptions]),
         *bullets("Worth knowing", warnings),

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
-from breakdown.api_schemas.contamination import CONTAMINATIONS
-from breakdown.api_schemas.criteria import MetricName
+from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 
@@ -17,8 +17,9 @@ _MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
 _SCALINGS: dict[str, bool | str] = {"true": True, "false": False, "fixed": "fixed"}
 _KERNEL_OF = {"degree": "polynomial", "coef0": "polynomial", "gamma": "gaussian"}
-WHOSE_RECALL = (
-    "Whose recall. Default: --positive, or the 1 or true of labels that are 0/1, ±1 or false/true."
+WHOSE_METRIC = (
+    f"Whose {any_of(OF_ONE_CLASS)}. Default: --positive, or the 1 or true of labels that are "
+    "0/1, ±1 or false/true."
 )
 _OPTIONS_OF = {"significance": ("level",), "metric": ("at_least", "max_drop", "class_value")}
 
@@ -127,7 +128,7 @@ def add_question_flags(
     add, threats = group.add_argument, [*CONTAMINATIONS]
     text = "What a bad row is." + " Default: label_flip, bounded and arbitrary in turn." * compares
     add("--contamination", type=word, choices=threats, required=not compares, help=text)
-    text = "Of bounded or inserted rows. Default: that of the farthest clean row."
+    text = f"For {' or '.join(WITH_RADIUS)}. Default: that of the farthest clean row."
     add("--radius", type=float, help=text)
     add("--angle-metric", type=word, choices=["euclidean", "covariance"])
     text = "Default: standard" + (" with --loss, quick for a comparison." if compares else ".")
@@ -190,7 +191,7 @@ def numbers(metavar: str) -> dict[str, Any]:
 def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"broken means (default: {default})")
     one, add = group.add_mutually_exclusive_group().add_argument, group.add_argument
-    names = get_args(MetricName)
+    names = [*METRICS]
     text = f"One of {', '.join(names)} falls too low."
     one("--metric", type=word, choices=names, metavar="METRIC", help=text)
     text = "That row, given as COLUMN=VALUE pairs or a JSON object, gets another class."
@@ -202,7 +203,7 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     add("--at-least", type=share, metavar="SHARE", help="The metric's floor, such as 90%%.")
     text = "Or the most that it may fall: 5%% is five points."
     add("--max-drop", type=share, metavar="SHARE", help=text)
-    add("--class-value", metavar="CLASS", help=WHOSE_RECALL)
+    add("--class-value", metavar="CLASS", help=WHOSE_METRIC)
     add("--level", type=share, metavar="P", help="Of the Wald test. Default: 0.05.")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from breakdown.api_schemas.criteria import MetricName
+from breakdown.api_schemas.metrics import ALWAYS_GIVEN, GIVEN_BY_DEFAULT, METRICS
 from breakdown.api_schemas.models import LossName, Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.cli._files import (
@@ -22,7 +22,7 @@ from breakdown.service.cli._files import (
     upload_tables,
 )
 from breakdown.service.cli._question_flags import (
-    WHOSE_RECALL,
+    WHOSE_METRIC,
     add_criterion_flags,
     add_model_flags,
     add_proof_flags,
@@ -202,9 +202,12 @@ def add_guarantee(subparsers: argparse._SubParsersAction) -> None:
     budget = group.add_mutually_exclusive_group(required=True).add_argument
     budget("--rows", type=int, metavar="N", help="How many rows are bad.")
     budget("--fraction", type=share, metavar="SHARE", help="Or their share, such as 0.01 or 1%%.")
-    add, names = group.add_argument, get_args(MetricName)
-    add("--class-value", metavar="CLASS", help=f"{WHOSE_RECALL} With no class, there is no recall.")
-    text = f"Of {', '.join(names)}. Default: all. Accuracy and agreement are always given."
+    add, names = group.add_argument, [*METRICS]
+    add("--class-value", metavar="CLASS", help=f"{WHOSE_METRIC} With no class, it is left out.")
+    text = (
+        f"Of {', '.join(names)}. Default: {', '.join(GIVEN_BY_DEFAULT)}. Always given: "
+        f"{' and '.join(ALWAYS_GIVEN)}."
+    )
     add(
         "--metrics",
         type=word,

@@ -22,7 +22,7 @@ export function updateOffers({ training, refused }) {
   const asks = (...kinds) => kinds.includes(kind);
 
   const threat = offer("contamination", asks("breakdown", "guarantee", "harden", "influence"));
-  show("radius", Boolean(threat) && "radius" in byId("contamination").selectedOptions[0].dataset);
+  show("radius", Boolean(threat) && chosenHas("contamination", "radius"));
   show("rows", asks("guarantee"));
   show("tolerate", asks("breakdown", "harden"));
   Object.assign(byId("tolerate"), { required: asks("harden"), placeholder: asks("harden") ? "" : "optional" });
@@ -43,6 +43,11 @@ export function updateOffers({ training, refused }) {
   explainSteps(kind, threat);
 }
 
+// The service marks each option with what its schema says of it.
+function chosenHas(id, mark) {
+  return mark in byId(id).selectedOptions[0].dataset;
+}
+
 function offerCriterion(kind, training) {
   const features = training?.feature_names.length ?? 0;
   byId("no-criterion").text = kind === "harden" ? "nothing: prove the best accuracy" : "the default: it turns by 90°";
@@ -52,7 +57,7 @@ function offerCriterion(kind, training) {
   if (byRow.disabled && byRow.selected) byId("no-criterion").selected = true;
   const criterion = offer("criterion", ["breakdown", "harden", "pab"].includes(kind));
   const metric = offer("metric", criterion === "metric");
-  show("class_value", metric === "recall" || kind === "guarantee");
+  show("class_value", (Boolean(metric) && chosenHas("metric", "classed")) || kind === "guarantee");
   const limit = offer("limit", criterion === "metric");
   for (const id of ["max_drop", "at_least"]) show(id, limit === id);
   show("degrees", criterion === "angle");
@@ -81,11 +86,11 @@ function offerModel(kind, criterion) {
 function explainSteps(kind, threat) {
   const proving = valueOf("prove") === true;
   show("balanced-note", proving && valueOf("class_weight") === "balanced");
-  const bounded = "bounded" in byId("loss").selectedOptions[0].dataset || (valueOf("rho") ?? 1) < 1;
+  const bounded = chosenHas("loss", "bounded") || (valueOf("rho") ?? 1) < 1;
   const by = bounded && valueOf("loss") ? "median and a robust spread" : "mean and standard deviation";
   let again = `Each training scales the columns again, by their ${by}.`;
   if (["harden", "loss_design"].includes(kind)) again += " Where a proof needs it, the choice gets a fixed scaling.";
-  else if (proving && threat === "label_flip") again += " Flipped labels cannot change that, so a proof covers it.";
+  else if (proving && threat && chosenHas("contamination", "relabels")) again += " Flipped labels cannot change that, so a proof covers it.";
   else if (proving && valueOf("regularization") !== 0 && valueOf("criterion") !== "significance") {
     again += " These bad rows can change that, so they are tried, but nothing is proved. For a proof, choose fixed or none.";
   }

@@ -12,9 +12,9 @@ from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
-from breakdown.api_schemas.criteria import MetricName
+from breakdown.api_schemas.contamination import THREATS, WITH_RADIUS
 from breakdown.api_schemas.jobs import Health, Readiness
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.errors import problems
@@ -76,6 +76,12 @@ def _index() -> str:
     template = Template((_FOLDER / "index.html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
         losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
-        threats={name: ["radius"] * (name in WITH_RADIUS) for name in CONTAMINATIONS},
-        metrics={name: [] for name in get_args(MetricName)},
+        threats={
+            name: ["radius"] * (name in WITH_RADIUS) + ["relabels"] * threat.only_relabels
+            for name, threat in THREATS.items()
+        },
+        threat_words={name: f"{threat.choice} ({name})" for name, threat in THREATS.items()},
+        metrics={name: ["classed"] * metric.of_one_class for name, metric in METRICS.items()},
+        metric_words={name: metric.title for name, metric in METRICS.items()},
+        of_one_class=any_of(OF_ONE_CLASS).capitalize(),
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from breakdown.api_schemas.criteria import recalled_class
+from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.models import Model
 from tests.tables.reading import read, refused, upload
 
@@ -33,5 +33,5 @@ def test_new_rows_follow_the_training_table_s(http):
 def test_every_option_spells_a_class_as_positive_does(classes, typed):
     dataset = read("x,y\n1,{}\n2,{}\n".format(*classes), positive=typed).dataset
     model = Model(loss="hinge", class_weight={typed: 3}).resolved(dataset)
-    assert dataset.positive == recalled_class(typed, dataset, "") == classes[1]
+    assert dataset.positive == watched_class(typed, dataset, "") == classes[1]
     assert model.class_weight == {classes[1]: 3}

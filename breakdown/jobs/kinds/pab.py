@@ -25,7 +25,7 @@ from breakdown.api_schemas.kinds.pab import (
 from breakdown.api_schemas.models import Model, pinned
 from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPerturbation
 from breakdown.arrays import Floats
-from breakdown.data.table import Draw, Table, held_out, part_of, sides_of, under_own_indices
+from breakdown.data.table import Draw, Table, held_out, part_of, under_own_indices
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.model.columns import Scaling
@@ -299,7 +299,7 @@ def _retrained_outcome(model: Retrained | None, readings: Readings) -> Replicate
         clean = readings.clean.described()
         found = Replicate(True, 1.0, clean.norm, 90.0, clean.regularization, True)
     else:
-        fit, wrong = model.described(), model.predicted("test") != sides_of(readings.test)
+        fit, wrong = model.described(), model.predicted("test") != readings.test.row_labels()
         pair = readings.weakest_pair(model, readings.criterion.type == "metric")
         found = Replicate(
             broken=readings.broken(model),

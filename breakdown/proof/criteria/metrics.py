@@ -1,7 +1,7 @@
 """The metrics of the test rows' predictions, and the criterion that one stays above a limit.
 
-A metric is one class here. The same class measures our own fits and the user's estimator, and
-gives proofs their floor and attacks their gradient.
+A metric is one class here, and one entry in `api_schemas/metrics.py`. The same class measures our
+own fits and the user's estimator, and gives proofs their floor and attacks their gradient.
 """
 
 import math
@@ -36,7 +36,10 @@ class ScoredRows:
 
 @dataclass(frozen=True, eq=False)
 class Metric(ABC):
-    """From 0 to 1, and never lower because one more row gets its right class."""
+    """From 0 to 1, and never lower because one more row gets its right class.
+
+    A row that may be right within a refit's doubt counts as right, so a shown figure errs upwards.
+    """
 
     name: ClassVar[str]
     rows: ScoredRows
@@ -44,6 +47,9 @@ class Metric(ABC):
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             METRICS[cls.name] = cls
+        if "of" in vars(cls) and "floor" not in vars(cls):
+            # An inherited floor would be that of another formula.
+            cls.floor = Metric.floor  # type: ignore[method-assign]
 
     @abstractmethod
     def of(self, predicted: Ints) -> float:

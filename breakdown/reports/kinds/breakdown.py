@@ -44,7 +44,7 @@ from breakdown.reports.wording import (
     NO_HARM,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
-    THREAT_WORDS,
+    THREATS,
     asks_for_no_harm,
     bad_rows,
     broken_in,
@@ -75,7 +75,7 @@ _WIDENING = 2.5
 
 def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -> Body:
     assert request.contamination is not None
-    threat, dataset = THREAT_WORDS[request.contamination.type], subject.dataset
+    threat, dataset = request.contamination.traits, subject.dataset
     advice = [
         Folded(idea.message, [request_block(idea.request)]) for idea in result.recommendations
     ]
@@ -294,7 +294,7 @@ class _Window:
 
 
 def plane_plot(plane: Plane, classes: dict[bool, str], threat: str = "arbitrary") -> Plot:
-    window, words = _Window(plane), THREAT_WORDS[threat]
+    window, words = _Window(plane), THREATS[threat]
     lines = {"clean": plane.clean, "broken": plane.broken}
     drawn = {
         name: line
@@ -315,7 +315,8 @@ def plane_plot(plane: Plane, classes: dict[bool, str], threat: str = "arbitrary"
     notes.append("A large table is sampled, and its most extreme rows may lie outside.")
 
     def draw(axes: Axes) -> None:
-        _draw_rows(axes, plane.points, classes, words.marked_row)
+        marked = words.noun if words.removes_rows else "corrupted row"
+        _draw_rows(axes, plane.points, classes, marked)
         verb = "added" if words.adds_rows else "moved"
         _draw_added(axes, added[:_MOST_ADDED], window, classes, verb)
         for name, line in drawn.items():

@@ -9,9 +9,9 @@ from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
     GuaranteeRequest,
     GuaranteeResult,
-    MetricLimits,
     Scores,
 )
+from breakdown.api_schemas.metrics import METRICS, MetricLimits
 from breakdown.arrays import Floats
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
@@ -63,7 +63,6 @@ from breakdown.reports.tables import (
     turn_sentence,
 )
 from breakdown.reports.wording import (
-    METRIC_MEANINGS,
     bad_rows,
     class_names,
     floor_share,
@@ -93,7 +92,7 @@ _STATUS_STYLES = {
 def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> Body:
     metrics = metrics_of(request, result, subject.dataset)
     rows = on_rows(request)
-    meanings = [text for name, text in METRIC_MEANINGS.items() if getattr(result.metrics, name)]
+    meanings = [METRICS[name].definition() for name, limits in result.metrics if limits]
     note = " ".join([*meanings, *absent_metrics(request, result, subject.dataset)])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [

@@ -33,7 +33,7 @@ from breakdown.reports.tables import (
     short_python,
     verdicts_on_test,
 )
-from breakdown.reports.wording import THREAT_WORDS, bad_rows, model_words
+from breakdown.reports.wording import bad_rows, model_words
 from breakdown.results.sentences import weighted_name
 
 _MOST_PYTHON_CHARACTERS = 300
@@ -68,7 +68,7 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
         f"{model_words(request.model)} Other penalties, class weights, losses and caps (ρ) were "
         "tried beside it.",
         f"The bad rows: up to {result.rows_tolerated:,} of {result.n_rows:,}. "
-        f"{THREAT_WORDS[request.contamination.type].meaning}",
+        f"{request.contamination.traits.meaning}",
     ]
     return Body(
         f"Hardening against {threat}: {weighted_name(request.model)}",

@@ -8,7 +8,7 @@ from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
 from breakdown.reports.sections import plain_print
-from breakdown.reports.wording import THREAT_WORDS, model_words, row_heading, row_names
+from breakdown.reports.wording import model_words, row_heading, row_names
 from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
@@ -27,7 +27,7 @@ def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -
     tested = [
         f"{model_words(request.model, subject.own_estimator)} Its turn is the angle between its "
         "coefficients on the clean rows and those of a refit.",
-        f"The bad rows of the attacks: {THREAT_WORDS[request.contamination.type].meaning}",
+        f"The bad rows of the attacks: {request.contamination.traits.meaning}",
     ]
     return Body(
         f"Influence: {full_name(request.model)}",
@@ -95,7 +95,7 @@ def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
 
 def _bad_rows(request: InfluenceRequest) -> str:
     assert request.contamination is not None
-    return THREAT_WORDS[request.contamination.type].name
+    return request.contamination.traits.name
 
 
 def _added_plot(result: InfluenceResult, joined: bool) -> Plot:

@@ -30,7 +30,7 @@ from breakdown.reports.sections import small_print
 from breakdown.reports.wording import (
     BROKEN,
     ONLY_THE_TURN,
-    THREAT_WORDS,
+    THREATS,
     number,
     rows_of,
     share,
@@ -58,7 +58,7 @@ def body(request: LossDesignRequest, result: LossDesignResult, subject: Subject)
     bar = bracket_plot(
         "The fewest bad rows that break the model at ρ*",
         [Bar(result.rows_lower, None, estimate=best.rows_estimate)],
-        f"{THREAT_WORDS['arbitrary'].name}, of {n:,}",
+        f"{THREATS['arbitrary'].name}, of {n:,}",
         note="For rows that do break it, run the model at ρ* as a breakdown job.",
     )
     header = ["ρ", "cap", "gap", "paper's bound", "estimate", "proved bound", "held-out error"]

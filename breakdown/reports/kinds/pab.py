@@ -10,7 +10,7 @@ from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import (
-    THREAT_WORDS,
+    THREATS,
     broken_meaning,
     distinct_labels,
     measured_on,
@@ -148,5 +148,6 @@ def _level_name(request: PabRequest) -> str:
         return "outlier's severity"
     what = "labels flipped"
     if perturbation.type == "adversarial":
-        what = f"rows {THREAT_WORDS[perturbation.contamination].attacked}"
+        threat = THREATS[perturbation.contamination]
+        what = f"rows {threat.verb} by an attack" if threat.changes_row_count else "rows attacked"
     return f"share of {what}" if perturbation.unit == "fraction" else f"number of {what}"

@@ -15,6 +15,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.data.table import Table, under_own_indices
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
+from breakdown.model.problem import classes_of
 
 Rows = Literal["training", "test", "criterion"]
 """The clean rows of either table, each once, or the one row of a `prediction` criterion."""
@@ -49,9 +50,8 @@ class Retrained(ABC):
         """Above 0 is the positive class. With several classes, there is a column for each."""
 
     def predicted(self, rows: Rows) -> Ints:
-        """In the terms of `sides_of`."""
-        scores = self.scores(rows)
-        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        """In the terms of `Table.labels`."""
+        return classes_of(self.scores(rows))
 
     @property
     @abstractmethod

@@ -10,7 +10,7 @@ from breakdown.api_schemas import criteria
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import bad_rows_in
-from breakdown.data.table import Table, sides_of
+from breakdown.data.table import Table
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.predictor import correlation, cosine_between
 from breakdown.model.problem import angle_degrees, degrees_of
@@ -75,13 +75,13 @@ class Readings:
         return round(metric.of(predicted[metric.counted]), 11)
 
     def clean_error(self, model: Retrained) -> float:
-        wrong = model.predicted("training") != sides_of(self.table)
+        wrong = model.predicted("training") != self.table.row_labels()
         return float(np.average(wrong, weights=self.table.row_weights()))
 
     def beats_majority(self) -> bool:
         """By the model's own class weights, so that a balanced model is judged as one."""
         table, given = self.table, self.request.model.class_weight
-        sides, weights = sides_of(table), table.row_weights()
+        sides, weights = table.row_labels(), table.row_weights()
         if given == "balanced":
             weights = weights / np.bincount(sides, weights)[sides]
         elif given:
@@ -124,7 +124,7 @@ class Readings:
         if isinstance(criterion, criteria.AngleCriterion):
             return self.angle(model)
         if isinstance(criterion, criteria.MetricCriterion):
-            recalled = criterion.recalled_class(self.table.dataset)
+            recalled = criterion.watched_class(self.table.dataset)
             return self.metric(criterion.metric, model.predicted("test"), recalled)
         if isinstance(criterion, criteria.PredictionCriterion):
             scores = model.scores("criterion")

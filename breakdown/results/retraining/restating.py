@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.criteria import MetricName, recalled_class
+from breakdown.api_schemas.criteria import MetricName, watched_class
 from breakdown.api_schemas.kinds.breakdown import (
     BreakdownRequest,
     BreakdownResult,
@@ -19,10 +19,10 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteedMetrics,
     GuaranteeRequest,
     GuaranteeResult,
-    MetricLimits,
     PredictionCounts,
     Scores,
 )
+from breakdown.api_schemas.metrics import MetricLimits
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
@@ -242,7 +242,7 @@ def restated_guarantee(
     """`result` and `scores` are the stand-in's. `attacks` are its own, the most useful first."""
     procedure, dataset = readings.procedure, readings.table.dataset
     names = [name for name in request.metric_names() if getattr(result.metrics, name)]
-    worst = _Worst(readings, names, recalled_class(request.class_value, dataset, "class_value"))
+    worst = _Worst(readings, names, watched_class(request.class_value, dataset, "class_value"))
     clean, own = dict(worst.metrics), bad_rows_in(result.witness)
     most = max(_FEWEST_REPLAYS, int(budget.pick(3, 20, 120) / procedure.seconds))
     for done, bad_rows in enumerate(

@@ -40,7 +40,7 @@ def obstacles_of(model: Model, threat: Contamination, table: Table) -> list[Obst
     if len({*(model.regularization_grid or ())}) > 1:
         cure = "To freeze it, give the λ that a `fit` job chooses as `regularization`."
         found.append(Obstacle.of_step("the tuned λ", cure))
-    if threat.type == "label_flip" or model.has_frozen_scaling():
+    if threat.traits.only_relabels or model.has_frozen_scaling():
         return found
     # Without a penalty, a free intercept and the coefficients make up for any scaling.
     if model.standardize is not False and not (model.regularization == 0 and model.fit_intercept):
@@ -50,7 +50,7 @@ def obstacles_of(model: Model, threat: Contamination, table: Table) -> list[Obst
 
 def collinear_obstacles(model: Model, threat: Contamination, table: Table) -> list[Obstacle]:
     """Without a penalty the stand-in keeps to the clean rows' span, and a new row need not."""
-    if model.regularization != 0 or threat.type in ("label_flip", "drop"):
+    if model.regularization != 0 or not threat.traits.moves_features:
         return []
     is_dense = table.dataset.stored_entries is None
     if not is_dense or spec_on(model, table).collinearity(table.features) is None:
@@ -65,12 +65,11 @@ def collinear_obstacles(model: Model, threat: Contamination, table: Table) -> li
 
 def _of_encoding(threat: Contamination, table: Table) -> list[Obstacle]:
     found, categories = [], _categories(table)
-    imputed = {c for w in table.dataset.warnings if w.code == "values_imputed" for c in w.columns}
-    if filled := sorted(imputed - {*categories}):
+    if filled := sorted(table.dataset.imputed_columns - {*categories}):
         cure = "To freeze it, fill in the missing values before you upload the table."
         found.append(Obstacle.of_step(f"the imputed median of {named(filled)}", cure))
     cure = "To freeze them, upload a column of 0 and 1 for each level."
-    if categories and threat.type != "drop":
+    if categories and threat.traits.moves_features:
         return [*found, Obstacle.of_step(f"the levels of {named([*categories])}", cure)]
     places, copies = table.first_copies(), table.copy_counts()
     for name, columns in categories.items():
@@ -190,17 +189,20 @@ class _SpecFit(Retrained):
         return described(self.fitted, self.procedure.table.dataset)
 
 
-def may_prove(request: Request, table: Table, rows: int) -> bool:
-    """Whether a proof about the stand-in, for so many bad rows, would be of any use."""
+def _obstacles_at(request: Request, table: Table, rows: int) -> list[Obstacle]:
+    """The steps that so many bad rows can change."""
     assert request.contamination is not None
     obstacles = obstacles_of(request.model, request.contamination, table)
-    return request.prove and all(each.harmless_rows >= rows for each in obstacles)
+    return [each for each in obstacles if each.harmless_rows < rows]
+
+
+def may_prove(request: Request, table: Table, rows: int) -> bool:
+    """Whether a proof about the stand-in, for so many bad rows, would be of any use."""
+    return request.prove and not _obstacles_at(request, table, rows)
 
 
 def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
     """None if so many bad rows change no step, so that the stand-in is the procedure."""
-    assert request.contamination is not None
-    obstacles = obstacles_of(request.model, request.contamination, table)
-    if not (obstacles := [each for each in obstacles if each.harmless_rows < rows]):
+    if not (obstacles := _obstacles_at(request, table, rows)):
         return None
     return Readings(request, table, test, SpecProcedure(request, table, test, obstacles))
