@@ -18,8 +18,8 @@ from breakdown.api_schemas.jobs import Readiness
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.errors import problem_response
 from breakdown.workers import logs
-from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
 from breakdown.workers.jobs import Jobs
+from breakdown.workers.scheduling import Dispatcher, QueueUnavailable
 from breakdown.workers.store import Store
 
 logger = logging.getLogger(__name__)

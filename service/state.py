@@ -17,14 +17,13 @@ from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.service.monitoring import Metrics, ReadinessCheck
 from breakdown.service.settings import Settings
 from breakdown.workers.datasets import Datasets
-from breakdown.workers.dispatch.base import CHANGED, Dispatcher
 from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
-from breakdown.workers.dispatch.scheduling import Reconciler
 from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.intake import Intake
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.records import folder_id
 from breakdown.workers.removal import Removal, Sweeper
+from breakdown.workers.scheduling import CHANGED, Dispatcher, Reconciler
 from breakdown.workers.store import Recent, open_store
 
 logger = logging.getLogger(__name__)

@@ -13,11 +13,10 @@ from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.results.admission import Described, admitted
 from breakdown.workers import ids
 from breakdown.workers.datasets import Datasets
-from breakdown.workers.dispatch.base import Dispatcher, QueueUnavailable
-from breakdown.workers.dispatch.scheduling import advance
 from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.ledger import Ledger
+from breakdown.workers.scheduling import Dispatcher, QueueUnavailable, advance
 from breakdown.workers.store import Store, StoreUnavailable
 from breakdown.workers.submissions import Order, Submission, Submissions
 

@@ -12,10 +12,10 @@ from breakdown.api_schemas.jobs import Batch, Job, JobStatus, Progress, StatusCo
 from breakdown.api_schemas.kinds import JobResult
 from breakdown.api_schemas.problems import ServiceError, refusal
 from breakdown.workers import ids
-from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
 from breakdown.workers.ids import KEYLESS, Caller
 from breakdown.workers.ledger import History, Ledger
 from breakdown.workers.records import Damaged, undamaged, unless_unreadable
+from breakdown.workers.scheduling import CHANGED, Dispatcher, QueueUnavailable
 from breakdown.workers.store import Store, each, is_full
 from breakdown.workers.submissions import Entry, Submission, Submissions
 

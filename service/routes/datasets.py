@@ -20,8 +20,8 @@ from breakdown.service.errors import problems
 from breakdown.service.parameters import Cursor, Limit
 from breakdown.service.state import ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
-from breakdown.service.tables.transfer import answer_in_reader, require_body
 from breakdown.service.tables.work import list_columns, store_file, store_inline, store_wdbc
+from breakdown.service.transfer import answer_in_reader, require_body
 from breakdown.wording import named, quoted
 
 router = APIRouter(tags=["datasets"])

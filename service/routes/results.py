@@ -23,8 +23,8 @@ from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
 from breakdown.service.tables.export import csv_chunks, scores_chunks
 from breakdown.service.tables.readers import Work
-from breakdown.service.tables.transfer import answer_in_reader, require_body
 from breakdown.service.tables.work import Scorer
+from breakdown.service.transfer import answer_in_reader, require_body
 
 router = APIRouter()
 

@@ -14,9 +14,9 @@ from benchmarks.rig.stand_in_jobs import dataset_id, save_dataset, sharded, sing
 from breakdown.service.app import create_app
 from breakdown.service.cli import main
 from breakdown.service.settings import Settings
-from breakdown.workers.dispatch.scheduling import Reconciler
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.records import folder_id
+from breakdown.workers.scheduling import Reconciler
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import StoreUnavailable, open_store
 from breakdown.workers.store.bucket import DiskCache

@@ -15,13 +15,13 @@ from breakdown.service.audit.plan import parse_request
 from breakdown.workers import ids
 from breakdown.workers.datasets import Datasets
 from breakdown.workers.dispatch.embedded import EmbeddedDispatcher
-from breakdown.workers.dispatch.scheduling import Reconciler
 from breakdown.workers.ids import KEYLESS
 from breakdown.workers.intake import Intake
 from breakdown.workers.jobs import Jobs
 from breakdown.workers.ledger import Ledger
 from breakdown.workers.records import Outcome, folder_id
 from breakdown.workers.removal import Removal, Sweeper
+from breakdown.workers.scheduling import Reconciler
 from breakdown.workers.settings import WorkerSettings
 
 

@@ -10,10 +10,10 @@ from typing import Literal
 
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.workers.dispatch.base import STOPPED, Lane, Listener
 from breakdown.workers.execution.processes import warm_forkserver
 from breakdown.workers.execution.supervisor import Supervisor
 from breakdown.workers.ids import Unit
+from breakdown.workers.scheduling import STOPPED, Lane, Listener
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import open_store
 

@@ -26,9 +26,9 @@ from rq.suspension import is_suspended
 
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import Problem, ServiceError
-from breakdown.workers.dispatch.base import STOPPED, Lane, Listener, QueueUnavailable
 from breakdown.workers.ids import Unit
 from breakdown.workers.records import folder_id
+from breakdown.workers.scheduling import STOPPED, Lane, Listener, QueueUnavailable
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import Store, open_store
 

@@ -26,7 +26,6 @@ from rq.serializers import JSONSerializer
 
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.workers.dispatch.base import Listener, QueueUnavailable
 from breakdown.workers.dispatch.redis_queue import (
     RqDispatcher,
     UnitJob,
@@ -39,6 +38,7 @@ from breakdown.workers.execution import processes
 from breakdown.workers.execution.supervisor import Supervisor
 from breakdown.workers.execution.warm import load_failure
 from breakdown.workers.ids import Unit
+from breakdown.workers.scheduling import Listener, QueueUnavailable
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import open_store
 

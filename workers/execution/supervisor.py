@@ -11,14 +11,13 @@ from contextlib import suppress
 from breakdown.api_schemas.jobs import Progress
 from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.workers import logs
-from breakdown.workers.dispatch.base import CHANGED, Dispatcher, QueueUnavailable
-from breakdown.workers.dispatch.scheduling import advance
 from breakdown.workers.execution import processes, runner
 from breakdown.workers.execution.processes import Child, ChildDied, OverMemory, OverTime
 from breakdown.workers.execution.runner import Assignment, Clock, Ending, Step, clock_of
 from breakdown.workers.ids import MAIN, Unit
 from breakdown.workers.ledger import SHARDS_AT_ONCE, Ledger
 from breakdown.workers.removal import strip_if_bereft
+from breakdown.workers.scheduling import CHANGED, Dispatcher, QueueUnavailable, advance
 from breakdown.workers.settings import WorkerSettings
 from breakdown.workers.store import REMOTE_POLL_SECONDS, StoreUnavailable, open_store
 from breakdown.workers.submissions import Entry, Submissions
