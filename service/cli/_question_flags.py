@@ -21,7 +21,12 @@ WHOSE_METRIC = (
     f"Whose {any_of(OF_ONE_CLASS)}. Default: --positive, or the 1 or true of labels that are "
     "0/1, ±1 or false/true."
 )
-_OPTIONS_OF = {"significance": ("level",), "metric": ("at_least", "max_drop", "class_value")}
+_CRITERIA_OF = {
+    "level": ("significance",),
+    "at_least": ("metric",),
+    "max_drop": ("metric",),
+    "class_value": ("metric", "sign"),
+}
 
 
 def word(text: str) -> str:
@@ -203,18 +208,19 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     add("--at-least", type=share, metavar="SHARE", help="The metric's floor, such as 90%%.")
     text = "Or the most that it may fall: 5%% is five points."
     add("--max-drop", type=share, metavar="SHARE", help=text)
-    add("--class-value", metavar="CLASS", help=WHOSE_METRIC)
+    text = f"{WHOSE_METRIC} Or, with --sign and several classes, whose coefficient."
+    add("--class-value", metavar="CLASS", help=text)
     add("--level", type=share, metavar="P", help="Of the Wald test. Default: 0.05.")
 
 
 def criterion_from(arguments: argparse.Namespace) -> dict[str, Any] | None:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    options = {}
-    for kind, names in _OPTIONS_OF.items():
-        for name in given.keys() & names:
-            if kind not in given:
-                raise invalid(f"--{name.replace('_', '-')} needs --{kind}.")
-            options[name] = given[name]
+    options = {name: given[name] for name in _CRITERIA_OF if name in given}
+    for name in options:
+        if not given.keys() & _CRITERIA_OF[name]:
+            raise invalid(
+                f"--{name.replace('_', '-')} needs --{' or --'.join(_CRITERIA_OF[name])}."
+            )
     if "metric" in given:
         return {"type": "metric", "metric": given["metric"], **options}
     if "prediction" in given:

@@ -57,7 +57,9 @@ function offerCriterion(kind, training) {
   if (byRow.disabled && byRow.selected) byId("no-criterion").selected = true;
   const criterion = offer("criterion", ["breakdown", "harden", "pab"].includes(kind));
   const metric = offer("metric", criterion === "metric");
-  show("class_value", (Boolean(metric) && chosenHas("metric", "classed")) || kind === "guarantee");
+  // With no positive class, each class has its own coefficients.
+  const ofOneClass = metric ? chosenHas("metric", "classed") : criterion === "sign" && training?.positive === null;
+  show("class_value", ofOneClass || kind === "guarantee");
   const limit = offer("limit", criterion === "metric");
   for (const id of ["max_drop", "at_least"]) show(id, limit === id);
   show("degrees", criterion === "angle");

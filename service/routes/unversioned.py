@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from breakdown.api_schemas.contamination import THREATS, WITH_RADIUS
 from breakdown.api_schemas.jobs import Health, Readiness
-from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.errors import problems
@@ -83,5 +83,4 @@ def _index() -> str:
         threat_words={name: f"{threat.choice} ({name})" for name, threat in THREATS.items()},
         metrics={name: ["classed"] * metric.of_one_class for name, metric in METRICS.items()},
         metric_words={name: metric.title for name, metric in METRICS.items()},
-        of_one_class=any_of(OF_ONE_CLASS).capitalize(),
     )

@@ -138,6 +138,15 @@ def test_a_refusal_stands_by_its_control_until_that_is_mended(form):
     expect(form.locator("[aria-invalid=true], .problem:visible")).to_have_count(0)
 
 
+def test_a_sign_among_several_classes_asks_whose_it_is(form):
+    assert choose(form, table(classes=3))
+    form.select_option("#criterion", "sign")
+    expect(form.locator("[aria-invalid=true]")).to_have_id("class_value")
+    with form.expect_response("**/v1/checks") as checked:
+        form.get_by_label("For the class").select_option("c1")
+    assert checked.value.json()["request"]["criterion"]["class_value"] == "c1"
+
+
 def test_a_table_that_takes_no_question_is_turned_down_at_once(form):
     assert not choose(form, sparse_table(classes=3))
     expect(form.locator("#table-problem")).to_contain_text("Set `positive`")
