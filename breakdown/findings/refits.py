@@ -110,7 +110,8 @@ def _trusted(
 def confirm_separation(question: Question, corruption: Corruption) -> Refit:
     problem = corruption.as_trained(question)
     unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
-    separated = unbounded_fit and _separated(question, corruption, problem)
+    possible = unbounded_fit and corruption.permitted(question)
+    separated = possible and _separated(question, corruption, problem)
     # A faint penalty gives the solver somewhere to stop.
     stopped = solve(replace(problem, regularization=1e-9), question.fit)
     solution = replace(problem.at(stopped.theta), converged=False)
@@ -121,6 +122,8 @@ def confirm(
     question: AnyQuestion, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit:
     """As `settle`, but a half-space is judged by the least objective on each side of it."""
+    if not corruption.permitted(question):
+        return Refit(question, corruption, question.fit, False)
     if question.half_space is None or not corruption.leaves_a_model(question):
         settled = settle(question, corruption, starts, budget)
         return settled or Refit(question, corruption, question.fit, False)

@@ -97,14 +97,14 @@ def _class_weights(request: HardenRequest, table: Table) -> list[object]:
     own, balanced = request.model.class_weight or None, balanced_weights(table)
     choices: list[object] = [balanced if own == "balanced" else own, None]
     choices += [balanced] * (min(sizes) != max(sizes))
-    recalled = None
+    whose = None
     if isinstance(criterion, MetricCriterion) and criterion.traits.of_one_class:
-        recalled = criterion.watched_class(dataset)
-    if recalled and dataset.has_several_classes:
-        choices.append({recalled: 2.0})
-    elif recalled:
+        whose = criterion.watched_class(dataset)
+    if whose and dataset.has_several_classes:
+        choices.append({whose: 2.0})
+    elif whose:
         share = sizes[1] / sum(sizes)
-        favour = 2 if recalled == dataset.positive else 0.5
+        favour = 2 if whose == dataset.positive else 0.5
         weight = min(max(_tidy(favour * (1 - share) / share), 1e-6), 1e6)
         choices.append({dataset.positive: weight})
     return [choice for at, choice in enumerate(choices) if choice not in choices[:at]]

@@ -68,7 +68,10 @@ def result_of(
     refits: Sequence[Refit],
     truncated: bool,
 ) -> BreakdownResult:
-    """Its figures, to be `concluded`. It searches for nothing, since verification calls it too."""
+    """Its figures. `concluded` fills in the sentences, the verdict and the shares of the rows.
+
+    It searches for nothing, since verification calls it too.
+    """
     space, problem, n = fitted.space, fitted.problem, table.dataset.n_rows
     question, gap, witness = bracket.question, bracket.gap, bracket.witness
     lower, upper, values = bracket.rows_lower, bracket.rows_upper, values_of(question, witness)
@@ -89,8 +92,8 @@ def result_of(
         rows_lower=lower,
         rows_estimate=gap.rows_estimate() if gap else None,
         rows_upper=upper,
-        fraction_lower=lower / n,
-        fraction_upper=None if upper is None else upper / n,
+        fraction_lower=0.0,
+        fraction_upper=None,
         paper_lower_bound=gap.paper_lower_bound() if gap else None,
         paper_upper_bound=gap.paper_upper_bound() if gap else None,
         gap=_gap(bracket),
@@ -163,12 +166,12 @@ def harm_of(
     refits: Sequence[Refit],
 ) -> list[MetricHarm]:
     harm = []
-    for (name, recalled), metric in gate_metrics(request, question, table, test).items():
+    for (name, whose), metric in gate_metrics(request, question, table, test).items():
         shown, refit = worst_of(metric, question, refits)
         harm.append(
             MetricHarm(
                 metric=name,
-                class_value=recalled,
+                class_value=whose,
                 clean=metric.clean,
                 shown=shown,
                 bad_rows=in_own_columns(bad_rows_of(refit, table), table),

@@ -5,11 +5,13 @@ import numpy as np
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import THREATS, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.model.kernels import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.problem import classes_of
 from breakdown.proof.binary import SparseQuestion
+from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import AnyQuestion
 from breakdown.results.models import is_encoded
@@ -41,7 +43,8 @@ def assumptions_of(
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
         "within_radius": question.radius < float("inf")
         and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "
-        "the model is fitted. Rows farther out must be rejected before training.",
+        "the model is fitted."
+        + " Rows farther out must be rejected before training." * threat.moves_features,
         "weighted_rows": dataset.weight_column is not None
         and "A row goes bad whole and keeps its weight. An added row weighs as much as the "
         "heaviest.",
@@ -62,6 +65,9 @@ NOT_ASKED = "No proof was asked for."
 def no_proof_reason(question: AnyQuestion, rows: int, asked: bool = True) -> str:
     if not asked:
         return NOT_ASKED
+    if isinstance(criterion := question.criterion, AtLeast) and not criterion.metric.states_a_floor:
+        title = METRICS[criterion.metric.name].title
+        return f"No proof covers {title}, so it can only be attacked."
     if reason := obstacle(question):
         return reason
     if rows >= question.most_provable:

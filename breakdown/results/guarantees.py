@@ -46,8 +46,8 @@ _FIT_ERROR = 1e-7
 def watched_by(
     request: GuaranteeRequest, question: AnyQuestion, table: Table, test: Table
 ) -> Watched:
-    recalled = watched_class(request.class_value, table.dataset, "class_value")
-    return Watched(metrics_of(request.metric_names(), question, test, recalled), test.copy_counts())
+    whose = watched_class(request.class_value, table.dataset, "class_value")
+    return Watched(metrics_of(request.metric_names(), question, test, whose), test.copy_counts())
 
 
 def _statuses(question: AnyQuestion, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:

@@ -111,3 +111,4 @@ def test_only_a_metric_that_states_its_floor_is_proved(has_floor, monkeypatch):
     gate = run("breakdown", context, criterion=criterion, tolerate_fraction=0.025, **FLIPS)
     assert gate.verdict == ("pass" if has_floor else "inconclusive")
     assert (gate.rows_lower > 1) == has_floor
+    assert ("No proof covers balanced accuracy" in gate.summary) != has_floor

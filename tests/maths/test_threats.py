@@ -1,6 +1,6 @@
 """A threat's schema says what it does to a table, and retraining's obstacles go by that."""
 
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -14,12 +14,19 @@ from breakdown.api_schemas.contamination import (
     ThreatTraits,
 )
 from breakdown.api_schemas.models import Model
+from breakdown.budget import Budget
 from breakdown.data.table import table_from_arrays
+from breakdown.findings.gap import question_of
+from breakdown.findings.refits import confirm
+from breakdown.model.losses import LOSSES
+from breakdown.model.spec import ModelSpec
 from breakdown.proof import contamination as classes
 from breakdown.proof.changes import Edit
+from breakdown.proof.corruption import Corruption
 from breakdown.results.models import frozen
 from breakdown.results.posing import contamination_of
 from breakdown.results.retraining.specs import obstacles_of
+from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
 
 
@@ -81,3 +88,14 @@ def test_a_threat_that_says_nothing_has_every_step_frozen():
     table = table_from_arrays(*two_clouds(0, 40, 2))
     model = frozen(Model(loss="logistic", regularization=0.1), Unknown(), table)
     assert model.has_frozen_scaling() and pytest.approx(1 / (2 * 40 * 0.1)) == model.C
+
+
+@pytest.mark.parametrize("radius", [100.0, 0.01])
+def test_rows_that_the_threat_cannot_reach_are_no_witness(radius):
+    """Flipping every label reverses the model, whichever attack proposes it."""
+    rows, signs = two_clouds(0, 40, 2)
+    budget = Budget("quick")
+    fitted = fit_model(rows, signs, ModelSpec(LOSSES["logistic"], (0.1,)), budget)
+    question = replace(question_of(fitted, "euclidean"), contamination=classes.Bounded(radius))
+    flips = Corruption.on(question).adding(np.arange(40), Edit.FLIP)
+    assert confirm(question, flips, [], budget).broken == (radius == 100)

@@ -60,6 +60,10 @@ class Metric(ABC):
         return -math.inf
 
     @property
+    def states_a_floor(self) -> bool:
+        return type(self).floor is not Metric.floor
+
+    @property
     def is_defined(self) -> bool:
         """False if the rows lack a class that it needs."""
         return True

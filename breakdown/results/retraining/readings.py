@@ -40,13 +40,16 @@ def leads(scores: Floats, classes: Ints) -> Floats:
 
 
 class Readings:
-    """Everything is measured against the procedure's own model of the clean rows."""
+    """Everything is measured against the procedure's own model of the clean rows.
+
+    The criteria of `proof.criteria` read a θ. A user's estimator has none, so here they read its
+    scores, coefficients and tests instead. The metrics are the same classes in both.
+    """
 
     def __init__(self, request: Any, table: Table, test: Table, procedure: Procedure) -> None:
         self.request, self.table, self.test, self.procedure = request, table, test, procedure
-        self.criterion = getattr(request, "criterion", None) or criteria.AngleCriterion(
-            type="angle"
-        )
+        given = getattr(request, "criterion", None)
+        self.criterion: criteria.Criterion = given or criteria.AngleCriterion(type="angle")
         self.clean = procedure.clean
 
     def replayed(self, bad_rows: BadRows, radius: float | None) -> Replay | None:
@@ -69,9 +72,9 @@ class Readings:
         assert metric is not None, "The stand-in's result has only the metrics that are defined."
         return metric
 
-    def metric(self, name: str, predicted: Ints, recalled: str | None = None) -> float:
+    def metric(self, name: str, predicted: Ints, whose: str | None = None) -> float:
         """From a model's predictions for the test rows."""
-        metric = self._metric(name, recalled)
+        metric = self._metric(name, whose)
         return round(metric.of(predicted[metric.counted]), 11)
 
     def clean_error(self, model: Retrained) -> float:
@@ -120,24 +123,26 @@ class Readings:
 
     def reading(self, model: Retrained) -> float:
         """What the criterion watches."""
-        criterion = self.criterion
-        if isinstance(criterion, criteria.AngleCriterion):
-            return self.angle(model)
-        if isinstance(criterion, criteria.MetricCriterion):
-            recalled = criterion.watched_class(self.table.dataset)
-            return self.metric(criterion.metric, model.predicted("test"), recalled)
-        if isinstance(criterion, criteria.PredictionCriterion):
-            scores = model.scores("criterion")
-            several = scores.ndim > 1
-            return float(
-                (leads(scores, self.clean.predicted("criterion")) if several else scores)[0]
-            )
-        column = self.table.dataset.feature_names.index(criterion.feature)
-        if isinstance(criterion, criteria.SignificanceCriterion):
-            return model.p_value(column)
-        # A search may have chosen a kernel this time, which has no coefficients.
-        place = criterion.place_of_class(self.table.dataset)
-        return np.nan if model.coefficients is None else float(model.coefficients[place, column])
+        dataset = self.table.dataset
+        match criterion := self.criterion:
+            case criteria.AngleCriterion():
+                return self.angle(model)
+            case criteria.MetricCriterion():
+                whose = criterion.watched_class(dataset)
+                return self.metric(criterion.metric, model.predicted("test"), whose)
+            case criteria.PredictionCriterion():
+                scores = model.scores("criterion")
+                if scores.ndim > 1:
+                    scores = leads(scores, self.clean.predicted("criterion"))
+                return float(scores[0])
+            case criteria.SignificanceCriterion():
+                return model.p_value(dataset.feature_names.index(criterion.feature))
+            case criteria.SignCriterion():
+                place = criterion.place_of_class(dataset)
+                column = dataset.feature_names.index(criterion.feature)
+                # A search may have chosen a kernel this time, which has no coefficients.
+                found = model.coefficients
+                return np.nan if found is None else float(found[place, column])
 
     @cached_property
     def clean_reading(self) -> float:
@@ -155,17 +160,19 @@ class Readings:
         return round(criterion.limit(self.clean_reading), 11)
 
     def broken(self, model: Retrained) -> bool:
-        kind = self.criterion.type
-        if kind == "prediction":
-            return bool(model.predicted("criterion")[0] != self.clean.predicted("criterion")[0])
-        reading = self.reading(model)
-        if kind == "angle":
-            return reading >= self.limit
-        if kind == "metric":
-            return falls_short(reading, self.limit - SUMMED)
-        if kind == "sign":
-            return bool(np.sign(reading) * np.sign(self.clean_reading) <= 0)
-        return reading >= self.limit if self.clean_reading < self.limit else reading < self.limit
+        match self.criterion:
+            case criteria.AngleCriterion():
+                return self.reading(model) >= self.limit
+            case criteria.MetricCriterion():
+                # Both figures are rounded, which may part equal ones by as much again.
+                return falls_short(self.reading(model), self.limit - SUMMED)
+            case criteria.PredictionCriterion():
+                return bool(model.predicted("criterion")[0] != self.clean.predicted("criterion")[0])
+            case criteria.SignificanceCriterion():
+                p_value, level = self.reading(model), self.limit
+                return p_value >= level if self.clean_reading < level else p_value < level
+            case criteria.SignCriterion():
+                return bool(np.sign(self.reading(model)) * np.sign(self.clean_reading) <= 0)
 
     def weakest_pair(self, model: Retrained, by_predictions: bool) -> list[str] | None:
         """With several classes: the class that loses most to one other, or else the widest turn."""

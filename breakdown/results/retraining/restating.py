@@ -166,13 +166,13 @@ def _harm(
     request: BreakdownRequest, replays: Sequence[Replay], readings: Readings
 ) -> list[MetricHarm]:
     predictions, harm = [each.model.predicted("test") for each in replays], []
-    for name, recalled in harmed_metrics(request, readings.table.dataset, readings.test.dataset):
-        values = [readings.metric(name, predicted, recalled) for predicted in predictions]
+    for name, whose in harmed_metrics(request, readings.table.dataset, readings.test.dataset):
+        values = [readings.metric(name, predicted, whose) for predicted in predictions]
         worst = replays[values.index(min(values))]
         harm.append(
             MetricHarm(
                 metric=name,
-                class_value=recalled,
+                class_value=whose,
                 clean=values[0],
                 shown=min(values),
                 bad_rows=worst.bad_rows,
@@ -192,7 +192,7 @@ class _Worst:
 
     readings: Readings
     names: list[MetricName]
-    recalled: str | None
+    whose: str | None
     metrics: dict[str, float] = field(default_factory=dict)
     angle: float = 0.0
 
@@ -206,7 +206,7 @@ class _Worst:
 
     def _metrics(self, replay: Replay) -> dict[str, float]:
         predicted = replay.model.predicted("test")
-        return {name: self.readings.metric(name, predicted, self.recalled) for name in self.names}
+        return {name: self.readings.metric(name, predicted, self.whose) for name in self.names}
 
     def _widen(self, replay: Replay) -> None:
         scores, coefficients = replay.model.scores("test"), replay.model.coefficients
