@@ -102,6 +102,9 @@ def _number(value: float | None) -> str:
 def _rows(names: list[str], tried: Counter[str], won: Counter[str]) -> Iterator[list[str]]:
     for name in names:
         figures, seconds, searched = _with_every_argument(QUESTIONS[name])
+        if not all(tried[argument] for argument in searched):
+            # An argument's first run also loads its kernels.
+            seconds = run(QUESTIONS[name])[1]
         telling = {key: figures[key] for key in _TELLING if key in figures}
         for argument in searched:
             with drivers.searching_only(*drivers.SEARCHES.keys() - {argument}):
