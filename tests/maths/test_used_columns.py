@@ -21,9 +21,9 @@ from breakdown.sparse_rows import canonical, compressed, point_row
 from breakdown.verification import Evidence
 from tests.maths.test_forgeries import assert_rejected, assert_whole
 from tests.maths.test_sparse import texts
+from tests.soundness.draw import draw_sparse
 from tests.soundness.product import REQUESTS, ask_sparse, sparse_table
 from tests.soundness.refute import refute
-from tests.soundness.sparse import draw_sparse
 
 WIDTH = 3000
 PLACES = 7 + 70 * np.arange(40)

@@ -6,11 +6,10 @@ from functools import partial
 from itertools import islice
 
 from tests.soundness.alone import SCOPES, SEVERAL_CLASSES, Scope, refute_alone
-from tests.soundness.draw import draw_counted
+from tests.soundness.draw import draw_counted, draw_sparse
 from tests.soundness.losses import CONVEX
 from tests.soundness.product import ask_folded, ask_sparse
 from tests.soundness.refits import Refuted
-from tests.soundness.sparse import draw_sparse
 
 TABLES = {
     "plain": Scope([], efforts=()),

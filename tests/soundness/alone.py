@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
-from tests.soundness.classes import draw_apart, draw_classes, refute_classes
-from tests.soundness.draw import draw
+from tests.soundness.classes import refute_classes
+from tests.soundness.draw import draw, draw_apart, draw_classes
 from tests.soundness.losses import CONVEX
 from tests.soundness.product import ask, ask_classes, searching_only
 from tests.soundness.refute import refute

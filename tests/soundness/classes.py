@@ -1,72 +1,11 @@
-"""Draws a tiny problem of several classes, and tries to refute the answer by brute force."""
-
-from dataclasses import dataclass
+"""Tries to refute an answer about several classes by brute force."""
 
 import numpy as np
 
 from tests.soundness.class_world import ClassWorld
-from tests.soundness.refits import Refuted
+from tests.soundness.refits import require
 
 _MOST_SETS, _POINTS, _SLACK = 1200, 8, 2e-5
-_LOSSES = ["logistic"] * 5 + ["hinge", "square", "squared_hinge", "exponential", "modified_huber"]
-_THREATS = ["label_flip"] * 3 + ["drop", "drop", "insert", "bounded", "arbitrary"]
-
-
-@dataclass
-class ClassCase:
-    request: dict
-    rows: np.ndarray
-    labels: np.ndarray
-
-
-def draw_classes(seed):
-    rng = np.random.default_rng([seed, 3])
-
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
-
-    count, width = pick(3, 3, 4), pick(1, 2, 2, 3)
-    labels = np.repeat(np.arange(count), rng.integers(4, 12, count))
-    rows = rng.normal(size=(count, width))[labels] * pick(1, 3, 6)
-    rows += rng.standard_t(pick(3, 30), size=rows.shape) + pick(0, 0, 2)
-    model = {
-        "loss": pick(*_LOSSES),
-        "regularization": pick(0.01, 0.1, 0.3, 1, 10),
-        "standardize": pick(True, True, False),
-        "class_weight": pick(None, None, "balanced", {"0": 2.0, "2": 0.6}),
-        **pick({}, {}, {"fit_intercept": False}, {"intercept_scaling": 0.5}),
-    }
-    row = {f"x{at}": value for at, value in enumerate(pick(*rows) + rng.normal(size=width), 1)}
-    metric = {"type": "metric", "max_drop": pick(0.1, 0.3)}
-    criterion = pick(
-        {"type": "angle", "degrees": 90},
-        {"type": "angle", "degrees": pick(15, 45)},
-        {"type": "prediction", "row": row},
-        metric | {"metric": pick("accuracy", "balanced_accuracy", "agreement")},
-        metric | {"metric": "recall", "class_value": "1"},
-    )
-    question = pick(
-        {"kind": "breakdown", "criterion": criterion},
-        {"kind": "guarantee", "rows": pick(1, 2, 2, 3), "class_value": "1"},
-    )
-    threat = {"contamination": {"type": pick(*_THREATS)}, "effort": "quick"}
-    return ClassCase(question | threat | {"model": model}, rows, labels)
-
-
-def draw_apart(seed):
-    """A right angle between classes that lie on a wide circle, where several rows can be proved."""
-    case = draw_classes(seed)
-    turns = 2 * np.pi * case.labels / (case.labels.max() + 1)
-    rows = np.pad(case.rows / case.rows.std(), ((0, 0), (0, int(case.rows.shape[1] < 2))))
-    rows[:, :2] += 4 * np.column_stack([np.cos(turns), np.sin(turns)])
-    asked = {name: case.request[name] for name in ("model", "contamination", "effort")}
-    asked |= {"kind": "breakdown", "criterion": {"type": "angle", "degrees": 90}}
-    return ClassCase(asked, rows, case.labels)
-
-
-def _require(holds, failure):
-    if not np.all(holds):
-        raise Refuted(failure)
 
 
 class _Trial:
@@ -105,7 +44,7 @@ class _Trial:
         for _ in range(most):
             sets = (sets[:, None] + moves).reshape(-1, *moves.shape[1:])
             sets = np.unique(sets[(sets >= 0).all(axis=(1, 2))], axis=0)
-            _require(sets.sum(axis=1) > 0, "Something is proved of rows that can empty a class.")
+            require(sets.sum(axis=1) > 0, "Something is proved of rows that can empty a class.")
             found.append(self.world.refit(sets))
             worst = np.argsort(-harm(found[-1]), kind="stable")
             sets = sets[worst[: _MOST_SETS // len(moves) + 1]]
@@ -125,10 +64,10 @@ class _Trial:
             size += copies
             kinds.add("insert" if "count" in each else "bounded" if point else "label_flip")
         allowed = {"bounded", "label_flip"} if self.threat in ("bounded", "arbitrary") else set()
-        _require(kinds <= (allowed or {self.threat}), "The witness is not permitted.")
+        require(kinds <= (allowed or {self.threat}), "The witness is not permitted.")
         if self.points and self.threat != "arbitrary":
             within = self.distances(np.array(self.points)) <= self.radius * (1 + 1e-8)
-            _require(within, "The witness is not permitted.")
+            require(within, "The witness is not permitted.")
         return size, self.world.refit(counts)
 
     def turns(self, fits):
@@ -172,14 +111,14 @@ def refute_classes(case, result):
         return result
     trial = _Trial(case, result)
     stated = np.array(result["fit"]["class_coefficients"]) * trial.world.scale
-    _require(np.abs(stated - trial.clean[:, 1:]) < 1e-4, "The fit is not the minimiser.")
+    require(np.abs(stated - trial.clean[:, 1:]) < 1e-4, "The fit is not the minimiser.")
     if np.abs(trial.leads(trial.clean[None], case.rows)).min() < _SLACK:
         return "tied"
     # The hinge's intercept can be anywhere on a stretch, and a clean fit decides what is asked.
     intercepts = result["fit"]["intercepts"] + stated @ (trial.world.centre / trial.world.scale)
     if case.request["model"]["loss"] == "hinge":
         trial.clean[:, 0] = intercepts
-    _require(np.abs(intercepts - trial.clean[:, 0]) < 1e-4, "The fit is not the minimiser.")
+    require(np.abs(intercepts - trial.clean[:, 0]) < 1e-4, "The fit is not the minimiser.")
     return (_bracket if result["kind"] == "breakdown" else _guarantee)(trial, result)
 
 
@@ -187,11 +126,11 @@ def _bracket(trial, result):
     lower, upper = result["rows_lower"], result["rows_upper"]
     if upper is not None:
         size, refit = trial.witness_refit()
-        _require(size == upper, "The witness has another size.")
-        _require(trial.harm(refit, _SLACK) > 0, "The witness does not break the model.")
+        require(size == upper, "The witness has another size.")
+        require(trial.harm(refit, _SLACK) > 0, "The witness does not break the model.")
     if lower > 1:
         fits = trial.refits(lower - 1, trial.harm)
-        _require(trial.harm(fits, -_SLACK) <= 0, f"rows_lower is {lower}, and fewer break it.")
+        require(trial.harm(fits, -_SLACK) <= 0, f"rows_lower is {lower}, and fewer break it.")
     return "nothing proved" if lower < 2 else "exact" if lower == upper else "proved"
 
 
@@ -200,7 +139,7 @@ def _guarantee(trial, result):
     reached = (
         trial.metric("accuracy", refit, _SLACK) <= result["metrics"]["accuracy"]["shown"] + 1e-9
     )
-    _require(reached and size <= result["rows"], "The shown accuracy is not the witness's.")
+    require(reached and size <= result["rows"], "The shown accuracy is not the witness's.")
     lows, highs = (np.array(result["scores"][end], float) for end in ("proved_low", "proved_high"))
     if np.isnan(lows).all():
         return "nothing proved"
@@ -211,16 +150,16 @@ def _guarantee(trial, result):
 
     fits = trial.refits(result["rows"], nearness)
     leads = trial.leads(fits, rows)
-    _require((lows - _SLACK <= leads) & (leads <= highs + _SLACK), "A score passes its limit.")
+    require((lows - _SLACK <= leads) & (leads <= highs + _SLACK), "A score passes its limit.")
     for name, limits in result["metrics"].items():
-        _require(
+        require(
             trial.metric(name, fits, -_SLACK) >= (limits["proved"] or 0) - 1e-9,
             f"{name} falls lower.",
         )
     turn = result["angle_degrees"]["proved"] or 180
-    _require(trial.turns(fits) <= turn + 100 * _SLACK, "A pair turns further.")
+    require(trial.turns(fits) <= turn + 100 * _SLACK, "A pair turns further.")
     ends = np.array([[c["proved_low"], c["proved_high"]] for c in result["coefficients"]], float).T
     values = (fits[:, :, 1:] / trial.world.scale).reshape(len(fits), -1)
     passes = (values < ends[0] - _SLACK) | (values > ends[1] + _SLACK)
-    _require(~passes, "A coefficient passes its limit.")
+    require(~passes, "A coefficient passes its limit.")
     return "proved"

@@ -18,6 +18,14 @@ KERNELS = [{"type": "linear"}] * 4 + [
 ]
 INTERCEPTS = [{}] * 3 + [{"fit_intercept": False}, {"intercept_scaling": 1.0}]
 INTERCEPTS += [{}] * 2 + [{"fit_intercept": False}, {"intercept_scaling": 0.3}]
+CLASS_LOSSES = ["logistic"] * 5 + [
+    "hinge",
+    "square",
+    "squared_hinge",
+    "exponential",
+    "modified_huber",
+]
+CLASS_THREATS = ["label_flip"] * 3 + ["drop", "drop", "insert", "bounded", "arbitrary"]
 
 
 @dataclass
@@ -39,6 +47,13 @@ class Case:
     @property
     def names(self):
         return [f"x{column + 1}" for column in range(self.rows.shape[1])]
+
+
+@dataclass
+class ClassCase:
+    request: dict
+    rows: np.ndarray
+    labels: np.ndarray
 
 
 def draw(seed):
@@ -95,6 +110,84 @@ def draw_counted(seed):
         counts[np.flatnonzero(case.signs == sign)[:2]] = 3, 1
     rows, signs = case.rows.repeat(counts, axis=0), case.signs.repeat(counts)
     return Case(case.request, rows, signs, case.test_rows, case.test_signs)
+
+
+def draw_sparse(seed):
+    """Mostly zeros, with repeated rows as texts have, and any model that such a table takes."""
+    rng = np.random.default_rng(seed)
+
+    def pick(options):
+        return options[rng.integers(len(options))]
+
+    n, columns = rng.integers(12, 30), rng.integers(2, 12)
+    signs = np.append(rng.permutation(np.where(np.arange(n) < 0.4 * n, 1, -1)), [1, -1] * 4)
+    telling = np.outer(signs, (-1) ** np.arange(columns)) > 0
+    rows = rng.normal(1, pick([0.1, 1]), telling.shape)
+    rows *= rng.random(telling.shape) < np.where(telling, 0.6, pick([0.02, 0.2]))
+    rows[:columns:2, 0] += signs[:columns:2] > 0
+    if rng.random() < 0.5:
+        rows[[1, 2, n]], signs[[1, 2, n]] = rows[0], signs[0]
+    model = {"loss": [*CONVEX, "logistic"][seed % 7], "l1_ratio": 0, "kernel": {"type": "linear"}}
+    model |= {"C": pick([0.03, 0.1, 0.3, 1, 5]), **(intercept := pick(INTERCEPTS))}
+    model["class_weight"] = pick([None, None, "balanced", {"-1": 1.5, "1": 0.8}])
+    model["standardize"] = not intercept and pick([True, False, False])
+    threat = {"type": pick([*THREATS, "label_flip"])}
+    if threat["type"] in ("bounded", "insert"):
+        threat["radius"] = pick([None, 0.5, 3.0])
+    request = {"kind": "breakdown", "model": model, "contamination": threat, "effort": "quick"}
+    case = Case(request | {"seed": seed}, rows[:n], signs[:n])
+    question = pick(["right angle", "angle", "sign", "prediction", "metric", *["guarantee"] * 4])
+    if question == "prediction":
+        case.test_rows, case.test_signs = rows[-1:], signs[-1:]
+    elif question in ("metric", "guarantee") and rng.random() < 0.5:
+        case.test_rows, case.test_signs = rows[n:], signs[n:]
+    case.request |= _question(pick, question, case, rng)
+    return case
+
+
+def draw_classes(seed):
+    rng = np.random.default_rng([seed, 3])
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    count, width = pick(3, 3, 4), pick(1, 2, 2, 3)
+    labels = np.repeat(np.arange(count), rng.integers(4, 12, count))
+    rows = rng.normal(size=(count, width))[labels] * pick(1, 3, 6)
+    rows += rng.standard_t(pick(3, 30), size=rows.shape) + pick(0, 0, 2)
+    model = {
+        "loss": pick(*CLASS_LOSSES),
+        "regularization": pick(0.01, 0.1, 0.3, 1, 10),
+        "standardize": pick(True, True, False),
+        "class_weight": pick(None, None, "balanced", {"0": 2.0, "2": 0.6}),
+        **pick({}, {}, {"fit_intercept": False}, {"intercept_scaling": 0.5}),
+    }
+    row = {f"x{at}": value for at, value in enumerate(pick(*rows) + rng.normal(size=width), 1)}
+    metric = {"type": "metric", "max_drop": pick(0.1, 0.3)}
+    criterion = pick(
+        {"type": "angle", "degrees": 90},
+        {"type": "angle", "degrees": pick(15, 45)},
+        {"type": "prediction", "row": row},
+        metric | {"metric": pick("accuracy", "balanced_accuracy", "agreement")},
+        metric | {"metric": "recall", "class_value": "1"},
+    )
+    question = pick(
+        {"kind": "breakdown", "criterion": criterion},
+        {"kind": "guarantee", "rows": pick(1, 2, 2, 3), "class_value": "1"},
+    )
+    threat = {"contamination": {"type": pick(*CLASS_THREATS)}, "effort": "quick"}
+    return ClassCase(question | threat | {"model": model}, rows, labels)
+
+
+def draw_apart(seed):
+    """A right angle between classes that lie on a wide circle, where several rows can be proved."""
+    case = draw_classes(seed)
+    turns = 2 * np.pi * case.labels / (case.labels.max() + 1)
+    rows = np.pad(case.rows / case.rows.std(), ((0, 0), (0, int(case.rows.shape[1] < 2))))
+    rows[:, :2] += 4 * np.column_stack([np.cos(turns), np.sin(turns)])
+    asked = {name: case.request[name] for name in ("model", "contamination", "effort")}
+    asked |= {"kind": "breakdown", "criterion": {"type": "angle", "degrees": 90}}
+    return ClassCase(asked, rows, case.labels)
 
 
 def _model(pick, loss, unpenalised, gentle):

@@ -16,7 +16,7 @@ class Undecided(Exception):
 
 
 def require(holds, claim):
-    if not holds:
+    if not np.all(holds):
         raise Refuted(claim)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.soundness.classes import ClassCase, draw_classes, refute_classes
+from tests.soundness.classes import refute_classes
+from tests.soundness.draw import ClassCase, draw_classes
 from tests.soundness.product import ask_classes
 from tests.soundness.refits import Refuted
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from tests.soundness.draw import draw_sparse
 from tests.soundness.product import ask_sparse, understated_overlaps
 from tests.soundness.refits import Refuted
 from tests.soundness.refute import refute
-from tests.soundness.sparse import draw_sparse
 
 
 def test_no_answer_is_refuted():
