@@ -65,6 +65,9 @@ QUESTIONS = {
     "6 flips, pima, logistic": guarantee("pima", AT_C_1, FLIP, 6),
     "1 flip, wdbc, logistic": guarantee("wdbc", AT_C_1, FLIP, 1),
     "4 drops, wdbc, hinge": guarantee("wdbc", model("hinge", 0.5), DROP, 4),
+    "4 drops, wdbc, hinge, standard": guarantee(
+        "wdbc", model("hinge", 0.5), DROP, 4, effort="standard"
+    ),
     "2 inserts, pima, elastic net": guarantee("pima", ELASTIC_NET, INSERT, 2),
     "2 arbitrary rows, banknote, sigmoid": guarantee("swiss_banknote", SIGMOID, ARBITRARY, 2),
     "2 arbitrary rows, banknote, Gaussian kernel": guarantee(
@@ -73,6 +76,8 @@ QUESTIONS = {
     "3 flips, sms, sparse": guarantee("sms", TEXT, FLIP, 3),
     "90°, iris, multinomial, flips": bracket("iris", LOGISTIC, FLIP),
     "90°, digits, multinomial, flips": bracket("digits", UNSCALED, FLIP),
+    "90°, wine, multinomial at C = 1, drops": bracket("wine", AT_C_1, DROP),
+    "90°, embedded digits, multinomial at C = 1, flips": bracket("embedded digits", TEXT, FLIP),
     "3 drops, wine, multinomial": guarantee("wine", LOGISTIC, DROP, 3),
     "2 flips, iris, one against the rest": guarantee("iris", SQUARE, FLIP, 2),
 }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.kernel_approximation import RBFSampler
 
 from benchmarks.rig.tables import binary_table, messages, with_test_rows
 
@@ -20,6 +21,11 @@ def _table(name: str) -> tuple[Any, Any]:
         # Five of the ten, with pixels from 0 to 1.
         rows, labels = load_digits(n_class=5, return_X_y=True)
         return rows / 16, labels
+    if name == "embedded digits":
+        # All ten, as 300 random Fourier features: over 3,000 coefficients.
+        rows, labels = load_digits(return_X_y=True)
+        embedding = RBFSampler(gamma=0.05, n_components=300, random_state=0)
+        return embedding.fit_transform(rows / 16), labels
     if name in ("iris", "wine"):
         return (load_iris if name == "iris" else load_wine)(return_X_y=True)
     return binary_table(name)
