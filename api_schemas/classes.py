@@ -52,10 +52,15 @@ def check_question(request: object, models: list[Model], dataset: Dataset) -> No
     threat = getattr(getattr(request, "contamination", None), "type", "arbitrary")
     if field == "models":
         threat = getattr(getattr(request, "perturbation", None), "contamination", "label_flip")
-    wide = len(dataset.feature_names) > _MOST_FEATURES and THREATS[threat].moves_features
+    wide = len(dataset.feature_names) > _MOST_FEATURES
     faults = (
         (
-            wide,
+            wide and bool(getattr(request, "added_points", None)),
+            "added_points",
+            f"new rows may have at most {_MOST_FEATURES:,} features. Leave `added_points` out",
+        ),
+        (
+            wide and THREATS[threat].moves_features,
             "contamination",
             f"new rows may have at most {_MOST_FEATURES:,} features. Ask about `label_flip`",
         ),

@@ -207,6 +207,13 @@ class AddedPoint(RequestBody):
         fail_fast=True,
         description="Encoded, in the table's units.",
     )
+    feature_indices: list[Annotated[int, Field(ge=0)]] | None = Field(
+        default=None,
+        max_length=100_000,
+        fail_fast=True,
+        description="To give only a point's entries: the place in `feature_names` of each of "
+        "`features`, rising. The point is 0 in every other column.",
+    )
     label: str | int = Field(description="One of the dataset's classes.")
 
 
@@ -214,20 +221,42 @@ AddedPoints = Annotated[list[AddedPoint], Field(fail_fast=True)]
 
 
 def checked_points(
-    points: list[AddedPoint], features: list[str], classes: list[str]
+    points: list[AddedPoint], features: list[str], classes: list[str], is_sparse: bool = False
 ) -> list[AddedPoint]:
-    """With each label as the dataset spells it."""
+    """With each label as the dataset spells it, and with `feature_indices` if it is sparse."""
     checked = []
     for at, point in enumerate(points):
+        entries = _entries(point, features, at)
+        if (label := class_named(point.label, classes)) is None:
+            detail = f"Added point {at} has the label {point.label!r}; the classes are {classes}."
+            raise refusal("unknown_class", f"added_points.{at}.label", detail)
+        places = [place for place, value in entries.items() if value] or [0]
+        changes = {
+            "features": [
+                entries.get(j, 0.0) for j in (places if is_sparse else range(len(features)))
+            ],
+            "feature_indices": places if is_sparse else None,
+            "label": point.label if label == str(point.label) else label,
+        }
+        checked.append(point.model_copy(update=changes))
+    return checked
+
+
+def _entries(point: AddedPoint, features: list[str], at: int) -> dict[int, float]:
+    places = point.feature_indices
+    if places is None:
         if len(point.features) != len(features):
             detail = (
                 f"Added point {at} has {len(point.features)} features. Give {len(features)}, one "
                 f"for each of {', '.join(features[:5])}{', …' if len(features) > 5 else ''}."
             )
             raise refusal("invalid_point", f"added_points.{at}.features", detail)
-        if (label := class_named(point.label, classes)) is None:
-            detail = f"Added point {at} has the label {point.label!r}; the classes are {classes}."
-            raise refusal("unknown_class", f"added_points.{at}.label", detail)
-        same = label == str(point.label)
-        checked.append(point if same else point.model_copy(update={"label": label}))
-    return checked
+        return dict(enumerate(point.features))
+    rising = len(places) == len(point.features) and places == sorted({*places})
+    if not rising or places[-1] >= len(features):
+        detail = (
+            f"Added point {at} needs one of `feature_indices` for each of its `features`. They "
+            f"must rise, and be below {len(features)}."
+        )
+        raise refusal("invalid_point", f"added_points.{at}.feature_indices", detail)
+    return dict(zip(places, point.features, strict=True))

@@ -60,6 +60,14 @@ class SignCriterion(_OfCoefficient):
         super().check(model, dataset)
         self.place_of_class(dataset)
 
+    def whose(self, dataset: Dataset | None) -> str | None:
+        """As the dataset spells it, if that is at hand. None of two classes."""
+        if self.class_value is None:
+            return None
+        return (
+            dataset.class_values[self.place_of_class(dataset)] if dataset else str(self.class_value)
+        )
+
     def place_of_class(self, dataset: Dataset) -> int:
         """The row of the fit that holds the coefficient."""
         field = "criterion.class_value"

@@ -22,8 +22,8 @@ OwnRow = Annotated[
 FeatureIndices = Annotated[
     list[int] | None,
     Field(
-        description="If the table is sparse and mostly empty columns: the place in `feature_names` "
-        "of each of `features`. The point is 0 in every other column."
+        description="If only a sparse point's entries are given: the place in `feature_names` of "
+        "each of `features`. The point is 0 in every other column."
     ),
 ]
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from breakdown.api_schemas.base import ResponseBody
+from breakdown.api_schemas.classes import check_question
 from breakdown.api_schemas.contamination import (
     AddedPoints,
     BoundedContamination,
@@ -12,10 +13,12 @@ from breakdown.api_schemas.contamination import (
     checked_points,
 )
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.kinds.base import JobResultBase, binary
+from breakdown.api_schemas.kinds.base import JobResultBase, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.models import Fit
-from breakdown.api_schemas.witnesses import BadRows, Counts
+from breakdown.api_schemas.witnesses import BadRows, Counts, FeatureIndices
+
+MOST_RATES = 200
 
 
 class InfluenceRequest(ModelRequest):
@@ -26,7 +29,8 @@ class InfluenceRequest(ModelRequest):
         default=None,
         max_length=200,
         description="Each is added alone. Default: the most influential row, moved ever farther "
-        "from the mean row, under the label that the fit gets wrong out there.",
+        "from the mean row (in a sparse table, from 0), under the label that the fit finds least "
+        "likely out there.",
     )
     top: int = Field(default=10, ge=1, le=200, description="How many rows to list.")
     contamination: Contamination | None = Field(
@@ -34,17 +38,18 @@ class InfluenceRequest(ModelRequest):
     )
 
     def resolved(self, dataset: Dataset | None) -> Self:
-        dataset = binary(dataset)
-        classes = [entry.value for entry in dataset.classes]
+        dataset = classified(dataset)
         points = self.added_points and checked_points(
-            self.added_points, dataset.feature_names, classes
+            self.added_points,
+            dataset.feature_names,
+            dataset.class_values,
+            dataset.stored_entries is not None,
         )
         contamination = self.contamination or BoundedContamination(type="bounded")
-        return (
-            super()
-            .resolved(dataset)
-            .model_copy(update={"contamination": contamination, "added_points": points})
-        )
+        changes = {"contamination": contamination, "added_points": points}
+        request = super().resolved(dataset).model_copy(update=changes)
+        check_question(request, [self.model], dataset)
+        return request
 
 
 class InfluentialRow(ResponseBody):
@@ -52,6 +57,9 @@ class InfluentialRow(ResponseBody):
     row_id: str | None
     label: str
     angle_degrees: float = Field(description="How far the model turns when refitted without it.")
+    turned_pair: list[str] | None = Field(
+        default=None, description="Of several classes, the two whose boundary turns that far."
+    )
     angular_influence: float | None = Field(
         description="The part of its influence function across the fit, over the fit's norm."
     )
@@ -73,10 +81,18 @@ class InfluentialGroup(ResponseBody):
 
 
 class Change(ResponseBody):
-    """A rate of change of the fit."""
+    """A rate of change of the fit. Of several classes, the single figures are the point's own
+    class's, but for `norm`, which is over all, and `angular`, which is the most for any pair."""
 
     intercept: float = Field(description="In the table's units.")
     coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
+    feature_indices: list[int] | None = Field(
+        default=None,
+        description=f"Of a sparse table, `coefficients` has only the {MOST_RATES} largest, and "
+        "these are their places in `feature_names`.",
+    )
+    intercepts: list[float] | None = Field(default=None, description="Of several classes, each.")
+    class_coefficients: list[list[float]] | None = Field(default=None, description="Likewise.")
     score: float = Field(description="Of the score at the point itself.")
     norm: float = Field(description="In the space where the model is fitted.")
     angular: float = Field(description="The part across the fit, over the fit's norm.")
@@ -84,6 +100,7 @@ class Change(ResponseBody):
 
 class PointInfluence(ResponseBody):
     features: list[float]
+    feature_indices: FeatureIndices = None
     label: str
     distance: float = Field(description="From the mean row, where the model is fitted.")
     influence_function: Change | None = Field(

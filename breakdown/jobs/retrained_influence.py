@@ -1,8 +1,11 @@
 """An `influence` result, restated for the procedure. First-order rates stay the stand-in's."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from breakdown.api_schemas.kinds.influence import (
+    MOST_RATES,
     Change,
     InfluenceRequest,
     InfluenceResult,
@@ -12,12 +15,48 @@ from breakdown.api_schemas.kinds.influence import (
     PointInfluence,
 )
 from breakdown.api_schemas.witnesses import BadRows, Insertion
+from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
+from breakdown.data.table import Table
+from breakdown.results.retraining.procedure import Retrained
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.restating import warnings_for
 from breakdown.results.study_sentences import influence_summary
 from breakdown.studies.influence import across
+
+
+class Rates(NamedTuple):
+    """How fast a point changes a model. Each has a row for each class, or one for two."""
+
+    intercepts: Floats
+    coefficients: Floats | None
+    """In the table's units, as are the intercepts."""
+    scores: Floats
+    """At the point."""
+    beta: Floats
+    """Where the model is fitted."""
+
+    def described(self, fit_beta: Floats, label: int, table: Table) -> Change:
+        own = label if table.n_classes > 2 else 0
+        change = Change(
+            intercept=self.intercepts[own],
+            coefficients=None,
+            score=self.scores[own],
+            norm=float(np.linalg.norm(self.beta)),
+            angular=float(across(self.beta, fit_beta)),
+        )
+        if self.coefficients is None:
+            return change
+        listed = self.coefficients[own]
+        if table.dataset.stored_entries is not None:
+            places = np.sort(np.argsort(-np.abs(listed), kind="stable")[:MOST_RATES])
+            listed, change.feature_indices = listed[places], places.tolist()
+        change.coefficients = listed.tolist()
+        if table.n_classes > 2:
+            change.intercepts = self.intercepts.tolist()
+            change.class_coefficients = self.coefficients.tolist()
+        return change
 
 
 def restated(
@@ -30,36 +69,44 @@ def restated(
             return None if budget.overdue() else readings.replayed(bad_rows, radius)
         return None
 
-    def turn_without(indices: list[int], counts: list[int] | None = None) -> float | None:
-        replay = replayed(
+    def without(indices: list[int], counts: list[int] | None = None) -> Replay | None:
+        return replayed(
             BadRows(replacements=[], dropped_row_indices=indices, dropped_counts=counts)
         )
-        return None if replay is None else readings.angle(replay.model)
 
     rows: list[InfluentialRow] = []
     for row in result.rows:
-        if (angle := turn_without([row.row_index])) is not None:
-            rows.append(row.model_copy(update={"angle_degrees": angle}))
+        if replay := without([row.row_index]):
+            pair = readings.weakest_pair(replay.model, by_predictions=False)
+            turn = {"angle_degrees": readings.angle(replay.model), "turned_pair": pair}
+            rows.append(row.model_copy(update=turn))
     rows = sorted(rows, key=lambda row: -row.angle_degrees) or result.rows[:1]
     groups: list[InfluentialGroup] = []
     for group in result.groups:
-        together = turn_without(group.row_indices, group.counts)
-        alone = turn_without(group.row_indices[:1])
-        if together is not None and alone is not None:
-            groups.append(
-                group.model_copy(update={"angle_degrees": together, "alone_degrees": alone})
-            )
+        together, alone = without(group.row_indices, group.counts), without(group.row_indices[:1])
+        if together and alone:
+            turns = {
+                "angle_degrees": readings.angle(together.model),
+                "alone_degrees": readings.angle(alone.model),
+            }
+            groups.append(group.model_copy(update=turns))
     points, weight = [], readings.table.heaviest_copy
     for point in result.points:
-        added = Insertion(features=point.features, label=point.label, count=1, weight=weight)
+        added = Insertion(
+            features=point.features,
+            feature_indices=point.feature_indices,
+            label=point.label,
+            count=1,
+            weight=weight,
+        )
         if replay := replayed(BadRows(replacements=[], inserted=[added])):
             points.append(_with_point(point, replay, readings))
     radius, worst, maxbias = getattr(request.contamination, "radius", None), 0.0, []
     best = Replay(NO_BAD_ROWS, readings.clean)
     for level in result.maxbias:
         replay = replayed(level.bad_rows or NO_BAD_ROWS, radius)
-        if replay and (turn := readings.angle(replay.model)) > worst:
-            best, worst = replay, turn
+        if replay and (angle := readings.angle(replay.model)) > worst:
+            best, worst = replay, angle
         figures = {"angle_degrees": worst, "clean_error": readings.clean_error(best.model)}
         maxbias.append(MaxbiasPoint(**dict(level) | figures | {"bad_rows": best.bad_rows}))
     warnings = warnings_for(result.warnings, readings, None)
@@ -80,18 +127,22 @@ def restated(
 
 
 def _with_point(point: PointInfluence, replay: Replay, readings: Readings) -> PointInfluence:
-    clean, model, features = readings.clean, replay.model, replay.bad_rows.inserted[0].features
-    changes = {"features": features, "angle_degrees": readings.angle(model)}
+    clean, model, table = readings.clean, replay.model, readings.table
+    added = replay.bad_rows.inserted[0]
+    features, places = added.features, added.feature_indices
+    point = point.model_copy(update={"features": features, "feature_indices": places})
+    point.angle_degrees = readings.angle(model)
     if clean.coefficients is not None and model.coefficients is not None:
-        n = readings.table.total_weight / readings.table.heaviest_copy
-        rates = n * (model.coefficients - clean.coefficients)[0]
-        intercept = n * ((model.described().intercept or 0) - (clean.described().intercept or 0))
-        scaled, reference = np.append(0, rates * clean.scale), clean.coefficients[0] * clean.scale
-        changes["sensitivity_curve"] = Change(
-            intercept=intercept,
-            coefficients=rates.tolist(),
-            score=intercept + float(rates @ features),
-            norm=float(np.linalg.norm(scaled)),
-            angular=float(across(scaled, reference)),
-        )
-    return point.model_copy(update=changes)
+        n = table.total_weight / table.heaviest_copy
+        coefficients = n * (model.coefficients - clean.coefficients)
+        intercepts = n * (_intercepts(model) - _intercepts(clean))
+        scores = intercepts + coefficients[:, slice(None) if places is None else places] @ features
+        rates = Rates(intercepts, coefficients, scores, coefficients * clean.scale)
+        reference, label = clean.coefficients * clean.scale, table.label_named(point.label)
+        point.sensitivity_curve = rates.described(reference, label, table)
+    return point
+
+
+def _intercepts(model: Retrained) -> Floats:
+    fit = model.described()
+    return np.array(fit.intercepts or [fit.intercept or 0.0])

@@ -173,7 +173,8 @@ def _listed_rows(result: Any, tables: Tables | None) -> pl.DataFrame:
     elif result.kind == "harden":
         records = [_candidate(each) for each in result.candidates]
     elif result.kind == "influence":
-        records = [row.model_dump(exclude={"row_id"}) for row in result.rows]
+        left_out = {"row_id"} if result.fit.classes else {"row_id", "turned_pair"}
+        records = [row.model_dump(exclude=left_out) for row in result.rows]
     else:
         assert tables is not None
         return _changed_rows(result, tables)

@@ -17,7 +17,11 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.criteria import MetricCriterion, SignificanceCriterion
+from breakdown.api_schemas.criteria import (
+    MetricCriterion,
+    PredictionCriterion,
+    SignificanceCriterion,
+)
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
@@ -238,8 +242,11 @@ class _StandIn:
         values, readings = found.criterion_values, self.readings
         if values is None or readings.criterion.type in ("angle", "metric"):
             return True
-        if readings.table.dataset.has_several_classes:
-            row = readings.table.encode_row(readings.criterion.row)[None]  # type: ignore[union-attr]
+        if (
+            isinstance(readings.criterion, PredictionCriterion)
+            and readings.table.dataset.has_several_classes
+        ):
+            row = readings.table.encode_row(readings.criterion.row)[None]
             return bool(self._scores(row).argmax() == readings.clean.predicted("criterion")[0])
         return (values.clean > values.limit) == (readings.clean_reading > readings.limit)
 

@@ -52,6 +52,13 @@ class Space:
     def input_blocks(self) -> Iterator[Floats]:
         return (self.scaling.apply(self.rows[block]) for block in row_blocks(len(self.rows)))
 
+    def distances_from(self, row: int, others: Ints) -> Floats:
+        """Among the standardised inputs."""
+        blocks = (self.rows[others[block]] - self.rows[row] for block in row_blocks(len(others)))
+        return np.sqrt(
+            np.concatenate([squared_lengths(one / self.scaling.scale) for one in blocks])
+        )
+
     def embed(self, inputs: Floats) -> Floats:
         lifted = inputs if self.lift is None else self.lift(inputs)
         return self.direction(lifted - self.origin)

@@ -84,6 +84,11 @@ class SparseSpace(Space):
 
     scaling: SparseScaling
 
+    def distances_from(self, row: int, others: Ints) -> Floats:
+        rows = centred_where_full(self.features)[0]
+        rows, own = rows[others], rows[[row]].toarray()[0]
+        return np.sqrt(np.maximum(squared_lengths(rows) - 2 * (rows @ own) + own @ own, 0))
+
     def point_at(self, centre: Floats, offset: Floats) -> Floats:
         """With few entries, since a witness may hold many copies of it."""
         if len(offset) <= _MOST_ENTRIES:

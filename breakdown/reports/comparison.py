@@ -27,7 +27,7 @@ from breakdown.reports.wording import (
     share,
     span,
 )
-from breakdown.results.sentences import metric_name, on_rows, weighted_name
+from breakdown.results.sentences import coefficient_name, metric_name, on_rows, weighted_name
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"
@@ -155,8 +155,8 @@ def _model(model: Model) -> str:
 
 def _criterion(request: Any, dataset: Dataset | None) -> str | None:
     match criterion := getattr(request, "criterion", None):
-        case criteria.SignCriterion(feature=feature):
-            return f"sign of {quoted(feature)}"
+        case criteria.SignCriterion():
+            return f"sign of {coefficient_name(criterion, dataset)}"
         case criteria.SignificanceCriterion(feature=feature, level=level):
             return f"significance of {quoted(feature)} at {level:g}"
         case criteria.PredictionCriterion():

@@ -160,13 +160,18 @@ def metric_title(metric: MetricName, class_value: object, dataset: Dataset | Non
     return f"{title} of class {clipped(str(name))}" if name else f"{title} of the positive class"
 
 
+def _coefficient(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
+    name, whose = f"coefficient of {clipped(criterion.feature)}", criterion.whose(dataset)
+    return name if whose is None else f"{name} for class {clipped(whose)}"
+
+
 def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str) -> str:
     """`rows` says where a metric is taken."""
     match criterion:
         case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
             event = f"turns it by {degrees:g}° or more from the direction it learnt from clean rows"
-        case criteria.SignCriterion(feature=feature):
-            event = f"makes the coefficient of {clipped(feature)} zero or gives it the other sign"
+        case criteria.SignCriterion():
+            event = f"makes the {_coefficient(criterion, dataset)} zero or gives it the other sign"
         case criteria.SignificanceCriterion(feature=feature, level=level):
             event = (
                 f"moves the p-value of {clipped(feature)} (a two-sided Wald test) across {level:g}"
@@ -220,8 +225,8 @@ def watched(
             if shown == limit:
                 clean, limit, shown = ("–" if each is None else f"{each:.3%}" for each in figures)
             return name, clean, limit, shown
-        case criteria.SignCriterion(feature=feature):
-            name = f"coefficient of {clipped(feature)}"
+        case criteria.SignCriterion():
+            name = _coefficient(criterion, dataset)
         case criteria.SignificanceCriterion(feature=feature):
             name = f"p-value of {clipped(feature)}"
         case criteria.PredictionCriterion():

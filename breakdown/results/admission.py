@@ -179,7 +179,7 @@ def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
         raise refusal("test_table_lacks_class", "test_dataset_id", detail)
 
 
-KINDS = ("fit", "breakdown", "guarantee")
+KINDS = ("fit", "breakdown", "guarantee", "influence")
 _OR_DENSE = "To ask this, keep fewer columns, or give the table as a dense one."
 
 
@@ -206,7 +206,7 @@ def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
     if asked.kind not in KINDS:
         detail = (
             f"This table is sparse, and a `{asked.kind}` job needs a dense one. Sparse tables take "
-            f"`fit`, `breakdown` and `guarantee`. {_OR_DENSE}"
+            f"`fit`, `breakdown`, `guarantee` and `influence`. {_OR_DENSE}"
         )
         raise refusal("sparse_not_supported", "kind", detail)
     if dataset.positive is None:
@@ -255,7 +255,8 @@ def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Tab
             *table_warnings(table),
             *collinearity_warnings(table, result),
         ]
-    if getattr(result, "kind", None) in ("fit", "breakdown", "guarantee", "harden", "pab"):
+    of_several = ("fit", "breakdown", "guarantee", "harden", "pab", "influence")
+    if getattr(result, "kind", None) in of_several:
         # It asks for a `positive`, which these do without. Its words are part of a dataset's id.
         notices = [notice for notice in notices if notice.code != "many_classes"]
     result.warnings = list({(notice.code, notice.message): notice for notice in notices}.values())

@@ -87,6 +87,11 @@ def metric_name(criterion: criteria.MetricCriterion, dataset: Dataset | None) ->
     return f"{name} of {quoted(str(whose))}" if of_one_class and whose is not None else name
 
 
+def coefficient_name(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
+    name, whose = quoted(criterion.feature), criterion.whose(dataset)
+    return name if whose is None else f"{name} for the class {quoted(whose)}"
+
+
 @dataclass(frozen=True)
 class Wording:
     request: BreakdownRequest
@@ -111,7 +116,7 @@ class Wording:
         if criterion is None or isinstance(criterion, criteria.AngleCriterion):
             return f"turn {model} by {values.limit:g}°"
         if isinstance(criterion, criteria.SignCriterion):
-            return f"change the sign of {quoted(criterion.feature)} in {model}"
+            return f"change the sign of {coefficient_name(criterion, self.dataset)} in {model}"
         if isinstance(criterion, criteria.SignificanceCriterion):
             outcome = "not significant" if values.clean < values.limit else "significant"
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
@@ -125,7 +130,8 @@ class Wording:
             figures = f"{percent(values.clean)}, already below {percent(values.limit)}"
             state = f"{self._metric(criterion, model)} is {figures}"
         elif isinstance(criterion, criteria.SignCriterion):
-            state = f"the coefficient of {quoted(criterion.feature)} in {model} is already zero"
+            name = coefficient_name(criterion, self.dataset)
+            state = f"the coefficient of {name} in {model} is already zero"
         elif self.request.reference_direction is not None:
             state = f"{model} is already {values.limit:g}° or more from the reference direction"
         else:

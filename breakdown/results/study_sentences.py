@@ -17,6 +17,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.results.sentences import (
     bad_rows,
+    coefficient_name,
     distinct_names,
     floor_percent,
     giving_way,
@@ -89,6 +90,8 @@ def _breaking(request: PabRequest) -> str:
     criterion = request.criterion
     if criterion is None or isinstance(criterion, AngleCriterion):
         return f"turns by {getattr(criterion, 'degrees', 90):g}° or more"
+    if criterion.type == "sign":
+        return f"changes the sign of {coefficient_name(criterion, None)}"
     name = criterion.traits.title if criterion.type == "metric" else criterion.type
     return f"fails the {name} criterion"
 
@@ -102,13 +105,19 @@ def influence_summary(request: InfluenceRequest, result: InfluenceResult, datase
         else "The influence of an added row is unbounded: it can grow with the row's distance."
     )
     left_out = "one copy of it" if dataset.count_column else "it"
+    turned = f"the {model_name(request.model)} model"
+    together = _together(groups, "the model" if row.turned_pair else "it")
+    if row.turned_pair:
+        turned += (
+            f"'s boundary between {quoted(row.turned_pair[0])} and {quoted(row.turned_pair[1])}"
+        )
     return (
-        f"{name} has the most influence: leaving {left_out} out turns the "
-        f"{model_name(request.model)} model by {row.angle_degrees:.3g}°. {_together(groups)}{reach}"
+        f"{name} has the most influence: leaving {left_out} out turns "
+        f"{turned} by {row.angle_degrees:.3g}°. {together}{reach}"
     )
 
 
-def _together(groups: list[InfluentialGroup]) -> str:
+def _together(groups: list[InfluentialGroup], turned: str) -> str:
     if not groups:
         return ""
     group = groups[0]
@@ -116,7 +125,7 @@ def _together(groups: list[InfluentialGroup]) -> str:
     rows = f"{plural(len(names), 'row')} {listed(names, 8)}"
     like = f"{group.size:,} copies of {rows}" if group.counts else f"like {rows}"
     return (
-        f"The {like} matter only together: leaving them all out turns it by "
+        f"The {like} matter only together: leaving them all out turns {turned} by "
         f"{group.angle_degrees:.3g}°, and one of them by {group.alone_degrees:.3g}°. "
     )
 

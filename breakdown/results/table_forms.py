@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from breakdown.api_schemas.kinds import JobRequest
@@ -26,6 +27,7 @@ from breakdown.sparse_rows import compressed, mean_entries, point_row
 
 Body = TypeVar("Body", bound=BaseModel)
 Point = Replacement | Insertion
+PointT = TypeVar("PointT", Replacement, Insertion)
 
 _TAKE_COUNTS = ("fit", "breakdown", "guarantee")
 _IN_AN_EMPTY_COLUMN = {
@@ -76,8 +78,26 @@ def in_use(request: JobRequest, table: Table, test: Table) -> Bools:
         used[np.array(values) != blank] = True
         return values
 
-    _restated(request, noted, lambda point: point)
+    def entered(places: list[int]) -> list[int]:
+        used[places] = True
+        return places
+
+    _restated(request, noted, lambda point: point, entered)
     return used
+
+
+def entries_of(row: ArrayLike) -> tuple[list[float], list[int]]:
+    """The `features` and `feature_indices` of a point. One at 0 keeps an entry, to have some."""
+    values = np.asarray(row)
+    kept = np.flatnonzero(values).tolist() or [0]
+    return values[kept].tolist(), kept
+
+
+def with_entries_only(point: PointT) -> PointT:
+    if point.features is None or point.feature_indices is not None:
+        return point
+    features, places = entries_of(point.features)
+    return point.model_copy(update={"features": features, "feature_indices": places})
 
 
 @dataclass(frozen=True)
@@ -104,7 +124,7 @@ class Columns:
 
     def narrowed(self, body: Body) -> Body:
         """A request or a result. Raises a ValueError if that would lose anything."""
-        narrow: Body = _restated(body, self._kept, self._narrowed_point)
+        narrow: Body = _restated(body, self._kept, self._narrowed_point, self._own_places)
         return narrow
 
     def _kept(self, values: list[float], blank: float) -> list[float]:
@@ -114,6 +134,14 @@ class Columns:
         if values.count(blank) - kept.count(blank) != self.width - len(kept):
             raise ValueError(f"a list is not {blank:g} in a column that is left out")
         return kept
+
+    def _own_places(self, places: list[int]) -> list[int]:
+        if not np.isin(places, self.places).all():
+            raise ValueError("a point has an entry in a column that is left out")
+        return np.searchsorted(self.places, places).tolist()
+
+    def _whole_places(self, places: list[int]) -> list[int]:
+        return self.places[places].tolist()
 
     def _narrowed_point(self, point: Point) -> Point:
         places, entries = point.feature_indices or [], point.features or []
@@ -125,14 +153,14 @@ class Columns:
 
     def widened(self, result: Body) -> Body:
         """A fit lists every column. Points do not, since a witness may have many."""
-        wide: Body = _restated(result, self._spread, self._widened_point)
+        wide: Body = _restated(result, self._spread, self._widened_point, self._whole_places)
         return wide
 
     def _widened_point(self, point: Point) -> Point:
-        row = np.array(point.features)
-        # A point at 0 keeps one entry, so that its `features` are never empty.
-        kept = np.flatnonzero(row) if row.any() else [0]
-        entries = {"features": row[kept].tolist(), "feature_indices": self.places[kept].tolist()}
+        features, places = point.features or [], point.feature_indices
+        if places is None:
+            features, places = entries_of(features)
+        entries = {"features": features, "feature_indices": self._whole_places(places)}
         return point.model_copy(update=entries)
 
     def _spread(self, values: list[float], blank: float) -> list[float]:
@@ -156,15 +184,24 @@ def _restated(
     body: BaseModel,
     of_list: Callable[[list[float], float], list[float]],
     of_point: Callable[[Point], Point],
+    of_places: Callable[[list[int]], list[int]],
 ) -> Any:
-    """A copy, with each new point and each list of a number for each column passed through one of
-    these. `of_list` is also given what the list holds in an empty column."""
+    """A copy, with whatever names columns passed through one of these.
+
+    `of_list` takes a number for each column, and what that is in an empty column. `of_point` takes
+    a bad row's point, and `of_places` the `feature_indices` of anything else.
+    """
 
     def restated(value: Any, field: str = "") -> Any:
         if isinstance(value, Point) and value.features is not None:
             return of_point(value)
         if isinstance(value, BaseModel):
             copy = value.model_copy()
+            if places := getattr(value, "feature_indices", None):
+                # Its lists go by those places, and not by the columns.
+                parts = {name: restated(each) for name, each in value}
+                vars(copy).update(parts, feature_indices=of_places(places))
+                return copy
             vars(copy).update({name: restated(each, name) for name, each in value})
             return copy
         if isinstance(value, dict):

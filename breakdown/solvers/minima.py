@@ -60,6 +60,16 @@ def fits_along(problem: AnyProblem, grid: Sequence[float]) -> list[Solution]:
     return fits
 
 
+def descent(problem: AnyProblem, start: Solution) -> Solution:
+    """To the minimum that is nearest the start, with no search for a better one."""
+    if isinstance(problem, TrainingProblem):
+        return descend(problem, start)
+    assert isinstance(problem, ClassProblem)
+    if problem.multinomial:
+        return solve_softmax(problem, start.theta)
+    return Solution.of_sides([*map(descend, problem.sides(), start.sides)])
+
+
 def class_descent(
     problem: ClassProblem, before: ClassProblem, start: Solution, tolerance: float = ROUGH
 ) -> Solution:

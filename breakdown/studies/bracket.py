@@ -1,4 +1,7 @@
-"""The answer to a breakdown question: a proved lower bound and a witness."""
+"""The answer to a breakdown question: a proved lower bound and a witness.
+
+The maxbias curve is the largest turn that is found with each smaller number of bad rows.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breakdown.attack.campaign import advance, openings
+from breakdown.attack.harm import attacks_on
 from breakdown.attack.witness import separating_witness, witnesses
 from breakdown.budget import Budget
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
@@ -18,6 +22,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.question import AnyQuestion
 from breakdown.prover.drivers import lower_bound
+from breakdown.solvers.minima import descent
 
 
 def find_bracket(
@@ -136,29 +141,57 @@ class Bias:
     refit: Refit
 
 
-def maxbias_curve(gap: Gap, budget: Budget) -> list[Bias]:
-    """A lower bound on the true curve, since an attack may miss the worst rows."""
-    clean = _bias(gap.question, 0, Corruption(), gap.fit)
-    witness = next(witnesses(gap.question, gap, budget.part(0.0, 0.3)))
-    if witness is None:
-        return [clean]
-    last = len(witness.corruption)
+def maxbias_curve(question: AnyQuestion, turn: Gap | None, budget: Budget) -> list[Bias]:
+    """A lower bound on the true curve, since an attack may miss the worst rows.
+
+    `turn` is the gap at 90°, which two classes have.
+    """
+    clean = _bias(question, 0, Corruption(), question.fit)
+    witness = next(witnesses(question, turn, budget.part(0.0, 0.3)), None)
+    found = [clean]
+    # If nothing breaks the model, the curve goes as far as the smallest class is large.
+    last = question.minority if witness is None else len(witness.corruption)
     levels = sorted({1, *np.linspace(0, last, budget.pick(7, 11, 21)).round().astype(int).tolist()})
-    found = [clean, _bias(witness.question, last, witness.corruption, witness.solution)]
-    count = budget.pick(3, 4, 6)
-    for index, (campaign, position) in enumerate(itertools.islice(openings(gap, budget), count)):
-        budget.progress(0.3 + 0.7 * index / count, "tracing the maxbias curve")
-        for level in levels[1:-1]:
-            if budget.expired():
-                break
-            position = advance(campaign, position, level, budget.pick(2, 5, 10))
-            found.append(_bias(campaign.question, level, position.corruption, position.best))
+    between, tracing = levels[1:], budget.part(0.3, 1.0)
+    if witness is not None:
+        found.append(_bias(witness.question, between.pop(), witness.corruption, witness.solution))
+    with budget.dispensable():
+        found += (
+            _by_campaigns(turn, between, tracing)
+            if turn
+            else _by_attacks(question, between, tracing)
+        )
 
     curve = []
     for level in levels:
         worst = max((b for b in found if b.rows <= level), key=lambda bias: bias.angle_degrees)
         curve.append(replace(worst, rows=level))
     return curve
+
+
+def _by_campaigns(turn: Gap, levels: list[int], budget: Budget) -> Iterator[Bias]:
+    """Each heads for a target beyond 90°, and passes every level on its way."""
+    count = budget.pick(3, 4, 6)
+    for index, (campaign, position) in enumerate(itertools.islice(openings(turn, budget), count)):
+        budget.progress(index / count, "tracing the maxbias curve")
+        for level in levels:
+            if budget.expired():
+                return
+            position = advance(campaign, position, level, budget.pick(2, 5, 10))
+            yield _bias(campaign.question, level, position.corruption, position.best)
+
+
+def _by_attacks(question: AnyQuestion, levels: list[int], budget: Budget) -> Iterator[Bias]:
+    """Afresh at each level, since the pair of classes that turns most changes on the way."""
+    for index, level in enumerate(levels):
+        if budget.expired():
+            return
+        budget.progress(index / len(levels), "tracing the maxbias curve")
+        attacks = attacks_on(question, level, budget, budget.pick(24, 60, 200))
+        attacks.attack([question.criterion])
+        worst = attacks.strongest()
+        refit = descent(worst.corruption.as_trained(attacks.question), worst.best)
+        yield _bias(attacks.question, level, worst.corruption, refit)
 
 
 def _bias(question: AnyQuestion, rows: int, corruption: Corruption, refit: Solution) -> Bias:

@@ -95,10 +95,9 @@ def test_what_several_classes_cannot_answer_is_refused(fields, field):
     assert refused.value.problem.errors[0].field.endswith(field)
 
 
-@pytest.mark.parametrize("kind", ["influence", "loss_design"])
-def test_a_kind_that_compares_two_classes_still_asks_for_the_positive(kind):
+def test_a_kind_that_compares_two_classes_still_asks_for_the_positive():
     with pytest.raises(ServiceError, match="`positive`"):
-        evidence_of(kind)
+        evidence_of("loss_design")
 
 
 def test_a_misspelt_class_is_named_and_proves_nothing():

@@ -103,7 +103,7 @@ def test_a_fit_scores_sparse_and_ordinary_rows(client, http):
     ("fields", "named"),
     [
         ({"kind": "overlap"}, "`overlap` job"),
-        ({"kind": "influence", "model": MODEL}, "`influence` job"),
+        ({"kind": "loss_design", "model": MODEL}, "`loss_design` job"),
         ({"model": {"loss": "sigmoid"}}, "convex loss"),
         ({"model": MODEL | {"l1_ratio": 0.5}}, "l1_ratio"),
         ({"model": {"loss": "hinge", "regularization": 0}}, "above 0"),

@@ -1,6 +1,7 @@
 """The `influence` job."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,26 +15,28 @@ from breakdown.api_schemas.kinds.influence import (
     MaxbiasPoint,
     PointInfluence,
 )
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.findings.gap import Gap, find_gap
+from breakdown.findings.gap import find_gap, question_of
+from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for
-from breakdown.jobs.retrained_influence import restated
-from breakdown.model.problem import angle_degrees
-from breakdown.model.spec import row_weights
-from breakdown.results.caveats import fit_warnings
-from breakdown.results.models import describe_fit, in_table_units, spec_on
-from breakdown.results.posing import contamination_of
+from breakdown.jobs.retrained_influence import Rates, restated
+from breakdown.proof.question import AnyQuestion
+from breakdown.results.caveats import fit_warnings, rare_class_warnings
+from breakdown.results.models import described, in_table_units, spec_on
+from breakdown.results.posing import contamination_of, require_directions
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.specs import SpecProcedure, obstacles_of
 from breakdown.results.study_sentences import influence_summary
+from breakdown.results.table_forms import entries_of, with_entries_only
 from breakdown.results.witnesses import bad_rows_of
-from breakdown.solvers.fitting import fit_model
+from breakdown.solvers.fitting import Fitted, fit_model
+from breakdown.sparse_rows import point_row
 from breakdown.studies.bracket import maxbias_curve
 from breakdown.studies.influence import (
     Linearisation,
-    across,
     groups_that_matter,
     has_influence_function,
     most_influential,
@@ -48,15 +51,22 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     n = table.dataset.n_rows
     budget.progress(0.0, "fitting")
     spec = spec_on(request.model, table)
-    fitted = fit_model(table.features, table.signs(), spec, budget)
-    gap = find_gap(fitted, "euclidean", budget)
-    gap = gap.under(contamination_of(request.contamination))
+    contamination = contamination_of(request.contamination)
+    # Only a question about two classes widens its space when new points come.
+    whole = table.n_classes > 2 and (contamination.places or bool(request.added_points))
+    fitted = fit_model(table.features, table.targets(), spec, budget, whole=whole)
+    require_directions(fitted, table)
+    turn = (
+        None if table.n_classes > 2 else find_gap(fitted, "euclidean", budget).under(contamination)
+    )
+    question = turn.question if turn else replace(question_of(fitted), contamination=contamination)
+    fitted = replace(fitted, solution=question.fit)
 
-    linearisation = Linearisation(fitted.binary, gap.fit, gap.question.shares)
+    linearisation = Linearisation(question)
     distinct = table.first_copies()
     effects = most_influential(linearisation, request.top, budget.part(0.1, 0.3), distinct)
-    groups = _groups(gap, linearisation, table, budget.part(0.3, 0.4))
-    exact, positions = has_influence_function(fitted.binary), [effect.row for effect in effects]
+    groups = _groups(linearisation, table, budget.part(0.3, 0.4))
+    exact, positions = has_influence_function(fitted.problem), [effect.row for effect in effects]
     ids = table.ids_of(positions)
     rows = [
         InfluentialRow(
@@ -64,34 +74,35 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
             row_id=ids[place] if ids else None,
             label=_label(table, effect.row),
             angle_degrees=effect.angle_degrees,
-            angular_influence=effect.angular_influence if exact else None,
+            turned_pair=[*map(table.class_name, effect.pair)] if effect.pair else None,
+            angular_influence=linearisation.angular_influence(effect.row) if exact else None,
         )
         for place, effect in enumerate(effects)
     ]
     added = (
-        _stretched(table, positions[0], gap)
+        _stretched(table, positions[0], fitted)
         if request.added_points is None
         else request.added_points
     )
-    points = _points(added, gap, table, budget) if added else []
+    points = _points(added, linearisation, table, budget) if added else []
     maxbias = [
         MaxbiasPoint(
             rows=bias.rows,
             fraction=bias.rows / n,
             angle_degrees=bias.angle_degrees,
             clean_error=bias.clean_error,
-            bad_rows=bad_rows_of(bias.refit, table),
+            bad_rows=_bad_rows(bias.refit, table),
         )
-        for bias in maxbias_curve(gap, budget.part(0.5, 1.0))
+        for bias in maxbias_curve(question, turn, budget.part(0.5, 1.0))
     ]
     # A bounded kernel bounds the margin, and with two classes that bounds ℓ′ too.
     bounded = spec.kernel.type == "gaussian"
     result = InfluenceResult(
         summary="",
-        warnings=fit_warnings(replace(fitted, solution=gap.fit)),
+        warnings=[*fit_warnings(fitted), *rare_class_warnings(table.dataset)],
         truncated=budget.truncated,
         n_rows=n,
-        fit=describe_fit(fitted.space, fitted.problem, gap.fit, weights=table.weights),
+        fit=described(fitted, table.dataset),
         row_indices=table.indices_of(positions),
         row_ids=ids,
         rows=rows,
@@ -108,13 +119,11 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     return result
 
 
-def _groups(
-    gap: Gap, linearisation: Linearisation, table: Table, budget: Budget
-) -> list[InfluentialGroup]:
+def _groups(linearisation: Linearisation, table: Table, budget: Budget) -> list[InfluentialGroup]:
     budget.progress(0.0, "refitting without groups of like rows")
     groups = []
     with budget.dispensable():
-        for effect in groups_that_matter(gap.question, linearisation, table.first_copies(), budget):
+        for effect in groups_that_matter(linearisation, table.first_copies(), budget):
             indices, ids, counts = table.named(effect.rows)
             groups.append(
                 InfluentialGroup(
@@ -133,56 +142,82 @@ def _label(table: Table, position: int) -> str:
     return table.dataset.classes[table.class_index[position]].value
 
 
-def _stretched(table: Table, position: int, gap: Gap) -> list[AddedPoint]:
-    """Points on the ray through a row, under the label that the fit denies its far end."""
-    mean = table.features.mean(axis=0)
-    far = mean + _STRETCHES[-1] * (table.features[position] - mean)
-    score = gap.question.space.predictor(gap.fit.theta).scores(far[None])[0]
+def _bad_rows(refit: Refit, table: Table) -> BadRows:
+    """The curve has many points, so those of a sparse table give only their entries."""
+    found = bad_rows_of(refit, table)
+    if table.dataset.stored_entries is not None:
+        found.replacements = [*map(with_entries_only, found.replacements)]
+        found.inserted = [*map(with_entries_only, found.inserted)]
+    return found
+
+
+def _stretched(table: Table, position: int, fitted: Fitted) -> list[AddedPoint]:
+    """Points on a ray through a row, under the label that the fit denies its far end.
+
+    The ray starts at the mean row. Among sparse rows that has every entry, so it starts at 0.
+    """
+    places, width = None, table.features.shape[1]
+    if table.dataset.stored_entries is None:
+        start, row = table.features.mean(axis=0), table.features[position]
+    else:
+        entries, places = entries_of(table.features[[position]].toarray()[0])
+        start, row = np.zeros(len(places)), np.array(entries)
+    points = [(start + stretch * (row - start)).tolist() for stretch in _STRETCHES]
+    scores = fitted.predictor().scores(point_row(points[-1], places, width).toarray())[0]
+    label = table.class_name(int(scores.argmin() if scores.ndim else scores < 0))
     return [
-        AddedPoint.model_construct(
-            features=(mean + stretch * (table.features[position] - mean)).tolist(),
-            label=table.label_of(-score),
-        )
-        for stretch in _STRETCHES
+        AddedPoint.model_construct(features=point, feature_indices=places, label=label)
+        for point in points
     ]
 
 
 def _points(
-    added: list[AddedPoint], gap: Gap, table: Table, budget: Budget
+    added: list[AddedPoint], linearisation: Linearisation, table: Table, budget: Budget
 ) -> list[PointInfluence]:
-    inputs = gap.question.space.scaling.apply(np.array([point.features for point in added]))
-    signs = np.array([1.0 if str(p.label) == table.dataset.positive else -1.0 for p in added])
-    question = gap.question.spanning(inputs)
-    space, problem, fit = question.space, question.problem, question.padded(gap.fit)
-    features, weights = space.embed(inputs), row_weights(signs, question.class_weights)
-    linearisation, first_order = Linearisation(problem, fit, question.shares), None
-    if has_influence_function(problem):
-        first_order = linearisation.at(features, signs, weights)
+    question, width = linearisation.question, table.features.shape[1]
 
-    def change(rate: Floats, at: int) -> Change:
-        intercept, coefficients = in_table_units(space.predictor(rate))
-        return Change(
-            intercept=intercept,
-            coefficients=coefficients,
-            score=rate[0] + features[at] @ rate[1:],
-            norm=float(np.linalg.norm(rate[1:])),
-            angular=float(across(rate, fit.beta)),
-        )
+    def inputs_of(point: AddedPoint) -> Floats:
+        row = point_row(point.features, point.feature_indices, width).toarray()[0]
+        return question.space.scaling.apply(row)
 
+    if question.has_outside:
+        question = question.spanning(np.array([*map(inputs_of, added)]))
+        linearisation = Linearisation(question)
+    exact, theta = has_influence_function(question.problem), question.fit.theta
     results: list[PointInfluence] = []
     for at, point in enumerate(added):
         if results and budget.overdue():
             break
         budget.progress(0.4 + 0.1 * at / len(added), "adding each point")
-        refit = linearisation.with_point(features[at], signs[at], weights[at])
+        inputs, label = inputs_of(point), table.label_named(str(point.label))
+        features = question.space.embed(inputs[None])[0]
+        change = partial(_change, question, table, features, label)
+        refit = linearisation.with_point(features, label)
         results.append(
             PointInfluence(
                 features=point.features,
+                feature_indices=point.feature_indices,
                 label=str(point.label),
-                distance=float(np.linalg.norm(inputs[at] - question.mean_input)),
-                influence_function=None if first_order is None else change(first_order[at], at),
-                sensitivity_curve=change(question.shares.sum() * (refit.theta - fit.theta), at),
-                angle_degrees=angle_degrees(fit.beta, refit.beta),
+                distance=float(np.linalg.norm(inputs - question.mean_input)),
+                influence_function=change(linearisation.at(features, label)) if exact else None,
+                sensitivity_curve=change(question.shares.sum() * (refit.theta - theta)),
+                angle_degrees=linearisation.turn_to(refit)[0],
             )
         )
     return results
+
+
+def _change(
+    question: AnyQuestion, table: Table, features: Floats, label: int, rate: Floats
+) -> Change:
+    """For a rate of change of θ, which a point with these coordinates causes."""
+    rate, beta = np.atleast_2d(rate), np.atleast_2d(question.fit.beta)
+    each = [in_table_units(question.space.predictor(row)) for row in rate]
+    intercepts, coefficients = zip(*each, strict=True)
+    rates = Rates(
+        np.array(intercepts),
+        None if coefficients[0] is None else np.array(coefficients),
+        rate[:, 0] + rate[:, 1:] @ features,
+        rate[:, 1:],
+    )
+    return rates.described(beta, label, table)

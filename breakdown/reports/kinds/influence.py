@@ -12,6 +12,11 @@ from breakdown.reports.wording import model_words, row_heading, row_names
 from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
+_TURN = "Its turn is the angle between its coefficients on the clean rows and those of a refit."
+_TURN_OF_PAIRS = (
+    "Each pair of classes has a boundary, and the model's turn is the widest angle between one of "
+    "those on the clean rows and the same one in a refit."
+)
 _NOT_PROMISED = (
     "Nothing here is proved: each figure comes from a refit, and worse rows may exist. For a "
     "proof, ask how many bad rows break the model.",
@@ -25,8 +30,8 @@ def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -
         plots.append(_added_plot(result, joined=request.added_points is None))
     assert request.contamination is not None
     tested = [
-        f"{model_words(request.model, subject.own_estimator)} Its turn is the angle between its "
-        "coefficients on the clean rows and those of a refit.",
+        f"{model_words(request.model, subject.own_estimator)} "
+        f"{_TURN_OF_PAIRS if result.fit.classes else _TURN}",
         f"The bad rows of the attacks: {request.contamination.traits.meaning}",
     ]
     return Body(
@@ -47,6 +52,10 @@ def rows_table(result: InfluenceResult, dataset: Dataset | None) -> Grid:
         [row.row_id or str(row.row_index), row.label, f"{row.angle_degrees:.3g}°"]
         for row in result.rows
     ]
+    if result.fit.classes:
+        header.append("of the boundary between")
+        for cells, row in zip(rows, result.rows, strict=True):
+            cells.append(listed(row.turned_pair or []))
     what = "one copy of that row" if dataset and dataset.count_column else "that row"
     return Grid(header, rows, f"Each turn is measured by a refit without {what}.")
 
