@@ -12,7 +12,7 @@ from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace, OneProbe, Prediction, Sign
-from breakdown.proof.criteria.metrics import Accuracy, AtLeast, ScoredRows
+from breakdown.proof.criteria.metrics import Accuracy, Agreement, AtLeast, ScoredRows
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt, Limits
 from breakdown.proof.question import Criterion, Trained
@@ -97,6 +97,18 @@ def test_the_gradient_points_where_the_soft_slack_rises(question):
 
 def test_limits_that_know_nothing_prove_nothing(question):
     assert not question.criterion.holds_within(question, Limits())
+
+
+class _AllLost(Limits):
+    def least(self, probes, wanted=None):
+        return np.full(len(probes), -1.0)
+
+
+@pytest.mark.parametrize("limit", [0, 5e-12, 1e-11, 2e-11, 3e-11])
+def test_a_limit_near_zero_is_proved_only_if_no_model_breaks_it(limit):
+    question = CLEAN.about(AtLeast(Agreement(ROWS), limit))
+    broken = question.broken(question.problem, -question.fit.theta)
+    assert question.criterion.holds_within(question, _AllLost()) != broken
 
 
 @pytest.mark.parametrize("edit", Edit)

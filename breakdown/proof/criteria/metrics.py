@@ -179,11 +179,12 @@ class AtLeast(Criterion):
         return round(self.metric.value(question, question.probes, model), 11), round(self.limit, 11)
 
     def holds_within(self, question: AnyQuestion, limits: Limits) -> bool:
-        if self.limit <= 2 * SUMMED:
+        if not falls_short(0.0, self.limit):
             # Any model will do, but there must be one.
             return bool(limits.least(question.probes[:1])[0] > -np.inf)
         floor = self.metric.floor(question.probes, limits, self.limit - SUMMED)
-        return not falls_short(floor, self.limit)
+        # The floor and a refit's value are summed in different orders.
+        return not falls_short(floor - SUMMED / 10, self.limit)
 
     def weakest_pair(self, question: AnyQuestion, theta: Floats) -> Pair | None:
         model = Trained(question.problem, theta)
