@@ -63,6 +63,7 @@ _ADDED_IN = {
         "BreakdownResult": "model",
         "GuaranteeResult": "model",
         "MetricHarm": "converged",
+        "SignCriterion": "class_value",
         "Replacement": "feature_indices",
         "Insertion": "feature_indices",
     },

@@ -99,6 +99,9 @@ class _Trial:
         criterion = self.case.request["criterion"]
         if criterion["type"] == "angle":
             return self.turns(fits) - criterion["degrees"] + 100 * doubt
+        if criterion["type"] == "sign":
+            place = int(criterion["class_value"]), int(criterion["feature"][1:])
+            return doubt - np.sign(self.clean[place]) * fits[:, *place]
         if criterion["type"] == "prediction":
             return doubt - self.leads(fits, np.array([[*criterion["row"].values()]]))[:, 0]
         limit = self.metric(criterion["metric"], self.clean[None], 0) - criterion["max_drop"]

@@ -190,6 +190,14 @@ def draw_apart(seed):
     return ClassCase(asked, rows, case.labels)
 
 
+def draw_sign(seed):
+    """The sign of one class's coefficient."""
+    case = draw_classes(seed)
+    asked = {name: case.request[name] for name in ("model", "contamination", "effort")}
+    criterion = {"type": "sign", "feature": "x1", "class_value": str(seed % 3)}
+    return ClassCase(asked | {"kind": "breakdown", "criterion": criterion}, case.rows, case.labels)
+
+
 def _model(pick, loss, unpenalised, gentle):
     model = {"loss": loss, "l1_ratio": 0, "kernel": {"type": "linear"}}
     model["class_weight"] = pick([None, None, "balanced", {"-1": 1.5, "1": 0.8}])

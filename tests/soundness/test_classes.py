@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.soundness.classes import refute_classes
-from tests.soundness.draw import ClassCase, draw_classes
+from tests.soundness.draw import ClassCase, draw_classes, draw_sign
 from tests.soundness.product import ask_classes
 from tests.soundness.refits import Refuted
 
@@ -12,6 +12,11 @@ from tests.soundness.refits import Refuted
 def test_no_answer_is_refuted():
     outcomes = [refute_classes(case, ask_classes(case)) for case in map(draw_classes, range(8))]
     assert sum(outcome in ("proved", "exact") for outcome in outcomes) >= 3
+
+
+def test_no_answer_about_a_sign_is_refuted():
+    outcomes = [refute_classes(case, ask_classes(case)) for case in map(draw_sign, range(6))]
+    assert sum(outcome in ("proved", "exact") for outcome in outcomes) >= 2
 
 
 def answered(**fields):
