@@ -77,8 +77,9 @@ class Witness(BadRows):
     angle_degrees: float
     clean_error: float = Field(description="The broken model's error on the clean rows.")
     proved: bool = Field(
-        description="True if duality proves that the refit is broken (convex losses). False if it "
-        "is the best of many starts, has no penalty, or is β = 0 to within 1e-7 of the objective."
+        description="True if it is proved that the exact refit is broken or, in a guarantee, does "
+        "as badly as is shown (convex losses). False if that rests on the solver or on the best of "
+        "many starts, or the refit is β = 0 to within 1e-7 of the objective."
     )
     separated: bool = Field(
         default=False,
