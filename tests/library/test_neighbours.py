@@ -104,7 +104,7 @@ def test_the_wheel_has_every_file_and_takes_no_other_names(wheel):
     found = {name for name in contents(wheel) if ".dist-info/" not in name}
     assert found >= wanted
     outside = {name for name in found if not name.startswith("breakdown/")}
-    assert outside == {"service/client.py", "service/private.py"}
+    assert outside == {"angular_breakdown.pth"}
     assert not any("__pycache__" in name for name in found)
 
 
