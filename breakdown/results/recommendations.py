@@ -182,7 +182,7 @@ def with_table_rows(gate: GateEvidence, table: Table) -> GateEvidence:
 
 
 def _new_points(gate: GateEvidence) -> list[Replacement | Insertion]:
-    sets = [shot.bad_rows for shot in gate.certificate.shots]
+    sets = gate.certificate.attacks
     for result in (gate.result, gate.certificate.stand_in):
         if isinstance(result, BreakdownResult):
             sets += filter(None, (result.witness, result.relaxed_witness))
