@@ -121,10 +121,9 @@ def _fit_of(refit: Refit, table: Table) -> Fit:
 
 
 def witness_of(refit: Refit, table: Table) -> Witness:
-    question, turned = (
-        refit.question,
-        len(refit.corruption) or refit.question.directions.vectors.any(),
-    )
+    question = refit.question
+    # A boundary with no direction counts as turned by 90°, but not from itself.
+    turned = len(refit.corruption) or question.directions.vectors.any(axis=1).all()
     return Witness(
         **dict(in_own_columns(bad_rows_of(refit, table), table)),
         fit=_fit_of(refit, table),

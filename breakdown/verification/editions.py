@@ -204,6 +204,9 @@ def _as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
         for name, limits in written.metrics:
             if limits and (stated := getattr(evidence.result.metrics, name)):
                 limits.proved = min(limits.proved or 0, stated.proved or 0) or None
+        if evidence.certificate.shots and not written.fit.norm:
+            # It counted every refit of a constant model as turned.
+            written.angle_degrees.shown = 90.0
     for name in {*_SENTENCES} & {*type(written).model_fields}:
         setattr(written, name, getattr(evidence.result, name))
     for owner, name, default in _later_fields(written, evidence.certificate.edition):

@@ -145,7 +145,7 @@ class _Tolerance:
         if stated == expected:
             return
         name = next((part for part in reversed(path) if not part.isdigit()), "")
-        name = "row" if path[-2:-1] == ("row",) else name
+        name = path[-2] if path[-2:-1] in (("row",), ("angle_degrees",)) else name
         lists = isinstance(stated, list) and isinstance(expected, list)
         if isinstance(stated, dict) and isinstance(expected, dict):
             for key in {**expected, **stated}:

@@ -120,3 +120,30 @@ def test_a_forgery_is_rejected(kind, forge, failure):
     forge(evidence := honest(kind))
     with pytest.raises(Rejected, match=failure):
         [*verify(evidence)]
+
+
+def _under_a_lasso(strength, rows):
+    model = {"loss": "squared_hinge", "regularization": strength, "l1_ratio": 1}
+    return evidence_of("guarantee", model, rows=rows, **FLIPS)
+
+
+def test_no_bad_rows_turn_no_boundary_even_if_one_has_no_direction():
+    result = _under_a_lasso(1.8, rows=0).result
+    assert [any(row) for row in result.fit.class_coefficients] == [True, False, False]
+    assert result.witness.angle_degrees == 0
+
+
+def test_the_last_releases_turn_of_a_constant_model_is_verified():
+    evidence = _under_a_lasso(10, rows=2)
+    evidence.certificate.edition, evidence.result.model = 2, None
+    evidence.result.angle_degrees.shown = 90.0
+    assert [*verify(evidence)][-1].startswith("Every number")
+
+
+def test_a_turn_that_is_all_rounding_is_compared_as_an_angle():
+    evidence = evidence_of("guarantee", rows=0, **FLIPS)
+    evidence.result.angle_degrees.proved += 1e-7
+    assert [*verify(evidence)][-1].startswith("Every number")
+    evidence.result.angle_degrees.proved += 1e-3
+    with pytest.raises(Rejected, match="angle_degrees"):
+        [*verify(evidence)]
