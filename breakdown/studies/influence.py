@@ -3,7 +3,6 @@
 The first-order arithmetic takes θ with a row for each class, and two classes have one such row.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +23,8 @@ from breakdown.solvers.minima import descent
 from breakdown.solvers.softmax import inverse_hessian
 
 _REFIT_CELLS = 3e7
+_ITERATIVE_KINK_COST = 15
+"""So many times longer a refit of sparse rows takes under the hinge than under a smooth loss."""
 _IMMOVABLE = 1e100
 _MOST_PARAMETERS = 1500
 """Of several classes, for which every row's influence function is worked out in full."""
@@ -199,6 +200,12 @@ class Linearisation:
             found.append(across((of_mean - moves).reshape(-1, *beta.shape), beta))
         return np.concatenate(found)
 
+    def affordable_refits(self, budget: Budget) -> int:
+        cells = self.problem.features.size * len(self._beta)
+        if self.problem.loss.has_corner and not self._inverse.is_matrix:
+            cells *= _ITERATIVE_KINK_COST
+        return int(budget.pick(0.2, 1, 5) * _REFIT_CELLS / max(cells, 1))
+
     def turn_to(self, refit: Solution) -> tuple[float, Pair | None]:
         """In degrees. Of several classes it is the widest turn, and that pair comes with it."""
         if not self.question.several_classes:
@@ -233,17 +240,12 @@ class RowEffect:
     pair: Pair | None
 
 
-def affordable_refits(problem: AnyProblem, budget: Budget) -> int:
-    cells = problem.features.size * math.prod(problem.shape[:-1])
-    return int(budget.pick(0.2, 1, 5) * _REFIT_CELLS / max(cells, 1))
-
-
 def most_influential(
     linearisation: Linearisation, top: int, budget: Budget, among: Ints
 ) -> list[RowEffect]:
     """Refits without each of the likeliest rows, and ranks them by the true turn."""
     angular = linearisation.angular_influence_of_rows
-    affordable = affordable_refits(linearisation.problem, budget)
+    affordable = linearisation.affordable_refits(budget)
     ranked = among[np.argsort(-(angular * linearisation.shares)[among], kind="stable")]
     candidates = ranked[: max(top + 5, min(affordable, 1000))]
     effects: list[RowEffect] = []
@@ -269,7 +271,7 @@ def groups_that_matter(
 ) -> list[GroupEffect]:
     """They share no rows, and the largest turn comes first. `among` are the rows to start from."""
     question, angular, effects = linearisation.question, linearisation.angular_influence_of_rows, []
-    count = int(np.clip(affordable_refits(question.problem, budget) // 2, 4, _MOST_SEEDS))
+    count = int(np.clip(linearisation.affordable_refits(budget) // 2, 4, _MOST_SEEDS))
     for rows in _groups(question, _seeds(among, angular, question.distances), count):
         if budget.expired():
             break
