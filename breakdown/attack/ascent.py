@@ -16,9 +16,9 @@ from breakdown.arrays import Floats
 from breakdown.attack.campaign import ROOM, Campaign, Position, campaigns_for
 from breakdown.attack.moves import units_of
 from breakdown.model.hessian import SparseHessian, smooth_curvatures, weighted_gram
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.model.sparse import SparseProblem
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
@@ -38,7 +38,7 @@ _NUDGE = 0.02
 
 @dataclass(frozen=True)
 class DenseSensitivity:
-    problem: TrainingProblem
+    problem: BinaryProblem
     curvature: float
     """Of all the rows, along the intercept."""
     factor: Floats
@@ -89,7 +89,7 @@ def main_axis(rows: Floats, along: Floats) -> Floats:
 Sensitivity = DenseSensitivity | SparseSensitivity
 
 
-def sensitivity_at(problem: TrainingProblem, theta: Floats) -> Sensitivity:
+def sensitivity_at(problem: BinaryProblem, theta: Floats) -> Sensitivity:
     if has_quick_terms(problem.loss):
         curvatures = np.maximum(quick_terms(problem.loss, problem.margins(theta))[1], 0)
     else:
@@ -216,13 +216,13 @@ class Ascent(Campaign):
         return self.refit(kept.adding(rows, offered, counts), position.best, position.target)
 
 
-def ascents(question: Question, seed: int) -> list[Ascent]:
+def ascents(question: BinaryQuestion, seed: int) -> list[Ascent]:
     """One for each kind of move, the most promising first."""
     campaigns = campaigns_for(question, 0.0, np.random.default_rng(seed), far=False)
     return [Ascent(one.question, one.move, 0.0, one.eligible) for one in campaigns]
 
 
-def first_gradients(question: Question, clean: Sensitivity) -> list[Floats | None]:
+def first_gradients(question: BinaryQuestion, clean: Sensitivity) -> list[Floats | None]:
     """Where to push first. None is the criterion's own gradient."""
     if isinstance(question.criterion, AtLeast):
         shift = np.append(1, question.problem.features.mean(axis=0))

@@ -27,11 +27,11 @@ from breakdown.attack.moves import (
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.question import Question, Trained
 from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import best_of, descend, local_minima, or_constant
@@ -59,7 +59,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Campaign:
-    question: Question
+    question: BinaryQuestion
     move: Move
     depth: float
     """How far inside Δ⁻ the target lies."""
@@ -201,7 +201,7 @@ def _pairs(
 
 
 def campaigns_for(
-    question: Question, size: float, rng: np.random.Generator, far: bool = True
+    question: BinaryQuestion, size: float, rng: np.random.Generator, far: bool = True
 ) -> list[Campaign]:
     """`far` allows points far out along a half-space's normal."""
     signs = question.problem.signs
@@ -243,12 +243,12 @@ def campaigns_for(
     return campaigns
 
 
-def leading_count(question: AnyQuestion) -> int:
+def leading_count(question: Question) -> int:
     """How many of the first campaigns deserve a full try: one for each ball that is searched."""
     return 2 if question.radius < math.inf and units_of(question) else 1
 
 
-def _beyond_rows(question: Question, units: Units | None, stretch: float) -> Move:
+def _beyond_rows(question: BinaryQuestion, units: Units | None, stretch: float) -> Move:
     """Points up to so many times as far out as the farthest row."""
     if units is None:
         return InBall(question, stretch * float(question.distances.max()), _EITHER)

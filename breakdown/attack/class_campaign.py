@@ -23,7 +23,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import AnyQuestion, Pair
+from breakdown.proof.question import Pair, Question
 from breakdown.proof.worst_rows import largest
 from breakdown.solvers.minima import class_descent
 from breakdown.solvers.softmax import inverse_hessian
@@ -55,7 +55,7 @@ def linear(gradient: Floats) -> Aim:
     return Aim(lambda theta: (float(np.vdot(gradient, theta)), gradient))
 
 
-def aims_at(question: AnyQuestion, inverse: Inverse) -> Iterator[Aim]:
+def aims_at(question: Question, inverse: Inverse) -> Iterator[Aim]:
     """The most promising first. `inverse` is that of the Hessian at the clean fit."""
     criterion, probes, theta = question.criterion, question.probes, question.fit.theta
     if isinstance(criterion, Angle):

@@ -19,14 +19,14 @@ from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, referee, settle
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question, SparseQuestion
+from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.criteria.metrics import AtLeast, Metric
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import AnyQuestion, Criterion, Trained
+from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.solvers.minima import refit_seconds
 
 
@@ -43,7 +43,7 @@ class Attempt(Protocol):
 class Attacks(ABC):
     """Every attempt is tried on every quantity, since one aimed elsewhere may be the worst."""
 
-    question: AnyQuestion
+    question: Question
     """In a space that holds the points that attacks may use."""
     attempts: list[Any]
     """The first has no bad rows."""
@@ -53,7 +53,7 @@ class Attacks(ABC):
     """Of the coefficients. The attempts that move `most_watched` of them farthest are kept."""
     most_watched: int
 
-    def __init__(self, asked: AnyQuestion, rows: int, budget: Budget) -> None:
+    def __init__(self, asked: Question, rows: int, budget: Budget) -> None:
         self.asked, self.rows, self.budget = asked, rows, budget
 
     @abstractmethod
@@ -149,9 +149,9 @@ class Attacks(ABC):
 
 
 class BinaryAttacks(Attacks):
-    question: Question
+    question: BinaryQuestion
 
-    def __init__(self, question: Question, rows: int, budget: Budget) -> None:
+    def __init__(self, question: BinaryQuestion, rows: int, budget: Budget) -> None:
         super().__init__(question, rows, budget)
         self.ascents, self.leading = ascents(question, budget.seed), leading_count(question)
         self.question = self.ascents[0].question
@@ -272,19 +272,17 @@ class ClassAttacks(Attacks):
         return needed + int(self.refits / (1 if self.question.problem.loss.convex else 60))
 
 
-def attacks_on(
-    question: AnyQuestion, rows: int, budget: Budget, most_refits: int = 4000
-) -> Attacks:
+def attacks_on(question: Question, rows: int, budget: Budget, most_refits: int = 4000) -> Attacks:
     """`most_refits` is for several classes, whose campaigns can use far more than two's."""
     if isinstance(question, ClassQuestion):
         return ClassAttacks(question, rows, budget, most_refits)
-    assert isinstance(question, Question)
+    assert isinstance(question, BinaryQuestion)
     kind = SparseAttacks if isinstance(question, SparseQuestion) else BinaryAttacks
     return kind(question, rows, budget)
 
 
 def harm_to(
-    question: AnyQuestion, metrics: Sequence[Metric], rows: int, budget: Budget
+    question: Question, metrics: Sequence[Metric], rows: int, budget: Budget
 ) -> list[Refit]:
     """The worst refit that is found for each metric."""
     attacks, criteria = (

@@ -9,9 +9,9 @@ import numpy as np
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.spec import row_weights
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 
 INSIDE = 1 - 1e-6
@@ -43,7 +43,7 @@ class Units:
         return offsets * np.minimum(1, self.radius * INSIDE / lengths)
 
 
-def units_of(question: AnyQuestion) -> Units | None:
+def units_of(question: Question) -> Units | None:
     """None if the columns are alike enough, or the model is not linear in all of them."""
     space, mean = question.space, question.mean_input
     if space.kernel.type != "linear" or question.column_sizes is None:
@@ -59,7 +59,7 @@ def units_of(question: AnyQuestion) -> Units | None:
     return Units(spreads, float(np.sqrt(longest)), question.radius)
 
 
-def reach_of(question: AnyQuestion, units: Units) -> float:
+def reach_of(question: Question, units: Units) -> float:
     """In spreads, what a finite radius is among the rows."""
     return units.farthest * question.radius / float(question.distances.max())
 
@@ -68,7 +68,7 @@ class Move(Protocol):
     def offer(self, best: Floats, target: Floats) -> Change: ...
 
 
-def preference(question: Question, best: Floats, target: Floats, signs: Floats) -> Floats:
+def preference(question: BinaryQuestion, best: Floats, target: Floats, signs: Floats) -> Floats:
     """How much more rows cost the best model than the target, from their two scores."""
     loss = question.problem.loss
     weights = row_weights(signs, question.class_weights)
@@ -78,19 +78,19 @@ def preference(question: Question, best: Floats, target: Floats, signs: Floats) 
 
 
 def _favourite(
-    question: Question, best: Floats, target: Floats, signs: tuple[float, ...]
+    question: BinaryQuestion, best: Floats, target: Floats, signs: tuple[float, ...]
 ) -> tuple[int, float]:
     table = [preference(question, best, target, np.full(len(best), sign)) for sign in signs]
     which, place = np.unravel_index(np.argmax(table), (len(signs), len(best)))
     return int(place), signs[which]
 
 
-def linear_point(question: Question, features: Floats, sign: float) -> Point:
+def linear_point(question: BinaryQuestion, features: Floats, sign: float) -> Point:
     inputs = question.space.origin + question.space.coefficients(features)
     return Point(inputs, features, int(sign > 0), question.contamination.inserts)
 
 
-def far_point(question: Question, distance: float, sign: float) -> Point:
+def far_point(question: BinaryQuestion, distance: float, sign: float) -> Point:
     """y·x = −c·w from the mean row: it wrongs every model of Δ⁺ that is not at its edge."""
     centre = question.space.embed(question.mean_input)
     return linear_point(question, centre - sign * distance * question.normal[1:], sign)
@@ -108,7 +108,7 @@ class Editing:
 class Among:
     """A fixed set of points, under either label."""
 
-    question: Question
+    question: BinaryQuestion
     inputs: Floats
     features: Floats
     signs: tuple[float, ...]
@@ -122,7 +122,7 @@ class Among:
 
 @dataclass(frozen=True)
 class Far:
-    question: Question
+    question: BinaryQuestion
     distance: float
 
     def offer(self, best: Floats, target: Floats) -> Point:
@@ -142,7 +142,7 @@ class Far:
 class InBall:
     """For a linear model, only the plane of the two coefficient vectors matters."""
 
-    question: Question
+    question: BinaryQuestion
     radius: float
     signs: tuple[float, ...]
 
@@ -160,7 +160,7 @@ class InBall:
 class InSpreads:
     """As `InBall`, for a radius in the columns' spreads."""
 
-    question: Question
+    question: BinaryQuestion
     units: Units
     radius: float
     signs: tuple[float, ...]
@@ -188,7 +188,7 @@ def _rays(slopes: Floats, count: int) -> Floats:
     return circle @ plane.T
 
 
-def middle_point(question: AnyQuestion) -> Floats:
+def middle_point(question: Question) -> Floats:
     """A standardised row that lies within the radius."""
     if question.levels is None:
         return question.input_within(question.radius * INSIDE)
@@ -199,7 +199,7 @@ def middle_point(question: AnyQuestion) -> Floats:
 class OnLevels:
     """As `InBall`, among points that could be rows. Each is the nearest to one in that plane."""
 
-    question: Question
+    question: BinaryQuestion
     signs: tuple[float, ...]
     units: Units | None = None
 
@@ -218,7 +218,7 @@ class OnLevels:
         return Point(chosen, space.embed(chosen), int(sign > 0), question.contamination.inserts)
 
 
-def possible_points(question: AnyQuestion, inputs: Floats) -> Floats:
+def possible_points(question: Question, inputs: Floats) -> Floats:
     """On the nearest levels, and drawn in to the radius by the other columns. Some cannot be."""
     assert question.levels is not None
     points, centre, held = (
@@ -234,7 +234,9 @@ def possible_points(question: AnyQuestion, inputs: Floats) -> Floats:
     return np.vstack([points[room > 0], middle_point(question)])
 
 
-def kernel_points(question: Question, rng: np.random.Generator) -> tuple[Question, Floats]:
+def kernel_points(
+    question: BinaryQuestion, rng: np.random.Generator
+) -> tuple[BinaryQuestion, Floats]:
     """Permitted points for a kernel model, and the question in a space that holds them.
 
     They are clean rows, rows drawn toward their class's mean, and rows moved out to the radius.

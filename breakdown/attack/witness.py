@@ -15,11 +15,11 @@ from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Point
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.solvers.fitting import exact_columns
 
 _COMFORTABLE_CELLS = 400_000
@@ -27,19 +27,19 @@ _MOST_CONFIRMATIONS = 12
 _MOST_CELLS = 400_000
 
 
-def witnesses(question: AnyQuestion, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
+def witnesses(question: Question, gap: Gap | None, budget: Budget) -> Iterator[Refit | None]:
     """The best witness so far, after each campaign, if there is one.
 
     `gap` is for the criterion's half-space or else, where a jump may beat small steps, for 90°.
     """
     if isinstance(question, ClassQuestion):
         return class_witnesses(question, budget)
-    assert isinstance(question, Question)
+    assert isinstance(question, BinaryQuestion)
     return _binary_witnesses(question, gap, budget)
 
 
 def _binary_witnesses(
-    question: Question, gap: Gap | None, budget: Budget
+    question: BinaryQuestion, gap: Gap | None, budget: Budget
 ) -> Iterator[Refit | None]:
     convex, best = question.problem.loss.convex, None
     if (
@@ -69,7 +69,7 @@ def _binary_witnesses(
 
 
 def _openings(
-    question: Question, gap: Gap | None, budget: Budget
+    question: BinaryQuestion, gap: Gap | None, budget: Budget
 ) -> Iterator[tuple[Campaign, Position]]:
     """A right angle is so far off that only a target beyond it shows the way."""
     by_target = openings(gap, budget) if gap and question.half_space is not None else iter(())
@@ -78,7 +78,9 @@ def _openings(
     return (opening for pair in pairs for opening in pair if opening is not None)
 
 
-def _ascent_openings(question: Question, budget: Budget) -> Iterator[tuple[Campaign, Position]]:
+def _ascent_openings(
+    question: BinaryQuestion, budget: Budget
+) -> Iterator[tuple[Campaign, Position]]:
     every, leading = ascents(question, budget.seed), leading_count(question)
     wider = every[0].question
     clean = sensitivity_at(wider.problem, wider.fit.theta)
@@ -87,7 +89,7 @@ def _ascent_openings(question: Question, budget: Budget) -> Iterator[tuple[Campa
     yield from ((ascent, ascent.opening(clean)) for ascent in every[leading:])
 
 
-def _judged_by(question: Question, refit: Refit | None, budget: Budget) -> Refit | None:
+def _judged_by(question: BinaryQuestion, refit: Refit | None, budget: Budget) -> Refit | None:
     """Another criterion's witness, if it breaks this one too."""
     if refit is None or refit.question.criterion is question.criterion:
         return refit
@@ -103,11 +105,11 @@ def _rank(refit: Refit) -> tuple[int, bool]:
     return len(refit.corruption), refit.solution.constant
 
 
-def _linear_and_arbitrary(question: Question) -> bool:
+def _linear_and_arbitrary(question: BinaryQuestion) -> bool:
     return question.space.kernel.type == "linear" and question.reaches_anywhere
 
 
-def _with_one_class(question: Question, budget: Budget) -> Refit | None:
+def _with_one_class(question: BinaryQuestion, budget: Budget) -> Refit | None:
     """With one class left, the fit is the constant classifier."""
     signs = question.problem.signs
     majority = math.copysign(1, signs.sum())
@@ -152,7 +154,7 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
 def _run(
     campaign: Campaign,
     position: Position,
-    asked: Question,
+    asked: BinaryQuestion,
     most: int,
     affordable: float,
     budget: Budget,
@@ -197,7 +199,7 @@ def _run(
     return None
 
 
-def moved(solution: Solution, source: AnyQuestion, target: AnyQuestion) -> Solution:
+def moved(solution: Solution, source: Question, target: Question) -> Solution:
     if source.space is target.space:
         return solution
     return replace(solution, theta=target.space.projected(solution.theta, source.space))
@@ -251,13 +253,17 @@ def _nearest(refit: Refit, campaign: Campaign, fit: Solution, budget: Budget) ->
     return refit
 
 
-def separating_witness(question: AnyQuestion, most: int, budget: Budget) -> Refit | None:
+def separating_witness(question: Question, most: int, budget: Budget) -> Refit | None:
     """Bad rows that separate the classes, and so leave an unpenalised model with no fit at all.
 
     They are the rows on the wrong side of the best hyperplane found, if those are at most `most`.
     """
     problem = question.problem
-    if not isinstance(question, Question) or problem.regularization or not problem.loss.never_zero:
+    if (
+        not isinstance(question, BinaryQuestion)
+        or problem.regularization
+        or not problem.loss.never_zero
+    ):
         return None
     if question.contamination.inserts or problem.features.size > _MOST_CELLS:
         return None

@@ -6,11 +6,11 @@ from breakdown.arrays import Floats
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.solvers import solve
 
 
@@ -29,7 +29,7 @@ class LowerBound:
 
 @dataclass(frozen=True)
 class Bracket:
-    question: AnyQuestion
+    question: Question
     bound: LowerBound
     witness: Refit | None
     gap: Gap | None = None
@@ -47,7 +47,7 @@ class Bracket:
         return None if self.witness is None else len(self.witness.corruption)
 
 
-def certified_gap(question: Question, fit: Solution, floor: float | None) -> float | None:
+def certified_gap(question: BinaryQuestion, fit: Solution, floor: float | None) -> float | None:
     """From a tree's floor if the loss is bounded, and by duality if it is convex."""
     problem = question.problem
     if problem.loss.convex:

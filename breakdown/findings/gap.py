@@ -11,11 +11,11 @@ from breakdown.errors import MethodError
 from breakdown.model.classes import ClassProblem
 from breakdown.model.problem import Solution
 from breakdown.model.sparse import SparseProblem
-from breakdown.proof.binary import Question, SparseQuestion, direction_of
+from breakdown.proof.binary import BinaryQuestion, SparseQuestion, direction_of
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.contamination import Contamination
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.question import AngleMetric, AnyQuestion
+from breakdown.proof.question import AngleMetric, Question
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import descend, minimum
 
@@ -24,7 +24,7 @@ _MOST_RESTARTS = 10
 
 @dataclass(frozen=True)
 class Gap:
-    question: Question
+    question: BinaryQuestion
     minus: Solution
     """The best model found in Δ⁻."""
     plus: Solution
@@ -94,7 +94,7 @@ class Gap:
 
 def question_of(
     fitted: Fitted, metric: AngleMetric = "euclidean", reference: Floats | None = None
-) -> AnyQuestion:
+) -> Question:
     """At 90°, under arbitrary rows."""
     if isinstance(fitted.problem, ClassProblem):
         return ClassQuestion(fitted.space, fitted.problem, fitted.solution, criterion=Angle())
@@ -103,7 +103,7 @@ def question_of(
 
 def binary_question_of(
     fitted: Fitted, metric: AngleMetric = "euclidean", reference: Floats | None = None
-) -> Question:
+) -> BinaryQuestion:
     """A constant fit has the direction 0."""
     problem, fit = fitted.binary, fitted.solution
     own = fit.beta if reference is None else reference
@@ -114,7 +114,9 @@ def binary_question_of(
             "The reference direction gives every row the same score, so the covariance angle "
             "is undefined. Use another direction, or the euclidean `angle_metric`.",
         )
-    kind: type[Question] = SparseQuestion if isinstance(problem, SparseProblem) else Question
+    kind: type[BinaryQuestion] = (
+        SparseQuestion if isinstance(problem, SparseProblem) else BinaryQuestion
+    )
     return kind(
         fitted.space, problem, fit, fitted.class_weights, own, direction, metric, criterion=Angle()
     )
@@ -135,7 +137,7 @@ def find_gap(
     return gap
 
 
-def gap_of(question: Question, budget: Budget) -> Gap:
+def gap_of(question: BinaryQuestion, budget: Budget) -> Gap:
     """For any criterion that is a half-space."""
     problem, fit = question.problem, question.fit
     if question.already_broken:

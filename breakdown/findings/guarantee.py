@@ -9,7 +9,7 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.question import Question, Trained
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Watched:
         return self.metrics["agreement"]
 
 
-def coefficient_probes(question: AnyQuestion) -> Probes:
+def coefficient_probes(question: Question) -> Probes:
     linear = question.space.kernel.type == "linear"
     return question.coefficients_at(range(question.space.rows.shape[1] * linear))
 
@@ -41,7 +41,7 @@ class Shown:
     changed: Bools
 
 
-def shown_by(question: AnyQuestion, watched: Watched, refits: Sequence[Refit]) -> Shown:
+def shown_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Shown:
     coefficients = coefficient_probes(question)
     values = [coefficients.at(question.fit.theta)]
     for refit in refits:
@@ -61,7 +61,7 @@ def turn_of(refit: Refit) -> float:
     return float(question.turns(Trained(question.problem, refit.solution.theta))[0].max())
 
 
-def worst_of(metric: Metric, question: AnyQuestion, refits: Sequence[Refit]) -> tuple[float, Refit]:
+def worst_of(metric: Metric, question: Question, refits: Sequence[Refit]) -> tuple[float, Refit]:
     """The lowest value that the clean fit or a refit surely has, and the first that has it."""
     every = [Refit.clean(question), *refits]
     values = [metric.of(each) for each in _predictions(metric, question, every)]
@@ -70,7 +70,7 @@ def worst_of(metric: Metric, question: AnyQuestion, refits: Sequence[Refit]) -> 
     return round(values[place], 11), every[place]
 
 
-def changed_by(question: AnyQuestion, watched: Watched, refits: Sequence[Refit]) -> Bools:
+def changed_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Bools:
     clean = watched.predictions.classes
     changed = np.zeros(len(clean), bool)
     for predicted in _predictions(watched.predictions, question, refits):
@@ -78,7 +78,7 @@ def changed_by(question: AnyQuestion, watched: Watched, refits: Sequence[Refit])
     return changed
 
 
-def _predictions(metric: Metric, clean: AnyQuestion, refits: Sequence[Refit]) -> Iterator[Ints]:
+def _predictions(metric: Metric, clean: Question, refits: Sequence[Refit]) -> Iterator[Ints]:
     """A row counts as wrong only if it is so throughout the refit's doubt."""
     leads = metric.leads(clean)
     for refit in refits:
@@ -101,11 +101,11 @@ class Proved:
     scores: tuple[Floats, Floats]
 
 
-def proved_floor(metric: Metric, question: AnyQuestion, limits: Limits) -> float:
+def proved_floor(metric: Metric, question: Question, limits: Limits) -> float:
     return round(max(0.0, metric.floor(metric.leads(question), limits)), 11)
 
 
-def proved_by(question: AnyQuestion, watched: Watched, limits: Limits) -> Proved:
+def proved_by(question: Question, watched: Watched, limits: Limits) -> Proved:
     def ends(probes: Probes) -> tuple[Floats, Floats]:
         return limits.least(probes), -limits.least(-probes)
 

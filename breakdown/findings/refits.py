@@ -9,13 +9,13 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.classes import pair_normals
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem, mirrored
-from breakdown.proof.binary import Question
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, mirrored
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import distance_to_minimiser, dual_floor
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.question import Question, Trained
 from breakdown.proof.refits import doubt_of
 from breakdown.separation import is_separated
 from breakdown.solvers import best_constant, solve
@@ -31,7 +31,7 @@ _SUM_ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Refit:
-    question: AnyQuestion
+    question: Question
     """In a space that holds the new points."""
     corruption: Corruption
     solution: Solution
@@ -44,7 +44,7 @@ class Refit:
     """No fit exists, and `solution` is only where the solver stopped."""
 
     @classmethod
-    def clean(cls, question: AnyQuestion, broken: bool = False) -> "Refit":
+    def clean(cls, question: Question, broken: bool = False) -> "Refit":
         return cls(question, Corruption(), question.fit, broken, question.problem.loss.convex)
 
     @property
@@ -54,7 +54,7 @@ class Refit:
 
 
 def settle(
-    question: AnyQuestion, corruption: Corruption, starts: Sequence[Solution], budget: Budget
+    question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit | None:
     """The refit with its doubt, judged by the criterion. None if there is no fit to be sure of."""
     if not (corruption.permitted(question) and corruption.leaves_a_model(question)):
@@ -75,13 +75,9 @@ def settle(
     return Refit(question, corruption, found, broken, proved, doubt)
 
 
-def _of_one_class(problem: AnyProblem) -> Solution | None:
+def _of_one_class(problem: TrainingProblem) -> Solution | None:
     """If only one of two classes is left, the fit is the constant."""
-    if (
-        isinstance(problem, TrainingProblem)
-        and problem.free_intercept
-        and not np.ptp(problem.signs)
-    ):
+    if isinstance(problem, BinaryProblem) and problem.free_intercept and not np.ptp(problem.signs):
         return best_constant(problem)
     return None
 
@@ -96,7 +92,7 @@ def usual_doubt(theta: Floats, sizes: Floats | None, unseen: float = 0.0) -> Dou
 
 
 def _trusted(
-    question: AnyQuestion, corruption: Corruption, problem: AnyProblem, found: Solution
+    question: Question, corruption: Corruption, problem: TrainingProblem, found: Solution
 ) -> bool:
     """Whether to take the solver's word, where duality gives none."""
     if problem.loss.convex and (problem.ridge > 0 or not found.converged):
@@ -104,10 +100,10 @@ def _trusted(
     if problem.regularization or not problem.loss.never_zero:
         return True
     # Only of two classes can we decide that no hyperplane leaves the fit unbounded.
-    return isinstance(problem, TrainingProblem) and not _separated(question, corruption, problem)
+    return isinstance(problem, BinaryProblem) and not _separated(question, corruption, problem)
 
 
-def confirm_separation(question: Question, corruption: Corruption) -> Refit:
+def confirm_separation(question: BinaryQuestion, corruption: Corruption) -> Refit:
     problem = corruption.as_trained(question)
     unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
     possible = unbounded_fit and corruption.permitted(question)
@@ -119,7 +115,7 @@ def confirm_separation(question: Question, corruption: Corruption) -> Refit:
 
 
 def confirm(
-    question: AnyQuestion, corruption: Corruption, starts: Sequence[Solution], budget: Budget
+    question: Question, corruption: Corruption, starts: Sequence[Solution], budget: Budget
 ) -> Refit:
     """As `settle`, but a half-space is judged by the least objective on each side of it."""
     if not corruption.permitted(question):
@@ -127,7 +123,7 @@ def confirm(
     if question.half_space is None or not corruption.leaves_a_model(question):
         settled = settle(question, corruption, starts, budget)
         return settled or Refit(question, corruption, question.fit, False)
-    assert isinstance(question, Question)
+    assert isinstance(question, BinaryQuestion)
     problem = corruption.as_trained(question)
     if constant := _of_one_class(problem):
         broken = question.broken(problem, constant.theta)
@@ -179,14 +175,14 @@ def confirm(
     return Refit(question, corruption, found, proved, proved)
 
 
-def _distance(problem: TrainingProblem, found: Solution, residual: float) -> float:
+def _distance(problem: BinaryProblem, found: Solution, residual: float) -> float:
     """Under a heavy penalty, the objectives that duality compares differ by less than rounding."""
     slopes = solve(problem).slopes if found.slopes is None else found.slopes
     assert slopes is not None
     return distance_to_minimiser(problem, found.theta, slopes, residual)
 
 
-def _separated(question: AnyQuestion, corruption: Corruption, problem: TrainingProblem) -> bool:
+def _separated(question: Question, corruption: Corruption, problem: BinaryProblem) -> bool:
     if corruption.points and not problem.has_intercept:
         return is_separated(mirrored(problem.features), mirrored(problem.signs))
     if corruption.points:
@@ -195,11 +191,11 @@ def _separated(question: AnyQuestion, corruption: Corruption, problem: TrainingP
     return separated_in(question.space, rows, problem.signs, problem.has_intercept)
 
 
-def _unseen_gain(problem: AnyProblem, solution: Solution, residual: float) -> float:
+def _unseen_gain(problem: TrainingProblem, solution: Solution, residual: float) -> float:
     """To first order, the most that the true kernel could take off a low-rank fit's objective."""
     if residual == 0:
         return 0.0
-    assert isinstance(problem, TrainingProblem)
+    assert isinstance(problem, BinaryProblem)
     slopes = problem.loss.slope(problem.margins(solution.theta))
     return residual * float(problem.weights @ slopes**2) / (4 * problem.ridge)
 

@@ -27,10 +27,10 @@ from breakdown.budget import Budget, Effort
 from breakdown.data.table import Table
 from breakdown.findings.guarantee import Watched, proved_floor, worst_of
 from breakdown.jobs.bracketing import bracketed
-from breakdown.model.problem import AnyProblem
+from breakdown.model.problem import TrainingProblem
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import checked_limits
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.brackets import concluded
 from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
 from breakdown.results.posing import fit_asked, metrics_of, pose, weakest_pair
@@ -44,7 +44,7 @@ _HALF_DECADES = 9
 _STANDARD_ERRORS = 2.5
 
 
-def problem_of(model: Model, table: Table) -> AnyProblem:
+def problem_of(model: Model, table: Table) -> TrainingProblem:
     spec, targets = spec_on(model, table), table.targets()
     return spec.problem(spec.space(table.features), targets, spec.class_weights(targets))
 
@@ -121,7 +121,7 @@ def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Ca
 
 
 def _scored(
-    model: Model, strength: float, wrong: Bools, problem: AnyProblem, sizes: Floats
+    model: Model, strength: float, wrong: Bools, problem: TrainingProblem, sizes: Floats
 ) -> Candidate:
     labels, weights, chance = problem.labels, problem.weights, 1 / problem.n_classes
     balanced = mean_of_classes(~wrong, labels, sizes)
@@ -159,9 +159,7 @@ def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> floa
     return fit_asked(gate_request(request, request.model), table, budget).problem.regularization
 
 
-def question_about(
-    request: HardenRequest, model: Model, table: Table, budget: Budget
-) -> AnyQuestion:
+def question_about(request: HardenRequest, model: Model, table: Table, budget: Budget) -> Question:
     asked = guarantee_request(request, model)
     return pose(asked, fit_asked(asked, table, budget), table, table, budget).question
 

@@ -10,7 +10,7 @@ from breakdown.attack.ascent import main_axis
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Point
 
 _MOST_KEPT, _MOST_REPLACED = 600, 300
@@ -21,7 +21,7 @@ _NewPoint = tuple[Floats, float, int]
 
 def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
     question, corruption = witness.question, witness.corruption
-    assert isinstance(question, Question)
+    assert isinstance(question, BinaryQuestion)
     problem = question.problem
     touched = corruption.rows[:0] if question.contamination.inserts else corruption.rows
     added = [

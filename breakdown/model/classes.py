@@ -17,11 +17,11 @@ from scipy.special import log_softmax, softmax
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model.losses import LOSSES, Loss
-from breakdown.model.problem import AnyProblem, TrainingProblem
+from breakdown.model.problem import BinaryProblem, TrainingProblem
 
 
 @dataclass(frozen=True)
-class ClassProblem(AnyProblem):
+class ClassProblem(TrainingProblem):
     """The multinomial problem if the loss is logistic, and else one `side` for each class."""
 
     features: Floats
@@ -81,13 +81,13 @@ class ClassProblem(AnyProblem):
         stiffness[0] = stiffness[0] / self.intercept_scaling**2 if self.intercept_scaling else 1.0
         return stiffness
 
-    def sides(self) -> Iterator[TrainingProblem]:
+    def sides(self) -> Iterator[BinaryProblem]:
         return map(self.side, range(self.n_classes))
 
-    def side(self, place: int) -> TrainingProblem:
+    def side(self, place: int) -> BinaryProblem:
         """That class against the rest."""
         own = self.labels == place
-        return TrainingProblem(
+        return BinaryProblem(
             self.features,
             np.where(own, 1.0, -1.0),
             self.class_weights[place, own.astype(int)] * self.row_shares / self.n_rows,

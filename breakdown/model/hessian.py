@@ -13,7 +13,7 @@ from breakdown.arrays import Bools, Floats, row_blocks
 from breakdown.model.columns import find_collinearity
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.losses import HINGE
-from breakdown.model.problem import TrainingProblem, mirrored
+from breakdown.model.problem import BinaryProblem, mirrored
 from breakdown.model.space import Space
 from breakdown.model.sparse import SparseProblem, squared
 
@@ -39,7 +39,7 @@ def balanced_inverse(matrix: Floats) -> Floats:
     return balanced * scales * scales[:, None]
 
 
-def covariance(problem: TrainingProblem, theta: Floats, n_rows: int) -> Floats:
+def covariance(problem: BinaryProblem, theta: Floats, n_rows: int) -> Floats:
     """The inverse of the information at θ. The weights are class weights over `n_rows`."""
     curvatures = n_rows * problem.weights * problem.loss.curvature(problem.margins(theta))
     information = weighted_gram(problem.features, curvatures)
@@ -48,7 +48,7 @@ def covariance(problem: TrainingProblem, theta: Floats, n_rows: int) -> Floats:
     return np.pad(balanced_inverse(information[1:, 1:]), ((1, 0), (1, 0)))
 
 
-def standard_errors(space: Space, problem: TrainingProblem, theta: Floats) -> Floats:
+def standard_errors(space: Space, problem: BinaryProblem, theta: Floats) -> Floats:
     """Of the intercept and each coefficient, in the table's units; NaN if undetermined."""
     scaling, columns = space.scaling, space.rows.shape[1]
     zero = space.embed(scaling.apply(np.zeros(columns)))
@@ -70,7 +70,7 @@ def standard_errors(space: Space, problem: TrainingProblem, theta: Floats) -> Fl
     return errors
 
 
-def smooth_curvatures(problem: TrainingProblem, theta: Floats) -> Floats:
+def smooth_curvatures(problem: BinaryProblem, theta: Floats) -> Floats:
     """Each row's, with the hinge's kink spread out."""
     loss, margins = problem.loss, problem.margins(theta)
     if loss.shape != HINGE:

@@ -41,7 +41,7 @@ class Solution:
         return not self.beta.any()
 
 
-class AnyProblem(ABC):
+class TrainingProblem(ABC):
     """A weighted mean loss and a penalty, over rows of two classes or of several."""
 
     features: Floats
@@ -146,11 +146,11 @@ class AnyProblem(ABC):
         return replace(cast(Any, self), **fields)
 
 
-ProblemT = TypeVar("ProblemT", bound=AnyProblem)
+ProblemT = TypeVar("ProblemT", bound=TrainingProblem)
 
 
 @dataclass(frozen=True)
-class TrainingProblem(AnyProblem):
+class BinaryProblem(TrainingProblem):
     """Two classes: minimise Σ weightᵢ·ℓ(signᵢ·(b + β·featuresᵢ)) + λ·((1 − r)‖β‖² + r‖β‖₁)."""
 
     features: Floats
@@ -180,7 +180,7 @@ class TrainingProblem(AnyProblem):
         scaling = self.intercept_scaling or math.inf
         return self.ridge / scaling**2, self.lasso / scaling
 
-    def lifted(self) -> "TrainingProblem":
+    def lifted(self) -> "BinaryProblem":
         """With no intercept: a penalised one becomes a last, constant feature."""
         if not self.has_intercept:
             return self
@@ -240,7 +240,7 @@ class TrainingProblem(AnyProblem):
         weights[rows] = 0
         return replace(self, weights=weights)
 
-    def restricted(self, rows: Ints) -> "TrainingProblem":
+    def restricted(self, rows: Ints) -> "BinaryProblem":
         """The same mean loss over some of the rows."""
         weights = self.weights[rows] * (self.n_distinct / len(rows))
         features = self.features.take(rows, axis=0)
@@ -248,7 +248,7 @@ class TrainingProblem(AnyProblem):
             self, features=features, signs=self.signs[rows], weights=weights, copies=None
         )
 
-    def thinned(self, size: int, rng: np.random.Generator) -> "TrainingProblem":
+    def thinned(self, size: int, rng: np.random.Generator) -> "BinaryProblem":
         """An unbiased sample of about `size` rows that keeps both classes and every heavy row."""
         if self.n_distinct <= size:
             return self

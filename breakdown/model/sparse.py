@@ -11,7 +11,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.model import kernels
 from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
-from breakdown.model.problem import TrainingProblem, reducible_share
+from breakdown.model.problem import BinaryProblem, reducible_share
 from breakdown.model.space import Space, require_moderate
 from breakdown.model.spec import ClassWeights, ModelSpec
 
@@ -108,7 +108,7 @@ class SparseSpace(Space):
 
 
 @dataclass(frozen=True)
-class SparseProblem(TrainingProblem):
+class SparseProblem(BinaryProblem):
     features: Any
     absorbs_points = True
 
@@ -145,7 +145,7 @@ class SparseProblem(TrainingProblem):
 
 def sparse_problem(
     rows: Any, signs: Floats, spec: ModelSpec, class_weights: ClassWeights
-) -> tuple[Space, TrainingProblem]:
+) -> tuple[Space, BinaryProblem]:
     """For a convex loss with a ridge penalty and the linear kernel."""
     if isinstance(given := spec.standardize, Scaling):
         scaling = SparseScaling(np.zeros(rows.shape[1]), given.scale, given.center)

@@ -12,7 +12,7 @@ from breakdown.model.classes import ClassProblem
 from breakdown.model.columns import Collinearity, Scaling, find_collinearity
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES, Loss
-from breakdown.model.problem import AnyProblem, TrainingProblem, mirrored
+from breakdown.model.problem import BinaryProblem, TrainingProblem, mirrored
 from breakdown.model.space import Space, build_space
 
 _NARROWEST_COLUMN = 1e-100
@@ -151,7 +151,9 @@ class ModelSpec:
             return find_collinearity(rows)
         return find_collinearity(mirrored(rows - self.scaling(rows).center))
 
-    def problem(self, space: Space, targets: Floats, class_weights: ClassWeights) -> AnyProblem:
+    def problem(
+        self, space: Space, targets: Floats, class_weights: ClassWeights
+    ) -> TrainingProblem:
         """At the largest λ of the grid."""
         if self.n_classes == 2:
             return self.binary_problem(space, targets, class_weights)
@@ -171,13 +173,13 @@ class ModelSpec:
 
     def binary_problem(
         self, space: Space, signs: Floats, class_weights: ClassWeights
-    ) -> TrainingProblem:
+    ) -> BinaryProblem:
         copies = np.ones(len(signs)) if self.copies is None else self.copies
         weights = row_weights(signs, class_weights) / copies.sum()
         if self.weights is not None:
             weights *= self.weights / (self.weights / copies).max()
         largest = self.grid(len(signs))[0]
-        return TrainingProblem(
+        return BinaryProblem(
             space.features,
             signs,
             weights,

@@ -15,7 +15,7 @@ from breakdown.proof import enclosure
 from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
 from breakdown.proof.balls.limits import checked_balls
-from breakdown.proof.binary import Question, SparseQuestion
+from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
@@ -25,7 +25,7 @@ from breakdown.proof.classes.gap import PairGaps, has_gap
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
 from breakdown.proof.hints import unpacked
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion, QuestionT
+from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
@@ -51,7 +51,7 @@ class Argument(ABC, Generic[QuestionT]):
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
 
-    def obstacle(self, question: AnyQuestion) -> str | None:
+    def obstacle(self, question: Question) -> str | None:
         """Why it can prove nothing about this question, with the cure if there is one."""
         if not self.takes(question):
             return f"The argument `{self.name}` is not about this kind of model."
@@ -60,7 +60,7 @@ class Argument(ABC, Generic[QuestionT]):
             return f"Nothing is proved under `{name}`. Use another contamination."
         return self._obstacle(cast(QuestionT, question))
 
-    def check(self, question: AnyQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def check(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         """Limits that hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
         if reason := self.obstacle(question):
             raise InvalidProof(reason)
@@ -70,7 +70,7 @@ class Argument(ABC, Generic[QuestionT]):
             raise InvalidProof(f"The hints are malformed: {error}") from error
 
     @abstractmethod
-    def takes(self, question: AnyQuestion) -> bool:
+    def takes(self, question: Question) -> bool:
         """Whether it is about this type of question at all."""
 
     @abstractmethod
@@ -82,34 +82,34 @@ class Argument(ABC, Generic[QuestionT]):
         """For a question with no obstacle."""
 
 
-class ByRefits(Argument[AnyQuestion]):
+class ByRefits(Argument[Question]):
     """Every set of flipped or dropped rows is refitted. It needs no hints."""
 
     name, exhaustive = "refits", True
 
-    def takes(self, question: AnyQuestion) -> bool:
+    def takes(self, question: Question) -> bool:
         return True
 
-    def _obstacle(self, question: AnyQuestion) -> str | None:
+    def _obstacle(self, question: Question) -> str | None:
         if not question.problem.loss.convex:
             return "With a loss that is not convex, a refit may be only a local minimum."
         if question.contamination.edit is None or question.contamination.places:
             return "New points are too many to refit them all."
         return enclosure.loss_obstacle(question.problem.loss)
 
-    def _limits(self, question: AnyQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_refits(question, rows, refit)
 
 
-class ByBalls(Argument[Question]):
+class ByBalls(Argument[BinaryQuestion]):
     """Balls about the fit. It forms no matrix of columns by columns, so rows may be sparse."""
 
     name = "balls"
 
-    def takes(self, question: AnyQuestion) -> bool:
-        return isinstance(question, Question)
+    def takes(self, question: Question) -> bool:
+        return isinstance(question, BinaryQuestion)
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: BinaryQuestion) -> str | None:
         if question.problem.regularization == 0:
             return _NO_PENALTY
         if question.problem.loss.convex and (
@@ -124,18 +124,18 @@ class ByBalls(Argument[Question]):
             return "Balls need each copy as a row."
         return None
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_balls(question, rows, **hints)
 
 
-class _Dense(Argument[Question]):
+class _Dense(Argument[BinaryQuestion]):
     """It forms matrices of columns by columns."""
 
-    def takes(self, question: AnyQuestion) -> bool:
-        return isinstance(question, Question) and not isinstance(question, SparseQuestion)
+    def takes(self, question: Question) -> bool:
+        return isinstance(question, BinaryQuestion) and not isinstance(question, SparseQuestion)
 
 
-def _too_wide(question: Question) -> str | None:
+def _too_wide(question: BinaryQuestion) -> str | None:
     if question.problem.dimension <= _MOST_DIMENSIONS:
         return None
     return (
@@ -144,7 +144,7 @@ def _too_wide(question: Question) -> str | None:
     )
 
 
-def _unconfined(question: Question) -> str | None:
+def _unconfined(question: BinaryQuestion) -> str | None:
     """Why the penalty does not keep every minimiser in a ball, from which branching could start."""
     problem = question.problem
     if problem.regularization == 0:
@@ -160,10 +160,10 @@ class ByRegion(_Dense):
 
     name = "region"
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: BinaryQuestion) -> str | None:
         return box.obstacle(question) or _too_wide(question)
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_region(question, rows, RegionCertificate.from_json(hints))
 
 
@@ -172,11 +172,11 @@ class ByCover(_Dense):
 
     name = "cover"
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
         return of_loss or _unconfined(question) or _too_wide(question)
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_cover(question, rows, hints)
 
 
@@ -197,7 +197,7 @@ class _OutsideHalfSpace(Limits):
         return self.floor
 
 
-def _no_half_space(question: Question) -> str | None:
+def _no_half_space(question: BinaryQuestion) -> str | None:
     if not tree.coverable(question):
         return "This criterion's broken models are not a half-space."
     if question.tolerance:
@@ -210,11 +210,11 @@ class ByBoxes(_Dense):
 
     name = "boxes"
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = claim.loss_obstacle(question.problem.loss)
         return of_loss or _no_half_space(question) or _unconfined(question) or _too_wide(question)
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower, floor = tree.check(question, tree.Certificate.from_json(hints))
         # With a convex loss the floor is of a derivative, and says nothing of the objective.
         of_objective = None if question.problem.loss.convex else floor
@@ -226,7 +226,7 @@ class ByPlane(_Dense):
 
     name = "plane"
 
-    def _obstacle(self, question: Question) -> str | None:
+    def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
         if reason := of_loss or _no_half_space(question) or _too_wide(question):
             return reason
@@ -237,7 +237,7 @@ class ByPlane(_Dense):
             )
         return None
 
-    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+    def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))
         return _OutsideHalfSpace(question.probes, rows < rows_lower)
 
@@ -254,7 +254,7 @@ def _require_every_class(question: ClassQuestion, rows: int) -> None:
 
 
 class _Multinomial(Argument[ClassQuestion]):
-    def takes(self, question: AnyQuestion) -> bool:
+    def takes(self, question: Question) -> bool:
         return isinstance(question, ClassQuestion) and question.problem.multinomial
 
 
@@ -292,7 +292,7 @@ class BySides(Argument[ClassQuestion]):
     name = "sides"
     _OF_ONE: ClassVar = {argument.name: argument for argument in (ByCover(), ByRegion())}
 
-    def takes(self, question: AnyQuestion) -> bool:
+    def takes(self, question: Question) -> bool:
         return isinstance(question, ClassQuestion) and not question.problem.multinomial
 
     def _obstacle(self, question: ClassQuestion) -> str | None:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import KernelFactor
-from breakdown.model.problem import Solution, TrainingProblem, degrees_of
+from breakdown.model.problem import BinaryProblem, Solution, degrees_of
 from breakdown.model.sparse import (
     SparseProblem,
     SparseSpace,
@@ -25,20 +25,20 @@ from breakdown.model.sparse import (
 )
 from breakdown.model.spec import ClassWeights, row_weights
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import AngleMetric, AnyQuestion, Trained
+from breakdown.proof.question import AngleMetric, Question, Trained
 
 _ARCCOSINE_ROUNDING = 3e-6
 """In degrees. A cosine near 1 holds only half of an angle's digits."""
 
 
-def direction_of(problem: TrainingProblem, reference: Floats, metric: AngleMetric) -> Floats:
+def direction_of(problem: BinaryProblem, reference: Floats, metric: AngleMetric) -> Floats:
     """The unit vector w, so that a turn by 90° is β·w ≤ 0. Zero if there is none."""
     image = _metric_times(problem, reference, metric)
     length = np.linalg.norm(image)
     return image / length if length else image
 
 
-def _metric_times(problem: TrainingProblem, beta: Floats, metric: AngleMetric) -> Floats:
+def _metric_times(problem: BinaryProblem, beta: Floats, metric: AngleMetric) -> Floats:
     if metric == "euclidean":
         return beta
     scores = problem.features @ beta
@@ -50,8 +50,8 @@ def _metric_times(problem: TrainingProblem, beta: Floats, metric: AngleMetric) -
 
 
 @dataclass(frozen=True)
-class Question(AnyQuestion):
-    problem: TrainingProblem
+class BinaryQuestion(Question):
+    problem: BinaryProblem
     class_weights: ClassWeights
     reference: Floats
     """The fit's coefficients, or the user's direction."""
@@ -105,9 +105,7 @@ class Question(AnyQuestion):
         # A score of 0 is the negative class.
         return np.where(classes, best > 0, best < 0).astype(np.int64)
 
-    def problem_on(
-        self, rows: Floats, labels: Ints, shares: Floats, copies: Ints
-    ) -> TrainingProblem:
+    def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> BinaryProblem:
         clean, signs, n = self.problem, 2.0 * labels - 1, int(copies.sum())
         return replace(
             clean,
@@ -261,7 +259,7 @@ def _probes(vectors: Any) -> Probes:
 
 
 @dataclass(frozen=True)
-class SparseQuestion(Question):
+class SparseQuestion(BinaryQuestion):
     space: SparseSpace
     problem: SparseProblem
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.kernels import KernelFactor
-from breakdown.model.problem import AnyProblem, ProblemT, TrainingProblem
+from breakdown.model.problem import BinaryProblem, ProblemT, TrainingProblem
 from breakdown.model.sparse import spliced
 from breakdown.model.spec import row_weights
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
-from breakdown.proof.question import AnyQuestion, QuestionT
+from breakdown.proof.question import Question, QuestionT
 
 _DROPPED = -(2**30)
 
@@ -46,7 +46,7 @@ class Corruption:
     """The clean problem's. With them, changed copies leave their row and follow the clean rows."""
 
     @classmethod
-    def on(cls, question: AnyQuestion) -> "Corruption":
+    def on(cls, question: Question) -> "Corruption":
         """No bad rows yet."""
         return cls(copies=question.problem.copies)
 
@@ -102,9 +102,9 @@ class Corruption:
         )
         return Corruption(self.rows[places], choices, points, kept, self.copies)
 
-    def free(self, question: AnyQuestion) -> Ints:
-        """How many copies of each row it leaves alone."""
-        clean = question.problem.row_copies
+    def free(self, question: Question) -> Ints:
+        """How many copies of each row can still go bad."""
+        clean = question.suspects.counts
         return clean - np.bincount(self.rows, self.counts, len(clean)).astype(np.int64)
 
     def change_of(self, choice: int) -> Change:
@@ -138,11 +138,11 @@ class Corruption:
             return np.sort(self.rows[self.choices == _DROPPED])
         return np.flatnonzero(self._sizes(self.copies) == 0)
 
-    def leaves_a_model(self, question: AnyQuestion) -> bool:
+    def leaves_a_model(self, question: Question) -> bool:
         """Whether training can run on the rows that are left."""
         return question.can_train_on(np.delete(self.labels(question.problem), self.dropped))
 
-    def permitted(self, question: AnyQuestion) -> bool:
+    def permitted(self, question: Question) -> bool:
         def farthest(rows: Ints, change: Change) -> float:
             if isinstance(change, Point):
                 return float(np.linalg.norm(change.inputs - question.mean_input))
@@ -152,7 +152,9 @@ class Corruption:
             there = len(np.unique(self.rows)) == len(self)
         else:
             there = bool(self._sizes(self.copies).min() >= 0)
-        return there and all(
+        if not (there and (question.contamination.inserts or self.free(question).min() >= 0)):
+            return False
+        return all(
             question.contamination.permits(change, farthest(rows, change), question.radius)
             for rows, _, change, _ in self.groups
         )
@@ -185,7 +187,7 @@ class Corruption:
                 left[rows] -= counts
         return np.concatenate([left, *(group.counts for group in self._following())])
 
-    def labels(self, clean: AnyProblem) -> Ints:
+    def labels(self, clean: TrainingProblem) -> Ints:
         """Of every clean row, dropped or not, and then of those that follow them."""
         labels = self._with_points(clean.labels, lambda point: point.label).copy()
         end = clean.n_distinct
@@ -235,18 +237,18 @@ class Corruption:
         return values
 
     @overload
-    def applied(self, question: Question) -> TrainingProblem: ...
+    def applied(self, question: BinaryQuestion) -> BinaryProblem: ...
 
     @overload
-    def applied(self, question: AnyQuestion) -> AnyProblem: ...
+    def applied(self, question: Question) -> TrainingProblem: ...
 
-    def applied(self, question: AnyQuestion) -> AnyProblem:
+    def applied(self, question: Question) -> TrainingProblem:
         """On the clean problem's scale, in the order of `labels`: dropped rows weigh nothing.
 
         The rows keep their places, so a search can start from the clean fit's slopes. Several
         classes have no use for that, and get `as_trained`, which has the same minimisers.
         """
-        if not isinstance(question, Question):
+        if not isinstance(question, BinaryQuestion):
             return self.as_trained(question)
         problem = self._chosen_on(question.problem)
         signs, clean = 2.0 * self.labels(problem) - 1, problem.row_copies
@@ -257,12 +259,12 @@ class Corruption:
         return problem.changed(features=features, signs=signs, weights=weights, copies=copies)
 
     @overload
-    def as_trained(self, question: Question) -> TrainingProblem: ...
+    def as_trained(self, question: BinaryQuestion) -> BinaryProblem: ...
 
     @overload
-    def as_trained(self, question: AnyQuestion) -> AnyProblem: ...
+    def as_trained(self, question: Question) -> TrainingProblem: ...
 
-    def as_trained(self, question: AnyQuestion) -> AnyProblem:
+    def as_trained(self, question: Question) -> TrainingProblem:
         """The mean over the rows that are there."""
         problem = self._chosen_on(question.problem)
         features = self._rows_with_points(problem.features, lambda point: point.features)
@@ -276,12 +278,12 @@ class Corruption:
             raise AssertionError("The bad rows were not chosen `on` this question.")
         return problem
 
-    def residual(self, question: AnyQuestion) -> float:
+    def residual(self, question: Question) -> float:
         """A kernel's ε on these rows, on either scale: flips reweight rows, and points add some."""
         lift, n = question.space.lift, question.problem.n_rows
         if not isinstance(lift, KernelFactor):
             return 0.0
-        assert isinstance(question, Question), "Several classes take no kernel."
+        assert isinstance(question, BinaryQuestion), "Several classes take no kernel."
         weights = question.class_weights
         total = question.residual * max(weights) / min(weights)
         for _, counts, point, _ in self.groups:

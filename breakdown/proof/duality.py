@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from breakdown.arrays import Floats
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import BinaryProblem
 from breakdown.model.sparse import squared_lengths
 from breakdown.proof.rigour import ROUNDING
 
@@ -14,7 +14,7 @@ _MARGIN_ROUNDING = 3e-16
 
 
 def dual_floor(
-    problem: TrainingProblem, slopes: Floats, against: Floats, residual: float = 0.0
+    problem: BinaryProblem, slopes: Floats, against: Floats, residual: float = 0.0
 ) -> float:
     """Bounds the objective over θ·against ≤ 0 by ℓ(u) ≥ slope·u − ℓ*(slope). `against` may be 0.
 
@@ -55,7 +55,7 @@ def _balancing(score_slopes: Floats) -> Floats:
 
 
 def distance_to_minimiser(
-    problem: TrainingProblem, theta: Floats, slopes: Floats, residual: float = 0.0
+    problem: BinaryProblem, theta: Floats, slopes: Floats, residual: float = 0.0
 ) -> float:
     """Bounds ‖β − β*‖ by strong convexity. Only a loss with a corner needs the `slopes`.
 
@@ -95,7 +95,7 @@ def distance_to_minimiser(
     return math.sqrt(gap / problem.ridge + (length / (2 * problem.ridge)) ** 2)
 
 
-def _balanced_at_the_kink(problem: TrainingProblem, slopes: Floats) -> Floats:
+def _balanced_at_the_kink(problem: BinaryProblem, slopes: Floats) -> Floats:
     """Rows with a slope between the corner's two take up the imbalance, at no cost to them."""
     steepest, signed = problem.loss.scale, problem.weights * problem.signs
     room = -slopes * (steepest + slopes)
@@ -104,7 +104,7 @@ def _balanced_at_the_kink(problem: TrainingProblem, slopes: Floats) -> Floats:
     return slopes * _balancing(signed * slopes)
 
 
-def _multiplier(problem: TrainingProblem, gradient: Floats, against: Floats) -> float:
+def _multiplier(problem: BinaryProblem, gradient: Floats, against: Floats) -> float:
     if problem.lasso == 0:
         return max(0.0, -float(gradient @ against / (against @ against)))
 

@@ -8,7 +8,7 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.model.hessian import weighted_gram
 from breakdown.model.losses import Loss
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.model.sparse import squared_lengths
 from breakdown.proof.duality import distance_to_minimiser
 from breakdown.proof.geometry import Inequality
@@ -27,7 +27,7 @@ def loss_obstacle(loss: Loss) -> str | None:
     return loss.obstacle("exact_from", "slope_range", "curvature_peak")
 
 
-def proved_doubt(problem: TrainingProblem, fit: Solution, residual: float = 0.0) -> Doubt | None:
+def proved_doubt(problem: BinaryProblem, fit: Solution, residual: float = 0.0) -> Doubt | None:
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if not problem.loss.convex or (fit.theta[0] and not problem.has_intercept):
         return None
@@ -49,7 +49,7 @@ def proved_doubt(problem: TrainingProblem, fit: Solution, residual: float = 0.0)
     return doubt if doubt.intercept + doubt.beta < math.inf else None
 
 
-def _by_rows(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt | None:
+def _by_rows(problem: BinaryProblem, fit: Solution, residual: float) -> Doubt | None:
     # Any doubt about β = 0 at a corner would hold models of every direction.
     if residual or (problem.loss.has_corner and fit.constant):
         return None
@@ -61,7 +61,7 @@ def _by_rows(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt 
     return Doubt(problem.intercept_scaling * last, lifted.beta, tuple(entries))
 
 
-def _enclosed(problem: TrainingProblem, theta: Floats, slopes: Floats | None) -> Doubt | None:
+def _enclosed(problem: BinaryProblem, theta: Floats, slopes: Floats | None) -> Doubt | None:
     """For an intercept that is free or held at 0."""
     if not problem.loss.has_corner:
         return _lasso_doubt(problem, theta) if problem.lasso else _newton_doubt(problem, theta)
@@ -70,7 +70,7 @@ def _enclosed(problem: TrainingProblem, theta: Floats, slopes: Floats | None) ->
     return _corner_doubt(problem, theta, slopes)
 
 
-def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Doubt | None:
+def _corner_doubt(problem: BinaryProblem, theta: Floats, slopes: Floats) -> Doubt | None:
     """The objective rises linearly from a corner, where enough terms sit at their kinks."""
     loss, weights, beta = problem.loss, problem.weights, theta[1:]
     slopes, margins = np.clip(slopes, *loss.slope_range), problem.margins(theta)
@@ -100,7 +100,7 @@ def _corner_doubt(problem: TrainingProblem, theta: Floats, slopes: Floats) -> Do
     return _spanned(axes, radius) if tilt < 0.45 and radius * leverages.max() < _MOST_MOVE else None
 
 
-def _axes_of(matrix: Floats, problem: TrainingProblem) -> Floats | None:
+def _axes_of(matrix: Floats, problem: BinaryProblem) -> Floats | None:
     """Of the ellipsoid dᵀ·matrix·d ≤ 1, if it is one. It overwrites the matrix."""
     if not problem.has_intercept:
         # The others' axes are then those of the model without b, which has none of its own.
@@ -117,9 +117,7 @@ def _spanned(axes: Floats, radius: float) -> Doubt:
     return Doubt(intercept, radius * float(np.linalg.norm(axes[1:])), tuple(entries))
 
 
-def _intercept_doubt(
-    problem: TrainingProblem, theta: Floats, beta: float, residual: float
-) -> float:
+def _intercept_doubt(problem: BinaryProblem, theta: Floats, beta: float, residual: float) -> float:
     """Past it, the objective rises with |b − b̂| whatever β is within its own doubt."""
     lengths = np.sqrt(squared_lengths(problem.features))
     if residual:
@@ -138,7 +136,7 @@ def _intercept_doubt(
     return step if step < 1e3 else math.inf
 
 
-def _lasso_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
+def _lasso_doubt(problem: BinaryProblem, theta: Floats) -> Doubt | None:
     """Encloses the minimiser with θ's signs and zeros, and checks that it keeps both."""
     active = theta[1:] != 0
     kept = theta[np.append(True, active)]
@@ -158,7 +156,7 @@ def _lasso_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
     return replace(doubt, entries=tuple(entries.tolist()))
 
 
-def _newton_doubt(problem: TrainingProblem, theta: Floats) -> Doubt | None:
+def _newton_doubt(problem: BinaryProblem, theta: Floats) -> Doubt | None:
     """The gradient points outward all over a small ellipsoid about the fit, with β's signs held."""
     margins = problem.margins(theta)
     # Each curvature has one peak, so on an interval it is least at an end.

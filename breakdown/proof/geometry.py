@@ -8,24 +8,24 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import TrainingProblem
-from breakdown.proof.binary import Question
+from breakdown.model.problem import BinaryProblem
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.rigour import ROUNDING
 
 
-def signed_vectors(problem: TrainingProblem, places: Ints | slice = slice(None)) -> Floats:
+def signed_vectors(problem: BinaryProblem, places: Ints | slice = slice(None)) -> Floats:
     """zᵢ = yᵢ·(1, xᵢ), whose product with θ is row i's margin."""
     signs = problem.signs[places, None]
     return np.hstack([signs, signs * problem.features[places]])
 
 
-def unseen_lengths(question: Question) -> Floats:
+def unseen_lengths(question: BinaryQuestion) -> Floats:
     """At least the length of each row's part that a kernel's factor misses."""
     whole = question.space.kernel.diagonal(question.space.inputs)
     return np.sqrt(np.abs(whole - squared_lengths(question.problem.features)) + 1e-13 * whole)
 
 
-def distances_from(question: Question, mean: Floats) -> Floats:
+def distances_from(question: BinaryQuestion, mean: Floats) -> Floats:
     """Of each row from a point of the space, under the true kernel."""
     features, space = question.problem.features, question.space
     squares = np.concatenate(

@@ -23,7 +23,7 @@ from breakdown.proof.arguments import (
     Hints,
 )
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.stopping import where_solvers_stop
@@ -55,7 +55,7 @@ class Grounds:
     hints: Hints = field(default_factory=dict)
 
 
-def obstacle(question: AnyQuestion) -> str | None:
+def obstacle(question: Question) -> str | None:
     """Why nothing short of refitting every set of bad rows can prove anything, with the cure."""
     reasons = [
         argument.obstacle(question)
@@ -66,7 +66,7 @@ def obstacle(question: AnyQuestion) -> str | None:
 
 
 def checked_limits(
-    question: AnyQuestion, rows: int, grounds: Sequence[Grounds], refit: Refitter
+    question: Question, rows: int, grounds: Sequence[Grounds], refit: Refitter
 ) -> Limits:
     """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
     found = []

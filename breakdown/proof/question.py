@@ -1,6 +1,6 @@
 """What is asked: how many bad rows of which kind break this problem's minimiser?
 
-Jobs, searches and the checker know a model through `AnyQuestion` alone. `binary.py` answers its
+Jobs, searches and the checker know a model through `Question` alone. `binary.py` answers its
 abstract methods for two classes, with dense or sparse rows, and `classes/question.py` for more.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.model.columns import Levels
 from breakdown.model.kernels import KernelFactor, squared_lengths
-from breakdown.model.problem import AnyProblem, Solution
+from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.proof.contamination import Arbitrary, Contamination
 from breakdown.proof.limits import Doubt, Limits, Probes
@@ -30,7 +30,7 @@ Pair = tuple[int, int]
 class Trained:
     """A model, with the rows that it was fitted on."""
 
-    problem: AnyProblem
+    problem: TrainingProblem
     theta: Floats
     doubt: Doubt = Doubt()  # noqa: RUF009  It is frozen.
 
@@ -46,49 +46,49 @@ class Criterion(ABC):
         return False
 
     @abstractmethod
-    def probes(self, question: "AnyQuestion") -> Probes:
+    def probes(self, question: "Question") -> Probes:
         """The functions of θ that it looks at. `question.probes` keeps them."""
 
     @abstractmethod
-    def slack(self, question: "AnyQuestion", model: Trained) -> float:
+    def slack(self, question: "Question", model: Trained) -> float:
         """Positive while the model is intact: the most that it can be within the model's doubt."""
 
     @abstractmethod
-    def reading(self, question: "AnyQuestion", model: Trained) -> tuple[float, float]:
+    def reading(self, question: "Question", model: Trained) -> tuple[float, float]:
         """The quantity in users' units, and its limit."""
 
-    def broken(self, question: "AnyQuestion", model: Trained) -> bool:
+    def broken(self, question: "Question", model: Trained) -> bool:
         return self.slack(question, model) <= 0
 
-    def holds_within(self, question: "AnyQuestion", limits: Limits) -> bool:
+    def holds_within(self, question: "Question", limits: Limits) -> bool:
         """Whether every model within the limits is intact. By default, nothing is proved."""
         return False
 
-    def half_space(self, question: "AnyQuestion") -> Floats | None:
+    def half_space(self, question: "Question") -> Floats | None:
         """A unit a, if the broken models Δ⁻ of two classes are those with a·θ ≤ 0."""
         return None
 
-    def points_to_span(self, question: "AnyQuestion") -> Floats | None:
+    def points_to_span(self, question: "Question") -> Floats | None:
         """Standardised rows that the space should hold, so that the half-space lies in it."""
         return None
 
-    def weakest_pair(self, question: "AnyQuestion", theta: Floats) -> Pair | None:
+    def weakest_pair(self, question: "Question", theta: Floats) -> Pair | None:
         """Of several classes, the two whose boundary has given way most."""
         return None
 
-    def gradient(self, question: "AnyQuestion", model: Trained, softness: float) -> Floats:
+    def gradient(self, question: "Question", model: Trained, softness: float) -> Floats:
         """For attacks: where a smoothed slack rises. `softness` is a distance between scores."""
         return question.probes.gradient(np.ones(1), model.theta)
 
-    def soft_slack(self, question: "AnyQuestion", model: Trained, softness: float) -> float:
+    def soft_slack(self, question: "Question", model: Trained, softness: float) -> float:
         """For attacks: like the slack, but it changes with every small step."""
         return self.slack(question, model)
 
 
 @dataclass(frozen=True)
-class AnyQuestion(ABC):
+class Question(ABC):
     space: Space
-    problem: AnyProblem
+    problem: TrainingProblem
     fit: Solution
     """On the clean rows."""
     criterion: Criterion = field(kw_only=True)
@@ -133,7 +133,9 @@ class AnyQuestion(ABC):
         """Of its class's weight, for one copy of each row: at most 1. A bad row keeps its share."""
 
     @abstractmethod
-    def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> AnyProblem:
+    def problem_on(
+        self, rows: Floats, labels: Ints, shares: Floats, copies: Ints
+    ) -> TrainingProblem:
         """What training solves on other rows of this space. C stays as it was, so λ moves."""
 
     def spanning(self, inputs: Floats) -> Self:
@@ -175,7 +177,7 @@ class AnyQuestion(ABC):
     def half_space(self) -> Floats | None:
         return None if self.several_classes else self.criterion.half_space(self)
 
-    def broken(self, problem: AnyProblem, theta: Floats) -> bool:
+    def broken(self, problem: TrainingProblem, theta: Floats) -> bool:
         return self.criterion.broken(self, Trained(problem, theta))
 
     @property
@@ -263,4 +265,4 @@ class AnyQuestion(ABC):
         return space.direction(-space.origin), 1.0 if kernel.type == "gaussian" else length
 
 
-QuestionT = TypeVar("QuestionT", bound=AnyQuestion)
+QuestionT = TypeVar("QuestionT", bound=Question)

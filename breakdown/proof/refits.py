@@ -12,14 +12,14 @@ from breakdown.arrays import Floats, row_blocks
 from breakdown.model.classes import ClassProblem
 from breakdown.model.hessian import covariance
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
-from breakdown.proof.binary import Question
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Edit
 from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes
-from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.question import Question, Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 Refitter = Callable[[Any], Solution]
@@ -29,15 +29,15 @@ MOST_SETS = 300_000
 _VALUES_AT_ONCE = 2_000_000
 
 
-def doubt_of(problem: AnyProblem, fit: Solution, residual: float) -> Doubt | None:
+def doubt_of(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt | None:
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
-    if isinstance(problem, TrainingProblem):
+    if isinstance(problem, BinaryProblem):
         return proved_doubt(problem, fit, residual)
     assert isinstance(problem, ClassProblem)
     return class_doubt(problem, fit)
 
 
-def count_sets(question: AnyQuestion, m: int) -> float:
+def count_sets(question: Question, m: int) -> float:
     """Infinite if bad rows can be new points, or if there are too many to try."""
     effect, problem, count = question.contamination.effect, question.problem, 0
     if effect is None or effect.adds_point or question.contamination.edit is None:
@@ -55,7 +55,7 @@ def count_sets(question: AnyQuestion, m: int) -> float:
 
 @dataclass(frozen=True)
 class Refits(Limits):
-    question: AnyQuestion
+    question: Question
     corruptions: list[Corruption]
     thetas: Floats
     doubts: Floats
@@ -97,7 +97,7 @@ class Refits(Limits):
         """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
         question, clean = self.question, self.question.problem
         if (
-            not isinstance(question, Question)
+            not isinstance(question, BinaryQuestion)
             or not clean.loss.steady_curvature
             or clean.regularization
         ):
@@ -112,12 +112,12 @@ class Refits(Limits):
         return float((errors * np.exp(-moves)).min()), float((errors * np.exp(moves)).max())
 
 
-def _ways(question: AnyQuestion) -> int:
+def _ways(question: Question) -> int:
     """In which one row can go bad."""
     return question.problem.n_classes - 1 if question.contamination.edit is Edit.FLIP else 1
 
 
-def _every_set(question: AnyQuestion, m: int) -> Iterator[Corruption]:
+def _every_set(question: Question, m: int) -> Iterator[Corruption]:
     edit, problem, clean = question.contamination.edit, question.problem, Corruption.on(question)
     assert edit is not None
     exposed = np.flatnonzero(question.suspects.counts).tolist()
@@ -132,7 +132,7 @@ def _every_set(question: AnyQuestion, m: int) -> Iterator[Corruption]:
                 yield corruption
 
 
-def checked_refits(question: AnyQuestion, m: int, refit: Refitter) -> Refits:
+def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
     effect_of(question)
     if count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")

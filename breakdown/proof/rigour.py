@@ -1,7 +1,7 @@
 """What every checker shares."""
 
 from breakdown.proof.contamination import Effect
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 
 ROUNDING = 1e-9
 """Taken off every bound, relative to the size of its terms."""
@@ -14,7 +14,7 @@ class InvalidProof(Exception):
     """The certificate does not describe a proof."""
 
 
-def effect_of(question: AnyQuestion) -> Effect:
+def effect_of(question: Question) -> Effect:
     if question.contamination.effect is None:
         raise InvalidProof(f"Nothing is proved under `{question.contamination.name}`.")
     return question.contamination.effect

@@ -11,9 +11,9 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.hessian import weighted_gram
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import effect_of
 
 _ROUNDS, _WIDENING = 10, 1.2
@@ -22,17 +22,17 @@ _WORST_CONDITION, _PADDING = 1e10, 1 + 1e-4
 _MOST_DIMENSIONS = 2500
 
 
-def takes_a_tolerance(question: AnyQuestion) -> TypeGuard[Question]:
+def takes_a_tolerance(question: Question) -> TypeGuard[BinaryQuestion]:
     """Binary logistic regression on dense rows that span its space, with no ℓ1 penalty."""
     problem, space = question.problem, question.space
     plain = problem.loss.bell_curvature and not problem.lasso
     plain = plain and problem.intercept_scaling in (0, math.inf)
     spanned = space.lift is None and space.collinearity is None and not question.has_outside
     dense = isinstance(problem.features, np.ndarray) and problem.dimension <= _MOST_DIMENSIONS
-    return isinstance(question, Question) and plain and dense and spanned
+    return isinstance(question, BinaryQuestion) and plain and dense and spanned
 
 
-def where_solvers_stop(question: AnyQuestion, rows: int, limits: Limits) -> Limits:
+def where_solvers_stop(question: Question, rows: int, limits: Limits) -> Limits:
     """`limits` hold for the minimisers after up to so many bad rows."""
     if not question.tolerance:
         return limits
@@ -41,7 +41,7 @@ def where_solvers_stop(question: AnyQuestion, rows: int, limits: Limits) -> Limi
     return _Stopped(question, limits, spread)
 
 
-def _spread(question: Question, rows: int, limits: Limits) -> Floats | None:
+def _spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floats | None:
     """S, such that a fit within the tolerance has |a·(θ − θ*)|² ≤ aᵀSa for every a."""
     problem = question.problem
     scores = Probes(np.insert(problem.features, 0, 1.0, axis=1), np.zeros(problem.n_distinct))
@@ -67,7 +67,7 @@ def _spread(question: Question, rows: int, limits: Limits) -> Floats | None:
     return None
 
 
-def _of_residuals(question: Question) -> Floats:
+def _of_residuals(question: BinaryQuestion) -> Floats:
     """A row for each entry of the solver's gradient: what it is in the space's coordinates."""
     space = question.space
     columns = np.insert(space.direction(np.eye(len(space.origin))), 0, 0.0, axis=1)
@@ -76,7 +76,7 @@ def _of_residuals(question: Question) -> Floats:
 
 
 def _inverse_hessian(
-    question: Question, rows: int, scores: Probes, curvatures: Floats
+    question: BinaryQuestion, rows: int, scores: Probes, curvatures: Floats
 ) -> Floats | None:
     """Of a matrix below every bad table's Hessian. `curvatures` are of one copy of each row."""
     problem, effect = question.problem, effect_of(question)
@@ -109,7 +109,7 @@ def _lengths(probes: Probes, matrix: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Stopped(Limits):
-    question: Question
+    question: BinaryQuestion
     exact: Limits
     spread: Floats
 

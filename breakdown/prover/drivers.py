@@ -16,7 +16,7 @@ from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
 from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.stopping import where_solvers_stop
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
@@ -83,7 +83,7 @@ def _by_exhaustion(searches: Sequence[Search], exhaustive: bool) -> list[Search]
 
 
 def find_grounds(
-    question: AnyQuestion,
+    question: Question,
     rows: int,
     budget: Budget,
     probes: int,
@@ -112,7 +112,7 @@ def find_grounds(
     return grounds
 
 
-def lower_bound(question: AnyQuestion, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
+def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
     """`gap` is for the criterion's half-space, if it is one.
 
     The goal only stops the search: what is tried, and in which order, does not depend on it.
@@ -137,13 +137,13 @@ def _strength(bound: LowerBound) -> tuple[int, float]:
     return bound.rows_lower, -np.inf if bound.floor is None else bound.floor
 
 
-def _holds(question: AnyQuestion, rows: int, found: Found) -> bool:
+def _holds(question: Question, rows: int, found: Found) -> bool:
     limits = where_solvers_stop(question, rows, found.limits)
     return question.criterion.holds_within(question, limits)
 
 
 def _bisected(
-    bound: LowerBound, question: AnyQuestion, name: str, attempt: Attempt, goal: int, budget: Budget
+    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
 ) -> LowerBound:
     """Gallops up from the count that is safe, then bisects to within a few in a hundred."""
     safe, best = bound.rows_lower - 1, None
@@ -166,7 +166,7 @@ def _bisected(
 
 
 def _counted_up(
-    bound: LowerBound, question: AnyQuestion, name: str, attempt: Attempt, goal: int, budget: Budget
+    bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
 ) -> LowerBound:
     """One row at a time, since each multiplies the work of an exhaustive search."""
     while bound.rows_lower < min(goal, question.most_provable):

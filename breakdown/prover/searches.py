@@ -13,18 +13,18 @@ from typing import ClassVar, Generic
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
-from breakdown.model.problem import AnyProblem, Solution
+from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.arguments import Hints
 from breakdown.proof.balls.inequality import Setting, applies_to
 from breakdown.proof.balls.limits import BallLimits
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import AnyQuestion, QuestionT
+from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import checked_refits, count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.boxes.search import grow_boxes
@@ -101,14 +101,14 @@ class Search(Generic[QuestionT]):
         return iter(())
 
 
-class Refits(Search[AnyQuestion]):
+class Refits(Search[Question]):
     name = "refits"
 
-    def attempts(self, task: Task[AnyQuestion], budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
         yield partial(self._every_set, task.question, budget)
 
     @staticmethod
-    def _every_set(question: AnyQuestion, budget: Budget, m: int) -> Found | None:
+    def _every_set(question: Question, budget: Budget, m: int) -> Found | None:
         """Where it is affordable. Single rows are always tried on a table of modest length."""
         problem, seconds = question.problem, budget.pick(0.5, 6, 60)
         if question.several_classes:
@@ -119,7 +119,7 @@ class Refits(Search[AnyQuestion]):
             return None
         refit = refitter(question)
 
-        def in_time(contaminated: AnyProblem) -> Solution:
+        def in_time(contaminated: TrainingProblem) -> Solution:
             if budget.expired():
                 raise InvalidProof("The time limit came first.")
             return refit(contaminated)
@@ -131,28 +131,28 @@ class Refits(Search[AnyQuestion]):
         return Found(refits, dict, refits.culprit)
 
 
-def _hessian_work(question: Question) -> float:
+def _hessian_work(question: BinaryQuestion) -> float:
     return question.problem.n_distinct * question.problem.dimension**2
 
 
-def _wide(question: Question) -> bool:
+def _wide(question: BinaryQuestion) -> bool:
     """Whether balls are the only quick proof, as they are for embeddings."""
     columns, work = question.problem.dimension, _hessian_work(question)
     return columns > _FEWEST_COLUMNS and work > _LEAST_HESSIAN_WORK and applies_to(question)
 
 
-def _affords_hessians(question: Question, budget: Budget) -> bool:
+def _affords_hessians(question: BinaryQuestion, budget: Budget) -> bool:
     """Each box or cell forms one several times."""
     return not _wide(question) or _hessian_work(question) <= budget.pick(0, 2e9, 2e10)
 
 
-class Balls(Search[Question]):
+class Balls(Search[BinaryQuestion]):
     name = "balls"
 
-    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
+    def needed(self, task: Task[BinaryQuestion], others: Collection[str]) -> bool:
         return "region" not in others or _wide(task.question)
 
-    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[BinaryQuestion], budget: Budget) -> Iterator[Attempt]:
         question = task.question
         try:
             setting = Setting.of(question, budget.pick(1e8, 1e9, 4e9))
@@ -175,7 +175,7 @@ class Balls(Search[Question]):
             budget.cut_short()
 
     @staticmethod
-    def _rivals(question: Question, budget: Budget) -> tuple[int, int]:
+    def _rivals(question: BinaryQuestion, budget: Budget) -> tuple[int, int]:
         """As many as the effort buys, and as the time limit leaves: nothing can stop a checker."""
         problem = question.problem
         each = (1.5e-8 if isinstance(problem, SparseProblem) else 1e-9) * problem.features.size
@@ -186,10 +186,10 @@ class Balls(Search[Question]):
         return max(1, int(seconds / each)), max(1, int(left / each))
 
 
-class Region(Search[Question]):
+class Region(Search[BinaryQuestion]):
     name, divisible = "region", True
 
-    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[BinaryQuestion], budget: Budget) -> Iterator[Attempt]:
         """One for each effort up to the budget's."""
         question = task.question
         if task.known > 1 and question.right_angle and not _affords_hessians(question, budget):
@@ -221,13 +221,13 @@ class Region(Search[Question]):
                 yield partial(attempt, products, share)
 
 
-class Cover(Search[Question]):
+class Cover(Search[BinaryQuestion]):
     name = "cover"
 
-    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
+    def needed(self, task: Task[BinaryQuestion], others: Collection[str]) -> bool:
         return "region" not in others and not (task.gap and "boxes" in others)
 
-    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
+    def attempts(self, task: Task[BinaryQuestion], budget: Budget) -> Iterator[Attempt]:
         """One for each effort up to the budget's."""
         share = min(task.work, 1.0) * (_SHARE_OF_A_REPEATED_COVER if task.repeated else 1)
 
@@ -238,7 +238,7 @@ class Cover(Search[Question]):
         return (partial(attempt, stage) for stage in budget.up_to_effort())
 
 
-class Boxes(Search[Question]):
+class Boxes(Search[BinaryQuestion]):
     name = "boxes"
 
     def needed(self, task: Task, others: Collection[str]) -> bool:
@@ -249,10 +249,10 @@ class Boxes(Search[Question]):
             yield Climb(partial(grow_boxes, gap.question, gap.fit, gap.minus))
 
 
-class Plane(Search[Question]):
+class Plane(Search[BinaryQuestion]):
     name = "plane"
 
-    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
+    def needed(self, task: Task[BinaryQuestion], others: Collection[str]) -> bool:
         """Boxes bound new points better, wherever they can be used."""
         return task.gap is not None and ("boxes" not in others or allows_own_rivals(task.question))
 
@@ -275,7 +275,7 @@ class Plane(Search[Question]):
         yield Climb(branch)
 
     def _last(
-        self, question: Question, better: Iterator[PlaneCertificate], goal: int
+        self, question: BinaryQuestion, better: Iterator[PlaneCertificate], goal: int
     ) -> LowerBound:
         found = None
         for found in better:

@@ -27,7 +27,7 @@ from breakdown.findings.bracket import Bracket
 from breakdown.findings.guarantee import worst_of
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.metrics import Metric
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.caveats import (
     NO_BETTER_THAN_MAJORITY,
     assumptions_of,
@@ -150,7 +150,7 @@ def harmed_metrics(request: BreakdownRequest, dataset: Dataset, test: Dataset) -
 
 
 def gate_metrics(
-    request: BreakdownRequest, question: AnyQuestion, table: Table, test: Table
+    request: BreakdownRequest, question: Question, table: Table, test: Table
 ) -> dict[Harmed, Metric]:
     harmed = harmed_metrics(request, table.dataset, test.dataset)
     rows = rows_scored_by(question, test)
@@ -160,7 +160,7 @@ def gate_metrics(
 
 def harm_of(
     request: BreakdownRequest,
-    question: AnyQuestion,
+    question: Question,
     table: Table,
     test: Table,
     refits: Sequence[Refit],

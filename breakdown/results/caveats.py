@@ -13,14 +13,14 @@ from breakdown.model.problem import classes_of
 from breakdown.proof.binary import SparseQuestion
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import obstacle
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.models import is_encoded
 from breakdown.solvers.fitting import FOLDS, Fitted
 from breakdown.wording import counted, named
 
 
 def assumptions_of(
-    model: Model, question: AnyQuestion, dataset: Dataset, on_test_rows: bool = False
+    model: Model, question: Question, dataset: Dataset, on_test_rows: bool = False
 ) -> list[Assumption]:
     threat = THREATS[question.contamination.name]
     frozen = model.has_frozen_scaling() and not threat.only_relabels
@@ -62,7 +62,7 @@ def assumptions_of(
 NOT_ASKED = "No proof was asked for."
 
 
-def no_proof_reason(question: AnyQuestion, rows: int, asked: bool = True) -> str:
+def no_proof_reason(question: Question, rows: int, asked: bool = True) -> str:
     if not asked:
         return NOT_ASKED
     if isinstance(criterion := question.criterion, AtLeast) and not criterion.metric.states_a_floor:
@@ -151,7 +151,7 @@ def not_converged(what: str) -> Notice:
     return Notice(code="not_converged", message=message)
 
 
-def majority_warnings(question: AnyQuestion) -> list[Notice]:
+def majority_warnings(question: Question) -> list[Notice]:
     """By the model's own class weights, so that a balanced model is judged as one."""
     problem, predicted = question.problem, classes_of(question.problem.scores(question.fit.theta))
     by_majority = np.bincount(problem.labels, problem.weights).max()

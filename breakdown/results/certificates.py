@@ -18,7 +18,7 @@ from breakdown.model.problem import Solution
 from breakdown.model.space import Space
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.witnesses import bad_rows_of, corruption_of
 
 EDITION: Literal[3] = 3
@@ -46,7 +46,7 @@ class StoredRefit(BaseModel):
             doubt=refit.doubt,
         )
 
-    def refit(self, question: AnyQuestion, table: Table) -> Refit:
+    def refit(self, question: Question, table: Table) -> Refit:
         """On trust, as between shards."""
         question, corruption = corruption_of(self.bad_rows, table, question).placed_in(question)
         problem = corruption.as_trained(question)

@@ -25,7 +25,7 @@ from breakdown.findings.refits import Refit
 from breakdown.proof.classes.question import Leads
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.brackets import share_warnings
 from breakdown.results.caveats import (
     assumptions_of,
@@ -43,14 +43,12 @@ _FIT_ERROR = 1e-7
 """Of the clean fit, which has no doubt of its own, beside the largest coefficient."""
 
 
-def watched_by(
-    request: GuaranteeRequest, question: AnyQuestion, table: Table, test: Table
-) -> Watched:
+def watched_by(request: GuaranteeRequest, question: Question, table: Table, test: Table) -> Watched:
     whose = watched_class(request.class_value, table.dataset, "class_value")
     return Watched(metrics_of(request.metric_names(), question, test, whose), test.copy_counts())
 
 
-def _statuses(question: AnyQuestion, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:
+def _statuses(question: Question, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:
     low, high = proved.scores
     # Of two classes, a negative prediction is one whose score is below 0.
     certain = np.where(question.several_classes | (watched.predictions.classes > 0), low, -high) > 0
@@ -60,7 +58,7 @@ def _statuses(question: AnyQuestion, watched: Watched, shown: Shown, proved: Pro
 
 
 def scores_of(
-    question: AnyQuestion, watched: Watched, test: Table, shown: Shown, proved: Proved
+    question: Question, watched: Watched, test: Table, shown: Shown, proved: Proved
 ) -> Scores:
     rows, places = watched.predictions.rows, test.first_copies()
     probes = question.scores_at(rows.inputs)
@@ -155,7 +153,7 @@ def _weakest_pair(
 
 
 def _coefficients(
-    question: AnyQuestion,
+    question: Question,
     table: Table,
     fit: Fit,
     shown: Shown,

@@ -21,7 +21,7 @@ from breakdown.model.hessian import standard_errors
 from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import Predictor
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.model.sparse import SparseScaling
 from breakdown.model.spec import ModelSpec
@@ -81,7 +81,7 @@ def in_table_units(predictor: Predictor) -> tuple[float, list[float] | None]:
 
 def describe_fit(
     space: Space,
-    problem: AnyProblem,
+    problem: TrainingProblem,
     solution: Solution,
     constrained: bool = False,
     weights: Floats | None = None,
@@ -103,7 +103,7 @@ def describe_fit(
         "standardized_coefficients": standardized[0],
     }
     unpenalised = problem.loss == LOSSES["logistic"] and problem.regularization == 0
-    if not isinstance(problem, TrainingProblem):
+    if not isinstance(problem, BinaryProblem):
         fields = dict.fromkeys(fields) | {"classes": [*classes], "intercepts": [*intercepts]}
         fields["class_coefficients"] = [*coefficients] if linear else None
         fields["standardized_class_coefficients"] = standardized if linear else None

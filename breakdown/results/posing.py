@@ -22,7 +22,7 @@ from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import Prediction, Sign
 from breakdown.proof.criteria.metrics import METRICS, AtLeast, Metric, ScoredRows
 from breakdown.proof.criteria.significance import Significance
-from breakdown.proof.question import AnyQuestion, Criterion, Trained
+from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
@@ -35,7 +35,7 @@ Request = BreakdownRequest | GuaranteeRequest
 class Posed:
     fitted: Fitted
     """With the best fit that any search found."""
-    question: AnyQuestion
+    question: Question
     turn: Gap | None
     """The gap at 90°, where it is asked for or useful."""
 
@@ -90,7 +90,7 @@ def require_directions(fitted: Fitted, table: Table) -> None:
         )
 
 
-def on_levels(question: AnyQuestion, table: Table, is_gate: bool = False) -> AnyQuestion:
+def on_levels(question: Question, table: Table, is_gate: bool = False) -> Question:
     """For new points within a radius, if it holds some row: then a point that could exist does.
 
     Only rows that could exist may fail a gate, so there a very wide radius stands for `arbitrary`.
@@ -117,7 +117,7 @@ def contamination_of(threat: Threat) -> Contamination:
 
 
 def criterion_of(
-    criterion: asked.Criterion | None, question: AnyQuestion, table: Table, test: Table
+    criterion: asked.Criterion | None, question: Question, table: Table, test: Table
 ) -> Criterion:
     """Signs, predictions and drops are taken from the question's clean fit."""
     if criterion is None or isinstance(criterion, asked.AngleCriterion):
@@ -140,7 +140,7 @@ def criterion_of(
     return replace(wald, significant=not question.watching(wald).already_broken)
 
 
-def _require_determined(question: AnyQuestion, column: int, feature: str) -> None:
+def _require_determined(question: Question, column: int, feature: str) -> None:
     if question.space.collinearity is None:
         return
     if np.linalg.norm(question.coefficients_at([column]).vectors[0]) < 1 - 1e-9:
@@ -157,7 +157,7 @@ def scored_rows(test: Table, clean_predictions: Ints) -> ScoredRows:
     return ScoredRows(test.row_labels(), test.row_weights(), test.n_classes, clean_predictions)
 
 
-def rows_scored_by(question: AnyQuestion, test: Table) -> ScoredRows:
+def rows_scored_by(question: Question, test: Table) -> ScoredRows:
     inputs = question.space.scaling.apply(test.features[test.first_copies()])
     return replace(scored_rows(test, question.clean_predictions(inputs)), inputs=inputs)
 
@@ -172,14 +172,14 @@ def metric_on(name: str, rows: ScoredRows, test: Table, whose: str | None = None
 
 
 def metrics_of(
-    names: Iterable[str], question: AnyQuestion, test: Table, whose: str | None = None
+    names: Iterable[str], question: Question, test: Table, whose: str | None = None
 ) -> dict[str, Metric]:
     """Those that are defined."""
     rows = rows_scored_by(question, test)
     return {name: one for name in names if (one := metric_on(name, rows, test, whose))}
 
 
-def values_of(question: AnyQuestion, witness: Refit | None) -> CriterionValues:
+def values_of(question: Question, witness: Refit | None) -> CriterionValues:
     criterion = question.criterion
     clean, limit = criterion.reading(question, question.clean)
     if witness is None or witness.separated:

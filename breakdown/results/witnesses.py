@@ -14,7 +14,7 @@ from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.proof.changes import Edit, Point
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import describe_fit
 from breakdown.wording import named
@@ -61,7 +61,7 @@ def _replacement(
     )
 
 
-def features_of(inputs: Floats, question: AnyQuestion, table: Table) -> list[float]:
+def features_of(inputs: Floats, question: Question, table: Table) -> list[float]:
     point = question.space.scaling.undo(inputs)
     return [*map(float, point if table.levels is None else table.levels.exact(point))]
 
@@ -74,7 +74,7 @@ def in_own_columns(bad_rows: BadRows, table: Table) -> BadRows:
     return bad_rows
 
 
-def corruption_of(bad_rows: BadRows, table: Table, question: AnyQuestion) -> Corruption:
+def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corruption:
     """The inverse of `bad_rows_of`. Its points have no coordinates until they are placed.
 
     Raises a ValueError, which says what they name, if the table lacks such rows.
@@ -134,7 +134,7 @@ def witness_of(refit: Refit, table: Table) -> Witness:
     )
 
 
-def stray_warnings(inputs: Floats, question: AnyQuestion, table: Table) -> list[Notice]:
+def stray_warnings(inputs: Floats, question: Question, table: Table) -> list[Notice]:
     """For a witness's standardised points."""
     if not len(inputs) or table.levels is None:
         return []

@@ -9,7 +9,7 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, compiled_form
 from breakdown.model.losses import HINGE, Loss
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.model.sparse import SparseProblem
 from breakdown.overtime import OutOfTime, descent_limit
 from breakdown.solvers.newton import WARM_WIDTH, solve_path
@@ -27,7 +27,7 @@ _CLEAR = 1e-8
 
 
 def solve(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     start: Solution | None = None,
     against: Floats | None = None,
     level: float = 0.0,
@@ -49,7 +49,7 @@ def solve(
 
 
 def _settled_near_kinks(
-    problem: TrainingProblem, start: Solution | None, against: Floats | None, level: float
+    problem: BinaryProblem, start: Solution | None, against: Floats | None, level: float
 ) -> Solution:
     """A start that is usually the answer: the many small steps at the end need few rows."""
     strength = [problem.regularization]
@@ -64,7 +64,7 @@ def _settled_near_kinks(
 
 
 def solve_along(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     regularizations: Sequence[float],
     start: Solution | None = None,
     against: Floats | None = None,
@@ -91,7 +91,7 @@ def solve_along(
 
 
 def _solve_along(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     regularizations: Sequence[float],
     start: Solution | None,
     against: Floats | None,
@@ -130,7 +130,7 @@ def _solve_along(
     return list(map(Solution, thetas, values.tolist(), converged.tolist(), slopes, faint.tolist()))
 
 
-def _state(problem: TrainingProblem, start: Solution | None) -> State:
+def _state(problem: BinaryProblem, start: Solution | None) -> State:
     n, dimension = problem.features.shape
     theta = np.zeros(dimension + 1) if start is None else start.theta.copy()
     row_multipliers, lasso_widths = np.zeros(n), np.ones(dimension)
@@ -164,7 +164,7 @@ def _inside(theta: Floats, normal: Floats, level: float) -> Floats:
     return theta - (normal @ theta - level) / (free @ free) * free if free.any() else theta
 
 
-def best_constant(problem: TrainingProblem) -> Solution:
+def best_constant(problem: BinaryProblem) -> Solution:
     """The best model with β = 0. Where the infimum is a limit, a large intercept stands for it."""
     positive = problem.signs > 0
     totals = float(problem.weights @ positive), float(problem.weights @ ~positive)
@@ -177,10 +177,10 @@ def best_constant(problem: TrainingProblem) -> Solution:
     return Solution(theta, best.objective)
 
 
-def _best_held_intercept(problem: TrainingProblem, totals: Floats) -> Solution:
+def _best_held_intercept(problem: BinaryProblem, totals: Floats) -> Solution:
     signs = np.array([1.0, -1.0])
     penalty = problem.regularization, problem.l1_ratio, problem.intercept_scaling
-    classes = TrainingProblem(np.zeros((2, 1)), signs, totals, problem.loss, *penalty)
+    classes = BinaryProblem(np.zeros((2, 1)), signs, totals, problem.loss, *penalty)
     found = [classes.at(np.zeros(2))]
     if problem.has_intercept:
         starts = (0.0,) if problem.loss.convex else (0.0, 1.0, -1.0)
@@ -191,7 +191,7 @@ def _best_held_intercept(problem: TrainingProblem, totals: Floats) -> Solution:
 @lru_cache(maxsize=256)
 def _best_intercept(loss: Loss, positive: float, negative: float) -> Solution:
     totals = np.array([positive, negative])
-    classes = TrainingProblem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, loss, 1.0)
+    classes = BinaryProblem(np.zeros((2, 1)), np.array([1.0, -1.0]), totals, loss, 1.0)
     # The limits come first, so that they win a tie with the kinks.
     intercepts = (_LARGE_INTERCEPT, -_LARGE_INTERCEPT, 1.0, -1.0)
     best = min((classes.at(np.array([b, 0.0])) for b in intercepts), key=lambda one: one.objective)
@@ -200,8 +200,8 @@ def _best_intercept(loss: Loss, positive: float, negative: float) -> Solution:
 
 
 def near_kinks(
-    problem: TrainingProblem, theta: Floats, band: float
-) -> tuple[TrainingProblem, Bools, Floats]:
+    problem: BinaryProblem, theta: Floats, band: float
+) -> tuple[BinaryProblem, Bools, Floats]:
     """Shrinks a hinge problem, near a solution, to the rows that are close to a kink.
 
     Returns the smaller problem, which rows come first in it, and the slopes of those left out.
@@ -222,13 +222,13 @@ def near_kinks(
     return smaller, near, np.where(sloping, -loss.scale, 0.0)
 
 
-def lifted_start(problem: TrainingProblem, start: Solution | None) -> Solution | None:
+def lifted_start(problem: BinaryProblem, start: Solution | None) -> Solution | None:
     """An intercept that is not free is the coefficient of a constant feature, with b held at 0."""
     return start and replace(start, theta=problem.lift(start.theta))
 
 
 def lifted_half_space(
-    problem: TrainingProblem, against: Floats | None, level: float
+    problem: BinaryProblem, against: Floats | None, level: float
 ) -> tuple[Floats | None, float]:
     """None if no permitted model moves across it."""
     if against is None or not (lifted := problem.lift_probe(against)).any():
@@ -236,7 +236,7 @@ def lifted_half_space(
     return lifted, level * float(np.linalg.norm(against) / np.linalg.norm(lifted))
 
 
-def lowered(problem: TrainingProblem, solution: Solution, regularization: float) -> Solution:
+def lowered(problem: BinaryProblem, solution: Solution, regularization: float) -> Solution:
     theta, scaling = solution.theta[: problem.dimension + 1].copy(), problem.intercept_scaling
     theta[0] = scaling * solution.theta[-1] if scaling else 0.0
     # The constant feature's coefficient must not pass for a direction.

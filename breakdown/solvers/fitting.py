@@ -15,7 +15,7 @@ from breakdown.errors import MethodError
 from breakdown.model.classes import ClassProblem
 from breakdown.model.losses import LOSSES
 from breakdown.model.predictor import ClassPredictor, Predictor
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem, classes_of, mirrored
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, classes_of, mirrored
 from breakdown.model.space import Space
 from breakdown.model.sparse import sparse_problem
 from breakdown.model.spec import ClassWeights, ModelSpec
@@ -34,7 +34,7 @@ _EXTREME = 1e100
 @dataclass(frozen=True)
 class Fitted:
     space: Space
-    problem: AnyProblem
+    problem: TrainingProblem
     """At the chosen λ."""
     class_weights: ClassWeights
     solution: Solution
@@ -46,9 +46,9 @@ class Fitted:
     """As in `ModelSpec`."""
 
     @property
-    def binary(self) -> TrainingProblem:
+    def binary(self) -> BinaryProblem:
         """For the jobs that take two classes only."""
-        assert isinstance(self.problem, TrainingProblem)
+        assert isinstance(self.problem, BinaryProblem)
         return self.problem
 
     def predictor(self) -> Predictor | ClassPredictor:
@@ -82,7 +82,7 @@ def fit_model(
     """
     class_weights = spec.class_weights(targets)
 
-    def posed(spec: ModelSpec) -> tuple[Space, AnyProblem]:
+    def posed(spec: ModelSpec) -> tuple[Space, TrainingProblem]:
         if issparse(rows):
             return sparse_problem(rows, targets, spec, class_weights)
         space = spec.space(rows, direction, whole=whole)
@@ -102,10 +102,10 @@ def fit_model(
     return Fitted(space, problem, class_weights, fit, tuning, hurried, spec.weights)
 
 
-def _existing_minimum(space: Space, problem: AnyProblem, budget: Budget) -> Solution:
+def _existing_minimum(space: Space, problem: TrainingProblem, budget: Budget) -> Solution:
     if isinstance(problem, ClassProblem):
         return _existing_class_minimum(space, problem, budget)
-    assert isinstance(problem, TrainingProblem)
+    assert isinstance(problem, BinaryProblem)
     # Enclosing the fit shows that it exists, far sooner than exact arithmetic does.
     fit = minimum(problem, budget) if problem.loss.convex else None
     if problem.regularization == 0 and (fit is None or proved_doubt(problem, fit) is None):
@@ -131,8 +131,8 @@ def _existing_class_minimum(space: Space, problem: ClassProblem, budget: Budget)
 
 
 def tuned(
-    problem: AnyProblem, spec: ModelSpec, budget: Budget
-) -> tuple[AnyProblem, dict[float, float] | None, bool]:
+    problem: TrainingProblem, spec: ModelSpec, budget: Budget
+) -> tuple[TrainingProblem, dict[float, float] | None, bool]:
     grid = spec.grid(problem.n_rows)
     if len(grid) == 1:
         return problem, None, False
@@ -158,7 +158,7 @@ def _errors(folds: Sequence[tuple[Ints, Bools]], weights: Floats | None) -> Floa
 
 
 def _errors_in_a_hurry(
-    problem: AnyProblem, grid: Sequence[float], weights: Floats | None, budget: Budget
+    problem: TrainingProblem, grid: Sequence[float], weights: Floats | None, budget: Budget
 ) -> dict[float, float]:
     """On one fold, for a few values, from the middle of the grid outwards."""
     errors, middle, step = {}, len(grid) // 2, len(grid) // _VALUES_IN_A_HURRY + 1
@@ -171,12 +171,12 @@ def _errors_in_a_hurry(
 
 
 def held_out_errors(
-    problem: AnyProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
+    problem: TrainingProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
 ) -> Floats:
     return np.average(held_out_mistakes(problem, grid, seed), 1, weights)
 
 
-def held_out_mistakes(problem: AnyProblem, grid: Sequence[float], seed: int) -> Bools:
+def held_out_mistakes(problem: TrainingProblem, grid: Sequence[float], seed: int) -> Bools:
     """For each λ and row, over five stratified folds."""
     mistakes = np.zeros((len(grid), problem.n_rows), bool)
     for held, wrong in _folds(problem, grid, seed):
@@ -191,7 +191,9 @@ def held_out_rows(classes: NDArray[Any], seed: int) -> list[Ints]:
     return [by_class[fold::FOLDS] for fold in range(min(FOLDS, len(classes)))]
 
 
-def _folds(problem: AnyProblem, grid: Sequence[float], seed: int) -> Iterator[tuple[Ints, Bools]]:
+def _folds(
+    problem: TrainingProblem, grid: Sequence[float], seed: int
+) -> Iterator[tuple[Ints, Bools]]:
     for held in held_out_rows(problem.labels, seed):
         thetas, rows = (
             (fit.theta for fit in fits_along(problem.without(held), grid)),
@@ -216,7 +218,7 @@ def exact_columns(space: Space, rows: Floats) -> Floats:
     return rows[:, columns] / np.where(extreme, scale, 1.0)
 
 
-def require_minimiser(space: Space, problem: TrainingProblem) -> None:
+def require_minimiser(space: Space, problem: BinaryProblem) -> None:
     unpenalised = problem.regularization == 0 and problem.loss.never_zero
     if unpenalised and separated_in(space, space.rows, problem.signs, problem.has_intercept):
         raise MethodError(

@@ -9,17 +9,17 @@ import numpy as np
 from breakdown.budget import Budget
 from breakdown.model.classes import ClassProblem
 from breakdown.model.losses import HINGE
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
-from breakdown.proof.question import AnyQuestion
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
+from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import challenged, descend, minima_along, minimum, or_constant
 from breakdown.solvers.softmax import CLOSE, ROUGH, solve_softmax
 
 
-def best_fit(problem: AnyProblem, budget: Budget, starts: Sequence[Solution] = ()) -> Solution:
+def best_fit(problem: TrainingProblem, budget: Budget, starts: Sequence[Solution] = ()) -> Solution:
     """The least objective found. A convex loss takes only the first start, and finds the least."""
-    if isinstance(problem, TrainingProblem):
+    if isinstance(problem, BinaryProblem):
         return minimum(problem, budget, starts=starts)
     assert isinstance(problem, ClassProblem)
     if problem.multinomial:
@@ -31,23 +31,23 @@ def best_fit(problem: AnyProblem, budget: Budget, starts: Sequence[Solution] = (
     return Solution.of_sides(sides)
 
 
-def careful_fit(problem: AnyProblem, budget: Budget, starts: Sequence[Solution]) -> Solution:
+def careful_fit(problem: TrainingProblem, budget: Budget, starts: Sequence[Solution]) -> Solution:
     """For a witness: a constant is challenged, and a convex fit has the slopes that enclose it."""
     found = best_fit(problem, budget, starts)
-    if not isinstance(problem, TrainingProblem):
+    if not isinstance(problem, BinaryProblem):
         return found
     return _with_slopes(problem, challenged(problem, found, budget))
 
 
-def _with_slopes(problem: TrainingProblem, found: Solution) -> Solution:
+def _with_slopes(problem: BinaryProblem, found: Solution) -> Solution:
     if problem.loss.convex and found.slopes is None:
         return replace(found, slopes=solve(problem, found).slopes)
     return found
 
 
-def fits_along(problem: AnyProblem, grid: Sequence[float]) -> list[Solution]:
+def fits_along(problem: TrainingProblem, grid: Sequence[float]) -> list[Solution]:
     """A quick search at each λ, largest first."""
-    if isinstance(problem, TrainingProblem):
+    if isinstance(problem, BinaryProblem):
         return minima_along(problem, grid)
     assert isinstance(problem, ClassProblem)
     if not problem.multinomial:
@@ -60,9 +60,9 @@ def fits_along(problem: AnyProblem, grid: Sequence[float]) -> list[Solution]:
     return fits
 
 
-def descent(problem: AnyProblem, start: Solution) -> Solution:
+def descent(problem: TrainingProblem, start: Solution) -> Solution:
     """To the minimum that is nearest the start, with no search for a better one."""
-    if isinstance(problem, TrainingProblem):
+    if isinstance(problem, BinaryProblem):
         return descend(problem, start)
     assert isinstance(problem, ClassProblem)
     if problem.multinomial:
@@ -88,7 +88,7 @@ def class_descent(
     return Solution.of_sides(sides)
 
 
-def refit_seconds(problem: AnyProblem) -> float:
+def refit_seconds(problem: TrainingProblem) -> float:
     """About, from a near start."""
     slowness = 1 if problem.loss.convex and problem.loss.shape != HINGE else 3
     if not isinstance(problem, ClassProblem):
@@ -100,10 +100,10 @@ def refit_seconds(problem: AnyProblem) -> float:
     return problem.n_classes * slowness * (4e-4 + 1.5e-8 * cells) * (1 + problem.shape[1] / 100)
 
 
-def refitter(question: AnyQuestion) -> Refitter:
+def refitter(question: Question) -> Refitter:
     """Solves a contaminated problem, starting from the clean fit."""
     clean = question.problem
     if isinstance(clean, ClassProblem):
         return partial(class_descent, before=clean, start=question.fit, tolerance=CLOSE)
-    assert isinstance(clean, TrainingProblem)
+    assert isinstance(clean, BinaryProblem)
     return partial(solve, start=solve(clean, question.fit) if clean.loss.convex else None)

@@ -9,7 +9,7 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.solvers import TOLERANCE, best_constant, solve, solve_along
 
 TIE = 1e-10
@@ -32,7 +32,7 @@ def or_constant(solution: Solution, constant: Solution) -> Solution:
     return constant if tied else solution
 
 
-def descend(problem: TrainingProblem, start: Solution, against: Floats | None = None) -> Solution:
+def descend(problem: BinaryProblem, start: Solution, against: Floats | None = None) -> Solution:
     """Never worse than a permitted start, which rounding the hinge's kink could otherwise be."""
     reached = solve(problem, start, against)
     if problem.loss.convex or (against is not None and start.theta @ against > 0):
@@ -47,7 +47,7 @@ def descend(problem: TrainingProblem, start: Solution, against: Floats | None = 
 
 
 def minimum(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     budget: Budget,
     against: Floats | None = None,
     starts: Sequence[Solution] = (),
@@ -65,7 +65,7 @@ def minimum(
     return found
 
 
-def _polished(problem: TrainingProblem, found: Solution, against: Floats | None) -> Solution:
+def _polished(problem: BinaryProblem, found: Solution, against: Floats | None) -> Solution:
     """Descents to one minimum agree to half the digits, and rounding picks the winner."""
     if problem.loss.shape.convex or problem.lasso or not problem.ridge or found.constant:
         return found
@@ -73,7 +73,7 @@ def _polished(problem: TrainingProblem, found: Solution, against: Floats | None)
     return replace(found, theta=finer.theta, objective=finer.objective)
 
 
-def challenged(problem: TrainingProblem, found: Solution, budget: Budget) -> Solution:
+def challenged(problem: BinaryProblem, found: Solution, budget: Budget) -> Solution:
     """A bounded loss's constant is a plateau that random moves seldom leave.
 
     A better model wins a row that the constant loses. So each start is a convex fit to one such
@@ -95,7 +95,7 @@ def challenged(problem: TrainingProblem, found: Solution, budget: Budget) -> Sol
 
 
 def local_minima(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     budget: Budget,
     against: Floats | None = None,
     starts: Sequence[Solution] = (),
@@ -120,12 +120,12 @@ def local_minima(
     return _hopped(problem, found, _affordable(hops // 4, problem), against, rng, budget)
 
 
-def _affordable(hops: int, problem: TrainingProblem) -> int:
+def _affordable(hops: int, problem: BinaryProblem) -> int:
     return int(hops * min(1.0, _COMFORTABLE_CELLS / problem.features.size))
 
 
 def _hopped(
-    problem: TrainingProblem,
+    problem: BinaryProblem,
     found: list[Solution],
     hops: int,
     against: Floats | None,
@@ -147,14 +147,14 @@ def _hopped(
     return found
 
 
-def _reweighted(problem: TrainingProblem, rng: np.random.Generator) -> TrainingProblem:
+def _reweighted(problem: BinaryProblem, rng: np.random.Generator) -> BinaryProblem:
     weights = problem.weights * rng.gamma(rng.choice([0.3, 1, 4]), size=problem.n_distinct)
     weights *= problem.weights.sum() / weights.sum()
     strength = problem.regularization * rng.choice([0.3, 1, 3])
     return replace(problem, weights=weights, regularization=strength)
 
 
-def _shaken(problem: TrainingProblem, theta: Floats, rng: np.random.Generator) -> Floats:
+def _shaken(problem: BinaryProblem, theta: Floats, rng: np.random.Generator) -> Floats:
     """A random model that splits the rows, or that added to θ."""
     beta = rng.normal(size=problem.dimension) / _spreads(problem)
     scores = problem.features @ beta
@@ -167,7 +167,7 @@ def _shaken(problem: TrainingProblem, theta: Floats, rng: np.random.Generator) -
     return theta + noise * rng.choice([0.3, 1, 3])
 
 
-def _spreads(problem: TrainingProblem) -> Floats:
+def _spreads(problem: BinaryProblem) -> Floats:
     """Each column's scale, but no less than what the penalty lets a coefficient make use of."""
     return np.abs(problem.features).mean(axis=0) + np.sqrt(problem.regularization) + 1e-300
 
@@ -181,7 +181,7 @@ def _distinct(solutions: list[Solution]) -> list[Solution]:
     return kept
 
 
-def _starts(problem: TrainingProblem, against: Floats | None) -> Iterator[Solution | None]:
+def _starts(problem: BinaryProblem, against: Floats | None) -> Iterator[Solution | None]:
     """Convex fits, some deaf to far rows or to the class sizes, and continuation in λ."""
     strength = problem.regularization
     guarded = without_leverage(problem)
@@ -198,7 +198,7 @@ def _starts(problem: TrainingProblem, against: Floats | None) -> Iterator[Soluti
         yield Solution(3 * start.theta, np.nan)
 
 
-def without_leverage(problem: TrainingProblem) -> TrainingProblem:
+def without_leverage(problem: BinaryProblem) -> BinaryProblem:
     """The convex surrogate, with far rows weighted down so that none can drag it."""
     lengths = squared_lengths(problem.features)
     usual = 4 * np.median(lengths) + 1e-300
@@ -206,7 +206,7 @@ def without_leverage(problem: TrainingProblem) -> TrainingProblem:
     return replace(problem, weights=weights, loss=problem.loss.convex_surrogate())
 
 
-def minima_along(problem: TrainingProblem, regularizations: Sequence[float]) -> list[Solution]:
+def minima_along(problem: BinaryProblem, regularizations: Sequence[float]) -> list[Solution]:
     """A quick search at each λ, largest first, from starts that treat both classes alike."""
     paths = [solve_along(problem, regularizations)]
     if not problem.loss.convex:
@@ -223,7 +223,7 @@ def minima_along(problem: TrainingProblem, regularizations: Sequence[float]) -> 
     return list(map(or_constant, map(best_of, zip(*paths, strict=True)), constants))
 
 
-def is_minimiser(problem: TrainingProblem, fit: Solution, rival: Solution | None = None) -> bool:
+def is_minimiser(problem: BinaryProblem, fit: Solution, rival: Solution | None = None) -> bool:
     """Whether `fit` is as good as `rival`. The default, one descent, suits a convex loss.
 
     Under a heavy penalty all small β have nearly the same objective. What tells them apart is the

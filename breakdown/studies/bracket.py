@@ -17,16 +17,16 @@ from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, gap_of
 from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.prover.drivers import lower_bound
 from breakdown.solvers.minima import descent
 
 
 def find_bracket(
-    question: AnyQuestion,
+    question: Question,
     turn: Gap | None,
     budget: Budget,
     tolerated: int | None = None,
@@ -41,7 +41,7 @@ def find_bracket(
         unchanged = Refit.clean(question, broken=True)
         return Bracket(question, LowerBound(0), unchanged, gap)
     own = gap
-    if own is None and isinstance(question, Question) and question.half_space is not None:
+    if own is None and isinstance(question, BinaryQuestion) and question.half_space is not None:
         own = gap_of(question, budget)
 
     search = witnesses(question, own or turn, budget.part(0.0, 0.4))
@@ -78,7 +78,7 @@ def find_bracket(
 
 
 def with_possible_rows(
-    bracket: Bracket, question: AnyQuestion, turn: Gap | None, budget: Budget
+    bracket: Bracket, question: Question, turn: Gap | None, budget: Budget
 ) -> Bracket:
     """With a witness on the question's levels, if one is found."""
     first, levels = bracket.witness, question.levels
@@ -90,7 +90,7 @@ def with_possible_rows(
     with budget.dispensable():
         gap = turn and replace(turn, question=replace(turn.question, levels=levels))
         if (
-            isinstance(question, Question)
+            isinstance(question, BinaryQuestion)
             and question.half_space is not None
             and not question.right_angle
         ):
@@ -107,7 +107,7 @@ def with_possible_rows(
     return replace(bracket, witness=found, gap=gap, relaxed=relaxed)
 
 
-def _size(witness: Refit | None, question: AnyQuestion) -> int:
+def _size(witness: Refit | None, question: Question) -> int:
     return question.problem.n_rows + 1 if witness is None else len(witness.corruption)
 
 
@@ -127,7 +127,7 @@ def _smallest(
 
 
 def _or_separating(
-    question: AnyQuestion, witness: Refit | None, most: int, budget: Budget
+    question: Question, witness: Refit | None, most: int, budget: Budget
 ) -> Refit | None:
     """A model with no fit has no direction. Of other criteria, a real change says more."""
     return separating_witness(question, most, budget) or witness
@@ -141,7 +141,7 @@ class Bias:
     refit: Refit
 
 
-def maxbias_curve(question: AnyQuestion, turn: Gap | None, budget: Budget) -> list[Bias]:
+def maxbias_curve(question: Question, turn: Gap | None, budget: Budget) -> list[Bias]:
     """A lower bound on the true curve, since an attack may miss the worst rows.
 
     `turn` is the gap at 90°, which two classes have.
@@ -181,7 +181,7 @@ def _by_campaigns(turn: Gap, levels: list[int], budget: Budget) -> Iterator[Bias
             yield _bias(campaign.question, level, position.corruption, position.best)
 
 
-def _by_attacks(question: AnyQuestion, levels: list[int], budget: Budget) -> Iterator[Bias]:
+def _by_attacks(question: Question, levels: list[int], budget: Budget) -> Iterator[Bias]:
     """Afresh at each level, since the pair of classes that turns most changes on the way."""
     for index, level in enumerate(levels):
         if budget.expired():
@@ -194,6 +194,6 @@ def _by_attacks(question: AnyQuestion, levels: list[int], budget: Budget) -> Ite
         yield _bias(attacks.question, level, worst.corruption, refit)
 
 
-def _bias(question: AnyQuestion, rows: int, corruption: Corruption, refit: Solution) -> Bias:
+def _bias(question: Question, rows: int, corruption: Corruption, refit: Solution) -> Bias:
     angle = question.angle_to(refit.theta) if rows else 0.0
     return Bias(rows, angle, question.error(refit.theta), Refit(question, corruption, refit, False))

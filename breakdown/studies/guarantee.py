@@ -17,12 +17,12 @@ from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.prover.drivers import find_grounds
 
 
 def find_witnesses(
-    question: AnyQuestion, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
+    question: Question, watched: Watched, rows: int, part: tuple[int, int], budget: Budget
 ) -> list[Refit]:
     """`part` is (i, k): every k-th test row, coefficient and metric, from the i-th on."""
     share, attacks = slice(part[0], None, part[1]), attacks_on(question, rows, budget)
@@ -49,7 +49,7 @@ def find_witnesses(
 
 
 def grounds_for(
-    question: AnyQuestion,
+    question: Question,
     watched: Watched,
     rows: int,
     changed: Bools | None,
@@ -66,7 +66,7 @@ def grounds_for(
 
 
 def _ask_everything(
-    question: AnyQuestion,
+    question: Question,
     watched: Watched,
     changed: Bools | None,
     limits: Limits,

@@ -15,9 +15,9 @@ from breakdown.budget import Budget
 from breakdown.model import classes
 from breakdown.model.classes import ClassProblem, pair_angles, pair_at, pairs_of
 from breakdown.model.hessian import SparseHessian, balanced_inverse, weighted_gram
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem, angle_degrees
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, angle_degrees
 from breakdown.model.sparse import SparseProblem, spliced
-from breakdown.proof.question import AnyQuestion, Pair
+from breakdown.proof.question import Pair, Question
 from breakdown.solvers import solve
 from breakdown.solvers.minima import descent
 from breakdown.solvers.softmax import inverse_hessian
@@ -37,7 +37,7 @@ _LEAST_DEGREES, _LEAST_RATIO = 5.0, 3.0
 _MOST_SEEDS, _MOST_GROUPS = 100, 5
 
 
-def has_influence_function(problem: AnyProblem) -> bool:
+def has_influence_function(problem: TrainingProblem) -> bool:
     return problem.loss.twice_differentiable and problem.lasso == 0
 
 
@@ -55,15 +55,15 @@ def across(changes: Floats, beta: Floats) -> Floats:
     return (np.linalg.norm(turned, axis=-1) / lengths).max(axis=-1)
 
 
-def _sides(problem: AnyProblem, fit: Solution) -> list[tuple[TrainingProblem, Solution]]:
+def _sides(problem: TrainingProblem, fit: Solution) -> list[tuple[BinaryProblem, Solution]]:
     """The problems of two classes that it is made of. A multinomial problem has none."""
-    if isinstance(problem, TrainingProblem):
+    if isinstance(problem, BinaryProblem):
         return [(problem, fit)]
     assert isinstance(problem, ClassProblem)
     return [] if problem.multinomial else [*zip(problem.sides(), fit.sides, strict=True)]
 
 
-def _score_slopes(problem: AnyProblem, fit: Solution) -> Floats:
+def _score_slopes(problem: TrainingProblem, fit: Solution) -> Floats:
     """The objective's derivative in each row's scores: rows × classes."""
     if isinstance(problem, ClassProblem) and problem.multinomial:
         chances = classes.probabilities(problem, fit.theta)
@@ -87,7 +87,7 @@ class _Inverse:
     """Otherwise each product costs an iterative solve."""
 
 
-def _inverse_at(problem: AnyProblem, fit: Solution) -> _Inverse:
+def _inverse_at(problem: TrainingProblem, fit: Solution) -> _Inverse:
     if isinstance(problem, ClassProblem) and problem.multinomial:
         return _softmax_inverse(problem, fit.theta)
     each = [_binary_inverse(side, own.theta) for side, own in _sides(problem, fit)]
@@ -98,7 +98,7 @@ def _inverse_at(problem: AnyProblem, fit: Solution) -> _Inverse:
     return _Inverse(times, each[0].is_matrix)
 
 
-def _binary_inverse(problem: TrainingProblem, theta: Floats) -> _Inverse:
+def _binary_inverse(problem: BinaryProblem, theta: Floats) -> _Inverse:
     smooth = problem.loss if has_influence_function(problem) else problem.loss.convex_surrogate()
     curvatures = smooth.curvature(problem.margins(theta))
     if isinstance(problem, SparseProblem):
@@ -139,7 +139,7 @@ class Linearisation:
     Where the theorem does not hold, a smooth loss lends its curvature, and this only ranks rows.
     """
 
-    def __init__(self, question: AnyQuestion) -> None:
+    def __init__(self, question: Question) -> None:
         self.question, self.problem, self.fit = question, question.problem, question.fit
         self.shares, self._beta = question.shares, np.atleast_2d(question.fit.beta)
         self._inverse = _inverse_at(self.problem, self.fit)
@@ -288,7 +288,7 @@ def _seeds(among: Ints, angular: Floats, distances: Floats) -> Ints:
     return np.column_stack(ranks).ravel()
 
 
-def _groups(question: AnyQuestion, seeds: Ints, count: int) -> Iterator[Ints]:
+def _groups(question: Question, seeds: Ints, count: int) -> Iterator[Ints]:
     taken, tried = np.zeros(question.problem.n_rows, bool), set[int]()
     for seed in seeds:
         if len(tried) == count:
@@ -300,7 +300,7 @@ def _groups(question: AnyQuestion, seeds: Ints, count: int) -> Iterator[Ints]:
                 yield rows
 
 
-def _like(question: AnyQuestion, seed: int) -> Ints:
+def _like(question: Question, seed: int) -> Ints:
     """The most rows of its label that lie close to it, and well apart from the next."""
     labels = question.problem.labels
     peers = np.flatnonzero(labels == labels[seed])

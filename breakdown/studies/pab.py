@@ -26,7 +26,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import Prediction
 from breakdown.proof.criteria.metrics import AtLeast, falls_short
-from breakdown.proof.question import AnyQuestion, Criterion, Pair
+from breakdown.proof.question import Criterion, Pair, Question
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.minima import fits_along
 from breakdown.studies.scenarios import Rows, Split
@@ -34,7 +34,7 @@ from breakdown.studies.scenarios import Rows, Split
 _MOST_REFITS_AT_A_LEVEL = 24
 _Z_95 = 1.959963984540054
 
-CriterionFor = Callable[[AnyQuestion], Criterion]
+CriterionFor = Callable[[Question], Criterion]
 """What broken means, given one model's clean fit."""
 
 
@@ -93,7 +93,7 @@ def corruptions(
     perturbation: Perturbation,
     rng: np.random.Generator,
     criterion_for: CriterionFor | None,
-) -> tuple[AnyQuestion, list[Corruption]]:
+) -> tuple[Question, list[Corruption]]:
     """The bad rows that `replicate` would use at each level, for another model to be trained on."""
     flips = _Flips.drawn(split, spec.n_classes, rng)
     trial = _Trial(split, spec, perturbation, criterion_for)
@@ -141,7 +141,7 @@ class _Trial:
     def _labels(self, rows: Rows) -> Ints:
         return (rows.targets if self.several else rows.targets > 0).astype(np.int64)
 
-    def question(self) -> AnyQuestion:
+    def question(self) -> Question:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
         space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
         return question_of(replace(self.clean, space=space), "euclidean")

@@ -20,7 +20,7 @@ from breakdown.findings.loss_design import best, gap_at, refined, score
 from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results import brackets, guarantees, loss_design
 from breakdown.results.brackets import rows_tolerated
@@ -81,7 +81,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     return Rebuilt(expected, posed.fitted, permitted, scores)
 
 
-def _check_grounds(question: AnyQuestion, rows: int, grounds: list[Grounds]) -> Limits:
+def _check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:
     try:
         return checked_limits(question, rows, grounds, refitter(question))
     except InvalidProof as error:
@@ -114,7 +114,7 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     return Rebuilt(expected, fitted, permitted)
 
 
-def _check_bound(evidence: Evidence, question: AnyQuestion) -> Generator[str, None, LowerBound]:
+def _check_bound(evidence: Evidence, question: Question) -> Generator[str, None, LowerBound]:
     file, claimed = evidence.certificate, evidence.result.rows_lower
     if question.already_broken:
         require(claimed == file.rows_lower == 0, "The clean fit is broken, so rows_lower is 0.")
@@ -129,7 +129,7 @@ def _check_bound(evidence: Evidence, question: AnyQuestion) -> Generator[str, No
     return bound
 
 
-def _check_rows_lower(question: AnyQuestion, claimed: int, grounds: list[Grounds]) -> LowerBound:
+def _check_rows_lower(question: Question, claimed: int, grounds: list[Grounds]) -> LowerBound:
     require(claimed >= 1, "The clean fit is not broken, so rows_lower is at least 1.")
     limits = _check_grounds(question, claimed - 1, grounds)
     holds = claimed == 1 or question.criterion.holds_within(question, limits)

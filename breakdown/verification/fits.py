@@ -16,7 +16,7 @@ from breakdown.api_schemas.models import Fit, Model, pinned
 from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
 from breakdown.model.kernels import KernelFactor, squared_lengths
-from breakdown.model.problem import AnyProblem, Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.results.models import spec_on
 from breakdown.results.posing import Posed, fit_asked, pose
@@ -77,7 +77,7 @@ def check_fit(
     require(fit is not None, "The certificate's fit is not in this table's space.")
     assert fit is not None
     least = own.solution
-    if isinstance(own.problem, TrainingProblem):
+    if isinstance(own.problem, BinaryProblem):
         least = best_of([least, descend(own.problem, fit)])
     require(
         as_good(own.problem, fit, least),
@@ -94,7 +94,9 @@ def check_fit(
     return replace(own, solution=replace(fit, slopes=own.solution.slopes, sides=settled))
 
 
-def solution_at(problem: AnyProblem, flat: list[float] | None, converged: bool) -> Solution | None:
+def solution_at(
+    problem: TrainingProblem, flat: list[float] | None, converged: bool
+) -> Solution | None:
     if flat is None or len(flat) != np.prod(problem.shape) or not np.isfinite(flat).all():
         return None
     theta = np.reshape(flat, problem.shape)
@@ -104,14 +106,14 @@ def solution_at(problem: AnyProblem, flat: list[float] | None, converged: bool) 
     return replace(problem.at(theta), converged=converged, sides=sides)
 
 
-def _sides(problem: AnyProblem, theta: Floats) -> list[tuple[TrainingProblem, Solution]]:
+def _sides(problem: TrainingProblem, theta: Floats) -> list[tuple[BinaryProblem, Solution]]:
     """Of one against the rest, each class's problem and its part of θ. Of other models, none."""
     if not isinstance(problem, ClassProblem) or problem.multinomial:
         return []
     return [(side, side.at(row)) for side, row in zip(problem.sides(), theta, strict=True)]
 
 
-def reported(space: Space, problem: AnyProblem, fit: Fit) -> Solution | None:
+def reported(space: Space, problem: TrainingProblem, fit: Fit) -> Solution | None:
     """A linear model from its coefficients; a kernel's are not in the result."""
     if len(fit.standardized_coefficients or ()) != space.rows.shape[1] or space.lift is not None:
         return None
@@ -120,11 +122,11 @@ def reported(space: Space, problem: AnyProblem, fit: Fit) -> Solution | None:
     return solution_at(problem, [intercept, *space.direction(coefficients)], fit.converged)
 
 
-def as_good(problem: AnyProblem, stated: Solution, least: Solution) -> bool:
+def as_good(problem: TrainingProblem, stated: Solution, least: Solution) -> bool:
     """A bounded loss can have a minimum far away that is as good, or better."""
     if sides := _sides(problem, stated.theta):
         return all(as_good(*side, best) for side, best in zip(sides, least.sides, strict=True))
-    if not isinstance(problem, TrainingProblem):
+    if not isinstance(problem, BinaryProblem):
         # A multinomial fit is unique, and found to many digits.
         apart = np.abs(stated.theta - least.theta).max(axis=0)
         sizes = np.array([np.abs(least.theta).max(), np.abs(least.beta).max()])
@@ -165,8 +167,8 @@ def _spans(space: Space, rows: Ints | None) -> bool:
     return bool(np.all(whole - squared_lengths(space.features[rows]) <= _SPANNED * whole))
 
 
-def second_opinion(what: str, loss: str, problem: AnyProblem, fit: Solution) -> Iterator[str]:
-    if isinstance(problem, TrainingProblem):
+def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
+    if isinstance(problem, BinaryProblem):
         yield from _cvxpy_opinion(what, loss, problem, fit)
     elif sides := _sides(problem, fit.theta):
         yield from dict.fromkeys(line for one in sides for line in _cvxpy_opinion(what, loss, *one))
@@ -175,7 +177,7 @@ def second_opinion(what: str, loss: str, problem: AnyProblem, fit: Solution) -> 
         yield from _softmax_opinion(what, problem, fit.theta)
 
 
-def _cvxpy_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
+def _cvxpy_opinion(what: str, loss: str, problem: BinaryProblem, fit: Solution) -> Iterator[str]:
     """Refits a convex problem with cvxpy, which shares neither our solvers nor our losses."""
     if not problem.loss.convex or (np.ptp(problem.signs) == 0 and problem.free_intercept):
         return
@@ -200,7 +202,7 @@ def _cvxpy_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution
         yield f"{NOTE} {what} was not compared with cvxpy, which did not converge."
 
 
-def _objectives(loss: str, problem: TrainingProblem, fit: Solution) -> tuple[float, float]:
+def _objectives(loss: str, problem: BinaryProblem, fit: Solution) -> tuple[float, float]:
     """At the fit, and at cvxpy's own solution; NaN if it has none."""
     import cvxpy as cp  # A second to import, which bounded losses and large tables are spared.
 

@@ -10,10 +10,10 @@ from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.witnesses import corruption_of
 from breakdown.verification.evidence import Evidence, Rejected, check_description, require
 from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
@@ -28,7 +28,7 @@ def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness |
 
 
 def check_witness(
-    evidence: Evidence, witness: Witness, clean: AnyQuestion
+    evidence: Evidence, witness: Witness, clean: Question
 ) -> Generator[str, None, Refit]:
     corruption = permitted_corruption(witness, evidence.table, clean)
     if clean.already_broken:
@@ -38,8 +38,8 @@ def check_witness(
         return replace(unchanged, proved=witness.proved)
     question, corruption = corruption.placed_in(clean)
     if witness.separated:
-        require(isinstance(question, Question), "Only two classes are tested for separation.")
-        assert isinstance(question, Question)
+        require(isinstance(question, BinaryQuestion), "Only two classes are tested for separation.")
+        assert isinstance(question, BinaryQuestion)
         refit = confirm_separation(question, corruption)
         require(refit.broken, "The witness does not separate the classes.")
         yield "The witness holds: it separates the classes, in exact arithmetic."
@@ -68,7 +68,7 @@ def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None
 
 
 def check_refits(
-    evidence: Evidence, clean: AnyQuestion, most: int
+    evidence: Evidence, clean: Question, most: int
 ) -> Generator[str, None, list[Refit]]:
     """The witnesses behind shown figures, each refitted. They may have `most` rows."""
     refits = []
@@ -113,7 +113,7 @@ def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) ->
     return stated if honest else needed
 
 
-def permitted_corruption(witness: BadRows, table: Table, question: AnyQuestion) -> Corruption:
+def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
     check_description(witness, table)
     corruption = corruption_of(witness, table, question)
     name = question.contamination.name

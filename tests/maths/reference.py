@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from benchmarks.rig.tables import two_clouds
 from breakdown.model.losses import LOSSES
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import BinaryProblem
 
 FORMULAS = {
     "hinge": lambda u: np.maximum(1 - u, 0),
@@ -52,6 +52,6 @@ def convex_minimum(name, problem, against=None):
 def cloud_problem(name, seed=0, regularization=0.02, l1_ratio=0.0, rho=None, **shape):
     features, signs = two_clouds(seed, **shape)
     weights = np.full(len(signs), 1 / len(signs))
-    return TrainingProblem(
+    return BinaryProblem(
         features, signs, weights, LOSSES[name].with_rho(rho), regularization, l1_ratio
     )

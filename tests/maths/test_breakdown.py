@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.svm import SVC
 
 from breakdown.model.losses import LOSSES
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import BinaryProblem
 from tests.maths.jobs import contaminated, context_of, run, standardized, wdbc
 from tests.maths.reference import CONVEX, FORMULAS, convex_minimum, two_clouds
 from tests.shared_data import LABELS, binary_table
@@ -101,7 +101,7 @@ def test_one_outlier_breaks_every_unbounded_loss(loss, l1_ratio):
     result = bracket(features, signs, loss=loss, regularization=0.02, l1_ratio=l1_ratio)
     assert (result.rows_lower, result.rows_upper, result.paper_upper_bound) == (1, 1, 1)
     rows, new_signs = witness_rows(features, signs, result)
-    problem = TrainingProblem(rows, new_signs, np.full(60, 1 / 60), LOSSES[loss], 0.02, l1_ratio)
+    problem = BinaryProblem(rows, new_signs, np.full(60, 1 / 60), LOSSES[loss], 0.02, l1_ratio)
     assert convex_minimum(loss, problem)[1][1:] @ result.fit.standardized_coefficients < 0
 
 

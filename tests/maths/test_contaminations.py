@@ -23,6 +23,7 @@ from breakdown.proof.contamination import (
     LabelFlip,
 )
 from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.grounds import ARGUMENTS, checked_limits, obstacle
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import Suspects
@@ -169,6 +170,15 @@ class EveryTenthRow(LabelFlip):
 
     def suspects(self, every_row):
         return replace(every_row, trusted=np.arange(len(every_row.row_copies)) % 10 > 0)
+
+
+def test_a_witness_takes_no_trusted_row():
+    question = replace(small_question(n=200), contamination=EveryTenthRow()).about(Angle(3))
+    assert not Corruption().adding(np.array([10, 11]), Edit.FLIP).permitted(question)
+    bracket = find_bracket(question, None, Budget("quick"))
+    rows = bracket.witness.corruption.rows
+    assert 0 < bracket.rows_lower <= len(rows) and not (rows % 10).any()
+    assert question.broken(question.problem, logistic_refit(question, bracket.witness.corruption))
 
 
 def refits_of_every_tenth_row(question, rows):

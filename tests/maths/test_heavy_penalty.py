@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from breakdown.model.losses import LOSSES
-from breakdown.model.problem import TrainingProblem, angle_degrees
+from breakdown.model.problem import BinaryProblem, angle_degrees
 from breakdown.proof.duality import distance_to_minimiser
 from breakdown.solvers import solve
 from breakdown.solvers.multistart import is_minimiser
@@ -69,7 +69,7 @@ def test_the_hinge_only_shrinks_past_its_last_kink():
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_a_turned_fit_is_not_the_minimiser(loss, strength):
     features, signs = table()
-    problem = TrainingProblem(features, signs, np.full(14, 1 / 14), LOSSES[loss], strength)
+    problem = BinaryProblem(features, signs, np.full(14, 1 / 14), LOSSES[loss], strength)
     fit = solve(problem)
     assert is_minimiser(problem, fit)
     size = np.linalg.norm(fit.beta)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.rig.tables import two_clouds
 from breakdown.budget import Budget
 from breakdown.model.losses import LOSSES, shape_terms
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.proof.duality import dual_floor
 from breakdown.solvers import best_constant, newton, solve, solve_along
 from breakdown.solvers.multistart import minimum
@@ -139,7 +139,7 @@ def test_a_long_table_is_solved_as_closely_as_a_short_one(far):
     features, signs = two_clouds(0, n=30_003, dimension=34)
     features[5, 0] = -far * signs[5]
     weights = np.full(len(signs), 1 / len(signs))
-    problem = TrainingProblem(features, signs, weights, LOSSES["logistic"], 1e-3)
+    problem = BinaryProblem(features, signs, weights, LOSSES["logistic"], 1e-3)
     found = solve(problem)
     design, ridge = np.column_stack([np.ones(len(signs)), features]), np.append(0, [2e-3] * 34)
     wrong = expit(-signs * (design @ found.theta))

@@ -14,7 +14,7 @@ from breakdown import solvers
 from breakdown.errors import MethodError
 from breakdown.jobs.running import LocalContext, result_from, shard_value
 from breakdown.model.losses import LOSSES
-from breakdown.model.problem import TrainingProblem
+from breakdown.model.problem import BinaryProblem
 from breakdown.overtime import OutOfTime, descents_until
 from tests.maths.reference import two_clouds
 from tests.maths.test_forgeries import FLIPS, GUARANTEE, LOGISTIC, RECALL, assert_whole, evidence_of
@@ -40,7 +40,7 @@ def stop_descents(monkeypatch, which):
 
 def test_a_descent_ends_at_the_deadline_but_gets_its_allowance():
     features, signs = two_clouds(0, n=60, dimension=2, distance=2)
-    problem = TrainingProblem(features, signs, np.full(60, 1 / 60), LOSSES["hinge"], 0.01)
+    problem = BinaryProblem(features, signs, np.full(60, 1 / 60), LOSSES["hinge"], 0.01)
     with descents_until(time.monotonic() - 2, 0), pytest.raises(OutOfTime):
         solvers.solve(problem)
     with descents_until(time.monotonic() - 2, 60):

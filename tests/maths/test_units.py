@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import breakdown
 from breakdown.model.losses import LOSSES
-from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.problem import BinaryProblem, Solution
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.solvers import solve
 
@@ -70,7 +70,7 @@ def test_a_column_in_dollars_hides_no_flip_from_a_penalised_model(n_classes):
 def test_a_refit_in_dollars_is_enclosed_closely_and_truly(loss, l1_ratio, scaling):
     rows, _, y = drawn(2)
     features, weights = rows * [1, 12, 2e4], np.full(len(y), 1 / len(y))
-    problem = TrainingProblem(features, 2.0 * y - 1, weights, LOSSES[loss], 0.01, l1_ratio, scaling)
+    problem = BinaryProblem(features, 2.0 * y - 1, weights, LOSSES[loss], 0.01, l1_ratio, scaling)
     fit = solve(problem)
     assert proved_doubt(problem, fit).of_rows(features).max() < 1e-3
     for place in range(not scaling, 4):

@@ -23,7 +23,7 @@ from breakdown.findings.gap import find_gap, question_of
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for
 from breakdown.jobs.retrained_influence import Rates, restated
-from breakdown.proof.question import AnyQuestion
+from breakdown.proof.question import Question
 from breakdown.results.caveats import fit_warnings, rare_class_warnings
 from breakdown.results.models import described, in_table_units, spec_on
 from breakdown.results.posing import contamination_of, require_directions
@@ -207,9 +207,7 @@ def _points(
     return results
 
 
-def _change(
-    question: AnyQuestion, table: Table, features: Floats, label: int, rate: Floats
-) -> Change:
+def _change(question: Question, table: Table, features: Floats, label: int, rate: Floats) -> Change:
     """For a rate of change of θ, which a point with these coordinates causes."""
     rate, beta = np.atleast_2d(rate), np.atleast_2d(question.fit.beta)
     each = [in_table_units(question.space.predictor(row)) for row in rate]

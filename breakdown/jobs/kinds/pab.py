@@ -32,7 +32,7 @@ from breakdown.model.columns import Scaling
 from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.contamination import CONTAMINATIONS
-from breakdown.proof.question import AnyQuestion, Criterion
+from breakdown.proof.question import Criterion, Question
 from breakdown.results.admission import check_classes
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
@@ -125,7 +125,7 @@ def _drawn(
 
 
 def _criterion(
-    request: PabRequest, context: Context, split: Split, question: AnyQuestion
+    request: PabRequest, context: Context, split: Split, question: Question
 ) -> Criterion:
     if request.scenario is not None:
         table = test = held_out(

@@ -13,7 +13,7 @@ from breakdown.model.hessian import smooth_curvatures
 from breakdown.model.losses import Loss
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.balls.overlaps import Overlaps
-from breakdown.proof.binary import Question, signed_rows
+from breakdown.proof.binary import BinaryQuestion, signed_rows
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 MOST_PRODUCTS = 1e10
@@ -35,7 +35,7 @@ def loss_obstacle(loss: Loss) -> str | None:
     return loss.obstacle("tangents_below", *["even_curvature"] * loss.lipschitz)
 
 
-def applies_to(question: Question) -> bool:
+def applies_to(question: BinaryQuestion) -> bool:
     """The rows may be dense, but the space must hold every model."""
     problem = question.problem
     whole = question.space.lift is None and not question.has_outside
@@ -47,7 +47,7 @@ def applies_to(question: Question) -> bool:
 class Setting:
     """What the balls need of a question, whatever the number of bad rows."""
 
-    question: Question
+    question: BinaryQuestion
     problem: SparseProblem
     overlaps: Overlaps
     """Of the rows times their labels: a loss that never rises has slopes of one sign."""
@@ -55,7 +55,7 @@ class Setting:
     """How many products of two entries any overlaps may take."""
 
     @classmethod
-    def of(cls, question: Question, products: float) -> "Setting":
+    def of(cls, question: BinaryQuestion, products: float) -> "Setting":
         given = question.problem
         if not applies_to(question):
             raise InvalidProof("Balls need a linear model, a convex loss and a ridge alone.")

@@ -16,7 +16,7 @@ from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import SparseHessian
 from breakdown.proof.balls.inequality import Inequality, Interval, Setting
 from breakdown.proof.balls.overlaps import keys_of, lost_within_ball, most_bought, training_rows_of
-from breakdown.proof.binary import Question, SparseProbes
+from breakdown.proof.binary import BinaryQuestion, SparseProbes
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Trained
@@ -31,7 +31,7 @@ _quietly = np.errstate(all="ignore")
 """A rival so far off that it overflows gives no bound, which is all that need be said."""
 
 
-def checked_balls(question: Question, m: int, products: float, rivals: int) -> "BallLimits":
+def checked_balls(question: BinaryQuestion, m: int, products: float, rivals: int) -> "BallLimits":
     return BallLimits(Setting.of(question, products), m, rivals)
 
 

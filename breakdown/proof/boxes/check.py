@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.claim import (
     Claim,
     descent_claim,
@@ -159,7 +159,7 @@ class Bounds:
         return functions, box
 
 
-def leeway(question: Question) -> float:
+def leeway(question: BinaryQuestion) -> float:
     """ζ: a broken model has normal·θ ≤ ζ·‖f⊥‖, where the space misses a part of the probe."""
     probes = question.probes
     return float(probes.outside[0] / np.linalg.norm(probes.vectors[0]))
@@ -203,25 +203,25 @@ def box_floor(
     return float(floor) if np.isfinite(floor) else -math.inf
 
 
-def allows_own_rivals(question: Question) -> bool:
+def allows_own_rivals(question: BinaryQuestion) -> bool:
     """Without new points, a bad row costs the same whichever rival a box takes."""
     problem = question.problem
     # The search would move a box's rival as if its intercept were free.
     return problem.loss.convex and problem.has_intercept and not effect_of(question).adds_point
 
 
-def coverable(question: Question) -> bool:
+def coverable(question: BinaryQuestion) -> bool:
     """Whether Δ⁻ is a half-space, as the root box needs."""
     return question.half_space is not None and bool(question.normal.any())
 
 
-def claim_of(question: Question, rival: Floats, price: float, knots: Floats) -> Claim:
+def claim_of(question: BinaryQuestion, rival: Floats, price: float, knots: Floats) -> Claim:
     if question.problem.loss.convex:
         return descent_claim(question, rival, price, knots, question.score_range(rival))
     return gap_claim(question, rival)
 
 
-def check(question: Question, certificate: Certificate) -> tuple[int, float]:
+def check(question: BinaryQuestion, certificate: Certificate) -> tuple[int, float]:
     """The `rows_lower` that the certificate proves, and the floor of G behind it."""
     _require_sane(certificate)
     if not coverable(question):

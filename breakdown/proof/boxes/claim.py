@@ -17,7 +17,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.model.losses import Loss
 from breakdown.model.spec import row_weights
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.worst_rows import most_below
 
@@ -34,7 +34,7 @@ def loss_obstacle(loss: Loss) -> str | None:
     return loss.obstacle("exact_from", "lowest_at")
 
 
-def _stated_loss(question: Question) -> Loss:
+def _stated_loss(question: BinaryQuestion) -> Loss:
     if reason := loss_obstacle(question.problem.loss):
         raise InvalidProof(reason)
     return question.problem.loss
@@ -42,7 +42,7 @@ def _stated_loss(question: Question) -> Loss:
 
 @dataclass(frozen=True)
 class Claim:
-    question: Question
+    question: BinaryQuestion
     q: float
     lasso: float
     p: Floats
@@ -91,7 +91,7 @@ class Claim:
         return min(1 + safe, self.question.most_provable)
 
 
-def gap_claim(question: Question, rival: Floats) -> Claim:
+def gap_claim(question: BinaryQuestion, rival: Floats) -> Claim:
     """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
     problem, loss = question.problem, _stated_loss(question)
     n, heaviest = problem.n_distinct, max(question.class_weights)
@@ -128,7 +128,11 @@ def gap_claim(question: Question, rival: Floats) -> Claim:
 
 
 def descent_claim(
-    question: Question, rival: Floats, price: float, knots: Floats, scores: tuple[float, float]
+    question: BinaryQuestion,
+    rival: Floats,
+    price: float,
+    knots: Floats,
+    scores: tuple[float, float],
 ) -> Claim:
     """For a convex loss, G bounds ∇L(θ)·(θ − θ⁺) on contaminated rows, each bought at `price`.
 
@@ -180,7 +184,7 @@ def least_g(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:
     return np.maximum(g, loss.least(low, high) - loss.value(aims)[:, None])
 
 
-def _new_row_cost(question: Question, low: float, high: float) -> float:
+def _new_row_cost(question: BinaryQuestion, low: float, high: float) -> float:
     """A: the most that a new row can take from the derivative. A flipped row's part is in hᵢ."""
     if not effect_of(question).adds_point:
         return 0.0

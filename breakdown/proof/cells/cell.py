@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, loss_obstacle
 from breakdown.proof.contamination import Effect
 from breakdown.proof.geometry import (
@@ -29,7 +29,7 @@ _ROWS_IN_CACHE = 400
 class Setting:
     """What every cell of one tree shares: the sites, the count of bad rows and the root."""
 
-    question: Question
+    question: BinaryQuestion
     rows: int
     target: Target
     centre: Floats

@@ -12,7 +12,7 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.kernels import squared_lengths
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Setting, spectral_norm
 from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Balance, finite, moves_from_json, walk
@@ -24,7 +24,7 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 
 
 class Start:
-    def __init__(self, question: Question, rows: int) -> None:
+    def __init__(self, question: BinaryQuestion, rows: int) -> None:
         problem = question.problem
         if reason := loss_obstacle(problem.loss):
             raise InvalidProof(reason)
@@ -88,7 +88,7 @@ class Start:
         return min(self.ball, balance * (1 + ROUNDING))
 
 
-def first_cell(question: Question, rows: int, reach: float) -> Cell:
+def first_cell(question: BinaryQuestion, rows: int, reach: float) -> Cell:
     start, size = Start(question, rows), question.problem.dimension + 1
     if not (reach > 0 and start.excludes(reach)):
         raise InvalidProof("A minimiser may have a mean score beyond the reach.")
@@ -125,7 +125,7 @@ class Hull:
             floors = np.maximum(floors, self.balance.least(vectors))
         return floors - probes.outside * self.outside * (1 + ROUNDING)
 
-    def widest_turn(self, question: Question) -> float:
+    def widest_turn(self, question: BinaryQuestion) -> float:
         """From the least that β can be along the reference, and the most across it."""
         reference, parts = question.reference, np.column_stack([self.centre, self.shape])[1:]
         shares = question.direction @ parts / (question.direction @ reference)
@@ -146,7 +146,7 @@ class Hull:
 class Cover(Limits):
     """A minimiser lies in some leaf's hull, and in the hulls of all its ancestors."""
 
-    def __init__(self, question: Question, hulls: list[tuple[int, Hull, bool]]) -> None:
+    def __init__(self, question: BinaryQuestion, hulls: list[tuple[int, Hull, bool]]) -> None:
         self._question, self._hulls = question, hulls
 
     def _on_leaves(self, floors: Callable[[Hull], Floats]) -> Iterator[Floats]:
@@ -174,7 +174,7 @@ class Cover(Limits):
         return -float(min(leaves))
 
 
-def checked_cover(question: Question, rows: int, certificate: dict[str, Any]) -> Limits:
+def checked_cover(question: BinaryQuestion, rows: int, certificate: dict[str, Any]) -> Limits:
     """They hold after any number of bad rows up to `rows`."""
     try:
         root = first_cell(question, rows, float(finite(certificate["reach"])))

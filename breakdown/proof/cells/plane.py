@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Setting, Target
 from breakdown.proof.cells.terms import loss_obstacle
 from breakdown.proof.cells.walk import Move, finite, moves_from_json, moves_to_json, walk
@@ -24,7 +24,7 @@ Group = tuple[Ints, Floats]
 """Rows, and positive weights under which their signed vectors cancel."""
 
 
-def scaled_rows(question: Question) -> Floats:
+def scaled_rows(question: BinaryQuestion) -> Floats:
     """The signed rows. Rescaling a column or a row changes no sign of a margin."""
     rows = signed_vectors(question.problem)
     rows /= np.abs(rows).mean(axis=0) + 1e-300
@@ -41,7 +41,7 @@ def overlaps(rows: Floats, weights: Floats) -> bool:
     return bool(weights.min() * narrowest > leftover)
 
 
-def groups_needed(question: Question, rows: int) -> int:
+def groups_needed(question: BinaryQuestion, rows: int) -> int:
     """Each bad row can spoil one group, unless the clean rows all stay."""
     return 1 if effect_of(question).keeps else rows + 1
 
@@ -53,7 +53,7 @@ def take_group(free: Ints, members: Ints) -> int:
     return times
 
 
-def check_overlap(question: Question, rows: int, groups: list[Group]) -> None:
+def check_overlap(question: BinaryQuestion, rows: int, groups: list[Group]) -> None:
     free, signed, count = question.problem.row_copies.copy(), scaled_rows(question), 0
     for members, _ in groups:
         if members.min() < 0 or len(np.unique(members)) < len(members) or not free[members].all():
@@ -103,7 +103,7 @@ class PlaneCertificate:
         )
 
 
-def applies(question: Question) -> bool:
+def applies(question: BinaryQuestion) -> bool:
     """The loss is convex, Δ⁻ is a half-space, and no minimiser has a part outside the space."""
     effect, normal = question.contamination.effect, question.half_space
     if effect is None or normal is None or not (normal.any() and question.problem.loss.convex):
@@ -114,7 +114,7 @@ def applies(question: Question) -> bool:
     return stated and question.problem.free_intercept and not question.residual
 
 
-def may_separate(question: Question) -> bool:
+def may_separate(question: BinaryQuestion) -> bool:
     return question.problem.regularization == 0 and question.problem.loss.never_zero
 
 
@@ -125,7 +125,9 @@ def plane_of(normal: Floats) -> Floats:
     return (np.eye(len(normal)) - np.outer(mirror, mirror) * (2 / (mirror @ mirror)))[:, 1:]
 
 
-def root_of(question: Question, rows: int, target: Target, centre: Floats, shape: Floats) -> Cell:
+def root_of(
+    question: BinaryQuestion, rows: int, target: Target, centre: Floats, shape: Floats
+) -> Cell:
     span = plane_of(question.normal)
     if shape.shape != (span.shape[1],) * 2 or not shape.diagonal().all():
         raise InvalidProof("The ellipsoid is flat.")
@@ -135,7 +137,7 @@ def root_of(question: Question, rows: int, target: Target, centre: Floats, shape
     return Cell.root(setting)
 
 
-def check_plane(question: Question, certificate: PlaneCertificate) -> int:
+def check_plane(question: BinaryQuestion, certificate: PlaneCertificate) -> int:
     """The `rows_lower` that the certificate proves."""
     rows = certificate.rows
     if not applies(question):

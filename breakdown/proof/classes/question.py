@@ -12,10 +12,10 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.classes import ClassProblem, pair_angles, pair_normals, runners_up
-from breakdown.proof.binary import Question, direction_of
+from breakdown.proof.binary import BinaryQuestion, direction_of
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.limits import Doubt, Limits, Probes
-from breakdown.proof.question import AnyQuestion, Trained
+from breakdown.proof.question import Question, Trained
 from breakdown.proof.rigour import ROUNDING
 
 
@@ -79,16 +79,16 @@ class Leads(ClassProbes):
 
 
 @dataclass(frozen=True)
-class ClassQuestion(AnyQuestion):
+class ClassQuestion(Question):
     """Its space holds every minimiser: where bad rows can be new points, it is the whole space."""
 
     problem: ClassProblem
 
-    def side(self, place: int) -> Question:
+    def side(self, place: int) -> BinaryQuestion:
         """That class against the rest. One bad row here is at most one there."""
         problem, (rest, own) = self.problem.side(place), self.problem.class_weights[place].tolist()
         fit = self.fit.sides[place] if self.fit.sides else problem.at(self.fit.theta[place])
-        return Question(
+        return BinaryQuestion(
             self.space,
             problem,
             fit,

@@ -6,9 +6,9 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.model.classes import pair_at
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion, Criterion, Pair, Trained
+from breakdown.proof.question import Criterion, Pair, Question, Trained
 
 
 @dataclass(frozen=True)
@@ -24,30 +24,32 @@ class Angle(Criterion):
     def is_right_angle(self) -> bool:
         return self.degrees == 90
 
-    def probes(self, question: AnyQuestion) -> Probes:
+    def probes(self, question: Question) -> Probes:
         return question.directions
 
-    def slack(self, question: AnyQuestion, model: Trained) -> float:
+    def slack(self, question: Question, model: Trained) -> float:
         return self.degrees - self.reading(question, model)[0]
 
-    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
+    def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         return float(question.turns(model)[0].max()), self.degrees
 
-    def holds_within(self, question: AnyQuestion, limits: Limits) -> bool:
+    def holds_within(self, question: Question, limits: Limits) -> bool:
         if self.is_right_angle:
             return limits.stays_positive(question.probes)
         return limits.widest_turn(self.degrees) < self.degrees
 
-    def half_space(self, question: AnyQuestion) -> Floats | None:
+    def half_space(self, question: Question) -> Floats | None:
         return question.probes.vectors[0] if self.is_right_angle else None
 
-    def weakest_pair(self, question: AnyQuestion, theta: Floats) -> Pair | None:
+    def weakest_pair(self, question: Question, theta: Floats) -> Pair | None:
         turns = question.turns(Trained(question.problem, theta))[0]
         return pair_at(int(turns.argmax()), question.problem.n_classes)
 
-    def gradient(self, question: AnyQuestion, model: Trained, softness: float) -> Floats:
+    def gradient(self, question: Question, model: Trained, softness: float) -> Floats:
         """Of the cosine. It vanishes on the reference itself, so attacks start off it."""
-        assert isinstance(question, Question), "Attacks on several classes turn one pair at a time."
+        assert isinstance(question, BinaryQuestion), (
+            "Attacks on several classes turn one pair at a time."
+        )
         beta = model.theta[1:]
         image = question.metric_times(beta)
         along = beta @ question.direction / max(float(beta @ image), 1e-300)

@@ -6,23 +6,23 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion, Criterion, Pair, Trained
+from breakdown.proof.question import Criterion, Pair, Question, Trained
 
 
 class OneProbe(Criterion):
     """Broken once its one probe is no longer positive."""
 
-    def slack(self, question: AnyQuestion, model: Trained) -> float:
+    def slack(self, question: Question, model: Trained) -> float:
         probes = question.probes
         return float(probes.at(model.theta)[0] + model.doubt.of(probes)[0])
 
-    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
+    def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         return self.slack(question, model), 0.0
 
-    def holds_within(self, question: AnyQuestion, limits: Limits) -> bool:
+    def holds_within(self, question: Question, limits: Limits) -> bool:
         return limits.stays_positive(question.probes)
 
-    def half_space(self, question: AnyQuestion) -> Floats | None:
+    def half_space(self, question: Question) -> Floats | None:
         vector = question.probes.vectors[0]
         return vector / (np.linalg.norm(vector) or 1.0)
 
@@ -33,7 +33,7 @@ class HalfSpace(OneProbe):
 
     vector: Floats
 
-    def probes(self, question: AnyQuestion) -> Probes:
+    def probes(self, question: Question) -> Probes:
         missing = question.problem.dimension + 1 - len(self.vector)
         return Probes(np.pad(self.vector, (0, missing))[None], np.zeros(1))
 
@@ -46,15 +46,15 @@ class Sign(OneProbe):
     of_class: int = 0
     """Whose coefficient it is, of several classes."""
 
-    def probes(self, question: AnyQuestion) -> Probes:
+    def probes(self, question: Question) -> Probes:
         own = question.coefficients_at([self.column])[self.of_class : self.of_class + 1]
         return own.signed(np.array([self.side]))
 
-    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
+    def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         scale = float(question.space.scaling.scale[self.column])
         return self.side * self.slack(question, model) / scale, 0.0
 
-    def points_to_span(self, question: AnyQuestion) -> Floats | None:
+    def points_to_span(self, question: Question) -> Floats | None:
         origin = question.space.origin
         return (origin + (np.arange(len(origin)) == self.column))[None]
 
@@ -70,23 +70,23 @@ class Prediction(OneProbe):
     def _classes(self) -> Ints:
         return np.array([self.label])
 
-    def probes(self, question: AnyQuestion) -> Probes:
+    def probes(self, question: Question) -> Probes:
         return question.leads_at(self.inputs[None], self._classes)
 
-    def _predicted(self, question: AnyQuestion, model: Trained) -> int:
+    def _predicted(self, question: Question, model: Trained) -> int:
         return int(question.predicted(question.probes, self._classes, model)[0])
 
-    def broken(self, question: AnyQuestion, model: Trained) -> bool:
+    def broken(self, question: Question, model: Trained) -> bool:
         return self._predicted(question, model) != self.label
 
-    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
+    def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         """The row's score, which of several classes is its lead."""
         lead = self.slack(question, model)
         return lead if self.label or question.several_classes else -lead, 0.0
 
-    def points_to_span(self, question: AnyQuestion) -> Floats | None:
+    def points_to_span(self, question: Question) -> Floats | None:
         return self.inputs[None]
 
-    def weakest_pair(self, question: AnyQuestion, theta: Floats) -> Pair | None:
+    def weakest_pair(self, question: Question, theta: Floats) -> Pair | None:
         winner = self._predicted(question, Trained(question.problem, theta))
         return None if winner == self.label else (self.label, winner)

@@ -14,7 +14,7 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import AnyQuestion, Criterion, Pair, Trained
+from breakdown.proof.question import Criterion, Pair, Question, Trained
 
 SUMMED = 1e-11
 """Four rows of weight 0.2 must count as 0.8."""
@@ -83,12 +83,12 @@ class Metric(ABC):
         weights = self.rows.weights[self.counted]
         return weights / weights.sum()
 
-    def leads(self, question: AnyQuestion) -> Probes:
+    def leads(self, question: Question) -> Probes:
         """Each counted row keeps its right class while its lead is positive."""
         whole, inputs = isinstance(self.counted, slice), self.rows.inputs
         return question.leads_at(inputs if whole else inputs[self.counted], self.classes)
 
-    def value(self, question: AnyQuestion, leads: Probes, model: Trained) -> float:
+    def value(self, question: Question, leads: Probes, model: Trained) -> float:
         """The most that it can be within the model's doubt."""
         return self.of(question.predicted(leads, self.classes, model))
 
@@ -169,16 +169,16 @@ class AtLeast(Criterion):
     metric: Metric
     limit: float = 0.0
 
-    def probes(self, question: AnyQuestion) -> Probes:
+    def probes(self, question: Question) -> Probes:
         return self.metric.leads(question)
 
-    def slack(self, question: AnyQuestion, model: Trained) -> float:
+    def slack(self, question: Question, model: Trained) -> float:
         return self.metric.value(question, question.probes, model) - self.limit + SUMMED
 
-    def reading(self, question: AnyQuestion, model: Trained) -> tuple[float, float]:
+    def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         return round(self.metric.value(question, question.probes, model), 11), round(self.limit, 11)
 
-    def holds_within(self, question: AnyQuestion, limits: Limits) -> bool:
+    def holds_within(self, question: Question, limits: Limits) -> bool:
         if not falls_short(0.0, self.limit):
             # Any model will do, but there must be one.
             return bool(limits.least(question.probes[:1])[0] > -np.inf)
@@ -186,17 +186,17 @@ class AtLeast(Criterion):
         # The floor and a refit's value are summed in different orders.
         return not falls_short(floor - SUMMED / 10, self.limit)
 
-    def weakest_pair(self, question: AnyQuestion, theta: Floats) -> Pair | None:
+    def weakest_pair(self, question: Question, theta: Floats) -> Pair | None:
         model = Trained(question.problem, theta)
         predicted = question.predicted(question.probes, self.metric.classes, model)
         return self.metric.weakest_pair(predicted)
 
-    def gradient(self, question: AnyQuestion, model: Trained, softness: float) -> Floats:
+    def gradient(self, question: Question, model: Trained, softness: float) -> Floats:
         """Each row's step becomes a ramp, with tails long enough to reach far rows."""
         steps = question.probes.at(model.theta) / softness
         return question.probes.gradient(self.metric.weights / (1 + steps**2) ** 1.5, model.theta)
 
-    def soft_slack(self, question: AnyQuestion, model: Trained, softness: float) -> float:
+    def soft_slack(self, question: Question, model: Trained, softness: float) -> float:
         steps = question.probes.at(model.theta) / softness
         ramps = float(self.metric.weights @ (steps / np.hypot(1, steps)))
         return self.slack(question, model) + ramps / 2

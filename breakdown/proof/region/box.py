@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import weighted_gram
 from breakdown.model.kernels import KernelFactor
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.geometry import (
     Ellipsoid,
     Inequality,
@@ -68,7 +68,7 @@ class Kurtosis:
         return float(np.linalg.norm(self.root @ ellipsoid.middle) + across) * (1 + 1e3 * ROUNDING)
 
 
-def obstacle(question: Question) -> str | None:
+def obstacle(question: BinaryQuestion) -> str | None:
     """Why no region can be proved for this question, if so."""
     problem, effect = question.problem, question.contamination.effect
     if effect is None:
@@ -91,7 +91,7 @@ def obstacle(question: Question) -> str | None:
 class Centre:
     """The problem in sum form about the fit θ̂: Σ cᵢ ℓ(uᵢ + tᵢ) + ½θᵀPθ, with tᵢ = zᵢ·d."""
 
-    def __init__(self, question: Question, duals: Floats) -> None:
+    def __init__(self, question: BinaryQuestion, duals: Floats) -> None:
         if reason := obstacle(question):
             raise InvalidProof(reason)
         problem = question.problem

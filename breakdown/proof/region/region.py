@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.geometry import Ellipsoid, Inequality
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.region.box import Box, Centre
@@ -52,7 +52,7 @@ def closes(box: Box, inner: Intervals) -> bool:
     )
 
 
-def checked_region(question: Question, rows: int, certificate: RegionCertificate) -> "Region":
+def checked_region(question: BinaryQuestion, rows: int, certificate: RegionCertificate) -> "Region":
     """Raises `InvalidProof` unless the region holds every minimiser after up to `rows` bad rows."""
     centre = Centre(question, certificate.duals)
     n, faces = len(centre.u), certificate.faces
@@ -178,7 +178,7 @@ def _peaks(alpha: Floats, gamma: Floats, low: Floats, high: Floats) -> Floats:
     return np.max([(alpha - gamma * t) * t for t in (low, vertex, high)], axis=0)
 
 
-def along_and_across(question: Question) -> tuple[Floats, Floats]:
+def along_and_across(question: BinaryQuestion) -> tuple[Floats, Floats]:
     """In the metric, θ's part along the reference is along·θ; the rest's square is θᵀ·across·θ."""
     features = question.problem.features
     metric = np.eye(question.problem.dimension)

@@ -13,7 +13,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Singles, row_blocks
 from breakdown.compiling import compiled
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.claim import MEAN_SCALE, MEAN_STEPS, SPREAD_SCALE, SPREAD_STEPS, Claim
 
 TYPICAL_CURVATURE = 0.03
@@ -51,7 +51,7 @@ class Basis:
         return np.append(self.beta_part * (self.beta_part @ point[:2]), point[2:])
 
     @classmethod
-    def of(cls, question: Question) -> "Basis":
+    def of(cls, question: BinaryQuestion) -> "Basis":
         problem, normal = question.problem, question.normal
         features, weights = problem.features, problem.weights
         mean = weights @ features / weights.sum()

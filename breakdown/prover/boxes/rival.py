@@ -8,7 +8,7 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.boxes.claim import Claim, descent_claim
 from breakdown.proof.criteria.angle import Angle
@@ -21,7 +21,7 @@ _SCOUTED_ROWS, _SCOUTED_AXES = 800, 40
 _SHARE_OF_A_LONG_TRIAL = 1 / 16
 
 
-def knots_for(question: Question, rival: Floats, fineness: int) -> Floats:
+def knots_for(question: BinaryQuestion, rival: Floats, fineness: int) -> Floats:
     """Dense where the rival's margins are, with room to move if each box takes its own rival."""
     problem = question.problem
     aims = problem.margins(rival)
@@ -58,7 +58,12 @@ def first_ceiling(claim: Claim, minus: Floats) -> float:
 
 
 def best_rival(
-    question: Question, fit: Solution, minus: Solution, likely: int, nodes: int, budget: Budget
+    question: BinaryQuestion,
+    fit: Solution,
+    minus: Solution,
+    likely: int,
+    nodes: int,
+    budget: Budget,
 ) -> tuple[Floats, float]:
     """For a tree of so many nodes. The rival is on a line from Δ⁻ through the fit, shifted."""
     anchor, away, size = np.zeros_like(fit.theta), fit.theta, 1.5
@@ -146,7 +151,7 @@ def _climbed(
     return place
 
 
-def _miniature(question: Question) -> tuple[Question, Callable[[Floats], Floats]]:
+def _miniature(question: BinaryQuestion) -> tuple[BinaryQuestion, Callable[[Floats], Floats]]:
     """A sample of the rows on their leading axes, and the map of θ to it. It only guides."""
     problem = question.problem.thinned(_SCOUTED_ROWS, np.random.default_rng(0))
     axes = np.eye(problem.dimension)

@@ -7,7 +7,7 @@ import numpy as np
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import Certificate, allows_own_rivals, check, claim_of
 from breakdown.proof.boxes.claim import Claim
 from breakdown.proof.grounds import Grounds
@@ -20,7 +20,7 @@ _SHORT_TABLE = 2000
 
 
 def grow_boxes(
-    question: Question, fit: Solution, minus: Solution, known: int, goal: int, budget: Budget
+    question: BinaryQuestion, fit: Solution, minus: Solution, known: int, goal: int, budget: Budget
 ) -> LowerBound:
     """Stops at `goal`. `minus` is the best point known in Δ⁻, and `known` is already proved."""
     rival, price, knots, spacing = fit.theta, 0.0, np.empty(0), 1e-3
@@ -74,12 +74,12 @@ def _close(claim: Claim, floor: float) -> bool:
     return claim.rows_lower(floor) < claim.rows_lower(1.05 * floor) <= _FEW_ROWS
 
 
-def _node_cost(question: Question) -> float:
+def _node_cost(question: BinaryQuestion) -> float:
     """In units of a node on 500 rows by 30 columns."""
     rows, columns = question.problem.n_distinct / 500, question.problem.dimension / 30
     return 0.3 + rows * (0.4 + 0.25 * columns + 0.02 * columns**2) + 0.01 * columns**3
 
 
-def _affordable_nodes(question: Question, work: int, fewest: int) -> int:
+def _affordable_nodes(question: BinaryQuestion, work: int, fewest: int) -> int:
     work //= 3 if allows_own_rivals(question) else 1
     return max(fewest, min(work, int(work / _node_cost(question))))

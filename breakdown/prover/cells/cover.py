@@ -10,7 +10,7 @@ import numpy as np
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell
 from breakdown.proof.cells.cover import Hull, Start, first_cell
 from breakdown.proof.cells.walk import MOST_ROUNDS, Balance, Cut, Move, Tighten, moves_to_json
@@ -105,7 +105,7 @@ class Node:
         return [node for node in self.nodes() if node.cell is not None and not node.children]
 
 
-def affordable_steps(question: Question, work: float) -> int:
+def affordable_steps(question: BinaryQuestion, work: float) -> int:
     """`work` is about in seconds, but depends on the table's size alone."""
     n, size = question.problem.n_distinct, question.problem.dimension + 1
     return int(work / (0.012 + n * (7e-5 + 1e-8 * size**2) + 3e-8 * size**3))
@@ -113,7 +113,7 @@ def affordable_steps(question: Question, work: float) -> int:
 
 class CoverSearch(Limits):
     def __init__(
-        self, question: Question, rows: int, reach: float, steps: int, budget: Budget
+        self, question: BinaryQuestion, rows: int, reach: float, steps: int, budget: Budget
     ) -> None:
         self._question, self._reach, self._steps, self._budget = question, reach, steps, budget
         self._root = Node(first_cell(question, rows, reach))
@@ -187,7 +187,7 @@ def _leaf_floors(
 
 
 def find_cover(
-    question: Question, rows: int, budget: Budget, share: float = 1.0
+    question: BinaryQuestion, rows: int, budget: Budget, share: float = 1.0
 ) -> CoverSearch | None:
     """None if it cannot even bound the intercept, or afford a step with this share of the work."""
     work, most = share * budget.pick(1.2, 15, 90), budget.pick(30, 300, 2000)

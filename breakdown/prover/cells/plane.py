@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Step, Target
 from breakdown.proof.cells.plane import (
     Group,
@@ -45,7 +45,7 @@ _ROWS_FOR_RATE = 1.4
 """About how much the log of the count must fall for each step to shrink the log of a cell by 1."""
 
 
-def disjoint_groups(question: Question) -> Iterator[Group]:
+def disjoint_groups(question: BinaryQuestion) -> Iterator[Group]:
     """Greedily, sparing the rows that the fit gets wrong and those of rare kinds."""
     rows, rng = scaled_rows(question), np.random.default_rng(0)
     white = np.linalg.svd(rows, full_matrices=False)[0] * np.sqrt(len(rows))
@@ -93,7 +93,7 @@ def _group(
 class Roots:
     """A root's `size` is how far the scores move to its wall, relative to the centre's."""
 
-    def __init__(self, question: Question, minus: Solution) -> None:
+    def __init__(self, question: BinaryQuestion, minus: Solution) -> None:
         self.question, self._span = question, plane_of(question.normal)
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []

@@ -14,7 +14,7 @@ from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 
 from breakdown.arrays import Floats
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import MOST_RANK, Monomials, Quartic, monomials
 from breakdown.proof.hints import as_stored
@@ -117,7 +117,7 @@ class SitePowers:
         return hessian
 
 
-def affordable_quartic_steps(question: Question, work: float) -> int:
+def affordable_quartic_steps(question: BinaryQuestion, work: float) -> int:
     """`work` is about in seconds, but depends on the table's size alone."""
     n, rank = question.problem.n_distinct, question.problem.dimension
     count = math.comb(rank + 4, 4)

@@ -13,7 +13,7 @@ import numpy as np
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.budget import Budget
 from breakdown.model.hessian import balanced_inverse
-from breakdown.proof.binary import Question
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.hints import as_stored
 from breakdown.proof.limits import Probes
 from breakdown.proof.region.box import MOST_DIMENSIONS, Box, Centre
@@ -56,7 +56,7 @@ class Attempt:
         return closes(self.region.box, self.region.inner)
 
 
-def centre_of(question: Question) -> Centre:
+def centre_of(question: BinaryQuestion) -> Centre:
     if not question.problem.loss.has_corner:
         return Centre(question, np.empty(0))
     slopes = solve(question.problem, question.fit).slopes
