@@ -48,6 +48,8 @@ class Argument(ABC, Generic[QuestionT]):
 
     name: ClassVar[str]
     """The `method` in a certificate, and the name of its search."""
+    criterion_only: ClassVar[bool] = False
+    """It shows that the question's criterion holds, and gives a guarantee no limits."""
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
 
@@ -174,7 +176,13 @@ class ByCover(_Dense):
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
-        return of_loss or _unconfined(question) or _too_wide(question)
+        reason = of_loss or _unconfined(question) or _too_wide(question)
+        if reason is None and not question.problem.free_intercept:
+            return (
+                "With this loss and penalty, such a proof needs a free intercept. Set "
+                "`fit_intercept` to true, and leave `intercept_scaling` out."
+            )
+        return reason
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_cover(question, rows, hints)
@@ -208,7 +216,7 @@ def _no_half_space(question: BinaryQuestion) -> str | None:
 class ByBoxes(_Dense):
     """A tree of boxes that covers Δ⁻, with a floor on each."""
 
-    name = "boxes"
+    name, criterion_only = "boxes", True
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = claim.loss_obstacle(question.problem.loss)
@@ -224,7 +232,7 @@ class ByBoxes(_Dense):
 class ByPlane(_Dense):
     """Ellipsoids on the plane that bounds Δ⁻. The loss is convex, and needs no penalty."""
 
-    name = "plane"
+    name, criterion_only = "plane", True
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
@@ -274,7 +282,7 @@ class BySoftmaxRegion(_Multinomial):
 class ByPairGaps(_Multinomial):
     """By duality, no pair's βⱼ − βₖ can turn by 90°. It bounds nothing else."""
 
-    name = "pair_gaps"
+    name, criterion_only = "pair_gaps", True
 
     def _obstacle(self, question: ClassQuestion) -> str | None:
         if question.right_angle and has_gap(question):

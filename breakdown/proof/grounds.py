@@ -55,12 +55,13 @@ class Grounds:
     hints: Hints = field(default_factory=dict)
 
 
-def obstacle(question: Question) -> str | None:
+def obstacle(question: Question, of_guarantee: bool = False) -> str | None:
     """Why nothing short of refitting every set of bad rows can prove anything, with the cure."""
     reasons = [
         argument.obstacle(question)
         for argument in ARGUMENTS.values()
-        if argument.takes(question) and not argument.exhaustive
+        if argument.takes(question)
+        and not (argument.exhaustive or (of_guarantee and argument.criterion_only))
     ]
     return reasons[0] if all(reasons) else None
 

@@ -62,13 +62,13 @@ def assumptions_of(
 NOT_ASKED = "No proof was asked for."
 
 
-def no_proof_reason(question: Question, rows: int, asked: bool = True) -> str:
+def no_proof_reason(question: Question, rows: int, asked: bool, of_guarantee: bool = False) -> str:
     if not asked:
         return NOT_ASKED
     if isinstance(criterion := question.criterion, AtLeast) and not criterion.metric.states_a_floor:
         title = METRICS[criterion.metric.name].title
         return f"No proof covers {title}, so it can only be attacked."
-    if reason := obstacle(question):
+    if reason := obstacle(question, of_guarantee):
         return reason
     if rows >= question.most_provable:
         return (

@@ -135,7 +135,9 @@ def result_of(
         witness=witness_of(witness, table),
         weakest_pair=_weakest_pair(watched, witness, refits, table),
         radius=question.radius if question.radius < math.inf else None,
-        no_proof_reason=None if has_proof else no_proof_reason(question, rows, request.prove),
+        no_proof_reason=None
+        if has_proof
+        else no_proof_reason(question, rows, request.prove, of_guarantee=True),
         assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
     )
     result.summary = promise(request, result)

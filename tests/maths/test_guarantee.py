@@ -65,6 +65,13 @@ def test_where_nothing_is_proved_the_result_says_why():
     assert result.metrics.accuracy.shown < result.metrics.accuracy.clean
 
 
+def test_a_held_intercept_is_named_where_it_stops_the_proof():
+    model = {"loss": "logistic", "C": 0.1, "l1_ratio": 0.5}
+    result, _ = ask("guarantee", model=model | {"fit_intercept": False}, rows=3)
+    assert result.metrics.accuracy.proved is None and "free intercept" in result.no_proof_reason
+    assert ask("guarantee", model=model, rows=3)[0].metrics.accuracy.proved
+
+
 def test_a_gate_never_proves_more_than_no_gate():
     criterion = {"type": "sign", "feature": "x1"}
     free = ask("breakdown", criterion=criterion)[0].rows_lower
