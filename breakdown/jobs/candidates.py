@@ -29,14 +29,13 @@ from breakdown.findings.guarantee import Watched, proved_floor, worst_of
 from breakdown.jobs.bracketing import bracketed
 from breakdown.model.problem import TrainingProblem
 from breakdown.proof.criteria.metrics import AtLeast
-from breakdown.proof.grounds import checked_limits
 from breakdown.proof.question import Question
+from breakdown.prover.drivers import Proposed
 from breakdown.results.brackets import concluded
 from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
 from breakdown.results.posing import fit_asked, metrics_of, pose, weakest_pair
 from breakdown.results.retraining.specs import may_prove
 from breakdown.solvers.fitting import held_out_mistakes
-from breakdown.solvers.minima import refitter
 from breakdown.studies.guarantee import grounds_for
 
 _HALF_DECADES = 9
@@ -204,8 +203,8 @@ def guaranteed(
     attacked = attacked and covered
     question, pair = question_about(request, model, tables[0], budget), None
     metrics = metrics_of(Floors.model_fields, question, tables[1])
-    grounds = grounds_for(question, Watched(metrics), rows, None, budget) if covered else []
-    limits = checked_limits(question, rows, grounds, refitter(question))
+    found = grounds_for(question, Watched(metrics), rows, None, budget) if covered else Proposed()
+    limits = found.checked(question, rows)
     floors = {
         name: Floor(clean=metric.clean, proved=proved_floor(metric, question, limits) or None)
         for name, metric in metrics.items()

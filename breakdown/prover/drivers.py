@@ -7,7 +7,7 @@ limits at a given number of rows. Neither knows any argument by name.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -82,6 +82,20 @@ def _by_exhaustion(searches: Sequence[Search], exhaustive: bool) -> list[Search]
     return [search for search in searches if ARGUMENTS[search.name].exhaustive == exhaustive]
 
 
+@dataclass(frozen=True)
+class Proposed:
+    """Grounds that the checker has yet to see."""
+
+    grounds: list[Grounds] = field(default_factory=list)
+    exhausted: Limits | None = None
+    """Exhaustion has no hints: its search is the checker itself, which need not run twice."""
+
+    def checked(self, question: Question, rows: int) -> Limits:
+        if self.exhausted is not None:
+            return where_solvers_stop(question, rows, self.exhausted)
+        return checked_limits(question, rows, self.grounds, refitter(question))
+
+
 def find_grounds(
     question: Question,
     rows: int,
@@ -89,7 +103,7 @@ def find_grounds(
     probes: int,
     tighten: Callable[[Limits, tuple[int, int]], None],
     part: tuple[int, int] = (0, 1),
-) -> list[Grounds]:
+) -> Proposed:
     """For limits after up to `rows` bad rows, which will be asked about so many probes.
 
     `part` is (i, k) in the i-th of k shards. `tighten` asks some limits about every k-th quantity
@@ -100,7 +114,7 @@ def find_grounds(
     for search in _by_exhaustion(searches, True):
         for attempt in search.attempts(task, budget):
             if exact := attempt(rows):
-                return [Grounds(search.name, exact.hints())]
+                return Proposed([Grounds(search.name, exact.hints())], exact.limits)
     grounds: list[Grounds] = []
     for search in _by_exhaustion(searches, False):
         for attempt in search.attempts(task, budget):
@@ -109,7 +123,7 @@ def find_grounds(
                 if found.limits.improves:
                     tighten(found.limits, part if search.divisible else (0, 1))
                 grounds.append(Grounds(search.name, found.hints()))
-    return grounds
+    return Proposed(grounds)
 
 
 def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:

@@ -15,10 +15,9 @@ from breakdown.findings.guarantee import (
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
-from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
-from breakdown.prover.drivers import find_grounds
+from breakdown.prover.drivers import Proposed, find_grounds
 
 
 def find_witnesses(
@@ -55,7 +54,7 @@ def grounds_for(
     changed: Bools | None,
     budget: Budget,
     part: tuple[int, int] = (0, 1),
-) -> list[Grounds]:
+) -> Proposed:
     """No work is spent on predictions that a witness has `changed`, or on other parts'.
 
     With None for `changed`, it is spent on the metrics alone.

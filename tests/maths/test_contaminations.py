@@ -126,7 +126,7 @@ def bound_by(name, question):
 
 def grounds_by(name, question, rows):
     with searching_only(name):
-        return find_grounds(question, rows, QUICK, 1, lambda *_: None)
+        return find_grounds(question, rows, QUICK, 1, lambda *_: None).grounds
 
 
 class Silent(Contamination):

@@ -26,7 +26,8 @@ from breakdown.jobs.context import Context, as_first_tuned, budget_for, shards_o
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
-from breakdown.proof.grounds import Grounds, checked_limits, pooled
+from breakdown.proof.grounds import Grounds, pooled
+from breakdown.prover.drivers import Proposed
 from breakdown.prover.searches import Region, Task
 from breakdown.results.certificates import StoredRefit, certificate_of
 from breakdown.results.guarantees import result_of, scores_of, watched_by
@@ -34,15 +35,14 @@ from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.results.retraining.restating import restated_guarantee
 from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.solvers.fitting import fit_model
-from breakdown.solvers.minima import refitter
 from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
 def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
     budget = budget_for(request, context)
     posed, watched = _posed(request, context, budget)
-    refits, grounds = _searched(request, context.table, posed, watched, (0, 1), budget)
-    return _checked(request, context, posed, watched, refits, grounds, budget)
+    refits, proposed = _searched(request, context.table, posed, watched, (0, 1), budget)
+    return _checked(request, context, posed, watched, refits, proposed, budget)
 
 
 def _posed(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
@@ -60,16 +60,16 @@ def _searched(
     watched: Watched,
     part: tuple[int, int],
     budget: Budget,
-) -> tuple[list[Refit], list[Grounds]]:
+) -> tuple[list[Refit], Proposed]:
     """The attack's confirmed refits, and the prover's grounds, which nothing has checked yet."""
-    question, refits, grounds = posed.question, [], []
+    question, refits, proposed = posed.question, [], Proposed()
     rows = request.bad_rows(table.dataset.n_rows)
     with budget.dispensable():
         refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
         if may_prove(request, table, rows):
             changed = changed_by(question, watched, refits)
-            grounds = grounds_for(question, watched, rows, changed, budget.part(0.4, 0.9), part)
-    return refits, grounds
+            proposed = grounds_for(question, watched, rows, changed, budget.part(0.4, 0.9), part)
+    return refits, proposed
 
 
 def _checked(
@@ -78,14 +78,14 @@ def _checked(
     posed: Posed,
     watched: Watched,
     refits: Sequence[Refit],
-    grounds: list[Grounds],
+    proposed: Proposed,
     budget: Budget,
 ) -> GuaranteeResult:
     """Shown figures come from the refits, and proved ones from the checker's limits alone."""
     question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
     rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, refits)
     budget.progress(0.9, "checking the proof")
-    limits = checked_limits(question, rows, grounds, refitter(question))
+    limits = proposed.checked(question, rows)
     proved = proved_by(question, watched, limits)
     scores = scores_of(question, watched, test, shown, proved)
     result = result_of(request, table, posed, watched, shown, proved, refits, budget.truncated)
@@ -96,8 +96,8 @@ def _checked(
         model=pinned(request.model, fitted.problem.regularization),
         contamination=request.contamination,
         angle_metric=request.angle_metric,
-        rows_lower=rows + 1 if grounds else 1,
-        grounds=grounds,
+        rows_lower=rows + 1 if proposed.grounds else 1,
+        grounds=proposed.grounds,
         shots=[StoredRefit.of(refit, table) for refit in refits],
     )
     if readings := readings_for(request, table, test, rows):
@@ -115,12 +115,12 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
     budget = budget_for(request, context)
     part = (index, shards_of(request, context))
     posed, watched = _posed(request, context, budget)
-    refits, grounds = _searched(request, context.table, posed, watched, part, budget)
+    refits, proposed = _searched(request, context.table, posed, watched, part, budget)
     return {
         "regularization": posed.fitted.problem.regularization,
         "fit": posed.fitted.solution.theta.ravel().tolist(),
         "shots": [StoredRefit.of(refit, context.table).model_dump(mode="json") for refit in refits],
-        "grounds": [vars(each) for each in grounds],
+        "grounds": [vars(each) for each in proposed.grounds],
         "truncated": budget.truncated,
     }
 
@@ -134,8 +134,8 @@ def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) ->
     if truncated or budget.truncated:
         # A search that was cut short may have found another fit, and its proofs are about that.
         shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta.ravel())]
-    grounds = pooled(Grounds(**each) for shard in shards for each in shard["grounds"])
-    result = _checked(request, context, posed, watched, refits, grounds, budget)
+    proposed = Proposed(pooled(Grounds(**each) for shard in shards for each in shard["grounds"]))
+    result = _checked(request, context, posed, watched, refits, proposed, budget)
     result.truncated = result.truncated or truncated
     return result
 
