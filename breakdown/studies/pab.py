@@ -175,8 +175,10 @@ class _Trial:
         path, chosen = fits_along(problem, grid), 0
         if len(grid) > 1:
             tune = space.embed(space.scaling.apply(self.tune.features))
-            scores = (fit.theta[..., 0] + tune @ fit.beta.T for fit in path)
-            wrong = np.array([*map(classes_of, scores)]) != self.tune_labels
+            thetas = np.array([fit.theta for fit in path])
+            # λ × classes × rows, with no axis of classes if there are two.
+            scores = thetas[..., :1] + thetas[..., 1:] @ tune.T
+            wrong = (scores.argmax(axis=1) if self.several else scores > 0) != self.tune_labels
             chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
         tuned = problem.changed(regularization=grid[chosen])
         return Fitted(space, tuned, class_weights, path[chosen])
@@ -221,10 +223,11 @@ class _Trial:
                 features = self.split.with_outliers(level, perturbation.count)
                 yield replace(self.train, features=self.scaling.apply(features))
             else:
-                yield replace(self.train, targets=self._targets(flips.first(int(level))))
+                labels, rows = self.clean.problem.labels.copy(), flips.rows[: int(level)]
+                labels[rows] = (labels[rows] + flips.steps[: int(level)]) % self.spec.n_classes
+                yield replace(self.train, targets=self._targets(labels))
 
-    def _targets(self, corruption: Corruption) -> Floats:
-        labels = corruption.labels(self.clean.problem)
+    def _targets(self, labels: Ints) -> Floats:
         return (labels if self.several else 2 * labels - 1).astype(float)
 
     def attacked(self) -> dict[float, Corruption]:
@@ -258,7 +261,11 @@ class _Trial:
     def _corrupted(self, corruption: Corruption) -> Rows:
         train = self.train
         weights = None if train.weights is None else corruption.weights(train.weights)
-        whole = Rows(corruption.inputs(train.features), self._targets(corruption), weights)
+        whole = Rows(
+            corruption.inputs(train.features),
+            self._targets(corruption.labels(self.clean.problem)),
+            weights,
+        )
         return whole.at(np.delete(np.arange(len(whole.targets)), corruption.dropped))
 
     def _turn(self, fitted: Fitted) -> tuple[float, Pair]:
