@@ -132,7 +132,7 @@ def runners_up(scores: Floats, classes: Ints) -> Ints:
 
 
 @cache
-def pairs_of(n_classes: int) -> tuple[Ints, ...]:
+def pairs_of(n_classes: int) -> tuple[Ints, Ints]:
     """Each j, and each k, of the pairs j < k."""
     return np.triu_indices(n_classes, 1)
 

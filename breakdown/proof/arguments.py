@@ -30,7 +30,7 @@ from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
-from breakdown.proof.rigour import InvalidProof, effect_of
+from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
@@ -66,6 +66,7 @@ class Argument(ABC, Generic[QuestionT]):
         """Limits that hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
         if reason := self.obstacle(question):
             raise InvalidProof(reason)
+        require_every_class(question, rows)
         try:
             return self._limits(cast(QuestionT, question), rows, hints, refit)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -256,11 +257,6 @@ def _numbers(hint: str) -> Floats:
     return values
 
 
-def _require_every_class(question: ClassQuestion, rows: int) -> None:
-    if rows >= question.most_provable:
-        raise InvalidProof("So many bad rows can leave a class with none.")
-
-
 class _Multinomial(Argument[ClassQuestion]):
     def takes(self, question: Question) -> bool:
         return isinstance(question, ClassQuestion) and question.problem.multinomial
@@ -275,7 +271,6 @@ class BySoftmaxRegion(_Multinomial):
         return softmax_region.obstacle(question)
 
     def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        _require_every_class(question, rows)
         return softmax_region.checked_region(question, rows, _numbers(hints["box"]))
 
 
@@ -290,7 +285,6 @@ class ByPairGaps(_Multinomial):
         return "A pair's gap rules out a right angle only, under a ridge and within a radius."
 
     def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        _require_every_class(question, rows)
         return PairGaps(question, rows, _numbers(hints["splits"]))
 
 
@@ -308,7 +302,6 @@ class BySides(Argument[ClassQuestion]):
         return reasons[0] if all(reasons) else None
 
     def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        _require_every_class(question, rows)
         sides = zip(range(question.problem.n_classes), hints["sides"], strict=True)
         limits = [
             self._OF_ONE[one["method"]].check(question.side(place), rows, one["hints"], refit)

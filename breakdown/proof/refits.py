@@ -20,7 +20,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Question, Trained
-from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
 
 Refitter = Callable[[Any], Solution]
 """Not trusted: a poor refit only has a larger doubt."""
@@ -136,8 +136,7 @@ def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
     effect_of(question)
     if count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")
-    if question.several_classes and m >= question.most_provable:
-        raise InvalidProof("So many bad rows can leave a class with none.")
+    require_every_class(question, m)
     corruptions, thetas, doubts = [*_every_set(question, m)], [], []
     for corruption in corruptions:
         found = refit(problem := corruption.applied(question))

@@ -18,3 +18,9 @@ def effect_of(question: Question) -> Effect:
     if question.contamination.effect is None:
         raise InvalidProof(f"Nothing is proved under `{question.contamination.name}`.")
     return question.contamination.effect
+
+
+def require_every_class(question: Question, rows: int) -> None:
+    """A model of several classes is trained on those that it sees, so each must keep a row."""
+    if question.several_classes and rows >= question.most_provable:
+        raise InvalidProof("So many bad rows can leave a class with none.")

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
-from breakdown.model.classes import probabilities, score_slopes
+from breakdown.model.classes import pairs_of, probabilities, score_slopes
 from breakdown.proof.classes import region
 from breakdown.proof.classes.gap import PairGaps
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
@@ -65,7 +65,7 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
     """Widens the box from nothing to a little more than what it implies."""
     problem = question.problem
     box = np.zeros((problem.n_distinct, problem.n_classes, problem.n_classes))
-    pairs = np.triu_indices(problem.n_classes, 1)
+    pairs = pairs_of(problem.n_classes)
     for step in range(_STEPS_TO_CLOSE):
         if budget.expired() or np.median(box) > _HOPELESS:
             return None

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.model.classes import ClassProblem, pair_angles, pair_normals, runners_up
+from breakdown.model.classes import ClassProblem, pair_angles, pair_normals, pairs_of, runners_up
 from breakdown.proof.binary import BinaryQuestion, direction_of
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.limits import Doubt, Limits, Probes
@@ -132,7 +132,7 @@ class ClassQuestion(Question):
         """For each pair j < k, the part of βⱼ − βₖ along the fit's."""
         normals = pair_normals(self.fit.beta)
         units = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
-        pairs = np.triu_indices(self.problem.n_classes, 1)
+        pairs = pairs_of(self.problem.n_classes)
         return ClassProbes.of(np.pad(units, ((0, 0), (1, 0))), *pairs)
 
     def angle_to(self, theta: Floats) -> float:
@@ -247,7 +247,7 @@ class SideLimits(ClassLimits):
 
     def reaches(self) -> Floats:
         each = np.array([*map(_reach, self.sides, self.theta)])
-        j, k = np.triu_indices(len(each), 1)
+        j, k = pairs_of(len(each))
         return (each[j] + each[k]) * (1 + ROUNDING)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import exprel, log_softmax, wrightomega
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.model.classes import centred, gradient, pair_matrix, stiffened
+from breakdown.model.classes import centred, gradient, pair_matrix, pairs_of, stiffened
 from breakdown.model.kernels import squared_lengths
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
 from breakdown.proof.classes.question import ClassLimits, ClassQuestion
@@ -239,7 +239,7 @@ class SoftmaxRegion(ClassLimits):
 def unfolded(halves: Floats, n_classes: int) -> Floats:
     """A box from its entries for the pairs j < k."""
     box = np.zeros((len(halves), n_classes, n_classes))
-    j, k = np.triu_indices(n_classes, 1)
+    j, k = pairs_of(n_classes)
     box[:, j, k] = box[:, k, j] = halves
     return box
 
