@@ -18,6 +18,7 @@ from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, class
 from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, BadRows
 from breakdown.api_schemas.witnesses import Replacement as Replacement
 from breakdown.api_schemas.witnesses import Witness as Witness
@@ -46,6 +47,7 @@ class BreakdownRequest(ModelRequest):
     )
     prove: Prove = True
     tol: Tolerance = None
+    steps: RetrainedSteps = None
 
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:
@@ -60,6 +62,8 @@ class BreakdownRequest(ModelRequest):
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = classified(dataset)
         check_question(self, [self.model], dataset)
+        if self.steps is not None:
+            self.steps.check_width(len(dataset.feature_names))
         check_reference(self.reference_direction, self.criterion, self.model, dataset)
         if self.criterion is not None:
             self.criterion.check(self.model, dataset)

@@ -24,6 +24,7 @@ from breakdown.api_schemas.metrics import (
 )
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, Witness
 
 _CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
@@ -59,6 +60,7 @@ class GuaranteeRequest(ModelRequest):
     )
     prove: Prove = True
     tol: Tolerance = None
+    steps: RetrainedSteps = None
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -76,6 +78,8 @@ class GuaranteeRequest(ModelRequest):
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = classified(dataset)
         check_question(self, [self.model], dataset)
+        if self.steps is not None:
+            self.steps.check_width(len(dataset.feature_names))
         if self.bad_rows(dataset.n_rows) > dataset.n_rows:
             detail = (
                 f"`rows` is {self.rows:,}, and the table has only {dataset.n_rows:,}. Lower it, "

@@ -31,6 +31,8 @@ from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
+from breakdown.proof.steps.described import Part
+from breakdown.proof.steps.drift import step_obstacle
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
@@ -52,6 +54,8 @@ class Argument(ABC, Generic[QuestionT]):
     """It shows that the question's criterion holds, and gives a guarantee no limits."""
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
+    allows_for: ClassVar[frozenset[Part]] = frozenset()
+    """What steps may change. An argument proves nothing where they can change anything else."""
 
     def obstacle(self, question: Question) -> str | None:
         """Why it can prove nothing about this question, with the cure if there is one."""
@@ -60,7 +64,7 @@ class Argument(ABC, Generic[QuestionT]):
         if question.contamination.effect is None:
             name = question.contamination.name
             return f"Nothing is proved under `{name}`. Use another contamination."
-        return self._obstacle(cast(QuestionT, question))
+        return self._obstacle(cast(QuestionT, question)) or step_obstacle(question, self.allows_for)
 
     def check(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         """Limits that hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""

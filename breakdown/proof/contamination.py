@@ -20,6 +20,10 @@ class Effect:
     flips: bool
     adds_point: bool
 
+    @property
+    def changes_row_count(self) -> bool:
+        return self.keeps + self.flips + self.adds_point != 1
+
     def covers(self, edit: Edit | None, places: bool, inserts: bool) -> bool:
         """Whether it allows for everything that such a witness can do."""
         replaces = self.adds_point and not self.keeps

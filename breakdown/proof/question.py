@@ -20,6 +20,7 @@ from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.proof.contamination import Arbitrary, Contamination
 from breakdown.proof.limits import Doubt, Limits, Probes
+from breakdown.proof.steps.described import Steps
 from breakdown.proof.worst_rows import Suspects
 
 AngleMetric = Literal["euclidean", "covariance"]
@@ -97,6 +98,8 @@ class Question(ABC):
     """Standardised. Attacks keep new points to them; proofs cover every point all the same."""
     tolerance: float = field(default=0.0, kw_only=True)
     """Limits must hold wherever no entry of the mean objective's gradient is larger than this."""
+    steps: Steps | None = field(default=None, kw_only=True)
+    """Limits must hold however these come out on the bad rows. Witnesses leave them frozen."""
 
     @abstractmethod
     def scores_at(self, inputs: Floats) -> Probes:

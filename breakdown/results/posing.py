@@ -25,6 +25,7 @@ from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.results.models import spec_on
+from breakdown.results.steps import posed_steps
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.wording import quoted
 
@@ -46,6 +47,9 @@ def fit_asked(request: Request, table: Table, budget: Budget) -> Fitted:
     direction = None if given is None else np.array(given)
     # Only a question about two classes widens its space when new points come.
     whole = table.n_classes > 2 and contamination_of(request.contamination).places
+    # A step changes single columns, so each must keep its own coordinate.
+    if (steps := request.steps) is not None:
+        whole = whole or bool(steps.scalers or steps.imputers or steps.categories)
     return fit_model(table.features, table.targets(), spec, budget, direction, whole=whole)
 
 
@@ -59,12 +63,14 @@ def pose(request: Request, fitted: Fitted, table: Table, test: Table, budget: Bu
     if is_bracket and (criterion is None or isinstance(criterion, AngleCriterion)):
         require_directions(fitted, table)
     question = question_of(fitted, request.angle_metric, reference)
-    question, turn = replace(question, contamination=contamination), None
+    steps = None if request.steps is None else posed_steps(request.steps, space, table)
+    question, turn = replace(question, contamination=contamination, steps=steps), None
     # With a bounded loss, the search of the far half-space also tests that the fit is the best.
     useful = not fitted.problem.loss.convex or (is_bracket and question.reaches_anywhere)
     wanted = (is_bracket and is_right_angle(criterion)) or (useful and not fitted.solution.constant)
     if wanted and not question.several_classes:
         turn = find_gap(fitted, request.angle_metric, budget, reference).under(contamination)
+        turn = replace(turn, question=replace(turn.question, steps=steps))
         question = turn.question
     fitted = replace(fitted, solution=question.fit)
     if not is_right_angle(criterion):

@@ -58,8 +58,8 @@ _ADDED_IN = {
     3: {
         "CertificateFile": "columns stand_in tried_gates",
         "Dataset": "weight_column heaviest_weight folded",
-        "BreakdownRequest": "prove tol",
-        "GuaranteeRequest": "prove metrics tol",
+        "BreakdownRequest": "prove tol steps",
+        "GuaranteeRequest": "prove metrics tol steps",
         "BreakdownResult": "model",
         "GuaranteeResult": "model",
         "MetricHarm": "converged",

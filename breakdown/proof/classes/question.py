@@ -98,6 +98,7 @@ class ClassQuestion(Question):
             criterion=Angle(),
             contamination=self.contamination,
             levels=self.levels,
+            steps=self.steps,
         )
 
     def vectors_at(self, inputs: Floats) -> Floats:

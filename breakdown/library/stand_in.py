@@ -1,0 +1,202 @@
+"""Asks about the stand-in of a user's model, and restates the answer for the model itself."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.criteria import (
+    MetricCriterion,
+    PredictionCriterion,
+    SignificanceCriterion,
+)
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.fit import FitRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.witnesses import Assumption
+from breakdown.arrays import Floats
+from breakdown.budget import Budget
+from breakdown.data.table import Table
+from breakdown.estimators.own_model import SAME_FIT, scores_apart
+from breakdown.jobs import retrained_influence as influence
+from breakdown.jobs.bracketing import strengthened
+from breakdown.jobs.plane import redrawn
+from breakdown.library.places import Place, Tell
+from breakdown.library.procedure import OwnProcedure
+from breakdown.model.kernels import EXACT_UP_TO_ROWS
+from breakdown.model.problem import classes_of
+from breakdown.results.certificates import CertificateFile
+from breakdown.results.retraining.procedure import Obstacle, Retrained
+from breakdown.results.retraining.readings import Readings
+from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
+from breakdown.results.table_forms import Columns
+
+_OTHER_SIDE = Obstacle(
+    "Your fit is so near the criterion's limit that the exact minimum, which a proof would be "
+    "about, lies on its other side. Lower the solver's `tol`."
+)
+_MOST_ROWS = 2000
+_SOLVER_NOISE = 0.05
+"""The root mean square difference of the scores, over their spread."""
+_PROBABILITY_NOISE = 0.05
+
+
+class StandIn:
+    """Writes the request about a procedure's stand-in, and restates the answer."""
+
+    def __init__(self, asked: Any, procedure: OwnProcedure, place: Place, tell: Tell) -> None:
+        self.asked, self.procedure, self.place, self.tell = asked, procedure, place, tell
+        self.model, self.notices = procedure.stand_in, list[Notice]()
+        tables, criterion = procedure.tables, getattr(asked, "criterion", None)
+        self.readings = Readings(asked, tables.training, tables.tested, procedure)
+        procedure.obstacles = procedure.obstacles_to(asked.contamination, criterion)
+        if not procedure.obstacles and asked.kind != "influence":
+            found = _compare_fits(self.model, tables.training, procedure.clean, self._scores)
+            procedure.obstacles = [found] if isinstance(found, Obstacle) else []
+            self.notices += [found] if isinstance(found, Notice) else []
+
+    def _scores(self, features: Floats) -> Floats:
+        """Under our own fit of the stand-in."""
+        asked, tables = self.asked, self.procedure.tables
+        # A RobustClassifier's search has an effort and a seed of its own.
+        search = {"effort": asked.effort, "seed": asked.seed} | tables.own.search
+        fit = FitRequest(kind="fit", dataset_id=asked.dataset_id, model=self.model, **search)
+        return self.place.scores(fit, tables, lambda _, stage: self.tell(0.0, stage), features)
+
+    def request(self) -> Any:
+        changes: dict[str, Any] = {"model": self.model}
+        if self.asked.kind != "influence":
+            changes["prove"] = self.asked.prove and not self.procedure.obstacles
+            changes["tol"] = self.asked.tol or self.procedure.own.solver.tol
+        criterion = getattr(self.asked, "criterion", None)
+        if isinstance(criterion, MetricCriterion):
+            changes["criterion"] = self._metric_for_stand_in(criterion, changes["prove"])
+        if isinstance(criterion, SignificanceCriterion):
+            level = self.procedure.own.stand_in_level(criterion.level)
+            changes["criterion"] = criterion.model_copy(update={"level": level})
+        return self.asked.model_copy(update=changes)
+
+    def _metric_for_stand_in(self, criterion: MetricCriterion, proving: bool) -> MetricCriterion:
+        """Where the two predict otherwise, a proof needs the user's limit, and an attack the user's
+        distance from it."""
+        readings, test = self.readings, self.readings.test
+        if not proving:
+            drop = min(max(readings.clean_reading - readings.limit, 0.0), 1.0)
+            return criterion.model_copy(update={"at_least": None, "max_drop": drop})
+        scores = self._scores(test.features[test.first_copies()])
+        predicted = classes_of(scores)
+        if np.array_equal(predicted, readings.clean_predictions):
+            return criterion
+        lost = 1 - readings.metric("agreement", predicted) if criterion.metric == "agreement" else 0
+        at_least = min(max(readings.limit + lost, 0.0), 1.0)
+        if readings.limit + lost > 1:
+            self.procedure.obstacles = [_OTHER_SIDE]
+        return criterion.model_copy(update={"at_least": at_least, "max_drop": None})
+
+    def restated(self, result: Any, files: dict[str, bytes], budget: Budget) -> Any:
+        """`files` are the stand-in's attachments, and become this result's."""
+        request, readings = self.asked, self.readings
+        files.pop("report", None)
+        result.warnings += [*self.notices, *self.procedure.own.warnings]
+        if request.kind == "influence":
+            return influence.restated(request, result, readings, budget)
+        if any(each.code == "solver_tolerance" for each in result.assumptions):
+            self.procedure.caveat = ""
+        result.assumptions = self._without_our_freezing(result.assumptions)
+        certificate = CertificateFile.model_validate_json(files.pop("certificate"))
+        attacks = certificate.attacks
+        if certificate.columns is not None:
+            columns = Columns(np.array(certificate.columns), readings.table.features.shape[1])
+            attacks = [*map(columns.widened, attacks)]
+        if request.kind == "breakdown":
+            return self._bracket(request, result, attacks, files, budget)
+        scores = Scores.model_validate_json(files["scores"])
+        result, scores = restated_guarantee(request, result, scores, attacks, readings, budget)
+        files["scores"] = scores.model_dump_json().encode()
+        return result
+
+    def _bracket(
+        self,
+        request: BreakdownRequest,
+        found: BreakdownResult,
+        attacks: Any,
+        files: dict[str, bytes],
+        budget: Budget,
+    ) -> BreakdownResult:
+        procedure, readings = self.procedure, self.readings
+        if not procedure.obstacles and not self._starts_alike(found):
+            procedure.obstacles = [_OTHER_SIDE]
+        result = restated_bracket(request, found, attacks, readings, budget, strengthened)
+        # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
+        steady = not procedure.obstacles and result.verdict == found.verdict
+        result.recommendations = result.recommendations if steady else []
+        if plane := redrawn(result, readings.table):
+            files["plane"] = plane.model_dump_json().encode()
+        elif procedure.obstacles or not result.witness or result.rows_upper != found.rows_upper:
+            files.pop("plane", None)
+        return result
+
+    def _starts_alike(self, found: BreakdownResult) -> bool:
+        """A proof keeps the stand-in's own sign, prediction or significance."""
+        values, readings = found.criterion_values, self.readings
+        if values is None or readings.criterion.type in ("angle", "metric"):
+            return True
+        if (
+            isinstance(readings.criterion, PredictionCriterion)
+            and readings.table.dataset.has_several_classes
+        ):
+            row = readings.table.encode_row(readings.criterion.row)[None]
+            return bool(self._scores(row).argmax() == readings.clean.predicted("criterion")[0])
+        return (values.clean > values.limit) == (readings.clean_reading > readings.limit)
+
+    def _without_our_freezing(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
+        theirs = self.procedure.own.model.has_frozen_scaling()
+        return [each for each in assumptions if theirs or not each.code.startswith("frozen_")]
+
+
+def _compare_fits(
+    model: Model, table: Table, clean: Retrained, our_scores: Callable[[Floats], Floats]
+) -> Obstacle | Notice | None:
+    """Whether the stand-in is the model that the user's code trains.
+
+    It gives an obstacle if they really differ, and a warning if a solver's tolerance explains it.
+    """
+    places = table.first_copies()
+    sample = slice(None, None, len(places) // _MOST_ROWS + 1)
+    ours, theirs = our_scores(table.features[places[sample]]), clean.scores("training")[sample]
+    several = table.dataset.has_several_classes
+    multinomial = several and model.is_multinomial()
+    if multinomial:
+        ours, theirs = (scores - scores.mean(axis=1, keepdims=True) for scores in (ours, theirs))
+    free = model.fit_intercept and model.intercept_scaling is None
+    if model.loss == "hinge" and free and not several:
+        ours = _shifted(ours, theirs, table.signs()[places[sample]])
+    if (apart := scores_apart(ours, theirs)) <= SAME_FIT:
+        return None
+    size = f"Its scores differ by {apart:.1%} of their spread"
+    # A solver is rightly careless of rows far from the boundary, so their scores are squashed.
+    large = scores_apart(2 * np.tanh(ours / 2), 2 * np.tanh(theirs / 2)) > _SOLVER_NOISE
+    if model.is_multinomial():
+        chances = partial(softmax, axis=1) if multinomial else expit
+        widest = float(np.abs(chances(ours) - chances(theirs)).max())
+        size += f", and its probabilities by up to {widest:.2g}"
+        large = (large and not multinomial) or widest > _PROBABILITY_NOISE
+    if not large:
+        message = f"Your fit is near the exact minimum, which any proof here is about. {size}."
+        return Notice(code="fit_differs", message=message)
+    cause = "Lower its `tol`, or scale the columns."
+    if not model.is_linear() and len(places) > EXACT_UP_TO_ROWS:
+        cause = f"Past {EXACT_UP_TO_ROWS:,} rows our kernel is of low rank, and yours is not."
+    return Obstacle(f"Your fit is not the minimum that a proof would be about. {size}. {cause}")
+
+
+def _shifted(ours: Floats, theirs: Floats, signs: Floats) -> Floats:
+    """Our scores with their intercept, since several tie while no row crosses the hinge's kink."""
+    shifted = ours + np.mean(theirs - ours)
+    crosses = np.abs(np.sign(signs * shifted - 1) - np.sign(signs * ours - 1)) == 2
+    clearly = np.minimum(np.abs(signs * shifted - 1), np.abs(signs * ours - 1)) > 2e-3
+    return ours if np.any(crosses & clearly) else shifted
