@@ -341,7 +341,7 @@ def _harden_request(request: BreakdownRequest, result: BreakdownResult) -> Harde
     if result.verdict == "pass" or getattr(request.criterion, "type", None) == "significance":
         return None
     criterion = request.criterion or _what_failed(noticeable(result.harm))
-    fields = request.model_dump(exclude={"prove", "tol"})
+    fields = request.model_dump(exclude={"prove", "tol", "steps"})
     fields |= {} if criterion.type == "angle" else {"reference_direction": None}
     return HardenRequest.model_validate(fields | {"kind": "harden", "criterion": criterion})
 
