@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, cast
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.steps import Part
 from breakdown.proof import enclosure
 from breakdown.proof.balls import inequality
 from breakdown.proof.balls.inequality import applies_to
@@ -31,7 +32,6 @@ from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
-from breakdown.proof.steps.described import Part
 from breakdown.proof.steps.drift import step_obstacle
 
 Hints = dict[str, Any]

@@ -18,9 +18,9 @@ from breakdown.model.columns import Levels
 from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.space import Space
+from breakdown.model.steps import Steps
 from breakdown.proof.contamination import Arbitrary, Contamination
 from breakdown.proof.limits import Doubt, Limits, Probes
-from breakdown.proof.steps.described import Steps
 from breakdown.proof.worst_rows import Suspects
 
 AngleMetric = Literal["euclidean", "covariance"]

@@ -5,7 +5,7 @@ import numpy as np
 from breakdown.api_schemas import steps as asked
 from breakdown.data.table import Table
 from breakdown.model.space import Space
-from breakdown.proof.steps.described import Category, Imputer, Scaler, Steps
+from breakdown.model.steps import Category, Imputer, Scaler, Steps
 
 
 def posed_steps(steps: asked.Steps, space: Space, table: Table) -> Steps:

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.steps import Part
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.steps.described import Part
 from breakdown.proof.steps.statistics import Range, column_ranges
 
 
