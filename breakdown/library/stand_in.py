@@ -132,11 +132,12 @@ class StandIn:
             procedure.obstacles = [_OTHER_SIDE]
         result = restated_bracket(request, found, attacks, readings, budget, strengthened)
         # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
-        steady = not procedure.obstacles and result.verdict == found.verdict
+        steady = procedure.trains_as_stand_in and result.verdict == found.verdict
         result.recommendations = result.recommendations if steady else []
+        same = procedure.trains_as_stand_in and result.rows_upper == found.rows_upper
         if plane := redrawn(result, readings.table):
             files["plane"] = plane.model_dump_json().encode()
-        elif procedure.obstacles or not result.witness or result.rows_upper != found.rows_upper:
+        elif not (same and result.witness):
             files.pop("plane", None)
         return result
 

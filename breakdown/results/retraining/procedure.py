@@ -36,6 +36,19 @@ class Obstacle:
         return cls(f"{reason} {cure}", harmless_rows)
 
 
+@dataclass(frozen=True)
+class CoveredStep:
+    """One that bad rows change, and that the stand-in's proof is told to allow for.
+
+    The proof stands. The stand-in's witnesses still leave the step frozen, so they are replayed.
+    """
+
+    name: str
+    """It completes "Retraining works out … again"."""
+    cure: str
+    """How to freeze it, which is said if no proof is found."""
+
+
 def reasons(obstacles: Sequence[Obstacle]) -> str:
     return " ".join(dict.fromkeys(each.reason for each in obstacles))
 
@@ -84,6 +97,7 @@ class Retrained(ABC):
 
 class Procedure(ABC):
     obstacles: Sequence[Obstacle] = ()
+    covered: Sequence[CoveredStep] = ()
     assumptions: Sequence[Assumption] = ()
     """Those that the stand-in's result does not have."""
     caveat: str = ""
@@ -92,6 +106,11 @@ class Procedure(ABC):
     """What went wrong in each training so far that gave no model."""
     counts_no_fit_as_broken: bool = False
     """Whether separating the classes, or leaving only one, breaks the model by definition."""
+
+    @property
+    def trains_as_stand_in(self) -> bool:
+        """Whether what is shown of the stand-in on some bad rows is also true of the procedure."""
+        return not (self.obstacles or self.covered)
 
     @property
     @abstractmethod

@@ -23,17 +23,19 @@ from breakdown.api_schemas.kinds.guarantee import (
     Scores,
 )
 from breakdown.api_schemas.metrics import MetricLimits
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.model.classes import runners_up
-from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics
-from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY
+from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
+from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
+from breakdown.results.models import with_constants
 from breakdown.results.retraining.procedure import Obstacle, Procedure, reasons
 from breakdown.results.retraining.readings import Readings, Replay, leads
 from breakdown.results.sentences import promise
-from breakdown.wording import counted
+from breakdown.wording import counted, joined
 
 Grow = Callable[[Replay, Readings, float | None, int, Budget], Replay | None]
 """Adds rows, within a radius and a number of trainings, until the procedure's model is broken."""
@@ -59,7 +61,9 @@ def restated_bracket(
     shown = None if replay is None else readings.reading(replay.model)
     if witness is not None and replay is None and result.criterion_values:
         shown = result.criterion_values.shown
-    no_proof = reasons(obstacles) or result.no_proof_reason
+    no_proof = reasons(obstacles) or _with_cures(result.no_proof_reason, procedure)
+    if procedure.covered and not no_proof and lacks_proof(lower, upper, tolerated):
+        no_proof = _BROKEN_IF_FROZEN if request.prove else NOT_ASKED
     changes: dict[str, object] = {
         "rows_lower": lower,
         "rows_upper": upper,
@@ -76,14 +80,40 @@ def restated_bracket(
         "warnings": warnings_for(_warnings(result, witness), readings, replay),
         "assumptions": assumptions_for(result.assumptions, procedure, lower > 1),
         "harm": [],
+        "model": _subject(request.model, result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
     if tolerated is not None and harm_is_asked(request, upper, tolerated):
         within = [each for each in (*replays, replay) if each and each.size <= tolerated]
         changes["harm"] = _harm(request, within, readings)
-    if obstacles:
-        changes["model"] = request.model
     return concluded(request, result.model_copy(update=changes), readings.table, procedure.caveat)
+
+
+_BROKEN_IF_FROZEN = (
+    "A proof must also hold where every step comes out as it does on the clean rows, and there a "
+    "witness breaks the model."
+)
+
+
+def _with_cures(reason: str | None, procedure: Procedure) -> str | None:
+    """The stand-in's reason for having no proof, and the steps that made one harder to find."""
+    if reason in (None, NOT_ASKED) or not procedure.covered:
+        return reason
+    steps = joined([*dict.fromkeys(each.name for each in procedure.covered)])
+    cures = " ".join(dict.fromkeys(each.cure for each in procedure.covered))
+    return (
+        f"{reason} Retraining works out {steps} again from the bad rows, which a proof must allow "
+        f"for. {cures}"
+    )
+
+
+def _subject(
+    asked: Model, stand_in: Model | None, obstacles: Sequence[Obstacle], readings: Readings
+) -> Model | None:
+    """The spec that the restated figures are about."""
+    if obstacles:
+        return asked
+    return with_constants(asked, readings.table) if readings.procedure.covered else stand_in
 
 
 def _witness(
@@ -111,7 +141,7 @@ def _witness(
         return None, None
     best = min(found, key=lambda each: each.size)
     witness = readings.witness(best)
-    if own is not None and best.bad_rows == bad_rows_in(own) and not procedure.obstacles:
+    if own is not None and best.bad_rows == bad_rows_in(own) and procedure.trains_as_stand_in:
         # What is proved of the exact minimum on these rows still holds.
         witness.proved, witness.separated = own.proved, own.separated
     return witness, best
@@ -270,6 +300,7 @@ def restated_guarantee(
     kept = [each for each in result.warnings if same or each.code not in _OF_THE_WITNESS]
     pair = readings.weakest_pair(worst.witness.model, True)
     has_proof = metrics["accuracy"].proved is not None or "proved" in scores.status
+    exact = result.witness.proved and same and holds and not procedure.covered
     changes = {
         "fit": readings.clean.described(),
         "angle_degrees": AngleLimits(
@@ -278,12 +309,12 @@ def restated_guarantee(
         "coefficients": _coefficients(result, worst, holds),
         "metrics": GuaranteedMetrics.model_validate(dict(result.metrics) | metrics),
         "predictions": PredictionCounts.of(scores.status, copies.tolist()),
-        "witness": readings.witness(worst.witness, result.witness.proved and same and holds),
+        "witness": readings.witness(worst.witness, exact),
         "weakest_pair": pair or readings.weakest_pair(worst.most_turned.model, False),
-        "no_proof_reason": reasons(obstacles) or result.no_proof_reason,
+        "no_proof_reason": reasons(obstacles) or _with_cures(result.no_proof_reason, procedure),
         "warnings": warnings_for(kept, readings, worst.witness),
         "assumptions": assumptions_for(result.assumptions, procedure, has_proof),
-        "model": result.model if holds else request.model,
+        "model": _subject(request.model, result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
     result = result.model_copy(update=changes)
