@@ -7,6 +7,7 @@ from pydantic import Field
 from breakdown.api_schemas.contamination import THREATS
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import RefittedModel, check_refits
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import refusal
 
@@ -43,7 +44,11 @@ def check_table(dataset: Dataset) -> None:
 
 def check_question(request: object, models: list[Model], dataset: Dataset) -> None:
     """Of every kind but `fit`, which takes any model."""
-    if not dataset.has_several_classes:
+    for model in models:
+        if isinstance(model, RefittedModel):
+            check_refits(request, model)
+    models = [model for model in models if isinstance(model, Model)]
+    if not models or not dataset.has_several_classes:
         return
     criterion: Criterion | None = getattr(request, "criterion", None)
     kind, field = criterion and criterion.type, "model" if hasattr(request, "model") else "models"

@@ -100,6 +100,16 @@ class Model(RequestBody):
     )
     name: str | None = Field(default=None, max_length=200)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_estimator(cls, given: object) -> object:
+        if isinstance(given, dict) and "estimator" in given:
+            raise ValueError(
+                "Only `breakdown`, `guarantee` and `pab` take an `estimator`. This needs a spec, "
+                "which has a `loss`."
+            )
+        return given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(self._strengths()) > 1:
@@ -177,13 +187,15 @@ class Model(RequestBody):
         scaling = True if self.standardize is None else self.standardize
         update: dict[str, object] = {"kernel": kernel, "standardize": scaling}
         if isinstance(weights := self.class_weight, dict):
-            update["class_weight"] = _by_class(weights, dataset, f"{field}.class_weight")
+            update["class_weight"] = weights_by_class(weights, dataset, f"{field}.class_weight")
         if not self.states_regularization():
             update["regularization"] = DEFAULT_REGULARIZATION
         return self.model_copy(update=update)
 
 
-def _by_class(given: dict[str, float], dataset: Dataset | None, field: str) -> dict[str, float]:
+def weights_by_class(
+    given: dict[str, float], dataset: Dataset | None, field: str
+) -> dict[str, float]:
     """Keyed as the dataset spells its classes."""
     classes = ["-1", "1"] if dataset is None else [entry.value for entry in dataset.classes]
     positive = "1" if dataset is None else dataset.positive

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
+from breakdown.api_schemas.estimators import ESTIMATORS, OwnEstimator
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.results.admission import Described, admitted
@@ -114,6 +115,13 @@ def _order(request: JobRequest, describe: Callable[[str], Described]) -> Order:
         except ServiceError as error:
             raise refusal(error.problem.code, field, error.problem.detail) from error
 
+    models = getattr(request, "models", None) or [getattr(request, "model", None)]
+    if any(isinstance(model, OwnEstimator) for model in models):
+        detail = (
+            "Your own estimator can be trained only by the library, in your process. The service "
+            f"trains {', '.join(ESTIMATORS)}."
+        )
+        raise refusal("unknown_estimator", "models" if request.kind == "pab" else "model", detail)
     training, test = named_by("dataset_id"), named_by("test_dataset_id")
     resolved, warnings = admitted(request, training, test)
     return Order(request=resolved, warnings=warnings)

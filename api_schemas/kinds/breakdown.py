@@ -15,7 +15,7 @@ from breakdown.api_schemas.contamination import (
 from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.steps import RetrainedSteps
@@ -24,7 +24,7 @@ from breakdown.api_schemas.witnesses import Replacement as Replacement
 from breakdown.api_schemas.witnesses import Witness as Witness
 
 
-class BreakdownRequest(ModelRequest):
+class BreakdownRequest(AnyModelRequest):
     """Bracket the fewest corrupted rows that break the model."""
 
     kind: Literal["breakdown"]

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from breakdown.api_schemas.base import Notice, ResponseBody
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator
 from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
 from breakdown.api_schemas.models import Fit, Model
 
@@ -42,6 +43,23 @@ class ModelRequest(JobRequestBase):
 
     def submission_warnings(self) -> list[Notice]:
         return self.model.default_warnings()
+
+
+class AnyModelRequest(ModelRequest):
+    """A job that also takes a model which can only be refitted."""
+
+    model: SpecOrEstimator
+
+    @property
+    def refitted(self) -> RefittedModel | None:
+        """`model`, unless that is a spec. Ask this before you read `model` as one."""
+        return self.model if isinstance(self.model, RefittedModel) else None
+
+    def resolved(self, dataset: Dataset | None) -> Self:
+        request = super().resolved(dataset)
+        if request.refitted is None:
+            return request
+        return request.model_copy(update={"model": request.refitted.seeded(self.seed)})
 
 
 class FitRequest(ModelRequest):

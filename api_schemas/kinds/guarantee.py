@@ -12,7 +12,7 @@ from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows
 from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
-from breakdown.api_schemas.kinds.fit import ModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.metrics import (
     ALWAYS_GIVEN,
     GIVEN_BY_DEFAULT,
@@ -30,7 +30,7 @@ from breakdown.api_schemas.witnesses import Assumption, Witness
 _CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
 
 
-class GuaranteeRequest(ModelRequest):
+class GuaranteeRequest(AnyModelRequest):
     """What can so many bad rows do to the angle, the coefficients, the scores and the metrics?"""
 
     kind: Literal["guarantee"]

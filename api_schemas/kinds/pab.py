@@ -10,6 +10,7 @@ from breakdown.api_schemas.classes import WeakestPair, check_question, class_siz
 from breakdown.api_schemas.contamination import THREATS
 from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator
 from breakdown.api_schemas.kinds.base import (
     DatasetId,
     DatasetOrScenarioRequest,
@@ -33,7 +34,7 @@ from breakdown.api_schemas.scenarios import (
 REPLICATIONS_PER_SHARD = 10
 _WORK_PER_SHARD = 600_000
 """In rows fitted, each on a few columns: about three seconds."""
-_WORK_ON_A_TABLE, _WORK_TO_ATTACK = 3, 20
+_WORK_ON_A_TABLE, _WORK_TO_ATTACK, _WORK_OF_AN_ESTIMATOR = 3, 20, 30
 _WDBC_SMALLER_CLASS = 212
 _DEFAULT_TRAIN_CAP = 500
 _USUAL_FLIPS = LabelFlipPerturbation(
@@ -55,7 +56,7 @@ class PabRequest(DatasetOrScenarioRequest):
 
     kind: Literal["pab"]
     scenario: ScenarioName | None = None
-    models: list[Model] | None = Field(
+    models: list[SpecOrEstimator] | None = Field(
         default=None,
         min_length=1,
         max_length=20,
@@ -111,7 +112,7 @@ class PabRequest(DatasetOrScenarioRequest):
                 "`whole_table` trains on every row of a dataset. Leave `scenario`, "
                 "`train_per_class` and `tune_per_class` out."
             )
-        if any(model.regularization_grid for model in self.models or ()):
+        if _tunes(self.models or []):
             raise ValueError(
                 "`whole_table` leaves no rows to tune a grid on. Give `regularization` or `C`; a "
                 "`fit` job tunes one."
@@ -137,9 +138,12 @@ class PabRequest(DatasetOrScenarioRequest):
         assert self.models and self.perturbation
         fits = 0.0
         for model in self.models:
+            attack = _WORK_TO_ATTACK * (self.perturbation.type == "adversarial")
+            if isinstance(model, RefittedModel):
+                fits += _WORK_OF_AN_ESTIMATOR * (1 + attack)
+                continue
             # A Gaussian kernel's space has about as many columns as there are rows.
             width = max(1, rows / 20) if isinstance(model.kernel, GaussianKernel) else 1
-            attack = _WORK_TO_ATTACK * (self.perturbation.type == "adversarial")
             fits += width * (len(model.regularization_grid or [0]) + attack)
         on_table = 1 if self.scenario else _WORK_ON_A_TABLE
         return rows * fits * len(self.perturbation.levels) * on_table
@@ -160,6 +164,9 @@ class PabRequest(DatasetOrScenarioRequest):
         )
 
     def _check_scenario(self) -> None:
+        if any(isinstance(model, RefittedModel) for model in self.models or ()):
+            detail = "A scenario takes model specs, and no estimators. Give a `dataset_id`."
+            raise refusal("dataset_required", "models", detail)
         if self.test_dataset_id is not None:
             detail = "A scenario draws its own test rows. Leave `test_dataset_id` out."
             raise refusal("dataset_required", "test_dataset_id", detail)
@@ -184,8 +191,7 @@ class PabRequest(DatasetOrScenarioRequest):
         train = self.train_per_class or max(1, min(smaller // 2, _DEFAULT_TRAIN_CAP))
         tune = self.tune_per_class
         if tune is None:
-            tuned = any(model.regularization_grid for model in models)
-            tune = max(1, min((smaller - train) // 2, train)) if tuned else 0
+            tune = max(1, min((smaller - train) // 2, train)) if _tunes(models) else 0
         filled = self._filled(models, dataset, _USUAL_FLIPS, train, tune, smaller)
         if not dataset.has_several_classes:
             return filled
@@ -197,7 +203,7 @@ class PabRequest(DatasetOrScenarioRequest):
         _check_fits_in_training_rows(perturbation, positives, dataset.n_rows, "Lower it.")
         filled = self.model_copy(
             update={
-                "models": _resolved(models, dataset),
+                "models": _resolved(models, dataset, self.seed),
                 "perturbation": perturbation,
                 "replications": 1 if perturbation.type == "adversarial" else self.replications,
             }
@@ -222,7 +228,7 @@ class PabRequest(DatasetOrScenarioRequest):
                 f"{train} for training and {tune} for tuning. Lower `train_per_class` or "
                 "`tune_per_class`.",
             )
-        if tune == 0 and any(model.regularization_grid for model in models):
+        if tune == 0 and _tunes(models):
             detail = "A grid is tuned on the tuning rows: raise `tune_per_class` above 0."
             raise refusal("too_few_rows", "tune_per_class", detail)
         perturbation = self.perturbation or default_perturbation
@@ -231,7 +237,7 @@ class PabRequest(DatasetOrScenarioRequest):
         _check_fits_in_training_rows(perturbation, train, classes * train, cure)
         return self.model_copy(
             update={
-                "models": _resolved(models, dataset),
+                "models": _resolved(models, dataset, self.seed),
                 "perturbation": perturbation,
                 "train_per_class": train,
                 "tune_per_class": tune,
@@ -239,8 +245,13 @@ class PabRequest(DatasetOrScenarioRequest):
         )
 
 
-def _resolved(models: list[Model], dataset: Dataset | None) -> list[Model]:
-    return [model.resolved(dataset, f"models.{at}") for at, model in enumerate(models)]
+def _tunes(models: list[Model]) -> bool:
+    return any(isinstance(model, Model) and model.regularization_grid for model in models)
+
+
+def _resolved(models: list[Model], dataset: Dataset | None, seed: int) -> list[Model]:
+    each = [model.resolved(dataset, f"models.{at}") for at, model in enumerate(models)]
+    return [model.seeded(seed) if isinstance(model, RefittedModel) else model for model in each]
 
 
 def _check_fits_in_training_rows(
@@ -284,7 +295,7 @@ class PabPoint(ResponseBody):
 
 
 class PabCurve(ResponseBody):
-    model: Model
+    model: SpecOrEstimator
     points: list[PabPoint]
 
     def first_broken(self) -> PabPoint | None:

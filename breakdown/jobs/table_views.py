@@ -36,6 +36,9 @@ def columns_worth_keeping(request: JobRequest, context: Context) -> Columns | No
     """None unless most columns are empty, so that any other table's results list them all."""
     if request.kind not in KINDS or context.table.dataset.stored_entries is None:
         return None
+    if getattr(request, "refitted", None):
+        # A forest draws its columns from all of them, empty or not.
+        return None
     used = in_use(request, context.table, context.test_table)
     count = int(used.sum())
     if len(used) - count <= max(count, _HARMLESS_EMPTY_COLUMNS):

@@ -42,7 +42,7 @@ def _require_penalty(asked: JobRequest) -> None:
     """Under a default λ, a verdict or a floor would be about a model that nobody trains."""
     is_gate = asked.kind == "breakdown" and asked.tolerate_fraction is not None
     model = getattr(asked, "model", None) if is_gate or asked.kind == "guarantee" else None
-    if model is not None and not (model.has_bounded_loss() or model.states_regularization()):
+    if isinstance(model, Model) and not (model.has_bounded_loss() or model.states_regularization()):
         detail = (
             f"A {'gate' if is_gate else 'guarantee'} is about the model that you train, and its "
             "penalty decides the answer. Give `C` or `regularization`; scikit-learn's default "
@@ -102,7 +102,7 @@ def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
     given |= {f"models.{at}": each for at, each in enumerate(getattr(asked, "models", None) or ())}
     width = None if dataset is None else len(dataset.feature_names)
     for field, model in given.items():
-        if model is not None:
+        if isinstance(model, Model):
             model.check_width(2 if asked.kind == "prediction_map" else width, field)
 
 
@@ -216,7 +216,7 @@ def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
         )
         raise refusal("positive_required", "dataset_id", detail)
     assert isinstance(asked, ModelRequest)
-    if found := model_obstacle(asked.model):
+    if isinstance(asked.model, Model) and (found := model_obstacle(asked.model)):
         detail = f"This table is sparse, so its model needs {found[1]}. {_OR_DENSE}"
         raise refusal("sparse_not_supported", f"model.{found[0]}", detail)
 
@@ -250,11 +250,9 @@ def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Tab
     """Those that every kind of job shares."""
     notices = [*result.warnings, *of_request]
     if table is not None:
-        notices += [
-            *table.dataset.warnings,
-            *table_warnings(table),
-            *collinearity_warnings(table, result),
-        ]
+        notices += [*table.dataset.warnings, *table_warnings(table)]
+        if getattr(result, "method", None) != "refits":
+            notices += collinearity_warnings(table, result)
     of_several = ("fit", "breakdown", "guarantee", "harden", "pab", "influence")
     if getattr(result, "kind", None) in of_several:
         # It asks for a `positive`, which these do without. Its words are part of a dataset's id.

@@ -1,0 +1,199 @@
+"""Models that can only be refitted: a scikit-learn estimator by name, or the caller's own."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, TypeAdapter
+from pydantic.json_schema import SkipJsonSchema
+
+from breakdown.api_schemas.base import Notice, RequestBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimator_params import (
+    DecisionTreeParams,
+    ExtraTreesParams,
+    HistGradientBoostingParams,
+    KNeighborsParams,
+    Params,
+    RandomForestParams,
+)
+from breakdown.api_schemas.models import Model, weights_by_class
+from breakdown.api_schemas.problems import refusal
+
+
+class RefittedModel(RequestBody):
+    """It has no spec, so it is answered by refits alone."""
+
+    estimator: str
+    name: str | None = Field(default=None, max_length=200)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.estimator
+
+    def default_warnings(self) -> list[Notice]:
+        return []
+
+    def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
+        return self
+
+    def seeded(self, seed: int) -> Self:
+        return self
+
+
+class OwnEstimator(RefittedModel):
+    """Stands in a request for an object that only the library's caller has."""
+
+    estimator: Literal["own"] = "own"
+
+
+class NamedEstimator(RefittedModel):
+    params: Params
+
+    module: ClassVar[str]
+    """Where scikit-learn keeps the class."""
+
+    def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
+        assert dataset is not None
+        if (directions := getattr(self.params, "monotonic_cst", None)) is not None:
+            _check_directions(directions, dataset, f"{field}.params.monotonic_cst")
+        if not isinstance(weights := getattr(self.params, "class_weight", None), dict):
+            return self
+        where = f"{field}.params.class_weight"
+        return self._with(class_weight=weights_by_class(weights, dataset, where))
+
+    def seeded(self, seed: int) -> Self:
+        unseeded = getattr(self.params, "random_state", 0) is None
+        return self._with(random_state=seed) if unseeded else self
+
+    def _with(self, **params: object) -> Self:
+        return self.model_copy(update={"params": self.params.model_copy(update=params)})
+
+    def call(self) -> str:
+        """As Python code, with the parameters that are not scikit-learn's defaults."""
+        given = self.params.model_dump(exclude_defaults=True).items()
+        return f"{self.estimator}({', '.join(f'{name}={value!r}' for name, value in given)})"
+
+
+def _check_directions(directions: list[int], dataset: Dataset, field: str) -> None:
+    if dataset.has_several_classes:
+        detail = "`monotonic_cst` needs two classes. Leave it out, or name a `positive` class."
+        raise refusal("needs_two_classes", field, detail)
+    if len(directions) != len(dataset.feature_names):
+        detail = (
+            f"`monotonic_cst` has {len(directions):,} entries, and the dataset has "
+            f"{len(dataset.feature_names):,} features. Give one per name in `feature_names`."
+        )
+        raise refusal("invalid_request", field, detail)
+
+
+class HistGradientBoosting(NamedEstimator):
+    estimator: Literal["HistGradientBoostingClassifier"]
+    params: HistGradientBoostingParams = Field(default_factory=HistGradientBoostingParams)
+
+    module = "sklearn.ensemble"
+
+    def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
+        if dataset is not None and dataset.stored_entries is not None:
+            detail = (
+                f"This table is sparse, and {self.estimator} takes only dense ones. Choose another "
+                "estimator, or give the table as a dense one."
+            )
+            raise refusal("sparse_not_supported", f"{field}.estimator", detail)
+        return super().resolved(dataset, field)
+
+
+class RandomForest(NamedEstimator):
+    estimator: Literal["RandomForestClassifier"]
+    params: RandomForestParams = Field(default_factory=RandomForestParams)
+
+    module = "sklearn.ensemble"
+
+
+class ExtraTrees(NamedEstimator):
+    estimator: Literal["ExtraTreesClassifier"]
+    params: ExtraTreesParams = Field(default_factory=ExtraTreesParams)
+
+    module = "sklearn.ensemble"
+
+
+class DecisionTree(NamedEstimator):
+    estimator: Literal["DecisionTreeClassifier"]
+    params: DecisionTreeParams = Field(default_factory=DecisionTreeParams)
+
+    module = "sklearn.tree"
+
+
+class KNeighbors(NamedEstimator):
+    estimator: Literal["KNeighborsClassifier"]
+    params: KNeighborsParams = Field(default_factory=KNeighborsParams)
+
+    module = "sklearn.neighbors"
+
+    def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
+        assert dataset is not None
+        if dataset.has_row_weights:
+            detail = (
+                f"{self.estimator} takes no row weights, nor counts that are fractional or too "
+                "large to list. Choose another estimator, or upload the table without them."
+            )
+            raise refusal("weights_not_supported", f"{field}.estimator", detail)
+        if self.params.n_neighbors > dataset.n_rows:
+            detail = f"The table has only {dataset.n_rows:,} rows. Lower `n_neighbors`."
+            raise refusal("too_few_rows", f"{field}.params.n_neighbors", detail)
+        return self
+
+
+OfferedEstimator = Annotated[
+    HistGradientBoosting | RandomForest | ExtraTrees | DecisionTree | KNeighbors,
+    Field(
+        discriminator="estimator",
+        description="scikit-learn's class of that name, trained on the dataset's encoded features. "
+        "It is only refitted, so nothing is proved.",
+    ),
+]
+ESTIMATORS: dict[str, type[NamedEstimator]] = {
+    get_args(schema.model_fields["estimator"].annotation)[0]: schema
+    for schema in get_args(get_args(OfferedEstimator)[0])
+}
+_OFFERED: TypeAdapter[NamedEstimator] = TypeAdapter(OfferedEstimator)
+
+
+def model_from(given: Any) -> Any:
+    """Chooses the schema first, so that a fault is reported against that one alone."""
+    if isinstance(given, Model | RefittedModel):
+        return given
+    if not isinstance(given, Mapping) or "estimator" not in given:
+        return Model.model_validate(given)
+    if given["estimator"] == "own":
+        return OwnEstimator.model_validate(given)
+    return _OFFERED.validate_python(given)
+
+
+if TYPE_CHECKING:
+    # A job sets a `RefittedModel` aside in its first lines, so all later code gets a spec.
+    SpecOrEstimator = Model
+else:
+    SpecOrEstimator = Annotated[
+        Model | OfferedEstimator | SkipJsonSchema[OwnEstimator], BeforeValidator(model_from)
+    ]
+
+_NEED_A_SPEC = {
+    "reference_direction": "is compared with coefficients",
+    "tol": "widens a proof",
+    "steps": "is for a proof",
+}
+
+
+def check_refits(request: object, model: RefittedModel) -> None:
+    """Refuses the options that need coefficients or a proof."""
+    for field, need in _NEED_A_SPEC.items():
+        if getattr(request, field, None) is not None:
+            detail = f"`{field}` {need}, and {model.title} is only refitted. Leave it out."
+            raise refusal("needs_model_spec", field, detail)
+    criterion = getattr(request, "criterion", None)
+    if criterion is not None and criterion.type in ("sign", "significance"):
+        detail = (
+            f"A `{criterion.type}` criterion is about a coefficient, and {model.title} is only "
+            "refitted. Use a `metric` or `prediction` criterion."
+        )
+        raise refusal("needs_model_spec", "criterion", detail)
