@@ -19,7 +19,7 @@ ROUNDING_NOISE = 1e-14
 _SAFE_TO_SQUARE = 1e140
 _HARMLESS = 1e-12
 _NO_SPREAD = 1e-9
-_NORMAL_SPREAD = 1.482602218505602
+NORMAL_SPREAD = 1.482602218505602
 """A normal distribution's standard deviation over its median absolute deviation."""
 ALIASED_BELOW = 1e-7
 """Of a column's spread. The Hessian squares it, so a fit can resolve nothing finer."""
@@ -82,7 +82,7 @@ class Scaling:
                 center[column] = middle = _median(values, weights)
                 apart = np.abs(values - middle)
                 off = apart > ROUNDING_NOISE * abs(middle) / 2
-                scale[column] = _NORMAL_SPREAD * _lower_median(apart[off], weights[off])
+                scale[column] = NORMAL_SPREAD * _lower_median(apart[off], weights[off])
         return cls(center, scale)
 
     def apply(self, rows: Floats) -> Floats:
