@@ -1,0 +1,208 @@
+"""Procedures that train a classifier from scratch on each bad table."""
+
+import textwrap
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.sparse import issparse
+
+from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.witnesses import BadRows
+from breakdown.arrays import Floats, Ints
+from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
+from breakdown.data.table import Table
+from breakdown.errors import MethodError
+from breakdown.model.columns import Scaling
+from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
+from breakdown.results.retraining.scikit import Scored, fit_quietly, fresh_copy
+
+_SECONDS_PER_FIT, _SECONDS_PER_CELL = 0.1, 2e-6
+
+
+class Classifier(Protocol):
+    """One that is fitted. Its methods take rows in the form that it was trained on."""
+
+    converged: bool
+
+    def scores(self, rows: Any) -> Floats: ...
+    def predicted(self, rows: Any) -> Ints: ...
+
+
+@dataclass
+class Outputs(Retrained):
+    """All that is kept of a model with no spec. A search holds many, and a forest is large."""
+
+    converged: bool
+    answers: dict[Rows, tuple[Floats, Ints]]
+    fit: dict[str, Any]
+    spreads: Floats
+
+    def scores(self, rows: Rows) -> Floats:
+        return self.answers[rows][0]
+
+    def predicted(self, rows: Rows) -> Ints:
+        return self.answers[rows][1]
+
+    @property
+    def coefficients(self) -> None:
+        return None
+
+    @property
+    def predictor(self) -> None:
+        return None
+
+    @property
+    def scale(self) -> Floats:
+        return self.spreads
+
+    def described(self) -> Fit:
+        lacking = [name for name, field in Fit.model_fields.items() if field.is_required()]
+        return Fit.model_validate(dict.fromkeys(lacking) | self.fit | {"converged": self.converged})
+
+
+class Refitting(Procedure):
+    table: Table
+    rows: dict[Rows, tuple[Any, Any]]
+    """As the classifier takes them, with the places among them of the table's rows, each once."""
+
+    @property
+    @abstractmethod
+    def clean_rows(self) -> CleanRows:
+        """Those of `rows["training"]`."""
+
+    @abstractmethod
+    def _trained(self, bad: BadTable, seed: int | None) -> Retrained:
+        """It raises whatever the classifier does. A `seed` takes the place of all its own."""
+
+    def _labels(self, bad: BadTable) -> Ints:
+        """In the terms of `Table.labels`."""
+        dataset = self.table.dataset
+        if dataset.has_several_classes:
+            return bad.labels
+        return (bad.labels == dataset.class_values.index(dataset.positive or "")).astype(int)
+
+    @property
+    def seconds(self) -> float:
+        return _SECONDS_PER_FIT + _SECONDS_PER_CELL * self.table.features.size
+
+    def attempt(self, bad_rows: BadRows, seed: int | None = None) -> Retrained | str:
+        """The model, or why there is none."""
+        bad = BadTable.of(self.clean_rows, bad_rows)
+        if len(np.unique(self._labels(bad)[bad.weights > 0])) < self.table.n_classes:
+            return "A class had no rows left."
+        try:
+            model = self._trained(bad, seed)
+            return model if self._is_finite(model) else "Its scores were not finite."
+        except MemoryError:
+            raise
+        except Exception as error:  # The classifier may raise anything on bad rows.
+            return cause_of(error)
+
+    def _is_finite(self, model: Retrained) -> bool:
+        return all(np.isfinite(model.scores(name)).all() for name in self.rows)
+
+    def train(self, bad_rows: BadRows) -> Retrained | None:
+        return self._noted(bad_rows, self.attempt(bad_rows))
+
+    def _noted(self, bad_rows: BadRows, outcome: Retrained | str) -> Retrained | None:
+        if not isinstance(outcome, str):
+            return outcome
+        self.failures = [*self.failures, outcome]
+        return None
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        """Sparse columns are never magnified, or the rarest words would decide what is near."""
+        features = self.table.features
+        if not issparse(features):
+            return Scaling.weighted(features, self.table.weights).scale
+        variances = features.power(2).mean(axis=0) - features.mean(axis=0) ** 2
+        return np.sqrt(np.maximum(variances, 1.0))
+
+    def _outputs(self, classifier: Classifier, rows: Any, bad: BadTable) -> Outputs:
+        """Of one that was trained on `rows`, which are those of the bad table."""
+        given = {id(each): each for each, _ in self.rows.values()}
+        whole = {key: (classifier.scores(x), classifier.predicted(x)) for key, x in given.items()}
+        answers = {
+            name: (whole[id(each)][0][places], whole[id(each)][1][places])
+            for name, (each, places) in self.rows.items()
+        }
+        of_clean_rows = whole[id(self.rows["training"][0])][1]
+        predicted = classifier.predicted(rows) if bad.points else of_clean_rows[bad.origins]
+        dataset, fit = self.table.dataset, errors_of(predicted, self._labels(bad), bad.weights)
+        classes = dataset.class_values if dataset.has_several_classes else None
+        return Outputs(classifier.converged, answers, fit | {"classes": classes}, self._spreads)
+
+    def _checked_clean(self, classifier: Classifier) -> Outputs:
+        bad = BadTable.of(self.clean_rows, NO_BAD_ROWS)
+        try:
+            model = self._outputs(classifier, self.rows["training"][0], bad)
+        except MemoryError:
+            raise
+        except Exception as error:  # The classifier may raise anything.
+            detail = f"The model of the clean rows cannot predict. {cause_of(error)}"
+            raise MethodError("training_failed", detail) from error
+        if not self._is_finite(model):
+            detail = "The model of the clean rows gives scores that are not finite."
+            raise MethodError("training_failed", detail)
+        return model
+
+
+def cause_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+
+
+def errors_of(predicted: Ints, labels: Ints, weights: Floats) -> dict[str, float]:
+    """As a `Fit` names them."""
+    wrong = predicted != labels
+    each_class = np.bincount(labels, weights * wrong) / np.bincount(labels, weights)
+    return {
+        "training_error": float(np.average(wrong, weights=weights)),
+        "balanced_error": float(each_class.mean()),
+    }
+
+
+class EstimatorProcedure(Refitting):
+    """Trains a scikit-learn estimator on the table's features, with `Table.labels` as y."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        table: Table,
+        test: Table,
+        seed: int,
+        criterion_row: Floats | None = None,
+    ) -> None:
+        self.estimator, self.table, self._seed = estimator, table, seed
+        tables: dict[Rows, Table] = {"training": table, "test": test}
+        self.rows = {name: (each.features, each.first_copies()) for name, each in tables.items()}
+        if criterion_row is not None:
+            self.rows["criterion"] = criterion_row[None], slice(None)
+
+    @cached_property
+    def clean_rows(self) -> CleanRows:
+        return CleanRows.as_stored(self.table)
+
+    @cached_property
+    def clean(self) -> Retrained:
+        bad = BadTable.of(self.clean_rows, NO_BAD_ROWS)
+        try:
+            classifier = self._fitted(self.table.features, bad, None)
+        except ValueError as error:
+            detail = f"The model cannot be trained on these rows. {cause_of(error)}"
+            raise MethodError("training_failed", detail) from error
+        return self._checked_clean(classifier)
+
+    def _trained(self, bad: BadTable, seed: int | None) -> Retrained:
+        rows = bad.features(self.table.features)
+        return self._outputs(self._fitted(rows, bad, seed), rows, bad)
+
+    def _fitted(self, rows: Any, bad: BadTable, seed: int | None) -> Classifier:
+        options = {} if self.table.weights is None else {"sample_weight": bad.weights}
+        used, classes = self._seed if seed is None else seed, np.arange(self.table.n_classes)
+        copy = fresh_copy(self.estimator, used, every_seed=seed is not None)
+        warned = fit_quietly(copy, rows, self._labels(bad), options, used)
+        return Scored(copy, classes, used, not warned)
