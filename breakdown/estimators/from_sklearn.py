@@ -34,7 +34,7 @@ from breakdown.estimators.inputs import (
     is_pandas,
     one_column,
 )
-from breakdown.estimators.own_model import SAME_FIT, Estimator, OwnFit, scores_apart
+from breakdown.estimators.own_model import SAME_FIT, Estimator, OwnFit, Retraining, scores_apart
 from breakdown.estimators.raw_rows import (
     copied,
     indexable,
@@ -133,16 +133,17 @@ class ScikitModel(Estimator):
             found.append(Obstacle(reason))
         return found
 
-    def classifier_obstacles(
-        self, threat: Contamination, criterion: Criterion | None
-    ) -> list[Obstacle]:
+    def retraining(
+        self, threat: Contamination, criterion: Criterion | None, scored: Any
+    ) -> Retraining:
         parts = self.parts
         unknown = [
             Obstacle(f"{name} may train otherwise than a Pipeline, so no proof covers it.")
             for name in parts.unknown_pipelines
         ]
-        return (
-            unknown
+        return Retraining(
+            self.step_obstacles(threat)
+            + unknown
             + search_obstacles(parts.searches)
             + classifier_obstacles(parts.last, threat, self._moves_rows(threat))
         )

@@ -22,6 +22,7 @@ from breakdown.estimators.own_model import (
     SAME_FIT,
     Estimator,
     OwnFit,
+    Retraining,
     SolverRule,
     scores_apart,
 )
@@ -250,11 +251,13 @@ class StatsModel(Estimator):
             found.append(Obstacle.of_step(levels, cure))
         return found
 
-    def classifier_obstacles(
-        self, threat: Contamination, criterion: Criterion | None
-    ) -> list[Obstacle]:
-        if criterion is None or criterion.type != "significance":
-            return []
+    def retraining(
+        self, threat: Contamination, criterion: Criterion | None, scored: Any
+    ) -> Retraining:
+        tested = criterion is not None and criterion.type == "significance"
+        return Retraining(self.step_obstacles(threat) + self._test_obstacles(threat) * tested)
+
+    def _test_obstacles(self, threat: Contamination) -> list[Obstacle]:
         found = []
         if isinstance(getattr(self.results.model, "scaletype", None), str):
             found.append(

@@ -8,12 +8,13 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
 from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.retraining.procedure import CoveredStep, Obstacle
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 SAME_FIT = 0.005
@@ -61,6 +62,18 @@ class OwnFit(ABC):
     @abstractmethod
     def predicted(self, rows: Any) -> Ints:
         """Places among the classes."""
+
+
+@dataclass
+class Retraining:
+    """What training works out again from one kind of bad row."""
+
+    obstacles: list[Obstacle] = field(default_factory=list)
+    covered: list[CoveredStep] = field(default_factory=list)
+    steps: Steps = field(default_factory=Steps)
+    """The `covered` ones, as a proof is told of them."""
+    candidates: list[OwnFit] = field(default_factory=list)
+    """Each classifier that a search may choose, fitted on the clean rows as it sees them."""
 
 
 @dataclass
@@ -124,12 +137,13 @@ class Estimator(OwnModel, ABC):
 
     @abstractmethod
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
-        """Of what comes before the classifier."""
+        """Of what comes before the classifier, to a proof that takes its columns as fixed."""
 
-    def classifier_obstacles(
-        self, threat: Contamination, criterion: Criterion | None
-    ) -> list[Obstacle]:
-        return []
+    @abstractmethod
+    def retraining(
+        self, threat: Contamination, criterion: Criterion | None, scored: Any
+    ) -> Retraining:
+        """`scored` are the rows whose scores are asked about, in the form of X, or None."""
 
     def row_of_features(self, features: Floats) -> Any:
         """One row in the form of X, which here is that of the features."""

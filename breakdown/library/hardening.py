@@ -49,7 +49,8 @@ def with_own_model(
     if stand_in := next((each for each in result.candidates if each.own), None):
         found = _judged(request.model_copy(update={"effort": stand_in.effort}), ask)
         own = stand_in.model_copy(update=dict(found))
-        differs = procedure.obstacles_to(request.contamination, request.criterion)
+        retraining = procedure.retraining(request)
+        differs = retraining.obstacles or retraining.covered
         if differs or (_will_do(stand_in) and not _will_do(own)):
             # The stand-in stays in the running, as one more model to train instead.
             stand_in.own = own.chosen = own.on_frontier = False

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from breakdown.api_schemas.contamination import Contamination
-from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.estimators.inputs import checked_weights, dense
-from breakdown.estimators.own_model import Estimator, OwnFit
+from breakdown.estimators.own_model import Estimator, OwnFit, Retraining
 from breakdown.estimators.raw_rows import (
     Preimages,
     cells_of,
@@ -68,16 +67,20 @@ class OwnProcedure(Procedure):
         if model.regularization_grid:
             changes |= {"regularization": fit.regularization, "regularization_grid": None}
         if model.class_weight == "balanced":
-            changes["class_weight"] = balanced_weights(self.tables.training)
+            changes["class_weight"] = balanced_weights(self.tables.training, digits=17)
         return model.model_copy(update=changes).resolved(self.tables.training.dataset)
 
-    def obstacles_to(self, threat: Contamination, criterion: Criterion | None) -> list[Obstacle]:
-        """Those that the model itself shows, before anything of ours is fitted."""
-        own = self.own
-        found = [*own.step_obstacles(threat), *own.classifier_obstacles(threat, criterion)]
-        found += collinear_obstacles(own.model, threat, self.tables.training)
+    def retraining(self, request: Any) -> Retraining:
+        """With the obstacles that the model itself shows, before anything of ours is fitted."""
+        own, threat = self.own, request.contamination
+        criterion, scored = getattr(request, "criterion", None), self.rows["criterion"][0]
+        if request.kind == "guarantee" or isinstance(criterion, MetricCriterion):
+            scored = self.rows["test"][0]
+        found = own.retraining(threat, criterion, scored)
         of_solver = own.solver.obstacle if self.clean.converged else _NOT_CONVERGED
-        return [*found, of_solver] if of_solver else found
+        found.obstacles += collinear_obstacles(own.model, threat, self.tables.training)
+        found.obstacles += filter(None, [of_solver])
+        return found
 
     @cached_property
     def _clean_rows(self) -> CleanRows:

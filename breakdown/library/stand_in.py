@@ -21,7 +21,7 @@ from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.estimators.own_model import SAME_FIT, scores_apart
+from breakdown.estimators.own_model import SAME_FIT, Retraining, scores_apart
 from breakdown.jobs import retrained_influence as influence
 from breakdown.jobs.bracketing import strengthened
 from breakdown.jobs.plane import redrawn
@@ -30,7 +30,7 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.model.problem import classes_of
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.retraining.procedure import Obstacle, Retrained
+from breakdown.results.retraining.procedure import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.table_forms import Columns
@@ -51,27 +51,56 @@ class StandIn:
     def __init__(self, asked: Any, procedure: OwnProcedure, place: Place, tell: Tell) -> None:
         self.asked, self.procedure, self.place, self.tell = asked, procedure, place, tell
         self.model, self.notices = procedure.stand_in, list[Notice]()
-        tables, criterion = procedure.tables, getattr(asked, "criterion", None)
+        tables = procedure.tables
         self.readings = Readings(asked, tables.training, tables.tested, procedure)
-        procedure.obstacles = procedure.obstacles_to(asked.contamination, criterion)
-        if not procedure.obstacles and asked.kind != "influence":
-            found = _compare_fits(self.model, tables.training, procedure.clean, self._scores)
-            procedure.obstacles = [found] if isinstance(found, Obstacle) else []
-            self.notices += [found] if isinstance(found, Notice) else []
+        self.retraining = Retraining() if asked.kind == "influence" else procedure.retraining(asked)
+        procedure.obstacles, procedure.covered = self.retraining.obstacles, self.retraining.covered
+        if asked.kind != "influence" and self._may_prove:
+            self._compare_fits()
 
-    def _scores(self, features: Floats) -> Floats:
-        """Under our own fit of the stand-in."""
-        asked, tables = self.asked, self.procedure.tables
+    @property
+    def _may_prove(self) -> bool:
+        """A bracket's proof is of use for any number of rows, and a guarantee's for its own."""
+        asked, n_rows = self.asked, self.procedure.tables.training.dataset.n_rows
+        rows = asked.bad_rows(n_rows) if asked.kind == "guarantee" else 1
+        return all(each.harmless_rows >= max(rows, 1) for each in self.procedure.obstacles)
+
+    def _obstruct(self, obstacle: Obstacle) -> None:
+        self.procedure.obstacles = [*self.procedure.obstacles, obstacle]
+
+    def _compare_fits(self) -> None:
+        """The user's own, and then each that their search may choose in its place."""
+        procedure, table = self.procedure, self.procedure.tables.training
+        found = _compare_fits(self.model, table, procedure.clean.scores("training"), self._scores)
+        self.notices += [found] if isinstance(found, Notice) else []
+        for fit in self.retraining.candidates:
+            if isinstance(found, Obstacle) or not self.asked.prove:
+                break
+            penalty = fit.model.model_dump(include={"C", "regularization", "l1_ratio"})
+            theirs = fit.scores(procedure.own.rows)[procedure.rows["training"][1]]
+            model = self.model.model_copy(update=penalty)
+            found = _compare_fits(model, table, theirs, self._scores)
+            if isinstance(found, Obstacle):
+                choice = f"C = {model.C:g}" if model.C else f"λ = {model.regularization:g}"
+                found = Obstacle(f"Your search may choose {choice}. {found.reason}")
+        if isinstance(found, Obstacle):
+            self._obstruct(found)
+
+    def _scores(self, features: Floats, model: Model | None = None) -> Floats:
+        """Under our own fit of the stand-in, or of another model."""
+        asked, tables, model = self.asked, self.procedure.tables, model or self.model
         # A RobustClassifier's search has an effort and a seed of its own.
         search = {"effort": asked.effort, "seed": asked.seed} | tables.own.search
-        fit = FitRequest(kind="fit", dataset_id=asked.dataset_id, model=self.model, **search)
+        fit = FitRequest(kind="fit", dataset_id=asked.dataset_id, model=model, **search)
         return self.place.scores(fit, tables, lambda _, stage: self.tell(0.0, stage), features)
 
     def request(self) -> Any:
         changes: dict[str, Any] = {"model": self.model}
         if self.asked.kind != "influence":
-            changes["prove"] = self.asked.prove and not self.procedure.obstacles
+            changes["prove"] = self.asked.prove and self._may_prove
             changes["tol"] = self.asked.tol or self.procedure.own.solver.tol
+            if changes["prove"] and self.retraining.covered:
+                changes["steps"] = self.retraining.steps
         criterion = getattr(self.asked, "criterion", None)
         if isinstance(criterion, MetricCriterion):
             changes["criterion"] = self._metric_for_stand_in(criterion, changes["prove"])
@@ -94,7 +123,7 @@ class StandIn:
         lost = 1 - readings.metric("agreement", predicted) if criterion.metric == "agreement" else 0
         at_least = min(max(readings.limit + lost, 0.0), 1.0)
         if readings.limit + lost > 1:
-            self.procedure.obstacles = [_OTHER_SIDE]
+            self._obstruct(_OTHER_SIDE)
         return criterion.model_copy(update={"at_least": at_least, "max_drop": None})
 
     def restated(self, result: Any, files: dict[str, bytes], budget: Budget) -> Any:
@@ -128,8 +157,8 @@ class StandIn:
         budget: Budget,
     ) -> BreakdownResult:
         procedure, readings = self.procedure, self.readings
-        if not procedure.obstacles and not self._starts_alike(found):
-            procedure.obstacles = [_OTHER_SIDE]
+        if self._may_prove and not self._starts_alike(found):
+            self._obstruct(_OTHER_SIDE)
         result = restated_bracket(request, found, attacks, readings, budget, strengthened)
         # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
         steady = procedure.trains_as_stand_in and result.verdict == found.verdict
@@ -160,7 +189,7 @@ class StandIn:
 
 
 def _compare_fits(
-    model: Model, table: Table, clean: Retrained, our_scores: Callable[[Floats], Floats]
+    model: Model, table: Table, theirs: Floats, our_scores: Callable[[Floats, Model], Floats]
 ) -> Obstacle | Notice | None:
     """Whether the stand-in is the model that the user's code trains.
 
@@ -168,7 +197,7 @@ def _compare_fits(
     """
     places = table.first_copies()
     sample = slice(None, None, len(places) // _MOST_ROWS + 1)
-    ours, theirs = our_scores(table.features[places[sample]]), clean.scores("training")[sample]
+    ours, theirs = our_scores(table.features[places[sample]], model), theirs[sample]
     several = table.dataset.has_several_classes
     multinomial = several and model.is_multinomial()
     if multinomial:

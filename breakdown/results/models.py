@@ -200,13 +200,13 @@ def frozen(model: Model, threat: Contamination, table: Table) -> Model:
     return as_proved(with_fixed_steps(model, threat, table), threat, table)
 
 
-def balanced_weights(table: Table) -> dict[str, float]:
-    """To four digits. Against one positive class, the rest count as one."""
+def balanced_weights(table: Table, digits: int = 4) -> dict[str, float]:
+    """Against one positive class, the rest count as one."""
     dataset, places = table.dataset, table.first_copies()
     totals = np.bincount(table.class_index[places], table.row_weights(), len(dataset.classes))
     share = totals.sum() / (len(totals) if dataset.has_several_classes else 2)
     if not dataset.has_several_classes:
         positive = np.array(dataset.class_values) == dataset.positive
         totals = np.where(positive, totals, totals[~positive].sum())
-    weights = [float(f"{weight:.4g}") for weight in np.clip(share / totals, 1e-6, 1e6)]
+    weights = [float(f"{weight:.{digits}g}") for weight in np.clip(share / totals, 1e-6, 1e6)]
     return dict(zip(dataset.class_values, weights, strict=True))
