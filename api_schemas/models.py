@@ -220,11 +220,13 @@ class Fit(ResponseBody):
     coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
     standardized_intercept: float | None
     standardized_coefficients: list[float] | None
-    objective: float
+    objective: float | None = Field(description="Null for a model that can only be refitted.")
     training_error: float
     balanced_error: float
-    norm: float = Field(description="‖β‖ or ‖f‖, in the space where the model is fitted.")
-    regularization: float
+    norm: float | None = Field(
+        description="‖β‖ or ‖f‖, in the space where the model is fitted, if it has one."
+    )
+    regularization: float | None = Field(description="λ, if the model has one.")
     converged: bool
     kernel_rank: int | None = Field(default=None, description="Rank of the kernel's factor.")
     standard_errors: list[float | None] | None = Field(

@@ -74,7 +74,7 @@ class Witness(BadRows):
         description="The refit on the contaminated rows. If their number differs, so does its "
         "`regularization`, since C stays as it was."
     )
-    angle_degrees: float
+    angle_degrees: float | None = Field(description="Null for a model that has no direction.")
     clean_error: float = Field(description="The broken model's error on the clean rows.")
     proved: bool = Field(
         description="True if it is proved that the exact refit is broken or, in a guarantee, does "

@@ -10,6 +10,7 @@ NAMES = [
     "recorded",
     "brackets",
     "guarantees",
+    "refits",
     "arguments",
     "fits",
     "searches",

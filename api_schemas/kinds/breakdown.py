@@ -18,6 +18,14 @@ from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, class
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.refits import (
+    DRAWS,
+    MOST_DRAWS,
+    FailedTrainings,
+    Method,
+    RandomDraws,
+    Spread,
+)
 from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, BadRows
 from breakdown.api_schemas.witnesses import Replacement as Replacement
@@ -34,7 +42,8 @@ class BreakdownRequest(AnyModelRequest):
     criterion: Criterion | None = Field(
         default=None,
         description="Default: a turn by 90°. A gate without one also fails if the attacks find "
-        "`harm` of five points, or if the model does not beat the majority class.",
+        "`harm` of five points, or if the model does not beat the majority class. A model "
+        "that can only be refitted is asked about that harm alone.",
     )
     test_dataset_id: TestDatasetId = None
     angle_metric: AngleMetric = "euclidean"
@@ -44,6 +53,13 @@ class BreakdownRequest(AnyModelRequest):
         ge=0,
         le=1,
         description="The share of rows that the model must survive. Above 0, at least one row.",
+    )
+    draws: int = Field(
+        default=DRAWS,
+        ge=0,
+        le=MOST_DRAWS,
+        description="For a model that can only be refitted: the random sets of bad rows behind "
+        "`random`. 0 leaves it out.",
     )
     prove: Prove = True
     tol: Tolerance = None
@@ -114,6 +130,7 @@ class Recommendation(ResponseBody):
 
 class BreakdownResult(JobResultBase):
     kind: Literal["breakdown"] = "breakdown"
+    method: Method = "proof"
     n_rows: int
     rows_lower: int = Field(description="Proved: no fewer rows break the model.")
     rows_estimate: int | None = Field(description="Neither proved nor shown.")
@@ -148,12 +165,21 @@ class BreakdownResult(JobResultBase):
     )
     criterion_values: CriterionValues | None = None
     harm: list[MetricHarm] = Field(
-        default_factory=list, description="Of a gate at 90° that no witness has failed."
+        default_factory=list,
+        description="Of a gate at 90° that no witness has failed. For a model that can only be "
+        "refitted and no `criterion`: within `rows_tolerated`, or else `rows_upper`.",
     )
     no_proof_reason: str | None = Field(
         default=None, description="Why no row, or no more, is proved safe."
     )
     assumptions: list[Assumption] = Field(default_factory=list)
+    random: RandomDraws | None = Field(
+        default=None,
+        description="Of a model that can only be refitted: at `rows_tolerated`, or else at "
+        "`rows_upper`.",
+    )
+    seed_spread: Spread = None
+    failed_trainings: FailedTrainings = Field(default_factory=list)
 
 
 class Boundary(ResponseBody):

@@ -24,6 +24,14 @@ from breakdown.api_schemas.metrics import (
 )
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.refits import (
+    DRAWS,
+    MOST_DRAWS,
+    FailedTrainings,
+    Method,
+    RandomDraws,
+    Spread,
+)
 from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, Witness
 
@@ -57,6 +65,12 @@ class GuaranteeRequest(AnyModelRequest):
         le=64,
         description="The parts that the test rows are split into, to run on several workers. "
         "Default: 1, or 4 for a dense table of over two million cells.",
+    )
+    draws: int = Field(
+        default=DRAWS,
+        ge=0,
+        le=MOST_DRAWS,
+        description="The random sets of bad rows behind `random`, each a refit. 0 leaves it out.",
     )
     prove: Prove = True
     tol: Tolerance = None
@@ -96,7 +110,7 @@ class GuaranteeRequest(AnyModelRequest):
 
 
 class AngleLimits(ResponseBody):
-    shown: float
+    shown: float | None = Field(description="Null for a model that has no direction.")
     proved: float | None
 
 
@@ -131,6 +145,7 @@ class PredictionCounts(ResponseBody):
 
 class GuaranteeResult(JobResultBase):
     kind: Literal["guarantee"] = "guarantee"
+    method: Method = "proof"
     n_rows: int
     rows: int
     fit: Fit
@@ -147,6 +162,9 @@ class GuaranteeResult(JobResultBase):
     radius: float | None = Field(description="The radius used, if there is one.")
     no_proof_reason: str | None = Field(description="Why nothing is proved, if so.")
     assumptions: list[Assumption]
+    random: RandomDraws | None = Field(default=None, description="Null if nothing was drawn.")
+    seed_spread: Spread = None
+    failed_trainings: FailedTrainings = Field(default_factory=list)
 
 
 class Scores(ResponseBody):

@@ -12,6 +12,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetId, JobResultBase, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
+from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.witnesses import Assumption
 
 CONVEX_LOSSES: tuple[LossName, ...] = ("logistic", "hinge", "square")
@@ -158,6 +159,7 @@ class Candidate(Judged):
 
 class HardenResult(JobResultBase):
     kind: Literal["harden"] = "harden"
+    method: Method = "proof"
     n_rows: int
     rows_tolerated: int
     model: Model | None = Field(

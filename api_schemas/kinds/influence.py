@@ -16,6 +16,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.witnesses import BadRows, Counts, FeatureIndices
 
 MOST_RATES = 200
@@ -120,6 +121,7 @@ class MaxbiasPoint(ResponseBody):
 
 class InfluenceResult(JobResultBase):
     kind: Literal["influence"] = "influence"
+    method: Method = "refits"
     n_rows: int
     fit: Fit
     row_indices: list[int] = Field(description="The most influential first.")

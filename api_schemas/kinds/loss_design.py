@@ -9,6 +9,7 @@ from breakdown.api_schemas.contamination import AngleMetric
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, binary
 from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
+from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.witnesses import Assumption
 
 DEFAULT_RHOS = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
@@ -73,6 +74,7 @@ class RhoPoint(ResponseBody):
 
 class LossDesignResult(JobResultBase):
     kind: Literal["loss_design"] = "loss_design"
+    method: Method = "proof"
     n_rows: int
     rho_star: float
     model: Model = Field(

@@ -20,6 +20,7 @@ from breakdown.api_schemas.kinds.base import (
 )
 from breakdown.api_schemas.models import GaussianKernel, Model
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.scenarios import (
     DESIGNS,
     TOY_MODELS,
@@ -306,4 +307,5 @@ class PabCurve(ResponseBody):
 
 class PabResult(JobResultBase):
     kind: Literal["pab"] = "pab"
+    method: Method = "refits"
     curves: list[PabCurve]

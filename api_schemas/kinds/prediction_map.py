@@ -10,6 +10,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetOrScenarioRequest, JobResultBase, binary
 from breakdown.api_schemas.models import GaussianKernel, Model
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.scenarios import TOY_MODELS
 
 SCENARIO_FEATURES = ["x1", "x2"]
@@ -111,6 +112,7 @@ class PredictionMap(ResponseBody):
 
 class PredictionMapResult(JobResultBase):
     kind: Literal["prediction_map"] = "prediction_map"
+    method: Method = "refits"
     features: list[str]
     x: list[float] = Field(description="It spans the rows, and added points unless they are far.")
     y: list[float]

@@ -12,6 +12,7 @@ from breakdown.api_schemas.kinds.base import (
     replication_shards,
 )
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.refits import Method
 
 StabilityScenario = Literal["table1", "ball_ring", "ball_triangle", "ball_ring_triangle"]
 
@@ -119,5 +120,6 @@ class StabilityExperiment(ResponseBody):
 
 class StabilityResult(JobResultBase):
     kind: Literal["stability"] = "stability"
+    method: Method = "refits"
     replications: int = Field(description="Fewer than were asked for if `truncated`.")
     experiments: list[StabilityExperiment]

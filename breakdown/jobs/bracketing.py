@@ -16,7 +16,6 @@ from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.model.classes import runners_up
-from breakdown.model.sparse import squared
 from breakdown.results.brackets import (
     attacks_metrics,
     concluded,
@@ -26,6 +25,7 @@ from breakdown.results.brackets import (
 )
 from breakdown.results.certificates import CertificateFile, StoredRefit, certificate_of
 from breakdown.results.posing import fit_asked, on_levels, pose
+from breakdown.results.retraining.bad_sets import distances
 from breakdown.results.retraining.readings import Readings, Replay, leads
 from breakdown.results.retraining.restating import restated_bracket
 from breakdown.results.retraining.specs import may_prove, readings_for
@@ -135,7 +135,7 @@ def _with_more_rows(
     gains = before - after if flips else np.logaddexp(0, -after) - np.logaddexp(0, -before)
     left = _copies_left(bad, table)
     if flips and radius is not None:
-        left[_distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = 0
+        left[distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = 0
     order = np.argsort(-gains * table.row_weights() / table.copy_counts(), kind="stable")
     taken = np.zeros(len(left), int)
     taken[order] = np.diff(np.minimum(np.cumsum(left[order]), count), prepend=0)
@@ -186,15 +186,3 @@ def _named(copies: Ints, table: Table) -> tuple[list[int], list[str] | None, lis
 def _extend(change: Replacement, copies: Ints, table: Table) -> None:
     copies = copies + _copies(change.row_indices, change.counts, table)
     change.row_indices, change.row_ids, change.counts = _named(copies, table)
-
-
-def _distances(table: Table, scale: Floats) -> Floats:
-    """From each row to the mean row, where the model is fitted."""
-    rows = table.features[table.first_copies()]
-    mean = table.copy_counts() @ rows / table.dataset.n_rows
-    if isinstance(rows, np.ndarray):
-        return np.linalg.norm((rows - mean) / scale, axis=1)
-    squares = (
-        squared(rows) @ scale**-2.0 - 2 * rows @ (mean / scale**2) + np.sum((mean / scale) ** 2)
-    )
-    return np.sqrt(np.maximum(squares, 0))

@@ -109,7 +109,7 @@ class OwnProcedure(Procedure):
     def train(self, bad_rows: BadRows) -> Retrained | None:
         bad = BadTable.of(self._clean_rows, bad_rows)
         if len(np.unique(bad.labels[bad.weights > 0])) < len(self._clean_rows.classes):
-            return self._failed("A class had no rows left.")
+            return self._failed(bad_rows, "A class had no rows left.")
         rows = self.own.given
         if bad.points:
             rows = stacked([rows, *(self._row_at(point) for point in bad.points)])
@@ -119,11 +119,13 @@ class OwnProcedure(Procedure):
             model = _OwnRetrained(self, self.own.refit(rows, bad.labels, weights), rows, bad)
             usable = all(np.isfinite(model.scores(each)).all() for each in self._asked_of)
         except Exception as error:  # The model is the user's, and may raise anything on bad rows.
-            return self._failed(f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}")
-        return model if usable else self._failed("Its scores were not finite.")
+            return self._failed(
+                bad_rows, f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+            )
+        return model if usable else self._failed(bad_rows, "Its scores were not finite.")
 
-    def _failed(self, cause: str) -> Retrained | None:
-        self.failures = [*self.failures, cause]
+    def _failed(self, bad_rows: BadRows, cause: str) -> Retrained | None:
+        self.note_failure(bad_rows, cause)
         return None
 
     @property

@@ -86,6 +86,7 @@ def result_of(
     on_test_rows = isinstance(request.criterion, MetricCriterion)
     return BreakdownResult(
         summary="",
+        method="proof" if request.prove else "refits",
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
@@ -271,10 +272,7 @@ def _with_possible_rows(result: BreakdownResult, table: Table) -> BreakdownResul
 def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
     """The reason repeats the share, the count and the criterion, so that it can stand alone."""
     request, result = words.request, words.result
-    share = f"{100 * (request.tolerate_fraction or 0):g}% of {result.n_rows:,}"
-    if share_warnings(request.tolerate_fraction or 0, result.n_rows):
-        share += " is under one row, so one is tested"
-    asked = f"{bad_rows(tolerated, request.contamination)} ({share})"
+    asked = words.tolerated
     opening, breaks = f"The model must survive {asked}", words.breaking("the model")
     lower, upper, witness = result.rows_lower, result.rows_upper, result.witness
     if not result.fit.converged:
@@ -341,7 +339,7 @@ def _harden_request(request: BreakdownRequest, result: BreakdownResult) -> Harde
     if result.verdict == "pass" or getattr(request.criterion, "type", None) == "significance":
         return None
     criterion = request.criterion or _what_failed(noticeable(result.harm))
-    fields = request.model_dump(exclude={"prove", "tol", "steps"})
+    fields = request.model_dump(exclude={"draws", "prove", "tol", "steps"})
     fields |= {} if criterion.type == "angle" else {"reference_direction": None}
     return HardenRequest.model_validate(fields | {"kind": "harden", "criterion": criterion})
 

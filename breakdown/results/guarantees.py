@@ -115,6 +115,7 @@ def result_of(
     has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
     result = GuaranteeResult(
         summary="",
+        method="proof" if request.prove else "refits",
         warnings=fit_warnings(fitted)
         + rare_class_warnings(table.dataset)
         + majority_warnings(question)

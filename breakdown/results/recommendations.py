@@ -36,7 +36,7 @@ def untried_ideas(
 ) -> list[Recommendation]:
     if result.verdict is not None and table.dataset.has_several_classes:
         return []  # Each would be many fits, and `harden` searches more of them.
-    strength, first = result.fit.regularization, []
+    strength, first = result.fit.regularization or 0.0, []
     if result.verdict not in (None, "pass") and (steady := _frozen(request, table, strength)):
         # Nothing is proved while a step is worked out again, so the other ideas freeze it too.
         first, request = [Recommendation(message=_FREEZE, request=steady)], steady

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.contamination import Contamination, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.refits import RandomDraws
 from breakdown.wording import counted, quoted, share
 
 _KERNELS = {"gaussian": "Gaussian", "polynomial": "polynomial"}
@@ -106,6 +108,15 @@ class Wording:
     def _values(self) -> CriterionValues:
         assert self.result.criterion_values is not None
         return self.result.criterion_values
+
+    @property
+    def tolerated(self) -> str:
+        """A gate's bad rows, with the share that they come from."""
+        fraction, n_rows = self.request.tolerate_fraction or 0, self.result.n_rows
+        asked = f"{100 * fraction:g}% of {n_rows:,}"
+        if whole_rows_in_share(fraction, n_rows) != rows_in_share(fraction, n_rows):
+            asked += " is under one row, so one is tested"
+        return f"{bad_rows(self.result.rows_tolerated or 0, self.request.contamination)} ({asked})"
 
     def _metric(self, criterion: criteria.MetricCriterion, model: str) -> str:
         return f"{model}'s {metric_name(criterion, self.dataset)} {self.rows}"
@@ -205,6 +216,27 @@ def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = ""
         ones = "1 chosen one brings" if chosen == 1 else f"{chosen:,} chosen ones bring"
         shown = f"{ones} it from {percent(accuracy.clean)} to {percent(accuracy.shown)}"
     return f"{proved}; {shown}.{giving_way(result.weakest_pair)} {note}".rstrip()
+
+
+def at_random(random: RandomDraws | None, metric: str = "accuracy") -> str:
+    """Sentences to add to a summary."""
+    if random is None:
+        return ""
+    draws = f"{counted(random.draws, 'random set')} of {random.rows:,}"
+    if not random.metrics:
+        return f" Training failed on each of {draws}."
+    figures, title = random.metrics[metric], METRICS[metric].title
+    text = f" Over {draws}, the median {title} was {percent(figures.median)}"
+    text += f" and the worst {percent(figures.worst)}"
+    text += f", and training failed on {random.failed:,}" * bool(random.failed)
+    text += (
+        f": with {percent(random.confidence)} confidence, {percent(random.share)} of such sets "
+        "do at least as well."
+    )
+    if random.broken is None:
+        return text
+    broken = f"{random.broken:,}" if random.broken else "None"
+    return f"{text} {broken} of the {random.draws:,} broke the model."
 
 
 def floor_percent(share: float) -> str:

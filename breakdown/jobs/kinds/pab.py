@@ -37,9 +37,9 @@ from breakdown.results.admission import check_classes
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
 from breakdown.results.posing import criterion_of
+from breakdown.results.retraining.draws import failure_warnings
 from breakdown.results.retraining.procedure import OnSample, Procedure, Retrained
 from breakdown.results.retraining.readings import Readings
-from breakdown.results.retraining.restating import failure_warnings
 from breakdown.results.study_sentences import onsets, what_was_fitted
 from breakdown.results.witnesses import bad_rows_of
 from breakdown.studies.pab import (
@@ -275,7 +275,7 @@ def retrained_study(
     result = merge(request, [outcomes], context)
     for procedure in filter(None, procedures):
         consequence = "Each counts as broken, with every test row wrong."
-        result.warnings += failure_warnings(procedure, consequence)
+        result.warnings += failure_warnings(procedure.failures, consequence)
     return result
 
 
@@ -297,16 +297,16 @@ def _retrained_outcome(model: Retrained | None, readings: Readings) -> Replicate
     classes, pair = readings.table.dataset.class_values, None
     if model is None:
         clean = readings.clean.described()
-        found = Replicate(True, 1.0, clean.norm, 90.0, clean.regularization, True)
+        found = Replicate(True, 1.0, clean.norm or 0.0, 90.0, clean.regularization or 0.0, True)
     else:
         fit, wrong = model.described(), model.predicted("test") != readings.test.row_labels()
         pair = readings.weakest_pair(model, readings.criterion.type == "metric")
         found = Replicate(
             broken=readings.broken(model),
             test_error=float(np.average(wrong, weights=readings.test.row_weights())),
-            norm=fit.norm,
+            norm=fit.norm or 0.0,
             angle_degrees=readings.angle(model),
-            regularization=fit.regularization,
+            regularization=fit.regularization or 0.0,
             converged=model.converged,
         )
     if pair is None:

@@ -38,7 +38,7 @@ def body(request: FitRequest, result: FitResult, subject: Subject) -> Body:
         names = feature_names(subject.dataset, len(fit.class_coefficients[0]))
         tables.append(class_coefficients(fit, names))
     if result.tuning:
-        plots.append(_tuning_plot(result.tuning, fit.regularization))
+        plots.append(_tuning_plot(result.tuning, fit.regularization or 0.0))
     return Body(
         f"Fit: {full_name(request.model)}",
         [fit_table({"fit": fit})],

@@ -2,8 +2,10 @@
 
 import textwrap
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +22,8 @@ from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 from breakdown.results.retraining.scikit import Scored, fit_quietly, fresh_copy
 
 _SECONDS_PER_FIT, _SECONDS_PER_CELL = 0.1, 2e-6
+_OTHER_SEEDS = 1_000_003
+"""The first of them. It is far from the seeds that people choose."""
 
 
 class Classifier(Protocol):
@@ -110,8 +114,22 @@ class Refitting(Procedure):
     def _noted(self, bad_rows: BadRows, outcome: Retrained | str) -> Retrained | None:
         if not isinstance(outcome, str):
             return outcome
-        self.failures = [*self.failures, outcome]
+        self.note_failure(bad_rows, outcome)
         return None
+
+    @cached_property
+    def _second_model(self) -> Retrained | str:
+        return self.attempt(NO_BAD_ROWS, _OTHER_SEEDS)
+
+    @property
+    def draws_at_random(self) -> bool:
+        if isinstance(other := self._second_model, str):
+            return False
+        return any(not np.array_equal(other.scores(at), self.clean.scores(at)) for at in self.rows)
+
+    def reseeded(self, count: int) -> Iterator[Retrained]:
+        others = (self.attempt(NO_BAD_ROWS, _OTHER_SEEDS + at) for at in range(1, count))
+        return (each for each in chain([self._second_model], others) if not isinstance(each, str))
 
     @cached_property
     def _spreads(self) -> Floats:

@@ -1,7 +1,7 @@
 """How a model is trained from rows, all of them or a sample, and what one training gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.refits import FailedTraining
 from breakdown.api_schemas.witnesses import Assumption, BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS
@@ -102,8 +103,10 @@ class Procedure(ABC):
     """Those that the stand-in's result does not have."""
     caveat: str = ""
     """A sentence that must follow whatever is proved."""
-    failures: Sequence[str] = ()
-    """What went wrong in each training so far that gave no model."""
+    name: str = "the model"
+    """As in a sentence."""
+    failures: Sequence[FailedTraining] = ()
+    """Each training so far that gave no model."""
     counts_no_fit_as_broken: bool = False
     """Whether separating the classes, or leaving only one, breaks the model by definition."""
 
@@ -124,6 +127,26 @@ class Procedure(ABC):
     @abstractmethod
     def train(self, bad_rows: BadRows) -> Retrained | None:
         """None if no model comes of these rows."""
+
+    def train_each(self, sets: Sequence[BadRows]) -> Iterator[Retrained | None]:
+        """In order, and each as soon as it is ready. The caller may stop asking at any one.
+
+        A procedure that trains several at once notes each failure just before it yields the None.
+        """
+        return map(self.train, sets)
+
+    def note_failure(self, bad_rows: BadRows, cause: str) -> None:
+        failure = FailedTraining(cause=cause, bad_rows=bad_rows)
+        self.failures = [*self.failures, failure]
+
+    @property
+    def draws_at_random(self) -> bool:
+        """Whether another seed may give another model of the same rows."""
+        return False
+
+    def reseeded(self, count: int) -> Iterator[Retrained]:
+        """Models of the clean rows under so many other seeds, if it `draws_at_random`."""
+        return iter(())
 
     def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
         """With the nearest new points that can be given to training, if there are any."""

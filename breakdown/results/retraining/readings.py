@@ -1,15 +1,17 @@
 """The figures of a retrained model: its metrics, its turn, and what a criterion watches."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from breakdown.api_schemas import criteria
+from breakdown.api_schemas.metrics import MetricName
 from breakdown.api_schemas.witnesses import BadRows, Witness
-from breakdown.arrays import Floats, Ints
-from breakdown.data.bad_tables import bad_rows_in
+from breakdown.arrays import Bools, Floats, Ints
+from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.data.table import Table
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.predictor import correlation, cosine_between
@@ -59,6 +61,22 @@ class Readings:
         model = None if possible is None else self.procedure.train(possible)
         return None if possible is None or model is None else Replay(possible, model)
 
+    def replayed_each(
+        self, sets: Sequence[BadRows], radius: float | None
+    ) -> Iterator[Replay | None]:
+        """As `replayed`, in order. The procedure may train several at once."""
+        possible = [self.procedure.possible(each, radius) for each in sets]
+        models = self.procedure.train_each([each for each in possible if each is not None])
+        for each in possible:
+            model = None if each is None else next(models)
+            yield None if each is None or model is None else Replay(each, model)
+
+    @cached_property
+    def has_direction(self) -> bool:
+        """Whether an angle means anything, as it does not for a tree."""
+        clean = self.clean
+        return clean.coefficients is not None or clean.described().norm is not None
+
     @cached_property
     def clean_predictions(self) -> Ints:
         return self.clean.predicted("test")
@@ -67,9 +85,13 @@ class Readings:
     def _scored(self) -> ScoredRows:
         return scored_rows(self.test, self.clean_predictions)
 
+    def defined_metric(self, name: str, whose: str | None) -> Metric | None:
+        """None if the test rows lack a class that it needs."""
+        return metric_on(name, self._scored, self.test, whose)
+
     def _metric(self, name: str, whose: str | None) -> Metric:
-        metric = metric_on(name, self._scored, self.test, whose)
-        assert metric is not None, "The stand-in's result has only the metrics that are defined."
+        metric = self.defined_metric(name, whose)
+        assert metric is not None, "A result has only the metrics that are defined."
         return metric
 
     def metric(self, name: str, predicted: Ints, whose: str | None = None) -> float:
@@ -77,17 +99,23 @@ class Readings:
         metric = self._metric(name, whose)
         return round(metric.of(predicted[metric.counted]), 11)
 
+    def metrics(
+        self, model: Retrained, names: Sequence[str], whose: str | None
+    ) -> dict[str, float]:
+        predicted = model.predicted("test")
+        return {name: self.metric(name, predicted, whose) for name in names}
+
     def clean_error(self, model: Retrained) -> float:
         wrong = model.predicted("training") != self.table.row_labels()
         return float(np.average(wrong, weights=self.table.row_weights()))
 
-    def beats_majority(self) -> bool:
+    def beats_majority(self, given: str | dict[str, float] | None) -> bool:
         """By the model's own class weights, so that a balanced model is judged as one."""
-        table, given = self.table, self.request.model.class_weight
+        table = self.table
         sides, weights = table.row_labels(), table.row_weights()
         if given == "balanced":
             weights = weights / np.bincount(sides, weights)[sides]
-        elif given:
+        elif isinstance(given, dict):
             of_class = np.array([given.get(value, 1.0) for value in table.dataset.class_values])
             weights = weights * of_class[table.class_index[table.first_copies()]]
         right = weights @ (self.clean.predicted("training") == sides)
@@ -179,7 +207,9 @@ class Readings:
         classes = self.table.dataset.class_values
         if self.table.n_classes == 2 or model is self.clean or self.criterion.type == "sign":
             return None
-        pair = pair_at(int(pair_angles(*self._directions(model)).argmax()), len(classes))
+        pair = None
+        if self.has_direction:
+            pair = pair_at(int(pair_angles(*self._directions(model)).argmax()), len(classes))
         if self.criterion.type == "prediction":
             pair = self.clean.predicted("criterion")[0], model.predicted("criterion")[0]
         elif by_predictions:
@@ -187,13 +217,58 @@ class Readings:
                 "agreement" if getattr(self.criterion, "metric", "") == "agreement" else "accuracy"
             )
             pair = self._metric(name, None).weakest_pair(model.predicted("test")) or pair
-        return [classes[place] for place in pair]
+        return None if pair is None else [classes[place] for place in pair]
 
     def witness(self, replay: Replay, proved: bool = False) -> Witness:
         return Witness(
             **dict(replay.bad_rows),
             fit=replay.model.described(),
-            angle_degrees=self.angle(replay.model),
+            angle_degrees=self.angle(replay.model) if self.has_direction else None,
             clean_error=self.clean_error(replay.model),
             proved=proved,
         )
+
+
+@dataclass
+class Worst:
+    """The worst of the replays so far. It keeps few of them, since each holds a model."""
+
+    readings: Readings
+    names: list[MetricName]
+    whose: str | None
+    metrics: dict[str, float] = field(default_factory=dict)
+    angle: float = 0.0
+
+    def __post_init__(self) -> None:
+        clean = self.readings.clean
+        self.witness = self.most_turned = Replay(NO_BAD_ROWS, clean)
+        self.metrics = self._metrics(self.witness)
+        self.changed: Bools = np.zeros(len(self.readings.clean_predictions), bool)
+        self.coefficients = self.scores = np.empty(0)
+        self._widen(self.witness)
+
+    def _metrics(self, replay: Replay) -> dict[str, float]:
+        return self.readings.metrics(replay.model, self.names, self.whose)
+
+    def _widen(self, replay: Replay) -> None:
+        scores, coefficients = replay.model.scores("test"), replay.model.coefficients
+        scores = scores if scores.ndim == 1 else leads(scores, self.readings.clean_predictions)
+        self.scores = _range(self.scores, scores)
+        if coefficients is not None:
+            self.coefficients = _range(self.coefficients, coefficients)
+
+    def add(self, replay: Replay) -> None:
+        metrics = self._metrics(replay)
+        angle = self.readings.angle(replay.model) if self.readings.has_direction else 0.0
+        if metrics["accuracy"] < self.metrics["accuracy"]:
+            self.witness = replay
+        if angle > self.angle:
+            self.angle, self.most_turned = angle, replay
+        self.metrics = {name: min(value, metrics[name]) for name, value in self.metrics.items()}
+        self.changed |= replay.model.predicted("test") != self.readings.clean_predictions
+        self._widen(replay)
+
+
+def _range(ends: Floats, values: Floats) -> Floats:
+    low, high = ends if len(ends) else (values, values)
+    return np.array([np.minimum(low, values), np.maximum(high, values)])

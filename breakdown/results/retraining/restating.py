@@ -1,12 +1,11 @@
 """The stand-in's `breakdown` or `guarantee` result, restated for the procedure."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.criteria import MetricName, watched_class
+from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.breakdown import (
     BreakdownRequest,
     BreakdownResult,
@@ -25,17 +24,18 @@ from breakdown.api_schemas.kinds.guarantee import (
 from breakdown.api_schemas.metrics import MetricLimits
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Witness
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Ints
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
 from breakdown.results.models import with_constants
+from breakdown.results.retraining.draws import with_failures
 from breakdown.results.retraining.procedure import Obstacle, Procedure, reasons
-from breakdown.results.retraining.readings import Readings, Replay, leads
+from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
 from breakdown.results.sentences import promise
-from breakdown.wording import counted, joined
+from breakdown.wording import joined
 
 Grow = Callable[[Replay, Readings, float | None, int, Budget], Replay | None]
 """Adds rows, within a radius and a number of trainings, until the procedure's model is broken."""
@@ -65,6 +65,9 @@ def restated_bracket(
     if procedure.covered and not no_proof and lacks_proof(lower, upper, tolerated):
         no_proof = _BROKEN_IF_FROZEN if request.prove else NOT_ASKED
     changes: dict[str, object] = {
+        "method": "refits"
+        if any(not each.harmless_rows for each in procedure.obstacles)
+        else result.method,
         "rows_lower": lower,
         "rows_upper": upper,
         "fit": readings.clean.described(),
@@ -86,7 +89,8 @@ def restated_bracket(
     if tolerated is not None and harm_is_asked(request, upper, tolerated):
         within = [each for each in (*replays, replay) if each and each.size <= tolerated]
         changes["harm"] = _harm(request, within, readings)
-    return concluded(request, result.model_copy(update=changes), readings.table, procedure.caveat)
+    result = with_failures(result.model_copy(update=changes), procedure.failures)
+    return concluded(request, result, readings.table, procedure.caveat)
 
 
 _BROKEN_IF_FROZEN = (
@@ -216,51 +220,6 @@ _FEWEST_REPLAYS = 6
 _OF_THE_WITNESS = ("constant_witness", "separating_witness", "witness_not_categorical")
 
 
-@dataclass
-class _Worst:
-    """The worst of the replays so far. It keeps few of them, since each holds a model."""
-
-    readings: Readings
-    names: list[MetricName]
-    whose: str | None
-    metrics: dict[str, float] = field(default_factory=dict)
-    angle: float = 0.0
-
-    def __post_init__(self) -> None:
-        clean = self.readings.clean
-        self.witness = self.most_turned = Replay(NO_BAD_ROWS, clean)
-        self.metrics = self._metrics(self.witness)
-        self.changed: Bools = np.zeros(len(self.readings.clean_predictions), bool)
-        self.coefficients = self.scores = np.empty(0)
-        self._widen(self.witness)
-
-    def _metrics(self, replay: Replay) -> dict[str, float]:
-        predicted = replay.model.predicted("test")
-        return {name: self.readings.metric(name, predicted, self.whose) for name in self.names}
-
-    def _widen(self, replay: Replay) -> None:
-        scores, coefficients = replay.model.scores("test"), replay.model.coefficients
-        scores = scores if scores.ndim == 1 else leads(scores, self.readings.clean_predictions)
-        self.scores = _range(self.scores, scores)
-        if coefficients is not None:
-            self.coefficients = _range(self.coefficients, coefficients)
-
-    def add(self, replay: Replay) -> None:
-        metrics, angle = self._metrics(replay), self.readings.angle(replay.model)
-        if metrics["accuracy"] < self.metrics["accuracy"]:
-            self.witness = replay
-        if angle > self.angle:
-            self.angle, self.most_turned = angle, replay
-        self.metrics = {name: min(value, metrics[name]) for name, value in self.metrics.items()}
-        self.changed |= replay.model.predicted("test") != self.readings.clean_predictions
-        self._widen(replay)
-
-
-def _range(ends: Floats, values: Floats) -> Floats:
-    low, high = ends if len(ends) else (values, values)
-    return np.array([np.minimum(low, values), np.maximum(high, values)])
-
-
 def restated_guarantee(
     request: GuaranteeRequest,
     result: GuaranteeResult,
@@ -272,7 +231,7 @@ def restated_guarantee(
     """`result` and `scores` are the stand-in's. `attacks` are its own, the most useful first."""
     procedure, dataset = readings.procedure, readings.table.dataset
     names = [name for name in request.metric_names() if getattr(result.metrics, name)]
-    worst = _Worst(readings, names, watched_class(request.class_value, dataset, "class_value"))
+    worst = Worst(readings, names, watched_class(request.class_value, dataset, "class_value"))
     clean, own = dict(worst.metrics), bad_rows_in(result.witness)
     most = max(_FEWEST_REPLAYS, int(budget.pick(3, 20, 120) / procedure.seconds))
     for done, bad_rows in enumerate(
@@ -286,7 +245,7 @@ def restated_guarantee(
                 worst.add(replay)
 
     obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
-    floors = _floors(result, scores, readings)
+    floors, method = _floors(result, scores, readings), "refits" if obstacles else result.method
     if not obstacles and _refuted(floors, scores, worst):
         obstacles.append(contradicted())
     holds = not obstacles
@@ -302,6 +261,7 @@ def restated_guarantee(
     has_proof = metrics["accuracy"].proved is not None or "proved" in scores.status
     exact = result.witness.proved and same and holds and not procedure.covered
     changes = {
+        "method": method,
         "fit": readings.clean.described(),
         "angle_degrees": AngleLimits(
             shown=worst.angle, proved=turn if holds and worst.angle <= (turn or 0) else None
@@ -317,7 +277,7 @@ def restated_guarantee(
         "model": _subject(request.model, result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
-    result = result.model_copy(update=changes)
+    result = with_failures(result.model_copy(update=changes), procedure.failures)
     result.summary = promise(request, result, procedure.caveat)
     return result, scores
 
@@ -344,7 +304,7 @@ def _floors(result: GuaranteeResult, scores: Scores, readings: Readings) -> dict
     return floors
 
 
-def _refuted(floors: dict[str, float | None], scores: Scores, worst: _Worst) -> bool:
+def _refuted(floors: dict[str, float | None], scores: Scores, worst: Worst) -> bool:
     if any(floor and floor > worst.metrics[name] + 1e-9 for name, floor in floors.items()):
         return True
     same = _stand_in_predictions(scores, worst.readings) == worst.readings.clean_predictions
@@ -361,7 +321,7 @@ def _limits(
     )
 
 
-def _scores(scores: Scores, worst: _Worst, holds: bool) -> Scores:
+def _scores(scores: Scores, worst: Worst, holds: bool) -> Scores:
     readings = worst.readings
     clean, predicted = readings.clean.scores("test"), readings.clean_predictions
     same = _stand_in_predictions(scores, readings) == predicted
@@ -389,7 +349,7 @@ def _scores(scores: Scores, worst: _Worst, holds: bool) -> Scores:
     return scores.model_copy(update=changes)
 
 
-def _coefficients(result: GuaranteeResult, worst: _Worst, holds: bool) -> list[CoefficientLimits]:
+def _coefficients(result: GuaranteeResult, worst: Worst, holds: bool) -> list[CoefficientLimits]:
     dataset, values = worst.readings.table.dataset, worst.readings.clean.coefficients
     columns, found = {name: at for at, name in enumerate(dataset.feature_names)}, []
     for one in result.coefficients if values is not None else ():
@@ -420,30 +380,21 @@ def warnings_for(
     found = [each for each in warnings if each.code not in _OF_THE_STAND_IN]
     if not readings.procedure.obstacles:
         found += [each for each in warnings if each.code == "no_certificate"]
-    if not readings.beats_majority():
+    if not readings.beats_majority(readings.request.model.class_weight):
         found.append(NO_BETTER_THAN_MAJORITY)
+    return found + stalled_warnings(readings, witness)
+
+
+def stalled_warnings(readings: Readings, witness: Replay | None) -> list[Notice]:
     stalled = ["the clean rows"] * (not readings.clean.converged)
     stalled += ["the witness's rows"] * bool(
         witness and witness.size and not witness.model.converged
     )
-    if stalled:
-        message = (
-            f"Training stopped short of its tolerance on {' and on '.join(stalled)}. The figures "
-            "are of where it stopped. Scale the columns, or allow the solver more steps."
-        )
-        found.append(Notice(code="not_converged", message=message))
-    return found + failure_warnings(readings.procedure, "No figure comes from such a set.")
-
-
-def failure_warnings(procedure: Procedure, consequence: str) -> list[Notice]:
-    if not procedure.failures:
-        return []
     message = (
-        f"Your model could not be trained, or could not predict, with "
-        f"{counted(len(procedure.failures), 'set')} of bad rows. {consequence} The first cause: "
-        f"{procedure.failures[0]}"
+        f"Training stopped short of its tolerance on {' and on '.join(stalled)}. The figures "
+        "are of where it stopped. Scale the columns, or allow the solver more steps."
     )
-    return [Notice(code="training_failed", message=message)]
+    return [Notice(code="not_converged", message=message)] * bool(stalled)
 
 
 def assumptions_for(

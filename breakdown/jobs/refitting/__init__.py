@@ -1,0 +1,153 @@
+"""Answers `guarantee` and `breakdown` for a model that can only be refitted, from its `Procedure`.
+
+It shows what bad rows do at random, and the worst that a search finds. `run`, `run_shard` and
+`merge` are those of a recipe, with the procedure added. The request's `model` is never read.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.refits import Range, SeedSpread
+from breakdown.budget import Budget
+from breakdown.data.bad_tables import NO_BAD_ROWS
+from breakdown.jobs.context import Context, budget_for, shards_of
+from breakdown.jobs.refitting.search import Search, refits_for
+from breakdown.results.brackets import rows_tolerated
+from breakdown.results.retraining.bad_sets import BadSets
+from breakdown.results.retraining.draws import Drawn, Draws
+from breakdown.results.retraining.goals import Goal, criterion_goals, metric_goal
+from breakdown.results.retraining.procedure import Procedure
+from breakdown.results.retraining.readings import Readings, Replay, Worst
+from breakdown.results.retraining.unproved import Fewest, bracket_of, guarantee_of
+
+
+def run(
+    request: BreakdownRequest | GuaranteeRequest, context: Context, procedure: Procedure
+) -> BreakdownResult | GuaranteeResult:
+    readings = Readings(request, context.table, context.test_table, procedure)
+    if isinstance(request, GuaranteeRequest):
+        return _guarantee(readings, None, context)
+    return _bracket(readings, budget_for(request, context))
+
+
+def run_shard(
+    request: GuaranteeRequest, index: int, context: Context, procedure: Procedure
+) -> dict[str, Any]:
+    """Its share of the draws. The search is one course, which `merge` runs."""
+    readings = Readings(request, context.table, context.test_table, procedure)
+    draws, budget = _draws_of(readings), budget_for(request, context)
+    drawn = draws.refitted(draws.numbers((index, shards_of(request, context))), budget)
+    return {"drawn": [each.model_dump(mode="json") for each in drawn]}
+
+
+def merge(
+    request: GuaranteeRequest, shards: Sequence[Any], context: Context, procedure: Procedure
+) -> GuaranteeResult:
+    drawn = [Drawn.model_validate(each) for shard in shards for each in shard["drawn"]]
+    readings = Readings(request, context.table, context.test_table, procedure)
+    return _guarantee(readings, sorted(drawn, key=lambda each: each.number), context)
+
+
+def worst_found(readings: Readings, threat: Contamination, rows: int, budget: Budget) -> Replay:
+    """Of at most so many bad rows, those that come nearest to breaking the request's criterion."""
+    goals, found = criterion_goals(readings), Replay(NO_BAD_ROWS, readings.clean)
+
+    def fall(replay: Replay) -> float:
+        return max(goal.slack(readings.clean) - goal.slack(replay.model) for goal in goals)
+
+    def see(replay: Replay) -> None:
+        nonlocal found
+        found = max(found, replay, key=fall)
+
+    if rows:
+        sets = BadSets(readings.table, threat, readings.clean.scale)
+        Search(readings, sets, goals, budget, see).worsen(rows)
+    return found
+
+
+def _draws_of(readings: Readings) -> Draws:
+    return Draws(readings, readings.request.bad_rows(readings.table.dataset.n_rows))
+
+
+def _stages(budget: Budget, *refits: int) -> list[Budget]:
+    """Each refit takes the same stretch of the progress bar."""
+    ends = [done / max(sum(refits), 1) for done in accumulate(refits, initial=0)]
+    return [budget.part(*stretch) for stretch in pairwise(ends)]
+
+
+def _other_seeds(readings: Readings, budget: Budget) -> int:
+    return budget.pick(9, 19, 39) * readings.procedure.draws_at_random
+
+
+def _spread(
+    draws: Draws, goals: Sequence[Goal], budget: Budget
+) -> tuple[SeedSpread | None, Sequence[Goal]]:
+    """With the goals set beyond it."""
+    readings = draws.readings
+    count, found = _other_seeds(readings, budget), list[dict[str, float]]()
+    for model in readings.procedure.reseeded(count) if count else ():
+        found.append(readings.metrics(model, draws.names, draws.whose))
+        goals = [goal.beyond(model) for goal in goals]
+        budget.progress(len(found) / count, "refitting with other seeds")
+        if len(found) < count and budget.expired():
+            break
+    if not found:
+        return None, goals
+    found.append(readings.metrics(readings.clean, draws.names, draws.whose))
+    columns = {name: [each[name] for each in found] for name in draws.names}
+    ranges = {name: Range(low=min(each), high=max(each)) for name, each in columns.items()}
+    return SeedSpread(seeds=len(found), metrics=ranges), goals
+
+
+def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) -> GuaranteeResult:
+    """`drawn` is None unless shards have made the draws."""
+    draws, budget = _draws_of(readings), budget_for(readings.request, context)
+    numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
+    of_seeds, of_draws, of_search = _stages(
+        budget, _other_seeds(readings, budget), len(numbers) * (drawn is None), searching
+    )
+    spread, _ = _spread(draws, (), of_seeds)
+    worst = Worst(readings, draws.names, draws.whose)
+    drawn = draws.refitted(numbers, of_draws) if drawn is None else drawn
+    # A draw is a witness too. Shards keep no models, so the worst draws are trained again.
+    for replay in filter(None, readings.replayed_each(draws.worst_sets(drawn), draws.sets.radius)):
+        worst.add(replay)
+    if searching:
+        goals = [metric_goal(readings, name, draws.whose) for name in draws.names]
+        Search(readings, draws.sets, goals, of_search, worst.add).worsen(draws.rows)
+    result, scores = guarantee_of(worst, draws, drawn, spread)
+    result.truncated = budget.truncated or len(drawn) < len(numbers)
+    context.attach("scores", scores.model_dump_json().encode())
+    return result
+
+
+def _bracket(readings: Readings, budget: Budget) -> BreakdownResult:
+    request, goals = readings.request, criterion_goals(readings)
+    tolerated = rows_tolerated(request.tolerate_fraction, readings.table.dataset.n_rows)
+    draws = Draws(readings, tolerated or 0)
+    of_seeds, of_search, of_draws = _stages(
+        budget, _other_seeds(readings, budget), refits_for(budget), request.draws
+    )
+    spread, goals = _spread(draws, goals, of_seeds)
+    fewest, broken = Fewest(readings, goals), list[bool]()
+    if fewest.witness is None:
+        search = Search(readings, draws.sets, goals, of_search, fewest.add)
+        if tolerated:
+            search.worsen(tolerated, until=2 * search.refits // 3)
+        search.fewest((tolerated or 0) + 1)
+    if tolerated is None and fewest.witness is not None:
+        draws = Draws(readings, fewest.witness.size)
+
+    def see(replay: Replay) -> None:
+        fewest.add(replay)
+        broken.append(bool(fewest.reached_by(replay)))
+
+    already = fewest.witness is not None and not fewest.witness.size
+    drawn = [] if already else draws.refitted(draws.numbers(), of_draws, see)
+    result = bracket_of(fewest, draws, drawn, sum(broken), spread)
+    result.truncated = budget.truncated
+    return result

@@ -1,0 +1,334 @@
+"""The results and sentences for a model that can only be refitted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.kinds.breakdown import BreakdownResult, CriterionValues, MetricHarm
+from breakdown.api_schemas.kinds.guarantee import (
+    AngleLimits,
+    CoefficientLimits,
+    GuaranteeResult,
+    PredictionCounts,
+    Scores,
+)
+from breakdown.api_schemas.metrics import GuaranteedMetrics, MetricLimits
+from breakdown.api_schemas.refits import SeedSpread
+from breakdown.api_schemas.witnesses import Assumption
+from breakdown.data.bad_tables import NO_BAD_ROWS
+from breakdown.model.classes import runners_up
+from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, rows_tolerated
+from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, rare_class_warnings, share_warnings
+from breakdown.results.retraining.draws import Drawn, Draws, with_draws
+from breakdown.results.retraining.goals import Goal
+from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
+from breakdown.results.retraining.restating import stalled_warnings
+from breakdown.results.sentences import Wording, at_random, bad_rows, giving_way, on_rows, percent
+from breakdown.wording import counted, share
+
+_NO_PROOF = "No proof covers {}, so it was only refitted, and other bad rows may do worse."
+_NO_BETTER = NO_BETTER_THAN_MAJORITY.model_copy(
+    update={
+        "message": "The model is no more accurate on its training rows than always giving one "
+        "class, so its robustness is worth little."
+    }
+)
+_THESE_ROWS = Assumption(
+    code="these_test_rows",
+    message="The metrics are for these rows and their labels as given, and the search for the "
+    "worst bad rows knows them. They say nothing of how other rows would differ.",
+)
+_COPIES = Assumption(
+    code="copies_of_test_rows",
+    message="The search may give a new row the features of a row that the model is judged on, "
+    "since any features are allowed. A random new row copies a training row.",
+)
+
+
+def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[str, Any]:
+    """The fields that both kinds of result have."""
+    procedure, request, dataset = readings.procedure, readings.request, readings.table.dataset
+    fraction = getattr(request, "fraction", None) or getattr(request, "tolerate_fraction", None)
+    warnings = rare_class_warnings(dataset) + share_warnings(fraction or 0, dataset.n_rows)
+    # The model's class weights are not known, so it may be judged in either way.
+    if not (readings.beats_majority(None) or readings.beats_majority("balanced")):
+        warnings.append(_NO_BETTER)
+    by_predictions = request.kind == "guarantee" or request.criterion is None
+    by_predictions = by_predictions or readings.criterion.type == "metric"
+    return {
+        "summary": "",
+        "method": "refits",
+        "warnings": warnings + stalled_warnings(readings, witness),
+        "n_rows": dataset.n_rows,
+        "fit": readings.clean.described(),
+        "witness": witness and readings.witness(witness),
+        "weakest_pair": witness and readings.weakest_pair(witness.model, by_predictions),
+        "radius": draws.sets.radius,
+        "no_proof_reason": _NO_PROOF.format(procedure.name),
+        "assumptions": [_THESE_ROWS] * by_predictions
+        + [_COPIES] * draws.sets.places_points
+        + [*procedure.assumptions],
+    }
+
+
+def guarantee_of(
+    worst: Worst, draws: Draws, drawn: Sequence[Drawn], spread: SeedSpread | None
+) -> tuple[GuaranteeResult, Scores]:
+    readings = worst.readings
+    clean = readings.metrics(readings.clean, worst.names, worst.whose)
+    metrics = {
+        name: MetricLimits(clean=clean[name], shown=shown, proved=None)
+        for name, shown in worst.metrics.items()
+    }
+    scores = _scores(worst)
+    result = GuaranteeResult(
+        **_shared(readings, draws, worst.witness),
+        rows=draws.rows,
+        angle_degrees=AngleLimits(
+            shown=worst.angle if readings.has_direction else None, proved=None
+        ),
+        coefficients=_coefficients(worst),
+        metrics=GuaranteedMetrics.model_validate(metrics),
+        predictions=PredictionCounts.of(scores.status, readings.test.copy_counts().tolist()),
+        seed_spread=spread,
+    )
+    result = with_draws(result, draws, drawn)
+    result.summary = _guarantee_summary(readings, result)
+    return result, scores
+
+
+def _scores(worst: Worst) -> Scores:
+    readings, test = worst.readings, worst.readings.test
+    places, predicted = test.first_copies(), readings.clean_predictions
+    clean = readings.clean.scores("test")
+    scores = Scores(
+        row_indices=test.indices_of(places),
+        row_ids=test.ids_of(places),
+        id_column=test.dataset.id_column,
+        positive=((test.row_labels() > 0) & (test.n_classes == 2)).tolist(),
+        scores=(clean if clean.ndim == 1 else leads(clean, predicted)).tolist(),
+        proved_low=[None] * len(places),
+        proved_high=[None] * len(places),
+        status=np.where(worst.changed, "changed", "unknown").tolist(),
+    )
+    if clean.ndim > 1:
+        classes = np.array(test.dataset.class_values)
+        scores.predicted = classes[predicted].tolist()
+        scores.runner_up = classes[runners_up(clean, predicted)].tolist()
+    return scores
+
+
+def _coefficients(worst: Worst) -> list[CoefficientLimits]:
+    dataset, values = worst.readings.table.dataset, worst.readings.clean.coefficients
+    if values is None:
+        return []
+    ends = worst.coefficients
+    return [
+        CoefficientLimits(
+            feature=dataset.feature_names[column],
+            class_value=dataset.class_values[row] if len(values) > 1 else None,
+            value=values[row, column],
+            shown_low=ends[0, row, column],
+            shown_high=ends[1, row, column],
+            proved_low=None,
+            proved_high=None,
+        )
+        for row, column in np.ndindex(values.shape)
+    ]
+
+
+def _guarantee_summary(readings: Readings, result: GuaranteeResult) -> str:
+    request, accuracy = readings.request, result.metrics.accuracy
+    metric, clean = f"accuracy {on_rows(request)}", percent(accuracy.clean)
+    noise = _noise(result.seed_spread, "accuracy")
+    if not result.rows:
+        return f"With no bad rows, {metric} is {clean}.{noise}"
+    chosen = bad_rows(result.witness.size or result.rows, request.contamination)
+    found = (
+        f"A search found {chosen} that can take {metric} from {clean} to {percent(accuracy.shown)}."
+    )
+    if not result.witness.size:
+        found = f"A search found no set of {chosen} that takes {metric} below the clean {clean}."
+    elif result.seed_spread and accuracy.shown >= result.seed_spread.metrics["accuracy"].low:
+        found = f"A search found no set of {chosen} that lowers {metric} by more than chance does."
+        found += f" The worst gave {percent(accuracy.shown)}, from {clean}."
+    parts = found, noise, giving_way(result.weakest_pair), at_random(result.random)
+    return f"{''.join(parts)} {result.no_proof_reason}"
+
+
+def _noise(spread: SeedSpread | None, name: str) -> str:
+    if spread is None:
+        return ""
+    low, high = (percent(each) for _, each in spread.metrics[name])
+    figures = low if low == high else f"{low} to {high}"
+    title = name.replace("_", " ")
+    return f" With no bad rows, {counted(spread.seeds, 'seed')} give {figures} in {title}."
+
+
+class Fewest:
+    """The smallest set so far that reaches a goal, and the worst of each size for each metric."""
+
+    def __init__(self, readings: Readings, goals: Sequence[Goal]) -> None:
+        self.readings, self.goals, clean = readings, goals, Replay(NO_BAD_ROWS, readings.clean)
+        self.witness = clean if any(goal.breaks(clean.model) for goal in goals) else None
+        self._harm: dict[tuple[Goal, int], MetricHarm] = {}
+        self._note_harm(clean)
+
+    def reached_by(self, replay: Replay) -> list[Goal]:
+        return [goal for goal in self.goals if goal.is_reached(replay.model)]
+
+    def add(self, replay: Replay) -> None:
+        self._note_harm(replay)
+        if (self.witness is None or replay.size < self.witness.size) and self.reached_by(replay):
+            self.witness = replay
+
+    def _note_harm(self, replay: Replay) -> None:
+        for goal in self.goals:
+            known, shown = self._harm.get((goal, replay.size)), goal.slack(replay.model)
+            if goal.harmed and (known is None or shown < known.shown):
+                self._harm[goal, replay.size] = MetricHarm(
+                    metric=goal.harmed[0],
+                    class_value=goal.harmed[1],
+                    clean=goal.slack(self.readings.clean),
+                    shown=shown,
+                    bad_rows=replay.bad_rows,
+                    converged=replay.model.converged,
+                )
+
+    def harm(self, most: int) -> list[MetricHarm]:
+        """The worst for each metric, within so many rows."""
+        within = [(goal, one) for (goal, size), one in self._harm.items() if size <= most]
+        return [
+            min((one for own, one in within if own is goal), key=lambda one: one.shown)
+            for goal in self.goals
+            if goal.harmed
+        ]
+
+
+def bracket_of(
+    fewest: Fewest, draws: Draws, drawn: Sequence[Drawn], broken: int, spread: SeedSpread | None
+) -> BreakdownResult:
+    """`broken` counts the draws that reached a goal."""
+    readings, witness, n = fewest.readings, fewest.witness, fewest.readings.table.dataset.n_rows
+    tolerated = rows_tolerated(readings.request.tolerate_fraction, n)
+    upper = None if witness is None else witness.size
+    lower = int(upper != 0)
+    result = BreakdownResult(
+        **_shared(readings, draws, witness),
+        rows_lower=lower,
+        rows_estimate=None,
+        rows_upper=upper,
+        fraction_lower=lower / n,
+        fraction_upper=None if upper is None else upper / n,
+        paper_lower_bound=None,
+        paper_upper_bound=None,
+        gap=None,
+        minus_fit=None,
+        rows_tolerated=tolerated,
+        criterion_values=_values(fewest),
+        harm=fewest.harm(draws.rows) if draws.rows else [],
+        seed_spread=spread,
+    )
+    result = with_draws(result, draws, drawn)
+    if result.random is not None:
+        result.random.broken = broken
+    result.warnings += _noise_warnings(fewest)
+    words = _Words(result, fewest)
+    result.summary = words.summary()
+    if tolerated is not None:
+        result.verdict, result.verdict_reason = words.judged(tolerated)
+    return result
+
+
+def _values(fewest: Fewest) -> CriterionValues:
+    """Of harm, they are those of the metric that the witness brings down, or else of accuracy."""
+    readings, witness = fewest.readings, fewest.witness
+    if not fewest.goals[0].harmed:
+        shown = witness and readings.reading(witness.model)
+        return CriterionValues(clean=readings.clean_reading, limit=readings.limit, shown=shown)
+    goal = (fewest.reached_by(witness) if witness else fewest.goals)[0]
+    clean, shown = goal.slack(readings.clean), witness and goal.slack(witness.model)
+    return CriterionValues(clean=clean, limit=round(clean - NOTICEABLE_FALL, 11), shown=shown)
+
+
+def _noise_warnings(fewest: Fewest) -> list[Notice]:
+    message = (
+        "With no bad rows, another seed already breaks the model. So a set of bad rows counts as a "
+        "witness only if it does worse than every seed that was tried."
+    )
+    by_chance = fewest.witness is None or fewest.witness.size > 0
+    by_chance = by_chance and any(goal.is_broken_by_chance for goal in fewest.goals)
+    return [Notice(code="broken_by_chance", message=message)] * by_chance
+
+
+class _Words:
+    def __init__(self, result: BreakdownResult, fewest: Fewest) -> None:
+        readings = fewest.readings
+        self.request, self.result, self.fewest = readings.request, result, fewest
+        self.wording = Wording(self.request, result, readings.table.dataset)
+        self.model = readings.procedure.name
+
+    @property
+    def _test(self) -> str:
+        """What bad rows do to the model when they break it, as a verb phrase."""
+        if self.fewest.goals[0].harmed:
+            return f"take five points off accuracy or a class's recall {self.wording.rows}"
+        return self.wording.breaking(self.model)
+
+    @property
+    def _done(self) -> str:
+        """Likewise, of the witness."""
+        fewest, witness = self.fewest, self.fewest.witness
+        if not (witness and fewest.goals[0].harmed):
+            return self._test
+        reached = {goal.harmed: goal.slack(witness.model) for goal in fewest.reached_by(witness)}
+        harm = [
+            one.model_copy(update={"shown": reached[key]})
+            for one in fewest.harm(0)
+            if (key := (one.metric, one.class_value)) in reached
+        ]
+        return f"take {falls(harm, self.wording.rows)}"
+
+    def summary(self) -> str:
+        result, threat, upper = self.result, self.request.contamination, self.result.rows_upper
+        if upper == 0:
+            return self.wording.already(self.model)
+        found = f"No set of {threat.traits.noun}s was found that can {self._test}."
+        if upper is not None:
+            rows = (
+                f"{bad_rows(upper, threat)} of {result.n_rows:,} ({share(upper / result.n_rows)})"
+            )
+            found = f"{'Just ' * (upper == 1)}{rows} can {self._done}."
+        metric = getattr(self.request.criterion, "metric", "accuracy")
+        noise = _noise(result.seed_spread, metric)
+        chance = "".join(f" {each.message}" for each in _noise_warnings(self.fewest))
+        parts = (
+            found,
+            giving_way(result.weakest_pair),
+            noise,
+            chance,
+            at_random(result.random, metric),
+        )
+        return "".join(parts) + f" {result.no_proof_reason}" * (upper != 1)
+
+    def judged(self, tolerated: int) -> tuple[Verdict, str]:
+        result, upper = self.result, self.result.rows_upper
+        opening = f"The model must survive {self.wording.tolerated}"
+        if upper == 0:
+            return "fail", f"{opening}, and fails with none. {self.wording.already('the model')}"
+        if upper is not None and upper <= tolerated:
+            return "fail", f"{opening}, and {upper:,} can {self._done}."
+        if self.request.criterion is None and _NO_BETTER in result.warnings:
+            return "fail", (
+                f"{opening}, but on the clean training rows it does no better than the majority "
+                "class."
+            )
+        found = (
+            "No witness was found" if upper is None else f"The smallest witness found has {upper:,}"
+        )
+        return "inconclusive", (
+            f"{opening}: they must not {self._test}. {found}, but only a proof can pass a gate. "
+            f"{result.no_proof_reason}"
+        )
