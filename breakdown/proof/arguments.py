@@ -165,7 +165,7 @@ def _unconfined(question: BinaryQuestion) -> str | None:
 class ByRegion(_Dense):
     """An interval for each row's margin, which implies narrower ones. The loss is convex."""
 
-    name = "region"
+    name, allows_for = "region", frozenset(Part) - {Part.PENALTY}
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         return box.obstacle(question) or _too_wide(question)

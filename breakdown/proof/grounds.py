@@ -1,14 +1,15 @@
 """The registry of arguments, and the one way from a certificate's grounds to limits."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.proof.allowances import as_trained
 from breakdown.proof.arguments import (
     Argument,
     ByBalls,
@@ -26,7 +27,6 @@ from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.stopping import where_solvers_stop
 
 ARGUMENTS: dict[str, Argument[Any]] = {
     argument.name: argument
@@ -53,29 +53,81 @@ class Grounds:
 
     method: str
     hints: Hints = field(default_factory=dict)
+    candidate: int = 0
+    """Where training tunes its penalty: which of `candidates` these are about."""
+    rows: int | None = None
+    """The bad rows that the hints are for, if those are more than are asked about."""
+
+
+def candidates(question: Question, refit: Refitter | None = None) -> Iterator[Question]:
+    """One for each penalty that training may choose. Every limit must hold for them all.
+
+    The clean choice comes first, then the weakest penalty, which is the likeliest to fail. Without
+    `refit` they keep the clean choice's fit, which is enough to find their obstacles.
+    """
+    steps, problem = question.steps, question.problem
+    if steps is None or not steps.penalties:
+        yield question
+        return
+    yield (own := replace(question, steps=replace(steps, penalties=())))
+    for strength, ratio in sorted({*steps.penalties}):
+        if not np.allclose([strength, ratio], [problem.regularization, problem.l1_ratio], 1e-12, 0):
+            other = problem.changed(regularization=strength, l1_ratio=ratio)
+            yield replace(own, problem=other, fit=question.fit if refit is None else refit(other))
+
+
+def _space_obstacle(question: Question, candidate: Question) -> str | None:
+    """The space was built for the clean choice, and may leave out what another one needs."""
+    space, own, other = question.space, question.problem, candidate.problem
+    turned = other.lasso and (space.rotation is not None or space.lift is not None)
+    narrowed = space.collinearity is not None and other.regularization
+    if turned or narrowed or own.free_intercept > other.free_intercept:
+        return "The search's penalties are of such different kinds that no proof covers them all."
+    return None
 
 
 def obstacle(question: Question, of_guarantee: bool = False) -> str | None:
     """Why nothing short of refitting every set of bad rows can prove anything, with the cure."""
-    reasons = [
-        argument.obstacle(question)
-        for argument in ARGUMENTS.values()
-        if argument.takes(question)
-        and not (argument.exhaustive or (of_guarantee and argument.criterion_only))
-    ]
-    return reasons[0] if all(reasons) else None
+    for candidate in candidates(question):
+        reasons = [
+            _space_obstacle(question, candidate) or argument.obstacle(candidate)
+            for argument in ARGUMENTS.values()
+            if argument.takes(candidate)
+            and not (argument.exhaustive or (of_guarantee and argument.criterion_only))
+        ]
+        if all(reasons):
+            return reasons[0]
+    return None
 
 
 def checked_limits(
-    question: Question, rows: int, grounds: Sequence[Grounds], refit: Refitter
+    question: Question,
+    rows: int,
+    grounds: Sequence[Grounds],
+    refit: Refitter,
+    exhausted: Mapping[int, Limits] | None = None,
 ) -> Limits:
-    """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`."""
-    found = []
-    for each in grounds:
-        if each.method not in ARGUMENTS:
-            raise InvalidProof(f"There is no argument called {each.method!r}.")
-        found.append(ARGUMENTS[each.method].check(question, rows, each.hints, refit))
-    return where_solvers_stop(question, rows, found[0] if len(found) == 1 else Tightest(found))
+    """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`.
+
+    `exhausted` has the limits of any candidates whose every set of bad rows is refitted already.
+    """
+    each: list[Limits] = []
+    for place, candidate in enumerate(candidates(question, refit)):
+        own = [one for one in grounds if one.candidate == place]
+        if not own or _space_obstacle(question, candidate):
+            return Limits()
+        if exhausted and place in exhausted:
+            found = [exhausted[place]]
+        else:
+            found = [_checked(candidate, max(rows, one.rows or 0), one, refit) for one in own]
+        each.append(as_trained(candidate, rows, found[0] if len(found) == 1 else Tightest(found)))
+    return each[0] if len(each) == 1 else Loosest(each)
+
+
+def _checked(question: Question, rows: int, grounds: Grounds, refit: Refitter) -> Limits:
+    if grounds.method not in ARGUMENTS:
+        raise InvalidProof(f"There is no argument called {grounds.method!r}.")
+    return ARGUMENTS[grounds.method].check(question, rows, grounds.hints, refit)
 
 
 def pooled(grounds: Iterable[Grounds]) -> list[Grounds]:
@@ -83,10 +135,10 @@ def pooled(grounds: Iterable[Grounds]) -> list[Grounds]:
     kept: dict[str, Grounds] = {}
     for each in grounds:
         box = {name: hint for name, hint in each.hints.items() if name not in _POOLED}
-        key = json.dumps([each.method, box])
+        key = json.dumps([each.method, each.candidate, box])
         if earlier := kept.get(key):
             more = {n: earlier.hints[n] + each.hints[n] for n in _POOLED if n in each.hints}
-            each = Grounds(each.method, box | more)
+            each = replace(each, hints=box | more)
         kept[key] = each
     return [*kept.values()]
 
@@ -95,7 +147,7 @@ class Tightest(Limits):
     """Each question gets the best answer of several proofs."""
 
     def __init__(self, proofs: Sequence[Limits]) -> None:
-        self._proofs = [*proofs] or [Limits()]
+        self._proofs = proofs
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         return np.max([proof.least(probes, wanted) for proof in self._proofs], axis=0)
@@ -114,3 +166,25 @@ class Tightest(Limits):
     def broken_floor(self) -> float | None:
         floors = (proof.broken_floor for proof in self._proofs)
         return max((floor for floor in floors if floor is not None), default=None)
+
+
+class Loosest(Limits):
+    """The model is the minimiser of one of several problems, each with its own limits."""
+
+    def __init__(self, cases: Sequence[Limits]) -> None:
+        self._cases = cases
+
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        return np.min([case.least(probes, wanted) for case in self._cases], axis=0)
+
+    def stays_positive(self, probe: Probes) -> bool:
+        return all(case.stays_positive(probe) for case in self._cases)
+
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        return max(case.most_lost(probes, weights, wanted) for case in self._cases)
+
+    def widest_turn(self, wanted: float = 0.0) -> float:
+        return max(case.widest_turn(wanted) for case in self._cases)
+
+    def parts(self) -> Iterator[Limits]:
+        return (part for case in self._cases for part in case.parts())

@@ -4,21 +4,24 @@
 limits at a given number of rows. Neither knows any argument by name.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
-from breakdown.findings.gap import Gap
-from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
+from breakdown.findings.gap import Gap, gap_of
+from breakdown.proof.allowances import as_trained, needs_allowances
+from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates, checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.stopping import where_solvers_stop
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
 from breakdown.prover.searches import (
     Attempt,
@@ -87,13 +90,11 @@ class Proposed:
     """Grounds that the checker has yet to see."""
 
     grounds: list[Grounds] = field(default_factory=list)
-    exhausted: Limits | None = None
-    """Exhaustion has no hints: its search is the checker itself, which need not run twice."""
+    exhausted: dict[int, Limits] = field(default_factory=dict)
+    """By candidate. Exhaustion's search is the checker itself, which need not run twice."""
 
     def checked(self, question: Question, rows: int) -> Limits:
-        if self.exhausted is not None:
-            return where_solvers_stop(question, rows, self.exhausted)
-        return checked_limits(question, rows, self.grounds, refitter(question))
+        return checked_limits(question, rows, self.grounds, refitter(question), self.exhausted)
 
 
 def find_grounds(
@@ -109,12 +110,33 @@ def find_grounds(
     `part` is (i, k) in the i-th of k shards. `tighten` asks some limits about every k-th quantity
     that matters, from the i-th on.
     """
-    task = Task(question, _WORK_AT_ONE_COUNT, probes, first=part[0] == 0)
+    proposed, count = Proposed(), sum(1 for _ in candidates(question))
+    for place, candidate in enumerate(
+        candidates(question, refitter(question) if count > 1 else None)
+    ):
+        task = Task(candidate, _WORK_AT_ONE_COUNT / math.sqrt(count), probes, first=part[0] == 0)
+        stage = budget.part(place / count, (place + 1) / count)
+        grounds, exact = _grounds_of(task, rows, stage, tighten, part)
+        if not grounds and task.first:
+            return Proposed()
+        proposed.grounds.extend(replace(each, candidate=place) for each in grounds)
+        proposed.exhausted.update({} if exact is None else {place: exact})
+    return proposed
+
+
+def _grounds_of(
+    task: Task,
+    rows: int,
+    budget: Budget,
+    tighten: Callable[[Limits, tuple[int, int]], None],
+    part: tuple[int, int],
+) -> tuple[list[Grounds], Limits | None]:
+    """With the limits themselves, if they are by exhaustion."""
     searches = [search for search in searches_for(task) if task.first or search.divisible]
     for search in _by_exhaustion(searches, True):
         for attempt in search.attempts(task, budget):
             if exact := attempt(rows):
-                return Proposed([Grounds(search.name, exact.hints())], exact.limits)
+                return [Grounds(search.name, exact.hints())], exact.limits
     grounds: list[Grounds] = []
     for search in _by_exhaustion(searches, False):
         for attempt in search.attempts(task, budget):
@@ -123,7 +145,7 @@ def find_grounds(
                 if found.limits.improves:
                     tighten(found.limits, part if search.divisible else (0, 1))
                 grounds.append(Grounds(search.name, found.hints()))
-    return Proposed(grounds)
+    return grounds, None
 
 
 def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
@@ -131,16 +153,39 @@ def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) 
 
     The goal only stops the search: what is tried, and in which order, does not depend on it.
     """
+    if question.steps is None or not question.steps.penalties:
+        return _lower_bound_of(question, gap, goal, budget)
+    count = sum(1 for _ in candidates(question))
+    refit, grounds, culprit = refitter(question), [], None
+    for place, candidate in enumerate(candidates(question, refit)):
+        if candidate.already_broken or budget.expired():
+            return LowerBound(culprit=culprit)
+        stage, own = budget.part(place / count, (place + 1) / count), None
+        if gap is not None:
+            own = gap_of(cast(BinaryQuestion, candidate), stage)
+        found = _lower_bound_of(candidate, own, goal, stage)
+        culprit = culprit if place else found.culprit
+        if (goal := min(goal, found.rows_lower)) == 1:
+            return LowerBound(culprit=culprit)
+        proved = found.rows_lower - 1
+        grounds += [replace(each, candidate=place, rows=proved) for each in found.grounds]
+    bound = LowerBound(goal, grounds, culprit=culprit)
+    return bound if _confirmed(question, bound) else LowerBound(culprit=culprit)
+
+
+def _lower_bound_of(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
     task = Task(question, _WORK_AT_EACH_COUNT, len(question.probes), repeated=True, gap=gap)
     bound, searches = LowerBound(), searches_for(task)
     # Climbs are the stronger at 90°, where very many rows are bad, and they bound the gap too.
     if gap is not None and question.right_angle:
-        bound = _climbed(searches, gap, goal, budget.part(0, 0.7))
+        bound = _climbed(question, searches, gap, goal, budget.part(0, 0.7))
     for search in _by_exhaustion(searches, False):
         for attempt in search.attempts(replace(task, known=bound.rows_lower), budget):
             bound = _bisected(bound, question, search.name, attempt, goal, budget)
     if gap is not None and not question.right_angle and bound.rows_lower < goal:
-        bound = max(bound, _climbed(searches, gap, goal, budget.part(0.3, 0.9)), key=_strength)
+        bound = max(
+            bound, _climbed(question, searches, gap, goal, budget.part(0.3, 0.9)), key=_strength
+        )
     for search in _by_exhaustion(searches, True):
         for attempt in search.attempts(task, budget):
             bound = _counted_up(bound, question, search.name, attempt, goal, budget)
@@ -152,7 +197,7 @@ def _strength(bound: LowerBound) -> tuple[int, float]:
 
 
 def _holds(question: Question, rows: int, found: Found) -> bool:
-    limits = where_solvers_stop(question, rows, found.limits)
+    limits = as_trained(question, rows, found.limits)
     return question.criterion.holds_within(question, limits)
 
 
@@ -173,10 +218,13 @@ def _bisected(
     if best is None:
         return bound
     # The number in a result is the checker's, from the hints as they are stored.
-    grounds = [Grounds(name, best.hints())]
-    limits = checked_limits(question, safe, grounds, refitter(question))
-    holds = question.criterion.holds_within(question, limits)
-    return LowerBound(safe + 1, grounds) if holds else bound
+    better = LowerBound(safe + 1, [Grounds(name, best.hints())])
+    return better if _confirmed(question, better) else bound
+
+
+def _confirmed(question: Question, bound: LowerBound) -> bool:
+    limits = checked_limits(question, bound.rows_lower - 1, bound.grounds, refitter(question))
+    return question.criterion.holds_within(question, limits)
 
 
 def _counted_up(
@@ -193,7 +241,16 @@ def _counted_up(
     return bound
 
 
-def _climbed(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget) -> LowerBound:
+def _climbed(
+    question: Question, searches: Sequence[Search], gap: Gap, goal: int, budget: Budget
+) -> LowerBound:
+    """A climb rules out a half-space of minimisers, and retrained steps may ask for more."""
+    bound = _best_climb(searches, gap, goal, budget)
+    needs_more = bound.rows_lower > 1 and needs_allowances(question)
+    return LowerBound() if needs_more and not _confirmed(question, bound) else bound
+
+
+def _best_climb(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget) -> LowerBound:
     """Each effort begins with the climbs of the lower ones, so a higher one never proves less."""
     # One row is safe without proof, but a floor is still wanted for the certified gap.
     best, goal = LowerBound(), max(2, min(goal, gap.question.most_provable))

@@ -77,7 +77,8 @@ def class_descent(
     if problem.multinomial:
         return solve_softmax(problem, start.theta, tolerance)
     touched = np.arange(problem.n_classes)
-    if problem.features is before.features:
+    same_penalty = (problem.ridge, problem.lasso) == (before.ridge, before.lasso)
+    if problem.features is before.features and same_penalty:
         changed = problem.labels != before.labels
         touched = np.union1d(problem.labels[changed], before.labels[changed])
     sides = [*start.sides]
@@ -106,4 +107,6 @@ def refitter(question: Question) -> Refitter:
     if isinstance(clean, ClassProblem):
         return partial(class_descent, before=clean, start=question.fit, tolerance=CLOSE)
     assert isinstance(clean, BinaryProblem)
-    return partial(solve, start=solve(clean, question.fit) if clean.loss.convex else None)
+    if not clean.loss.convex:
+        return partial(descend, start=question.fit)
+    return partial(solve, start=solve(clean, question.fit))

@@ -10,6 +10,7 @@ from scipy.linalg import blas
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import weighted_gram
 from breakdown.model.kernels import KernelFactor
+from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.geometry import (
     Ellipsoid,
@@ -18,8 +19,10 @@ from breakdown.proof.geometry import (
     unseen_lengths,
 )
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
+from breakdown.proof.region.forces import Forces, Sites
 from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
+from breakdown.proof.steps.drift import changed_parts
 
 MOST_DIMENSIONS = 45
 """The work is n·p⁴/4."""
@@ -121,6 +124,13 @@ class Centre:
             self.dual_error = below * (slopes > least) + above * (slopes < most)
         self.sigma = self.own * slopes
         self.e = (self.combined(self.sigma) + self.penalty * self.theta) * self.movable
+        self._sites: Sites | None = None
+
+    def sites(self, m: int) -> Sites | None:
+        """None if no step is trained again. A search asks about one m many times in a row."""
+        if changed_parts(self.question) and (self._sites is None or self._sites.m != m):
+            self._sites = Sites(self.question, m, self.sigma, self.penalty)
+        return self._sites
 
     def margins_of(self, vectors: Floats, rows: slice = slice(None)) -> Floats:
         """zᵢ·v for each v (vectors × rows), or for one v."""
@@ -171,11 +181,23 @@ class Box:
         # A maximum is found from its segment's first end, whose terms may be far larger than it.
         rounding = 1e-14 * (1 + np.abs(u) + high - low)
         margin_error = centre.dual_error + intervals.outside * centre.unseen + rounding
-        self._require_in_range(u + low - margin_error, u + high + margin_error)
+        sites = centre.sites(m)
+        at_sites = intervals.site_low, intervals.site_high
+        self.forces = None if sites is None else Forces(sites, *at_sites)
+        self.class_factors = np.array(sites.drift.weights) if sites else np.ones((2, 2))
+        """(least, most) × classes: what retraining may multiply a class's weight by."""
+        margin_error += self.forces.margin_errors if self.forces else 0.0
+        ends = np.array([u + low - margin_error, u + high + margin_error])
+        self._require_in_range(ends)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
         kept, flipped = own * centre.effect.keeps, other * centre.effect.flips
+        labels, leeway = centre.question.problem.labels, np.abs(self.class_factors - 1).max(axis=0)
+        slopes = own, kept, flipped, leeway[labels], leeway[1 - labels]
         shape = ShapeFacts.of(centre.loss)
-        self.rows = Rows(shape, u, centre.sigma, low, high, margin_error, own, kept, flipped)
+        self.rows = Rows(shape, u, centre.sigma, low, high, margin_error, *slopes)
+        if self.forces:
+            each = centre.own * centre.loss.slope(ends) * self.class_factors[:, None, labels]
+            self.forces.bound_coordinates(np.array([each.min((0, 1)), each.max((0, 1))]))
 
     def _require_in_range(self, *margins: Floats) -> None:
         """A flipped row's margin is mirrored, so both signs must be within the loss's range."""
@@ -184,8 +206,9 @@ class Box:
             raise InvalidProof("The intervals are too wide.")
 
     def cells(self, fine: int) -> int:
-        """A piecewise linear slope needs no nodes but its kinks."""
-        return 1 if self.centre.loss.piecewise_quadratic else fine
+        """A piecewise linear slope needs no nodes but its kinks, unless its weight can change."""
+        exact = self.centre.loss.piecewise_quadratic and np.all(self.class_factors == 1)
+        return 1 if exact else fine
 
     def _rise(self, low: Floats, high: Floats) -> Floats:
         centre = self.centre
@@ -205,25 +228,42 @@ class Box:
         ends = [
             (centre.own * centre.loss.slope(centre.u + t) - centre.sigma) / t for t in (low, high)
         ]
-        least = np.maximum(np.minimum(*ends), 0)
+        least = np.maximum(np.minimum(*ends), 0) * np.maximum(1 - 1.25 * self.rows.leeway, 0)
         return np.maximum(least, self.tuning.lent * self.curvatures) if self.tuning.lent else least
+
+    @cached_property
+    def point_ball(self) -> tuple[Floats, float]:
+        middle, radius = self.centre.question.point_ball
+        return middle, radius + (self.forces.sites.point_growth if self.forces else 0.0)
 
     @cached_property
     def point_slopes(self) -> Floats:
         """The least and the most that c·ℓ′ is at a new point: (label −1, label +1) × 2."""
-        question = self.centre.question
+        question, loss = self.centre.question, self.centre.loss
         low, high = question.score_range(self.centre.theta)
         reach = self.intervals.point_reach + self.intervals.outside * question.point_outside
+        if self.forces:
+            reach += self.forces.sites.point_growth * float(np.linalg.norm(question.fit.beta))
         margins = np.array([[-high - reach, reach - low], [low - reach, high + reach]])
         self._require_in_range(margins)
         margins += np.array([-1, 1]) * ROUNDING * (1 + np.abs(margins))
-        return np.array(question.class_weights)[:, None] * self.centre.loss.slope(margins)
+        slopes, weights = loss.slope(margins), np.array(question.class_weights)[:, None]
+        if self.forces and Part.LEVELS in self.forces.sites.parts:
+            # A new level's own coefficient may move a point's margin anywhere.
+            if not loss.lipschitz:
+                # It lowers their total loss, though, and ℓ′² ≤ 2ℓ·max ℓ″ bounds their mean slope.
+                most = 2 * loss.value(margins).max() * loss.envelope(loss.curvature_peak)
+                heaviest = float((weights.T * self.class_factors).max())
+                return heaviest * math.sqrt(most) * np.array([[-1, 1]] * 2)
+            slopes = np.array([loss.slope_range] * 2)
+        each = weights * slopes * self.class_factors[..., None]
+        return np.column_stack([each.min((0, 2)), each.max((0, 2))])
 
     def point_terms(self, vectors: Floats, mu: Floats) -> Floats:
         """For each v and μ, the most that −(z·v + μz·d)·c·ℓ′ is at a new point."""
         if not self.centre.effect.adds_point:
             return np.zeros_like(mu)
-        middle, radius = self.centre.question.point_ball
+        middle, radius = self.point_ball
         along = vectors[..., 0] + vectors[..., 1:] @ middle
         spread = radius * np.linalg.norm(vectors[..., 1:], axis=-1)
         spread = spread + mu * self.intervals.point_reach
@@ -234,7 +274,8 @@ class Box:
         ]
         # A point that takes a light row's place has only a share of its term.
         lighter = not self.centre.effect.keeps and self.centre.question.shares.min() < 1
-        return np.max(terms, axis=0, initial=0 if lighter else -np.inf)
+        worst = np.max(terms, axis=0, initial=0 if lighter else -np.inf)
+        return worst + self.forces.of_point(vectors, mu) if self.forces else worst
 
     def worst(self, gains: Floats, point: float = 0.0) -> float:
         """The most that m bad copies gain, given what all of each row's would, and a new point."""
@@ -248,17 +289,22 @@ class Box:
             raise InvalidProof("The multipliers do not fit the table.")
 
     def _inequality(
-        self, multipliers: Multipliers, fine: int, nu: Floats | None = None
+        self, multipliers: Multipliers, fine: int, nu: Floats | None = None, hinted: bool = False
     ) -> Inequality:
-        """Without the term μe·d."""
+        """Without the term μe·d. Hinted multipliers were chosen for the whole of P."""
         self.require_sane(multipliers)
         centre, (v, mu, alpha, gamma) = self.centre, vars(multipliers).values()
         v = v * centre.movable
         k, nu = centre.margins_of(v), np.zeros(len(alpha)) if nu is None else nu
         clean, bad = row_maxima(self.rows, self.cells(fine), alpha, gamma, k, mu, nu)
         point = float(self.point_terms(v, np.array(mu)))
-        worst = self.worst(bad - clean, point) + abs(float(v @ centre.e))
-        matrix = np.diag(mu * centre.penalty) - centre.gram(gamma)
+        gains, shared, penalty = bad - clean, abs(float(v @ centre.e)), centre.penalty
+        if self.forces:
+            penalty = penalty if hinted else self.forces.lowered_penalty
+            gains += self.forces.of_each_copy(v, mu) * centre.question.problem.row_copies
+            shared += max(float(self.forces.shared(v, np.array(mu), centre.penalty - penalty)), 0)
+        worst = self.worst(gains, point) + shared
+        matrix = np.diag(mu * penalty) - centre.gram(gamma)
         matrix -= np.diag(ROUNDING * (mu * centre.penalty + centre.diagonal(np.abs(gamma))))
         constant = clean.sum() + worst + ROUNDING * (np.abs(clean).sum() + worst)
         return Inequality(matrix, centre.penalty * v + centre.combined(alpha), float(constant))
@@ -293,7 +339,7 @@ class Box:
         return float(self.energy.highest(self.centre.e[None])[0])
 
     def inequality(self, multipliers: Multipliers) -> Inequality:
-        bare = self._inequality(multipliers, 40)
+        bare = self._inequality(multipliers, 40, hinted=True)
         return Inequality(
             bare.matrix, bare.vector, bare.constant + multipliers.mu * self.inexactness
         )
@@ -310,6 +356,7 @@ class Box:
         if centre.effect.flips:
             steepest = np.maximum(steepest, centre.other * np.abs(centre.loss.slope(-ends)).max(0))
         force = math.sqrt(question.residual * float((steepest**2 / question.problem.weights).sum()))
+        force *= float(self.class_factors.max())
         if centre.effect.adds_point:
             force += self.m * float(np.abs(self.point_slopes).max()) * question.point_outside
         return force / float(centre.penalty[1]) * (1 + ROUNDING)

@@ -1,6 +1,6 @@
 """The hints that lead the checker to a region. A wrong one can only loosen or fail the proof."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ class Intervals:
     """F: the length of the model's part f⊥."""
     length: float = 0.0
     """Of d in the Hessian's norm; only supposed if `Tuning.nu` is positive."""
+    site_low: Floats = field(default_factory=lambda: np.empty(0))
+    site_high: Floats = field(default_factory=lambda: np.empty(0))
+    """For the τₛ of each site at which retrained steps act, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ class RegionCertificate:
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {one.name: _plain(getattr(value, one.name)) for one in fields(value)}
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray):

@@ -19,6 +19,7 @@ from breakdown.proof.worst_rows import largest_sum
 _SIDE = 12
 _FIRST_STEP = 0.55
 _BLOCK_ROWS, _KEPT_BLOCKS, _PRODUCTS_AT_ONCE = 4000, 16, 200_000
+_NO_CHARGES = np.empty((0, 0)), np.empty(0)
 
 
 @compiled(error_model="numpy")
@@ -76,15 +77,18 @@ def _accumulate(
     mu: Floats,
     copies: Ints,
     exposed: Ints,
+    charges: Floats,
+    charge_rates: Floats,
     sums: Floats,
     heaps: Floats,
     sizes: Ints,
 ) -> None:
     """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones.
 
-    Those are of one copy, and `sizes` has how many of their rows' copies are `exposed`.
+    Those are of one copy, and `sizes` has how many of their rows' copies are `exposed`. A copy
+    is also charged for the steps that it changes, if `charges` has any columns.
     """
-    n = k.shape[1]
+    n, charged = k.shape[1], charges.shape[1] > 0
     flat, starts, parts = table.ravel(), np.empty(n, np.int32), 1 / copies
     for a in range(len(k)):
         for trial in range(mu.shape[1]):
@@ -97,8 +101,11 @@ def _accumulate(
                 at = np.uint32(starts[i])
                 total += scale * flat[at] + ks[i] * flat[at + np.uint32(1)]
                 extra = scale * flat[at + np.uint32(2)] + ks[i] * flat[at + np.uint32(3)]
-                if extra * parts[i] > least and exposed[i]:
-                    _replace_least(heap, sizes[a, trial], extra * parts[i], exposed[i])
+                extra *= parts[i]
+                if charged:
+                    extra += max(charges[a, i] + scale * charge_rates[i], 0.0)
+                if extra > least and exposed[i]:
+                    _replace_least(heap, sizes[a, trial], extra, exposed[i])
                     least = heap[0]
             sums[a, trial] += total
 
@@ -163,13 +170,16 @@ class Directions:
             for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
                 k = centre.margins_of(v[some], block)
                 kept = sums[some], heaps[some], sizes_in_heaps[some]
-                _accumulate(
-                    table, box.tuning.stride, k, mu[some], copies[block], exposed[block], *kept
-                )
+                charges = box.forces.of_rows(v[some], block) if box.forces else _NO_CHARGES
+                bad = copies[block], exposed[block], *charges
+                _accumulate(table, box.tuning.stride, k, mu[some], *bad, *kept)
         counted = None if problem.copies is None else sizes_in_heaps
         worst = largest_sum(heaps + points[..., None], box.m, counted)
         leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)
         leftover += np.abs(v) @ self._rounding
         bounds = sums + worst + leftover[:, None] + mu * box.inexactness
+        for some in row_blocks(len(v) if box.forces else 0, _PRODUCTS_AT_ONCE // v.shape[1] + 1):
+            assert box.forces
+            bounds[some] += box.forces.shared(v[some, None], mu[some], centre.penalty)
         bounds += 1e3 * ROUNDING * (np.abs(sums) + worst)
         return np.where(np.isfinite(bounds), bounds, np.inf)

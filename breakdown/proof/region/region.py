@@ -15,6 +15,8 @@ from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCer
 from breakdown.proof.region.directions import Directions
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
+_SITE_TRIALS = 6
+
 
 def ellipsoids_of(box: Box, hints: Iterable[Multipliers]) -> list[Ellipsoid]:
     found = (box.inequality(multipliers).ellipsoid() for multipliers in hints)
@@ -37,15 +39,22 @@ def implied(directions: Directions, ellipsoids: Sequence[Ellipsoid], faces: Ints
     ends[sides, places] = np.minimum(ends[sides, places], own)
     reach = 0.0
     if centre.effect.adds_point:
-        reach = min(one.farthest_score(*centre.question.point_ball) for one in ellipsoids)
+        reach = min(one.farthest_score(*box.point_ball) for one in ellipsoids)
     length = min(map(centre.kurtosis.farthest, ellipsoids)) if box.tuning.nu else 0.0
-    return Intervals(-ends[1], ends[0], reach, box.outside_bound(), length)
+    at_sites = np.empty((2, 0))
+    if box.forces:
+        vectors = np.vstack([box.forces.sites.vectors, -box.forces.sites.vectors])
+        bounds = [one.highest(vectors) for one in ellipsoids]
+        at_sites = np.min([*bounds, directions.highest(vectors, _SITE_TRIALS)], 0).reshape(2, -1)
+    outside = box.outside_bound()
+    return Intervals(-ends[1], ends[0], reach, outside, length, -at_sites[1], at_sites[0])
 
 
 def closes(box: Box, inner: Intervals) -> bool:
     outer, centre = box.intervals, box.centre
     return bool(
         np.all((outer.low < inner.low) & (inner.high < outer.high))
+        and np.all((outer.site_low < inner.site_low) & (inner.site_high < outer.site_high))
         and (inner.point_reach < outer.point_reach or not centre.effect.adds_point)
         and (inner.length < outer.length or not box.tuning.nu)
         and (inner.outside < outer.outside or not centre.question.has_outside)
@@ -166,7 +175,7 @@ class Region(Limits):
         return math.degrees(math.atan(tangent)) if tangent < math.inf else 180.0
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
-        if not self.centre.loss.bell_curvature or self.centre.penalty[1:].any():
+        if not self.centre.loss.bell_curvature or self.centre.penalty[1:].any() or self.box.forces:
             return super().standard_errors(probe)
         return standard_errors(self.box, self.inner.low, self.inner.high, probe)
 

@@ -52,6 +52,9 @@ class Rows(NamedTuple):
     """A clean row's slope is clean·ℓ′(u), and a bad one's is kept·ℓ′(u) − flipped·ℓ′(−u)."""
     kept: Floats
     flipped: Floats
+    leeway: Floats
+    """The share by which a retrained class weight may change the row's own, and a flipped one's."""
+    flipped_leeway: Floats
 
 
 @compiled()
@@ -116,6 +119,15 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
             rounding = 1e-15 * (abs(g[j]) + abs(g[j + 1]) + abs(rows.sigma[i]) + flipped)
             # g never falls, so it strays by no more than it rises.
             out[state, SAG, j] = min(out[state, SAG, j], abs(g[j + 1] - g[j])) + rounding
+        own, other = rows.leeway[i], rows.flipped_leeway[i]
+        for j in range(len(g) - 1 if own or other else 0):
+            # A weight scales the row's slope and its σ alike, unless the row has changed class.
+            sag, largest = out[state, SAG, j], max(abs(g[j]), abs(g[j + 1]))
+            if state == BAD and flipped:
+                turned = max(abs(g[j] + rows.sigma[i]), abs(g[j + 1] + rows.sigma[i]))
+                out[state, SAG, j] += other * (turned + sag) + own * abs(rows.sigma[i])
+            else:
+                out[state, SAG, j] += own * (largest + sag)
 
 
 @compiled(error_model="numpy", inline="always")
@@ -123,7 +135,7 @@ def highest(
     curve: Floats, margin_error: float, alpha: float, gamma: float, k: float, mu: float, nu: float
 ) -> float:
     """At least the maximum of αt − γt² − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
-    best, last = -math.inf, curve.shape[1] - 1
+    best, last, widest = -math.inf, curve.shape[1] - 1, 0.0
     for j in range(last):
         t, g = curve[T, j], curve[G, j]
         step, rise = curve[T, j + 1] - t, curve[G, j + 1] - g
@@ -138,8 +150,9 @@ def highest(
         if 0 < linear < -2 * square:
             gain = -linear * linear / (4 * square)
         best = max(best, start + gain + curve[SAG, j] * max(abs(lever), abs(lever + mu * step)))
+        widest = max(widest, curve[SAG, j])
     farthest = max(-curve[T, 0], curve[T, last])
-    steepest = max(abs(curve[G, 0]), abs(curve[G, last]))
+    steepest = max(abs(curve[G, 0]), abs(curve[G, last])) + widest
     rate = abs(alpha) + abs(gamma) * (2 * farthest + margin_error) + 4 * nu * farthest**3
     return best + margin_error * (rate + mu * steepest)
 

@@ -8,13 +8,17 @@ where x̃ᵢ is xᵢ with its missing cells moved. Every range holds the frozen 
 covers the frozen problem, on which the witnesses are found.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.steps import Part
+from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.statistics import Range, column_ranges
@@ -63,7 +67,12 @@ def step_obstacle(question: Question, allowed: Collection[Part]) -> str | None:
     if space.lift is not None or space.rotation is not None:
         # A change to one column is then a change to every coordinate.
         allowed = {*allowed} & {Part.WEIGHTS, Part.PENALTY}
-    changed = changed_parts(question)
+    problem, changed = question.problem, changed_parts(question)
+    if not problem.regularization:
+        # Nothing then holds a new level's coefficient.
+        allowed = {*allowed} - {Part.LEVELS}
+    if not (problem.free_intercept and problem.loss.lipschitz and problem.ridge):
+        allowed = {*allowed} - {Part.BASELINES}
     left = " and ".join(part.value for part in Part if part in changed and part not in allowed)
     return f"For this model, no proof covers working out {left} again." if left else None
 
@@ -108,3 +117,71 @@ def _class_factors(question: Question, m: int) -> Range:
             raise InvalidProof("So many bad rows can leave none.")
         low, high = low * min(whole / after, 1), high * max(whole / after, 1)
     return Range(low * (1 - ROUNDING), high * (1 + ROUNDING))
+
+
+def _flat(values: Any) -> Floats:
+    return np.ravel(values.toarray() if sparse.issparse(values) else values)
+
+
+def level_jumps(question: Question, columns: Ints) -> Floats:
+    """How far each input of a category rises when a row has its level."""
+    rows = question.space.rows[:, columns]
+    jumps = _flat(rows.max(axis=0)) - _flat(rows.min(axis=0))
+    if not np.all(jumps > 0):
+        raise InvalidProof("A level has no rows, or all of them.")
+    return jumps / question.space.scaling.scale[columns]
+
+
+def _at_baseline(question: Question, columns: Ints) -> Bools:
+    """The clean rows that have none of a category's inputs."""
+    rows = question.space.rows[:, columns]
+    units = 1 / (level_jumps(question, columns) * question.space.scaling.scale[columns])
+    return np.asarray(rows @ units < _flat(rows.min(axis=0)) @ units + 0.5)
+
+
+def require_baselines(question: Question, m: int) -> None:
+    """If the level that an encoder leaves out loses its rows, the next one takes its place."""
+    effect = question.contamination.effect
+    if question.steps is None or effect is None or effect.keeps or effect.flips:
+        return
+    for one in question.steps.categories:
+        if one.drops_one and question.problem.row_copies @ _at_baseline(question, one.columns) <= m:
+            raise InvalidProof("So many bad rows can leave a category's first level with none.")
+
+
+def baseline_shifts(
+    question: Question, drift: Drift, m: int, sizes: Floats
+) -> Iterator[tuple[Ints, float]]:
+    """For each encoder that leaves a level out: its inputs, and the most that they all can shift.
+
+    A new level can take that one's place, which then has a coefficient γ₀ of its own. Each other
+    level's rises by γ₀, in units of a score. `sizes` bound the coefficients that θ has.
+    """
+    problem, steps = question.problem, question.steps
+    if steps is None or Part.BASELINES not in changed_parts(question):
+        return
+    assert isinstance(question, BinaryQuestion)
+    steepest = max(map(abs, problem.loss.slope_range)) * max(question.class_weights)
+    points = m * steepest * drift.weights.high.max() / (2 * problem.n_rows * problem.ridge)
+    for columns in (one.columns for one in steps.categories if one.drops_one):
+        jumps = level_jumps(question, columns)
+        least, most = ((each[columns] / jumps) ** 2 for each in drift.scales)
+        total = least.sum() + _least_baseline_ridge(question, columns, jumps, m)
+        shift = (most @ (jumps * sizes[columns]) + points) / total if total else math.inf
+        yield columns, float(shift) * (1 + ROUNDING)
+
+
+def _least_baseline_ridge(question: Question, columns: Ints, jumps: Floats, m: int) -> float:
+    """The factor on γ₀²'s ridge: the square of the scale that its column of 0 and 1 would get."""
+    assert question.steps is not None
+    scalers = [one for one in question.steps.scalers if one.scales and columns[0] in one.columns]
+    if not scalers:
+        return float(jumps.max() ** -2)
+    if scalers[0].by != "standard":
+        return 0.0
+    copies = question.problem.row_copies
+    masses = copies * (question.shares if scalers[0].weighted else 1.0)
+    own, total = float(masses @ _at_baseline(question, columns)), float(masses.sum())
+    # The share of the rows at that level moves by at most m rows either way.
+    share = max(min(own - m, total - own - m), 0) / (total + m)
+    return share * (1 - share)

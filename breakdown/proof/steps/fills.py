@@ -20,6 +20,11 @@ def fill_tolerance(question: Question, imputer: Imputer) -> float:
     return SINGLE_PRECISION * (1 + abs(imputer.fill + scaling.center[at] / scaling.scale[at]))
 
 
+def missing_among(question: Question, imputer: Imputer, cells: Floats) -> Bools:
+    """Which of one input's cells may be missing ones."""
+    return np.abs(cells - imputer.fill) <= fill_tolerance(question, imputer)
+
+
 def may_be_missing(question: Question, inputs: Floats, training: bool = False) -> Bools:
     """For dense or sparse standardised rows: a column for each of the question's imputers.
 

@@ -146,7 +146,7 @@ class Program:
         own[:, PHI], shared[SIGMA], shared[TAU] = 1, 1, box.m
         value, hessian = Variables(own, shared).dot(x), np.zeros((len(v), len(v)))
         if box.centre.effect.adds_point:
-            point, radius = box.centre.question.point_ball
+            point, radius = box.point_ball
             slope, reach = box.m * float(np.abs(box.point_slopes).max()), box.intervals.point_reach
             value += slope * reach * x.shared[MU]
             shared[MU] = slope * reach

@@ -121,12 +121,15 @@ def _widths(intervals: Intervals) -> Floats:
 
 def _scaled(intervals: Intervals, factor: float) -> Intervals:
     least = 1e-3 * _widths(intervals) + 1e-30
+    at_sites = 1e-3 * (intervals.site_high - intervals.site_low) + 1e-30
     return Intervals(
         as_stored(factor * np.minimum(intervals.low, -least)),
         as_stored(factor * np.maximum(intervals.high, least)),
         factor * intervals.point_reach,
         factor * intervals.outside + 1e-300,
         factor * intervals.length,
+        as_stored(factor * np.minimum(intervals.site_low, -at_sites)),
+        as_stored(factor * np.maximum(intervals.site_high, at_sites)),
     )
 
 
@@ -146,9 +149,10 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     tuning = Tuning(
         0.3 if kinked else 0.05, 0.1 * kinked, float(np.median(lengths)), 0.7 if kinked else 3.0, 1
     )
-    return _scaled(
-        Intervals(-half, half, float(half.max()) * centre.effect.adds_point, 0.0, length), 1
-    ), tuning
+    vectors = sites.vectors if (sites := centre.sites(m)) else inverse[:0]
+    at_sites = length * np.sqrt(np.einsum("ij,ij->i", vectors @ inverse, vectors))
+    reach = float(half.max()) * centre.effect.adds_point
+    return _scaled(Intervals(-half, half, reach, 0.0, length, -at_sites, at_sites), 1), tuning
 
 
 def _attempt(

@@ -1,0 +1,109 @@
+"""From limits on every minimiser to limits on what the trained model gives.
+
+A solver stops near the minimiser, and retrained steps can move the very rows that are scored.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakdown.arrays import Floats
+from breakdown.model.steps import Part
+from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.drift import changed_parts, require_baselines
+from breakdown.proof.steps.probes import MOVE_PROBES, ProbeMoves
+from breakdown.proof.stopping import lengths, stopping_spread, takes_a_tolerance
+
+
+def needs_allowances(question: Question) -> bool:
+    has_categories = question.steps is not None and question.steps.categories
+    return bool(question.tolerance or has_categories or changed_parts(question) & MOVE_PROBES)
+
+
+def as_trained(question: Question, rows: int, limits: Limits) -> Limits:
+    """`limits` hold for the minimisers after up to so many bad rows."""
+    try:
+        require_baselines(question, rows)
+        return _widened(question, rows, limits)
+    except InvalidProof:
+        return Limits()
+
+
+def _widened(question: Question, rows: int, limits: Limits) -> Limits:
+    moves_probes = bool(changed_parts(question) & MOVE_PROBES)
+    if not (question.tolerance or moves_probes):
+        return limits
+    if not isinstance(question, BinaryQuestion):
+        return Limits()
+    moves = ProbeMoves(question, rows, limits) if moves_probes else None
+    exact = _Widened(question, limits, moves)
+    if not question.tolerance:
+        return exact
+    spread = stopping_spread(question, rows, exact) if takes_a_tolerance(question) else None
+    if spread is None:
+        return Limits()
+    slack = np.sqrt(spread.diagonal()[1:])
+    return _Widened(question, limits, moves and ProbeMoves(question, rows, limits, slack), spread)
+
+
+@dataclass(frozen=True)
+class _Widened(Limits):
+    question: BinaryQuestion
+    exact: Limits
+    by_steps: ProbeMoves | None
+    spread: Floats | None = None
+    """S, such that a fit within the tolerance has |a·(θ − θ*)|² ≤ aᵀSa for every a."""
+
+    def _moves(self, probes: Probes) -> Floats:
+        moves = np.zeros(len(probes)) if self.by_steps is None else self.by_steps.of(probes)
+        return moves if self.spread is None else moves + lengths(probes, self.spread)
+
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        moves = self._moves(probes)
+        if wanted is not None:
+            wanted = np.where(moves < math.inf, wanted + np.nan_to_num(moves), -math.inf)
+        return self.exact.least(probes, wanted) - moves
+
+    def stays_positive(self, probe: Probes) -> bool:
+        if self._moves(probe).any():
+            return super().stays_positive(probe)
+        return self.exact.stays_positive(probe)
+
+    @property
+    def _along(self) -> tuple[Floats, float]:
+        """The reference's direction, and the least that a minimiser has of it."""
+        vector = np.append(0.0, self.question.direction)
+        return vector, float(self.exact.least(Probes(vector[None], np.zeros(1)))[0])
+
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        moves, joint = self._moves(probes), math.inf
+        free = moves == math.inf
+        moves[free], given_up = 0, float(weights[free].sum())
+        if not moves.any():
+            return given_up + self.exact.most_lost(probes, weights * ~free, wanted - given_up)
+        vector, least = self._along
+        if least > 0 and isinstance(probes.vectors, np.ndarray):
+            # Each minimiser has vector·θ ≥ least, so this lowers every probe by at least its move.
+            lowered = Probes(probes.vectors - np.outer(moves / least, vector), probes.outside)
+            joint = given_up + self.exact.most_lost(lowered, weights * ~free, wanted - given_up)
+        return joint if joint < wanted else min(joint, super().most_lost(probes, weights))
+
+    def widest_turn(self, wanted: float = 0.0) -> float:
+        question = self.question
+        if Part.LEVELS in changed_parts(question):
+            # A new level's coefficient is at a right angle to all of the clean fit's.
+            return 90.0 if super().stays_positive(question.directions) else 180.0
+        if self.spread is None:
+            return self.exact.widest_turn(wanted)
+        least, image = self._along[1], question.metric_times(question.reference)
+        if not least > 0:
+            return 180.0
+        shortest = least * np.linalg.norm(image) / math.sqrt(question.reference @ image)
+        move = question.metric_stretch * math.sqrt(np.linalg.eigvalsh(self.spread[1:, 1:])[-1])
+        # The clean fit, from which the turn is taken, has stopped near its minimiser too.
+        extra = 2 * math.degrees(math.asin(move / shortest)) if move < shortest else 180.0
+        return min(self.exact.widest_turn(max(wanted - extra, 0.0)) + extra, 180.0)
