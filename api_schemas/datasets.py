@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from breakdown.api_schemas.base import Notice, RequestBody, ResponseBody
 
 FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
+MOST_WARNED_COLUMNS = 1000
 
 Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -195,6 +196,11 @@ class Dataset(ResponseBody):
         """Those whose missing values the upload filled in. Only its warning records them."""
         filled = (warning for warning in self.warnings if warning.code == "values_imputed")
         return {column for warning in filled for column in warning.columns}
+
+    def may_have_imputed(self, columns: list[str]) -> set[str]:
+        """Which of these. A warning that is as long as it can be may have left any out."""
+        known = self.imputed_columns
+        return {*columns} if len(known) >= MOST_WARNED_COLUMNS else known & {*columns}
 
     @property
     def n_stored_rows(self) -> int:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import RequestBody
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import refusal
 
 Features = Annotated[
@@ -86,7 +88,9 @@ class Steps(RequestBody):
         description="Those that a search chooses among.",
     )
 
-    def check_width(self, n_features: int) -> None:
+    def check(self, model: object, dataset: Dataset) -> None:
+        """Raises a 422 unless they fit the table, and repeat nothing that the spec does."""
+        n_features = len(dataset.feature_names)
         scaled = [at for step in self.scalers for at in step.features]
         filled = [step.feature for step in self.imputers]
         filled += [at for step in self.categories for at in step.features]
@@ -96,6 +100,31 @@ class Steps(RequestBody):
         if any(len({*places}) < len(places) for places in (scaled, filled)):
             detail = "A feature takes at most one scaler, and one imputer or encoder before it."
             raise refusal("invalid_steps", "steps", detail)
+        if isinstance(model, Model) and (detail := self._clash(model, dataset, filled)):
+            raise refusal("invalid_steps", "steps", detail)
+
+    def _clash(self, model: Model, dataset: Dataset, filled: list[int]) -> str:
+        if self.scalers and model.standardize in (None, True):
+            return (
+                "`steps` has a scaler, and the model standardises too. Set `standardize` to false."
+            )
+        if self.balanced == "rows" and model.class_weight == "balanced":
+            return (
+                'The model\'s "balanced" evens out weights, and `steps` says rows. Give '
+                "`class_weight` as the numbers that your training finds on the clean rows."
+            )
+        if self.penalties and model.regularization_grid:
+            return (
+                "Give the candidates of a search in `penalties` or `regularization_grid`, not both."
+            )
+        needs_ridge = not model.is_linear() or dataset.stored_entries is not None
+        if needs_ridge and any(each.l1_ratio for each in self.penalties):
+            return "With a kernel or a sparse table, each of `penalties` needs an `l1_ratio` of 0."
+        uploaded = {*dataset.indicator_features, *dataset.imputed_columns}
+        twice = [name for at in filled if (name := dataset.feature_names[at]) in uploaded]
+        if twice and not model.has_frozen_scaling():
+            return f"The upload already encodes or imputes {twice[0]!r}. Leave it out of `steps`."
+        return ""
 
 
 RetrainedSteps = Annotated[

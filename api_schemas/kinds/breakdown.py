@@ -79,7 +79,7 @@ class BreakdownRequest(AnyModelRequest):
         dataset = classified(dataset)
         check_question(self, [self.model], dataset)
         if self.steps is not None:
-            self.steps.check_width(len(dataset.feature_names))
+            self.steps.check(self.model, dataset)
         check_reference(self.reference_direction, self.criterion, self.model, dataset)
         if self.criterion is not None:
             self.criterion.check(self.model, dataset)

@@ -93,7 +93,7 @@ class GuaranteeRequest(AnyModelRequest):
         dataset = classified(dataset)
         check_question(self, [self.model], dataset)
         if self.steps is not None:
-            self.steps.check_width(len(dataset.feature_names))
+            self.steps.check(self.model, dataset)
         if self.bad_rows(dataset.n_rows) > dataset.n_rows:
             detail = (
                 f"`rows` is {self.rows:,}, and the table has only {dataset.n_rows:,}. Lower it, "

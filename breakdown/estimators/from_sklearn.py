@@ -52,7 +52,7 @@ from breakdown.estimators.sklearn_obstacles import (
     solver_rule,
     step_obstacles,
 )
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, named
 
 _FROZEN_STEPS = Assumption(

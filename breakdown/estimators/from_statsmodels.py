@@ -27,7 +27,7 @@ from breakdown.estimators.own_model import (
     scores_apart,
 )
 from breakdown.model.columns import Scaling
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, named, quoted
 
 _OUTCOME = "outcome_of_the_bad_rows"

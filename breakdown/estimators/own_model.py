@@ -14,7 +14,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
 from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
-from breakdown.results.retraining.procedure import CoveredStep, Obstacle
+from breakdown.results.obstacles import CoveredStep, Obstacle
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 SAME_FIT = 0.005

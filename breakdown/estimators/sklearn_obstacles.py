@@ -33,7 +33,7 @@ from breakdown.api_schemas.contamination import Contamination
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.own_model import EXACT_MINIMUM, SolverRule
 from breakdown.estimators.sklearn_fits import KNOWN, TUNE_THEMSELVES
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, plural
 
 _ROW_BY_ROW = (Binarizer, FeatureHasher, HashingVectorizer, Normalizer, PolynomialFeatures)

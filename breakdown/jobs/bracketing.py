@@ -48,12 +48,17 @@ def bracketed(
 
 
 def find(
-    request: BreakdownRequest, table: Table, test: Table, proving: bool, budget: Budget
+    request: BreakdownRequest,
+    table: Table,
+    test: Table,
+    proving: bool,
+    budget: Budget,
+    frozen: bool = False,
 ) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
     budget.progress(0.0, "fitting")
-    fitted = fit_asked(request, table, budget)
+    fitted = fit_asked(request, table, budget, frozen=frozen)
     budget.progress(0.05, "searching the broken half-space")
-    posed = pose(request, fitted, table, test, budget)
+    posed = pose(request, fitted, table, test, budget, frozen)
     fitted, question, turn = posed.fitted, posed.question, posed.turn
     tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
     bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated, proving)

@@ -34,7 +34,9 @@ from breakdown.prover.drivers import Proposed
 from breakdown.results.brackets import concluded
 from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
 from breakdown.results.posing import fit_asked, metrics_of, pose, weakest_pair
-from breakdown.results.retraining.specs import may_prove
+from breakdown.results.retraining.specs import readings_for
+from breakdown.results.steps import own_steps
+from breakdown.results.witnesses import bad_rows_of
 from breakdown.solvers.fitting import held_out_mistakes
 from breakdown.studies.guarantee import grounds_for
 
@@ -150,7 +152,8 @@ def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
 
 def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
     fields = request.model_dump(include=_SHARED)
-    return GuaranteeRequest(kind="guarantee", model=model, rows=0, **fields)
+    share = request.tolerate_fraction
+    return GuaranteeRequest(kind="guarantee", model=model, fraction=share, **fields)
 
 
 def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:
@@ -158,9 +161,17 @@ def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> floa
     return fit_asked(gate_request(request, request.model), table, budget).problem.regularization
 
 
-def question_about(request: HardenRequest, model: Model, table: Table, budget: Budget) -> Question:
+def question_about(
+    request: HardenRequest, model: Model, tables: tuple[Table, Table], budget: Budget
+) -> Question:
     asked = guarantee_request(request, model)
-    return pose(asked, fit_asked(asked, table, budget), table, table, budget).question
+    return pose(asked, fit_asked(asked, tables[0], budget), *tables, budget).question
+
+
+def is_frozen(request: HardenRequest, model: Model, table: Table) -> bool:
+    """Whether the tolerated rows change none of its steps."""
+    rows = max(request.bad_rows(table.dataset.n_rows), 1)
+    return not own_steps(model, request.contamination, table).changed_by(rows)
 
 
 def gated(
@@ -198,10 +209,10 @@ def guaranteed(
 ) -> Judged:
     rows = request.bad_rows(tables[0].dataset.n_rows)
     asked = guarantee_request(request, model)
-    # The floors and the attacks are a stand-in's, so a model that differs from it gets neither.
-    covered = may_prove(asked, tables[0], rows)
+    readings = readings_for(asked, *tables, rows)
+    covered = not (readings and readings.procedure.obstacles)
     attacked = attacked and covered
-    question, pair = question_about(request, model, tables[0], budget), None
+    question, pair = question_about(request, model, tables, budget), None
     metrics = metrics_of(Floors.model_fields, question, tables[1])
     found = grounds_for(question, Watched(metrics), rows, None, budget) if covered else Proposed()
     limits = found.checked(question, rows)
@@ -212,6 +223,11 @@ def guaranteed(
     refits = harm_to(question, [*metrics.values()], rows, budget) if rows and attacked else []
     for name, floor in floors.items() if attacked else ():
         floor.shown, worst = worst_of(metrics[name], question, refits)
+        if readings is not None:
+            # The attack leaves the steps frozen, so its rows are replayed.
+            replay = readings.replayed(bad_rows_of(worst, tables[0]), None)
+            retrained = readings.clean if replay is None else replay.model
+            floor.shown = min(readings.metric(name, retrained.predicted("test")), floor.clean)
         if (floor.proved or 0) > floor.shown + 1e-9:
             raise AssertionError("A witness does worse than the proved limit.")
         pair = pair or weakest_pair(AtLeast(metrics[name]), worst, tables[0])

@@ -84,8 +84,7 @@ def _on_test_rows(
 def _judged(request: HardenRequest, ask: Callable[[Any], Any]) -> Judged:
     if request.criterion is not None:
         return judged(ask(gate_request(request, request.model)), request.effort)
-    share = {"rows": None, "fraction": request.tolerate_fraction}
-    metrics = ask(guarantee_request(request, request.model).model_copy(update=share)).metrics
+    metrics = ask(guarantee_request(request, request.model)).metrics
     floors = {name: getattr(metrics, name) for name in Floors.model_fields}
     each = {name: limits and Floor(**dict(limits)) for name, limits in floors.items()}
     return Judged(effort=request.effort, guarantee=Floors.model_validate(each))

@@ -30,8 +30,10 @@ from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
-from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
-from breakdown.results.retraining.specs import collinear_obstacles, training_seconds
+from breakdown.results.obstacles import Obstacle
+from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
+from breakdown.results.retraining.specs import training_seconds
+from breakdown.results.steps import collinear_obstacles
 from breakdown.sparse_rows import canonical, differing_rows, point_row
 
 _SECONDS_OF_STEPS = 0.02

@@ -30,7 +30,7 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.model.problem import classes_of
 from breakdown.results.certificates import CertificateFile
-from breakdown.results.retraining.procedure import Obstacle
+from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.table_forms import Columns
@@ -185,7 +185,8 @@ class StandIn:
 
     def _without_our_freezing(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
         theirs = self.procedure.own.model.has_frozen_scaling()
-        return [each for each in assumptions if theirs or not each.code.startswith("frozen_")]
+        kept = [each for each in assumptions if each.code != "frozen_witnesses"]
+        return [each for each in kept if theirs or not each.code.startswith("frozen_")]
 
 
 def _compare_fits(

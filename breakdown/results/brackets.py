@@ -48,6 +48,7 @@ from breakdown.results.sentences import (
     if_relaxed,
     stopped_early,
 )
+from breakdown.results.steps import names_steps
 from breakdown.results.witnesses import bad_rows_of, in_own_columns, witness_of, witness_warnings
 from breakdown.solvers.fitting import Fitted
 from breakdown.wording import counted, joined, quoted
@@ -109,7 +110,9 @@ def result_of(
         criterion_values=values,
         harm=harm_of(request, question, table, test, refits) if attacked else [],
         no_proof_reason=no_proof,
-        assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows),
+        assumptions=assumptions_of(
+            request.model, question, table.dataset, on_test_rows, names_steps(request, table)
+        ),
     )
 
 

@@ -10,18 +10,25 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.model.kernels import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.problem import classes_of
+from breakdown.model.steps import Steps
 from breakdown.proof.binary import SparseQuestion
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import Question
 from breakdown.results.models import is_encoded
 from breakdown.solvers.fitting import FOLDS, Fitted
-from breakdown.wording import counted, named
+from breakdown.wording import counted, joined, named
 
 
 def assumptions_of(
-    model: Model, question: Question, dataset: Dataset, on_test_rows: bool = False
+    model: Model,
+    question: Question,
+    dataset: Dataset,
+    on_test_rows: bool = False,
+    names_steps: bool = False,
 ) -> list[Assumption]:
+    """`names_steps` says that the request has `steps` of the caller's own training code."""
+    steps = question.steps or Steps()
     threat = THREATS[question.contamination.name]
     frozen = model.has_frozen_scaling() and not threat.only_relabels
     messages = {
@@ -31,6 +38,15 @@ def assumptions_of(
         "exact_training": not question.tolerance
         and "Training finds a global minimum of the stated objective. A solver that "
         "stops early, or in a local minimum, is not covered.",
+        "retrained_steps": bool(redone := _step_names(steps))
+        and f"Training works out {joined(redone)} again from the bad rows. Whatever is proved "
+        "holds however that comes out.",
+        "frozen_witnesses": names_steps
+        and "The witnesses, and every figure that is shown by one, leave the request's `steps` as "
+        "they come out on the clean rows. Train your own model on a witness to confirm it.",
+        "frozen_fills": not names_steps
+        and any(each.missing != 0 for each in steps.imputers)
+        and "A witness's refit keeps each imputed value as it is in the clean table.",
         "frozen_scaler": frozen
         and "The spec fixes each feature's centre and scale. Train with those constants: a "
         "pipeline that standardises again is another model, which one extreme row can ruin.",
@@ -40,6 +56,7 @@ def assumptions_of(
         "missing values their fill.",
         "constant_c": threat.changes_row_count
         and question.problem.regularization > 0
+        and not steps.penalty_per_row
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
         "within_radius": question.radius < float("inf")
         and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "
@@ -57,6 +74,18 @@ def assumptions_of(
         "other rows would differ.",
     }
     return [Assumption(code=code, message=text) for code, text in messages.items() if text]
+
+
+def _step_names(steps: Steps) -> list[str]:
+    names = {
+        "the imputed values": steps.imputers,
+        "the levels of categories": steps.categories,
+        "the scaling of the columns": steps.scalers,
+        "the balanced class weights": steps.balanced,
+        "the tuned penalty": steps.penalties,
+        "the C that keeps λ as it is": steps.penalty_per_row,
+    }
+    return [name for name, is_redone in names.items() if is_redone]
 
 
 NOT_ASKED = "No proof was asked for."

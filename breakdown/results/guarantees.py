@@ -37,6 +37,7 @@ from breakdown.results.caveats import (
 from breakdown.results.models import as_proved, described
 from breakdown.results.posing import Posed, metrics_of, weakest_pair
 from breakdown.results.sentences import promise
+from breakdown.results.steps import names_steps
 from breakdown.results.witnesses import witness_of, witness_warnings
 
 _FIT_ERROR = 1e-7
@@ -139,7 +140,13 @@ def result_of(
         no_proof_reason=None
         if has_proof
         else no_proof_reason(question, rows, request.prove, of_guarantee=True),
-        assumptions=assumptions_of(request.model, question, table.dataset, on_test_rows=True),
+        assumptions=assumptions_of(
+            request.model,
+            question,
+            table.dataset,
+            on_test_rows=True,
+            names_steps=names_steps(request, table),
+        ),
     )
     result.summary = promise(request, result)
     return result

@@ -8,8 +8,8 @@ import numpy as np
 from breakdown.api_schemas import criteria as asked
 from breakdown.api_schemas.contamination import Threat
 from breakdown.api_schemas.criteria import AngleCriterion, is_right_angle
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, CriterionValues
-from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
+from breakdown.api_schemas.kinds.breakdown import CriterionValues
+from breakdown.api_schemas.models import Model
 from breakdown.arrays import Ints
 from breakdown.budget import Budget
 from breakdown.data.table import Table
@@ -25,11 +25,9 @@ from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.results.models import spec_on
-from breakdown.results.steps import posed_steps
+from breakdown.results.steps import Request, needs_whole_columns, standardised, steps_to_prove
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.wording import quoted
-
-Request = BreakdownRequest | GuaranteeRequest
 
 
 @dataclass(frozen=True)
@@ -41,19 +39,31 @@ class Posed:
     """The gap at 90°, where it is asked for or useful."""
 
 
-def fit_asked(request: Request, table: Table, budget: Budget) -> Fitted:
+def fit_asked(
+    request: Request, table: Table, budget: Budget, tuned: Model | None = None, frozen: bool = False
+) -> Fitted:
+    """`tuned` is the request's model at a λ that is chosen already. `frozen` is as in `pose`."""
     assert request.contamination is not None
-    spec, given = spec_on(request.model, table), getattr(request, "reference_direction", None)
+    spec, given = (
+        spec_on(tuned or request.model, table),
+        getattr(request, "reference_direction", None),
+    )
     direction = None if given is None else np.array(given)
     # Only a question about two classes widens its space when new points come.
     whole = table.n_classes > 2 and contamination_of(request.contamination).places
-    # A step changes single columns, so each must keep its own coordinate.
-    if (steps := request.steps) is not None:
-        whole = whole or bool(steps.scalers or steps.imputers or steps.categories)
+    whole = whole or (not frozen and needs_whole_columns(request, table))
     return fit_model(table.features, table.targets(), spec, budget, direction, whole=whole)
 
 
-def pose(request: Request, fitted: Fitted, table: Table, test: Table, budget: Budget) -> Posed:
+def pose(
+    request: Request,
+    fitted: Fitted,
+    table: Table,
+    test: Table,
+    budget: Budget,
+    frozen: bool = False,
+) -> Posed:
+    """A `frozen` question leaves out every step, as those of earlier releases did."""
     assert request.contamination is not None
     space, reference = fitted.space, None
     if (given := getattr(request, "reference_direction", None)) is not None:
@@ -63,7 +73,8 @@ def pose(request: Request, fitted: Fitted, table: Table, test: Table, budget: Bu
     if is_bracket and (criterion is None or isinstance(criterion, AngleCriterion)):
         require_directions(fitted, table)
     question = question_of(fitted, request.angle_metric, reference)
-    steps = None if request.steps is None else posed_steps(request.steps, space, table)
+    steps = None if frozen else steps_to_prove(request, table, test)
+    steps = steps and standardised(steps, space.scaling)
     question, turn = replace(question, contamination=contamination, steps=steps), None
     # With a bounded loss, the search of the far half-space also tests that the fit is the best.
     useful = not fitted.problem.loss.convex or (is_bracket and question.reaches_anywhere)

@@ -13,6 +13,7 @@ from breakdown.api_schemas.kinds.breakdown import (
     TriedGate,
 )
 from breakdown.api_schemas.models import pinned
+from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats
 from breakdown.data.encoding import own_row
@@ -24,28 +25,47 @@ from breakdown.results.certificates import GateEvidence
 from breakdown.results.models import balanced_weights, with_fixed_steps
 from breakdown.results.retraining.specs import may_prove
 from breakdown.results.sentences import percent
+from breakdown.results.steps import names_steps, steps_of_spec
 from breakdown.wording import counted
 
 _ROUNDING = 1e-12
 """Standardising a row and undoing that changes each entry by less, beside its column's largest."""
-_FREEZE = "Freeze the steps that retraining works out again, so that a proof covers the model."
+_FREEZE = "Freeze the steps that retraining works out again, so that no proof need allow for them."
+_FREEZE_TOO = "Also freeze the steps that retraining works out again."
 
 
 def untried_ideas(
     request: BreakdownRequest, table: Table, result: BreakdownResult
-) -> list[Recommendation]:
+) -> list[list[Recommendation]]:
+    """The forms of each idea: with the user's own steps, and then with those frozen."""
     if result.verdict is not None and table.dataset.has_several_classes:
         return []  # Each would be many fits, and `harden` searches more of them.
-    strength, first = result.fit.regularization or 0.0, []
-    if result.verdict not in (None, "pass") and (steady := _frozen(request, table, strength)):
-        # Nothing is proved while a step is worked out again, so the other ideas freeze it too.
-        first, request = [Recommendation(message=_FREEZE, request=steady)], steady
-    found = [
-        *first,
-        *ideas(request, strength, result.rows_upper, result.verdict, balanced_weights(table)),
-    ]
+    strength, weights = result.fit.regularization or 0.0, balanced_weights(table)
+    steady = _frozen(request, table, strength) if result.verdict not in (None, "pass") else None
+    own = ideas(request, strength, result.rows_upper, result.verdict, weights)
+    forms = {one.message: [one] for one in own if not steady or may_prove(one.request, table, 1)}
+    if steady is not None:
+        for idea in ideas(steady, strength, result.rows_upper, result.verdict, weights):
+            each = forms.setdefault(idea.message, [])
+            if not each or _has_steps(each[0].request, table):
+                each.append(idea.model_copy(update={"message": f"{idea.message} {_FREEZE_TOO}"}))
+        # Freezing leaves a witness as it is, so it cannot help a gate that one has failed.
+        if result.verdict == "inconclusive" or not may_prove(request, table, 1):
+            forms = {_FREEZE: [Recommendation(message=_FREEZE, request=steady)]} | forms
     is_dense = table.dataset.stored_entries is None
-    return [idea for idea in found if is_dense or not model_obstacle(idea.request.model)]
+    return [
+        each for each in forms.values() if is_dense or not model_obstacle(each[0].request.model)
+    ]
+
+
+def only_freezes(idea: Recommendation) -> bool:
+    return idea.message == _FREEZE
+
+
+def improves(frozen: TriedGate, retrained: TriedGate | BreakdownResult) -> bool:
+    """Whether freezing the steps has gained anything."""
+    proves_more = frozen.verdict != "fail" and frozen.rows_lower > retrained.rows_lower
+    return frozen.verdict == "pass" or proves_more
 
 
 def quickly(request: BreakdownRequest) -> BreakdownRequest:
@@ -82,10 +102,13 @@ def _frozen(request: BreakdownRequest, table: Table, strength: float) -> Breakdo
     assert request.contamination is not None
     model = request.model
     model = pinned(model, strength) if model.regularization_grid else model
-    steady = request.model_copy(
-        update={"model": with_fixed_steps(model, request.contamination, table)}
-    )
-    return steady if may_prove(steady, table, 1) and not may_prove(request, table, 1) else None
+    changes = {"model": with_fixed_steps(model, request.contamination, table), "steps": None}
+    steady = request.model_copy(update=changes)
+    return steady if _has_steps(request, table) and may_prove(steady, table, 1) else None
+
+
+def _has_steps(request: BreakdownRequest, table: Table) -> bool:
+    return bool(steps_of_spec(request, table, table).changed_by(1)) or names_steps(request, table)
 
 
 def _needs_wald_test(request: BreakdownRequest) -> bool:
@@ -117,7 +140,7 @@ def _changes(
 ) -> Iterator[tuple[str, dict[str, object]]]:
     """Each keeps the user's way of giving the penalty, so that it can be added to a command."""
     assert request.contamination is not None
-    model, strength = request.model, regularization or 0.01
+    model, strength, steps = request.model, regularization or 0.01, request.steps or Steps()
     penalised = model.model_dump() | ({"regularization": 0.01} if model.regularization == 0 else {})
     unbounded = not model.has_bounded_loss()
     # Past λ = 0.1 a bounded loss tends to the constant classifier.
@@ -136,7 +159,7 @@ def _changes(
             "If only labels can be wrong, ask about flipped labels.",
             {"contamination": {"type": "label_flip"}},
         )
-    elif regularization < stronger <= 1e12 and not model.regularization_grid:
+    elif regularization < stronger <= 1e12 and not (model.regularization_grid or steps.penalties):
         name, field, value = "λ", "regularization", stronger
         if model.C is not None:
             name, field, value = "C", "C", max(model.C * regularization / stronger, 1e-12)
@@ -145,7 +168,7 @@ def _changes(
             "the model, at some cost in accuracy.",
             {"model": penalised | {field: float(f"{value:.3g}")}},
         )
-    elif model.class_weight is None and not unbounded:
+    elif model.class_weight is None and not (unbounded or steps.balanced):
         yield (
             "Try balanced class weights, which make the constant classifier a worse rival.",
             {"model": penalised | {"class_weight": balanced}},

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.steps import CategoryStep, ImputerStep, ScalerStep
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Bools, Ints
 from breakdown.data.table import Table
@@ -36,6 +37,7 @@ _IN_AN_EMPTY_COLUMN = {
     "reference_direction": 0.0,
     "center": 0.0,
     "scale": 1.0,
+    "units": 1.0,
 }
 """The fields of requests and results that list a number for each column."""
 
@@ -82,7 +84,7 @@ def in_use(request: JobRequest, table: Table, test: Table) -> Bools:
         used[places] = True
         return places
 
-    _restated(request, noted, lambda point: point, entered)
+    _restated(request, len(names), noted, lambda point: point, entered)
     return used
 
 
@@ -124,7 +126,9 @@ class Columns:
 
     def narrowed(self, body: Body) -> Body:
         """A request or a result. Raises a ValueError if that would lose anything."""
-        narrow: Body = _restated(body, self._kept, self._narrowed_point, self._own_places)
+        narrow: Body = _restated(
+            body, self.width, self._kept, self._narrowed_point, self._own_places
+        )
         return narrow
 
     def _kept(self, values: list[float], blank: float) -> list[float]:
@@ -153,7 +157,9 @@ class Columns:
 
     def widened(self, result: Body) -> Body:
         """A fit lists every column. Points do not, since a witness may have many."""
-        wide: Body = _restated(result, self._spread, self._widened_point, self._whole_places)
+        wide: Body = _restated(
+            result, len(self.places), self._spread, self._widened_point, self._whole_places
+        )
         return wide
 
     def _widened_point(self, point: Point) -> Point:
@@ -182,6 +188,7 @@ class Columns:
 
 def _restated(
     body: BaseModel,
+    width: int,
     of_list: Callable[[list[float], float], list[float]],
     of_point: Callable[[Point], Point],
     of_places: Callable[[list[int]], list[int]],
@@ -189,12 +196,24 @@ def _restated(
     """A copy, with whatever names columns passed through one of these.
 
     `of_list` takes a number for each column, and what that is in an empty column. `of_point` takes
-    a bad row's point, and `of_places` the `feature_indices` of anything else.
+    a bad row's point, and `of_places` the places that anything else names. `width` is the number
+    of columns that the body is written in.
     """
+
+    def of_step(step: ScalerStep | ImputerStep | CategoryStep) -> BaseModel:
+        if isinstance(step, ImputerStep):
+            return step.model_copy(update={"feature": of_places([step.feature])[0]})
+        if isinstance(step, CategoryStep) or step.features != [*range(width)]:
+            return step.model_copy(update={"features": of_places(step.features)})
+        # A scaler of every column stays one, so that it puts no empty column in use.
+        units = of_list(step.units, _IN_AN_EMPTY_COLUMN["units"])
+        return step.model_copy(update={"features": [*range(len(units))], "units": units})
 
     def restated(value: Any, field: str = "") -> Any:
         if isinstance(value, Point) and value.features is not None:
             return of_point(value)
+        if isinstance(value, ScalerStep | ImputerStep | CategoryStep):
+            return of_step(value)
         if isinstance(value, BaseModel):
             copy = value.model_copy()
             if places := getattr(value, "feature_indices", None):

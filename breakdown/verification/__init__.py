@@ -26,6 +26,7 @@ from breakdown.verification.evidence import (
     check_kinds,
     check_tables,
     in_stated_columns,
+    with_fills,
 )
 from breakdown.verification.gates import Search, check_gate
 from breakdown.verification.results import CHECKS, check_result, conclusion
@@ -40,10 +41,10 @@ def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
     """
     check_kinds(evidence)
     check = _check_current
-    if editions.is_earlier(evidence):
+    if evidence.is_earlier:
         evidence, check = editions.upgraded(evidence), editions.check_earlier
     yield from check_tables(evidence)
-    evidence = in_stated_columns(evidence)
+    evidence = in_stated_columns(with_fills(evidence))
     check_file(evidence)
     try:
         table = as_needed(evidence.table, evidence.request)

@@ -47,6 +47,13 @@ from breakdown.verification.witnesses import (
 )
 from breakdown.wording import counted
 
+WITH_STEPS = "However the steps come out: "
+
+
+def _about(question: Question) -> str:
+    """How a line about a proof begins."""
+    return "" if question.steps is None else WITH_STEPS
+
 
 def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
@@ -56,7 +63,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     limits = _check_grounds(question, rows, evidence.certificate.grounds)
     proved = proved_by(question, watched, limits)
     if evidence.certificate.grounds:
-        yield f"The proof holds for up to {counted(rows, 'bad row')}."
+        yield f"{_about(question)}The proof holds for up to {counted(rows, 'bad row')}."
     else:
         yield "There is no proof, so nothing may be given as proved."
 
@@ -125,7 +132,8 @@ def _check_bound(evidence: Evidence, question: Question) -> Generator[str, None,
     if claimed == 1:
         yield "rows_lower = 1 needs no proof."
     else:
-        yield f"The proof holds: fewer than {claimed:,} rows cannot break the model."
+        holds = f"The proof holds: fewer than {claimed:,} rows cannot break the model."
+        yield _about(question) + holds
     return bound
 
 

@@ -23,7 +23,6 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.results.admission import Described, fitting_its_tables
 from breakdown.results.brackets import concluded, verdict_of
-from breakdown.results.certificates import EDITION
 from breakdown.results.models import spec_on
 from breakdown.verification.claims import check_loss_design
 from breakdown.verification.evidence import (
@@ -79,10 +78,6 @@ _SENTENCES = [
 ]
 _FROM_MINUS = ("gap", "minus_fit", "paper_lower_bound", "rows_estimate")
 _RIGHT_ANGLE = AngleCriterion(type="angle")
-
-
-def is_earlier(evidence: Evidence) -> bool:
-    return evidence.certificate.edition < EDITION
 
 
 def upgraded(evidence: Evidence) -> Evidence:

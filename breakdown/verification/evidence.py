@@ -22,7 +22,7 @@ from breakdown.data.identity import HASHED_WARNINGS, dataset_id
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.results.admission import Described, fitting_its_tables
-from breakdown.results.certificates import CertificateFile
+from breakdown.results.certificates import EDITION, CertificateFile
 from breakdown.results.table_forms import Columns, in_use
 from breakdown.solvers.fitting import Fitted
 from breakdown.sparse_rows import differing_rows
@@ -74,6 +74,11 @@ class Evidence:
     @property
     def test_table(self) -> Table:
         return self.given_test or self.table
+
+    @property
+    def is_earlier(self) -> bool:
+        """Whether it is of an earlier edition, whose proofs left every step frozen."""
+        return self.certificate.edition < EDITION
 
     def admitted(self) -> tuple[JobRequest, list[Notice]]:
         training, test = (
@@ -172,6 +177,14 @@ def _of_numbers(table: Table) -> list[Encoding]:
         Encoding(columns=[NumericColumn(name=n, fill=f) for n, f in zip(names, fills, strict=True)])
         for fills in ([None] * len(names), medians)
     ]
+
+
+def with_fills(evidence: Evidence) -> Evidence:
+    """A table of numbers that was saved without its encoding still shows what it imputed."""
+    table, dataset = evidence.table, evidence.table.dataset
+    if table.given_encoding or dataset.indicator_features or not dataset.imputed_columns:
+        return evidence
+    return replace(evidence, table=replace(table, given_encoding=_of_numbers(table)[1]))
 
 
 def in_stated_columns(evidence: Evidence) -> Evidence:

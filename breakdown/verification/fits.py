@@ -37,9 +37,10 @@ def check_question(evidence: Evidence) -> Generator[str, None, Posed]:
     """Poses the request's question again, about the certificate's fit."""
     request, table = evidence.request, evidence.table
     check_asked(evidence)
-    own = fit_asked(as_tuned(evidence), table, evidence.budget())
+    frozen = evidence.is_earlier
+    own = fit_asked(request, table, evidence.budget(), as_tuned(evidence).model, frozen)
     fitted = yield from check_fit(evidence, request.model, own, evidence.result.fit)
-    posed = pose(request, fitted, table, evidence.test_table, evidence.budget())
+    posed = pose(request, fitted, table, evidence.test_table, evidence.budget(), frozen)
     best = posed.fitted.solution is fitted.solution
     require(best, "The fit is not the minimiser: a broken model is better.")
     return posed

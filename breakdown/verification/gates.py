@@ -96,7 +96,8 @@ def _check_no_harm(evidence: Evidence, search: Search | None) -> Iterator[str]:
 
 
 def _require_own_ideas(evidence: Evidence) -> None:
-    ideas = untried_ideas(evidence.request, evidence.table, evidence.result)
+    forms = untried_ideas(evidence.request, evidence.table, evidence.result)
+    ideas = [idea for each in forms for idea in each]
     for place, stated in enumerate(evidence.result.recommendations):
         due = ideas
         if evidence.result.verdict is not None:

@@ -1,7 +1,8 @@
 """Compares the stated result, field by field, with the one that is written from what has held.
 
-If retraining changes a step, the certificate is about a stand-in with that step frozen. The
-stand-in's result is then checked first, and its bad rows are replayed through our own `fit`.
+If retraining changes a step, the certificate's witnesses leave that step frozen. This stand-in's
+result is then checked first, and its bad rows are replayed through our own `fit`. Its proof must
+allow for the steps that the request and the table give; the certificate has no say in those.
 """
 
 import math
@@ -21,7 +22,7 @@ from breakdown.data.bad_tables import bad_rows_in
 from breakdown.overtime import OutOfTime
 from breakdown.results.admission import add_warnings
 from breakdown.results.brackets import concluded
-from breakdown.results.retraining.procedure import reasons
+from breakdown.results.obstacles import reasons
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.retraining.specs import readings_for
@@ -46,7 +47,7 @@ def check_result(evidence: Evidence, whole_job: bool = True) -> Generator[str, N
     if evidence.certificate.stand_in is not None:
         return (yield from _check_restated(evidence, whole_job))
     if evidence.request.kind != "loss_design":
-        _require_no_obstacle(evidence)
+        _require_no_step(evidence)
     rebuilt = with_conclusions(evidence, (yield from check_claims(evidence)))
     return rebuilt.result, compared(evidence, rebuilt, whole_job)
 
@@ -200,13 +201,16 @@ def _of_frozen_steps(findings: Generator[str, None, Rebuilt]) -> Generator[str, 
         except StopIteration as end:
             rebuilt: Rebuilt = end.value
             return rebuilt
-        yield line if line.startswith((NOT_CHECKED, NOTE)) else f"With every step frozen: {line}"
+        as_it_is = (NOT_CHECKED, NOTE, claims.WITH_STEPS)
+        yield line if line.startswith(as_it_is) else f"With every step frozen: {line}"
 
 
-def _require_no_obstacle(evidence: Evidence) -> None:
+def _require_no_step(evidence: Evidence) -> None:
     """Of evidence without a `stand_in`, whose result claims to be the procedure's as it is."""
     if readings := _readings(evidence, evidence.result):
-        cause = reasons(readings.procedure.obstacles)
+        procedure = readings.procedure
+        causes = [f"Retraining works out {each.name} again." for each in procedure.covered]
+        cause = reasons(procedure.obstacles) or " ".join(causes)
         raise Rejected(
             f"The result is about frozen steps that the request does not freeze. {cause}"
         )

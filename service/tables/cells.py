@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import MOST_WARNED_COLUMNS
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.wording import clipped, listed, named, quoted
 
@@ -156,7 +157,6 @@ def row_after_row(columns: Sequence[pl.Series]) -> pl.Series:
 
 
 _MOST_FAULTS = 100
-_MOST_WARNED_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,7 @@ class Findings:
             Notice(
                 code=flaw.code,
                 message=flaw.sentence.format(listed([entry for _, entry in found])),
-                columns=[*dict.fromkeys(column for column, _ in found)][:_MOST_WARNED_COLUMNS],
+                columns=[*dict.fromkeys(column for column, _ in found)][:MOST_WARNED_COLUMNS],
             )
             for flaw, found in self._warnings.items()
         ]

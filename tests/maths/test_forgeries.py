@@ -18,9 +18,9 @@ from breakdown.jobs.running import LocalContext, answer
 from breakdown.model import space
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.overtime import OutOfTime
+from breakdown.results import steps
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.recommendations import outcome_in, outcome_of
-from breakdown.results.retraining import specs
 from breakdown.results.retraining.specs import SpecProcedure
 from breakdown.solvers import fitting
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected, claims, fits, verify
@@ -372,12 +372,12 @@ def test_a_proof_about_a_step_that_retraining_changes_is_rejected(model, fields,
     honest = evidence_of(model, **BOUNDED, **fields)
     assert_whole(honest)
     with monkeypatch.context() as patch:
-        patch.setattr(specs, "obstacles_of", lambda *_: [])
+        patch.setattr(steps, "own_steps", lambda *_: steps.OwnSteps())
         frozen = evidence_of(model, **BOUNDED, **fields)
     assert frozen.certificate.rows_lower > 1 and frozen.certificate.stand_in is None
     assert_rejected(frozen, "Retraining works out")
     frozen.certificate.stand_in = frozen.result.model_copy(update={"warnings": []})
-    assert_rejected(frozen, "and the evidence gives")
+    assert_rejected(frozen, "The proof does not hold|The proof supports less|the evidence gives")
 
 
 @pytest.fixture

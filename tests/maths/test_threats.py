@@ -25,7 +25,7 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.corruption import Corruption
 from breakdown.results.models import frozen
 from breakdown.results.posing import contamination_of
-from breakdown.results.retraining.specs import obstacles_of
+from breakdown.results.steps import own_steps
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
 
@@ -76,12 +76,13 @@ def test_a_threat_that_says_nothing_meets_every_obstacle(spec):
         table_from_arrays(np.column_stack([rows, rows[:, 0]]), signs),
         Model(loss="logistic", **spec),
     )
-    known = {
-        obstacle
-        for name, schema in CONTAMINATIONS.items()
-        for obstacle in obstacles_of(model, schema(type=name), table)
-    }
-    assert known and known <= {*obstacles_of(model, Unknown(), table)}
+
+    def met_by(threat):
+        found = own_steps(model, threat, table)
+        return {*found.obstacles, *found.covered}
+
+    known = {each for name, schema in CONTAMINATIONS.items() for each in met_by(schema(type=name))}
+    assert known and known <= met_by(Unknown())
 
 
 def test_a_threat_that_says_nothing_has_every_step_frozen():

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Recommendation
+from breakdown.api_schemas.kinds.breakdown import (
+    BreakdownRequest,
+    BreakdownResult,
+    Recommendation,
+    TriedGate,
+)
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
@@ -16,6 +21,8 @@ from breakdown.prover.cells.cover import find_cover
 from breakdown.results.certificates import GateEvidence
 from breakdown.results.recommendations import (
     as_tried,
+    improves,
+    only_freezes,
     outcome_in,
     quickly,
     untried_ideas,
@@ -47,13 +54,21 @@ def recommend(
     """With the evidence of each, if they were tried. One that has no answer is left out."""
     untried = untried_ideas(request, table, result)
     if result.verdict is None:
-        return untried, []
+        return [forms[0] for forms in untried], []
     tried = []
-    for done, idea in enumerate(untried):
+    for done, forms in enumerate(untried):
         budget.progress(done / len(untried), "trying other models")
-        found = None if budget.expired() else _tried(quickly(idea.request), table, test, budget)
-        if found and (gate := outcome_in(found.result)):
-            tried.append((as_tried(idea, gate), without_table_rows(found, table)))
+        best = None
+        # Freezing alone must improve on the gate itself.
+        so_far: TriedGate | BreakdownResult | None = result if only_freezes(forms[0]) else None
+        for idea in forms:
+            found = None if budget.expired() else _tried(quickly(idea.request), table, test, budget)
+            gate = found and outcome_in(found.result)
+            if found and gate and (so_far is None or improves(gate, so_far)):
+                best, so_far = (as_tried(idea, gate), without_table_rows(found, table)), gate
+            if found and found.result.verdict != "inconclusive":
+                break
+        tried += [best] if best else []
     tried.sort(key=lambda pair: _BEST_FIRST.index(pair[1].result.verdict))
     return [idea for idea, _ in tried], [found for _, found in tried]
 
@@ -75,7 +90,7 @@ def run_gate(request: BreakdownRequest, table: Table, test: Table, *, frozen: bo
     """The `Search` that `breakdown verify` lends to verification. It has no time limit."""
     budget = Budget(request.effort, request.seed)
     if frozen:
-        result, certificate, _ = find(request, table, test, True, budget)
+        result, certificate, _ = find(request, table, test, True, budget, frozen)
     else:
         result, certificate, _ = bracketed(request, table, test, budget)
     return GateEvidence(result=result, certificate=certificate)

@@ -16,7 +16,7 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeRequest,
     GuaranteeResult,
 )
-from breakdown.api_schemas.models import pinned
+from breakdown.api_schemas.models import Model, pinned
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import binary_question_of
@@ -45,11 +45,13 @@ def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
     return _checked(request, context, posed, watched, refits, proposed, budget)
 
 
-def _posed(request: GuaranteeRequest, context: Context, budget: Budget) -> tuple[Posed, Watched]:
+def _posed(
+    request: GuaranteeRequest, context: Context, budget: Budget, tuned: Model | None = None
+) -> tuple[Posed, Watched]:
     """The clean fit with its question, and the metrics that are asked about."""
     table, test = context.table, context.test_table
     budget.progress(0.0, "fitting")
-    posed = pose(request, fit_asked(request, table, budget), table, test, budget)
+    posed = pose(request, fit_asked(request, table, budget, tuned), table, test, budget)
     return posed, watched_by(request, posed.question, table, test)
 
 
@@ -128,7 +130,7 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
 def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) -> GuaranteeResult:
     budget, truncated = budget_for(request, context), any(shard["truncated"] for shard in shards)
     tuned, shards = as_first_tuned(request, shards)
-    posed, watched = _posed(tuned, context, budget)
+    posed, watched = _posed(request, context, budget, tuned.model)
     stored = (StoredRefit.model_validate(refit) for shard in shards for refit in shard["shots"])
     refits = [each.refit(posed.question, context.table) for each in stored]
     if truncated or budget.truncated:

@@ -19,9 +19,9 @@ from breakdown.jobs.candidates import (
     at_strength,
     class_totals,
     cross_validated,
-    gate_request,
     gated,
     guaranteed,
+    is_frozen,
     ladders,
     question_about,
     tighter,
@@ -31,8 +31,7 @@ from breakdown.jobs.context import Context, budget_for
 from breakdown.overtime import descents_until
 from breakdown.results.brackets import Verdict, share_warnings
 from breakdown.results.caveats import assumptions_of, fold_warnings
-from breakdown.results.models import as_proved, frozen
-from breakdown.results.retraining.specs import may_prove
+from breakdown.results.models import as_proved, frozen, with_constants
 from breakdown.results.study_sentences import choice_warnings, harden_summary, python_line
 
 _QUARTER_DECADE = 10**0.25
@@ -65,6 +64,11 @@ class Search:
         # Ties go to the stronger penalty, and never depend on the order of the search.
         ties = sorted(among, key=lambda each: (-each.regularization, each.model.model_dump_json()))
         return sorted(ties, key=self.merit, reverse=True)
+
+    def frozen_ranked(self) -> list[Candidate]:
+        """A model of the user's that retrains a step takes no other's place in the search."""
+        request, table = self.request, self.table
+        return [c for c in self.ranked() if not c.own or is_frozen(request, c.model, table)]
 
     def choice(self) -> Candidate | None:
         for best in self.ranked()[:1]:
@@ -154,17 +158,17 @@ class Search:
 
     def _finalists(self) -> list[Candidate]:
         """Each loss's best comes early: a quick proof undersells some losses more than others."""
-        contenders = [each for each in self.ranked() if self.could_win(each)]
+        contenders = [each for each in self.frozen_ranked() if self.could_win(each)]
         kinds = [(each.model.loss, each.model.rho) for each in contenders]
         leaders = [each for at, each in enumerate(contenders) if kinds[at] not in kinds[:at]]
         count = self.budget.pick(0, 3, 6)
-        own = [each for each in contenders if each.own and count]
+        own = [each for each in self.found if each.own and count and self.could_win(each)]
         finalists = [*contenders[:count], *leaders[:count], *own]
         return [each for at, each in enumerate(finalists) if each not in finalists[:at]]
 
     def _beside_the_leader(self, *factors: float) -> list[Candidate]:
         """Its relatives at these multiples of λ, unless one near there had the full effort."""
-        leader = next((each for each in self.ranked() if each.regularization), None)
+        leader = next((each for each in self.frozen_ranked() if each.regularization), None)
         if leader is None or not leader.better_than_majority or not self._searches(leader.model):
             return []
         n, beside = self.table.total_weight, []
@@ -186,7 +190,8 @@ class Search:
     def _trace(self) -> None:
         """Attacks the choice and the user's own model, or finds how far past the gate each gets."""
         choice = self.choice()
-        wanted = [each for each in self.found if each is choice or each.own]
+        best = [choice, *self.frozen_ranked()[:1]] if choice else []
+        wanted = [each for each in self.found if each in best or each.own]
         if self.request.criterion is None:
             for each in wanted:
                 self.attempt(each, each.effort, fully=True)
@@ -219,12 +224,13 @@ def _screen_own(search: Search) -> str | None:
         strength = tuned_strength(request, table, search.budget.aside("quick"))
         single = pinned(model, strength) if model.regularization_grid else model
         (scored,) = cross_validated([single], table, request.seed)
-        rows = max(request.bad_rows(table.dataset.n_rows), 1)
-        if may_prove(gate_request(request, model), table, rows):
+        if is_frozen(request, model, table):
             model = as_proved(single, request.contamination, table)
-        elif (steady := frozen(single, request.contamination, table)) != model:
-            # The same model with its steps frozen is another one, and may be the one to train.
-            search.attempt(scored.model_copy(update={"model": steady}), "quick")
+        else:
+            model = with_constants(model, table)
+            if (steady := frozen(single, request.contamination, table)) != model:
+                # The same model with its steps frozen is another one, and may be the one to train.
+                search.attempt(scored.model_copy(update={"model": steady}), "quick")
         search.judge(scored.model_copy(update={"model": model, "own": True}), "quick")
     except MethodError as error:
         if not request.families():
@@ -255,7 +261,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         budget.progress(0.9, "reporting on the choice")
         test = _on_test_rows(request, choice, context, budget.aside(request.effort))
         warnings += choice_warnings(request, ranked, class_totals(table), test)
-        question = question_about(request, choice.model, table, budget.aside("quick"))
+        question = question_about(request, choice.model, (table, table), budget.aside("quick"))
         on_rows = request.criterion is None or isinstance(request.criterion, MetricCriterion)
         assumptions = assumptions_of(
             choice.model, question, table.dataset, on_rows or test is not None

@@ -28,7 +28,8 @@ from breakdown.results.caveats import fit_warnings, rare_class_warnings
 from breakdown.results.models import described, in_table_units, spec_on
 from breakdown.results.posing import contamination_of, require_directions
 from breakdown.results.retraining.readings import Readings
-from breakdown.results.retraining.specs import SpecProcedure, obstacles_of
+from breakdown.results.retraining.specs import SpecProcedure
+from breakdown.results.steps import own_steps
 from breakdown.results.study_sentences import influence_summary
 from breakdown.results.table_forms import entries_of, with_entries_only
 from breakdown.results.witnesses import bad_rows_of
@@ -113,8 +114,8 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     )
     result.summary = influence_summary(request, result, table.dataset)
     # It drops rows and adds them, whatever the contamination of its curve.
-    if obstacles := obstacles_of(request.model, InsertContamination(type="insert"), table):
-        readings = Readings(request, table, table, SpecProcedure(request, table, table, obstacles))
+    if steps := own_steps(request.model, InsertContamination(type="insert"), table):
+        readings = Readings(request, table, table, SpecProcedure(request, table, table, steps))
         return restated(request, result, readings, budget)
     return result
 

@@ -1,5 +1,6 @@
 """The stand-in's `breakdown` or `guarantee` result, restated for the procedure."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -31,8 +32,9 @@ from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
 from breakdown.results.models import with_constants
+from breakdown.results.obstacles import Obstacle, reasons
 from breakdown.results.retraining.draws import with_failures
-from breakdown.results.retraining.procedure import Obstacle, Procedure, reasons
+from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
 from breakdown.results.sentences import promise
 from breakdown.wording import joined
@@ -83,7 +85,7 @@ def restated_bracket(
         "warnings": warnings_for(_warnings(result, witness), readings, replay),
         "assumptions": assumptions_for(result.assumptions, procedure, lower > 1),
         "harm": [],
-        "model": _subject(request.model, result.model, obstacles, readings),
+        "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
     if tolerated is not None and harm_is_asked(request, upper, tolerated):
@@ -103,21 +105,23 @@ def _with_cures(reason: str | None, procedure: Procedure) -> str | None:
     """The stand-in's reason for having no proof, and the steps that made one harder to find."""
     if reason in (None, NOT_ASKED) or not procedure.covered:
         return reason
-    steps = joined([*dict.fromkeys(each.name for each in procedure.covered)])
-    cures = " ".join(dict.fromkeys(each.cure for each in procedure.covered))
-    return (
-        f"{reason} Retraining works out {steps} again from the bad rows, which a proof must allow "
-        f"for. {cures}"
+    names = defaultdict(list)
+    for each in dict.fromkeys(procedure.covered):
+        names[each.cure].append(each.name)
+    return reason + "".join(
+        f" A proof must allow for working out {joined(steps)} again from the bad rows. {cure}"
+        for cure, steps in names.items()
     )
 
 
 def _subject(
-    asked: Model, stand_in: Model | None, obstacles: Sequence[Obstacle], readings: Readings
+    stand_in: Model | None, obstacles: Sequence[Obstacle], readings: Readings
 ) -> Model | None:
     """The spec that the restated figures are about."""
+    trained: Model = readings.request.model
     if obstacles:
-        return asked
-    return with_constants(asked, readings.table) if readings.procedure.covered else stand_in
+        return trained
+    return with_constants(trained, readings.table) if readings.procedure.covered else stand_in
 
 
 def _witness(
@@ -274,7 +278,7 @@ def restated_guarantee(
         "no_proof_reason": reasons(obstacles) or _with_cures(result.no_proof_reason, procedure),
         "warnings": warnings_for(kept, readings, worst.witness),
         "assumptions": assumptions_for(result.assumptions, procedure, has_proof),
-        "model": _subject(request.model, result.model, obstacles, readings),
+        "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
     result = with_failures(result.model_copy(update=changes), procedure.failures)
@@ -364,7 +368,7 @@ def _coefficients(result: GuaranteeResult, worst: Worst, holds: bool) -> list[Co
 
 
 _OF_THE_STAND_IN = ("not_converged", "no_better_than_majority", "no_certificate")
-_OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c")
+_OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c", "retrained_steps")
 
 
 def contradicted() -> Obstacle:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import PredictionCriterion
 from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.models import Fit, Model
@@ -14,78 +13,14 @@ from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
-from breakdown.data.encoding import CategoryColumn
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
-from breakdown.results.models import described, spec_of, spec_on, with_constants
-from breakdown.results.posing import Request
-from breakdown.results.retraining.procedure import Obstacle, Procedure, Retrained, Rows
+from breakdown.results.models import as_proved, described, spec_of, with_constants
+from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 from breakdown.results.retraining.readings import Readings
+from breakdown.results.steps import OwnSteps, Request, categories_of, steps_of_spec
 from breakdown.solvers.fitting import FOLDS, Fitted, fit_model
-from breakdown.wording import named, quoted
-
-_FREEZE_SCALING = (
-    'To freeze it, set `standardize` to "fixed", and train with the constants that the result\'s '
-    "`model` then gives."
-)
-
-
-def obstacles_of(model: Model, threat: Contamination, table: Table) -> list[Obstacle]:
-    """The steps of our own `fit` that these bad rows can change."""
-    found = collinear_obstacles(model, threat, table)
-    if model.class_weight == "balanced":
-        cure = "To freeze them, give `class_weight` as a number for each class."
-        found.append(Obstacle.of_step("the balanced class weights", cure))
-    if len({*(model.regularization_grid or ())}) > 1:
-        cure = "To freeze it, give the λ that a `fit` job chooses as `regularization`."
-        found.append(Obstacle.of_step("the tuned λ", cure))
-    if threat.traits.only_relabels or model.has_frozen_scaling():
-        return found
-    # Without a penalty, a free intercept and the coefficients make up for any scaling.
-    if model.standardize is not False and not (model.regularization == 0 and model.fit_intercept):
-        return [Obstacle.of_step("the scaling of the columns", _FREEZE_SCALING), *found]
-    return [*_of_encoding(threat, table), *found]
-
-
-def collinear_obstacles(model: Model, threat: Contamination, table: Table) -> list[Obstacle]:
-    """Without a penalty the stand-in keeps to the clean rows' span, and a new row need not."""
-    if model.regularization != 0 or not threat.traits.moves_features:
-        return []
-    is_dense = table.dataset.stored_entries is None
-    if not is_dense or spec_on(model, table).collinearity(table.features) is None:
-        return []
-    reason = (
-        "Some columns are constant or collinear and there is no penalty, so one new row that "
-        "breaks their relation can move the coefficients anywhere. Leave the redundant columns "
-        "out, or add a penalty."
-    )
-    return [Obstacle(reason)]
-
-
-def _of_encoding(threat: Contamination, table: Table) -> list[Obstacle]:
-    found, categories = [], _categories(table)
-    if filled := sorted(table.dataset.imputed_columns - {*categories}):
-        cure = "To freeze it, fill in the missing values before you upload the table."
-        found.append(Obstacle.of_step(f"the imputed median of {named(filled)}", cure))
-    cure = "To freeze them, upload a column of 0 and 1 for each level."
-    if categories and threat.traits.moves_features:
-        return [*found, Obstacle.of_step(f"the levels of {named([*categories])}", cure)]
-    places, copies = table.first_copies(), table.copy_counts()
-    for name, columns in categories.items():
-        # Another level that loses its rows gets a coefficient of 0, as if it had no column.
-        in_first = int(copies @ ~table.features[places, columns].any(axis=1))
-        found.append(Obstacle.of_step(f"the first level of {quoted(name)}", cure, in_first - 1))
-    return found
-
-
-def _categories(table: Table) -> dict[str, slice]:
-    found, end = {}, 0
-    for column in table.encoding.columns:
-        features = slice(end, end := end + len(column.feature_names()))
-        if isinstance(column, CategoryColumn):
-            found[column.name] = features
-    return found
 
 
 def training_seconds(model: Model, table: Table) -> float:
@@ -101,10 +36,9 @@ def training_seconds(model: Model, table: Table) -> float:
 class SpecProcedure(Procedure):
     counts_no_fit_as_broken = True
 
-    def __init__(
-        self, request: ModelRequest, table: Table, test: Table, obstacles: list[Obstacle]
-    ) -> None:
-        self.request, self.table, self.test, self.obstacles = request, table, test, obstacles
+    def __init__(self, request: ModelRequest, table: Table, test: Table, own: OwnSteps) -> None:
+        self.request, self.table, self.test = request, table, test
+        self.obstacles, self.covered = own.obstacles, own.covered
         self._rows = CleanRows.of(table)
 
     @cached_property
@@ -152,7 +86,7 @@ class SpecProcedure(Procedure):
 
     def _move_first_levels(self, rows: Floats) -> None:
         """A category's first level has no feature. If it has no rows left, the next is first."""
-        for columns in _categories(self.table).values():
+        for columns in categories_of(self.table).values():
             if rows[:, columns].any(axis=1).all():
                 rows[:, columns.start + rows[:, columns].any(axis=0).argmax()] = 0
 
@@ -189,20 +123,18 @@ class _SpecFit(Retrained):
         return described(self.fitted, self.procedure.table.dataset)
 
 
-def _obstacles_at(request: Request, table: Table, rows: int) -> list[Obstacle]:
-    """The steps that so many bad rows can change."""
-    assert request.contamination is not None
-    obstacles = obstacles_of(request.model, request.contamination, table)
-    return [each for each in obstacles if each.harmless_rows < rows]
-
-
 def may_prove(request: Request, table: Table, rows: int) -> bool:
     """Whether a proof about the stand-in, for so many bad rows, would be of any use."""
-    return request.prove and not _obstacles_at(request, table, rows)
+    return request.prove and not steps_of_spec(request, table, table).changed_by(rows).obstacles
 
 
 def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
     """None if so many bad rows change no step, so that the stand-in is the procedure."""
-    if not (obstacles := _obstacles_at(request, table, rows)):
+    if not (own := steps_of_spec(request, table, test).changed_by(rows)):
         return None
-    return Readings(request, table, test, SpecProcedure(request, table, test, obstacles))
+    assert request.contamination is not None
+    if request.kind == "breakdown" and not own.changed_by(1):
+        # The first few rows get the frozen proof, and the witness must be about the same spec.
+        model = as_proved(request.model, request.contamination, table)
+        request = request.model_copy(update={"model": model})
+    return Readings(request, table, test, SpecProcedure(request, table, test, own))
