@@ -93,6 +93,7 @@ class ByRefits(Argument[Question]):
     """Every set of flipped or dropped rows is refitted. It needs no hints."""
 
     name, exhaustive = "refits", True
+    allows_for = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS})
 
     def takes(self, question: Question) -> bool:
         return True

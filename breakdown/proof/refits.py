@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Question, Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
+from breakdown.proof.steps.drift import changed_parts
+from breakdown.proof.steps.retraining import Retrained, Retraining
 
 Refitter = Callable[[Any], Solution]
 """Not trusted: a poor refit only has a larger doubt."""
@@ -38,9 +41,16 @@ def doubt_of(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt 
 
 
 def count_sets(question: Question, m: int) -> float:
-    """Infinite if bad rows can be new points, or if there are too many to try."""
+    """A set counts once for each problem that it gives, frozen or retrained.
+
+    Infinite if bad rows can be new points, or if there are too many to try.
+    """
     effect, problem, count = question.contamination.effect, question.problem, 0
     if effect is None or effect.adds_point or question.contamination.edit is None:
+        return math.inf
+    try:
+        each = 1 + Retraining(question, m).count if changed_parts(question) else 1
+    except InvalidProof:
         return math.inf
     ways, rows = _ways(question), int(np.count_nonzero(question.suspects.counts))
     for size in range(m + 1):
@@ -48,7 +58,7 @@ def count_sets(question: Question, m: int) -> float:
         if problem.copies is not None:
             # A row with copies may be chosen again.
             sets = math.comb(max(rows * ways + size - 1, 0), size)
-        if (count := count + sets) > MOST_SETS:
+        if (count := count + sets * (each if size else 1)) > MOST_SETS:
             return math.inf
     return count
 
@@ -57,9 +67,12 @@ def count_sets(question: Question, m: int) -> float:
 class Refits(Limits):
     question: Question
     corruptions: list[Corruption]
+    """Under steps, a set's frozen refit is followed by its retrained ones."""
     thetas: Floats
     doubts: Floats
     """sets × (intercept, β)"""
+    problems: list[Callable[[], Retrained]]
+    """Each is formed again when it is needed, since there are too many to keep."""
 
     def _lows(self, probes: Probes) -> Iterator[Floats]:
         """Some sets × probes."""
@@ -84,14 +97,22 @@ class Refits(Limits):
         return float(self.pair_turns().max())
 
     def culprit(self) -> Corruption | None:
-        """The first set of bad rows whose refit is broken."""
-        question, refits = self.question, zip(self.corruptions, self.thetas, strict=True)
-        broken = (rows for rows, theta in refits if question.broken(rows.applied(question), theta))
-        return next(broken, None)
+        """The first set of bad rows whose every refit is broken, or else whose frozen one is."""
+        refits, frozen = zip(self.corruptions, self.thetas, self.problems, strict=True), None
+        for _, group in itertools.groupby(refits, lambda refit: id(refit[0])):
+            broken = [
+                (rows, self.question.broken(of().problem, theta)) for rows, theta, of in group
+            ]
+            if all(is_broken for _, is_broken in broken):
+                return broken[0][0]
+            if frozen is None and broken[0][1]:
+                frozen = broken[0][0]
+        return frozen
 
     def parts(self) -> Iterator[Limits]:
-        for at, corruption in enumerate(self.corruptions):
-            yield Refits(self.question, [corruption], self.thetas[at : at + 1], self.doubts[[at]])
+        each = self.corruptions, self.thetas, self.doubts, self.problems
+        for at in range(len(self.thetas)):
+            yield Refits(self.question, *(one[at : at + 1] for one in each))  # type: ignore[arg-type]
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
         """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
@@ -102,14 +123,16 @@ class Refits(Limits):
             or clean.regularization
         ):
             return super().standard_errors(probe)
-        errors = np.sqrt(
-            [
-                probe @ covariance(corruption.applied(question), theta, clean.n_rows) @ probe
-                for corruption, theta in zip(self.corruptions, self.thetas, strict=True)
-            ]
-        )
-        moves = self.doubts @ [1, math.sqrt(squared_lengths(clean.features).max())] + 1e-6
-        return float((errors * np.exp(-moves)).min()), float((errors * np.exp(moves)).max())
+        least, most = math.inf, 0.0
+        for of, theta, doubt in zip(self.problems, self.thetas, self.doubts, strict=True):
+            # Without a penalty no column is rescaled, so θ is that problem's own.
+            problem = of().problem
+            assert isinstance(problem, BinaryProblem)
+            error = np.sqrt(probe @ covariance(problem, theta, clean.n_rows) @ probe)
+            move = doubt @ [1, math.sqrt(squared_lengths(problem.features).max())] + 1e-6
+            least = np.minimum(least, error * np.exp(-move))
+            most = np.maximum(most, error * np.exp(move))
+        return float(least), float(most)
 
 
 def _ways(question: Question) -> int:
@@ -137,14 +160,29 @@ def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
     if count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")
     require_every_class(question, m)
-    corruptions, thetas, doubts = [*_every_set(question, m)], [], []
-    for corruption in corruptions:
-        found = refit(problem := corruption.applied(question))
-        doubt = doubt_of(problem, found, corruption.residual(question))
-        if doubt is None:
-            raise InvalidProof("A refit may be far from the minimiser, if there is one.")
-        # A lead is a difference of two scores, so its own size does not bound its rounding.
-        rounding = ROUNDING * float(np.abs(found.theta).max()) * question.several_classes
-        thetas.append(found.theta)
-        doubts.append((doubt.intercept + rounding, doubt.beta + rounding))
-    return Refits(question, corruptions, np.array(thetas), np.array(doubts))
+    retraining = Retraining(question, m) if changed_parts(question) else None
+
+    def problems(corruption: Corruption) -> Iterator[Retrained]:
+        yield Retrained(corruption.applied(question))
+        yield from retraining.problems(corruption) if retraining else ()
+
+    def problem(corruption: Corruption, place: int) -> Retrained:
+        return next(itertools.islice(problems(corruption), place, None))
+
+    corruptions, thetas, doubts, again = [], [], [], list[Callable[[], Retrained]]()
+    for corruption in _every_set(question, m):
+        for place, each in enumerate(problems(corruption)):
+            found = refit(each.problem)
+            doubt = doubt_of(each.problem, found, corruption.residual(question) * each.heaviest)
+            if doubt is None:
+                raise InvalidProof("A refit may be far from the minimiser, if there is one.")
+            theta, doubt = each.restated(found.theta, doubt)
+            # A lead is a difference of two scores, so its own size does not bound its rounding.
+            rounding = (
+                ROUNDING * float(np.abs(theta).max()) * (question.several_classes or place > 0)
+            )
+            corruptions.append(corruption)
+            thetas.append(theta)
+            doubts.append((doubt.intercept + rounding, doubt.beta + rounding))
+            again.append(partial(problem, corruption, place))
+    return Refits(question, corruptions, np.array(thetas), np.array(doubts), again)

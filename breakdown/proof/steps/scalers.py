@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from breakdown.arrays import Bools
+from breakdown.arrays import Bools, Floats
 from breakdown.model.columns import NORMAL_SPREAD
 from breakdown.model.steps import Scaler
 from breakdown.proof.rigour import ROUNDING
@@ -14,14 +14,20 @@ from breakdown.proof.steps import spreads
 from breakdown.proof.steps.column import Bounds, Column, Threat
 
 _NO_ROWS = Threat(0, 0, 0.0, math.inf, -math.inf)
-_COUNTS_AS_ZERO = 20 * np.finfo(float).eps
-"""Twice the spread, in the unscaled column's units, below which scikit-learn takes 1 instead."""
+COUNTS_AS_ZERO = 10 * np.finfo(float).eps
+"""The spread, in the unscaled column's units, below which scikit-learn takes 1 instead."""
 _NO_OUTPUT = 1e-6
 """A scaler's output with less spread than this had none to divide by."""
 
 
 def is_weighted(scaler: Scaler) -> bool:
     return scaler.by == "median_deviation" or (scaler.by == "standard" and scaler.weighted)
+
+
+def clean_spread(scaler: Scaler, measured: Floats | float, units: Floats | float) -> Floats:
+    """In inputs, what the scaler divided the clean rows by."""
+    otherwise = 1.0 if scaler.by == "standard" else units
+    return np.where(measured > _NO_OUTPUT * np.minimum(units, 1), measured, otherwise)
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class ScaledColumn:
     """The input at which the table holds 0."""
     absorbs_constants: bool
     """Whether a constant column's coefficient is 0 wherever that constant lies."""
+    is_level: bool
+    """Whether an encoder leaves the column out once no row has its level."""
 
     def ranges(self) -> tuple[Bounds, Bounds]:
         """The scale over the clean one, and the centre."""
@@ -86,19 +94,19 @@ class ScaledColumn:
         low, high = self._extremes
         return low.lowest_quantile(level, self.threat), high.highest_quantile(level, self.threat)
 
-    def _clean(self, spread: float, otherwise: float) -> float:
-        return spread if spread > _NO_OUTPUT * min(self.unit, 1) else otherwise
+    def _clean(self, spread: float) -> float:
+        return float(clean_spread(self.scaler, spread, self.unit))
 
     def _unless_constant(self, least: float, most: float, floor: float, clean: float) -> Bounds:
         """For a spread that only a constant column lacks. Any other has at least `floor`.
 
         A constant's coefficient is 0 whatever its scale, unless it can stand in for an intercept.
         """
-        vanishes = least <= _COUNTS_AS_ZERO * self.unit
+        vanishes = least <= 2 * COUNTS_AS_ZERO * self.unit
         if self._only_drops:
             least = max(least, floor)
         if vanishes and not self._constant_is_idle():
-            least, most = min(least, self.unit), max(most, self.unit)
+            least, most = min(least, self.unit), math.inf if self.is_level else max(most, self.unit)
         return (least / clean, most / clean) if least < math.inf else (1, 1)
 
     def _constant_is_idle(self) -> bool:
@@ -140,7 +148,7 @@ class ScaledColumn:
                 least = max(least, spreads.least_deviation(still, column.mass, threat))
         gap, mass = self._least_gap()
         floor = gap * math.sqrt(mass * self.lightest / (mass + self.lightest) / column.mass)
-        clean = self._clean(spreads.most_deviation(column, _NO_ROWS), 1)
+        clean = self._clean(spreads.most_deviation(column, _NO_ROWS))
         return self._unless_constant(least, most, floor, clean), (low, high)
 
     def _max_abs(self) -> Bounds:
@@ -150,7 +158,7 @@ class ScaledColumn:
         least = still.lowest_quantile(1, threat._replace(bottom=0))
         most = max(sizes.max(), threat.top - self.origin, self.origin - threat.bottom)
         floor = sizes[sizes > 0].min(initial=math.inf)
-        return self._unless_constant(least, most, floor, self._clean(sizes.max(), self.unit))
+        return self._unless_constant(least, most, floor, self._clean(sizes.max()))
 
     def _between(self, levels: Bounds) -> Bounds:
         column, threat = self.column, self.threat
@@ -163,12 +171,12 @@ class ScaledColumn:
         least = max(least, upper[0] - lower[1] if upper[0] > lower[1] else 0)
         most = min(most, upper[1] - lower[0])
         ends = [column.highest_quantile(level, _NO_ROWS) for level in levels]
-        clean = self._clean(ends[1] - ends[0], self.unit)
+        clean = self._clean(ends[1] - ends[0])
         if levels == (0, 1):
             return self._unless_constant(least, most, self._least_gap()[0], clean)
-        if most <= _COUNTS_AS_ZERO * self.unit / 4:
+        if most <= COUNTS_AS_ZERO * self.unit / 2:
             least = most = self.unit
-        elif least <= _COUNTS_AS_ZERO * self.unit:
+        elif least <= 2 * COUNTS_AS_ZERO * self.unit:
             if self._only_drops:
                 places = np.searchsorted(column.values, [lower[0], upper[1]])
                 between = column.values[max(places[0] - 1, 0) : places[1] + 1]

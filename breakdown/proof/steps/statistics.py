@@ -1,6 +1,7 @@
 """The range of what each scaler and imputer estimates, after up to m bad rows."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,9 @@ def _sorted_columns(question: Question, steps: Steps) -> dict[int, Column]:
     places.update(*(each.columns.tolist() for each in steps.scalers))
     masses, center, scale = shares * copies, space.scaling.center, space.scaling.scale
     if not sparse.issparse(space.rows):
-        return {
-            at: Column.of((space.rows[:, at] - center[at]) / scale[at], copies, masses, shares)
-            for at in places
-        }
+        # Values that a far row's scale rounds to one input stay apart, with a gap of 0.
+        raw = ((at, Column.of(space.rows[:, at], copies, masses, shares)) for at in places)
+        return {at: replace(one, values=(one.values - center[at]) / scale[at]) for at, one in raw}
     rows, columns, size, mass = sparse.csc_array(space.rows), {}, copies.sum(), masses.sum()
     for at in places:
         entries = slice(*rows.indptr[at : at + 2])
@@ -91,6 +91,7 @@ def _ranges(question: Question, steps: Steps, columns: dict[int, Column], m: int
 
     # A solver that stops early may leave a constant column a coefficient.
     absorbs_constants = question.problem.free_intercept and not question.tolerance
+    levels = {at for each in steps.categories for at in each.columns.tolist()}
     for scaler in steps.scalers:
         for at, unit in zip(scaler.columns.tolist(), scaler.units.tolist(), strict=True):
             column, threat, (down, up) = columns[at], threat_to(at), fills[:, at].tolist()
@@ -119,6 +120,7 @@ def _ranges(question: Question, steps: Steps, columns: dict[int, Column], m: int
                 least_share,
                 origin,
                 absorbs_constants,
+                at in levels,
             ).ranges()
 
     for bounds, frozen in ((scales, 1), (centres, 0)):

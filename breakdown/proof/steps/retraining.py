@@ -1,0 +1,216 @@
+"""What training solves on one set of flipped or dropped rows, with every step worked out again."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from breakdown.arrays import Floats, Ints
+from breakdown.model.classes import ClassProblem
+from breakdown.model.problem import TrainingProblem
+from breakdown.model.steps import Imputer, Part
+from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.corruption import Corruption
+from breakdown.proof.limits import Doubt
+from breakdown.proof.question import Question
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.column import Column
+from breakdown.proof.steps.drift import balanced_masses, changed_parts
+from breakdown.proof.steps.estimates import fill_of, refitted_scaler
+from breakdown.proof.steps.fills import fill_tolerance, filled_value, missing_counts
+from breakdown.proof.steps.statistics import column_ranges
+
+_MOST_CELLS_PER_ENTRY = 100
+"""A sparse table's scaled columns are written out in full, which must not dwarf a refit."""
+_LEAST_SCALE = 1e-6
+"""A column that shrinks further has lost its digits in the clean inputs."""
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """A problem whose inputs are the clean ones less `centres`, over `scales`."""
+
+    problem: TrainingProblem
+    scales: Floats | None = None
+    centres: Floats | None = None
+    heaviest: float = 1.0
+    """The most that any row's weight was multiplied by."""
+
+    def restated(self, theta: Floats, doubt: Doubt) -> tuple[Floats, Doubt]:
+        """For the clean inputs. With no intercept, the centres move the probes instead."""
+        if self.scales is None or self.centres is None:
+            return theta, doubt
+        beta, centres = theta[..., 1:] / self.scales, self.centres * self.problem.has_intercept
+        moved = doubt.beta * float(np.linalg.norm(centres / self.scales))
+        theta = np.concatenate([theta[..., :1] - (beta @ centres)[..., None], beta], axis=-1)
+        return theta, Doubt(doubt.intercept + moved, doubt.beta / float(self.scales.min()))
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """The rows whose cell equals an imputer's fill, and how many of them can be missing ones."""
+
+    imputer: Imputer
+    rows: Ints
+    sizes: range
+
+    @property
+    def count(self) -> int:
+        return sum(math.comb(len(self.rows), size) for size in self.sizes)
+
+    def choices(self) -> Iterator[Ints]:
+        for size in self.sizes:
+            yield from (np.array(one, int) for one in itertools.combinations(self.rows, size))
+
+
+class Retraining:
+    """Of sets of up to m rows. Raises `InvalidProof` where they leave a step's outcome open."""
+
+    def __init__(self, question: Question, m: int) -> None:
+        assert question.steps is not None
+        self.question, self.steps, self.m = question, question.steps, m
+        self.parts = changed_parts(question)
+        self.scalers = self.steps.scalers if self.parts & {Part.SCALES, Part.CENTRES} else ()
+        self.imputers = self.steps.imputers if Part.FILLS in self.parts else ()
+        filled = np.array([one.column for one in self.imputers], int)
+        self.columns = np.unique(np.concatenate([filled, *(one.columns for one in self.scalers)]))
+        rows: Any = question.space.rows
+        if sparse.issparse(rows) and (
+            rows.shape[0] * len(self.columns) > _MOST_CELLS_PER_ENTRY * rows.nnz
+        ):
+            raise InvalidProof("The steps have too many sparse columns to refit them all.")
+
+    @cached_property
+    def _cells(self) -> Floats:
+        """Of the steps' columns, in the table's units."""
+        cells: Any = self.question.space.rows[:, self.columns]
+        return cells.toarray() if sparse.issparse(cells) else cells
+
+    @cached_property
+    def _gaps(self) -> list[_Gaps]:
+        """Of each imputer whose fill can move."""
+        question, copies, found = self.question, self.question.problem.row_copies, []
+        moves = column_ranges(question, self.m)[2].farthest if self.imputers else np.empty(0)
+        for imputer in (one for one in self.imputers if moves[one.column]):
+            at, scaling = imputer.column, question.space.scaling
+            cells = self._cells[:, np.searchsorted(self.columns, at)]
+            inputs = (cells - scaling.center[at]) / scaling.scale[at]
+            column = Column.of(inputs, copies, copies.astype(float), np.ones(len(copies)))
+            filled = filled_value(column, imputer, fill_tolerance(question, imputer))
+            rows = np.flatnonzero(np.isin(inputs, column.values[filled]))
+            fewest, most = missing_counts(column, imputer, filled)
+            if most and fewest == copies[rows].sum():
+                found.append(_Gaps(imputer, rows, range(len(rows), len(rows) + 1)))
+            elif most and (copies[rows].max() > 1 or len(rows) > 1000):
+                raise InvalidProof("Too many cells may or may not be missing ones.")
+            elif most:
+                found.append(_Gaps(imputer, rows, range(fewest, most + 1)))
+        return found
+
+    @property
+    def count(self) -> int:
+        """The most problems that one set of bad rows gives."""
+        return math.prod(gaps.count for gaps in self._gaps)
+
+    def problems(self, corruption: Corruption) -> Iterator[Retrained]:
+        """One for each guess at which cells are missing, unless it is the frozen problem."""
+        question, width = self.question, self.question.problem.dimension
+        if not len(corruption):
+            return
+        reweighted, heaviest = self._reweighted(corruption)
+        left = question.problem.row_copies - np.bincount(
+            corruption.rows, corruption.row_counts, question.problem.n_distinct
+        ).astype(np.int64)
+        for missing in itertools.product(*(gaps.choices() for gaps in self._gaps)):
+            moves, scales, centres = self._moves(missing, left), np.ones(width), np.zeros(width)
+            self._rescale(self._cells + moves, left, scales, centres)
+            bad = reweighted
+            if moves.any() or centres.any() or np.any(scales != 1):
+                features = self._features(moves, left, scales, centres)
+                bad = replace(bad, problem=bad.problem.changed(features=features))
+            if bad is not question:
+                yield Retrained(corruption.applied(bad), scales, centres, heaviest)
+
+    def _reweighted(self, corruption: Corruption) -> tuple[Question, float]:
+        question, problem = self.question, self.question.problem
+        factors = np.ones((problem.n_classes, 2))
+        if self.steps.balanced:
+            masses = balanced_masses(question) * problem.row_copies
+            before = np.bincount(problem.labels, masses, problem.n_classes).astype(float)
+            after = np.bincount(
+                corruption.labels(problem), corruption.weights(masses), problem.n_classes
+            )
+            if not after.all():
+                raise InvalidProof("So many bad rows can leave a class with none.")
+            factors[:, 1] = before / before.sum() * after.sum() / after
+            if isinstance(problem, ClassProblem) and _balances_each_side(problem, before):
+                factors[:, 0] = (1 - before / before.sum()) / (1 - after / after.sum())
+        if self.steps.penalty_per_row and problem.regularization and corruption.n_dropped:
+            masses = question.shares * problem.row_copies
+            if not (after_drops := corruption.weights(masses).sum()):
+                raise InvalidProof("So many bad rows can leave none.")
+            factors *= masses.sum() / after_drops
+        if np.all(factors == 1):
+            return question, 1.0
+        if isinstance(question, BinaryQuestion):
+            negative, positive = question.class_weights * factors[:, 1]
+            heavier = question.problem.with_shares(factors[problem.labels, 1])
+            question = replace(question, problem=heavier, class_weights=(negative, positive))
+        else:
+            assert isinstance(problem, ClassProblem)
+            weights = problem.class_weights * factors
+            question = replace(question, problem=problem.changed(class_weights=weights))
+        return question, float(factors.max())
+
+    def _moves(self, missing: tuple[Ints, ...], left: Ints) -> Floats:
+        """Of each of `_cells`, as the imputers fill it from the rows that are left."""
+        moves = np.zeros(self._cells.shape)
+        for gaps, rows in zip(self._gaps, missing, strict=True):
+            at, observed = np.searchsorted(self.columns, gaps.imputer.column), left.copy()
+            observed[rows] = 0
+            fill = fill_of(gaps.imputer, self._cells[:, at], observed)
+            moves[rows, at] = fill - self._cells[rows, at]
+        return moves
+
+    def _rescale(self, cells: Floats, left: Ints, scales: Floats, centres: Floats) -> None:
+        question = self.question
+        if self.scalers and not left.any():
+            raise InvalidProof("So many bad rows can leave none.")
+        for scaler in self.scalers:
+            places, at = np.searchsorted(self.columns, scaler.columns), scaler.columns
+            found = refitted_scaler(
+                question, scaler, self._cells[:, places], cells[:, places], left
+            )
+            if Part.SCALES in self.parts:
+                scales[at] = found[0]
+            if Part.CENTRES in self.parts:
+                centres[at] = found[1]
+        if not scales.min() > _LEAST_SCALE:
+            raise InvalidProof("So many bad rows can leave a column with next to no spread.")
+
+    def _features(self, moves: Floats, left: Ints, scales: Floats, centres: Floats) -> Floats:
+        features: Any = self.question.problem.features
+        shifts = moves / self.question.space.scaling.scale[self.columns] - centres[self.columns]
+        spread = sparse.eye_array(len(scales), format="csr")[self.columns]
+        kept = 1 / scales
+        for category in self.steps.categories if self.scalers else ():
+            # A level that no row has gets no column, wherever a scaler would have put its 0.
+            cells: Any = self.question.space.rows[:, category.columns]
+            cells = cells.toarray() if sparse.issparse(cells) else cells
+            lost = (cells[left > 0].max(axis=0) == cells.min(axis=0)) & (np.ptp(cells, axis=0) > 0)
+            kept[category.columns[lost]] = 0
+        if not sparse.issparse(features):
+            return (features + shifts @ spread) * kept
+        moved = features + sparse.csr_array(shifts) @ spread
+        return (moved @ sparse.diags_array(kept)).tocsr()
+
+
+def _balances_each_side(problem: ClassProblem, masses: Floats) -> bool:
+    """Otherwise the rest weighs the same whatever the rows are, as it does in liblinear."""
+    rest, own = problem.class_weights.T
+    return bool(np.allclose(own * masses, rest * (masses.sum() - masses), atol=0))
