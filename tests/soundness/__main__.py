@@ -47,12 +47,16 @@ for name, meaning in [
 ]:
     choice.add_argument(f"--{name}", dest="table", action="store_const", const=name, help=meaning)
 choice.add_argument("--only", choices=SCOPES, help="use this argument alone, where it applies")
+parser.add_argument("--steps", action="store_true", help="train scalers and the like again too")
 arguments = parser.parse_args()
+if arguments.steps and arguments.table == "counts":
+    parser.error("no problem with steps has counts")
 
+scope = SCOPES[arguments.only] if arguments.only else TABLES[arguments.table or "plain"]
+scope = scope.with_steps() if arguments.steps else scope
 if arguments.only:
-    scope, refute = SCOPES[arguments.only], partial(refute_alone, arguments.only)
+    refute = partial(refute_alone, arguments.only, scope=scope)
 else:
-    scope = TABLES[arguments.table or "plain"]
     refute = partial(with_every_argument, scope)
 outcomes = Counter()
 try:

@@ -1,14 +1,17 @@
 """Problems for each argument alone. With all of them at work, the strongest hides the others."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 from tests.soundness.classes import refute_classes
 from tests.soundness.draw import draw, draw_apart, draw_classes
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask, ask_classes, searching_only
+from tests.soundness.product import ask, ask_classes, ask_sparse, ask_steps, searching_only
 from tests.soundness.refute import refute
+from tests.soundness.steps.draw import draw_steps
+from tests.soundness.steps.refute import refute_steps
 
 
 def _convex(request):
@@ -72,6 +75,16 @@ class Scope:
                     case.request["effort"] = self.efforts[seed % len(self.efforts)]
                 yield seed, case
 
+    def with_steps(self):
+        """The same kind of model, behind steps that each training works out again."""
+        draw = partial(
+            draw_steps,
+            several=self.ask is ask_classes,
+            apart=self.draw is draw_apart,
+            is_sparse=self.ask is ask_sparse,
+        )
+        return replace(self, draw=draw, ask=ask_steps, refute=refute_steps)
+
 
 SEVERAL_CLASSES = draw_classes, ask_classes, refute_classes
 SCOPES = {
@@ -93,9 +106,9 @@ def claims_something(outcome):
     return outcome.startswith(("proved", "exact"))
 
 
-def refute_alone(name, case):
+def refute_alone(name, case, scope=None):
     """Raises `Refuted` if anything beats that argument's answer, and else says what it claimed."""
-    scope = SCOPES[name]
+    scope = scope or SCOPES[name]
     with searching_only(name):
         result = scope.ask(case)
     outcome = scope.refute(case, result)

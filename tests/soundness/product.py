@@ -16,6 +16,7 @@ from breakdown.errors import MethodError
 from breakdown.jobs.running import LocalContext, answer
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.grounds import ARGUMENTS
+from breakdown.proof.steps.retraining import Retraining
 from breakdown.prover.drivers import SEARCHES, searching_only
 from breakdown.sparse_rows import canonical
 
@@ -31,6 +32,18 @@ def ask(case, table_of=table_from_arrays, training=None):
         context.given = weighted(context.given, case.parts * case.part, "weight", are_counts=True)
     if case.test_rows is not None and "row" not in case.request.get("criterion", {}):
         context.given_test = table_of(case.test_rows, case.test_signs)
+        fields["test_dataset_id"] = "unsaved"
+    return _answered(_frozen(case.request, context.table) | fields, context)
+
+
+def ask_steps(case):
+    """Nothing is frozen for it."""
+    table_of = sparse_table if case.is_sparse else table_from_arrays
+    context, fields = LocalContext(table_of(case.table(case.raw), case.labels)), {}
+    if np.ptp(case.weights):
+        context.given = weighted(context.given, case.weights, "weight", are_counts=True)
+    if case.test_raw is not case.raw and "row" not in case.request.get("criterion", {}):
+        context.given_test = table_of(case.table(case.test_raw), case.test_labels)
         fields["test_dataset_id"] = "unsaved"
     return _answered(case.request | fields, context)
 
@@ -90,23 +103,28 @@ def understated_overlaps():
     return patch.object(Overlaps, "of", lambda overlaps, m: true(overlaps, m) / 3)
 
 
+def forgotten_steps():
+    """Within it, a proof by refits leaves every step frozen."""
+    return patch.object(Retraining, "problems", lambda *_: iter(()))
+
+
 def ask_classes(case):
-    return _answered(case.request, LocalContext(table_from_arrays(case.rows, case.labels)))
+    context = LocalContext(table_from_arrays(case.rows, case.labels))
+    return _answered(_frozen(case.request, context.table), context)
 
 
-def _frozen(model, table):
+def _frozen(body, table):
     """The oracle keeps the clean rows' scaling and class weights, so the product is told to."""
-    model = model | {"standardize": model["standardize"] and "fixed"}
+    model = body["model"] | {"standardize": body["model"]["standardize"] and "fixed"}
     if model["class_weight"] == "balanced":
         totals = np.bincount(table.class_index[table.first_copies()], table.row_weights())
         balanced = (totals.mean() / totals).tolist()
         model["class_weight"] = dict(zip(table.dataset.class_values, balanced, strict=True))
-    return model
+    return body | {"model": model}
 
 
 def _answered(body, context):
-    model = _frozen(body["model"], context.table)
-    request = REQUESTS.validate_python(body | {"dataset_id": "unsaved", "model": model})
+    request = REQUESTS.validate_python(body | {"dataset_id": "unsaved"})
     try:
         result = answer(request, context).model_dump(mode="json")
     except MethodError as error:

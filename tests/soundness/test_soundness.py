@@ -142,7 +142,7 @@ def test_the_oracle_imports_nothing_of_the_product():
     ours = ("api_schemas", "breakdown", "service", "workers", "tests.maths")
     importers = {
         path.name
-        for path in Path(__file__).parent.glob("*.py")
+        for path in Path(__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Import | ast.ImportFrom)
         and (getattr(node, "module", None) or node.names[0].name).startswith(ours)
