@@ -47,12 +47,12 @@ def plan(
     sparse: bool = False,
     several: bool = False,
 ) -> list[JobRequest]:
-    """A named loss gets its brackets alone. A comparison is many jobs, so they are quick ones.
+    """A named model gets its brackets alone. A comparison is many jobs, so they are quick ones.
 
     Only a dense table of two classes, and not of `several`, gets the jobs beside the brackets.
     """
     _check(choices)
-    named = "loss" in choices.model
+    named = bool(choices.model.keys() & {"loss", "estimator"})
     shared = {"dataset_id": dataset_id, "effort": "standard" if named else "quick", **choices.job}
     losses = [loss for loss in USUAL_LOSSES if not (sparse and loss in BOUNDED_LOSSES)]
     models = [dict(choices.model)] if named else [_usual(choices, loss, sparse) for loss in losses]

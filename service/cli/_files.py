@@ -42,6 +42,8 @@ _FLAGS = {
     **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius", "loss", "rows")},
     **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
     **{name: f"--{name}" for name in ("losses", "rhos", "standardize", "prove", "tol", "metrics")},
+    "estimator": "--estimator",
+    "draws": "--draws",
     "degrees": "--angle",
     "row": "--prediction",
     "fraction": "--fraction",
@@ -78,6 +80,7 @@ def in_flags(text: str) -> str:
     text = text.replace('et `standardize` to "fixed"', "et --standardize fixed")
     text = text.replace("the result's `model` then gives", "--json then gives as result.model")
     text = text.replace("no `criterion`", "no --metric, --angle or other criterion")
+    text = re.sub(r"`model\.params\.(\w+)[^`]*`", r"--param \1", text)
     return re.sub(r"`(?:\w+\.)*([A-Za-z]\w*)[.\d]*`", lambda m: _FLAGS.get(m[1], m[0]), text)
 
 

@@ -3,12 +3,14 @@
 import argparse
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import ValidationError
 
 from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
+from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
@@ -16,6 +18,7 @@ from breakdown.api_schemas.problems import ServiceError
 _MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
 _SCALINGS: dict[str, bool | str] = {"true": True, "false": False, "fixed": "fixed"}
+_CONSTANTS = {"none": None, "true": True, "false": False}
 _KERNEL_OF = {"degree": "polynomial", "coef0": "polynomial", "gamma": "gaussian"}
 WHOSE_METRIC = (
     f"Whose {any_of(OF_ONE_CLASS)}. Default: --positive, or the 1 or true of labels that are "
@@ -50,12 +53,24 @@ if TYPE_CHECKING:
     from breakdown.service.audit.plan import AuditChoices
 
 
-def add_model_flags(parser: argparse.ArgumentParser, *, compares: bool) -> None:
-    """A command that `compares` runs the usual choices where none is named."""
-    add = parser.add_argument_group("the model").add_argument
+def add_model_flags(
+    parser: argparse.ArgumentParser, *, compares: bool, refits: bool = True
+) -> None:
+    """A command that `compares` runs the usual choices where none is named.
+
+    One that takes no model of `refits` still reads --estimator, so that its request can say why.
+    """
+    group = parser.add_argument_group("the model")
+    one, add = group.add_mutually_exclusive_group(required=not compares), group.add_argument
     losses = get_args(LossName)
     text = f"One of {', '.join(losses)}." + " Default: compare the usual ones." * compares
-    add("--loss", type=word, choices=losses, metavar="LOSS", required=not compares, help=text)
+    one.add_argument("--loss", type=word, choices=losses, metavar="LOSS", help=text)
+    text = f"Or one of {', '.join(ESTIMATORS)}. It is only refitted, so nothing is proved."
+    text = text if refits else argparse.SUPPRESS
+    one.add_argument("--estimator", choices=[*ESTIMATORS], metavar="NAME", help=text)
+    text = "A parameter of the estimator, such as max_depth=3, or a JSON object of them. Repeatable."
+    text = text if refits else argparse.SUPPRESS
+    add("--param", action="append", type=_params, metavar="NAME=VALUE", help=text)
     text = (
         "A gate or a guarantee of a convex loss needs this, --C or a grid. Otherwise the default "
         "is 0.01. With any of the three, `none` takes back what came before."
@@ -86,6 +101,21 @@ def add_model_flags(parser: argparse.ArgumentParser, *, compares: bool) -> None:
     add("--fit-intercept", action=argparse.BooleanOptionalAction, help="Default: yes.")
     text = "Penalise the intercept as liblinear does, whose default is 1."
     add("--intercept-scaling", type=_number_or_none, metavar="S", help=text)
+
+
+def _params(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("{"):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise argparse.ArgumentTypeError(f"this is not a JSON object ({error})") from None
+    name, sign, value = (part.strip() for part in text.partition("="))
+    if not (name and sign):
+        raise argparse.ArgumentTypeError(f"write {text!r} as max_depth=3 is written")
+    for read in (json.loads, int, float):
+        with suppress(ValueError, RecursionError):
+            return {name: read(value)}
+    return {name: _CONSTANTS.get(value.lower(), value)}
 
 
 def without_bare_scaling(words: Sequence[str]) -> list[str]:
@@ -136,7 +166,7 @@ def add_question_flags(
     text = f"For {' or '.join(WITH_RADIUS)}. Default: that of the farthest clean row."
     add("--radius", type=float, help=text)
     add("--angle-metric", type=word, choices=["euclidean", "covariance"])
-    text = "Default: standard" + (" with --loss, quick for a comparison." if compares else ".")
+    text = "Default: standard" + (" for a named model, quick for a comparison." if compares else ".")
     add("--effort", type=word, choices=["quick", "standard", "thorough"], help=text)
     add("--seed", type=int, help="Default: 0.")
     add("--time-limit", dest="time_limit_s", type=float, metavar="SECONDS", help="For each job.")
@@ -151,6 +181,27 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoices":
     from breakdown.service.audit.plan import AuditChoices
 
+    return AuditChoices(
+        _estimator(arguments) if arguments.estimator else _spec(arguments),
+        arguments.contamination,
+        arguments.radius,
+        breakdown,
+        given(arguments, "effort", "seed", "time_limit_s", "name"),
+    )
+
+
+def _estimator(arguments: argparse.Namespace) -> dict[str, Any]:
+    others = ("class_weight", "kernel", "regularization_grid", *_KERNEL_OF)
+    for name in given(arguments, *_MODEL, *_INTERCEPT, *others):
+        flag = f"--{name.replace('_', '-')}"
+        raise invalid(f"{flag} belongs to --loss. Give the estimator's parameters with --param.")
+    params = {name: value for each in arguments.param or () for name, value in each.items()}
+    return {"estimator": arguments.estimator, "params": params}
+
+
+def _spec(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.param:
+        raise invalid("--param needs --estimator.")
     model = given(arguments, *_MODEL, *_INTERCEPT) | {
         "class_weight": _class_weight(arguments.class_weight),
         "kernel": _kernel(arguments.kernel or "linear", given(arguments, *_KERNEL_OF)),
@@ -160,13 +211,7 @@ def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoic
         model["regularization_grid"] = kept[::-1]
     if model.get("rho") == 1 and model.get("loss") in UNCAPPABLE_LOSSES:
         del model["rho"]  # So that --rho 1 takes back an earlier --rho, whatever the loss.
-    return AuditChoices(
-        model,
-        arguments.contamination,
-        arguments.radius,
-        breakdown,
-        given(arguments, "effort", "seed", "time_limit_s", "name"),
-    )
+    return model
 
 
 def _kernel(kind: str, parameters: Mapping[str, Any]) -> dict[str, Any]:

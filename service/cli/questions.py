@@ -61,7 +61,7 @@ def add_audit(subparsers: argparse._SubParsersAction) -> None:
         "audit",
         help="find how many bad rows a model of your table can take",
         usage="%(prog)s FILE --label COLUMN [options]",
-        description="With no --loss, compares the usual losses under each kind of bad row, checks "
+        description="With no model, compares the usual losses under each kind of bad row, checks "
         "for separation and lists the most influential rows. Unless you say otherwise, those "
         "models have λ = 0.01 and a fixed scaling (a sparse table, none), so that each can get a "
         "proof.",
@@ -95,7 +95,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
     # A mistake in the flags or the paths is told before any work.
     if len(plan(question, "unknown")) > 1 and (arguments.rows_csv or arguments.job):
-        detail = "--rows-csv and --job are about one job. Name its --loss and --contamination."
+        detail = "--rows-csv and --job are about one job. Name its model and --contamination."
         raise invalid(detail)
     check_paths(arguments)
     with connected_by_flags(arguments, timed=bool(arguments.time_limit_s)) as client:
@@ -188,8 +188,8 @@ def add_guarantee(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
         "guarantee",
         help="find what so many bad rows can do to your model's metrics and coefficients",
-        usage="%(prog)s FILE --label COLUMN --loss LOSS --C C --contamination KIND --rows N "
-        "[options]",
+        usage="%(prog)s FILE --label COLUMN (--loss LOSS --C C | --estimator NAME) "
+        "--contamination KIND --rows N [options]",
         description="Proves how far each metric, prediction and coefficient can move, and shows "
         "bad rows that move it.",
         epilog="Exit codes: 0 done, 2 an error.",
@@ -246,7 +246,7 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
     )
     add_file_flags(parser)
     add_download_flags(parser, rows=False)
-    add_model_flags(parser, compares=False)
+    add_model_flags(parser, compares=False, refits=False)
     add = add_question_flags(parser, compares=False).add_argument
     text = "The share of rows that are bad, such as 0.02 or 2%%."
     add(

@@ -23,7 +23,7 @@ export function updateOffers({ training, refused }) {
 
   const threat = offer("contamination", asks("breakdown", "guarantee", "harden", "influence"));
   show("radius", Boolean(threat) && chosenHas("contamination", "radius"));
-  show("rows", asks("guarantee"));
+  for (const id of ["rows", "draws"]) show(id, asks("guarantee"));
   show("tolerate", asks("breakdown", "harden"));
   Object.assign(byId("tolerate"), { required: asks("harden"), placeholder: asks("harden") ? "" : "optional" });
   show("replications", asks("pab"));
@@ -33,11 +33,12 @@ export function updateOffers({ training, refused }) {
   for (const id of ["unseen", "no-test"]) show(id, tested && byId("test").files.length > 0);
   byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
 
-  show("prove", asks("breakdown", "guarantee"));
-
   const criterion = offerCriterion(kind, training);
   show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion);
-  offerModel(kind, criterion);
+  show("model", kind !== "overlap");
+  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_COEFFICIENT.includes(criterion));
+  show("prove", asks("breakdown", "guarantee") && !estimator);
+  offerSpec(kind, criterion);
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
   show("tol", onMetrics && valueOf("loss") === "logistic");
   explainSteps(kind, threat);
@@ -70,10 +71,22 @@ function offerCriterion(kind, training) {
   return criterion;
 }
 
-function offerModel(kind, criterion) {
+// Each estimator's option lists its parameters, with their defaults.
+function offerEstimator(allowed) {
+  const estimator = offer("estimator", allowed);
+  show("params", Boolean(estimator));
+  show("spec", !estimator);
+  const defaults = JSON.parse(byId("estimator").selectedOptions[0].dataset.defaults);
+  for (const input of byId("params").querySelectorAll("input")) {
+    show(input.id, input.dataset.param in defaults);
+    input.placeholder = defaults[input.dataset.param] ?? "None";
+  }
+  return estimator;
+}
+
+function offerSpec(kind, criterion) {
   // A Wald test names its own model, and `loss_design` chooses the cap.
   const wald = criterion === "significance";
-  show("model", kind !== "overlap");
   for (const id of ["loss", "regularization", "C"]) show(id, !wald);
   show("rho", !wald && kind !== "loss_design");
   byId("regularization").placeholder = byId("C").value || byId("tolerate").value || kind === "guarantee" ? "" : "0.01";

@@ -13,7 +13,7 @@ export function clearProblem(place) {
 export function showProblem(place, problem) {
   if (askedForKey(problem)) return byId("key").focus();
   say(place, problem.message);
-  const fields = (problem.errors ?? []).map(({ field }) => field?.split(".").at(-1));
+  const fields = (problem.errors ?? []).map(({ field }) => field?.replace(/.*\.params\.(\w+).*/, "param-$1").split(".").at(-1));
   // A fault of the whole model or table has no control, but its message names those that mend it.
   const named = [...problem.message.matchAll(/`(\w+)`/g)].map(([, name]) => name);
   const controls = controlsNamed(fields);

@@ -98,6 +98,7 @@ function link(id, text) {
 
 function modelName(model) {
   if (!model) return null;
+  if (model.estimator) return model.name ?? model.estimator;
   const { name, loss, rho, C, regularization, kernel, class_weight, standardize } = model;
   const parts = [
     name ?? loss.replace("_", " "),

@@ -5,6 +5,8 @@ import { valuesIn } from "./table_controls.js";
 
 const values = (...ids) => Object.fromEntries(ids.map((id) => [id, valueOf(id)]));
 
+const CONSTANTS = new Map([["none", null], ["true", true], ["false", false]]);
+
 // Rounding keeps 29% at 0.29, which a bare division may miss by a last digit.
 const share = (id) => valueOf(id) && Number((valueOf(id) / 100).toPrecision(12));
 
@@ -12,7 +14,7 @@ export function requestFor({ training, test }, name) {
   const kind = valueOf("kind");
   const threat = valueOf("contamination");
   return {
-    ...values("kind", "effort", "time_limit_s", "rows", "replications", "prove", "tol"),
+    ...values("kind", "effort", "time_limit_s", "rows", "draws", "replications", "prove", "tol"),
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,
@@ -38,6 +40,7 @@ function criterion() {
 
 function model() {
   if (byId("model").disabled) return undefined;
+  if (valueOf("estimator")) return { estimator: valueOf("estimator"), params: params() };
   const kernel = valueOf("kernel");
   return {
     ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept"),
@@ -46,4 +49,22 @@ function model() {
     kernel: kernel && { type: kernel, ...values("degree", "gamma") },
     ...(valueOf("criterion") === "significance" && { loss: "logistic", regularization: 0 }),
   };
+}
+
+function params() {
+  const typed = [...byId("params").querySelectorAll("input:enabled")].filter(({ value }) => value.trim());
+  return Object.fromEntries(typed.map(({ dataset, value }) => [dataset.param, parameter(value.trim())]));
+}
+
+// JSON, one of Python's constants, or else text.
+function parameter(text) {
+  if (CONSTANTS.has(text.toLowerCase())) return CONSTANTS.get(text.toLowerCase());
+  // scikit-learn reads 1.0 as a share and 1 as a count, and JavaScript would write both as 1.
+  if (/^1\.0*$/.test(text)) return JSON.rawJSON("1.0");
+  if (Number.isFinite(Number(text))) return Number(text);
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
 }

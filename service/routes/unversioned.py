@@ -13,6 +13,7 @@ from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from breakdown.api_schemas.contamination import THREATS, WITH_RADIUS
+from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.jobs import Health, Readiness
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
@@ -48,6 +49,16 @@ page = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
+# These have one value, or leave the model as it is.
+_IDLE_PARAMS = {
+    "categorical_features",
+    "loss",
+    "metric_params",
+    "n_jobs",
+    "oob_score",
+    "verbose",
+    "warm_start",
+}
 _HEADERS = {
     # A report in the page's frame inherits this policy, and has inline styles and images.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -74,7 +85,13 @@ async def get_page_file(name: str) -> FileResponse:
 def _index() -> str:
     """Each choice comes with the marks that the page's scripts read from its `data-` attributes."""
     template = Template((_FOLDER / "index.html").read_text(encoding="utf-8"), autoescape=True)
+    defaults = {
+        name: schema(estimator=name).params.model_dump(exclude=_IDLE_PARAMS)
+        for name, schema in ESTIMATORS.items()
+    }
     return template.render(
+        estimators=defaults,
+        params=sorted({param for each in defaults.values() for param in each}),
         losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
         threats={
             name: ["radius"] * (name in WITH_RADIUS) + ["relabels"] * threat.only_relabels
