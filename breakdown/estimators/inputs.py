@@ -15,6 +15,7 @@ import polars as pl
 from pydantic import ValidationError
 from scipy import sparse
 
+from breakdown.api_schemas.estimators import NamedEstimator, SpecOrEstimator, model_from
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import Fault, ServiceError, validation_problem
 from breakdown.arrays import Floats
@@ -61,15 +62,22 @@ def label_text(value: Any) -> str:
     return spelling(str(value))
 
 
-def parsed_model(spec: Mapping[str, Any] | Model) -> Model:
+def parsed_model(spec: Mapping[str, Any] | Model | NamedEstimator) -> SpecOrEstimator:
     """Its class weights may be keyed by the classes themselves."""
-    if isinstance(spec, Model):
-        return spec
-    fields = dict(spec)
+    fields = _keyed_by_text(spec)
+    if isinstance(fields, dict) and "params" in fields:
+        fields["params"] = _keyed_by_text(fields["params"])
+    with as_input_errors(fields):
+        return model_from(fields)
+
+
+def _keyed_by_text(given: Any) -> Any:
+    if not isinstance(given, Mapping):
+        return given
+    fields = {name: v.item() if isinstance(v, np.generic) else v for name, v in given.items()}
     if isinstance(weights := fields.get("class_weight"), Mapping):
         fields["class_weight"] = {label_text(value): each for value, each in weights.items()}
-    with as_input_errors(fields):
-        return Model.model_validate(fields)
+    return fields
 
 
 def is_pandas(values: object) -> bool:

@@ -17,7 +17,7 @@ from breakdown.api_schemas.datasets import Dataset, Predictions
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
-from breakdown.api_schemas.models import ScalingConstants
+from breakdown.api_schemas.models import Model, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.data.listed_rows import csv_field
@@ -217,7 +217,7 @@ def _file(tables: Tables, rows: Any, columns: list[pl.Series]) -> pl.DataFrame |
 def _require_whole(uploaded: Dataset, tables: Tables) -> None:
     """An upload loses its constant columns. Only a free intercept stands in for them."""
     model, features = tables.own.model, tables.training.features
-    if model is None or len(uploaded.feature_names) == features.shape[1]:
+    if not isinstance(model, Model) or len(uploaded.feature_names) == features.shape[1]:
         return
     free = model.fit_intercept and model.intercept_scaling is None
     absorbed = free and getattr(model.kernel, "type", None) != "polynomial"

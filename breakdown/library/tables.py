@@ -8,6 +8,7 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import ClassCount, Dataset
+from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats, Ints
@@ -72,7 +73,7 @@ def own_model(
     criterion_type: str | None = None,
     seed: int = 0,
 ) -> OwnModel:
-    if model is None or isinstance(model, Mapping | Model):
+    if model is None or isinstance(model, Mapping | Model | NamedEstimator):
         spec = None if model is None else parsed_model(model)
         index = X.index if is_pandas(X) else None
         return OwnModel(spec, X, y, sample_weight, index=index, weights_are_counts=are_counts)
