@@ -30,6 +30,10 @@ class RefittedModel(RequestBody):
     def title(self) -> str:
         return self.name or self.estimator
 
+    def call(self) -> str:
+        """With whatever is known of its parameters."""
+        return self.title
+
     def default_warnings(self) -> list[Notice]:
         return []
 
@@ -190,10 +194,13 @@ def check_refits(request: object, model: RefittedModel) -> None:
         if getattr(request, field, None) is not None:
             detail = f"`{field}` {need}, and {model.title} is only refitted. Leave it out."
             raise refusal("needs_model_spec", field, detail)
+    if getattr(request, "angle_metric", "euclidean") != "euclidean":
+        detail = f"{model.title} is only refitted, so it has no angle. Leave `angle_metric` out."
+        raise refusal("needs_model_spec", "angle_metric", detail)
     criterion = getattr(request, "criterion", None)
-    if criterion is not None and criterion.type in ("sign", "significance"):
+    if criterion is not None and criterion.type in ("angle", "sign", "significance"):
         detail = (
-            f"A `{criterion.type}` criterion is about a coefficient, and {model.title} is only "
-            "refitted. Use a `metric` or `prediction` criterion."
+            f"The `{criterion.type}` criterion is about coefficients, and {model.title} is only "
+            "refitted. Use a `metric` or `prediction` criterion, or none for a fall of five points."
         )
         raise refusal("needs_model_spec", "criterion", detail)

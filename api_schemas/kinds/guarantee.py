@@ -1,5 +1,6 @@
 """The `guarantee` job."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -36,6 +37,7 @@ from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, Witness
 
 _CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
+_DRAWS_PER_SHARD, _MOST_SHARDS = 15, 64
 
 
 class GuaranteeRequest(AnyModelRequest):
@@ -62,9 +64,10 @@ class GuaranteeRequest(AnyModelRequest):
     shards: int | None = Field(
         default=None,
         ge=1,
-        le=64,
+        le=_MOST_SHARDS,
         description="The parts that the test rows are split into, to run on several workers. "
-        "Default: 1, or 4 for a dense table of over two million cells.",
+        "Default: 1, or 4 for a dense table of over two million cells. An estimator's draws are "
+        "split instead, 15 to a part by default, and its result does not depend on it.",
     )
     draws: int = Field(
         default=DRAWS,
@@ -102,7 +105,10 @@ class GuaranteeRequest(AnyModelRequest):
             raise refusal("too_many_rows", "rows", detail)
         watched_class(self.class_value, dataset, "class_value")
         large = dataset.n_rows * len(dataset.feature_names) > _CELLS_WORTH_SHARDING
-        shards = self.shards or (_SHARDS if large and dataset.stored_entries is None else 1)
+        usual = _SHARDS if large and dataset.stored_entries is None else 1
+        if self.refitted:
+            usual = min(math.ceil(self.draws / _DRAWS_PER_SHARD) or 1, _MOST_SHARDS)
+        shards = self.shards or usual
         return super().resolved(dataset).model_copy(update={"shards": shards})
 
     def shard_count(self) -> int:

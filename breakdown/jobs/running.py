@@ -1,11 +1,13 @@
 """Calls a recipe within the job's time limit: for the workers, or by `answer` in this process."""
 
+import importlib
 import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 from typing import Any
 
 from breakdown.api_schemas.kinds import JobRequest
@@ -32,7 +34,7 @@ def shard_value(request: JobRequest, index: int, context: Context) -> Any:
     context = Unfolding(context, request)
     with _in_time(request, context):
         try:
-            return recipe_for(request.kind).run_shard(request, index, context)
+            return _recipe(request).run_shard(request, index, context)
         except OutOfTime:
             if index:
                 return None
@@ -49,7 +51,7 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
             for at, each in enumerate(shards)
         ]
         return columns.widened(result_from(request, shards, context))
-    recipe, values = recipe_for(request.kind), [value for value in shards if value is not None]
+    recipe, values = _recipe(request), [value for value in shards if value is not None]
     context = Unfolding(context, request)
     with _in_time(request, context):
         if not context.shard_count:
@@ -57,6 +59,13 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
         result = recipe.merge(request, values, context)
     result.truncated = result.truncated or len(values) < context.shard_count
     return result
+
+
+def _recipe(request: JobRequest) -> ModuleType:
+    """A request that names an estimator is set aside here, so the kinds' recipes get only specs."""
+    if getattr(request, "refitted", None):
+        return importlib.import_module("breakdown.jobs.refitting.named")
+    return recipe_for(request.kind)
 
 
 @contextmanager

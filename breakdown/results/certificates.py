@@ -1,16 +1,17 @@
 """The certificate file: the question in the API's terms, the fit, and the proof's hints."""
 
 from dataclasses import replace
+from importlib import metadata
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from breakdown.api_schemas.contamination import AngleMetric, Contamination
 from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.estimators import SpecOrEstimator
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
-from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
@@ -94,6 +95,16 @@ class CapProof(_Proved):
     fit: list[float]
 
 
+class Refitted(BaseModel):
+    """What a model that can only be refitted was trained on."""
+
+    scikit_learn: str = Field(default_factory=lambda: metadata.version("scikit-learn"))
+    draws: list[int]
+    """Their numbers. A time limit may have left some out."""
+    searched: list[BadRows]
+    """Each set that the search tried, and each on which training failed."""
+
+
 class CertificateFile(_Proved):
     version: Literal[1] = 1
     edition: Literal[1, 2, 3] = 1
@@ -101,7 +112,7 @@ class CertificateFile(_Proved):
     dataset_id: str
     columns: list[int] | None = None
     """Of a sparse table that is mostly empty columns: those that every vector here runs over."""
-    model: Model
+    model: SpecOrEstimator
     """With λ pinned."""
     contamination: Contamination
     criterion: Criterion | None = None
@@ -125,6 +136,8 @@ class CertificateFile(_Proved):
     cap_proofs: list[CapProof] | None = None
     stand_in: BreakdownResult | GuaranteeResult | None = None
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
+    refitted: Refitted | None = None
+    """In the place of a fit and a proof, if the model can only be refitted."""
 
     @property
     def attacks(self) -> list[BadRows]:
@@ -160,3 +173,16 @@ def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFil
     landmarks = None if space.landmark_rows is None else space.landmark_rows.tolist()
     theta = fit.theta.ravel().tolist()
     return CertificateFile(edition=EDITION, landmark_rows=landmarks, fit=theta, **fields)
+
+
+def refits_certificate(request: Any, refitted: Refitted) -> CertificateFile:
+    question = ("dataset_id", "model", "contamination", "angle_metric")
+    return CertificateFile(
+        edition=EDITION,
+        **{name: getattr(request, name) for name in question},
+        criterion=getattr(request, "criterion", None),
+        rows_lower=0,
+        landmark_rows=None,
+        fit=[],
+        refitted=refitted,
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import Contamination, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.metrics import METRICS
@@ -32,11 +33,15 @@ def model_name(model: Model) -> str:
 
 
 def short_name(model: Model) -> str:
+    if isinstance(model, RefittedModel):
+        return model.title
     kernel = _kernel(model)
     return model.name or _loss(model) + (f", {kernel} kernel" if kernel else "")
 
 
 def full_name(model: Model) -> str:
+    if isinstance(model, RefittedModel):
+        return model.title
     if model.C is not None:
         return f"{short_name(model)}, C = {model.C:g}"
     if model.regularization is not None:
@@ -46,6 +51,8 @@ def full_name(model: Model) -> str:
 
 def weighted_name(model: Model) -> str:
     """With the intercept and the class weights, and without the user's own name for it."""
+    if isinstance(model, RefittedModel):
+        return model.call()
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
     name += "" if model.fit_intercept else ", no intercept"
     name += ", fixed scaling" * model.has_frozen_scaling()
@@ -54,9 +61,13 @@ def weighted_name(model: Model) -> str:
     return f"{name}, {weights}" if weights else name
 
 
+def _with_params(model: Model) -> str:
+    return model.call() if isinstance(model, RefittedModel) else full_name(model)
+
+
 def distinct_names(models: Sequence[Model]) -> list[str]:
     """The shortest names that tell the models apart."""
-    for naming in (short_name, full_name):
+    for naming in (short_name, full_name, _with_params):
         names = [naming(model) for model in models]
         if len(set(names)) == len(names):
             return names

@@ -61,6 +61,8 @@ def as_needed(table: Table, request: JobRequest) -> Table:
 def _needs_copies(table: Table, request: JobRequest) -> str | None:
     if request.kind not in _TAKE_COUNTS:
         return f"A `{request.kind}` job"
+    if getattr(request, "refitted", None):
+        return None
     if table.dataset.stored_entries is not None:
         return "A model of sparse rows"
     tunes = getattr(getattr(request, "model", None), "regularization_grid", None)

@@ -8,12 +8,14 @@
 3. `results` compares the stated result with that one.
 4. `gates` checks a gate's recommendations, and that a default gate left out no harmful attack.
 
+`refitted` takes the place of steps 2 and 4 for an estimator by name.
 `editions` has everything that differs in evidence which an earlier release stored.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.errors import MethodError
 from breakdown.results.table_forms import as_needed
 from breakdown.verification import editions
@@ -41,7 +43,9 @@ def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
     """
     check_kinds(evidence)
     check = _check_current
-    if evidence.is_earlier:
+    if _is_of_refits(evidence):
+        check = _check_refitted
+    elif evidence.is_earlier:
         evidence, check = editions.upgraded(evidence), editions.check_earlier
     yield from check_tables(evidence)
     evidence = in_stated_columns(with_fills(evidence))
@@ -51,6 +55,19 @@ def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
         yield from check(replace(evidence, table=table), search)
     except MethodError as error:
         raise Rejected(f"The request has no answer on this table. {error.detail}") from error
+
+
+def _is_of_refits(evidence: Evidence) -> bool:
+    models = (evidence.request.model, evidence.certificate.model)
+    named = any(isinstance(model, RefittedModel) for model in models)
+    return named or evidence.certificate.refitted is not None
+
+
+def _check_refitted(evidence: Evidence, search: Search | None) -> Iterator[str]:
+    # This loads scikit-learn, which a spec does without.
+    from breakdown.verification.refitted import check_refitted
+
+    return check_refitted(evidence)
 
 
 def _check_current(evidence: Evidence, search: Search | None) -> Iterator[str]:

@@ -55,7 +55,7 @@ _ADDED_IN = {
         "intercepts class_coefficients standardized_class_coefficients",
     },
     3: {
-        "CertificateFile": "columns stand_in tried_gates",
+        "CertificateFile": "columns stand_in refitted tried_gates",
         "Dataset": "weight_column heaviest_weight folded",
         "BreakdownRequest": "draws prove tol steps",
         "GuaranteeRequest": "draws prove metrics tol steps",
@@ -183,7 +183,7 @@ def _check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         figures.result.model = file.model
         return figures
     figures = yield from check_claims(evidence)
-    if file.edition == 1 and figures.fitted.space.lift is not None:
+    if file.edition == 1 and figures.fitted and figures.fitted.space.lift is not None:
         # A kernel's `minus_fit` was saved only as a description.
         return replace(figures, unsaved=_FROM_MINUS)
     return figures

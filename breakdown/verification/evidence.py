@@ -97,8 +97,8 @@ class Rebuilt:
     """The result that the job's own code writes from the parts of the evidence that hold."""
 
     result: Any
-    fitted: Fitted
-    """It sets the scale of rounding errors."""
+    fitted: Fitted | None
+    """It sets the scale of rounding errors. A model that can only be refitted has none."""
     require_permitted: Callable[[BadRows], object] | None = None
     """Rejects bad rows that the request's contamination does not allow, if it has one."""
     scores: Scores | None = None
@@ -219,7 +219,8 @@ def check_file(evidence: Evidence) -> None:
     if evidence.contaminated is None:
         return
     (features, signs, *weights), table = evidence.contaminated, evidence.table
-    check_description(witness := evidence.result.witness, table)
+    witness = evidence.result.witness
+    check_description(witness, table, by_entries=evidence.certificate.refitted is not None)
     due = BadTable.of(CleanRows.as_stored(table), witness)
     rows, labels, shares = due.features(table.features), due.labels, due.weights
     if table.dataset.positive is not None:
@@ -232,19 +233,25 @@ def check_file(evidence: Evidence) -> None:
     require(same, "witness.csv is not the clean table with the result's changes.")
 
 
-def check_description(witness: BadRows, table: Table) -> None:
-    """A replay takes bad rows at their word, so each must be described as the table has it."""
+def check_description(witness: BadRows, table: Table, *, by_entries: bool = False) -> None:
+    """A replay takes bad rows at their word, so each must be described as the table has it.
+
+    With `by_entries`, a point may give only its entries.
+    """
     require(all(one.row_indices for one in witness.replacements), "A replacement names no row.")
     counts = [insertion.count for insertion in witness.inserted]
     sane = min(counts, default=1) > 0 and sum(counts) <= max(_MOST_INSERTED, table.dataset.n_rows)
     require(sane, "The witness inserts no rows, or too many.")
     changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
     width, classes = table.features.shape[1], table.dataset.class_values
-    sized = all(one.features is None or len(one.features) == width for one in changes)
-    require(sized, "A witness's point has the wrong length.")
     for one in changes:
+        places = one.feature_indices if by_entries else None
+        length = width if places is None else len(places)
+        sized = one.features is None or len(one.features) == length > 0
+        rising = places is None or places == sorted({at for at in places if 0 <= at < width})
+        require(sized and rising, "A witness's point has the wrong length.")
         require(one.label in classes, "The witness names a class that the table does not have.")
-        require(one.feature_indices is None, "Only a point of a mostly empty table has indices.")
+        require(one.feature_indices == places, "Only a point of a mostly empty table has indices.")
         if one.row is not None:
             own = own_row(table.encoding, one.features) if one.features else {}
             for name in {**own, **one.row}:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from breakdown.api_schemas.kinds.base import JobResultBase
-from breakdown.api_schemas.models import DEFAULT_REGULARIZATION
+from breakdown.api_schemas.models import DEFAULT_REGULARIZATION, Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
@@ -113,7 +113,7 @@ def _differs(path: tuple[str, ...], stated: Any, expected: Any) -> str:
 def _with_shared_warnings(evidence: Evidence, result: JobResultBase) -> JobResultBase:
     """A job's request has λ filled in, so only the result says whether it was left out."""
     model, more = evidence.request.model, []
-    if model.regularization == DEFAULT_REGULARIZATION:
+    if isinstance(model, Model) and model.regularization == DEFAULT_REGULARIZATION:
         left_out = model.model_copy(update={"regularization": None}).default_warnings()
         more = [warning for warning in left_out if warning in evidence.result.warnings]
     result = result.model_copy()
@@ -129,7 +129,9 @@ class _Tolerance:
     column_scales: Floats
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "_Tolerance":
+    def of(cls, fitted: Fitted | None) -> "_Tolerance":
+        if fitted is None:
+            return cls({"scores": 1e-8}, np.ones(1))
         objective = 1e-9 * float(fitted.problem.weights.sum())
         floors = dict.fromkeys(("objective", "plus", "minus", "value", "gap"), objective)
         floors |= {"paper_lower_bound": objective * fitted.problem.n_rows, "angle_degrees": 1e-5}

@@ -68,7 +68,7 @@ def add_model_flags(
     text = f"Or one of {', '.join(ESTIMATORS)}. It is only refitted, so nothing is proved."
     text = text if refits else argparse.SUPPRESS
     one.add_argument("--estimator", choices=[*ESTIMATORS], metavar="NAME", help=text)
-    text = "A parameter of the estimator, such as max_depth=3, or a JSON object of them. Repeatable."
+    text = "A parameter of that, such as max_depth=3, or a JSON object of them. Repeatable."
     text = text if refits else argparse.SUPPRESS
     add("--param", action="append", type=_params, metavar="NAME=VALUE", help=text)
     text = (
@@ -166,7 +166,9 @@ def add_question_flags(
     text = f"For {' or '.join(WITH_RADIUS)}. Default: that of the farthest clean row."
     add("--radius", type=float, help=text)
     add("--angle-metric", type=word, choices=["euclidean", "covariance"])
-    text = "Default: standard" + (" for a named model, quick for a comparison." if compares else ".")
+    text = "Default: standard" + (
+        " for a named model, quick for a comparison." if compares else "."
+    )
     add("--effort", type=word, choices=["quick", "standard", "thorough"], help=text)
     add("--seed", type=int, help="Default: 0.")
     add("--time-limit", dest="time_limit_s", type=float, metavar="SECONDS", help="For each job.")

@@ -143,7 +143,7 @@ def delete_job(job_id: str, services: ServicesDep) -> None:
     "/v1/jobs/{job_id}/certificate", response_model=dict[str, Any], responses=problems(404, 409)
 )
 def get_certificate(job_id: str, services: ServicesDep) -> Response:
-    """The proof of `rows_lower` or of a guarantee's limits, which `breakdown verify` checks."""
+    """What `breakdown verify` checks: the proof, or the bad rows that an estimator was tried on."""
     job = services.jobs.succeeded(job_id)
     certificate = services.jobs.attachment(job_id, "certificate")
     if certificate is None:

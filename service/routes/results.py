@@ -141,6 +141,8 @@ def _scorer(services: Services, job_id: str) -> Scorer:
     predictor = services.jobs.attachment(job_id, "predictor")
     if not isinstance(job.request, FitRequest):
         detail = f"This is a `{job.kind}` job. Submit its model as a `fit` job, and use that."
+        if getattr(job.request, "refitted", None):
+            detail = "The service keeps no estimator. Train it on the dataset's table.csv."
         raise ServiceError(409, "not_a_fit", detail)
     datasets, dataset_id = services.datasets, job.request.dataset_id
     encoding = datasets.encoding(dataset_id)

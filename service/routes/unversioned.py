@@ -86,7 +86,7 @@ def _index() -> str:
     """Each choice comes with the marks that the page's scripts read from its `data-` attributes."""
     template = Template((_FOLDER / "index.html").read_text(encoding="utf-8"), autoescape=True)
     defaults = {
-        name: schema(estimator=name).params.model_dump(exclude=_IDLE_PARAMS)
+        name: schema.model_validate({"estimator": name}).params.model_dump(exclude=_IDLE_PARAMS)
         for name, schema in ESTIMATORS.items()
     }
     return template.render(

@@ -114,6 +114,8 @@ def test_other_kinds_say_which_take_an_estimator(kind):
         {"criterion": {"type": "sign", "feature": "x1"}},
         {"criterion": {"type": "significance", "feature": "x1"}},
         {"reference_direction": [1, 0, 0]},
+        {"criterion": {"type": "angle", "degrees": 30}},
+        {"angle_metric": "covariance"},
         {"tol": 1e-4},
         {"steps": {}},
     ],

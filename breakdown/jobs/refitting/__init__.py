@@ -1,25 +1,26 @@
 """Answers `guarantee` and `breakdown` for a model that can only be refitted, from its `Procedure`.
 
 It shows what bad rows do at random, and the worst that a search finds. `run`, `run_shard` and
-`merge` are those of a recipe, with the procedure added. The request's `model` is never read.
+`merge` are those of a recipe, with the procedure added.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
-from breakdown.api_schemas.refits import Range, SeedSpread
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.jobs.refitting.search import Search, refits_for
 from breakdown.results.brackets import rows_tolerated
+from breakdown.results.certificates import Refitted, refits_certificate
 from breakdown.results.retraining.bad_sets import BadSets
-from breakdown.results.retraining.draws import Drawn, Draws
-from breakdown.results.retraining.goals import Goal, criterion_goals, metric_goal
+from breakdown.results.retraining.draws import Drawn, Draws, other_seeds, seed_spread
+from breakdown.results.retraining.goals import criterion_goals, metric_goal
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst
 from breakdown.results.retraining.unproved import Fewest, bracket_of, guarantee_of
@@ -31,7 +32,7 @@ def run(
     readings = Readings(request, context.table, context.test_table, procedure)
     if isinstance(request, GuaranteeRequest):
         return _guarantee(readings, None, context)
-    return _bracket(readings, budget_for(request, context))
+    return _bracket(readings, context)
 
 
 def run_shard(
@@ -79,38 +80,33 @@ def _stages(budget: Budget, *refits: int) -> list[Budget]:
     return [budget.part(*stretch) for stretch in pairwise(ends)]
 
 
-def _other_seeds(readings: Readings, budget: Budget) -> int:
-    return budget.pick(9, 19, 39) * readings.procedure.draws_at_random
+def _attach_certificate(
+    draws: Draws, drawn: Sequence[Drawn], searched: list[BadRows], context: Context
+) -> None:
+    of_draws = [each.failure for each in drawn if each.failure]
+    failed = [one.bad_rows for one in draws.readings.procedure.failures if one not in of_draws]
+    record = Refitted(draws=[each.number for each in drawn], searched=searched + failed)
+    certificate = refits_certificate(draws.readings.request, record)
+    context.attach("certificate", certificate.model_dump_json().encode())
 
 
-def _spread(
-    draws: Draws, goals: Sequence[Goal], budget: Budget
-) -> tuple[SeedSpread | None, Sequence[Goal]]:
-    """With the goals set beyond it."""
-    readings = draws.readings
-    count, found = _other_seeds(readings, budget), list[dict[str, float]]()
-    for model in readings.procedure.reseeded(count) if count else ():
-        found.append(readings.metrics(model, draws.names, draws.whose))
-        goals = [goal.beyond(model) for goal in goals]
-        budget.progress(len(found) / count, "refitting with other seeds")
-        if len(found) < count and budget.expired():
-            break
-    if not found:
-        return None, goals
-    found.append(readings.metrics(readings.clean, draws.names, draws.whose))
-    columns = {name: [each[name] for each in found] for name in draws.names}
-    ranges = {name: Range(low=min(each), high=max(each)) for name, each in columns.items()}
-    return SeedSpread(seeds=len(found), metrics=ranges), goals
+def _noting(searched: list[BadRows], see: Callable[[Replay], None]) -> Callable[[Replay], None]:
+    def noted(replay: Replay) -> None:
+        searched.append(replay.bad_rows)
+        see(replay)
+
+    return noted
 
 
 def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) -> GuaranteeResult:
     """`drawn` is None unless shards have made the draws."""
     draws, budget = _draws_of(readings), budget_for(readings.request, context)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
+    seeds, searched = other_seeds(readings, budget), list[BadRows]()
     of_seeds, of_draws, of_search = _stages(
-        budget, _other_seeds(readings, budget), len(numbers) * (drawn is None), searching
+        budget, seeds, len(numbers) * (drawn is None), searching
     )
-    spread, _ = _spread(draws, (), of_seeds)
+    spread, _ = seed_spread(draws, (), seeds, of_seeds)
     worst = Worst(readings, draws.names, draws.whose)
     drawn = draws.refitted(numbers, of_draws) if drawn is None else drawn
     # A draw is a witness too. Shards keep no models, so the worst draws are trained again.
@@ -118,24 +114,27 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
         worst.add(replay)
     if searching:
         goals = [metric_goal(readings, name, draws.whose) for name in draws.names]
-        Search(readings, draws.sets, goals, of_search, worst.add).worsen(draws.rows)
+        Search(readings, draws.sets, goals, of_search, _noting(searched, worst.add)).worsen(
+            draws.rows
+        )
     result, scores = guarantee_of(worst, draws, drawn, spread)
     result.truncated = budget.truncated or len(drawn) < len(numbers)
+    _attach_certificate(draws, drawn, searched, context)
     context.attach("scores", scores.model_dump_json().encode())
     return result
 
 
-def _bracket(readings: Readings, budget: Budget) -> BreakdownResult:
+def _bracket(readings: Readings, context: Context) -> BreakdownResult:
+    budget = budget_for(readings.request, context)
     request, goals = readings.request, criterion_goals(readings)
     tolerated = rows_tolerated(request.tolerate_fraction, readings.table.dataset.n_rows)
     draws = Draws(readings, tolerated or 0)
-    of_seeds, of_search, of_draws = _stages(
-        budget, _other_seeds(readings, budget), refits_for(budget), request.draws
-    )
-    spread, goals = _spread(draws, goals, of_seeds)
+    seeds, searched = other_seeds(readings, budget), list[BadRows]()
+    of_seeds, of_search, of_draws = _stages(budget, seeds, refits_for(budget), request.draws)
+    spread, goals = seed_spread(draws, goals, seeds, of_seeds)
     fewest, broken = Fewest(readings, goals), list[bool]()
     if fewest.witness is None:
-        search = Search(readings, draws.sets, goals, of_search, fewest.add)
+        search = Search(readings, draws.sets, goals, of_search, _noting(searched, fewest.add))
         if tolerated:
             search.worsen(tolerated, until=2 * search.refits // 3)
         search.fewest((tolerated or 0) + 1)
@@ -150,4 +149,5 @@ def _bracket(readings: Readings, budget: Budget) -> BreakdownResult:
     drawn = [] if already else draws.refitted(draws.numbers(), of_draws, see)
     result = bracket_of(fewest, draws, drawn, sum(broken), spread)
     result.truncated = budget.truncated
+    _attach_certificate(draws, drawn, searched, context)
     return result

@@ -14,10 +14,17 @@ from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.metrics import GIVEN_BY_DEFAULT
-from breakdown.api_schemas.refits import FailedTraining, RandomDraws, RandomMetric
+from breakdown.api_schemas.refits import (
+    FailedTraining,
+    RandomDraws,
+    RandomMetric,
+    Range,
+    SeedSpread,
+)
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.results.retraining.bad_sets import BadSets
+from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.wording import counted, listed, plural
@@ -128,6 +135,29 @@ class Draws:
             confidence=CONFIDENCE,
             failed=len(drawn) - len(trained),
         )
+
+
+def other_seeds(readings: Readings, budget: Budget) -> int:
+    return budget.pick(9, 19, 39) * readings.procedure.draws_at_random
+
+
+def seed_spread(
+    draws: Draws, goals: Sequence[Goal], count: int, budget: Budget
+) -> tuple[SeedSpread | None, Sequence[Goal]]:
+    """Over so many other seeds, and the goals set beyond it."""
+    readings, found = draws.readings, list[dict[str, float]]()
+    for model in readings.procedure.reseeded(count) if count else ():
+        found.append(readings.metrics(model, draws.names, draws.whose))
+        goals = [goal.beyond(model) for goal in goals]
+        budget.progress(len(found) / count, "refitting with other seeds")
+        if len(found) < count and budget.expired():
+            break
+    if not found:
+        return None, goals
+    found.append(readings.metrics(readings.clean, draws.names, draws.whose))
+    columns = {name: [each[name] for each in found] for name in draws.names}
+    ranges = {name: Range(low=min(each), high=max(each)) for name, each in columns.items()}
+    return SeedSpread(seeds=len(found), metrics=ranges), goals
 
 
 def share_as_good(draws: int, failed: int) -> float:

@@ -184,7 +184,7 @@ def errors_of(predicted: Ints, labels: Ints, weights: Floats) -> dict[str, float
 
 
 class EstimatorProcedure(Refitting):
-    """Trains a scikit-learn estimator on the table's features, with `Table.labels` as y."""
+    """Trains a scikit-learn estimator on the table's features."""
 
     def __init__(
         self,
@@ -193,7 +193,10 @@ class EstimatorProcedure(Refitting):
         test: Table,
         seed: int,
         criterion_row: Floats | None = None,
+        codes: Ints | None = None,
     ) -> None:
+        """`codes` has the y for each of `Table.labels`, if those are to be in another order."""
+        self._codes = np.arange(table.n_classes) if codes is None else codes
         self.estimator, self.table, self._seed = estimator, table, seed
         tables: dict[Rows, Table] = {"training": table, "test": test}
         self.rows = {name: (each.features, each.first_copies()) for name, each in tables.items()}
@@ -222,5 +225,21 @@ class EstimatorProcedure(Refitting):
         options = {} if self.table.weights is None else {"sample_weight": bad.weights}
         used, classes = self._seed if seed is None else seed, np.arange(self.table.n_classes)
         copy = fresh_copy(self.estimator, used, every_seed=seed is not None)
-        warned = fit_quietly(copy, rows, self._labels(bad), options, used)
-        return Scored(copy, classes, used, not warned)
+        warned = fit_quietly(copy, rows, self._codes[self._labels(bad)], options, used)
+        return _Decoded(Scored(copy, classes, used, not warned), self._codes, not warned)
+
+
+@dataclass
+class _Decoded:
+    """A classifier of `codes`, in the terms of `Table.labels`."""
+
+    coded: Classifier
+    codes: Ints
+    converged: bool
+
+    def scores(self, rows: Any) -> Floats:
+        scores = self.coded.scores(rows)
+        return scores[:, self.codes] if scores.ndim > 1 else scores * np.diff(self.codes)
+
+    def predicted(self, rows: Any) -> Ints:
+        return self.codes.argsort()[self.coded.predicted(rows)]

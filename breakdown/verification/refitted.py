@@ -1,0 +1,147 @@
+"""Checks the result of an estimator by name, by training it again as the job did.
+
+The random draws and the other seeds follow from the request. The sets that the search tried are
+in the certificate, so no search is run.
+"""
+
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from threadpoolctl import threadpool_limits
+
+from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.results.brackets import rows_tolerated
+from breakdown.results.certificates import Refitted, refits_certificate
+from breakdown.results.retraining.bad_sets import BadSets
+from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
+from breakdown.results.retraining.goals import criterion_goals
+from breakdown.results.retraining.named import named_procedure
+from breakdown.results.retraining.readings import Readings, Replay, Worst
+from breakdown.results.retraining.unproved import Fewest, bracket_of, guarantee_of
+from breakdown.sparse_rows import point_row
+from breakdown.verification.evidence import (
+    NOT_CHECKED,
+    Evidence,
+    Rebuilt,
+    Rejected,
+    check_description,
+    require,
+)
+from breakdown.verification.results import compared, conclusion
+from breakdown.wording import counted, quoted
+
+
+def check_refitted(evidence: Evidence) -> Iterator[str]:
+    request, record = evidence.request, evidence.certificate.refitted
+    own = record and getattr(request, "refitted", None) and refits_certificate(request, record)
+    require(own == evidence.certificate, "The certificate is not that of this request's refits.")
+    assert record is not None
+    if not isinstance(request.model, NamedEstimator):
+        yield f"{NOT_CHECKED} every figure, since the evidence does not hold your estimator."
+        return
+    procedure = named_procedure(request.model, request, evidence.table, evidence.test_table)
+    with threadpool_limits(1):
+        readings = Readings(request, evidence.table, evidence.test_table, procedure)
+        rebuilt = (_guarantee if request.kind == "guarantee" else _bracket)(evidence, readings)
+    rebuilt.result.truncated = evidence.result.truncated
+    require(not getattr(evidence.result, "recommendations", None), "Refits recommend nothing.")
+    try:
+        findings = compared(evidence, rebuilt, shared_warnings=True)
+    except Rejected as failure:
+        if (here := metadata.version("scikit-learn")) == record.scikit_learn:
+            raise
+        yield (
+            f"{NOT_CHECKED} every figure, since the job names scikit-learn "
+            f"{quoted(record.scikit_learn)}, and {here} gives others. {failure}"
+        )
+        return
+    if 0 < len(record.draws) < request.draws:
+        findings.append(f"{NOT_CHECKED} that only the time limit chose which draws were made.")
+    yield (
+        f"{request.model.call()} was trained again on {counted(len(record.draws), 'random draw')} "
+        f"and on {counted(len(record.searched), 'set')} of bad rows from the search."
+    )
+    yield from findings
+    yield from conclusion(rebuilt.result, findings, "number and sentence")
+
+
+def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
+    draws = Draws(readings, evidence.request.bad_rows(evidence.table.dataset.n_rows))
+    spread, _ = seed_spread(draws, (), _seeds(evidence, readings), evidence.budget())
+    drawn = draws.refitted(_numbers(evidence, draws.numbers()), evidence.budget())
+    worst = Worst(readings, draws.names, draws.whose)
+    sets = [*draws.worst_sets(drawn), *_searched(evidence, draws.sets, draws.rows)]
+    for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
+        worst.add(replay)
+    result, scores = guarantee_of(worst, draws, drawn, spread)
+    return Rebuilt(result, None, scores=scores)
+
+
+def _bracket(evidence: Evidence, readings: Readings) -> Rebuilt:
+    n_rows, budget = evidence.table.dataset.n_rows, evidence.budget()
+    tolerated = rows_tolerated(evidence.request.tolerate_fraction, n_rows)
+    draws = Draws(readings, tolerated or 0)
+    seeds = _seeds(evidence, readings)
+    spread, goals = seed_spread(draws, criterion_goals(readings), seeds, budget)
+    fewest, broken = Fewest(readings, goals), list[bool]()
+    sets = _searched(evidence, draws.sets, n_rows)
+    for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
+        fewest.add(replay)
+    if tolerated is None and fewest.witness is not None:
+        draws = Draws(readings, fewest.witness.size)
+
+    def see(replay: Replay) -> None:
+        fewest.add(replay)
+        broken.append(bool(fewest.reached_by(replay)))
+
+    already = fewest.witness is not None and not fewest.witness.size
+    drawn = draws.refitted(_numbers(evidence, () if already else draws.numbers()), budget, see)
+    return Rebuilt(bracket_of(fewest, draws, drawn, sum(broken), spread), None)
+
+
+def _record(evidence: Evidence) -> Refitted:
+    assert evidence.certificate.refitted is not None
+    return evidence.certificate.refitted
+
+
+def _seeds(evidence: Evidence, readings: Readings) -> int:
+    """A time limit may have ended them after any one."""
+    due, stated = other_seeds(readings, evidence.budget()), evidence.result.seed_spread
+    return min(due, max(stated.seeds - 1, 1)) if stated and evidence.result.truncated else due
+
+
+def _numbers(evidence: Evidence, due: Sequence[int]) -> list[int]:
+    stated = _record(evidence).draws
+    allowed = sorted({*stated} & {*due}) if evidence.result.truncated else [*due]
+    require(stated == allowed, "The random draws are not those that the request asks for.")
+    return stated
+
+
+def _searched(evidence: Evidence, sets: BadSets, most: int) -> list[BadRows]:
+    searched = _record(evidence).searched
+    for bad in searched:
+        check_description(bad, evidence.table, by_entries=True)
+        require(bad.size <= most, "A witness has more bad rows than the request allows.")
+        failure = f"A witness has rows that `{sets.threat.type}` does not allow."
+        require(_is_permitted(bad, sets), failure)
+    return searched
+
+
+def _is_permitted(bad: BadRows, sets: BadSets) -> bool:
+    traits, width = sets.threat.traits, sets.table.features.shape[1]
+    changes: list[Replacement | Insertion] = [*bad.replacements, *bad.inserted]
+    of_its_kind = (
+        (traits.adds_rows or not bad.inserted)
+        and (traits.removes_rows or not bad.n_dropped)
+        and not (traits.changes_row_count and bad.replacements)
+        and all((one.features is not None) == traits.moves_features for one in changes)
+    )
+    points: Iterator[Any] = (
+        point_row(one.features, one.feature_indices, width) for one in changes if one.features
+    )
+    rows = (point if issparse(sets.rows) else point.toarray() for point in points)
+    return of_its_kind and all(np.all(sets.allows(row)) for row in rows)
