@@ -45,13 +45,8 @@ from breakdown.estimators.raw_rows import (
     taken,
 )
 from breakdown.estimators.sklearn_fits import TUNE_THEMSELVES, Parts, ScikitFit, require_known
-from breakdown.estimators.sklearn_obstacles import (
-    classifier_obstacles,
-    leaves,
-    search_obstacles,
-    solver_rule,
-    step_obstacles,
-)
+from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, of_steps, solver_rule
+from breakdown.estimators.sklearn_steps import StepReader
 from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, named
 
@@ -121,32 +116,42 @@ class ScikitModel(Estimator):
         return not threat.traits.only_relabels or (counted and self.weighing != "copies")
 
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
-        found = step_obstacles(self.parts.steps, self._moves_rows(threat))
-        if self.looks_at_other_rows and self._moves_rows(threat) and not found:
+        each = (one for step in self.parts.steps for one in leaves(step))
+        changed = [one for one in each if not is_unmoved(one, self._moves_rows(threat))]
+        return of_steps(changed) or self._seen_obstacles(threat)
+
+    def _seen_obstacles(self, threat: Contamination) -> list[Obstacle]:
+        """What a step's type does not tell, and trying it has shown."""
+        if self.looks_at_other_rows and self._moves_rows(threat):
             cure = "To freeze it, transform X beforehand."
-            found.append(Obstacle.of_step("a function of the whole table", cure))
-        if self.random_steps and not found:
-            reason = (
-                f"{joined(self.random_steps)} gives other columns each time that it is fitted, so "
-                "no proof covers retraining. Give it a seed."
-            )
-            found.append(Obstacle(reason))
-        return found
+            return [Obstacle.of_step("a function of the whole table", cure)]
+        reason = (
+            "gives other columns each time that it is fitted, so no proof covers retraining. "
+            "Give it a seed."
+        )
+        return [Obstacle(f"{joined(self.random_steps)} {reason}")] if self.random_steps else []
 
     def retraining(
         self, threat: Contamination, criterion: Criterion | None, scored: Any
     ) -> Retraining:
-        parts = self.parts
-        unknown = [
-            Obstacle(f"{name} may train otherwise than a Pipeline, so no proof covers it.")
-            for name in parts.unknown_pipelines
-        ]
-        return Retraining(
-            self.step_obstacles(threat)
-            + unknown
-            + search_obstacles(parts.searches)
-            + classifier_obstacles(parts.last, threat, self._moves_rows(threat))
-        )
+        assert isinstance(self.clean, ScikitFit)
+        y = np.ravel(self.y)
+        weights = checked_weights(self.sample_weight, "sample_weight", len(y))
+        as_listed = weights is None or (not self.weights_are_counts and bool(weights.all()))
+        found = StepReader(
+            fit=self.clean,
+            given=self.whole,
+            features=self.rows,
+            total_weight=len(y) if weights is None else float(weights.sum()),
+            weighs_steps=self.weighing == "every step",
+            sees_table=as_listed or self.weighing == "copies",
+            moves_rows=self._moves_rows(threat),
+            train=lambda last: self.trained(last, self.rows, y, weights, self.seed),
+            threat=threat.traits,
+        ).read(None if scored is None else indexable(scored))
+        if all(each.harmless_rows for each in found.obstacles):
+            found.obstacles += self._seen_obstacles(threat)
+        return found
 
     def given_row(self, row: dict[str, Any]) -> Any:
         if len(row) == 1 and is_texts(self.given):

@@ -35,6 +35,8 @@ from breakdown.model.predictor import Predictor
 
 _FITS_TO_TUNE = 20
 TUNE_THEMSELVES = (LogisticRegressionCV, RidgeClassifierCV)
+BALANCE_BY_ROWS = (SVC, RidgeClassifier, RidgeClassifierCV)
+"""These even out the classes' numbers of rows, and the others their weights."""
 KNOWN = (LogisticRegression, SVC, LinearSVC, RidgeClassifier, RobustClassifier, *TUNE_THEMSELVES)
 
 
@@ -196,8 +198,7 @@ def _class_weights(estimator: Any, y: Any, sample_weight: Floats | None) -> dict
     if isinstance(estimator.class_weight, Mapping):
         given = estimator.class_weight
         return {label_text(value): given[value] for value in classes if value in given}
-    # SVC and the ridge balance the classes by their numbers of rows, and the others by weight.
-    by_rows = isinstance(estimator, SVC | RidgeClassifier | RidgeClassifierCV)
+    by_rows = isinstance(estimator, BALANCE_BY_ROWS)
     codes = np.array([labels == value for value in classes], float)
     totals = codes.sum(axis=1) if by_rows or sample_weight is None else codes @ sample_weight
     weights = np.clip(totals.mean() / totals, 1e-6, 1e6)

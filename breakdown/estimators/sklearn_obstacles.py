@@ -1,7 +1,4 @@
-"""What keeps a proof about one objective from covering a scikit-learn model.
-
-That is a step which retraining works out again from the bad rows, or a solver that may stop early.
-"""
+"""Which scikit-learn steps bad rows leave as they are, and how near its minimum a solver stops."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +13,6 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
     Binarizer,
@@ -27,12 +23,8 @@ from sklearn.preprocessing import (
     PolynomialFeatures,
     TargetEncoder,
 )
-from sklearn.svm import SVC
 
-from breakdown.api_schemas.contamination import Contamination
-from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.own_model import EXACT_MINIMUM, SolverRule
-from breakdown.estimators.sklearn_fits import KNOWN, TUNE_THEMSELVES
 from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, plural
 
@@ -50,7 +42,7 @@ _UNSUPERVISED = tuple(
         "random_projection",
     )
 )
-_FREEZE = (
+FREEZE = (
     "To freeze it, fit it on rows that you trust and wrap it in sklearn.frozen.FrozenEstimator, or "
     "transform X beforehand."
 )
@@ -72,21 +64,24 @@ class _Learns(Enum):
     """From the labels, or from what is not known."""
 
 
-def leaves(step: Any) -> Iterator[Any]:
-    """The transformers within a step. Only scikit-learn's own containers are looked into."""
-    if step is None or isinstance(step, str):
-        return
+def inner_steps(step: Any) -> list[Any] | None:
+    """None unless it is one of scikit-learn's own containers, which alone are looked into."""
     if type(step) is Pipeline:
-        inner = [each for _, each in step.steps]
-    elif type(step) is FeatureUnion:
-        inner = [each for _, each in step.transformer_list]
-    elif type(step) is ColumnTransformer and not any(_chooses(c) for *_, c in step.transformers):
-        inner = [*(each for _, each, _ in step.transformers), step.remainder]
-    else:
+        return [each for _, each in step.steps]
+    if type(step) is FeatureUnion:
+        return [each for _, each in step.transformer_list]
+    if type(step) is ColumnTransformer and not any(_chooses(c) for *_, c in step.transformers):
+        return [*(each for _, each, _ in step.transformers), step.remainder]
+    return None
+
+
+def leaves(step: Any) -> Iterator[Any]:
+    """The transformers within a step."""
+    if (inner := inner_steps(step)) is not None:
+        for each in inner:
+            yield from leaves(each)
+    elif not (step is None or isinstance(step, str)):
         yield step
-        return
-    for each in inner:
-        yield from leaves(each)
 
 
 def _chooses(columns: Any) -> bool:
@@ -121,60 +116,17 @@ def _is_told_everything(step: Any) -> bool:
     return kind is CountVectorizer and step.vocabulary is not None
 
 
-def step_obstacles(steps: list[Any], moves_rows: bool) -> list[Obstacle]:
+def is_unmoved(step: Any, moves_rows: bool) -> bool:
     """Bad rows that leave X as it is leave whatever is learnt from X alone."""
-    harmless = {_Learns.NOTHING} | (set() if moves_rows else {_Learns.FROM_X})
-    changed = [one for step in steps for one in leaves(step) if _learns(one) not in harmless]
+    return _learns(step) in {_Learns.NOTHING} | (set() if moves_rows else {_Learns.FROM_X})
+
+
+def of_steps(changed: list[Any]) -> list[Obstacle]:
     names = [*dict.fromkeys(type(one).__name__ for one in changed)]
     if not names:
         return []
-    cure = _FREEZE if len(names) == 1 else _FREEZE.replace("freeze it", "freeze each")
+    cure = FREEZE if len(names) == 1 else FREEZE.replace("freeze it", "freeze each")
     return [Obstacle.of_step(f"the {plural(len(names), 'step')} {joined(names)}", cure)]
-
-
-def search_obstacles(searches: list[Any]) -> list[Obstacle]:
-    cure = "To freeze it, audit its `best_estimator_`, and train with those parameters."
-    return [
-        Obstacle.of_step(f"the choice of {type(search).__name__}", cure)
-        for search in searches
-        if not (type(search) is GridSearchCV and len(ParameterGrid(search.param_grid)) == 1)
-    ]
-
-
-def classifier_obstacles(last: Any, threat: Contamination, moves_rows: bool) -> list[Obstacle]:
-    name, found = type(last).__name__, []
-    if type(last) not in KNOWN:
-        base = next(kind.__name__ for kind in type(last).__mro__ if kind in KNOWN)
-        reason = f"{name} may train otherwise than {base}, so no proof covers it. Audit a {base}."
-        found.append(Obstacle(reason))
-    if isinstance(last.class_weight, str):
-        cure = "To freeze them, give `class_weight` as a number for each class."
-        found.append(Obstacle.of_step('the weights of class_weight="balanced"', cure))
-    if isinstance(last, TUNE_THEMSELVES):
-        cure = f"To freeze it, give the value that it chose to a {name.removesuffix('CV')}."
-        found.append(Obstacle.of_step(f"the penalty that {name} tunes", cure))
-    if isinstance(last, SVC) and last.kernel != "linear" and last.gamma == "scale" and moves_rows:
-        found.append(Obstacle.of_step('gamma="scale"', "To freeze it, give `gamma` as a number."))
-    return found + (_of_ours(last, threat) if isinstance(last, RobustClassifier) else [])
-
-
-def _of_ours(last: RobustClassifier, threat: Contamination) -> list[Obstacle]:
-    found, unpenalised = [], not last.regularization_[0]
-    if len({*(() if last.regularization_grid is None else last.regularization_grid)}) > 1:
-        cure = "To freeze it, give `regularization` in place of the grid."
-        found.append(Obstacle.of_step("the tuned λ", cure))
-    elif last.C is None and not unpenalised and threat.traits.changes_row_count:
-        found.append(
-            Obstacle(
-                "A penalty that is given as λ changes its weight with the number of rows, and no "
-                "proof covers that. Give `C` in its place."
-            )
-        )
-    scales = last.standardize is True and not (unpenalised and last.fit_intercept)
-    if scales and not threat.traits.only_relabels:
-        cure = 'To freeze it, give `standardize={"center": […], "scale": […]}`.'
-        found.append(Obstacle.of_step("the scaling of RobustClassifier(standardize=True)", cure))
-    return found
 
 
 def solver_rule(last: Any, features: Any) -> SolverRule:

@@ -37,7 +37,7 @@ from breakdown.results.steps import collinear_obstacles
 from breakdown.sparse_rows import canonical, differing_rows, point_row
 
 _SECONDS_OF_STEPS = 0.02
-_NOT_CONVERGED = Obstacle(
+NOT_CONVERGED = Obstacle(
     "Your solver does not converge on the clean rows, so a proof about the minimum would be about "
     "another model. Scale the columns, or allow it more steps."
 )
@@ -79,7 +79,7 @@ class OwnProcedure(Procedure):
         if request.kind == "guarantee" or isinstance(criterion, MetricCriterion):
             scored = self.rows["test"][0]
         found = own.retraining(threat, criterion, scored)
-        of_solver = own.solver.obstacle if self.clean.converged else _NOT_CONVERGED
+        of_solver = own.solver.obstacle if self.clean.converged else NOT_CONVERGED
         found.obstacles += collinear_obstacles(own.model, threat, self.tables.training)
         found.obstacles += filter(None, [of_solver])
         return found

@@ -26,7 +26,7 @@ from breakdown.jobs import retrained_influence as influence
 from breakdown.jobs.bracketing import strengthened
 from breakdown.jobs.plane import redrawn
 from breakdown.library.places import Place, Tell
-from breakdown.library.procedure import OwnProcedure
+from breakdown.library.procedure import NOT_CONVERGED, OwnProcedure
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.model.problem import classes_of
 from breakdown.results.certificates import CertificateFile
@@ -79,7 +79,11 @@ class StandIn:
             penalty = fit.model.model_dump(include={"C", "regularization", "l1_ratio"})
             theirs = fit.scores(procedure.own.rows)[procedure.rows["training"][1]]
             model = self.model.model_copy(update=penalty)
-            found = _compare_fits(model, table, theirs, self._scores)
+            found = (
+                _compare_fits(model, table, theirs, self._scores)
+                if fit.converged
+                else NOT_CONVERGED
+            )
             if isinstance(found, Obstacle):
                 choice = f"C = {model.C:g}" if model.C else f"λ = {model.regularization:g}"
                 found = Obstacle(f"Your search may choose {choice}. {found.reason}")
