@@ -94,8 +94,9 @@ class _Ratios:
         self.usable = self.least_between > self.fall
         if selection.by_variance:
             # With no spread within the classes, rounding decides the sign of the score.
-            narrowing = self._most((self.between - self.total).max(axis=0))
-            self.usable &= 1 - noise - self.most_between > narrowing
+            residuals = np.abs(z - means[labels])
+            lost = self._most(residuals**2) + self._most(residuals) ** 2 / (sizes.min() - m)
+            self.usable &= 1 - clean - lost > 2 * noise
 
     def _most(self, values: Floats) -> Floats:
         """For each column, the most that up to m rows add up to."""
