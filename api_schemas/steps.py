@@ -57,7 +57,9 @@ class CategoryStep(RequestBody):
     """An encoder with a feature for each level that it sees. A new row may bring another level."""
 
     features: Features
-    drops_one: bool = Field(default=False, description="Whether one level has no feature.")
+    drops_one: bool = Field(
+        default=False, description="Whether one level has no feature. A new level may give it one."
+    )
 
 
 class Penalty(RequestBody):

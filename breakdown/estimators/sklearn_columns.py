@@ -95,7 +95,7 @@ class Read:
 
 
 def source(step: Any) -> CoveredStep:
-    return CoveredStep(f"the step {type(step).__name__}", FREEZE)
+    return CoveredStep(type(step).__name__, FREEZE.replace("freeze it", "freeze a step"))
 
 
 def sources_of(columns: Iterable[Column]) -> list[CoveredStep]:

@@ -49,16 +49,27 @@ def with_own_model(
     if stand_in := next((each for each in result.candidates if each.own), None):
         found = _judged(request.model_copy(update={"effort": stand_in.effort}), ask)
         own = stand_in.model_copy(update=dict(found))
+        if result.own_test is not None:
+            result.own_test = _judged(request, _on_test_rows(request, ask))
         retraining = procedure.retraining(request)
         differs = retraining.obstacles or retraining.covered
-        if differs or (_will_do(stand_in) and not _will_do(own)):
+        passes = all(each.verdict == "pass" for each in (own, result.own_test) if each)
+        if not passes and (differs or (_will_do(stand_in) and not _will_do(own))):
             # The stand-in stays in the running, as one more model to train instead.
             stand_in.own = own.chosen = own.on_frontier = False
             own.model = request.model
             result.candidates.append(_cross_validated(own, procedure, request.seed))
         else:
+            own = _cross_validated(own, procedure, request.seed) if differs else own
             result.candidates[result.candidates.index(stand_in)] = own
-        _on_test_rows(request, result, own, ask)
+        if own.chosen and result.test is not None:
+            floors = _judged(
+                request.model_copy(update={"criterion": None}), _on_test_rows(request, ask)
+            )
+            result.test = (result.own_test or floors).model_copy(
+                update={"guarantee": floors.guarantee}
+            )
+            result.verdict = result.test.verdict or result.verdict
     result.summary = harden_summary(request, result)
     return result
 
@@ -67,18 +78,9 @@ def _will_do(candidate: Candidate) -> bool:
     return candidate.verdict == "pass" if candidate.bracket else candidate.proved() > 0
 
 
-def _on_test_rows(
-    request: HardenRequest, result: HardenResult, own: Candidate, ask: Callable[[Any], Any]
-) -> None:
-    def on_test_rows(question: Any) -> Any:
-        return ask(question.model_copy(update={"test_dataset_id": request.test_dataset_id}))
-
-    if result.own_test is not None:
-        result.own_test = _judged(request, on_test_rows)
-    if own.chosen and result.test is not None:
-        floors = _judged(request.model_copy(update={"criterion": None}), on_test_rows)
-        result.test = (result.own_test or floors).model_copy(update={"guarantee": floors.guarantee})
-        result.verdict = result.test.verdict or result.verdict
+def _on_test_rows(request: HardenRequest, ask: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    test = {"test_dataset_id": request.test_dataset_id}
+    return lambda question: ask(question.model_copy(update=test))
 
 
 def _judged(request: HardenRequest, ask: Callable[[Any], Any]) -> Judged:

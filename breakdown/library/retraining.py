@@ -79,7 +79,8 @@ class EstimatorJobs:
             )
             with_own_model(request, result, procedure, self._answer)
         result.assumptions += tables.own.assumptions
-        if result.model is not None and tables.own.step_obstacles(threat_of(request)):
+        kept = request.kind == "harden" and any(c.own and c.chosen for c in result.candidates)
+        if result.model is not None and not kept and tables.own.step_obstacles(threat_of(request)):
             result.assumptions.append(FROZEN_IN_THE_CHOICE)
             result.summary += " The proof needs your earlier steps frozen, as `estimator` has them."
         return job, files

@@ -21,6 +21,7 @@ from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.table import Table
+from breakdown.estimators.inputs import InputError
 from breakdown.estimators.own_model import SAME_FIT, Retraining, scores_apart
 from breakdown.jobs import retrained_influence as influence
 from breakdown.jobs.bracketing import strengthened
@@ -55,6 +56,12 @@ class StandIn:
         self.readings = Readings(asked, tables.training, tables.tested, procedure)
         self.retraining = Retraining() if asked.kind == "influence" else procedure.retraining(asked)
         procedure.obstacles, procedure.covered = self.retraining.obstacles, self.retraining.covered
+        if procedure.covered and asked.steps is not None:
+            detail = (
+                "`steps` is read from your estimator, which has some of its own. Leave it out, "
+                "and put every step in a Pipeline."
+            )
+            raise InputError("invalid_steps", detail)
         if asked.kind != "influence" and self._may_prove:
             self._compare_fits()
 

@@ -104,16 +104,16 @@ SEARCH = GridSearchCV(logistic(), {"C": [0.02, 0.2]}, cv=2, scoring="f1")
 CASES = {
     "standard": (make_pipeline(STANDARD, logistic()), ["drop", "insert", "bounded"]),
     "robust": (
-        make_pipeline(columns(RobustScaler(), "median", drop="first"), logistic()),
+        make_pipeline(columns(RobustScaler(), "median", drop="first"), logistic(C=0.02)),
         ["drop", "bounded"],
     ),
     "min-max": (
         make_pipeline(columns(MinMaxScaler((-1, 1)), "most_frequent"), logistic()),
         ["drop"],
     ),
-    "max-abs": (make_pipeline(columns(MaxAbsScaler()), RidgeClassifier(5)), ["insert"]),
+    "max-abs": (make_pipeline(columns(MaxAbsScaler()), logistic(C=0.02)), ["insert"]),
     "scaled levels": (
-        make_pipeline(columns(drop="first"), StandardScaler(), logistic()),
+        make_pipeline(columns(drop="first"), StandardScaler(), logistic(C=0.01)),
         ["insert"],
     ),
     "no intercept": (make_pipeline(STANDARD, logistic(fit_intercept=False)), ["drop"]),
@@ -151,7 +151,9 @@ def test_the_frozen_proof_would_be_false_where_one_row_sets_a_scale(scaler):
         for at in X.index
     ]
     frozen, whole = (
-        breakdown.guarantee(make_pipeline(step, logistic()), X, y, "drop", rows=1, effort="quick")
+        breakdown.guarantee(
+            make_pipeline(step, logistic()), X, y, rows=1, contamination="drop", effort="quick"
+        )
         for step in (FrozenEstimator(clone(scaler).fit(X)), scaler)
     )
     assert outside(frozen, np.array(scores)) and not outside(whole, np.array(scores))

@@ -143,7 +143,7 @@ UNDESCRIBED = [
     (then(StandardScaler(), PolynomialFeatures()), RAW, "drop", "before PolynomialFeatures"),
     (then(StandardScaler(), Normalizer()), RAW, "insert", "before Normalizer"),
     (then(StandardScaler(), FrozenEstimator(Normalizer())), RAW, "drop", "before FrozenEstimator"),
-    (then(StandardScaler(), MinMaxScaler()), RAW, "drop", "before the step MinMaxScaler"),
+    (then(StandardScaler(), MinMaxScaler()), RAW, "drop", "before MinMaxScaler"),
     (then(StandardScaler(), SimpleImputer()), NUMBERS_WITH_HOLES, "drop", "before SimpleImputer"),
     (then(SimpleImputer(), OneHotEncoder()), NUMBERS_WITH_HOLES, "drop", "before OneHotEncoder"),
     (then(SimpleImputer(), SelectKBest(k=1)), NUMBERS_WITH_HOLES, "drop", "before SelectKBest"),

@@ -1,4 +1,4 @@
-"""What retraining works out again gets no proof, and every other figure is the user's own."""
+"""A proof allows for each step of retraining or is withheld, and every figure is the user's own."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
@@ -48,33 +48,18 @@ class Tweaked(LogisticRegression):
 @pytest.mark.parametrize(
     ("model", "step", "under_flips"),
     [
-        (make_pipeline(StandardScaler(), logistic()), "StandardScaler", True),
+        (make_pipeline(StandardScaler(), Normalizer(), logistic()), "StandardScaler", True),
         (make_pipeline(PCA(2), logistic()), "PCA", True),
-        (make_pipeline(SelectKBest(k=2), logistic()), "SelectKBest", False),
+        (make_pipeline(SelectKBest(f_regression, k=2), logistic()), "SelectKBest", False),
         (make_pipeline(FunctionTransformer(lambda t: t - t.mean()), logistic()), "Function", True),
         (make_pipeline(RBFSampler(n_components=5), logistic()), "RBFSampler", False),
         (make_pipeline(FunctionTransformer(jittered), logistic()), "Function", False),
-        (logistic(class_weight="balanced"), "balanced", False),
-        (GridSearchCV(logistic(), {"C": [0.01, 0.02]}, cv=2), "GridSearchCV", False),
-        (LogisticRegressionCV(Cs=[0.01, 0.02], cv=2), "LogisticRegressionCV", False),
+        (GridSearchCV(logistic(), {"fit_intercept": [True, False]}, cv=2), "GridSearchCV", False),
         (Tweaked(C=0.05), "Tweaked", False),
         (SVC(C=0.3), 'gamma="scale"', True),
-        (RobustClassifier("logistic", C=0.05), "standardize", True),
-        (RobustClassifier("logistic", regularization=0.1, standardize=False), "`C`", True),
-        ({"loss": "logistic", "C": 0.05}, "scaling", True),
-        (
-            {"loss": "logistic", "C": 0.05, "class_weight": "balanced", "standardize": False},
-            "balanced",
-            False,
-        ),
-        (
-            {"loss": "logistic", "regularization_grid": [0.1, 1], "standardize": False},
-            "tuned",
-            False,
-        ),
     ],
 )
-def test_a_step_that_is_worked_out_again_is_named_and_gets_no_proof(model, step, under_flips):
+def test_a_step_that_no_proof_allows_for_is_named(model, step, under_flips):
     for threat, proved in (("label_flip", under_flips), ("drop", False)):
         result = breakdown.guarantee(model, X, Y, rows=1, contamination=threat, **QUICK)
         assert (result.metrics.accuracy.proved is not None) == proved
@@ -85,6 +70,28 @@ def test_a_step_that_is_worked_out_again_is_named_and_gets_no_proof(model, step,
             assert all(each.proved_low is None for each in result.coefficients)
             gate = breakdown.audit(model, X, Y, threat, {"type": "angle"}, 0.01, **QUICK)
             assert (gate.verdict, gate.rows_lower) == ("inconclusive", 1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), logistic()),
+        make_pipeline(SelectKBest(k=2), logistic()),
+        logistic(class_weight="balanced"),
+        GridSearchCV(logistic(), {"C": [0.01, 0.02]}, cv=2),
+        LogisticRegressionCV(Cs=[0.01, 0.02], cv=2),
+        RobustClassifier("logistic", C=0.05),
+        RobustClassifier("logistic", regularization=0.1, standardize=False),
+        {"loss": "logistic", "C": 0.05},
+        {"loss": "logistic", "C": 0.05, "class_weight": "balanced", "standardize": False},
+        {"loss": "logistic", "regularization_grid": [0.1, 1], "standardize": False},
+    ],
+)
+def test_a_step_that_proofs_allow_for_is_not_assumed_frozen(model):
+    for threat in ("label_flip", "drop"):
+        result = breakdown.guarantee(model, X, Y, rows=1, contamination=threat, **QUICK)
+        assert 0 < result.metrics.accuracy.proved <= result.metrics.accuracy.shown
+        assert not any(each.code.startswith("frozen") for each in result.assumptions)
 
 
 @pytest.mark.parametrize(
@@ -310,7 +317,8 @@ def test_influence_leaves_a_row_out_of_every_step(ours):
 
 
 def test_hardens_choice_freezes_the_steps_that_its_proof_needs():
-    model, gate = make_pipeline(StandardScaler(), logistic()), {"type": "angle", "degrees": 45}
+    model = make_pipeline(StandardScaler(), PCA(), logistic())
+    gate = {"type": "angle", "degrees": 45}
     asked = {"tolerate": 0.01, "contamination": "drop", "criterion": gate, **QUICK}
     result = breakdown.harden(model, RAW, Y, losses=["logistic"], rhos=[1], **asked)
     (own,) = (each for each in result.candidates if each.own)
@@ -319,6 +327,21 @@ def test_hardens_choice_freezes_the_steps_that_its_proof_needs():
         result.estimator[0], FrozenEstimator
     )
     assert breakdown.audit(result.estimator, RAW, Y, **asked).verdict == result.verdict == "pass"
+
+
+def test_harden_keeps_a_pipeline_that_is_proved_with_its_steps_trained_again():
+    model, gate = make_pipeline(StandardScaler(), logistic()), {"type": "angle", "degrees": 45}
+    asked = {"tolerate": 0.01, "contamination": "drop", "criterion": gate, **QUICK}
+    result = breakdown.harden(model, RAW, Y, losses=["logistic"], rhos=[1], **asked)
+    (own,) = (each for each in result.candidates if each.own)
+    assert own.verdict == breakdown.audit(model, RAW, Y, **asked).verdict == "pass"
+    assert own.chosen and "Keep your model" in result.summary and "frozen" not in result.summary
+
+
+def test_steps_that_a_caller_names_are_not_overwritten_by_a_pipelines():
+    with pytest.raises(breakdown.InputError, match="Leave it out"):
+        model, steps = logistic(class_weight="balanced"), {"penalty_per_row": True}
+        breakdown.guarantee(model, X, Y, rows=1, steps=steps)
 
 
 def test_a_service_gives_the_users_own_figures_too(client):
