@@ -90,6 +90,27 @@ class Steps(RequestBody):
         description="Those that a search chooses among.",
     )
 
+    def features(self) -> list[int]:
+        """Those that some step works on."""
+        groups = [step.features for step in self.scalers]
+        groups += [step.features for step in self.categories]
+        return sorted({step.feature for step in self.imputers}.union(*groups))
+
+    def on_features(self, kept: list[int]) -> Self:
+        """For a table that has only these features, with no part of a category left out."""
+        places, steps = {old: new for new, old in enumerate(kept)}, self.model_copy(deep=True)
+        for scaler in steps.scalers:
+            pairs = zip(scaler.features, scaler.units, strict=True)
+            scaler.units = [unit for at, unit in pairs if at in places]
+            scaler.features = [places[at] for at in scaler.features if at in places]
+        steps.scalers = [step for step in steps.scalers if step.features]
+        steps.imputers = [step for step in steps.imputers if step.feature in places]
+        for imputer in steps.imputers:
+            imputer.feature = places[imputer.feature]
+        for category in steps.categories:
+            category.features = [places[at] for at in category.features]
+        return steps
+
     def check(self, model: object, dataset: Dataset) -> None:
         """Raises a 422 unless they fit the table, and repeat nothing that the spec does."""
         n_features = len(dataset.feature_names)

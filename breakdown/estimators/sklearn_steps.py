@@ -204,6 +204,8 @@ class StepReader:
         same = model.model_dump(exclude=own) == clean.model_dump(exclude=own)
         if not same or (model.C is None) != (clean.C is None) or model.regularization == 0:
             raise ValueError("another kind of objective")
+        if model.l1_ratio and stays_sparse(self.features):
+            raise ValueError("sparse rows take only a ridge")
         strength = (model.regularization or 0) * self.total_weight * (2 - model.l1_ratio)
         return Penalty(C=model.C or 1 / strength, l1_ratio=model.l1_ratio)
 

@@ -234,7 +234,10 @@ def _kept_columns(uploaded: Dataset, tables: Tables) -> Bools:
 
 
 def _narrowed(request: Any, kept: Bools) -> Any:
-    """With a model's constants for only the columns that the service has."""
+    """With a model's constants and steps for only the columns that the service has."""
+    if getattr(request, "steps", None) is not None and not kept.all():
+        steps = request.steps.on_features(np.flatnonzero(kept).tolist())
+        request = request.model_copy(update={"steps": steps})
     given = getattr(getattr(request, "model", None), "standardize", None)
     if kept.all() or not isinstance(given, ScalingConstants):
         return request

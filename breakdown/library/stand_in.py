@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import expit, softmax
 
 from breakdown.api_schemas.base import Notice
@@ -28,6 +29,7 @@ from breakdown.jobs.bracketing import strengthened
 from breakdown.jobs.plane import redrawn
 from breakdown.library.places import Place, Tell
 from breakdown.library.procedure import NOT_CONVERGED, OwnProcedure
+from breakdown.model.columns import constant_columns
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.model.problem import classes_of
 from breakdown.results.certificates import CertificateFile
@@ -35,6 +37,7 @@ from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.table_forms import Columns
+from breakdown.wording import named
 
 _OTHER_SIDE = Obstacle(
     "Your fit is so near the criterion's limit that the exact minimum, which a proof would be "
@@ -63,6 +66,8 @@ class StandIn:
             )
             raise InputError("invalid_steps", detail)
         if asked.kind != "influence" and self._may_prove:
+            self._check_columns()
+        if asked.kind != "influence" and self._may_prove:
             self._compare_fits()
 
     @property
@@ -74,6 +79,16 @@ class StandIn:
 
     def _obstruct(self, obstacle: Obstacle) -> None:
         self.procedure.obstacles = [*self.procedure.obstacles, obstacle]
+
+    def _check_columns(self) -> None:
+        """A service leaves a constant column out, and new rows alone would set its scale."""
+        table, places = self.procedure.tables.training, self.retraining.steps.features()
+        if not self.asked.contamination.traits.moves_features or issparse(table.features):
+            return
+        if constant := np.compress(constant_columns(table.features[:, places]), places).tolist():
+            names = named([table.dataset.feature_names[at] for at in constant])
+            reason = f"No proof covers what a step makes of new values in the constant {names}."
+            self._obstruct(Obstacle(f"{reason} Leave such columns out."))
 
     def _compare_fits(self) -> None:
         """The user's own, and then each that their search may choose in its place."""

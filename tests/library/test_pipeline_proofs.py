@@ -113,7 +113,7 @@ CASES = {
     ),
     "max-abs": (make_pipeline(columns(MaxAbsScaler()), logistic(C=0.02)), ["insert"]),
     "scaled levels": (
-        make_pipeline(columns(drop="first"), StandardScaler(), logistic(C=0.01)),
+        make_pipeline(columns(), StandardScaler(), logistic(C=0.01)),
         ["insert"],
     ),
     "no intercept": (make_pipeline(STANDARD, logistic(fit_intercept=False)), ["drop"]),

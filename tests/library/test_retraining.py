@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction import DictVectorizer
@@ -330,7 +331,10 @@ def test_hardens_choice_freezes_the_steps_that_its_proof_needs():
 
 
 def test_harden_keeps_a_pipeline_that_is_proved_with_its_steps_trained_again():
-    model, gate = make_pipeline(StandardScaler(), logistic()), {"type": "angle", "degrees": 45}
+    model, gate = (
+        make_pipeline(StandardScaler(), logistic(C=0.042)),
+        {"type": "angle", "degrees": 45},
+    )
     asked = {"tolerate": 0.01, "contamination": "drop", "criterion": gate, **QUICK}
     result = breakdown.harden(model, RAW, Y, losses=["logistic"], rhos=[1], **asked)
     (own,) = (each for each in result.candidates if each.own)
@@ -350,6 +354,18 @@ def test_a_service_gives_the_users_own_figures_too(client):
     here, there = (place.guarantee(model, rows, Y, **asked) for place in (breakdown, client))
     assert there.metrics.accuracy == here.metrics.accuracy and "StandardScaler" in there.report()
     pd.testing.assert_frame_equal(there.scores(), here.scores())
+    assert "the constant 'one'" in there.no_proof_reason
+
+
+def test_a_service_that_leaves_a_constant_column_out_is_told_of_the_other_columns_steps(client):
+    columns = make_column_transformer(
+        (StandardScaler(), ["one", "income"]), remainder="passthrough"
+    )
+    model, asked = make_pipeline(columns, logistic()), {"rows": 2, "contamination": "drop", **QUICK}
+    there = client.guarantee(model, X.assign(one=1.0), Y, **asked)
+    model.set_params(columntransformer__transformers=[("scaled", StandardScaler(), ["income"])])
+    here = breakdown.guarantee(model, X, Y, **asked).scores()["proved_low"].to_numpy(float)
+    assert there.scores()["proved_low"].to_numpy(float) == pytest.approx(here, abs=1e-3)
 
 
 def test_a_model_that_cannot_be_trained_says_why():
