@@ -37,7 +37,7 @@ from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.table_forms import Columns
-from breakdown.wording import named
+from breakdown.wording import joined, named
 
 _OTHER_SIDE = Obstacle(
     "Your fit is so near the criterion's limit that the exact minimum, which a proof would be "
@@ -87,7 +87,8 @@ class StandIn:
             return
         if constant := np.compress(constant_columns(table.features[:, places]), places).tolist():
             names = named([table.dataset.feature_names[at] for at in constant])
-            reason = f"No proof covers what a step makes of new values in the constant {names}."
+            steps = joined([each.name for each in self.retraining.covered])
+            reason = f"No proof covers working out {steps} from new values in the constant {names}."
             self._obstruct(Obstacle(f"{reason} Leave such columns out."))
 
     def _compare_fits(self) -> None:
