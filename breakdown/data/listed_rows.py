@@ -67,6 +67,8 @@ def _lists(result: Any) -> Iterator[tuple[str, Iterator[ListedRow]]]:
             yield name, _changed(witness)
     for place, harm in enumerate(getattr(result, "harm", ())):
         yield f"harm.{place}", _changed(harm.bad_rows)
+    for place, failure in enumerate(getattr(result, "failed_trainings", ())):
+        yield f"failed_trainings.{place}", _changed(failure.bad_rows)
     if result.kind == "overlap":
         for name in ("n_overlap", "n_complete"):
             bracket = getattr(result, name)

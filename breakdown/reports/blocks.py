@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic import BaseModel
 
+from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.reports import CONTENT_POLICY
 from breakdown.reports.drawing import Plot, svg
 from breakdown.reports.wording import printable
@@ -32,7 +33,7 @@ class Bullets:
 class Finding:
     """A number, and how far it can be trusted."""
 
-    standing: Literal["proved", "estimated", "shown"]
+    standing: Literal["proved", "estimated", "shown", "random"]
     figure: str
     meaning: str
 
@@ -113,9 +114,13 @@ class Page:
 
 
 def request_block(request: BaseModel) -> Block:
-    text = json.dumps(
-        request.model_dump(mode="json", exclude_none=True), indent=2, ensure_ascii=False
-    )
+    fields = request.model_dump(mode="json", exclude_none=True)
+    models = getattr(request, "models", None) or [getattr(request, "model", None)]
+    for model, written in zip(models, fields.get("models", [fields.get("model")]), strict=True):
+        if isinstance(model, NamedEstimator):
+            # Here a null may differ from the default.
+            written["params"] = model.params.model_dump(exclude_defaults=True)
+    text = json.dumps(fields, indent=2, ensure_ascii=False)
     return long_code(_LIST_OF_NUMBERS.sub(lambda found: " ".join(found[0].split()), text))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.fit import FitResult
@@ -22,6 +23,7 @@ from breakdown.data.listed_rows import csv_field
 from breakdown.reports.wording import (
     NO_HARM,
     THREATS,
+    asks_about_harm_alone,
     asks_for_no_harm,
     floor_share,
     share,
@@ -141,6 +143,8 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
 
 def _model(model: Model) -> str:
     """With whatever may tell one variant from another."""
+    if isinstance(model, RefittedModel):
+        return f"{model.name}: " * bool(model.name) + model.call()
     kernel = model.kernel.model_dump(exclude={"type"}, exclude_none=True) if model.kernel else {}
     parts = [
         f"{model.name}: " * bool(model.name) + weighted_name(model),
@@ -170,6 +174,8 @@ def _criterion(request: Any, dataset: Dataset | None) -> str | None:
             if drop is not None:
                 return f"{name} down {100 * drop:.6g} points"
             return f"{name} below {100 * (floor or 0):.6g}%"
+    if request.kind == "breakdown" and asks_about_harm_alone(request):
+        return "accuracy or a recall down 5 points"
     if request.kind == "breakdown" and asks_for_no_harm(request):
         return NO_CRITERION
     if criterion is None and request.kind not in ("breakdown", "loss_design", "pab"):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import OwnEstimator
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
@@ -83,9 +84,16 @@ def job_page(subject: Subject) -> str:
         about=" · ".join(filter(None, about)),
         summary=job.result.summary,
         warnings=[TRUNCATED] * job.result.truncated + [w.message for w in job.result.warnings],
-        reproduce=[Text("Send this request to POST /v1/jobs."), request_block(job.request)],
+        reproduce=[Text(_how_to_reproduce(job.request)), request_block(job.request)],
         footer=footer + ([dataset.credit] if dataset and dataset.credit else []),
     ).html()
+
+
+def _how_to_reproduce(request: object) -> str:
+    models = getattr(request, "models", None) or [getattr(request, "model", None)]
+    if any(isinstance(model, OwnEstimator) for model in models):
+        return "Give the library your estimator, your rows and these options."
+    return "Send this request to POST /v1/jobs."
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -105,7 +113,7 @@ def comparison_page(comparison: Comparison) -> str:
         [
             Section("Why each verdict", _first(by_reason(lines))),
             Section("What was tested", [Bullets([*map(_table, datasets), *_meanings(lines)])]),
-            Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
+            Section("What is assumed", [Bullets(assumed)] if assumed else []),
             Section(
                 "What is not promised",
                 [Bullets([*[ONLY_THE_TURN] * turns, *[ONLY_ATTACKED] * attacked, *NOT_PROMISED])],
@@ -167,7 +175,8 @@ def _meanings(lines: Sequence[Line]) -> list[str]:
         "A model is broken once retraining it with the bad rows does what the question names. A "
         "turn is the angle between its coefficients before and after.",
         *(THREATS[threat].definition() for threat in threats),
-        "Unless a model says otherwise, its columns are standardised again at each training.",
+        "Unless a spec says otherwise, its columns are standardised again at each training. An "
+        "estimator gets them as they are, and is only refitted.",
         *[_VERDICTS] * any(line.verdict for line in lines),
         f"{METRICS['accuracy'].definition()} {METRICS['balanced_accuracy'].definition()} "
         "Both are of the "

@@ -14,6 +14,7 @@ from breakdown.reports.blocks import Block, Bullets, Grid, RowNames, Section, Te
 from breakdown.reports.drawing import GREY, PALE, Plot, legend, series_style
 from breakdown.reports.wording import (
     NOT_PROMISED,
+    NOT_PROMISED_BY_REFITS,
     distinct_labels,
     new_points,
     number,
@@ -25,9 +26,10 @@ from breakdown.reports.wording import (
 from breakdown.wording import clipped, counted
 
 _MOST_DRAWN = 12
+_ERRORS = "Balanced error is the mean of the classes' errors."
 _MEASURES = (
-    "Balanced error is the mean of the classes' errors. The objective is the loss plus the "
-    "penalty, which training minimises, and the norm is the coefficients' length."
+    f"{_ERRORS} The objective is the loss plus the penalty, which training minimises, and the "
+    "norm is the coefficients' length."
 )
 LEAD = "A row's score is the lead of its predicted class over the best other class."
 _MOST_CLASSES = 12
@@ -51,7 +53,8 @@ def fit_table(fits: Mapping[str, Fit]) -> Grid:
         "converged": lambda fit: "yes" if fit.converged else "no",
     }
     rows = [[name, *map(measure, fits.values())] for name, measure in measures.items()]
-    return Grid(["", *fits], rows, _MEASURES)
+    note = _ERRORS if all(fit.objective is None for fit in fits.values()) else _MEASURES
+    return Grid(["", *fits], [row for row in rows if {*row[1:]} != {number(None)}], note)
 
 
 def largest_first(coefficients: Sequence[float]) -> list[int]:
@@ -95,7 +98,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 def several_classes(model: Model, fit: Fit) -> list[str]:
     """For "What was tested". Nothing of two classes."""
-    if fit.classes is None:
+    if fit.classes is None or not isinstance(model, Model):
         return []
     how = "together (multinomial)" if model.is_multinomial() else "each against the rest"
     return [
@@ -167,11 +170,15 @@ def plain_print(tested: Sequence[str], not_promised: Sequence[str]) -> list[Sect
 
 
 def small_print(
-    tested: Sequence[str], assumptions: Sequence[Assumption], not_promised: Sequence[str]
+    tested: Sequence[str],
+    assumptions: Sequence[Assumption],
+    not_promised: Sequence[str],
+    method: str = "proof",
 ) -> list[Section]:
     assumed: list[Block] = [
         Text("The figures hold only where all of these do."),
         Bullets([assumption.message for assumption in assumptions]),
     ]
-    first, last = plain_print(tested, [*not_promised, *NOT_PROMISED])
+    usual = NOT_PROMISED if method == "proof" else NOT_PROMISED_BY_REFITS
+    first, last = plain_print(tested, [*not_promised, *usual])
     return [first, Section("What is assumed", assumed if assumptions else []), last]

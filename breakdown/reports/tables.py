@@ -8,13 +8,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from itertools import chain
 
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
     GuaranteeRequest,
     GuaranteeResult,
 )
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
-from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, MetricLimits, any_of
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.reports.wording import (
     broken_in,
     floor_share,
@@ -22,7 +23,7 @@ from breakdown.reports.wording import (
     number,
     share,
 )
-from breakdown.results.sentences import weighted_name
+from breakdown.results.sentences import on_rows, weighted_name
 from breakdown.results.study_sentences import python_line
 from breakdown.wording import clipped, counted, joined
 
@@ -55,27 +56,76 @@ def absent_metrics(
     return sentences
 
 
-def metrics_of(
+def metric_titles(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
-) -> dict[str, MetricLimits]:
-    """By title, without those that the test rows cannot give."""
+) -> dict[str, str]:
+    """By name, without those that the test rows cannot give."""
     return {
-        metric_title(name, request.class_value, dataset): limits
+        name: metric_title(name, request.class_value, dataset)
         for name in METRICS
-        if (limits := getattr(result.metrics, name)) is not None
+        if getattr(result.metrics, name) is not None
     }
 
 
-def metric_rows(metrics: dict[str, MetricLimits]) -> list[list[str]]:
-    return [
-        [
-            title,
-            share(limits.clean),
-            share(limits.shown),
-            floor_share(limits.proved) if limits.proved else NO_PROOF,
-        ]
-        for title, limits in metrics.items()
+def metric_table(
+    request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
+) -> list[list[str]]:
+    """The header, and a row for each metric."""
+    header, width = metric_header(on_rows(request)), 4 if result.method == "proof" else 3
+    table = [header[:width] + _chance_header(result)]
+    for name, title in metric_titles(request, result, dataset).items():
+        limits = getattr(result.metrics, name)
+        figures = [title, share(limits.clean), share(limits.shown), _floor(limits.proved)]
+        table.append(figures[:width] + _by_chance(result, name))
+    return table
+
+
+def chance_table(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> list[list[str]]:
+    """Likewise, or nothing, of a bracket's random draws and seeds."""
+    known = [*(result.random.metrics if result.random else ())]
+    known += result.seed_spread.metrics if result.seed_spread else ()
+    whose = getattr(request.criterion, "class_value", None)
+    is_named = whose is not None or dataset is None or dataset.positive_named
+    rows = [
+        [metric_title(name, whose, dataset), *_by_chance(result, name)]
+        for name, metric in METRICS.items()
+        if name in known and (is_named or not metric.of_one_class)
     ]
+    return [[on_rows(request), *_chance_header(result)], *rows] if rows else []
+
+
+def _chance_header(result: BreakdownResult | GuaranteeResult) -> list[str]:
+    drawn = bool(result.random and result.random.metrics)
+    return ["random: median", "random: worst"] * drawn + ["by seed"] * bool(result.seed_spread)
+
+
+def _by_chance(result: BreakdownResult | GuaranteeResult, name: str) -> list[str]:
+    cells = []
+    if result.random and result.random.metrics:
+        figures = result.random.metrics[name]
+        cells += [share(figures.median), share(figures.worst)]
+    if result.seed_spread:
+        low, high = (share(end) for _, end in result.seed_spread.metrics[name])
+        cells.append(low if low == high else f"{low.removesuffix('%')}–{high}")
+    return cells
+
+
+def chance_notes(result: BreakdownResult | GuaranteeResult) -> list[str]:
+    """What those columns hold."""
+    notes = []
+    if (random := result.random) and random.metrics:
+        failed = f", of which {random.failed:,} gave no model" * bool(random.failed)
+        notes.append(
+            f"Random: {counted(random.draws, 'draw')} of {counted(random.rows, 'bad row')}{failed}."
+        )
+    if result.seed_spread:
+        notes.append(
+            f"By seed: the range over {result.seed_spread.seeds:,} seeds with no bad rows. A fall "
+            "within it is noise."
+        )
+    return notes
 
 
 def _rounded(value: float, rounding: str) -> str:
@@ -132,7 +182,9 @@ def by_weight(result: GuaranteeResult) -> list[CoefficientLimits]:
 
 
 def turn_sentence(result: GuaranteeResult) -> str:
-    angle = result.angle_degrees
+    """Empty for a model that has no direction."""
+    if (angle := result.angle_degrees).shown is None:
+        return ""
     what = "A boundary between two classes" if result.fit.classes else "The model's direction"
     shown = f"{what} was shown to turn by {angle.shown:.3g}°"
     if angle.proved is None or angle.proved >= 180:
@@ -144,6 +196,11 @@ def turn_sentence(result: GuaranteeResult) -> str:
 
 def predictions_sentence(result: GuaranteeResult) -> str:
     counts = result.predictions
+    if result.method == "refits":
+        return (
+            f"Of {counted(counts.n, 'prediction')}, some set of bad rows was shown to change "
+            f"{counts.changed:,}. Others may change too."
+        )
     return (
         f"Of {counted(counts.n, 'prediction')}, each against its own worst bad rows: "
         f"{counts.proved:,} proved not to change, {counts.changed:,} shown to change, and "

@@ -8,6 +8,7 @@ from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import THREATS, Contamination
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.metrics import METRICS
@@ -29,6 +30,11 @@ NOT_PROMISED = (
     "Nothing is said of other kinds of bad row, of another table, or of other model settings.",
     "This is the worst case. Rows that go wrong at random usually do far less.",
     "It does not say that any row is wrong now. The table as uploaded counts as clean.",
+)
+NOT_PROMISED_BY_REFITS = (
+    "No figure is a floor. A search can miss the worst bad rows, and random ones do far less.",
+    NOT_PROMISED[0],
+    NOT_PROMISED[2],
 )
 ONLY_THE_TURN = (
     "It does not say that the model stays useful: accuracy and recall can be ruined long before a "
@@ -82,6 +88,13 @@ def bad_rows(count: int, threat: str) -> str:
 def proved_safe(result: BreakdownResult) -> int:
     """`rows_lower` itself may break the model; only fewer cannot."""
     return max(result.rows_lower - 1, 0)
+
+
+def rows_of_harm(result: BreakdownResult) -> int:
+    """The most that a set behind `harm` may have."""
+    if result.rows_tolerated is not None:
+        return result.rows_tolerated
+    return max((harm.bad_rows.size for harm in result.harm), default=0)
 
 
 def class_names(dataset: Dataset | None) -> dict[bool, str]:
@@ -193,6 +206,11 @@ def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: s
 
 
 def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None = None) -> str:
+    if asks_about_harm_alone(request):
+        return (
+            "A model is broken once retraining takes five points off its accuracy or a class's "
+            f"recall {on_rows(request)}."
+        )
     if request.reference_direction is None:
         # A search judges its candidates on the training rows, whatever else it reports.
         rows = "on the training rows" if request.kind == "harden" else on_rows(request)
@@ -201,8 +219,19 @@ def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None
     return f"A model is broken once it is {degrees:g}° or more from the reference direction."
 
 
+def asks_about_harm_alone(request: BreakdownRequest | HardenRequest) -> bool:
+    """A model that can only be refitted has no direction to turn from."""
+    return request.criterion is None and isinstance(request.model, RefittedModel)
+
+
+def asks_about_the_turn(request: BreakdownRequest) -> bool:
+    return criteria.is_right_angle(request.criterion) and not request.refitted
+
+
 def asks_for_no_harm(request: BreakdownRequest) -> bool:
-    return request.criterion is None and request.tolerate_fraction is not None
+    """Beside the turn."""
+    is_gate = request.tolerate_fraction is not None
+    return is_gate and request.criterion is None and not request.refitted
 
 
 def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
@@ -249,6 +278,16 @@ def measured_on(test_id: str | None, test: Dataset | None) -> str:
 
 
 def model_words(model: Model, own_estimator: bool = False) -> str:
+    if isinstance(model, NamedEstimator):
+        return (
+            f"The model: scikit-learn's {model.call()}, on the table's encoded features, in the "
+            "order of its rows."
+        )
+    if isinstance(model, RefittedModel):
+        return (
+            f"The model: your own {model.title}, with every step and choice of its `fit` run "
+            "again at each training."
+        )
     weights = model.class_weight
     own = weights.items() if isinstance(weights, dict) else ()
     traits = [
@@ -294,7 +333,10 @@ def what_was_tested(
     model: Model, threat: Contamination, radius: float | None, own_estimator: bool = False
 ) -> list[str]:
     units = "the units that the classifier sees" if own_estimator else "the table's units"
-    units = units if model.standardize is False else "the clean model's scaling"
+    if isinstance(model, RefittedModel):
+        units = "the columns' standard deviations"
+    elif model.standardize is not False:
+        units = "the clean model's scaling"
     within = f" Here it is {number(radius)}, in {units}." if radius else ""
     return [
         f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "

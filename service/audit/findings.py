@@ -39,7 +39,7 @@ def conclude(dataset: Dataset, parts: list[AuditPart], test: Dataset | None = No
     else:
         advice = [*_table_advice(parts)]
         # A gate stops at its verdict, so its brackets rank nothing.
-        if cells[0].request.tolerate_fraction is None:
+        if cells[0].request.tolerate_fraction is None and not cells[0].request.refitted:
             advice = [*_model_advice(cells), *advice, *_next_steps(cells)]
     verdict, reason = (only.verdict, only.verdict_reason) if only else _worst_verdict(cells)
     return Audit(
@@ -87,6 +87,8 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
         if proved:
             subject = "It" if shown else f"The {name} model"
             sentences.append(f"{subject} is proved not to be broken by {', or '.join(proved)}.")
+    if not sentences and cells[0].request.refitted and all(cell.result for cell in cells):
+        sentences.append(f"No bad rows were found that break the {cells[0].name} model.")
     sentences.append(_settings(cells))
     if missing := sum(part.result is None for part in parts):
         sentences.append(f"{missing} of {counted(len(parts), 'check')} gave no answer.")
@@ -94,6 +96,8 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
 
 
 def _settings(cells: Sequence[Cell]) -> str:
+    if cells[0].request.refitted:
+        return "It was only refitted, and other bad rows may do worse."
     models = [cell.request.model for cell in cells]
     subject = "Each model" if len(grouped(cells, "name")) > 1 else "The model"
     scalings = " or ".join(dict.fromkeys(map(scaling_words, models)))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from breakdown.api_schemas.audit import Audit
-from breakdown.api_schemas.criteria import is_right_angle
 from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.reports.blocks import (
@@ -24,10 +23,13 @@ from breakdown.reports.kinds import breakdown, influence
 from breakdown.reports.wording import (
     NO_HARM,
     NOT_PROMISED,
+    NOT_PROMISED_BY_REFITS,
     ONLY_THE_TURN,
     THREATS,
+    asks_about_the_turn,
     asks_for_no_harm,
     broken_in,
+    number,
     printable,
     share,
     table_line,
@@ -58,8 +60,8 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
     )
     lead += [Text(NO_HARM)] * asks_for_no_harm(cells[0].request)
     reasons, unproved = verdict_reasons(cells), no_proof_reasons(cells)
-    turns = any(is_right_angle(cell.request.criterion) for cell in cells)
-    limits = [*[ONLY_THE_TURN] * turns, *NOT_PROMISED]
+    turns, refits = any(asks_about_the_turn(c.request) for c in cells), cells[0].request.refitted
+    limits = [*[ONLY_THE_TURN] * turns, *(NOT_PROMISED_BY_REFITS if refits else NOT_PROMISED)]
     overlap = result_of(audit.parts, OverlapResult)
     requests = [Folded(part.name, [request_block(part.request)]) for part in audit.parts]
     return Page(
@@ -68,9 +70,11 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
             lead,
             [
                 Section("Why each verdict", [Bullets(reasons)] if reasons else []),
-                Section("Why no more is proved", [Bullets(unproved)] if unproved else []),
+                Section(
+                    "Why no more is proved", [Bullets(unproved)] if unproved and not refits else []
+                ),
                 Section("Not checked", [Bullets(missing)] if missing else []),
-                Section("What the proofs assume", [Bullets(assumed)] if assumed else []),
+                Section("What is assumed", [Bullets(assumed)] if assumed else []),
                 Section("What is not promised", [Bullets(limits)] if bars else []),
                 Section("Separation", [Text(overlap.summary)] if overlap else []),
                 *_influence(audit),
@@ -97,6 +101,7 @@ def _bars(threat: str, cells: list[Cell]) -> Plot:
             if cell.result
         ],
         "the fewest that break the model",
+        words=("proved safe" * (not cells[0].request.refitted), "shown to break"),
         note=THREATS[threat].meaning,
     )
 
@@ -104,7 +109,7 @@ def _bars(threat: str, cells: list[Cell]) -> Plot:
 def _accuracy(cells: list[Cell]) -> Grid:
     fits = {cell.name: cell.result.fit for cell in cells if cell.result}
     rows = [
-        [name, f"{fit.regularization:.3g}", share(fit.training_error), share(fit.balanced_error)]
+        [name, number(fit.regularization), share(fit.training_error), share(fit.balanced_error)]
         for name, fit in fits.items()
     ]
     return Grid(

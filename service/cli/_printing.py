@@ -19,12 +19,13 @@ from breakdown.reports.tables import (
     candidate_header,
     candidate_rows,
     candidates_title,
+    chance_notes,
+    chance_table,
     coefficient_rows,
     floor_rows,
     how_judged,
     metric_header,
-    metric_rows,
-    metrics_of,
+    metric_table,
     notable_candidates,
     predictions_sentence,
     short_python,
@@ -49,6 +50,7 @@ from breakdown.reports.wording import (
     row_heading,
     row_names,
     rows_of,
+    rows_of_harm,
     share,
     table_line,
     terms_of,
@@ -102,7 +104,9 @@ def bracket_lines(
 ) -> str:
     n, safe, estimate = result.n_rows, proved_safe(result), result.rows_estimate
     lines = {"proved": "no number of bad rows is proved safe"}
-    if safe:
+    if result.method == "refits":
+        lines = {}
+    elif safe:
         lines["proved"] = f"up to {rows_of(safe, n)} cannot break it"
     if estimate is not None:
         lines["estimated"] = f"about {rows_of(estimate, n)} may; no guarantee"
@@ -144,6 +148,9 @@ def audit_text(audit: Audit, name: str) -> str:
     blocks = [paragraph(f"{name}: {table_line(audit.dataset)}"), paragraph(in_flags(audit.summary))]
     if audit.result:
         blocks += _one_bracket(audit, cells[0], audit.result)
+    elif cells[0].request.refitted:
+        for cell in cells:
+            blocks += _one_bracket(audit, cell, cell.result) if cell.result else []
     elif any(cell.result for cell in cells):
         blocks += _comparison(cells, audit.dataset)
     if overlap := result_of(audit.parts, OverlapResult):
@@ -155,15 +162,20 @@ def audit_text(audit: Audit, name: str) -> str:
             for row in influence.rows
         ]
         blocks.append(f"Most influential rows ({cells[0].name})\n{columns([header, *rows])}")
-    blocks += bullets("Why no more is proved", unsaid(no_proof_reasons(cells), audit.summary))
+    if not cells[0].request.refitted:
+        blocks += bullets("Why no more is proved", unsaid(no_proof_reasons(cells), audit.summary))
     blocks += bullets("Why each verdict", [] if audit.result else verdict_reasons(cells))
     blocks += bullets("NOT CHECKED", failures(audit.parts))
-    blocks += bullets("The proof assumes", assumptions(audit.parts))
+    blocks += bullets(_assumes(cells[0].request), assumptions(audit.parts))
     blocks += bullets("Worth knowing", audit.warnings)
     blocks += bullets("What to do", audit.advice)
     if audit.verdict:
         blocks.append(paragraph(f"{audit.verdict.upper()}: {in_flags(audit.verdict_reason or '')}"))
     return "\n\n".join(blocks)
+
+
+def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
+    return "The figures assume" if request.refitted else "The proof assumes"
 
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
@@ -180,9 +192,12 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
             ]
             for harm in result.harm
         ]
-        title = f"What {bad_rows(result.rows_tolerated or 0, cell.threat)} can still do"
+        title = f"What {bad_rows(rows_of_harm(result), cell.threat)} can still do"
         header = [on_rows(request), "clean", "shown to fall to"]
         blocks.append(f"{title}\n{columns([header, *rows])}")
+    if table := chance_table(request, result, dataset):
+        notes = paragraph(" ".join(chance_notes(result)), "  ")
+        blocks.append(f"By chance\n{columns(table)}\n{notes}")
     terms = f"{model_words(request.model)} {terms_of(request, dataset)}"
     if result.harm or isinstance(request.criterion, MetricCriterion):
         terms += " " + measured_on(request.test_dataset_id, audit.test_dataset)
@@ -227,16 +242,16 @@ def guarantee_text(found: Guarantee, name: str) -> str:
         *witness_lines(result.witness, found.dataset),
         paragraph(f"{model_words(request.model)} {THREATS[threat].meaning} {terms}"),
         *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
-        *bullets("The proof assumes", [each.message for each in result.assumptions]),
+        *bullets(_assumes(request), [each.message for each in result.assumptions]),
         *bullets("Worth knowing", warnings),
     ]
-    return "\n\n".join(blocks)
+    return "\n\n".join(filter(None, blocks))
 
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
-    rows = metric_rows(metrics_of(request, result, dataset))
     notes = [predictions_sentence(result), *absent_metrics(request, result, dataset)]
-    table = columns([metric_header(on_rows(request)), *rows])
+    notes += chance_notes(result)
+    table = columns(metric_table(request, result, dataset))
     return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"
 
 

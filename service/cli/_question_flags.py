@@ -14,6 +14,7 @@ from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.refits import DRAWS
 
 _MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
@@ -154,6 +155,8 @@ def add_proof_flags(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--prove", action=argparse.BooleanOptionalAction, help=text)
     text = "Your LogisticRegression's, which a metric's proof then allows for. Default: none."
     group.add_argument("--tol", type=float, help=text)
+    text = f"Random sets of bad rows to refit on; in an audit, only an estimator. Default: {DRAWS}."
+    group.add_argument("--draws", type=int, metavar="N", help=text)
 
 
 def add_question_flags(

@@ -55,6 +55,8 @@ if TYPE_CHECKING:
 
 Found = TypeVar("Found", bound=BaseModel)
 
+_OF_A_SEARCH = ("prove", "tol", "draws")
+
 
 def add_audit(subparsers: argparse._SubParsersAction) -> None:
     parser = subparsers.add_parser(
@@ -90,7 +92,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     from breakdown.service.cli._printing import audit_text
 
     asked = given(
-        arguments, "angle_metric", "reference_direction", "tolerate_fraction", "prove", "tol"
+        arguments, "angle_metric", "reference_direction", "tolerate_fraction", *_OF_A_SEARCH
     )
     question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
     # A mistake in the flags or the paths is told before any work.
@@ -226,7 +228,7 @@ def _guarantee(arguments: argparse.Namespace) -> int:
     from breakdown.api_schemas.audit import Guarantee
     from breakdown.service.cli._printing import guarantee_text
 
-    asked = ("rows", "fraction", "class_value", "metrics", "angle_metric", "prove", "tol")
+    asked = ("rows", "fraction", "class_value", "metrics", "angle_metric", *_OF_A_SEARCH)
     body = _body("guarantee", arguments) | given(arguments, *asked)
     _print(Guarantee(**_answer(body, arguments)), guarantee_text, arguments)
     return 0

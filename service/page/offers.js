@@ -5,6 +5,7 @@ import { byId, show, valueOf } from "./dom.js";
 import { MOST_FEATURES_LISTED } from "./table_controls.js";
 
 const OF_A_COEFFICIENT = ["sign", "significance"];
+const OF_A_SPEC = ["angle", ...OF_A_COEFFICIENT];
 const MOST_ROW_CELLS = 200;
 
 // Shows or hides the control, and returns its value.
@@ -23,7 +24,7 @@ export function updateOffers({ training, refused }) {
 
   const threat = offer("contamination", asks("breakdown", "guarantee", "harden", "influence"));
   show("radius", Boolean(threat) && chosenHas("contamination", "radius"));
-  for (const id of ["rows", "draws"]) show(id, asks("guarantee"));
+  show("rows", asks("guarantee"));
   show("tolerate", asks("breakdown", "harden"));
   Object.assign(byId("tolerate"), { required: asks("harden"), placeholder: asks("harden") ? "" : "optional" });
   show("replications", asks("pab"));
@@ -34,11 +35,13 @@ export function updateOffers({ training, refused }) {
   byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
 
   const criterion = offerCriterion(kind, training);
-  show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion);
   show("model", kind !== "overlap");
-  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_COEFFICIENT.includes(criterion));
+  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion));
+  show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator);
   show("prove", asks("breakdown", "guarantee") && !estimator);
+  show("draws", asks("guarantee") || (asks("breakdown") && Boolean(estimator)));
   offerSpec(kind, criterion);
+  if (estimator) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
   show("tol", onMetrics && valueOf("loss") === "logistic");
   explainSteps(kind, threat);

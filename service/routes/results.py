@@ -44,7 +44,8 @@ RowsOf = Annotated[
     Query(
         max_length=100,
         description="Which of the result's lists: `relaxed_witness`, a gate's `harm.0` and so on, "
-        "an overlap's `n_complete`, or influence's `groups`. Default: the main one.",
+        "`failed_trainings.0` and so on, an overlap's `n_complete`, or influence's `groups`. "
+        "Default: the main one.",
     ),
 ]
 _PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)

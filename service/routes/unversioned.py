@@ -18,6 +18,7 @@ from breakdown.api_schemas.jobs import Health, Readiness
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.refits import DRAWS, MOST_DRAWS
 from breakdown.service.errors import problems
 from breakdown.service.state import ServicesDep
 from breakdown.workers.records import RELEASE
@@ -90,6 +91,8 @@ def _index() -> str:
         for name, schema in ESTIMATORS.items()
     }
     return template.render(
+        draws=DRAWS,
+        most_draws=MOST_DRAWS,
         estimators=defaults,
         params=sorted({param for each in defaults.values() for param in each}),
         losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},

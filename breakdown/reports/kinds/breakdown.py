@@ -14,6 +14,7 @@ from breakdown.api_schemas.kinds.breakdown import (
     Plane,
     PlanePoint,
 )
+from breakdown.api_schemas.metrics import MetricName
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
     Block,
@@ -28,6 +29,7 @@ from breakdown.reports.blocks import (
     request_block,
 )
 from breakdown.reports.drawing import CLASS_STYLES, INK, Bar, Plot, bracket_plot, label, legend
+from breakdown.reports.refits import failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
     NOT_SUSPECTS,
@@ -40,11 +42,13 @@ from breakdown.reports.sections import (
     several_classes,
     small_print,
 )
+from breakdown.reports.tables import chance_notes, chance_table
 from breakdown.reports.wording import (
     NO_HARM,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
     THREATS,
+    asks_about_the_turn,
     asks_for_no_harm,
     bad_rows,
     broken_in,
@@ -55,6 +59,7 @@ from breakdown.reports.wording import (
     number,
     proved_safe,
     rows_of,
+    rows_of_harm,
     share,
     watched,
     what_was_tested,
@@ -86,6 +91,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
         [Bar.of(result)],
         f"{threat.name}, {'added to' if threat.adds_rows else 'of'} {result.n_rows:,}",
         tolerated=result.rows_tolerated,
+        words=("proved safe" * (result.method == "proof"), "shown to break"),
         note=_ONLY_TO_THE_VERDICT * _stopped(result),
     )
     separated = result.witness is not None and result.witness.separated
@@ -104,13 +110,18 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
             *[Text(NO_HARM)] * decisive,
             *(harm if decisive else []),
             *([] if result.rows_upper == 0 else [Plots([bar])]),
-            Findings(_claims(result)),
+            Findings([*_claims(result), *_at_random(request, result, dataset)]),
             *_criterion_values(request, result, dataset),
+            *(harm if request.refitted else []),
+            *_chance(request, result, dataset),
         ],
         [
-            Section("What the tolerated rows can still do", [] if decisive else harm),
+            Section(
+                "What the tolerated rows can still do", [] if decisive or request.refitted else harm
+            ),
             *_small_print(request, result, subject),
             Section(rows_title, witness_rows(result, dataset)),
+            failed_trainings(result.failed_trainings, dataset),
             Section("Plots", [Plots(plots)] if plots else []),
             Section("What to try", advice),
             resolved_model(request.model, result.model),
@@ -122,7 +133,8 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
 
 
 def _stopped(result: BreakdownResult) -> bool:
-    return stopped_early(result.verdict, result.rows_lower, result.rows_upper)
+    stopped = stopped_early(result.verdict, result.rows_lower, result.rows_upper)
+    return stopped and result.method == "proof"
 
 
 def _claims(result: BreakdownResult) -> list[Finding]:
@@ -142,6 +154,7 @@ def _claims(result: BreakdownResult) -> list[Finding]:
         if safe
         else Finding("proved", "Nothing", result.no_proof_reason or why)
     ]
+    claims = claims if result.method == "proof" else []
     if result.rows_estimate is not None:
         figure = f"About {rows_of(result.rows_estimate, n)}"
         claims.append(Finding("estimated", figure, "may break it. This is not a guarantee."))
@@ -154,6 +167,22 @@ def _claims(result: BreakdownResult) -> list[Finding]:
         f"{'breaks' if result.rows_upper == 1 else 'break'} it: the witness, listed below. {check}."
     )
     return [*claims, Finding("shown", rows_of(result.rows_upper, n), meaning)]
+
+
+def _at_random(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> list[Finding]:
+    metric: MetricName = getattr(request.criterion, "metric", "accuracy")
+    title = metric_title(metric, getattr(request.criterion, "class_value", None), dataset)
+    return random_findings(result.random, metric, title)
+
+
+def _chance(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> list[Block]:
+    if not (table := chance_table(request, result, dataset)):
+        return []
+    return [Grid(table[0], table[1:], " ".join(chance_notes(result)))]
 
 
 def _criterion_values(
@@ -180,7 +209,7 @@ def _harm(
     titles = [metric_title(harm.metric, harm.class_value, dataset) for harm in result.harm]
     harms = [*zip(titles, result.harm, strict=True)]
     intro = (
-        f"Each metric was attacked with up to {bad_rows(result.rows_tolerated or 0, threat)}, and "
+        f"Each metric was attacked with up to {bad_rows(rows_of_harm(result), threat)}, and "
         "the model retrained. Worse rows may exist: these figures are no floor."
     )
     rows = [[title, share(harm.clean), share(harm.shown)] for title, harm in harms]
@@ -200,23 +229,25 @@ def _small_print(
         request.model, request.contamination, result.radius, subject.own_estimator
     )
     tested += several_classes(request.model, result.fit)
-    limits = [ONLY_THE_TURN if is_right_angle(request.criterion) else _ONLY_THE_CRITERION]
+    limits = [ONLY_THE_TURN if asks_about_the_turn(request) else _ONLY_THE_CRITERION]
     if asks_for_no_harm(request) and result.harm:
         limits = [ONLY_ATTACKED]
-    if isinstance(request.criterion, MetricCriterion) or result.harm:
+    if isinstance(request.criterion, MetricCriterion) or result.harm or request.refitted:
         tested.append(measured_on(request.test_dataset_id, subject.test_dataset))
-    return small_print(tested, result.assumptions, limits)
+    return small_print(tested, result.assumptions, limits, result.method)
 
 
 def witness_rows(result: BreakdownResult, dataset: Dataset | None) -> list[Block]:
     witness = result.witness
     if witness is None or not (rows := bad_row_blocks(witness, dataset)):
         return []
-    turn = f"turns by {witness.angle_degrees:.1f}°" if witness.fit.norm else "becomes constant"
+    turn = "the retrained model's"
+    if witness.angle_degrees is not None:
+        how = f"turns by {witness.angle_degrees:.1f}°" if witness.fit.norm else "becomes constant"
+        turn = f"the retrained model {how}, and its"
     effect = (
-        f"With the bad rows below, the retrained model {turn}, and its error on the clean "
-        f"training rows goes from {share(result.fit.training_error)} to "
-        f"{share(witness.clean_error)}."
+        f"With the bad rows below, {turn} error on the clean training rows goes from "
+        f"{share(result.fit.training_error)} to {share(witness.clean_error)}."
     )
     return [Text(f"{SEPARATED if witness.separated else effect} {NOT_SUSPECTS}"), *rows]
 

@@ -38,6 +38,7 @@ from breakdown.reports.drawing import (
     legend,
     percent_ticks,
 )
+from breakdown.reports.refits import failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
     NOT_SUSPECTS,
@@ -53,10 +54,10 @@ from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
     absent_metrics,
     by_weight,
+    chance_notes,
     coefficient_rows,
-    metric_header,
-    metric_rows,
-    metrics_of,
+    metric_table,
+    metric_titles,
     predictions_sentence,
     proved_range,
     signs_sentence,
@@ -76,9 +77,10 @@ from breakdown.results.sentences import full_name, on_rows
 from breakdown.wording import counted
 
 _MOST_LISTED_ROWS = 30
-_STANDINGS = (
-    "Proved means that no choice of bad rows can do worse. Shown means that particular bad rows "
-    "were found, and the model retrained on them did that badly."
+_PROVED_MEANS = "Proved means that no choice of bad rows can do worse. "
+_SHOWN_MEANS = (
+    "Shown means that particular bad rows were found, and the model retrained on them did that "
+    "badly."
 )
 _MOST_COEFFICIENTS, _FEWEST_SCORES, _MOST_SCORES = 12, 30, 90
 _SHOWN = {"facecolor": PALE_ORANGE, "edgecolor": ORANGE, "hatch": "///"}
@@ -90,10 +92,11 @@ _STATUS_STYLES = {
 
 
 def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> Body:
-    metrics = metrics_of(request, result, subject.dataset)
-    rows = on_rows(request)
+    header, *figures = metric_table(request, result, subject.dataset)
+    rows, titles = on_rows(request), metric_titles(request, result, subject.dataset)
     meanings = [METRICS[name].definition() for name, limits in result.metrics if limits]
-    note = " ".join([*meanings, *absent_metrics(request, result, subject.dataset)])
+    absent = absent_metrics(request, result, subject.dataset)
+    note = " ".join([*chance_notes(result), *meanings, *absent])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [
         *what_was_tested(
@@ -104,22 +107,21 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
         f"({share(result.rows / result.n_rows)}).",
         measured_on(request.test_dataset_id, subject.test_dataset),
     ]
-    separately = (
-        "Each figure is the worst case on its own. No one set of bad rows need reach them all."
-    )
+    separately = "Each figure is sought on its own. No one set of bad rows need reach them all."
     return Body(
         f"What {budget} can do: {full_name(request.model)}",
         [
             Findings(_claims(result, rows)),
-            Plots([metrics_plot(metrics, rows)]),
-            Grid(metric_header(rows), metric_rows(metrics), note),
-            Text(_STANDINGS),
+            Plots([metrics_plot(result, titles, rows)]),
+            Grid(header, figures, note),
+            Text(_PROVED_MEANS * (result.method == "proof") + _SHOWN_MEANS),
         ],
         [
-            *small_print(tested, result.assumptions, [separately]),
+            *small_print(tested, result.assumptions, [separately], result.method),
             Section("Predictions", _predictions(result, subject)),
             Section("Coefficients and direction", _coefficients(result)),
             Section("The rows that hurt accuracy most", _witness(result, subject, rows)),
+            failed_trainings(result.failed_trainings, subject.dataset),
             resolved_model(request.model, result.model),
             Section("Details", [Folded("The fitted model", [fit_table({"clean": result.fit})])]),
         ],
@@ -131,15 +133,19 @@ def _claims(result: GuaranteeResult, rows: str) -> list[Finding]:
     floor, shown = floor_share(accuracy.proved or 0), share(accuracy.shown)
     reason = result.no_proof_reason or "The proved limits on the scores are too wide to give one."
     fall = f"from {share(accuracy.clean)} {rows}, with the worst bad rows that were found."
-    return [
+    proved = (
         Finding("proved", f"Accuracy of at least {floor}", f"{rows}, whichever the bad rows are.")
         if accuracy.proved
-        else Finding("proved", "No floor on accuracy", reason),
+        else Finding("proved", "No floor on accuracy", reason)
+    )
+    return [
+        *[proved] * (result.method == "proof"),
         Finding("shown", f"Accuracy falls to {shown}", fall)
         if accuracy.shown < accuracy.clean
         else Finding(
             "shown", f"Accuracy stays at {shown}", f"{rows}, with every bad row that was tried."
         ),
+        *random_findings(result.random, "accuracy", "accuracy"),
     ]
 
 
@@ -150,7 +156,8 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
     scores = Scores.model_validate_json(subject.scores)
     meaning = f"A score above 0 predicts {class_names(subject.dataset)[True]}."
     blocks.append(Plots([scores_plot(scores, LEAD if scores.predicted else meaning)]))
-    at_risk = [at for at, status in enumerate(scores.status) if status != "proved"]
+    listed = ("changed", "unknown") if result.method == "proof" else ("changed",)
+    at_risk = [at for at, status in enumerate(scores.status) if status in listed]
     at_risk.sort(key=lambda at: (scores.status[at], abs(scores.scores[at])))
     rows = [
         [
@@ -164,13 +171,15 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
     if rows:
         name = scores.id_column or row_heading(None, scores.row_ids is not None)
         note = f"{len(rows)} of {len(at_risk):,}. The job's scores.csv has every row."
-        grid = Grid([name, "clean score", "proved within", "prediction"], rows, note)
-        blocks.append(Folded("The rows whose prediction is not proved", [grid]))
+        width, which = (4, "is not proved") if result.method == "proof" else (2, "was changed")
+        header = [name, "clean score", "proved within", "prediction"]
+        grid = Grid(header[:width], [row[:width] for row in rows], note)
+        blocks.append(Folded(f"The rows whose prediction {which}", [grid]))
     return blocks
 
 
 def _coefficients(result: GuaranteeResult) -> list[Block]:
-    blocks: list[Block] = [Text(turn_sentence(result))]
+    blocks: list[Block] = [Text(turn)] if (turn := turn_sentence(result)) else []
     ranked = by_weight(result)
     if nonzero := [each for each in ranked if each.value]:
         blocks.append(Plots([coefficients_plot(nonzero)]))
@@ -195,25 +204,35 @@ def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floa
     return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
 
 
-def metrics_plot(metrics: dict[str, MetricLimits], rows: str) -> Plot:
-    lowest = min(limits.proved or 0 for limits in metrics.values())
+def metrics_plot(result: GuaranteeResult, titles: dict[str, str], rows: str) -> Plot:
+    metrics: list[MetricLimits] = [getattr(result.metrics, name) for name in titles]
+    proves, places = result.method == "proof", -np.arange(len(metrics))
+    lowest = min((limits.proved or 0) if proves else limits.shown for limits in metrics)
     start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
 
     def draw(axes: Axes) -> None:
-        for place, (title, limits) in enumerate(metrics.items()):
+        for place, (title, limits) in enumerate(zip(titles.values(), metrics, strict=True)):
             stretches: dict[str, tuple[float, float, dict[str, str]]] = {
                 "proved to be kept": (0, limits.proved or 0, {"facecolor": BLUE}),
                 "not known": (limits.proved or 0, limits.shown, {"facecolor": PALE}),
                 "shown to be lost": (limits.shown, limits.clean, _SHOWN),
             }
-            for name, (low, high, style) in stretches.items():
+            for name, (low, high, style) in [*stretches.items()][not proves :]:
                 (patch,) = axes.barh(-place, high - low, 0.44, low, linewidth=0)
                 patch.update({**style, "label": "" if place else name})
-            proof = f"at least {floor_share(limits.proved)}" if limits.proved else "no proof"
-            axes.text(start, 0.27 - place, f"{label(title, 26)}: {proof}", va="bottom")
-        cleans = [limits.clean for limits in metrics.values()]
-        places = -np.arange(len(cleans))
+            caption = f"at least {floor_share(limits.proved)}" if limits.proved else "no proof"
+            caption = caption if proves else f"{share(limits.shown)} shown"
+            axes.text(start, 0.27 - place, f"{label(title, 26)}: {caption}", va="bottom")
+        cleans = [limits.clean for limits in metrics]
         axes.plot(cleans, places, "|", color=INK, ms=18, mew=2, label="clean", clip_on=False)
+        if result.random and result.random.metrics:
+            worst = [result.random.metrics[name].worst for name in titles]
+            name = "worst at random"
+            axes.plot(worst, places, "D", color=INK, mfc="white", label=name, clip_on=False)
+        if result.seed_spread:
+            for place, ends in enumerate(result.seed_spread.metrics[name] for name in titles):
+                name, y = "" if place else "clean, by seed", [-place - 0.3] * 2
+                axes.plot([ends.low, ends.high], y, color=BLUE, lw=3, label=name, clip_on=False)
         axes.set(xlim=(start, 1), ylim=(0.6 - len(metrics), 0.7), yticks=[])
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
@@ -221,6 +240,7 @@ def metrics_plot(metrics: dict[str, MetricLimits], rows: str) -> Plot:
         legend(axes)
 
     note = "The true worst case lies in the grey stretch, or at one of its ends."
+    note = note if proves else "The true worst case may lie anywhere below what is shown."
     note += " The axis does not start at 0." if start else ""
     return Plot(f"How far each metric can fall {rows}", draw, note, 0.25 + 0.62 * len(metrics))
 
@@ -288,4 +308,5 @@ def scores_plot(scores: Scores, meaning: str) -> Plot:
     )
     sampled = f", thinned to {len(rows)}" if len(rows) < len(nearest) else ""
     note = f"{which}{sampled}. {meaning}"
-    return Plot("How far each row's score can move", draw, note)
+    title = "How far each row's score can move" if np.isfinite(proved).any() else "Each row's score"
+    return Plot(title, draw, note)
