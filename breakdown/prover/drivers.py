@@ -111,10 +111,9 @@ def find_grounds(
     that matters, from the i-th on.
     """
     proposed, count = Proposed(), sum(1 for _ in candidates(question))
-    for place, candidate in enumerate(
-        candidates(question, refitter(question) if count > 1 else None)
-    ):
-        task = Task(candidate, _WORK_AT_ONE_COUNT / math.sqrt(count), probes, first=part[0] == 0)
+    refit, work = refitter(question) if count > 1 else None, _WORK_AT_ONE_COUNT / math.sqrt(count)
+    for place, candidate in enumerate(candidates(question, refit)):
+        task = Task(candidate, work, probes, first=part[0] == 0, refit=refit)
         stage = budget.part(place / count, (place + 1) / count)
         grounds, exact = _grounds_of(task, rows, stage, tighten, part)
         if not grounds and task.first:

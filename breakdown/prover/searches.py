@@ -25,7 +25,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question, QuestionT
-from breakdown.proof.refits import checked_refits, count_sets
+from breakdown.proof.refits import Refitter, checked_refits, count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells.cover import affordable_steps, find_cover
@@ -56,6 +56,8 @@ class Task(Generic[QuestionT]):
     """For the criterion's half-space, where ruling that out is all that is wanted."""
     known: int = 1
     """The `rows_lower` that other searches have proved."""
+    refit: Refitter | None = None
+    """The checker's, for a search's candidate. Another start would round its limits otherwise."""
 
 
 @dataclass(frozen=True)
@@ -105,19 +107,19 @@ class Refits(Search[Question]):
     name = "refits"
 
     def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
-        yield partial(self._every_set, task.question, budget)
+        yield partial(self._every_set, task, budget)
 
     @staticmethod
-    def _every_set(question: Question, budget: Budget, m: int) -> Found | None:
+    def _every_set(task: Task[Question], budget: Budget, m: int) -> Found | None:
         """Where it is affordable. Single rows are always tried on a table of modest length."""
-        problem, seconds = question.problem, budget.pick(0.5, 6, 60)
+        question, problem, seconds = task.question, task.question.problem, budget.pick(0.5, 6, 60)
         if question.several_classes:
             seconds = budget.pick(0.5, 6, 120) * (3 if m == 1 else 1)
         elif m == 1 and problem.n_distinct <= _SINGLE_ROWS:
             seconds = budget.pick(6, 200, 720)
         if not count_sets(question, m) * refit_seconds(problem) <= seconds < math.inf:
             return None
-        refit = refitter(question)
+        refit = task.refit or refitter(question)
 
         def in_time(contaminated: TrainingProblem) -> Solution:
             if budget.expired():

@@ -323,7 +323,7 @@ def numbers_in(value):
 @pytest.mark.parametrize("fields", [{}, {"criterion": {"type": "angle", "degrees": 40}}])
 def test_the_evidence_of_a_recommendation_holds_no_row_of_the_table(fields):
     """A certificate outlives its dataset, and an attack on a kernel uses clean rows as points."""
-    model = LOGISTIC | {"kernel": {"type": "gaussian"}}
+    model = LOGISTIC | {"kernel": {"type": "gaussian"}, "regularization": 0.01}
     evidence = evidence_of(model, **BOUNDED, **fields, tolerate_fraction=0.3)
     gates, cells = evidence.certificate.tried_gates, evidence.table.features.ravel()
     stored = np.array([*numbers_in([gate.model_dump(mode="json") for gate in gates])])

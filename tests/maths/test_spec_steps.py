@@ -277,7 +277,7 @@ def test_evidence_may_neither_drop_its_steps_nor_gain_any():
         replace(honest, request=frozen.request),
         replace(frozen, request=honest.request, result=claiming),
     ):
-        with pytest.raises(Rejected, match="and the evidence gives|The proof does not hold"):
+        with pytest.raises(Rejected, match=r"and the evidence gives|The proof does not hold"):
             [*verify(forged, run_gate)]
 
 

@@ -54,7 +54,7 @@ def test_each_way_to_give_the_scaling_even_before_the_file(command, table):
         return json.loads(out)["result"]
 
     again, fixed = audited("--no-standardize", "--standardize"), audited("--standardize", "fixed")
-    assert (again["model"]["standardize"], again["rows_lower"]) == (True, 1)
+    assert again["model"]["standardize"] is True and 1 < again["rows_lower"] <= fixed["rows_lower"]
     assert audited("--standardize", "fixed", "--no-standardize")["model"]["standardize"] is False
     constants = fixed["model"]["standardize"]
     assert constants["center"] == pytest.approx(FEATURES.mean(axis=0))
@@ -72,6 +72,8 @@ def test_unusable_constants_are_refused(command, table, capsys, value):
 
 def test_a_gate_with_no_proof_names_the_flag_that_gets_one(command, table):
     gate = ["audit", table, *OWN, "--contamination", "drop", "--angle", 90, "--tolerate", "2%"]
+    assert command(*gate)[0] == 0
+    gate += ["--kernel", "gaussian"]
     code, out, _ = command(*gate)
     assert code == 3 and "set --standardize fixed" in one_line(out) and "`" not in out
     assert "(--standardize fixed)" in one_line(out)
@@ -170,13 +172,13 @@ def test_a_gate_that_fails_by_harm_says_so_beside_its_safe_bracket():
 def test_no_floor_is_no_figure(stored):
     """An earlier release stored 0 for it, and no `model`."""
     context = context_of(FEATURES, SIGNS)
-    job = finished("guarantee", context, model=MODEL, contamination=DROPS, rows=2, effort="quick")
+    job = finished("guarantee", context, model=MODEL, contamination=DROPS, rows=40, effort="quick")
     assert job.result.metrics.accuracy.proved is None
     job.result.model = None
     job.result.metrics.accuracy = job.result.metrics.accuracy.model_copy(update=stored)
     text, line = report_of(job, context).text, line_of(job, "mine", None)
     assert f"No floor on accuracy {job.result.no_proof_reason}" in text
-    assert (line.accuracy_proved, line.bracket()) == (None, "no floor with 2 bad rows")
+    assert (line.accuracy_proved, line.bracket()) == (None, "no floor with 40 bad rows")
 
 
 def test_constants_are_folded_away_and_a_search_needs_no_stored_verdict():
