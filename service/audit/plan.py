@@ -85,7 +85,7 @@ def part_name(request: JobRequest) -> str:
 
 
 def _usual(choices: AuditChoices, loss: str, sparse: bool) -> dict[str, Any]:
-    """Only a scaling that bad rows cannot change gets a proof, and any ruins a sparse table's."""
+    """More is proved with a fixed scaling, and any scaling ruins a sparse table's proof."""
     defaults: dict[str, Any] = {"standardize": False if sparse else "fixed"}
     if not choices.model.keys() & {"C", "regularization_grid"}:
         defaults["regularization"] = DEFAULT_REGULARIZATION

@@ -79,20 +79,17 @@ def add_model_flags(
     add("--regularization", type=_number_or_none, metavar="LAMBDA", help=text)
     add("--C", "-C", type=_number_or_none, help="scikit-learn's C, instead of λ.")
     grid: dict[str, Any] = numbers("LAMBDA") | {"type": _number_or_none}
-    add("--regularization-grid", **grid, help="Tune λ over these. A tuned λ gets no proof.")
+    add("--regularization-grid", **grid, help="Tune λ over these. A proof holds for each.")
     add("--rho", type=float, help="Cap an unbounded loss at loss(0)/(1 − ρ).")
     add("--l1-ratio", type=float, metavar="R", help="The penalty's ℓ1 share. Default: 0.")
-    text = (
-        "balanced, none, or CLASS=WEIGHT. The first two replace any that come before. Balanced "
-        "weights get no proof."
-    )
+    text = "balanced, none, or CLASS=WEIGHT. The first two replace any that come before."
     add("--class-weight", action="extend", nargs="+", metavar="W", help=text)
     add("--kernel", type=word, choices=["linear", "polynomial", "gaussian"])
     add("--degree", type=int, help="Of the polynomial kernel. Default: 2.")
     add("--coef0", type=float, help="Of the polynomial kernel. Default: 1.")
     add("--gamma", type=float, help="Of the Gaussian kernel. Default: 1/features.")
     text = (
-        "Alone, scale the columns again at each training, so that only flipped labels get a proof. "
+        "Alone, scale the columns again at each training, which a proof then allows for. "
         "`fixed` holds this table's means and standard deviations, and "
         """{"center": [...], "scale": [...]} your own. Default: alone"""
     ) + ("; fixed in a comparison." if compares else ".")

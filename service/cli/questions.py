@@ -65,8 +65,8 @@ def add_audit(subparsers: argparse._SubParsersAction) -> None:
         usage="%(prog)s FILE --label COLUMN [options]",
         description="With no model, compares the usual losses under each kind of bad row, checks "
         "for separation and lists the most influential rows. Unless you say otherwise, those "
-        "models have λ = 0.01 and a fixed scaling (a sparse table, none), so that each can get a "
-        "proof.",
+        "models have λ = 0.01 and a fixed scaling (a sparse table, none), under which the most is "
+        "proved.",
         epilog="Exit codes: 0 done or gate passed, 1 gate failed, 3 gate inconclusive, 2 an error.",
         allow_abbrev=False,
     )

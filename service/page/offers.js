@@ -100,17 +100,18 @@ function offerSpec(kind, criterion) {
   show("weights", valueOf("class_weight") === "own");
 }
 
-// Says before the run which steps would stand in the way of a proof.
+// Says before the run what the scaling means for a proof.
 function explainSteps(kind, threat) {
   const proving = valueOf("prove") === true;
-  show("balanced-note", proving && valueOf("class_weight") === "balanced");
   const bounded = chosenHas("loss", "bounded") || (valueOf("rho") ?? 1) < 1;
   const by = bounded && valueOf("loss") ? "median and a robust spread" : "mean and standard deviation";
   let again = `Each training scales the columns again, by their ${by}.`;
   if (["harden", "loss_design"].includes(kind)) again += " Where a proof needs it, the choice gets a fixed scaling.";
   else if (proving && threat && chosenHas("contamination", "relabels")) again += " Flipped labels cannot change that, so a proof covers it.";
   else if (proving && valueOf("regularization") !== 0 && valueOf("criterion") !== "significance") {
-    again += " These bad rows can change that, so they are tried, but nothing is proved. For a proof, choose fixed or none.";
+    again += ["polynomial", "gaussian"].includes(valueOf("kernel"))
+      ? " These bad rows can change that, so with a kernel nothing is proved. For a proof, choose fixed or none."
+      : " These bad rows can change that. A proof allows for it, and may reach further with fixed or none.";
   }
   byId("scaling-note").textContent = {
     true: again,

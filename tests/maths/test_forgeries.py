@@ -329,7 +329,7 @@ def test_the_evidence_of_a_recommendation_holds_no_row_of_the_table(fields):
     stored = np.array([*numbers_in([gate.model_dump(mode="json") for gate in gates])])
     assert not np.isclose(stored[:, None], cells, rtol=1e-11, atol=0).any()
     assert_whole(evidence)
-    naming = next(gate for gate in gates if gate.table_rows)
+    naming = max(gates, key=lambda gate: len(gate.table_rows))
     for rows, reason in [([24], "`table_rows`"), ([(naming.table_rows[0] + 1) % 24], "In `recom")]:
         honest, naming.table_rows = naming.table_rows, rows + naming.table_rows[1:]
         assert_rejected(evidence, reason)

@@ -165,11 +165,13 @@ def test_a_gate_asks_for_its_penalty_and_class_and_says_what_gets_a_proof(page, 
     expect(invalid).to_have_id("class_value")
     page.select_option("#class_value", "B")
 
-    expect(page.locator("#scaling-note")).to_contain_text("nothing is proved")
+    expect(page.locator("#scaling-note")).to_contain_text("A proof allows for it")
     page.click("#run")
-    expect(report.locator(".verdict")).to_contain_text("Inconclusive")
+    expect(report.locator(".verdict")).to_contain_text("Pass")
+    expect(report.locator("body")).to_contain_text("works out the scaling of the columns again")
     page.select_option("#standardize", "fixed")
     page.click("#run")
+    expect(report.locator("body")).to_contain_text("fixes each feature's centre and scale")
     expect(report.locator(".verdict")).to_contain_text("Pass")
     assert "recall of 'B' on the training rows" in report.locator(".verdict").inner_text()
     assert len(json.loads(saved(page, "job.json"))["result"]["model"]["standardize"]["scale"]) == 30
