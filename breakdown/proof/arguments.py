@@ -32,6 +32,7 @@ from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
+from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import step_obstacle
 
 Hints = dict[str, Any]
@@ -178,7 +179,7 @@ class ByRegion(_Dense):
 class ByCover(_Dense):
     """Ellipsoids that together hold every minimiser. It takes any loss and any penalty."""
 
-    name = "cover"
+    name, allows_for = "cover", ALLOWED
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
@@ -188,7 +189,7 @@ class ByCover(_Dense):
                 "With this loss and penalty, such a proof needs a free intercept. Set "
                 "`fit_intercept` to true, and leave `intercept_scaling` out."
             )
-        return reason
+        return reason or allowance_obstacle(question, by_slopes=True)
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_cover(question, rows, hints)
@@ -222,11 +223,12 @@ def _no_half_space(question: BinaryQuestion) -> str | None:
 class ByBoxes(_Dense):
     """A tree of boxes that covers Δ⁻, with a floor on each."""
 
-    name, criterion_only = "boxes", True
+    name, criterion_only, allows_for = "boxes", True, ALLOWED
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = claim.loss_obstacle(question.problem.loss)
-        return of_loss or _no_half_space(question) or _unconfined(question) or _too_wide(question)
+        reason = of_loss or _no_half_space(question) or _unconfined(question) or _too_wide(question)
+        return reason or allowance_obstacle(question, by_slopes=False)
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower, floor = tree.check(question, tree.Certificate.from_json(hints))
@@ -238,7 +240,7 @@ class ByBoxes(_Dense):
 class ByPlane(_Dense):
     """Ellipsoids on the plane that bounds Δ⁻. The loss is convex, and needs no penalty."""
 
-    name, criterion_only = "plane", True
+    name, criterion_only, allows_for = "plane", True, ALLOWED
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
@@ -249,7 +251,7 @@ class ByPlane(_Dense):
                 "A proof on the plane needs a convex loss, a free intercept, and bad rows that "
                 "stay within a radius and within the space."
             )
-        return None
+        return allowance_obstacle(question, by_slopes=True)
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))

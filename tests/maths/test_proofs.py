@@ -17,6 +17,7 @@ from breakdown.proof.boxes.check import Certificate, check, claim_of
 from breakdown.proof.boxes.claim import look_up, margin_grid, parabola_table
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.allowance import Allowance
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.multistart import minimum
@@ -125,7 +126,7 @@ def test_knots_that_blur_the_rival_are_rejected():
     fitted = fit_model(*two_clouds(0), spec, Budget())
     question = find_gap(fitted, "euclidean", Budget()).question
     with pytest.raises(InvalidProof, match="too far apart"):
-        claim_of(question, np.zeros(5), 1.0, np.array([-1e20, 20, 1e20]))
+        claim_of(Allowance.of(question, 0), np.zeros(5), 1.0, np.array([-1e20, 20, 1e20]))
 
 
 def test_the_checker_imports_no_solver():

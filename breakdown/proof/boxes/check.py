@@ -4,6 +4,7 @@ The certificate's hints lead the checker to that floor. A wrong hint can only lo
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ from breakdown.proof.boxes.claim import (
 from breakdown.proof.geometry import distances_from, signed_vectors
 from breakdown.proof.hints import in_range, packed, unpacked
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.allowance import Allowance
 
 Split = tuple[int, float]
 """An axis and a cut."""
@@ -61,12 +63,16 @@ class Certificate:
     """One for each leaf."""
     first_axis: Floats = field(default_factory=lambda: np.empty(0))
     """A linear function of θ to take the mean score's place as axis 0."""
+    rows: int = 0
+    """The steps' ranges are taken for so many bad rows, so it proves no more than those."""
 
     def to_json(self) -> dict[str, Any]:
         arrays = ("rival", "knots", "axes", "first_axis")
         lists = {name: getattr(self, name).tolist() for name in arrays}
         hints = [{name: packed(array) for name, array in vars(hint).items()} for hint in self.hints]
         content = vars(self) | lists | {"hints": hints}
+        if not self.rows:
+            del content["rows"]
         return {"radius" if name == "ball" else name: value for name, value in content.items()}
 
     @classmethod
@@ -110,7 +116,8 @@ class Bounds:
         # No row's score is farther from the mean score than its deviation.
         self.deviations = ball * distances_from(claim.question, self.mean)
         self.widest_reach = float(self.deviations.max()) + _FAR_MARGIN
-        self.points, cells = margin_grid(2 * self.widest_reach, spacing)
+        farthest_site = 0.0 if claim.sites is None else ball * float(claim.sites.vectors.max())
+        self.points, cells = margin_grid(2 * max(self.widest_reach, farthest_site), spacing)
         self.least = claim.least_h(*cells)
 
     def _sum(self, least: Floats, cells: Ints | int) -> float:
@@ -165,18 +172,27 @@ def leeway(question: BinaryQuestion) -> float:
     return float(probes.outside[0] / np.linalg.norm(probes.vectors[0]))
 
 
+def _terms(claim: Claim) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """In blocks: each one's linear function of θ, its member and its weight."""
+    problem = claim.question.problem
+    for block in row_blocks(problem.n_distinct, _ROWS_IN_CACHE):
+        yield signed_vectors(problem, block), claim.members[block], problem.weights[block]
+    if claim.sites is not None:
+        vectors, weights = claim.sites
+        yield vectors.copy(), np.zeros(len(weights)), weights
+
+
 def minorant(claim: Claim, table: Floats, moments: Floats, signs: Floats) -> Quadratic:
     """A quadratic below G: each row's term gives way to the parabola that `moments` picks."""
     problem = claim.question.problem
     matrix = np.diag(np.append(0, np.full(problem.dimension, claim.q)))
     vector = np.append(0, claim.p + (claim.lasso * np.clip(signs, -1, 1) if len(signs) else 0))
     constant, magnitude = claim.g0, abs(claim.g0)
-    for block in row_blocks(problem.n_distinct, _ROWS_IN_CACHE):
-        rows = signed_vectors(problem, block)
+    for rows, members, weights in _terms(claim):
         images = rows @ moments
         spreads = np.sqrt(squared_lengths(images[:, 1:]))
-        parabolas = look_up(table, claim.members[block], images[:, 0], spreads)
-        offsets, slopes, gammas = parabolas.T * problem.weights[block]
+        parabolas = look_up(table, members, images[:, 0], spreads)
+        offsets, slopes, gammas = parabolas.T * weights
         constant, magnitude = constant + offsets.sum(), magnitude + np.abs(offsets).sum()
         vector += slopes @ rows
         rows *= np.sqrt(gammas)[:, None]
@@ -215,18 +231,22 @@ def coverable(question: BinaryQuestion) -> bool:
     return question.half_space is not None and bool(question.normal.any())
 
 
-def claim_of(question: BinaryQuestion, rival: Floats, price: float, knots: Floats) -> Claim:
-    if question.problem.loss.convex:
-        return descent_claim(question, rival, price, knots, question.score_range(rival))
-    return gap_claim(question, rival)
+def claim_of(allowance: Allowance, rival: Floats, price: float, knots: Floats) -> Claim:
+    if allowance.question.problem.loss.convex:
+        return descent_claim(allowance, rival, price, knots, allowance.score_range(rival))
+    return gap_claim(allowance, rival)
 
 
 def check(question: BinaryQuestion, certificate: Certificate) -> tuple[int, float]:
-    """The `rows_lower` that the certificate proves, and the floor of G behind it."""
+    """The `rows_lower` that the certificate proves, and the floor behind it.
+
+    For a bounded loss, that is a floor for the objective with every step frozen.
+    """
     _require_sane(certificate)
     if not coverable(question):
         raise InvalidProof("A tree of boxes cannot cover this criterion's broken models.")
-    claim = claim_of(question, certificate.rival, certificate.price, certificate.knots)
+    allowance = Allowance.of(question, certificate.rows).rescaled()
+    claim = claim_of(allowance, certificate.rival, certificate.price, certificate.knots)
     bounds = Bounds(claim, certificate.ball, certificate.spacing)
     if certificate.reach > bounds.widest_reach * (1 + 1e-6):
         raise InvalidProof("The root box reaches past the margins that the parabolas cover.")
@@ -252,7 +272,14 @@ def check(question: BinaryQuestion, certificate: Certificate) -> tuple[int, floa
     if uncovered:
         raise InvalidProof("The leaves do not cover the root.")
     floor = float(np.min(floors))
-    return claim.rows_lower(floor), floor
+    if not allowance.parts:
+        return claim.rows_lower(floor), floor
+    rows_lower = min(claim.rows_lower(floor), certificate.rows + 1)
+    if not question.problem.loss.convex:
+        # G less the offset is below the frozen objective less its own value at the rival.
+        frozen = question.problem.objective(certificate.rival / allowance.units)
+        floor += frozen - claim.offset * (1 + ROUNDING)
+    return rows_lower, floor
 
 
 def _leaf_floor(bounds: Bounds, table: Floats, axes: Floats, box: Floats, hint: Hint) -> float:
@@ -280,5 +307,6 @@ def _require_sane(certificate: Certificate) -> None:
     )
     grids = 1e-4 <= certificate.spacing <= 1 and len(certificate.knots) <= 100
     in_range(numbers)
-    if not (grids and np.all(sizes >= 0)):
+    counted = type(certificate.rows) is int and 0 <= certificate.rows < 2**53
+    if not (grids and counted and np.all(sizes >= 0)):
         raise InvalidProof("A number in the certificate is out of range.")

@@ -10,6 +10,7 @@ blend of them lies below it too, so which one a row takes affects only how good 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.model.losses import Loss
 from breakdown.model.spec import row_weights
+from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.allowance import Allowance
 from breakdown.proof.worst_rows import most_below
 
 _HIGHEST_H = 1e6
@@ -27,6 +30,7 @@ MEAN_STEPS, MEAN_SCALE = 200, 6.0
 SPREAD_STEPS, SPREAD_SCALE = 40, 3.0
 _GROWTH = 1.5
 _LARGEST_GAMMA = 8.0
+_SMALLEST_SITE = 0.05
 
 
 def loss_obstacle(loss: Loss) -> str | None:
@@ -40,9 +44,17 @@ def _stated_loss(question: BinaryQuestion) -> Loss:
     return question.problem.loss
 
 
+class Sites(NamedTuple):
+    """More terms of G: each weight times member 0, which is never negative, at vector·θ."""
+
+    vectors: Floats
+    weights: Floats
+
+
 @dataclass(frozen=True)
 class Claim:
-    question: BinaryQuestion
+    allowance: Allowance
+    """It is `rescaled`, so no scale is below 1."""
     q: float
     lasso: float
     p: Floats
@@ -58,14 +70,19 @@ class Claim:
     """How many rows have each of those costs."""
     knots: Floats
     """For a convex loss, the rival's margin that each member stands for."""
+    sites: Sites | None = None
+
+    @property
+    def question(self) -> BinaryQuestion:
+        return self.allowance.question
 
     def aimed_at(self, rival: Floats) -> "Claim":
         """hᵢ is concave in the rival's margin, so a blend of two knots' members lies below."""
-        problem, (negative, positive) = self.question.problem, self.question.class_weights
+        problem, allowance = self.question.problem, self.allowance
         aims, knots = problem.margins(rival), self.knots
         if not (np.all(np.diff(knots) > 0) and knots[0] <= aims.min() and aims.max() <= knots[-1]):
             raise InvalidProof("The knots do not span the rival's margins.")
-        second_block = len(knots) * ((problem.signs > 0) & (positive != negative))
+        second_block = len(knots) * ((problem.signs > 0) & _classes_differ(allowance))
         members = np.interp(aims, knots, np.arange(len(knots))) + second_block
         # Between knots that are very far apart, rounding a place would stand for another rival.
         below, share = np.divmod(members - second_block, 1)
@@ -77,12 +94,16 @@ class Claim:
             raise InvalidProof("The rival has an intercept, and the model has none.")
         # The least that a penalty on b adds to the derivative, whatever b is.
         ridge, lasso = problem.intercept_weights
-        on_intercept = ridge * rival[0] ** 2 / 2 + lasso * abs(rival[0])
+        intercept = abs(rival[0]) + allowance.centring(rival)
+        on_intercept = ridge * intercept**2 / 2 + lasso * intercept
+        # A larger scale multiplies βⱼ(βⱼ − βⱼ⁺), which is at least −βⱼ⁺²/4.
+        scales = allowance.scales.high
+        on_scales = self.q * float((scales**2 - 1) @ rival[1:] ** 2) / 4
         return replace(
             self,
             members=members,
             p=-self.q * rival[1:],
-            g0=-self.lasso * float(np.abs(rival[1:]).sum()) - on_intercept,
+            g0=-self.lasso * float(np.abs(scales * rival[1:]).sum()) - on_intercept - on_scales,
         )
 
     def rows_lower(self, floor: float) -> int:
@@ -91,44 +112,68 @@ class Claim:
         return min(1 + safe, self.question.most_provable)
 
 
-def gap_claim(question: BinaryQuestion, rival: Floats) -> Claim:
-    """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺."""
-    problem, loss = question.problem, _stated_loss(question)
-    n, heaviest = problem.n_distinct, max(question.class_weights)
-    effect, added = effect_of(question), np.zeros(n)
+def _classes_differ(allowance: Allowance) -> bool:
+    """Whether each class needs members of its own."""
+    negative, positive = allowance.question.class_weights
+    return negative != positive or Part.WEIGHTS in allowance.parts
+
+
+def gap_claim(allowance: Allowance, rival: Floats) -> Claim:
+    """For a bounded loss, G is the objective: no few rows can bring Δ⁻ down to the rival θ⁺.
+
+    Steps leave the objective at its least in G, and at its most at the rival, but for `sites`.
+    """
+    question = allowance.question
+    problem, loss, n = question.problem, _stated_loss(question), question.problem.n_distinct
+    effect, added, (negative, positive) = effect_of(question), np.zeros(n), allowance.heaviest
     if effect.flips:
         margins = problem.margins(rival)
-        kept = row_weights(problem.signs, question.class_weights) * loss.value(margins)
-        flipped = row_weights(-problem.signs, question.class_weights) * loss.value(-margins)
+        kept = row_weights(problem.signs, (negative, positive)) * loss.value(margins)
+        flipped = row_weights(-problem.signs, (negative, positive)) * loss.value(-margins)
         added = np.maximum(flipped - kept * (not effect.keeps), 0)
     if effect.adds_point:
-        low, high = question.score_range(rival)
-        negative, positive = question.class_weights
-        added += max(positive * loss.at(low), negative * loss.at(-high))
-    costs = added + heaviest * loss.cap * (not effect.keeps)
+        (low, high), shift = allowance.score_range(rival), allowance.centring(rival)
+        added += max(positive * loss.at(low - shift), negative * loss.at(-high - shift))
+    factors, by_class = allowance.weights.low, Part.WEIGHTS in allowance.parts
+    costs = added + max(factors * question.class_weights) * loss.cap * (not effect.keeps)
     costs[question.suspects.counts == 0] = 0
     order = np.argsort(-costs)
+    sites = _shared_scales(allowance, rival[1:])
 
     def least_h(low: Floats, high: Floats) -> Floats:
-        return loss.least(low, high)[None]
+        of_rows = loss.least(low, high) * factors[: 1 + by_class, None]
+        if sites is None:
+            return of_rows
+        return np.vstack([np.minimum(np.clip(0, low, high) ** 2, 1), of_rows])
 
     return Claim(
-        question,
+        allowance,
         q=problem.ridge,
         lasso=problem.lasso,
         p=np.zeros(problem.dimension),
         g0=0.0,
         least_h=least_h,
-        members=np.zeros(n),
-        offset=problem.objective(rival),
+        members=1.0 * by_class * problem.labels + (sites is not None),
+        offset=allowance.most_objective(rival),
         costs=costs[order],
         counts=problem.row_copies[order],
         knots=np.empty(0),
+        sites=sites,
     )
 
 
+def _shared_scales(allowance: Allowance, rival: Floats) -> Sites | None:
+    """One scale serves θ and the rival, so θ pays min(βⱼ²/βⱼ⁺², 1) of what it adds at the rival."""
+    problem, scales, sizes = allowance.question.problem, allowance.scales.high, np.abs(rival)
+    weights = problem.ridge * (scales**2 - 1) * sizes**2 + problem.lasso * (scales - 1) * sizes
+    kept = np.flatnonzero((weights > 0) & (sizes > _SMALLEST_SITE * sizes.max()))
+    if not len(kept):
+        return None
+    return Sites(np.eye(len(rival) + 1)[kept + 1] / sizes[kept, None], weights[kept])
+
+
 def descent_claim(
-    question: BinaryQuestion,
+    allowance: Allowance,
     rival: Floats,
     price: float,
     knots: Floats,
@@ -139,24 +184,25 @@ def descent_claim(
     While that is positive, the objective falls from θ toward the rival θ⁺: θ is no minimiser.
     `scores` holds the rival's score at every permitted point.
     """
-    problem, loss = question.problem, _stated_loss(question)
-    negative, positive = question.class_weights
-    effect, weight_pairs = effect_of(question), [(negative, positive)]
-    if positive != negative:
-        weight_pairs.append((positive, negative))
+    question = allowance.question
+    problem, loss, effect = question.problem, _stated_loss(question), effect_of(question)
+    weights = question.class_weights
+
+    def reweighted(g: Floats, label: int) -> Floats:
+        return g * np.where(g > 0, allowance.weights.low[label], allowance.weights.high[label])
 
     def least_h(low: Floats, high: Floats) -> Floats:
-        kept, flipped = least_g(loss, low, high, knots), np.zeros(1)
+        kept, flipped, blocks = least_g(loss, low, high, knots), np.zeros(1), []
         if effect.flips:
             flipped = least_g(loss, -high, -low, -knots)
-        stays = kept if effect.keeps else 0.0
-        blocks = [
-            np.minimum(kept, stays + (other * flipped + price) / own) for own, other in weight_pairs
-        ]
+        for own, other in [(0, 1), (1, 0)][: 1 + _classes_differ(allowance)]:
+            clean = reweighted(kept, own)
+            bought = (weights[other] * reweighted(flipped, other) + price) / weights[own]
+            blocks.append(np.minimum(clean, (clean if effect.keeps else 0.0) + bought))
         return np.minimum(np.vstack(blocks), _HIGHEST_H)
 
     return Claim(
-        question,
+        allowance,
         q=2 * problem.ridge,
         lasso=problem.lasso,
         p=np.empty(0),
@@ -164,7 +210,7 @@ def descent_claim(
         least_h=least_h,
         members=np.empty(0),
         offset=0.0,
-        costs=np.array([price + _new_row_cost(question, *scores)]),
+        costs=np.array([price + _new_row_cost(allowance, *scores)]),
         counts=np.array([problem.n_rows]),
         knots=knots,
     ).aimed_at(rival)
@@ -184,8 +230,9 @@ def least_g(loss: Loss, low: Floats, high: Floats, aims: Floats) -> Floats:
     return np.maximum(g, loss.least(low, high) - loss.value(aims)[:, None])
 
 
-def _new_row_cost(question: BinaryQuestion, low: float, high: float) -> float:
+def _new_row_cost(allowance: Allowance, low: float, high: float) -> float:
     """A: the most that a new row can take from the derivative. A flipped row's part is in hᵢ."""
+    question = allowance.question
     if not effect_of(question).adds_point:
         return 0.0
     span = max(-low, high)
@@ -193,7 +240,7 @@ def _new_row_cost(question: BinaryQuestion, low: float, high: float) -> float:
         return math.inf
     _, cells = margin_grid(span + _BEYOND_THE_SCORES, 1e-3)
     g = least_g(question.problem.loss, *cells, np.array([-low, -high, low, high]))
-    return float(np.max(-g.min(axis=1) * np.repeat(question.class_weights, 2), initial=0))
+    return float(np.max(-g.min(axis=1) * np.repeat(allowance.heaviest, 2), initial=0))
 
 
 def margin_grid(span: float, spacing: float) -> tuple[Floats, tuple[Floats, Floats]]:

@@ -10,8 +10,9 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
-from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, loss_obstacle
+from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, Square, loss_obstacle
 from breakdown.proof.contamination import Effect
 from breakdown.proof.geometry import (
     completed_square,
@@ -19,6 +20,7 @@ from breakdown.proof.geometry import (
     unseen_lengths,
 )
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.allowance import Allowance
 
 Target = Literal["minimisers", "wall", "plane"]
 """The points that a tree must not lose. docs/proofs.md defines each kind."""
@@ -49,6 +51,10 @@ class Setting:
             raise InvalidProof("A row cannot both keep its term and flip it.")
         return effect
 
+    @cached_property
+    def allowance(self) -> Allowance:
+        return Allowance.of(self.question, self.rows)
+
     @property
     def ridge(self) -> float:
         """nλ₂: everything here is a sum over the rows, not a mean."""
@@ -63,12 +69,16 @@ class Setting:
     def weights(self) -> Floats:
         return self.question.totals_as(self.question.problem.signs)
 
+    @property
+    def _ridge_varies(self) -> bool:
+        return self.ridge > 0 and Part.SCALES in self.allowance.parts
+
     @cached_property
     def vectors(self) -> Floats:
-        """The sites that every cell has: the signed rows, then the coefficients under ℓ1."""
+        """Every cell's sites: the signed rows, then the coefficients for scales, and for ℓ1."""
         problem = self.question.problem
-        rows = signed_vectors(problem)
-        return np.vstack([rows, np.eye(rows.shape[1])[1:]]) if problem.lasso else rows
+        rows, sets = signed_vectors(problem), self._ridge_varies + bool(problem.lasso)
+        return np.vstack([rows, *[np.eye(rows.shape[1])[1:]] * sets]) if sets else rows
 
     @cached_property
     def outside(self) -> Floats:
@@ -78,15 +88,22 @@ class Setting:
         return unseen_lengths(self.question)
 
     def branches(self, cuts: int) -> list[Branch]:
-        problem, fixed = self.question.problem, len(self.vectors)
-        rows = slice(0, problem.n_distinct)
-        branches = [Branch(rows, problem.loss, self.weights)]
-        if not self.effect.keeps:
-            flipped = self.question.totals_as(-problem.signs) * self.effect.flips
-            branches.append(Branch(rows, problem.loss, flipped, -1.0, True, problem.copies))
-        lassos = np.full(fixed - problem.n_distinct, problem.n_rows * problem.lasso)
-        if len(others := np.append(lassos, np.zeros(cuts))):
-            branches.append(Branch(slice(problem.n_distinct, fixed + cuts), Absolute(), others))
+        """A term is linear in its weight, so the ends of the weight's range stand for it all."""
+        problem, allowance, end = self.question.problem, self.allowance, len(self.vectors) + cuts
+        rows, labels, branches = slice(0, problem.n_distinct), problem.labels, []
+        for factors in allowance.weights[: 1 + (Part.WEIGHTS in allowance.parts)]:
+            branches.append(Branch(rows, problem.loss, self.weights * factors[labels]))
+            if self.effect.flips or (not self.effect.keeps and len(branches) == 1):
+                flipped = self.question.totals_as(-problem.signs) * self.effect.flips
+                flipped *= factors[1 - labels]
+                branches.append(Branch(rows, problem.loss, flipped, -1.0, True, problem.copies))
+        squares = slice(rows.stop, rows.stop + problem.dimension * self._ridge_varies)
+        for scales in allowance.scales[: 1 + (Part.SCALES in allowance.parts)]:
+            if self._ridge_varies:
+                branches.append(Branch(squares, Square(), self.ridge * (scales**2 - 1)))
+            lassos = problem.n_rows * problem.lasso * scales[: len(self.vectors) - squares.stop]
+            if len(others := np.append(lassos, np.zeros(cuts))):
+                branches.append(Branch(slice(squares.stop, end), Absolute(), others))
         return branches
 
     @cached_property
@@ -104,6 +121,7 @@ class Setting:
     def permitted(self) -> tuple[Floats, float]:
         """The middle, as a linear function of θ, and the radius of the ball of new points."""
         middle, radius = self.question.point_ball
+        radius += float(np.linalg.norm(self.allowance.fills))
         return np.append(1, middle), radius * (1 + ROUNDING)
 
     @cached_property
@@ -112,11 +130,11 @@ class Setting:
         question, loss = self.question, self.question.problem.loss
         if not self.effect.adds_point:
             return 0.0
-        low, high = question.score_range(question.fit.theta)
+        low, high = self.allowance.score_range(question.fit.theta)
         if loss.convex:
             return math.inf
-        negative, positive = question.class_weights
-        return max(positive * loss.at(low), negative * loss.at(-high))
+        negative, positive = self.allowance.heaviest
+        return float(max(positive * loss.at(low), negative * loss.at(-high)))
 
 
 def _inverse(upper_triangle: Floats) -> Floats:
@@ -229,9 +247,12 @@ class Cell:
         score_move += self.outside * question.point_middle_outside
         at_centre = float(abs(middle @ self.centre) + radius * np.linalg.norm(self.centre[1:]))
         loss = question.problem.loss
+        if Part.LEVELS in setting.allowance.parts:
+            # A new level's own coefficient can give the row any margin.
+            at_centre = math.inf
         # A rising margin soon loses its slope: −ℓ′(u)·u is never more than the regret at 0.
         steepest = max(loss.steepest(at_centre + score_move), float(loss.regret(np.zeros(1))[0]))
-        slope = max(question.class_weights) * steepest
+        slope = float(setting.allowance.heaviest.max()) * steepest
         return slope, min(score_move, 1 + at_centre)
 
     def permitted(self, step: Step) -> Step:
@@ -258,6 +279,10 @@ class Cell:
         """A cell that holds the same points of the target, or None if there are none."""
         if self.empty:
             return None
+        if step.rows > self.setting.rows and self.setting.allowance.parts:
+            # The later parabolas were made for the cell that those rows' wider ranges leave.
+            wider = replace(self, setting=replace(self.setting, rows=step.rows)).after(step)
+            return wider and replace(wider, setting=self.setting)
         step = self.permitted(step)
         axes, half, slack = self._square(step)
         if slack < 0:

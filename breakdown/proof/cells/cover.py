@@ -21,6 +21,7 @@ from breakdown.proof.geometry import (
 )
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.allowance import Allowance
 
 
 class Start:
@@ -33,26 +34,29 @@ class Start:
         if problem.lasso and question.has_outside:
             raise InvalidProof("An ℓ1 penalty needs a space that holds every model.")
         self.question, self.rows, fit = question, rows, question.fit.theta
+        self.allowance = Allowance.of(question, rows)
         self.ceiling = min(self._at_most(fit), self._at_most(0 * fit)) * (1 + ROUNDING)
         # The penalty alone reaches the ceiling on this ball, since ‖β‖₁ ≥ ‖β‖.
         root = math.sqrt(problem.lasso**2 + 4 * problem.ridge * self.ceiling)
-        self.ball = 2 * self.ceiling / (problem.lasso + root)
+        self.ball = 2 * self.ceiling / (problem.lasso + root) / self.allowance.least_scale
         self.mean = problem.weights @ problem.features / problem.weights.sum()
         self.deviations = self.ball * distances_from(question, self.mean)
 
     def _at_most(self, rival: Floats) -> float:
         """The most that the contaminated objective can be at the rival."""
-        question, problem = self.question, self.question.problem
+        question, problem, allowance = self.question, self.question.problem, self.allowance
         effect, loss, margins = effect_of(question), problem.loss, problem.margins(rival)
         added = 0.0
         if effect.flips:
             flipped = question.weights_as(-problem.signs) * loss.value(-margins)
             kept = question.weights_as(problem.signs) * loss.value(margins) * (not effect.keeps)
-            added += float(question.suspects.worst_sum(flipped - kept, self.rows))
+            high = allowance.weights.high
+            gains = high[1 - problem.labels] * flipped - high[problem.labels] * kept
+            added += float(question.suspects.worst_sum(gains, self.rows))
         if effect.adds_point and self.rows:
-            ends = np.outer([-1, 1], question.score_range(rival))
-            added += self.rows * float(np.max(loss.value(ends).T * question.class_weights))
-        return problem.objective(rival) + added / problem.n_rows
+            ends = np.outer([-1, 1], allowance.score_range(rival))
+            added += self.rows * float(np.max(loss.value(ends).T * allowance.heaviest))
+        return allowance.most_objective(rival) + added / problem.n_rows
 
     def excludes(self, reach: float) -> bool:
         """Whether the objective is above the ceiling wherever |mean score| ≥ reach."""
@@ -63,8 +67,9 @@ class Start:
         wronged = problem.loss.least(
             np.full(problem.n_distinct, -math.inf), self.deviations - reach
         )
+        weights = problem.weights * self.allowance.weights.low[problem.labels]
         for side in (1, -1):
-            terms = problem.weights * np.where(problem.signs == side, favoured, wronged)
+            terms = weights * np.where(problem.signs == side, favoured, wronged)
             left = self.question.suspects.least_left(problem.per_copy(terms), self.rows * removes)
             if not left * (1 - ROUNDING) > self.ceiling:
                 return False
@@ -73,12 +78,13 @@ class Start:
     def outside(self, reach: float) -> float:
         """A bound on ‖f⊥‖: the penalty's slope there is balanced by the rows' slopes."""
         question, problem = self.question, self.question.problem
-        spread = max(question.class_weights) / min(question.class_weights)
+        heaviest = float(self.allowance.heaviest.max())
+        spread = heaviest / min(question.class_weights)
         exposure = spread * math.sqrt(question.residual * problem.weights.sum())
         farthest = reach + float(self.deviations.max())
         if effect_of(question).adds_point and self.rows and question.has_outside:
             middle, radius = question.point_ball
-            weight = self.rows * max(question.class_weights) / problem.n_rows
+            weight = self.rows * heaviest / problem.n_rows
             exposure += weight * question.point_outside
             away = float(np.linalg.norm(middle - self.mean)) + question.point_middle_outside
             farthest += self.ball * (radius + away)

@@ -1,6 +1,6 @@
 """Each site's term F(u) = ω·(φ(u) − φ(û)) + φ′(u)·(μ·t − k) + τ·bought, on its interval.
 
-A site is a linear function u of θ: a row's margin, a coefficient under an ℓ1 penalty, or a cut.
+A site is a linear function u of θ: a row's margin, a coefficient with its own penalty, or a cut.
 t is u less its value at the cell's centre, k is its value at v, and û at the clean fit.
 `Clearance` fits a polynomial below F. `Quartic` bounds the sum of their terms past degree two.
 """
@@ -45,12 +45,22 @@ class Absolute:
         return np.sign(margins)
 
 
+class Square:
+    """u², likewise. Its weight is what a scale adds to the ridge, so it may be negative."""
+
+    def value(self, margins: Floats) -> Floats:
+        return margins**2
+
+    def slope(self, margins: Floats) -> Floats:
+        return 2 * margins
+
+
 @dataclass(frozen=True)
 class Branch:
     """One form of some sites' terms: φ(u) = weight·ℓ(side·u)."""
 
     sites: slice
-    loss: Loss | Absolute
+    loss: Loss | Absolute | Square
     weights: Floats
     side: float = 1.0
     bought: bool = False
@@ -85,6 +95,8 @@ class Branch:
     def curvatures(self, nodes: Floats) -> tuple[Floats, Floats]:
         """Bounds on |φ″| and |φ‴| between neighbouring nodes."""
         loss, margins = self.loss, self.side * nodes
+        if isinstance(loss, Square):
+            return 2 * np.abs(self.weights[:, None]), np.zeros(1)
         if isinstance(loss, Absolute) or loss.has_corner:
             return np.zeros(1), np.zeros(1)
         if margins.min() < loss.exact_from:
@@ -95,8 +107,10 @@ class Branch:
         return second, second * (not loss.piecewise_quadratic)
 
 
-def _breaks(loss: Loss | Absolute) -> Floats:
+def _breaks(loss: Loss | Absolute | Square) -> Floats:
     """Both sides of each point where ℓ changes its formula, and the peak of its curvature."""
+    if isinstance(loss, Square):
+        return np.empty(0)
     if isinstance(loss, Absolute):
         return np.array([-_BESIDE_A_KINK, _BESIDE_A_KINK])
     places = np.array(loss.kinks, float)
@@ -148,7 +162,7 @@ class Clearance:
         if self.omega:
             there, at_fit = branch.value(nodes), branch.value(self.fit)
             term += self.omega * (there - at_fit)
-            size += self.omega * (there + at_fit + branch.weights[:, None])
+            size += self.omega * np.abs(there + at_fit + branch.weights[:, None])
         heights = term + self.tau * branch.payers - (self.linear + self.square * s) * s
         bend, steepness = self.square, np.abs(self.linear) + 2 * np.abs(self.square)
         if self.cubic is not None and self.fourth is not None:

@@ -28,16 +28,19 @@ class Balance:
         if setting.target != "minimisers" or slope == math.inf or cell.empty:
             raise InvalidProof("The gradient's balance says nothing here.")
         self._cell, branches = cell, setting.branches(len(cell.cuts))
-        self._h, self._kept = np.zeros(len(cell.low)), np.zeros((2, len(cell.low)))
-        self._bought = None
-        for branch in branches:
+        self._h, forms = np.zeros((2, len(cell.low)))
+        for branch in (each for each in branches if not each.bought):
             at = branch.sites
-            if branch.bought:
-                self._bought = self._remainders(branch)
-                continue
             ends = branch.slope(np.column_stack([cell.low[at], cell.high[at]]))
-            self._h[at] = (ends[:, 1] - ends[:, 0]) / (cell.high[at] - cell.low[at] + 1e-100)
-            self._kept[:, at] = self._remainders(branch)
+            self._h[at] += (ends[:, 1] - ends[:, 0]) / (cell.high[at] - cell.low[at] + 1e-100)
+            forms[at] += 1
+        self._h /= forms
+        self._kept = np.outer([math.inf, -math.inf], forms)
+        self._bought = self._kept[:, : len(setting.weights)].copy()
+        for branch in branches:
+            known = (self._bought if branch.bought else self._kept)[:, branch.sites]
+            least, most = self._remainders(branch)
+            known[:] = np.minimum(known[0], least), np.maximum(known[1], most)
 
         images, moves = cell.at_sites(cell.shape), cell.shape[1:]
         penalty = 2 * setting.ridge * (moves.T @ moves)
@@ -84,7 +87,7 @@ class Balance:
         v, k = solved @ cell.shape.T, solved @ self._images.T
         row_terms = np.maximum(k * self._kept[0], k * self._kept[1])
         terms = [row_terms.sum(axis=1), 2 * setting.ridge * (v[:, 1:] @ cell.centre[1:])]
-        if self._bought is not None and setting.rows:
+        if setting.rows and not setting.effect.keeps:
             gains = (
                 np.maximum(k[:, :n] * self._bought[0], k[:, :n] * self._bought[1])
                 - row_terms[:, :n]

@@ -140,10 +140,15 @@ class Tree:
         # A pure ℓ1 penalty has no curvature, so it borrows some from the ball.
         self.nu_0 = max(0.0, 0.1 * claim.lasso / bounds.ball - claim.q)
         q, size = claim.q + self.nu_0, len(basis.variances)
+        rows, weights, members = basis.rows, claim.question.problem.weights, claim.members
+        if (sites := claim.sites) is not None:
+            rows = np.vstack([rows, (sites.vectors @ basis.to_theta).astype(np.float32)])
+            weights = np.append(weights, sites.weights)
+            members = np.append(members, 0 * sites.weights)
         self.relaxation = Relaxation(
-            basis.rows,
-            claim.question.problem.weights,
-            claim.members,
+            rows,
+            weights,
+            members,
             self.table,
             q,
             basis.beta_part,
@@ -152,7 +157,7 @@ class Tree:
             np.ascontiguousarray(basis.to_theta[1 : size if claim.lasso else 1]),
             0.01 * bounds.ball / math.sqrt(size),
             basis.metric(2 * q),
-            np.empty(len(basis.rows)),
+            np.empty(len(rows)),
         )
         self._whole = Steering(basis, claim, self.relaxation)
         self._sample = _sampled(self._whole)
@@ -282,11 +287,16 @@ def _sampled(whole: Steering) -> Steering:
         question.problem.restricted(rows),
         replace(whole.basis, rows=whole.basis.rows[rows]),
     )
-    members, rises = whole.base.members[rows], np.empty(len(rows))
+    sites = np.arange(question.problem.n_distinct, len(whole.base.rows))
+    kept = np.append(rows, sites)
     base = whole.base._replace(
-        rows=basis.rows, weights=problem.weights, members=members, rises=rises
+        rows=whole.base.rows[kept],
+        weights=np.append(problem.weights, whole.base.weights[sites]),
+        members=whole.base.members[kept],
+        rises=np.empty(len(kept)),
     )
-    return Steering(basis, replace(whole.claim, question=replace(question, problem=problem)), base)
+    allowance = replace(whole.claim.allowance, question=replace(question, problem=problem))
+    return Steering(basis, replace(whole.claim, allowance=allowance), base)
 
 
 def plant(claim: Claim, rival: Floats, basis: Basis, ceiling: float, spacing: float) -> Tree:

@@ -306,5 +306,7 @@ class Steering:
         spacings = np.append(np.diff(knots), np.inf)[claim.members.astype(int) % len(knots)]
         uphill = ((self.base.rises / spacings).astype(np.float32) @ basis.rows).astype(float)
         uphill -= claim.q * basis.penalised(moments[:, 0])
-        uphill -= claim.lasso * np.sign(theta[1:]) @ basis.to_theta[1:]
+        scales = claim.allowance.scales.high
+        of_penalty = claim.lasso * scales * np.sign(theta[1:])
+        uphill -= (of_penalty + claim.q * (scales**2 - 1) * theta[1:] / 2) @ basis.to_theta[1:]
         return value + claim.g0, uphill / basis.metric(self.base.q)

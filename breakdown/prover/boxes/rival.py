@@ -14,6 +14,8 @@ from breakdown.proof.boxes.claim import Claim, descent_claim
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.rigour import effect_of
+from breakdown.proof.steps.allowance import Allowance
+from breakdown.proof.steps.statistics import Range
 from breakdown.prover.boxes.branching import Tree, plant
 from breakdown.prover.boxes.relaxation import Basis
 
@@ -58,7 +60,7 @@ def first_ceiling(claim: Claim, minus: Floats) -> float:
 
 
 def best_rival(
-    question: BinaryQuestion,
+    allowance: Allowance,
     fit: Solution,
     minus: Solution,
     likely: int,
@@ -66,15 +68,17 @@ def best_rival(
     budget: Budget,
 ) -> tuple[Floats, float]:
     """For a tree of so many nodes. The rival is on a line from Δ⁻ through the fit, shifted."""
+    question = allowance.question
     anchor, away, size = np.zeros_like(fit.theta), fit.theta, 1.5
     spread = question.problem.spread_of(question.problem.scores(away)) + 1e-300
-    if not isinstance(question.criterion, Angle):
+    if not isinstance(allowance.asked.criterion, Angle):
         anchor, away = minus.theta, fit.theta - minus.theta
         spread = (
             float(np.sqrt(question.problem.mean_of(question.problem.scores(away) ** 2))) + 1e-300
         )
         size = min(size, 2 * spread)
-    small, shrink = _miniature(question)
+    scouted, shrink = _miniature(allowance)
+    small = scouted.question
     basis, priced = Basis.of(small), not effect_of(question).keeps
 
     def candidate(place: Floats) -> tuple[Floats, float]:
@@ -85,8 +89,8 @@ def best_rival(
 
     def planted(place: Floats) -> Tree | None:
         rival, price = candidate(place)
-        aim, scores = shrink(rival), question.score_range(rival)
-        claim = descent_claim(small, aim, price, knots_for(small, aim, 0), scores)
+        aim, scores = shrink(rival), allowance.score_range(rival)
+        claim = descent_claim(scouted, aim, price, knots_for(small, aim, 0), scores)
         ceiling = floor_for(claim, max(2, likely)) * small.problem.n_rows / question.problem.n_rows
         ceiling = min(ceiling, first_ceiling(claim, shrink(minus.theta)))
         return plant(claim, aim, basis, ceiling, 0.01) if ceiling < np.inf else None
@@ -151,8 +155,9 @@ def _climbed(
     return place
 
 
-def _miniature(question: BinaryQuestion) -> tuple[BinaryQuestion, Callable[[Floats], Floats]]:
+def _miniature(allowance: Allowance) -> tuple[Allowance, Callable[[Floats], Floats]]:
     """A sample of the rows on their leading axes, and the map of θ to it. It only guides."""
+    question = allowance.question
     problem = question.problem.thinned(_SCOUTED_ROWS, np.random.default_rng(0))
     axes = np.eye(problem.dimension)
     if problem.dimension > 2 * _SCOUTED_AXES:
@@ -169,4 +174,11 @@ def _miniature(question: BinaryQuestion) -> tuple[BinaryQuestion, Callable[[Floa
         direction=question.direction @ axes,
         criterion=HalfSpace(shrunk),
     )
-    return small, lambda theta: np.append(theta[0], theta[1:] @ axes)
+    scales = 1 + (allowance.scales.high - 1) @ axes**2
+    scouted = replace(
+        allowance,
+        question=small,
+        scales=Range(np.ones_like(scales), scales),
+        centres=allowance.centres @ axes**2,
+    )
+    return scouted, lambda theta: np.append(theta[0], theta[1:] @ axes)
