@@ -44,7 +44,7 @@ def grow_boxes(
         except InvalidProof:
             most, rows = rows - 1, (safe + rows) // 2
             continue
-        enough = goal if goal <= rows + 1 else 2 * rows + 2
+        enough = goal if goal <= rows + 1 else min(2 * rows + 2, question.most_provable)
         stage = budget.part(1 - 0.4 ** len(tried), 1 - 0.4 ** (len(tried) + 1))
         proof, reached = _grown(allowance, rows, fit, minus, known, enough, stage)
         best = max(best, proof, key=lambda each: (each.rows_lower, each.floor is not None))
