@@ -29,6 +29,13 @@ SIGNS = [
     ("pima", "label_flip", ["bmi", "age"]),
     ("wells", "drop", ["assoc", "educ", "dist", "arsenic"]),
 ]
+STEPS = {"scaling": {"standardize": True}, "weights": {"class_weight": "balanced"}}
+RETRAINED = [
+    ("wdbc", "0.01", "sigmoid", "arbitrary", "scaling"),
+    ("pima", "C=1", "logistic", "drop", "scaling"),
+    ("pima", "0.01", "logistic", "bounded", "scaling"),
+    ("pima", "C=1", "logistic", "label_flip", "weights"),
+]
 CLASS_MODELS = [
     ("logistic", "C=1"),
     ("logistic", "0.01"),
@@ -89,6 +96,22 @@ def _right_angle(table: str, penalty: str, loss: str, contamination: str, effort
         return NO_BRACKET.get(error.problem.code, error.problem.code)
 
 
+def retrained(chosen: Namespace) -> None:
+    """Turning by 90°, with the scaling or the class weights worked out again on the bad rows."""
+
+    def line(table, penalty, loss, contamination, step):
+        model = {"loss": loss, "standardize": "fixed"} | PENALTIES[penalty] | STEPS[step]
+        start = time.process_time()
+        found = breakdown.audit(model, *binary_table(table), contamination, effort=chosen.effort)
+        seconds = f"{time.process_time() - start:.0f}"
+        return table, penalty, loss, f"`{contamination}`", step, _ends(found), seconds
+
+    wanted = chosen.tables, chosen.penalties, chosen.losses, chosen.contaminations
+    if cases := _narrowed(RETRAINED, *wanted):
+        columns = ["table", "λ", "loss", "bad rows", "step", "bracket", "seconds"]
+        print_table(columns, (line(*case) for case in cases))
+
+
 def _ends(result) -> str:
     # The proofs cover points off a category's levels too, so they are measured against those.
     if relaxed := result.relaxed_witness:
@@ -142,7 +165,7 @@ def _class_line(table: str, loss: str, penalty: str, effort: str) -> list[object
 
 
 def main(arguments: list[str]) -> int:
-    parser = parser_of("brackets", [defaults, penalised, signs, classes])
+    parser = parser_of("brackets", [defaults, penalised, retrained, signs, classes])
     add_effort(parser)
     parser.add_argument("--tables", nargs="+", choices=[*TABLES, "iris", "digits", "digits/16"])
     parser.add_argument("--penalties", nargs="+", choices=PENALTIES)

@@ -28,8 +28,9 @@ from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits, count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.boxes.search import grow_boxes
+from breakdown.prover.cells import pieces
 from breakdown.prover.cells.cover import affordable_steps, find_cover
-from breakdown.prover.cells.plane import Descent, PlaneSearch, Roots
+from breakdown.prover.cells.plane import PlaneSearch, Roots
 from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
 from breakdown.solvers.minima import refit_seconds, refitter
 
@@ -266,7 +267,7 @@ class Plane(Search[BinaryQuestion]):
         search = PlaneSearch(roots)
 
         def descend(known: int, goal: int, stage: Budget) -> LowerBound:
-            return self._last(question, Descent(roots, known - 1, stage).improvements(), goal)
+            return self._last(question, pieces.improvements(gap, roots, known - 1, stage), goal)
 
         def branch(known: int, goal: int, stage: Budget) -> LowerBound:
             steps = affordable_steps(question, stage.pick(1, 12, 70))

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_class_weight
 
 from breakdown.budget import Budget
 from breakdown.findings.gap import binary_question_of, gap_of
@@ -18,13 +19,17 @@ from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.model.steps import Category, Imputer, Scaler, Steps
 from breakdown.proof.arguments import ByBoxes, ByCover, ByPlane
+from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, LabelFlip
 from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.allowance import Allowance
 from breakdown.proof.steps.drift import drift_of
+from breakdown.prover.cells import pieces
 from breakdown.prover.cells.cover import find_cover
+from breakdown.prover.cells.plane import Roots
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import formula, two_clouds
@@ -55,9 +60,10 @@ def scaled(width, by="standard", **more):
 def refit(question, rows, signs):
     """θ of scikit-learn's pipeline, which scores the clean inputs in the question's space."""
     problem, steps = question.problem, question.steps
+    n = len(rows) if steps.penalty_per_row else problem.n_rows
     scaler = StandardScaler(with_mean=bool(steps.scalers), with_std=bool(steps.scalers))
     model = LogisticRegression(
-        C=1 / (problem.n_rows * (2 * problem.ridge + problem.lasso)),
+        C=1 / (n * (2 * problem.ridge + problem.lasso)),
         l1_ratio=problem.lasso / (2 * problem.ridge + problem.lasso),
         class_weight="balanced" if steps.balanced else None,
         solver="saga" if problem.lasso else "newton-cholesky",
@@ -119,13 +125,12 @@ def test_a_dropped_row_takes_its_scale_with_it(name):
 
 
 @pytest.mark.parametrize("name", ["boxes", "plane"])
-def test_inserted_rows_change_the_balanced_weights(name):
+def test_a_penalty_for_each_row_weakens_when_rows_go(name):
     rows, signs = table()
-    question = posed(rows, signs, Insert(0.01), Steps(balanced="weights"))
-    thetas = refits(question, rows, signs, 1)
+    question = posed(rows, signs, Drop(), Steps(penalty_per_row=True), penalty=1.0)
+    thetas = refits(question, rows, signs, 2)
     asked = [just_beyond(question, thetas, [side, 0, 0]) for side in (1, -1)]
-    assert all(proved(each, name).rows_lower == 1 for each in asked)
-    assert any(proved(replace(each, steps=None), name).rows_lower > 1 for each in asked)
+    assert all(proved(each, name).rows_lower <= 2 for each in asked)
 
 
 THREATS = {
@@ -177,6 +182,30 @@ def test_a_cover_holds_every_refit(threat, l1_ratio):
     assert (found > least - (15 if l1_ratio == 1 else 3)).all()
     if threat == "drop" and l1_ratio < 1:
         assert (floors(replace(question, steps=None)) > least + 0.1).any()
+
+
+def test_pieces_of_the_balanced_weights_prove_more_and_must_all_be_there():
+    rows, signs = two_clouds(0, 60, 2, 1.0)
+    question = posed(rows, signs, LabelFlip(), Steps(balanced="weights"), penalty=0.02)
+    gap = gap_of(question, QUICK)
+    *_, whole, divided = pieces.improvements(gap, Roots(question, gap.minus), 0, Budget())
+    stored = PlaneCertificate.from_json(json.loads(json.dumps(divided.to_json())))
+    assert check_plane(question, stored) > check_plane(question, whole)
+    for wrong in (replace(stored, others=stored.others[1:]), replace(stored, others=())):
+        with pytest.raises(InvalidProof, match="every share"):
+            check_plane(question, wrong)
+    with pytest.raises(InvalidProof, match="balanced"):
+        check_plane(replace(question, steps=None), stored)
+
+    allowance, positive = Allowance.of(question, stored.rows), int((signs > 0).sum())
+    for count in range(positive - stored.rows, positive + stored.rows + 1):
+        labels = np.arange(60) < count
+        weights = compute_class_weight("balanced", classes=np.array([False, True]), y=labels)
+        own = (one.shares for one in (stored, *stored.others))
+        low, high = allowance.within(next(a for a in own if a[0] <= count / 60 <= a[1])).weights
+        factors = weights / question.class_weights
+        assert (low <= factors).all()
+        assert (factors <= high).all()
 
 
 @pytest.fixture(scope="module")

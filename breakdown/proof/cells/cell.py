@@ -20,7 +20,7 @@ from breakdown.proof.geometry import (
     unseen_lengths,
 )
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.steps.allowance import Allowance
+from breakdown.proof.steps.allowance import EVERY_SHARE, Allowance, Shares
 
 Target = Literal["minimisers", "wall", "plane"]
 """The points that a tree must not lose. docs/proofs.md defines each kind."""
@@ -37,6 +37,7 @@ class Setting:
     centre: Floats
     shape: Floats
     """The root is θ = centre + shape·ξ, for ‖ξ‖ ≤ 1."""
+    shares: Shares = EVERY_SHARE
 
     def __post_init__(self) -> None:
         if not self.question.problem.free_intercept:
@@ -53,7 +54,7 @@ class Setting:
 
     @cached_property
     def allowance(self) -> Allowance:
-        return Allowance.of(self.question, self.rows)
+        return Allowance.of(self.question, self.rows).within(self.shares)
 
     @property
     def ridge(self) -> float:

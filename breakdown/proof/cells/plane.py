@@ -19,6 +19,7 @@ from breakdown.proof.geometry import (
     signed_vectors,
 )
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.allowance import EVERY_SHARE, Shares
 
 Group = tuple[Ints, Floats]
 """Rows, and positive weights under which their signed vectors cancel."""
@@ -76,8 +77,13 @@ class PlaneCertificate:
     inside: list[Move]
     groups: list[Group]
     """Empty unless the bad rows might separate the classes."""
+    shares: Shares = EVERY_SHARE
+    """It is about the tables in which the positive class has a share in this range."""
+    others: tuple["PlaneCertificate", ...] = ()
+    """For the other shares."""
 
     def to_json(self) -> dict[str, Any]:
+        divided = {"shares": [*self.shares], "others": [each.to_json() for each in self.others]}
         return {
             "kind": "plane",
             "rows": self.rows,
@@ -86,10 +92,11 @@ class PlaneCertificate:
             "wall": moves_to_json(self.wall),
             "inside": moves_to_json(self.inside),
             "groups": [[members.tolist(), weights.tolist()] for members, weights in self.groups],
-        }
+        } | (divided if self.shares != EVERY_SHARE else {})
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "PlaneCertificate":
+        least, most = finite(content.get("shares", EVERY_SHARE)).tolist()
         return cls(
             content["rows"],
             finite(content["centre"]),
@@ -100,6 +107,8 @@ class PlaneCertificate:
                 (finite(members).astype(int), finite(weights))
                 for members, weights in content["groups"]
             ],
+            (least, most),
+            tuple(cls.from_json(each | {"others": []}) for each in content.get("others", [])),
         )
 
 
@@ -126,12 +135,17 @@ def plane_of(normal: Floats) -> Floats:
 
 
 def root_of(
-    question: BinaryQuestion, rows: int, target: Target, centre: Floats, shape: Floats
+    question: BinaryQuestion,
+    rows: int,
+    target: Target,
+    centre: Floats,
+    shape: Floats,
+    shares: Shares = EVERY_SHARE,
 ) -> Cell:
     span = plane_of(question.normal)
     if shape.shape != (span.shape[1],) * 2 or not shape.diagonal().all():
         raise InvalidProof("The ellipsoid is flat.")
-    setting = Setting(question, rows, target, span @ centre, span @ np.triu(shape))
+    setting = Setting(question, rows, target, span @ centre, span @ np.triu(shape), shares)
     if not setting.rounding_share(np.eye(len(shape)), np.ones(len(shape))) < 1e-6:
         raise InvalidProof("The ellipsoid is so thin that rounding would tilt it off the plane.")
     return Cell.root(setting)
@@ -139,16 +153,26 @@ def root_of(
 
 def check_plane(question: BinaryQuestion, certificate: PlaneCertificate) -> int:
     """The `rows_lower` that the certificate proves."""
-    rows = certificate.rows
     if not applies(question):
         raise InvalidProof("A proof on the plane does not apply to this question.")
+    pieces = sorted([certificate, *certificate.others], key=lambda piece: piece.shares)
+    starts, ends = zip(*(piece.shares for piece in pieces), strict=True)
+    if (*starts, 1) != (0, *ends) or ends[-1] < starts[-1]:
+        raise InvalidProof("The pieces do not cover every share of the classes.")
+    return min(_check_piece(question, piece) for piece in pieces)
+
+
+def _check_piece(question: BinaryQuestion, certificate: PlaneCertificate) -> int:
+    rows = certificate.rows
     if not (type(rows) is int and 0 < rows <= question.problem.n_rows):
         raise InvalidProof("The number of rows is out of range.")
     if may_separate(question):
         check_overlap(question, rows, certificate.groups)
     trees: dict[Target, list[Move]] = {"wall": certificate.wall, "plane": certificate.inside}
     for target, moves in trees.items():
-        root = root_of(question, rows, target, certificate.centre, certificate.shape)
+        root = root_of(
+            question, rows, target, certificate.centre, certificate.shape, certificate.shares
+        )
         if any(visit.leaf for visit in walk(root, moves)):
             raise InvalidProof("A cell is not ruled out.")
     return min(rows + 1, question.most_provable)

@@ -9,12 +9,20 @@ from breakdown.arrays import Floats
 from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.criteria.linear import HalfSpace
-from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.steps.drift import changed_parts, drift_of, step_obstacle
+from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.drift import (
+    balanced_masses,
+    changed_parts,
+    drift_of,
+    per_row_factor,
+    step_obstacle,
+)
 from breakdown.proof.steps.fills import may_be_missing
 from breakdown.proof.steps.statistics import Range
 
 ALLOWED = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS, Part.LEVELS})
+Shares = tuple[float, float]
+EVERY_SHARE = (0.0, 1.0)
 _LEAST_SCALE = 1e-6
 
 
@@ -31,6 +39,28 @@ def allowance_obstacle(question: BinaryQuestion, by_slopes: bool) -> str | None:
     if by_slopes and not problem.loss.lipschitz:
         refused.add(Part.LEVELS)
     return step_obstacle(question, ALLOWED - refused)
+
+
+def _penalty_takes_row_count(question: BinaryQuestion) -> bool:
+    """A factor on every row's weight is one on the penalty, where it costs a proof far less."""
+    steps, space, problem = question.steps, question.space, question.problem
+    counted = steps is not None and steps.penalty_per_row and effect_of(question).changes_row_count
+    plain = space.lift is None and space.rotation is None
+    return counted and plain and (problem.free_intercept or not problem.has_intercept)
+
+
+def weights_follow_share(question: BinaryQuestion) -> bool:
+    """Whether the positive class's share of the rows settles an allowance's class weights."""
+    steps = question.steps
+    if steps is None or not steps.balanced:
+        return False
+    counted = steps.penalty_per_row and effect_of(question).changes_row_count
+    return not counted or _penalty_takes_row_count(question)
+
+
+def clean_share(question: BinaryQuestion) -> float:
+    masses = balanced_masses(question) * question.problem.row_copies
+    return float(masses @ question.problem.labels / masses.sum())
 
 
 @dataclass(frozen=True)
@@ -60,9 +90,28 @@ class Allowance:
             # A point that may lie anywhere gains nothing from a fill.
             if Part.FILLS in parts and question.contamination.places and question.radius < np.inf:
                 fills = drift.fills.farthest
+            if _penalty_takes_row_count(question):
+                factor = per_row_factor(question, rows)
+                weights = Range(weights.low / min(factor, 1), weights.high / max(factor, 1))
+                ends = np.sort([1, factor ** (-1 if question.problem.lasso else -0.5)])
+                scales = Range(*(ends * [1 - ROUNDING, 1 + ROUNDING])[:, None] * scales)
+                parts |= {Part.SCALES}
+                parts -= set() if question.steps and question.steps.balanced else {Part.WEIGHTS}
         if not np.all(np.concatenate([weights.high, scales.high, centres, fills]) < 1e30):
             raise InvalidProof("So many bad rows can move a step without bound.")
         return cls(question, parts, weights, scales, centres, fills, np.append(1, ones), question)
+
+    def within(self, shares: Shares) -> "Allowance":
+        """For only those tables in which the positive class's share is in this range."""
+        if shares == EVERY_SHARE:
+            return self
+        if not weights_follow_share(self.asked):
+            raise InvalidProof("Only balanced weights let a proof be divided by a class's share.")
+        (least, most), clean = shares, clean_share(self.asked)
+        with np.errstate(divide="ignore"):
+            ends = np.array([1 - clean, clean]) / [[1 - least, most], [1 - most, least]]
+        ends *= [[1 - ROUNDING], [1 + ROUNDING]]
+        return replace(self, weights=Range(*np.clip(ends, *self.weights)))
 
     @property
     def least_scale(self) -> float:

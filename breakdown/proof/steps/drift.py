@@ -88,6 +88,18 @@ def balanced_masses(question: Question) -> Floats:
     return np.ones(question.problem.n_distinct) if by_rows else question.shares
 
 
+def per_row_factor(question: Question, m: int) -> float:
+    """The farthest from 1 that a penalty for each row can take every row's weight, together."""
+    steps, effect = question.steps, effect_of(question)
+    if not (steps and steps.penalty_per_row and effect.changes_row_count):
+        return 1.0
+    whole = float(question.shares @ question.problem.row_copies)
+    lost = float(question.suspects.worst_sum(question.shares, m))
+    if not (after := whole + m if effect.keeps else whole - lost) > 0:
+        raise InvalidProof("So many bad rows can leave none.")
+    return whole / after
+
+
 def _class_factors(question: Question, m: int) -> Range:
     """A balanced weight is the total over its class's. A penalty for each row divides that out."""
     problem, steps, effect = question.problem, question.steps, effect_of(question)
@@ -110,12 +122,8 @@ def _class_factors(question: Question, m: int) -> Range:
         if not np.all(falling[0] > 0):
             raise InvalidProof("So many bad rows can leave a class with none.")
         low, high = (own / total * whole / part for part, whole in (rising, falling))
-    if steps.penalty_per_row and effect.changes_row_count:
-        whole = float(question.shares @ problem.row_copies)
-        after = whole + m if effect.keeps else whole - float(suspects.worst_sum(question.shares, m))
-        if not after > 0:
-            raise InvalidProof("So many bad rows can leave none.")
-        low, high = low * min(whole / after, 1), high * max(whole / after, 1)
+    factor = per_row_factor(question, m)
+    low, high = low * min(factor, 1), high * max(factor, 1)
     return Range(low * (1 - ROUNDING), high * (1 + ROUNDING))
 
 

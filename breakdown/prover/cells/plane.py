@@ -31,6 +31,7 @@ from breakdown.proof.cells.plane import (
 )
 from breakdown.proof.cells.walk import Move
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.allowance import EVERY_SHARE, Shares
 from breakdown.prover.cells.cover import Node, affordable_steps
 from breakdown.prover.cells.interior import best_step
 from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
@@ -93,8 +94,10 @@ def _group(
 class Roots:
     """A root's `size` is how far the scores move to its wall, relative to the centre's."""
 
-    def __init__(self, question: BinaryQuestion, minus: Solution) -> None:
-        self.question, self._span = question, plane_of(question.normal)
+    def __init__(
+        self, question: BinaryQuestion, minus: Solution, shares: Shares = EVERY_SHARE
+    ) -> None:
+        self.question, self._span, self._shares = question, plane_of(question.normal), shares
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
@@ -111,7 +114,7 @@ class Roots:
         return unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
 
     def cell(self, rows: int, target: Target, size: float) -> Cell:
-        return root_of(self.question, rows, target, self._centre, size * self._shape)
+        return root_of(self.question, rows, target, self._centre, size * self._shape, self._shares)
 
     def with_groups(self, rows: int) -> int:
         """The most rows, up to these, that are shown to leave the classes overlapping."""
@@ -125,7 +128,9 @@ class Roots:
         self, rows: int, size: float, wall: list[Move], inside: list[Move]
     ) -> PlaneCertificate:
         groups = self._groups[: bisect_left(self._counts, self._needed(rows))]
-        return PlaneCertificate(rows, self._centre, size * self._shape, wall, inside, groups)
+        return PlaneCertificate(
+            rows, self._centre, size * self._shape, wall, inside, groups, self._shares
+        )
 
     def _needed(self, rows: int) -> int:
         return groups_needed(self.question, rows) if may_separate(self.question) else 0
@@ -204,8 +209,11 @@ class Descent:
     out. The steps are quartic if enough of those are affordable.
     """
 
-    def __init__(self, roots: Roots, proved: int, budget: Budget) -> None:
+    def __init__(
+        self, roots: Roots, proved: int, budget: Budget, most_rows: int | None = None
+    ) -> None:
         self._roots, self._proved, self._budget = roots, proved, budget
+        self._most_rows = roots.question.most_provable - 1 if most_rows is None else most_rows
         work, most = budget.pick(0, 30, 200), budget.pick(0, 50, 200)
         self._best_step, steps = best_quartic_step, affordable_quartic_steps(roots.question, work)
         if steps < _FEWEST_DESCENT_STEPS:
@@ -219,10 +227,10 @@ class Descent:
         while self._left >= _FEWEST_DESCENT_STEPS:
             before = self._proved
             stride = math.exp(min(0.7, _ROWS_FOR_RATE * (self._slowest - self._wanted)))
-            rows = min(int(stride * (before + 1)), self._roots.question.most_provable - 1)
+            rows = min(int(stride * (before + 1)), self._most_rows)
             with suppress(InvalidProof, np.linalg.LinAlgError):
                 yield from self._attempt(self._roots.with_groups(rows))
-            if self._proved == before:
+            if self._proved in (before, self._most_rows):
                 return
 
     @property
