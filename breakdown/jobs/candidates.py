@@ -153,7 +153,7 @@ def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
 def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
     fields = request.model_dump(include=_SHARED)
     share = request.tolerate_fraction
-    return GuaranteeRequest(kind="guarantee", model=model, fraction=share, **fields)
+    return GuaranteeRequest(kind="guarantee", model=model, fraction=share, draws=0, **fields)
 
 
 def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:

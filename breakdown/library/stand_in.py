@@ -123,6 +123,9 @@ class StandIn:
 
     def request(self) -> Any:
         changes: dict[str, Any] = {"model": self.model}
+        if self.asked.kind == "guarantee":
+            # The random draws are of the user's own model alone.
+            changes["draws"] = 0
         if self.asked.kind != "influence":
             changes["prove"] = self.asked.prove and self._may_prove
             changes["tol"] = self.asked.tol or self.procedure.own.solver.tol

@@ -23,12 +23,14 @@ from breakdown.overtime import OutOfTime
 from breakdown.results.admission import add_warnings
 from breakdown.results.brackets import concluded
 from breakdown.results.obstacles import reasons
+from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
-from breakdown.results.retraining.specs import readings_for
+from breakdown.results.retraining.specs import readings_for, spec_readings
 from breakdown.solvers.fitting import Fitted
 from breakdown.verification import claims
 from breakdown.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rebuilt, Rejected, require
+from breakdown.wording import counted
 
 CHECKS: dict[str, Callable[[Evidence], Generator[str, None, Rebuilt]]] = {
     "breakdown": claims.check_breakdown,
@@ -49,7 +51,24 @@ def check_result(evidence: Evidence, whole_job: bool = True) -> Generator[str, N
     if evidence.request.kind != "loss_design":
         _require_no_step(evidence)
     rebuilt = with_conclusions(evidence, (yield from check_claims(evidence)))
+    if rebuilt.result.kind == "guarantee":
+        drawn = yield from _drawn_again(evidence)
+        rebuilt = replace(rebuilt, result=with_draws(rebuilt.result, _draws(evidence), drawn))
     return rebuilt.result, compared(evidence, rebuilt, whole_job)
+
+
+def _draws(evidence: Evidence) -> Draws:
+    return Draws(spec_readings(evidence.request, evidence.table, evidence.test_table))
+
+
+def _drawn_again(evidence: Evidence) -> Generator[str, None, list[Drawn]]:
+    """A result with no `random` claims nothing of it. A time limit leaves the first draws."""
+    if (stated := evidence.result.random) is None:
+        return []
+    draws = _draws(evidence)
+    numbers = draws.numbers()[: stated.draws if evidence.result.truncated else None]
+    yield f"Training is repeated on {counted(len(numbers), 'random set')} of bad rows."
+    return draws.refitted(numbers, Budget())
 
 
 def check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
@@ -183,8 +202,10 @@ def _check_restated(evidence: Evidence, whole_job: bool) -> Generator[str, None,
         yield from _check_figures(of_stand_in, stand_in)
     except Rejected as failure:
         raise Rejected(f"In the certificate's `stand_in`: {failure}") from failure
-    failures = []
-    for rebuilt in _restatements(evidence, replace(stand_in, result=stated)):
+    failures, drawn = [], []
+    if stated.kind == "guarantee":
+        drawn = yield from _drawn_again(evidence)
+    for rebuilt in _restatements(evidence, replace(stand_in, result=stated), drawn):
         try:
             findings = compared(evidence, rebuilt, whole_job)
         except Rejected as failure:
@@ -218,16 +239,16 @@ def _require_no_step(evidence: Evidence) -> None:
         )
 
 
-def _restatements(evidence: Evidence, stand_in: Rebuilt) -> Iterator[Rebuilt]:
+def _restatements(evidence: Evidence, stand_in: Rebuilt, drawn: list[Drawn]) -> Iterator[Rebuilt]:
     """What the job's replays give. A time limit may have ended them after any one."""
     readings = _readings(evidence, stand_in.result)
     require(readings, "The certificate has a `stand_in`, and retraining changes no step.")
     assert readings is not None
     limited = _LimitedReadings(readings, remembers=evidence.result.truncated)
-    yield _restated(evidence, stand_in, limited)
+    yield _restated(evidence, stand_in, limited, drawn)
     for most in range(limited.done) if evidence.result.truncated else ():
         limited.done, limited.most = 0, most
-        yield _restated(evidence, stand_in, limited)
+        yield _restated(evidence, stand_in, limited, drawn)
 
 
 def _readings(evidence: Evidence, result: Any) -> Readings | None:
@@ -238,14 +259,18 @@ def _readings(evidence: Evidence, result: Any) -> Readings | None:
     return readings_for(evidence.request, evidence.table, evidence.test_table, rows)
 
 
-def _restated(evidence: Evidence, stand_in: Rebuilt, readings: Readings) -> Rebuilt:
+def _restated(
+    evidence: Evidence, stand_in: Rebuilt, readings: Readings, drawn: list[Drawn]
+) -> Rebuilt:
     request, found, scores = evidence.request, stand_in.result, stand_in.scores
     attacks = evidence.certificate.attacks
     if scores is not None:
         # Only a budget that has a deadline does without a replay.
         budget = Budget(request.effort, request.seed, deadline=sys.float_info.max)
         result: Any
-        result, scores = restated_guarantee(request, found, scores, attacks, readings, budget)
+        result, scores = restated_guarantee(
+            request, found, scores, attacks, readings, budget, drawn
+        )
     else:
         # No witness is grown here, so the stated one is replayed in its place.
         budget = Budget(request.effort, request.seed, deadline=-math.inf)

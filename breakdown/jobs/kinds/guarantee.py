@@ -1,8 +1,8 @@
 """The `guarantee` job: what so many bad rows can do to a model.
 
 `run` is the whole path. It fits the model and poses the question, attacks, searches for a proof,
-has the checker turn that into limits, and writes the result. In a large job each shard searches
-for every k-th quantity, and `merge` checks what they found.
+has the checker turn that into limits, refits on random bad rows, and writes the result. In a large
+job each shard takes every k-th quantity and draw, and `merge` checks what they found.
 """
 
 import math
@@ -17,24 +17,29 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeResult,
 )
 from breakdown.api_schemas.models import Model, pinned
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import binary_question_of
 from breakdown.findings.guarantee import Watched, changed_by, proved_by, shown_by
-from breakdown.findings.refits import Refit
+from breakdown.findings.refits import Refit, referee, settle
 from breakdown.jobs.context import Context, as_first_tuned, budget_for, shards_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.grounds import Grounds, pooled
+from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
 from breakdown.prover.searches import Region, Task
 from breakdown.results.certificates import StoredRefit, certificate_of
 from breakdown.results.guarantees import result_of, scores_of, watched_by
 from breakdown.results.posing import Posed, fit_asked, pose
+from breakdown.results.retraining.draws import Drawn, Draws, merged, with_draws
 from breakdown.results.retraining.restating import restated_guarantee
-from breakdown.results.retraining.specs import may_prove, readings_for
+from breakdown.results.retraining.specs import may_prove, spec_readings
+from breakdown.results.witnesses import corruption_of
 from breakdown.solvers.fitting import fit_model
+from breakdown.sparse_rows import point_row
 from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
@@ -42,7 +47,7 @@ def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
     budget = budget_for(request, context)
     posed, watched = _posed(request, context, budget)
     refits, proposed = _searched(request, context.table, posed, watched, (0, 1), budget)
-    return _checked(request, context, posed, watched, refits, proposed, budget)
+    return _checked(request, context, posed, watched, refits, proposed, None, budget)
 
 
 def _posed(
@@ -67,10 +72,10 @@ def _searched(
     question, refits, proposed = posed.question, [], Proposed()
     rows = request.bad_rows(table.dataset.n_rows)
     with budget.dispensable():
-        refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.4))
+        refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.35))
         if may_prove(request, table, rows):
             changed = changed_by(question, watched, refits)
-            proposed = grounds_for(question, watched, rows, changed, budget.part(0.4, 0.9), part)
+            proposed = grounds_for(question, watched, rows, changed, budget.part(0.35, 0.8), part)
     return refits, proposed
 
 
@@ -81,14 +86,25 @@ def _checked(
     watched: Watched,
     refits: Sequence[Refit],
     proposed: Proposed,
+    drawn: Sequence[Drawn] | None,
     budget: Budget,
 ) -> GuaranteeResult:
-    """Shown figures come from the refits, and proved ones from the checker's limits alone."""
+    """Shown figures come from the refits, and proved ones from the checker's limits alone.
+
+    `drawn` is None unless shards have made the random draws.
+    """
     question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
     rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, refits)
-    budget.progress(0.9, "checking the proof")
+    budget.progress(0.8, "checking the proof")
     limits = proposed.checked(question, rows)
-    proved = proved_by(question, watched, limits)
+    proved, rest = proved_by(question, watched, limits), budget.part(0.85, 1.0)
+    draws = Draws(spec_readings(request, table, test))
+    if is_stand_in := draws.readings.procedure.trains_as_stand_in:
+        drawn = draws.made(rest) if drawn is None else drawn
+        figures = {name: value for name, (value, _) in shown.metrics.items()}
+        if worse := _settled(draws.worst_sets(drawn, figures), question, table, budget):
+            refits = [*refits, *worse]
+            shown = shown_by(question, watched, refits)
     scores = scores_of(question, watched, test, shown, proved)
     result = result_of(request, table, posed, watched, shown, proved, refits, budget.truncated)
     certificate = certificate_of(
@@ -102,15 +118,31 @@ def _checked(
         grounds=proposed.grounds,
         shots=[StoredRefit.of(refit, table) for refit in refits],
     )
-    if readings := readings_for(request, table, test, rows):
+    if is_stand_in:
+        result = with_draws(result, draws, drawn or [])
+    else:
         # Retraining would work out some step again, so each attack is replayed through it.
         certificate.stand_in = result
         result, scores = restated_guarantee(
-            request, result, scores, certificate.attacks, readings, budget.part(0.9, 1)
+            request, result, scores, certificate.attacks, draws.readings, rest, drawn
         )
     context.attach("certificate", certificate.model_dump_json().encode())
     context.attach("scores", scores.model_dump_json().encode())
     return result
+
+
+def _settled(sets: Sequence[BadRows], asked: Question, table: Table, budget: Budget) -> list[Refit]:
+    """Refitted as a verifier would."""
+    refits, width = list[Refit | None](), table.features.shape[1]
+    for bad_rows in sets:
+        for point in (*bad_rows.replacements, *bad_rows.inserted):
+            if point.features is not None:
+                row = point_row(point.features, point.feature_indices, width)
+                point.features, point.feature_indices = row.toarray()[0].tolist(), None
+        question, corruption = corruption_of(bad_rows, table, asked).placed_in(asked)
+        with budget.dispensable():
+            refits.append(settle(question, corruption, [question.fit], referee(budget)))
+    return [refit for refit in refits if refit is not None]
 
 
 def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[str, Any]:
@@ -118,7 +150,10 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
     part = (index, shards_of(request, context))
     posed, watched = _posed(request, context, budget)
     refits, proposed = _searched(request, context.table, posed, watched, part, budget)
+    draws = Draws(spec_readings(request, context.table, context.test_table))
+    drawn = draws.made(budget.part(0.8, 1.0), part)
     return {
+        "drawn": [each.model_dump(mode="json") for each in drawn],
         "regularization": posed.fitted.problem.regularization,
         "fit": posed.fitted.solution.theta.ravel().tolist(),
         "shots": [StoredRefit.of(refit, context.table).model_dump(mode="json") for refit in refits],
@@ -129,6 +164,7 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
 
 def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) -> GuaranteeResult:
     budget, truncated = budget_for(request, context), any(shard["truncated"] for shard in shards)
+    drawn = merged(shards)
     tuned, shards = as_first_tuned(request, shards)
     posed, watched = _posed(request, context, budget, tuned.model)
     stored = (StoredRefit.model_validate(refit) for shard in shards for refit in shard["shots"])
@@ -137,7 +173,7 @@ def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) ->
         # A search that was cut short may have found another fit, and its proofs are about that.
         shards = [s for s in shards if np.allclose(s["fit"], posed.fitted.solution.theta.ravel())]
     proposed = Proposed(pooled(Grounds(**each) for shard in shards for each in shard["grounds"]))
-    result = _checked(request, context, posed, watched, refits, proposed, budget)
+    result = _checked(request, context, posed, watched, refits, proposed, drawn, budget)
     result.truncated = result.truncated or truncated
     return result
 

@@ -19,7 +19,7 @@ from breakdown.jobs.refitting.search import Search, refits_for
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, refits_certificate
 from breakdown.results.retraining.bad_sets import BadSets
-from breakdown.results.retraining.draws import Drawn, Draws, other_seeds, seed_spread
+from breakdown.results.retraining.draws import Drawn, Draws, merged, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals, metric_goal
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst
@@ -40,17 +40,16 @@ def run_shard(
 ) -> dict[str, Any]:
     """Its share of the draws. The search is one course, which `merge` runs."""
     readings = Readings(request, context.table, context.test_table, procedure)
-    draws, budget = _draws_of(readings), budget_for(request, context)
-    drawn = draws.refitted(draws.numbers((index, shards_of(request, context))), budget)
+    draws, budget = Draws(readings), budget_for(request, context)
+    drawn = draws.made(budget, (index, shards_of(request, context)))
     return {"drawn": [each.model_dump(mode="json") for each in drawn]}
 
 
 def merge(
     request: GuaranteeRequest, shards: Sequence[Any], context: Context, procedure: Procedure
 ) -> GuaranteeResult:
-    drawn = [Drawn.model_validate(each) for shard in shards for each in shard["drawn"]]
     readings = Readings(request, context.table, context.test_table, procedure)
-    return _guarantee(readings, sorted(drawn, key=lambda each: each.number), context)
+    return _guarantee(readings, merged(shards), context)
 
 
 def worst_found(readings: Readings, threat: Contamination, rows: int, budget: Budget) -> Replay:
@@ -68,10 +67,6 @@ def worst_found(readings: Readings, threat: Contamination, rows: int, budget: Bu
         sets = BadSets(readings.table, threat, readings.clean.scale)
         Search(readings, sets, goals, budget, see).worsen(rows)
     return found
-
-
-def _draws_of(readings: Readings) -> Draws:
-    return Draws(readings, readings.request.bad_rows(readings.table.dataset.n_rows))
 
 
 def _stages(budget: Budget, *refits: int) -> list[Budget]:
@@ -100,7 +95,7 @@ def _noting(searched: list[BadRows], see: Callable[[Replay], None]) -> Callable[
 
 def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) -> GuaranteeResult:
     """`drawn` is None unless shards have made the draws."""
-    draws, budget = _draws_of(readings), budget_for(readings.request, context)
+    draws, budget = Draws(readings), budget_for(readings.request, context)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
     of_seeds, of_draws, of_search = _stages(
@@ -109,9 +104,7 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
     spread, _ = seed_spread(draws, (), seeds, of_seeds)
     worst = Worst(readings, draws.names, draws.whose)
     drawn = draws.refitted(numbers, of_draws) if drawn is None else drawn
-    # A draw is a witness too. Shards keep no models, so the worst draws are trained again.
-    for replay in filter(None, readings.replayed_each(draws.worst_sets(drawn), draws.sets.radius)):
-        worst.add(replay)
+    draws.add_worst(drawn, worst)
     if searching:
         goals = [metric_goal(readings, name, draws.whose) for name in draws.names]
         Search(readings, draws.sets, goals, of_search, _noting(searched, worst.add)).worsen(

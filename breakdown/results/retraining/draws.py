@@ -1,9 +1,9 @@
 """What bad rows do when they fall at random. A draw depends on the seed and its number alone."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -26,13 +26,14 @@ from breakdown.budget import Budget
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.procedure import Procedure
-from breakdown.results.retraining.readings import Readings, Replay
+from breakdown.results.retraining.readings import Readings, Replay, Worst
 from breakdown.wording import counted, listed, plural
 
 Result = TypeVar("Result", BreakdownResult, GuaranteeResult)
 
 CONFIDENCE = 0.95
 _MOST_FAILURES_LISTED = 20
+_NO_MODEL = "No model comes of these rows, as when a class has none left or no fit exists."
 _AT_ONCE = 20
 """Sets that are handed to the procedure together. Each may hold many new rows."""
 _STREAM = 1
@@ -47,16 +48,29 @@ class Drawn(BaseModel):
     failure: FailedTraining | None = None
 
 
+def merged(shards: Iterable[Mapping[str, Any]]) -> list[Drawn]:
+    """Their draws up to the first that is missing, so that a count says which were made."""
+    drawn = (Drawn.model_validate(each) for shard in shards for each in shard.get("drawn", ()))
+    in_order = sorted(drawn, key=lambda each: each.number)
+    return [each for place, each in enumerate(in_order) if each.number == place]
+
+
 class Draws:
     """Of so many bad rows, for a `guarantee` or a `breakdown` request."""
 
-    def __init__(self, readings: Readings, rows: int) -> None:
+    def __init__(self, readings: Readings, rows: int | None = None) -> None:
+        """By default, as many as a guarantee asks about."""
         self.readings: Readings = readings
-        self.rows, request = rows, readings.request
-        self.sets = BadSets(readings.table, request.contamination, readings.clean.scale)
+        request = readings.request
+        self.rows: int = request.bad_rows(readings.table.dataset.n_rows) if rows is None else rows
         asker = request if isinstance(request, GuaranteeRequest) else request.criterion
         named = getattr(asker, "class_value", None)
         self.whose = watched_class(named, readings.table.dataset, "class_value")
+
+    @cached_property
+    def sets(self) -> BadSets:
+        readings = self.readings
+        return BadSets(readings.table, readings.request.contamination, readings.clean.scale)
 
     @cached_property
     def names(self) -> list[str]:
@@ -69,8 +83,16 @@ class Draws:
 
     def numbers(self, part: tuple[int, int] = (0, 1)) -> range:
         """Of one shard among so many. There are none if no row could go bad."""
-        possible = self.rows and self.sets.copyable.any()
-        return range(part[0], self.readings.request.draws if possible else 0, part[1])
+        count = self.readings.request.draws if self.rows else 0
+        return range(part[0], count if count and self.sets.copyable.any() else 0, part[1])
+
+    def made(self, budget: Budget, part: tuple[int, int] = (0, 1)) -> list[Drawn]:
+        """Those of one shard. Past the deadline, not even the clean model is trained."""
+        if not (self.rows and self.readings.request.draws) or budget.expired():
+            return []
+        with budget.dispensable():
+            return self.refitted(self.numbers(part), budget)
+        return []
 
     def bad_rows(self, number: int) -> BadRows:
         rng = np.random.default_rng([self.readings.request.seed, number, _STREAM])
@@ -102,7 +124,7 @@ class Draws:
 
     def _failure(self, bad_rows: BadRows, known: int) -> FailedTraining:
         """As the procedure noted it, after the `known` ones."""
-        unexplained = FailedTraining(cause="No model comes of these rows.", bad_rows=bad_rows)
+        unexplained = FailedTraining(cause=_NO_MODEL, bad_rows=bad_rows)
         return [unexplained, *self.readings.procedure.failures[known:]][-1]
 
     def failures(self, drawn: Sequence[Drawn]) -> list[FailedTraining]:
@@ -110,14 +132,22 @@ class Draws:
         procedure: Procedure = self.readings.procedure
         return [*(each.failure for each in drawn if each.failure), *procedure.failures]
 
-    def worst_sets(self, drawn: Sequence[Drawn]) -> list[BadRows]:
-        """Those of the worst draw for each metric."""
+    def worst_sets(self, drawn: Sequence[Drawn], shown: Mapping[str, float]) -> list[BadRows]:
+        """A draw is a witness too. These are the worst of each metric, if below the `shown`."""
         trained = [each for each in drawn if each.metrics]
         worst = {
-            min((each.metrics[name], each.number) for each in trained)[1]
-            for name in (self.names if trained else ())
+            number
+            for name in (shown if trained else ())
+            for value, number in [min((each.metrics[name], each.number) for each in trained)]
+            if value < shown[name]
         }
         return [*map(self.bad_rows, sorted(worst))]
+
+    def add_worst(self, drawn: Sequence[Drawn], worst: Worst) -> None:
+        """Shards keep no models, so those draws are trained again."""
+        if sets := self.worst_sets(drawn, worst.metrics):
+            for replay in filter(None, self.readings.replayed_each(sets, self.sets.radius)):
+                worst.add(replay)
 
     def summary(self, drawn: Sequence[Drawn]) -> RandomDraws | None:
         if not drawn:

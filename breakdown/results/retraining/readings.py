@@ -52,7 +52,10 @@ class Readings:
         self.request, self.table, self.test, self.procedure = request, table, test, procedure
         given = getattr(request, "criterion", None)
         self.criterion: criteria.Criterion = given or criteria.AngleCriterion(type="angle")
-        self.clean = procedure.clean
+
+    @cached_property
+    def clean(self) -> Retrained:
+        return self.procedure.clean
 
     def replayed(self, bad_rows: BadRows, radius: float | None) -> Replay | None:
         if not bad_rows.size:

@@ -33,7 +33,7 @@ from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics,
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
 from breakdown.results.models import with_constants
 from breakdown.results.obstacles import Obstacle, reasons
-from breakdown.results.retraining.draws import with_failures
+from breakdown.results.retraining.draws import Drawn, Draws, with_draws, with_failures
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
 from breakdown.results.sentences import promise
@@ -231,22 +231,29 @@ def restated_guarantee(
     attacks: Sequence[BadRows],
     readings: Readings,
     budget: Budget,
+    drawn: Sequence[Drawn] | None = None,
 ) -> tuple[GuaranteeResult, Scores]:
-    """`result` and `scores` are the stand-in's. `attacks` are its own, the most useful first."""
+    """`result` and `scores` are the stand-in's. `attacks` are its own, the most useful first.
+
+    The random draws are made after the replays, unless they are given.
+    """
     procedure, dataset = readings.procedure, readings.table.dataset
     names = [name for name in request.metric_names() if getattr(result.metrics, name)]
     worst = Worst(readings, names, watched_class(request.class_value, dataset, "class_value"))
     clean, own = dict(worst.metrics), bad_rows_in(result.witness)
     most = max(_FEWEST_REPLAYS, int(budget.pick(3, 20, 120) / procedure.seconds))
-    for done, bad_rows in enumerate(
-        [own, *(each for each in attacks if _differ(each, own))][:most]
-    ):
+    sets = [own, *(each for each in attacks if _differ(each, own))][:most]
+    draws, refits = Draws(readings), len(sets) + request.draws * (drawn is None)
+    for done, bad_rows in enumerate(sets):
         if done and budget.overdue():
             break
-        budget.progress(done / min(most, len(attacks) + 1), "retraining on each attack")
+        budget.progress(done / refits, "retraining on each attack")
         with budget.dispensable():
             if replay := readings.replayed(bad_rows, result.radius):
                 worst.add(replay)
+    drawn = draws.made(budget.part(len(sets) / refits, 1.0)) if drawn is None else drawn
+    with budget.dispensable():
+        draws.add_worst(drawn, worst)
 
     obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
     floors, method = _floors(result, scores, readings), "refits" if obstacles else result.method
@@ -281,7 +288,7 @@ def restated_guarantee(
         "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
-    result = with_failures(result.model_copy(update=changes), procedure.failures)
+    result = with_draws(result.model_copy(update=changes), draws, drawn)
     result.summary = promise(request, result, procedure.caveat)
     return result, scores
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from breakdown.api_schemas.criteria import PredictionCriterion
 from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
@@ -126,6 +127,12 @@ class _SpecFit(Retrained):
 def may_prove(request: Request, table: Table, rows: int) -> bool:
     """Whether a proof about the stand-in, for so many bad rows, would be of any use."""
     return request.prove and not steps_of_spec(request, table, table).changed_by(rows).obstacles
+
+
+def spec_readings(request: GuaranteeRequest, table: Table, test: Table) -> Readings:
+    """Whether or not its bad rows change a step."""
+    own = steps_of_spec(request, table, test).changed_by(request.bad_rows(table.dataset.n_rows))
+    return Readings(request, table, test, SpecProcedure(request, table, test, own))
 
 
 def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
