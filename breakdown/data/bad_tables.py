@@ -71,7 +71,7 @@ class Copies:
             raise ValueError("a row that the table does not have")
         taken = self._taken[starts]
         there = ends - starts if self._copies is None else self._copies[starts]
-        if len(np.unique(starts)) < len(starts) or np.any(taken + wanted > there):
+        if len({*indices}) < len(indices) or np.any(taken + wanted > there):
             raise ValueError("a row twice, or more copies than it has")
         sizes = wanted.astype(np.int64)
         self._taken[starts] += sizes
@@ -124,8 +124,9 @@ class BadTable:
             rows, counts = unused.counted(one.row_indices, one.counts)
             whole, (choice, label) = counts == copies[rows], becoming(one)
             choices[rows[whole]], labels[rows[whole]] = choice, label
-            moved = take_out(rows[~whole], counts[~whole])
-            added.append([*np.broadcast_arrays(rows[~whole], choice, label, moved)])
+            if not whole.all():
+                moved = take_out(rows[~whole], counts[~whole])
+                added.append([*np.broadcast_arrays(rows[~whole], choice, label, moved)])
         take_out(*unused.counted(bad_rows.dropped_row_indices, bad_rows.dropped_counts))
         for new in bad_rows.inserted:
             n_rows, each = (new.count, 1) if clean.copies is None else (1, new.count)
