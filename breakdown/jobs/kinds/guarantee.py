@@ -17,7 +17,7 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeResult,
 )
 from breakdown.api_schemas.models import Model, pinned
-from breakdown.api_schemas.witnesses import BadRows
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.gap import binary_question_of
@@ -135,7 +135,8 @@ def _settled(sets: Sequence[BadRows], asked: Question, table: Table, budget: Bud
     """Refitted as a verifier would."""
     refits, width = list[Refit | None](), table.features.shape[1]
     for bad_rows in sets:
-        for point in (*bad_rows.replacements, *bad_rows.inserted):
+        points: list[Replacement | Insertion] = [*bad_rows.replacements, *bad_rows.inserted]
+        for point in points:
             if point.features is not None:
                 row = point_row(point.features, point.feature_indices, width)
                 point.features, point.feature_indices = row.toarray()[0].tolist(), None
