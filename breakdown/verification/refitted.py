@@ -70,11 +70,12 @@ def check_refitted(evidence: Evidence) -> Iterator[str]:
 
 
 def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
-    draws = Draws(readings, evidence.request.bad_rows(evidence.table.dataset.n_rows))
+    draws = Draws(readings)
     spread, _ = seed_spread(draws, (), _seeds(evidence, readings), evidence.budget())
     drawn = draws.refitted(_numbers(evidence, draws.numbers()), evidence.budget())
     worst = Worst(readings, draws.names, draws.whose)
-    sets = [*draws.worst_sets(drawn), *_searched(evidence, draws.sets, draws.rows)]
+    draws.add_worst(drawn, worst)
+    sets = _searched(evidence, draws.sets, draws.rows)
     for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
         worst.add(replay)
     result, scores = guarantee_of(worst, draws, drawn, spread)

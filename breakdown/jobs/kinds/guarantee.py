@@ -2,7 +2,7 @@
 
 `run` is the whole path. It fits the model and poses the question, attacks, searches for a proof,
 has the checker turn that into limits, refits on random bad rows, and writes the result. In a large
-job each shard takes every k-th quantity and draw, and `merge` checks what they found.
+job each shard takes every k-th quantity and a run of draws, and `merge` checks what they found.
 """
 
 import math

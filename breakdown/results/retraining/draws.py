@@ -84,7 +84,8 @@ class Draws:
     def numbers(self, part: tuple[int, int] = (0, 1)) -> range:
         """Of one shard among so many. There are none if no row could go bad."""
         count = self.readings.request.draws if self.rows else 0
-        return range(part[0], count if count and self.sets.copyable.any() else 0, part[1])
+        count = count if count and self.sets.copyable.any() else 0
+        return range(-(-count * part[0] // part[1]), -(-count * (part[0] + 1) // part[1]))
 
     def made(self, budget: Budget, part: tuple[int, int] = (0, 1)) -> list[Drawn]:
         """Those of one shard. Past the deadline, not even the clean model is trained."""
