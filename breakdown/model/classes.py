@@ -192,12 +192,12 @@ def pair_matrix(problem: ClassProblem, weights: Callable[[int, int], Floats]) ->
     return matrix.reshape(count * width, -1)
 
 
-def stiffened(problem: ClassProblem, matrix: Floats) -> Floats:
-    """With the ridge, and with a term that is 0 while the classes' rows sum to 0."""
+def stiffened(problem: ClassProblem, matrix: Floats, factors: Floats | float = 1.0) -> Floats:
+    """With the ridge times `factors`, and a term that is 0 while the classes' rows sum to 0."""
     count = problem.n_classes
     usual = matrix.diagonal().reshape(problem.shape).mean(axis=0) / count
     whole = matrix + np.kron(np.ones((count, count)), np.diag(usual))
-    whole[np.diag_indices_from(whole)] += np.tile(problem.stiffness, count)
+    whole[np.diag_indices_from(whole)] += np.tile(problem.stiffness * factors, count)
     return whole
 
 

@@ -58,3 +58,5 @@ class Steps:
     penalty_per_row: bool = False
     penalties: tuple[tuple[float, float], ...] = ()
     """Each λ and ℓ1 ratio that a search may choose, for the clean number of rows."""
+    against_the_rest: bool = False
+    """A class's weight may then be balanced while the other's stays as it is, as in liblinear."""

@@ -37,14 +37,14 @@ def _widened(question: Question, rows: int, limits: Limits) -> Limits:
     moves_probes = bool(changed_parts(question) & MOVE_PROBES)
     if not (question.tolerance or moves_probes):
         return limits
-    if not isinstance(question, BinaryQuestion):
-        return Limits()
     moves = ProbeMoves(question, rows, limits) if moves_probes else None
     exact = _Widened(question, limits, moves)
     if not question.tolerance:
         return exact
-    spread = stopping_spread(question, rows, exact) if takes_a_tolerance(question) else None
-    if spread is None:
+    if (
+        not takes_a_tolerance(question)
+        or (spread := stopping_spread(question, rows, exact)) is None
+    ):
         return Limits()
     slack = np.sqrt(spread.diagonal()[1:])
     return _Widened(question, limits, moves and ProbeMoves(question, rows, limits, slack), spread)
@@ -52,7 +52,7 @@ def _widened(question: Question, rows: int, limits: Limits) -> Limits:
 
 @dataclass(frozen=True)
 class _Widened(Limits):
-    question: BinaryQuestion
+    question: Question
     exact: Limits
     by_steps: ProbeMoves | None
     spread: Floats | None = None
@@ -76,7 +76,7 @@ class _Widened(Limits):
     @property
     def _along(self) -> tuple[Floats, float]:
         """The reference's direction, and the least that a minimiser has of it."""
-        vector = np.append(0.0, self.question.direction)
+        vector = self.question.directions.vectors[0]
         return vector, float(self.exact.least(Probes(vector[None], np.zeros(1)))[0])
 
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
@@ -85,8 +85,12 @@ class _Widened(Limits):
         moves[free], given_up = 0, float(weights[free].sum())
         if not moves.any():
             return given_up + self.exact.most_lost(probes, weights * ~free, wanted - given_up)
+        if self.question.several_classes or not isinstance(probes.vectors, np.ndarray):
+            moved = free | (moves > 0)
+            alone = super().most_lost(probes[moved], weights[moved])
+            return alone + self.exact.most_lost(probes, weights * ~moved, wanted - alone)
         vector, least = self._along
-        if least > 0 and isinstance(probes.vectors, np.ndarray):
+        if least > 0:
             # Each minimiser has vector·θ ≥ least, so this lowers every probe by at least its move.
             lowered = Probes(probes.vectors - np.outer(moves / least, vector), probes.outside)
             joint = given_up + self.exact.most_lost(lowered, weights * ~free, wanted - given_up)
@@ -99,6 +103,7 @@ class _Widened(Limits):
             return 90.0 if super().stays_positive(question.directions) else 180.0
         if self.spread is None:
             return self.exact.widest_turn(wanted)
+        assert isinstance(question, BinaryQuestion)
         least, image = self._along[1], question.metric_times(question.reference)
         if not least > 0:
             return 180.0

@@ -39,6 +39,7 @@ Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
 
 _MOST_DIMENSIONS = 2500
+_ABOUT_A_FIXED_ORIGIN = frozenset({Part.WEIGHTS, Part.SCALES, Part.FILLS, Part.LEVELS})
 _NO_PENALTY = "Without a penalty nothing is proved for this model. Set `regularization` above 0."
 _UNBOUNDED = (
     "With an unbounded loss, one row that may lie anywhere can outweigh all the others. Use the "
@@ -113,7 +114,7 @@ class ByRefits(Argument[Question]):
 class ByBalls(Argument[BinaryQuestion]):
     """Balls about the fit. It forms no matrix of columns by columns, so rows may be sparse."""
 
-    name = "balls"
+    name, allows_for = "balls", _ABOUT_A_FIXED_ORIGIN
 
     def takes(self, question: Question) -> bool:
         return isinstance(question, BinaryQuestion)
@@ -272,7 +273,7 @@ class _Multinomial(Argument[ClassQuestion]):
 class BySoftmaxRegion(_Multinomial):
     """As `region`, with an interval for each row and each pair of classes."""
 
-    name = "softmax_region"
+    name, allows_for = "softmax_region", _ABOUT_A_FIXED_ORIGIN
 
     def _obstacle(self, question: ClassQuestion) -> str | None:
         return softmax_region.obstacle(question)
@@ -285,6 +286,7 @@ class ByPairGaps(_Multinomial):
     """By duality, no pair's βⱼ − βₖ can turn by 90°. It bounds nothing else."""
 
     name, criterion_only = "pair_gaps", True
+    allows_for = frozenset({Part.WEIGHTS, Part.SCALES, Part.LEVELS})
 
     def _obstacle(self, question: ClassQuestion) -> str | None:
         if question.right_angle and has_gap(question):
@@ -298,7 +300,7 @@ class ByPairGaps(_Multinomial):
 class BySides(Argument[ClassQuestion]):
     """For one against the rest: each class has a proof of its own, as a model of two classes."""
 
-    name = "sides"
+    name, allows_for = "sides", _ABOUT_A_FIXED_ORIGIN | {Part.CENTRES}
     _OF_ONE: ClassVar = {argument.name: argument for argument in (ByCover(), ByRegion())}
 
     def takes(self, question: Question) -> bool:

@@ -12,6 +12,7 @@ from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.classes import pairs_of, probabilities, score_slopes
 from breakdown.proof.classes import region
+from breakdown.proof.classes.drift import ClassDrift
 from breakdown.proof.classes.gap import PairGaps
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
 from breakdown.proof.classes.region import SoftmaxRegion
@@ -66,11 +67,15 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
     problem = question.problem
     box = np.zeros((problem.n_distinct, problem.n_classes, problem.n_classes))
     pairs = pairs_of(problem.n_classes)
+    try:
+        drift = ClassDrift(question, m)
+    except InvalidProof:
+        return None
     for step in range(_STEPS_TO_CLOSE):
         if budget.expired() or np.median(box) > _HOPELESS:
             return None
         try:
-            tried = SoftmaxRegion(question, m, box)
+            tried = SoftmaxRegion(drift, box)
         except InvalidProof:
             return None
         if tried.closes:
@@ -102,7 +107,14 @@ class Gaps(Search[ClassQuestion]):
                 return
             splits.append(as_stored(split))
         hints = {"splits": packed(np.array(splits))}
-        yield lambda m: Found(PairGaps(question, m, np.array(splits)), hints.copy)
+
+        def attempt(m: int) -> Found | None:
+            try:
+                return Found(PairGaps(question, m, np.array(splits)), hints.copy)
+            except InvalidProof:
+                return None
+
+        yield attempt
 
 
 def _splits_of(question: ClassQuestion) -> Iterator[Floats]:

@@ -163,9 +163,10 @@ class Balls(Search[BinaryQuestion]):
             return
 
         def attempt(rivals: int, m: int) -> Found | None:
-            if m >= question.most_provable:
+            try:
+                limits = BallLimits(setting, m, rivals)
+            except InvalidProof:
                 return None
-            limits = BallLimits(setting, m, rivals)
             hints = {"products": setting.products, "rivals": rivals}
             return Found(limits, hints.copy) if limits.bounded else None
 

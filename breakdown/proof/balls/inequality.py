@@ -8,10 +8,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.model.hessian import smooth_curvatures
 from breakdown.model.losses import Loss
 from breakdown.model.sparse import SparseProblem
+from breakdown.proof.balls.drift import BallDrift
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.binary import BinaryQuestion, signed_rows
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
@@ -84,6 +85,9 @@ class Tangents:
     def at(cls, loss: Loss, margins: Floats) -> "Tangents":
         column = np.maximum(margins, max(_LEAST_MARGIN, loss.exact_from))[:, None]
         return cls(loss, column, loss.slope(column), loss.curvature(column))
+
+    def of(self, rows: Ints) -> "Tangents":
+        return Tangents(self.loss, self.margins[rows], self.slopes[rows], self.curvatures[rows])
 
     def lines(self, aims: Floats, origins: Floats) -> tuple[Floats, Floats]:
         """s and ω, such that g(u) ≥ ω + s·(u − origin). `aims` has a column for each rival."""
@@ -186,15 +190,18 @@ class Balls:
 class Inequality:
     """For m bad rows. `share` of the penalty's curvature pays for their slopes."""
 
-    def __init__(self, setting: Setting, m: int, share: float) -> None:
+    def __init__(self, setting: Setting, m: int, drift: BallDrift, share: float) -> None:
         question, problem = setting.question, setting.problem
         self.problem, fit, n = problem, question.fit, problem.n_rows
         self.question, self.m, self.fit, self._share = question, m, fit.theta, share
         self._effect, self._overlaps = effect_of(question), setting.overlaps.of(m)[:, None]
         self._margins = problem.margins(fit.theta)[:, None]
-        self._weights = n * problem.weights[:, None]
+        self._drift, labels = drift, problem.labels[:, None]
+        self._weights = n * problem.weights[:, None] * drift.factors[labels]
         self._other_weights = question.weights_as(-problem.signs)[:, None]
-        self._price = 1 / (4 * share * 2 * n * problem.ridge)
+        self._other_weights *= drift.factors[1 - labels]
+        self._spreads = drift.spreads[labels], drift.spreads[1 - labels]
+        self._price = 1 / (4 * share * 2 * n * problem.ridge * drift.least_penalty)
         self.clean = Tangents.at(problem.loss, self._margins[:, 0])
         if problem.loss.has_corner:
             slopes = self.clean.slopes
@@ -207,7 +214,7 @@ class Inequality:
         if self._effect.adds_point and problem.loss.lipschitz:
             still = np.zeros((len(self.fit), 1))
             by_regret = self.balls(still).rooms[0]
-            self._point_slope = m * max(question.class_weights) * -problem.loss.slope_range[0]
+            self._point_slope = m * drift.heaviest * -problem.loss.slope_range[0]
             self._point_slope *= bool(self.balls(still).rooms[0] < by_regret)
 
     def _cheapest_tangents(self) -> Tangents:
@@ -223,14 +230,12 @@ class Inequality:
 
     def balls(self, shifts: Floats) -> Balls:
         """One for each column of `shifts`, whose rival is the fit less that column."""
-        problem, effect = self.problem, self._effect
-        stiffness, signs = problem.n_rows * problem.stiffness, problem.signs[:, None]
+        problem, drift = self.problem, self._drift
+        stiffness, signs = drift.stiffness, problem.signs[:, None]
         if np.nan_to_num(shifts[0]).any() and not problem.has_intercept:
             raise InvalidProof("A rival has an intercept, and the model has none.")
         aims = self._margins - signs * (shifts[0] + problem.features @ shifts[1:])
-        slopes, heights = self.clean.lines(aims, self._margins)
-        slopes *= self._weights
-        heights *= self._weights
+        slopes, heights, doubts = self._weighted_lines(aims, shifts)
         normals = problem.weighted_sum(signs * slopes)
         normals += stiffness[:, None] * (self.fit[:, None] + shifts)
         rooms = -heights.sum(axis=0) - (stiffness * self.fit) @ shifts
@@ -240,29 +245,57 @@ class Inequality:
             ROUNDING * steepness.sum(axis=0),
             ROUNDING * (problem.lengths @ steepness),
         )
+        allowance = drift.allowance(slopes, heights, doubts, self.fit, shifts)
 
-        gains, changes = (np.zeros((1, shifts.shape[1])),) * 2
-        if not effect.keeps:
-            gains, changes = heights, slopes
-        if self._flipped is not None:
-            slopes, heights = self._flipped.lines(-aims, -self._margins)
-            gains = gains - self._other_weights * heights
-            changes = changes + self._other_weights * slopes
+        gains, changes = self._of_bad_rows(aims, slopes, heights)
         price, squares = np.full(1, self._price), self._overlaps[: len(changes)] * changes**2
-        intercept_slopes = intercept_slopes + self._worst(np.abs(changes)) + self._point_slope
+        intercept_slopes = intercept_slopes + self._worst(changes) + self._point_slope
+        intercept_slopes += allowance.intercept_slope
+        others = allowance.length
         if self._point_slope:
-            # The rows and the points share the curvature in proportion to their lengths.
-            middle, radius = self.question.point_ball
-            points = self._point_slope * (float(np.linalg.norm(middle)) + radius)
-            rows = np.sqrt(self._worst(squares)) + ROUNDING * points + 1e-150
-            added = price * points * (points + rows) + self._point_slope * self._reach(shifts)
-            price = price * (points + rows) / rows
+            middle, radius = self._point_ball
+            others = others + self._point_slope * (float(np.linalg.norm(middle)) + radius)
+            added = self._point_slope * self._reach(shifts)
         else:
             added = self._regret_of_points(shifts)
-        added += self._worst(gains + price * squares)
+        if others.any():
+            # The rows and the rest share the curvature in proportion to their lengths.
+            rows = np.sqrt(self._worst(squares)) + ROUNDING * others + 1e-150
+            added += price * others * (others + rows)
+            price = price * (others + rows) / rows
+        added += self._worst(gains + price * squares) + allowance.room
         rooms += added + ROUNDING * (sizes + added)
-        rest = (1 - self._share) * stiffness[1]
+        rest = (1 - self._share) * problem.n_rows * problem.stiffness[1] * drift.least_penalty
         return Balls(self.fit, rest, stiffness[0], normals, intercept_slopes, rooms, errors)
+
+    def _weighted_lines(self, aims: Floats, shifts: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each clean row's slope and height, and the doubt of each moved row's slope."""
+        slopes, heights = self.clean.lines(aims, self._margins)
+        moved, doubts = self._drift.moved, slopes[:0]
+        if len(moved):
+            tangents, rivals = self.clean.of(moved), self.fit[:, None] - shifts
+            slopes[moved], heights[moved], doubts = self._drift.moved_lines(
+                lambda by: tangents.lines(aims[moved] + by, self._margins[moved]), self.fit, rivals
+            )
+        slopes *= self._weights
+        heights *= self._weights
+        return slopes, heights, doubts * self._weights[moved]
+
+    def _of_bad_rows(self, aims: Floats, slopes: Floats, heights: Floats) -> tuple[Floats, Floats]:
+        """For each row that goes bad, the most that it takes from the constants, and of |w|."""
+        if self._effect.keeps:
+            return (np.zeros((1, aims.shape[1])),) * 2
+        terms, gains, changes = [(slopes, heights)], heights, slopes
+        if self._flipped is not None:
+            lines = self._flipped.lines(-aims, -self._margins)
+            terms.append((self._other_weights * lines[0], self._other_weights * lines[1]))
+            gains, changes = gains - terms[1][1], changes + terms[1][0]
+        changes = np.abs(changes)
+        if self._drift.spreads.any():
+            for spreads, (own_slopes, own_heights) in zip(self._spreads, terms, strict=False):
+                gains = gains + spreads * np.abs(own_heights)
+                changes += spreads * np.abs(own_slopes)
+        return gains, changes
 
     def _worst(self, gains: Floats) -> Floats:
         """For each column, the most that the bad rows gain."""
@@ -275,15 +308,22 @@ class Inequality:
         change = self.clean.slopes - self.problem.loss.slope(np.copysign(1e-300, self._margins))
         sure = np.abs(self._margins) - ROUNDING * self._reach_of_rows()
         rises = np.maximum(sure, 0) * (np.sign(self._margins) * change - ROUNDING)
-        return np.maximum(self._weights * rises, 0)[:, 0]
+        # A moved row's score is not that of its probe.
+        rises[self._drift.moved] = 0
+        return np.maximum(self._weights * (1 - self._spreads[0]) * rises, 0)[:, 0]
 
     def _reach_of_rows(self) -> Floats:
         lengths = self.problem.lengths[:, None]
         return abs(self.fit[0]) + lengths * float(np.linalg.norm(self.fit[1:]))
 
+    @property
+    def _point_ball(self) -> tuple[Floats, float]:
+        middle, radius = self.question.point_ball
+        return middle, radius + self._drift.point_move
+
     def _reach(self, thetas: Floats) -> Floats:
         """The largest size of each column's score at a point that a bad row may take."""
-        middle, radius = self.question.point_ball
+        middle, radius = self._point_ball
         return np.abs(thetas[0] + middle @ thetas[1:]) + radius * np.linalg.norm(thetas[1:], axis=0)
 
     def _regret_of_points(self, shifts: Floats) -> Floats:
@@ -291,4 +331,4 @@ class Inequality:
             return np.zeros(shifts.shape[1])
         # No loss's regret is greater at a margin than at minus its size.
         worst = self.problem.loss.regret(-self._reach(self.fit[:, None] - shifts))
-        return self.m * max(self.question.class_weights) * worst
+        return self.m * self._drift.heaviest * worst

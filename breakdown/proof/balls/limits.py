@@ -14,6 +14,7 @@ from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import SparseHessian
+from breakdown.proof.balls.drift import BallDrift
 from breakdown.proof.balls.inequality import Inequality, Interval, Setting
 from breakdown.proof.balls.overlaps import keys_of, lost_within_ball, most_bought, training_rows_of
 from breakdown.proof.binary import BinaryQuestion, SparseProbes
@@ -48,6 +49,7 @@ class BallLimits(Limits):
         self._question, self._problem = setting.question, setting.problem
         self._still = np.zeros((self._problem.dimension + 1, 1))
         self._known: dict[bytes, float] = {}
+        self._drift = BallDrift(self._question, self._problem, m)
         self._of_rows = self._inequality(_FOR_THE_ROWS)
         self._hessian = SparseHessian(self._problem, self._of_rows.clean.curvatures[:, 0])
         self._lift = self._solved(np.eye(len(self._still), 1))
@@ -57,7 +59,7 @@ class BallLimits(Limits):
         """Bounds ‖β − β̂‖."""
 
     def _inequality(self, share: float) -> Inequality:
-        return Inequality(self._setting, self._m, share)
+        return Inequality(self._setting, self._m, self._drift, share)
 
     @cached_property
     def _of_probes(self) -> Inequality:

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import entr, expit
 
 from breakdown.arrays import Bools, Floats
-from breakdown.model.classes import pair_normals, probabilities, score_slopes
+from breakdown.model.classes import ClassProblem, pair_normals, probabilities, score_slopes
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.classes.drift import ClassDrift
 from breakdown.proof.classes.question import ClassLimits, ClassQuestion
 from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
@@ -27,6 +28,12 @@ def has_gap(question: ClassQuestion) -> bool:
     return problem.multinomial and ridged and not question.reaches_anywhere
 
 
+def _reweighted(problem: ClassProblem, factors: Floats) -> ClassProblem:
+    if np.all(factors == 1):
+        return problem
+    return problem.changed(class_weights=problem.class_weights * factors[:, None])
+
+
 class PairGaps(ClassLimits):
     def __init__(self, question: ClassQuestion, rows: int, splits: Floats) -> None:
         """`splits` has a θⱼ − θₖ for each pair, by which its rows share their dual between them."""
@@ -35,6 +42,11 @@ class PairGaps(ClassLimits):
         if not (has_gap(question) and 0 <= rows < question.most_provable):
             raise InvalidProof("The gap is for another question.")
         self.rows, self.splits = rows, splits.reshape(pair_normals(self.theta).shape)
+        self.drift = drift = ClassDrift(question, rows)
+        if not drift.scales.low.min() > 0:
+            raise InvalidProof("So many bad rows can leave a column with no penalty.")
+        # No loss is negative, so the floor takes the lightest weights and the least penalties.
+        self.lightest = _reweighted(problem, drift.factors.low)
         self.removed = 0 if self.effect.keeps else rows
         self.chances, self.members = (
             probabilities(problem, self.theta),
@@ -43,7 +55,7 @@ class PairGaps(ClassLimits):
         # An intercept that is not free is one more coefficient. A free one needs balanced duals.
         self.free = problem.intercept_scaling == math.inf
         constant = np.full(problem.n_distinct, 0 if self.free else problem.intercept_scaling)
-        self.features = np.column_stack([constant, problem.features])
+        self.features = np.column_stack([constant, problem.features]) / drift.scales.low
         shares = problem.row_shares
         means = [np.average(self.features[of], 0, shares[of]) for of in self.members]
         self.means = np.array(means) * self.free
@@ -68,11 +80,13 @@ class PairGaps(ClassLimits):
     @cached_property
     def _rivals(self) -> list[tuple[float, Floats]]:
         """Each one's objective with any new points, and what each row adds to it by going bad."""
-        problem, found = self.question.problem, []
+        problem, found = _reweighted(self.question.problem, self.drift.factors.high), []
+        more_ridge = problem.stiffness * (self.drift.scales.high**2 - 1)
         own = np.arange(problem.n_distinct), problem.labels
         for share in _RIVALS:
             losses = problem.losses(problem.scores(theta := share * self.theta))
             kept, value = losses[own], problem.n_rows * problem.objective(theta)
+            value += float((more_ridge * theta**2).sum()) / 2
             if self.effect.adds_point:
                 worst = np.logaddexp(0, self.question.point_odds(theta))
                 value += self.rows * float((problem.class_weights[:, 1] * worst).max())
@@ -93,7 +107,7 @@ class PairGaps(ClassLimits):
         return np.array([self._along(*pair, normal, split) for pair, normal, split in each])
 
     def _along(self, j: int, k: int, normal: Floats, split: Floats) -> float:
-        problem, duals = self.question.problem, self.chances.copy()
+        problem, duals = self.lightest, self.chances.copy()
         of_pair, ridge = self.members[j] | self.members[k], problem.stiffness[1]
         shared, leads = duals[of_pair, j] + duals[of_pair, k], problem.design[of_pair] @ split
         duals[of_pair, j], duals[of_pair, k] = shared * expit(leads), shared * expit(-leads)
@@ -102,7 +116,9 @@ class PairGaps(ClassLimits):
             problem.row_weights * entr(duals).sum(axis=1),
         )
 
-        unit = np.append(0, normal) / (np.linalg.norm(normal) + 1e-300)
+        scaled = normal / self.drift.scales.low[1:]
+        length = np.linalg.norm(scaled) + 1e-300
+        unit, stretch = np.append(0, scaled) / length, length / (np.linalg.norm(normal) + 1e-300)
         gradient = slopes.T @ self.features
         multiplier = float((gradient[k] - gradient[j]) @ unit) / 2
         gradient[[j, k]] += multiplier * np.outer([1, -1], unit)
@@ -128,4 +144,5 @@ class PairGaps(ClassLimits):
         floor = kept * float(entropies.sum()) * (1 - ROUNDING) - kept**2 * squares * (1 + ROUNDING)
         taken = kept * entropies + kept**2 * linear
         ceiling = min(value + self._worst(taken + added) for value, added in self._rivals)
-        return (floor - ceiling * (1 + ROUNDING) - ROUNDING * problem.n_rows) / (kept * multiplier)
+        gap = floor - ceiling * (1 + ROUNDING) - ROUNDING * problem.n_rows
+        return float(stretch * gap / (kept * multiplier))

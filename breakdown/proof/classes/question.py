@@ -98,7 +98,7 @@ class ClassQuestion(Question):
             criterion=Angle(),
             contamination=self.contamination,
             levels=self.levels,
-            steps=self.steps,
+            steps=self.steps and replace(self.steps, against_the_rest=True),
         )
 
     def vectors_at(self, inputs: Floats) -> Floats:
@@ -166,9 +166,9 @@ class ClassQuestion(Question):
         """A model is trained on the classes that it sees, so every class must keep a row."""
         return bool(np.bincount(labels, minlength=self.problem.n_classes).all())
 
-    def point_odds(self, theta: Floats) -> Floats:
+    def point_odds(self, theta: Floats, farther: float = 0.0) -> Floats:
         """For each class, at least the log odds against it at any point that a bad row may take."""
-        middle, radius = self.point_ball
+        middle, radius = self.point_ball[0], self.point_ball[1] + farther
         gaps = theta[None] - theta[:, None]
         highest = gaps @ np.append(1, middle) + radius * np.linalg.norm(gaps[..., 1:], axis=2)
         np.fill_diagonal(highest, -np.inf)

@@ -5,7 +5,7 @@ tⱼ − tₖ ≤ box[j, k], which is symmetric here.
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -14,10 +14,12 @@ from scipy.special import exprel, log_softmax, wrightomega
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.classes import centred, gradient, pair_matrix, pairs_of, stiffened
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.classes.drift import ClassDrift
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
 from breakdown.proof.classes.question import ClassLimits, ClassQuestion
 from breakdown.proof.geometry import Inequality
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.statistics import Range
 
 _NODES = (0.0, 0.15, 0.45, 1.0)
 _LARGEST_GAP = 600.0
@@ -92,9 +94,10 @@ class SoftmaxRegion(ClassLimits):
     """What follows if no difference of two of a row's scores moves by more than its entry of
     `box`. It is true of every minimiser only if it `closes`."""
 
-    def __init__(self, question: ClassQuestion, rows: int, box: Floats) -> None:
+    def __init__(self, drift: ClassDrift, box: Floats) -> None:
+        question, rows = drift.question, drift.rows
         super().__init__(question)
-        problem, self.theta = question.problem, centred(question.fit.theta)
+        problem, self.theta, self.drift = question.problem, drift.theta, drift
         if reason := obstacle(question):
             raise InvalidProof(reason)
         if not (problem.multinomial and 0 <= rows < question.most_provable and box.min() >= 0):
@@ -104,8 +107,10 @@ class SoftmaxRegion(ClassLimits):
         scores = problem.scores(self.theta)
         self.log_chances = log_softmax(scores, axis=1)
         self.chances, self.lent = np.exp(self.log_chances), least_weights(scores, box)
+        self.lent *= drift.factors.low[problem.labels, None, None]
 
-        matrix = stiffened(problem, pair_matrix(problem, lambda j, k: self.lent[:, j, k]))
+        matrix = pair_matrix(problem, lambda j, k: self.lent[:, j, k])
+        matrix = stiffened(problem, matrix, drift.scales.low**2)
         matrix[np.diag_indices_from(matrix)] *= 1 - ROUNDING
         ellipsoid = Inequality(matrix, np.zeros(len(matrix)), 1).ellipsoid()
         if ellipsoid is None:
@@ -114,8 +119,11 @@ class SoftmaxRegion(ClassLimits):
         """Of the unit ellipsoid. A linear function's reach on it is the length of a·axes."""
         self.residual = np.abs(gradient(problem, self.theta, self.chances)).ravel()
         """At least the size of each entry of the fit's own gradient."""
-        self.residual += gradient_rounding(problem, self.theta, self.chances).ravel()
+        rounding = gradient_rounding(problem, self.theta, self.chances).ravel()
+        self.residual += rounding * (1 + drift.most_change)
+        self.fill_slip = self._fill_slip() if len(drift.moved.rows) else 0.0
         self.slip = float(self.residual @ np.sqrt(squared_lengths(self.axes)))
+        self.step_slip = drift.longest(self.axes) + self.fill_slip
         self.radius = self.radius_within(box)
 
     @cached_property
@@ -141,17 +149,55 @@ class SoftmaxRegion(ClassLimits):
     def _lengths(self, vectors: Floats, pair: tuple[int, int]) -> Floats:
         return np.sqrt(np.einsum("ij,ij->i", vectors @ self._spreads[pair], vectors)) * _PADDING
 
+    def _box_of(self, vectors: Floats) -> Floats:
+        found = np.zeros((len(vectors), *self._others.shape))
+        for j, k in combinations(range(len(self.theta)), 2):
+            found[:, j, k] = found[:, k, j] = self._lengths(vectors, (j, k))
+        return found
+
     @cached_property
     def leverages(self) -> Floats:
         """The box that the unit ellipsoid gives."""
-        found = np.zeros_like(self.box)
-        for j, k in combinations(range(len(self.theta)), 2):
-            found[:, j, k] = found[:, k, j] = self._lengths(self.question.problem.design, (j, k))
-        return found
+        return self._box_of(self.question.problem.design)
+
+    def _fill_slip(self) -> float:
+        """The most that r·d is on the unit ellipsoid, where moved cells add r to the gradient.
+
+        It supposes the largest ellipsoid within the box. If the box `closes`, so does that.
+        """
+        problem, drift, (rows, columns, moves) = self.question.problem, self.drift, self.drift.moved
+        supposed = (self.box / (self.leverages + 1e-100))[:, self._others].min()
+        of_rows, log_chances = self.leverages[rows], self.log_chances[rows]
+        of_columns = self._box_of(np.eye(problem.shape[1])[columns + 1])
+        at_fit = self.theta.T[columns + 1]
+        coefficients = np.abs(at_fit[:, :, None] - at_fit[:, None]) + supposed * of_columns
+        shifts = np.tensordot(moves, coefficients, 1)
+        # log pₗ lies below its tangent.
+        rises = np.einsum("ilk,ik->il", supposed * of_rows + shifts, np.exp(log_chances))
+        chances = np.exp(np.minimum(log_chances + rises, 0))
+        curvatures = np.minimum(chances[:, :, None] * chances[:, None], 0.25)
+        labels = problem.labels[rows]
+        own_moves = np.einsum("ij,jil->il", moves, of_columns[:, labels])
+        each = (curvatures * shifts * of_rows).sum(axis=(1, 2)) / 2
+        each += np.minimum((chances * own_moves).sum(axis=1), own_moves.max(axis=1))
+        return float(drift.weights.high[labels] * problem.row_shares[rows] @ each) * _PADDING
 
     @property
     def closes(self) -> bool:
         return bool(np.all((self.radius * self.leverages < self.box)[:, self._others]))
+
+    @cached_property
+    def own_weights(self) -> Range:
+        """Of a copy of each row, as a column."""
+        problem = self.question.problem
+        shares = problem.copy_shares
+        return Range(*((end[problem.labels] * shares)[:, None] for end in self.drift.weights))
+
+    @cached_property
+    def new_weights(self) -> Range:
+        """Of that copy once it has gone bad, with a column for each new label."""
+        shares = self.question.problem.copy_shares * self.effect.flips
+        return Range(*(np.outer(shares, end) for end in self.drift.weights))
 
     def pushes(self, box: Floats) -> Floats:
         """For each row, the most that t·f can be, where f is what going bad takes off its slope."""
@@ -160,18 +206,17 @@ class SoftmaxRegion(ClassLimits):
     def _gains(self, box: Floats) -> tuple[Floats, Floats]:
         """For a copy of each row and each new label: t·f, and that less what it was to lend."""
         problem = self.question.problem
-        weights = problem.class_weights[:, 1]
-        own = (weights[problem.labels] * problem.copy_shares)[:, None]
-        new = np.outer(problem.copy_shares, weights) * self.effect.flips
+        (least_own, own), (least_new, new) = self.own_weights, self.new_weights
         moves = box[np.arange(problem.n_distinct), problem.labels]
         # Σ p·|t| at the fit, and at most that anywhere in the box.
         at_fit = (self.chances * moves).sum(axis=1, keepdims=True)
         raised = np.exp(np.minimum(self.log_chances + box.max(axis=2), 0))
         anywhere = np.minimum((raised * moves).sum(axis=1), moves.max(axis=1))[:, None]
-        plain = new * moves + np.abs(own - new) * anywhere
+        plain = new * moves + np.maximum(own - least_new, new - least_own) * anywhere
         returned = (self.lent * box**2).sum(axis=(1, 2))[:, None] / 2
         # A row's slope vanishes once the model gives it its new label.
-        saturated = own * (at_fit + returned) + new * self._saturations
+        frozen = problem.class_weights[problem.labels, 1:] * problem.copy_shares[:, None]
+        saturated = own * at_fit + frozen * returned + new * self._saturations
         changes = self._others[problem.labels] * (not self.effect.keeps)
         return plain * changes, np.minimum(plain, saturated) * changes
 
@@ -185,15 +230,16 @@ class SoftmaxRegion(ClassLimits):
         """The most that t·f is at a new point, whatever t is."""
         if not self.effect.adds_point:
             return 0.0
-        odds = self.question.point_odds(self.theta)
-        return float((self.question.problem.class_weights[:, 1] * wrightomega(odds - 1)).max())
+        odds = self.question.point_odds(self.theta, self.drift.point_move)
+        return float((self.drift.weights.high * wrightomega(odds - 1)).max())
 
     def radius_within(self, box: Floats) -> float:
         """For `box`, or for a smaller one that is known to hold."""
         gains = self._gains(box)[1].max(axis=1)
         energy = float(self.question.suspects.worst_sum(gains, self.rows))
         energy += self.rows * self.point_push
-        return (math.sqrt(energy) + self.slip) * _PADDING
+        half = self.step_slip / 2
+        return (math.sqrt(energy + half**2) + half + self.slip) * _PADDING
 
     def _levels(self, vectors: Floats, plus: Ints, minus: Ints | None) -> Floats:
         weights = self.theta[plus] - (0 if minus is None else self.theta[minus])
@@ -248,7 +294,7 @@ def checked_region(question: ClassQuestion, rows: int, halves: Floats) -> Softma
     """Raises `InvalidProof` unless it holds every minimiser after up to `rows` bad rows."""
     problem = question.problem
     box = unfolded(halves.reshape(problem.n_distinct, -1), problem.n_classes)
-    region = SoftmaxRegion(question, rows, box)
+    region = SoftmaxRegion(ClassDrift(question, rows), box)
     if not region.closes:
         raise InvalidProof("The intervals do not prove themselves.")
     return region
@@ -259,13 +305,19 @@ class Directions:
 
     def __init__(self, region: SoftmaxRegion) -> None:
         self.region, problem, box = region, region.question.problem, region.box
-        low, high = np.sqrt(region.lent), np.sqrt(most_weights(region.log_chances, box))
-        self.hessian = stiffened(problem, pair_matrix(problem, lambda j, k: (low * high)[:, j, k]))
+        (least, most), heaviest = region.drift.scales, region.drift.factors.high[problem.labels]
+        low = np.sqrt(region.lent)
+        high = np.sqrt(most_weights(region.log_chances, box) * heaviest[:, None, None])
+        usual = pair_matrix(problem, lambda j, k: (low * high)[:, j, k])
+        self.hessian = stiffened(problem, usual, least * most)
         self.inverse = np.linalg.inv(self.hessian)
         self.mismatch = pair_matrix(problem, lambda j, k: (high[:, j, k] - low[:, j, k]) ** 2)
-        self.mismatch[np.diag_indices_from(self.mismatch)] *= 1 + ROUNDING
+        diagonal = np.diag_indices_from(self.mismatch)
+        self.mismatch[diagonal] += np.tile(problem.stiffness * (most - least) ** 2, len(box[0]))
+        self.mismatch[diagonal] *= 1 + ROUNDING
         pushes = float(region.question.suspects.worst_sum(region.pushes(box), region.rows))
-        self.energy = pushes + region.rows * region.point_push + region.slip * region.radius
+        self.energy = pushes + region.rows * region.point_push
+        self.energy += (region.slip + region.step_slip) * region.radius
         widest = box.max(axis=2)
         self.chances = [
             np.exp(np.minimum(region.log_chances + side * widest, 0)).T for side in (-1, 1)
@@ -280,9 +332,12 @@ class Directions:
         remainder = np.sqrt(np.abs(np.einsum("ij,ij->i", v @ self.mismatch, v)) * self.energy)
         # What the solve and the rounding in the Hessian leave of a, and the fit's own error.
         sizes = np.sqrt(self.hessian.diagonal())
-        left = np.abs(flat - v @ self.hessian) + 1e-13 * np.outer(np.abs(v) @ sizes, sizes)
+        images = v @ self.hessian
+        left = np.abs(flat - images) + 1e-13 * np.outer(np.abs(v) @ sizes, sizes)
         errors = region.radius * left @ self.stretches
-        errors += np.abs(v) @ region.residual
+        errors += np.abs(v) @ region.residual + region.drift.most_fall(v)
+        if region.fill_slip:
+            errors += region.fill_slip * np.sqrt(np.abs(np.einsum("ij,ij->i", images, v)))
         return self._of_rows(steps) + region.rows * self._of_point(steps) + remainder + errors
 
     def _of_rows(self, steps: Floats) -> Floats:
@@ -294,11 +349,14 @@ class Directions:
             len(steps), problem.n_classes, -1
         )
         moves -= moves[:, problem.labels, np.arange(problem.n_distinct)][:, None]
-        new = problem.class_weights[:, 1:] * problem.copy_shares * region.effect.flips
-        gains, lost = new * moves, problem.row_weights / problem.row_copies - new
-        if lost.any():
-            most, least = self._most_mean(moves), -self._most_mean(-moves)
-            gains += np.maximum(lost * most[:, None], lost * least[:, None])
+        (least_own, own), (least_new, new) = region.own_weights, region.new_weights
+        gains, losses = new.T * moves, [(own - new).T]
+        if region.drift.most_change:
+            gains = np.maximum(gains, least_new.T * moves)
+            losses = [(own - least_new).T, (least_own - new).T]
+        if np.any(losses):
+            means = self._most_mean(moves), -self._most_mean(-moves)
+            gains += reduce(np.maximum, (lost * mean[:, None] for lost in losses for mean in means))
         return region.question.suspects.worst_sum(gains.max(axis=1), region.rows)
 
     def _most_mean(self, moves: Floats) -> Floats:
@@ -308,11 +366,11 @@ class Directions:
 
     def _of_point(self, steps: Floats) -> Floats:
         """A new point's v·f is at most its weight times the range of its v·z over the classes."""
-        question = self.region.question
+        question, drift = self.region.question, self.region.drift
         if not self.region.effect.adds_point:
             return np.zeros(len(steps))
         middle, radius = question.point_ball
         middle = np.append(question.problem.intercept_scaling > 0, middle)
         gaps = steps[:, :, None] - steps[:, None]
-        ranges = gaps @ middle + radius * np.linalg.norm(gaps[..., 1:], axis=3)
-        return (ranges * question.problem.class_weights[:, 1:]).max(axis=(1, 2))
+        ranges = gaps @ middle + (radius + drift.point_move) * np.linalg.norm(gaps[..., 1:], axis=3)
+        return (ranges * drift.weights.high[:, None]).max(axis=(1, 2))

@@ -80,7 +80,7 @@ class Sites:
     def _class_totals(self) -> Floats | None:
         """If balanced weights are charged by row. It narrows their `rest` to what that leaves."""
         question, steps = self.question, self.question.steps
-        if not (steps and steps.balanced) or steps.penalty_per_row:
+        if not (steps and steps.balanced) or steps.penalty_per_row or steps.against_the_rest:
             return None
         masses, problem = balanced_masses(question), question.problem
         totals = np.bincount(problem.labels, masses * problem.row_copies, 2).astype(float)

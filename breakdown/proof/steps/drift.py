@@ -11,7 +11,7 @@ covers the frozen problem, on which the witnesses are found.
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,7 @@ from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
+from breakdown.proof.steps.fills import missing_among
 from breakdown.proof.steps.statistics import Range, column_ranges
 
 
@@ -71,6 +72,9 @@ def step_obstacle(question: Question, allowed: Collection[Part]) -> str | None:
     if not problem.regularization:
         # Nothing then holds a new level's coefficient.
         allowed = {*allowed} - {Part.LEVELS}
+    if question.several_classes and not problem.has_intercept:
+        # Its probes do not tell a row's score from a sum of coefficients.
+        allowed = {*allowed} - {Part.FILLS, Part.LEVELS, Part.CENTRES}
     if not (problem.free_intercept and problem.loss.lipschitz and problem.ridge):
         allowed = {*allowed} - {Part.BASELINES}
     left = " and ".join(part.value for part in Part if part in changed and part not in allowed)
@@ -80,6 +84,38 @@ def step_obstacle(question: Question, allowed: Collection[Part]) -> str | None:
 def drift_of(question: Question, m: int) -> Drift:
     """Raises `InvalidProof` if so many bad rows can leave a step nothing to work on."""
     return Drift(_class_factors(question, m), *column_ranges(question, m))
+
+
+def penalty_scales(question: Question, drift: Drift) -> Range:
+    """s for each of the space's coordinates, which are the inputs wherever it matters."""
+    if Part.SCALES in changed_parts(question):
+        return drift.scales
+    return Range(*np.ones((2, question.problem.dimension)))
+
+
+class MovedCells(NamedTuple):
+    rows: Ints
+    columns: Ints
+    moves: Floats
+    """How far each of those clean rows may go in each of those inputs."""
+
+
+def moved_cells(question: Question, drift: Drift) -> MovedCells:
+    """Raises `InvalidProof` if a fill can go anywhere."""
+    imputers, farthest = question.steps.imputers if question.steps else (), drift.fills.farthest
+    imputers = tuple(one for one in imputers if farthest[one.column])
+    columns = np.array([one.column for one in imputers], np.int64)
+    if not np.isfinite(farthest[columns]).all():
+        raise InvalidProof("So many bad rows leave an imputed value unbounded.")
+    moves = np.zeros((question.problem.n_distinct, len(columns)))
+    for place, one in enumerate(imputers):
+        cells = (
+            _flat(question.problem.features[:, [one.column]]) + question.space.origin[one.column]
+        )
+        lacking = missing_among(question, one, cells) & (one.missing != 0)
+        moves[lacking, place] = farthest[one.column]
+    rows = np.flatnonzero(moves.any(axis=1))
+    return MovedCells(rows, columns, moves[rows])
 
 
 def balanced_masses(question: Question) -> Floats:

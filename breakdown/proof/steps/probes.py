@@ -14,8 +14,8 @@ from scipy import sparse
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.steps import Part
-from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.question import Question
 from breakdown.proof.steps.drift import baseline_shifts, changed_parts, drift_of, level_jumps
 from breakdown.proof.steps.fills import missing_among
 
@@ -24,7 +24,7 @@ MOVE_PROBES = frozenset({Part.FILLS, Part.LEVELS, Part.CENTRES})
 
 class ProbeMoves:
     def __init__(
-        self, question: BinaryQuestion, rows: int, limits: Limits, slack: Floats | float = 0.0
+        self, question: Question, rows: int, limits: Limits, slack: Floats | float = 0.0
     ) -> None:
         """The trained model's coefficients are within `slack` of a minimiser's."""
         self.question, self.limits, self.slack = question, limits, slack
@@ -46,14 +46,19 @@ class ProbeMoves:
 
     @cached_property
     def _sizes(self) -> Floats:
-        """The most that each coefficient is in size, of those that a move is multiplied by."""
+        """The most that each coefficient is in size, of those that a move is multiplied by.
+
+        With several classes, it also bounds the difference of any two of a column's.
+        """
         needed = self.drift.fills.farthest + self._shifts > 0
         for one in self.steps.categories if Part.BASELINES in self.parts else ():
             needed[one.columns] |= one.drops_one
         sizes = np.zeros(len(needed))
         if needed.any():
             own = self.question.coefficients_at(np.flatnonzero(needed).tolist())
-            sizes[needed] = -np.minimum(self.limits.least(own), self.limits.least(-own))
+            falls = [-self.limits.least(each).reshape(-1, needed.sum()) for each in (own, -own)]
+            combined = np.add if self.question.several_classes else np.maximum
+            sizes[needed] = combined(*np.max(falls, axis=1, initial=0))
         return sizes + self.slack * needed
 
     def of(self, probes: Probes) -> Floats:
@@ -81,7 +86,7 @@ class ProbeMoves:
         return moves
 
 
-def _level_test(question: BinaryQuestion, columns: Ints) -> Callable[[Any, Floats], Bools]:
+def _level_test(question: Question, columns: Ints) -> Callable[[Any, Floats], Bools]:
     """Which of some scores, with their multiples, are of rows at one of a category's levels."""
     lowest = np.ravel(_dense(question.problem.features[:, columns].min(axis=0)))
     if len(columns) == 1:
