@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.refits import FailedTraining, RandomDraws
-from breakdown.reports.blocks import Block, Finding, Folded, Section, Text
+from breakdown.reports.blocks import Block, Finding, Folded, Grid, Section, Text
 from breakdown.reports.sections import bad_row_blocks
+from breakdown.reports.tables import chance_notes, chance_table
 from breakdown.reports.wording import floor_share, share
 from breakdown.wording import counted
 
@@ -26,13 +29,26 @@ def random_findings(random: RandomDraws | None, metric: str, title: str) -> list
     return [Finding("random", f"{title[0].upper()}{title[1:]} of {share(figures.worst)}", meaning)]
 
 
+def chance_blocks(
+    request: BreakdownRequest | GuaranteeRequest,
+    result: BreakdownResult | GuaranteeResult,
+    dataset: Dataset | None,
+) -> list[Block]:
+    if not (table := chance_table(request, result, dataset)):
+        return []
+    return [Grid(table[0], table[1:], " ".join(chance_notes(result)))]
+
+
 def failed_trainings(failures: Sequence[FailedTraining], dataset: Dataset | None) -> Section:
+    """The first set of each cause."""
+    firsts = {each.cause: each for each in reversed(failures)}
     blocks: list[Block] = [
-        Folded(f"{place}. {each.cause}", bad_row_blocks(each.bad_rows, dataset))
-        for place, each in enumerate(failures)
+        Folded(each.cause, bad_row_blocks(each.bad_rows, dataset))
+        for each in failures
+        if firsts[each.cause] is each
     ]
     intro = Text(
-        "No model came of these sets of bad rows. The job's rows.csv?of=failed_trainings.0 lists "
-        "the first, and so on."
+        "Each cause comes with one set of bad rows that led to it. The job's JSON lists the sets, "
+        "and rows.csv?of=failed_trainings.0 has the first."
     )
     return Section("Trainings that failed", [intro, *blocks] if blocks else [])

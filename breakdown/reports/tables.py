@@ -71,45 +71,33 @@ def metric_table(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
 ) -> list[list[str]]:
     """The header, and a row for each metric."""
-    header, width = metric_header(on_rows(request)), 4 if result.method == "proof" else 3
-    table = [header[:width] + _chance_header(result)]
+    table = [metric_header(on_rows(request))]
     for name, title in metric_titles(request, result, dataset).items():
         limits = getattr(result.metrics, name)
-        figures = [title, share(limits.clean), share(limits.shown), _floor(limits.proved)]
-        table.append(figures[:width] + _by_chance(result, name))
-    return table
+        table.append([title, share(limits.clean), share(limits.shown), _floor(limits.proved)])
+    return table if result.method == "proof" else [row[:-1] for row in table]
 
 
 def chance_table(
-    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+    request: BreakdownRequest | GuaranteeRequest,
+    result: BreakdownResult | GuaranteeResult,
+    dataset: Dataset | None,
 ) -> list[list[str]]:
-    """Likewise, or nothing, of a bracket's random draws and seeds."""
-    known = [*(result.random.metrics if result.random else ())]
-    known += result.seed_spread.metrics if result.seed_spread else ()
-    whose = getattr(request.criterion, "class_value", None)
+    """Likewise, of the random draws and the other seeds. Empty if there are neither."""
+    drawn = result.random.metrics if result.random else {}
+    seeded = result.seed_spread.metrics if result.seed_spread else {}
+    whose = getattr(getattr(request, "criterion", request), "class_value", None)
     is_named = whose is not None or dataset is None or dataset.positive_named
-    rows = [
-        [metric_title(name, whose, dataset), *_by_chance(result, name)]
-        for name, metric in METRICS.items()
-        if name in known and (is_named or not metric.of_one_class)
-    ]
-    return [[on_rows(request), *_chance_header(result)], *rows] if rows else []
-
-
-def _chance_header(result: BreakdownResult | GuaranteeResult) -> list[str]:
-    drawn = bool(result.random and result.random.metrics)
-    return ["random: median", "random: worst"] * drawn + ["by seed"] * bool(result.seed_spread)
-
-
-def _by_chance(result: BreakdownResult | GuaranteeResult, name: str) -> list[str]:
-    cells = []
-    if result.random and result.random.metrics:
-        figures = result.random.metrics[name]
-        cells += [share(figures.median), share(figures.worst)]
-    if result.seed_spread:
-        low, high = (share(end) for _, end in result.seed_spread.metrics[name])
-        cells.append(low if low == high else f"{low.removesuffix('%')}–{high}")
-    return cells
+    header = ["random: median", "random: worst"] * bool(drawn) + ["by seed"] * bool(seeded)
+    table = [[on_rows(request), *header]]
+    for name, metric in METRICS.items():
+        cells = [share(drawn[name].median), share(drawn[name].worst)] if name in drawn else []
+        if name in seeded:
+            low, high = share(seeded[name].low), share(seeded[name].high)
+            cells.append(low if low == high else f"{low.removesuffix('%')}–{high}")
+        if cells and (is_named or not metric.of_one_class):
+            table.append([metric_title(name, whose, dataset), *cells])
+    return table if header else []
 
 
 def chance_notes(result: BreakdownResult | GuaranteeResult) -> list[str]:
@@ -198,8 +186,8 @@ def predictions_sentence(result: GuaranteeResult) -> str:
     counts = result.predictions
     if result.method == "refits":
         return (
-            f"Of {counted(counts.n, 'prediction')}, some set of bad rows was shown to change "
-            f"{counts.changed:,}. Others may change too."
+            f"Of {counted(counts.n, 'prediction')}, each against its own worst bad rows: "
+            f"{counts.changed:,} shown to change. The others may change too."
         )
     return (
         f"Of {counted(counts.n, 'prediction')}, each against its own worst bad rows: "

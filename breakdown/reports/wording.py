@@ -32,7 +32,7 @@ NOT_PROMISED = (
     "It does not say that any row is wrong now. The table as uploaded counts as clean.",
 )
 NOT_PROMISED_BY_REFITS = (
-    "No figure is a floor. A search can miss the worst bad rows, and random ones do far less.",
+    "No figure is a floor. A search can miss the worst bad rows, so others may do worse.",
     NOT_PROMISED[0],
     NOT_PROMISED[2],
 )

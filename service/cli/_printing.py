@@ -195,13 +195,21 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
         title = f"What {bad_rows(rows_of_harm(result), cell.threat)} can still do"
         header = [on_rows(request), "clean", "shown to fall to"]
         blocks.append(f"{title}\n{columns([header, *rows])}")
-    if table := chance_table(request, result, dataset):
-        notes = paragraph(" ".join(chance_notes(result)), "  ")
-        blocks.append(f"By chance\n{columns(table)}\n{notes}")
+    blocks += _by_chance(request, result, dataset)
     terms = f"{model_words(request.model)} {terms_of(request, dataset)}"
     if result.harm or isinstance(request.criterion, MetricCriterion):
         terms += " " + measured_on(request.test_dataset_id, audit.test_dataset)
     return [*blocks, paragraph(terms)]
+
+
+def _by_chance(
+    request: BreakdownRequest | GuaranteeRequest,
+    result: BreakdownResult | GuaranteeResult,
+    dataset: Dataset,
+) -> list[str]:
+    if not (table := chance_table(request, result, dataset)):
+        return []
+    return [f"By chance\n{columns(table)}\n{paragraph(' '.join(chance_notes(result)), '  ')}"]
 
 
 def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
@@ -229,6 +237,7 @@ def guarantee_text(found: Guarantee, name: str) -> str:
         paragraph(f"{name}: {table_line(found.dataset)}"),
         paragraph(in_flags(result.summary)),
         f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
+        *_by_chance(request, result, found.dataset),
     ]
     if ranked := by_weight(result):
         rows = coefficient_rows(ranked[:_MOST_COEFFICIENTS])
@@ -250,7 +259,6 @@ def guarantee_text(found: Guarantee, name: str) -> str:
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
     notes = [predictions_sentence(result), *absent_metrics(request, result, dataset)]
-    notes += chance_notes(result)
     table = columns(metric_table(request, result, dataset))
     return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"
 

@@ -12,6 +12,7 @@ from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.results.admission import Described, admitted
 from breakdown.results.certificates import CertificateFile
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected, verify
+from tests.reports.pages import ParsedPage
 
 SMALL = {
     "HistGradientBoostingClassifier": {"max_iter": 3, "min_samples_leaf": 3, "learning_rate": 0.5},
@@ -168,6 +169,24 @@ def test_a_bracket_verifies_and_a_smaller_one_does_not(question):
     forged.result.rows_upper -= 1
     with pytest.raises(Rejected, match="rows_upper"):
         [*verify(forged)]
+
+
+def test_failed_trainings_are_reported_with_their_rows_and_verified():
+    (X, y), model = rows(n=12), spec(NEIGHBOURS, n_neighbors=11)
+    result = breakdown.guarantee(model, X, y, rows=2, contamination="drop", shards=2, **QUICK)
+    assert (result.random.failed, result.random.metrics) == (5, {})
+    dropped = result.failed_trainings[0].bad_rows.dropped_row_indices
+    lines = result.rows_csv("failed_trainings.0").splitlines()[1:]
+    assert [int(line.split(",")[0]) for line in lines] == dropped
+    assert "Expected n_neighbors &lt;= n_samples_fit" in result.report().split("that failed")[1]
+    assert_verifies(result)
+
+
+def test_a_request_in_a_report_keeps_a_null_that_is_no_default():
+    X, y = rows()
+    model = spec("RandomForestClassifier", max_features=None)
+    result = breakdown.guarantee(model, X, y, rows=0, contamination="drop", **QUICK)
+    assert '"max_features": null' in ParsedPage(result.report()).text
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ from breakdown.reports.blocks import (
     request_block,
 )
 from breakdown.reports.drawing import CLASS_STYLES, INK, Bar, Plot, bracket_plot, label, legend
-from breakdown.reports.refits import failed_trainings, random_findings
+from breakdown.reports.refits import chance_blocks, failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
     NOT_SUSPECTS,
@@ -42,7 +42,6 @@ from breakdown.reports.sections import (
     several_classes,
     small_print,
 )
-from breakdown.reports.tables import chance_notes, chance_table
 from breakdown.reports.wording import (
     NO_HARM,
     ONLY_ATTACKED,
@@ -113,7 +112,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
             Findings([*_claims(result), *_at_random(request, result, dataset)]),
             *_criterion_values(request, result, dataset),
             *(harm if request.refitted else []),
-            *_chance(request, result, dataset),
+            *chance_blocks(request, result, dataset),
         ],
         [
             Section(
@@ -175,14 +174,6 @@ def _at_random(
     metric: MetricName = getattr(request.criterion, "metric", "accuracy")
     title = metric_title(metric, getattr(request.criterion, "class_value", None), dataset)
     return random_findings(result.random, metric, title)
-
-
-def _chance(
-    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
-) -> list[Block]:
-    if not (table := chance_table(request, result, dataset)):
-        return []
-    return [Grid(table[0], table[1:], " ".join(chance_notes(result)))]
 
 
 def _criterion_values(

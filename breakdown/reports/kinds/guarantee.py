@@ -38,7 +38,7 @@ from breakdown.reports.drawing import (
     legend,
     percent_ticks,
 )
-from breakdown.reports.refits import failed_trainings, random_findings
+from breakdown.reports.refits import chance_blocks, failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
     NOT_SUSPECTS,
@@ -54,7 +54,6 @@ from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
     absent_metrics,
     by_weight,
-    chance_notes,
     coefficient_rows,
     metric_table,
     metric_titles,
@@ -96,7 +95,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
     rows, titles = on_rows(request), metric_titles(request, result, subject.dataset)
     meanings = [METRICS[name].definition() for name, limits in result.metrics if limits]
     absent = absent_metrics(request, result, subject.dataset)
-    note = " ".join([*chance_notes(result), *meanings, *absent])
+    note = " ".join([*meanings, *absent])
     budget = bad_rows(result.rows, request.contamination.type)
     tested = [
         *what_was_tested(
@@ -115,6 +114,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
             Plots([metrics_plot(result, titles, rows)]),
             Grid(header, figures, note),
             Text(_PROVED_MEANS * (result.method == "proof") + _SHOWN_MEANS),
+            *chance_blocks(request, result, subject.dataset),
         ],
         [
             *small_print(tested, result.assumptions, [separately], result.method),
@@ -208,6 +208,8 @@ def metrics_plot(result: GuaranteeResult, titles: dict[str, str], rows: str) -> 
     metrics: list[MetricLimits] = [getattr(result.metrics, name) for name in titles]
     proves, places = result.method == "proof", -np.arange(len(metrics))
     lowest = min((limits.proved or 0) if proves else limits.shown for limits in metrics)
+    seeded = [result.seed_spread.metrics[name] for name in titles] if result.seed_spread else []
+    lowest = min([lowest, *(ends.low for ends in seeded)])
     start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
 
     def draw(axes: Axes) -> None:
@@ -229,10 +231,9 @@ def metrics_plot(result: GuaranteeResult, titles: dict[str, str], rows: str) -> 
             worst = [result.random.metrics[name].worst for name in titles]
             name = "worst at random"
             axes.plot(worst, places, "D", color=INK, mfc="white", label=name, clip_on=False)
-        if result.seed_spread:
-            for place, ends in enumerate(result.seed_spread.metrics[name] for name in titles):
-                name, y = "" if place else "clean, by seed", [-place - 0.3] * 2
-                axes.plot([ends.low, ends.high], y, color=BLUE, lw=3, label=name, clip_on=False)
+        for place, ends in enumerate(seeded):
+            name, y = "" if place else "clean, by seed", [-place - 0.3] * 2
+            axes.plot([ends.low, ends.high], y, color=GREY, lw=3, label=name, clip_on=False)
         axes.set(xlim=(start, 1), ylim=(0.6 - len(metrics), 0.7), yticks=[])
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
