@@ -20,7 +20,7 @@ from breakdown.api_schemas.kinds.base import (
 )
 from breakdown.api_schemas.models import GaussianKernel, Model
 from breakdown.api_schemas.problems import refusal
-from breakdown.api_schemas.refits import Method
+from breakdown.api_schemas.refits import FailedTrainings, Method
 from breakdown.api_schemas.scenarios import (
     DESIGNS,
     TOY_MODELS,
@@ -41,6 +41,7 @@ _DEFAULT_TRAIN_CAP = 500
 _USUAL_FLIPS = LabelFlipPerturbation(
     type="label_flip", unit="fraction", levels=[step / 20 for step in range(11)]
 )
+_HARM = MetricCriterion(type="metric", metric="accuracy", max_drop=0.05)
 SCENARIO_CLASSES = Dataset(
     id="scenario",
     n_rows=0,
@@ -95,8 +96,9 @@ class PabRequest(DatasetOrScenarioRequest):
     per_replication: bool = Field(default=False, description="Also return each replication.")
     criterion: Criterion | None = Field(
         default=None,
-        description="Default: a turn by 90°. Each replication is held to its own clean fit, and "
-        "takes metrics on its own test rows.",
+        description="Default: a turn by 90°, or a fall of five points in accuracy if any model can "
+        "only be refitted. Each replication is held to its own clean fit, and takes metrics on its "
+        "own test rows.",
     )
     test_dataset_id: DatasetId | None = Field(
         default=None,
@@ -151,7 +153,7 @@ class PabRequest(DatasetOrScenarioRequest):
 
     def resolved(self, dataset: Dataset | None) -> Self:
         if self.scenario is None:
-            return self._for_dataset(classified(dataset))
+            return self._with_criterion()._for_dataset(classified(dataset))
         self._check_scenario()
         design = DESIGNS[self.scenario]
         given = self.models or (TOY_MODELS if self.scenario == "toy" else USUAL_MODELS)
@@ -163,6 +165,11 @@ class PabRequest(DatasetOrScenarioRequest):
             design.per_class if self.tune_per_class is None else self.tune_per_class,
             _WDBC_SMALLER_CLASS if self.scenario == "wdbc" else math.inf,
         )
+
+    def _with_criterion(self) -> Self:
+        """One that every model has, so that their curves can be compared."""
+        refitted = any(isinstance(model, RefittedModel) for model in self.models or ())
+        return self.model_copy(update={"criterion": self.criterion or _HARM}) if refitted else self
 
     def _check_scenario(self) -> None:
         if any(isinstance(model, RefittedModel) for model in self.models or ()):
@@ -274,6 +281,8 @@ def _check_fits_in_training_rows(
 
 
 class PabReplications(ResponseBody):
+    """The last three are empty for a model that can only be refitted."""
+
     broken: list[bool]
     test_error: list[float]
     norm: list[float]
@@ -289,8 +298,8 @@ class PabPoint(ResponseBody):
     test_error: float
     test_error_low: float = Field(description="The mean ± 1.96 standard errors.")
     test_error_high: float
-    norm: float
-    angle_degrees: float
+    norm: float | None = Field(description="Null for a model that can only be refitted.")
+    angle_degrees: float | None = Field(description="Null for a model that can only be refitted.")
     replications: PabReplications | None = None
     weakest_pair: WeakestPair = None
 
@@ -309,3 +318,4 @@ class PabResult(JobResultBase):
     kind: Literal["pab"] = "pab"
     method: Method = "refits"
     curves: list[PabCurve]
+    failed_trainings: FailedTrainings = Field(default_factory=list)

@@ -1,29 +1,34 @@
 """Reads a scikit-learn estimator through the pipelines and searches around it, and retrains it."""
 
 import copy
-import textwrap
-import warnings
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from inspect import Parameter, signature
+from typing import Any, Literal, cast
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import get_config
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from threadpoolctl import threadpool_limits
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.estimators import OwnEstimator
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
+from breakdown.estimators.as_numbers import AsNumbers
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import (
     InputError,
@@ -44,10 +49,12 @@ from breakdown.estimators.raw_rows import (
     shaped_like,
     taken,
 )
-from breakdown.estimators.sklearn_fits import TUNE_THEMSELVES, Parts, ScikitFit, require_known
+from breakdown.estimators.sklearn_fits import TUNE_THEMSELVES, Parts, ScikitFit, require_classifier
 from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, of_steps, solver_rule
 from breakdown.estimators.sklearn_steps import StepReader
 from breakdown.results.obstacles import Obstacle
+from breakdown.results.retraining.estimators import cause_of
+from breakdown.results.retraining.scikit import fit_quietly, fresh_copy, unseeded
 from breakdown.wording import joined, named
 
 _FROZEN_STEPS = Assumption(
@@ -59,8 +66,8 @@ _LAST_COLUMNS = Assumption(
     message="Angles, radii, coefficients and a point's `features` are in the columns that the "
     "pipeline's last step sees on the clean rows.",
 )
-_TIMES_THE_NOISE = 5
-_MOST_COPIES, _ROWS_COMPARED = 200_000, 1000
+_TIMES_THE_NOISE, _TIMES_A_SEED, _PLAINLY_ANOTHER, _COPIES = 5, 1.75, 0.1, 8
+_MOST_COPIES, _ROWS_COMPARED, _LONGEST_NAME = 200_000, 1000, 70
 
 Weighing = Literal["classifier", "every step", "copies"]
 """Who gets the rows' weights. Counts may be given as that many copies of each row instead."""
@@ -74,9 +81,16 @@ class ScikitModel(Estimator):
     random_steps: list[str] = field(default_factory=list)
     looks_at_other_rows: bool = False
     """Whether a row's features depend on the rows that it is transformed with."""
+    as_numbers: AsNumbers | None = None
+    """Makes `rows` of what the last step sees, for a model with no spec."""
 
-    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
-        return self.trained(self.whole, rows, taken(self._each_class, labels), weights, self.seed)
+    def refit(self, rows: Any, labels: Ints, weights: Floats | None, seed: int | None) -> OwnFit:
+        y, used = taken(self._each_class, labels), self.seed if seed is None else seed
+        return self.trained(self.whole, rows, y, weights, used, every_seed=seed is not None)
+
+    def seen(self, rows: Any) -> Any:
+        seen = super().seen(rows)
+        return seen if self.as_numbers is None else self.as_numbers(seen)
 
     @property
     def _each_class(self) -> Any:
@@ -86,24 +100,19 @@ class ScikitModel(Estimator):
         places = np.array([np.flatnonzero(labels == value)[0] for value in self.classes])
         return taken(self.y if np.ndim(self.y) == 1 and is_pandas(self.y) else labels, places)
 
-    def trained(self, model: Any, rows: Any, y: Any, weights: Any, seed: int) -> ScikitFit:
+    def trained(
+        self, model: Any, rows: Any, y: Any, weights: Any, seed: int, every_seed: bool = False
+    ) -> ScikitFit:
         """Of a copy, which gets this seed wherever the user gave none."""
-        again = clone(model)
-        again.set_params(**dict.fromkeys(_unseeded(again), seed))
+        again = fresh_copy(model, seed, every_seed=every_seed, one_job=bool(self.no_spec))
         if weights is not None and self.weighing == "copies":
             places = np.repeat(np.arange(len(weights)), np.round(weights).astype(int))
             rows, y, weights = taken(rows, places), taken(y, places), None
-        options = [] if weights is None else _weight_options(again, self.weighing == "every step")
+        names = [] if weights is None else _weight_options(again, self.weighing == "every step")
         y = y.set_axis(rows.index) if is_pandas(y) and is_pandas(rows) else y
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            again.fit(copied(rows), y, **dict.fromkeys(options, weights))
-        warned = any(
-            issubclass(each.category, ConvergenceWarning)
-            or "line search" in str(each.message).lower()
-            for each in caught
-        )
-        return ScikitFit(again, rows, y, weights, warned)
+        options = {name: weights.copy() for name in names}
+        warned = fit_quietly(again, copied(rows), copied(y), options, seed)
+        return ScikitFit(again, rows, y, weights, warned, seed)
 
     @property
     def parts(self) -> Parts:
@@ -172,10 +181,16 @@ class ScikitModel(Estimator):
 
 
 def read_estimator(
-    model: Any, X: Any, y: Any, sample_weight: Any, are_counts: bool = False, seed: int = 0
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    are_counts: bool = False,
+    seed: int = 0,
+    no_spec: str | None = None,
 ) -> ScikitModel:
-    if not hasattr(model, "get_params") or isinstance(model, type):
-        require_known(model)
+    """`no_spec` is a reason to only refit it, though a spec has its objective."""
+    require_classifier(model)
     if X is None:
         raise InputError("invalid_table", "Give the training rows, X and y, with the model.")
     X, was_fitted = indexable(X), _is_fitted(model)
@@ -183,9 +198,9 @@ def read_estimator(
     weights = checked_weights(
         sample_weight, "counts" if are_counts else "sample_weight", len(labels)
     )
-    Parts.of(model).require_supported()
     own = ScikitModel(
         model=Model(loss="logistic"),
+        no_spec=no_spec or Parts.of(model).no_spec,
         rows=X,
         y=y,
         sample_weight=sample_weight,
@@ -199,24 +214,25 @@ def read_estimator(
         weights_are_counts=are_counts,
     )
     y = y if is_pandas(y) and np.ndim(y) == 1 else labels
-    weighings = _weighings(Parts.of(model), weights, are_counts)
+    weighings = _weighings(own, weights)
     own.weighing = weighings[0]
     try:
-        fit = (
-            _as_fitted(own, y, weights, weighings)
-            if was_fitted
-            else own.trained(model, X, y, weights, seed)
-        )
-        own.rows = fit.seen(X)
+        # As in each refit. Several threads would sum in another order.
+        with threadpool_limits(1) if own.no_spec else nullcontext():
+            fit = _clean_fit(own, y, weights, weighings if was_fitted else None, no_spec)
+        own.rows, own.names = fit.seen(X), fit.names
     except InputError:
         raise
     except Exception as error:  # The model is the user's, and may raise anything.
-        own.failure, own.rows = error, _through_the_steps(model, X, y)
+        own.failure = error
+        own.rows = np.zeros((len(y), 1)) if own.no_spec else _through_the_steps(model, X, y)
         own.names = column_names(own.rows)
         return own
-    own.clean, own.model, own.names, parts = fit, fit.model, fit.names, fit.parts
-    known = own.classes or []
+    own.clean, parts, known = fit, fit.parts, own.classes or []
     own.classes = [next((each for each in known if each == value), value) for value in fit.classes]
+    if own.no_spec:
+        return _for_refits_alone(own)
+    own.model = fit.model
     own.has_steps, own.fits_per_training = bool(parts.steps), parts.fits_per_training
     own.solver = solver_rule(parts.last, own.rows)
     frozen = any(type(one) is FrozenEstimator for step in parts.steps for one in leaves(step))
@@ -224,54 +240,106 @@ def read_estimator(
     if isinstance(parts.last, RobustClassifier):
         own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
     if was_fitted and parts.searches:
-        _settle_if_it_cannot_search(own, y, weights)
+        _searched_again(own, y, weights)
     own.random_steps = _random_steps(own, y, weights)
     own.looks_at_other_rows = frozen and _looks_at_other_rows(own, len(labels))
     return own
 
 
-def _weighings(parts: Parts, weights: Floats | None, are_counts: bool) -> list[Weighing]:
+def _clean_fit(
+    own: ScikitModel,
+    y: Any,
+    weights: Floats | None,
+    weighings: list[Weighing] | None,
+    no_spec: str | None,
+) -> ScikitFit:
+    """`weighings` are those that a fitted model may have had."""
+    if weighings is None:
+        fit = own.trained(own.whole, own.given, y, weights, own.seed)
+        own.no_spec = no_spec or fit.no_spec
+        return fit
+    # Even predicting may draw from a RandomState that the user's object holds.
+    whole = copy.deepcopy(own.whole) if own.no_spec else own.whole
+    theirs = ScikitFit(whole, own.given, y, weights, False, own.seed)
+    own.no_spec = no_spec or theirs.no_spec
+    again = _matching_copy(own, theirs, weighings)
+    if not own.no_spec:
+        return ScikitFit(own.whole, *again.trained_on, not again.converged, own.seed)
+    return (_searched_again(own, y, weights) if theirs.parts.searches else None) or again
+
+
+def _for_refits_alone(own: ScikitModel) -> ScikitModel:
+    own.as_numbers, own.has_steps = AsNumbers(own.rows, own.names), True
+    own.rows, own.names = own.as_numbers(own.rows), own.as_numbers.names
+    own.whole = clone(own.whole, safe=False)
+    last = Parts.of(own.whole).last
+    # Its settings tell two in a list apart. An object's address would differ from run to run.
+    call = " ".join(repr(last).split())
+    name = call if len(call) <= _LONGEST_NAME and "<" not in call and " at 0x" not in call else None
+    own.model = cast(Model, OwnEstimator(name=name or type(last).__name__[:_LONGEST_NAME]))
+    own.title = "your pipeline" if own.parts.steps else f"your {type(own.whole).__name__}"
+    if isinstance(own.whole, BaseEstimator) and isinstance(last, BaseEstimator):
+        own.takes_pairs = get_tags(own.whole).input_tags.pairwise
+    if loose := unseeded(own.whole):
+        message = (
+            f"Every figure, the clean ones too, is that of a copy with `random_state={own.seed}` "
+            f"in {joined(loose)}, where you gave no number. `seed` sets it."
+        )
+        own.assumptions.append(Assumption(code="seeded", message=message))
+    return own
+
+
+def _weighings(own: ScikitModel, weights: Floats | None) -> list[Weighing]:
     """The likeliest first. Copies are made only where they may train otherwise than weights."""
     if weights is None:
         return ["classifier"]
-    if not are_counts:
-        return ["classifier", "every step"]
-    last = parts.last
-    counts_rows = parts.steps or parts.searches or isinstance(last, TUNE_THEMSELVES)
+    parts, found = Parts.of(own.whole), list[Weighing]()
+    last, are_counts = parts.last, own.weights_are_counts
+    counts_rows = own.no_spec or parts.steps or parts.searches or isinstance(last, TUNE_THEMSELVES)
     counts_rows = counts_rows or last.class_weight == "balanced" or isinstance(last, SVC)
-    repeats = counts_rows and not (weights % 1).any() and weights.sum() <= _MOST_COPIES
-    return ["copies", "every step", "classifier"] if repeats else ["every step", "classifier"]
+    if are_counts and counts_rows and not (weights % 1).any() and weights.sum() <= _MOST_COPIES:
+        found = ["copies"]
+    if _weight_options(own.whole, False):
+        found += ["every step", "classifier"] if are_counts else ["classifier", "every step"]
+    if not found:
+        detail = (
+            f"The `fit` of {type(last).__name__} takes no `sample_weight`. Leave the weights out, "
+            f"or give whole `counts` that add up to at most {_MOST_COPIES:,}, which become copies."
+        )
+        raise InputError("weights_not_supported", detail)
+    return found
 
 
-def _settle_if_it_cannot_search(own: ScikitModel, y: Any, weights: Floats | None) -> None:
-    """A search may have been given what a copy lacks, such as `groups`."""
+def _searched_again(own: ScikitModel, y: Any, weights: Floats | None) -> ScikitFit | None:
+    """A search may have been given what a copy lacks, such as `groups`. Its choice then stays."""
     try:
-        own.trained(own.whole, own.given, y, weights, own.seed)
+        return own.trained(own.whole, own.given, y, weights, own.seed)
     except Exception as error:  # The model is the user's, and may raise anything.
-        own.whole, own.fits_per_training = _ending_in(own.whole, own.parts.last, False), 1
+        own.whole = _ending_in(own.whole, Parts.of(own.whole).last, False)
+        own.fits_per_training = 1
         message = (
             "Your search cannot be run again here, so each refit keeps the parameters that it "
-            f"chose on the clean rows. {type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+            f"chose on the clean rows. {cause_of(error)}"
         )
         own.warnings.append(Notice(code="search_not_repeated", message=message))
+        return None
 
 
-def _as_fitted(
-    own: ScikitModel, y: Any, weights: Floats | None, weighings: list[Weighing]
-) -> ScikitFit:
-    """The user's own object, once a copy of it shows that it was fitted on these rows."""
-    theirs = ScikitFit(own.whole, own.given, y, weights, False)
-    scores, settled = theirs.scores(own.given), _ending_in(own.whole, theirs.parts.last, False)
-    for own.weighing in weighings:
-        again = own.trained(settled, own.given, y, weights, own.seed)
-        first = again.scores(own.given)
-        apart = scores_apart(first, scores) if first.shape == scores.shape else np.inf
-        noise = 0.0
-        if SAME_FIT < apart < np.inf:
-            other = own.trained(settled, own.given, y, weights, own.seed + 1)
-            noise = scores_apart(first, other.scores(own.given))
-        if apart <= max(SAME_FIT, _TIMES_THE_NOISE * noise):
-            return ScikitFit(own.whole, *again.trained_on, not again.converged)
+def _matching_copy(own: ScikitModel, theirs: ScikitFit, weighings: list[Weighing]) -> ScikitFit:
+    """A seeded copy, which shows that the user's own object was fitted on these rows."""
+    settled, apart = _ending_in(own.whole, theirs.parts.last, False), np.inf
+    rows, y, weights = theirs.trained_on
+    if np.array_equal(getattr(theirs.whole, "classes_", theirs.classes), theirs.classes):
+        scores = theirs.scores(rows)
+        for own.weighing in weighings:
+            seeds = ((own.seed + step) % 2**32 for step in range(_COPIES))
+            fits = (own.trained(settled, rows, y, weights, seed) for seed in seeds)
+            first = next(fits)
+            ours = first.scores(rows)
+            apart = scores_apart(ours, scores) if ours.shape == scores.shape else np.inf
+            others = (fit.scores(rows) for fit in fits)
+            if apart < np.inf and _is_noise(own, scores, ours, others):
+                return first
     size = f"Their scores differ by {apart:.1%} of their spread. " * bool(apart < np.inf)
     raise InputError(
         "model_mismatch",
@@ -279,6 +347,19 @@ def _as_fitted(
         "likely yours was fitted on other rows, labels, weights or parameters. Give exactly what "
         "it was trained on, with any `sample_weight`, and wrap a step that was fitted elsewhere in "
         "sklearn.frozen.FrozenEstimator.",
+    )
+
+
+def _is_noise(own: ScikitModel, theirs: Floats, ours: Floats, others: Iterator[Floats]) -> bool:
+    """Whether other seeds move our scores about as far as theirs lie. Each costs a fit."""
+    apart = scores_apart(ours, theirs)
+    if not (own.no_spec and unseeded(own.whole)):
+        return apart <= SAME_FIT or apart <= _TIMES_THE_NOISE * scores_apart(ours, next(others))
+    # A forest of other rows is only a few times as far as one of another seed, so the test is
+    # stricter, and takes more copies before it refuses. A tree's seed may only break a rare tie.
+    return apart <= _PLAINLY_ANOTHER or any(
+        min(apart, scores_apart(other, theirs)) <= _TIMES_A_SEED * scores_apart(ours, other)
+        for other in others
     )
 
 
@@ -310,18 +391,6 @@ def _alike(features: Any, others: Any) -> bool:
     return bool(abs(first - second).max() <= 1e-9 * abs(first).max())
 
 
-def _unseeded(model: Any) -> list[str]:
-    """The names of its seeds that are not fixed. One that would shuffle nothing may not be set."""
-    given = model.get_params()
-    return [
-        name
-        for name, value in given.items()
-        if name.split("__")[-1] == "random_state"
-        and (value is None or isinstance(value, np.random.RandomState))
-        and given.get(name.removesuffix("random_state") + "shuffle") is not False
-    ]
-
-
 def _weight_options(model: Any, everywhere: bool) -> list[str]:
     """The names under which its `fit` takes row weights."""
     if get_config()["enable_metadata_routing"]:
@@ -329,8 +398,12 @@ def _weight_options(model: Any, everywhere: bool) -> list[str]:
     if isinstance(model, BaseSearchCV):
         return _weight_options(model.estimator, everywhere)
     if not isinstance(model, Pipeline):
-        takes = hasattr(model, "fit") and type(model) is not FrozenEstimator
-        return ["sample_weight"] * (takes and has_fit_parameter(model, "sample_weight"))
+        if not hasattr(model, "fit") or type(model) is FrozenEstimator:
+            return []
+        # A classifier around another may hand on whatever it is given.
+        kinds = [each.kind for each in signature(model.fit).parameters.values()]
+        hands_on = hasattr(model, "predict") and Parameter.VAR_KEYWORD in kinds
+        return ["sample_weight"] * (hands_on or has_fit_parameter(model, "sample_weight"))
     return [
         f"{name}__{option}"
         for name, step in (model.steps if everywhere else model.steps[-1:])
@@ -357,7 +430,7 @@ def _distinct(labels: Any) -> Any:
 def _is_fitted(model: Any) -> bool:
     try:
         check_is_fitted(model)
-    except (NotFittedError, TypeError):
+    except (NotFittedError, TypeError, AttributeError):  # It need not be a BaseEstimator.
         return False
     return True
 

@@ -174,7 +174,9 @@ class StatsModel(Estimator):
     unapplied: bool = False
     """It has a formula, which cannot be applied to other rows."""
 
-    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
+    def refit(
+        self, rows: Any, labels: Ints, weights: Floats | None, seed: int | None = None
+    ) -> OwnFit:
         source = self.results.model
         # A family remembers the rows that it was last used with, so each fit gets its own.
         options = (

@@ -7,6 +7,7 @@ from typing import Any
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
+from breakdown.api_schemas.estimators import SpecOrEstimator
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Assumption
@@ -36,6 +37,8 @@ class OwnFit(ABC):
     """The user's model, fitted. Its methods take rows in the form of the user's X."""
 
     converged: bool
+    no_spec: str | None = None
+    """Why no spec has its objective. It then has only `names` and its methods."""
     model: Model
     """The spec that has this fit's objective, with a number for whatever it tuned."""
     names: list[str] | None
@@ -118,22 +121,31 @@ class OwnModel:
 class Estimator(OwnModel, ABC):
     """A model that the user's own code trains."""
 
-    model: Model
+    model: SpecOrEstimator
+    no_spec: str | None = None
+    """Why it can only be refitted. `model` then only names it, and `rows` only measure nearness."""
+    title: str = "the model"
+    """As in a sentence."""
+    takes_pairs: bool = False
+    """Whether X has a column for each training row, as a precomputed kernel has."""
     given: Any
     """X"""
     clean: OwnFit | None
     """None if training failed. Bad rows or labels are then named first, and `failure` otherwise."""
     failure: Exception | None = None
     has_steps: bool = False
-    """Whether anything comes between X and the classifier."""
+    """Whether anything comes between X and `rows`."""
     fits_per_training: int = 1
     solver: SolverRule = field(default_factory=SolverRule)
     warnings: list[Notice] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
 
     @abstractmethod
-    def refit(self, rows: Any, labels: Ints, weights: Floats | None) -> OwnFit:
-        """A fresh copy, trained on rows in the form of X. `labels` are places in `classes`."""
+    def refit(self, rows: Any, labels: Ints, weights: Floats | None, seed: int | None) -> OwnFit:
+        """A fresh copy, trained on rows in the form of X. `labels` are places in `classes`.
+
+        A `seed` takes the place of all its own.
+        """
 
     @abstractmethod
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:

@@ -6,18 +6,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
     LogisticRegression,
     LogisticRegressionCV,
     RidgeClassifier,
     RidgeClassifierCV,
 )
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import get_tags
 
 from breakdown.api_schemas.models import Model
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Floats
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import (
     InputError,
@@ -32,6 +36,7 @@ from breakdown.estimators.raw_rows import copied
 from breakdown.model.columns import Scaling
 from breakdown.model.kernels import Kernel
 from breakdown.model.predictor import Predictor
+from breakdown.results.retraining.scikit import Scored, isolated
 
 _FITS_TO_TUNE = 20
 TUNE_THEMSELVES = (LogisticRegressionCV, RidgeClassifierCV)
@@ -63,20 +68,20 @@ class Parts:
                 parts.last = getattr(model, "best_estimator_", model.estimator)
         return parts
 
-    def require_supported(self) -> None:
-        for step in self.steps:
-            if not hasattr(step, "transform"):
-                reason = (
-                    "it changes the rows. Resample first, and give those rows with the later steps."
-                )
-                raise unsupported(f"The pipeline's step {type(step).__name__}", reason)
-        for search in self.searches:
-            if not search.refit:
-                reason = "it keeps no best estimator. Set `refit=True`."
-                raise unsupported(f"{type(search).__name__}(refit=False)", reason)
-        # A search that has not run may yet put another classifier in this one's place.
-        if all(hasattr(search, "best_estimator_") for search in self.searches):
-            require_known(self.last)
+    @property
+    def no_spec(self) -> str | None:
+        """Why no spec has its objective, as far as the classes of its parts tell."""
+        if samplers := [step for step in self.steps if not _transforms(step)]:
+            return (
+                f"No proof covers the step {type(samplers[0]).__name__}, which changes the rows. "
+                "For a proof, resample first, and give those rows with the later steps."
+            )
+        if isinstance(self.last, KNOWN):
+            return None
+        return (
+            f"No proof covers {type(self.last).__name__}, since proofs need the exact minimum of a "
+            "known objective, such as that of LogisticRegression or an SVM."
+        )
 
     @property
     def fits_per_training(self) -> int:
@@ -86,18 +91,39 @@ class Parts:
         return int(np.prod(each)) * (_FITS_TO_TUNE if isinstance(self.last, TUNE_THEMSELVES) else 1)
 
 
-class ScikitFit(OwnFit):
-    def __init__(self, whole: Any, rows: Any, y: Any, weights: Floats | None, warned: bool) -> None:
+def _transforms(step: Any) -> bool:
+    """Else it is a sampler, which only training uses."""
+    return hasattr(step, "transform")
+
+
+class _NoSpec(Exception):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"No proof covers {name}: {reason}")
+
+
+class ScikitFit(Scored, OwnFit):
+    def __init__(
+        self, whole: Any, rows: Any, y: Any, weights: Floats | None, warned: bool, seed: int = 0
+    ) -> None:
         """It was fitted on these rows, and `warned` if its solver said that it stopped early."""
-        self.whole, self.parts, self.trained_on = whole, Parts.of(whole), (rows, y, weights)
-        self.parts.require_supported()
-        last = self.parts.last
-        self.classes, self.intercepts = last.classes_, np.ravel(last.intercept_).astype(float)
+        self.parts, self.trained_on = Parts.of(whole), (rows, y, weights)
+        last, self.no_spec = self.parts.last, self.parts.no_spec
+        known = isinstance(last, KNOWN) and not self.no_spec
+        early = (known and _stopped_early(last)) or (warned and not self.parts.searches)
+        super().__init__(whole, last.classes_ if known else np.unique(y), seed, not early)
+        try:
+            if known:
+                self.model = _model_for(last, y, weights)
+                self._read_function(last)
+        except _NoSpec as error:
+            self.no_spec = str(error)
+
+    def _read_function(self, last: Any) -> None:
+        self.intercepts = np.ravel(last.intercept_).astype(float)
         coefficients = getattr(last, "coef_", None)
         self.coefficients = None if coefficients is None else np.atleast_2d(dense(coefficients))
         if self.coefficients is not None:
             self.intercepts = np.broadcast_to(self.intercepts, len(self.coefficients))
-        self.converged = not (_stopped_early(last) or (warned and not self.parts.searches))
         if isinstance(last, RobustClassifier):
             self.predictor, self.regularization = (
                 last.predictors_[0],
@@ -108,13 +134,9 @@ class ScikitFit(OwnFit):
             self.predictor = _kernel_function(last, Kernel(**self.model.kernel.model_dump()))
 
     @cached_property
-    def model(self) -> Model:  # type: ignore[override]
-        return _model_for(self.parts.last, *self.trained_on[1:])
-
-    @cached_property
     def names(self) -> list[str] | None:  # type: ignore[override]
         names = column_names(self.trained_on[0])
-        for step in self.parts.steps:
+        for step in filter(_transforms, self.parts.steps):
             try:
                 names = [*map(str, step.get_feature_names_out(names))]
             except (AttributeError, ValueError):
@@ -125,9 +147,10 @@ class ScikitFit(OwnFit):
 
     def seen(self, rows: Any) -> Any:
         rows = copied(rows)
-        for step in self.parts.steps:
+        for step in filter(_transforms, self.parts.steps):
             try:
-                rows = step.transform(rows)
+                with isolated(self.seed):
+                    rows = step.transform(rows)
             except ValueError as error:
                 if "unknown categor" not in str(error):
                     raise
@@ -135,11 +158,8 @@ class ScikitFit(OwnFit):
                 raise InputError("unseen_category", detail) from None
         return rows
 
-    def scores(self, rows: Any) -> Floats:
-        return np.asarray(self.whole.decision_function(copied(rows)), float)
-
-    def predicted(self, rows: Any) -> Ints:
-        return np.searchsorted(self.classes, self.whole.predict(copied(rows)))
+    def _asked(self, method: str, rows: Any) -> Any:
+        return super()._asked(method, copied(rows))
 
 
 def _stopped_early(last: Any) -> bool:
@@ -158,15 +178,33 @@ def _kernel_function(last: SVC, kernel: Kernel) -> Predictor:
     return Predictor(np.zeros(width), np.ones(width), kernel, intercept, coefficients, landmarks)
 
 
-def require_known(estimator: Any) -> None:
-    if not isinstance(estimator, KNOWN):
+def require_classifier(model: Any) -> None:
+    """Refuses what bad rows cannot be asked about. A search may yet choose another last step."""
+    parts = Parts.of(model)
+    last, name = parts.last, type(parts.last).__name__
+    for search in parts.searches:
+        if not search.refit:
+            reason = "it keeps no best estimator. Set `refit=True`."
+            raise unsupported(f"{type(search).__name__}(refit=False)", reason)
+    if isinstance(last, type):
+        reason = f"give an object, such as {last.__name__}()."
+        raise unsupported(f"The class {last.__name__} itself", reason)
+    if any(not hasattr(search, "best_estimator_") for search in parts.searches) and not hasattr(
+        last, "fit"
+    ):
+        return
+    kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
+    if kind not in ("classifier", None) or not (hasattr(last, "fit") and hasattr(last, "predict")):
         reason = (
-            "the proofs need the exact minimum of a known objective. Use one of "
-            f"{', '.join(kind.__name__ for kind in KNOWN)}, a statsmodels logistic regression, or "
-            'a model spec such as {"loss": "logistic", "C": 1}.'
+            f"it is {'a regressor' if kind == 'regressor' else 'no classifier'}. Give a classifier "
+            "with `fit` and `predict`, a statsmodels logistic regression, or a model spec such as "
+            '{"loss": "logistic", "C": 1}.'
         )
-        name = f"The class {estimator.__name__} itself" if isinstance(estimator, type) else None
-        raise unsupported(name or type(estimator).__name__, reason)
+        raise unsupported(name, reason)
+    inner = last.estimator if isinstance(last, FixedThresholdClassifier) else last
+    if not parts.searches and all(type(one) is FrozenEstimator for one in (*parts.steps, inner)):
+        reason = "nothing in it is trained, so no bad row can change it. Give what it wraps."
+        raise unsupported("A model that is all in a FrozenEstimator", reason)
 
 
 def _model_for(estimator: Any, y: Any, sample_weight: Floats | None) -> Model:
@@ -174,7 +212,7 @@ def _model_for(estimator: Any, y: Any, sample_weight: Floats | None) -> Model:
     if isinstance(estimator, RobustClassifier):
         return parsed_model(estimator.spec())
     if len(estimator.classes_) > 2:
-        _require_several_supported(estimator)
+        _require_spec_of_several(estimator)
     if isinstance(estimator, LogisticRegression | LogisticRegressionCV):
         spec = _logistic(estimator)
     elif isinstance(estimator, SVC):
@@ -186,7 +224,10 @@ def _model_for(estimator: Any, y: Any, sample_weight: Floats | None) -> Model:
     if not getattr(estimator, "fit_intercept", True):
         spec |= {"fit_intercept": False, "intercept_scaling": None}
     weights = _class_weights(estimator, y, sample_weight)
-    return parsed_model(spec | {"class_weight": weights, "standardize": False})
+    try:
+        return parsed_model(spec | {"class_weight": weights, "standardize": False})
+    except InputError as error:
+        raise _NoSpec(f"this {type(estimator).__name__}", error.problem.detail) from None
 
 
 def _class_weights(estimator: Any, y: Any, sample_weight: Floats | None) -> dict[str, float] | None:
@@ -205,21 +246,21 @@ def _class_weights(estimator: Any, y: Any, sample_weight: Floats | None) -> dict
     return dict(zip(map(label_text, classes), weights.tolist(), strict=True))
 
 
-def _require_several_supported(estimator: Any) -> None:
+def _require_spec_of_several(estimator: Any) -> None:
     """Refuses what is neither multinomial nor one against the rest with our class weights."""
     name = f"A multi-class {type(estimator).__name__}"
     if isinstance(estimator, SVC):
         reason = "it fits each pair of classes apart. Use LinearSVC or LogisticRegression."
-        raise unsupported(name, reason)
+        raise _NoSpec(name, reason)
     if isinstance(estimator, RidgeClassifier | RidgeClassifierCV) and estimator.class_weight:
-        raise unsupported(f"{name} with `class_weight`", "use LinearSVC or LogisticRegression.")
+        raise _NoSpec(f"{name} with `class_weight`", "use LinearSVC or LogisticRegression.")
 
 
 def _logistic(estimator: Any) -> dict[str, Any]:
     if isinstance(estimator, LogisticRegressionCV):
         if not estimator.refit:
             reason = "it averages the folds' fits. Set `refit=True`."
-            raise unsupported("LogisticRegressionCV(refit=False)", reason)
+            raise _NoSpec("LogisticRegressionCV(refit=False)", reason)
         strength, share = np.ravel(estimator.C_)[0], np.ravel(estimator.l1_ratio_)[0]
     else:
         strength, share = estimator.C, estimator.l1_ratio
@@ -243,7 +284,7 @@ def _svc(estimator: SVC) -> dict[str, Any]:
         return {"loss": "hinge", "C": estimator.C, "kernel": {"type": "gaussian", "gamma": gamma}}
     if kernel != "poly" or estimator.coef0 < 0 or not gamma:
         name = f"SVC(kernel={getattr(kernel, '__name__', kernel)!r}, coef0={estimator.coef0:g})"
-        raise unsupported(name, "use the linear or rbf kernel, or poly with coef0 ≥ 0.")
+        raise _NoSpec(name, "use the linear or rbf kernel, or poly with coef0 ≥ 0.")
     # (γ·s·t + c)ᵈ = γᵈ·(s·t + c/γ)ᵈ
     polynomial = {"degree": estimator.degree, "coef0": estimator.coef0 / gamma}
     strength = estimator.C * gamma**estimator.degree
@@ -252,7 +293,7 @@ def _svc(estimator: SVC) -> dict[str, Any]:
 
 def _linear_svc(estimator: LinearSVC) -> dict[str, Any]:
     if estimator.multi_class != "ovr":
-        raise unsupported("LinearSVC(multi_class='crammer_singer')", "use `multi_class='ovr'`.")
+        raise _NoSpec("LinearSVC(multi_class='crammer_singer')", "use `multi_class='ovr'`.")
     return {
         "loss": estimator.loss,
         "C": estimator.C,
@@ -263,7 +304,7 @@ def _linear_svc(estimator: LinearSVC) -> dict[str, Any]:
 
 def _ridge(estimator: Any) -> dict[str, Any]:
     if getattr(estimator, "positive", False):
-        raise unsupported("RidgeClassifier(positive=True)", "coefficients cannot be constrained.")
+        raise _NoSpec("RidgeClassifier(positive=True)", "coefficients cannot be constrained.")
     tuned = isinstance(estimator, RidgeClassifierCV)
     alpha = float(np.ravel(estimator.alpha_ if tuned else estimator.alpha)[0])
     return (

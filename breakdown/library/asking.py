@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,40 +28,100 @@ from breakdown.results.admission import Described, admitted
 from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
+_BY_REFITS = ("breakdown", "guarantee", "pab")
+_OF_A_SPEC = ("needs_two_classes", "positive_required", "sparse_not_supported")
 _BAR_FORMAT = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
 
 
-def ask(place: Place, kind: str, progress: bool | None = None, **arguments: Any) -> Result:
+def ask(
+    place: Place,
+    kind: str,
+    progress: bool | None = None,
+    n_jobs: int | None = None,
+    **arguments: Any,
+) -> Result:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        detail = f"`n_jobs` is {n_jobs!r}. Give a number of processes, or -1 for one on each core."
+        raise InputError("invalid_request", detail)
     rows = _Rows(**{name: arguments.pop(name, None) for name in _Rows.__annotations__})
     model = arguments.pop("model", None)
     body = _request_body(kind, arguments)
     models = body.pop("models", model) if kind == "pab" else model
     models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
-    criterion = body["criterion"] if isinstance(body.get("criterion"), dict) else {}
 
-    # There are tables for each model, and only `pab` takes more than one.
     if "scenario" in body:
-        each, tables = [], None
         specs = [_scenario_model(one) for one in models if one is not None]
-    else:
-        each = [rows.tables(one, criterion, _seed(body)) for one in models or [None]]
-        tables, specs = _shared(each), [one.own.model for one in each if one.own.model]
-        body |= _about(tables, criterion)
-    if specs:
-        body |= {"models": specs} if kind == "pab" else {"model": specs[0]}
-    with as_input_errors(body):
-        request = _REQUESTS.validate_python(body)
+        request = _validated(body, specs)
+        with _progress_bar(progress) as tell, as_input_errors():
+            return Result(*place.run(request, None, tell), None)
 
+    each, request, resolved = _posed(body, rows, [*models] or [None])
+    tables = _shared(each)
     with _progress_bar(progress) as tell, as_input_errors():
-        resolved = request if tables is None else _admitted(request, tables)
         if any(isinstance(one.own, Estimator) for one in each):
             # This loads scikit-learn, which a spec does without.
             from breakdown.library.retraining import EstimatorJobs
 
-            job, files = EstimatorJobs(place, each, criterion.get("row"), tell).run(resolved)
+            row = _criterion(body).get("row")
+            job, files = EstimatorJobs(place, tables, each, row, tell, n_jobs).run(resolved)
         else:
             job, files = place.run(request, tables, tell)
     return Result(job, files, tables)
+
+
+def _criterion(body: dict[str, Any]) -> dict[str, Any]:
+    return body["criterion"] if isinstance(body.get("criterion"), dict) else {}
+
+
+def _posed(
+    body: dict[str, Any], rows: "_Rows", models: list[Any]
+) -> tuple[list[Tables], JobRequest, JobRequest]:
+    """The tables for each model, and the request as it is asked and as it is resolved.
+
+    Where the table is one that no job takes with such a spec, an estimator is still refitted.
+    """
+    each = [rows.tables(one, _criterion(body), _seed(body)) for one in models]
+    try:
+        return each, *_request_about(body, each)
+    except InputError as refusal:
+        problem = refusal.problem
+        with_spec = [
+            hasattr(m, "get_params") and not t.no_spec for m, t in zip(models, each, strict=True)
+        ]
+        if not (body["kind"] in _BY_REFITS and problem.code in _OF_A_SPEC and any(with_spec)):
+            raise
+        reason = f"No proof covers this model on such a table. {problem.detail.split('. ')[0]}."
+        each = [
+            rows.tables(model, _criterion(body), _seed(body), reason) if changes else tables
+            for model, tables, changes in zip(models, each, with_spec, strict=True)
+        ]
+        with suppress(InputError):
+            return each, *_request_about(body, each)
+        raise
+
+
+def _request_about(body: dict[str, Any], each: list[Tables]) -> tuple[JobRequest, JobRequest]:
+    """It refuses a bad request before anything of ours is fitted or uploaded."""
+    if each[0].no_spec and body["kind"] not in _BY_REFITS:
+        detail = (
+            f"`{body['kind']}` needs a model whose objective is known. {each[0].no_spec} `audit`, "
+            "`guarantee` and `pab` take any classifier."
+        )
+        raise InputError("unsupported_estimator", detail)
+    tables = _shared(each)
+    specs = [one.own.model for one in each if one.own.model]
+    request = _validated(body | _about(tables, _criterion(body)), specs)
+    test = None if tables.test is None else Described(tables.test.dataset, tables.test.encoding)
+    with as_input_errors():
+        training = Described(tables.training.dataset, tables.training.encoding)
+        return request, admitted(request, training, test)[0]
+
+
+def _validated(body: dict[str, Any], specs: list[Model]) -> JobRequest:
+    if specs:
+        body = body | ({"models": specs} if body["kind"] == "pab" else {"model": specs[0]})
+    with as_input_errors(body):
+        return _REQUESTS.validate_python(body)
 
 
 def _request_body(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -88,9 +149,11 @@ class _Rows:
     counts: Any = None
     counts_test: Any = None
 
-    def tables(self, model: Any, criterion: Mapping[str, Any], seed: int) -> Tables:
+    def tables(
+        self, model: Any, criterion: Mapping[str, Any], seed: int, no_spec: str | None = None
+    ) -> Tables:
         weights = weights_or_counts(self.sample_weight, self.counts)
-        own = own_model(model, self.X, self.y, *weights, criterion.get("type"), seed)
+        own = own_model(model, self.X, self.y, *weights, criterion.get("type"), seed, no_spec)
         test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
         return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights)
 
@@ -118,6 +181,8 @@ def _scenario_model(model: Any) -> Model:
 
 
 def _shared(each: list[Tables]) -> Tables:
+    """Those that the request is about. A model that is only refitted keeps to its own."""
+    each = [one for one in each if not one.no_spec] or each[:1]
     first, *others = (one.training.features for one in each)
     if any(rows.shape != first.shape or differing_rows(rows, first).any() for rows in others):
         detail = "These models see different columns. Give them the same steps, or a call each."
@@ -155,12 +220,6 @@ def _entries(row: Any, names: list[str]) -> dict[str, float]:
     return {names[0]: 0.0} | {
         names[at]: v for at, v in zip(row.indices, row.data.tolist(), strict=True)
     }
-
-
-def _admitted(request: JobRequest, tables: Tables) -> JobRequest:
-    """Refuses a bad request before anything is fitted or uploaded."""
-    test = None if tables.test is None else Described(tables.test.dataset, tables.test.encoding)
-    return admitted(request, Described(tables.training.dataset, tables.training.encoding), test)[0]
 
 
 @contextmanager

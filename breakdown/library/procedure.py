@@ -1,6 +1,6 @@
 """The user's own model as a procedure: a fresh copy of it, trained on the bad rows."""
 
-import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,22 +16,25 @@ from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.estimators.inputs import checked_weights, dense
 from breakdown.estimators.own_model import Estimator, OwnFit, Retraining
+from breakdown.estimators.preimages import Preimages, RealisticRows
 from breakdown.estimators.raw_rows import (
-    Preimages,
     cells_of,
+    indexable,
     is_table,
     names_of,
     shaped_like,
     stacked,
     taken,
 )
+from breakdown.library.pool import Pool
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
 from breakdown.results.obstacles import Obstacle
-from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
+from breakdown.results.retraining.estimators import Refitting, Task, errors_of
+from breakdown.results.retraining.procedure import Retrained, Rows
 from breakdown.results.retraining.specs import training_seconds
 from breakdown.results.steps import collinear_obstacles
 from breakdown.sparse_rows import canonical, differing_rows, point_row
@@ -42,23 +45,33 @@ NOT_CONVERGED = Obstacle(
     "another model. Scale the columns, or allow it more steps."
 )
 
+_Fields = tuple[list[float], list[int] | None, dict[str, Cell]]
+"""A new point's `features`, `feature_indices` and `row`."""
 
-class OwnProcedure(Procedure):
+
+class OwnProcedure(Refitting):
+    pool: Pool | None = None
+    """The processes that share out the refits, while there are any."""
+
     def __init__(self, tables: Tables, criterion_row: Any = None) -> None:
         """`criterion_row` is a `prediction` criterion's, in the form of X."""
         assert isinstance(tables.own, Estimator) and tables.own.clean is not None
         self.own, self.tables, self._clean_fit = tables.own, tables, tables.own.clean
         self.caveat, self.assumptions = self.own.solver.caveat, self.own.assumptions
+        self.table, self.criterion_row = tables.training, criterion_row
         training, test = tables.training, tables.tested
-        self.rows: dict[Rows, tuple[Any, Any]] = {
+        self.rows = {
             "training": (self.own.given, training.row_indices[training.first_copies()]),
             "test": (
                 self.own.given if tables.test is None else tables.given_test,
                 test.row_indices[test.first_copies()],
             ),
-            "criterion": (criterion_row, slice(None)),
         }
+        if criterion_row is not None:
+            self.rows["criterion"] = criterion_row, slice(None)
+        self.name = self.own.title
         self._new_rows: dict[tuple[float, ...], Any] = {}
+        self._found: dict[tuple[tuple[float, ...], float | None], _Fields | None] = {}
 
     @property
     def stand_in(self) -> Model:
@@ -75,7 +88,7 @@ class OwnProcedure(Procedure):
     def retraining(self, request: Any) -> Retraining:
         """With the obstacles that the model itself shows, before anything of ours is fitted."""
         own, threat = self.own, request.contamination
-        criterion, scored = getattr(request, "criterion", None), self.rows["criterion"][0]
+        criterion, scored = getattr(request, "criterion", None), self.criterion_row
         if request.kind == "guarantee" or isinstance(criterion, MetricCriterion):
             scored = self.rows["test"][0]
         found = own.retraining(threat, criterion, scored)
@@ -85,7 +98,7 @@ class OwnProcedure(Procedure):
         return found
 
     @cached_property
-    def _clean_rows(self) -> CleanRows:
+    def clean_rows(self) -> CleanRows:
         """All of X, since a row of weight 0 still reaches the steps that take no weights."""
         table, labels = self.tables.training, class_codes(self.own.y, self.tables.training.dataset)
         weights = checked_weights(self.own.sample_weight, "sample_weight", len(labels))
@@ -100,39 +113,52 @@ class OwnProcedure(Procedure):
 
     @cached_property
     def clean(self) -> Retrained:
-        bad = BadTable.of(self._clean_rows, NO_BAD_ROWS)
+        if self.own.no_spec:
+            return self._checked_clean(self._clean_fit)
+        bad = BadTable.of(self.clean_rows, NO_BAD_ROWS)
         return _OwnRetrained(self, self._clean_fit, self.own.given, bad)
 
     @property
     def seconds(self) -> float:
+        if self.own.no_spec:
+            return super().seconds
         one = training_seconds(self.own.model, self.tables.training)
         return (3 * one + _SECONDS_OF_STEPS * self.own.has_steps) * self.own.fits_per_training
 
-    def train(self, bad_rows: BadRows) -> Retrained | None:
-        bad = BadTable.of(self._clean_rows, bad_rows)
-        if len(np.unique(bad.labels[bad.weights > 0])) < len(self._clean_rows.classes):
-            return self._failed(bad_rows, "A class had no rows left.")
+    def _trained(self, bad: BadTable, seed: int | None) -> Retrained:
         rows = self.own.given
         if bad.points:
             rows = stacked([rows, *(self._row_at(point) for point in bad.points)])
         rows = taken(rows, bad.sources)
         weights = None if self.own.sample_weight is None else bad.weights
-        try:
-            model = _OwnRetrained(self, self.own.refit(rows, bad.labels, weights), rows, bad)
-            usable = all(np.isfinite(model.scores(each)).all() for each in self._asked_of)
-        except Exception as error:  # The model is the user's, and may raise anything on bad rows.
-            return self._failed(
-                bad_rows, f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
-            )
-        return model if usable else self._failed(bad_rows, "Its scores were not finite.")
+        fit = self.own.refit(rows, bad.labels, weights, seed)
+        # On bad rows, a search may choose a classifier that has no spec.
+        if self.own.no_spec or fit.no_spec:
+            return self._outputs(fit, rows, bad)
+        return _OwnRetrained(self, fit, rows, bad)
 
-    def _failed(self, bad_rows: BadRows, cause: str) -> Retrained | None:
-        self.note_failure(bad_rows, cause)
-        return None
+    def _attempts(self, tasks: Sequence[Task]) -> Iterator[Retrained | str]:
+        if self.pool is None:
+            return super()._attempts(tasks)
+        return self.pool.each(self.trainer, [(*task, self._rows_in(task[0])) for task in tasks])
 
-    @property
-    def _asked_of(self) -> list[Rows]:
-        return [name for name, (rows, _) in self.rows.items() if rows is not None]
+    def _rows_in(self, bad_rows: BadRows) -> dict[tuple[float, ...], Any]:
+        points: list[Replacement | Insertion] = [*bad_rows.replacements, *bad_rows.inserted]
+        return {_key(each): self._row_at(each) for each in points if each.features is not None}
+
+    @cached_property
+    def trainer(self) -> "OwnProcedure":
+        """A copy for other processes, with no fitted model in it."""
+        trainer = object.__new__(OwnProcedure)
+        needed = {name: getattr(self, name) for name in ("table", "rows", "clean_rows")}
+        vars(trainer).update(needed, own=replace(self.own, clean=None, rows=None))
+        return trainer
+
+    def attempt_elsewhere(
+        self, bad_rows: BadRows, seed: int | None, new_rows: dict[tuple[float, ...], Any]
+    ) -> Retrained | str:
+        self._new_rows = new_rows
+        return self.attempt(bad_rows, seed)
 
     def _row_at(self, point: Replacement | Insertion) -> Any:
         if self.own.has_steps:
@@ -146,7 +172,7 @@ class OwnProcedure(Procedure):
 
     @cached_property
     def _preimages(self) -> Preimages:
-        features, fit = self.tables.training.features, self._clean_fit
+        features = self.tables.training.features
         first = self.tables.training.first_copies()
         given = taken(self.own.given, self.rows["training"][1])
         mean = (
@@ -154,7 +180,15 @@ class OwnProcedure(Procedure):
             @ features[first]
             / self.tables.training.dataset.n_rows
         )
-        return Preimages(given, features[first], mean, fit.seen, self.clean.scale)
+        if not self.own.no_spec:
+            return Preimages(given, features[first], mean, self.own.seen, self.clean.scale)
+        rows = RealisticRows(given, features[first], mean, self.own.seen, self.clean.scale)
+        if (test := self.tables.test) is not None:
+            given, places = self.rows["test"]
+            rows.offer(taken(indexable(given), places), test.features[test.first_copies()])
+        if self.criterion_row is not None:
+            rows.offer(self.criterion_row, self.tables.encoder(self.own.seen(self.criterion_row)))
+        return rows
 
     def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
         if not self.own.has_steps:
@@ -164,18 +198,27 @@ class OwnProcedure(Procedure):
         for change in changes:
             if change.features is None:
                 continue
-            if _key(change) not in self._new_rows:
-                found = self._preimages.nearest(self._features_of(change).toarray()[0], radius)
-                if found is None:
-                    return None
-                row, features = found
-                if change.feature_indices is not None:
-                    change.feature_indices = np.flatnonzero(features).tolist() or [0]
-                    features = features[change.feature_indices]
-                change.features = features.tolist()
-                self._new_rows[_key(change)] = row
-            change.row = _as_cells(self._row_at(change))
+            if (asked := (_key(change), radius)) not in self._found:
+                self._found[asked] = self._nearest(change, radius)
+            if (fields := self._found[asked]) is None:
+                return None
+            change.features, change.feature_indices, change.row = fields
         return bad_rows
+
+    def _nearest(self, asked: Replacement | Insertion, radius: float | None) -> _Fields | None:
+        """The row that training gets for that point is kept, under the features that it has."""
+        point = asked.model_copy()
+        if _key(point) not in self._new_rows:
+            found = self._preimages.nearest(self._features_of(point).toarray()[0], radius)
+            if found is None:
+                return None
+            row, features = found
+            if point.feature_indices is not None:
+                point.feature_indices = np.flatnonzero(features).tolist() or [0]
+                features = features[point.feature_indices]
+            point.features = features.tolist()
+            self._new_rows.setdefault(_key(point), row)
+        return point.features or [], point.feature_indices, _as_cells(self._row_at(point))
 
     @cached_property
     def clean_features(self) -> Any:
@@ -206,7 +249,8 @@ def _as_cells(row: Any) -> dict[str, Cell]:
 def _cell(value: Any) -> Cell:
     if isinstance(value, int | float):
         return value if np.isfinite(value) else None
-    return None if value is None else str(value)
+    missing = value is None or type(value).__name__ in ("NAType", "NaTType")
+    return None if missing else str(value)
 
 
 def _numbers(rows: Any) -> Any:
@@ -314,8 +358,6 @@ class _OwnRetrained(Retrained):
     @cached_property
     def _description(self) -> Fit:
         fit, bad, dataset = self._fit, self._bad, self._procedure.tables.training.dataset
-        wrong, weights = fit.predicted(self._rows) != bad.labels, bad.weights
-        each_class = np.bincount(bad.labels, weights * wrong) / np.bincount(bad.labels, weights)
         scaled = None if fit.coefficients is None else fit.coefficients * self._own_scale
         squares = fit.predictor.inner(fit.predictor) if scaled is None and fit.predictor else 0.0
         norm = float(np.sqrt(max(squares, 0)) if scaled is None else np.linalg.norm(scaled))
@@ -327,8 +369,7 @@ class _OwnRetrained(Retrained):
         )
         shared = {
             "objective": objective,
-            "training_error": float(np.average(wrong, weights=weights)),
-            "balanced_error": float(each_class.mean()),
+            **errors_of(fit.predicted(self._rows), bad.labels, bad.weights),
             "norm": norm,
             "regularization": regularization,
             "converged": self.converged,

@@ -61,6 +61,9 @@ class Result:
         if verdict := getattr(self, "verdict", None):
             lines[0] = f"{verdict.upper()}: {lines[0]}"
         lines += ["The time limit cut the search short."] * self.truncated
+        lines += [
+            each.message for each in getattr(self, "assumptions", []) if each.code == "seeded"
+        ]
         lines += [f"Warning: {notice.message}" for notice in self.warnings]
         lines += [f"- {each.message}" for each in getattr(self, "recommendations", [])]
         wrapped = [textwrap.fill(line, 96, subsequent_indent="  ") for line in lines]

@@ -55,6 +55,11 @@ class Tables:
         return self.training.row_indices
 
     @property
+    def no_spec(self) -> str | None:
+        """Why the model can only be refitted."""
+        return self.own.no_spec if isinstance(self.own, Estimator) else None
+
+    @property
     def tested(self) -> Table:
         """The rows that metrics are taken on."""
         return self.test or self.training
@@ -72,7 +77,9 @@ def own_model(
     are_counts: bool = False,
     criterion_type: str | None = None,
     seed: int = 0,
+    no_spec: str | None = None,
 ) -> OwnModel:
+    """`no_spec` is a reason to only refit a scikit-learn model that has a spec."""
     if model is None or isinstance(model, Mapping | Model | NamedEstimator):
         spec = None if model is None else parsed_model(model)
         index = X.index if is_pandas(X) else None
@@ -82,7 +89,7 @@ def own_model(
     from breakdown.estimators.from_statsmodels import is_statsmodels, read_results
 
     if not is_statsmodels(model):
-        return read_estimator(model, X, y, sample_weight, are_counts, seed)
+        return read_estimator(model, X, y, sample_weight, are_counts, seed, no_spec)
     own = read_results(model, criterion_type)
     if sample_weight is not None or (X is not None and len(X) < len(own.rows)):
         detail = "A statsmodels result brings its own rows. Leave out X, y, weights and counts."

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.kinds.fit import ModelRequest
@@ -202,6 +203,10 @@ def model_obstacle(model: Model) -> tuple[str, str] | None:
 
 def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
     if dataset.stored_entries is None:
+        return
+    models = getattr(asked, "models", None) or [getattr(asked, "model", None)]
+    moves_a_row = getattr(getattr(asked, "perturbation", None), "type", None) == "outlier"
+    if all(isinstance(model, RefittedModel) for model in models) and not moves_a_row:
         return
     if asked.kind not in KINDS:
         detail = (

@@ -56,16 +56,18 @@ class Replicate(NamedTuple):
     converged: bool
     weakest_pair: int = -1
     """Of several classes, j·classes + k; −1 if there is none."""
+    failed: bool = False
+    """Whether an estimator's training gave no model."""
 
 
-class _Flips(NamedTuple):
+class Flips(NamedTuple):
     """The rows in the order in which they are flipped, and by how many classes each moves on."""
 
     rows: Ints
     steps: Ints
 
     @classmethod
-    def drawn(cls, split: Split, n_classes: int, rng: np.random.Generator) -> "_Flips":
+    def drawn(cls, split: Split, n_classes: int, rng: np.random.Generator) -> "Flips":
         rows = rng.permutation(len(split.train.targets))
         several = n_classes > 2
         return cls(rows, rng.integers(1, n_classes, len(rows)) if several else np.ones_like(rows))
@@ -82,7 +84,7 @@ def replicate(
     criterion_for: CriterionFor | None = None,
 ) -> list[list[Replicate]]:
     """For each model, for each level. All share the split and the rows that are flipped."""
-    flips = _Flips.drawn(split, specs[0].n_classes, rng)
+    flips = Flips.drawn(split, specs[0].n_classes, rng)
     trials = [_Trial(split, spec, perturbation, criterion_for) for spec in specs]
     return [[trial.outcome(rows) for rows in trial.contaminated(flips)] for trial in trials]
 
@@ -95,7 +97,7 @@ def corruptions(
     criterion_for: CriterionFor | None,
 ) -> tuple[Question, list[Corruption]]:
     """The bad rows that `replicate` would use at each level, for another model to be trained on."""
-    flips = _Flips.drawn(split, spec.n_classes, rng)
+    flips = Flips.drawn(split, spec.n_classes, rng)
     trial = _Trial(split, spec, perturbation, criterion_for)
     attacked, found = trial.attacked(), []
     for level in perturbation.levels:
@@ -214,7 +216,7 @@ class _Trial:
             clean, coefficients=bayes * (self.scaling.scale if kernel.type == "linear" else 1)
         )
 
-    def contaminated(self, flips: _Flips) -> Iterator[Rows]:
+    def contaminated(self, flips: Flips) -> Iterator[Rows]:
         perturbation, attacked = self.perturbation, self.attacked()
         for level in perturbation.levels:
             if level == 0 or perturbation.type == "adversarial":

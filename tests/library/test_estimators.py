@@ -113,14 +113,18 @@ def test_a_hinge_whose_intercept_can_slide_is_no_mismatch():
     [
         (SVC(), 3, "multi-class SVC"),
         (SVC(kernel="sigmoid"), 2, "sigmoid"),
-        (make_pipeline(StandardScaler(), RandomForestClassifier()), 2, "RandomForestClassifier"),
+        (make_pipeline(StandardScaler(), RandomForestClassifier(2)), 2, "RandomForestClassifier"),
         (RidgeClassifier(positive=True), 2, "positive=True"),
-        ("logistic", 2, "str is not supported"),
     ],
 )
-def test_what_cannot_be_represented_is_refused_by_name(model, classes, name):
-    with pytest.raises(breakdown.InputError, match=name):
-        breakdown.audit(model, numbers()[0], np.arange(90) % classes)
+def test_what_cannot_be_represented_is_only_refitted_and_named(model, classes, name):
+    result = breakdown.guarantee(model, numbers()[0], np.arange(90) % classes, 0, effort="quick")
+    assert result.method == "refits" and name in result.no_proof_reason
+
+
+def test_what_is_no_model_is_refused_by_name():
+    with pytest.raises(breakdown.InputError, match="str is not supported"):
+        breakdown.audit("logistic", *numbers())
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,21 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import CONTAMINATIONS as THREAT_SCHEMAS
+from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import AngleCriterion, MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.kinds.pab import (
     SCENARIO_CLASSES,
     PabCurve,
@@ -24,10 +27,13 @@ from breakdown.api_schemas.kinds.pab import (
 )
 from breakdown.api_schemas.models import Model, pinned
 from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPerturbation
-from breakdown.arrays import Floats
+from breakdown.api_schemas.witnesses import BadRows, Replacement
+from breakdown.arrays import Floats, Ints
+from breakdown.budget import Budget
 from breakdown.data.table import Draw, Table, held_out, part_of, under_own_indices
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
+from breakdown.jobs.refitting import worst_found
 from breakdown.model.columns import Scaling
 from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
@@ -37,13 +43,15 @@ from breakdown.results.admission import check_classes
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
 from breakdown.results.posing import criterion_of
-from breakdown.results.retraining.draws import failure_warnings
+from breakdown.results.retraining.draws import with_failures
+from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.procedure import OnSample, Procedure, Retrained
-from breakdown.results.retraining.readings import Readings
+from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.study_sentences import onsets, what_was_fitted
 from breakdown.results.witnesses import bad_rows_of
 from breakdown.studies.pab import (
     CriterionFor,
+    Flips,
     Perturbation,
     Replicate,
     corruptions,
@@ -53,11 +61,30 @@ from breakdown.studies.pab import (
 )
 from breakdown.studies.scenarios import SIMULATIONS, Rows, Split, splits_of, whole
 
+_OF_A_SPEC = ("norm", "angle_degrees", "regularization")
+_IF_FAILED = "Each counts as broken, with every test row wrong."
 _UNTUNED = Notice(
     code="tuning_cut_short",
     message="The time limit left no time to tune λ, so the one replication uses the middle value "
     "of each grid. Raise `time_limit_s`.",
 )
+
+
+class Subject(NamedTuple):
+    model: Model
+    """A spec, a procedure's stand-in, or the name of a model that can only be refitted."""
+    procedure: Procedure | None
+    """None for a spec."""
+    context: Context
+    """It has the tables in the columns that this model sees."""
+
+    @classmethod
+    def of(cls, model: Model, request: PabRequest, context: Context) -> "Subject":
+        """One that the request alone describes."""
+        if not isinstance(model, NamedEstimator):
+            return cls(model, None, context)
+        procedure = named_procedure(model, request, context.table, context.test_table)
+        return cls(model, procedure, context)
 
 
 def run_shard(request: PabRequest, index: int, context: Context) -> list[Any]:
@@ -78,7 +105,7 @@ def run_shard(request: PabRequest, index: int, context: Context) -> list[Any]:
 def _first_replication(request: PabRequest, context: Context) -> Any:
     """There is no answer without one. If tuning takes too long, it is wrapped in a dictionary."""
     assert request.models
-    tunes = any(model.regularization_grid for model in request.models)
+    tunes = any(getattr(model, "regularization_grid", None) for model in request.models)
     with suppress(OutOfTime) if tunes else nullcontext():
         cutoff = max(context.deadline, time.monotonic()) + ALLOWANCE_SECONDS * (1 if tunes else 2)
         with descents_until(cutoff, 0):
@@ -89,11 +116,16 @@ def _first_replication(request: PabRequest, context: Context) -> Any:
 
 
 def _untuned(model: Model) -> Model:
-    grid = model.regularization_grid
+    grid = getattr(model, "regularization_grid", None)
     return pinned(model, statistics.median_high(grid)) if grid else model
 
 
 def replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
+    assert request.models
+    if not all(isinstance(model, Model) for model in request.models):
+        subjects = [Subject.of(model, request, context) for model in request.models]
+        # A search that the time limit cut short would pass for a whole replication.
+        return _one_by_one(request, number, subjects, Budget(seed=request.seed))
     rng = np.random.default_rng([request.seed, number])
     split, specs, perturbation, criterion_for = _drawn(request, context, rng)
     return replicate(split, specs, perturbation, rng, criterion_for)
@@ -188,7 +220,7 @@ def merge(request: PabRequest, shards: list[Any], context: Context) -> PabResult
         PabCurve(
             model=model,
             points=[
-                _point(level, fields, request.per_replication, dataset)
+                _point(level, fields, request.per_replication, dataset, isinstance(model, Model))
                 for level, fields in zip(request.perturbation.levels, levels, strict=True)
             ],
         )
@@ -209,7 +241,7 @@ def _with_every_field(replication: Any) -> Floats:
 
 
 def _point(
-    level: float, fields: Floats, per_replication: bool, dataset: Dataset | None
+    level: float, fields: Floats, per_replication: bool, dataset: Dataset | None, has_spec: bool
 ) -> PabPoint:
     values, pair = dict(zip(Replicate._fields, fields, strict=True)), None
     codes = values["weakest_pair"][(values["broken"] > 0) & (values["weakest_pair"] >= 0)]
@@ -219,6 +251,7 @@ def _point(
     low, high = wilson_interval(int(values["broken"].sum()), fields.shape[1])
     error_low, error_high = mean_interval(values["test_error"])
     each = {name: values[name].tolist() for name in PabReplications.model_fields}
+    each |= {} if has_spec else {name: [] for name in _OF_A_SPEC}
     return PabPoint(
         level=level,
         pab=values["broken"].mean(),
@@ -227,8 +260,8 @@ def _point(
         test_error=values["test_error"].mean(),
         test_error_low=error_low,
         test_error_high=error_high,
-        norm=values["norm"].mean(),
-        angle_degrees=values["angle_degrees"].mean(),
+        norm=values["norm"].mean() if has_spec else None,
+        angle_degrees=values["angle_degrees"].mean() if has_spec else None,
         replications=PabReplications(**each) if per_replication else None,
         weakest_pair=pair,
     )
@@ -239,7 +272,11 @@ def _warnings(request: PabRequest, table: Floats) -> list[Notice]:
     unconverged = np.count_nonzero(table[:, :, Replicate._fields.index("converged")] == 0)
     if unconverged:
         warnings.append(not_converged(f"{unconverged:,} of {fits:,} fits"))
-    constant = np.count_nonzero(table[:, :, Replicate._fields.index("norm")] == 0)
+    if failed := np.count_nonzero(table[:, :, Replicate._fields.index("failed")]):
+        message = f"{failed:,} of {fits:,} trainings gave no model. {_IF_FAILED}"
+        warnings.append(Notice(code="training_failed", message=message))
+    with_spec = [isinstance(model, Model) for model in request.models or ()]
+    constant = np.count_nonzero(table[with_spec, :, Replicate._fields.index("norm")] == 0)
     if constant:
         by_angle = isinstance(request.criterion, AngleCriterion | None)
         message = f"{constant:,} of {fits:,} fits were the constant classifier"
@@ -248,69 +285,113 @@ def _warnings(request: PabRequest, table: Floats) -> list[Notice]:
     return warnings
 
 
-def retrained_study(
-    request: PabRequest,
-    stand_ins: Sequence[Model],
-    context: Context,
-    procedures: Sequence[Procedure | None],
-) -> PabResult:
-    """A study whose refits are a procedure's own. The stand-in only chooses the bad rows.
-
-    Each of the request's models has a stand-in and a procedure, or None if it is a spec.
-    """
-    budget, outcomes = budget_for(request, context), list[Any]()
-    alone = [request.model_copy(update={"models": [model]}) for model in stand_ins]
-    for number in range(request.replications):
+def retrained_study(request: PabRequest, subjects: list[Subject], context: Context) -> PabResult:
+    """A study whose refits are a procedure's own. A stand-in only chooses the bad rows."""
+    budget, outcomes, count = budget_for(request, context), list[Any](), request.replications
+    for number in range(count):
         if number and budget.expired():
             break
-        budget.progress(number / request.replications, "replicating")
-        outcomes.append(
-            [
-                replication(one, number, context)[0]
-                if procedure is None
-                else _retrained_replication(one, number, context, procedure)
-                for one, procedure in zip(alone, procedures, strict=True)
-            ]
-        )
+        part = budget.part(number / count, (number + 1) / count)
+        outcomes.append(_one_by_one(request, number, subjects, part))
     result = merge(request, [outcomes], context)
-    for procedure in filter(None, procedures):
-        consequence = "Each counts as broken, with every test row wrong."
-        result.warnings += failure_warnings(procedure.failures, consequence)
-    return result
+    failures = [one for each in subjects if each.procedure for one in each.procedure.failures]
+    result.truncated = result.truncated or budget.truncated
+    return with_failures(result, failures, _IF_FAILED)
+
+
+def _one_by_one(
+    request: PabRequest, number: int, subjects: list[Subject], budget: Budget
+) -> list[Any]:
+    """One replication. Its sample and its flips are the same for every model."""
+    outcomes = []
+    for at, (model, procedure, context) in enumerate(subjects):
+        alone = request.model_copy(update={"models": [model]})
+        part = budget.part(at / len(subjects), (at + 1) / len(subjects))
+        outcomes.append(
+            replication(alone, number, context)[0]
+            if procedure is None
+            else _retrained_replication(alone, number, context, procedure, part)
+        )
+    return outcomes
 
 
 def _retrained_replication(
-    request: PabRequest, number: int, context: Context, whole: Procedure
-) -> list[tuple[float, ...]]:
-    assert request.models
-    draw = bad_rows_drawn(request, number, context)
+    request: PabRequest, number: int, context: Context, whole: Procedure, budget: Budget
+) -> list[Replicate]:
+    assert request.models and request.perturbation
+    drawing = bad_rows_drawn if isinstance(request.models[0], Model) else _drawn_without_spec
+    draw = drawing(request, number, context)
     sample = OnSample(
         whole, context.table, draw.train, None if request.test_dataset_id else draw.held
     )
     test = sample.tables.get("test", context.test_table)
     readings = Readings(request, sample.tables["training"], test, sample)
-    replays = [readings.replayed(bad_rows, None) for bad_rows in draw.bad_rows]
-    return [_retrained_outcome(replay.model if replay else None, readings) for replay in replays]
+    replays = _replays(readings, draw) if draw.bad_rows else _attacked(readings, draw, budget)
+    outcomes = []
+    for replay in replays:
+        outcomes.append(_retrained_outcome(replay.model if replay else None, readings))
+        budget.progress(len(outcomes) / len(request.perturbation.levels), "replicating")
+    return outcomes
+
+
+def _replays(readings: Readings, draw: Draw) -> Iterator[Replay | None]:
+    refitted = readings.replayed_each([each for each in draw.bad_rows if each.size], None)
+    return (next(refitted) if e.size else readings.replayed(e, None) for e in draw.bad_rows)
+
+
+def _attacked(readings: Readings, draw: Draw, budget: Budget) -> Iterator[Replay]:
+    """By a search at each level, which costs as many refits as a quick `guarantee`'s does."""
+    asked = readings.request.perturbation
+    threat = THREAT_SCHEMAS[asked.contamination].model_validate({"type": asked.contamination})
+    for level in asked.levels:
+        rows = asked.rows_at(level, len(draw.train))
+        yield worst_found(readings, cast(Contamination, threat), rows, budget.aside("quick"))
+
+
+def _drawn_without_spec(request: PabRequest, number: int, context: Context) -> Draw:
+    """The sample, the flips and the outliers that a spec gets. An attack's rows are left out."""
+    rng, table = np.random.default_rng([request.seed, number]), context.table
+    split = _split(request, context, rng)
+    assert split.positions is not None
+    train, labels = split.positions[0], table.labels()
+    asked, flips = _perturbation(request, len(train)), Flips.drawn(split, table.n_classes, rng)
+
+    def changed(positions: Ints, label: int, features: list[float] | None) -> Replacement:
+        indices, ids, counts = table.named(positions)
+        name = table.class_name(label)
+        return Replacement(
+            row_indices=indices, row_ids=ids, counts=counts, label=name, features=features
+        )
+
+    def flipped(count: float) -> list[Replacement]:
+        rows = train[flips.rows[: int(count)]]
+        new = (labels[rows] + flips.steps[: int(count)]) % table.n_classes
+        return [changed(rows[new == label], label, None) for label in np.unique(new).tolist()]
+
+    def moved(severity: float) -> list[Replacement]:
+        points = split.with_outliers(severity, asked.count)[: asked.count * bool(severity)].tolist()
+        return [changed(train[[at]], labels[train[at]], each) for at, each in enumerate(points)]
+
+    change = {"label_flip": flipped, "outlier": moved}.get(asked.type)
+    sets = [BadRows(replacements=change(level)) for level in asked.levels] if change else []
+    return Draw(*split.positions, sets)
 
 
 def _retrained_outcome(model: Retrained | None, readings: Readings) -> Replicate:
-    classes, pair = readings.table.dataset.class_values, None
+    """What a model lacks is 0 here, and `merge` leaves it out."""
+    fit = (model or readings.clean).described()
+    norm, strength = fit.norm or 0.0, fit.regularization or 0.0
     if model is None:
-        clean = readings.clean.described()
-        found = Replicate(True, 1.0, clean.norm or 0.0, 90.0, clean.regularization or 0.0, True)
-    else:
-        fit, wrong = model.described(), model.predicted("test") != readings.test.row_labels()
-        pair = readings.weakest_pair(model, readings.criterion.type == "metric")
-        found = Replicate(
-            broken=readings.broken(model),
-            test_error=float(np.average(wrong, weights=readings.test.row_weights())),
-            norm=fit.norm or 0.0,
-            angle_degrees=readings.angle(model),
-            regularization=fit.regularization or 0.0,
-            converged=model.converged,
-        )
-    if pair is None:
-        return found
-    return found._replace(
-        weakest_pair=classes.index(pair[0]) * len(classes) + classes.index(pair[1])
+        return Replicate(True, 1.0, norm, 90.0, strength, True, failed=True)
+    classes, test = readings.table.dataset.class_values, readings.test
+    pair = readings.weakest_pair(model, readings.criterion.type == "metric")
+    wrong = model.predicted("test") != test.row_labels()
+    return Replicate(
+        broken=readings.broken(model),
+        test_error=float(np.average(wrong, weights=test.row_weights())),
+        norm=norm,
+        angle_degrees=readings.angle(model) if readings.has_direction else 0.0,
+        regularization=strength,
+        converged=model.converged,
+        weakest_pair=classes.index(pair[0]) * len(classes) + classes.index(pair[1]) if pair else -1,
     )

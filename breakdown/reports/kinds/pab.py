@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from breakdown.api_schemas.criteria import is_right_angle
-from breakdown.api_schemas.kinds.pab import PabRequest, PabResult
+from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest, PabResult
 from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
@@ -54,7 +54,7 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
                 share(point.pab),
                 f"{point.pab_low:.0%}–{point.pab_high:.0%}",
                 share(point.test_error),
-                f"{point.angle_degrees:.0f}°",
+                "–" if point.angle_degrees is None else f"{point.angle_degrees:.0f}°",
             ]
             for point in curve.points
         ]
@@ -68,13 +68,18 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
         [
             Text(f"{broken_meaning(request.criterion, subject.dataset, where)} {_NO_PROOF}"),
             _onsets(request, result, names),
-            Plots([curve_plot(request, result, key) for key in _MEASURES]),
+            Plots([curve_plot(request, result, key) for key in _MEASURES if _having(result, key)]),
         ],
         [
             *plain_print(_tested(request, subject), _NOT_PROMISED),
             Section("The numbers", tables),
         ],
     )
+
+
+def _having(result: PabResult, measure: str) -> list[PabCurve]:
+    """A model that is only refitted has no angle and no norm."""
+    return [curve for curve in result.curves if getattr(curve.points[0], measure) is not None]
 
 
 def _judged_on(request: PabRequest) -> str:
@@ -122,6 +127,8 @@ def curve_plot(request: PabRequest, result: PabResult, measure: str) -> Plot:
 
     def draw(axes: Axes) -> None:
         for place, (name, curve) in enumerate(zip(names, result.curves, strict=True)):
+            if curve not in _having(result, measure):
+                continue
             points, style = sorted(curve.points, key=lambda p: p.level), series_style(place)
             axes.plot(levels, [getattr(p, measure) for p in points], **style, label=name)
             if measure in ("pab", "test_error"):

@@ -13,6 +13,7 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.kinds.pab import PabResult
 from breakdown.api_schemas.metrics import GIVEN_BY_DEFAULT
 from breakdown.api_schemas.refits import (
     FailedTraining,
@@ -29,7 +30,8 @@ from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst
 from breakdown.wording import counted, listed, plural
 
-Result = TypeVar("Result", BreakdownResult, GuaranteeResult)
+_NO_FIGURE = "No figure comes from such a set."
+Result = TypeVar("Result", BreakdownResult, GuaranteeResult, PabResult)
 
 CONFIDENCE = 0.95
 _MOST_FAILURES_LISTED = 20
@@ -210,10 +212,12 @@ def with_draws(result: Result, draws: Draws, drawn: Sequence[Drawn]) -> Result:
     return result.model_copy(update={"random": draws.summary(drawn)})
 
 
-def with_failures(result: Result, failures: Sequence[FailedTraining]) -> Result:
+def with_failures(
+    result: Result, failures: Sequence[FailedTraining], consequence: str = _NO_FIGURE
+) -> Result:
     distinct = [*{each.bad_rows.model_dump_json(): each for each in failures}.values()]
     warnings = [each for each in result.warnings if each.code != "training_failed"]
-    warnings += failure_warnings(distinct, "No figure comes from such a set.")
+    warnings += failure_warnings(distinct, consequence)
     listing = distinct[:_MOST_FAILURES_LISTED]
     return result.model_copy(update={"warnings": warnings, "failed_trainings": listing})
 

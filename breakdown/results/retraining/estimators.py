@@ -2,10 +2,10 @@
 
 import textwrap
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +24,9 @@ from breakdown.results.retraining.scikit import Scored, fit_quietly, fresh_copy
 _SECONDS_PER_FIT, _SECONDS_PER_CELL = 0.1, 2e-6
 _OTHER_SEEDS = 1_000_003
 """The first of them. It is far from the seeds that people choose."""
+
+Task = tuple[BadRows, int | None]
+"""The arguments of `Refitting.attempt`."""
 
 
 class Classifier(Protocol):
@@ -108,8 +111,14 @@ class Refitting(Procedure):
     def _is_finite(self, model: Retrained) -> bool:
         return all(np.isfinite(model.scores(name)).all() for name in self.rows)
 
+    def _attempts(self, tasks: Sequence[Task]) -> Iterator[Retrained | str]:
+        return starmap(self.attempt, tasks)
+
     def train(self, bad_rows: BadRows) -> Retrained | None:
         return self._noted(bad_rows, self.attempt(bad_rows))
+
+    def train_each(self, sets: Sequence[BadRows]) -> Iterator[Retrained | None]:
+        return map(self._noted, sets, self._attempts([(each, None) for each in sets]))
 
     def _noted(self, bad_rows: BadRows, outcome: Retrained | str) -> Retrained | None:
         if not isinstance(outcome, str):
@@ -128,7 +137,7 @@ class Refitting(Procedure):
         return any(not np.array_equal(other.scores(at), self.clean.scores(at)) for at in self.rows)
 
     def reseeded(self, count: int) -> Iterator[Retrained]:
-        others = (self.attempt(NO_BAD_ROWS, _OTHER_SEEDS + at) for at in range(1, count))
+        others = self._attempts([(NO_BAD_ROWS, _OTHER_SEEDS + at) for at in range(1, count)])
         return (each for each in chain([self._second_model], others) if not isinstance(each, str))
 
     @cached_property

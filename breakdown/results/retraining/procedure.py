@@ -143,7 +143,7 @@ class OnSample(Procedure):
             raise MethodError(
                 "too_few_rows",
                 "Your model could not be trained on a sample of its rows. Use more of them, or "
-                "every row.",
+                f"every row. {''.join(each.cause for each in self._whole.failures[-1:])}",
             )
         return model
 
@@ -155,6 +155,15 @@ class OnSample(Procedure):
         return self._whole.possible(bad_rows, radius)
 
     def train(self, bad_rows: BadRows) -> Retrained | None:
+        return self._of_sample(self._whole.train(self._in_whole(bad_rows)))
+
+    def train_each(self, sets: Sequence[BadRows]) -> Iterator[Retrained | None]:
+        return map(self._of_sample, self._whole.train_each([*map(self._in_whole, sets)]))
+
+    def _of_sample(self, model: Retrained | None) -> Retrained | None:
+        return None if model is None else _OfSample(model, self.places)
+
+    def _in_whole(self, bad_rows: BadRows) -> BadRows:
         indices, _, counts = self._left_out
         own = bad_rows.dropped_row_indices
         copies = [*(counts or [1] * len(indices)), *(bad_rows.dropped_counts or [1] * len(own))]
@@ -163,8 +172,7 @@ class OnSample(Procedure):
             "dropped_row_indices": dropped.tolist(),
             "dropped_counts": np.bincount(places, copies, len(dropped)).astype(int).tolist(),
         }
-        model = self._whole.train(bad_rows.model_copy(update=changes))
-        return None if model is None else _OfSample(model, self.places)
+        return bad_rows.model_copy(update=changes)
 
 
 @dataclass

@@ -128,6 +128,12 @@ class Readings:
         given = getattr(self.request, "reference_direction", None)
         if model is self.clean and given is None:
             return 0.0
+        if self.table.dataset.has_several_classes and model.coefficients is None:
+            # A search has chosen another kind of classifier, so only the scores compare.
+            scores = (each.scores("training") for each in (self.clean, model))
+            before, after = (np.ravel(each - each.mean(axis=1, keepdims=True)) for each in scores)
+            copies = np.repeat(self.table.copy_counts(), self.table.n_classes).astype(float)
+            return degrees_of(correlation(before, after, copies))
         if self.table.dataset.has_several_classes:
             return float(pair_angles(*self._directions(model)).max())
         if getattr(self.request, "angle_metric", "euclidean") == "euclidean":
@@ -211,7 +217,7 @@ class Readings:
         if self.table.n_classes == 2 or model is self.clean or self.criterion.type == "sign":
             return None
         pair = None
-        if self.has_direction:
+        if self.has_direction and model.coefficients is not None:
             pair = pair_at(int(pair_angles(*self._directions(model)).argmax()), len(classes))
         if self.criterion.type == "prediction":
             pair = self.clean.predicted("criterion")[0], model.predicted("criterion")[0]
