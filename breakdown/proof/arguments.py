@@ -25,12 +25,13 @@ from breakdown.proof.classes import region as softmax_region
 from breakdown.proof.classes.gap import PairGaps, has_gap
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
 from breakdown.proof.hints import unpacked
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Limits, Loosest, Probes
 from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
+from breakdown.proof.region.sites import has_opposite_weights
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import step_obstacle
@@ -174,7 +175,12 @@ class ByRegion(_Dense):
         return box.obstacle(question) or _too_wide(question)
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        return checked_region(question, rows, RegionCertificate.from_json(hints))
+        if "by_rising_class" not in hints:
+            return checked_region(question, rows, RegionCertificate.from_json(hints))
+        if not has_opposite_weights(question):
+            raise InvalidProof("Both classes' weights may rise, or neither.")
+        cases = zip((0, 1), map(RegionCertificate.from_json, hints["by_rising_class"]), strict=True)
+        return Loosest([checked_region(question, rows, each, rising) for rising, each in cases])
 
 
 class ByCover(_Dense):

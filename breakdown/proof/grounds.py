@@ -23,7 +23,7 @@ from breakdown.proof.arguments import (
     BySoftmaxRegion,
     Hints,
 )
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Limits, Loosest, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
@@ -166,25 +166,3 @@ class Tightest(Limits):
     def broken_floor(self) -> float | None:
         floors = (proof.broken_floor for proof in self._proofs)
         return max((floor for floor in floors if floor is not None), default=None)
-
-
-class Loosest(Limits):
-    """The model is the minimiser of one of several problems, each with its own limits."""
-
-    def __init__(self, cases: Sequence[Limits]) -> None:
-        self._cases = cases
-
-    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
-        return np.min([case.least(probes, wanted) for case in self._cases], axis=0)
-
-    def stays_positive(self, probe: Probes) -> bool:
-        return all(case.stays_positive(probe) for case in self._cases)
-
-    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
-        return max(case.most_lost(probes, weights, wanted) for case in self._cases)
-
-    def widest_turn(self, wanted: float = 0.0) -> float:
-        return max(case.widest_turn(wanted) for case in self._cases)
-
-    def parts(self) -> Iterator[Limits]:
-        return (part for case in self._cases for part in case.parts())

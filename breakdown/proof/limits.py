@@ -1,7 +1,7 @@
 """What a proof knows about every minimiser after m bad rows, in the terms that criteria ask."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,6 +101,32 @@ class Limits:
     def parts(self) -> Iterator["Limits"]:
         """Limits that together hold every minimiser, for a criterion that relates two bounds."""
         yield self
+
+
+class Loosest(Limits):
+    """The model is the minimiser of one of several problems, each with its own limits."""
+
+    def __init__(self, cases: Sequence[Limits]) -> None:
+        self._cases = cases
+
+    @property
+    def improves(self) -> bool:
+        return any(case.improves for case in self._cases)
+
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        return np.min([case.least(probes, wanted) for case in self._cases], axis=0)
+
+    def stays_positive(self, probe: Probes) -> bool:
+        return all(case.stays_positive(probe) for case in self._cases)
+
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        return max(case.most_lost(probes, weights, wanted) for case in self._cases)
+
+    def widest_turn(self, wanted: float = 0.0) -> float:
+        return max(case.widest_turn(wanted) for case in self._cases)
+
+    def parts(self) -> Iterator[Limits]:
+        return (part for case in self._cases for part in case.parts())
 
 
 @dataclass(frozen=True)

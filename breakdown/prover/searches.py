@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import ClassVar, Generic
 
 from breakdown.budget import Budget
@@ -23,9 +24,11 @@ from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.grounds import Grounds
-from breakdown.proof.limits import Limits
+from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits, count_sets
+from breakdown.proof.region.box import Centre
+from breakdown.proof.region.sites import has_opposite_weights
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells import pieces
@@ -190,6 +193,14 @@ class Balls(Search[BinaryQuestion]):
         return max(1, int(seconds / each)), max(1, int(left / each))
 
 
+def _of_regions(found: list[RegionSearch]) -> Found:
+    if len(found) == 1:
+        return Found(found[0], lambda: found[0].certificate.to_json())
+    return Found(
+        Loosest(found), lambda: {"by_rising_class": [each.certificate.to_json() for each in found]}
+    )
+
+
 class Region(Search[BinaryQuestion]):
     name, divisible = "region", True
 
@@ -200,10 +211,12 @@ class Region(Search[BinaryQuestion]):
             # At 90° on so wide a table, a region adds too little to what the balls proved.
             return
         n, size = question.problem.n_distinct, question.problem.dimension + 1
-        about = centre_of(question)
+        # Taking each class's rise apart halves the range of every row's weight.
+        cases = [centre_of(question, each) for each in (0, 1) if has_opposite_weights(question)]
+        cases = cases or [centre_of(question)]
         solve_cost = 0.03 + n * (1e-4 + 1.3e-7 * size**2) + 2e-8 * size**3
 
-        def attempt(products: float, share: float, m: int) -> Found | None:
+        def searched(about: Centre, products: float, share: float, m: int) -> RegionSearch | None:
             solves, products = int(share * task.work / solve_cost), products / (1 + size / 100)
             plan = (
                 Plan(products, False, 10, 0.985, 20) if share else Plan(products, False, 10, 0.95)
@@ -213,10 +226,11 @@ class Region(Search[BinaryQuestion]):
                 closed = close(about, m, Plan(2 * n * n, False, 6, 0.9), budget)
             if closed is None and solve_cost < 0.8 * share:
                 closed = close(about, m, Plan(products, True, 8, 0.93), budget)
-            if closed is None:
-                return None
-            found = RegionSearch(closed, solves, budget)
-            return Found(found, lambda: found.certificate.to_json())
+            return None if closed is None else RegionSearch(closed, solves, budget)
+
+        def attempt(products: float, share: float, m: int) -> Found | None:
+            found = [*takewhile(bool, (searched(each, products, share, m) for each in cases))]
+            return _of_regions([*filter(None, found)]) if len(found) == len(cases) else None
 
         efforts = [(2.5e6, 0.0), (4e7, 1.0), (2e8, 6.0)]
         for products, share in efforts[: budget.pick(1, 2, 3)]:

@@ -2,5 +2,6 @@
 
 `slopes` encloses each row's change of slope on its interval, `box` sums the rows' maxima into
 ellipsoids, `directions` bounds single probes, and `region` checks that the intervals prove
-themselves. docs/proofs.md has the argument and its symbols.
+themselves. `sites` and `forces` add the steps that are trained again. docs/proofs.md has the
+argument and its symbols.
 """

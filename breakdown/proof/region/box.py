@@ -19,7 +19,8 @@ from breakdown.proof.geometry import (
     unseen_lengths,
 )
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
-from breakdown.proof.region.forces import Forces, Sites
+from breakdown.proof.region.forces import Forces
+from breakdown.proof.region.sites import Sites
 from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
 from breakdown.proof.steps.drift import changed_parts
@@ -94,7 +95,8 @@ def obstacle(question: BinaryQuestion) -> str | None:
 class Centre:
     """The problem in sum form about the fit θ̂: Σ cᵢ ℓ(uᵢ + tᵢ) + ½θᵀPθ, with tᵢ = zᵢ·d."""
 
-    def __init__(self, question: BinaryQuestion, duals: Floats) -> None:
+    def __init__(self, question: BinaryQuestion, duals: Floats, rising: int | None = None) -> None:
+        """`rising` is as for `Sites`."""
         if reason := obstacle(question):
             raise InvalidProof(reason)
         problem = question.problem
@@ -124,12 +126,13 @@ class Centre:
             self.dual_error = below * (slopes > least) + above * (slopes < most)
         self.sigma = self.own * slopes
         self.e = (self.combined(self.sigma) + self.penalty * self.theta) * self.movable
+        self.rising = rising
         self._sites: Sites | None = None
 
     def sites(self, m: int) -> Sites | None:
         """None if no step is trained again. A search asks about one m many times in a row."""
         if changed_parts(self.question) and (self._sites is None or self._sites.m != m):
-            self._sites = Sites(self.question, m, self.sigma, self.penalty)
+            self._sites = Sites(self.question, m, self.sigma, self.penalty, self.rising)
         return self._sites
 
     def margins_of(self, vectors: Floats, rows: slice = slice(None)) -> Floats:
@@ -184,17 +187,20 @@ class Box:
         sites = centre.sites(m)
         at_sites = intervals.site_low, intervals.site_high
         self.forces = None if sites is None else Forces(sites, *at_sites)
-        self.class_factors = np.array(sites.drift.weights) if sites else np.ones((2, 2))
+        self.class_factors = np.array(sites.weights) if sites else np.ones((2, 2))
         """(least, most) × classes: what retraining may multiply a class's weight by."""
         margin_error += self.forces.margin_errors if self.forces else 0.0
         ends = np.array([u + low - margin_error, u + high + margin_error])
         self._require_in_range(ends)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
         kept, flipped = own * centre.effect.keeps, other * centre.effect.flips
-        labels, leeway = centre.question.problem.labels, np.abs(self.class_factors - 1).max(axis=0)
-        slopes = own, kept, flipped, leeway[labels], leeway[1 - labels]
+        labels = centre.question.problem.labels
+        reweighed = labels[: 0 if np.all(self.class_factors == 1) else None]
+        factors = self.class_factors.T[np.column_stack([reweighed, 1 - reweighed])]
         shape = ShapeFacts.of(centre.loss)
-        self.rows = Rows(shape, u, centre.sigma, low, high, margin_error, *slopes)
+        self.rows = Rows(
+            shape, u, centre.sigma, low, high, margin_error, own, kept, flipped, factors
+        )
         if self.forces:
             each = centre.own * centre.loss.slope(ends) * self.class_factors[:, None, labels]
             self.forces.bound_coordinates(np.array([each.min((0, 1)), each.max((0, 1))]))
@@ -206,9 +212,8 @@ class Box:
             raise InvalidProof("The intervals are too wide.")
 
     def cells(self, fine: int) -> int:
-        """A piecewise linear slope needs no nodes but its kinks, unless its weight can change."""
-        exact = self.centre.loss.piecewise_quadratic and np.all(self.class_factors == 1)
-        return 1 if exact else fine
+        """A piecewise linear slope needs no nodes but its kinks."""
+        return 1 if self.centre.loss.piecewise_quadratic else fine
 
     def _rise(self, low: Floats, high: Floats) -> Floats:
         centre = self.centre
@@ -219,7 +224,8 @@ class Box:
         """hᵢ. Any would do; the wide term gives some to rows that are farther from a kink."""
         near = self.tuning.smoothing * (self.intervals.high - self.intervals.low) / 2
         spans = ((0.6, near), (0.35, 2 * near), (0.05, 6 * near))
-        return sum(share * self._rise(-half, half) / (2 * half) for share, half in spans) + 0 * near
+        mean = sum(share * self._rise(-half, half) / (2 * half) for share, half in spans)
+        return mean * self.class_factors.mean(axis=0)[self.centre.question.problem.labels]
 
     @cached_property
     def lent_curvatures(self) -> Floats:
@@ -228,7 +234,8 @@ class Box:
         ends = [
             (centre.own * centre.loss.slope(centre.u + t) - centre.sigma) / t for t in (low, high)
         ]
-        least = np.maximum(np.minimum(*ends), 0) * np.maximum(1 - 1.25 * self.rows.leeway, 0)
+        least = np.maximum(np.minimum(*ends), 0)
+        least *= self.class_factors[0, centre.question.problem.labels]
         return np.maximum(least, self.tuning.lent * self.curvatures) if self.tuning.lent else least
 
     @cached_property
@@ -274,8 +281,7 @@ class Box:
         ]
         # A point that takes a light row's place has only a share of its term.
         lighter = not self.centre.effect.keeps and self.centre.question.shares.min() < 1
-        worst = np.max(terms, axis=0, initial=0 if lighter else -np.inf)
-        return worst + self.forces.of_point(vectors, mu) if self.forces else worst
+        return np.max(terms, axis=0, initial=0 if lighter else -np.inf)
 
     def worst(self, gains: Floats, point: float = 0.0) -> float:
         """The most that m bad copies gain, given what all of each row's would, and a new point."""
@@ -300,9 +306,12 @@ class Box:
         point = float(self.point_terms(v, np.array(mu)))
         gains, shared, penalty = bad - clean, abs(float(v @ centre.e)), centre.penalty
         if self.forces:
-            penalty = penalty if hinted else self.forces.lowered_penalty
-            gains += self.forces.of_each_copy(v, mu) * centre.question.problem.row_copies
-            shared += max(float(self.forces.shared(v, np.array(mu), centre.penalty - penalty)), 0)
+            aside = self.forces.set_aside * (not hinted)
+            costs, problem = self.forces.costs(v, np.array(mu), aside), centre.question.problem
+            for block in row_blocks(len(gains)):
+                gains[block] += costs.of_copies(block) * problem.row_copies[block]
+            point += float(costs.of_point) * centre.effect.adds_point
+            shared, penalty = shared + max(float(costs.shared), 0), penalty - aside
         worst = self.worst(gains, point) + shared
         matrix = np.diag(mu * penalty) - centre.gram(gamma)
         matrix -= np.diag(ROUNDING * (mu * centre.penalty + centre.diagonal(np.abs(gamma))))

@@ -19,14 +19,14 @@ from breakdown.proof.worst_rows import largest_sum
 _SIDE = 12
 _FIRST_STEP = 0.55
 _BLOCK_ROWS, _KEPT_BLOCKS, _PRODUCTS_AT_ONCE = 4000, 16, 200_000
-_NO_CHARGES = np.empty((0, 0)), np.empty(0)
+_NO_CHARGES = np.empty((0, 0, 0))
 
 
 @compiled(error_model="numpy")
 def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: float) -> Floats:
     """pieces × rows × (offset, slope) of the clean row's ψ, and of what a bad row adds to it."""
     table = np.empty((2 * _SIDE, len(curvatures), 4))
-    curves, knots = np.empty((2, 3, node_count(rows.shape, cells))), np.empty(2 * _SIDE + 1)
+    curves, knots = np.empty((2, 3, node_count(rows, cells))), np.empty(2 * _SIDE + 1)
     for j in range(1, 2 * _SIDE):
         knots[j] = stride * (j - _SIDE) / (_SIDE - abs(j - _SIDE))
     values = np.empty(2 * _SIDE + 1)
@@ -78,7 +78,6 @@ def _accumulate(
     copies: Ints,
     exposed: Ints,
     charges: Floats,
-    charge_rates: Floats,
     sums: Floats,
     heaps: Floats,
     sizes: Ints,
@@ -86,9 +85,9 @@ def _accumulate(
     """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones.
 
     Those are of one copy, and `sizes` has how many of their rows' copies are `exposed`. A copy
-    is also charged for the steps that it changes, if `charges` has any columns.
+    is also charged for the steps that it changes, unless `charges` is empty.
     """
-    n, charged = k.shape[1], charges.shape[1] > 0
+    n, charged = k.shape[1], charges.size > 0
     flat, starts, parts = table.ravel(), np.empty(n, np.int32), 1 / copies
     for a in range(len(k)):
         for trial in range(mu.shape[1]):
@@ -103,7 +102,7 @@ def _accumulate(
                 extra = scale * flat[at + np.uint32(2)] + ks[i] * flat[at + np.uint32(3)]
                 extra *= parts[i]
                 if charged:
-                    extra += max(charges[a, i] + scale * charge_rates[i], 0.0)
+                    extra += charges[a, trial, i]
                 if extra > least and exposed[i]:
                     _replace_least(heap, sizes[a, trial], extra, exposed[i])
                     least = heap[0]
@@ -160,6 +159,9 @@ class Directions:
         sizes = np.sqrt(np.abs(np.einsum("ij,ij->i", v, vectors))) + 1e-100
         mu = sizes[:, None] * relative_mu
         points = box.point_terms(v[:, None], mu)
+        costs = box.forces.costs(v[:, None], mu, centre.penalty) if box.forces else None
+        if costs and centre.effect.adds_point:
+            points += costs.of_point
         # A bad row counts only if it gains, its new point included.
         heaps = np.repeat(-points[..., None], max(min(box.m, len(centre.u)), 1), axis=2)
         sums, sizes_in_heaps = np.zeros_like(mu), np.zeros(heaps.shape, np.int64)
@@ -170,16 +172,14 @@ class Directions:
             for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
                 k = centre.margins_of(v[some], block)
                 kept = sums[some], heaps[some], sizes_in_heaps[some]
-                charges = box.forces.of_rows(v[some], block) if box.forces else _NO_CHARGES
-                bad = copies[block], exposed[block], *charges
+                charges = costs[some].of_copies(block) if costs else _NO_CHARGES
+                bad = copies[block], exposed[block], charges
                 _accumulate(table, box.tuning.stride, k, mu[some], *bad, *kept)
         counted = None if problem.copies is None else sizes_in_heaps
         worst = largest_sum(heaps + points[..., None], box.m, counted)
         leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)
         leftover += np.abs(v) @ self._rounding
         bounds = sums + worst + leftover[:, None] + mu * box.inexactness
-        for some in row_blocks(len(v) if box.forces else 0, _PRODUCTS_AT_ONCE // v.shape[1] + 1):
-            assert box.forces
-            bounds[some] += box.forces.shared(v[some, None], mu[some], centre.penalty)
+        bounds += costs.shared if costs else 0.0
         bounds += 1e3 * ROUNDING * (np.abs(sums) + worst)
         return np.where(np.isfinite(bounds), bounds, np.inf)

@@ -61,9 +61,11 @@ def closes(box: Box, inner: Intervals) -> bool:
     )
 
 
-def checked_region(question: BinaryQuestion, rows: int, certificate: RegionCertificate) -> "Region":
+def checked_region(
+    question: BinaryQuestion, rows: int, certificate: RegionCertificate, rising: int | None = None
+) -> "Region":
     """Raises `InvalidProof` unless the region holds every minimiser after up to `rows` bad rows."""
-    centre = Centre(question, certificate.duals)
+    centre = Centre(question, certificate.duals, rising)
     n, faces = len(centre.u), certificate.faces
     if not (0 <= rows <= question.problem.n_rows and np.all((faces >= 0) & (faces < 2 * n))):
         raise InvalidProof("The certificate names more rows than there are.")

@@ -2,6 +2,9 @@
 
 A curve is a polyline through (tⱼ, gⱼ), and g strays from segment j by at most sagⱼ. Every kink of
 the loss has a node on each side, so that the polyline holds all its subgradients.
+
+Where retraining changes the class weights, g lies in a band. The polyline then runs out along the
+band's upper edge and back along its lower one, since what is maximised is linear in g.
 """
 
 import math
@@ -52,15 +55,14 @@ class Rows(NamedTuple):
     """A clean row's slope is clean·ℓ′(u), and a bad one's is kept·ℓ′(u) − flipped·ℓ′(−u)."""
     kept: Floats
     flipped: Floats
-    leeway: Floats
-    """The share by which a retrained class weight may change the row's own, and a flipped one's."""
-    flipped_leeway: Floats
+    factors: Floats
+    """rows × (own class, other) × (least, most): on a retrained weight. Empty if there is none."""
 
 
 @compiled()
-def node_count(shape: ShapeFacts, cells: int) -> int:
+def node_count(rows: Rows, cells: int) -> int:
     """With `cells` on each side of t = 0."""
-    return 2 * cells + 1 + len(shape.kink_sides)
+    return (2 * cells + 1 + len(rows.shape.kink_sides)) * (2 if len(rows.factors) else 1)
 
 
 @compiled(error_model="numpy")
@@ -84,9 +86,9 @@ def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
 
 
 @compiled(error_model="numpy")
-def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
-    """Row i's two curves: (CLEAN, BAD) × (T, G, SAG) × nodes."""
-    margins = out[BAD, T]
+def _fill_lines(rows: Rows, i: int, cells: int, out: Floats, nodes: int) -> None:
+    """The first so many nodes, at the clean class weights."""
+    margins = out[BAD, T, :nodes]
     _fill_margins(rows, i, cells, margins)
     clean, kept, flipped = rows.clean[i], rows.kept[i], rows.flipped[i]
     code, peak, most_third = rows.shape.code, rows.shape.peak, rows.shape.most_third
@@ -114,20 +116,38 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
     for j in range(len(margins)):
         out[CLEAN, T, j] = out[BAD, T, j] = margins[j] - rows.u[i]
     for state in (CLEAN, BAD):
-        g = out[state, G]
+        g = out[state, G, :nodes]
         for j in range(len(g) - 1):
             rounding = 1e-15 * (abs(g[j]) + abs(g[j + 1]) + abs(rows.sigma[i]) + flipped)
             # g never falls, so it strays by no more than it rises.
             out[state, SAG, j] = min(out[state, SAG, j], abs(g[j + 1] - g[j])) + rounding
-        own, other = rows.leeway[i], rows.flipped_leeway[i]
-        for j in range(len(g) - 1 if own or other else 0):
-            # A weight scales the row's slope and its σ alike, unless the row has changed class.
-            sag, largest = out[state, SAG, j], max(abs(g[j]), abs(g[j + 1]))
-            if state == BAD and flipped:
-                turned = max(abs(g[j] + rows.sigma[i]), abs(g[j + 1] + rows.sigma[i]))
-                out[state, SAG, j] += other * (turned + sag) + own * abs(rows.sigma[i])
-            else:
-                out[state, SAG, j] += own * (largest + sag)
+
+
+@compiled(error_model="numpy")
+def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
+    """Row i's two curves: (CLEAN, BAD) × (T, G, SAG) × nodes."""
+    if not len(rows.factors):
+        _fill_lines(rows, i, cells, out, out.shape[2])
+        return
+    half, own, other, sigma = (
+        out.shape[2] // 2,
+        rows.factors[i, 0],
+        rows.factors[i, 1],
+        rows.sigma[i],
+    )
+    _fill_lines(rows, i, cells, out, half)
+    for state in (CLEAN, BAD):
+        curve, turns = out[state], state == BAD and rows.flipped[i] != 0
+        # A weight scales the row's slope and its σ alike, unless the row has changed class.
+        factors, offset = (other, sigma) if turns else (own, 0.0)
+        fixed = -own[0] * offset, -own[1] * offset
+        for j in range(half):
+            slope, back = curve[G, j] + offset, 2 * half - 1 - j
+            scaled = factors[0] * slope, factors[1] * slope
+            curve[G, j], curve[G, back] = max(scaled) + max(fixed), min(scaled) + min(fixed)
+            curve[T, back] = curve[T, j]
+            curve[SAG, j] *= factors[1] * (j < half - 1)
+            curve[SAG, back - 1] = curve[SAG, j]
 
 
 @compiled(error_model="numpy", inline="always")
@@ -135,7 +155,7 @@ def highest(
     curve: Floats, margin_error: float, alpha: float, gamma: float, k: float, mu: float, nu: float
 ) -> float:
     """At least the maximum of αt − γt² − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
-    best, last, widest = -math.inf, curve.shape[1] - 1, 0.0
+    best, last = -math.inf, curve.shape[1] - 1
     for j in range(last):
         t, g = curve[T, j], curve[G, j]
         step, rise = curve[T, j + 1] - t, curve[G, j + 1] - g
@@ -150,9 +170,10 @@ def highest(
         if 0 < linear < -2 * square:
             gain = -linear * linear / (4 * square)
         best = max(best, start + gain + curve[SAG, j] * max(abs(lever), abs(lever + mu * step)))
-        widest = max(widest, curve[SAG, j])
-    farthest = max(-curve[T, 0], curve[T, last])
-    steepest = max(abs(curve[G, 0]), abs(curve[G, last])) + widest
+    farthest = steepest = 0.0
+    # The interval's ends are at the curve's ends or, if it turns back, in its middle.
+    for j in (0, last // 2, last // 2 + 1, last):
+        farthest, steepest = max(farthest, abs(curve[T, j])), max(steepest, abs(curve[G, j]))
     rate = abs(alpha) + abs(gamma) * (2 * farthest + margin_error) + 4 * nu * farthest**3
     return best + margin_error * (rate + mu * steepest)
 
@@ -162,7 +183,7 @@ def row_maxima(
     rows: Rows, cells: int, alpha: Floats, gamma: Floats, k: Floats, mu: float, nu: Floats
 ) -> Floats:
     """(CLEAN, BAD) × rows."""
-    curves, out = np.empty((2, 3, node_count(rows.shape, cells))), np.empty((2, len(k)))
+    curves, out = np.empty((2, 3, node_count(rows, cells))), np.empty((2, len(k)))
     for i in range(len(k)):
         fill_curves(rows, i, cells, curves)
         for state in (CLEAN, BAD):

@@ -49,10 +49,10 @@ def changed_parts(question: Question) -> set[Part]:
     changes = {
         Part.WEIGHTS: steps.balanced or (steps.penalty_per_row and effect.changes_row_count),
         Part.SCALES: moves_inputs
-        and problem.regularization
+        and (problem.regularization or question.space.collinearity is not None)
         and any(each.scales for each in steps.scalers),
         Part.CENTRES: moves_inputs
-        and not problem.free_intercept
+        and (not problem.free_intercept or question.space.kernel.type == "polynomial")
         and any(each.centres for each in steps.scalers),
         Part.FILLS: moves_inputs and steps.imputers,
         Part.LEVELS: effect.adds_point and steps.categories,

@@ -51,7 +51,7 @@ class Variables(NamedTuple):
 @compiled()
 def _nodes(rows: Rows, cells: int) -> Floats:
     """rows × (CLEAN, BAD) × (T, G, SAG) × nodes"""
-    out = np.empty((len(rows.u), 2, 3, node_count(rows.shape, cells)))
+    out = np.empty((len(rows.u), 2, 3, node_count(rows, cells)))
     for i in range(len(out)):
         fill_curves(rows, i, cells, out[i])
     return out

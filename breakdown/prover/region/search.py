@@ -56,12 +56,12 @@ class Attempt:
         return closes(self.region.box, self.region.inner)
 
 
-def centre_of(question: BinaryQuestion) -> Centre:
+def centre_of(question: BinaryQuestion, rising: int | None = None) -> Centre:
     if not question.problem.loss.has_corner:
-        return Centre(question, np.empty(0))
+        return Centre(question, np.empty(0), rising)
     slopes = solve(question.problem, question.fit).slopes
     assert slopes is not None
-    return Centre(question, as_stored(slopes))
+    return Centre(question, as_stored(slopes), rising)
 
 
 def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
@@ -95,7 +95,9 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
         tuning = replace(tuning, nu=0.3)
     sizes: list[float] = []
     bounds: list[float] = []
-    for done in range(plan.rounds):
+    # The rows' bounds follow the sites' one round late, so steps settle more slowly.
+    pace = 1.0 if centre.sites(m) is None else 0.4
+    for done in range(int(plan.rounds / pace)):
         if budget.expired():
             break
         attempt = _attempt(centre, m, intervals, tuning, plan)
@@ -111,7 +113,7 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
             break
         rate = min(max(rate, 0), 0.85)
         to_come = min(max(excess, 0) * rate / (1 - rate), 0.5)
-        intervals = _scaled(inner, np.exp(to_come + (1 - plan.settled) * (0.7 + done / 3)))
+        intervals = _scaled(inner, np.exp(to_come + (1 - plan.settled) * pace * (0.7 + done / 3)))
     return None
 
 
