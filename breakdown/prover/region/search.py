@@ -109,7 +109,7 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
         excess, rate = bounds[-1] - sizes[-1], 0.3
         if done:
             rate = (bounds[-1] - bounds[-2]) / max(sizes[-1] - sizes[-2], 1e-3)
-        if done > 2 and rate > 0.97 and excess > 0.03:
+        if done > 2 / pace and rate > 0.97 and excess > 0.03:
             break
         rate = min(max(rate, 0), 0.85)
         to_come = min(max(excess, 0) * rate / (1 - rate), 0.5)
