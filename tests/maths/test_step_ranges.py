@@ -1,6 +1,7 @@
 """The ranges of scalers, imputers and balanced weights, against those steps trained again."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -228,6 +229,16 @@ def test_a_constant_that_can_stand_in_for_the_intercept_takes_the_scale_1():
     inputs = column[:, None] / column.std()
     question = question_on(inputs, Drop(), Steps((scaler,)), intercept_scaling=0.0)
     assert column_ranges(question, 2)[0].high[0] == pytest.approx(1 / column.std(), rel=1e-5)
+
+
+@pytest.mark.parametrize("far", [1e6, 1e12, 1e37])
+def test_dropping_a_far_row_leaves_the_scale_of_the_others(far):
+    column = np.append(np.random.default_rng(0).normal(size=30), far)[:, None]
+    question = question_on(column, Drop(), None)
+    scaling = Scaling.of(column, True)
+    steps = Steps((Scaler("standard", np.array([0]), 1 / scaling.scale),))
+    question = replace(question, space=replace(question.space, scaling=scaling), steps=steps)
+    assert column_ranges(question, 1)[0].low[0] <= column[:-1].std() / column.std()
 
 
 def test_an_imputer_needs_an_observed_value():

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.columns import Scaling, constant_columns
 from breakdown.model.steps import Imputer, Scaler
 from breakdown.proof.question import Question
+from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.scalers import COUNTS_AS_ZERO, clean_spread, is_weighted
 
 
@@ -36,6 +37,8 @@ def refitted_scaler(
     constant = constant_columns(cells[there])
     if scaler.by == "median_deviation":
         before = np.ones(len(units))
+        if np.any(_has_two_values(cells[there]) & ~_has_two_values(clean)):
+            raise InvalidProof("A column that is left with two values is not centred or scaled.")
     else:
         copies = question.problem.row_copies
         before = clean_spread(scaler, _measured(scaler, clean, copies, shares)[1] / scale, units)
@@ -49,6 +52,10 @@ def refitted_scaler(
     if scaler.by == "min_max":
         centres -= scales * (clean.min(axis=0) - center) / scale
     return scales, centres * (scaler.centres and scaler.by != "max_abs")
+
+
+def _has_two_values(cells: Floats) -> Bools:
+    return ((cells == cells.min(axis=0)) ^ (cells == cells.max(axis=0))).all(axis=0)
 
 
 def _measured(scaler: Scaler, cells: Floats, counts: Ints, shares: Floats) -> tuple[Floats, Floats]:

@@ -19,11 +19,10 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.steps.column import Column
 from breakdown.proof.steps.drift import balanced_masses, changed_parts
 from breakdown.proof.steps.estimates import fill_of, refitted_scaler
-from breakdown.proof.steps.fills import fill_tolerance, filled_value, missing_counts
-from breakdown.proof.steps.statistics import column_ranges
+from breakdown.proof.steps.fills import ImputedColumns
+from breakdown.proof.steps.statistics import column_ranges, sorted_columns
 
 _MOST_CELLS_PER_ENTRY = 100
 """A sparse table's scaled columns are written out in full, which must not dwarf a refit."""
@@ -100,10 +99,10 @@ class Retraining:
             at, scaling = imputer.column, question.space.scaling
             cells = self._cells[:, np.searchsorted(self.columns, at)]
             inputs = (cells - scaling.center[at]) / scaling.scale[at]
-            column = Column.of(inputs, copies, copies.astype(float), np.ones(len(copies)))
-            filled = filled_value(column, imputer, fill_tolerance(question, imputer))
-            rows = np.flatnonzero(np.isin(inputs, column.values[filled]))
-            fewest, most = missing_counts(column, imputer, filled)
+            ((_, column),) = sorted_columns(question, np.array([at]))
+            imputed = ImputedColumns(question, [imputer], column)
+            rows = np.flatnonzero(inputs == imputed.filled.item())
+            fewest, most = (each.item() for each in imputed.missing)
             if most and fewest == copies[rows].sum():
                 found.append(_Gaps(imputer, rows, range(len(rows), len(rows) + 1)))
             elif most and (copies[rows].max() > 1 or len(rows) > 1000):

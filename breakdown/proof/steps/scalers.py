@@ -1,19 +1,18 @@
-"""The range of the centre and the scale that one scaler gives one column."""
+"""The range of the centre and the scale that one scaler gives each of some columns."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from breakdown.arrays import Bools, Floats
-from breakdown.model.columns import NORMAL_SPREAD
+from breakdown.model.columns import NORMAL_SPREAD, ROUNDING_NOISE
 from breakdown.model.steps import Scaler
 from breakdown.proof.rigour import ROUNDING
 from breakdown.proof.steps import spreads
-from breakdown.proof.steps.column import Bounds, Column, Threat
+from breakdown.proof.steps.columns import Bounds, Columns, Threat, highest, lowest, taken, total
 
-_NO_ROWS = Threat(0, 0, 0.0, math.inf, -math.inf)
+_NO_ROWS = Threat(0, 0, 0.0)
 COUNTS_AS_ZERO = 10 * np.finfo(float).eps
 """The spread, in the unscaled column's units, below which scikit-learn takes 1 instead."""
 _NO_OUTPUT = 1e-6
@@ -30,183 +29,184 @@ def clean_spread(scaler: Scaler, measured: Floats | float, units: Floats | float
     return np.where(measured > _NO_OUTPUT * np.minimum(units, 1), measured, otherwise)
 
 
+def _with(bounds: Bounds, value: Floats, where: Bools) -> Bounds:
+    """Widened to hold the value."""
+    low, high = bounds
+    return np.where(where, np.minimum(low, value), low), np.where(
+        where, np.maximum(high, value), high
+    )
+
+
 @dataclass(frozen=True)
-class ScaledColumn:
-    """Every spread is in inputs, until `ranges` divides it by the clean one."""
+class ScaledColumns:
+    """Every spread is in inputs, until it is divided by the clean one."""
 
     scaler: Scaler
-    unit: float
-    column: Column
+    columns: Columns
     threat: Threat
-    moving: Bools
-    """The value whose rows may move with an imputer's fill, if that moves."""
+    units: Floats
+    filled: Floats
+    """The value whose rows may move with an imputer's fill. NaN if none does."""
     moves: Bounds
+    origins: Floats
+    """The input at which the table holds 0."""
+    is_level: Bools
+    """Whether an encoder leaves the column out once no row has its level."""
     lightest: float
     """The least share of any row."""
-    origin: float
-    """The input at which the table holds 0."""
     absorbs_constants: bool
     """Whether a constant column's coefficient is 0 wherever that constant lies."""
-    is_level: bool
-    """Whether an encoder leaves the column out once no row has its level."""
 
     def ranges(self) -> tuple[Bounds, Bounds]:
         """The scale over the clean one, and the centre."""
-        by = self.scaler.by
+        by, zeros = self.scaler.by, np.zeros(self.units.shape)
         if by == "standard":
             scales, centres = self._standard()
         elif by == "median_deviation":
             scales, centres = self._median_deviation()
         elif by == "max_abs":
-            scales, centres = self._max_abs(), (0.0, 0.0)
+            scales, centres = self._max_abs(), (zeros, zeros)
         elif by == "robust":
             low, high = self.scaler.quantiles
             scales, centres = self._between((low / 100, high / 100)), self._quantile(0.5)
         else:
             scales, centres = self._between((0, 1)), self._quantile(0)
         if not self.scaler.scales:
-            scales = 1.0, 1.0
-        if by == "min_max" and (floor := float(self.column.values[0])):
+            scales = zeros + 1, zeros + 1
+        if by == "min_max":
             # The least value is taken to where the clean one is, and not to 0.
-            shifts = sorted(floor * each for each in (*scales, 1))
-            centres = centres[0] - shifts[-1], centres[1] - shifts[0]
-        return scales, centres if self.scaler.centres else (0.0, 0.0)
+            floor = self.columns.values[:, :1]
+            shifts = np.where(floor == 0, 0, floor * np.hstack([*scales, zeros + 1]))
+            centres = centres[0] - highest(shifts), centres[1] - lowest(shifts)
+        return scales, centres if self.scaler.centres else (zeros, zeros)
 
     @cached_property
-    def _extremes(self) -> tuple[Column, Column]:
+    def _moving(self) -> Bools:
+        return self.columns.values == self.filled
+
+    @cached_property
+    def _extremes(self) -> tuple[Columns, Columns]:
         """With the cells that may move as low as they can be, and as high."""
-        column = self.column
-        if not self.moving.any():
-            return column, column
-        low, high = (column.values + np.where(self.moving, move, 0) for move in self.moves)
-        return column.with_values(low), column.with_values(high)
+        columns = self.columns
+        if not self._moving.any():
+            return columns, columns
+        low, high = (columns.values + np.where(self._moving, move, 0) for move in self.moves)
+        return columns.with_values(low), columns.with_values(high)
 
     @property
-    def _farthest_move(self) -> float:
-        return max(-self.moves[0], self.moves[1]) if self.moving.any() else 0.0
+    def _farthest_move(self) -> Floats:
+        return np.where(np.isnan(self.filled), 0, np.maximum(-self.moves[0], self.moves[1]))
 
     @property
-    def _only_drops(self) -> bool:
+    def _only_drops(self) -> Bools:
         """Then every value is a clean one, so a spread is 0 or else not small."""
-        return not (self.threat.added or self.moving.any())
+        return np.isnan(self.filled) & (not self.threat.added)
 
     def _quantile(self, level: float) -> Bounds:
-        low, high = self._extremes
-        return low.lowest_quantile(level, self.threat), high.highest_quantile(level, self.threat)
+        low, high = (each.quantile_range(level, self.threat) for each in self._extremes)
+        return low[0], high[1]
 
-    def _clean(self, spread: float) -> float:
-        return float(clean_spread(self.scaler, spread, self.unit))
+    def _over_clean(self, spreads: Bounds, measured: Floats) -> Bounds:
+        clean = clean_spread(self.scaler, measured, self.units)
+        return spreads[0] / clean, spreads[1] / clean
 
-    def _unless_constant(self, least: float, most: float, floor: float, clean: float) -> Bounds:
+    def _unless_constant(self, spreads: Bounds, floor: Floats, clean: Floats) -> Bounds:
         """For a spread that only a constant column lacks. Any other has at least `floor`.
 
         A constant's coefficient is 0 whatever its scale, unless it can stand in for an intercept.
         """
-        vanishes = least <= 2 * COUNTS_AS_ZERO * self.unit
-        if self._only_drops:
-            least = max(least, floor)
-        if vanishes and not self._constant_is_idle():
-            least, most = min(least, self.unit), math.inf if self.is_level else max(most, self.unit)
-        return (least / clean, most / clean) if least < math.inf else (1, 1)
+        least, most = spreads
+        counts = (least <= 2 * COUNTS_AS_ZERO * self.units) & ~self._constant_is_idle()
+        least = np.where(self._only_drops, np.maximum(least, floor), least)
+        most = np.where(counts & self.is_level, np.inf, most)
+        least, most = self._over_clean(_with((least, most), self.units, counts), clean)
+        return np.where(least == np.inf, 1, least), np.where(least == np.inf, 1, most)
 
-    def _constant_is_idle(self) -> bool:
-        scaler, column = self.scaler, self.column
+    def _constant_is_idle(self) -> Bools:
+        scaler, columns = self.scaler, self.columns
         if self.absorbs_constants or scaler.by == "max_abs":
-            return True
+            return np.ones(self.units.shape, bool)
         if scaler.centres:
-            return scaler.by != "min_max" or column.values[0] == 0
-        zeros = column.counts[(column.values == 0) & ~self.moving].sum()
-        return bool(zeros > self.threat.removed)
+            return (columns.values[:, :1] == 0) | (scaler.by != "min_max")
+        return total(columns.counts * (columns.values == 0) * ~self._moving) > self.threat.removed
 
-    def _least_gap(self) -> tuple[float, float]:
+    def _least_gap(self) -> tuple[Floats, Floats]:
         """Under drops, unless one value is left: two are so far apart, and one has this mass."""
-        column, threat = self.column, self.threat
-        if len(column.values) == 1:
-            return math.inf, self.lightest
-        gaps, commonest = np.diff(column.values), int(np.argmax(column.counts))
-        if column.counts[commonest] <= threat.removed:
-            return float(gaps.min()), self.lightest
-        left = max(column.masses[commonest] - threat.removed_mass, self.lightest)
-        return float(gaps[max(commonest - 1, 0) : commonest + 1].min()), float(left)
+        columns, threat = self.columns, self.threat
+        commonest = np.argmax(columns.counts, axis=1, keepdims=True)
+        stays = taken(columns.counts, commonest) > threat.removed
+        nearest = lowest(taken(columns.gaps, commonest + np.arange(2)))
+        left = (taken(columns.masses, commonest) - threat.removed_mass) * stays
+        return np.where(stays, nearest, lowest(columns.gaps)), np.maximum(left, self.lightest)
 
     def _standard(self) -> tuple[Bounds, Bounds]:
-        column, threat, moving = self.column, self.threat, self.moving
-        least = spreads.least_deviation(column, column.mass, threat)
-        most, (low, high) = spreads.most_deviation(column, threat), column.mean_range(threat)
-        if moving.any():
-            left = column.mass - (0 if threat.added else threat.removed_mass)
-            moved = float(column.masses[moving].sum())
-            part = moved / max(left, moved)
+        columns, threat, still = self.columns, self.threat, ~self._moving
+        least = spreads.least_deviation(columns, columns.mass, threat)
+        most, (low, high) = spreads.most_deviation(columns, threat), columns.mean_range(threat)
+        if not still.all():
+            left = columns.mass - (0 if threat.added else threat.removed_mass)
+            moved = total(columns.masses * ~still)
+            part = np.where(moved > 0, moved / np.maximum(left, moved), 0)
             low, high = low + part * self.moves[0], high + part * self.moves[1]
             # The deviation of a sum is within that of one term from that of the other.
-            change = self._farthest_move * math.sqrt(min(part, 0.5) * (1 - min(part, 0.5)))
-            least, most = max(least - change, 0), most + change
-            if not moving.all():
-                still = Column.of(
-                    column.values, column.counts * ~moving, column.masses, column.heaviest
-                )
-                least = max(least, spreads.least_deviation(still, column.mass, threat))
+            part = np.minimum(part, 0.5)
+            change = self._farthest_move * np.sqrt(part * (1 - part))
+            rest = replace(columns, counts=columns.counts * still, masses=columns.masses * still)
+            least = np.maximum(least - change, spreads.least_deviation(rest, columns.mass, threat))
+            most = most + change
         gap, mass = self._least_gap()
-        floor = gap * math.sqrt(mass * self.lightest / (mass + self.lightest) / column.mass)
-        clean = self._clean(spreads.most_deviation(column, _NO_ROWS))
-        return self._unless_constant(least, most, floor, clean), (low, high)
+        floor = gap * np.sqrt(mass * self.lightest / (mass + self.lightest) / columns.mass)
+        clean = spreads.most_deviation(columns, _NO_ROWS)
+        return self._unless_constant((least, most), floor, clean), (low, high)
 
     def _max_abs(self) -> Bounds:
         """A fill lies among the observed values, so it is never the largest."""
-        threat, sizes = self.threat, np.abs(self.column.values - self.origin)
-        still = self.column.with_values(sizes * ~self.moving)
-        least = still.lowest_quantile(1, threat._replace(bottom=0))
-        most = max(sizes.max(), threat.top - self.origin, self.origin - threat.bottom)
-        floor = sizes[sizes > 0].min(initial=math.inf)
-        return self._unless_constant(least, most, floor, self._clean(sizes.max()))
+        threat, sizes = self.threat, np.abs(self.columns.values - self.origins)
+        still = self.columns.with_values(sizes * ~self._moving)
+        least = still.at_ranks(still.size - 1 - threat.removed, _NO_ROWS)
+        most = highest(np.abs(np.hstack(self.columns.span(threat)) - self.origins))
+        return self._unless_constant((least, most), lowest(sizes, sizes > 0), highest(sizes))
 
-    def _between(self, levels: Bounds) -> Bounds:
-        column, threat = self.column, self.threat
+    def _between(self, levels: spreads.Levels) -> Bounds:
+        columns, threat, units = self.columns, self.threat, self.units
         lower, upper = map(self._quantile, levels)
-        least, most = spreads.quantile_gap(column, levels, threat)
-        if math.isfinite(move := self._farthest_move):
-            least, most = least - move, most + move
-        else:
-            least, most = 0, math.inf
-        least = max(least, upper[0] - lower[1] if upper[0] > lower[1] else 0)
-        most = min(most, upper[1] - lower[0])
-        ends = [column.highest_quantile(level, _NO_ROWS) for level in levels]
-        clean = self._clean(ends[1] - ends[0])
+        least, most = spreads.quantile_gap(columns, levels, threat)
+        least = np.fmax(np.maximum(least - self._farthest_move, 0), upper[0] - lower[1])
+        most = np.fmin(most + self._farthest_move, upper[1] - lower[0])
+        first, last = (columns.highest_quantile(level, _NO_ROWS) for level in levels)
         if levels == (0, 1):
-            return self._unless_constant(least, most, self._least_gap()[0], clean)
-        if most <= COUNTS_AS_ZERO * self.unit / 2:
-            least = most = self.unit
-        elif least <= 2 * COUNTS_AS_ZERO * self.unit:
-            if self._only_drops:
-                places = np.searchsorted(column.values, [lower[0], upper[1]])
-                between = column.values[max(places[0] - 1, 0) : places[1] + 1]
-                least = np.diff(between).min(initial=math.inf)
-                least *= spreads.least_interpolation(column.size, levels, threat)
-            least, most = min(least, self.unit), max(most, self.unit)
-        return least / clean, most / clean
+            return self._unless_constant((least, most), self._least_gap()[0], last - first)
+        vanishes = least <= 2 * COUNTS_AS_ZERO * units
+        above, below = columns.values[:, 1:] >= lower[0], columns.values[:, :-1] <= upper[1]
+        floor = lowest(columns.gaps[:, 1:-1], above & below)
+        floor *= spreads.least_interpolation(int(columns.size.max()), levels, threat)
+        least = np.where(vanishes & self._only_drops, floor, least)
+        least = np.where(most <= COUNTS_AS_ZERO * units / 2, units, least)
+        return self._over_clean(_with((least, most), units, vanishes), last - first)
 
     def _median_deviation(self) -> tuple[Bounds, Bounds]:
         """As `Scaling.robust`, which leaves a column of two values as it is."""
-        column, threat, values = self.column, self.threat, self.column.values
-        if len(values) <= 2 and self._only_drops:
-            can_be_constant = column.counts.min() <= threat.removed or len(values) == 1
-            return (1, 1), (values[0], values[-1]) if can_be_constant else (0, 0)
-        slack, (lowest, highest) = ROUNDING * column.mass, self._extremes
-        low = lowest.lowest_median(threat, slack)
-        high = -highest.mirrored().lowest_median(threat.mirrored(), slack)
-        swing = threat.swing + 2 * float(column.masses[self.moving].sum())
-        noise = ROUNDING + 1e-14 * abs(self.origin)
-        least, most = spreads.median_deviation(column, (low, high), swing, noise)
-        ends = min(lowest.values[0], threat.bottom), max(highest.values[-1], threat.top)
-        most = min(most, max(ends[1] - low, high - ends[0]))
-        if self._only_drops:
-            least = max(
-                least, self._least_gap()[0] if low == high else 0, np.diff(values).min() / 2
-            )
-        least, most = NORMAL_SPREAD * least, NORMAL_SPREAD * most
-        still = np.sort(column.counts * ~self.moving)
-        if still[:-2].sum() <= threat.removed:
-            least, most = min(least, self.unit), max(most, self.unit)
-            # Such a column is not centred, and only one that is so already says where its 0 is.
-            low, high = (low, high) if len(values) == 2 else (-math.inf, math.inf)
-        return (least, most), (low, high)
+        columns, threat, (lowered, raised) = self.columns, self.threat, self._extremes
+        low = lowered.lowest_median(threat, ROUNDING * columns.mass)
+        high = -raised.mirrored().lowest_median(threat.mirrored(), ROUNDING * columns.mass)
+        swing = threat.swing + 2 * total(columns.masses * self._moving)
+        noise = ROUNDING + ROUNDING_NOISE * np.abs(self.origins)
+        least, most = spreads.median_deviation(columns, (low, high), swing, noise)
+        farthest = np.maximum(raised.span(threat)[1] - low, high - lowered.span(threat)[0])
+        floor = np.where(self._only_drops, lowest(columns.gaps) / 2, 0)
+        scales = (
+            NORMAL_SPREAD * np.maximum(least, floor),
+            NORMAL_SPREAD * np.minimum(most, farthest),
+        )
+
+        counts, distinct = np.sort(columns.counts * ~self._moving), total(columns.counts > 0)
+        can_have_two = total(counts[:, :-2]) <= threat.removed
+        scales = _with(scales, self.units, can_have_two)
+        # Such a column is not centred, and only one that is so already says where its 0 is.
+        is_lost = can_have_two & (distinct != 2)
+        low, high = np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high)
+        has_few = self._only_drops & (distinct <= 2)
+        can_have_one = total(counts[:, :-1]) <= threat.removed
+        first, last = (each * can_have_one for each in columns.span(threat))
+        scales = np.where(has_few, 1, scales[0]), np.where(has_few, 1, scales[1])
+        return scales, (np.where(has_few, first, low), np.where(has_few, last, high))
