@@ -38,7 +38,7 @@ def test_a_gate_under_each_contamination_is_verified(threat, standardize):
     fields["criterion"] = {"type": "angle"}
     model = LOGISTIC | {"regularization": 1, "standardize": standardize}
     evidence = evidence_of("breakdown", model, **fields)
-    assert (evidence.result.verdict == "pass") == (threat != "arbitrary" and standardize == "fixed")
+    assert (evidence.result.verdict == "pass") == (threat != "arbitrary")
     assert [*verify(evidence)][-1].startswith("Every number")
 
 

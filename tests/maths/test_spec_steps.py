@@ -12,6 +12,7 @@ from scipy import sparse
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.data.identity import dataset_id
 from breakdown.data.table import table_from_arrays
@@ -20,8 +21,11 @@ from breakdown.jobs.running import LocalContext, answer
 from breakdown.prover import drivers
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.posing import fit_asked, pose
+from breakdown.results.retraining.specs import spec_readings
 from breakdown.results.table_forms import Columns, in_use
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected, verify
+from tests.classes.jobs import clouds
+from tests.classes.jobs import evidence_of as class_evidence
 from tests.maths.reference import two_clouds
 from tests.tables.reading import held_out, read
 
@@ -71,6 +75,7 @@ def request_of(table, model, threat=None, kind="guarantee", **fields):
 
 def evidence_of(tables, model, threat, **fields):
     table, test = tables
+    fields |= {} if "kind" in fields else {"draws": 0}
     request = request_of(table, model, threat, test_dataset_id=test.dataset.id, **fields)
     context = LocalContext(table, given_test=test)
     result, files = answer(request, context), context.attachments
@@ -150,6 +155,38 @@ def test_every_retrained_score_is_within_its_proved_limits(model, threat, column
     lines = [*verify(evidence, run_gate)]
     assert any(line.startswith("However the steps come out: The proof holds") for line in lines)
     assert not any(line.startswith(NOT_CHECKED) for line in lines)
+
+
+@pytest.mark.parametrize("standardize", [True, "fixed"])
+def test_random_draws_are_of_the_spec_that_the_result_gives(standardize):
+    """Only a frozen spec's λ becomes a C when rows are dropped."""
+    model = {"loss": "logistic", "regularization": 0.2, "standardize": standardize}
+    table, test = uploaded(ROWS, NUMBERS)
+    request = request_of(table, model, "drop", rows=10).resolved(table.dataset)
+    given = answer(
+        request.model_copy(update={"prove": False, "draws": 0}), LocalContext(table)
+    ).model
+    dropped = BadRows(replacements=[], dropped_row_indices=[*range(10)])
+    scores = spec_readings(request, table, test).procedure.train(dropped).scores("test")
+    assert (given.C is None) == (standardize is True)
+    assert scores == pytest.approx(retrained_scores(ROWS[10:], NUMBERS, given.model_dump()))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.parametrize("threat", ["label_flip", "drop"])
+def test_three_classes_keep_their_coefficients_within_the_proved_limits(loss, threat):
+    rows, labels = clouds((9, 6, 7))
+    model = {"loss": loss, "regularization": 0.5, "class_weight": "balanced"}
+    fields = {"contamination": {"type": threat}, "rows": 1, "draws": 0}
+    result = class_evidence("guarantee", model, (rows, labels), **fields).result
+    low, high = np.array([(one.proved_low, one.proved_high) for one in result.coefficients]).T
+    places = np.arange(len(rows))
+    tables = [(rows[places != at], labels[places != at]) for at in places]
+    if threat == "label_flip":
+        tables = [(rows, np.where(places == at, new, labels)) for at in places for new in "abc"]
+    for each in tables:
+        found = np.ravel(class_evidence("fit", model, each).result.fit.class_coefficients)
+        assert np.all(low - 1e-9 <= found) and np.all(found <= high + 1e-9)
 
 
 def test_a_bracket_holds_for_every_pair_of_dropped_rows():

@@ -132,16 +132,23 @@ def may_prove(request: Request, table: Table, rows: int) -> bool:
 def spec_readings(request: GuaranteeRequest, table: Table, test: Table) -> Readings:
     """Whether or not its bad rows change a step."""
     own = steps_of_spec(request, table, test).changed_by(request.bad_rows(table.dataset.n_rows))
-    return Readings(request, table, test, SpecProcedure(request, table, test, own))
+    return _readings(request, table, test, own, is_frozen=not own)
 
 
 def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
     """None if so many bad rows change no step, so that the stand-in is the procedure."""
     if not (own := steps_of_spec(request, table, test).changed_by(rows)):
         return None
-    assert request.contamination is not None
-    if request.kind == "breakdown" and not own.changed_by(1):
-        # The first few rows get the frozen proof, and the witness must be about the same spec.
+    # A bracket's first few rows may change no step, and get the frozen proof.
+    is_frozen = request.kind == "breakdown" and not own.changed_by(1)
+    return _readings(request, table, test, own, is_frozen)
+
+
+def _readings(
+    request: Request, table: Table, test: Table, own: OwnSteps, is_frozen: bool
+) -> Readings:
+    """A frozen proof holds C fixed, and what is shown must be about the same spec."""
+    if is_frozen:
         model = as_proved(request.model, request.contamination, table)
         request = request.model_copy(update={"model": model})
     return Readings(request, table, test, SpecProcedure(request, table, test, own))
