@@ -256,7 +256,8 @@ def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Tab
     notices = [*result.warnings, *of_request]
     if table is not None:
         notices += [*table.dataset.warnings, *table_warnings(table)]
-        if getattr(result, "method", None) != "refits":
+        # An estimator that is only refitted has no spec, and no coefficients to warn of.
+        if getattr(result, "kind", None) not in ("breakdown", "guarantee") or vars(result)["model"]:
             notices += collinearity_warnings(table, result)
     of_several = ("fit", "breakdown", "guarantee", "harden", "pab", "influence")
     if getattr(result, "kind", None) in of_several:
