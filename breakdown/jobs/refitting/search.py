@@ -4,8 +4,9 @@ Sets are proposed in batches of a fixed size, so the answer is the same however 
 once. Of each refit only a few numbers are kept.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, cycle
 from typing import Any
@@ -16,7 +17,8 @@ from breakdown.api_schemas import criteria
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
-from breakdown.jobs.refitting.proposals import Choice, Guess, Proposer, Watch, ramp
+from breakdown.jobs.refitting.moves import Choice
+from breakdown.jobs.refitting.proposals import Effects, Guess, Proposer, ramp
 from breakdown.results.retraining.bad_sets import BadSets, own_rows
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.procedure import Retrained, Rows
@@ -24,7 +26,7 @@ from breakdown.results.retraining.readings import Readings, Replay, leads
 from breakdown.sparse_rows import canonical, entry_count
 
 BATCH = 6
-_MOST_WATCHED = 1500
+_MOST_WATCHED, _MOST_LEARNT_FROM = 1500, 60
 _SOFTNESS = 0.15
 _STREAM = 2
 
@@ -36,9 +38,7 @@ def refits_for(budget: Budget) -> int:
 @dataclass(frozen=True, eq=False)
 class _Trial:
     choice: Choice
-    guess: Guess | None
-    """The one that proposed it."""
-    scores: Floats
+    leads: Floats
     """Of the watched rows, squashed."""
     slacks: dict[Goal, float]
     """Each goal's, with the watched rows' steps made ramps, so that coming near counts too."""
@@ -46,9 +46,6 @@ class _Trial:
     @property
     def size(self) -> int:
         return int(self.choice[0].counts.sum())
-
-
-Proposal = tuple[Choice, Guess]
 
 
 class Search:
@@ -68,20 +65,34 @@ class Search:
         self._rows: Rows = goals[0].rows
         self._trials: list[_Trial] = []
         self._proposed: set[bytes] = set()
-        self._likenesses, self._goals = count(), cycle(goals[1:] or goals)
+        self._learnt: Effects | None = None
+        self._priors, self._goals = count(), cycle(goals[1:] or goals)
         self._smallest: _Trial | None = None
         """Of those that reach a goal."""
+
+    @cached_property
+    def _threshold(self) -> float:
+        """Where two classes part. It is 0, unless the model has moved its threshold."""
+        scores, predicted = (
+            self.readings.clean.scores("training"),
+            self.readings.clean.predicted("training"),
+        )
+        if scores.ndim > 1 or np.array_equal(scores > 0, predicted > 0):
+            return 0.0
+        return float(np.quantile(scores, 1 - predicted.mean()))
 
     @cached_property
     def _unit(self) -> float:
         """A usual lead. Scores may be probabilities, votes or log-odds."""
         clean = self.readings.clean
-        usual = np.abs(leads(clean.scores("training"), clean.predicted("training")))
+        usual = np.abs(
+            leads(clean.scores("training") - self._threshold, clean.predicted("training"))
+        )
         return float(np.median(usual[usual > 0])) if usual.any() else 1.0
 
     def _squashed(self, scores: Floats) -> Floats:
         if scores.ndim == 1:
-            return np.tanh(scores / self._unit)
+            return np.tanh((scores - self._threshold) / self._unit)
         # A difference of two of these is then like the one score of two classes.
         middle = np.partition(scores, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
         return np.tanh(2 * (scores - middle) / self._unit) / 2
@@ -91,13 +102,10 @@ class Search:
         """The rows that the model decides most narrowly, with each class in turn."""
         clean = self.readings.clean
         predicted = clean.predicted(self._rows)
-        order = np.lexsort((np.abs(leads(clean.scores(self._rows), predicted)), predicted))
+        own = leads(self._squashed(clean.scores(self._rows)), predicted)
+        order = np.lexsort((np.abs(own), predicted))
         ranks = np.arange(len(order)) - np.searchsorted(predicted[order], predicted[order])
         return np.sort(order[np.argsort(ranks, kind="stable")[:_MOST_WATCHED]])
-
-    @cached_property
-    def _watches(self) -> dict[Goal, Watch]:
-        return {g: Watch(g.classes[self._watched], g.weights[self._watched]) for g in self.goals}
 
     @cached_property
     def proposer(self) -> Proposer:
@@ -114,99 +122,124 @@ class Search:
             )
         scores = self._squashed(clean.scores("training"))
         watched = self._squashed(clean.scores(self._rows)[self._watched])
-        return Proposer(self.sets, scores, rows, watched, self.rng)
+        classes = clean.predicted(self._rows)[self._watched]
+        return Proposer(self.sets, scores, rows, watched, classes, self.rng)
+
+    @cached_property
+    def _stakes(self) -> dict[Goal, Floats]:
+        at = self._watched
+        return {
+            goal: self.proposer.stakes(goal.classes[at], goal.weights[at]) for goal in self.goals
+        }
 
     @cached_property
     def _clean(self) -> _Trial:
-        return self._trial(self.proposer.nothing, None, self.readings.clean)
+        return self._trial(self.proposer.repertoire.nothing, self.readings.clean)
 
-    def _trial(self, choice: Choice, guess: Guess | None, model: Retrained) -> _Trial:
-        scores, slacks = self._squashed(model.scores(self._rows)[self._watched]), {}
-        for goal, watch in self._watches.items():
-            ramps = ramp(leads(scores, watch.classes), _SOFTNESS)
-            slacks[goal] = goal.slack(model) + goal.is_of_rows * float(watch.weights @ ramps)
-        return _Trial(choice, guess, scores, slacks)
+    def _trial(self, choice: Choice, model: Retrained) -> _Trial:
+        scores = self._squashed(model.scores(self._rows)[self._watched])
+        own = leads(scores, self.proposer.classes)
+        ramps = ramp(own, _SOFTNESS)
+        slacks = {
+            goal: goal.slack(model) + goal.is_of_rows * float(stakes @ ramps)
+            for goal, stakes in self._stakes.items()
+        }
+        return _Trial(choice, own, slacks)
 
     @property
     def _goes_on(self) -> bool:
         return self.done < self.refits and not self.budget.expired()
 
-    def _judge(self, proposals: Sequence[Proposal | None]) -> None:
+    def _judge(self, proposals: Sequence[Choice | None]) -> None:
         """One batch. A place for which nothing new was proposed counts as a refit all the same."""
         proposals = proposals[: self.refits - self.done]
         new = [each for each in proposals if each is not None]
-        sets = [self.proposer.bad_rows(choice) for choice, _ in new]
+        sets = [*map(self.proposer.repertoire.bad_rows, new)]
         replays = self.readings.replayed_each(sets, self.sets.radius)
-        self.done += len(proposals) - len(new)
-        for choice, guess in new:
+        self.done, self._learnt = self.done + len(proposals) - len(new), None
+        for choice in new:
             if self.budget.expired():
                 return
             if replay := next(replays):
                 self.see(replay)
-                self._trials.append(trial := self._trial(choice, guess, replay.model))
+                self._trials.append(trial := self._trial(choice, replay.model))
                 smaller = self._smallest is None or trial.size < self._smallest.size
                 if smaller and any(goal.is_reached(replay.model) for goal in self.goals):
                     self._smallest = trial
             self.done += 1
             self.budget.progress(self.done / self.refits, "searching by refits")
 
-    def _new(
-        self, parent: _Trial, goal: Goal, guess: Guess, size: int, swaps: int
-    ) -> Proposal | None:
-        watch = self._watches[goal]
-        before = leads(parent.scores, watch.classes)
-        for more in range(3):
-            choice = self.proposer.revised(parent.choice, before, watch, guess, size, swaps + more)
+    def _guess(self) -> Guess:
+        """From the latest refits. Those with a far point, or with far too many rows, mislead."""
+        most = 2 * self._smallest.size if self._smallest else math.inf
+        near = [each for each in self._trials if each.size <= most]
+        near = [each for each in near if not self.proposer.repertoire.goes_far(each.choice)]
+        if not near:
+            return self.proposer.prior(next(self._priors))
+        if self._learnt is None:
+            near = sorted(near[-_MOST_LEARNT_FROM:], key=lambda t: -t.slacks[self.goals[0]])
+            self._learnt = self.proposer.learnt([t.choice for t in near], [t.leads for t in near])
+        return self.proposer.guess(self._learnt)
+
+    def _new(self, start: _Trial, goal: Goal, guess: Guess, size: int, swaps: int) -> Choice | None:
+        """None if a few tries give only sets that were proposed before."""
+        choice, predicted = start.choice, start.leads
+        for _ in range(3):
+            choice, predicted = self.proposer.revised(
+                choice, predicted, self._stakes[goal], guess, size, swaps
+            )
             key = np.concatenate([part for chosen in choice for part in chosen]).tobytes()
             if key and key not in self._proposed:
                 self._proposed.add(key)
-                return choice, guess
-            parent = _Trial(choice, guess, parent.scores, {})
+                return choice
+            swaps = max(swaps, 1)
         return None
 
-    def _fresh(self, goal: Goal, size: int) -> Proposal | None:
-        return self._new(self._clean, goal, self.proposer.guess(next(self._likenesses)), size, 0)
+    def _fresh(self, goal: Goal, size: int) -> Choice | None:
+        """Each likeness is tried alone before they are mixed."""
+        number = next(self._priors)
+        untried = number < len(self.proposer.priors)
+        guess = self.proposer.prior(number) if untried else self._guess()
+        return self._new(self._clean, goal, guess, size, 0)
 
-    def _far(self, size: int) -> list[Proposal | None]:
-        guess = self.proposer.guess(0)
-        starts = (
-            _Trial(each, None, self._clean.scores, {}) for each in self.proposer.far_starts(size)
-        )
-        return [self._new(start, self.goals[0], guess, size, 0) for start in starts]
+    def _far(self, size: int) -> list[Choice | None]:
+        starts = self.proposer.repertoire.far_starts(size)
+        return [
+            self._new(
+                replace(self._clean, choice=each), self.goals[0], self.proposer.prior(0), size, 0
+            )
+            for each in starts
+        ]
 
-    def _varied(self, goal: Goal, size: int, parent: _Trial | None = None) -> Proposal | None:
+    def _varied(self, goal: Goal, size: int, parent: _Trial | None = None) -> Choice | None:
         """By default, from one of the best sets that are no larger."""
         if parent is None:
-            ranked = sorted(
-                (t for t in self._trials if t.size <= size), key=lambda t: t.slacks[goal]
-            )
-            if not ranked:
+            fitting = (each for each in self._trials if each.size <= size)
+            if not (ranked := sorted(fitting, key=lambda each: each.slacks[goal])):
                 return self._fresh(goal, size)
             parent = ranked[min(int(self.rng.geometric(0.7)), len(ranked)) - 1]
-        other = int(self.rng.integers(self.proposer.n_likenesses))
-        keeps = parent.guess is not None and self.rng.random() < 0.5
-        guess = self.proposer.guess(parent.guess.likeness if parent.guess and keeps else other)
-        swaps = int(np.ceil(size * self.rng.uniform(0.05, 0.35))) * (parent.size == size)
-        return self._new(parent, goal, guess, size, swaps)
+        swaps = int(np.ceil(size * self.rng.uniform(0, 0.3))) * (parent.size == size)
+        return self._new(parent, goal, self._guess(), size, swaps)
 
     def _goal_at(self, place: int, first: Goal) -> Goal:
-        """The first gets two places in three, and the others take turns."""
-        return first if place % 3 < 2 else next(self._goals)
+        """The last place in a batch goes to each of the others in turn."""
+        return first if place < BATCH - 1 else next(self._goals)
 
     def _nearest_goal(self) -> Goal:
-        trials, clean = [self._clean, *self._trials], self._clean
-        if self._smallest is not None:
-            trials = [self._smallest]
+        """The one that has fallen most."""
+        clean = self._clean
+        trials = [clean, *self._trials] if self._smallest is None else [self._smallest]
         return max(
             self.goals, key=lambda goal: max(clean.slacks[goal] - t.slacks[goal] for t in trials)
         )
 
     def worsen(self, size: int, until: int | None = None) -> None:
-        """Looks for the worst set of this size. With `until`, it stops at that many refits, or as
-        soon as a goal is reached."""
+        """Looks for the worst set of this size.
+
+        With `until`, it stops at that many refits, or as soon as a goal is reached.
+        """
         last = until or self.refits
-        if far := self._far(size):
-            self._judge(far)
+        self._judge(self._far(size))
         fresh = self.done + max(2 * BATCH, (last - self.done) // 5)
         while self._goes_on and self.done < last and not (until and self._smallest):
             propose = self._fresh if self.done < fresh else self._varied
@@ -214,22 +247,28 @@ class Search:
             self._judge([propose(self._goal_at(at, first), size) for at in range(BATCH)])
 
     def fewest(self, least: int = 1) -> None:
-        """Doubles the size until a goal is reached, and then prunes the set that reached it."""
-        size, most = least, self.sets.table.dataset.n_rows
+        """Tries ever larger sets until a goal is reached, and then prunes the one that did it."""
+        self._gallop(least)
+        self._prune()
+
+    def _gallop(self, size: int) -> None:
+        """Sets that were hard to find, as a gate's are, grow more gently at first."""
+        most, growth = self.sets.table.dataset.n_rows, 1.4 if self._trials else 2.0
         if self._smallest is None and self.sets.threat.reaches_anywhere:
             self._judge(self._far(size))
         while self._goes_on and self._smallest is None:
-            sizes = [min(size * 2**at, most) for at in range(BATCH)]
-            propose = self._varied if self._trials and size == most else self._fresh
-            self._judge(
-                [
-                    propose(self._goal_at(at, self._nearest_goal()), each)
-                    for at, each in enumerate(sizes)
-                ]
-            )
-            size = (
-                min(2 * sizes[-1], most) if sizes[-1] < most else max(most // 2 ** (BATCH - 1), 1)
-            )
+            sizes = [min(math.ceil(size * growth**at), most) for at in range(BATCH)]
+            goal, proposals = self._nearest_goal(), []
+            for at, each in enumerate(sizes):
+                propose = self._varied if growth < 2 or (at % 2 and size > 1) else self._fresh
+                proposals.append(propose(self._goal_at(at, goal), each))
+            self._judge(proposals)
+            # Once the whole table has been tried, the largest sizes are tried again.
+            size = 2 * sizes[-1] if sizes[-1] < most else math.ceil(most / 2 ** (BATCH - 1))
+            growth = 2.0
+
+    def _prune(self) -> None:
+        """Each batch tries several smaller sizes, which close in on the smallest as they fail."""
         cut = 0.6
         while self._goes_on and (best := self._smallest) and best.size > 1:
             goal, proposals = self._nearest_goal(), []
