@@ -239,6 +239,8 @@ class Search:
         With `until`, it stops at that many refits, or as soon as a goal is reached.
         """
         last = until or self.refits
+        if not self._goes_on:
+            return
         self._judge(self._far(size))
         fresh = self.done + max(2 * BATCH, (last - self.done) // 5)
         while self._goes_on and self.done < last and not (until and self._smallest):
@@ -254,7 +256,7 @@ class Search:
     def _gallop(self, size: int) -> None:
         """Sets that were hard to find, as a gate's are, grow more gently at first."""
         most, growth = self.sets.table.dataset.n_rows, 1.4 if self._trials else 2.0
-        if self._smallest is None and self.sets.threat.reaches_anywhere:
+        if self._smallest is None and self.sets.threat.reaches_anywhere and self._goes_on:
             self._judge(self._far(size))
         while self._goes_on and self._smallest is None:
             sizes = [min(math.ceil(size * growth**at), most) for at in range(BATCH)]
