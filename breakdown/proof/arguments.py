@@ -31,10 +31,10 @@ from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
-from breakdown.proof.region.sites import has_opposite_weights
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import step_obstacle
+from breakdown.proof.steps.shares import has_opposite_weights
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""

@@ -28,8 +28,8 @@ from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits, count_sets
 from breakdown.proof.region.box import Centre
-from breakdown.proof.region.sites import has_opposite_weights
 from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.steps.shares import has_opposite_weights
 from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells import pieces
 from breakdown.prover.cells.cover import affordable_steps, find_cover

@@ -123,7 +123,9 @@ class SoftmaxRegion(ClassLimits):
         self.residual += rounding * (1 + drift.most_change)
         self.fill_slip = self._fill_slip() if len(drift.moved.rows) else 0.0
         self.slip = float(self.residual @ np.sqrt(squared_lengths(self.axes)))
-        self.step_slip = drift.longest(self.axes) + self.fill_slip
+        lengths = drift.forces.lengths(self.axes) if drift.forces else (0.0, 0.0, 0.0)
+        self.step_slip, self._row_forces = lengths[0] + self.fill_slip, lengths[1]
+        self.step_slip += rows * lengths[2]
         self.radius = self.radius_within(box)
 
     @cached_property
@@ -160,13 +162,14 @@ class SoftmaxRegion(ClassLimits):
         """The box that the unit ellipsoid gives."""
         return self._box_of(self.question.problem.design)
 
-    def _fill_slip(self) -> float:
-        """The most that r·d is on the unit ellipsoid, where moved cells add r to the gradient.
+    def _radius_in(self, box: Floats) -> float:
+        """Of the largest ellipsoid within a box, which proves itself if the box `closes`."""
+        return float((box / (self.leverages + 1e-100))[:, self._others].min())
 
-        It supposes the largest ellipsoid within the box. If the box `closes`, so does that.
-        """
-        problem, drift, (rows, columns, moves) = self.question.problem, self.drift, self.drift.moved
-        supposed = (self.box / (self.leverages + 1e-100))[:, self._others].min()
+    def _fill_slip(self) -> float:
+        """The most that r·d is on the unit ellipsoid, where moved cells add r to the gradient."""
+        problem, drift, supposed = self.question.problem, self.drift, self._radius_in(self.box)
+        rows, columns, moves = drift.moved
         of_rows, log_chances = self.leverages[rows], self.log_chances[rows]
         of_columns = self._box_of(np.eye(problem.shape[1])[columns + 1])
         at_fit = self.theta.T[columns + 1]
@@ -212,13 +215,32 @@ class SoftmaxRegion(ClassLimits):
         at_fit = (self.chances * moves).sum(axis=1, keepdims=True)
         raised = np.exp(np.minimum(self.log_chances + box.max(axis=2), 0))
         anywhere = np.minimum((raised * moves).sum(axis=1), moves.max(axis=1))[:, None]
-        plain = new * moves + np.maximum(own - least_new, new - least_own) * anywhere
+        relabelled, forced = new * moves, np.zeros(1)
+        if self.drift.forces:
+            supposed = self._radius_in(box)
+            forced = supposed * np.asarray(self._row_forces)
+            relabelled = np.maximum(relabelled, supposed * self._relabellings)
+        plain = relabelled + np.maximum(own - least_new, new - least_own) * anywhere
         returned = (self.lent * box**2).sum(axis=(1, 2))[:, None] / 2
         # A row's slope vanishes once the model gives it its new label.
         frozen = problem.class_weights[problem.labels, 1:] * problem.copy_shares[:, None]
-        saturated = own * at_fit + frozen * returned + new * self._saturations
+        saturated = own * at_fit + frozen * returned + new * self._saturations + forced
         changes = self._others[problem.labels] * (not self.effect.keeps)
         return plain * changes, np.minimum(plain, saturated) * changes
+
+    @cached_property
+    def _relabellings(self) -> Floats:
+        """The reach of a flip's change of gradient together with its u, which partly undoes it."""
+        problem, forces = self.question.problem, self.drift.forces
+        if not (forces and self.effect.flips):
+            return np.asarray(self._row_forces)
+        leverages = self.leverages[np.arange(problem.n_distinct), problem.labels]
+        overlaps = forces.overlaps(self.axes)
+        squares = (
+            ((new * leverages) ** 2 + self._row_forces**2) * _PADDING + 2 * new * overlaps
+            for new in self.new_weights
+        )
+        return np.sqrt(np.maximum(*squares))
 
     @cached_property
     def _saturations(self) -> Floats:
@@ -335,13 +357,16 @@ class Directions:
         images = v @ self.hessian
         left = np.abs(flat - images) + 1e-13 * np.outer(np.abs(v) @ sizes, sizes)
         errors = region.radius * left @ self.stretches
-        errors += np.abs(v) @ region.residual + region.drift.most_fall(v)
+        errors += np.abs(v) @ region.residual
         if region.fill_slip:
             errors += region.fill_slip * np.sqrt(np.abs(np.einsum("ij,ij->i", images, v)))
-        return self._of_rows(steps) + region.rows * self._of_point(steps) + remainder + errors
+        forces = region.drift.forces
+        rest, by_rows, by_point = forces.falls(v) if forces else (0.0, None, 0.0)
+        bad = self._of_rows(steps, by_rows) + region.rows * self._of_point(steps, by_point)
+        return bad + remainder + errors + rest
 
-    def _of_rows(self, steps: Floats) -> Floats:
-        """The m largest of the rows' v·f."""
+    def _of_rows(self, steps: Floats, forces: Floats | None) -> Floats:
+        """The m largest of the rows' v·f, with their `forces`."""
         region, problem = self.region, self.region.question.problem
         if region.effect.keeps:
             return np.zeros(len(steps))
@@ -349,11 +374,13 @@ class Directions:
             len(steps), problem.n_classes, -1
         )
         moves -= moves[:, problem.labels, np.arange(problem.n_distinct)][:, None]
-        (least_own, own), (least_new, new) = region.own_weights, region.new_weights
-        gains, losses = new.T * moves, [(own - new).T]
-        if region.drift.most_change:
-            gains = np.maximum(gains, least_new.T * moves)
-            losses = [(own - least_new).T, (least_own - new).T]
+        least_own, own, least_new, new = (
+            np.ascontiguousarray(each.T) for each in (*region.own_weights, *region.new_weights)
+        )
+        gains, losses = new * moves, [own - new]
+        if forces is not None:
+            gains = np.maximum(gains, least_new * moves) + forces
+            losses = [own - least_new, least_own - new]
         if np.any(losses):
             means = self._most_mean(moves), -self._most_mean(-moves)
             gains += reduce(np.maximum, (lost * mean[:, None] for lost in losses for mean in means))
@@ -364,7 +391,7 @@ class Directions:
         low, high = self.chances
         return np.minimum(np.maximum(low * moves, high * moves).sum(axis=1), moves.max(axis=1))
 
-    def _of_point(self, steps: Floats) -> Floats:
+    def _of_point(self, steps: Floats, forces: Floats | float) -> Floats:
         """A new point's v·f is at most its weight times the range of its v·z over the classes."""
         question, drift = self.region.question, self.region.drift
         if not self.region.effect.adds_point:
@@ -373,4 +400,4 @@ class Directions:
         middle = np.append(question.problem.intercept_scaling > 0, middle)
         gaps = steps[:, :, None] - steps[:, None]
         ranges = gaps @ middle + (radius + drift.point_move) * np.linalg.norm(gaps[..., 1:], axis=3)
-        return (ranges * drift.weights.high[:, None]).max(axis=(1, 2))
+        return (ranges.max(axis=2) * drift.weights.high + forces).max(axis=1)
