@@ -49,7 +49,13 @@ from breakdown.estimators.raw_rows import (
     shaped_like,
     taken,
 )
-from breakdown.estimators.sklearn_fits import TUNE_THEMSELVES, Parts, ScikitFit, require_classifier
+from breakdown.estimators.sklearn_fits import (
+    TUNE_THEMSELVES,
+    Parts,
+    ScikitFit,
+    predicts,
+    require_classifier,
+)
 from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, of_steps, solver_rule
 from breakdown.estimators.sklearn_steps import StepReader
 from breakdown.results.obstacles import Obstacle
@@ -402,7 +408,7 @@ def _weight_options(model: Any, everywhere: bool) -> list[str]:
             return []
         # A classifier around another may hand on whatever it is given.
         kinds = [each.kind for each in signature(model.fit).parameters.values()]
-        hands_on = hasattr(model, "predict") and Parameter.VAR_KEYWORD in kinds
+        hands_on = predicts(model) and Parameter.VAR_KEYWORD in kinds
         return ["sample_weight"] * (hands_on or has_fit_parameter(model, "sample_weight"))
     return [
         f"{name}__{option}"

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from breakdown.api_schemas.datasets import Cell
 from breakdown.arrays import Ints
 from breakdown.estimators.inputs import column_names, dense, is_pandas
 
@@ -67,6 +68,31 @@ def cells_of(rows: Any) -> Any:
     if isinstance(rows, pl.DataFrame):
         return np.array(rows.rows(), object).reshape(rows.shape)
     return rows.astype(object).to_numpy() if is_pandas(rows) else rows.astype(object)
+
+
+def as_cells(row: Any) -> dict[str, Cell]:
+    """One row, as a witness gives it."""
+    if not is_table(row):
+        one = next(iter(row))
+        return (
+            {str(k): _cell(v) for k, v in one.items()}
+            if hasattr(one, "items")
+            else {"text": str(one)}
+        )
+    if sparse.issparse(row):
+        return {
+            f"x{at}": float(value)
+            for at, value in zip(*row.tocoo().coords[1:], row.data, strict=True)
+        }
+    cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells_of(row)[0])
+    return {name: _cell(cell) for name, cell in zip(names_of(row), cells, strict=True)}
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, int | float):
+        return value if np.isfinite(value) else None
+    missing = value is None or type(value).__name__ in ("NAType", "NaTType")
+    return None if missing else str(value)
 
 
 def shaped_like(rows: Any, cells: Any) -> Any:

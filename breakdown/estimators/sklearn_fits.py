@@ -178,6 +178,11 @@ def _kernel_function(last: SVC, kernel: Kernel) -> Predictor:
     return Predictor(np.zeros(width), np.ones(width), kernel, intercept, coefficients, landmarks)
 
 
+def predicts(model: Any) -> bool:
+    """A stack hides its `predict` until it is fitted, and a FrozenEstimator's class has none."""
+    return hasattr(model, "predict") or hasattr(type(model), "predict")
+
+
 def require_classifier(model: Any) -> None:
     """Refuses what bad rows cannot be asked about. A search may yet choose another last step."""
     parts = Parts.of(model)
@@ -189,12 +194,11 @@ def require_classifier(model: Any) -> None:
     if isinstance(last, type):
         reason = f"give an object, such as {last.__name__}()."
         raise unsupported(f"The class {last.__name__} itself", reason)
-    if any(not hasattr(search, "best_estimator_") for search in parts.searches) and not hasattr(
-        last, "fit"
-    ):
+    has_chosen = all(hasattr(search, "best_estimator_") for search in parts.searches)
+    if not (has_chosen or hasattr(last, "fit")):
         return
     kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
-    if kind not in ("classifier", None) or not (hasattr(last, "fit") and hasattr(last, "predict")):
+    if kind not in ("classifier", None) or not (hasattr(last, "fit") and predicts(last)):
         reason = (
             f"it is {'a regressor' if kind == 'regressor' else 'no classifier'}. Give a classifier "
             "with `fit` and `predict`, a statsmodels logistic regression, or a model spec such as "

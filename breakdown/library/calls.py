@@ -34,13 +34,14 @@ class Calls:
     ) -> "Result":
         """The fewest bad rows that break the model: `rows_lower` is proved, `rows_upper` shown.
 
-        model: a scikit-learn estimator, pipeline or search, fitted or not; a fitted statsmodels
-            logistic regression, which brings its own X and y; or a model spec.
-        X, y: the training rows, as arrays or as pandas or polars frames.
+        model: any scikit-learn classifier, pipeline or search, fitted or not; a fitted statsmodels
+            logistic regression, which brings its own X and y; or a model spec. One that no proof
+            covers, such as a forest, is only refitted, and the result's `method` is "refits".
+        X, y: the training rows, in any form that the model takes.
         contamination: "label_flip", "drop", "insert", "bounded" or "arbitrary", or an object such
             as {"type": "bounded", "radius": 5}.
         criterion: what broken means, such as {"type": "metric", "metric": "recall", "at_least":
-            0.8}. Default: a turn by 90°.
+            0.8}. Default: a turn by 90°, or for refits a fall of five points in accuracy or recall.
         tolerate: the share of rows that it must survive, such as 0.02. Gives a `verdict`.
         X_test, y_test: the rows that metrics are taken on. Default: the training rows.
         sample_weight: a row of any weight is one row, and goes bad whole. Give frequencies as
@@ -48,7 +49,8 @@ class Calls:
             `sample_weight_test` and `counts_test` are for X_test.
         effort: "quick", "standard" or "thorough".
         fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
-            for a spec; and `progress`, true or false.
+            for a spec; `progress`, true or false; and `n_jobs`, the processes that share the refits
+            of a model that is only refitted.
         """
         return self._ask("breakdown", _arguments(locals()))
 

@@ -18,10 +18,8 @@ from breakdown.estimators.inputs import checked_weights, dense
 from breakdown.estimators.own_model import Estimator, OwnFit, Retraining
 from breakdown.estimators.preimages import Preimages, RealisticRows
 from breakdown.estimators.raw_rows import (
-    cells_of,
+    as_cells,
     indexable,
-    is_table,
-    names_of,
     shaped_like,
     stacked,
     taken,
@@ -218,7 +216,7 @@ class OwnProcedure(Refitting):
                 features = features[point.feature_indices]
             point.features = features.tolist()
             self._new_rows.setdefault(_key(point), row)
-        return point.features or [], point.feature_indices, _as_cells(self._row_at(point))
+        return point.features or [], point.feature_indices, as_cells(self._row_at(point))
 
     @cached_property
     def clean_features(self) -> Any:
@@ -227,30 +225,6 @@ class OwnProcedure(Refitting):
 
 def _key(point: Replacement | Insertion) -> tuple[float, ...]:
     return *(point.features or ()), *(point.feature_indices or ())
-
-
-def _as_cells(row: Any) -> dict[str, Cell]:
-    if not is_table(row):
-        one = next(iter(row))
-        return (
-            {str(k): _cell(v) for k, v in one.items()}
-            if hasattr(one, "items")
-            else {"text": str(one)}
-        )
-    if issparse(row):
-        return {
-            f"x{at}": float(value)
-            for at, value in zip(*row.tocoo().coords[1:], row.data, strict=True)
-        }
-    cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells_of(row)[0])
-    return {name: _cell(cell) for name, cell in zip(names_of(row), cells, strict=True)}
-
-
-def _cell(value: Any) -> Cell:
-    if isinstance(value, int | float):
-        return value if np.isfinite(value) else None
-    missing = value is None or type(value).__name__ in ("NAType", "NaTType")
-    return None if missing else str(value)
 
 
 def _numbers(rows: Any) -> Any:

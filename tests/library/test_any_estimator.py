@@ -9,7 +9,11 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -127,8 +131,9 @@ def test_a_witness_changes_the_criterions_row(tmp_path):
     assert (result.verdict, result.rows_lower, result.method) == ("fail", 1, "refits")
     bad = with_witness(X, y, result.witness)
     assert clone(BOOSTING).fit(*bad).predict(row) != clone(BOOSTING).fit(X, y).predict(row)
-    result.save(tmp_path / "job.json")
-    assert "HistGradientBoostingClassifier" in (tmp_path / "job.json").read_text()
+    for name in ("job.json", "report.html"):
+        result.save(tmp_path / name)
+        assert "HistGradientBoostingClassifier" in (tmp_path / name).read_text()
 
 
 def test_weights_reach_the_classifier_and_counts_are_copies():
@@ -194,6 +199,14 @@ def test_what_is_no_trainable_classifier_is_refused(model, words):
         breakdown.audit(model, *blobs()[:2])
 
 
+def test_a_stack_that_is_not_fitted_yet_is_a_classifier():
+    (X, y, *_), weights = blobs(), 1 + np.arange(70) % 3
+    model = StackingClassifier([("bayes", GaussianNB()), ("tree", tree())], cv=2)
+    result = breakdown.guarantee(model, X, y, rows=0, sample_weight=weights, **QUICK)
+    theirs = clone(model).fit(X, y, sample_weight=weights).decision_function(X)
+    assert result.scores()["score"].to_list() == pytest.approx(theirs)
+
+
 def test_a_calibrated_frozen_model_is_still_trained():
     X, y, X_test, y_test = blobs()
     model = CalibratedClassifierCV(FrozenEstimator(GaussianNB().fit(X_test, y_test)), cv=2)
@@ -237,7 +250,7 @@ def test_pab_gives_every_model_the_same_samples_and_flips():
         assert refitted.pab == linear.pab
         assert refitted.angle_degrees is None and linear.angle_degrees is not None
     assert result.curves[0].points[0].pab == 0 < result.curves[0].points[2].pab
-    assert len(result.to_frame()) == 6
+    assert len(result.to_frame()) == 6 and "Disguised" in result.report()
     with pytest.raises(breakdown.InputError, match="`angle` criterion is about coefficients"):
         breakdown.pab(models, X, y, criterion={"type": "angle"})
 
@@ -266,3 +279,11 @@ def test_pab_gives_a_named_estimator_the_curve_of_the_users_own():
     options = {"perturbation": {"type": "label_flip", "levels": [0, 9]}, "replications": 12}
     by_name, own = (breakdown.pab(each, *blobs()[:2], **options) for each in (named, tree()))
     assert by_name.curves[0].points == own.curves[0].points and own.curves[0].points[1].pab > 0
+
+
+def test_a_client_refits_in_this_process_and_says_so(service_url):
+    X, y, *_ = blobs()
+    with breakdown.Client(service_url) as client:
+        there = client.guarantee(NearestMean(), X, y, rows=2, **QUICK)
+    assert there.metrics == breakdown.guarantee(NearestMean(), X, y, rows=2, **QUICK).metrics
+    assert "ran_in_process" in {notice.code for notice in there.warnings}
