@@ -43,7 +43,8 @@ def likenesses(
     ).fit(points[sample], scores[sample])
     found.append(_sharing_leaves(trees.apply(points), trees.apply(watched)))
     if not sparse.issparse(points):
-        units = np.sqrt(trees.feature_importances_)
+        # Rounding can leave an importance just below 0.
+        units = np.sqrt(np.fmax(trees.feature_importances_, 0))
         found += _neighbours(points * units, watched * units, (_NEAR, _WIDE))
     found = [_as_shares(each, weights) for each in found]
     if not sparse.issparse(points) and points.shape[1] <= _MOST_LINEAR_COLUMNS:
