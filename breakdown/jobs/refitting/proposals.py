@@ -188,7 +188,10 @@ class _Filling:
         self._proposer, self._moves = proposer, proposer.repertoire.kinds[kind]
         self._effects, self._leads, self._stakes = guess.effects[kind], leads, stakes
         self._strength, self._softness = guess.strength, guess.softness
-        self._total_weight = proposer.sets.table.total_weight
+        self._total_weight, self._blur = proposer.sets.table.total_weight, 0.2
+        if not (proposer.sets.relabels or proposer.sets.places_points):
+            # A drop acts mostly by moving a split, which no likeness foresees, so more are tried.
+            self._blur += proposer.rng.uniform(0, 2)
         self._counts = np.zeros(len(self._moves.places), int)
         self._counts[chosen.moves] = chosen.counts
         self._given_up = np.zeros(len(self._counts), bool)
@@ -246,7 +249,7 @@ class _Filling:
                 # Every class keeps a row, since no model comes of a table that lacks one.
                 spare = np.bincount(sets.labels, left).astype(int) - 1
                 most = np.minimum(left[moves.places], spare[moves.lost]).clip(max=part).astype(int)
-            gains = self._gains(most, 0.2)
+            gains = self._gains(most, self._blur)
             # What was just given up comes back only if nothing else is left.
             gains[self._given_up] -= np.ptp(gains)
             usable = np.flatnonzero(most > 0)
