@@ -1,9 +1,15 @@
-"""How much test accuracy is proved under flipped labels, for logistic regression and once hardened.
+"""How much test accuracy is proved for logistic regression, with its steps, and once hardened.
 
 Every fifth row is a test row, but for adult, which has a test file.
 """
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils.class_weight import compute_class_weight
 
 import breakdown
 from benchmarks.rig import tables
@@ -81,8 +87,34 @@ def hardened(effort: str) -> None:
     print_table(columns, (line(*case) for case in cases))
 
 
+def retrained(effort: str) -> None:
+    """1% of the rows go bad, and a pipeline's step is trained again or frozen."""
+
+    def line(name, strength, step):
+        split, last = with_test_rows(*binary_table(name)), LogisticRegression(C=strength)
+        scaler, threat = StandardScaler() if step == "balanced" else step, "drop"
+        fixed = [FrozenEstimator(clone(scaler).fit(split["X"])), last]
+        if step == "balanced":
+            weights = compute_class_weight(step, classes=np.array([-1, 1]), y=split["y"])
+            fixed[1] = clone(last).set_params(class_weight={-1: weights[0], 1: weights[1]})
+            last, threat = clone(last).set_params(class_weight=step), "label_flip"
+        asked = {"fraction": 0.01, "contamination": threat, "effort": effort, "draws": 0}
+        own, frozen = (
+            breakdown.guarantee(make_pipeline(*steps), **split, **asked).metrics.accuracy
+            for steps in ([scaler, last], fixed)
+        )
+        return name, strength, str(step), own.clean, frozen.proved or 0, own.proved or 0, own.shown
+
+    strengths = [("pima", 1), ("pima", 0.01), ("wdbc", 0.1), ("wdbc", 0.01)]
+    steps = [StandardScaler(), RobustScaler(), "balanced"]
+    cases = [(*case, step) for case in strengths for step in steps]
+    cases += [(name, 1, MinMaxScaler()) for name in ("pima", "wdbc")]
+    columns = ["table", "C", "step", "clean", "proved frozen", "proved", "shown"]
+    print_table(columns, (line(*case) for case in cases))
+
+
 def main(arguments: list[str]) -> int:
-    parser = parser_of("guarantees", [penalties, one_percent, adult, hardened])
+    parser = parser_of("guarantees", [penalties, one_percent, adult, retrained, hardened])
     add_effort(parser)
     chosen = parser.parse_args(arguments)
     for part in chosen.parts:
