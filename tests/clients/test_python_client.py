@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from breakdown.api_schemas.estimators import ESTIMATORS
 from tests.clients.refresh import ROOT, current_document
 
 
@@ -92,3 +93,18 @@ def test_every_form_of_a_model_is_read_back(generated, monkeypatch, weights, sca
     monkeypatch.syspath_prepend(generated)
     model = {"loss": "logistic", "class_weight": weights, "standardize": scaling}
     assert module("models").Model.from_dict(model).to_dict() == model
+
+
+def test_an_estimator_by_name_is_sent_and_read_back(generated, service_url, client, monkeypatch):
+    monkeypatch.syspath_prepend(generated)
+    models, dataset = module("models"), client.sample("wdbc")
+    typed = module("client").Client(service_url, timeout=120, httpx_args={"trust_env": False})
+    flips = models.LabelFlipContamination(type_="label_flip")
+    asked = {"kind": "guarantee", "dataset_id": dataset.id, "contamination": flips, "rows": 0}
+    for name, schema in ESTIMATORS.items():
+        kind, params = getattr(models, schema.__name__), getattr(models, f"{schema.__name__}Params")
+        request = models.GuaranteeRequest(model=kind(estimator=name, params=params()), **asked)
+        checked = module("api.jobs.check_job").sync(client=typed, body=request)
+        assert isinstance(checked.request.model, kind), checked
+    job = module("api.jobs.submit_job").sync(client=typed, body=request, wait=60)
+    assert (job.result.method, job.result.fit.norm) == ("refits", None)

@@ -27,7 +27,8 @@ TREE_FLAGS = ["--estimator", "DecisionTreeClassifier", "--param", "max_depth=3",
 
 @pytest.fixture(scope="module")
 def cluster(redis_url, tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("named"), redis_url, time_limit_grace_seconds=1) as found:
+    limits = {"time_limit_grace_seconds": 1, "max_job_memory_bytes": 700 * 2**20}
+    with Cluster(tmp_path_factory.mktemp("named"), redis_url, **limits) as found:
         yield found.ready()
 
 
@@ -151,6 +152,16 @@ def test_a_cancel_and_a_time_limit_stop_the_training(cluster, dataset):
     eventually(lambda: started[0]["runner_pid"] not in cluster.descendants())
     job = cluster.client.submit(guarantee(dataset, SLOW, shards=1, time_limit_s=0.1))
     assert cluster.client.wait(job.id).error.code == "time_limit_exceeded"
+
+
+def test_a_forest_that_outgrows_the_memory_limit_fails_alone(cluster, dataset):
+    # Each node of each tree holds a number for every class.
+    rng = np.random.default_rng(0)
+    many = cluster.client.upload(rng.normal(size=(5000, 2)), np.arange(5000) % 100)
+    model = SLOW | {"estimator": "ExtraTreesClassifier"}
+    job = cluster.client.submit(guarantee(many, model, shards=1))
+    assert cluster.client.wait(job.id).error.code == "memory_limit_exceeded"
+    assert cluster.client.run(guarantee(dataset, TREE, rows=0)).status == "succeeded"
 
 
 def test_the_guarantee_command(command, table, tmp_path):

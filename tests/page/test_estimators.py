@@ -40,6 +40,18 @@ def test_each_estimator_shows_only_its_own_controls(form, http):
         assert form.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def test_an_estimator_runs_and_is_listed_by_name(form):
+    form.select_option("#estimator", "DecisionTreeClassifier")
+    form.fill("#param-max_depth", "1")
+    form.fill("#draws", "3")
+    form.select_option("#effort", "quick")
+    form.click("#run")
+    report = form.frame_locator("#report")
+    expect(report.locator(".claim.random")).to_contain_text("worst of 3 draws")
+    expect(report.locator(".claim.proved")).to_have_count(0)
+    expect(form.locator("#jobs")).to_contain_text("DecisionTreeClassifier")
+
+
 def test_questions_that_need_a_spec_take_the_estimator_away(form):
     form.select_option("#estimator", "DecisionTreeClassifier")
     for kind, criterion in ("harden", ""), ("breakdown", "sign"):
