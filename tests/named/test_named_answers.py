@@ -1,6 +1,7 @@
 """An estimator by name, against the caller's own scikit-learn object, and under `verify`."""
 
 import importlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -179,6 +180,14 @@ def test_failed_trainings_are_reported_with_their_rows_and_verified():
     lines = result.rows_csv("failed_trainings.0").splitlines()[1:]
     assert [int(line.split(",")[0]) for line in lines] == dropped
     assert "Expected n_neighbors &lt;= n_samples_fit" in result.report().split("that failed")[1]
+    assert_verifies(result)
+
+
+@pytest.mark.parametrize("ask", [partial(breakdown.guarantee, rows=3, shards=2), breakdown.audit])
+def test_an_answer_that_had_no_time_still_verifies(ask):
+    (X, y), model = rows(), spec(TREE, splitter="random")
+    result = ask(model, X, y, contamination="label_flip", time_limit_s=1e-9, **QUICK)
+    assert result.truncated
     assert_verifies(result)
 
 

@@ -2,12 +2,14 @@
 
 from matplotlib.axes import Axes
 
+from breakdown.api_schemas.classes import class_sizes
 from breakdown.api_schemas.criteria import is_right_angle
 from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest, PabResult
 from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
 from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style
+from breakdown.reports.refits import failed_trainings
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import (
     THREATS,
@@ -32,7 +34,7 @@ _MEASURES = {
 _NO_PROOF = "These shares are measured on refits, and prove nothing."
 _NOT_PROMISED = (
     "A level at which no refit broke is not safe: other bad rows may break the model far sooner. "
-    "For a proof, ask how many bad rows break it.",
+    "To look for those, ask how many bad rows break it.",
     "More refits, or levels in between, may show it breaking at a lower level.",
 )
 
@@ -58,10 +60,12 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
             ]
             for point in curve.points
         ]
-        tables.append(Folded(name, [Grid(header, rows)]))
+        width = len(header) - (curve not in _having(result, "angle_degrees"))
+        tables.append(Folded(name, [Grid(header[:width], [row[:width] for row in rows])]))
     fitted = "the whole table"
     if not request.whole_table:
-        fitted = f"samples of {counted(2 * (request.train_per_class or 0), 'row')}"
+        classes = len(class_sizes(subject.dataset)) if subject.dataset else 2
+        fitted = f"samples of {counted(classes * (request.train_per_class or 0), 'row')}"
     where = f"on the {_judged_on(request)} rows"
     return Body(
         f"How often refits on {fitted} break",
@@ -73,6 +77,7 @@ def body(request: PabRequest, result: PabResult, subject: Subject) -> Body:
         [
             *plain_print(_tested(request, subject), _NOT_PROMISED),
             Section("The numbers", tables),
+            failed_trainings(result.failed_trainings, subject.dataset),
         ],
     )
 
