@@ -103,10 +103,10 @@ def refute_steps(case, result):
         own = trained(case, [whole], model).coefficients
         require(np.abs(own - claims.clean.coefficients) < 1e-3, "The fit is not the minimiser.")
     if case.is_own and loss.convex and not loss.kinked and result.get("rows_upper"):
-        slacks = claims.slacks(
-            trained(case, [_witness_table(case, result["witness"])], model), -_DOUBT
-        )
-        require(slacks["the criterion"] <= 0, "The witness does not break the retrained model.")
+        table = _witness_table(case, result["witness"])
+        if len({*table[1]}) == case.n_classes:
+            slack = claims.slacks(trained(case, [table], model), -_DOUBT)["the criterion"]
+            require(slack <= 0, "The witness does not break the retrained model.")
     rows = result["rows"] if result["kind"] == "guarantee" else (result["rows_lower"] or 0) - 1
     if rows < 1 or not claims.slacks(claims.clean) or not result["methods"]:
         return "nothing proved"

@@ -86,6 +86,8 @@ class _Objectives:
             fits = self._best_start(every, starts, widths)
         for width in widths:
             self._descend(every, fits, width, 100)
+        # A rounded kink leaves a trace where the true fit has an exact zero.
+        fits[(np.abs(fits) < 1e-6) & (len(widths) > 1)] = 0
         return fits - fits.mean(axis=1, keepdims=True) * self.is_multinomial
 
     def _best_start(self, every, starts, widths):
