@@ -74,6 +74,10 @@ class _Widened(Limits):
         return self.exact.stays_positive(probe)
 
     @property
+    def broken_floor(self) -> float | None:
+        return self.exact.broken_floor
+
+    @property
     def _along(self) -> tuple[Floats, float]:
         """The reference's direction, and the least that a minimiser has of it."""
         vector = self.question.directions.vectors[0]

@@ -251,6 +251,24 @@ def test_a_tree_proves_no_more_rows_than_its_ranges_allow_for(bounded_loss):
             ByBoxes().check(question, 1, hints | {"rows": rows}, None)
 
 
+def test_centres_move_the_rival_of_a_model_with_no_intercept():
+    rows, signs = two_clouds(0, 100, 2, 1.5)
+    rows, steps = Scaling.robust(rows, None).apply(rows), scaled(2, "median_deviation")
+    question = posed(rows, signs, Arbitrary(), steps, "sigmoid", 0.05, intercept_scaling=0.0)
+    bound = proved(question, "boxes")
+    assert bound.rows_lower > 1
+    assert checked_limits(question, 1, bound.grounds, None).broken_floor == bound.floor
+
+    m, theta = 8, question.fit.theta
+    most = Allowance.of(question, m).most_objective(theta)
+    for order, side in product((np.argsort(rows.sum(axis=1)), np.argsort(rows[:, 0])), (1, -1)):
+        bad = rows.copy()
+        bad[order[::side][:m]] = 1e3 * side
+        scaling = Scaling.robust(bad, None)
+        losses = formula("sigmoid", None)(signs * ((rows - scaling.center) @ theta[1:]))
+        assert losses.mean() + question.problem.penalty(scaling.scale * theta[1:]) <= most
+
+
 def test_one_arbitrary_row_can_give_a_standard_scale_any_size(bounded_loss):
     assert proved(replace(bounded_loss[0], steps=scaled(2)), "boxes").rows_lower == 1
 

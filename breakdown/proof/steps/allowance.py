@@ -14,6 +14,7 @@ from breakdown.proof.steps.drift import (
     balanced_masses,
     changed_parts,
     drift_of,
+    penalty_scales,
     per_row_factor,
     step_obstacle,
 )
@@ -52,7 +53,7 @@ def _penalty_takes_row_count(question: BinaryQuestion) -> bool:
 def weights_follow_share(question: BinaryQuestion) -> bool:
     """Whether the positive class's share of the rows settles an allowance's class weights."""
     steps = question.steps
-    if steps is None or not steps.balanced:
+    if steps is None or not steps.balanced or steps.against_the_rest:
         return False
     counted = steps.penalty_per_row and effect_of(question).changes_row_count
     return not counted or _penalty_takes_row_count(question)
@@ -85,7 +86,7 @@ class Allowance:
         centres = fills = 0 * ones
         if parts:
             drift = drift_of(question, rows)
-            weights, scales = drift.weights, drift.scales if Part.SCALES in parts else scales
+            weights, scales = drift.weights, penalty_scales(question, drift)
             centres = drift.centres.farthest if Part.CENTRES in parts else centres
             # A point that may lie anywhere gains nothing from a fill.
             if Part.FILLS in parts and question.contamination.places and question.radius < np.inf:
