@@ -369,3 +369,33 @@ def test_steps_keep_their_columns_in_a_sparse_table_that_is_cut_down():
     assert narrow.steps.scalers[0].units == [1, 0.5, 0.25, 0.2, 1]
     assert (narrow.steps.imputers[0].feature, narrow.steps.categories[0].features) == (4, [2, 3])
     assert columns.widened(narrow) == request
+
+
+def test_harden_judges_the_own_model_with_its_steps_beside_a_frozen_copy():
+    table, model = uploaded(ROWS, NUMBERS)[0], LOGISTIC | {"class_weight": "balanced"}
+    search = request_of(table, model, "drop", "harden", tolerate_fraction=0.1, losses=["square"])
+    found = answer(search, LocalContext(table)).candidates
+    own, frozen = sorted((c for c in found if c.model.loss == "logistic"), key=lambda c: not c.own)
+    assert own.own and (own.model.standardize, own.model.class_weight) == (True, "balanced")
+    assert frozen.model.has_frozen_scaling() and frozen.model.class_weight != "balanced"
+    alone = answer(request_of(table, model, "drop", rows=3, draws=0), LocalContext(table))
+    assert (
+        0
+        < own.proved()
+        <= min(alone.metrics.balanced_accuracy.shown, own.guarantee.balanced_accuracy.shown)
+    )
+
+
+def test_freezing_is_recommended_only_where_it_helps():
+    def advice(model, fraction):
+        fields = {"kind": "breakdown", "criterion": {"type": "angle"}}
+        found = evidence_of(tables, model, "bounded", **fields, tolerate_fraction=fraction)
+        assert [*verify(found, run_gate)]
+        ideas = found.result.recommendations
+        return found.result.verdict, [i for i in ideas if i.request.model.has_frozen_scaling()]
+
+    tables = uploaded(ROWS, NUMBERS)
+    assert advice(LOGISTIC, 0.9) == ("fail", [])
+    verdict, freezing = advice(LOGISTIC | {"C": 1, "kernel": {"type": "gaussian"}}, 0.04)
+    assert verdict == "inconclusive" and freezing[0].result.verdict == "pass"
+    assert freezing[0].message.startswith("Freeze")
