@@ -102,17 +102,42 @@ class _Widened(Limits):
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         question = self.question
-        if Part.LEVELS in changed_parts(question):
-            # A new level's coefficient is at a right angle to all of the clean fit's.
+        if Part.LEVELS not in changed_parts(question):
+            return self._turn(wanted)
+        # A new level's coefficient is at a right angle to all of the clean fit's.
+        if self.spread is None:
             return 90.0 if super().stays_positive(question.directions) else 180.0
+        return 90.0 if self._turn(90.0) < 90 else 180.0
+
+    def _turn(self, wanted: float) -> float:
         if self.spread is None:
             return self.exact.widest_turn(wanted)
-        assert isinstance(question, BinaryQuestion)
+        # The clean fit, from which the turn is taken, has stopped near its minimiser too.
+        extra = of_clean_fit = self.stopping_turn
+        if (chosen := self.question.chosen) is not None:
+            clean = as_trained(chosen, 0, _AtTheFit(chosen.fit.theta))
+            of_clean_fit = clean.stopping_turn if isinstance(clean, _Widened) else 180.0
+        extra += of_clean_fit
+        return min(self.exact.widest_turn(max(wanted - extra, 0.0)) + extra, 180.0)
+
+    @property
+    def stopping_turn(self) -> float:
+        """The widest angle between a fit within the tolerance and its minimiser."""
+        question = self.question
+        assert isinstance(question, BinaryQuestion) and self.spread is not None
         least, image = self._along[1], question.metric_times(question.reference)
         if not least > 0:
             return 180.0
         shortest = least * np.linalg.norm(image) / math.sqrt(question.reference @ image)
         move = question.metric_stretch * math.sqrt(np.linalg.eigvalsh(self.spread[1:, 1:])[-1])
-        # The clean fit, from which the turn is taken, has stopped near its minimiser too.
-        extra = 2 * math.degrees(math.asin(move / shortest)) if move < shortest else 180.0
-        return min(self.exact.widest_turn(max(wanted - extra, 0.0)) + extra, 180.0)
+        return math.degrees(math.asin(move / shortest)) if move < shortest else 180.0
+
+
+@dataclass(frozen=True)
+class _AtTheFit(Limits):
+    """With no bad rows."""
+
+    theta: Floats
+
+    def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        return probes.at(self.theta)

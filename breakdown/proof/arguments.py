@@ -33,7 +33,7 @@ from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
-from breakdown.proof.steps.drift import step_obstacle
+from breakdown.proof.steps.drift import centred_levels_obstacle, step_obstacle
 from breakdown.proof.steps.shares import has_opposite_weights
 
 Hints = dict[str, Any]
@@ -172,7 +172,7 @@ class ByRegion(_Dense):
     name, allows_for = "region", frozenset(Part) - {Part.PENALTY}
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
-        return box.obstacle(question) or _too_wide(question)
+        return box.obstacle(question) or _too_wide(question) or centred_levels_obstacle(question)
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         if "by_rising_class" not in hints:

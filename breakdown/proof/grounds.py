@@ -73,7 +73,8 @@ def candidates(question: Question, refit: Refitter | None = None) -> Iterator[Qu
     for strength, ratio in sorted({*steps.penalties}):
         if not np.allclose([strength, ratio], [problem.regularization, problem.l1_ratio], 1e-12, 0):
             other = problem.changed(regularization=strength, l1_ratio=ratio)
-            yield replace(own, problem=other, fit=question.fit if refit is None else refit(other))
+            fit = question.fit if refit is None else refit(other)
+            yield replace(own, problem=other, fit=fit, chosen=own)
 
 
 def _space_obstacle(question: Question, candidate: Question) -> str | None:

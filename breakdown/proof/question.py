@@ -100,6 +100,8 @@ class Question(ABC):
     """Limits must hold wherever no entry of the mean objective's gradient is larger than this."""
     steps: Steps | None = field(default=None, kw_only=True)
     """Limits must hold however these come out on the bad rows. Witnesses leave them frozen."""
+    chosen: "Question | None" = field(default=None, kw_only=True)
+    """For a search's other candidates: the clean choice, from whose fit every turn is taken."""
 
     @abstractmethod
     def scores_at(self, inputs: Floats) -> Probes:

@@ -16,7 +16,7 @@ from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import effect_of
-from breakdown.proof.steps.drift import Drift, changed_parts, drift_of
+from breakdown.proof.steps.drift import Drift, changed_parts, drift_of, row_shifts
 from breakdown.proof.steps.fills import missing_among
 
 _ROUNDS, _WIDENING = 10, 1.2
@@ -86,7 +86,7 @@ def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floa
 def _moved_cells(question: BinaryQuestion, drift: Drift) -> Callable[[Floats], Floats]:
     """At least the length, under a matrix, of what retrained steps add to each row."""
     problem, rows, origin = question.problem, question.problem.features, question.space.origin
-    shifts, fills = drift.centres.farthest * (not problem.has_intercept), drift.fills.farthest
+    shifts, fills = row_shifts(question, drift), drift.fills.farthest
     missing = {
         one.column: missing_among(question, one, rows[:, one.column] + origin[one.column])
         for one in (question.steps.imputers if question.steps else ())

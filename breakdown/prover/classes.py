@@ -133,7 +133,7 @@ def _splits_of(question: ClassQuestion) -> Iterator[Floats]:
         sides = weights * (1.0 * (labels == k) - (labels == j))
         tilt = np.where(of_pair, sides, slopes[:, j] - slopes[:, k]) @ rows / 2
         shared = (weights * (chances[:, j] + chances[:, k]))[of_pair]
-        wall = np.append(0, theta[j, 1:] - theta[k, 1:]) @ axes
+        wall = np.append(0, question.reference[j] - question.reference[k]) @ axes
         wall /= np.linalg.norm(wall) + 1e-300
         yield axes @ _least_on(wall, rows[of_pair], shared, tilt, bowl)
 

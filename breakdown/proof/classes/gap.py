@@ -103,7 +103,7 @@ class PairGaps(ClassLimits):
         if type(probes) is not type(directions) or not all(same):
             return super().least(probes)
         pairs = combinations(range(len(self.theta)), 2)
-        each = zip(pairs, pair_normals(self.theta[:, 1:]), self.splits, strict=True)
+        each = zip(pairs, pair_normals(self.question.reference), self.splits, strict=True)
         return np.array([self._along(*pair, normal, split) for pair, normal, split in each])
 
     def _along(self, j: int, k: int, normal: Floats, split: Floats) -> float:

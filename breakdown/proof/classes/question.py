@@ -128,23 +128,28 @@ class ClassQuestion(Question):
         vectors = np.tile(np.pad(axes, ((0, 0), (1, 0))), (count, 1))
         return ClassProbes.of(vectors, np.repeat(np.arange(count), len(axes)))
 
+    @property
+    def reference(self) -> Floats:
+        """The coefficients from which turns are taken."""
+        return (self.chosen or self).fit.beta
+
     @cached_property
     def directions(self) -> ClassProbes:
-        """For each pair j < k, the part of βⱼ − βₖ along the fit's."""
-        normals = pair_normals(self.fit.beta)
+        """For each pair j < k, the part of βⱼ − βₖ along the reference's."""
+        normals = pair_normals(self.reference)
         units = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
         pairs = pairs_of(self.problem.n_classes)
         return ClassProbes.of(np.pad(units, ((0, 0), (1, 0))), *pairs)
 
     def angle_to(self, theta: Floats) -> float:
-        return float(pair_angles(self.fit.beta, theta[:, 1:]).max())
+        return float(pair_angles(self.reference, theta[:, 1:]).max())
 
     def turns(self, model: Trained) -> tuple[Floats, Floats]:
         beta = model.theta[:, 1:]
         lengths = np.linalg.norm(pair_normals(beta), axis=1)
         sines = 2 * model.doubt.beta / (lengths + 1e-100)
         spread = np.where(sines < 1, np.degrees(np.arcsin(np.minimum(sines, 1))), 180)
-        angles = pair_angles(self.fit.beta, beta)
+        angles = pair_angles(self.reference, beta)
         return angles - spread * (lengths > 0), angles + spread
 
     @property
@@ -213,9 +218,10 @@ class ClassLimits(Limits):
     def pair_turns(self, wanted: float = 0.0) -> Floats:
         lengths = np.linalg.norm(pair_normals(self.theta[:, 1:]), axis=1)
         along, reach = self.least(self.question.directions), self.reaches()
+        turned = np.radians(pair_angles(self.question.reference, self.question.fit.beta))
         with np.errstate(divide="ignore", invalid="ignore"):
-            in_ball = np.where(reach < lengths, np.arcsin(reach / lengths), np.pi)
-        past_floor = np.where(along > 0, np.arctan2(reach, along), np.pi)
+            in_ball = np.where(reach < lengths, turned + np.arcsin(reach / lengths), np.pi)
+        past_floor = np.where(along > 0, np.arctan2(reach + lengths * np.sin(turned), along), np.pi)
         return np.minimum(np.degrees(np.minimum(in_ball, past_floor)) * (1 + ROUNDING), 180)
 
     def widest_turn(self, wanted: float = 0.0) -> float:

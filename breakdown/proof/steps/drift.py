@@ -81,9 +81,26 @@ def step_obstacle(question: Question, allowed: Collection[Part]) -> str | None:
     return f"For this model, no proof covers working out {left} again." if left else None
 
 
+def centred_levels_obstacle(question: Question) -> str | None:
+    """Centred, a new level's column is not 0 in the clean rows, so it is a second intercept."""
+    steps = question.steps
+    if steps is None or not {Part.LEVELS, Part.CENTRES} <= changed_parts(question):
+        return None
+    centred = np.concatenate([one.columns for one in steps.scalers if one.centres])
+    if not any(np.isin(one.columns, centred).any() for one in steps.categories):
+        return None
+    return step_obstacle(question, {*Part} - {Part.LEVELS})
+
+
 def drift_of(question: Question, m: int) -> Drift:
     """Raises `InvalidProof` if so many bad rows can leave a step nothing to work on."""
     return Drift(_class_factors(question, m), *column_ranges(question, m))
+
+
+def row_shifts(question: Question, drift: Drift) -> Floats:
+    """How far each input of every row may move: with no intercept, nothing absorbs a centre."""
+    # A product with 0 would make NaN of an unbounded centre, and NaN passes for no move.
+    return np.where(question.problem.has_intercept, 0.0, drift.centres.farthest)
 
 
 def penalty_scales(question: Question, drift: Drift) -> Range:

@@ -16,7 +16,13 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.steps import Part
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
-from breakdown.proof.steps.drift import baseline_shifts, changed_parts, drift_of, level_jumps
+from breakdown.proof.steps.drift import (
+    baseline_shifts,
+    changed_parts,
+    drift_of,
+    level_jumps,
+    row_shifts,
+)
 from breakdown.proof.steps.fills import missing_among
 
 MOVE_PROBES = frozenset({Part.FILLS, Part.LEVELS, Part.CENTRES})
@@ -29,6 +35,7 @@ class ProbeMoves:
         """The trained model's coefficients are within `slack` of a minimiser's."""
         self.question, self.limits, self.slack = question, limits, slack
         self.parts, self.drift = changed_parts(question), drift_of(question, rows)
+        self._shifts = row_shifts(question, self.drift)
         assert question.steps is not None
         self.steps = question.steps
         open_ = self.steps.categories if Part.LEVELS in self.parts else ()
@@ -38,11 +45,6 @@ class ProbeMoves:
             (columns, 1 / level_jumps(question, columns), shift)
             for columns, shift in baseline_shifts(question, self.drift, rows, sizes)
         ]
-
-    @cached_property
-    def _shifts(self) -> Floats:
-        """Of every row's inputs: with no intercept, nothing absorbs a centre."""
-        return self.drift.centres.farthest * (not self.question.problem.has_intercept)
 
     @cached_property
     def _sizes(self) -> Floats:

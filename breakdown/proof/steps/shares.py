@@ -19,6 +19,7 @@ from breakdown.proof.steps.drift import (
     balanced_masses,
     changed_parts,
     drift_of,
+    row_shifts,
 )
 from breakdown.proof.steps.fills import SINGLE_PRECISION, missing_among
 from breakdown.proof.steps.statistics import Range
@@ -43,7 +44,7 @@ class Shares:
         self.question, self.m = question, m
         self.parts, self.drift = changed_parts(question), drift_of(question, m)
         problem, drift = question.problem, self.drift
-        self.weights = Range(*np.array(drift.weights))
+        self.weights, self.shifts = Range(*np.array(drift.weights)), row_shifts(question, drift)
         if rising is not None:
             self.weights.low[rising], self.weights.high[1 - rising] = 1 - ROUNDING, 1 + ROUNDING
         first = (problem.dimension + 1) * bool(self.parts - {Part.WEIGHTS, Part.LEVELS})
@@ -61,12 +62,6 @@ class Shares:
         self.variances = _Variances.of(self) if Part.SCALES in self.parts else None
         self.extremes = _extremes(self) if Part.SCALES in self.parts else None
         self.class_totals = self._class_totals()
-
-    @cached_property
-    def shifts(self) -> Floats:
-        """How far each input of every row may move: with no intercept, nothing absorbs a centre."""
-        moved = Part.CENTRES in self.parts and not self.question.problem.has_intercept
-        return self.drift.centres.farthest * moved
 
     @cached_property
     def point_growth(self) -> float:
