@@ -183,7 +183,22 @@ def steps_of_spec(request: Request, table: Table, test: Table) -> OwnSteps:
     found = own_steps(request.model, request.contamination, table, others_lack)
     if found.steps.categories and any(w.code == "unseen_category" for w in test.dataset.warnings):
         found.obstacles.append(_UNSEEN_LEVEL)
+    if _scales_choose_the_fit(request, table):
+        name = "the scaling, which chooses among the equally good fits of collinear columns,"
+        found.obstacles.append(Obstacle.of_step(name, _FREEZE_SCALING))
     return found
+
+
+def _scales_choose_the_fit(request: Request, table: Table) -> bool:
+    """Without a penalty the shortest fit is taken. A sign or a test is of a determined part."""
+    assert request.contamination is not None
+    model, criterion = request.model, getattr(request, "criterion", None)
+    if model.regularization != 0 or model.standardize is not True or hasattr(criterion, "feature"):
+        return False
+    if request.contamination.traits.only_relabels or table.dataset.stored_entries is not None:
+        return False
+    found = spec_on(model, table).collinearity(table.features)
+    return found is not None and bool(np.isin(found.independent, found.involved).any())
 
 
 def steps_to_prove(request: Request, table: Table, test: Table) -> Steps | None:

@@ -136,3 +136,18 @@ def test_a_column_too_small_for_its_coefficient_is_refused():
     with pytest.raises(MethodError, match="standardize"):
         model = UNPENALISED | {"standardize": False}
         run("fit", context_of(features * 1e-170, signs), model=model)
+
+
+def test_a_drop_moves_the_scales_that_choose_among_the_best_fits():
+    features, signs = week()
+    context, asked = context_of(features, signs), {"contamination": {"type": "drop"}, "rows": 1}
+    frozen, retrained = (
+        run("guarantee", context, model=UNPENALISED | {"standardize": scaling}, draws=0, **asked)
+        for scaling in ("fixed", True)
+    )
+    kept = [(np.delete(features, at, 0), np.delete(signs, at)) for at in range(len(signs))]
+    refits = np.array([shortest(standardized(X, X), y) / X.std(axis=0) for X, y in kept])
+    lows, highs = np.transpose([(one.proved_low, one.proved_high) for one in frozen.coefficients])
+    assert np.any((refits < lows - 1e-3) | (refits > highs + 1e-3))
+    assert all(one.proved_low is None for one in retrained.coefficients)
+    assert "collinear" in retrained.no_proof_reason
