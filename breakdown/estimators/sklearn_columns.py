@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import (
@@ -19,12 +20,14 @@ from sklearn.preprocessing import (
 
 from breakdown.api_schemas.contamination import ThreatTraits
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.estimators.raw_rows import copied
 from breakdown.estimators.selection import most_rows
 from breakdown.estimators.sklearn_obstacles import FREEZE
 from breakdown.results.obstacles import CoveredStep, Obstacle
 from breakdown.wording import counted, quoted
 
 _NAME_LEVELS = "To freeze them, give the encoder its `categories`."
+_RESOLVED = 1e4
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,26 @@ def scaling_of(step: Any, weighted: bool) -> tuple[Scaling, Floats] | None:
     scales = step.scale_ if scaling.scales else np.ones(step.n_features_in_)
     with np.errstate(divide="ignore"):
         return scaling, 1 / scales.astype(float)
+
+
+def swamped_columns(step: Any, rows: Any, units: Floats) -> list[Obstacle]:
+    """A far row can drag a centre so far that the other rows' differences are rounded away.
+
+    Dropping it brings them back, and the table that a proof sees does not hold them.
+    """
+    if issparse(rows):
+        return []
+    found, scaled = [], np.asarray(step.transform(copied(rows)))
+    for at, cells in enumerate(np.asarray(rows, float).T):
+        apart = np.abs(cells - np.nanmedian(cells))
+        rounding = np.finfo(scaled.dtype).eps * abs(np.nanmedian(scaled[:, at]))
+        if np.any(apart > 0) and np.median(apart[apart > 0]) * units[at] < _RESOLVED * rounding:
+            reason = (
+                f"A few values of {column_name(step, at)} are so far out that {type(step).__name__} "
+                "rounds the differences between the others away. Remove or cap them."
+            )
+            found.append(Obstacle(reason))
+    return found
 
 
 def column_name(step: Any, at: int) -> str:

@@ -33,6 +33,7 @@ from breakdown.estimators.sklearn_columns import (
     scaling_of,
     source,
     sources_of,
+    swamped_columns,
 )
 from breakdown.estimators.sklearn_obstacles import FREEZE, inner_steps, is_unmoved, leaves, of_steps
 from breakdown.results.obstacles import CoveredStep, Obstacle
@@ -181,6 +182,7 @@ class Trace:
         scaling, units = found
         if not ((scaling.weighted or self.sees_table) and self._is_refitted(step, tables, scaling)):
             return None
+        self.obstacles += swamped_columns(step, tables[0], units)
         outputs = _transformed(step, tables) if any(c.fill for c in columns.values()) else []
         scaled = self.rescaled(columns, scaling, units, source(step))
         for at, one in scaled.items():

@@ -189,3 +189,12 @@ def test_a_candidate_whose_solver_stops_short_keeps_a_search_from_a_proof():
     result = breakdown.guarantee(search, table[["score"]], table["y"], rows=1, effort="quick")
     assert result.metrics.accuracy.proved is None
     assert "may choose C = 10. Your solver does not converge" in result.no_proof_reason
+
+
+def test_a_far_row_that_rounds_a_scaled_column_flat_stops_the_proof():
+    X, y = TABLE[["score", "income"]].to_numpy(copy=True), TABLE["y"].to_numpy()
+    X[0, 0], model = 1e30, make_pipeline(StandardScaler(), logistic(C=1))
+    result = breakdown.guarantee(model, X, y, rows=1, contamination="drop", effort="quick", draws=0)
+    assert len(np.unique(StandardScaler().fit_transform(X)[:, 0])) == 2
+    assert result.metrics.accuracy.proved is None
+    assert "its column 0 are so far out" in result.no_proof_reason
