@@ -145,8 +145,8 @@ def swamped_columns(step: Any, rows: Any, units: Floats) -> list[Obstacle]:
         rounding = np.finfo(scaled.dtype).eps * abs(np.nanmedian(scaled[:, at]))
         if np.any(apart > 0) and np.median(apart[apart > 0]) * units[at] < _RESOLVED * rounding:
             reason = (
-                f"A few values of {column_name(step, at)} are so far out that {type(step).__name__} "
-                "rounds the differences between the others away. Remove or cap them."
+                f"A few values of {column_name(step, at)} are so far out that the scaler rounds "
+                "the differences between the others away. Remove or cap them."
             )
             found.append(Obstacle(reason))
     return found

@@ -1,4 +1,4 @@
-"""Cheap guesses at how far each training row sways a model's score for each watched row.
+"""Cheap guesses at how far each training row moves a model's score for each watched row.
 
 Nothing is known of the model, so there are several guesses, and real refits show which one fits.
 Each is a sparse matrix of watched rows by points, whose first points are the training rows. An

@@ -45,7 +45,7 @@ class Moves:
     """Of one copy."""
     removes: bool
 
-    def pulls(self, classes: Ints, rivals: Ints, at: Ints) -> Floats:
+    def directions(self, classes: Ints, rivals: Ints, at: Ints) -> Floats:
         """Of those moves, towards a class and away from its rival."""
         gained, lost = self.gained[at], self.lost[at]
         towards = 1.0 * (gained == classes) + (lost == rivals)
@@ -105,7 +105,7 @@ class Repertoire:
 def _far_points(sets: BadSets) -> tuple[Floats, Ints]:
     """As far out as the threat allows, with their labels.
 
-    They sway smooth models and scalers, as no neighbour does. Each starts from the most central
+    They move smooth models and scalers, as no neighbour does. Each starts from the most central
     row, and goes the way of one class with another's label: in every column, in the more telling
     half, or in the most telling one.
     """

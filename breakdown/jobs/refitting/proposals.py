@@ -84,11 +84,11 @@ class Proposer:
         likeness.resize(likeness.shape[0], self.repertoire.points.shape[0])
         effects = likeness.tocsc()[:, moves.places].tocoo()
         rows, at = effects.coords
-        effects.data *= moves.pulls(self.classes[rows], self.rivals[rows], at)
+        effects.data *= moves.directions(self.classes[rows], self.rivals[rows], at)
         effects.eliminate_zeros()
         return effects
 
-    def stakes(self, classes: Ints, weights: Floats) -> Floats:
+    def importances(self, classes: Ints, weights: Floats) -> Floats:
         """What a metric loses with each lead. It gains where the rival is the right class."""
         return np.asarray(weights * (1.0 * (classes == self.classes) - (classes == self.rivals)))
 
@@ -134,7 +134,13 @@ class Proposer:
         return sparse.hstack(kinds, "csc"), noise + 1e-12
 
     def revised(
-        self, choice: Choice, leads: Floats, stakes: Floats, guess: Guess, size: int, swaps: int
+        self,
+        choice: Choice,
+        leads: Floats,
+        importances: Floats,
+        guess: Guess,
+        size: int,
+        swaps: int,
     ) -> tuple[Choice, Floats]:
         """Of `size` rows, of which at least `swaps` are new, with the leads that are predicted.
 
@@ -142,7 +148,7 @@ class Proposer:
         """
         revised, leads = [], leads.copy()
         for at, chosen in enumerate(choice):
-            filling = _Filling(self, at, chosen, leads, stakes, guess)
+            filling = _Filling(self, at, chosen, leads, importances, guess)
             filling.give_up(max(int(chosen.counts.sum()) - max(size - swaps, 0), 0))
             filling.fill(size)
             revised.append(filling.chosen)
@@ -182,11 +188,11 @@ class _Filling:
         kind: int,
         chosen: Chosen,
         leads: Floats,
-        stakes: Floats,
+        importances: Floats,
         guess: Guess,
     ) -> None:
         self._proposer, self._moves = proposer, proposer.repertoire.kinds[kind]
-        self._effects, self._leads, self._stakes = guess.effects[kind], leads, stakes
+        self._effects, self._leads, self._importances = guess.effects[kind], leads, importances
         self._strength, self._softness = guess.strength, guess.softness
         self._total_weight, self._blur = proposer.sets.table.total_weight, 0.2
         if not (proposer.sets.relabels or proposer.sets.places_points):
@@ -205,19 +211,19 @@ class _Filling:
         rows, at = self._effects.coords
         moved = self._leads[rows] + self._strength * self._effects.data * copies[at]
         falls = ramp(self._leads, self._softness)[rows] - ramp(moved, self._softness)
-        totals = np.bincount(at, self._stakes[rows] * falls, len(copies))
+        totals = np.bincount(at, self._importances[rows] * falls, len(copies))
         gains = totals / np.where(copies, copies, 1) + _FAINT * self._by_class()
         return np.asarray(gains * self._proposer.rng.lognormal(0, blur, len(gains)))
 
     def _by_class(self) -> Floats:
         """What each move would gain if it were equally like every watched row."""
         proposer, moves, table = self._proposer, self._moves, self._proposer.sets.table
-        slopes = self._stakes * self._softness**2 / np.hypot(self._softness, self._leads) ** 3
+        slopes = self._importances * self._softness**2 / np.hypot(self._softness, self._leads) ** 3
         # The last place stands for no class.
-        pulls = np.bincount(proposer.rivals, slopes, table.n_classes + 1)
-        pulls -= np.bincount(proposer.classes, slopes, table.n_classes + 1)
+        by_class = np.bincount(proposer.rivals, slopes, table.n_classes + 1)
+        by_class -= np.bincount(proposer.classes, slopes, table.n_classes + 1)
         return np.asarray(
-            (pulls[moves.gained] - pulls[moves.lost]) * moves.weights / self._total_weight
+            (by_class[moves.gained] - by_class[moves.lost]) * moves.weights / self._total_weight
         )
 
     def _change(self, at: Ints, most: Ints, total: int, sign: int) -> int:

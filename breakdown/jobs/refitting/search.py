@@ -126,10 +126,11 @@ class Search:
         return Proposer(self.sets, scores, rows, watched, classes, self.rng)
 
     @cached_property
-    def _stakes(self) -> dict[Goal, Floats]:
+    def _importances(self) -> dict[Goal, Floats]:
         at = self._watched
         return {
-            goal: self.proposer.stakes(goal.classes[at], goal.weights[at]) for goal in self.goals
+            goal: self.proposer.importances(goal.classes[at], goal.weights[at])
+            for goal in self.goals
         }
 
     @cached_property
@@ -141,8 +142,8 @@ class Search:
         own = leads(scores, self.proposer.classes)
         ramps = ramp(own, _SOFTNESS)
         slacks = {
-            goal: goal.slack(model) + goal.is_of_rows * float(stakes @ ramps)
-            for goal, stakes in self._stakes.items()
+            goal: goal.slack(model) + goal.is_of_rows * float(importances @ ramps)
+            for goal, importances in self._importances.items()
         }
         return _Trial(choice, own, slacks)
 
@@ -186,7 +187,7 @@ class Search:
         choice, predicted = start.choice, start.leads
         for _ in range(3):
             choice, predicted = self.proposer.revised(
-                choice, predicted, self._stakes[goal], guess, size, swaps
+                choice, predicted, self._importances[goal], guess, size, swaps
             )
             key = np.concatenate([part for chosen in choice for part in chosen]).tobytes()
             if key and key not in self._proposed:

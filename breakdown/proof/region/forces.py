@@ -47,15 +47,15 @@ class Forces:
         steepest = problem.per_copy(np.abs(slopes).max(axis=0))
         gone = float(question.suspects.worst_sum(steepest, sites.m))
 
-        def pull(rows: Ints | slice, all_of_them: bool) -> float:
+        def total_slope(rows: Ints | slice, all_of_them: bool) -> float:
             least, most = by_score[:, rows]
             if all_of_them:
                 return max(-least.sum(), most.sum(), 0) + gone
             return max(np.maximum(-least, 0).sum(), np.maximum(most, 0).sum())
 
         for column, rows, surely in sites.missing:
-            bounded[column + 1] += drift.fills.farthest[column] * pull(rows, surely)
-        bounded[1:-2] += sites.shifts * pull(slice(None), True)
+            bounded[column + 1] += drift.fills.farthest[column] * total_slope(rows, surely)
+        bounded[1:-2] += sites.shifts * total_slope(slice(None), True)
         if Part.CENTRES in sites.parts and problem.has_intercept:
             centres = drift.centres.farthest
             moved = float(centres @ self.sizes[1:])

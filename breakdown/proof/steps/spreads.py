@@ -26,9 +26,9 @@ def least_deviation(columns: Columns, mass: Floats, threat: Threat) -> Floats:
     by_window /= most if threat.added else mass - threat.removed_mass
     # A window lets the removed mass come from the tails, although their rows may be light.
     offsets = columns.values - columns.mean_of(columns.values)
-    pull = np.maximum(*(columns.most_removed(sign * offsets, threat) for sign in (-1, 1)))
+    shift = np.maximum(*(columns.most_removed(sign * offsets, threat) for sign in (-1, 1)))
     squares = total(columns.masses * offsets**2) * (1 - ROUNDING)
-    squares -= columns.most_removed(offsets**2, threat) + pull**2 / left
+    squares -= columns.most_removed(offsets**2, threat) + shift**2 / left
     variance = np.maximum(np.maximum(by_window, squares / most), 0)
     return np.sqrt(np.where(left > ROUNDING * columns.mass, variance, 0))
 
