@@ -83,14 +83,14 @@ class StepReader:
             self.found.obstacles.append(Obstacle.of_step(name, cure))
 
     def _read_columns(self, scored: Any) -> None:
-        (rows, _, weights), model, last = self.fit.trained_on, self.fit.model, self.fit.parts.last
+        (rows, _, weights), model = self.fit.trained_on, self.fit.model
         reach = Reach.of(self.threat)
         trace = Trace(reach, self.moves_rows, self._labels, weights, self.sees_table)
         tables = [rows] if scored is None else [rows, scored]
         columns = trace.through(self.fit.parts.steps, tables, {}, self.weighs_steps)
         unpenalised = model.regularization == 0 or self.fit.regularization == 0
         # Without a penalty, a free intercept and the coefficients make up for any scaling.
-        scales = isinstance(last, RobustClassifier) and last.standardize is True
+        scales = model.standardize in (None, True)
         if scales and not (self.threat.only_relabels or (unpenalised and model.fit_intercept)):
             scaling = Scaling(
                 "median_deviation" if model.has_bounded_loss() else "standard", weighted=True

@@ -222,7 +222,7 @@ class Trace:
         name, kept = type(step).__name__, step.get_support()
         if step.get_params().get("k") == "all":
             return columns
-        if self.reach.adds or not self.sees_table or not _keeps_the_best(step):
+        if self.reach.adds or not (self.sees_table and self._keeps_the_best(step, tables[0])):
             self.unknown.append(step)
             return {}
         columns = self.without_losses(columns)
@@ -247,6 +247,17 @@ class Trace:
         places = enumerate(np.flatnonzero(kept).tolist())
         return {at: columns[place] for at, place in places if place in columns}
 
+    def _keeps_the_best(self, step: Any, rows: Any) -> bool:
+        """A fixed number of these rows' columns, by a score that `Selection` bounds."""
+        # A percentile that falls on a score keeps it or not as rounding decides.
+        place = (step.n_features_in_ - 1) * getattr(step, "percentile", 0) / 100
+        on_a_score = type(step) is SelectPercentile and abs(place - round(place)) < 1e-6
+        if on_a_score or step.score_func not in (f_classif, chi2):
+            return False
+        # An earlier step's `fit_transform` may have given it other rows than `transform` does.
+        again = clone(step).fit(rows, self.labels).scores_
+        return np.allclose(again, step.scores_, 1e-9, 1e-12, equal_nan=True)
+
 
 def _is_identity(step: Any) -> bool:
     is_plain = type(step) is FunctionTransformer and step.func is None
@@ -261,13 +272,6 @@ def _has_the_levels_of(step: OneHotEncoder, rows: Any) -> bool:
     """The user's fitted encoder may have seen other rows, with nearly the same model."""
     pairs = zip(clone(step).fit(rows).categories_, step.categories_, strict=True)
     return all([*map(str, again)] == [*map(str, fitted)] for again, fitted in pairs)
-
-
-def _keeps_the_best(step: Any) -> bool:
-    """So many of them. A percentile that falls on a score keeps it or not as rounding decides."""
-    place = (step.n_features_in_ - 1) * getattr(step, "percentile", 0) / 100
-    on_a_score = type(step) is SelectPercentile and abs(place - round(place)) < 1e-6
-    return step.score_func in (f_classif, chi2) and not on_a_score
 
 
 def _branches(step: Any, rows: Any) -> list[tuple[str, Any, list[int] | None, int]]:

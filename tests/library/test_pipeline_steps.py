@@ -255,6 +255,16 @@ def test_classes_are_balanced_by_rows_only_where_the_table_has_those_rows():
     assert (found.steps.balanced, found.obstacles) == ("weights", [])
 
 
+@pytest.mark.parametrize(
+    ("loss", "by"), [("logistic", "standard"), ("sigmoid", "median_deviation")]
+)
+@pytest.mark.parametrize("standardize", [True, None])
+def test_our_classifier_scales_and_weighs_its_penalty_again_by_default(loss, by, standardize):
+    steps = read(RobustClassifier(loss, standardize=standardize, effort="quick"), "drop").steps
+    assert [(each.by, each.features) for each in steps.scalers] == [(by, [0, 1, 2])]
+    assert steps.penalty_per_row
+
+
 def encoded(steps, training, scored):
     """The columns that some row has, by name. None if the steps refuse the rows."""
     try:
