@@ -15,10 +15,14 @@ Features = Annotated[
 ]
 Number = Annotated[float, Field(ge=-1e300, le=1e300)]
 MOST_CANDIDATES = 100
+_OF_STANDARDIZE = ("standard", "median_deviation")
 
 
 class ScalerStep(RequestBody):
-    """The features are this scaler's output on the clean rows. It comes after the other steps."""
+    """The features are this scaler's output on the clean rows. It comes after the other steps.
+
+    If the model's `standardize` has constants, it is the scaler that gave them.
+    """
 
     by: Literal["standard", "robust", "min_max", "max_abs", "median_deviation"] = Field(
         description="scikit-learn's four scalers, or what `standardize` takes for a bounded loss."
@@ -127,7 +131,11 @@ class Steps(RequestBody):
             raise refusal("invalid_steps", "steps", detail)
 
     def _clash(self, model: Model, dataset: Dataset, filled: list[int]) -> str:
-        if self.scalers and model.standardize in (None, True):
+        # Constants move a scaler's 0, which only a free intercept makes up for.
+        held = not model.fit_intercept or model.intercept_scaling is not None
+        theirs = any(not (one.centres and one.by in _OF_STANDARDIZE) for one in self.scalers)
+        moves_zero = held and theirs and model.has_frozen_scaling()
+        if moves_zero or (self.scalers and model.standardize in (None, True)):
             return (
                 "`steps` has a scaler, and the model standardises too. Set `standardize` to false."
             )

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.proof.allowances import as_trained
 from breakdown.proof.arguments import (
     Argument,
     ByBalls,
@@ -23,6 +22,7 @@ from breakdown.proof.arguments import (
     BySoftmaxRegion,
     Hints,
 )
+from breakdown.proof.as_trained import as_trained
 from breakdown.proof.limits import Limits, Loosest, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter

@@ -16,7 +16,7 @@ import numpy as np
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap, gap_of
-from breakdown.proof.allowances import as_trained, needs_allowances
+from breakdown.proof.as_trained import as_trained, needs_allowances
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates, checked_limits
 from breakdown.proof.limits import Limits

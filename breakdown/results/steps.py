@@ -106,7 +106,7 @@ def _add_steps_of_columns(
         if not by_column:
             return
     _add_imputers(found, table, others_lack, by_column, cure or _FILL_IN)
-    _add_categories(found, threat, table, by_column, cure or _ENCODE)
+    _add_categories(found, model, threat, table, by_column, cure or _ENCODE)
 
 
 def _has_own_coordinates(model: Model, table: Table) -> bool:
@@ -151,7 +151,7 @@ def _add_imputers(
 
 
 def _add_categories(
-    found: OwnSteps, threat: Threat, table: Table, by_column: bool, cure: str
+    found: OwnSteps, model: Model, threat: Threat, table: Table, by_column: bool, cure: str
 ) -> None:
     categories, traits = categories_of(table), threat.traits
     if categories and traits.moves_features:
@@ -165,6 +165,11 @@ def _add_categories(
         in_first = int(copies @ ~table.features[places, columns].any(axis=1))
         step = f"the first level of {quoted(name)}"
         found.obstacles.append(Obstacle.of_step(step, cure, in_first - 1))
+        if not model.is_linear():
+            # A kernel still measures distance along that column, in a scored row that has it.
+            rarest = int((copies @ table.features[places, columns]).min(initial=in_first))
+            step = f"the levels of {quoted(name)}"
+            found.obstacles.append(Obstacle.of_step(step, cure, rarest - 1))
 
 
 def categories_of(table: Table) -> dict[str, slice]:

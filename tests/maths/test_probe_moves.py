@@ -12,7 +12,7 @@ from breakdown.findings.gap import question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.model.steps import Imputer, Scaler, Steps
-from breakdown.proof.allowances import as_trained
+from breakdown.proof.as_trained import as_trained
 from breakdown.proof.contamination import Drop, Insert
 from breakdown.proof.grounds import ARGUMENTS, candidates
 from breakdown.prover.drivers import find_grounds, searching_only

@@ -399,3 +399,21 @@ def test_freezing_is_recommended_only_where_it_helps():
     verdict, freezing = advice(LOGISTIC | {"C": 1, "kernel": {"type": "gaussian"}}, 0.04)
     assert verdict == "inconclusive" and freezing[0].result.verdict == "pass"
     assert freezing[0].message.startswith("Freeze")
+
+
+def test_a_kernel_gets_no_proof_once_a_level_can_lose_its_rows():
+    rows = [*ROWS, ROWS[0] | {"site": "z"}]
+    model = RAW | {"kernel": {"type": "gaussian"}}
+    result = evidence_of(uploaded(rows, LEVELS), model, "drop", rows=1).result
+    assert result.metrics.accuracy.proved is None and "the levels of" in result.no_proof_reason
+    assert evidence_of(uploaded(ROWS, LEVELS), model, "drop", rows=1).result.metrics.accuracy.proved
+
+
+def test_a_retrained_scaler_may_not_come_before_constants():
+    """They would move the scaler's 0, about which a model with no free intercept is fitted."""
+    steps = {"scalers": [{"by": "max_abs", "features": [0], "units": [1], "centres": False}]}
+    table = uploaded(ROWS, NUMBERS)[0]
+    with pytest.raises(ServiceError, match="standardises too"):
+        question_of(
+            table, LOGISTIC | {"standardize": "fixed", "fit_intercept": False}, "drop", steps=steps
+        )
