@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from breakdown.api_schemas.contamination import ThreatTraits
 from breakdown.api_schemas.models import Model
@@ -153,10 +153,11 @@ class StepReader:
         if isinstance(last.class_weight, str):
             by_rows = isinstance(last, BALANCE_BY_ROWS)
             found.steps.balanced = "rows" if by_rows else "weights"
-            # One against the rest, each class's problem is weighted in its own way.
+            # Ours balances each class against the rest, and a stand-in weighs the rest at 1.
             one_problem = len(self.fit.classes) == 2 or model.is_multinomial()
+            same_weights = one_problem or isinstance(last, LinearSVC)
             cure = "To freeze them, give `class_weight` as a number for each class."
-            is_described = one_problem and (self.sees_table or not by_rows)
+            is_described = same_weights and (self.sees_table or not by_rows)
             self._cover('the weights of class_weight="balanced"', cure, is_described)
         if isinstance(last, SVC) and last.kernel != "linear" and last.gamma == "scale":
             cure = "To freeze it, give `gamma` as a number."

@@ -27,7 +27,7 @@ from breakdown.estimators.own_model import SAME_FIT, Retraining, scores_apart
 from breakdown.jobs import retrained_influence as influence
 from breakdown.jobs.bracketing import strengthened
 from breakdown.jobs.plane import redrawn
-from breakdown.library.places import Place, Tell
+from breakdown.library.places import InProcess, Place, Tell
 from breakdown.library.procedure import NOT_CONVERGED, OwnProcedure
 from breakdown.model.columns import constant_columns
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
@@ -81,13 +81,15 @@ class StandIn:
         self.procedure.obstacles = [*self.procedure.obstacles, obstacle]
 
     def _check_columns(self) -> None:
-        """A service leaves a constant column out, and new rows alone would set its scale."""
+        """New rows alone would set a constant column's scale. A service leaves such columns out."""
         table, places = self.procedure.tables.training, self.retraining.steps.features()
+        if not isinstance(self.place, InProcess):
+            places = [*range(table.features.shape[1])]
         if not self.asked.contamination.traits.moves_features or issparse(table.features):
             return
         if constant := np.compress(constant_columns(table.features[:, places]), places).tolist():
             names = named([table.dataset.feature_names[at] for at in constant])
-            steps = joined([each.name for each in self.retraining.covered])
+            steps = joined([each.name for each in self.retraining.covered] or ["a coefficient"])
             reason = f"No proof covers working out {steps} from new values in the constant {names}."
             self._obstruct(Obstacle(f"{reason} Leave such columns out."))
 

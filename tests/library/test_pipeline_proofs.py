@@ -20,6 +20,7 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
+from sklearn.svm import LinearSVC
 
 import breakdown
 from breakdown import RobustClassifier
@@ -198,3 +199,19 @@ def test_a_far_row_that_rounds_a_scaled_column_flat_stops_the_proof():
     assert len(np.unique(StandardScaler().fit_transform(X)[:, 0])) == 2
     assert result.metrics.accuracy.proved is None
     assert "its column 0 are so far out" in result.no_proof_reason
+
+
+def test_balanced_weights_of_one_class_against_the_rest_are_trained_again():
+    X, y = (
+        TABLE[["score"]].assign(age=TABLE["age"].fillna(45) / 12 - 4),
+        TABLE["y"] + (TABLE["score"] > 0.8),
+    )
+    model = LinearSVC(C=0.02, class_weight="balanced", tol=1e-10)
+    result = breakdown.guarantee(model, X, y, rows=1, contamination="label_flip", draws=0)
+    refits = [
+        clone(model).fit(X, y.mask(y.index == at, (y[at] + step) % 3)).coef_.ravel()
+        for at, step in itertools.product(y.index, (1, 2))
+    ]
+    low, high = np.transpose([(one.proved_low, one.proved_high) for one in result.coefficients])
+    assert np.all((low - 1e-6 < refits) & (refits < high + 1e-6))
+    assert np.abs(np.max(refits, axis=0) - high).max() < 0.1

@@ -368,6 +368,14 @@ def test_a_service_that_leaves_a_constant_column_out_is_told_of_the_other_column
     assert there.scores()["proved_low"].to_numpy(float) == pytest.approx(here, abs=1e-3)
 
 
+def test_a_service_proves_nothing_of_new_values_in_a_column_that_it_leaves_out(client):
+    rows, asked = X.assign(one=1.0), {"rows": 1, "contamination": "insert", **QUICK}
+    model = logistic().set_params(C=0.02)
+    assert breakdown.guarantee(model, rows, Y, **asked).metrics.accuracy.proved
+    there = client.guarantee(model, rows, Y, **asked)
+    assert there.metrics.accuracy.proved is None and "constant" in there.no_proof_reason
+
+
 def test_a_model_that_cannot_be_trained_says_why():
     with pytest.raises(breakdown.InputError, match="n_components=9") as error:
         breakdown.audit(make_pipeline(PCA(9), logistic()), X, Y)

@@ -63,7 +63,7 @@ def restated_bracket(
     shown = None if replay is None else readings.reading(replay.model)
     if witness is not None and replay is None and result.criterion_values:
         shown = result.criterion_values.shown
-    no_proof = reasons(obstacles) or _with_cures(result.no_proof_reason, procedure)
+    no_proof = reasons(obstacles) or _with_cures(result.no_proof_reason, readings)
     if procedure.covered and not no_proof and lacks_proof(lower, upper, tolerated):
         no_proof = _BROKEN_IF_FROZEN if request.prove else NOT_ASKED
     changes: dict[str, object] = {
@@ -101,9 +101,12 @@ _BROKEN_IF_FROZEN = (
 )
 
 
-def _with_cures(reason: str | None, procedure: Procedure) -> str | None:
+def _with_cures(reason: str | None, readings: Readings) -> str | None:
     """The stand-in's reason for having no proof, and the steps that made one harder to find."""
-    if reason in (None, NOT_ASKED) or not procedure.covered:
+    procedure, request = readings.procedure, readings.request
+    unbounded = request.contamination.reaches_anywhere and request.model.is_linear()
+    hopeless = unbounded and not request.model.has_bounded_loss()
+    if reason in (None, NOT_ASKED) or hopeless or not procedure.covered:
         return reason
     names = defaultdict(list)
     for each in dict.fromkeys(procedure.covered):
@@ -282,7 +285,7 @@ def restated_guarantee(
         "predictions": PredictionCounts.of(scores.status, copies.tolist()),
         "witness": readings.witness(worst.witness, exact),
         "weakest_pair": pair or readings.weakest_pair(worst.most_turned.model, False),
-        "no_proof_reason": reasons(obstacles) or _with_cures(result.no_proof_reason, procedure),
+        "no_proof_reason": reasons(obstacles) or _with_cures(result.no_proof_reason, readings),
         "warnings": warnings_for(kept, readings, worst.witness),
         "assumptions": assumptions_for(result.assumptions, procedure, has_proof),
         "model": _subject(result.model, obstacles, readings),
