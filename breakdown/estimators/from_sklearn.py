@@ -3,21 +3,22 @@
 import copy
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from inspect import Parameter, signature
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
-from sklearn.utils import get_tags
+from sklearn.utils import as_float_array, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from threadpoolctl import threadpool_limits
 
@@ -56,11 +57,11 @@ from breakdown.estimators.sklearn_fits import (
     predicts,
     require_classifier,
 )
-from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, of_steps, solver_rule
+from breakdown.estimators.sklearn_obstacles import FREEZE, is_unmoved, leaves, of_steps, solver_rule
 from breakdown.estimators.sklearn_steps import StepReader
 from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.estimators import cause_of
-from breakdown.results.retraining.scikit import fit_quietly, fresh_copy, unseeded
+from breakdown.results.retraining.scikit import fit_quietly, fresh_copy, parts_within, unseeded
 from breakdown.wording import joined, named
 
 _FROZEN_STEPS = Assumption(
@@ -73,6 +74,7 @@ _LAST_COLUMNS = Assumption(
     "pipeline's last step sees on the clean rows.",
 )
 _TIMES_THE_NOISE, _TIMES_A_SEED, _PLAINLY_ANOTHER, _COPIES = 5, 1.75, 0.1, 8
+_SAME_COLUMN = 1e-6
 _MOST_COPIES, _ROWS_COMPARED, _LONGEST_NAME = 200_000, 1000, 70
 
 Weighing = Literal["classifier", "every step", "copies"]
@@ -84,7 +86,8 @@ class ScikitModel(Estimator):
     whole: Any
     seed: int
     weighing: Weighing = "classifier"
-    random_steps: list[str] = field(default_factory=list)
+    unsteady: Obstacle | None = None
+    """Of steps that do not give the classifier `rows` even when it is trained on X."""
     looks_at_other_rows: bool = False
     """Whether a row's features depend on the rows that it is transformed with."""
     as_numbers: AsNumbers | None = None
@@ -140,11 +143,7 @@ class ScikitModel(Estimator):
         if self.looks_at_other_rows and self._moves_rows(threat):
             cure = "To freeze it, transform X beforehand."
             return [Obstacle.of_step("a function of the whole table", cure)]
-        reason = (
-            "gives other columns each time that it is fitted, so no proof covers retraining. "
-            "Give it a seed."
-        )
-        return [Obstacle(f"{joined(self.random_steps)} {reason}")] if self.random_steps else []
+        return [self.unsteady] if self.unsteady else []
 
     def retraining(
         self, threat: Contamination, criterion: Criterion | None, scored: Any
@@ -247,7 +246,7 @@ def read_estimator(
         own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
     if was_fitted and parts.searches:
         _searched_again(own, y, weights)
-    own.random_steps = _random_steps(own, y, weights)
+    own.unsteady = _unsteady_steps(own, y, weights)
     own.looks_at_other_rows = frozen and _looks_at_other_rows(own, len(labels))
     return own
 
@@ -369,18 +368,46 @@ def _is_noise(own: ScikitModel, theirs: Floats, ours: Floats, others: Iterator[F
     )
 
 
-def _random_steps(own: ScikitModel, y: Any, weights: Floats | None) -> list[str]:
-    """Those that may draw at random, if a second fit with another seed gives other columns."""
+def _unsteady_steps(own: ScikitModel, y: Any, weights: Floats | None) -> Obstacle | None:
+    """Those that take a seed or a function are tried, since they may draw or only approximate."""
+    each = [one for step in own.parts.steps for one in leaves(step)]
+    each += [part for part, _ in parts_within(each)]
     loose = [
-        type(one).__name__
-        for step in own.parts.steps
-        for one in leaves(step)
-        if type(one) is FunctionTransformer or hasattr(one, "random_state")
+        one for one in each if type(one) is FunctionTransformer or hasattr(one, "random_state")
     ]
     if not loose:
-        return []
+        return None
+    names = joined([*dict.fromkeys(type(one).__name__ for one in loose)])
     other = own.trained(own.whole, own.given, y, weights, own.seed + 1).seen(own.given)
-    return [] if np.shape(other) == np.shape(own.rows) and _alike(own.rows, other) else loose
+    if np.shape(other) != np.shape(own.rows) or not _alike(own.rows, other):
+        reason = f"{names} gives other columns each time that it is fitted, so no proof covers"
+        return Obstacle(f"{reason} retraining. Give it a seed, or an exact solver.")
+    if _trains_on_what_it_transforms(own, y, weights):
+        return None
+    return Obstacle(
+        f"{names} gives the classifier other columns in training than `transform` does, so no "
+        f'proof covers it. Use an exact solver, such as PCA\'s `svd_solver="full"`. {FREEZE}'
+    )
+
+
+class _Recorder(DummyClassifier):
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.rows_ = X
+        return self
+
+
+def _trains_on_what_it_transforms(own: ScikitModel, y: Any, weights: Floats | None) -> bool:
+    """A pipeline trains on `fit_transform`, which for a randomised PCA or an NMF is not that."""
+    assert isinstance(own.clean, ScikitFit)
+    recording = _ending_in(own.clean.whole, _Recorder(), False)
+    fit = own.trained(recording, own.given, y, weights, own.seed)
+    trained, seen = map(as_float_array, (fit.parts.last.rows_, fit.seen(fit.trained_on[0])))
+    apart, sizes = (np.ravel(dense(abs(each).max(axis=0))) for each in (trained - seen, seen))
+    # A small column, such as a last component, holds the rounding of the largest.
+    rounding = sizes.max() * (1e-5 if seen.dtype == np.float32 else 1e-9)
+    return bool(np.all(apart <= _SAME_COLUMN * sizes + rounding))
 
 
 def _looks_at_other_rows(own: ScikitModel, n_rows: int) -> bool:

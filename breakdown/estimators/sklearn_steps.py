@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.svm import SVC, LinearSVC
 
 from breakdown.api_schemas.contamination import ThreatTraits
@@ -75,6 +76,15 @@ class StepReader:
     @property
     def _labels(self) -> Ints:
         return np.unique(np.ravel(self.fit.trained_on[1]), return_inverse=True)[1]
+
+    @property
+    def _withholds_weights(self) -> bool:
+        """The stand-in has the rows' weights, which routing may give to other steps alone."""
+        last, weights = self.fit.parts.last, self.fit.trained_on[2]
+        if weights is None or last is self.fit.whole or not get_config()["enable_metadata_routing"]:
+            return False
+        # One that tunes itself also routes them to its scorer, which does not count.
+        return not last._get_metadata_request().consumes("fit", ["sample_weight"])
 
     def _cover(self, name: str, cure: str, is_described: bool = True) -> None:
         if is_described:
@@ -150,6 +160,10 @@ class StepReader:
             base = next(kind.__name__ for kind in type(last).__mro__ if kind in KNOWN)
             reason = f"{name} may train otherwise than {base}, so no proof covers it."
             found.obstacles.append(Obstacle(f"{reason} Audit a {base}."))
+        if self._withholds_weights:
+            reason = f"Your metadata routing keeps `sample_weight` from {name}, and no proof covers"
+            cure = "Give it `set_fit_request(sample_weight=True)`, or leave the weights out."
+            found.obstacles.append(Obstacle(f"{reason} that. {cure}"))
         if isinstance(last.class_weight, str):
             by_rows = isinstance(last, BALANCE_BY_ROWS)
             found.steps.balanced = "rows" if by_rows else "weights"
