@@ -246,7 +246,17 @@ def read_estimator(
         own.search = {"effort": parts.last.effort, "seed": parts.last.seed}
     if was_fitted and parts.searches:
         _searched_again(own, y, weights)
-    own.unsteady = _unsteady_steps(own, y, weights)
+    if names := _loose_steps(parts):
+        other = own.trained(own.whole, X, y, weights, seed + 1)
+        own.unsteady = _unsteady_steps(own, names, other, y, weights)
+        own.steps_draw |= bool(own.unsteady) and _differ(fit, other, X)
+    if own.steps_draw:
+        message = (
+            "Training draws at random. Every figure, the clean ones too, is that of a copy with "
+            f"{seed} for `numpy.random.seed` and for each `random_state` that is None. "
+            "`seed` sets it."
+        )
+        own.assumptions.append(Assumption(code="seeded", message=message))
     own.looks_at_other_rows = frozen and _looks_at_other_rows(own, len(labels))
     return own
 
@@ -268,7 +278,10 @@ def _clean_fit(
     theirs = ScikitFit(whole, own.given, y, weights, False, own.seed)
     own.no_spec = no_spec or theirs.no_spec
     again = _matching_copy(own, theirs, weighings)
-    if not own.no_spec:
+    # Beside a model of another seed, even no bad rows would seem to do harm.
+    may_draw = not own.no_spec and bool(_loose_steps(theirs.parts))
+    own.steps_draw = may_draw and _differ(theirs, again, own.given)
+    if not (own.no_spec or own.steps_draw):
         return ScikitFit(own.whole, *again.trained_on, not again.converged, own.seed)
     return (_searched_again(own, y, weights) if theirs.parts.searches else None) or again
 
@@ -368,17 +381,25 @@ def _is_noise(own: ScikitModel, theirs: Floats, ours: Floats, others: Iterator[F
     )
 
 
-def _unsteady_steps(own: ScikitModel, y: Any, weights: Floats | None) -> Obstacle | None:
-    """Those that take a seed or a function are tried, since they may draw or only approximate."""
-    each = [one for step in own.parts.steps for one in leaves(step)]
+def _loose_steps(parts: Parts) -> str:
+    """The names of those that take a seed or a function, and so may draw or only approximate."""
+    each = [one for step in parts.steps for one in leaves(step)]
     each += [part for part, _ in parts_within(each)]
-    loose = [
+    loose = (
         one for one in each if type(one) is FunctionTransformer or hasattr(one, "random_state")
-    ]
-    if not loose:
-        return None
-    names = joined([*dict.fromkeys(type(one).__name__ for one in loose)])
-    other = own.trained(own.whole, own.given, y, weights, own.seed + 1).seen(own.given)
+    )
+    names = [*dict.fromkeys(type(one).__name__ for one in loose)]
+    return joined(names) if names else ""
+
+
+def _differ(fit: ScikitFit, other: ScikitFit, rows: Any) -> bool:
+    return scores_apart(fit.scores(rows), other.scores(rows)) > SAME_FIT
+
+
+def _unsteady_steps(
+    own: ScikitModel, names: str, reseeded: ScikitFit, y: Any, weights: Floats | None
+) -> Obstacle | None:
+    other = reseeded.seen(own.given)
     if np.shape(other) != np.shape(own.rows) or not _alike(own.rows, other):
         reason = f"{names} gives other columns each time that it is fitted, so no proof covers"
         return Obstacle(f"{reason} retraining. Give it a seed, or an exact solver.")

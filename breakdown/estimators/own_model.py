@@ -135,6 +135,8 @@ class Estimator(OwnModel, ABC):
     failure: Exception | None = None
     has_steps: bool = False
     """Whether anything comes between X and `rows`."""
+    steps_draw: bool = False
+    """Whether those steps draw at random, so that another seed gives another model."""
     fits_per_training: int = 1
     solver: SolverRule = field(default_factory=SolverRule)
     warnings: list[Notice] = field(default_factory=list)

@@ -249,10 +249,9 @@ class Trace:
 
     def _keeps_the_best(self, step: Any, rows: Any) -> bool:
         """A fixed number of these rows' columns, by a score that `Selection` bounds."""
-        # A percentile that falls on a score keeps it or not as rounding decides.
-        place = (step.n_features_in_ - 1) * getattr(step, "percentile", 0) / 100
-        on_a_score = type(step) is SelectPercentile and abs(place - round(place)) < 1e-6
-        if on_a_score or step.score_func not in (f_classif, chi2):
+        # A percentile that falls just short of a score keeps it or not as rounding decides.
+        place = np.percentile(np.arange(step.n_features_in_), 100 - getattr(step, "percentile", 0))
+        if 0 < np.ceil(place) - place < 1e-6 or step.score_func not in (f_classif, chi2):
             return False
         # An earlier step's `fit_transform` may have given it other rows than `transform` does.
         again = clone(step).fit(rows, self.labels).scores_

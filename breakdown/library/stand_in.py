@@ -34,8 +34,10 @@ from breakdown.model.kernels import EXACT_UP_TO_ROWS
 from breakdown.model.problem import classes_of
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.obstacles import Obstacle
+from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
+from breakdown.results.retraining.unproved import by_seed
 from breakdown.results.table_forms import Columns
 from breakdown.wording import joined, named
 
@@ -174,10 +176,18 @@ class StandIn:
             columns = Columns(np.array(certificate.columns), readings.table.features.shape[1])
             attacks = [*map(columns.widened, attacks)]
         if request.kind == "breakdown":
-            return self._bracket(request, result, attacks, files, budget)
+            return self._with_seeds(self._bracket(request, result, attacks, files, budget), budget)
         scores = Scores.model_validate_json(files["scores"])
         result, scores = restated_guarantee(request, result, scores, attacks, readings, budget)
         files["scores"] = scores.model_dump_json().encode()
+        return self._with_seeds(result, budget)
+
+    def _with_seeds(self, result: Any, budget: Budget) -> Any:
+        """What chance does with no bad rows, so that it is not taken for their harm."""
+        if self.procedure.own.steps_draw:
+            draws, seeds = Draws(self.readings, 0), other_seeds(self.readings, budget)
+            result.seed_spread, _ = seed_spread(draws, (), seeds, budget.part(1.0, 1.0))
+            result.summary += by_seed(result.seed_spread, "accuracy")
         return result
 
     def _bracket(

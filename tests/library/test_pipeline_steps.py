@@ -162,7 +162,7 @@ UNDESCRIBED = [
     (then(MinMaxScaler(), SelectKBest(chi2, k=1)), RAW, "drop", "before SelectKBest"),
     (then(SelectKBest(k=1)), RAW, "insert", "SelectKBest"),
     (then(SelectKBest(mutual_info_classif, k=1)), RAW, "label_flip", "SelectKBest"),
-    (then(SelectPercentile(percentile=50)), RAW, "label_flip", "SelectPercentile"),
+    (then(SelectPercentile(percentile=50 + 1e-9)), RAW, "label_flip", "SelectPercentile"),
     (levels(OrdinalEncoder()), HOLES, "drop", "OrdinalEncoder"),
     (levels(OneHotEncoder(), PolynomialFeatures()), HOLES, "insert", "before PolynomialFeatures"),
     (levels(OneHotEncoder(drop="first"), last=NO_PENALTY), HOLES, "insert", "without a penalty"),
@@ -408,6 +408,16 @@ def test_no_set_of_so_many_rows_changes_a_selection(classes, score, flips):
         assert min(selection.harmless_rows(), 3) <= truth
         proved, stable = proved + min(selection.harmless_rows(), 3), stable + truth
     assert proved >= stable / 4 > 0
+
+
+@pytest.mark.parametrize("percentile", [25, 50, 75])
+def test_a_percentile_that_falls_on_a_score_keeps_a_fixed_number_of_columns(percentile):
+    y = np.arange(120) % 2
+    X = np.random.default_rng(0).normal(size=(120, 5)) + np.outer(y, [0, 1, 2, 3.5, 6])
+    step = SelectPercentile(percentile=percentile)
+    assert harmless(read(then(step), "label_flip", X, y)) >= 1
+    supports = {tuple(step.fit(X, y ^ (np.arange(120) == at)).get_support()) for at in range(121)}
+    assert [sum(each) for each in supports] == [percentile // 25]
 
 
 def test_a_column_that_bad_rows_can_make_perfect_is_not_proved_to_stay():

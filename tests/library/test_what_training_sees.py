@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
 from sklearn.kernel_approximation import RBFSampler
@@ -11,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 import breakdown
 from tests.library.test_pipeline_steps import harmless, read, then
@@ -73,3 +74,23 @@ def test_a_classifier_with_no_router_around_it_gets_the_weights():
     with sklearn.config_context(enable_metadata_routing=True):
         found = read(LogisticRegression(), "drop", X, Y, weights=np.where(Y, 2.0, 1.0))
     assert found.obstacles == []
+
+
+def test_a_step_that_shuffles_is_seeded_and_its_noise_is_shown():
+    levels, model = np.round(4 * X[:, :6]), then(TargetEncoder(), last=LogisticRegression())
+
+    def seeded(seed, y):
+        np.random.seed(seed)
+        return clone(model).fit(levels, y)
+
+    theirs, asked = seeded(5, Y), {"effort": "quick", "draws": 0}
+    result = breakdown.guarantee(theirs, levels, Y, rows=1, **asked)
+    flipped = [at for each in result.witness.replacements for at in each.row_indices]
+    bad = seeded(0, Y ^ np.isin(np.arange(len(Y)), flipped))
+    accuracy, spread = result.metrics.accuracy, result.seed_spread.metrics["accuracy"]
+    assert accuracy.clean == pytest.approx(seeded(0, Y).score(levels, Y))
+    assert accuracy.clean != pytest.approx(theirs.score(levels, Y))
+    assert accuracy.shown == pytest.approx(bad.score(levels, Y))
+    assert spread.low < spread.high and "10 seeds give" in result.summary
+    assert "seeded" in [each.code for each in result.assumptions]
+    assert breakdown.audit(model, levels, Y, **asked).seed_spread == result.seed_spread

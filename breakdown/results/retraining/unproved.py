@@ -142,7 +142,7 @@ def _coefficients(worst: Worst) -> list[CoefficientLimits]:
 def _guarantee_summary(readings: Readings, result: GuaranteeResult) -> str:
     request, accuracy = readings.request, result.metrics.accuracy
     metric, clean = f"accuracy {on_rows(request)}", percent(accuracy.clean)
-    noise = _noise(result.seed_spread, "accuracy")
+    noise = by_seed(result.seed_spread, "accuracy")
     if not result.rows:
         return f"With no bad rows, {metric} is {clean}.{noise}"
     chosen = bad_rows(result.witness.size or result.rows, request.contamination)
@@ -158,7 +158,7 @@ def _guarantee_summary(readings: Readings, result: GuaranteeResult) -> str:
     return f"{''.join(parts)} {result.no_proof_reason}"
 
 
-def _noise(spread: SeedSpread | None, name: str) -> str:
+def by_seed(spread: SeedSpread | None, name: str) -> str:
     if spread is None:
         return ""
     low, high = (percent(each) for _, each in spread.metrics[name])
@@ -302,7 +302,7 @@ class _Words:
             )
             found = f"{'Just ' * (upper == 1)}{rows} can {self._done}."
         metric = getattr(self.request.criterion, "metric", "accuracy")
-        noise = _noise(result.seed_spread, metric)
+        noise = by_seed(result.seed_spread, metric)
         chance = "".join(f" {each.message}" for each in _noise_warnings(self.fewest))
         parts = (
             found,
