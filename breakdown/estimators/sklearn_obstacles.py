@@ -46,7 +46,7 @@ FREEZE = (
     "To freeze it, fit it on rows that you trust and wrap it in sklearn.frozen.FrozenEstimator, or "
     "transform X beforehand."
 )
-_TIGHT, _LOOSEST = 1e-9, 1e-3
+_TIGHT, _LOOSEST, _LOOSEST_IN_SINGLE = 1e-9, 1e-3, 1e-2
 _LEAST_GAIN = 64 * np.finfo(float).eps
 """lbfgs also stops, and reports success, at a step that lowers the objective by less than this."""
 _TIMES_LESS = 100
@@ -145,6 +145,10 @@ def solver_rule(last: Any, features: Any) -> SolverRule:
     # A gradient g lets a step gain g²/2L, where L bounds the objective's curvature.
     entries = features.data if issparse(features) else np.asarray(features, float)
     curvature = (1 + float(np.square(entries).sum()) / features.shape[0]) / 4
-    unnoticed = math.sqrt(2 * curvature * _TIMES_LESS * _LEAST_GAIN)
-    obstacle = _TOO_LARGE if unnoticed > max(tol, _LOOSEST) else None
+    gain, loosest = _TIMES_LESS * _LEAST_GAIN, _LOOSEST
+    if last.coef_.dtype == np.float32:
+        # The objective is then too coarse to show any smaller gain.
+        gain, loosest = float(np.finfo(np.float32).eps), _LOOSEST_IN_SINGLE
+    unnoticed = math.sqrt(2 * curvature * gain)
+    obstacle = _TOO_LARGE if unnoticed > max(tol, loosest) else None
     return SolverRule(caveat, min(max(tol, unnoticed), 1.0), obstacle)

@@ -394,7 +394,20 @@ def test_lbfgs_gets_no_proof_on_columns_where_it_stops_unnoticed():
         )
 
 
-@pytest.mark.parametrize("model", [logistic(C=np.inf), {"loss": "logistic", "regularization": 0}])
+def test_lbfgs_stops_unnoticed_on_far_smaller_columns_in_single_precision():
+    def proved(rows):
+        return breakdown.guarantee(
+            LogisticRegression(), rows, Y, rows=1, **QUICK
+        ).metrics.accuracy.proved
+
+    rows = X.assign(income=X["income"] * 100)
+    assert proved(rows) and proved(X.astype(np.float32))
+    assert proved(rows.astype(np.float32)) is None
+
+
+@pytest.mark.parametrize(
+    "model", [logistic(C=np.inf), {"loss": "logistic", "regularization": 0, "standardize": "fixed"}]
+)
 def test_a_new_row_that_can_leave_collinear_columns_gets_no_proof(model):
     rows, asked = X.assign(total=X["age"] + X["score"]), {"rows": 1, **QUICK}
     assert (
