@@ -58,8 +58,7 @@ class Budget:
             # The budget of a referee has no deadline, and so it never does without.
             if self.deadline == math.inf:
                 raise
-            self.truncated = True
-            self.expired()
+            self.cut_short()
 
     def part(self, start: float, end: float) -> "Budget":
         """For a stage that takes this stretch of the progress bar."""

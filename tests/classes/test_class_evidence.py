@@ -135,7 +135,7 @@ def test_no_bad_rows_turn_no_boundary_even_if_one_has_no_direction():
 
 def test_the_last_releases_turn_of_a_constant_model_is_verified():
     evidence = _under_a_lasso(10, rows=2)
-    evidence.certificate.edition, evidence.result.model = 2, None
+    evidence.certificate.edition, evidence.result.model, evidence.result.random = 2, None, None
     evidence.result.angle_degrees.shown = 90.0
     assert [*verify(evidence)][-1].startswith("Every number")
 

@@ -100,7 +100,7 @@ def test_a_shard_that_tuned_otherwise_is_left_out(context):
         request = resolved("guarantee", context, model=model, **fields)
         return json.loads(json.dumps(shard_value(request, index, context)))
 
-    fields, context.shard_count = FLIPS | {"rows": 3, "shards": 2, "effort": "quick"}, 2
+    fields, context.shard_count = FLIPS | {"rows": 3, "shards": 2, "effort": "quick", "draws": 0}, 2
     request = resolved("guarantee", context, model=GRID, **fields)
     first = shard(0, LOGISTIC | {"regularization": 10})
     other = shard(1, LOGISTIC | {"regularization": 1e-4}) | {"truncated": True}
