@@ -47,7 +47,7 @@ FREEZE = (
     "transform X beforehand."
 )
 _TIGHT, _LOOSEST, _LOOSEST_IN_SINGLE = 1e-9, 1e-3, 1e-2
-_LEAST_GAIN = 64 * np.finfo(float).eps
+_LEAST_GAIN = 64 * float(np.finfo(float).eps)
 """lbfgs also stops, and reports success, at a step that lowers the objective by less than this."""
 _TIMES_LESS = 100
 """So much less than a plain gradient step must gain is allowed for one of its steps."""
