@@ -25,7 +25,7 @@ def test_a_witness_changes_scikit_learns_own_prediction(last):
     row = {f"x{at}": value for at, value in enumerate(X[25])}
     result = breakdown.audit(model, X, Y, criterion={"type": "prediction", "row": row}, **QUICK)
     assert "fit_differs" not in {notice.code for notice in result.warnings}
-    assert (result.rows_lower > 1) == (last.class_weight is None)
+    assert 1 < result.rows_lower <= result.rows_upper
     rows, labels = result.to_frame(), Y.copy()
     labels[rows["row_index"]] = rows["new_label"]
     before = model.predict(X[[25]])[0]
