@@ -5,6 +5,7 @@ in the certificate, so no search is run.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -20,8 +21,8 @@ from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals
 from breakdown.results.retraining.named import named_procedure
-from breakdown.results.retraining.readings import Readings, Replay, Worst
-from breakdown.results.retraining.unproved import Fewest, bracket_of, guarantee_of
+from breakdown.results.retraining.readings import Readings, Worst
+from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of
 from breakdown.sparse_rows import point_row
 from breakdown.verification.evidence import (
     NOT_CHECKED,
@@ -88,20 +89,12 @@ def _bracket(evidence: Evidence, readings: Readings) -> Rebuilt:
     draws = Draws(readings, tolerated or 0)
     seeds = _seeds(evidence, readings)
     spread, goals = seed_spread(draws, criterion_goals(readings), seeds, budget)
-    fewest, broken = Fewest(readings, goals), list[bool]()
+    fewest = Fewest(readings, goals)
     sets = _searched(evidence, draws.sets, n_rows)
     for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
         fewest.add(replay)
-    if tolerated is None and fewest.witness is not None:
-        draws = Draws(readings, fewest.witness.size)
-
-    def see(replay: Replay) -> None:
-        fewest.add(replay)
-        broken.append(bool(fewest.reached_by(replay)))
-
-    already = fewest.witness is not None and not fewest.witness.size
-    drawn = draws.refitted(_numbers(evidence, () if already else draws.numbers()), budget, see)
-    return Rebuilt(bracket_of(fewest, draws, drawn, sum(broken), spread), None)
+    result, _ = drawn_bracket(fewest, draws, spread, budget, partial(_numbers, evidence))
+    return Rebuilt(result, None)
 
 
 def _record(evidence: Evidence) -> Refitted:

@@ -23,7 +23,7 @@ from breakdown.results.retraining.draws import Drawn, Draws, merged, other_seeds
 from breakdown.results.retraining.goals import criterion_goals, metric_goal
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst
-from breakdown.results.retraining.unproved import Fewest, bracket_of, guarantee_of
+from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of
 
 
 def run(
@@ -125,22 +125,13 @@ def _bracket(readings: Readings, context: Context) -> BreakdownResult:
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
     of_seeds, of_search, of_draws = _stages(budget, seeds, refits_for(budget), request.draws)
     spread, goals = seed_spread(draws, goals, seeds, of_seeds)
-    fewest, broken = Fewest(readings, goals), list[bool]()
+    fewest = Fewest(readings, goals)
     if fewest.witness is None:
         search = Search(readings, draws.sets, goals, of_search, _noting(searched, fewest.add))
         if tolerated:
             search.worsen(tolerated, until=2 * search.refits // 3)
         search.fewest((tolerated or 0) + 1)
-    if tolerated is None and fewest.witness is not None:
-        draws = Draws(readings, fewest.witness.size)
-
-    def see(replay: Replay) -> None:
-        fewest.add(replay)
-        broken.append(bool(fewest.reached_by(replay)))
-
-    already = fewest.witness is not None and not fewest.witness.size
-    drawn = [] if already else draws.refitted(draws.numbers(), of_draws, see)
-    result = bracket_of(fewest, draws, drawn, sum(broken), spread)
+    result, drawn = drawn_bracket(fewest, draws, spread, of_draws)
     result.truncated = budget.truncated
     _attach_certificate(draws, drawn, searched, context)
     return result

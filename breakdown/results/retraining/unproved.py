@@ -1,6 +1,6 @@
 """The results and sentences for a model that can only be refitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from breakdown.api_schemas.kinds.guarantee import (
 from breakdown.api_schemas.metrics import GuaranteedMetrics, MetricLimits
 from breakdown.api_schemas.refits import SeedSpread
 from breakdown.api_schemas.witnesses import Assumption
+from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, rows_tolerated
@@ -207,7 +208,31 @@ class Fewest:
         ]
 
 
-def bracket_of(
+def drawn_bracket(
+    fewest: Fewest,
+    draws: Draws,
+    spread: SeedSpread | None,
+    budget: Budget,
+    made: Callable[[Sequence[int]], Sequence[int]] = list,
+) -> tuple[BreakdownResult, list[Drawn]]:
+    """Once the search is over. `made` picks among the draws that are due.
+
+    Without a gate, they take the witness's size in place of that of `draws`.
+    """
+    readings, witness, broken = fewest.readings, fewest.witness, list[bool]()
+    if readings.request.tolerate_fraction is None and witness is not None:
+        draws = Draws(readings, witness.size)
+
+    def see(replay: Replay) -> None:
+        fewest.add(replay)
+        broken.append(bool(fewest.reached_by(replay)))
+
+    already = witness is not None and not witness.size
+    drawn = draws.refitted(made(() if already else draws.numbers()), budget, see)
+    return _bracket_of(fewest, draws, drawn, sum(broken), spread), drawn
+
+
+def _bracket_of(
     fewest: Fewest, draws: Draws, drawn: Sequence[Drawn], broken: int, spread: SeedSpread | None
 ) -> BreakdownResult:
     """`broken` counts the draws that reached a goal."""
