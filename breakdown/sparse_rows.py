@@ -39,6 +39,11 @@ def stays_sparse(rows: Any) -> bool:
     return 2 * rows.nnz < cells and (rows.shape[1] > _FEW_COLUMNS or cells > _FEW_CELLS)
 
 
+def as_array(values: Any) -> Any:
+    """For a part that is small enough to be dense, such as a few columns."""
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def canonical(rows: Any) -> Any:
     """Rows of float64, each with rising columns and no stored 0. The caller's are left alone."""
     rows = sparse.csr_array(rows, dtype=np.float64)

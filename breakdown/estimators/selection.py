@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.sparse_rows import as_array
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -55,7 +55,7 @@ class Selection:
         size = max(_CELLS_AT_ONCE // (len(self.labels) * (self.labels.max() + 1)), 1)
         for start in range(0, len(order), size):
             columns = self.rows[:, order[start : start + size]]
-            yield _Ratios(self, columns.toarray() if issparse(columns) else columns, m)
+            yield _Ratios(self, as_array(columns), m)
 
 
 class _Ratios:

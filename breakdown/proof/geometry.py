@@ -36,6 +36,13 @@ def distances_from(question: BinaryQuestion, mean: Floats) -> Floats:
     return np.sqrt(squares) * (1 + ROUNDING)
 
 
+def parabola_peaks(alpha: Floats, gamma: Floats, low: Floats, high: Floats) -> Floats:
+    """The maximum of αt − γt² on each interval."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        vertex = np.clip(np.where(gamma > 0, alpha / (2 * gamma), low), low, high)
+    return np.max([(alpha - gamma * t) * t for t in (low, vertex, high)], axis=0)
+
+
 def completed_square(matrix: Floats, vector: Floats) -> tuple[Floats, Floats] | None:
     """A and h, with dᵀ·matrix·d + vector·d = ‖A⁻¹d + h‖² − ‖h‖². None unless it has a minimum."""
     factor, indefinite = lapack.dpotrf(matrix, lower=1, clean=1)

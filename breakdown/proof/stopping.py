@@ -17,7 +17,7 @@ from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import effect_of
 from breakdown.proof.steps.drift import Drift, changed_parts, drift_of, row_shifts
-from breakdown.proof.steps.fills import missing_among
+from breakdown.proof.steps.fills import lacking_rows
 
 _ROUNDS, _WIDENING = 10, 1.2
 _MOST_LEVERAGE = 0.75
@@ -85,17 +85,16 @@ def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floa
 
 def _moved_cells(question: BinaryQuestion, drift: Drift) -> Callable[[Floats], Floats]:
     """At least the length, under a matrix, of what retrained steps add to each row."""
-    problem, rows, origin = question.problem, question.problem.features, question.space.origin
     shifts, fills = row_shifts(question, drift), drift.fills.farthest
     missing = {
-        one.column: missing_among(question, one, rows[:, one.column] + origin[one.column])
+        one.column: lacking_rows(question, one)
         for one in (question.steps.imputers if question.steps else ())
-        if fills[one.column] and one.missing != 0
+        if fills[one.column]
     }
 
     def each_row(matrix: Floats) -> Floats:
         units = np.sqrt(matrix.diagonal()[1:])
-        of_all = np.full(problem.n_distinct, shifts @ units if shifts.any() else 0.0)
+        of_all = np.full(question.problem.n_distinct, shifts @ units if shifts.any() else 0.0)
         return sum((lack * fills[at] * units[at] for at, lack in missing.items()), of_all)
 
     return each_row

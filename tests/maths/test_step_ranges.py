@@ -22,7 +22,7 @@ from breakdown.proof.contamination import Arbitrary, Bounded, Drop, Insert, Labe
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import drift_of
-from breakdown.proof.steps.fills import may_be_missing
+from breakdown.proof.steps.fills import missing_among
 from breakdown.proof.steps.statistics import beyond_radius, column_ranges
 
 THREATS = [Drop(), Insert(), Bounded(), Arbitrary()]
@@ -245,7 +245,8 @@ def test_an_imputer_needs_an_observed_value():
     inputs = np.array([[0.0], [0], [0], [0], [-1], [1]])
     question = question_on(inputs, Drop(), Steps(imputers=(Imputer("mean", 0, 0.0, 4),)))
     assert beyond_radius(column_ranges(question, 1)[2]) == pytest.approx(1, rel=1e-5)
-    assert may_be_missing(question, inputs + 1e-8)[:, 0].tolist() == [True] * 4 + [False] * 2
+    missing = missing_among(question, question.steps.imputers[0], inputs[:, 0] + 1e-8)
+    assert missing.tolist() == [True] * 4 + [False] * 2
     with pytest.raises(InvalidProof, match="no value to impute from"):
         column_ranges(question, 2)
 

@@ -1,6 +1,5 @@
 """The most that retrained steps take from a box's inequality, by the sites at which they act."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.model.steps import Part
+from breakdown.proof.geometry import parabola_peaks
 from breakdown.proof.region.sites import Sites
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.drift import (
@@ -78,7 +78,7 @@ class Forces:
         credit, linear = np.append(lent[: sites.coordinates], [0.0, 0.0]), sites.base * along
         # What is left beside the linear part is convex in δ and 0 at 0, so chords bound it.
         falling, rising = (
-            _highest(
+            parabola_peaks(
                 -change * (sites.rate * along + mu * sites.base),
                 mu * (change * sites.rate + credit),
                 self.low,
@@ -134,9 +134,3 @@ class Costs:
         """For each row of changes to these sites' δs, or for any share of it."""
         costs = self.rising[..., at] @ np.maximum(changes, 0).T
         return np.maximum(costs - self.falling[..., at] @ np.minimum(changes, 0).T, 0)
-
-
-def _highest(linear: Floats, square: Floats, low: Floats, high: Floats) -> Floats:
-    """The maximum of linear·τ − square·τ² on each interval."""
-    vertex = np.clip(linear / (2 * np.where(square > 0, square, math.inf)), low, high)
-    return np.max([(linear - square * at) * at for at in (low, vertex, high)], axis=0)

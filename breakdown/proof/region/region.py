@@ -8,7 +8,7 @@ from scipy.linalg import cho_solve, lapack
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.proof.binary import BinaryQuestion
-from breakdown.proof.geometry import Ellipsoid, Inequality
+from breakdown.proof.geometry import Ellipsoid, Inequality, parabola_peaks
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.region.box import Box, Centre
 from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCertificate, Tally
@@ -152,8 +152,10 @@ class Region(Limits):
         chosen = probes[places]
         (low, high), levels = self.moves(chosen), self.levels(chosen)
         edge = np.minimum(ROUNDING * np.abs(levels) - levels, high)
-        lost = np.where(low <= edge, exposed[places] + _peaks(alpha, gamma, low, edge), -np.inf)
-        heights = np.maximum(_peaks(alpha, gamma, low, high), lost)
+        lost = np.where(
+            low <= edge, exposed[places] + parabola_peaks(alpha, gamma, low, edge), -np.inf
+        )
+        heights = np.maximum(parabola_peaks(alpha, gamma, low, high), lost)
         rows, vectors = self.box.inequality(tally.multipliers), chosen.vectors
         matrix = rows.matrix - (vectors.T * gamma) @ vectors
         matrix -= np.diag(ROUNDING * (np.abs(gamma) @ vectors**2))
@@ -180,13 +182,6 @@ class Region(Limits):
         if not self.centre.loss.bell_curvature or self.centre.penalty[1:].any() or self.box.forces:
             return super().standard_errors(probe)
         return standard_errors(self.box, self.inner.low, self.inner.high, probe)
-
-
-def _peaks(alpha: Floats, gamma: Floats, low: Floats, high: Floats) -> Floats:
-    """The maximum of αt − γt² on each interval."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        vertex = np.clip(np.where(gamma > 0, alpha / (2 * gamma), low), low, high)
-    return np.max([(alpha - gamma * t) * t for t in (low, vertex, high)], axis=0)
 
 
 def along_and_across(question: BinaryQuestion) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ from breakdown.proof.steps.drift import (
     per_row_factor,
     step_obstacle,
 )
-from breakdown.proof.steps.fills import may_be_missing
+from breakdown.proof.steps.fills import lacking_rows
 from breakdown.proof.steps.statistics import Range
 
 ALLOWED = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS, Part.LEVELS})
@@ -31,8 +31,8 @@ def allowance_obstacle(question: BinaryQuestion, by_slopes: bool) -> str | None:
     """Where one of those parts is out of reach. An argument `by_slopes` bounds a new point's."""
     problem, refused = question.problem, set()
     if Part.FILLS in changed_parts(question):
-        blocks = question.space.input_blocks()
-        if any(may_be_missing(question, block, training=True).any() for block in blocks):
+        assert question.steps is not None
+        if any(lacking_rows(question, one).any() for one in question.steps.imputers):
             refused.add(Part.FILLS)
     if problem.loss.convex and not problem.has_intercept:
         # The rival would have to move with the centres, and its margins are fixed.

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
-from breakdown.proof.steps.fills import missing_among
+from breakdown.proof.steps.fills import lacking_rows
 from breakdown.proof.steps.statistics import Range, column_ranges
+from breakdown.sparse_rows import as_array
 
 
 @dataclass(frozen=True)
@@ -126,11 +126,7 @@ def moved_cells(question: Question, drift: Drift) -> MovedCells:
         raise InvalidProof("So many bad rows leave an imputed value unbounded.")
     moves = np.zeros((question.problem.n_distinct, len(columns)))
     for place, one in enumerate(imputers):
-        cells = (
-            _flat(question.problem.features[:, [one.column]]) + question.space.origin[one.column]
-        )
-        lacking = missing_among(question, one, cells) & (one.missing != 0)
-        moves[lacking, place] = farthest[one.column]
+        moves[lacking_rows(question, one), place] = farthest[one.column]
     rows = np.flatnonzero(moves.any(axis=1))
     return MovedCells(rows, columns, moves[rows])
 
@@ -181,7 +177,7 @@ def _class_factors(question: Question, m: int) -> Range:
 
 
 def _flat(values: Any) -> Floats:
-    return np.ravel(values.toarray() if sparse.issparse(values) else values)
+    return np.ravel(as_array(values))
 
 
 def level_jumps(question: Question, columns: Ints) -> Floats:

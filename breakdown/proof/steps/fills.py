@@ -10,6 +10,7 @@ from breakdown.model.steps import Imputer
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.columns import Bounds, Columns, Threat, highest, lowest, taken, total
+from breakdown.sparse_rows import as_array
 
 SINGLE_PRECISION = 1e-6
 """The caller's steps may have worked in float32."""
@@ -26,19 +27,11 @@ def missing_among(question: Question, imputer: Imputer, cells: Floats) -> Bools:
     return np.abs(cells - imputer.fill) <= fill_tolerance(question, imputer)
 
 
-def may_be_missing(question: Question, inputs: Floats, training: bool = False) -> Bools:
-    """For dense or sparse standardised rows: a column for each of the question's imputers.
-
-    Of the clean `training` rows, an imputer may know that none lacks its cell.
-    """
-    imputers = question.steps.imputers if question.steps else ()
-    cells = inputs[:, [each.column for each in imputers]]
-    cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
-    tolerances = [
-        -1 if training and each.missing == 0 else fill_tolerance(question, each)
-        for each in imputers
-    ]
-    return np.abs(cells - [each.fill for each in imputers]) <= tolerances
+def lacking_rows(question: Question, imputer: Imputer) -> Bools:
+    """The clean rows whose cell may be a missing one. The imputer may know that none is."""
+    rows, scaling, at = question.space.rows, question.space.scaling, imputer.column
+    cells = (as_array(rows[:, [at]])[:, 0] - scaling.center[at]) / scaling.scale[at]
+    return missing_among(question, imputer, cells) & (imputer.missing != 0)
 
 
 @dataclass(frozen=True)

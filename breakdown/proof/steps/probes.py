@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.steps import Part
@@ -24,6 +23,7 @@ from breakdown.proof.steps.drift import (
     row_shifts,
 )
 from breakdown.proof.steps.fills import missing_among
+from breakdown.sparse_rows import as_array
 
 MOVE_PROBES = frozenset({Part.FILLS, Part.LEVELS, Part.CENTRES})
 
@@ -65,7 +65,7 @@ class ProbeMoves:
 
     def of(self, probes: Probes) -> Floats:
         """Infinite where nothing is known."""
-        multiples = _dense(probes.vectors[:, [0]])[:, 0]
+        multiples = as_array(probes.vectors[:, [0]])[:, 0]
         scores, moves = np.flatnonzero(multiples), np.zeros(len(probes))
         moves[scores] = self._of_scores(probes.vectors[scores], multiples[scores])
         moves[scores] *= np.abs(multiples[scores])
@@ -80,7 +80,9 @@ class ProbeMoves:
         moves = np.full(len(multiples), _total(self._shifts, self._sizes))
         for one in self.steps.imputers:
             if fill := self.drift.fills.farthest[one.column]:
-                cells = _dense(vectors[:, [one.column + 1]])[:, 0] / multiples + origin[one.column]
+                cells = (
+                    as_array(vectors[:, [one.column + 1]])[:, 0] / multiples + origin[one.column]
+                )
                 moves[missing_among(question, one, cells)] += fill * self._sizes[one.column]
         for has_level in self._open:
             # A new row may share the level of a row that has none of the clean ones.
@@ -90,16 +92,12 @@ class ProbeMoves:
 
 def _level_test(question: Question, columns: Ints) -> Callable[[Any, Floats], Bools]:
     """Which of some scores, with their multiples, are of rows at one of a category's levels."""
-    lowest = np.ravel(_dense(question.problem.features[:, columns].min(axis=0)))
+    lowest = np.ravel(as_array(question.problem.features[:, columns].min(axis=0)))
     if len(columns) == 1:
-        return lambda vectors, by: np.isclose(_dense(vectors[:, columns + 1])[:, 0] / by, lowest)
+        return lambda vectors, by: np.isclose(as_array(vectors[:, columns + 1])[:, 0] / by, lowest)
     units = 1 / level_jumps(question, columns)
     return lambda vectors, by: vectors[:, columns + 1] @ units / by > lowest @ units + 0.5
 
 
 def _total(moves: Floats, sizes: Floats) -> float:
     return float(moves[moves > 0] @ sizes[moves > 0])
-
-
-def _dense(values: Any) -> Floats:
-    return values.toarray() if sparse.issparse(values) else values

@@ -23,6 +23,7 @@ from breakdown.proof.steps.drift import balanced_masses, changed_parts
 from breakdown.proof.steps.estimates import fill_of, refitted_scaler
 from breakdown.proof.steps.fills import ImputedColumns
 from breakdown.proof.steps.statistics import column_ranges, sorted_columns
+from breakdown.sparse_rows import as_array
 
 _MOST_CELLS_PER_ENTRY = 100
 """A sparse table's scaled columns are written out in full, which must not dwarf a refit."""
@@ -88,7 +89,7 @@ class Retraining:
     def _cells(self) -> Floats:
         """Of the steps' columns, in the table's units."""
         cells: Any = self.question.space.rows[:, self.columns]
-        return cells.toarray() if sparse.issparse(cells) else cells
+        return as_array(cells)
 
     @cached_property
     def _gaps(self) -> list[_Gaps]:
@@ -200,7 +201,7 @@ class Retraining:
         for category in self.steps.categories if self.scalers else ():
             # A level that no row has gets no column, wherever a scaler would have put its 0.
             cells: Any = self.question.space.rows[:, category.columns]
-            cells = cells.toarray() if sparse.issparse(cells) else cells
+            cells = as_array(cells)
             lost = (cells[left > 0].max(axis=0) == cells.min(axis=0)) & (np.ptp(cells, axis=0) > 0)
             kept[category.columns[lost]] = 0
         if not sparse.issparse(features):

@@ -21,7 +21,7 @@ from breakdown.proof.steps.drift import (
     drift_of,
     row_shifts,
 )
-from breakdown.proof.steps.fills import SINGLE_PRECISION, missing_among
+from breakdown.proof.steps.fills import SINGLE_PRECISION, lacking_rows
 from breakdown.proof.steps.statistics import Range
 
 _MOST_BY_ROWS = 0.7
@@ -74,7 +74,7 @@ class Shares:
         question, found = self.question, []
         for one in question.steps.imputers if question.steps else ():
             if self.drift.fills.farthest[one.column]:
-                rows = np.flatnonzero(missing_among(question, one, _inputs(question, one.column)))
+                rows = np.flatnonzero(lacking_rows(question, one))
                 surely = question.problem.row_copies[rows].sum() == one.missing
                 found += [(one.column, rows, bool(surely))] * (one.missing != 0)
         return found
