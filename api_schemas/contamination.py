@@ -8,11 +8,12 @@ retraining would change all read the schema's `traits`.
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import RequestBody
+from breakdown.api_schemas.datasets import Cell, ColumnName, Dataset
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.spelling import class_named
 
@@ -59,7 +60,43 @@ class ThreatTraits:
         return f"{self.name.capitalize()}: {self.meaning}"
 
 
-class Threat(RequestBody):
+class Only(RequestBody):
+    """The rows that have one of these values. The others are trusted."""
+
+    column: ColumnName = Field(description="One of the dataset's `group_columns`.")
+    values: list[Cell] = Field(min_length=1, max_length=100_000, fail_fast=True)
+
+
+class SuspectRows(RequestBody):
+    """Which rows can go bad. By default any can, each on its own."""
+
+    only: Only | None = None
+    from_class: Cell = Field(default=None, description="Only rows of this class go bad.")
+    by: ColumnName | None = Field(
+        default=None,
+        description="One of the dataset's `group_columns`. A group's suspect rows then all go bad "
+        "together, and counts and shares are of groups.",
+    )
+
+    @property
+    def trusts_rows(self) -> bool:
+        return self.only is not None or self.from_class is not None
+
+    def units_in(self, dataset: Dataset) -> int:
+        """What a share is taken of: every row or every group, trusted or not."""
+        return dataset.n_rows if self.by is None else dataset.group_counts[self.by]
+
+
+GroupCount = Annotated[
+    int | None,
+    Field(description="If whole groups go bad: how many there are. `rows` then count groups."),
+]
+SuspectCount = Annotated[
+    int | None, Field(description="If some rows are trusted: how many can go bad.")
+]
+
+
+class Threat(SuspectRows):
     traits: ClassVar[ThreatTraits]
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -67,6 +104,15 @@ class Threat(RequestBody):
         if "traits" not in vars(cls):
             # It must not pass for harmless because it resembles a threat that is.
             raise TypeError(f"{cls.__name__} does not state its own `traits`.")
+
+    @model_validator(mode="after")
+    def _takes_a_row(self) -> Self:
+        if self.traits.adds_rows and (self.trusts_rows or self.by is not None):
+            raise ValueError(
+                "An inserted row takes the place of none of the table's, so `only`, `from_class` "
+                "and `by` do not apply. Leave them out, or use `bounded`."
+            )
+        return self
 
     @property
     def reaches_anywhere(self) -> bool:

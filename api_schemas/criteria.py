@@ -107,8 +107,14 @@ class PredictionCriterion(_Criterion):
     )
 
 
+GroupsCompared = Annotated[
+    ColumnName | None,
+    Field(description="For `selection_gap`: one of the test rows' `group_columns`."),
+]
+
+
 class MetricCriterion(_Criterion):
-    """The metric is below `at_least`, or more than `max_drop` below the clean fit's."""
+    """The metric is worse than a limit, or worse than the clean fit's by more than some amount."""
 
     type: Literal["metric"]
     metric: MetricName = Field(
@@ -117,6 +123,9 @@ class MetricCriterion(_Criterion):
     )
     at_least: float | None = Field(default=None, ge=0, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=1, description="0.05 is five points.")
+    at_most: float | None = Field(default=None, ge=0, le=1000, description="If lower is better.")
+    max_rise: float | None = Field(default=None, ge=0, le=1000, description="Likewise.")
+    by: GroupsCompared = None
     class_value: Cell = Field(
         default=None, description=f"Whose {any_of(OF_ONE_CLASS)}. Default: a named positive class."
     )
@@ -127,8 +136,14 @@ class MetricCriterion(_Criterion):
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
-        if (self.at_least is None) == (self.max_drop is None):
-            raise ValueError("Give exactly one of `at_least` and `max_drop`.")
+        pairs = ("at_least", "max_drop"), ("at_most", "max_rise")
+        own, lower = pairs[self.traits.lower_is_better], self.traits.lower_is_better
+        given = [name for pair in pairs for name in pair if getattr(self, name) is not None]
+        if len(given) != 1 or given[0] not in own:
+            raise ValueError(
+                f"Give exactly one of `{own[0]}` and `{own[1]}`, since a "
+                f"{'lower' if lower else 'higher'} {self.traits.title} is better."
+            )
         if self.class_value is not None and not self.traits.of_one_class:
             takers = " and ".join(f"`{name}`" for name in OF_ONE_CLASS)
             raise ValueError(f"`class_value` is for {takers} only. Leave it out.")
@@ -139,8 +154,15 @@ class MetricCriterion(_Criterion):
             detail = f"With several classes, `{self.metric}` needs `class_value`: say whose it is."
             raise refusal("class_required", "criterion.class_value", detail)
 
+    @property
+    def change(self) -> float | None:
+        """`max_drop` or `max_rise`. None if the limit does not depend on the clean fit."""
+        return self.max_rise if self.traits.lower_is_better else self.max_drop
+
     def limit(self, clean: float) -> float:
-        return (self.at_least or 0.0) if self.max_drop is None else clean - self.max_drop
+        if self.change is None:
+            return self.at_least or self.at_most or 0.0
+        return clean - self.traits.sign * self.change
 
     def watched_class(self, dataset: Dataset) -> str | None:
         return watched_class(self.class_value, dataset, "criterion.class_value")

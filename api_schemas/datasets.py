@@ -59,6 +59,12 @@ class DatasetOptions(NumberFormat):
     id_column: ColumnName | None = Field(
         default=None, description="Names the rows in results; not a feature."
     )
+    group_columns: ColumnNames = Field(
+        default_factory=list,
+        max_length=20,
+        description="Kept as text beside the table, to say which rows can be bad or which groups "
+        "are compared. They are features too, unless excluded.",
+    )
     weight_column: ColumnName | None = Field(
         default=None,
         description="Sample weights: a row of any weight is one row, and goes bad whole. Not a "
@@ -170,6 +176,10 @@ class Dataset(ResponseBody):
     )
     stored_entries: int | None = Field(
         default=None, description="Of a sparse table: its entries that are not 0. Else null."
+    )
+    group_columns: list[str] = Field(default_factory=list)
+    group_counts: dict[str, int] = Field(
+        default_factory=dict, description="How many groups each of `group_columns` has."
     )
 
     @model_validator(mode="before")

@@ -4,6 +4,7 @@ A metric has an entry in `METRICS`, a field in `GuaranteedMetrics`, and a class 
 `breakdown.proof.criteria.metrics`. Requests, sentences, reports, flags and the page read the table.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -24,6 +25,20 @@ class MetricTraits:
     """It is of the class that `class_value` names, and the test rows must hold that class."""
     needs_every_class: bool = False
     """The test rows must hold each class that the model tells apart."""
+    lower_is_better: bool = False
+    is_share: bool = True
+    """Sentences give it in percent. Otherwise they give it as a number."""
+    needs_probabilities: bool = False
+    needs_groups: bool = False
+    """It compares the groups of the test rows' column `by`."""
+
+    @property
+    def sign(self) -> int:
+        """Times this, a higher figure is a better one."""
+        return -1 if self.lower_is_better else 1
+
+    def worst(self, figures: Iterable[float]) -> float:
+        return min(figures, key=lambda figure: self.sign * figure)
 
     def definition(self) -> str:
         return f"{self.title[0].upper()}{self.title[1:]} is {self.meaning}."
@@ -48,13 +63,46 @@ METRICS = {
     "agreement": MetricTraits(
         "agreement", "the share of predictions that stay as they are", given="always"
     ),
+    "precision": MetricTraits(
+        "precision", "the share of the rows given one class that belong to it", of_one_class=True
+    ),
+    "f1": MetricTraits(
+        "F1", "the harmonic mean of one class's precision and recall", of_one_class=True
+    ),
+    "roc_auc": MetricTraits(
+        "AUC",
+        "the chance that a row of a class scores above a row of another",
+        needs_every_class=True,
+        is_share=False,
+    ),
+    "log_loss": MetricTraits(
+        "log loss",
+        "the mean negative logarithm of the probability of a row's own class",
+        lower_is_better=True,
+        is_share=False,
+        needs_probabilities=True,
+    ),
+    "brier": MetricTraits(
+        "Brier score",
+        "the mean squared error of the probabilities",
+        lower_is_better=True,
+        is_share=False,
+        needs_probabilities=True,
+    ),
+    "selection_gap": MetricTraits(
+        "selection gap",
+        "the widest difference between groups in the share of rows that are given one class",
+        of_one_class=True,
+        lower_is_better=True,
+        needs_groups=True,
+    ),
 }
 
 
 class MetricLimits(ResponseBody):
     clean: float
     shown: float = Field(description="The worst that one refitted witness did.")
-    proved: float | None = Field(description="No bad rows can take it lower. Null without a proof.")
+    proved: float | None = Field(description="No bad rows can make it worse. Null without a proof.")
 
 
 class GuaranteedMetrics(ResponseBody):
@@ -65,6 +113,12 @@ class GuaranteedMetrics(ResponseBody):
     balanced_accuracy: MetricLimits | None = None
     recall: MetricLimits | None = None
     agreement: MetricLimits
+    precision: MetricLimits | None = None
+    f1: MetricLimits | None = None
+    roc_auc: MetricLimits | None = None
+    log_loss: MetricLimits | None = None
+    brier: MetricLimits | None = None
+    selection_gap: MetricLimits | None = None
 
 
 if TYPE_CHECKING:

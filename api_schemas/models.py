@@ -98,6 +98,13 @@ class Model(RequestBody):
         description="Penalises the intercept as liblinear does: as the coefficient of a constant "
         "feature with this value. Null leaves it unpenalised.",
     )
+    threshold: float | None = Field(
+        default=None,
+        ge=-1e6,
+        le=1e6,
+        description="A row is positive if its probability is above this or, for a loss that gives "
+        "none, its score. Default: a score of 0, which is a probability of a half.",
+    )
     name: str | None = Field(default=None, max_length=200)
 
     @model_validator(mode="before")

@@ -57,6 +57,9 @@ class BadRows(ResponseBody):
     dropped_row_ids: list[str] | None = None
     dropped_counts: Counts = None
     inserted: list[Insertion] = Field(default_factory=list)
+    groups: list[str] | None = Field(
+        default=None, description="If whole groups go bad: those that these rows make up."
+    )
 
     @property
     def n_dropped(self) -> int:

@@ -11,6 +11,8 @@ from breakdown.api_schemas.contamination import (
     AngleMetric,
     ArbitraryContamination,
     Contamination,
+    GroupCount,
+    SuspectCount,
 )
 from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from breakdown.api_schemas.datasets import Dataset
@@ -132,6 +134,8 @@ class BreakdownResult(JobResultBase):
     kind: Literal["breakdown"] = "breakdown"
     method: Method = "proof"
     n_rows: int
+    n_groups: GroupCount = None
+    n_suspect_rows: SuspectCount = None
     rows_lower: int = Field(description="Proved: no fewer rows break the model.")
     rows_estimate: int | None = Field(description="Neither proved nor shown.")
     rows_upper: int | None = Field(

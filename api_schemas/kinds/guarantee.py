@@ -9,8 +9,14 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
-from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows_in_share
-from breakdown.api_schemas.criteria import watched_class
+from breakdown.api_schemas.contamination import (
+    AngleMetric,
+    Contamination,
+    GroupCount,
+    SuspectCount,
+    rows_in_share,
+)
+from breakdown.api_schemas.criteria import GroupsCompared, watched_class
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
@@ -31,6 +37,7 @@ from breakdown.api_schemas.refits import (
     FailedTrainings,
     Method,
     RandomDraws,
+    RandomMetric,
     Spread,
 )
 from breakdown.api_schemas.steps import RetrainedSteps
@@ -60,6 +67,7 @@ class GuaranteeRequest(AnyModelRequest):
         description=f"Default: {', '.join(GIVEN_BY_DEFAULT)}, but a metric of one class only if "
         f"that is named. Always given: {' and '.join(ALWAYS_GIVEN)}.",
     )
+    by: GroupsCompared = None
     angle_metric: AngleMetric = "euclidean"
     shards: int | None = Field(
         default=None,
@@ -85,8 +93,11 @@ class GuaranteeRequest(AnyModelRequest):
             raise ValueError("Give exactly one of `rows` and `fraction`.")
         return self
 
-    def bad_rows(self, n_rows: int) -> int:
-        return rows_in_share(self.fraction or 0, n_rows) if self.rows is None else self.rows
+    def bad_rows(self, dataset: Dataset) -> int:
+        """Or bad groups, if they go bad whole."""
+        if self.rows is not None:
+            return self.rows
+        return rows_in_share(self.fraction or 0, self.contamination.units_in(dataset))
 
     def metric_names(self) -> list[MetricName]:
         asked = {*ALWAYS_GIVEN, *(GIVEN_BY_DEFAULT if self.metrics is None else self.metrics)}
@@ -97,7 +108,7 @@ class GuaranteeRequest(AnyModelRequest):
         check_question(self, [self.model], dataset)
         if self.steps is not None:
             self.steps.check(self.model, dataset)
-        if self.bad_rows(dataset.n_rows) > dataset.n_rows:
+        if self.bad_rows(dataset) > dataset.n_rows:
             detail = (
                 f"`rows` is {self.rows:,}, and the table has only {dataset.n_rows:,}. Lower it, "
                 "or give a `fraction`."
@@ -149,10 +160,27 @@ class PredictionCounts(ResponseBody):
         return cls(n=sum(copies), **each)
 
 
+class CurveMetric(ResponseBody):
+    shown: float
+    proved: float | None
+
+
+class CurvePoint(ResponseBody):
+    """After up to so many bad rows."""
+
+    rows: int
+    metrics: dict[str, CurveMetric]
+    random: dict[str, RandomMetric] | None = Field(
+        default=None, description="Over a few random sets of that many rows, if any were drawn."
+    )
+
+
 class GuaranteeResult(JobResultBase):
     kind: Literal["guarantee"] = "guarantee"
     method: Method = "proof"
     n_rows: int
+    n_groups: GroupCount = None
+    n_suspect_rows: SuspectCount = None
     rows: int
     fit: Fit
     model: ResolvedModel = None
@@ -164,6 +192,13 @@ class GuaranteeResult(JobResultBase):
     metrics: GuaranteedMetrics
     predictions: PredictionCounts
     witness: Witness = Field(description="The one behind `metrics.accuracy.shown`.")
+    witnesses: dict[str, Witness] = Field(
+        default_factory=dict, description="The one behind each metric's `shown`."
+    )
+    curve: list[CurvePoint] = Field(
+        default_factory=list,
+        description="At several counts up to `rows`, among them the most that has a proof.",
+    )
     weakest_pair: WeakestPair = None
     radius: float | None = Field(description="The radius used, if there is one.")
     no_proof_reason: str | None = Field(description="Why nothing is proved, if so.")

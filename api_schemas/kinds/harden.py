@@ -60,8 +60,8 @@ class HardenRequest(ModelRequest):
             raise ValueError("`reference_direction` needs the `angle` criterion. Name it.")
         return self
 
-    def bad_rows(self, n_rows: int) -> int:
-        return rows_in_share(self.tolerate_fraction, n_rows)
+    def bad_rows(self, dataset: Dataset) -> int:
+        return rows_in_share(self.tolerate_fraction, self.contamination.units_in(dataset))
 
     def resolved(self, dataset: Dataset | None) -> Self:
         dataset = classified(dataset)

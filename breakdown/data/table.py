@@ -25,6 +25,15 @@ class NamedRows(NamedTuple):
     """Of each row's copies; None if the table has neither weights nor counts."""
 
 
+class Groups(NamedTuple):
+    """One of a table's `group_columns`."""
+
+    column: str
+    names: Sequence[str]
+    codes: NDArray[np.int32]
+    """Each kept row's place in `names`."""
+
+
 @dataclass(frozen=True)
 class Table:
     dataset: Dataset
@@ -45,6 +54,10 @@ class Table:
     """Of each row or copy; of a folded row, its count. None unless `dataset.has_row_weights`."""
     lines: Ints | None = None
     """Of each uploaded data row, dropped or not, if known. No part of the dataset's id."""
+    groups: tuple[Groups, ...] = ()
+
+    def groups_of(self, column: str) -> Groups:
+        return next(each for each in self.groups if each.column == column)
 
     @property
     def encoding(self) -> Encoding:
@@ -181,7 +194,8 @@ def held_out(dataset: Dataset, features: Floats, class_index: NDArray[np.int32])
 def part_of(table: Table, positions: Ints) -> Table:
     part = held_out(table.dataset, table.features[positions], table.class_index[positions])
     weights = None if table.weights is None else table.weights[positions]
-    return replace(part, given_encoding=table.given_encoding, weights=weights)
+    groups = tuple(each._replace(codes=each.codes[positions]) for each in table.groups)
+    return replace(part, given_encoding=table.given_encoding, weights=weights, groups=groups)
 
 
 def under_own_indices(table: Table, positions: Ints) -> Table:

@@ -170,7 +170,7 @@ def question_about(
 
 def is_frozen(request: HardenRequest, model: Model, table: Table) -> bool:
     """Whether the tolerated rows change none of its steps."""
-    rows = max(request.bad_rows(table.dataset.n_rows), 1)
+    rows = max(request.bad_rows(table.dataset), 1)
     return not own_steps(model, request.contamination, table).changed_by(rows)
 
 
@@ -186,7 +186,7 @@ def gated(
     open_ended = asked.model_copy(update={"tolerate_fraction": None})
     found = bracketed(open_ended if whole else asked, *tables, budget)[0]
     if whole:
-        found.rows_tolerated = request.bad_rows(found.n_rows)
+        found.rows_tolerated = request.bad_rows(tables[0].dataset)
         found = concluded(asked, found, tables[0])
     return judged(found, budget.effort)
 
@@ -207,7 +207,7 @@ def guaranteed(
     budget: Budget,
     attacked: bool = False,
 ) -> Judged:
-    rows = request.bad_rows(tables[0].dataset.n_rows)
+    rows = request.bad_rows(tables[0].dataset)
     asked = guarantee_request(request, model)
     readings = readings_for(asked, *tables, rows)
     covered = not (readings and readings.procedure.obstacles)

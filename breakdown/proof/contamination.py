@@ -1,10 +1,10 @@
 """What a bad row is. Each kind holds its part of every proof, and says what a witness may do."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.worst_rows import Suspects
 
@@ -49,6 +49,11 @@ class Contamination:
     inserts: ClassVar[bool] = False
     """Those points join the rows, rather than replace some."""
 
+    trusted: Bools | None = field(default=None, kw_only=True, compare=False)
+    """The clean rows that cannot go bad."""
+    groups: Ints | None = field(default=None, kw_only=True, compare=False)
+    """Of each clean row, if a group's suspect rows go bad together. Counts are then of groups."""
+
     def __init_subclass__(cls) -> None:
         # A kind that resembles another must not get its proof by accident.
         cls.effect = vars(cls).get("effect")
@@ -56,8 +61,8 @@ class Contamination:
             raise TypeError(f"{cls.__name__} lets a witness do what its effect leaves out.")
 
     def suspects(self, every_row: Suspects) -> Suspects:
-        """Which of the clean rows it can change. By default, any."""
-        return every_row
+        """Which of the clean rows it can change."""
+        return replace(every_row, trusted=self.trusted, groups=self.groups)
 
     def radius(self, distances: Floats) -> float:
         """How far from the mean row a bad row may lie, given how far the clean ones do."""

@@ -24,6 +24,8 @@ class Suspects:
     """Whether a row may have several copies."""
     trusted: Bools | None = None
     """Rows of which no copy can go bad."""
+    groups: Ints | None = None
+    """Of each row, if a group's suspect rows go bad together."""
 
     @property
     def counts(self) -> Ints:

@@ -111,7 +111,7 @@ def result_of(
     metrics = GuaranteedMetrics.model_validate(limits)
     statuses, witness = _statuses(question, watched, shown, proved), shown.metrics["accuracy"][1]
     fit = described(fitted, table.dataset)
-    rows = request.bad_rows(n)
+    rows = request.bad_rows(table.dataset)
     copies = np.broadcast_to(watched.copies, len(statuses)).tolist()
     has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
     result = GuaranteeResult(

@@ -12,6 +12,7 @@ from breakdown.api_schemas.kinds.breakdown import CriterionValues
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Ints
 from breakdown.budget import Budget
+from breakdown.data.suspects import group_of_each, trusted_rows
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.findings.gap import Gap, find_gap, question_of
@@ -50,7 +51,7 @@ def fit_asked(
     )
     direction = None if given is None else np.array(given)
     # Only a question about two classes widens its space when new points come.
-    whole = table.n_classes > 2 and contamination_of(request.contamination).places
+    whole = table.n_classes > 2 and CONTAMINATIONS[request.contamination.type].places
     whole = whole or (not frozen and needs_whole_columns(request, table))
     return fit_model(table.features, table.targets(), spec, budget, direction, whole=whole)
 
@@ -68,7 +69,7 @@ def pose(
     space, reference = fitted.space, None
     if (given := getattr(request, "reference_direction", None)) is not None:
         reference = space.direction(space.scaling.unit_direction(np.array(given)))
-    contamination = contamination_of(request.contamination)
+    contamination = contamination_of(request.contamination, table)
     criterion, is_bracket = getattr(request, "criterion", None), request.kind == "breakdown"
     if is_bracket and (criterion is None or isinstance(criterion, AngleCriterion)):
         require_directions(fitted, table)
@@ -119,18 +120,21 @@ def on_levels(question: Question, table: Table, is_gate: bool = False) -> Questi
         if not (is_gate and type(question.contamination) is Arbitrary):
             return question
         radius = table.dataset.n_rows * float(question.distances.max())
-        question = replace(question, contamination=Bounded(radius))
+        asked = question.contamination
+        bounded = Bounded(radius, trusted=asked.trusted, groups=asked.groups)
+        question = replace(question, contamination=bounded)
     if question.distances.min() > question.radius:
         return question
     scaling = question.space.scaling
     return replace(question, levels=table.levels.scaled(scaling.center, scaling.scale))
 
 
-def contamination_of(threat: Threat) -> Contamination:
+def contamination_of(threat: Threat, table: Table) -> Contamination:
     """Each of the schema's fields is passed on, so that none can be ignored in silence."""
-    fields = threat.model_dump(exclude_none=True)
+    fields = threat.model_dump(exclude_none=True, exclude={"only", "from_class", "by"})
     kind = CONTAMINATIONS[fields.pop("type")]
-    return kind(**{f"given_{name}": value for name, value in fields.items()})
+    given = {f"given_{name}": value for name, value in fields.items()}
+    return kind(**given, trusted=trusted_rows(threat, table), groups=group_of_each(threat, table))
 
 
 def criterion_of(

@@ -58,7 +58,7 @@ def _about(question: Question) -> str:
 def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
     posed = yield from check_question(evidence)
-    question, rows = posed.question, request.bad_rows(table.dataset.n_rows)
+    question, rows = posed.question, request.bad_rows(table.dataset)
     watched = guarantees.watched_by(request, question, table, evidence.test_table)
     limits = _check_grounds(question, rows, evidence.certificate.grounds)
     proved = proved_by(question, watched, limits)

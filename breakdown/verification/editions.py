@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from breakdown.api_schemas.contamination import whole_rows_in_share
+from breakdown.api_schemas.contamination import CONTAMINATIONS, whole_rows_in_share
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
@@ -56,11 +56,19 @@ _ADDED_IN = {
     },
     3: {
         "CertificateFile": "columns stand_in refitted tried_gates",
-        "Dataset": "weight_column heaviest_weight folded",
+        "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
         "BreakdownRequest": "draws prove tol steps",
-        "GuaranteeRequest": "draws prove metrics tol steps",
-        "BreakdownResult": "model method random seed_spread failed_trainings",
-        "GuaranteeResult": "model method random seed_spread failed_trainings",
+        "GuaranteeRequest": "draws prove metrics by tol steps",
+        "BreakdownResult": "model method random seed_spread failed_trainings n_groups "
+        "n_suspect_rows",
+        "GuaranteeResult": "model method random seed_spread failed_trainings n_groups "
+        "n_suspect_rows witnesses curve",
+        "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
+        "MetricCriterion": "at_most max_rise by",
+        "Model": "threshold",
+        **{schema.__name__: "only from_class by" for schema in CONTAMINATIONS.values()},
+        "BadRows": "groups",
+        "Witness": "groups",
         "MetricHarm": "converged",
         "SignCriterion": "class_value",
         "Replacement": "feature_indices",

@@ -43,7 +43,7 @@ def test_each_schema_has_a_class():
 
 @pytest.mark.parametrize("name", THREATS)
 def test_the_traits_allow_for_all_that_its_class_does(name):
-    traits, kind = THREATS[name], contamination_of(CONTAMINATIONS[name](type=name))
+    traits, kind = THREATS[name], contamination_of(CONTAMINATIONS[name](type=name), None)
     assert traits.moves_features >= kind.places
     assert traits.adds_rows >= kind.inserts
     assert traits.removes_rows >= (kind.edit is Edit.DROP)
@@ -66,7 +66,7 @@ def test_a_field_that_the_class_does_not_take_is_not_ignored():
         traits = Unknown.traits
 
     with pytest.raises(TypeError, match="of_class"):
-        contamination_of(Partial())
+        contamination_of(Partial(), None)
 
 
 @pytest.mark.parametrize("spec", [{"regularization": 0.1}, {"regularization": 0}])

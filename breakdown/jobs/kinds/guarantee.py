@@ -70,7 +70,7 @@ def _searched(
 ) -> tuple[list[Refit], Proposed]:
     """The attack's confirmed refits, and the prover's grounds, which nothing has checked yet."""
     question, refits, proposed = posed.question, [], Proposed()
-    rows = request.bad_rows(table.dataset.n_rows)
+    rows = request.bad_rows(table.dataset)
     with budget.dispensable():
         refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.35))
         if may_prove(request, table, rows):
@@ -94,7 +94,7 @@ def _checked(
     `drawn` is None unless shards have made the random draws.
     """
     question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
-    rows, shown = request.bad_rows(question.problem.n_rows), shown_by(question, watched, refits)
+    rows, shown = request.bad_rows(table.dataset), shown_by(question, watched, refits)
     budget.progress(0.8, "checking the proof")
     limits = proposed.checked(question, rows)
     proved, rest = proved_by(question, watched, limits), budget.part(0.85, 1.0)

@@ -280,7 +280,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
-        rows_tolerated=request.bad_rows(n),
+        rows_tolerated=request.bad_rows(table.dataset),
         model=choice.model if choice else None,
         python=python_line(choice.model) if choice else None,
         candidates=ranked,

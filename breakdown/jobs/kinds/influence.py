@@ -52,7 +52,7 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     n = table.dataset.n_rows
     budget.progress(0.0, "fitting")
     spec = spec_on(request.model, table)
-    contamination = contamination_of(request.contamination)
+    contamination = contamination_of(request.contamination, context.table)
     # Only a question about two classes widens its space when new points come.
     whole = table.n_classes > 2 and (contamination.places or bool(request.added_points))
     fitted = fit_model(table.features, table.targets(), spec, budget, whole=whole)

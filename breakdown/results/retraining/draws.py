@@ -64,7 +64,7 @@ class Draws:
         """By default, as many as a guarantee asks about."""
         self.readings: Readings = readings
         request = readings.request
-        self.rows: int = request.bad_rows(readings.table.dataset.n_rows) if rows is None else rows
+        self.rows: int = request.bad_rows(readings.table.dataset) if rows is None else rows
         asker = request if isinstance(request, GuaranteeRequest) else request.criterion
         named = getattr(asker, "class_value", None)
         self.whose = watched_class(named, readings.table.dataset, "class_value")

@@ -131,7 +131,7 @@ def may_prove(request: Request, table: Table, rows: int) -> bool:
 
 def spec_readings(request: GuaranteeRequest, table: Table, test: Table) -> Readings:
     """Whether or not its bad rows change a step."""
-    own = steps_of_spec(request, table, test).changed_by(request.bad_rows(table.dataset.n_rows))
+    own = steps_of_spec(request, table, test).changed_by(request.bad_rows(table.dataset))
     return _readings(request, table, test, own, is_frozen=not own)
 
 
