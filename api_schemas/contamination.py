@@ -60,11 +60,19 @@ class ThreatTraits:
         return f"{self.name.capitalize()}: {self.meaning}"
 
 
+MASK_COLUMN = "(suspect)"
+"""The group column in which the library sends its `suspect=` mask."""
+
+
 class Only(RequestBody):
     """The rows that have one of these values. The others are trusted."""
 
     column: ColumnName = Field(description="One of the dataset's `group_columns`.")
     values: list[Cell] = Field(min_length=1, max_length=100_000, fail_fast=True)
+
+    @property
+    def is_mask(self) -> bool:
+        return self.column == MASK_COLUMN
 
 
 class SuspectRows(RequestBody):

@@ -32,6 +32,11 @@ def joined(items: Sequence[str], conjunction: str = "and", most: int = 8) -> str
     return f" {conjunction} ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def plural(count: int, noun: str) -> str:
     return noun if count == 1 else f"{noun}s"
 

@@ -29,7 +29,8 @@ from breakdown.reports.wording import (
     share,
     span,
 )
-from breakdown.results.sentences import coefficient_name, metric_name, on_rows, weighted_name
+from breakdown.results.phrases import criterion_name, on_rows
+from breakdown.results.sentences import coefficient_name, weighted_name
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"
@@ -166,7 +167,7 @@ def _criterion(request: Any, dataset: Dataset | None) -> str | None:
         case criteria.PredictionCriterion():
             return "one row's prediction"
         case criteria.MetricCriterion(max_drop=drop, at_least=floor):
-            name = metric_name(criterion, dataset)
+            name = criterion_name(criterion, dataset)
             if criterion.traits.of_one_class and name == criterion.traits.title:
                 name += " of the positive class"
             held_out = request.kind == "pab" and not request.whole_table

@@ -23,7 +23,8 @@ from breakdown.reports.wording import (
     number,
     share,
 )
-from breakdown.results.sentences import on_rows, weighted_name
+from breakdown.results.phrases import on_rows
+from breakdown.results.sentences import weighted_name
 from breakdown.results.study_sentences import python_line
 from breakdown.wording import clipped, counted, joined
 

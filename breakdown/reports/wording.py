@@ -15,7 +15,8 @@ from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.encoding import named_entries
-from breakdown.results.sentences import model_name, on_rows
+from breakdown.results.phrases import on_rows
+from breakdown.results.sentences import model_name
 from breakdown.wording import clipped, counted, joined, listed
 from breakdown.wording import share as share
 

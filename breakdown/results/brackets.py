@@ -37,21 +37,16 @@ from breakdown.results.caveats import (
     not_converged,
     rare_class_warnings,
     share_warnings,
+    suspect_assumptions,
 )
 from breakdown.results.models import as_proved, describe_fit, described
+from breakdown.results.phrases import bad_rows, units
 from breakdown.results.posing import metric_on, rows_scored_by, values_of, weakest_pair
-from breakdown.results.sentences import (
-    STOPPED_EARLY,
-    Wording,
-    bad_rows,
-    giving_way,
-    if_relaxed,
-    stopped_early,
-)
+from breakdown.results.sentences import STOPPED_EARLY, Wording, giving_way, stopped_early
 from breakdown.results.steps import names_steps
 from breakdown.results.witnesses import bad_rows_of, in_own_columns, witness_of, witness_warnings
 from breakdown.solvers.fitting import Fitted
-from breakdown.wording import counted, joined, quoted
+from breakdown.wording import joined, quoted
 
 
 def attacks_metrics(request: BreakdownRequest, bracket: Bracket, table: Table) -> bool:
@@ -112,7 +107,8 @@ def result_of(
         no_proof_reason=no_proof,
         assumptions=assumptions_of(
             request.model, question, table.dataset, on_test_rows, names_steps(request, table)
-        ),
+        )
+        + suspect_assumptions(request.contamination),
     )
 
 
@@ -235,7 +231,9 @@ def concluded(
     if tolerated is not None:
         result.verdict, reason = _judged(words, tolerated)
         result.verdict_reason = reason + caveat * (result.verdict == "pass")
-        result.warnings += share_warnings(request.tolerate_fraction or 0, n)
+        result.warnings += share_warnings(
+            request.tolerate_fraction or 0, words.threat, table.dataset
+        )
         result.warnings += _harm_warnings(words, tolerated)
         is_dense = table.dataset.stored_entries is None
         result.harden_request = _harden_request(request, result) if is_dense else None
@@ -244,7 +242,7 @@ def concluded(
         [
             words.summary() + why_not + caveat,
             giving_way(result.weakest_pair),
-            if_relaxed(result),
+            words.if_relaxed(),
             f" {STOPPED_EARLY}" * stopped_early(result.verdict, lower, upper),
         ]
     )
@@ -289,7 +287,7 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
     settled = witness is None or witness.fit.converged or witness.proved
     if by_bracket == "fail" and settled:
         test = f"The test: they must not {breaks}."
-        return "fail", f"{opening}, and a witness of {upper:,} breaks it. {test}"
+        return "fail", f"{opening}, and a witness of {words.count(upper or 0)} breaks it. {test}"
     harm = noticeable(result.harm) if request.criterion is None else []
     if request.criterion is None and NO_BETTER_THAN_MAJORITY in result.warnings:
         return "fail", (
@@ -306,7 +304,7 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
             "so nothing is settled. Scale the columns, or allow the solver more steps."
         )
     if by_bracket == "inconclusive":
-        return "inconclusive", f"{opening}: they must not {breaks}. {_neither(result, tolerated)}"
+        return "inconclusive", f"{opening}: they must not {breaks}. {_neither(words, tolerated)}"
     unharmed = (
         f" No attack took five points off accuracy or a class's recall {words.rows}, and the model "
         "beats the majority class."
@@ -316,13 +314,16 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
     )
 
 
-def _neither(result: BreakdownResult, tolerated: int) -> str:
+def _neither(words: Wording, tolerated: int) -> str:
+    result = words.result
     lower, upper, relaxed = result.rows_lower, result.rows_upper, result.relaxed_witness
-    safe = f"Only {lower - 1:,} {'is' if lower == 2 else 'are'} proved safe"
-    found = "no witness was found" if upper is None else f"the smallest witness found has {upper:,}"
+    safe = f"Only {words.count(lower - 1)} {'is' if lower == 2 else 'are'} proved safe"
+    found = "no witness was found"
+    if upper is not None:
+        found = f"the smallest witness found has {words.count(upper)}"
     text = f"{safe if lower > 1 else 'None is proved safe'}, and {found}."
     if relaxed is not None and relaxed.size <= tolerated:
-        text += f" {counted(relaxed.size, 'row')} would do, but no such rows could exist."
+        text += f" {units(relaxed.size, words.threat)} would do, but no such rows could exist."
     return f"{text} {result.no_proof_reason}" if result.no_proof_reason else text
 
 

@@ -3,7 +3,12 @@
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.contamination import THREATS, rows_in_share, whole_rows_in_share
+from breakdown.api_schemas.contamination import (
+    THREATS,
+    SuspectRows,
+    rows_in_share,
+    whole_rows_in_share,
+)
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
@@ -16,8 +21,9 @@ from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import Question
 from breakdown.results.models import is_encoded
+from breakdown.results.phrases import suspects, unit, units
 from breakdown.solvers.fitting import FOLDS, Fitted
-from breakdown.wording import counted, joined, named
+from breakdown.wording import counted, joined, named, quoted
 
 
 def assumptions_of(
@@ -72,6 +78,19 @@ def assumptions_of(
         "these_test_rows": on_test_rows
         and "The metrics are for these rows and their labels as given. They say nothing of how "
         "other rows would differ.",
+    }
+    return [Assumption(code=code, message=text) for code, text in messages.items() if text]
+
+
+def suspect_assumptions(asked: SuspectRows | None) -> list[Assumption]:
+    assert asked is not None
+    messages = {
+        "trusted_rows": asked.trusts_rows
+        and f"Only rows{suspects(asked)} can go bad. Every other row is trusted: if one of those "
+        "is wrong, nothing here holds.",
+        "whole_groups": asked.by is not None
+        and f"A group of {quoted(asked.by)} goes bad whole, and counts and shares are of groups. "
+        "Nothing is said of a group that goes bad only in part.",
     }
     return [Assumption(code=code, message=text) for code, text in messages.items() if text]
 
@@ -188,8 +207,11 @@ def majority_warnings(question: Question) -> list[Notice]:
     return [] if np.ptp(predicted) and right > by_majority + 1e-12 else [NO_BETTER_THAN_MAJORITY]
 
 
-def share_warnings(fraction: float, n_rows: int) -> list[Notice]:
-    if rows_in_share(fraction, n_rows) == whole_rows_in_share(fraction, n_rows):
+def share_warnings(fraction: float, asked: SuspectRows, dataset: Dataset) -> list[Notice]:
+    total, one = asked.units_in(dataset), f"one {unit(asked)}"
+    if rows_in_share(fraction, total) == whole_rows_in_share(fraction, total):
         return []
-    message = f"{100 * fraction:g}% of {n_rows:,} rows is less than one row, so one row was tested."
+    message = (
+        f"{100 * fraction:g}% of {units(total, asked)} is less than {one}, so {one} was tested."
+    )
     return [Notice(code="share_under_one_row", message=message)]

@@ -33,6 +33,7 @@ from breakdown.results.caveats import (
     majority_warnings,
     no_proof_reason,
     rare_class_warnings,
+    suspect_assumptions,
 )
 from breakdown.results.models import as_proved, described
 from breakdown.results.posing import Posed, metrics_of, weakest_pair
@@ -120,7 +121,7 @@ def result_of(
         warnings=fit_warnings(fitted)
         + rare_class_warnings(table.dataset)
         + majority_warnings(question)
-        + share_warnings(request.fraction or 0, n)
+        + share_warnings(request.fraction or 0, request.contamination, table.dataset)
         + witness_warnings(witness, table),
         truncated=truncated,
         n_rows=n,
@@ -146,7 +147,8 @@ def result_of(
             table.dataset,
             on_test_rows=True,
             names_steps=names_steps(request, table),
-        ),
+        )
+        + suspect_assumptions(request.contamination),
     )
     result.summary = promise(request, result)
     return result

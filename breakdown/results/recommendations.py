@@ -23,8 +23,8 @@ from breakdown.results.brackets import Verdict
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY
 from breakdown.results.certificates import GateEvidence
 from breakdown.results.models import balanced_weights, with_fixed_steps
+from breakdown.results.phrases import percent
 from breakdown.results.retraining.specs import may_prove
-from breakdown.results.sentences import percent
 from breakdown.results.steps import names_steps, steps_of_spec
 from breakdown.wording import counted
 

@@ -1,11 +1,10 @@
 """Models, brackets and guarantees in plain words."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.contamination import Contamination, rows_in_share, whole_rows_in_share
+from breakdown.api_schemas.contamination import Threat, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
@@ -13,7 +12,21 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.refits import RandomDraws
-from breakdown.wording import counted, quoted, share
+from breakdown.results.phrases import (
+    bad_rows,
+    bad_sets,
+    bad_share,
+    criterion_name,
+    figure,
+    on_rows,
+    percent,
+    stays,
+    threshold_of,
+    unit,
+    units,
+    worse_than,
+)
+from breakdown.wording import capitalized, counted, quoted, share
 
 _KERNELS = {"gaussian": "Gaussian", "polynomial": "polynomial"}
 
@@ -56,13 +69,15 @@ def weighted_name(model: Model) -> str:
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
     name += "" if model.fit_intercept else ", no intercept"
     name += ", fixed scaling" * model.has_frozen_scaling()
+    name += "" if model.threshold is None else f", threshold {model.threshold:g}"
     if isinstance(weights, dict):
         return ", ".join([name, *(f"weight {w:g} on {quoted(c)}" for c, w in weights.items())])
     return f"{name}, {weights}" if weights else name
 
 
 def _with_params(model: Model) -> str:
-    return model.call() if isinstance(model, RefittedModel) else full_name(model)
+    name = model.call() if isinstance(model, RefittedModel) else full_name(model)
+    return name if (at := threshold_of(model)) is None else f"{name}, threshold {at:g}"
 
 
 def distinct_names(models: Sequence[Model]) -> list[str]:
@@ -78,26 +93,6 @@ STOPPED_EARLY = (
     "The search stopped as soon as the verdict was known, so a full one may prove more or find "
     "fewer rows."
 )
-
-
-def bad_rows(count: int, contamination: Contamination | None) -> str:
-    assert contamination is not None
-    return counted(count, contamination.traits.noun)
-
-
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.1f}".removesuffix(".0") + "%"
-
-
-def on_rows(request: object) -> str:
-    """Where the request's metrics are taken."""
-    return f"on the {'test' if getattr(request, 'test_dataset_id', None) else 'training'} rows"
-
-
-def metric_name(criterion: criteria.MetricCriterion, dataset: Dataset | None) -> str:
-    name, of_one_class = criterion.traits.title, criterion.traits.of_one_class
-    whose = criterion.class_value if dataset is None else criterion.watched_class(dataset)
-    return f"{name} of {quoted(str(whose))}" if of_one_class and whose is not None else name
 
 
 def coefficient_name(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
@@ -121,16 +116,36 @@ class Wording:
         return self.result.criterion_values
 
     @property
+    def threat(self) -> Threat:
+        assert self.request.contamination is not None
+        return self.request.contamination
+
+    @property
+    def total(self) -> int:
+        """The rows or groups that a share is taken of."""
+        return self.threat.units_in(self.dataset)
+
+    @property
     def tolerated(self) -> str:
         """A gate's bad rows, with the share that they come from."""
-        fraction, n_rows = self.request.tolerate_fraction or 0, self.result.n_rows
-        asked = f"{100 * fraction:g}% of {n_rows:,}"
-        if whole_rows_in_share(fraction, n_rows) != rows_in_share(fraction, n_rows):
-            asked += " is under one row, so one is tested"
-        return f"{bad_rows(self.result.rows_tolerated or 0, self.request.contamination)} ({asked})"
+        fraction, total, threat = self.request.tolerate_fraction or 0, self.total, self.threat
+        asked = f"{100 * fraction:g}% of {total:,}"
+        if threat.trusts_rows and threat.by is None:
+            asked = f"{100 * fraction:g}% of all {total:,} rows"
+        if whole_rows_in_share(fraction, total) != rows_in_share(fraction, total):
+            asked += f" is under one {unit(threat)}, so one is tested"
+        return f"{bad_rows(self.result.rows_tolerated or 0, threat)} ({asked})"
+
+    def count(self, count: int) -> str:
+        """A bare number is of rows, so one of groups says so."""
+        return f"{count:,}" if self.threat.by is None else units(count, self.threat)
 
     def _metric(self, criterion: criteria.MetricCriterion, model: str) -> str:
-        return f"{model}'s {metric_name(criterion, self.dataset)} {self.rows}"
+        name = criterion_name(criterion, self.dataset, self.request.model)
+        return f"{model}'s {name} {self.rows}"
+
+    def _past_limit(self, metric: str) -> str:
+        return f"{worse_than(metric)} {figure(metric, max(self._values.limit, 0))}"
 
     def breaking(self, model: str) -> str:
         """What bad rows do to the model when they break it, as a verb phrase."""
@@ -144,12 +159,13 @@ class Wording:
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
         if isinstance(criterion, criteria.PredictionCriterion):
             return f"change {model}'s prediction for the given row"
-        return f"take {self._metric(criterion, model)} below {percent(max(values.limit, 0))}"
+        return f"take {self._metric(criterion, model)} {self._past_limit(criterion.metric)}"
 
     def already(self, model: str) -> str:
         criterion, values = self.request.criterion, self._values
         if isinstance(criterion, criteria.MetricCriterion):
-            figures = f"{percent(values.clean)}, already below {percent(values.limit)}"
+            metric = criterion.metric
+            figures = f"{figure(metric, values.clean)}, already {self._past_limit(metric)}"
             state = f"{self._metric(criterion, model)} is {figures}"
         elif isinstance(criterion, criteria.SignCriterion):
             name = coefficient_name(criterion, self.dataset)
@@ -160,40 +176,47 @@ class Wording:
             state = f"{model} already fails the criterion"
         return f"With no bad rows, {state}."
 
+    def can(self, breaks: str, is_exact: bool = False) -> str:
+        """What the witness does, as a sentence with no full stop."""
+        upper = self.result.rows_upper or 0
+        lead = "just " if upper == 1 else "exactly " * is_exact
+        return capitalized(f"{bad_share(upper, self.threat, self.total, lead)} can {breaks}")
+
+    def none_can(self, breaks: str) -> str:
+        return f"No set of {bad_sets(self.threat)} was found that can {breaks}."
+
     def summary(self) -> str:
-        request, result = self.request, self.result
-        assert request.contamination is not None
-        lower, upper, n_rows = result.rows_lower, result.rows_upper, result.n_rows
-        model = f"the {model_name(request.model)} model"
+        result, model = self.result, f"the {model_name(self.request.model)} model"
+        lower, upper = result.rows_lower, result.rows_upper
         if upper == 0:
             return self.already(model)
-        breaks, fewest = self.breaking(model), f"{lower:,} ({share(lower / n_rows)})"
+        breaks = self.breaking(model)
+        proved = f"It is proved that fewer than {self.count(lower)} ({share(lower / self.total)})"
         if upper is None:
-            none = f"No set of {request.contamination.traits.noun}s was found that can {breaks}."
-            proved = f"It is proved that fewer than {fewest} cannot."
-            return f"{none} {proved if lower > 1 else 'No number is proved safe.'}"
+            rest = f"{proved} cannot." if lower > 1 else "No number is proved safe."
+            return f"{self.none_can(breaks)} {rest}"
         if separated := bool(result.witness and result.witness.separated):
             breaks = f"separate the classes and leave {model} with no fit"
-        rows = bad_rows(upper, request.contamination)
-        shown = f"{rows} of {n_rows:,} ({share(upper / n_rows)}) can {breaks}"
+        shown = self.can(breaks, lower == upper)
         neither = f" do that or {self.breaking('the model')}" * separated
         if upper == 1:
-            return f"Just {shown}."
+            return f"{shown}."
         if lower == upper:
-            return f"Exactly {shown}: it is proved that fewer cannot{neither}."
+            return f"{shown}: it is proved that fewer cannot{neither}."
         if lower == 1:
             return f"{shown}. No smaller number is proved safe."
-        return f"{shown}. It is proved that fewer than {fewest} cannot{neither}."
+        return f"{shown}. {proved} cannot{neither}."
 
-
-def if_relaxed(result: BreakdownResult) -> str:
-    if result.relaxed_witness is None:
-        return ""
-    subject = "The witness keeps" if result.witness else "Real rows keep"
-    return (
-        f" {subject} categories and two-valued columns to their levels; with any numbers there, "
-        f"{counted(result.relaxed_witness.size, 'row')} would do."
-    )
+    def if_relaxed(self) -> str:
+        """A sentence to add to a summary."""
+        if (relaxed := self.result.relaxed_witness) is None:
+            return ""
+        subject = "The witness keeps" if self.result.witness else "Real rows keep"
+        size = relaxed.size if relaxed.groups is None else len(relaxed.groups)
+        return (
+            f" {subject} categories and two-valued columns to their levels; with any numbers "
+            f"there, {units(size, self.threat)} would do."
+        )
 
 
 def giving_way(pair: Sequence[str] | None) -> str:
@@ -218,7 +241,7 @@ def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = ""
     noun, fate = "label" if threat.only_relabels else "row", threat.fate
     bad = f"{counted(rows, noun)} {'is' if rows == 1 else 'are'} {fate}"
     if accuracy.proved:
-        proved = f"Whichever {bad}, {metric} stays at or above {floor_percent(accuracy.proved)}"
+        proved = f"Whichever {bad}, {metric} {stays('accuracy', accuracy.proved)}"
         note = caveat
     else:
         proved, note = f"No floor on {metric} is proved when {bad}", result.no_proof_reason or ""
@@ -229,16 +252,17 @@ def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = ""
     return f"{proved}; {shown}.{giving_way(result.weakest_pair)} {note}".rstrip()
 
 
-def at_random(random: RandomDraws | None, metric: str = "accuracy") -> str:
+def at_random(random: RandomDraws | None, metric: str = "accuracy", of_groups: bool = False) -> str:
     """Sentences to add to a summary."""
     if random is None:
         return ""
-    draws = f"{counted(random.draws, 'random set')} of {random.rows:,}"
+    size = counted(random.rows, "group") if of_groups else f"{random.rows:,}"
+    draws = f"{counted(random.draws, 'random set')} of {size}"
     if not random.metrics:
         return f" Training failed on each of {draws}."
     figures, title = random.metrics[metric], METRICS[metric].title
-    text = f" Over {draws}, the median {title} was {percent(figures.median)}"
-    text += f" and the worst {percent(figures.worst)}"
+    text = f" Over {draws}, the median {title} was {figure(metric, figures.median)}"
+    text += f" and the worst {figure(metric, figures.worst)}"
     text += f", and training failed on {random.failed:,}" * bool(random.failed)
     text += (
         f": with {percent(random.confidence)} confidence, {percent(random.share)} of such sets "
@@ -248,8 +272,3 @@ def at_random(random: RandomDraws | None, metric: str = "accuracy") -> str:
         return text
     broken = f"{random.broken:,}" if random.broken else "None"
     return f"{text} {broken} of the {random.draws:,} broke the model."
-
-
-def floor_percent(share: float) -> str:
-    """Rounded down, since it is a promise."""
-    return percent(math.floor(1000 * share + 1e-6) / 1000)

@@ -15,14 +15,12 @@ from breakdown.api_schemas.kinds.influence import (
 from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.scenarios import OutlierPerturbation
+from breakdown.results.phrases import bad_rows, bound, percent, units
 from breakdown.results.sentences import (
-    bad_rows,
     coefficient_name,
     distinct_names,
-    floor_percent,
     giving_way,
     model_name,
-    percent,
     weighted_name,
 )
 from breakdown.wording import counted, joined, listed, plural, quoted
@@ -153,10 +151,12 @@ def harden_summary(request: HardenRequest, result: HardenResult) -> str:
 
 
 def _finding(request: HardenRequest, result: HardenResult) -> str:
-    threat, ranked = bad_rows(result.rows_tolerated, request.contamination), result.candidates
+    ranked, tolerated = result.candidates, result.rows_tolerated
     choice = next((each for each in ranked if each.chosen), None)
     if choice is None:
-        return _why_none(request, [each for each in ranked if each.better_than_majority], threat)
+        useful = [each for each in ranked if each.better_than_majority]
+        return _why_none(request, useful, bad_rows(tolerated, request.contamination))
+    threat = bad_rows(tolerated, request.contamination, lead="any ")
     own = next((each for each in ranked if each.own and each is not choice), None)
     lead = "Keep your model" if choice.own else "Train this model"
     if result.verdict not in (None, "pass"):
@@ -164,18 +164,18 @@ def _finding(request: HardenRequest, result: HardenResult) -> str:
     text = f"{lead}: {weighted_name(choice.model)}. "
     if request.criterion is None:
         text += (
-            f"With any {threat}, its balanced accuracy on the training rows stays at or above "
-            f"{floor_percent(choice.proved())}"
+            f"With {threat}, its balanced accuracy on the training rows stays at or above "
+            f"{bound('balanced_accuracy', choice.proved())}"
         )
-        proved = floor_percent(own.proved()) if own and own.proved() else "nothing"
+        proved = bound("balanced_accuracy", own.proved()) if own and own.proved() else "nothing"
         text += f"; of yours, {proved} is proved." if own else "."
     elif result.test is not None and result.test.verdict is not None:
-        text += f"With any {threat}, on the test rows it {_FATES[result.test.verdict]}"
+        text += f"With {threat}, on the test rows it {_FATES[result.test.verdict]}"
         yours = result.own_test and result.own_test.verdict
         text += f"; yours {_FATES[yours]}." if own and yours else "."
     else:
         rows = " on the training rows" * (request.criterion.type == "metric")
-        text += f"It is proved to pass{rows} with any {threat}"
+        text += f"It is proved to pass{rows} with {threat}"
         text += f"; yours {_FATES[own.verdict]}." if own and own.verdict else "."
     quality = request.quality()
     text += f" Its cross-validated {QUALITIES[quality]} is {percent(getattr(choice, quality))}"
@@ -201,7 +201,7 @@ def _why_none(request: HardenRequest, useful: list[Candidate], threat: str) -> s
             "Wald test. The `sign` criterion allows a penalty."
         )
     best = max(useful, key=Candidate.proved)
-    most = f"The most that is proved is {counted(int(best.proved()), 'row')}, of"
+    most = f"The most that is proved is {units(int(best.proved()), request.contamination)}, of"
     nearest = f" {most} {weighted_name(best.model)}." if best.proved() else ""
     unsettled = request.effort != "thorough" and any(c.verdict != "fail" for c in useful)
     return (

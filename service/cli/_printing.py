@@ -56,7 +56,8 @@ from breakdown.reports.wording import (
     terms_of,
     watched,
 )
-from breakdown.results.sentences import full_name, on_rows
+from breakdown.results.phrases import on_rows
+from breakdown.results.sentences import full_name
 from breakdown.service.audit.parts import (
     Cell,
     assumptions,

@@ -30,7 +30,7 @@ from breakdown.jobs.candidates import (
 from breakdown.jobs.context import Context, budget_for
 from breakdown.overtime import descents_until
 from breakdown.results.brackets import Verdict, share_warnings
-from breakdown.results.caveats import assumptions_of, fold_warnings
+from breakdown.results.caveats import assumptions_of, fold_warnings, suspect_assumptions
 from breakdown.results.models import as_proved, frozen, with_constants
 from breakdown.results.study_sentences import choice_warnings, harden_summary, python_line
 
@@ -250,7 +250,8 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
     ranked, choice, n = search.ranked(), search.choice(), table.dataset.n_rows
     _mark_frontier(search)
 
-    warnings, test, assumptions = share_warnings(request.tolerate_fraction, n), None, []
+    warnings = share_warnings(request.tolerate_fraction, request.contamination, table.dataset)
+    test, assumptions = None, []
     sizes, pair = class_sizes(table.dataset), choice.weakest_pair if choice else None
     warnings += fold_warnings(min(sizes))
     if failure := shards[0]["failure"]:
@@ -266,6 +267,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         assumptions = assumptions_of(
             choice.model, question, table.dataset, on_rows or test is not None
         )
+        assumptions += suspect_assumptions(request.contamination)
     truncated = budget.truncated or any(shard["truncated"] for shard in shards)
     own, own_test = next((each for each in ranked if each.own), None), None
     if own is not None and test is not None and test.verdict is not None:

@@ -63,7 +63,8 @@ from breakdown.reports.wording import (
     watched,
     what_was_tested,
 )
-from breakdown.results.sentences import full_name, on_rows, stopped_early
+from breakdown.results.phrases import on_rows
+from breakdown.results.sentences import full_name, stopped_early
 from breakdown.wording import counted
 
 _HARDEN = "Search λ, class weights, the loss and ρ for a model that passes, with a harden job."

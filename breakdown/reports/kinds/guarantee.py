@@ -72,7 +72,8 @@ from breakdown.reports.wording import (
     share,
     what_was_tested,
 )
-from breakdown.results.sentences import full_name, on_rows
+from breakdown.results.phrases import on_rows
+from breakdown.results.sentences import full_name
 from breakdown.wording import counted
 
 _MOST_LISTED_ROWS = 30

@@ -14,20 +14,26 @@ from breakdown.api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
-from breakdown.api_schemas.metrics import GuaranteedMetrics, MetricLimits
+from breakdown.api_schemas.metrics import METRICS, GuaranteedMetrics, MetricLimits
 from breakdown.api_schemas.refits import SeedSpread
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, rows_tolerated
-from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, rare_class_warnings, share_warnings
+from breakdown.results.caveats import (
+    NO_BETTER_THAN_MAJORITY,
+    rare_class_warnings,
+    share_warnings,
+    suspect_assumptions,
+)
+from breakdown.results.phrases import bad_rows, figure, on_rows, percent
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
 from breakdown.results.retraining.restating import stalled_warnings
-from breakdown.results.sentences import Wording, at_random, bad_rows, giving_way, on_rows, percent
-from breakdown.wording import counted, share
+from breakdown.results.sentences import Wording, at_random, giving_way
+from breakdown.wording import counted
 
 _NO_PROOF = "No proof covers {}, so it was only refitted, and other bad rows may do worse."
 _NO_BETTER = NO_BETTER_THAN_MAJORITY.model_copy(
@@ -52,7 +58,8 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
     """The fields that both kinds of result have."""
     procedure, request, dataset = readings.procedure, readings.request, readings.table.dataset
     fraction = getattr(request, "fraction", None) or getattr(request, "tolerate_fraction", None)
-    warnings = rare_class_warnings(dataset) + share_warnings(fraction or 0, dataset.n_rows)
+    warnings = rare_class_warnings(dataset)
+    warnings += share_warnings(fraction or 0, request.contamination, dataset)
     # The model's class weights are not known, so it may be judged in either way.
     if not (readings.beats_majority(None) or readings.beats_majority("balanced")):
         warnings.append(_NO_BETTER)
@@ -70,6 +77,7 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
         "no_proof_reason": _NO_PROOF.format(procedure.name),
         "assumptions": [_THESE_ROWS] * by_predictions
         + [_COPIES] * draws.sets.places_points
+        + suspect_assumptions(request.contamination)
         + [*procedure.assumptions],
     }
 
@@ -162,9 +170,9 @@ def _guarantee_summary(readings: Readings, result: GuaranteeResult) -> str:
 def by_seed(spread: SeedSpread | None, name: str) -> str:
     if spread is None:
         return ""
-    low, high = (percent(each) for _, each in spread.metrics[name])
+    low, high = (figure(name, each) for _, each in spread.metrics[name])
     figures = low if low == high else f"{low} to {high}"
-    title = name.replace("_", " ")
+    title = METRICS[name].title
     return f" With no bad rows, {counted(spread.seeds, 'seed')} give {figures} in {title}."
 
 
@@ -320,12 +328,8 @@ class _Words:
         result, threat, upper = self.result, self.request.contamination, self.result.rows_upper
         if upper == 0:
             return self.wording.already(self.model)
-        found = f"No set of {threat.traits.noun}s was found that can {self._test}."
-        if upper is not None:
-            rows = (
-                f"{bad_rows(upper, threat)} of {result.n_rows:,} ({share(upper / result.n_rows)})"
-            )
-            found = f"{'Just ' * (upper == 1)}{rows} can {self._done}."
+        words = self.wording
+        found = words.none_can(self._test) if upper is None else f"{words.can(self._done)}."
         metric = getattr(self.request.criterion, "metric", "accuracy")
         noise = by_seed(result.seed_spread, metric)
         chance = "".join(f" {each.message}" for each in _noise_warnings(self.fewest))
@@ -334,7 +338,7 @@ class _Words:
             giving_way(result.weakest_pair),
             noise,
             chance,
-            at_random(result.random, metric),
+            at_random(result.random, metric, threat.by is not None),
         )
         return "".join(parts) + f" {result.no_proof_reason}" * (upper != 1)
 
@@ -344,15 +348,15 @@ class _Words:
         if upper == 0:
             return "fail", f"{opening}, and fails with none. {self.wording.already('the model')}"
         if upper is not None and upper <= tolerated:
-            return "fail", f"{opening}, and {upper:,} can {self._done}."
+            return "fail", f"{opening}, and {self.wording.count(upper)} can {self._done}."
         if self.request.criterion is None and _NO_BETTER in result.warnings:
             return "fail", (
                 f"{opening}, but on the clean training rows it does no better than the majority "
                 "class."
             )
-        found = (
-            "No witness was found" if upper is None else f"The smallest witness found has {upper:,}"
-        )
+        found = "No witness was found"
+        if upper is not None:
+            found = f"The smallest witness found has {self.wording.count(upper)}"
         return "inconclusive", (
             f"{opening}: they must not {self._test}. {found}, but only a proof can pass a gate. "
             f"{result.no_proof_reason}"
