@@ -4,7 +4,7 @@ A solver stops near the minimiser, and retrained steps can move the very rows th
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,6 +67,11 @@ class _Widened(Limits):
         if wanted is not None:
             wanted = np.where(moves < math.inf, wanted + np.nan_to_num(moves), -math.inf)
         return self.exact.least(probes, wanted) - moves
+
+    def unmoved(self, scores: Probes) -> tuple[Limits, Floats]:
+        if self.by_steps is None:
+            return super().unmoved(scores)
+        return replace(self, by_steps=None), self.by_steps.of(scores)
 
     def stays_positive(self, probe: Probes) -> bool:
         if self._moves(probe).any():

@@ -102,6 +102,13 @@ class Limits:
         """Limits that together hold every minimiser, for a criterion that relates two bounds."""
         yield self
 
+    def unmoved(self, scores: Probes) -> tuple["Limits", Floats]:
+        """Limits for sums and differences of these rows' scores, and how far steps move each score.
+
+        A step's effect is read from a probe as if that were one row, so a mix of rows needs this.
+        """
+        return self, np.zeros(len(scores))
+
 
 class Loosest(Limits):
     """The model is the minimiser of one of several problems, each with its own limits."""
@@ -127,6 +134,10 @@ class Loosest(Limits):
 
     def parts(self) -> Iterator[Limits]:
         return (part for case in self._cases for part in case.parts())
+
+    def unmoved(self, scores: Probes) -> tuple[Limits, Floats]:
+        cases, moves = zip(*(case.unmoved(scores) for case in self._cases), strict=True)
+        return Loosest(cases), np.max(moves, axis=0)
 
 
 @dataclass(frozen=True)
