@@ -1,5 +1,6 @@
 """The model spec, and a fitted model."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -128,6 +129,8 @@ class Model(RequestBody):
             )
         if self.intercept_scaling is not None and not self.fit_intercept:
             raise ValueError("`intercept_scaling` needs an intercept. Leave it out.")
+        if self.threshold is not None and self.is_multinomial():
+            check_probability(self.threshold, "The uncapped logistic loss")
         if self.kernel is not None and self.kernel.type != "linear":
             self._check_kernel_penalty()
         return self
@@ -151,6 +154,12 @@ class Model(RequestBody):
     def is_multinomial(self) -> bool:
         """On several classes. Any other model is then fitted one against the rest."""
         return self.loss == "logistic" and self.rho in (None, 1)
+
+    def cut(self) -> float:
+        """The threshold as a score."""
+        if self.threshold is None or not self.is_multinomial():
+            return self.threshold or 0.0
+        return math.log(self.threshold / (1 - self.threshold))
 
     def has_bounded_loss(self) -> bool:
         return self.loss in BOUNDED_LOSSES or self.rho not in (None, 1)
@@ -188,6 +197,7 @@ class Model(RequestBody):
 
     def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
         """Defaults filled in. A simulated scenario has no dataset; its classes are -1 and 1."""
+        check_threshold(self.threshold, dataset, field)
         kernel = self.kernel or LinearKernel(type="linear")
         if isinstance(kernel, GaussianKernel) and kernel.gamma is None and dataset is not None:
             kernel = GaussianKernel(type="gaussian", gamma=1 / len(dataset.feature_names))
@@ -198,6 +208,23 @@ class Model(RequestBody):
         if not self.states_regularization():
             update["regularization"] = DEFAULT_REGULARIZATION
         return self.model_copy(update=update)
+
+
+def check_probability(threshold: float, whose: str) -> None:
+    if not 0 < threshold < 1:
+        raise ValueError(
+            f"{whose} gives probabilities, so `threshold` must lie between 0 and 1, and it is "
+            f"{threshold:g}."
+        )
+
+
+def check_threshold(threshold: float | None, dataset: Dataset | None, field: str) -> None:
+    if threshold is not None and dataset is not None and dataset.has_several_classes:
+        detail = (
+            f"A `threshold` divides two classes, and the table has {len(dataset.classes)}. Leave "
+            "it out, or set `positive` to the class to run against the rest."
+        )
+        raise refusal("needs_two_classes", f"{field}.threshold", detail)
 
 
 def weights_by_class(

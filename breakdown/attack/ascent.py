@@ -48,7 +48,8 @@ class DenseSensitivity:
 
     def lengths(self, probes: Probes) -> Floats:
         """How readily each one moves."""
-        return np.sqrt(np.abs(np.einsum("ij,ij->i", self.times(probes.vectors), probes.vectors)))
+        vectors = probes.linear.vectors
+        return np.sqrt(np.abs(np.einsum("ij,ij->i", self.times(vectors), vectors)))
 
     def soft_axes(self, along: Floats) -> Floats:
         """The directions of β, across this one, that give way most."""

@@ -201,7 +201,7 @@ class BinaryAttacks(Attacks):
         return min(found, key=lambda position: position.distance, default=opening)
 
     def _lower(self, probe: Probes, refits: float) -> Position:
-        aim = HalfSpace(probe.dense()[0])
+        aim = HalfSpace(probe.linear.dense()[0], float(probe.offsets[0]))
         aimed = (ascent.aimed(aim) for ascent in self.ascents[: self.leading])
         return min((self._push(ascent, refits) for ascent in aimed), key=lambda one: one.distance)
 

@@ -56,6 +56,8 @@ class TrainingProblem(ABC):
     """s: b/s is penalised as a coefficient is. ∞ leaves b free, and 0 holds it at 0."""
     copies: Ints | None
     """How many equal rows, each of which can go bad alone, each one stands for. None is 1."""
+    cut: float = 0.0
+    """Of two classes, the score above which a row is positive. Training ignores it."""
     absorbs_points: ClassVar[bool] = False
     """Whether so many columns are all but unused that a refit soon gets any new point right."""
 
@@ -132,7 +134,7 @@ class TrainingProblem(ABC):
         return theta[..., 0] + self.features @ theta[..., 1:].T
 
     def mistakes(self, theta: Floats) -> Bools:
-        return classes_of(self.scores(theta)) != self.labels
+        return classes_of(self.scores(theta), self.cut) != self.labels
 
     def at(self, theta: Floats) -> Solution:
         return Solution(theta, self.objective(theta))
@@ -161,6 +163,7 @@ class BinaryProblem(TrainingProblem):
     l1_ratio: float = 0.0
     intercept_scaling: float = math.inf
     copies: Ints | None = field(default=None, kw_only=True)
+    cut: float = field(default=0.0, kw_only=True)
 
     @cached_property
     def labels(self) -> Ints:  # type: ignore[override]
@@ -278,9 +281,9 @@ def reducible_share(features: Floats, signs: Floats, weights: Floats, ridge: flo
     return max(10 * lighter * squares / (ridge * total), 1e-100) if lighter * squares > 0 else 1.0
 
 
-def classes_of(scores: Floats) -> Ints:
+def classes_of(scores: Floats, cut: float = 0.0) -> Ints:
     """The class that each row's scores give it. A tie goes to the first class."""
-    return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
+    return (scores > cut).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def mirrored(values: Floats) -> Floats:

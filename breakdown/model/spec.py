@@ -43,6 +43,8 @@ class ModelSpec:
     """As in `TrainingProblem`. A row's copies share its weight."""
     n_classes: int = 2
     """Rows' *targets* are ±1 if there are two, and else each one's class, from 0."""
+    cut: float = 0.0
+    """As in `TrainingProblem`."""
 
     @property
     def free_intercept(self) -> bool:
@@ -188,6 +190,7 @@ class ModelSpec:
             self.l1_ratio,
             self.intercept_scaling,
             copies=self.copies,
+            cut=self.cut,
         )
 
 

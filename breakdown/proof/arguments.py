@@ -211,8 +211,8 @@ class _OutsideHalfSpace(Limits):
     floor: float | None = None
 
     def stays_positive(self, probe: Probes) -> bool:
-        same = np.array_equal(probe.vectors, self.probe.vectors)
-        return self.ruled_out and same and np.array_equal(probe.outside, self.probe.outside)
+        parts = ((one.linear.vectors, one.offsets, one.outside) for one in (probe, self.probe))
+        return self.ruled_out and all(map(np.array_equal, *parts))
 
     @property
     def broken_floor(self) -> float | None:

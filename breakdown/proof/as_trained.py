@@ -59,6 +59,7 @@ class _Widened(Limits):
     """S, such that a fit within the tolerance has |a·(θ − θ*)|² ≤ aᵀSa for every a."""
 
     def _moves(self, probes: Probes) -> Floats:
+        probes = probes.linear
         moves = np.zeros(len(probes)) if self.by_steps is None else self.by_steps.of(probes)
         return moves if self.spread is None else moves + lengths(probes, self.spread)
 
@@ -94,14 +95,15 @@ class _Widened(Limits):
         moves[free], given_up = 0, float(weights[free].sum())
         if not moves.any():
             return given_up + self.exact.most_lost(probes, weights * ~free, wanted - given_up)
-        if self.question.several_classes or not isinstance(probes.vectors, np.ndarray):
+        if self.question.several_classes or not isinstance(probes.linear.vectors, np.ndarray):
             moved = free | (moves > 0)
             alone = super().most_lost(probes[moved], weights[moved])
             return alone + self.exact.most_lost(probes, weights * ~moved, wanted - alone)
         vector, least = self._along
         if least > 0:
             # Each minimiser has vector·θ ≥ least, so this lowers every probe by at least its move.
-            lowered = Probes(probes.vectors - np.outer(moves / least, vector), probes.outside)
+            vectors = probes.linear.vectors - np.outer(moves / least, vector)
+            lowered = Probes(vectors, probes.outside).shifted(probes.offsets)
             joint = given_up + self.exact.most_lost(lowered, weights * ~free, wanted - given_up)
         return joint if joint < wanted else min(joint, super().most_lost(probes, weights))
 

@@ -98,11 +98,11 @@ class BinaryQuestion(Question):
         return Probes(vectors, outside)
 
     def leads_at(self, inputs: Floats, classes: Ints) -> Probes:
-        return self.scores_at(inputs).signed(2.0 * classes - 1)
+        return self.scores_at(inputs).shifted(-self.cut).signed(2.0 * classes - 1)
 
     def predicted(self, leads: Probes, classes: Ints, model: Trained) -> Ints:
         best = leads.at(model.theta) + model.doubt.of(leads)
-        # A score of 0 is the negative class.
+        # A score at the cut is the negative class.
         return np.where(classes, best > 0, best < 0).astype(np.int64)
 
     def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> BinaryProblem:

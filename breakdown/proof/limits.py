@@ -9,6 +9,8 @@ import numpy as np
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.sparse import squared_lengths
 
+_OFFSET_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Probes:
@@ -21,6 +23,26 @@ class Probes:
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    @property
+    def offsets(self) -> Floats:
+        """The constant that is added to each a·θ."""
+        return np.zeros(len(self))
+
+    @property
+    def linear(self) -> "Probes":
+        """Without the offsets."""
+        return self
+
+    @property
+    def sure_offsets(self) -> Floats:
+        """Less the rounding of the offsets, and of adding them to a bound."""
+        return self.offsets - _OFFSET_ROUNDING * np.abs(self.offsets)
+
+    def shifted(self, offsets: Floats | float) -> "Probes":
+        """With these added to the offsets."""
+        total = self.offsets + offsets
+        return _Shifted(self.linear, total) if total.any() else self.linear
 
     def at(self, theta: Floats) -> Floats:
         return self.vectors @ theta
@@ -55,6 +77,52 @@ class Probes:
 
     def dense(self) -> Floats:
         return self.vectors
+
+
+class _Shifted(Probes):
+    """a·θ + c, such as a score less its threshold.
+
+    It has no `vectors`, so code that would take it for a·θ fails instead of proving something
+    false. Code that allows for the `offsets` reads `linear.vectors`.
+    """
+
+    __repr__ = object.__repr__
+
+    def __init__(self, linear: Probes, offsets: Floats) -> None:
+        vars(self).update(_linear=linear, _offsets=offsets, outside=linear.outside)
+
+    def __len__(self) -> int:
+        return len(self.linear)
+
+    @property
+    def offsets(self) -> Floats:
+        return vars(self)["_offsets"]
+
+    @property
+    def linear(self) -> Probes:
+        return vars(self)["_linear"]
+
+    def at(self, theta: Floats) -> Floats:
+        return self.linear.at(theta) + self.offsets
+
+    def at_each(self, thetas: Floats) -> Floats:
+        return self.linear.at_each(thetas) + self.offsets
+
+    def gradient(self, weights: Floats, theta: Floats) -> Floats:
+        return self.linear.gradient(weights, theta)
+
+    def __getitem__(self, places: Ints | Bools | slice) -> Probes:
+        return self.linear[places].shifted(self.offsets[places])
+
+    def __neg__(self) -> Probes:
+        return (-self.linear).shifted(-self.offsets)
+
+    def signed(self, signs: Floats) -> Probes:
+        return self.linear.signed(signs).shifted(self.offsets * signs)
+
+    @property
+    def sizes(self) -> tuple[Floats, Floats]:
+        return self.linear.sizes
 
 
 class Limits:
@@ -166,6 +234,7 @@ class Doubt:
     def of(self, probes: Probes) -> Floats:
         if not (self.intercept or self.beta):
             return np.zeros(len(probes))
+        probes = probes.linear
         intercepts, lengths = probes.sizes
         moves = self.beta * lengths
         if self.entries:

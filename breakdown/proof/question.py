@@ -109,7 +109,10 @@ class Question(ABC):
 
     @abstractmethod
     def leads_at(self, inputs: Floats, classes: Ints) -> Probes:
-        """For each standardised row, the score of that class less the best of the others."""
+        """For each standardised row, the score of that class less the best of the others.
+
+        Of two classes, it is how far the score lies on that class's side of the `cut`.
+        """
 
     @abstractmethod
     def predicted(self, leads: Probes, classes: Ints, model: Trained) -> Ints:
@@ -169,6 +172,10 @@ class Question(ABC):
     @property
     def several_classes(self) -> bool:
         return self.problem.n_classes > 2
+
+    @property
+    def cut(self) -> float:
+        return self.problem.cut
 
     @property
     def right_angle(self) -> bool:

@@ -78,8 +78,9 @@ class Refits(Limits):
         """Some sets × probes."""
         reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
         for block in row_blocks(len(self.thetas), _VALUES_AT_ONCE // (len(probes) + 1) + 1):
-            values = probes.at_each(self.thetas[block])
-            yield values - ROUNDING * np.abs(values) - self.doubts[block] @ reaches
+            values = probes.linear.at_each(self.thetas[block])
+            lows = values - ROUNDING * np.abs(values) - self.doubts[block] @ reaches
+            yield lows + probes.sure_offsets
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         return np.min([lows.min(axis=0) for lows in self._lows(probes)], axis=0)

@@ -201,7 +201,8 @@ def not_converged(what: str) -> Notice:
 
 def majority_warnings(question: Question) -> list[Notice]:
     """By the model's own class weights, so that a balanced model is judged as one."""
-    problem, predicted = question.problem, classes_of(question.problem.scores(question.fit.theta))
+    problem = question.problem
+    predicted = classes_of(problem.scores(question.fit.theta), problem.cut)
     by_majority = np.bincount(problem.labels, problem.weights).max()
     right = problem.weights @ (predicted == problem.labels)
     return [] if np.ptp(predicted) and right > by_majority + 1e-12 else [NO_BETTER_THAN_MAJORITY]

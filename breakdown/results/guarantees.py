@@ -51,8 +51,8 @@ def watched_by(request: GuaranteeRequest, question: Question, table: Table, test
 
 
 def _statuses(question: Question, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:
-    low, high = proved.scores
-    # Of two classes, a negative prediction is one whose score is below 0.
+    low, high = (end - question.cut for end in proved.scores)
+    # Of two classes, a negative prediction is one whose score is below the cut.
     certain = np.where(question.several_classes | (watched.predictions.classes > 0), low, -high) > 0
     if (certain & shown.changed).any():
         raise AssertionError("A witness changes a prediction that is proved.")

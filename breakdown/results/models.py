@@ -49,6 +49,7 @@ def spec_of(
         kernel=Kernel(**{"gamma": 1 / n_features, **kernel}),
         standardize=_scaling_of(model),
         intercept_scaling=(model.intercept_scaling or math.inf) if model.fit_intercept else 0.0,
+        cut=model.cut(),
     )
 
 

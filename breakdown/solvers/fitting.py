@@ -199,7 +199,8 @@ def _folds(
             (fit.theta for fit in fits_along(problem.without(held), grid)),
             problem.features[held],
         )
-        predicted = [classes_of(theta[..., 0] + rows @ theta[..., 1:].T) for theta in thetas]
+        scores = (theta[..., 0] + rows @ theta[..., 1:].T for theta in thetas)
+        predicted = [classes_of(each, problem.cut) for each in scores]
         yield held, np.array(predicted) != problem.labels[held]
 
 

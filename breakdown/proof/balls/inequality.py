@@ -301,13 +301,16 @@ class Inequality:
         """For each column, the most that the bad rows gain."""
         return self.question.suspects.worst_sum(gains.T, self.m)
 
-    def rises_at_zero(self) -> Floats:
+    def rises_at_the_cut(self) -> Floats:
         """With the fit as the rival: the least that a row's term exceeds its line, once its score
-        has reached 0."""
-        # A kink at 0 counts with its slope on the row's own side.
-        change = self.clean.slopes - self.problem.loss.slope(np.copysign(1e-300, self._margins))
-        sure = np.abs(self._margins) - ROUNDING * self._reach_of_rows()
-        rises = np.maximum(sure, 0) * (np.sign(self._margins) * change - ROUNDING)
+        has reached the cut."""
+        edges = self.question.cut * self.problem.signs[:, None]
+        gaps = self._margins - edges
+        # A kink at the cut counts with its slope on the row's own side.
+        inside = edges + np.copysign(1e-300 + ROUNDING * np.abs(edges), gaps)
+        change = self.clean.slopes - self.problem.loss.slope(np.maximum(inside, _LEAST_MARGIN))
+        sure = np.abs(gaps) - ROUNDING * (self._reach_of_rows() + np.abs(edges))
+        rises = np.maximum(sure, 0) * (np.sign(gaps) * change - ROUNDING)
         # A moved row's score is not that of its probe.
         rises[self._drift.moved] = 0
         return np.maximum(self._weights * (1 - self._spreads[0]) * rises, 0)[:, 0]

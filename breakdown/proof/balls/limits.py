@@ -48,7 +48,7 @@ class BallLimits(Limits):
         self._setting, self._m, self._rivals = setting, m, rivals
         self._question, self._problem = setting.question, setting.problem
         self._still = np.zeros((self._problem.dimension + 1, 1))
-        self._known: dict[bytes, float] = {}
+        self._known: dict[tuple[bytes, float], float] = {}
         self._drift = BallDrift(self._question, self._problem, m)
         self._of_rows = self._inequality(_FOR_THE_ROWS)
         self._hessian = SparseHessian(self._problem, self._of_rows.clean.curvatures[:, 0])
@@ -98,27 +98,27 @@ class BallLimits(Limits):
         rows = _as_sparse(probes)
         lows = self._by_ball(rows)
         if len(rows) == 1 and self._rivals and (wanted is None or not lows[0] > wanted[0]):
-            return np.maximum(lows, self._closely(rows.dense().T))
+            return np.maximum(lows, self._closely(rows.linear.dense().T) + rows.sure_offsets)
         places = self._worth_a_rival(rows, lows, wanted is None)
         for block, found in self._by_rivals(rows, places):
             lows[block] = np.maximum(lows[block], found)
         return lows
 
-    def _values(self, probes: SparseProbes) -> Floats:
+    def _values(self, probes: Probes) -> Floats:
         """At the fit, less their rounding."""
-        theta = self._question.fit.theta
-        return probes.vectors @ theta - ROUNDING * (abs(probes.vectors) @ np.abs(theta))
+        theta, vectors = self._question.fit.theta, _vectors(probes)
+        return vectors @ theta + probes.sure_offsets - ROUNDING * (abs(vectors) @ np.abs(theta))
 
-    def _slacks(self, probes: SparseProbes) -> Floats:
+    def _slacks(self, probes: Probes) -> Floats:
         """The least that each probe can be at the fit's β."""
-        intercepts = probes.vectors[:, [0]].toarray()[:, 0]
+        intercepts = _intercepts(probes)
         falls = np.maximum(*(-intercepts * end for end in self.intercepts))
         return self._values(probes) - falls * (1 + ROUNDING)
 
-    def _by_ball(self, probes: SparseProbes) -> Floats:
+    def _by_ball(self, probes: Probes) -> Floats:
         return self._slacks(probes) - self.radius * probes.sizes[1] * (1 + ROUNDING)
 
-    def _worth_a_rival(self, probes: SparseProbes, lows: Floats, all_wanted: bool) -> Ints:
+    def _worth_a_rival(self, probes: Probes, lows: Floats, all_wanted: bool) -> Ints:
         """Those left open by the ball that are likeliest to keep their sign, weakest first."""
         values = self._values(probes)
         clearances = np.abs(values) / (values - lows + 1e-300)
@@ -127,12 +127,14 @@ class BallLimits(Limits):
         order = order[: self._rivals // (1 if probes.sizes[0].any() else 8)][::-1]
         return order if all_wanted else order[(values[order] > 0) & (lows[order] <= 0)]
 
-    def _by_rivals(self, probes: SparseProbes, places: Ints) -> Iterator[tuple[Ints, Floats]]:
+    def _by_rivals(self, probes: Probes, places: Ints) -> Iterator[tuple[Ints, Floats]]:
         for block in self._blocks(len(places)):
-            vectors = probes.vectors[places[block]]
-            keys = keys_of(vectors)
+            chosen = probes[places[block]]
+            vectors = _vectors(chosen)
+            keys = [*zip(keys_of(vectors), chosen.offsets.tolist(), strict=True)]
             if new := [at for at, key in enumerate(keys) if key not in self._known]:
-                found = self._quickly(np.ascontiguousarray(vectors[new].toarray().T))
+                columns = np.ascontiguousarray(vectors[new].toarray().T)
+                found = self._quickly(columns, chosen.sure_offsets[new])
                 self._known.update(zip((keys[at] for at in new), found.tolist(), strict=True))
             yield places[block], np.array([self._known[key] for key in keys])
 
@@ -163,17 +165,15 @@ class BallLimits(Limits):
         ]
         return float(self._distances[np.argmax(totals)])
 
-    def _quickly(self, probes: Floats) -> Floats:
+    def _quickly(self, probes: Floats, offsets: Floats) -> Floats:
         """One rival each, and two more after a near miss."""
         shifts = self._usual_distance * self._aimed(probes)
-        lows, values = (
-            self._bounds(probes, shifts, self.intercepts),
-            self._question.fit.theta @ probes,
-        )
+        lows = self._bounds(probes, shifts, self.intercepts) + offsets
+        values = self._question.fit.theta @ probes + offsets
         for stretch in (0.5, 2.0):
             if (near := (lows <= 0) & (lows > -_NEAR_MISS * values)).any():
                 again = self._bounds(probes[:, near], stretch * shifts[:, near], self.intercepts)
-                lows[near] = np.maximum(lows[near], again)
+                lows[near] = np.maximum(lows[near], again + offsets[near])
         return lows
 
     def _closely(self, probe: Floats) -> float:
@@ -220,24 +220,26 @@ class BallLimits(Limits):
             return lost
         return min(lost, self._jointly(rows, weights * ~(lows > 0)))
 
-    def _jointly(self, probes: SparseProbes, weights: Floats) -> float:
+    def _jointly(self, probes: Probes, weights: Floats) -> float:
         probes, weights = probes[weights > 0], weights[weights > 0]
         if not len(weights):
             return 0.0
-        rows = training_rows_of(probes.vectors, sparse.csr_array(self._problem.features))
+        rows = training_rows_of(_vectors(probes), sparse.csr_array(self._problem.features))
         lost = self._lost_by_their_losses(probes, rows, weights)
         if (rows >= 0).all():
             return lost
-        slacks, vectors = self._slacks(probes), probes.vectors[:, 1:]
+        slacks, vectors = self._slacks(probes), _vectors(probes)[:, 1:]
         return min(
             lost,
             lost_within_ball(vectors, slacks, weights, self.radius, self._setting.products),
         )
 
-    def _lost_by_their_losses(self, probes: SparseProbes, rows: Ints, weights: Floats) -> float:
-        """A clean training row whose score crosses 0 rises that far above its line."""
+    def _lost_by_their_losses(self, probes: Probes, rows: Ints, weights: Floats) -> float:
+        """A clean training row whose score crosses the cut rises that far above its line."""
         funds = float(self._of_rows.balls(self._still).spare_room(self.intercepts)[0])
-        costs = self._of_rows.rises_at_zero()[rows] * (rows >= 0) * (self._values(probes) > 0)
+        at_the_cut = probes.offsets == -self._question.cut * _intercepts(probes)
+        standing = (rows >= 0) & at_the_cut & (self._values(probes) > 0)
+        costs = self._of_rows.rises_at_the_cut()[rows] * standing
         bad = np.sort(weights[costs > 0])[::-1][
             : self._m * (not self._question.contamination.inserts)
         ]
@@ -263,10 +265,17 @@ class BallLimits(Limits):
         return min(widest + 1e-5, 180.0)
 
 
-def _as_sparse(probes: Probes) -> SparseProbes:
-    vectors: Any = probes.vectors
-    return (
-        probes
-        if isinstance(probes, SparseProbes)
-        else SparseProbes(sparse.csr_array(vectors), probes.outside)
-    )
+def _as_sparse(probes: Probes) -> Probes:
+    if isinstance(probes.linear, SparseProbes):
+        return probes
+    vectors = sparse.csr_array(probes.linear.vectors)
+    return SparseProbes(vectors, probes.outside).shifted(probes.offsets)
+
+
+def _vectors(probes: Probes) -> Any:
+    """Of sparse probes."""
+    return probes.linear.vectors
+
+
+def _intercepts(probes: Probes) -> Floats:
+    return _vectors(probes)[:, [0]].toarray()[:, 0]

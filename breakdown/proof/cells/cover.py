@@ -123,13 +123,13 @@ class Hull:
         return cls(cell.centre, cell.shape, cell.outside, balance)
 
     def least(self, probes: Probes) -> Floats:
-        vectors = probes.vectors
+        vectors = probes.linear.vectors
         widths = np.sqrt(squared_lengths(vectors @ self.shape))
         size = np.abs(vectors) @ np.abs(self.centre) + widths
         floors = vectors @ self.centre - widths - ROUNDING * size
         if self.balance is not None:
             floors = np.maximum(floors, self.balance.least(vectors))
-        return floors - probes.outside * self.outside * (1 + ROUNDING)
+        return floors + probes.sure_offsets - probes.outside * self.outside * (1 + ROUNDING)
 
     def widest_turn(self, question: BinaryQuestion) -> float:
         """From the least that β can be along the reference, and the most across it."""

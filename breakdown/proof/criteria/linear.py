@@ -23,6 +23,8 @@ class OneProbe(Criterion):
         return limits.stays_positive(question.probes)
 
     def half_space(self, question: Question) -> Floats | None:
+        if question.probes.offsets.any():
+            return None
         vector = question.probes.vectors[0]
         return vector / (np.linalg.norm(vector) or 1.0)
 
@@ -32,10 +34,11 @@ class HalfSpace(OneProbe):
     """Given in the coordinates of two classes, by searches that aim at one linear function."""
 
     vector: Floats
+    offset: float = 0.0
 
     def probes(self, question: Question) -> Probes:
         missing = question.problem.dimension + 1 - len(self.vector)
-        return Probes(np.pad(self.vector, (0, missing))[None], np.zeros(1))
+        return Probes(np.pad(self.vector, (0, missing))[None], np.zeros(1)).shifted(self.offset)
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ class Prediction(OneProbe):
     def reading(self, question: Question, model: Trained) -> tuple[float, float]:
         """The row's score, which of several classes is its lead."""
         lead = self.slack(question, model)
-        return lead if self.label or question.several_classes else -lead, 0.0
+        above = lead if self.label or question.several_classes else -lead
+        return above + question.cut, question.cut
 
     def points_to_span(self, question: Question) -> Floats | None:
         return self.inputs[None]

@@ -104,10 +104,11 @@ class Region(Limits):
 
     def levels(self, probes: Probes) -> Floats:
         """Each probe at the fit, less what f⊥ can take."""
-        return probes.vectors @ self.centre.theta - self.inner.outside * probes.outside
+        values = probes.linear.at(self.centre.theta) + probes.sure_offsets
+        return values - self.inner.outside * probes.outside
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
-        levels, downhill = self.levels(probes), -probes.vectors
+        levels, downhill = self.levels(probes), -probes.linear.vectors
         falls = np.min([ellipsoid.highest(downhill) for ellipsoid in self.ellipsoids], axis=0)
         affordable = max(1000, int(self.box.tuning.probe_products / len(self.centre.u)))
         closest = np.argsort(np.abs(levels) / (np.abs(falls) + 1e-300), kind="stable")[:affordable]
@@ -142,8 +143,8 @@ class Region(Limits):
 
     def moves(self, probes: Probes) -> tuple[Floats, Floats]:
         """The least and the most that a·d is for each probe."""
-        inside = Probes(probes.vectors, 0 * probes.outside)
-        values = probes.vectors @ self.centre.theta
+        inside = Probes(probes.linear.vectors, 0 * probes.outside)
+        values = inside.at(self.centre.theta)
         return Region.least(self, inside) - values, -Region.least(self, -inside) - values
 
     def _tallied(self, probes: Probes, exposed: Floats, tally: Tally) -> float:
@@ -156,7 +157,7 @@ class Region(Limits):
             low <= edge, exposed[places] + parabola_peaks(alpha, gamma, low, edge), -np.inf
         )
         heights = np.maximum(parabola_peaks(alpha, gamma, low, high), lost)
-        rows, vectors = self.box.inequality(tally.multipliers), chosen.vectors
+        rows, vectors = self.box.inequality(tally.multipliers), chosen.linear.vectors
         matrix = rows.matrix - (vectors.T * gamma) @ vectors
         matrix -= np.diag(ROUNDING * (np.abs(gamma) @ vectors**2))
         constant = rows.constant + heights.sum() + ROUNDING * np.abs(heights).sum()

@@ -126,8 +126,8 @@ class CoverSearch(Limits):
         return self._steps > 0
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
-        clean = probes.vectors @ self._question.fit.theta
-        scales = np.linalg.norm(probes.vectors, axis=1) + 1e-300
+        clean = probes.at(self._question.fit.theta)
+        scales = np.linalg.norm(probes.linear.vectors, axis=1) + 1e-300
 
         def shortfall(floors: Floats) -> float:
             if wanted is None:
@@ -141,7 +141,7 @@ class CoverSearch(Limits):
         def lost(floors: Floats) -> float:
             return float(weights[~(floors > 0)].sum())
 
-        enough = max(wanted - 1e-12, lost(probes.vectors @ self._question.fit.theta))
+        enough = max(wanted - 1e-12, lost(probes.at(self._question.fit.theta)))
         leaves = self._refine(lambda hull: hull.least(probes), lambda floors: lost(floors) - enough)
         return max(map(lost, leaves))
 

@@ -253,7 +253,7 @@ class RegionSearch(Region):
         bounds = super().least(probes)
         if wanted is None or self.solves <= 0:
             return bounds
-        levels, failures = self.levels(probes), 0
+        levels, downhill, failures = self.levels(probes), -probes.linear.vectors, 0
         rooms = np.where(wanted == math.inf, math.inf, levels - wanted)
         open_ = np.flatnonzero((bounds <= wanted) & (rooms > 0))
         for at in open_[np.argsort((levels - bounds)[open_] / rooms[open_], kind="stable")]:
@@ -261,11 +261,11 @@ class RegionSearch(Region):
                 continue
             if failures >= _FAILURES_IN_A_ROW or not self._may_solve():
                 break
-            program = replace(self._program, linear=-probes.vectors[at])
+            program = replace(self._program, linear=downhill[at])
             enough = 0.97 * rooms[at] if rooms[at] < math.inf else -math.inf
             multipliers = program.multipliers(best_multipliers(program, enough))[0]
             for ellipsoid in ellipsoids_of(self.box, [multipliers]):
-                lows = levels - ellipsoid.highest(-probes.vectors)
+                lows = levels - ellipsoid.highest(downhill)
                 if lows[at] > bounds[at]:
                     bounds = np.maximum(bounds, lows)
                     self.aimed.append(ellipsoid)
@@ -294,7 +294,7 @@ class RegionSearch(Region):
             return lost
         places = exposed[chosen]
         program = self._program.counting(
-            probes.vectors[places], low[chosen], edge[chosen], high[chosen], weights[places]
+            probes.linear.vectors[places], low[chosen], edge[chosen], high[chosen], weights[places]
         )
         certain = float(weights[exposed].sum() - weights[places].sum())
         enough = 0.95 * (wanted - certain) if wanted > 0 else -math.inf
