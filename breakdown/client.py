@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -147,6 +148,35 @@ class Client(Calls):
     def download(self, job_id: str, name: str) -> bytes:
         """`name` is `report`, `rows.csv`, `witness.csv`, `scores.csv` or `certificate`."""
         return self.request("GET", f"/v1/jobs/{_segment(job_id)}/{name}").content
+
+    def save_evidence(self, job_id: str, folder: str | os.PathLike[str]) -> None:
+        """Writes what `breakdown verify FOLDER` checks. The job's tables must still be there."""
+        from breakdown.verification.folder import require_checkable, write
+
+        # As it was sent, since parsing would drop a field that the service made up.
+        sent = self.request("GET", f"/v1/jobs/{_segment(job_id)}").content
+        job = Job.model_validate_json(sent)
+        require_checkable(job.kind)
+        files = {"job.json": sent, "certificate.json": self.download(job_id, "certificate")}
+        for prefix in ("", "test_"):
+            if dataset_id := getattr(job.request, f"{prefix}dataset_id", None):
+                files |= {prefix + name: file for name, file in self._table_files(dataset_id)}
+        if getattr(job.result, "witness", None) is not None:
+            files["witness.csv"] = self.download(job_id, "witness.csv")
+        if job.kind == "guarantee":
+            files["scores.csv"] = self.download(job_id, "scores.csv")
+        write(Path(folder), {name: [content] for name, content in files.items()})
+
+    def _table_files(self, dataset_id: str) -> Iterator[tuple[str, bytes]]:
+        route = f"/v1/datasets/{_segment(dataset_id)}"
+        yield "dataset.json", self.request("GET", route).content
+        yield "table.csv", self.request("GET", f"{route}/table.csv?row_index=true").content
+        try:
+            yield "provenance.json", self.request("GET", f"{route}/provenance").content
+        except ServiceError as error:
+            # The first release's service has no such route.
+            if error.problem.status != 404:
+                raise
 
     def submit_batch(
         self, requests: Sequence[Request], idempotency_key: str | None = None

@@ -8,6 +8,7 @@
 3. `results` compares the stated result with that one.
 4. `gates` checks a gate's recommendations, and that a default gate left out no harmful attack.
 
+`folder` writes and reads the files.
 `refitted` takes the place of steps 2 and 4 for an estimator by name.
 `editions` has everything that differs in evidence which an earlier release stored.
 """
@@ -31,9 +32,9 @@ from breakdown.verification.evidence import (
     with_fills,
 )
 from breakdown.verification.gates import Search, check_gate
-from breakdown.verification.results import CHECKS, check_result, conclusion
+from breakdown.verification.results import check_result, conclusion
 
-__all__ = ["CHECKS", "NOT_CHECKED", "Evidence", "Rejected", "Search", "verify"]
+__all__ = ["NOT_CHECKED", "Evidence", "Rejected", "Search", "verify"]
 
 
 def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:

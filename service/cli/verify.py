@@ -65,13 +65,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _evidence(arguments: argparse.Namespace) -> "Evidence":
-    from breakdown.service.cli._evidence import download, read
+    from breakdown.client import Client
+    from breakdown.verification.folder import read
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(arguments.source)
         if arguments.url:
             folder = arguments.save or Path(scratch)
-            download(arguments.url, arguments.api_key, arguments.source, folder)
+            with Client(arguments.url, arguments.api_key) as client:
+                client.save_evidence(arguments.source, folder)
         elif not folder.is_dir():
             raise OSError(f"{folder} is not a folder. To verify a job by its id, give --url.")
         return read(folder)

@@ -14,6 +14,7 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from breakdown.api_schemas.problems import ServiceError
+from breakdown.data.export import csv_chunks, scores_chunks
 from breakdown.data.listed_rows import rows_csv, rows_named
 from breakdown.reports import CONTENT_POLICY, Subject
 from breakdown.reports.comparison import Comparison, csv_lines, lines_of
@@ -21,7 +22,6 @@ from breakdown.reports.rendering import render
 from breakdown.service.errors import problems
 from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
-from breakdown.service.tables.export import csv_chunks, scores_chunks
 from breakdown.service.tables.readers import Work
 from breakdown.service.tables.work import Scorer
 from breakdown.service.transfer import answer_in_reader, require_body

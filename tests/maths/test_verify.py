@@ -14,7 +14,6 @@ import pytest
 
 from breakdown.client import Client
 from breakdown.service.cli import main
-from breakdown.service.cli._evidence import download
 from tests.maths.reference import two_clouds
 
 FIXED = {"loss": "logistic", "regularization": 0.01, "standardize": "fixed"}
@@ -250,7 +249,8 @@ TURN = {"criterion": {"type": "angle", "degrees": 30}}
     ],
 )
 def test_only_a_default_pass_loads_a_search(service_url, submit, fields, line, loaded, tmp_path):
-    download(service_url, None, submit(**FLIPS, **fields), tmp_path)
+    with Client(service_url) as client:
+        client.save_evidence(submit(**FLIPS, **fields), tmp_path)
     command = [sys.executable, "-c", MODULES_OF_VERIFY, tmp_path]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0 and line in done.stdout, done

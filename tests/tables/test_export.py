@@ -11,8 +11,8 @@ from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion
 from breakdown.data.bad_tables import BadTable, CleanRows
+from breakdown.data.export import csv_chunks, read_export, scores_chunks
 from breakdown.data.table import table_from_arrays
-from breakdown.service.tables.export import csv_chunks, read_export, scores_chunks
 from tests.tables.reading import column, read, upload
 
 

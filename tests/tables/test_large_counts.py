@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 from breakdown.api_schemas.witnesses import BadRows, Replacement
+from breakdown.data.export import csv_chunks, read_export
 from breakdown.service.cli import main
-from breakdown.service.tables.export import csv_chunks, read_export
 from tests.tables.reading import read
 
 

@@ -21,15 +21,15 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows
-from breakdown.arrays import row_blocks
+from breakdown.arrays import Ints, row_blocks
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.listed_rows import csv_field
 from breakdown.data.table import Table
-from breakdown.service.tables.cells import BLOCK_CELLS, Indices
 from breakdown.sparse_rows import canonical, compressed, mean_entries
 from breakdown.wording import quoted
 
 ROW_INDEX = "row_index"
+_BLOCK_CELLS = 250_000
 _SPARSE_COLUMN = "features"
 _SCORE_COLUMNS = ("score", "proved_low", "proved_high", "status")
 _CLASS_COLUMNS = ("predicted", "runner_up")
@@ -41,7 +41,7 @@ class Export:
     signs: NDArray[np.float64]
     """With several classes, each row's place among them."""
     class_index: NDArray[np.int32]
-    row_indices: Indices | None
+    row_indices: Ints | None
     """None if rows were dropped or weighted, and it was downloaded without `row_index=true`."""
     weights: NDArray[np.float64] | None = None
 
@@ -54,7 +54,7 @@ def csv_chunks(
     yield (",".join(map(csv_field, [ROW_INDEX] * row_index + _columns(dataset))) + "\n").encode()
     labels = pl.Series([*map(csv_field, dataset.class_values)])
     written = _written_rows if dataset.stored_entries is None else _written_entries
-    step = max(1, int(BLOCK_CELLS / (mean_entries(table.features) + 2)))
+    step = max(1, int(_BLOCK_CELLS / (mean_entries(table.features) + 2)))
     for block in row_blocks(len(rows.origins), step):
         lines = written(rows.features(table.features, block))
         lines = lines + "," + labels.gather(rows.labels[block])
@@ -97,7 +97,7 @@ def scores_chunks(scores: Scores) -> Iterator[bytes]:
         columns = {_id_header(scores.id_column): [*map(csv_field, scores.row_ids)], **columns}
     yield (",".join(map(csv_field, [ROW_INDEX, *columns])) + "\n").encode()
     rows = zip(scores.row_indices, *columns.values(), strict=True)
-    while block := [*islice(rows, BLOCK_CELLS // len(columns))]:
+    while block := [*islice(rows, _BLOCK_CELLS // len(columns))]:
         lines = (",".join("" if cell is None else str(cell) for cell in row) for row in block)
         yield ("\n".join(lines) + "\n").encode()
 
