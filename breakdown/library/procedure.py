@@ -30,7 +30,7 @@ from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
-from breakdown.results.obstacles import Obstacle
+from breakdown.results.obstacles import Obstacle, suspects_in
 from breakdown.results.retraining.estimators import Refitting, Task, errors_of
 from breakdown.results.retraining.procedure import Retrained, Rows
 from breakdown.results.retraining.specs import training_seconds
@@ -90,6 +90,8 @@ class OwnProcedure(Refitting):
         if request.kind == "guarantee" or isinstance(criterion, MetricCriterion):
             scored = self.rows["test"][0]
         found = own.retraining(threat, criterion, scored)
+        suspects = suspects_in(self.tables.training, threat)
+        found.obstacles = [each.in_units(suspects) for each in found.obstacles]
         of_solver = own.solver.obstacle if self.clean.converged else NOT_CONVERGED
         found.obstacles += collinear_obstacles(own.model, threat, self.tables.training)
         found.obstacles += filter(None, [of_solver])

@@ -253,13 +253,17 @@ class BinaryProblem(TrainingProblem):
 
     def thinned(self, size: int, rng: np.random.Generator) -> "BinaryProblem":
         """An unbiased sample of about `size` rows that keeps both classes and every heavy row."""
+        return self.sampled(size, rng)[0]
+
+    def sampled(self, size: int, rng: np.random.Generator) -> tuple["BinaryProblem", Ints]:
+        """As `thinned`, with the places of its rows."""
         if self.n_distinct <= size:
-            return self
+            return self, np.arange(self.n_distinct)
         class_total = np.bincount(self.signs > 0, self.weights, 2)[(self.signs > 0).astype(int)]
         share = 1 / self.weights.sum() + 0.5 / np.maximum(class_total, 1e-300)
         chance = np.minimum(1.0, size / 2 * self.weights * share)
         rows = np.flatnonzero(rng.random(self.n_distinct) < chance)
-        return replace(self.restricted(rows), weights=self.weights[rows] / chance[rows])
+        return replace(self.restricted(rows), weights=self.weights[rows] / chance[rows]), rows
 
 
 @compiled()

@@ -53,6 +53,8 @@ class Contamination:
     """The clean rows that cannot go bad."""
     groups: Ints | None = field(default=None, kw_only=True, compare=False)
     """Of each clean row, if a group's suspect rows go bad together. Counts are then of groups."""
+    whole_groups: bool = field(default=True, kw_only=True)
+    """False where a bad row may stay as it is, as one class's side sees a flip between others."""
 
     def __init_subclass__(cls) -> None:
         # A kind that resembles another must not get its proof by accident.
@@ -62,7 +64,9 @@ class Contamination:
 
     def suspects(self, every_row: Suspects) -> Suspects:
         """Which of the clean rows it can change."""
-        return replace(every_row, trusted=self.trusted, groups=self.groups)
+        return replace(
+            every_row, trusted=self.trusted, groups=self.groups, whole_groups=self.whole_groups
+        )
 
     def radius(self, distances: Floats) -> float:
         """How far from the mean row a bad row may lie, given how far the clean ones do."""

@@ -108,11 +108,12 @@ def checked_limits(
     refit: Refitter,
     exhausted: Mapping[int, Limits] | None = None,
 ) -> Limits:
-    """They hold after any number of bad rows up to `rows`. Raises `InvalidProof`.
+    """They hold after any number of bad rows up to `rows`, or of groups. Raises `InvalidProof`.
 
     `exhausted` has the limits of any candidates whose every set of bad rows is refitted already.
     """
     each: list[Limits] = []
+    held = question.suspects.most_rows
     for place, candidate in enumerate(candidates(question, refit)):
         own = [one for one in grounds if one.candidate == place]
         if not own or _space_obstacle(question, candidate):
@@ -120,8 +121,9 @@ def checked_limits(
         if exhausted and place in exhausted:
             found = [exhausted[place]]
         else:
-            found = [_checked(candidate, max(rows, one.rows or 0), one, refit) for one in own]
-        each.append(as_trained(candidate, rows, found[0] if len(found) == 1 else Tightest(found)))
+            found = [_checked(candidate, held(max(rows, one.rows or 0)), one, refit) for one in own]
+        limits = found[0] if len(found) == 1 else Tightest(found)
+        each.append(as_trained(candidate, held(rows), limits))
     return each[0] if len(each) == 1 else Loosest(each)
 
 

@@ -213,10 +213,31 @@ class Question(ABC):
     def minority(self) -> int:
         return int(self.problem.counts.min())
 
-    @property
+    @cached_property
     def most_provable(self) -> int:
-        """The largest `rows_lower`: the proofs need every class to remain."""
-        return self.problem.n_rows + 1 if self.contamination.inserts else self.minority
+        """The largest `rows_lower`: the proofs need every class to remain.
+
+        If every class does, it is one more than all the units that can go bad.
+        """
+        suspects, effect = self.suspects, self.contamination.effect
+        if self.contamination.inserts:
+            return self.problem.n_rows + 1
+        swaps = effect is not None and effect.flips and not self.several_classes
+        fewest: list[float] = [suspects.n_units + 1]
+        for label in range(self.problem.n_classes):
+            own = self.problem.labels == label
+            if swaps and suspects.groups is not None and suspects.whole_groups:
+                # The groups that take its rows away give it those of the other class.
+                others = suspects.groups[~own & (suspects.counts > 0)]
+                if np.isin(suspects.groups[own], others).any():
+                    continue
+            fewest.append(suspects.units_holding(own))
+        return int(min(fewest))
+
+    @property
+    def most_safe_rows(self) -> int:
+        """As the checkers count: the most that any proof can allow for."""
+        return self.suspects.most_rows(self.most_provable - 1)
 
     @cached_property
     def suspects(self) -> Suspects:

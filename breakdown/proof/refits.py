@@ -1,4 +1,7 @@
-"""A proof by exhaustion: an enclosed refit for every set of up to m flipped or dropped rows."""
+"""A proof by exhaustion: an enclosed refit for every set of up to m flipped or dropped rows.
+
+Where whole groups go bad, the sets are of those.
+"""
 
 import itertools
 import math
@@ -8,8 +11,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import comb
 
-from breakdown.arrays import Floats, row_blocks
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.classes import ClassProblem
 from breakdown.model.hessian import covariance
 from breakdown.model.kernels import squared_lengths
@@ -24,9 +28,13 @@ from breakdown.proof.question import Question, Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.drift import changed_parts
 from breakdown.proof.steps.retraining import Retrained, Retraining
+from breakdown.proof.worst_rows import Suspects
 
 Refitter = Callable[[Any], Solution]
 """Not trusted: a poor refit only has a larger doubt."""
+
+_Changes = tuple[Ints, Ints, Ints]
+"""Rows, how many copies of each, and how many classes on a flip moves them."""
 
 MOST_SETS = 300_000
 _VALUES_AT_ONCE = 2_000_000
@@ -45,22 +53,37 @@ def count_sets(question: Question, m: int) -> float:
 
     Infinite if bad rows can be new points, or if there are too many to try.
     """
-    effect, problem, count = question.contamination.effect, question.problem, 0
+    effect, count = question.contamination.effect, 0.0
     if effect is None or effect.adds_point or question.contamination.edit is None:
         return math.inf
     try:
         each = 1 + Retraining(question, m).count if changed_parts(question) else 1
     except InvalidProof:
         return math.inf
-    ways, rows = _ways(question), int(np.count_nonzero(question.suspects.counts))
-    for size in range(m + 1):
-        sets = math.comb(rows, size) * ways**size
-        if problem.copies is not None:
-            # A row with copies may be chosen again.
-            sets = math.comb(max(rows * ways + size - 1, 0), size)
+    for size, sets in enumerate(_counts_by_size(question, question.suspects.units_within(m))):
         if (count := count + sets * (each if size else 1)) > MOST_SETS:
             return math.inf
     return count
+
+
+def _counts_by_size(question: Question, most: int) -> Iterator[float]:
+    """Of the sets of no units, of one, and so on."""
+    suspects, ways = question.suspects, _ways(question)
+    if suspects.groups is None:
+        rows = int(np.count_nonzero(suspects.counts))
+        for size in range(most + 1):
+            # A row with copies may be chosen again.
+            again = math.comb(max(rows * ways + size - 1, 0), size)
+            yield again if suspects.folded else math.comb(rows, size) * ways**size
+        return
+    logs = np.log(comb(suspects.counts + ways - 1, ways - 1)) / suspects.row_copies
+    of_groups = np.exp(np.minimum(suspects.by_group(logs)[suspects.sizes > 0], 30)).round()
+    # For each group, the sets of this size that end with it.
+    ending = of_groups
+    yield 1
+    for _ in range(most):
+        yield float(ending.sum())
+        ending = of_groups * (np.cumsum(ending) - ending)
 
 
 @dataclass(frozen=True)
@@ -142,18 +165,36 @@ def _ways(question: Question) -> int:
 
 
 def _every_set(question: Question, m: int) -> Iterator[Corruption]:
-    edit, problem, clean = question.contamination.edit, question.problem, Corruption.on(question)
+    edit, suspects, clean = question.contamination.edit, question.suspects, Corruption.on(question)
     assert edit is not None
-    exposed = np.flatnonzero(question.suspects.counts).tolist()
-    changes = [*itertools.product(exposed, range(1, _ways(question) + 1))]
-    # A row comes as often as it has copies in the set.
-    again = problem.copies is not None
-    choose = itertools.combinations_with_replacement if again else itertools.combinations
-    for size in range(m + 1):
-        for chosen in choose(changes, size):
-            rows, steps = np.array(chosen, int).reshape(-1, 2).T
-            if (corruption := clean.adding(rows, edit, steps=steps)).free(question).min() >= 0:
+    sets = _sets_of_rows if suspects.groups is None else _sets_of_groups
+    for size in range(suspects.units_within(m) + 1):
+        for rows, counts, steps in sets(suspects, size, _ways(question)):
+            if (corruption := clean.adding(rows, edit, counts, steps)).free(question).min() >= 0:
                 yield corruption
+
+
+def _sets_of_rows(suspects: Suspects, size: int, ways: int) -> Iterator[_Changes]:
+    changes = [*itertools.product(np.flatnonzero(suspects.counts).tolist(), range(1, ways + 1))]
+    # A row comes as often as it has copies in the set.
+    choose = itertools.combinations_with_replacement if suspects.folded else itertools.combinations
+    for chosen in choose(changes, size):
+        rows, steps = np.array(chosen, int).reshape(-1, 2).T
+        yield rows, np.ones(size, np.int64), steps
+
+
+def _sets_of_groups(suspects: Suspects, size: int, ways: int) -> Iterator[_Changes]:
+    """With several classes, each copy of each row takes a new label of its own."""
+    for chosen in itertools.combinations(np.flatnonzero(suspects.sizes), size):
+        rows = suspects.rows_of(np.array(chosen, int))
+        counts = suspects.counts[rows]
+        if ways == 1:
+            yield rows, counts, np.ones(len(rows), np.int64)
+            continue
+        each = (itertools.combinations_with_replacement(range(1, ways + 1), c) for c in counts)
+        for steps in itertools.product(*each):
+            ones = np.ones(counts.sum(), np.int64)
+            yield np.repeat(rows, counts), ones, np.fromiter(itertools.chain(*steps), np.int64)
 
 
 def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:

@@ -22,5 +22,5 @@ def effect_of(question: Question) -> Effect:
 
 def require_every_class(question: Question, rows: int) -> None:
     """A model of several classes is trained on those that it sees, so each must keep a row."""
-    if question.several_classes and rows >= question.most_provable:
+    if question.several_classes and rows > question.most_safe_rows:
         raise InvalidProof("So many bad rows can leave a class with none.")

@@ -6,17 +6,24 @@ one of each.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from breakdown.arrays import Bools, Floats, Ints
+
+_CANCELLATION = 1e-11
+"""Of each term of a group's sum, which may be far smaller than its terms."""
 
 
 @dataclass(frozen=True)
 class Suspects:
     """The rows that a contamination can change. Every checker sums its worst rows through this.
 
-    A checker that allows for more rows than these is still sound, and only looser.
+    A *unit* is what goes bad on its own: a copy of a row, or else a group. Users count units, and
+    checkers count rows: m rows stand for any `units_within(m)` units, which hold no more than m.
+    A checker that allows for more rows than those is still sound, and only looser.
     """
 
     row_copies: Ints
@@ -26,14 +33,76 @@ class Suspects:
     """Rows of which no copy can go bad."""
     groups: Ints | None = None
     """Of each row, if a group's suspect rows go bad together."""
+    whole_groups: bool = True
+    """Otherwise a bad group may leave any of its rows as they are."""
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         """How many copies of each row can go bad."""
         return self.row_copies if self.trusted is None else self.row_copies * ~self.trusted
 
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        """groups × rows: the suspect copies."""
+        assert self.groups is not None
+        rows = np.flatnonzero(self.counts)
+        shape = int(self.groups.max()) + 1, len(self.groups)
+        return sparse.csr_array((self.counts[rows], (self.groups[rows], rows)), shape)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """How many copies each group has that can go bad. It may have none."""
+        return self._members.sum(axis=1)
+
+    def rows_of(self, groups: Ints) -> Ints:
+        """Their suspect rows. All the `counts` of those go bad."""
+        return np.sort(self._members[groups].indices).astype(np.int64)
+
+    def by_group(self, values: Floats) -> Floats:
+        """Each group's sum over its suspect copies, along the last axis."""
+        sums = self._members @ values.reshape(-1, values.shape[-1]).T
+        return sums.T.reshape(*values.shape[:-1], len(sums))
+
+    @cached_property
+    def _held(self) -> Ints:
+        """By the largest group, the two largest, and so on, after a 0."""
+        return np.append(0, np.cumsum(np.sort(self.sizes[self.sizes > 0])[::-1]))
+
+    @property
+    def n_units(self) -> int:
+        """That can go bad."""
+        return int(self.counts.sum()) if self.groups is None else len(self._held) - 1
+
+    def most_rows(self, units: int) -> int:
+        """That so many units hold, copies included."""
+        if self.groups is not None:
+            return int(self._held[min(units, self.n_units)])
+        return units if self.trusted is None else min(units, self.n_units)
+
+    def units_within(self, rows: int) -> int:
+        """The most that never hold more than so many rows."""
+        if self.groups is None:
+            return rows
+        return int(np.searchsorted(self._held, rows, "right")) - 1
+
+    def units_holding(self, among: Bools) -> float:
+        """How many must go bad to take all of these rows. Infinite if one of them is trusted."""
+        if (self.counts < self.row_copies)[among].any():
+            return math.inf
+        if self.groups is None:
+            return int(self.row_copies[among].sum())
+        return len(np.unique(self.groups[among & (self.counts > 0)]))
+
     def worst_sum(self, gains: Floats, m: int) -> Floats:
-        """The most that up to m bad copies gain together. The rows run along the last axis."""
+        """The most that up to m bad copies gain together. The rows run along the last axis.
+
+        One row's loss offsets another's gain in a whole group, so a gain must bound what its row
+        does, and not only what it may do.
+        """
+        if self.groups is not None:
+            least = (1 - _CANCELLATION) * gains if self.whole_groups else 0.0
+            totals = self.by_group(np.maximum((1 + _CANCELLATION) * gains, least))
+            return largest_sum(totals, self.units_within(m))
         if self.trusted is not None:
             gains = np.where(self.trusted, 0.0, gains)
         return largest_sum(gains, m, self.row_copies if self.folded else None)
@@ -41,9 +110,13 @@ class Suspects:
     def least_left(self, values: Floats, m: int, among: Bools | bool = True) -> float:
         """The least that the copies of some rows add up to once m have gone. None is negative."""
         exposed = self.counts * among
-        places, taken = largest(-values, max(int(exposed.sum()) - m, 0), exposed)
         safe = self.row_copies * among - exposed
-        return float(values[places] @ taken + values[safe > 0] @ safe[safe > 0])
+        of_safe = float(values[safe > 0] @ safe[safe > 0])
+        if self.groups is not None:
+            totals = np.sort(self.by_group(np.where(among, values, 0.0)))
+            return of_safe + float(totals[: len(totals) - self.units_within(m)].sum())
+        places, taken = largest(-values, max(int(exposed.sum()) - m, 0), exposed)
+        return of_safe + float(values[places] @ taken)
 
 
 def largest_sum(values: Floats, count: int, copies: Ints | None = None) -> Floats:

@@ -46,7 +46,7 @@ class Sides(Search[ClassQuestion]):
     ) -> Found | None:
         found = []
         for attempt in stage:
-            if m >= question.most_provable or (side := attempt(m)) is None:
+            if m > question.most_safe_rows or (side := attempt(m)) is None:
                 return None
             found.append(side)
         limits = SideLimits(question, [side.limits for side in found])

@@ -1,7 +1,8 @@
 """The registry of searches, and the two things that are asked of them.
 
 `lower_bound` gives the most rows that can be proved safe, and `find_grounds` the evidence for
-limits at a given number of rows. Neither knows any argument by name.
+limits at a given number of rows. Neither knows any argument by name. Where whole groups go bad,
+they count groups, and hand the searches the most rows that so many hold.
 """
 
 import math
@@ -115,7 +116,7 @@ def find_grounds(
     for place, candidate in enumerate(candidates(question, refit)):
         task = Task(candidate, work, probes, first=part[0] == 0, refit=refit)
         stage = budget.part(place / count, (place + 1) / count)
-        grounds, exact = _grounds_of(task, rows, stage, tighten, part)
+        grounds, exact = _grounds_of(task, question.suspects.most_rows(rows), stage, tighten, part)
         if not grounds and task.first:
             return Proposed()
         proposed.grounds.extend(replace(each, candidate=place) for each in grounds)
@@ -210,7 +211,8 @@ def _bisected(
     while safe + 1 < goal and unsafe - safe > max(1, safe // 40) and not budget.expired():
         m = min(safe + step, (safe + unsafe) // 2)
         budget.progress(0.0, "proving")
-        if (found := attempt(m)) and _holds(question, m, found):
+        rows = question.suspects.most_rows(m)
+        if (found := attempt(rows)) and _holds(question, rows, found):
             safe, best, step = m, found, step * growth
         else:
             unsafe = step = m
@@ -232,9 +234,10 @@ def _counted_up(
     """One row at a time, since each multiplies the work of an exhaustive search."""
     while bound.rows_lower < min(goal, question.most_provable):
         budget.progress(0.9, "refitting every set of bad rows")
-        if (found := attempt(bound.rows_lower)) is None:
+        rows = question.suspects.most_rows(bound.rows_lower)
+        if (found := attempt(rows)) is None:
             break
-        if not _holds(question, bound.rows_lower, found):
+        if not _holds(question, rows, found):
             return replace(bound, culprit=found.culprit())
         bound = LowerBound(bound.rows_lower + 1, [Grounds(name, found.hints())])
     return bound
@@ -244,15 +247,17 @@ def _climbed(
     question: Question, searches: Sequence[Search], gap: Gap, goal: int, budget: Budget
 ) -> LowerBound:
     """A climb rules out a half-space of minimisers, and retrained steps may ask for more."""
-    bound = _best_climb(searches, gap, goal, budget)
+    # One row is safe without proof, but a floor is still wanted for the certified gap.
+    suspects, wanted = question.suspects, max(2, min(goal, question.most_provable))
+    bound = _best_climb(searches, gap, suspects.most_rows(wanted - 1) + 1, budget)
+    bound = replace(bound, rows_lower=suspects.units_within(bound.rows_lower - 1) + 1)
     needs_more = bound.rows_lower > 1 and needs_allowances(question)
     return LowerBound() if needs_more and not _confirmed(question, bound) else bound
 
 
 def _best_climb(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget) -> LowerBound:
     """Each effort begins with the climbs of the lower ones, so a higher one never proves less."""
-    # One row is safe without proof, but a floor is still wanted for the certified gap.
-    best, goal = LowerBound(), max(2, min(goal, gap.question.most_provable))
+    best = LowerBound()
     climbs = [climb for search in searches for climb in search.climbs(gap, budget)]
     leaders = [climb for climb in climbs if climb.leads]
     others = [climb for climb in climbs if not climb.leads]

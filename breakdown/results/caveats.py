@@ -118,11 +118,14 @@ def no_proof_reason(question: Question, rows: int, asked: bool, of_guarantee: bo
         return f"No proof covers {title}, so it can only be attacked."
     if reason := obstacle(question, of_guarantee):
         return reason
-    if rows >= question.most_provable:
-        return (
-            f"The smallest class has only {counted(question.most_provable, 'row')}, and a proof "
-            "needs every class to remain."
-        )
+    suspects, fewest = question.suspects, question.most_provable
+    if suspects.most_rows(rows) > question.most_safe_rows:
+        small = f"The smallest class has only {counted(fewest, 'row')}"
+        if suspects.groups is not None:
+            small = f"One class lies within {counted(fewest, 'group')}"
+        elif fewest > question.minority:
+            small = f"One class has only {counted(fewest, 'row')}, all of them suspect"
+        return f"{small}, and a proof needs every class to remain."
     if isinstance(question, SparseQuestion) and np.any(question.space.scaling.scale != 1):
         return (
             "Standardising makes a sparse table's rare columns so large that single rows decide "

@@ -9,12 +9,13 @@ from breakdown.api_schemas.criteria import PredictionCriterion
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.models import Model
+from breakdown.arrays import Bools
 from breakdown.data.encoding import CategoryColumn, NumericColumn
 from breakdown.data.table import Table
 from breakdown.model.columns import Scaling
 from breakdown.model.steps import Category, Imputer, Scaler, Steps
 from breakdown.results.models import spec_on
-from breakdown.results.obstacles import CoveredStep, Obstacle
+from breakdown.results.obstacles import CoveredStep, Obstacle, suspects_in
 from breakdown.wording import named, quoted
 
 Request = BreakdownRequest | GuaranteeRequest
@@ -50,7 +51,7 @@ class OwnSteps:
             self.obstacles.append(Obstacle.of_step(name, cure))
 
     def changed_by(self, rows: int) -> "OwnSteps":
-        """Without those that so many bad rows surely leave as they are."""
+        """Without those that so many bad rows, or groups, surely leave as they are."""
         obstacles = [each for each in self.obstacles if each.harmless_rows < rows]
         return replace(self, obstacles=obstacles) if rows else OwnSteps()
 
@@ -159,17 +160,21 @@ def _add_categories(
         found.add(f"the levels of {named([*categories])}", cure, by_column, categories=each)
     if not categories or traits.verb == "inserted":
         return
-    places, copies = table.first_copies(), table.copy_counts()
+    suspects = suspects_in(table, threat)
+
+    def harmless(levels: list[Bools]) -> int:
+        return int(min(table.dataset.n_rows, *map(suspects.units_holding, levels))) - 1
+
     for name, columns in categories.items():
         # Another level that loses its rows gets a coefficient of 0, as if it had no column.
-        in_first = int(copies @ ~table.features[places, columns].any(axis=1))
+        levels = table.features[:, columns] != 0
+        in_first = ~levels.any(axis=1)
         step = f"the first level of {quoted(name)}"
-        found.obstacles.append(Obstacle.of_step(step, cure, in_first - 1))
+        found.obstacles.append(Obstacle.of_step(step, cure, harmless([in_first])))
         if not model.is_linear():
             # A kernel still measures distance along that column, in a scored row that has it.
-            rarest = int((copies @ table.features[places, columns]).min(initial=in_first))
             step = f"the levels of {quoted(name)}"
-            found.obstacles.append(Obstacle.of_step(step, cure, rarest - 1))
+            found.obstacles.append(Obstacle.of_step(step, cure, harmless([in_first, *levels.T])))
 
 
 def categories_of(table: Table) -> dict[str, slice]:

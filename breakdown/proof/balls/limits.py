@@ -41,7 +41,7 @@ class BallLimits(Limits):
 
     @_quietly
     def __init__(self, setting: Setting, m: int, rivals: int) -> None:
-        if m >= setting.question.most_provable:
+        if m > setting.question.most_safe_rows:
             raise InvalidProof("So many bad rows could remove a class.")
         if not (isinstance(rivals, int) and rivals >= 0):
             raise InvalidProof("The work is out of range.")

@@ -109,7 +109,7 @@ class Claim:
     def rows_lower(self, floor: float) -> int:
         credit = self.question.problem.n_rows * (floor - self.offset * (1 + ROUNDING))
         safe = most_below(self.costs, self.counts, credit * (1 - ROUNDING)) if credit > 0 else 0
-        return min(1 + safe, self.question.most_provable)
+        return 1 + min(safe, self.question.most_safe_rows)
 
 
 def _classes_differ(allowance: Allowance) -> bool:

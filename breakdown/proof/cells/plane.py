@@ -175,4 +175,4 @@ def _check_piece(question: BinaryQuestion, certificate: PlaneCertificate) -> int
         )
         if any(visit.leaf for visit in walk(root, moves)):
             raise InvalidProof("A cell is not ruled out.")
-    return min(rows + 1, question.most_provable)
+    return 1 + min(rows, question.most_safe_rows)

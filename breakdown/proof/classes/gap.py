@@ -39,7 +39,7 @@ class PairGaps(ClassLimits):
         """`splits` has a θⱼ − θₖ for each pair, by which its rows share their dual between them."""
         super().__init__(question)
         problem, self.effect = question.problem, effect_of(question)
-        if not (has_gap(question) and 0 <= rows < question.most_provable):
+        if not (has_gap(question) and 0 <= rows <= question.most_safe_rows):
             raise InvalidProof("The gap is for another question.")
         self.rows, self.splits = rows, splits.reshape(pair_normals(self.theta).shape)
         self.drift = drift = ClassDrift(question, rows)

@@ -88,6 +88,8 @@ class ClassQuestion(Question):
         """That class against the rest. One bad row here is at most one there."""
         problem, (rest, own) = self.problem.side(place), self.problem.class_weights[place].tolist()
         fit = self.fit.sides[place] if self.fit.sides else problem.at(self.fit.theta[place])
+        effect = self.contamination.effect
+        whole_groups = effect is not None and not effect.flips
         return BinaryQuestion(
             self.space,
             problem,
@@ -96,7 +98,7 @@ class ClassQuestion(Question):
             fit.beta,
             direction_of(problem, fit.beta, "euclidean"),
             criterion=Angle(),
-            contamination=self.contamination,
+            contamination=replace(self.contamination, whole_groups=whole_groups),
             levels=self.levels,
             steps=self.steps and replace(self.steps, against_the_rest=True),
         )

@@ -100,7 +100,7 @@ class SoftmaxRegion(ClassLimits):
         problem, self.theta, self.drift = question.problem, drift.theta, drift
         if reason := obstacle(question):
             raise InvalidProof(reason)
-        if not (problem.multinomial and 0 <= rows < question.most_provable and box.min() >= 0):
+        if not (problem.multinomial and 0 <= rows <= question.most_safe_rows and box.min() >= 0):
             raise InvalidProof("The region is for another question.")
         self.rows, self.box, self.effect = rows, box, effect_of(question)
         self._others = ~np.eye(problem.n_classes, dtype=bool)

@@ -19,7 +19,8 @@ from breakdown.proof.worst_rows import largest_sum
 _SIDE = 12
 _FIRST_STEP = 0.55
 _BLOCK_ROWS, _KEPT_BLOCKS, _PRODUCTS_AT_ONCE = 4000, 16, 200_000
-_NO_CHARGES = np.empty((0, 0, 0))
+_GROUP_SUMS_AT_ONCE = 10_000_000
+_NO_CHARGES, _NO_GROUPS = np.empty((0, 0, 0)), np.empty(0, np.int64)
 
 
 @compiled(error_model="numpy")
@@ -78,6 +79,8 @@ def _accumulate(
     copies: Ints,
     exposed: Ints,
     charges: Floats,
+    groups: Ints,
+    least_in_group: float,
     sums: Floats,
     heaps: Floats,
     sizes: Ints,
@@ -85,9 +88,10 @@ def _accumulate(
     """For each direction and μ: adds the clean rows' terms, and keeps the largest bad ones.
 
     Those are of one copy, and `sizes` has how many of their rows' copies are `exposed`. A copy
-    is also charged for the steps that it changes, unless `charges` is empty.
+    is also charged for the steps that it changes, unless `charges` is empty. Given the rows'
+    `groups`, a heap is instead the sum of each group's bad terms.
     """
-    n, charged = k.shape[1], charges.size > 0
+    n, charged, grouped = k.shape[1], charges.size > 0, groups.size > 0
     flat, starts, parts = table.ravel(), np.empty(n, np.int32), 1 / copies
     for a in range(len(k)):
         for trial in range(mu.shape[1]):
@@ -95,7 +99,7 @@ def _accumulate(
             for i in range(n):
                 place = _SIDE * (1 + ks[i] / (abs(ks[i]) + stride * scale))
                 starts[i] = 4 * (max(0, min(np.int32(place), 2 * _SIDE - 1)) * n + i)
-            least = heap[0]
+            least = -np.inf if grouped else heap[0]
             for i in range(n):
                 at = np.uint32(starts[i])
                 total += scale * flat[at] + ks[i] * flat[at + np.uint32(1)]
@@ -103,7 +107,11 @@ def _accumulate(
                 extra *= parts[i]
                 if charged:
                     extra += charges[a, trial, i]
-                if extra > least and exposed[i]:
+                if not (extra > least and exposed[i]):
+                    continue
+                if grouped:
+                    heap[groups[i]] += exposed[i] * max(extra + 1e-11 * abs(extra), least_in_group)
+                else:
                     _replace_least(heap, sizes[a, trial], extra, exposed[i])
                     least = heap[0]
             sums[a, trial] += total
@@ -154,7 +162,15 @@ class Directions:
 
     def at_each(self, vectors: Floats, relative_mu: Floats) -> Floats:
         """The bound of each direction at each μ, which is relative to ‖a‖ in H⁻¹."""
-        box, centre = self.box, self.box.centre
+        suspects = self.box.centre.question.suspects
+        if suspects.groups is None or not len(vectors):
+            return self._at_each(vectors, relative_mu)
+        mu = np.broadcast_to(relative_mu, (len(vectors), relative_mu.shape[-1]))
+        blocks = row_blocks(len(mu), _GROUP_SUMS_AT_ONCE // (mu.shape[1] * len(suspects.sizes)) + 1)
+        return np.vstack([self._at_each(vectors[block], mu[block]) for block in blocks])
+
+    def _at_each(self, vectors: Floats, relative_mu: Floats) -> Floats:
+        box, centre, suspects = self.box, self.box.centre, self.box.centre.question.suspects
         v = vectors @ self.inverse * centre.movable
         sizes = np.sqrt(np.abs(np.einsum("ij,ij->i", v, vectors))) + 1e-100
         mu = sizes[:, None] * relative_mu
@@ -162,21 +178,27 @@ class Directions:
         costs = box.forces.costs(v[:, None], mu, centre.penalty) if box.forces else None
         if costs and centre.effect.adds_point:
             points += costs.of_point
-        # A bad row counts only if it gains, its new point included.
-        heaps = np.repeat(-points[..., None], max(min(box.m, len(centre.u)), 1), axis=2)
+        if (groups := suspects.groups) is None:
+            # A bad row counts only if it gains, its new point included.
+            heaps = np.repeat(-points[..., None], max(min(box.m, len(centre.u)), 1), axis=2)
+        else:
+            heaps = np.zeros((*mu.shape, len(suspects.sizes)))
         sums, sizes_in_heaps = np.zeros_like(mu), np.zeros(heaps.shape, np.int64)
-        problem = centre.question.problem
-        copies, exposed = problem.row_copies, centre.question.suspects.counts
+        least_in_group = -np.inf if suspects.whole_groups else 0.0
         for block in row_blocks(len(centre.u) if len(v) else 0, _BLOCK_ROWS):
-            table = self._table(block)
+            table, own = self._table(block), _NO_GROUPS if groups is None else groups[block]
             for some in row_blocks(len(v), max(1, _PRODUCTS_AT_ONCE // table.shape[1])):
                 k = centre.margins_of(v[some], block)
                 kept = sums[some], heaps[some], sizes_in_heaps[some]
                 charges = costs[some].of_copies(block) if costs else _NO_CHARGES
-                bad = copies[block], exposed[block], charges
-                _accumulate(table, box.tuning.stride, k, mu[some], *bad, *kept)
-        counted = None if problem.copies is None else sizes_in_heaps
-        worst = largest_sum(heaps + points[..., None], box.m, counted)
+                bad = suspects.row_copies[block], suspects.counts[block], charges
+                _accumulate(table, box.tuning.stride, k, mu[some], *bad, own, least_in_group, *kept)
+        if groups is None:
+            counted = sizes_in_heaps if suspects.folded else None
+            worst = largest_sum(heaps + points[..., None], box.m, counted)
+        else:
+            totals = heaps + points[..., None] * suspects.sizes
+            worst = largest_sum(totals, suspects.units_within(box.m))
         leftover = box.energy.highest(vectors - v @ self.hessian) + np.abs(v @ centre.e)
         leftover += np.abs(v) @ self._rounding
         bounds = sums + worst + leftover[:, None] + mu * box.inexactness

@@ -201,8 +201,10 @@ def require_baselines(question: Question, m: int) -> None:
     effect = question.contamination.effect
     if question.steps is None or effect is None or effect.keeps or effect.flips:
         return
+    suspects = question.suspects
+    units = suspects.units_within(m)
     for one in question.steps.categories:
-        if one.drops_one and question.problem.row_copies @ _at_baseline(question, one.columns) <= m:
+        if one.drops_one and suspects.units_holding(_at_baseline(question, one.columns)) <= units:
             raise InvalidProof("So many bad rows can leave a category's first level with none.")
 
 

@@ -56,7 +56,7 @@ def first_ceiling(claim: Claim, minus: Floats) -> float:
     value = problem.n_distinct * np.mean(problem.weights[rows] * h) + claim.g0
     value += (claim.q * beta + claim.p) @ beta + claim.lasso * np.abs(beta).sum()
     value = max(float(value), floor_for(claim, 2 + question.minority // 16))
-    return min(value, floor_for(claim, max(2, question.most_provable)))
+    return min(value, floor_for(claim, max(2, question.most_safe_rows + 1)))
 
 
 def best_rival(
@@ -158,7 +158,8 @@ def _climbed(
 def _miniature(allowance: Allowance) -> tuple[Allowance, Callable[[Floats], Floats]]:
     """A sample of the rows on their leading axes, and the map of θ to it. It only guides."""
     question = allowance.question
-    problem = question.problem.thinned(_SCOUTED_ROWS, np.random.default_rng(0))
+    problem, rows = question.problem.sampled(_SCOUTED_ROWS, np.random.default_rng(0))
+    trusted = None if (mask := question.suspects.trusted) is None else mask[rows]
     axes = np.eye(problem.dimension)
     if problem.dimension > 2 * _SCOUTED_AXES:
         centred = problem.features - problem.features.mean(axis=0)
@@ -173,6 +174,7 @@ def _miniature(allowance: Allowance) -> tuple[Allowance, Callable[[Floats], Floa
         reference=question.reference @ axes,
         direction=question.direction @ axes,
         criterion=HalfSpace(shrunk),
+        contamination=replace(question.contamination, trusted=trusted, groups=None),
     )
     scales = 1 + (allowance.scales.high - 1) @ axes**2
     scouted = replace(

@@ -34,7 +34,7 @@ def grow_boxes(
     if not changed_parts(question):
         return _grown(Allowance.of(question, 0), 0, fit, minus, known, goal, budget)[0]
     # Ranges for more rows are wider, so the best tree proves just as many as its ranges allow for.
-    best, safe, most = LowerBound(), known - 1, question.most_provable - 1
+    best, safe, most = LowerBound(), known - 1, question.most_safe_rows
     # Ranges that are too wide cost less than those that are too narrow, so it aims high.
     rows = min(int(1.15 * safe) + 1 if safe else question.minority // 10 + 1, most)
     tried: list[tuple[int, int]] = []
@@ -44,7 +44,7 @@ def grow_boxes(
         except InvalidProof:
             most, rows = rows - 1, (safe + rows) // 2
             continue
-        enough = goal if goal <= rows + 1 else min(2 * rows + 2, question.most_provable)
+        enough = goal if goal <= rows + 1 else min(2 * rows + 1, question.most_safe_rows) + 1
         stage = budget.part(1 - 0.4 ** len(tried), 1 - 0.4 ** (len(tried) + 1))
         proof, reached = _grown(allowance, rows, fit, minus, known, enough, stage)
         best = max(best, proof, key=lambda each: (each.rows_lower, each.floor is not None))
@@ -81,7 +81,7 @@ def _grown(
     rival, price, knots, spacing = fit.theta, 0.0, np.empty(0), 1e-3
     convex = question.problem.loss.convex
     # A smaller root gives a higher floor. A lower effort's count sizes it, since the goal may not.
-    likely = question.most_provable if budget.effort == "quick" else int(1.25 * known) + 6
+    likely = question.most_safe_rows + 1 if budget.effort == "quick" else int(1.25 * known) + 6
     nodes = _affordable_nodes(question, budget.pick(400, 5000, 30_000), budget.pick(45, 120, 400))
     # The scales' sites make each box's floor looser.
     nodes *= 2 if Part.SCALES in allowance.parts and not convex else 1

@@ -32,7 +32,7 @@ def improvements(gap: Gap, roots: Roots, proved: int, budget: Budget) -> Iterato
         yield found
     if not (proved and weights_follow_share(question)):
         return
-    most_rows = min(int(_HOPED_GAIN * proved) + 1, question.most_provable - 1)
+    most_rows = min(int(_HOPED_GAIN * proved) + 1, question.most_safe_rows)
     shares, pieces = _divided(question, most_rows, budget.pick(1, 4, 8)), []
     # The outermost pieces prove least, and the others need prove no more than they do.
     for one in sorted(shares, key=lambda one: one[0] > 0 and one[1] < 1):

@@ -145,7 +145,7 @@ class PlaneSearch:
 
     def improvements(self, proved: int, steps: int, budget: Budget) -> Iterator[PlaneCertificate]:
         """Bisects on the number of rows above `proved`, in so many steps."""
-        last, failed = self._steps + steps, self.question.most_provable
+        last, failed = self._steps + steps, self.question.most_safe_rows + 1
         rows = int(1.15 * proved) + 1 if proved else self.question.minority // 12 + 1
         while (
             proved < (rows := min(rows, failed - 1)) and self._steps < last and not budget.expired()
@@ -213,7 +213,7 @@ class Descent:
         self, roots: Roots, proved: int, budget: Budget, most_rows: int | None = None
     ) -> None:
         self._roots, self._proved, self._budget = roots, proved, budget
-        self._most_rows = roots.question.most_provable - 1 if most_rows is None else most_rows
+        self._most_rows = roots.question.most_safe_rows if most_rows is None else most_rows
         work, most = budget.pick(0, 30, 200), budget.pick(0, 50, 200)
         self._best_step, steps = best_quartic_step, affordable_quartic_steps(roots.question, work)
         if steps < _FEWEST_DESCENT_STEPS:
