@@ -71,6 +71,11 @@ class BadRows(ResponseBody):
         replaced = sum(one.count for one in self.replacements)
         return self.n_dropped + replaced + sum(one.count for one in self.inserted)
 
+    @property
+    def n_units(self) -> int:
+        """As results count it: in rows, or else in groups."""
+        return self.size if self.groups is None else len(self.groups)
+
 
 class Witness(BadRows):
     fit: Fit = Field(

@@ -26,7 +26,7 @@ def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
     touched = corruption.rows[:0] if question.contamination.inserts else corruption.rows
     added = [
         (point.features, point.sign, int(counts.sum()))
-        for _, counts, point, _ in corruption.groups
+        for _, counts, point, _ in corruption.parts
         if isinstance(point, Point)
     ]
     thetas = question.padded(fit).theta, witness.solution.theta

@@ -19,7 +19,7 @@ from breakdown.proof.question import Question, QuestionT
 _DROPPED = -(2**30)
 
 
-class Group(NamedTuple):
+class Part(NamedTuple):
     """The rows that get one change, and how many copies of each."""
 
     rows: Ints
@@ -44,17 +44,26 @@ class Corruption:
     """How many copies of each row get that change. None is one of each."""
     copies: Ints | None = None
     """The clean problem's. With them, changed copies leave their row and follow the clean rows."""
+    groups: Ints | None = None
+    """Of each clean row, if whole groups go bad."""
 
     @classmethod
     def on(cls, question: Question) -> "Corruption":
         """No bad rows yet."""
-        return cls(copies=question.problem.copies)
+        return cls(copies=question.problem.copies, groups=question.suspects.groups)
 
     @property
     def row_counts(self) -> Ints:
         return np.ones(len(self.rows), np.int64) if self.counts is None else self.counts
 
     def __len__(self) -> int:
+        """As users count it: in copies of rows, or else in groups."""
+        return self._size
+
+    @cached_property
+    def _size(self) -> int:
+        if self.groups is not None:
+            return len(np.unique(self.groups[self.rows]))
         return len(self.rows) if self.counts is None else int(self.counts.sum())
 
     def adding(
@@ -100,7 +109,7 @@ class Corruption:
             tuple(self.points[at] for at in used),
             None if self.copies is None else counts,
         )
-        return Corruption(self.rows[places], choices, points, kept, self.copies)
+        return replace(self, rows=self.rows[places], choices=choices, points=points, counts=kept)
 
     def free(self, question: Question) -> Ints:
         """How many copies of each row can still go bad."""
@@ -113,12 +122,12 @@ class Corruption:
         return Edit.DROP if choice == _DROPPED else Edit.FLIP
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def parts(self) -> list[Part]:
         """Drops first, then flips, then each point."""
         order = np.argsort(self.rows)
         rows, counts, choices = self.rows[order], self.row_counts[order], self.choices[order]
         return [
-            Group(rows[choices == one], counts[choices == one], self.change_of(one), -one)
+            Part(rows[choices == one], counts[choices == one], self.change_of(one), -one)
             for one in np.unique(choices).tolist()
         ]
 
@@ -149,15 +158,21 @@ class Corruption:
             return float(question.distances[rows].max())
 
         if self.copies is None:
-            there = len(np.unique(self.rows)) == len(self)
+            there = len(np.unique(self.rows)) == self.row_counts.sum()
         else:
             there = bool(self._sizes(self.copies).min() >= 0)
-        if not (there and (question.contamination.inserts or self.free(question).min() >= 0)):
+        if not (there and (question.contamination.inserts or self._keeps_to_suspects(question))):
             return False
         return all(
             question.contamination.permits(change, farthest(rows, change), question.radius)
-            for rows, _, change, _ in self.groups
+            for rows, _, change, _ in self.parts
         )
+
+    def _keeps_to_suspects(self, question: Question) -> bool:
+        """Whether it takes no trusted row, and no part of a group that goes bad whole."""
+        free, groups = self.free(question), question.suspects.groups
+        spared = groups is not None and free[np.isin(groups, groups[self.rows])].any()
+        return bool(free.min() >= 0 and not spared)
 
     def placed_in(self, question: QuestionT) -> tuple[QuestionT, "Corruption"]:
         """The question in the least space that holds the points, and their coordinates there."""
@@ -169,29 +184,29 @@ class Corruption:
         points = tuple(replace(point, features=features) for point, features in coordinates)
         return question, replace(self, points=points)
 
-    def _following(self) -> Iterator[Group]:
+    def _following(self) -> Iterator[Part]:
         """What follows the clean rows. An inserted point's `rows` are no clean ones."""
-        for group in self.groups:
-            if _inserts(group.change) and self.copies is not None:
-                yield group._replace(counts=group.counts.sum(keepdims=True))
-            elif _inserts(group.change) or not (self.copies is None or group.change is Edit.DROP):
-                yield group
+        for part in self.parts:
+            if _inserts(part.change) and self.copies is not None:
+                yield part._replace(counts=part.counts.sum(keepdims=True))
+            elif _inserts(part.change) or not (self.copies is None or part.change is Edit.DROP):
+                yield part
 
     def _sizes(self, clean: Ints, with_dropped: bool = False) -> Ints:
         """The copies at each place, in the order of `labels`."""
         left = clean.copy()
-        for rows, counts, change, _ in self.groups:
+        for rows, counts, change, _ in self.parts:
             if change is Edit.DROP:
                 left[rows] -= counts * (not with_dropped)
             elif self.copies is not None and not _inserts(change):
                 left[rows] -= counts
-        return np.concatenate([left, *(group.counts for group in self._following())])
+        return np.concatenate([left, *(part.counts for part in self._following())])
 
     def labels(self, clean: TrainingProblem) -> Ints:
         """Of every clean row, dropped or not, and then of those that follow them."""
         labels = self._with_points(clean.labels, lambda point: point.label).copy()
         end = clean.n_distinct
-        for rows, _, change, step in self.groups:
+        for rows, _, change, step in self.parts:
             if change is Edit.FLIP:
                 places = rows if self.copies is None else slice(end, end := end + len(rows))
                 labels[places] = (labels[places] + step) % clean.n_classes
@@ -231,7 +246,7 @@ class Corruption:
             for rows, sizes, change, _ in self._following()
         )
         values = np.concatenate([clean, *following])
-        for rows, _, point, _ in self.groups if self.copies is None else ():
+        for rows, _, point, _ in self.parts if self.copies is None else ():
             if isinstance(point, Point) and not point.inserted:
                 values[rows] = of(point)
         return values
@@ -286,7 +301,7 @@ class Corruption:
         assert isinstance(question, BinaryQuestion), "Several classes take no kernel."
         weights = question.class_weights
         total = question.residual * max(weights) / min(weights)
-        for _, counts, point, _ in self.groups:
+        for _, counts, point, _ in self.parts:
             if isinstance(point, Point):
                 weight = np.array([counts.sum() * max(weights) / n])
                 total += lift.residual(point.inputs[None], point.features[None], weight)

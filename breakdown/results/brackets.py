@@ -322,8 +322,8 @@ def _neither(words: Wording, tolerated: int) -> str:
     if upper is not None:
         found = f"the smallest witness found has {words.count(upper)}"
     text = f"{safe if lower > 1 else 'None is proved safe'}, and {found}."
-    if relaxed is not None and relaxed.size <= tolerated:
-        text += f" {units(relaxed.size, words.threat)} would do, but no such rows could exist."
+    if relaxed is not None and relaxed.n_units <= tolerated:
+        text += f" {units(relaxed.n_units, words.threat)} would do, but no such rows could exist."
     return f"{text} {result.no_proof_reason}" if result.no_proof_reason else text
 
 

@@ -212,10 +212,9 @@ class Wording:
         if (relaxed := self.result.relaxed_witness) is None:
             return ""
         subject = "The witness keeps" if self.result.witness else "Real rows keep"
-        size = relaxed.size if relaxed.groups is None else len(relaxed.groups)
         return (
             f" {subject} categories and two-valued columns to their levels; with any numbers "
-            f"there, {units(size, self.threat)} would do."
+            f"there, {units(relaxed.n_units, self.threat)} would do."
         )
 
 

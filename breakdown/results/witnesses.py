@@ -31,7 +31,7 @@ def bad_rows_of(refit: Refit, table: Table) -> BadRows:
         for label in np.unique(labels).tolist()
     ]
     dropped, inserted = table.named(np.empty(0, int)), []
-    for rows, counts, change, _ in corruption.groups:
+    for rows, counts, change, _ in corruption.parts:
         if change is Edit.DROP:
             dropped = table.named(rows, counts)
         elif isinstance(change, Point):

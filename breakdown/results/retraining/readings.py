@@ -30,7 +30,7 @@ class Replay:
 
     @property
     def size(self) -> int:
-        return self.bad_rows.size
+        return self.bad_rows.n_units
 
 
 def leads(scores: Floats, classes: Ints) -> Floats:

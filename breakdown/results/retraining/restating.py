@@ -58,7 +58,7 @@ def restated_bracket(
         with budget.dispensable():
             replays += filter(None, [readings.replayed(bad_rows, result.radius)])
     witness, replay = _witness(result, replays, readings, budget, grow)
-    upper = None if witness is None else witness.size
+    upper = None if witness is None else witness.n_units
     lower, obstacles = _proved_rows(result, upper, readings)
     shown = None if replay is None else readings.reading(replay.model)
     if witness is not None and replay is None and result.criterion_values:
@@ -176,7 +176,7 @@ def _relaxed(
 ) -> Witness | None:
     """Its points could not be rows, so it stays only if training takes them as they are."""
     relaxed = result.relaxed_witness
-    if relaxed is None or not lower <= relaxed.size < (upper or relaxed.size + 1):
+    if relaxed is None or not lower <= relaxed.n_units < (upper or relaxed.n_units + 1):
         return None
     with budget.dispensable():
         replay = readings.replayed(relaxed, result.radius)
