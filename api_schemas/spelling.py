@@ -5,8 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Literal
 
+_AS_WRITTEN = re.compile(r"[0-9A-Za-z_-]*")
+"""Most ids are such texts, and a group column may have a million."""
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]*))(?:\.0+|,0{1,2})?")
 _SCIENTIFIC = re.compile(r"[-+]?[0-9][.,][0-9]+[eE][-+]?[0-9]{1,2}")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -29,6 +32,8 @@ def folded(text: str) -> str:
 
 def spelling(text: str) -> str:
     """1, +1, 1.0 and 1.0e+00 are one level. 01 is another, since codes keep their zeros."""
+    if _AS_WRITTEN.fullmatch(text):
+        return text
     text = tidy(text).replace("−", "-") if text[1:2].isdigit() else tidy(text)
     if _SCIENTIFIC.fullmatch(text):
         text = f"{Decimal(text.replace(',', '.')).normalize():f}"
@@ -64,9 +69,10 @@ def case_meaning(
         return "same"
     # Only a heterozygote shows that the column holds genotypes: AA beside aa may be a slip.
     heterozygous = any(text not in (text.lower(), text.upper()) for text in spellings)
-    genotypes = all(_GENOTYPE.fullmatch(key) or len(key) > 2 for key in keys)
-    is_genotype = _GENOTYPE.fullmatch(min(spellings).casefold())
-    return "distinct" if heterozygous and genotypes and is_genotype else "unknown"
+    if not (heterozygous and _GENOTYPE.fullmatch(min(spellings).casefold())):
+        return "unknown"
+    genotypes = all(len(key) > 2 or _GENOTYPE.fullmatch(key) for key in keys)
+    return "distinct" if genotypes else "unknown"
 
 
 def _is_word(forms: set[str]) -> bool:
@@ -85,9 +91,14 @@ class KnownLevels:
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._places = {level: place for place, level in enumerate(levels)}
-        self._spelled = {spelling(level): place for level, place in self._places.items()}
-        self._alike = by_key(levels)
-        self._case_matters = len(self._alike) < len(levels)
+
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        return {spelling(level): place for level, place in self._places.items()}
+
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        return by_key(self._places)
 
     def place(self, text: str) -> int | None:
         """Where some levels differ only in case, only a word is found in another case."""
@@ -98,7 +109,8 @@ class KnownLevels:
         alike = self._alike.get(level_key(text), [])
         if len(alike) != 1:
             return None
-        if self._case_matters and case_meaning([spelled, *alike], ()) != "same":
+        case_matters = len(self._alike) < len(self._places)
+        if case_matters and case_meaning([spelled, *alike], ()) != "same":
             return None
         return self._places[alike[0]]
 

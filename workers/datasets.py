@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -181,7 +181,8 @@ class Datasets:
 
     def described(self, dataset_id: str) -> Described:
         copy, stored = self._first_copy(dataset_id)
-        return Described(self._as_last_uploaded(copy, stored), stored.encoding())
+        load = cache(partial(self.load, dataset_id, with_ids=False))
+        return Described(self._as_last_uploaded(copy, stored), stored.encoding(), load)
 
     def _as_last_uploaded(self, copy: str, stored: DatasetFile) -> Dataset:
         """Naming the class that is positive anyway gives the same id, so the renewal says it."""
@@ -207,6 +208,7 @@ class Datasets:
             weights=np.frombuffer(stored.section("weights"), "<f8")
             if dataset.has_row_weights
             else None,
+            groups=identity.stored_groups(stored.section) if dataset.group_columns else (),
         )
 
     def lines(self, dataset_id: str) -> Ints | None:

@@ -38,7 +38,7 @@ _WORK_PER_SHARD = 600_000
 _WORK_ON_A_TABLE, _WORK_TO_ATTACK, _WORK_OF_AN_ESTIMATOR = 3, 20, 30
 _WDBC_SMALLER_CLASS = 212
 _DEFAULT_TRAIN_CAP = 500
-_USUAL_FLIPS = LabelFlipPerturbation(
+USUAL_FLIPS = LabelFlipPerturbation(
     type="label_flip", unit="fraction", levels=[step / 20 for step in range(11)]
 )
 _HARM = MetricCriterion(type="metric", metric="accuracy", max_drop=0.05)
@@ -200,14 +200,14 @@ class PabRequest(DatasetOrScenarioRequest):
         tune = self.tune_per_class
         if tune is None:
             tune = max(1, min((smaller - train) // 2, train)) if _tunes(models) else 0
-        filled = self._filled(models, dataset, _USUAL_FLIPS, train, tune, smaller)
+        filled = self._filled(models, dataset, USUAL_FLIPS, train, tune, smaller)
         if not dataset.has_several_classes:
             return filled
         shards = self.shards or filled._shards_for(train * len(sizes) ** 2)
         return filled.model_copy(update={"shards": shards})
 
     def _for_whole_table(self, models: list[Model], dataset: Dataset, positives: int) -> Self:
-        perturbation = self.perturbation or _USUAL_FLIPS
+        perturbation = self.perturbation or USUAL_FLIPS
         _check_fits_in_training_rows(perturbation, positives, dataset.n_rows, "Lower it.")
         filled = self.model_copy(
             update={

@@ -6,7 +6,9 @@ where it is not at its default, and a warning added since then does not count.
 
 import hashlib
 import json
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from pydantic import BaseModel, Field
 
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.data.encoding import Encoding
-from breakdown.data.table import Table
+from breakdown.data.table import Groups, Table
 from breakdown.sparse_rows import stored_arrays
 
 _FIRST_FIELDS = {
@@ -33,6 +35,7 @@ HASHED_WARNINGS = {
     "empty_column",
     "many_classes",
     "merged_spellings",
+    "missing_group",
     "missing_word_as_level",
     "one_against_the_rest",
     "repeated_ids",
@@ -45,11 +48,36 @@ HASHED_WARNINGS = {
 }
 
 
+class GroupColumn(BaseModel):
+    column: str
+    names: list[str]
+    codes: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(
+        description="For each line of `table.csv`, its group's place in `names`."
+    )
+
+
 class Provenance(BaseModel):
     """What a dataset's id is a hash of, besides its description and `table.csv`."""
 
     encoding: Encoding
     row_ids: list[str] | None = Field(description="Null without an `id_column`.")
+    groups: list[GroupColumn] = Field(
+        default_factory=list, description="One for each of the dataset's `group_columns`."
+    )
+
+    @classmethod
+    def of(cls, table: Table) -> "Provenance":
+        groups = [
+            GroupColumn(column=column, names=[*names], codes=codes.tolist())
+            for column, names, codes in table.groups
+        ]
+        row_ids = None if table.row_ids is None else [*table.row_ids]
+        return cls(encoding=table.encoding, row_ids=row_ids, groups=groups)
+
+    def added_to(self, exported: Table) -> Table:
+        """To what `table.csv` holds."""
+        groups = tuple(Groups(g.column, g.names, np.array(g.codes, np.int32)) for g in self.groups)
+        return replace(exported, given_encoding=self.encoding, row_ids=self.row_ids, groups=groups)
 
 
 def dataset_id(table: Table, encoding: Encoding) -> str:
@@ -70,7 +98,18 @@ def row_sections(table: Table) -> dict[str, bytes | memoryview]:
     }
     if table.weights is not None:
         sections["weights"] = _raw(table.weights, "<f8")
+    if table.groups:
+        names = [[each.column, [*each.names]] for each in table.groups]
+        sections["group_names"] = json.dumps(names).encode()
+        sections["group_codes"] = _raw(np.concatenate([each.codes for each in table.groups]), "<i4")
     return sections
+
+
+def stored_groups(section: Callable[[str], memoryview]) -> tuple[Groups, ...]:
+    """From the `row_sections` of a table that has groups."""
+    columns = json.loads(bytes(section("group_names")))
+    codes = np.frombuffer(section("group_codes"), "<i4").reshape(len(columns), -1)
+    return tuple(Groups(column, names, codes[at]) for at, (column, names) in enumerate(columns))
 
 
 def _raw(array: NDArray[Any], dtype: str | None = None) -> memoryview:

@@ -48,15 +48,24 @@ def levels_of(counts: Mapping[str, int]) -> Spellings:
     spelled = Counter[str]()
     for text, count in counts.items():
         spelled[spelling(text)] += count
-    groups = by_key(sorted(spelled, key=lambda name: (-spelled[name], name)))
-    found = Spellings({}, [])
+    # Only names that resemble another need a closer look, which spares a column of ids.
+    keys = [name.casefold() for name in spelled]
+    loose = [*map(_loosely, keys)]
+    uses, all_keys = Counter(loose), {*keys}
+    close = [name for name, key in zip(spelled, loose, strict=True) if uses[key] > 1]
+    groups = by_key(sorted(close, key=lambda name: (-spelled[name], name)))
+    found = Spellings({name: name for name in spelled}, [])
     for group in groups.values():
-        meaning = case_meaning(group, groups)
+        meaning = case_meaning(group, all_keys)
         found.levels.update({name: group[0] if meaning == "same" else name for name in group})
         if meaning == "unknown":
             found.in_doubt.append(group)
     alike = defaultdict(list)
     for key, group in groups.items():
-        alike[unicodedata.normalize("NFKC", key).removesuffix(".")].append(group[0])
+        alike[_loosely(key)].append(group[0])
     found.in_doubt.extend(names for names in alike.values() if len(names) > 1)
     return found
+
+
+def _loosely(key: str) -> str:
+    return unicodedata.normalize("NFKC", key).removesuffix(".")

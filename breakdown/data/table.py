@@ -31,7 +31,10 @@ class Groups(NamedTuple):
     column: str
     names: Sequence[str]
     codes: NDArray[np.int32]
-    """Each kept row's place in `names`."""
+    """Each kept row's place in `names`. A part of a table keeps the names of the whole."""
+
+    def at(self, positions: Ints) -> "Groups":
+        return self._replace(codes=self.codes[positions])
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,15 @@ class Table:
         """Once its rows are final."""
         count = entry_count(self.features)
         return replace(self, dataset=self.dataset.model_copy(update={"stored_entries": count}))
+
+    def with_groups(self, uploaded: Iterable[Groups]) -> "Table":
+        """From those of every uploaded row, once the table's rows are final."""
+        groups = []
+        for each in uploaded:
+            used, codes = np.unique(each.codes[self.row_indices], return_inverse=True)
+            names = [each.names[place] for place in used.tolist()]
+            groups.append(Groups(each.column, names, codes.astype(np.int32)))
+        return _grouped(self, groups)
 
     def signs(self) -> NDArray[np.float64]:
         """+1 for the positive class and −1 for the rest."""
@@ -171,6 +183,12 @@ class Table:
         return [self.row_ids[int(position)] for position in positions]
 
 
+def _grouped(table: Table, groups: list[Groups]) -> Table:
+    counts = {each.column: len(np.unique(each.codes)) for each in groups}
+    dataset = table.dataset.model_copy(update={"group_columns": [*counts], "group_counts": counts})
+    return replace(table, dataset=dataset, groups=tuple(groups))
+
+
 class Draw(NamedTuple):
     """One replication's rows."""
 
@@ -194,8 +212,8 @@ def held_out(dataset: Dataset, features: Floats, class_index: NDArray[np.int32])
 def part_of(table: Table, positions: Ints) -> Table:
     part = held_out(table.dataset, table.features[positions], table.class_index[positions])
     weights = None if table.weights is None else table.weights[positions]
-    groups = tuple(each._replace(codes=each.codes[positions]) for each in table.groups)
-    return replace(part, given_encoding=table.given_encoding, weights=weights, groups=groups)
+    part = replace(part, given_encoding=table.given_encoding, weights=weights)
+    return _grouped(part, [each.at(positions) for each in table.groups])
 
 
 def under_own_indices(table: Table, positions: Ints) -> Table:

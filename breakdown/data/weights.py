@@ -82,6 +82,7 @@ def _at(table: Table, positions: Ints) -> Table:
         class_index=table.class_index[positions],
         row_indices=table.row_indices[positions],
         row_ids=table.ids_of(positions),
+        groups=tuple(each.at(positions) for each in table.groups),
     )
 
 

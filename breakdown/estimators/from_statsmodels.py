@@ -321,6 +321,8 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
         classes=classes,
         index=source.data.row_labels if is_pandas(source.data.orig_exog) else None,
         row_numbers=_row_numbers(source),
+        n_left_out=len(getattr(source.data, "missing_row_idx", None) or ()),
+        source_frame=getattr(source.data, "frame", None),
         given=clean.rows if formula is None else _rows_used(source)[formula.columns],
         clean=clean,
         has_steps=formula is not None,

@@ -98,6 +98,9 @@ class OwnModel:
     """The copies that `sample_weight` stands for go bad one by one."""
     row_numbers: Ints | None = None
     """The user's own, if the model left some rows out."""
+    n_left_out: int = 0
+    source_frame: Any = None
+    """The frame that a formula took its columns from, with the rows that were left out."""
     search: dict[str, Any] = field(default_factory=dict)
     """The `effort` and `seed` of its own fit, if it has any."""
 

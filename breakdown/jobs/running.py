@@ -117,7 +117,7 @@ class LocalContext:
 def answer(asked: JobRequest, context: LocalContext) -> Any:
     """The result of the request's kind, as the service would give it."""
     training, test = (
-        None if table is None else Described(table.dataset, table.encoding)
+        None if table is None else Described.of(table)
         for table in (context.given, context.given_test)
     )
     if test is None and getattr(asked, "test_dataset_id", None):

@@ -1,7 +1,7 @@
 """From a call's arguments to a request, and from its answer to a result."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter
 from tqdm import tqdm
 
+from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.models import Model
 from breakdown.estimators.inputs import (
@@ -21,6 +22,7 @@ from breakdown.estimators.inputs import (
     weights_or_counts,
 )
 from breakdown.estimators.own_model import Estimator
+from breakdown.library.groups import Grouping
 from breakdown.library.places import Place, Tell
 from breakdown.library.result import Result
 from breakdown.library.tables import Tables, own_model, tables_of
@@ -50,6 +52,9 @@ def ask(
     models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
 
     if "scenario" in body:
+        if any(each is not None for each in (rows.groups, rows.groups_test, rows.suspect)):
+            detail = "A `scenario` draws its own rows, so it takes no `groups` and no `suspect`."
+            raise InputError("invalid_request", detail)
         specs = [_scenario_model(one) for one in models if one is not None]
         request = _validated(body, specs)
         with _progress_bar(progress) as tell, as_input_errors():
@@ -80,7 +85,8 @@ def _posed(
 
     Where the table is one that no job takes with such a spec, an estimator is still refitted.
     """
-    each = [rows.tables(one, _criterion(body), _seed(body)) for one in models]
+    grouping, body = Grouping.of(body, rows.X, rows.groups, rows.groups_test, rows.suspect)
+    each = [rows.tables(one, body, grouping) for one in models]
     try:
         return each, *_request_about(body, each)
     except InputError as refusal:
@@ -92,7 +98,7 @@ def _posed(
             raise
         reason = f"No proof covers this model on such a table. {problem.detail.split('. ')[0]}."
         each = [
-            rows.tables(model, _criterion(body), _seed(body), reason) if changes else tables
+            rows.tables(model, body, grouping, reason) if changes else tables
             for model, tables, changes in zip(models, each, with_spec, strict=True)
         ]
         with suppress(InputError):
@@ -111,10 +117,9 @@ def _request_about(body: dict[str, Any], each: list[Tables]) -> tuple[JobRequest
     tables = _shared(each)
     specs = [one.own.model for one in each if one.own.model]
     request = _validated(body | _about(tables, _criterion(body)), specs)
-    test = None if tables.test is None else Described(tables.test.dataset, tables.test.encoding)
+    test = None if tables.test is None else Described.of(tables.test)
     with as_input_errors():
-        training = Described(tables.training.dataset, tables.training.encoding)
-        return request, admitted(request, training, test)[0]
+        return request, admitted(request, Described.of(tables.training), test)[0]
 
 
 def _validated(body: dict[str, Any], specs: list[Model]) -> JobRequest:
@@ -148,14 +153,18 @@ class _Rows:
     sample_weight_test: Any = None
     counts: Any = None
     counts_test: Any = None
+    groups: Any = None
+    groups_test: Any = None
+    suspect: Any = None
 
     def tables(
-        self, model: Any, criterion: Mapping[str, Any], seed: int, no_spec: str | None = None
+        self, model: Any, body: dict[str, Any], grouping: Grouping, no_spec: str | None = None
     ) -> Tables:
         weights = weights_or_counts(self.sample_weight, self.counts)
-        own = own_model(model, self.X, self.y, *weights, criterion.get("type"), seed, no_spec)
+        criterion_type = _criterion(body).get("type")
+        own = own_model(model, self.X, self.y, *weights, criterion_type, _seed(body), no_spec)
         test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
-        return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights)
+        return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights, grouping)
 
 
 def _seed(body: dict[str, Any]) -> int:
@@ -168,10 +177,22 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, Mapping):
-        return {name: _plain(each) for name, each in value.items()}
+        return {
+            name: _only(each) if name == "only" and isinstance(each, Mapping) else _plain(each)
+            for name, each in value.items()
+        }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return _plain(value.to_dict()) if getattr(value, "ndim", 0) == 1 else value
+
+
+def _only(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Its values may be in any collection and of any type, as a group column's own are."""
+    values = given.get("values")
+    if not isinstance(values, Collection) or isinstance(values, str | Mapping):
+        return dict(given)
+    values = sorted(values, key=str) if isinstance(values, Set) else values
+    return {**given, "values": [each if isinstance(each, Cell) else str(each) for each in values]}
 
 
 def _scenario_model(model: Any) -> Model:

@@ -39,7 +39,8 @@ class Calls:
             covers, such as a forest, is only refitted, and the result's `method` is "refits".
         X, y: the training rows, in any form that the model takes.
         contamination: "label_flip", "drop", "insert", "bounded" or "arbitrary", or an object such
-            as {"type": "bounded", "radius": 5}.
+            as {"type": "bounded", "radius": 5}. With "only": {"column": "vendor", "values": ["b"]}
+            or "from_class": 1, the other rows are trusted. With "by": "site", whole groups go bad.
         criterion: what broken means, such as {"type": "metric", "metric": "recall", "at_least":
             0.8}. Default: a turn by 90°, or for refits a fall of five points in accuracy or recall.
         tolerate: the share of rows that it must survive, such as 0.02. Gives a `verdict`.
@@ -48,6 +49,9 @@ class Calls:
             `counts` instead: a row with the count 3 is three rows, each of which can go bad alone.
             `sample_weight_test` and `counts_test` are for X_test.
         effort: "quick", "standard" or "thorough".
+        groups, groups_test: a frame of the columns that `only` and `by` name, or an array, whose
+            name is "group". A column of X itself needs neither. Your `fit` never gets them.
+        suspect: a mask of the rows that can go bad. The others are trusted.
         fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
             for a spec; `progress`, true or false; and `n_jobs`, the processes that share the refits
             of a model that is only refitted.

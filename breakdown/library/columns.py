@@ -17,7 +17,7 @@ from breakdown.data.encoding import (
     NumericColumn,
     level_codes,
 )
-from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, levels_of
+from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, Spellings, levels_of
 from breakdown.estimators.inputs import InputError, as_frame
 from breakdown.sparse_rows import NPZ_PARTS, canonical, first_entry_beyond
 from breakdown.wording import named, quoted
@@ -121,15 +121,20 @@ def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
             "rows, make it the index; otherwise drop it, or encode it in a Pipeline."
         )
         raise InputError("too_many_levels", detail)
-    if text and spellings.in_doubt:
+    if text:
+        require_clear_spellings(column.name, spellings)
+    ordered = in_upload_order(levels)
+    return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
+
+
+def require_clear_spellings(column: str, spellings: Spellings) -> None:
+    if spellings.in_doubt:
         detail = (
-            f"{quoted(column.name)} has {named(spellings.in_doubt[0])}, which differ only in "
+            f"{quoted(column)} has {named(spellings.in_doubt[0])}, which differ only in "
             "letter case, width or a full stop. If they are different levels, give the column a "
             "categorical dtype. If they are one, spell it one way."
         )
         raise InputError("ambiguous_spelling", detail)
-    ordered = in_upload_order(levels)
-    return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
 
 
 def _numbers(column: pl.Series) -> Floats:

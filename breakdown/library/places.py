@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 from numba.core import event
+from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from breakdown.api_schemas.datasets import Dataset, Predictions
@@ -21,8 +22,9 @@ from breakdown.api_schemas.models import Model, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.data.listed_rows import csv_field
+from breakdown.data.spelling import spelling
 from breakdown.data.table import Table
-from breakdown.estimators.inputs import InputError, as_npz, as_upload
+from breakdown.estimators.inputs import InputError, as_npz, as_upload, name_of
 from breakdown.estimators.own_model import Estimator
 from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.running import LocalContext, answer
@@ -31,6 +33,7 @@ from breakdown.library.tables import Tables
 from breakdown.model.predictor import ClassPredictor, Predictor
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.models import constants_of
+from breakdown.wording import tidy
 
 Tell = Callable[[float, str], None]
 """Takes the share of the work that is done, and the name of its stage."""
@@ -163,11 +166,13 @@ class OnService:
     def _finished(self, request: JobRequest, tables: Tables | None, tell: Tell) -> Job:
         if tables is not None:
             tell(0.0, "uploading")
-            training = self._uploaded(tables.training, tables)
+            headers = _group_headers(tables)
+            training = self._uploaded(tables.training, tables, headers)
             _require_whole(training, tables)
             ids = {"dataset_id": training.id}
             if test := tables.used_by(request).test:
-                ids["test_dataset_id"] = self._uploaded(test, tables, training).id
+                ids["test_dataset_id"] = self._uploaded(test, tables, headers, training).id
+            request = _with_columns_renamed(request, headers)
             request = _narrowed(request.model_copy(update=ids), _kept_columns(training, tables))
         job = self._client.submit(request)
         try:
@@ -177,13 +182,21 @@ class OnService:
                 self._client.cancel(job.id)
             raise
 
-    def _uploaded(self, table: Table, tables: Tables, like: Dataset | None = None) -> Dataset:
+    def _uploaded(
+        self, table: Table, tables: Tables, headers: dict[str, str], like: Dataset | None = None
+    ) -> Dataset:
         dataset = table.dataset
         if dataset.id not in self._uploads:
             positive = dataset.positive if dataset.positive_named else None
-            own = {"like": like} if like else {"label": dataset.label, "positive": positive}
+            own: dict[str, Any] = {"label": dataset.label, "positive": positive}
+            own = {"like": like} if like else own
+            if groups := [headers[name] for name in dataset.group_columns]:
+                beside = [name for name in groups if name not in _feature_columns(tables)]
+                # A group named NA is a group like any other.
+                own |= {"group_columns": groups, "exclude": beside, "categorical": beside}
+                own |= {"missing_values": [""]}
             self._uploads[dataset.id] = self._client.upload(
-                _as_uploaded(table, tables),
+                _as_uploaded(table, tables, headers),
                 id_column=dataset.id_column,
                 weight_column=dataset.weight_column,
                 count_column=dataset.count_column,
@@ -192,7 +205,53 @@ class OnService:
         return self._uploads[dataset.id]
 
 
-def _as_uploaded(table: Table, tables: Tables) -> pl.DataFrame | io.BytesIO:
+def _feature_columns(tables: Tables) -> list[str]:
+    return [column.name for column in tables.encoder.encoding.columns]
+
+
+def _group_headers(tables: Tables) -> dict[str, str]:
+    """The name of each group column in an upload: its own, unless another column has that.
+
+    A feature that still holds the groups serves as their column. One that was scaled does not.
+    """
+    both, headers = [*filter(None, (tables.training, tables.test))], dict[str, str]()
+    taken = [*(tables.encoder.taken if tables.encoder.encoding.sparse_columns else ())]
+    taken += _feature_columns(tables)
+    for dataset in (table.dataset for table in both):
+        taken += filter(None, (dataset.label, dataset.id_column, dataset.weighted_by))
+    for name in dict.fromkeys(name for table in both for name in table.dataset.group_columns):
+        is_feature = name in _feature_columns(tables) and all(
+            _holds_groups(table, tables, name)
+            for table in both
+            if name in table.dataset.group_columns
+        )
+        others = [*map(tidy, taken), *headers.values()]
+        headers[name] = name if is_feature else name_of(None, tidy(name), others)
+    return headers
+
+
+def _holds_groups(table: Table, tables: Tables, column: str) -> bool:
+    _, names, codes = table.groups_of(column)
+    cells = tables.encoder.decoded(table.features)[column].cast(pl.String)
+    return [*map(spelling, cells)] == [names[code] for code in codes.tolist()]
+
+
+def _with_columns_renamed(part: Any, headers: dict[str, str]) -> Any:
+    """A request, with the uploads' names wherever it names a group column."""
+    changes = {}
+    for field, value in part:
+        if field in ("by", "column") and value in headers:
+            changes[field] = headers[value]
+        elif field in ("contamination", "perturbation", "criterion", "only") and isinstance(
+            value, BaseModel
+        ):
+            changes[field] = _with_columns_renamed(value, headers)
+    return part.model_copy(update=changes)
+
+
+def _as_uploaded(
+    table: Table, tables: Tables, headers: dict[str, str]
+) -> pl.DataFrame | io.BytesIO:
     """Each row once. The first stands in for those of weight 0, so that all keep their indices."""
     dataset, firsts = table.dataset, table.first_copies()
     places, weights = np.zeros((2, len(firsts) + dataset.n_dropped))
@@ -205,6 +264,9 @@ def _as_uploaded(table: Table, tables: Tables) -> pl.DataFrame | io.BytesIO:
         columns.append(pl.Series(dataset.id_column, table.ids_of(rows)))
     if dataset.weighted_by is not None:
         columns.append(pl.Series(dataset.weighted_by, weights))
+    for name, names, codes in table.groups:
+        if headers[name] not in _feature_columns(tables):
+            columns.append(pl.Series(headers[name], names, pl.String).gather(codes[rows]))
     return _file(tables, table.features[rows], columns)
 
 

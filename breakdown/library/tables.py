@@ -11,9 +11,9 @@ from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.spelling import says_which_is_positive
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.identity import dataset_id
-from breakdown.data.table import Table
+from breakdown.data.table import Groups, Table
 from breakdown.data.weights import (
     MOST_CELLS,
     MOST_COPIES,
@@ -35,6 +35,7 @@ from breakdown.estimators.inputs import (
 )
 from breakdown.estimators.own_model import Estimator, OwnModel
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
+from breakdown.library.groups import Grouping
 from breakdown.sparse_rows import mean_entries, stays_sparse
 from breakdown.wording import named, quoted
 
@@ -104,7 +105,9 @@ def tables_of(
     positive: Any = None,
     test_weights: Any = None,
     test_weights_are_counts: bool = False,
+    grouping: Grouping | None = None,
 ) -> Tables:
+    grouping = grouping or Grouping()
     encoder, features = _encoded(own)
     weights = _weights(own.sample_weight, own.weights_are_counts, features)
     labels = _labels(own.y, "y", features.shape[0])
@@ -126,25 +129,31 @@ def tables_of(
     constant = [name for name in encoder.names if name not in used]
     message = f"Left out for being constant: {named(constant)}."
     notices = [Notice(code="constant_column", message=message, columns=constant)] * bool(constant)
-    described = dataset.model_copy(update={"warnings": notices})
+    described = dataset.model_copy(update={"warnings": notices + grouping.notices})
+    groups = grouping.of_training(own, _in_use(labels, weights), X_test is not None)
     training = _table(
-        described, encoder, features, labels, own.index, weights, own.weights_are_counts
+        described, encoder, features, labels, own.index, weights, own.weights_are_counts, groups
     )
     if isinstance(own, Estimator) and own.failure is not None:
         cause = f"{type(own.failure).__name__}: {own.failure}"
         detail = f"Your model cannot be trained on these rows. {cause}"
         raise InputError("training_failed", detail) from own.failure
-    if X_test is None and y_test is None and test_weights is None:
+    if all(each is None for each in (X_test, y_test, test_weights, grouping.groups_test)):
         return Tables(own, encoder, training)
     if X_test is None:
-        detail = "`y_test`, `sample_weight_test` and `counts_test` need `X_test`."
+        detail = "`y_test`, `sample_weight_test`, `counts_test` and `groups_test` need `X_test`."
         raise InputError("invalid_table", detail)
     features, index = encoder(own.seen(X_test)), X_test.index if is_pandas(X_test) else None
     like = dataset.model_copy(update={"like": training.dataset.id})
     labels = _as_spelt(_labels(y_test, "y_test", features.shape[0]), classes)
     weights = _weights(test_weights, test_weights_are_counts, features, "_test")
-    test = _table(like, encoder, features, labels, index, weights, test_weights_are_counts)
+    groups = grouping.of_test(X_test, _in_use(labels, weights))
+    test = _table(like, encoder, features, labels, index, weights, test_weights_are_counts, groups)
     return Tables(own, encoder, training, test, index, X_test)
+
+
+def _in_use(labels: Any, weights: Floats | None) -> Bools:
+    return np.ones(len(labels), bool) if weights is None else weights > 0
 
 
 def _encoded(own: OwnModel) -> tuple[Encoder, Any]:
@@ -223,12 +232,13 @@ def _table(
     index: Any,
     weights: Floats | None,
     are_counts: bool,
+    groups: list[Groups],
 ) -> Table:
     classes = [entry.value for entry in dataset.classes]
     codes = np.full(len(labels), -1, np.int32)
     for code, value in enumerate(classes):
         codes[labels == value] = code
-    counted = slice(None) if weights is None else weights > 0
+    counted = _in_use(labels, weights)
     if len(unknown := labels[counted][codes[counted] < 0]):
         detail = (
             f"A row's label is {quoted(str(unknown[0]))}, but the model's classes are "
@@ -247,6 +257,6 @@ def _table(
     if weights is not None:
         column = name_of(None, "weight", [*taken, id_column or ""])
         table = weighted(table, weights, column, are_counts=are_counts)
-    table = table.with_entries_counted()
+    table = table.with_entries_counted().with_groups(groups)
     described = table.dataset.model_copy(update={"id": dataset_id(table, encoder.encoding)})
     return replace(table, dataset=described)

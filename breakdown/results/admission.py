@@ -3,7 +3,7 @@
 The API's process imports this module, so it imports no solver.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from breakdown.api_schemas.base import Notice
@@ -20,14 +20,20 @@ from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, enc
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.model.columns import find_collinearity
+from breakdown.results.suspects import check_suspects
 from breakdown.wording import named, quoted
 
 
 class Described(NamedTuple):
-    """A table without its rows."""
+    """A table whose rows are read only if they are needed."""
 
     dataset: Dataset
     encoding: Encoding
+    load: Callable[[], Table]
+
+    @classmethod
+    def of(cls, table: Table) -> "Described":
+        return cls(table.dataset, table.encoding, lambda: table)
 
 
 def admitted(
@@ -82,6 +88,7 @@ def fitting_its_tables(
     _check_trainable(training.dataset)
     check_sparse(asked, training.dataset)
     check_weights(asked, training.dataset)
+    check_suspects(asked, training.dataset, training.load)
     request, criterion = asked.resolved(training.dataset), getattr(asked, "criterion", None)
     if isinstance(criterion, PredictionCriterion):
         encode_row(training.encoding, criterion.row)
@@ -93,7 +100,7 @@ def fitting_its_tables(
     of_test = [
         notice.model_copy(update={"message": f"In the test table: {notice.message}"})
         for notice in test.dataset.warnings
-        if test != training
+        if test.dataset != training.dataset
     ]
     return request, [*asked.submission_warnings(), *of_test]
 

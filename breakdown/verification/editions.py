@@ -250,7 +250,7 @@ def _admitted(evidence: Evidence, request: BreakdownRequest) -> BreakdownRequest
     is_gate = _is_gate(request) and not table.dataset.has_several_classes
     require(same and is_gate, "A recommendation was tried on another question than the job's.")
     try:
-        resolved = fitting_its_tables(request, Described(table.dataset, table.encoding), None)[0]
+        resolved = fitting_its_tables(request, Described.of(table), None)[0]
     except ServiceError as error:
         raise Rejected(f"A recommendation cannot run on this table. {error}") from error
     assert isinstance(resolved, BreakdownRequest)

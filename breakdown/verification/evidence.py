@@ -82,7 +82,7 @@ class Evidence:
 
     def admitted(self) -> tuple[JobRequest, list[Notice]]:
         training, test = (
-            None if table is None else Described(table.dataset, table.encoding)
+            None if table is None else Described.of(table)
             for table in (self.table, self.given_test)
         )
         return fitting_its_tables(self.request, training, test)
@@ -134,7 +134,7 @@ def _check_id(name: str, table: Table) -> Iterator[str]:
     changed = f"The {name} is not the dataset {dataset.id}: it or its description has changed."
     counts = np.bincount(table.class_index, table.copies, len(dataset.classes)).tolist()
     described = counts == [entry.count for entry in dataset.classes]
-    require(described and _has_its_copies(table), changed)
+    require(described and _has_its_copies(table) and _has_its_groups(table), changed)
     if dataset.stored_entries is not None:
         require(encoding and encoding.sparse_columns == dataset.feature_names, changed)
     if encoding is None and (dataset.indicator_features or dataset.id_column):
@@ -167,6 +167,18 @@ def _has_its_copies(table: Table) -> bool:
         bool((steps >= 0).all())
         and not any((each[later] != each[later - 1]).sum() for each in arrays)
         and (weights is None or bool(((weights > 0) & (weights <= 1)).all()))
+    )
+
+
+def _has_its_groups(table: Table) -> bool:
+    """Each row is in one group of each column, with all its copies, and no group is empty."""
+    dataset, copies = table.dataset, np.flatnonzero(np.diff(table.row_indices) == 0)
+    return [each.column for each in table.groups] == dataset.group_columns and all(
+        len(codes) == len(table.class_index)
+        and np.array_equal(np.unique(codes), np.arange(len({*names})))
+        and len(names) == len({*names}) == dataset.group_counts.get(column)
+        and np.array_equal(codes[copies], codes[copies + 1])
+        for column, names, codes in table.groups
     )
 
 

@@ -120,16 +120,18 @@ def read(folder: Path) -> Evidence:
 
 
 def _table(folder: Path, prefix: str = "") -> Table:
-    dataset, encoding, row_ids = _parsed(folder / f"{prefix}dataset.json", Dataset), None, None
+    dataset = _parsed(folder / f"{prefix}dataset.json", Dataset)
     rows = read_export(folder / f"{prefix}table.csv", dataset)
     if rows.row_indices is None:
         raise OSError("Rows were dropped or weighted: download table.csv with ?row_index=true.")
-    if (folder / f"{prefix}provenance.json").exists():
-        provenance = _parsed(folder / f"{prefix}provenance.json", Provenance)
-        encoding, row_ids = provenance.encoding, provenance.row_ids
-    return Table(
-        dataset, rows.features, rows.class_index, rows.row_indices, row_ids, encoding, rows.weights
+    table = Table(
+        dataset, rows.features, rows.class_index, rows.row_indices, None, weights=rows.weights
     )
+    if (folder / f"{prefix}provenance.json").exists():
+        return _parsed(folder / f"{prefix}provenance.json", Provenance).added_to(table)
+    if dataset.group_columns:
+        raise OSError(f"{prefix}provenance.json is missing, and only it has the rows' groups.")
+    return table
 
 
 def _parsed(path: Path, schema: type[File]) -> File:

@@ -11,6 +11,7 @@ import numpy as np
 from breakdown.api_schemas.datasets import Dataset, FileFormat, FileOptions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.encoding import Encoding
+from breakdown.data.spelling import MISSING_LEVEL
 from breakdown.data.table import Table
 from breakdown.results.admission import Described
 from breakdown.service.cli._files import in_flags
@@ -21,7 +22,7 @@ from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.new_rows import encode_like
 from breakdown.sparse_rows import differing_rows
 from breakdown.verification import Evidence, Rejected
-from breakdown.wording import named
+from breakdown.wording import named, quoted
 
 
 def check_own_table(
@@ -37,7 +38,8 @@ def check_own_table(
 
     causes = []
     # A dataset does not say which of the two it was uploaded with.
-    for missing in ("impute", "drop") if dataset.imputed_columns else ("drop", "impute"):
+    imputed = dataset.imputed_columns or _fills_groups(evidence.table)
+    for missing in ("impute", "drop") if imputed else ("drop", "impute"):
         try:
             table = encode(cells, FileOptions(**implied | {"missing": missing} | flags), limits)
         except ServiceError as error:
@@ -49,7 +51,7 @@ def check_own_table(
             continue
         yield f"The table is {path}, as an upload reads it."
         used = {dataset.label, dataset.id_column, *encoding.column_names()}
-        used.add(dataset.weighted_by)
+        used |= {dataset.weighted_by, *dataset.group_columns}
         if unused := [name for name in columns if name not in used]:
             yield f"The model does not use its columns {named(unused, 20)}."
         if dataset.n_dropped:
@@ -71,11 +73,11 @@ def check_own_test(evidence: Evidence, path: Path, arguments: argparse.Namespace
     cells, training = _cells(path, test, flags), evidence.table
     implied = {"label": dataset.label, "id_column": dataset.id_column, "unseen": "baseline"}
     implied |= {"weight_column": dataset.weight_column, "count_column": dataset.count_column}
-    options = FileOptions(**implied, **flags, missing="drop" if dataset.n_dropped else "error")
+    implied |= _implied_groups(dataset, [])
+    missing = "impute" if _fills_groups(test) else "drop" if dataset.n_dropped else "error"
+    options = FileOptions(**implied, **flags, missing=missing)
     try:
-        own = encode_like(
-            cells, options, Described(training.dataset, training.encoding), TableLimits()
-        )
+        own = encode_like(cells, options, Described.of(training), TableLimits())
         cause = _difference(own, test.encoding, test)
     except ServiceError as error:
         cause = in_flags(error.problem.detail)
@@ -120,8 +122,18 @@ def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> d
         "weight_column": dataset.weight_column,
         "count_column": dataset.count_column,
         "include": [] if excluding else [*sorted(numbers), *categories],
-        "categorical": categories,
+        **_implied_groups(dataset, categories),
     }
+
+
+def _implied_groups(dataset: Dataset, categories: list[str]) -> dict[str, Any]:
+    """The upload has settled any doubt about their spellings."""
+    texts = [name for name in dataset.group_columns if name not in dataset.feature_names]
+    return {"group_columns": dataset.group_columns, "categorical": [*categories, *texts]}
+
+
+def _fills_groups(table: Table) -> bool:
+    return any(MISSING_LEVEL in each.names for each in table.groups)
 
 
 def _difference(own: Table, encoding: Encoding, table: Table) -> str | None:
@@ -136,6 +148,10 @@ def _difference(own: Table, encoding: Encoding, table: Table) -> str | None:
         return f"They first differ in the row with the index {own.row_indices[changed.argmax()]}."
     if not np.array_equal(own.row_weights(), table.row_weights()):
         return "The rows' weights differ."
+    read = {column: (names, codes.tolist()) for column, names, codes in own.groups}
+    for column, names, codes in table.groups:
+        if read.get(column) != (names, codes.tolist()):
+            return f"The rows' groups in {quoted(column)} differ."
     if own.dataset.positive != table.dataset.positive:
         return "The positive class is another."
     if table.given_encoding is None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.problems import ServiceError
@@ -148,14 +149,28 @@ def _check_flags(arguments: argparse.Namespace) -> None:
 
 
 def _described(client: "Client", dataset_id: str | None) -> "Described | None":
+    from breakdown.data.export import read_export
     from breakdown.data.identity import Provenance
+    from breakdown.data.table import Table
     from breakdown.results.admission import Described
 
     if dataset_id is None:
         return None
     dataset = client.dataset(dataset_id)
-    answer = client.request("GET", f"/v1/datasets/{dataset.id}/provenance")
-    return Described(dataset, Provenance.model_validate_json(answer.content).encoding)
+    route = f"/v1/datasets/{dataset.id}"
+    known = Provenance.model_validate_json(client.request("GET", f"{route}/provenance").content)
+
+    @cache
+    def load() -> Table:
+        with NamedTemporaryFile() as file:
+            file.write(client.request("GET", f"{route}/table.csv?row_index=true").content)
+            file.flush()
+            rows = read_export(file.name, dataset)
+        assert rows.row_indices is not None
+        arrays = rows.features, rows.class_index, rows.row_indices
+        return known.added_to(Table(dataset, *arrays, None, weights=rows.weights))
+
+    return Described(dataset, known.encoding, load)
 
 
 def _checked(

@@ -104,11 +104,8 @@ def get_dataset(dataset_id: str, services: ServicesDep) -> Dataset:
 
 @router.get("/v1/datasets/{dataset_id}/provenance", responses=problems(404, 409))
 def get_dataset_provenance(dataset_id: str, services: ServicesDep) -> Provenance:
-    """The encoding and the rows' ids, with which `breakdown verify` rebuilds the dataset's id."""
-    datasets = services.datasets
-    return Provenance(
-        encoding=datasets.encoding(dataset_id), row_ids=datasets.load(dataset_id).row_ids
-    )
+    """The encoding, row ids and groups, with which `breakdown verify` rebuilds the dataset's id."""
+    return Provenance.of(services.datasets.load(dataset_id))
 
 
 @router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=problems(404, 409, 422, 507))

@@ -18,6 +18,7 @@ from breakdown.data.weights import weighted_median
 from breakdown.service.tables.cells import BLOCK_CELLS, DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import ColumnTypes, checked_levels, column_types
 from breakdown.service.tables.formats.structured import cell_text
+from breakdown.service.tables.groups import read_groups
 from breakdown.service.tables.labels import check_label, kept_classes, read_weights, with_weights
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Numbers, read_numbers, settle_numbers
@@ -82,6 +83,16 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     if n_unlabelled := int((label.codes == ABSENT).sum()):
         findings.warn(DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
         kept &= label.codes != ABSENT
+    groups, complete = read_groups(
+        cells,
+        selection.groups,
+        kept if weights is None else kept & (weights > 0),
+        options.missing,
+        findings,
+        categorical=selection.categorical,
+        checked={selection.label, *(selection.features[at] for at in types.categories)},
+    )
+    kept &= complete
     was_named = positive is not None
     classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
     findings.raise_errors()
@@ -143,7 +154,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     if weights is not None and selection.weight_column is not None:
         weight_name = cells.name(selection.weight_column)
         table = with_weights(table, weights[rows], weight_name, weight_option(options), limits)
-    table = table.with_entries_counted()
+    table = table.with_entries_counted().with_groups(groups)
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
     table.dataset.warnings += table_warnings(table)
     table.dataset.warnings += missingness_warnings(filled_in, classes.codes.astype(np.int64))

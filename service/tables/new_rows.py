@@ -10,11 +10,12 @@ from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.data.encoding import ABSENT, UNSEEN, CategoryColumn, Encoding, NumericColumn
 from breakdown.data.spelling import PERCENT, KnownLevels
-from breakdown.data.table import Table
+from breakdown.data.table import Groups, Table
 from breakdown.results.admission import Described
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw, Indices
 from breakdown.service.tables.column_types import places_among
 from breakdown.service.tables.formats.structured import cell_text
+from breakdown.service.tables.groups import read_groups
 from breakdown.service.tables.labels import (
     MISSING_LABEL,
     labelled_class,
@@ -194,7 +195,7 @@ def _report_unseen(
 def encode_like(
     cells: Cells, options: DatasetOptions, like: Described, limits: TableLimits
 ) -> Table:
-    training, encoding = like
+    training, encoding = like.dataset, like.encoding
     _check_options(options, like)
     own = options.missing_values
     cells = replace(cells, missing_values=encoding.missing_values if own is None else own)
@@ -218,7 +219,10 @@ def encode_like(
         missing=options.missing,
         findings=findings,
     )
-    rows = np.flatnonzero(new.complete & (classes != ABSENT) & (weights > 0))
+    kept = new.complete & (classes != ABSENT) & (weights > 0)
+    missing = "impute" if imputes and options.missing == "error" else options.missing
+    groups, complete = _groups(cells, options, like, kept, missing, findings)
+    rows = np.flatnonzero(kept & complete)
     if not len(rows):
         detail = "Every row lacks a value or has no weight, so none is left. Fill them in."
         raise ServiceError(422, "empty_table", detail)
@@ -235,7 +239,7 @@ def encode_like(
         ],
         positive=training.positive,
         indicator_features=training.indicator_features,
-        warnings=new.warnings,
+        warnings=findings.notices(),
         id_column=None if ids is None else cells.name(ids),
         like=training.id,
     )
@@ -245,7 +249,34 @@ def encode_like(
     if weight_column is not None:
         option = weight_option(options, training)
         table = with_weights(table, weights[rows], cells.name(weight_column), option, limits)
-    return table.with_entries_counted()
+    return table.with_entries_counted().with_groups(groups)
+
+
+def _groups(
+    cells: Cells,
+    options: DatasetOptions,
+    like: Described,
+    kept: NDArray[np.bool_],
+    missing: str,
+    findings: Findings,
+) -> tuple[list[Groups], NDArray[np.bool_]]:
+    """Those that the options name, and those of the training table that the file has."""
+    header = Header(cells)
+    for name in options.group_columns:
+        if header.find(name) is None:
+            entry = quoted(name) + header.hint(name)
+            fault = Fault(field="group_columns", column=name, message=entry)
+            findings.refuse(header.unknown("Correct `group_columns`."), fault)
+
+    def found(names: list[str]) -> set[int]:
+        return {column for column in map(header.find, names) if column is not None}
+
+    columns = sorted(found([*like.dataset.group_columns, *options.group_columns]))
+    refuse_nested(cells, columns, findings)
+    findings.raise_errors()
+    categories = [column.name for column in like.encoding.columns if column.type == "category"]
+    categorical = {*cells.categorical, *found([*options.categorical, *categories])}
+    return read_groups(cells, columns, kept, missing, findings, categorical=categorical)
 
 
 def _settles_weights(like: Described, cells: Cells) -> bool:

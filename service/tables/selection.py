@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from breakdown.api_schemas.datasets import Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
@@ -67,6 +67,7 @@ class Selection:
     categorical: set[int]
     weight_column: int | None = None
     """Of weights or of counts."""
+    groups: list[int] = field(default_factory=list)
 
 
 def weight_option(options: DatasetOptions, training: Dataset | None = None) -> str:
@@ -118,6 +119,7 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
     include = find("include", options.include)
     exclude = find("exclude", options.exclude)
     categorical = find("categorical", options.categorical)
+    groups = sorted(find("group_columns", options.group_columns))
     findings.raise_errors()
     for option, columns in (("exclude", exclude), ("id_column", ids), (weighting, weights)):
         if labels <= columns:
@@ -137,7 +139,11 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
             findings.warn(_ROW_NAMES, cells.name(column), quoted(cells.name(column)))
         elif len(rows):
             findings.refuse(_UNNAMED, cells.fault(rows[0], column))
-    nested = refuse_nested(cells, [*labels, *ids, *weights, *chosen], findings)
+    if cells.matrix is not None:
+        # Nothing beside a sparse matrix can be a feature, so naming a group's column is enough.
+        chosen = [column for column in chosen if column in include or column not in groups]
+    used = dict.fromkeys([*labels, *ids, *weights, *chosen, *groups])
+    nested = refuse_nested(cells, [*used], findings)
     features = [column for column in chosen if column not in unnamed and column not in nested]
     return Selection(
         labels.pop(),
@@ -145,6 +151,7 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
         features,
         {*categorical, *cells.categorical},
         weights.pop() if weights else None,
+        groups,
     )
 
 

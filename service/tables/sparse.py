@@ -16,6 +16,15 @@ from breakdown.service.tables.limits import TableLimits
 from breakdown.sparse_rows import canonical, compressed, first_entry_beyond
 from breakdown.wording import named, quoted
 
+_BESIDE_A_MATRIX = (
+    "label",
+    "id_column",
+    "weight_column",
+    "count_column",
+    "categorical",
+    "group_columns",
+)
+
 
 def chosen_columns(cells: Cells, options: DatasetOptions) -> tuple[Matrix, DatasetOptions]:
     """The matrix's features, and the options as they bear on the columns beside it."""
@@ -27,7 +36,7 @@ def chosen_columns(cells: Cells, options: DatasetOptions) -> tuple[Matrix, Datas
             "data=X.data, indices=X.indices, indptr=X.indptr, shape=X.shape) for a CSR matrix."
         )
         raise refusal("unknown_column", "label", detail)
-    for option in ("label", "id_column", "weight_column", "count_column", "categorical"):
+    for option in _BESIDE_A_MATRIX:
         given = getattr(options, option)
         if inside := sorted(own.intersection(given if isinstance(given, list) else [given])):
             detail = f"`{option}` names {named(inside)}, but a sparse matrix holds only features."
@@ -47,8 +56,8 @@ def refuse_others(names: list[str]) -> None:
     if names:
         detail = (
             f"Features cannot stand beside a sparse matrix: {named(names)}. Put them in the "
-            "matrix, or name each in `exclude`, or as `id_column`, `weight_column` or "
-            "`count_column`."
+            "matrix, or name each in `exclude` or `group_columns`, or as `id_column`, "
+            "`weight_column` or `count_column`."
         )
         raise refusal("column_beside_matrix", "exclude", detail)
 

@@ -59,7 +59,7 @@ def evidence_of(result):
     scores = Scores.model_validate_json(files["scores"]) if "scores" in files else None
     certificate = CertificateFile.model_validate_json(files["certificate"])
     job, training = result.job.model_copy(deep=True), tables.training
-    job.request = admitted(job.request, Described(training.dataset, training.encoding), None)[0]
+    job.request = admitted(job.request, Described.of(training), None)[0]
     return Evidence(
         job.request, job.result, certificate, tables.training, tables.test, None, scores
     )

@@ -29,7 +29,7 @@ def accepted(model, of_dataset=None, **fields):
     except ValidationError as error:
         raise validation_problem(error.errors(), body) from None
     dataset = TABLE.dataset.model_copy(update=of_dataset)
-    return admitted(request, Described(dataset, TABLE.encoding), None)[0]
+    return admitted(request, Described.of(TABLE)._replace(dataset=dataset), None)[0]
 
 
 def refused(model, of_dataset=None, **fields):

@@ -34,7 +34,7 @@ def read(content, limits=None, label="y", **options):
 def held_out(training, content, **options):
     """The content as a test table of that training table."""
     content = content.encode() if isinstance(content, str) else content
-    options, like = FileOptions(**options), Described(training.dataset, training.encoding)
+    options, like = FileOptions(**options), Described.of(training)
     cells = read_file(io.BytesIO(content), options, [like.dataset.label], TableLimits())
     return encode_like(cells, options, like, TableLimits())
 

@@ -23,7 +23,7 @@ MODEL = {"loss": "logistic", "regularization": 0.1}
 def like(training, content, **options):
     options, limits = FileOptions(**options), TableLimits()
     cells = read_file(io.BytesIO(content.encode()), options, HEADER, limits)
-    return encode_like(cells, options, Described(training.dataset, training.encoding), limits)
+    return encode_like(cells, options, Described.of(training), limits)
 
 
 def problem_of(function, *arguments, **options):
