@@ -82,11 +82,12 @@ def test_differences_prove_far_more_than_intervals_on_titanic():
 
 
 def test_memory_does_not_grow_with_the_pairs():
-    question, test = small_question(), held_out(24_000)
-    floors(question, *held_out(50), rows=3)
-    tracemalloc.start()
-    floor, separately = floors(question, *test, rows=3)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    # One byte for each pair would be 144 MB.
-    assert peak < 100e6 and floor > separately
+    question, peaks = small_question(), []
+    for count in (8_000, 32_000):
+        tracemalloc.start()
+        floor, separately = floors(question, *held_out(count), rows=3)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert floor > separately
+    # One byte for each pair would add 240 MB.
+    assert peaks[1] < peaks[0] + 120e6
