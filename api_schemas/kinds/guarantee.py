@@ -163,6 +163,9 @@ class PredictionCounts(ResponseBody):
 class CurveMetric(ResponseBody):
     shown: float
     proved: float | None
+    beats_guessing: bool = Field(
+        default=False, description="Whether `proved` is better than the result's `guessing`."
+    )
 
 
 class CurvePoint(ResponseBody):
@@ -173,6 +176,7 @@ class CurvePoint(ResponseBody):
     random: dict[str, RandomMetric] | None = Field(
         default=None, description="Over a few random sets of that many rows, if any were drawn."
     )
+    draws: int = Field(default=0, description="The sets behind `random`.")
 
 
 class GuaranteeResult(JobResultBase):
@@ -193,11 +197,18 @@ class GuaranteeResult(JobResultBase):
     predictions: PredictionCounts
     witness: Witness = Field(description="The one behind `metrics.accuracy.shown`.")
     witnesses: dict[str, Witness] = Field(
-        default_factory=dict, description="The one behind each metric's `shown`."
+        default_factory=dict,
+        description="The one behind each metric's `shown`. Of a sparse table, or past 2,000 "
+        "coefficients, their `fit` lists none; that of `witness` does.",
     )
     curve: list[CurvePoint] = Field(
         default_factory=list,
         description="At several counts up to `rows`, among them the most that has a proof.",
+    )
+    guessing: dict[str, float] = Field(
+        default_factory=dict,
+        description="Each metric of a guess that knows only how common the classes are. The "
+        "summary treats a bound that is no better as no proof.",
     )
     weakest_pair: WeakestPair = None
     radius: float | None = Field(description="The radius used, if there is one.")
@@ -206,6 +217,11 @@ class GuaranteeResult(JobResultBase):
     random: RandomDraws | None = Field(default=None, description="Null if nothing was drawn.")
     seed_spread: Spread = None
     failed_trainings: FailedTrainings = Field(default_factory=list)
+
+    def most_proved(self, metric: str) -> CurvePoint | None:
+        """The last point of the curve at which the metric is proved better than guessing."""
+        own = (point for point in reversed(self.curve) if metric in point.metrics)
+        return next((point for point in own if point.metrics[metric].beats_guessing), None)
 
 
 class Scores(ResponseBody):

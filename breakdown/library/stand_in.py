@@ -37,7 +37,7 @@ from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.readings import Readings
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
-from breakdown.results.retraining.unproved import by_seed
+from breakdown.results.sentences import by_seed
 from breakdown.results.table_forms import Columns
 from breakdown.wording import joined, named
 

@@ -105,18 +105,21 @@ def find_grounds(
     probes: int,
     tighten: Callable[[Limits, tuple[int, int]], None],
     part: tuple[int, int] = (0, 1),
+    exhaustive: bool = True,
 ) -> Proposed:
     """For limits after up to `rows` bad rows, which will be asked about so many probes.
 
     `part` is (i, k) in the i-th of k shards. `tighten` asks some limits about every k-th quantity
-    that matters, from the i-th on.
+    that matters, from the i-th on. Unless `exhaustive`, no search refits every set of bad rows.
     """
     proposed, count = Proposed(), sum(1 for _ in candidates(question))
     refit, work = refitter(question) if count > 1 else None, _WORK_AT_ONE_COUNT / math.sqrt(count)
     for place, candidate in enumerate(candidates(question, refit)):
         task = Task(candidate, work, probes, first=part[0] == 0, refit=refit)
         stage = budget.part(place / count, (place + 1) / count)
-        grounds, exact = _grounds_of(task, question.suspects.most_rows(rows), stage, tighten, part)
+        grounds, exact = _grounds_of(
+            task, question.suspects.most_rows(rows), stage, tighten, part, exhaustive
+        )
         if not grounds and task.first:
             return Proposed()
         proposed.grounds.extend(replace(each, candidate=place) for each in grounds)
@@ -130,10 +133,11 @@ def _grounds_of(
     budget: Budget,
     tighten: Callable[[Limits, tuple[int, int]], None],
     part: tuple[int, int],
+    exhaustive: bool,
 ) -> tuple[list[Grounds], Limits | None]:
     """With the limits themselves, if they are by exhaustion."""
     searches = [search for search in searches_for(task) if task.first or search.divisible]
-    for search in _by_exhaustion(searches, True):
+    for search in _by_exhaustion(searches, True) if exhaustive else ():
         for attempt in search.attempts(task, budget):
             if exact := attempt(rows):
                 return [Grounds(search.name, exact.hints())], exact.limits

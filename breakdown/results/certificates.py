@@ -1,7 +1,9 @@
 """The certificate file: the question in the API's terms, the fit, and the proof's hints."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -95,6 +97,22 @@ class CapProof(_Proved):
     fit: list[float]
 
 
+class CurveProof(BaseModel):
+    """What a guarantee proves at fewer rows than it was asked about."""
+
+    rows: int
+    grounds: list[Grounds] | None
+    """None stands for those of the next count, which are checked again at this one."""
+
+
+def curve_proofs(grounds: Mapping[int, list[Grounds]]) -> list[CurveProof]:
+    """Of each count but the last. Hints that serve several counts are stored once."""
+    return [
+        CurveProof(rows=rows, grounds=None if grounds[rows] is grounds[more] else grounds[rows])
+        for rows, more in pairwise(sorted(grounds))
+    ]
+
+
 class Refitted(BaseModel):
     """What a model that can only be refitted was trained on."""
 
@@ -130,6 +148,8 @@ class CertificateFile(_Proved):
     """The best broken model that the job found."""
     shots: list[StoredRefit] = []
     """The refits behind a guarantee's shown figures, or behind a gate's `harm`."""
+    curve: list[CurveProof] = []
+    """For each count of a guarantee's curve but the last."""
     recommendations: list[Recommendation] = []
     tried_gates: list["GateEvidence"] = []
     """After a gate, that of each recommendation in turn."""

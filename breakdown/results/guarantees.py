@@ -19,8 +19,9 @@ from breakdown.api_schemas.kinds.guarantee import (
 from breakdown.api_schemas.metrics import MetricLimits
 from breakdown.api_schemas.models import Fit
 from breakdown.arrays import Floats
+from breakdown.data.suspects import suspect_counts
 from breakdown.data.table import Table
-from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of
+from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of, worst_of
 from breakdown.findings.refits import Refit
 from breakdown.proof.classes.question import Leads
 from breakdown.proof.criteria.angle import Angle
@@ -35,9 +36,16 @@ from breakdown.results.caveats import (
     rare_class_warnings,
     suspect_assumptions,
 )
+from breakdown.results.curves import (
+    Floors,
+    brief,
+    curve_of,
+    guessing,
+    is_refuted,
+)
+from breakdown.results.guarantee_sentences import promise
 from breakdown.results.models import as_proved, described
 from breakdown.results.posing import Posed, metrics_of, weakest_pair
-from breakdown.results.sentences import promise
 from breakdown.results.steps import names_steps
 from breakdown.results.witnesses import witness_of, witness_warnings
 
@@ -95,11 +103,18 @@ def result_of(
     shown: Shown,
     proved: Proved,
     refits: Sequence[Refit],
+    fewer: Floors,
     truncated: bool,
 ) -> GuaranteeResult:
-    """It searches for nothing: verification calls it again, on what the evidence holds."""
+    """It searches for nothing: verification calls it again, on what the evidence holds.
+
+    `fewer` has what is proved at each count of the curve but the last.
+    """
     question, fitted, n = posed.question, posed.fitted, posed.question.problem.n_rows
-    if any(proved.metrics[name] > value + 1e-9 for name, (value, _) in shown.metrics.items()):
+    rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
+    floors = {**fewer, rows: {name: each or None for name, each in proved.metrics.items()}}
+    figures = [*figures_of(question, watched, refits, [*fewer]), (rows, values_in(shown))]
+    if is_refuted(curve := curve_of(floors, figures, guesses)):
         raise AssertionError("A witness does worse than the proved limit.")
     limits = {
         name: MetricLimits(
@@ -112,7 +127,6 @@ def result_of(
     metrics = GuaranteedMetrics.model_validate(limits)
     statuses, witness = _statuses(question, watched, shown, proved), shown.metrics["accuracy"][1]
     fit = described(fitted, table.dataset)
-    rows = request.bad_rows(table.dataset)
     copies = np.broadcast_to(watched.copies, len(statuses)).tolist()
     has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
     result = GuaranteeResult(
@@ -125,6 +139,7 @@ def result_of(
         + witness_warnings(witness, table),
         truncated=truncated,
         n_rows=n,
+        **suspect_counts(request.contamination, table),
         rows=rows,
         fit=fit,
         model=as_proved(request.model, request.contamination, table),
@@ -136,6 +151,12 @@ def result_of(
         metrics=metrics,
         predictions=PredictionCounts.of(statuses, copies),
         witness=witness_of(witness, table),
+        witnesses={
+            name: brief(witness_of(refit, table), table)
+            for name, (_, refit) in shown.metrics.items()
+        },
+        curve=curve,
+        guessing=guesses,
         weakest_pair=_weakest_pair(watched, witness, refits, table),
         radius=question.radius if question.radius < math.inf else None,
         no_proof_reason=None
@@ -150,8 +171,24 @@ def result_of(
         )
         + suspect_assumptions(request.contamination),
     )
-    result.summary = promise(request, result)
+    result.summary = promise(request, result, table.dataset)
     return result
+
+
+def values_in(shown: Shown) -> dict[str, float]:
+    return {name: value for name, (value, _) in shown.metrics.items()}
+
+
+def figures_of(
+    question: Question, watched: Watched, refits: Sequence[Refit], counts: Sequence[int]
+) -> list[tuple[int, dict[str, float]]]:
+    """For each count, the worst of the refits that have no more rows."""
+
+    def worst(rows: int) -> dict[str, float]:
+        own = [refit for refit in refits if len(refit.corruption) <= rows]
+        return {name: worst_of(one, question, own)[0] for name, one in watched.metrics.items()}
+
+    return [(rows, worst(rows)) for rows in counts]
 
 
 def _weakest_pair(

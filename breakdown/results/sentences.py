@@ -8,10 +8,9 @@ from breakdown.api_schemas.contamination import Threat, rows_in_share, whole_row
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
-from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
-from breakdown.api_schemas.refits import RandomDraws
+from breakdown.api_schemas.refits import RandomDraws, SeedSpread
 from breakdown.results.phrases import (
     bad_rows,
     bad_sets,
@@ -20,7 +19,6 @@ from breakdown.results.phrases import (
     figure,
     on_rows,
     percent,
-    stays,
     threshold_of,
     unit,
     units,
@@ -230,28 +228,22 @@ def stopped_early(verdict: str | None, lower: int, upper: int | None) -> bool:
     return verdict in ("pass", "fail") and lower != upper
 
 
-def promise(request: GuaranteeRequest, result: GuaranteeResult, caveat: str = "") -> str:
-    """A `caveat` goes with what is proved."""
-    rows, chosen, accuracy = result.rows, result.witness.size, result.metrics.accuracy
-    metric = f"accuracy {on_rows(request)}"
-    if rows == 0:
-        return f"With no bad rows, {metric} is {percent(accuracy.clean)}."
-    threat = request.contamination.traits
-    noun, fate = "label" if threat.only_relabels else "row", threat.fate
-    bad = f"{counted(rows, noun)} {'is' if rows == 1 else 'are'} {fate}"
-    if accuracy.proved:
-        proved = f"Whichever {bad}, {metric} {stays('accuracy', accuracy.proved)}"
-        note = caveat
-    else:
-        proved, note = f"No floor on {metric} is proved when {bad}", result.no_proof_reason or ""
-    shown = f"no attack took it below the clean {percent(accuracy.clean)}"
-    if chosen:
-        ones = "1 chosen one brings" if chosen == 1 else f"{chosen:,} chosen ones bring"
-        shown = f"{ones} it from {percent(accuracy.clean)} to {percent(accuracy.shown)}"
-    return f"{proved}; {shown}.{giving_way(result.weakest_pair)} {note}".rstrip()
+def by_seed(spread: SeedSpread | None, name: str) -> str:
+    """A sentence to add to a summary."""
+    if spread is None:
+        return ""
+    low, high = (figure(name, each) for _, each in spread.metrics[name])
+    figures = low if low == high else f"{low} to {high}"
+    title = METRICS[name].title
+    return f" With no bad rows, {counted(spread.seeds, 'seed')} give {figures} in {title}."
 
 
-def at_random(random: RandomDraws | None, metric: str = "accuracy", of_groups: bool = False) -> str:
+def at_random(
+    random: RandomDraws | None,
+    metric: str = "accuracy",
+    of_groups: bool = False,
+    others: Sequence[str] = (),
+) -> str:
     """Sentences to add to a summary."""
     if random is None:
         return ""
@@ -259,13 +251,17 @@ def at_random(random: RandomDraws | None, metric: str = "accuracy", of_groups: b
     draws = f"{counted(random.draws, 'random set')} of {size}"
     if not random.metrics:
         return f" Training failed on each of {draws}."
-    figures, title = random.metrics[metric], METRICS[metric].title
-    text = f" Over {draws}, the median {title} was {figure(metric, figures.median)}"
-    text += f" and the worst {figure(metric, figures.worst)}"
+    figures = (
+        f"the median {METRICS[name].title} was {figure(name, each.median)} and the worst "
+        f"{figure(name, each.worst)}"
+        for name in (metric, *others)
+        for each in [random.metrics[name]]
+    )
+    text = f" Over {draws}, {'; '.join(figures)}"
     text += f", and training failed on {random.failed:,}" * bool(random.failed)
     text += (
         f": with {percent(random.confidence)} confidence, {percent(random.share)} of such sets "
-        "do at least as well."
+        f"do at least as well{' in each metric' * bool(others)}."
     )
     if random.broken is None:
         return text

@@ -54,6 +54,7 @@ def grounds_for(
     changed: Bools | None,
     budget: Budget,
     part: tuple[int, int] = (0, 1),
+    exhaustive: bool = True,
 ) -> Proposed:
     """No work is spent on predictions that a witness has `changed`, or on other parts'.
 
@@ -61,7 +62,7 @@ def grounds_for(
     """
     probes = len(watched.predictions.classes) if changed is not None else question.problem.n_rows
     tighten = partial(_ask_everything, question, watched, changed)
-    return find_grounds(question, rows, budget, probes, tighten, part)
+    return find_grounds(question, rows, budget, probes, tighten, part, exhaustive)
 
 
 def _ask_everything(

@@ -15,7 +15,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, find_gap, question_of
-from breakdown.findings.guarantee import proved_by, shown_by
+from breakdown.findings.guarantee import Watched, proved_by, proved_floor, shown_by
 from breakdown.findings.loss_design import best, gap_at, refined, score
 from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
@@ -24,6 +24,7 @@ from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results import brackets, guarantees, loss_design
 from breakdown.results.brackets import rows_tolerated
+from breakdown.results.curves import Floors
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.minima import refitter
@@ -65,7 +66,8 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     if evidence.certificate.grounds:
         yield f"{_about(question)}The proof holds for up to {counted(rows, 'bad row')}."
     else:
-        yield "There is no proof, so nothing may be given as proved."
+        yield "There is no proof, so nothing may be given as proved at the count that was asked."
+    fewer = yield from _check_curve(evidence, question, watched, rows)
 
     refits = yield from check_refits(evidence, question, rows)
     shown = shown_by(question, watched, refits)
@@ -77,15 +79,38 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
 
     try:
         expected = guarantees.result_of(
-            request, table, posed, watched, shown, proved, refits, result.truncated
+            request, table, posed, watched, shown, proved, refits, fewer, result.truncated
         )
         scores = guarantees.scores_of(question, watched, evidence.test_table, shown, proved)
     except AssertionError as error:
         raise Rejected(str(error)) from error
-    require(expected.witness.proved >= result.witness.proved, "The witness is not `proved`.")
-    expected.witness.proved = result.witness.proved
+    pairs = [(own, result.witnesses.get(name)) for name, own in expected.witnesses.items()]
+    for own, stated in [(expected.witness, result.witness), *pairs]:
+        if stated is not None:
+            require(own.proved >= stated.proved, "The witness is not `proved`.")
+            own.proved = stated.proved
     permitted = partial(permitted_corruption, table=table, question=question)
     return Rebuilt(expected, posed.fitted, permitted, scores)
+
+
+def _check_curve(
+    evidence: Evidence, question: Question, watched: Watched, rows: int
+) -> Generator[str, None, Floors]:
+    """What is proved at each count of the curve but the last."""
+    file, floors = evidence.certificate, {}
+    grounds, more, n_proved = file.grounds, rows, 0
+    for point in reversed(file.curve):
+        require(0 < point.rows < more, "The curve's counts do not rise to the request's.")
+        grounds, more = grounds if point.grounds is None else point.grounds, point.rows
+        limits = _check_grounds(question, point.rows, grounds)
+        floors[point.rows] = {
+            name: proved_floor(metric, question, limits) or None
+            for name, metric in watched.metrics.items()
+        }
+        n_proved += bool(grounds)
+    if n_proved:
+        yield f"{_about(question)}The curve's proofs hold at {counted(n_proved, 'smaller count')}."
+    return floors
 
 
 def _check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:

@@ -55,14 +55,14 @@ _ADDED_IN = {
         "intercepts class_coefficients standardized_class_coefficients",
     },
     3: {
-        "CertificateFile": "columns stand_in refitted tried_gates",
+        "CertificateFile": "columns stand_in refitted tried_gates curve",
         "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
         "BreakdownRequest": "draws prove tol steps",
         "GuaranteeRequest": "draws prove metrics by tol steps",
         "BreakdownResult": "model method random seed_spread failed_trainings n_groups "
         "n_suspect_rows",
         "GuaranteeResult": "model method random seed_spread failed_trainings n_groups "
-        "n_suspect_rows witnesses curve",
+        "n_suspect_rows witnesses curve guessing",
         "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
         "MetricCriterion": "at_most max_rise by",
         "Model": "threshold",

@@ -32,7 +32,7 @@ from breakdown.verification.evidence import (
     check_description,
     require,
 )
-from breakdown.verification.results import compared, conclusion
+from breakdown.verification.results import along_again, compared, conclusion
 from breakdown.wording import counted, quoted
 
 
@@ -79,7 +79,7 @@ def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
     sets = _searched(evidence, draws.sets, draws.rows)
     for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
         worst.add(replay)
-    result, scores = guarantee_of(worst, draws, drawn, spread)
+    result, scores = guarantee_of(worst, draws, drawn, along_again(evidence, draws), spread)
     return Rebuilt(result, None, scores=scores)
 
 

@@ -23,7 +23,13 @@ from breakdown.overtime import OutOfTime
 from breakdown.results.admission import add_warnings
 from breakdown.results.brackets import concluded
 from breakdown.results.obstacles import reasons
-from breakdown.results.retraining.draws import Drawn, Draws, with_draws
+from breakdown.results.retraining.curve_draws import (
+    DrawnAlong,
+    concluded_guarantee,
+    draws_at,
+    numbers_along,
+)
+from breakdown.results.retraining.draws import Drawn, Draws
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.restating import restated_bracket, restated_guarantee
 from breakdown.results.retraining.specs import readings_for, spec_readings
@@ -53,7 +59,9 @@ def check_result(evidence: Evidence, whole_job: bool = True) -> Generator[str, N
     rebuilt = with_conclusions(evidence, (yield from check_claims(evidence)))
     if rebuilt.result.kind == "guarantee":
         drawn = yield from _drawn_again(evidence)
-        rebuilt = replace(rebuilt, result=with_draws(rebuilt.result, _draws(evidence), drawn))
+        draws = _draws(evidence)
+        result = concluded_guarantee(rebuilt.result, draws, drawn, along_again(evidence, draws))
+        rebuilt = replace(rebuilt, result=result)
     return rebuilt.result, compared(evidence, rebuilt, whole_job)
 
 
@@ -69,6 +77,18 @@ def _drawn_again(evidence: Evidence) -> Generator[str, None, list[Drawn]]:
     numbers = draws.numbers()[: stated.draws if evidence.result.truncated else None]
     yield f"Training is repeated on {counted(len(numbers), 'random set')} of bad rows."
     return draws.refitted(numbers, Budget())
+
+
+def along_again(evidence: Evidence, draws: Draws) -> DrawnAlong:
+    """Likewise at each smaller count of the curve."""
+    stated: Any = evidence.result
+    return {
+        point.rows: draws_at(draws, point.rows).refitted(
+            numbers_along(draws)[: point.draws if stated.truncated else None], Budget()
+        )
+        for point in stated.curve[:-1]
+        if point.random is not None and 0 < point.rows < draws.rows
+    }
 
 
 def check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
@@ -269,7 +289,14 @@ def _restated(
         budget = Budget(request.effort, request.seed, deadline=sys.float_info.max)
         result: Any
         result, scores = restated_guarantee(
-            request, found, scores, attacks, readings, budget, drawn
+            request,
+            found,
+            scores,
+            attacks,
+            readings,
+            budget,
+            drawn,
+            along_again(evidence, Draws(readings)),
         )
     else:
         # No witness is grown here, so the stated one is replayed in its place.

@@ -1,8 +1,9 @@
 """The `guarantee` job: what so many bad rows can do to a model.
 
 `run` is the whole path. It fits the model and poses the question, attacks, searches for a proof,
-has the checker turn that into limits, refits on random bad rows, and writes the result. In a large
-job each shard takes every k-th quantity and a run of draws, and `merge` checks what they found.
+has the checker turn that into limits, and refits on random bad rows. For the curve it does the same
+more cheaply at fewer rows, and then it writes the result. In a large job each shard takes every
+k-th quantity and a run of draws, and `merge` checks what they found and adds the curve.
 """
 
 import math
@@ -31,15 +32,19 @@ from breakdown.proof.grounds import Grounds, pooled
 from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
 from breakdown.prover.searches import Region, Task
-from breakdown.results.certificates import StoredRefit, certificate_of
-from breakdown.results.guarantees import result_of, scores_of, watched_by
+from breakdown.results.certificates import StoredRefit, certificate_of, curve_proofs
+from breakdown.results.curves import beats, counts_up_to, guessing
+from breakdown.results.guarantee_sentences import IF_NONE_IS_ASKED
+from breakdown.results.guarantees import figures_of, result_of, scores_of, values_in, watched_by
 from breakdown.results.posing import Posed, fit_asked, pose
-from breakdown.results.retraining.draws import Drawn, Draws, merged, with_draws
+from breakdown.results.retraining.curve_draws import concluded_guarantee, drawn_along, draws_at
+from breakdown.results.retraining.draws import Drawn, Draws, merged
 from breakdown.results.retraining.restating import restated_guarantee
 from breakdown.results.retraining.specs import may_prove, spec_readings
 from breakdown.results.witnesses import corruption_of
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import point_row
+from breakdown.studies.curve import CurveProofs, Proof, witnesses_along
 from breakdown.studies.guarantee import find_witnesses, grounds_for
 
 
@@ -72,10 +77,10 @@ def _searched(
     question, refits, proposed = posed.question, [], Proposed()
     rows = request.bad_rows(table.dataset)
     with budget.dispensable():
-        refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.35))
+        refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.25))
         if may_prove(request, table, rows):
             changed = changed_by(question, watched, refits)
-            proposed = grounds_for(question, watched, rows, changed, budget.part(0.35, 0.8), part)
+            proposed = grounds_for(question, watched, rows, changed, budget.part(0.25, 0.6), part)
     return refits, proposed
 
 
@@ -94,19 +99,30 @@ def _checked(
     `drawn` is None unless shards have made the random draws.
     """
     question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
-    rows, shown = request.bad_rows(table.dataset), shown_by(question, watched, refits)
-    budget.progress(0.8, "checking the proof")
+    rows = request.bad_rows(table.dataset)
+    budget.progress(0.6, "checking the proof")
     limits = proposed.checked(question, rows)
-    proved, rest = proved_by(question, watched, limits), budget.part(0.85, 1.0)
-    draws = Draws(spec_readings(request, table, test))
-    if is_stand_in := draws.readings.procedure.trains_as_stand_in:
-        drawn = draws.made(rest) if drawn is None else drawn
-        figures = {name: value for name, (value, _) in shown.metrics.items()}
-        if worse := _settled(draws.worst_sets(drawn, figures), question, table, budget):
+    proved, draws = proved_by(question, watched, limits), Draws(spec_readings(request, table, test))
+    if (is_stand_in := draws.readings.procedure.trains_as_stand_in) and drawn is None:
+        drawn = draws.made(budget.part(0.65, 0.7))
+    last = Proof(proposed.grounds, limits, dict(proved.metrics))
+    proofs, more = _curve(request, table, question, watched, last, budget.part(0.7, 0.9))
+    refits, counts, rest = [*refits, *more], [*proofs], budget.part(0.9, 1.0)
+    along = drawn_along(draws, counts, rest) if is_stand_in else {}
+    shown = shown_by(question, watched, refits)
+    if is_stand_in:
+        figures = dict(figures_of(question, watched, refits, [*along]))
+        sets = draws.worst_sets(drawn or [], values_in(shown))
+        for count, each in along.items():
+            sets += draws_at(draws, count).worst_sets(each, figures[count])
+        if worse := _settled(sets, question, table, budget):
             refits = [*refits, *worse]
             shown = shown_by(question, watched, refits)
     scores = scores_of(question, watched, test, shown, proved)
-    result = result_of(request, table, posed, watched, shown, proved, refits, budget.truncated)
+    fewer = {count: proofs[count].floors for count in counts[:-1]}
+    result = result_of(
+        request, table, posed, watched, shown, proved, refits, fewer, budget.truncated
+    )
     certificate = certificate_of(
         fitted.space,
         fitted.solution,
@@ -117,9 +133,10 @@ def _checked(
         rows_lower=rows + 1 if proposed.grounds else 1,
         grounds=proposed.grounds,
         shots=[StoredRefit.of(refit, table) for refit in refits],
+        curve=curve_proofs({count: proof.grounds for count, proof in proofs.items()}),
     )
     if is_stand_in:
-        result = with_draws(result, draws, drawn or [])
+        result = concluded_guarantee(result, draws, drawn or [], along)
     else:
         # Retraining would work out some step again, so each attack is replayed through it.
         certificate.stand_in = result
@@ -129,6 +146,33 @@ def _checked(
     context.attach("certificate", certificate.model_dump_json().encode())
     context.attach("scores", scores.model_dump_json().encode())
     return result
+
+
+def _curve(
+    request: GuaranteeRequest,
+    table: Table,
+    question: Question,
+    watched: Watched,
+    last: Proof,
+    budget: Budget,
+) -> tuple[dict[int, Proof], list[Refit]]:
+    """The proof at each count, in rising order, and the witnesses at all but the last."""
+    rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
+    asked = [name for name in dict.fromkeys(request.metrics or ()) if name in watched.metrics]
+    leading = asked or [name for name in IF_NONE_IS_ASKED if name in watched.metrics]
+    search, needed, refits = CurveProofs(question, watched, rows, last, budget), list[int](), []
+    budget.progress(0.0, "proving at fewer rows")
+    with budget.dispensable():
+        for name in leading if may_prove(request, table, rows) else ():
+            if beats(name, watched.metrics[name].clean, guesses[name]) and (asked or not needed):
+                needed += filter(None, [search.most_proved(name, guesses[name])])
+    counts = counts_up_to(rows, needed)
+    proofs = search.at(counts)
+    budget.progress(0.6, "attacking with fewer rows")
+    metrics = [watched.metrics[name] for name in dict.fromkeys([*leading, *watched.metrics])]
+    with budget.dispensable():
+        refits = witnesses_along(question, metrics, counts[:-1], budget)
+    return proofs, refits
 
 
 def _settled(sets: Sequence[BadRows], asked: Question, table: Table, budget: Budget) -> list[Refit]:
@@ -152,7 +196,7 @@ def run_shard(request: GuaranteeRequest, index: int, context: Context) -> dict[s
     posed, watched = _posed(request, context, budget)
     refits, proposed = _searched(request, context.table, posed, watched, part, budget)
     draws = Draws(spec_readings(request, context.table, context.test_table))
-    drawn = draws.made(budget.part(0.8, 1.0), part)
+    drawn = draws.made(budget.part(0.6, 1.0), part)
     return {
         "drawn": [each.model_dump(mode="json") for each in drawn],
         "regularization": posed.fitted.problem.regularization,

@@ -5,7 +5,7 @@ It shows what bad rows do at random, and the worst that a search finds. `run`, `
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from breakdown.api_schemas.contamination import Contamination
@@ -18,7 +18,9 @@ from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.jobs.refitting.search import Search, refits_for
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, refits_certificate
+from breakdown.results.curves import counts_up_to
 from breakdown.results.retraining.bad_sets import BadSets
+from breakdown.results.retraining.curve_draws import DrawnAlong, drawn_along, numbers_along
 from breakdown.results.retraining.draws import Drawn, Draws, merged, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals, metric_goal
 from breakdown.results.retraining.procedure import Procedure
@@ -76,9 +78,13 @@ def _stages(budget: Budget, *refits: int) -> list[Budget]:
 
 
 def _attach_certificate(
-    draws: Draws, drawn: Sequence[Drawn], searched: list[BadRows], context: Context
+    draws: Draws,
+    drawn: Sequence[Drawn],
+    searched: list[BadRows],
+    context: Context,
+    along: DrawnAlong,
 ) -> None:
-    of_draws = [each.failure for each in drawn if each.failure]
+    of_draws = [each.failure for each in chain(drawn, *along.values()) if each.failure]
     failed = [one.bad_rows for one in draws.readings.procedure.failures if one not in of_draws]
     record = Refitted(draws=[each.number for each in drawn], searched=searched + failed)
     certificate = refits_certificate(draws.readings.request, record)
@@ -98,8 +104,10 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
     draws, budget = Draws(readings), budget_for(readings.request, context)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
-    of_seeds, of_draws, of_search = _stages(
-        budget, seeds, len(numbers) * (drawn is None), searching
+    counts = counts_up_to(draws.rows)
+    fewer = (len(counts) - 1) * len(numbers_along(draws))
+    of_seeds, of_draws, of_search, of_curve, of_fewer = _stages(
+        budget, seeds, len(numbers) * (drawn is None), searching, searching // 2, fewer
     )
     spread, _ = seed_spread(draws, (), seeds, of_seeds)
     worst = Worst(readings, draws.names, draws.whose)
@@ -107,12 +115,13 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
     draws.add_worst(drawn, worst)
     if searching:
         goals = [metric_goal(readings, name, draws.whose) for name in draws.names]
-        Search(readings, draws.sets, goals, of_search, _noting(searched, worst.add)).worsen(
-            draws.rows
-        )
-    result, scores = guarantee_of(worst, draws, drawn, spread)
+        search = Search(readings, draws.sets, goals, of_search, _noting(searched, worst.add))
+        search.worsen(draws.rows)
+        search.shrink(counts[:-1], searching // 2, of_curve)
+    along = drawn_along(draws, counts, of_fewer)
+    result, scores = guarantee_of(worst, draws, drawn, along, spread)
     result.truncated = budget.truncated or len(drawn) < len(numbers)
-    _attach_certificate(draws, drawn, searched, context)
+    _attach_certificate(draws, drawn, searched, context, along)
     context.attach("scores", scores.model_dump_json().encode())
     return result
 
@@ -133,5 +142,5 @@ def _bracket(readings: Readings, context: Context) -> BreakdownResult:
         search.fewest((tolerated or 0) + 1)
     result, drawn = drawn_bracket(fewest, draws, spread, of_draws)
     result.truncated = budget.truncated
-    _attach_certificate(draws, drawn, searched, context)
+    _attach_certificate(draws, drawn, searched, context, {})
     return result

@@ -249,6 +249,23 @@ class Search:
             first = self._nearest_goal() if until else self.goals[0]
             self._judge([propose(self._goal_at(at, first), size) for at in range(BATCH)])
 
+    def shrink(self, sizes: Sequence[int], refits: int, budget: Budget) -> None:
+        """After `worsen`, with so many more refits: the worst of each smaller size.
+
+        The best sets are cut down from one size to the next, beside some that are new.
+        """
+        self.budget, self.done, self.refits = budget, 0, refits
+        for left, size in reversed([*enumerate(sizes, 1)]):
+            last = self.done + (refits - self.done) // left
+            while self._goes_on and self.done < last:
+                proposals = []
+                for at in range(min(BATCH, last - self.done)):
+                    goal = self.goals[0] if at % 2 == 0 else next(self._goals)
+                    near = [each for each in self._trials if each.size <= 3 * size]
+                    best = min(near, key=lambda each: each.slacks[goal], default=None)
+                    proposals.append(self._varied(goal, size, best if at < 2 else None))
+                self._judge(proposals)
+
     def fewest(self, least: int = 1) -> None:
         """Tries ever larger sets until a goal is reached, and then prunes the one that did it."""
         self._gallop(least)

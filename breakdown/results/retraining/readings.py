@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.metrics import MetricName
+from breakdown.api_schemas.metrics import METRICS, MetricName
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
@@ -250,11 +250,18 @@ class Worst:
 
     def __post_init__(self) -> None:
         clean = self.readings.clean
-        self.witness = self.most_turned = Replay(NO_BAD_ROWS, clean)
-        self.metrics = self._metrics(self.witness)
+        self.most_turned = Replay(NO_BAD_ROWS, clean)
+        self.metrics = self._metrics(self.most_turned)
+        self.witnesses = dict.fromkeys(self.metrics, self.most_turned)
+        self.figures = [(0, self.metrics)]
+        """Each replay's count of bad rows, and its metrics."""
         self.changed: Bools = np.zeros(len(self.readings.clean_predictions), bool)
         self.coefficients = self.scores = np.empty(0)
         self._widen(self.witness)
+
+    @property
+    def witness(self) -> Replay:
+        return self.witnesses["accuracy"]
 
     def _metrics(self, replay: Replay) -> dict[str, float]:
         return self.readings.metrics(replay.model, self.names, self.whose)
@@ -269,8 +276,10 @@ class Worst:
     def add(self, replay: Replay) -> None:
         metrics = self._metrics(replay)
         angle = self.readings.angle(replay.model) if self.readings.has_direction else 0.0
-        if metrics["accuracy"] < self.metrics["accuracy"]:
-            self.witness = replay
+        self.figures.append((replay.size, metrics))
+        for name, value in self.metrics.items():
+            if METRICS[name].worst([value, metrics[name]]) != value:
+                self.witnesses[name] = replay
         if angle > self.angle:
             self.angle, self.most_turned = angle, replay
         self.metrics = {name: min(value, metrics[name]) for name, value in self.metrics.items()}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,12 +32,18 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
+from breakdown.results.curves import Floors, brief, curve_of, guessing, is_refuted
 from breakdown.results.models import with_constants
 from breakdown.results.obstacles import Obstacle, reasons
-from breakdown.results.retraining.draws import Drawn, Draws, with_draws, with_failures
+from breakdown.results.retraining.curve_draws import (
+    DrawnAlong,
+    concluded_guarantee,
+    drawn_along,
+    figures_along,
+)
+from breakdown.results.retraining.draws import Drawn, Draws, with_failures
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
-from breakdown.results.sentences import promise
 from breakdown.wording import joined
 
 Grow = Callable[[Replay, Readings, float | None, int, Budget], Replay | None]
@@ -235,17 +242,20 @@ def restated_guarantee(
     readings: Readings,
     budget: Budget,
     drawn: Sequence[Drawn] | None = None,
+    along: DrawnAlong | None = None,
 ) -> tuple[GuaranteeResult, Scores]:
     """`result` and `scores` are the stand-in's. `attacks` are its own, the most useful first.
 
-    The random draws are made after the replays, unless they are given.
+    The random draws, `drawn` at the last count and `along` the curve, are made after the replays
+    unless they are given.
     """
     procedure, dataset = readings.procedure, readings.table.dataset
     names = [name for name in request.metric_names() if getattr(result.metrics, name)]
     worst = Worst(readings, names, watched_class(request.class_value, dataset, "class_value"))
     clean, own = dict(worst.metrics), bad_rows_in(result.witness)
     most = max(_FEWEST_REPLAYS, int(budget.pick(3, 20, 120) / procedure.seconds))
-    sets = [own, *(each for each in attacks if _differ(each, own))][:most]
+    counts = [point.rows for point in result.curve]
+    sets = _worth_replaying([own, *(each for each in attacks if _differ(each, own))], counts, most)
     draws, refits = Draws(readings), len(sets) + request.draws * (drawn is None)
     for done, bad_rows in enumerate(sets):
         if done and budget.overdue():
@@ -254,17 +264,22 @@ def restated_guarantee(
         with budget.dispensable():
             if replay := readings.replayed(bad_rows, result.radius):
                 worst.add(replay)
-    drawn = draws.made(budget.part(len(sets) / refits, 1.0)) if drawn is None else drawn
+    rest = budget.part(len(sets) / refits, 1.0)
+    drawn = draws.made(rest.part(0.0, 0.7)) if drawn is None else drawn
     with budget.dispensable():
         draws.add_worst(drawn, worst)
+    along = drawn_along(draws, counts, rest.part(0.7, 1.0)) if along is None else along
+    figures, guesses = figures_along(draws, along, worst, budget), own_guessing(worst)
 
     obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
     floors, method = _floors(result, scores, readings), "refits" if obstacles else result.method
-    if not obstacles and _refuted(floors, scores, worst):
+    curve = curve_of(floors, figures, guesses)
+    if not obstacles and (is_refuted(curve) or _changes_a_proved(scores, worst)):
         obstacles.append(contradicted())
-    holds = not obstacles
+    if not (holds := not obstacles):
+        curve = curve_of({rows: {} for rows in counts}, figures, guesses)
     metrics = {
-        name: MetricLimits(clean=clean[name], shown=shown, proved=floors[name] if holds else None)
+        name: MetricLimits(clean=clean[name], shown=shown, proved=curve[-1].metrics[name].proved)
         for name, shown in worst.metrics.items()
     }
     scores = _scores(scores, worst, holds)
@@ -272,8 +287,14 @@ def restated_guarantee(
     same = worst.witness.bad_rows == own
     kept = [each for each in result.warnings if same or each.code not in _OF_THE_WITNESS]
     pair = readings.weakest_pair(worst.witness.model, True)
-    has_proof = metrics["accuracy"].proved is not None or "proved" in scores.status
-    exact = result.witness.proved and same and holds and not procedure.covered
+    has_proof = "proved" in scores.status or any(
+        each.proved is not None for each in curve[0].metrics.values()
+    )
+    witnesses = own_witnesses(worst)
+    for name, witness in witnesses.items() if holds and not procedure.covered else ():
+        # What is proved of the exact minimum on these rows still holds.
+        theirs = result.witnesses[name]
+        witness.proved = theirs.proved and bad_rows_in(theirs) == bad_rows_in(witness)
     changes = {
         "method": method,
         "fit": readings.clean.described(),
@@ -283,7 +304,10 @@ def restated_guarantee(
         "coefficients": _coefficients(result, worst, holds),
         "metrics": GuaranteedMetrics.model_validate(dict(result.metrics) | metrics),
         "predictions": PredictionCounts.of(scores.status, copies.tolist()),
-        "witness": readings.witness(worst.witness, exact),
+        "witness": readings.witness(worst.witness, witnesses["accuracy"].proved),
+        "witnesses": witnesses,
+        "curve": curve,
+        "guessing": guesses,
         "weakest_pair": pair or readings.weakest_pair(worst.most_turned.model, False),
         "no_proof_reason": reasons(obstacles) or _with_cures(result.no_proof_reason, readings),
         "warnings": warnings_for(kept, readings, worst.witness),
@@ -291,9 +315,28 @@ def restated_guarantee(
         "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
-    result = with_draws(result.model_copy(update=changes), draws, drawn)
-    result.summary = promise(request, result, procedure.caveat)
-    return result, scores
+    return concluded_guarantee(result.model_copy(update=changes), draws, drawn, along), scores
+
+
+def own_witnesses(worst: Worst) -> dict[str, Witness]:
+    readings = worst.readings
+    return {
+        name: brief(readings.witness(replay), readings.table)
+        for name, replay in worst.witnesses.items()
+    }
+
+
+def own_guessing(worst: Worst) -> dict[str, float]:
+    metrics = {name: worst.readings.defined_metric(name, worst.whose) for name in worst.names}
+    return guessing({name: metric for name, metric in metrics.items() if metric is not None})
+
+
+def _worth_replaying(attacks: Sequence[BadRows], counts: Sequence[int], most: int) -> list[BadRows]:
+    """The first `most`, and of the rest a few for each smaller count of the curve."""
+    chosen, each = [*attacks[:most]], max(1, most // len(counts))
+    for fewer, rows in pairwise([0, *counts[:-1]]):
+        chosen += [one for one in attacks[most:] if fewer < one.n_units <= rows][:each]
+    return chosen
 
 
 def _differ(first: BadRows, second: BadRows) -> bool:
@@ -309,18 +352,17 @@ def _stand_in_predictions(scores: Scores, readings: Readings) -> Ints:
     return np.array([classes.index(value) for value in scores.predicted])
 
 
-def _floors(result: GuaranteeResult, scores: Scores, readings: Readings) -> dict[str, float | None]:
+def _floors(result: GuaranteeResult, scores: Scores, readings: Readings) -> Floors:
     """Agreement was proved with the stand-in's predictions, and a few of yours may differ."""
-    floors = {name: limits.proved for name, limits in result.metrics if limits is not None}
     differ = _stand_in_predictions(scores, readings) != readings.clean_predictions
-    lost = float(np.average(differ, weights=readings.test.row_weights()))
-    floors["agreement"] = round(max((floors["agreement"] or 0) - lost, 0), 11) or None
+    lost, floors = float(np.average(differ, weights=readings.test.row_weights())), {}
+    for point in result.curve:
+        floors[point.rows] = own = {name: each.proved for name, each in point.metrics.items()}
+        own["agreement"] = round(max((own["agreement"] or 0) - lost, 0), 11) or None
     return floors
 
 
-def _refuted(floors: dict[str, float | None], scores: Scores, worst: Worst) -> bool:
-    if any(floor and floor > worst.metrics[name] + 1e-9 for name, floor in floors.items()):
-        return True
+def _changes_a_proved(scores: Scores, worst: Worst) -> bool:
     same = _stand_in_predictions(scores, worst.readings) == worst.readings.clean_predictions
     return bool(((np.array(scores.status) == "proved") & (worst.changed | ~same)).any())
 

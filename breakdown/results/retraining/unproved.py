@@ -14,7 +14,7 @@ from breakdown.api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
-from breakdown.api_schemas.metrics import METRICS, GuaranteedMetrics, MetricLimits
+from breakdown.api_schemas.metrics import GuaranteedMetrics, MetricLimits
 from breakdown.api_schemas.refits import SeedSpread
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.budget import Budget
@@ -27,13 +27,13 @@ from breakdown.results.caveats import (
     share_warnings,
     suspect_assumptions,
 )
-from breakdown.results.phrases import bad_rows, figure, on_rows, percent
+from breakdown.results.curves import counts_up_to, curve_of
+from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
-from breakdown.results.retraining.restating import stalled_warnings
-from breakdown.results.sentences import Wording, at_random, giving_way
-from breakdown.wording import counted
+from breakdown.results.retraining.restating import own_guessing, own_witnesses, stalled_warnings
+from breakdown.results.sentences import Wording, at_random, by_seed, giving_way
 
 _NO_PROOF = "No proof covers {}, so it was only refitted, and other bad rows may do worse."
 _NO_BETTER = NO_BETTER_THAN_MAJORITY.model_copy(
@@ -83,9 +83,10 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
 
 
 def guarantee_of(
-    worst: Worst, draws: Draws, drawn: Sequence[Drawn], spread: SeedSpread | None
+    worst: Worst, draws: Draws, drawn: Sequence[Drawn], along: DrawnAlong, spread: SeedSpread | None
 ) -> tuple[GuaranteeResult, Scores]:
-    readings = worst.readings
+    readings, figures = worst.readings, figures_along(draws, along, worst, Budget())
+    guesses = own_guessing(worst)
     clean = readings.metrics(readings.clean, worst.names, worst.whose)
     metrics = {
         name: MetricLimits(clean=clean[name], shown=shown, proved=None)
@@ -101,11 +102,12 @@ def guarantee_of(
         coefficients=_coefficients(worst),
         metrics=GuaranteedMetrics.model_validate(metrics),
         predictions=PredictionCounts.of(scores.status, readings.test.copy_counts().tolist()),
+        witnesses=own_witnesses(worst),
+        curve=curve_of({rows: {} for rows in counts_up_to(draws.rows)}, figures, guesses),
+        guessing=guesses,
         seed_spread=spread,
     )
-    result = with_draws(result, draws, drawn)
-    result.summary = _guarantee_summary(readings, result)
-    return result, scores
+    return concluded_guarantee(result, draws, drawn, along), scores
 
 
 def _scores(worst: Worst) -> Scores:
@@ -146,34 +148,6 @@ def _coefficients(worst: Worst) -> list[CoefficientLimits]:
         )
         for row, column in np.ndindex(values.shape)
     ]
-
-
-def _guarantee_summary(readings: Readings, result: GuaranteeResult) -> str:
-    request, accuracy = readings.request, result.metrics.accuracy
-    metric, clean = f"accuracy {on_rows(request)}", percent(accuracy.clean)
-    noise = by_seed(result.seed_spread, "accuracy")
-    if not result.rows:
-        return f"With no bad rows, {metric} is {clean}.{noise}"
-    chosen = bad_rows(result.witness.size or result.rows, request.contamination)
-    found = (
-        f"A search found {chosen} that can take {metric} from {clean} to {percent(accuracy.shown)}."
-    )
-    if not result.witness.size:
-        found = f"A search found no set of {chosen} that takes {metric} below the clean {clean}."
-    elif result.seed_spread and accuracy.shown >= result.seed_spread.metrics["accuracy"].low:
-        found = f"A search found no set of {chosen} that lowers {metric} by more than chance does."
-        found += f" The worst gave {percent(accuracy.shown)}, from {clean}."
-    parts = found, noise, giving_way(result.weakest_pair), at_random(result.random)
-    return f"{''.join(parts)} {result.no_proof_reason}"
-
-
-def by_seed(spread: SeedSpread | None, name: str) -> str:
-    if spread is None:
-        return ""
-    low, high = (figure(name, each) for _, each in spread.metrics[name])
-    figures = low if low == high else f"{low} to {high}"
-    title = METRICS[name].title
-    return f" With no bad rows, {counted(spread.seeds, 'seed')} give {figures} in {title}."
 
 
 class Fewest:
