@@ -124,7 +124,7 @@ class Floors(ResponseBody):
 
 
 class Judged(ResponseBody):
-    """Submit the model as a `breakdown` or `guarantee` job for its witness and certificate."""
+    """The certificate covers the choice and your own model. Submit any other as a job."""
 
     effort: Literal["quick", "standard", "thorough"]
     bracket: CandidateBracket | None = Field(default=None, description="With a criterion.")
@@ -148,6 +148,9 @@ class Candidate(Judged):
     on_frontier: bool = Field(
         default=False, description="No other is both better cross-validated and better proved."
     )
+
+    def will_do(self) -> bool:
+        return self.verdict == "pass" if self.bracket else self.proved() > 0
 
     def proved(self) -> float:
         """The rows proved safe, or else the proved balanced accuracy."""

@@ -5,17 +5,12 @@ A proof comes from the calls that the model's own `breakdown` or `guarantee` job
 
 import math
 from collections.abc import Sequence
-from typing import get_args
 
 import numpy as np
 
 from breakdown.api_schemas.criteria import MetricCriterion
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.kinds.harden import (
     Candidate,
-    CandidateBracket,
-    Floor,
     Floors,
     HardenRequest,
     Judged,
@@ -23,20 +18,25 @@ from breakdown.api_schemas.kinds.harden import (
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model, pinned
 from breakdown.arrays import Bools, Floats
 from breakdown.attack.harm import harm_to
-from breakdown.budget import Budget, Effort
+from breakdown.budget import Budget
 from breakdown.data.table import Table
-from breakdown.findings.guarantee import Watched, proved_floor, worst_of
+from breakdown.findings.guarantee import Watched
 from breakdown.jobs.bracketing import bracketed
 from breakdown.model.problem import TrainingProblem
-from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
-from breakdown.results.brackets import concluded
+from breakdown.results.certificates import GateEvidence, Judging, StoredRefit, certificate_of
+from breakdown.results.choices import (
+    as_gate,
+    gate_request,
+    guarantee_request,
+    judged,
+    judged_by_floors,
+)
 from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
-from breakdown.results.posing import fit_asked, metrics_of, pose, weakest_pair
-from breakdown.results.retraining.specs import readings_for
+from breakdown.results.posing import fit_asked, metrics_of, pose
+from breakdown.results.retraining.specs import may_prove
 from breakdown.results.steps import own_steps
-from breakdown.results.witnesses import bad_rows_of
 from breakdown.solvers.fitting import held_out_mistakes
 from breakdown.studies.guarantee import grounds_for
 
@@ -142,20 +142,6 @@ def _scored(
     )
 
 
-_SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
-
-
-def gate_request(request: HardenRequest, model: Model) -> BreakdownRequest:
-    asked = _SHARED | {"criterion", "reference_direction", "tolerate_fraction"}
-    return BreakdownRequest(kind="breakdown", model=model, **request.model_dump(include=asked))
-
-
-def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
-    fields = request.model_dump(include=_SHARED)
-    share = request.tolerate_fraction
-    return GuaranteeRequest(kind="guarantee", model=model, fraction=share, draws=0, **fields)
-
-
 def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:
     """Of the user's own model."""
     return fit_asked(gate_request(request, request.model), table, budget).problem.regularization
@@ -180,24 +166,13 @@ def gated(
     tables: tuple[Table, Table],
     budget: Budget,
     whole: bool = False,
-) -> Judged:
+) -> tuple[Judged, Judging]:
     """It stops at the verdict, unless the `whole` bracket is wanted."""
-    asked = gate_request(request, model)
-    open_ended = asked.model_copy(update={"tolerate_fraction": None})
-    found = bracketed(open_ended if whole else asked, *tables, budget)[0]
-    if whole:
-        found.rows_tolerated = request.bad_rows(tables[0].dataset)
-        found = concluded(asked, found, tables[0])
-    return judged(found, budget.effort)
-
-
-def judged(gate: BreakdownResult, effort: Effort) -> Judged:
-    return Judged(
-        effort=effort,
-        bracket=CandidateBracket(rows_lower=gate.rows_lower, rows_upper=gate.rows_upper),
-        verdict=gate.verdict,
-        weakest_pair=gate.weakest_pair,
-    )
+    found, certificate, _ = bracketed(gate_request(request, model, whole), *tables, budget)
+    gate = GateEvidence(result=found, certificate=certificate)
+    found = as_gate(request, model, found, tables[0]) if whole else found
+    evidence = Judging(model=model, effort=budget.effort, fully=whole, gate=gate)
+    return judged(found, budget.effort), evidence
 
 
 def guaranteed(
@@ -206,51 +181,29 @@ def guaranteed(
     tables: tuple[Table, Table],
     budget: Budget,
     attacked: bool = False,
-) -> Judged:
-    rows = request.bad_rows(tables[0].dataset)
-    asked = guarantee_request(request, model)
-    readings = readings_for(asked, *tables, rows)
-    covered = not (readings and readings.procedure.obstacles)
+) -> tuple[Judged, Judging]:
+    table, asked = tables[0], guarantee_request(request, model)
+    rows = request.bad_rows(table.dataset)
+    covered = may_prove(asked, table, rows)
     attacked = attacked and covered
-    question, pair = question_about(request, model, tables, budget), None
+    posed = pose(asked, fit_asked(asked, table, budget), *tables, budget)
+    question, fitted = posed.question, posed.fitted
     metrics = metrics_of(Floors.model_fields, question, tables[1])
     found = grounds_for(question, Watched(metrics), rows, None, budget) if covered else Proposed()
     limits = found.checked(question, rows)
-    floors = {
-        name: Floor(clean=metric.clean, proved=proved_floor(metric, question, limits) or None)
-        for name, metric in metrics.items()
-    }
     refits = harm_to(question, [*metrics.values()], rows, budget) if rows and attacked else []
-    for name, floor in floors.items() if attacked else ():
-        floor.shown, worst = worst_of(metrics[name], question, refits)
-        if readings is not None:
-            # The attack leaves the steps frozen, so its rows are replayed.
-            replay = readings.replayed(bad_rows_of(worst, tables[0]), None)
-            retrained = readings.clean if replay is None else replay.model
-            floor.shown = min(readings.metric(name, retrained.predicted("test")), floor.clean)
-        if (floor.proved or 0) > floor.shown + 1e-9:
-            raise AssertionError("A witness does worse than the proved limit.")
-        pair = pair or weakest_pair(AtLeast(metrics[name]), worst, tables[0])
-    return Judged(effort=budget.effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
-
-
-def tighter(old: Judged, new: Judged) -> Judged:
-    """Two searches of one question. A time limit can leave the later one the weaker."""
-    effort = max(old.effort, new.effort, key=get_args(Effort).index)
-    pair = new.weakest_pair or old.weakest_pair
-    if old.bracket and new.bracket:
-        uppers = [each.rows_upper for each in (old.bracket, new.bracket)]
-        bracket = CandidateBracket(
-            rows_lower=max(old.bracket.rows_lower, new.bracket.rows_lower),
-            rows_upper=min((upper for upper in uppers if upper is not None), default=None),
-        )
-        verdict = old.verdict if new.verdict == "inconclusive" else new.verdict
-        return Judged(effort=effort, bracket=bracket, verdict=verdict, weakest_pair=pair)
-    assert old.guarantee and new.guarantee
-    floors = {
-        name: floor.model_copy(
-            update={"proved": max(floor.proved or 0, before.proved or 0) or None}
-        )
-        for (name, floor), (_, before) in zip(new.guarantee, old.guarantee, strict=True)
-    }
-    return Judged(effort=effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
+    certificate = certificate_of(
+        fitted.space,
+        fitted.solution,
+        dataset_id=request.dataset_id,
+        model=pinned(model, fitted.problem.regularization),
+        contamination=request.contamination,
+        angle_metric=request.angle_metric,
+        rows_lower=rows + 1 if found.grounds else 1,
+        grounds=found.grounds,
+        shots=[StoredRefit.of(refit, table) for refit in refits],
+    )
+    floors = judged_by_floors(
+        asked, question, tables, limits, refits if attacked else None, budget.effort
+    )
+    return floors, Judging(model=model, effort=budget.effort, fully=attacked, floors=certificate)

@@ -28,9 +28,9 @@ from breakdown.errors import MethodError
 from breakdown.estimators.classifier import RobustClassifier
 from breakdown.estimators.inputs import label_text
 from breakdown.estimators.raw_rows import indexable, taken
-from breakdown.jobs.candidates import gate_request, guarantee_request, judged
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.tables import Tables
+from breakdown.results.choices import gate_request, guarantee_request, judged
 from breakdown.results.retraining.procedure import OnSample
 from breakdown.results.study_sentences import harden_summary
 from breakdown.solvers.fitting import held_out_rows
@@ -54,7 +54,7 @@ def with_own_model(
         retraining = procedure.retraining(request)
         differs = retraining.obstacles or retraining.covered
         passes = all(each.verdict == "pass" for each in (own, result.own_test) if each)
-        if not passes and (differs or (_will_do(stand_in) and not _will_do(own))):
+        if not passes and (differs or (stand_in.will_do() and not own.will_do())):
             # The stand-in stays in the running, as one more model to train instead.
             stand_in.own = own.chosen = own.on_frontier = False
             own.model = request.model
@@ -72,10 +72,6 @@ def with_own_model(
             result.verdict = result.test.verdict or result.verdict
     result.summary = harden_summary(request, result)
     return result
-
-
-def _will_do(candidate: Candidate) -> bool:
-    return candidate.verdict == "pass" if candidate.bracket else candidate.proved() > 0
 
 
 def _on_test_rows(request: HardenRequest, ask: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -14,7 +14,9 @@ from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.estimators import SpecOrEstimator
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
+from breakdown.budget import Effort
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
@@ -158,6 +160,8 @@ class CertificateFile(_Proved):
     """If retraining changes a step: the result with that step frozen, which the rest is about."""
     refitted: Refitted | None = None
     """In the place of a fit and a proof, if the model can only be refitted."""
+    judgings: list["Judging"] = []
+    """Of `harden`, likewise: each search about the choice or the user's model, in order."""
 
     @property
     def attacks(self) -> list[BadRows]:
@@ -186,6 +190,18 @@ class GateEvidence(BaseModel):
     """For each new point whose `features` are left empty, the kept row that has them."""
 
 
+class Judging(BaseModel):
+    """One of `harden`'s searches about a model: a gate, or else one for its floors."""
+
+    model: Model
+    effort: Effort
+    fully: bool
+    """Whether it went on past the gate's verdict, or attacked the floors."""
+    on_test_rows: bool = False
+    gate: GateEvidence | None = None
+    floors: CertificateFile | None = None
+
+
 CertificateFile.model_rebuild()
 
 
@@ -195,7 +211,8 @@ def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFil
     return CertificateFile(edition=EDITION, landmark_rows=landmarks, fit=theta, **fields)
 
 
-def refits_certificate(request: Any, refitted: Refitted) -> CertificateFile:
+def without_a_fit(request: Any, **fields: Any) -> CertificateFile:
+    """The certificate of a model that is only refitted, or of a `harden` job."""
     question = ("dataset_id", "model", "contamination", "angle_metric")
     return CertificateFile(
         edition=EDITION,
@@ -204,5 +221,5 @@ def refits_certificate(request: Any, refitted: Refitted) -> CertificateFile:
         rows_lower=0,
         landmark_rows=None,
         fit=[],
-        refitted=refitted,
+        **fields,
     )

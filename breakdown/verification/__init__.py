@@ -9,7 +9,7 @@
 4. `gates` checks a gate's recommendations, and that a default gate left out no harmful attack.
 
 `folder` writes and reads the files.
-`refitted` takes the place of steps 2 and 4 for an estimator by name.
+`refitted` takes the place of steps 2 and 4 for an estimator by name, and `choices` for `harden`.
 `editions` has everything that differs in evidence which an earlier release stored.
 """
 
@@ -20,6 +20,7 @@ from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.errors import MethodError
 from breakdown.results.table_forms import as_needed
 from breakdown.verification import editions
+from breakdown.verification.choices import check_choice
 from breakdown.verification.evidence import (
     NOT_CHECKED,
     NOTE,
@@ -44,7 +45,9 @@ def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
     """
     check_kinds(evidence)
     check = _check_current
-    if _is_of_refits(evidence):
+    if evidence.request.kind == "harden":
+        check = _check_choice
+    elif _is_of_refits(evidence):
         check = _check_refitted
     elif evidence.is_earlier:
         evidence, check = editions.upgraded(evidence), editions.check_earlier
@@ -69,6 +72,10 @@ def _check_refitted(evidence: Evidence, search: Search | None) -> Iterator[str]:
     from breakdown.verification.refitted import check_refitted
 
     return check_refitted(evidence)
+
+
+def _check_choice(evidence: Evidence, search: Search | None) -> Iterator[str]:
+    return check_choice(evidence)
 
 
 def _check_current(evidence: Evidence, search: Search | None) -> Iterator[str]:

@@ -61,7 +61,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     posed = yield from check_question(evidence)
     question, rows = posed.question, request.bad_rows(table.dataset)
     watched = guarantees.watched_by(request, question, table, evidence.test_table)
-    limits = _check_grounds(question, rows, evidence.certificate.grounds)
+    limits = check_grounds(question, rows, evidence.certificate.grounds)
     proved = proved_by(question, watched, limits)
     if evidence.certificate.grounds:
         yield f"{_about(question)}The proof holds for up to {counted(rows, 'bad row')}."
@@ -102,7 +102,7 @@ def _check_curve(
     for point in reversed(file.curve):
         require(0 < point.rows < more, "The curve's counts do not rise to the request's.")
         grounds, more = grounds if point.grounds is None else point.grounds, point.rows
-        limits = _check_grounds(question, point.rows, grounds)
+        limits = check_grounds(question, point.rows, grounds)
         floors[point.rows] = {
             name: proved_floor(metric, question, limits) or None
             for name, metric in watched.metrics.items()
@@ -113,7 +113,7 @@ def _check_curve(
     return floors
 
 
-def _check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:
+def check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:
     try:
         return checked_limits(question, rows, grounds, refitter(question))
     except InvalidProof as error:
@@ -164,7 +164,7 @@ def _check_bound(evidence: Evidence, question: Question) -> Generator[str, None,
 
 def _check_rows_lower(question: Question, claimed: int, grounds: list[Grounds]) -> LowerBound:
     require(claimed >= 1, "The clean fit is not broken, so rows_lower is at least 1.")
-    limits = _check_grounds(question, claimed - 1, grounds)
+    limits = check_grounds(question, claimed - 1, grounds)
     holds = claimed == 1 or question.criterion.holds_within(question, limits)
     require(holds, f"The proof supports less than rows_lower = {claimed}.")
     return LowerBound(claimed, grounds, limits.broken_floor)

@@ -55,7 +55,7 @@ _ADDED_IN = {
         "intercepts class_coefficients standardized_class_coefficients",
     },
     3: {
-        "CertificateFile": "columns stand_in refitted tried_gates curve",
+        "CertificateFile": "columns stand_in refitted tried_gates curve judgings",
         "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
         "BreakdownRequest": "draws prove tol steps",
         "GuaranteeRequest": "draws prove metrics by tol steps",

@@ -15,7 +15,7 @@ from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Floats, Ints
-from breakdown.budget import Budget
+from breakdown.budget import Budget, Effort
 from breakdown.data.bad_tables import BadTable, CleanRows, Copies
 from breakdown.data.encoding import Encoding, NumericColumn, own_row
 from breakdown.data.identity import HASHED_WARNINGS, dataset_id
@@ -57,6 +57,19 @@ def returned_by(check: Generator[str, None, Value]) -> Value:
             return value
 
 
+def prefixed(
+    opening: str, check: Generator[str, None, Value], but: tuple[str, ...] = ()
+) -> Generator[str, None, Value]:
+    """Says what each line is about, but for notes, doubts and the lines that begin with these."""
+    while True:
+        try:
+            line = next(check)
+        except StopIteration as end:
+            value: Value = end.value
+            return value
+        yield line if line.startswith((NOT_CHECKED, NOTE, *but)) else opening + line
+
+
 @dataclass(frozen=True)
 class Evidence:
     request: Any
@@ -70,6 +83,8 @@ class Evidence:
     """The features, signs and any fractional weights of witness.csv, if it is at hand."""
     scores: Scores | None = None
     """A guarantee's scores.csv, likewise."""
+    effort: Effort | None = None
+    """That of the search, if it is one of many within a job."""
 
     @property
     def test_table(self) -> Table:
@@ -89,7 +104,7 @@ class Evidence:
 
     def budget(self) -> Budget:
         """The job's own, with no deadline."""
-        return Budget(self.request.effort, self.request.seed)
+        return Budget(self.effort or self.request.effort, self.request.seed)
 
 
 @dataclass(frozen=True)

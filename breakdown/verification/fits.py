@@ -39,7 +39,8 @@ def check_question(evidence: Evidence) -> Generator[str, None, Posed]:
     check_asked(evidence)
     frozen = evidence.is_earlier
     own = fit_asked(request, table, evidence.budget(), as_tuned(evidence).model, frozen)
-    fitted = yield from check_fit(evidence, request.model, own, evidence.result.fit)
+    stated = getattr(evidence.result, "fit", None)
+    fitted = yield from check_fit(evidence, request.model, own, stated)
     posed = pose(request, fitted, table, evidence.test_table, evidence.budget(), frozen)
     best = posed.fitted.solution is fitted.solution
     require(best, "The fit is not the minimiser: a broken model is better.")

@@ -25,7 +25,7 @@ from breakdown.wording import listed, quoted
 
 File = TypeVar("File", bound=BaseModel)
 
-KINDS = ("breakdown", "guarantee", "loss_design")
+KINDS = ("breakdown", "guarantee", "harden", "loss_design")
 _OF_A_TABLE = ("dataset.json", "table.csv", "provenance.json")
 _OF_THE_TEST_TABLE = tuple(f"test_{name}" for name in _OF_A_TABLE)
 _OF_ANY_JOB = ("job.json", "certificate.json", *_OF_A_TABLE)

@@ -20,7 +20,7 @@ from breakdown.api_schemas.kinds.breakdown import (
 )
 from breakdown.data.table import Table
 from breakdown.results.brackets import rows_tolerated, verdict_of
-from breakdown.results.certificates import GateEvidence
+from breakdown.results.certificates import EDITION, GateEvidence
 from breakdown.results.recommendations import as_tried, outcome_in, untried_ideas, with_table_rows
 from breakdown.verification.evidence import (
     NOT_CHECKED,
@@ -72,6 +72,7 @@ def of_gate(evidence: Evidence, request: BreakdownRequest, gate: GateEvidence) -
     result, file = gate.result, gate.certificate
     other = replace(evidence, request=request, result=result, certificate=file, contaminated=None)
     check_kinds(other)
+    require(file.edition == EDITION, "A gate within the certificate is of an earlier edition.")
     own = (evidence.certificate.dataset_id, None)
     require((file.dataset_id, file.columns) == own, "The certificate is about another table.")
     return other

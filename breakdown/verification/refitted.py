@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.results.brackets import rows_tolerated
-from breakdown.results.certificates import Refitted, refits_certificate
+from breakdown.results.certificates import Refitted, without_a_fit
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals
@@ -38,7 +38,7 @@ from breakdown.wording import counted, quoted
 
 def check_refitted(evidence: Evidence) -> Iterator[str]:
     request, record = evidence.request, evidence.certificate.refitted
-    own = record and getattr(request, "refitted", None) and refits_certificate(request, record)
+    own = record and getattr(request, "refitted", None) and without_a_fit(request, refitted=record)
     require(own == evidence.certificate, "The certificate is not that of this request's refits.")
     assert record is not None
     if not isinstance(request.model, NamedEstimator):

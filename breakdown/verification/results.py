@@ -35,10 +35,17 @@ from breakdown.results.retraining.restating import restated_bracket, restated_gu
 from breakdown.results.retraining.specs import readings_for, spec_readings
 from breakdown.solvers.fitting import Fitted
 from breakdown.verification import claims
-from breakdown.verification.evidence import NOT_CHECKED, NOTE, Evidence, Rebuilt, Rejected, require
+from breakdown.verification.evidence import (
+    NOT_CHECKED,
+    Evidence,
+    Rebuilt,
+    Rejected,
+    prefixed,
+    require,
+)
 from breakdown.wording import counted
 
-CHECKS: dict[str, Callable[[Evidence], Generator[str, None, Rebuilt]]] = {
+_CHECKS: dict[str, Callable[[Evidence], Generator[str, None, Rebuilt]]] = {
     "breakdown": claims.check_breakdown,
     "guarantee": claims.check_guarantee,
     "loss_design": claims.check_loss_design,
@@ -92,7 +99,7 @@ def along_again(evidence: Evidence, draws: Draws) -> DrawnAlong:
 
 
 def check_claims(evidence: Evidence) -> Generator[str, None, Rebuilt]:
-    return CHECKS[evidence.request.kind](evidence)
+    return _CHECKS[evidence.request.kind](evidence)
 
 
 def with_conclusions(evidence: Evidence, figures: Rebuilt) -> Rebuilt:
@@ -217,7 +224,9 @@ def _check_restated(evidence: Evidence, whole_job: bool) -> Generator[str, None,
     stated = stated.model_copy(update={"truncated": evidence.result.truncated})
     of_stand_in = replace(evidence, result=stated, scores=None)
     try:
-        figures = yield from _of_frozen_steps(check_claims(of_stand_in))
+        # No line about the stand-in may be read as one about the model.
+        opening, check = "With every step frozen: ", check_claims(of_stand_in)
+        figures = yield from prefixed(opening, check, but=(claims.WITH_STEPS,))
         stand_in = with_conclusions(evidence, figures)
         yield from _check_figures(of_stand_in, stand_in)
     except Rejected as failure:
@@ -234,18 +243,6 @@ def _check_restated(evidence: Evidence, whole_job: bool) -> Generator[str, None,
         yield "Training from the start on the bad rows gives the figures that are shown."
         return rebuilt.result, findings
     raise failures[0]
-
-
-def _of_frozen_steps(findings: Generator[str, None, Rebuilt]) -> Generator[str, None, Rebuilt]:
-    """So that no line about the stand-in is read as one about the model."""
-    while True:
-        try:
-            line = next(findings)
-        except StopIteration as end:
-            rebuilt: Rebuilt = end.value
-            return rebuilt
-        as_it_is = (NOT_CHECKED, NOTE, claims.WITH_STEPS)
-        yield line if line.startswith(as_it_is) else f"With every step frozen: {line}"
 
 
 def _require_no_step(evidence: Evidence) -> None:

@@ -149,8 +149,13 @@ def get_certificate(job_id: str, services: ServicesDep) -> Response:
     if certificate is None:
         detail = (
             f"This `{job.kind}` job has no certificate. Proofs come from `breakdown`, "
-            "`guarantee` and `loss_design` jobs."
+            "`guarantee`, `harden` and `loss_design` jobs."
         )
+        if job.kind == "harden":
+            detail = (
+                "An earlier release ran this `harden` job, and kept no certificate. Submit it "
+                "again, or submit its `model` as a `breakdown` or `guarantee` job."
+            )
         raise ServiceError(404, "certificate_not_found", detail)
     return Response(certificate, media_type="application/json")
 

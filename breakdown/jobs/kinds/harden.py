@@ -24,14 +24,16 @@ from breakdown.jobs.candidates import (
     is_frozen,
     ladders,
     question_about,
-    tighter,
     tuned_strength,
 )
 from breakdown.jobs.context import Context, budget_for
 from breakdown.overtime import descents_until
-from breakdown.results.brackets import Verdict, share_warnings
+from breakdown.results.brackets import share_warnings
 from breakdown.results.caveats import assumptions_of, fold_warnings, suspect_assumptions
-from breakdown.results.models import as_proved, frozen, with_constants
+from breakdown.results.certificates import Judging, without_a_fit
+from breakdown.results.choices import own_models, tighter, verdict_on
+from breakdown.results.models import frozen
+from breakdown.results.recommendations import without_table_rows
 from breakdown.results.study_sentences import choice_warnings, harden_summary, python_line
 
 _QUARTER_DECADE = 10**0.25
@@ -44,6 +46,8 @@ class Search:
     table: Table
     budget: Budget
     found: list[Candidate] = field(default_factory=list)
+    judgings: list[Judging] = field(default_factory=list)
+    """The evidence for what is `found`."""
 
     def quality(self, candidate: Candidate) -> float:
         return getattr(candidate, self.request.quality())
@@ -72,8 +76,7 @@ class Search:
 
     def choice(self) -> Candidate | None:
         for best in self.ranked()[:1]:
-            will_do = best.verdict == "pass" if best.bracket else best.proved() > 0
-            return best if will_do and best.better_than_majority else None
+            return best if best.will_do() and best.better_than_majority else None
         return None
 
     def could_win(self, candidate: Candidate) -> bool:
@@ -88,12 +91,19 @@ class Search:
         """Adds it, or replaces what was known of it. Raises `MethodError` if it has no answer."""
         budget = self.budget.aside(effort)
         work = guaranteed if self.request.criterion is None else gated
-        judged = work(self.request, candidate.model, (self.table, self.table), budget, fully)
+        tables = self.table, self.table
+        judged, evidence = work(self.request, candidate.model, tables, budget, fully)
+        self.judgings.append(evidence)
         known = next((each for each in self.found if each.model == candidate.model), None)
         if known is not None:
             self.found.remove(known)
             judged = tighter(known, judged)
         self.found.append((known or candidate).model_copy(update=dict(judged)))
+
+    def tested(self, found: tuple[Judged, Judging]) -> Judged:
+        """Keeps the evidence of a search on the test rows."""
+        self.judgings.append(found[1].model_copy(update={"on_test_rows": True}))
+        return found[0]
 
     def attempt(self, candidate: Candidate, effort: Effort, fully: bool = False) -> None:
         if self.budget.expired():
@@ -214,7 +224,10 @@ def run_shard(request: HardenRequest, index: int, context: Context) -> dict[str,
             if not search.budget.expired():
                 search.screen(ladder)
     found = [candidate.model_dump(mode="json") for candidate in search.found]
-    return {"candidates": found, "failure": failure, "truncated": search.budget.truncated}
+    wanted = [each.model for each in search.found if each.own or each.verdict != "fail"]
+    judgings = [each.model_dump(mode="json") for each in search.judgings if each.model in wanted]
+    ending = {"failure": failure, "truncated": search.budget.truncated}
+    return {"candidates": found, "judgings": judgings, **ending}
 
 
 def _screen_own(search: Search) -> str | None:
@@ -224,10 +237,11 @@ def _screen_own(search: Search) -> str | None:
         strength = tuned_strength(request, table, search.budget.aside("quick"))
         single = pinned(model, strength) if model.regularization_grid else model
         (scored,) = cross_validated([single], table, request.seed)
+        proved, retrained = own_models(request, strength, table)
         if is_frozen(request, model, table):
-            model = as_proved(single, request.contamination, table)
+            model = proved
         else:
-            model = with_constants(model, table)
+            model = retrained
             if (steady := frozen(single, request.contamination, table)) != model:
                 # The same model with its steps frozen is another one, and may be the one to train.
                 search.attempt(scored.model_copy(update={"model": steady}), "quick")
@@ -242,10 +256,12 @@ def _screen_own(search: Search) -> str | None:
 def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> HardenResult:
     table, budget = context.table, budget_for(request, context)
     search = Search(request, table, budget.part(0.0, 0.9))
-    for stored in (each for shard in shards for each in shard["candidates"]):
-        candidate = Candidate.model_validate(stored)
-        if all(candidate.model != each.model for each in search.found):
-            search.found.append(candidate)
+    for shard in shards:
+        known = [each.model for each in search.found]
+        candidates = map(Candidate.model_validate, shard["candidates"])
+        search.found += [each for each in candidates if each.model not in known]
+        judgings = map(Judging.model_validate, shard.get("judgings", ()))
+        search.judgings += [each for each in judgings if each.model not in known]
     search.finish()
     ranked, choice, n = search.ranked(), search.choice(), table.dataset.n_rows
     _mark_frontier(search)
@@ -260,7 +276,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
     if choice is not None:
         choice.chosen = True
         budget.progress(0.9, "reporting on the choice")
-        test = _on_test_rows(request, choice, context, budget.aside(request.effort))
+        test = _on_test_rows(search, choice, context, budget.aside(request.effort))
         warnings += choice_warnings(request, ranked, class_totals(table), test)
         question = question_about(request, choice.model, (table, table), budget.aside("quick"))
         on_rows = request.criterion is None or isinstance(request.criterion, MetricCriterion)
@@ -271,12 +287,15 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
     truncated = budget.truncated or any(shard["truncated"] for shard in shards)
     own, own_test = next((each for each in ranked if each.own), None), None
     if own is not None and test is not None and test.verdict is not None:
-        tables = table, context.test_table
-        own_test = (
-            test
-            if own is choice
-            else gated(request, own.model, tables, budget.aside(request.effort))
-        )
+        own_test = test
+        if own is not choice:
+            tables = table, context.test_table
+            own_test = search.tested(
+                gated(request, own.model, tables, budget.aside(request.effort))
+            )
+    # A shard that an earlier release stored has no evidence.
+    if all("judgings" in shard for shard in shards):
+        context.attach("certificate", _certificate(search))
     result = HardenResult(
         summary="",
         warnings=warnings,
@@ -289,19 +308,19 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         weakest_pair=pair,
         test=test,
         own_test=own_test,
-        verdict=_verdict(request, choice, test),
+        verdict=verdict_on(request, choice, test),
         assumptions=assumptions,
     )
     result.summary = harden_summary(request, result)
     return result
 
 
-def _verdict(
-    request: HardenRequest, choice: Candidate | None, test: Judged | None
-) -> Verdict | None:
-    if request.criterion is None:
-        return None
-    return "fail" if choice is None else (test and test.verdict) or choice.verdict
+def _certificate(search: Search) -> bytes:
+    models = [each.model for each in search.found if each.chosen or each.own]
+    judgings = [each for each in search.judgings if each.model in models]
+    for each in judgings:
+        each.gate = each.gate and without_table_rows(each.gate, search.table)
+    return without_a_fit(search.request, judgings=judgings).model_dump_json().encode()
 
 
 def _mark_frontier(search: Search) -> None:
@@ -313,14 +332,15 @@ def _mark_frontier(search: Search) -> None:
 
 
 def _on_test_rows(
-    request: HardenRequest, choice: Candidate, context: Context, budget: Budget
+    search: Search, choice: Candidate, context: Context, budget: Budget
 ) -> Judged | None:
     """The only use of the test rows. Of the criteria, only a metric depends on them."""
+    request = search.request
     if request.test_dataset_id is None:
         return None
     tables = context.table, context.test_table
-    floors = guaranteed(request, choice.model, tables, budget, attacked=True)
+    floors = search.tested(guaranteed(request, choice.model, tables, budget, attacked=True))
     if not isinstance(request.criterion, MetricCriterion):
         return floors
-    gate = gated(request, choice.model, tables, budget)
+    gate = search.tested(gated(request, choice.model, tables, budget))
     return gate.model_copy(update={"guarantee": floors.guarantee})

@@ -17,7 +17,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.jobs.refitting.search import Search, refits_for
 from breakdown.results.brackets import rows_tolerated
-from breakdown.results.certificates import Refitted, refits_certificate
+from breakdown.results.certificates import Refitted, without_a_fit
 from breakdown.results.curves import counts_up_to
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.curve_draws import DrawnAlong, drawn_along, numbers_along
@@ -87,7 +87,7 @@ def _attach_certificate(
     of_draws = [each.failure for each in chain(drawn, *along.values()) if each.failure]
     failed = [one.bad_rows for one in draws.readings.procedure.failures if one not in of_draws]
     record = Refitted(draws=[each.number for each in drawn], searched=searched + failed)
-    certificate = refits_certificate(draws.readings.request, record)
+    certificate = without_a_fit(draws.readings.request, refitted=record)
     context.attach("certificate", certificate.model_dump_json().encode())
 
 
