@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats
 from breakdown.attack.campaign import ROOM, Campaign, Position, campaigns_for
+from breakdown.attack.choices import Choices, is_narrowed
 from breakdown.attack.moves import units_of
 from breakdown.model.hessian import SparseHessian, smooth_curvatures, weighted_gram
 from breakdown.model.problem import BinaryProblem, Solution
@@ -26,7 +27,6 @@ from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt, Probes
 from breakdown.proof.question import Criterion, Trained
-from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant
 from breakdown.solvers.multistart import descend, or_constant
 from breakdown.solvers.smoothed import has_quick_terms, quick_terms
@@ -168,20 +168,20 @@ class Ascent(Campaign):
         more, known = 2 * size / batches, None
         if self.question.half_space is not None and self.question.problem.loss.convex:
             known = self._gains(position)
-            gains, n = np.maximum(known[0], 0), self.question.problem.n_rows
-            rows, free = largest(gains, n, position.corruption.free(self.question))
-            missing = most_below(gains[rows], free, position.nudge * position.distance)
+            suspects, free = self.question.suspects, position.corruption.free(self.question)
+            n = suspects.n_units
+            ranked = Choices.of(known[0], free, suspects.groups).best(n)
+            missing = ranked.most_below(position.nudge * position.distance)
             more = min(missing * min(0.45, 3 / batches), size + n / 50)
         count = min(most, size + max(fewest, math.ceil(more)))
-        further = self.rechosen(position, count, known) if count > size else position
+        further = self.rechosen(position, count, known, size) if count > size else position
         return further if len(further.corruption) > size else None
 
     def spare(self, position: Position) -> int:
         if self.question.half_space is None or not self.question.problem.loss.convex:
             return super().spare(position)
-        held = np.maximum(self._gains(position)[1], 0)
-        order, lead = np.argsort(held), -position.nudge * position.distance
-        return 1 + most_below(held[order], position.corruption.row_counts[order], lead)
+        held = Choices.held(position.corruption, self._gains(position)[1])
+        return 1 + held.worst(held.count).most_below(-position.nudge * position.distance)
 
     def _gains(self, position: Position) -> tuple[Floats, Floats, Change]:
         gains, held, offered = super()._gains(position)
@@ -208,13 +208,22 @@ class Ascent(Campaign):
             yield self.repicked(position, rounds, until_broken=False)
 
     def rechosen(
-        self, position: Position, count: int, known: tuple[Floats, Floats, Change] | None = None
+        self,
+        position: Position,
+        count: int,
+        known: tuple[Floats, Floats, Change] | None = None,
+        more_than: int = 0,
     ) -> Position:
-        """Points that are placed stay, since their copies lose their slope once they are fitted."""
+        """Points that are placed stay, since their copies lose their slope once they are fitted.
+
+        Of few suspects it takes only those that help, if that leaves it `more_than` so many.
+        """
         gains, _, offered = known or self._gains(position)
         kept = position.corruption if isinstance(offered, Point) else Corruption.on(self.question)
-        rows, counts = self.best_free(gains, kept, count - len(kept))
-        return self.refit(kept.adding(rows, offered, counts), position.best, position.target)
+        new = Choices.free(self.question, kept, gains).best(count - len(kept))
+        if is_narrowed(self.question) and len(kept) + new.helpful.count > more_than:
+            new = new.helpful
+        return self.taking(position, kept, offered, *new.rows)
 
 
 def ascents(question: BinaryQuestion, seed: int) -> list[Ascent]:

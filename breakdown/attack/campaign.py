@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.attack.choices import Choices, is_narrowed, within_reach
 from breakdown.attack.moves import (
     Among,
     Editing,
@@ -32,7 +33,6 @@ from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question, Trained
-from breakdown.proof.worst_rows import largest, most_below
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import best_of, descend, local_minima, or_constant
 
@@ -40,6 +40,7 @@ ROOM = 1e-6
 """The share of β that a campaign's refit must be broken by."""
 _DEPTH, _FAR_DEPTH, _FAR_MARGIN = 0.05, 3e-4, 25.0
 _EITHER = (1.0, -1.0)
+_POINTS_AT_A_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,39 @@ class Campaign:
         gains[~self.eligible] = -np.inf
         return gains, held, offered
 
-    def best_free(self, gains: Floats, taken: Corruption, count: int) -> tuple[Ints, Ints]:
-        """The rows of the best copies that are not taken, up to `count`, and how many of each."""
-        return largest(gains, count, taken.free(self.question) * np.isfinite(gains))
+    def value(self, position: Position) -> float:
+        return position.distance
+
+    def row_gains(self, position: Position) -> Floats:
+        gains, held, _ = self._gains(position)
+        gains[position.corruption.rows] = held
+        return gains
+
+    def holding(self, position: Position, rows: Bools) -> Position | None:
+        if self.question.contamination.edit is Edit.DROP and rows.all():
+            return None
+        taken, offered = position.corruption, self._offer(position)
+        kept = taken.keeping(np.flatnonzero(rows[taken.rows]))
+        free = kept.free(self.question) * rows
+        return self.taking(position, kept, offered, np.flatnonzero(free), free[free > 0])
+
+    def _offer(self, position: Position) -> Change:
+        return self.move.offer(position.best.theta, position.target.theta)
+
+    def taking(
+        self, position: Position, kept: Corruption, offered: Change, rows: Ints, counts: Ints
+    ) -> Position:
+        """The refit once those rows have joined `kept`.
+
+        A group's rows go to new points in lots, since copies of one point are soon fitted.
+        """
+        in_lots = kept.groups is not None and isinstance(offered, Point)
+        lots = max(1, min(_POINTS_AT_A_STEP, len(rows)) * in_lots)
+        for lot in range(lots):
+            offered = self._offer(position) if lot else offered
+            kept = kept.adding(rows[lot::lots], offered, counts[lot::lots])
+            position = self.refit(kept, position.best, position.target)
+        return position
 
     def grown(
         self, position: Position, most: int, batches: int, fewest: int = 1
@@ -124,15 +155,13 @@ class Campaign:
         """Adds about 1/`batches` of the rows that seem to be missing. None if no row is left."""
         gains, _, offered = self._gains(position)
         taken = position.corruption
-        ranked, free = self.best_free(gains, taken, most - len(taken))
-        if not len(ranked):
+        ranked = Choices.free(self.question, taken, gains).best(most - len(taken))
+        if not ranked.count:
             return None
         gap = self.question.problem.n_rows * (position.target.objective - position.best.objective)
-        missing = most_below(np.maximum(gains[ranked], 0), free, gap) + 1
+        missing = ranked.most_below(gap) + 1
         count = max(fewest, math.ceil(missing / batches), len(taken) // 50)
-        places, counts = largest(gains[ranked], count, free)
-        corruption = taken.adding(ranked[places], offered, counts)
-        return self.refit(corruption, position.best, position.target)
+        return self.taking(position, taken, offered, *ranked.best(count).rows)
 
     def spare(self, position: Position) -> int:
         """How many rows to try to do without, at first."""
@@ -142,7 +171,7 @@ class Campaign:
         """Without the rows that gain least."""
         _, held, _ = self._gains(position)
         taken = position.corruption
-        corruption = taken.keeping(*largest(held, len(taken) - count, taken.row_counts))
+        corruption = taken.keeping(*Choices.held(taken, held).best(len(taken) - count).rows)
         return self.refit(corruption, position.best, position.target)
 
     def repicked(self, position: Position, rounds: int, until_broken: bool = True) -> Position:
@@ -153,13 +182,12 @@ class Campaign:
             if lot == 0 or (until_broken and position.broken):
                 break
             gains, held, offered = self._gains(position)
-            sizes = position.corruption.row_counts
-            kept = position.corruption.keeping(*largest(held, size - lot, sizes))
-            rows, counts = self.best_free(gains, kept, lot)
-            weakest, given_up = largest(-held, lot, sizes)
-            if counts.sum() < lot or gains[rows] @ counts <= held[weakest] @ given_up + 1e-12:
+            own = Choices.held(position.corruption, held)
+            kept = position.corruption.keeping(*own.best(size - lot).rows)
+            new = Choices.free(self.question, kept, gains).best(lot)
+            if new.count < lot or new.total <= own.worst(lot).total + 1e-12:
                 break
-            trial = self.refit(kept.adding(rows, offered, counts), position.best, position.target)
+            trial = self.taking(position, kept, offered, *new.rows)
             if trial.distance < position.distance:
                 position = trial
             else:
@@ -204,13 +232,10 @@ def campaigns_for(
     question: BinaryQuestion, size: float, rng: np.random.Generator, far: bool = True
 ) -> list[Campaign]:
     """`far` allows points far out along a half-space's normal."""
-    signs = question.problem.signs
-    everywhere = np.ones(len(signs), bool)
+    everywhere = np.ones(question.problem.n_distinct, bool)
     edit = question.contamination.edit
     if edit is not None and not question.contamination.places:
-        classes = sorted([signs > 0, signs < 0], key=np.count_nonzero)
-        pools = [everywhere, *classes]
-        return [Campaign(question, Editing(edit), _DEPTH * size, rows) for rows in pools]
+        return [Campaign(question, Editing(edit), _DEPTH * size, rows) for rows in _pools(question)]
 
     labels, units = [_EITHER, (1.0,), (-1.0,)], units_of(question)
     # A point on the levels would leave a space that only spans the clean rows.
@@ -243,6 +268,17 @@ def campaigns_for(
     return campaigns
 
 
+def _pools(question: BinaryQuestion) -> list[Bools]:
+    """Every row, then each class's rows, or the groups that have more of it than the others do."""
+    positive, suspects = question.problem.signs > 0, question.suspects
+    if suspects.groups is not None:
+        excess = positive - positive @ suspects.counts / max(suspects.counts.sum(), 1)
+        positive = (suspects.by_group(excess) > 0)[suspects.groups]
+    sides = sorted([positive, ~positive], key=np.count_nonzero)
+    both = all(suspects.counts[side].any() for side in sides)
+    return [np.ones(len(positive), bool), *sides * both]
+
+
 def leading_count(question: Question) -> int:
     """How many of the first campaigns deserve a full try: one for each ball that is searched."""
     return 2 if question.radius < math.inf and units_of(question) else 1
@@ -257,10 +293,11 @@ def _beyond_rows(question: BinaryQuestion, units: Units | None, stretch: float) 
 
 def advance(campaign: Campaign, position: Position, rows: int, rounds: int) -> Position:
     """The campaign's best position with this many rows, or as many as it can take."""
+    rows, narrowed = within_reach(campaign.question, rows), is_narrowed(campaign.question)
     while len(position.corruption) < rows:
         fewest = max(1, rows // 8)
         further = campaign.grown(position, rows, 6, fewest)
-        if further is None:
+        if further is None or (narrowed and further.distance > position.distance):
             break
         position = further
     return campaign.repicked(position, rounds)

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.ascent import sensitivity_at
+from breakdown.attack.choices import Choices, is_narrowed
 from breakdown.attack.moves import RAY_SHARES, Units, possible_points, reach_of, units_of
 from breakdown.model.classes import ClassProblem, pair_at, pair_normals, probabilities
 from breakdown.model.problem import Solution
@@ -24,7 +25,6 @@ from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Pair, Question
-from breakdown.proof.worst_rows import largest
 from breakdown.solvers.minima import class_descent
 from breakdown.solvers.softmax import inverse_hessian
 
@@ -171,6 +171,23 @@ class Position:
         )
 
 
+class _Offers(NamedTuple):
+    """For each clean row."""
+
+    gains: Floats
+    edit: Edit | None
+    steps: Ints
+    point: Point | None
+    moved: Bools
+    """Whether the point gains more than the edit."""
+
+    def added(self, kept: Corruption, rows: Ints, counts: Ints) -> Corruption:
+        assert self.edit is not None
+        point, moved = self.point, self.moved[rows]
+        kept = kept.adding(rows[~moved], self.edit, counts[~moved], self.steps[rows[~moved]])
+        return kept.adding(rows[moved], point, counts[moved]) if point and moved.any() else kept
+
+
 class Ball(NamedTuple):
     """Where a campaign places new points."""
 
@@ -220,13 +237,31 @@ class Campaign:
 
     def chosen(self, position: Position, count: int, traded: int) -> Position:
         """With `count` rows. So many of its own, the least useful, compete with the others."""
-        theta, held, target = position.best.theta, position.corruption, self._target(position)
-        gains = self._favour(self.question.problem.design, theta, target)
-        useful, size = self._held_gains(held, gains, theta, target), min(len(held), count) - traded
-        kept = held.keeping(*largest(useful, max(size, 0), held.row_counts))
-        corruption = self._filled(kept, count, gains, theta, target)
+        question, held = self.question, position.corruption
+        useful, offers = self._offers(position)
+        size = max(min(len(held), count) - traded, 0)
+        kept = held.keeping(*Choices.held(held, useful).best(size).rows)
+        wanted = count - len(kept)
+        if question.contamination.inserts:
+            corruption = kept.inserting(offers.point, wanted) if offers.point and wanted else kept
+        else:
+            new = self._sparing_each_class(offers.gains, kept).best(wanted)
+            corruption = offers.added(kept, *(new.helpful if is_narrowed(question) else new).rows)
         same = len(held) == len(corruption) and _entries(held) == _entries(corruption)
         return position if same else self.refit(corruption, position)
+
+    def row_gains(self, position: Position) -> Floats:
+        useful, offers = self._offers(position)
+        offers.gains[position.corruption.rows] = useful
+        return offers.gains
+
+    def holding(self, position: Position, rows: Bools) -> Position | None:
+        held, offers = position.corruption, self._offers(position)[1]
+        kept = held.keeping(np.flatnonzero(rows[held.rows]))
+        free = kept.free(self.question) * rows
+        corruption = offers.added(kept, np.flatnonzero(free), free[free > 0])
+        trains = corruption.leaves_a_model(self.question)
+        return self.refit(corruption, position) if trains else None
 
     def _target(self, position: Position) -> Floats:
         theta, design = position.best.theta, self.question.problem.design
@@ -255,33 +290,38 @@ class Campaign:
         new[flipped] = gains[rows[flipped], (own - choices)[flipped] % problem.n_classes]
         return (new - gains[rows, own]) * problem.copy_shares[rows]
 
-    def _filled(
-        self, kept: Corruption, count: int, gains: Floats, theta: Floats, target: Floats
-    ) -> Corruption:
-        question, wanted = self.question, count - len(kept)
-        kind, clean, every = question.contamination, question.problem.labels, np.arange(len(gains))
+    def _offers(self, position: Position) -> tuple[Floats, _Offers]:
+        """What each of its bad rows gains, and the best change for each clean row."""
+        question, theta, target = self.question, position.best.theta, self._target(position)
+        gains = self._favour(question.problem.design, theta, target)
+        useful = self._held_gains(position.corruption, gains, theta, target)
+        edit, clean, every = (
+            question.contamination.edit,
+            question.problem.labels,
+            np.arange(len(gains)),
+        )
         point, worth = self._best_point(theta, target) if self.radius else (None, -np.inf)
-        if kind.inserts:
-            return kept.inserting(point, wanted) if point and wanted else kept
-        removal, gains = -gains[every, clean], gains.copy()
+        removal = -gains[every, clean]
         gains[every, clean] = -np.inf
         gains[question.distances > question.radius] = -np.inf
         steps, edited = (gains.argmax(axis=1) - clean) % gains.shape[1], gains.max(axis=1)
-        if kind.edit is Edit.DROP:
+        if edit is Edit.DROP:
             edited = np.zeros(len(clean))
         totals = (removal + np.maximum(edited, worth)) * question.problem.copy_shares
-        rows, counts = largest(totals, wanted, self._sparing_each_class(totals, kept))
-        moved = edited[rows] < worth
-        assert kind.edit is not None
-        kept = kept.adding(rows[~moved], kind.edit, counts[~moved], steps[rows[~moved]])
-        return kept.adding(rows[moved], point, counts[moved]) if point and moved.any() else kept
+        return useful, _Offers(totals, edit, steps, point, edited < worth)
 
-    def _sparing_each_class(self, totals: Floats, kept: Corruption) -> Ints:
-        """The copies that may still go bad: the least useful of each class may not."""
-        problem = self.question.problem
-        free = kept.free(self.question) * (totals > -np.inf)
-        order = np.flatnonzero(free)[np.argsort(totals[free > 0], kind="stable")]
-        free[order[np.unique(problem.labels[order], return_index=True)[1]]] -= 1
+    def _sparing_each_class(self, gains: Floats, kept: Corruption) -> Choices:
+        """What may still go bad. The least useful of each class may not, unless some is trusted."""
+        suspects, labels = self.question.suspects, self.question.problem.labels
+        free = Choices.free(self.question, kept, gains)
+        rows = np.flatnonzero(free.copies)
+        entries = (
+            rows if suspects.groups is None else np.searchsorted(free.places, suspects.groups[rows])
+        )
+        exposed = (free.sizes[entries] > 0) & ~np.isin(labels[rows], labels[suspects.counts == 0])
+        rows, entries = rows[exposed], entries[exposed]
+        order = np.argsort(free.gains[entries], kind="stable")
+        free.sizes[entries[order[np.unique(labels[rows[order]], return_index=True)[1]]]] -= 1
         return free
 
     def _best_point(self, theta: Floats, target: Floats) -> tuple[Point, float]:

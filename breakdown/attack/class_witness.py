@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
 
 from breakdown.attack.campaign import leading_count
+from breakdown.attack.choices import with_their_groups
 from breakdown.attack.class_campaign import Aim, Campaign, Position, aims_at, radii
+from breakdown.attack.exchanges import Exchanges
 from breakdown.attack.moves import units_of
 from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, referee, settle, usual_doubt
 from breakdown.proof.changes import Point
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Trained
 from breakdown.solvers.minima import refit_seconds
 
@@ -57,12 +59,13 @@ def _single_outlier(question: ClassQuestion, aim: Aim, budget: Budget) -> Refit 
         (units.spreads, units.farthest) if units else (1.0, question.distances.max())
     )
     heading /= np.linalg.norm(heading / spreads) + 1e-100
-    row = np.array([question.problem.labels.tolist().index(question.problem.counts.argmax())])
+    of_largest = question.problem.labels == question.problem.counts.argmax()
+    row = np.argmax((1 + of_largest) * (question.suspects.counts > 0), keepdims=True)
     start = question.fit
     for growth in 4.0 ** np.arange(1, 10):
         inputs = question.mean_input + growth * farthest * heading
         point = Point(inputs, question.space.embed(inputs), int(rival))
-        corruption, starts = Corruption.on(question).adding(row, point), [start, question.fit]
+        corruption, starts = with_their_groups(question, row, point), [start, question.fit]
         refit = None if budget.expired() else settle(question, corruption, starts, referee(budget))
         if refit is None or refit.broken:
             return refit
@@ -81,9 +84,13 @@ def _run(campaign: Campaign, clean: Position, most: int, budget: Budget) -> Refi
     # A little past that, since trading rows then wins some back.
     limit = min(most + most // 4 + 1, campaign.question.problem.n_rows)
     below, position = _grown(campaign, clean, limit, budget.pick(1.6, 1.3, 1.2), budget)
+    affordable = budget.pick(0.3, 2, 10) / refit_seconds(campaign.question.problem)
+    exchanges, broken = Exchanges(campaign, affordable, budget), partial(_broken, campaign)
+    if position is None:
+        below, position = clean, exchanges.first(below, limit, broken)
     if position is None:
         return None
-    position = _shrunk(campaign, below, position, budget)
+    position = exchanges.fewest(_shrunk(campaign, below, position, budget), broken)
     for _ in range(_MOST_CONFIRMATIONS):
         if position is None or len(position) > most:
             return None

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,31 +13,21 @@ from breakdown.arrays import Floats, Ints
 from breakdown.attack import class_campaign as of_classes
 from breakdown.attack.ascent import Ascent, ascents, first_gradients, sensitivity_at
 from breakdown.attack.campaign import Position, leading_count
+from breakdown.attack.choices import is_narrowed, within_reach
 from breakdown.attack.class_campaign import Aim, aims_at, lowering
+from breakdown.attack.exchanges import Attempt, Exchanges
 from breakdown.attack.witness import moved
 from breakdown.budget import Budget
 from breakdown.findings.refits import Refit, referee, settle
 from breakdown.model.losses import HINGE
-from breakdown.model.problem import Solution
 from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.criteria.metrics import AtLeast, Metric
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.solvers.minima import refit_seconds
-
-
-class Attempt(Protocol):
-    """Some bad rows, and the best refit on them that a campaign knows."""
-
-    @property
-    def corruption(self) -> Corruption: ...
-
-    @property
-    def best(self) -> Solution: ...
 
 
 class Attacks(ABC):
@@ -54,7 +44,7 @@ class Attacks(ABC):
     most_watched: int
 
     def __init__(self, asked: Question, rows: int, budget: Budget) -> None:
-        self.asked, self.rows, self.budget = asked, rows, budget
+        self.asked, self.rows, self.budget = asked, within_reach(asked, rows), budget
 
     @abstractmethod
     def attack(self, criteria: Sequence[Criterion]) -> None:
@@ -179,6 +169,11 @@ class BinaryAttacks(Attacks):
             for ascent, gradient in starts[: max(1, int(3 * share)) * self.leading]:
                 if not self.budget.expired():
                     self._push(ascent, share, gradient)
+            if is_narrowed(self.question):
+                worst = self.worst_for(criterion)
+                start = aimed[0].refit(worst.corruption, worst.best, worst.target)
+                exchanges = Exchanges(aimed[0], 6 * share, self.budget)
+                self.attempts += exchanges.around(start, self.rows)
 
     def polish(self, criteria: Sequence[Criterion]) -> None:
         rounds = int(np.clip(self.refits / (4 * len(criteria)), 0, 12))
@@ -243,20 +238,26 @@ class ClassAttacks(Attacks):
         share = self.refits / len(criteria)
         for criterion in criteria:
             count = int(np.clip(share / 8, 2, 14))
-            for aim in islice(
-                aims_at(self.question.watching(criterion), self.clean.inverse), count
-            ):
+            aims = [*islice(aims_at(self.question.watching(criterion), self.clean.inverse), count)]
+            for aim in aims:
                 self._push(aim, share / count)
+            if is_narrowed(self.question):
+                campaign = of_classes.Campaign(self.question, aims[0], self.balls[0])
+                start = campaign.refit(self.worst_for(criterion).corruption, self.clean)
+                self._keep(Exchanges(campaign, share, self.budget).around(start, self.rows))
+
+    def _keep(self, positions: Iterable[of_classes.Position]) -> None:
+        """Without their problems, each of which may hold a copy of the table."""
+        for found in positions:
+            light = of_classes.Position(found.corruption, self.clean.problem, found.best)
+            self.attempts.append(light)
 
     def _push(self, aim: Aim, refits: float) -> Attempt:
         steps, rounds = int(np.clip(refits / 2, 1, 5)), int(np.clip(refits / 2 - 0.5, 0, 5))
         if self.rows and not (len(self.attempts) > 1 and self.budget.expired()):
             for ball in self.balls:
                 campaign = of_classes.Campaign(self.question, aim, ball)
-                for found in campaign.pushed(self.clean, self.rows, steps, rounds):
-                    # Without its problem, which may hold a copy of the table.
-                    light = of_classes.Position(found.corruption, self.clean.problem, found.best)
-                    self.attempts.append(light)
+                self._keep(campaign.pushed(self.clean, self.rows, steps, rounds))
         return self.attempts[-1]
 
     def _lower(self, probe: Probes, refits: float) -> Attempt:

@@ -9,16 +9,17 @@ import numpy as np
 
 from breakdown.attack.ascent import ascents, first_gradients, sensitivity_at
 from breakdown.attack.campaign import Campaign, Position, leading_count, openings
+from breakdown.attack.choices import with_their_groups, within_reach
 from breakdown.attack.class_witness import class_witnesses
+from breakdown.attack.exchanges import Exchanges
 from breakdown.attack.moves import Far, far_point, middle_point
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee
 from breakdown.model.problem import Solution
 from breakdown.proof.binary import BinaryQuestion
-from breakdown.proof.changes import Point
+from breakdown.proof.changes import Edit, Point
 from breakdown.proof.classes.question import ClassQuestion
-from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question
 from breakdown.solvers.fitting import exact_columns
 
@@ -110,15 +111,16 @@ def _linear_and_arbitrary(question: BinaryQuestion) -> bool:
 
 
 def _with_one_class(question: BinaryQuestion, budget: Budget) -> Refit | None:
-    """With one class left, the fit is the constant classifier."""
-    signs = question.problem.signs
+    """With one class left, the fit is the constant classifier. Its trusted rows stay, though."""
+    signs, suspects = question.problem.signs, question.suspects.counts
     majority = math.copysign(1, signs.sum())
     # A flipped row may lie outside the radius; the middle point never does.
     edit = question.contamination.edit if question.radius == math.inf else None
     for left in () if question.contamination.inserts else (majority, -majority):
         change = edit or Point(middle_point(question), np.empty(0), int(left > 0))
-        rows = np.flatnonzero(signs != left)
-        corruption = Corruption.on(question).adding(rows, change, question.problem.row_copies[rows])
+        if not len(rows := np.flatnonzero((signs != left) * suspects)):
+            continue
+        corruption = with_their_groups(question, rows, change, suspects[rows])
         if (refit := confirm(*corruption.placed_in(question), [], referee(budget))).broken:
             return refit
     return None
@@ -128,7 +130,8 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
     """Moves one point out, under either label, until the refit is broken and turns no further."""
     question, problem = gap.question, gap.question.problem
     favour = problem.loss.value(problem.margins(gap.minus.theta))
-    row = np.argmax(favour - problem.loss.value(problem.margins(gap.fit.theta)), keepdims=True)
+    favour = favour - problem.loss.value(problem.margins(gap.fit.theta))
+    row = np.argmax(np.where(question.suspects.counts, favour, -np.inf), keepdims=True)
     # Nearer than this, one row's gradient cannot match that of the rest.
     distance = problem.n_rows * gap.value / float(gap.fit.theta @ question.normal)
     distance = max(distance / (8 * max(question.class_weights)), 1e-300) ** (
@@ -137,7 +140,7 @@ def _single_outlier(gap: Gap, budget: Budget) -> Refit | None:
     best, best_cosine = None, 0.0
     for _ in range(40):
         trials = [
-            confirm(question, Corruption.on(question).adding(row, point), [gap.minus], budget)
+            confirm(question, with_their_groups(question, row, point), [gap.minus], budget)
             for point in (far_point(question, distance, sign) for sign in (1.0, -1.0))
         ]
         previous = best
@@ -163,10 +166,13 @@ def _run(
     rounds = max(2, round(budget.pick(4, 12, 30) * affordable))
     # A little past the best witness, since trading rows then wins some back.
     limit = min(most + most // 3 + 1, campaign.question.problem.n_rows)
+    limit = within_reach(campaign.question, limit)
+    exchanges = Exchanges(campaign, budget.pick(30, 100, 400) * affordable**2, budget)
     broken = _until_broken(campaign, position, limit, batches, budget)
+    broken = broken or exchanges.first(position, limit, _is_broken)
     if broken is None:
         return None
-    position = _smallest(campaign, broken, rounds, budget)
+    position = exchanges.fewest(_smallest(campaign, broken, rounds, budget), _is_broken)
     fit = campaign.question.fit
     for attempt in range(_MOST_CONFIRMATIONS):
         if len(position.corruption) > most:
@@ -197,6 +203,10 @@ def _run(
             return None
         position = broken
     return None
+
+
+def _is_broken(position: Position) -> bool:
+    return position.broken
 
 
 def moved(solution: Solution, source: Question, target: Question) -> Solution:
@@ -273,20 +283,25 @@ def separating_witness(question: Question, most: int, budget: Budget) -> Refit |
 
     space, signs = question.space, question.problem.signs
     design = Design.of(exact_columns(space, space.rows), signs)
-    copies, clean = question.problem.row_copies, Corruption.on(question)
-    design = replace(design, weights=np.bincount(design.places, copies).astype(np.int64))
+    suspects, edit = question.suspects, question.contamination.edit
+    # A trusted row costs more than all the others, so the hyperplane keeps it on its own side.
+    costs = np.where(suspects.counts, suspects.counts, problem.n_rows + 1)
+    design = replace(design, weights=np.bincount(design.places, costs).astype(np.int64))
     reached = approximate_counts(design, Budget("quick", budget.seed, budget.deadline)).values()
     removed = min((each.overlap for each in reached), key=lambda removal: removal.count).removed
     wrong = np.flatnonzero(removed[design.places])
-    if not 0 < copies[wrong].sum() <= most or question.contamination.edit is None:
+    if edit is None or not suspects.counts[wrong].all():
         return None
-    corruption = clean.adding(wrong, question.contamination.edit, copies[wrong])
-    if not corruption.permitted(question):
+    corruption = with_their_groups(question, wrong, edit, suspects.counts[wrong])
+    if not 0 < len(corruption) <= most:
+        return None
+    # A flip would put the rest of a group on the wrong side.
+    spoils = len(corruption.rows) > len(wrong) and edit is Edit.FLIP
+    if spoils or not corruption.permitted(question):
         # A copy of a row that is on its right side does as well as a flip.
         row = int(np.argmin(np.where(removed[design.places], np.inf, question.distances)))
         inputs = space.scaling.apply(space.rows[row])
-        corruption = clean.adding(
-            wrong, Point(inputs, space.embed(inputs), int(signs[row] > 0)), copies[wrong]
-        )
+        point = Point(inputs, space.embed(inputs), int(signs[row] > 0))
+        corruption = with_their_groups(question, wrong, point, suspects.counts[wrong])
     found = confirm_separation(question, corruption)
     return found if found.broken and corruption.permitted(question) else None

@@ -69,11 +69,19 @@ class Gap:
         unbounded = question.problem.loss.convex and question.reaches_anywhere
         if not unbounded or kernel.type == "gaussian":
             return None
-        return 1 if kernel.type == "linear" else int(kernel.dimension(question.space.rows.shape[1]))
+        if kernel.type == "linear":
+            return 1
+        rows = int(kernel.dimension(question.space.rows.shape[1]))
+        # The theorem needs that many rows, which so many groups hold if they have suspect ones.
+        too_few = question.suspects.n_units < min(rows, question.problem.n_rows)
+        return None if too_few else rows
 
     def rows_estimate(self) -> int | None:
-        loss = self.question.problem.loss
-        return None if loss.convex else math.ceil(self._rows_worth(2 * loss.cap) - 1e-9)
+        """It supposes that the attacker picks single rows, and from all of them."""
+        loss, suspects = self.question.problem.loss, self.question.suspects
+        if loss.convex or suspects.n_units < self.question.problem.n_rows:
+            return None
+        return math.ceil(self._rows_worth(2 * loss.cap) - 1e-9)
 
     def _rows_worth(self, per_row: float) -> float:
         heaviest = max(self.question.class_weights)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breakdown.attack.campaign import advance, openings
+from breakdown.attack.choices import is_narrowed, within_reach
 from breakdown.attack.harm import attacks_on
 from breakdown.attack.witness import separating_witness, witnesses
 from breakdown.budget import Budget
@@ -150,17 +151,16 @@ def maxbias_curve(question: Question, turn: Gap | None, budget: Budget) -> list[
     witness = next(witnesses(question, turn, budget.part(0.0, 0.3)), None)
     found = [clean]
     # If nothing breaks the model, the curve goes as far as the smallest class is large.
-    last = question.minority if witness is None else len(witness.corruption)
+    last = within_reach(question, question.minority) if witness is None else len(witness.corruption)
     levels = sorted({1, *np.linspace(0, last, budget.pick(7, 11, 21)).round().astype(int).tolist()})
     between, tracing = levels[1:], budget.part(0.3, 1.0)
     if witness is not None:
         found.append(_bias(witness.question, between.pop(), witness.corruption, witness.solution))
     with budget.dispensable():
-        found += (
-            _by_campaigns(turn, between, tracing)
-            if turn
-            else _by_attacks(question, between, tracing)
-        )
+        if turn:
+            found += _by_campaigns(turn, between, tracing)
+        if not turn or is_narrowed(question):
+            found += _by_attacks(question, between, tracing)
 
     curve = []
     for level in levels:
