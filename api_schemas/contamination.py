@@ -38,7 +38,7 @@ class ThreatTraits:
     adds_rows: bool = True
     removes_rows: bool = True
     takes_any_row: bool = False
-    """Any row within the radius may go bad, to any class. If so, a witness may be given more."""
+    """Any suspect row within the radius may go bad, to any class, so a witness may get more."""
 
     @property
     def changes_row_count(self) -> bool:

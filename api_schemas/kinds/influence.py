@@ -10,6 +10,8 @@ from breakdown.api_schemas.contamination import (
     AddedPoints,
     BoundedContamination,
     Contamination,
+    GroupCount,
+    SuspectCount,
     checked_points,
 )
 from breakdown.api_schemas.datasets import Dataset
@@ -123,6 +125,8 @@ class InfluenceResult(JobResultBase):
     kind: Literal["influence"] = "influence"
     method: Method = "refits"
     n_rows: int
+    n_groups: GroupCount = None
+    n_suspect_rows: SuspectCount = None
     fit: Fit
     row_indices: list[int] = Field(description="The most influential first.")
     row_ids: list[str] | None

@@ -272,7 +272,7 @@ def _pools(question: BinaryQuestion) -> list[Bools]:
     """Every row, then each class's rows, or the groups that have more of it than the others do."""
     positive, suspects = question.problem.signs > 0, question.suspects
     if suspects.groups is not None:
-        excess = positive - positive @ suspects.counts / max(suspects.counts.sum(), 1)
+        excess: Floats = positive - positive @ suspects.counts / max(suspects.counts.sum(), 1)
         positive = (suspects.by_group(excess) > 0)[suspects.groups]
     sides = sorted([positive, ~positive], key=np.count_nonzero)
     both = all(suspects.counts[side].any() for side in sides)

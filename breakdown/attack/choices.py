@@ -32,7 +32,7 @@ class Choices:
             return cls(np.arange(len(gains)), gains, copies, copies, None)
         there = copies > 0
         places = np.flatnonzero(np.bincount(groups[there]))
-        totals = np.bincount(groups[there], gains[there] * copies[there])[places]
+        totals = np.bincount(groups[there], gains[there] * copies[there])[places].astype(float)
         return cls(places, totals, np.ones(len(places), np.int64), copies, groups)
 
     @classmethod

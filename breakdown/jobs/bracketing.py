@@ -10,8 +10,10 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownRes
 from breakdown.api_schemas.models import pinned
 from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
+from breakdown.attack.choices import Choices
 from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
+from breakdown.data.suspects import group_of_each, most_bad, suspect_copies, with_groups_listed
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.jobs.plane import plane_of_refit, redrawn
@@ -60,7 +62,7 @@ def find(
     budget.progress(0.05, "searching the broken half-space")
     posed = pose(request, fitted, table, test, budget, frozen)
     fitted, question, turn = posed.fitted, posed.question, posed.turn
-    tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
+    tolerated = rows_tolerated(request, table)
     bracket = find_bracket(question, turn, budget.part(0.1, 0.85), tolerated, proving)
     question = on_levels(question, table, is_gate=tolerated is not None)
     turn = turn and turn.under(question.contamination)
@@ -100,14 +102,16 @@ _GROWTH = 2
 def strengthened(
     start: Replay, readings: Readings, radius: float | None, trainings: int, budget: Budget
 ) -> Replay | None:
-    """Adds ever more rows until the model is broken, then halves its way back to the fewest."""
-    if not readings.request.contamination.traits.takes_any_row:
+    """Adds ever more rows or groups until the model is broken, then halves its way back."""
+    threat = readings.request.contamination
+    if not threat.traits.takes_any_row:
         return None
     intact, broken = start, None
-    step, most = 1 + start.size // 50, readings.table.dataset.n_rows
+    step, most = 1 + start.size // 50, most_bad(threat, readings.table)
     for _ in range(trainings):
         step = step if broken is None else (broken.size - intact.size) // 2
-        if not step or intact.size + step > most or budget.expired():
+        step = min(step, most - intact.size)
+        if step < 1 or budget.expired():
             break
         more = _with_more_rows(intact, step, readings, radius)
         model = None if more is None else readings.procedure.train(more)
@@ -138,14 +142,17 @@ def _with_more_rows(
     points = [one for one in bad.replacements if one.features is not None]
     flips = bool(bad.replacements) and not points
     gains = before - after if flips else np.logaddexp(0, -after) - np.logaddexp(0, -before)
-    left = _copies_left(bad, table)
     if flips and radius is not None:
-        left[distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = 0
-    order = np.argsort(-gains * table.row_weights() / table.copy_counts(), kind="stable")
-    taken = np.zeros(len(left), int)
-    taken[order] = np.diff(np.minimum(np.cumsum(left[order]), count), prepend=0)
-    if taken.sum() < count:
+        gains[distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = -np.inf
+    threat, first = readings.request.contamination, table.first_copies()
+    left = _copies_left(bad, table) * (suspect_copies(threat, table)[first] > 0)
+    groups = group_of_each(threat, table)
+    gains = gains * table.row_weights() / table.copy_counts()
+    choices = Choices.of(gains, left, None if groups is None else groups[first])
+    chosen, taken = choices.where(choices.gains > -np.inf).best(count), np.zeros(len(left), int)
+    if chosen.count < count:
         return None
+    np.put(taken, *chosen.rows)
     if points:
         _extend(max(points, key=lambda one: one.count), taken, table)
     elif flips:
@@ -156,7 +163,7 @@ def _with_more_rows(
     else:
         taken += _copies(bad.dropped_row_indices, bad.dropped_counts, table)
         bad.dropped_row_indices, bad.dropped_row_ids, bad.dropped_counts = _named(taken, table)
-    return bad
+    return with_groups_listed(threat, table, bad)
 
 
 def _new_labels(table: Table, sides: Ints, moved: Floats, taken: Ints) -> dict[str, Ints]:

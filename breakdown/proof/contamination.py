@@ -53,6 +53,8 @@ class Contamination:
     """The clean rows that cannot go bad."""
     groups: Ints | None = field(default=None, kw_only=True, compare=False)
     """Of each clean row, if a group's suspect rows go bad together. Counts are then of groups."""
+    group_column: str | None = field(default=None, kw_only=True)
+    """The table's column that names those groups."""
     whole_groups: bool = field(default=True, kw_only=True)
     """False where a bad row may stay as it is, as one class's side sees a flip between others."""
 

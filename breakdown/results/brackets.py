@@ -22,6 +22,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, MetricHarm
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.witnesses import BadRows
+from breakdown.data.suspects import most_bad, suspect_counts
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket
 from breakdown.findings.guarantee import worst_of
@@ -50,7 +51,7 @@ from breakdown.wording import joined, quoted
 
 
 def attacks_metrics(request: BreakdownRequest, bracket: Bracket, table: Table) -> bool:
-    tolerated = rows_tolerated(request.tolerate_fraction, table.dataset.n_rows)
+    tolerated = rows_tolerated(request, table)
     real = bracket.witness is not None and could_exist(bad_rows_of(bracket.witness, table), table)
     return harm_is_asked(request, bracket.rows_upper if real else None, tolerated)
 
@@ -71,7 +72,8 @@ def result_of(
     space, problem, n = fitted.space, fitted.problem, table.dataset.n_rows
     question, gap, witness = bracket.question, bracket.gap, bracket.witness
     lower, upper, values = bracket.rows_lower, bracket.rows_upper, values_of(question, witness)
-    tolerated = rows_tolerated(request.tolerate_fraction, n)
+    threat, tolerated = request.contamination, rows_tolerated(request, table)
+    assert threat is not None
     warnings = fit_warnings(fitted) + rare_class_warnings(table.dataset)
     warnings += _warnings(bracket, table) + majority_warnings(question)
     attacked = attacks_metrics(request, bracket, table)
@@ -86,12 +88,13 @@ def result_of(
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
+        **suspect_counts(threat, table),
         rows_lower=lower,
         rows_estimate=gap.rows_estimate() if gap else None,
         rows_upper=upper,
         fraction_lower=0.0,
         fraction_upper=None,
-        paper_lower_bound=gap.paper_lower_bound() if gap else None,
+        paper_lower_bound=gap.paper_lower_bound() if gap and threat.by is None else None,
         paper_upper_bound=gap.paper_upper_bound() if gap else None,
         gap=_gap(bracket),
         fit=described(fitted, table.dataset),
@@ -199,8 +202,12 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 _OWN_WARNINGS = ("share_under_one_row", "pass_allows_harm")
 
 
-def rows_tolerated(fraction: float | None, n_rows: int) -> int | None:
-    return None if fraction is None else rows_in_share(fraction, n_rows)
+def rows_tolerated(request: BreakdownRequest | HardenRequest, table: Table) -> int | None:
+    """The share is of all rows or groups, and the count of no more than can go bad."""
+    fraction, threat = request.tolerate_fraction, request.contamination
+    if fraction is None or threat is None:
+        return None
+    return min(rows_in_share(fraction, threat.units_in(table.dataset)), most_bad(threat, table))
 
 
 def verdict_of(lower: int, upper: int | None, tolerated: int) -> Verdict:
@@ -220,14 +227,15 @@ def concluded(
     request: BreakdownRequest, result: BreakdownResult, table: Table, caveat: str = ""
 ) -> BreakdownResult:
     """Fills in what follows from the result's figures. A `caveat` goes with what is proved."""
-    tolerated, n = result.rows_tolerated, result.n_rows
+    assert request.contamination is not None
+    tolerated, n = result.rows_tolerated, request.contamination.units_in(table.dataset)
     result = result.model_copy() if tolerated is None else _with_possible_rows(result, table)
     lower, upper, estimate = result.rows_lower, result.rows_upper, result.rows_estimate
     result.fraction_lower, result.fraction_upper = lower / n, None if upper is None else upper / n
     if estimate is not None:
         result.rows_estimate = min(max(estimate, lower), upper or estimate)
     result.warnings = [each for each in result.warnings if each.code not in _OWN_WARNINGS]
-    words, caveat = Wording(request, result, table.dataset), f" {caveat}".rstrip() * (lower > 1)
+    words, caveat = Wording.on(request, result, table), f" {caveat}".rstrip() * (lower > 1)
     if tolerated is not None:
         result.verdict, reason = _judged(words, tolerated)
         result.verdict_reason = reason + caveat * (result.verdict == "pass")
@@ -243,7 +251,8 @@ def concluded(
             words.summary() + why_not + caveat,
             giving_way(result.weakest_pair),
             words.if_relaxed(),
-            f" {STOPPED_EARLY}" * stopped_early(result.verdict, lower, upper),
+            f" {STOPPED_EARLY}"
+            * (stopped_early(result.verdict, lower, upper) and not words.survives_all),
         ]
     )
     return result

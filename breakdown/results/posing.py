@@ -121,7 +121,7 @@ def on_levels(question: Question, table: Table, is_gate: bool = False) -> Questi
             return question
         radius = table.dataset.n_rows * float(question.distances.max())
         asked = question.contamination
-        bounded = Bounded(radius, trusted=asked.trusted, groups=asked.groups)
+        bounded = Bounded(radius, **vars(asked))
         question = replace(question, contamination=bounded)
     if question.distances.min() > question.radius:
         return question
@@ -134,7 +134,8 @@ def contamination_of(threat: Threat, table: Table) -> Contamination:
     fields = threat.model_dump(exclude_none=True, exclude={"only", "from_class", "by"})
     kind = CONTAMINATIONS[fields.pop("type")]
     given = {f"given_{name}": value for name, value in fields.items()}
-    return kind(**given, trusted=trusted_rows(threat, table), groups=group_of_each(threat, table))
+    trusted, groups = trusted_rows(threat, table), group_of_each(threat, table)
+    return kind(**given, trusted=trusted, groups=groups, group_column=threat.by)
 
 
 def criterion_of(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from breakdown.api_schemas.contamination import SuspectRows
 from breakdown.api_schemas.kinds.breakdown import (
     BreakdownRequest,
     BreakdownResult,
@@ -143,6 +144,7 @@ def _changes(
     model, strength, steps = request.model, regularization or 0.01, request.steps or Steps()
     penalised = model.model_dump() | ({"regularization": 0.01} if model.regularization == 0 else {})
     unbounded = not model.has_bounded_loss()
+    suspects = request.contamination.model_dump(include={*SuspectRows.model_fields})
     # Past λ = 0.1 a bounded loss tends to the constant classifier.
     stronger = 10 * strength if unbounded else min(10 * strength, 0.1)
     if unbounded:
@@ -153,11 +155,11 @@ def _changes(
     if unbounded and request.contamination.reaches_anywhere:
         yield (
             "If you reject rows outside the usual range, ask about rows within it.",
-            {"contamination": {"type": "bounded"}},
+            {"contamination": {"type": "bounded", **suspects}},
         )
         yield (
             "If only labels can be wrong, ask about flipped labels.",
-            {"contamination": {"type": "label_flip"}},
+            {"contamination": {"type": "label_flip", **suspects}},
         )
     elif regularization < stronger <= 1e12 and not (model.regularization_grid or steps.penalties):
         name, field, value = "λ", "regularization", stronger

@@ -11,6 +11,8 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownRes
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.refits import RandomDraws, SeedSpread
+from breakdown.data.suspects import most_bad
+from breakdown.data.table import Table
 from breakdown.results.phrases import (
     bad_rows,
     bad_sets,
@@ -103,10 +105,22 @@ class Wording:
     request: BreakdownRequest
     result: BreakdownResult
     dataset: Dataset
+    suspects: int
+    """How many rows or groups can go bad."""
+
+    @classmethod
+    def on(cls, request: BreakdownRequest, result: BreakdownResult, table: Table) -> "Wording":
+        assert request.contamination is not None
+        return cls(request, result, table.dataset, most_bad(request.contamination, table))
 
     @property
     def rows(self) -> str:
         return on_rows(self.request)
+
+    @property
+    def survives_all(self) -> bool:
+        """Whether it is proved that no set of them breaks the model."""
+        return self.result.rows_lower > self.suspects and not self.threat.traits.adds_rows
 
     @property
     def _values(self) -> CriterionValues:
@@ -132,6 +146,8 @@ class Wording:
             asked = f"{100 * fraction:g}% of all {total:,} rows"
         if whole_rows_in_share(fraction, total) != rows_in_share(fraction, total):
             asked += f" is under one {unit(threat)}, so one is tested"
+        if rows_in_share(fraction, total) > self.suspects:
+            asked += " is more than can go bad"
         return f"{bad_rows(self.result.rows_tolerated or 0, threat)} ({asked})"
 
     def count(self, count: int) -> str:
@@ -189,6 +205,11 @@ class Wording:
         if upper == 0:
             return self.already(model)
         breaks = self.breaking(model)
+        if self.survives_all:
+            return (
+                f"It is proved that no set of {bad_sets(self.threat)} can {breaks}, up to all "
+                f"{self.count(self.suspects)} that can go bad."
+            )
         proved = f"It is proved that fewer than {self.count(lower)} ({share(lower / self.total)})"
         if upper is None:
             rest = f"{proved} cannot." if lower > 1 else "No number is proved safe."

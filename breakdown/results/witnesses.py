@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import SuspectRows
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import Copies
 from breakdown.data.encoding import own_row
+from breakdown.data.suspects import with_groups_listed
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.proof.changes import Edit, Point
@@ -43,13 +45,14 @@ def bad_rows_of(refit: Refit, table: Table) -> BadRows:
             inserted.append(
                 Insertion(features=features, label=label, count=count, weight=table.heaviest_copy)
             )
-    return BadRows(
+    bad_rows = BadRows(
         replacements=replacements,
         dropped_row_indices=dropped.indices,
         dropped_row_ids=dropped.ids or None,
         dropped_counts=dropped.counts or None,
         inserted=inserted,
     )
+    return with_groups_listed(SuspectRows(by=question.contamination.group_column), table, bad_rows)
 
 
 def _replacement(

@@ -89,7 +89,7 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         if stated is not None:
             require(own.proved >= stated.proved, "The witness is not `proved`.")
             own.proved = stated.proved
-    permitted = partial(permitted_corruption, table=table, question=question)
+    permitted = partial(permitted_corruption, evidence, question=question)
     return Rebuilt(expected, posed.fitted, permitted, scores)
 
 
@@ -139,10 +139,10 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         bracket = replace(bracket, relaxed=(yield from _check_relaxed(evidence, bracket)))
     if question.right_angle and posed.turn is not None:
         bracket = _with_gap(evidence, bracket, posed.turn)
-    tolerated = rows_tolerated(request.tolerate_fraction, question.problem.n_rows)
+    tolerated = rows_tolerated(request, table)
     refits = yield from check_refits(evidence, question, tolerated or 0)
     expected = brackets.result_of(request, table, test, fitted, bracket, refits, result.truncated)
-    permitted = partial(permitted_corruption, table=table, question=question)
+    permitted = partial(permitted_corruption, evidence, question=question)
     return Rebuilt(expected, fitted, permitted)
 
 

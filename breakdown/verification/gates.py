@@ -144,7 +144,7 @@ def check_by_new_runs(
     evidence: Evidence, request: BreakdownRequest, gate: TriedGate, name: str, run: CheckedRun
 ) -> str:
     """For a recommendation whose proof and witness were not stored."""
-    tolerated = rows_tolerated(request.tolerate_fraction, evidence.result.n_rows) or 0
+    tolerated = rows_tolerated(request, evidence.table) or 0
     by_bracket = verdict_of(gate.rows_lower, gate.rows_upper, tolerated)
     follows = gate.verdict in (by_bracket, "inconclusive")
     by_harm = gate.verdict == "fail" and request.criterion is None
@@ -154,11 +154,12 @@ def check_by_new_runs(
     opposite = follows and found and {found.verdict, gate.verdict} == {"pass", "fail"}
     require(not opposite, f"The gate of {name} does not {gate.verdict}.")
     if found is not None and _of_same_fit(evidence, request, gate, found, name):
-        runs = [found]
+        assert request.contamination is not None
+        runs, total = [found], request.contamination.units_in(evidence.table.dataset)
         for rows in filter(None, (gate.rows_lower - 1, gate.rows_upper)):
             if not _bear_out(runs, gate, name):
                 # A gate searches only until it has settled its own number of rows.
-                share = min((rows + 0.5) / evidence.result.n_rows, 1)
+                share = min((rows + 0.5) / total, 1)
                 aimed = {"tolerate_fraction": share, "effort": "standard"}
                 runs += filter(None, [run(request.model_copy(update=aimed))])
         if _bear_out(runs, gate, name) and (follows or found.verdict == "fail"):

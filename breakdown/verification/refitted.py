@@ -85,7 +85,7 @@ def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
 
 def _bracket(evidence: Evidence, readings: Readings) -> Rebuilt:
     n_rows, budget = evidence.table.dataset.n_rows, evidence.budget()
-    tolerated = rows_tolerated(evidence.request.tolerate_fraction, n_rows)
+    tolerated = rows_tolerated(evidence.request, evidence.table)
     draws = Draws(readings, tolerated or 0)
     seeds = _seeds(evidence, readings)
     spread, goals = seed_spread(draws, criterion_goals(readings), seeds, budget)

@@ -8,12 +8,13 @@ import numpy as np
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
-from breakdown.data.table import Table
+from breakdown.data.suspects import allowed_count
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
+from breakdown.results.phrases import units
 from breakdown.results.witnesses import corruption_of
 from breakdown.verification.evidence import Evidence, Rejected, check_description, require
 from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
@@ -30,7 +31,7 @@ def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness |
 def check_witness(
     evidence: Evidence, witness: Witness, clean: Question
 ) -> Generator[str, None, Refit]:
-    corruption = permitted_corruption(witness, evidence.table, clean)
+    corruption = permitted_corruption(evidence, witness, clean)
     if clean.already_broken:
         require(not len(corruption), "The clean fit is broken, so its witness has no rows.")
         unchanged = Refit.clean(clean, broken=True)
@@ -57,7 +58,8 @@ def check_witness(
     if stated and as_good(problem, stated, solution) and question.broken(problem, stated.theta):
         solution = stated
     ground = "by duality" if refit.proved else "in the best refit found"
-    yield f"The witness holds, {ground}: the model is broken by {counted(len(corruption), 'row')}."
+    size = units(len(corruption), evidence.request.contamination)
+    yield f"The witness holds, {ground}: the model is broken by {size}."
     yield from second_opinion("the witness's refit", evidence.request.model.loss, problem, solution)
     return replace(refit, solution=solution, proved=witness.proved)
 
@@ -73,7 +75,7 @@ def check_refits(
     """The witnesses behind shown figures, each refitted. They may have `most` rows."""
     refits = []
     for stored in evidence.certificate.shots:
-        permitted_corruption(stored.bad_rows, evidence.table, clean)
+        permitted_corruption(evidence, stored.bad_rows, clean)
         try:
             stated = stored.refit(clean, evidence.table)
         except ValueError as error:
@@ -113,8 +115,13 @@ def honest_doubt(stated: Doubt, theta: Floats, own: Doubt, own_theta: Floats) ->
     return stated if honest else needed
 
 
-def permitted_corruption(witness: BadRows, table: Table, question: Question) -> Corruption:
+def permitted_corruption(evidence: Evidence, witness: BadRows, question: Question) -> Corruption:
+    table = evidence.table
     check_description(witness, table)
+    try:
+        allowed_count(evidence.request.contamination, table, witness)
+    except ValueError as error:
+        raise Rejected(f"The witness names {error}.") from error
     corruption = corruption_of(witness, table, question)
     name = question.contamination.name
     require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")

@@ -1,6 +1,6 @@
 import pytest
 
-from breakdown.results.brackets import rows_tolerated
+from breakdown.api_schemas.contamination import rows_in_share
 from tests.maths.jobs import context_of, run, wdbc
 from tests.maths.reference import two_clouds
 
@@ -13,7 +13,7 @@ def gate(fraction, contamination="arbitrary", table=None, **model):
 
 def test_the_share_is_taken_in_decimal():
     assert 0.29 * 100 < 29
-    assert rows_tolerated(0.29, 100) == 29
+    assert rows_in_share(0.29, 100) == 29
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from breakdown.api_schemas.kinds.influence import (
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
+from breakdown.data.suspects import suspect_counts
 from breakdown.data.table import Table
 from breakdown.findings.gap import find_gap, question_of
 from breakdown.findings.refits import Refit
@@ -49,7 +50,6 @@ _STRETCHES = (0.5, 1, 2, 4, 8, 16)
 def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     assert request.contamination is not None
     table, budget = context.table, budget_for(request, context)
-    n = table.dataset.n_rows
     budget.progress(0.0, "fitting")
     spec = spec_on(request.model, table)
     contamination = contamination_of(request.contamination, context.table)
@@ -89,7 +89,7 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
     maxbias = [
         MaxbiasPoint(
             rows=bias.rows,
-            fraction=bias.rows / n,
+            fraction=bias.rows / request.contamination.units_in(table.dataset),
             angle_degrees=bias.angle_degrees,
             clean_error=bias.clean_error,
             bad_rows=_bad_rows(bias.refit, table),
@@ -102,7 +102,8 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
         summary="",
         warnings=[*fit_warnings(fitted), *rare_class_warnings(table.dataset)],
         truncated=budget.truncated,
-        n_rows=n,
+        n_rows=table.dataset.n_rows,
+        **suspect_counts(request.contamination, table),
         fit=described(fitted, table.dataset),
         row_indices=table.indices_of(positions),
         row_ids=ids,

@@ -129,7 +129,7 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
 def _bracket(readings: Readings, context: Context) -> BreakdownResult:
     budget = budget_for(readings.request, context)
     request, goals = readings.request, criterion_goals(readings)
-    tolerated = rows_tolerated(request.tolerate_fraction, readings.table.dataset.n_rows)
+    tolerated = rows_tolerated(request, readings.table)
     draws = Draws(readings, tolerated or 0)
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
     of_seeds, of_search, of_draws = _stages(budget, seeds, refits_for(budget), request.draws)

@@ -219,7 +219,7 @@ def _bracket_of(
 ) -> BreakdownResult:
     """`broken` counts the draws that reached a goal."""
     readings, witness, n = fewest.readings, fewest.witness, fewest.readings.table.dataset.n_rows
-    tolerated = rows_tolerated(readings.request.tolerate_fraction, n)
+    tolerated = rows_tolerated(readings.request, readings.table)
     upper = None if witness is None else witness.size
     lower = int(upper != 0)
     result = BreakdownResult(
@@ -274,7 +274,7 @@ class _Words:
     def __init__(self, result: BreakdownResult, fewest: Fewest) -> None:
         readings = fewest.readings
         self.request, self.result, self.fewest = readings.request, result, fewest
-        self.wording = Wording(self.request, result, readings.table.dataset)
+        self.wording = Wording.on(self.request, result, readings.table)
         self.model = readings.procedure.name
 
     @property
