@@ -228,7 +228,7 @@ class Question(ABC):
             own = self.problem.labels == label
             if swaps and suspects.groups is not None and suspects.whole_groups:
                 # The groups that take its rows away give it those of the other class.
-                others = suspects.groups[~own & (suspects.counts > 0)]
+                others = suspects.groups[~own & suspects.exposed]
                 if np.isin(suspects.groups[own], others).any():
                     continue
             fewest.append(suspects.units_holding(own))

@@ -56,7 +56,8 @@ def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floa
     drift = drift_of(question, rows)
     weights = problem.per_copy(problem.weights)
     if effect_of(question).flips:
-        weights = np.minimum(weights, question.weights_as(-problem.signs) / problem.n_rows)
+        flipped = question.weights_as(-problem.signs) / problem.n_rows
+        weights = np.where(question.suspects.exposed, np.minimum(weights, flipped), weights)
     weights = weights * drift.weights.low.min()
     # The solver's objective is a mean over the bad table's weights, class weights included.
     total = problem.weights.sum() + rows * max(question.class_weights) / problem.n_rows
@@ -134,7 +135,7 @@ def _inverse_hessian(
         if share <= _MOST_LEVERAGE:
             return inverse / (1 - share)
         # Crediting a row with less curvature is always safe, and then less can be taken away.
-        curvatures = curvatures / np.maximum(1, 2 * lost * leverages)
+        curvatures = curvatures / np.maximum(1, 2 * lost * leverages * question.suspects.exposed)
     return None
 
 

@@ -42,6 +42,11 @@ class Suspects:
         return self.row_copies if self.trusted is None else self.row_copies * ~self.trusted
 
     @cached_property
+    def exposed(self) -> Bools:
+        """The rows that can go bad."""
+        return self.counts > 0
+
+    @cached_property
     def _members(self) -> sparse.csr_array:
         """groups × rows: the suspect copies."""
         assert self.groups is not None
@@ -85,13 +90,17 @@ class Suspects:
             return rows
         return int(np.searchsorted(self._held, rows, "right")) - 1
 
+    def rows_past(self, rows: int) -> int:
+        """The fewest that stand for one unit more than these, if there is one."""
+        return self.most_rows(self.units_within(rows) + 1)
+
     def units_holding(self, among: Bools) -> float:
         """How many must go bad to take all of these rows. Infinite if one of them is trusted."""
         if (self.counts < self.row_copies)[among].any():
             return math.inf
         if self.groups is None:
             return int(self.row_copies[among].sum())
-        return len(np.unique(self.groups[among & (self.counts > 0)]))
+        return len(np.unique(self.groups[among & self.exposed]))
 
     def worst_sum(self, gains: Floats, m: int) -> Floats:
         """The most that up to m bad copies gain together. The rows run along the last axis.
@@ -109,13 +118,13 @@ class Suspects:
 
     def least_left(self, values: Floats, m: int, among: Bools | bool = True) -> float:
         """The least that the copies of some rows add up to once m have gone. None is negative."""
-        exposed = self.counts * among
-        safe = self.row_copies * among - exposed
+        counts = self.counts * among
+        safe = self.row_copies * among - counts
         of_safe = float(values[safe > 0] @ safe[safe > 0])
         if self.groups is not None:
             totals = np.sort(self.by_group(np.where(among, values, 0.0)))
             return of_safe + float(totals[: len(totals) - self.units_within(m)].sum())
-        places, taken = largest(-values, max(int(exposed.sum()) - m, 0), exposed)
+        places, taken = largest(-values, max(int(counts.sum()) - m, 0), counts)
         return of_safe + float(values[places] @ taken)
 
 

@@ -51,7 +51,7 @@ class Setting:
     question: BinaryQuestion
     problem: SparseProblem
     overlaps: Overlaps
-    """Of the rows times their labels: a loss that never rises has slopes of one sign."""
+    """Of the suspect rows times their labels: a loss that never rises has slopes of one sign."""
     products: float
     """How many products of two entries any overlaps may take."""
 
@@ -68,6 +68,8 @@ class Setting:
         problem = SparseProblem(**{each.name: getattr(given, each.name) for each in fields(given)})
         rows = problem.features
         signed = signed_rows(rows, problem.signs) if problem.loss.never_rises else abs(rows)
+        if question.suspects.trusted is not None:
+            signed = signed[question.suspects.exposed]
         return cls(question, problem, Overlaps(signed, products), products)
 
 
@@ -194,7 +196,8 @@ class Inequality:
         question, problem = setting.question, setting.problem
         self.problem, fit, n = problem, question.fit, problem.n_rows
         self.question, self.m, self.fit, self._share = question, m, fit.theta, share
-        self._effect, self._overlaps = effect_of(question), setting.overlaps.of(m)[:, None]
+        self._effect, self._overlaps = effect_of(question), np.zeros((problem.n_distinct, 1))
+        self._overlaps[question.suspects.exposed, 0] = setting.overlaps.of(m)
         self._margins = problem.margins(fit.theta)[:, None]
         self._drift, labels = drift, problem.labels[:, None]
         self._weights = n * problem.weights[:, None] * drift.factors[labels]

@@ -240,10 +240,10 @@ class BallLimits(Limits):
         at_the_cut = probes.offsets == -self._question.cut * _intercepts(probes)
         standing = (rows >= 0) & at_the_cut & (self._values(probes) > 0)
         costs = self._of_rows.rises_at_the_cut()[rows] * standing
-        bad = np.sort(weights[costs > 0])[::-1][
-            : self._m * (not self._question.contamination.inserts)
-        ]
-        lost = most_bought(weights, costs, funds) + float(bad.sum())
+        stakes = np.bincount(rows[costs > 0], weights[costs > 0], self._problem.n_distinct)
+        removed = self._m * (not self._question.contamination.inserts)
+        bad = self._question.suspects.worst_sum(stakes.astype(float), removed)
+        lost = most_bought(weights, costs, funds) + float(bad)
         return min(float(weights.sum()), lost)
 
     @_quietly

@@ -22,7 +22,7 @@ from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.allowance import Allowance
-from breakdown.proof.worst_rows import most_below
+from breakdown.proof.worst_rows import Suspects, most_below
 
 _HIGHEST_H = 1e6
 _FARTHEST_SCORE, _BEYOND_THE_SCORES = 200, 50
@@ -82,10 +82,12 @@ class Claim:
         aims, knots = problem.margins(rival), self.knots
         if not (np.all(np.diff(knots) > 0) and knots[0] <= aims.min() and aims.max() <= knots[-1]):
             raise InvalidProof("The knots do not span the rival's margins.")
-        second_block = len(knots) * ((problem.signs > 0) & _classes_differ(allowance))
-        members = np.interp(aims, knots, np.arange(len(knots))) + second_block
+        # The family has a block for each class, if they differ, and then those for trusted rows.
+        differ, trusted = _classes_differ(allowance), ~self.question.suspects.exposed
+        starts = len(knots) * (((problem.signs > 0) & differ) + (1 + differ) * trusted)
+        members = np.interp(aims, knots, np.arange(len(knots))) + starts
         # Between knots that are very far apart, rounding a place would stand for another rival.
-        below, share = np.divmod(members - second_block, 1)
+        below, share = np.divmod(members - starts, 1)
         ends = [knots.take(below.astype(int) + step, mode="clip") for step in (0, 1)]
         blended = (1 - share) * ends[0] + share * ends[1]
         if not np.all(np.abs(blended - aims) <= ROUNDING / 10 * (1 + np.abs(aims))):
@@ -136,8 +138,7 @@ def gap_claim(allowance: Allowance, rival: Floats) -> Claim:
         added += max(positive * loss.at(low - shift), negative * loss.at(-high - shift))
     factors, by_class = allowance.weights.low, Part.WEIGHTS in allowance.parts
     costs = added + max(factors * question.class_weights) * loss.cap * (not effect.keeps)
-    costs[question.suspects.counts == 0] = 0
-    order = np.argsort(-costs)
+    costs, counts = _dearest_first(question.suspects, costs)
     sites = _shared_scales(allowance, rival[1:])
 
     def least_h(low: Floats, high: Floats) -> Floats:
@@ -155,11 +156,24 @@ def gap_claim(allowance: Allowance, rival: Floats) -> Claim:
         least_h=least_h,
         members=1.0 * by_class * problem.labels + (sites is not None),
         offset=allowance.most_objective(rival),
-        costs=costs[order],
-        counts=problem.row_copies[order],
+        costs=costs,
+        counts=counts,
         knots=np.empty(0),
         sites=sites,
     )
+
+
+def _dearest_first(suspects: Suspects, costs: Floats) -> tuple[Floats, Ints]:
+    """With their counts. The k-th dearest group's cost is spread over the k-th largest's rows."""
+    if suspects.groups is None:
+        order = np.argsort(-costs)
+        order = order[suspects.exposed[order]]
+        return costs[order], suspects.counts[order]
+    totals, sizes = (
+        np.sort(each)[::-1][: suspects.n_units]
+        for each in (suspects.by_group(costs), suspects.sizes)
+    )
+    return totals / sizes, sizes
 
 
 def _shared_scales(allowance: Allowance, rival: Floats) -> Sites | None:
@@ -193,13 +207,15 @@ def descent_claim(
 
     def least_h(low: Floats, high: Floats) -> Floats:
         kept, flipped, blocks = least_g(loss, low, high, knots), np.zeros(1), []
+        of_trusted = []
         if effect.flips:
             flipped = least_g(loss, -high, -low, -knots)
         for own, other in [(0, 1), (1, 0)][: 1 + _classes_differ(allowance)]:
             clean = reweighted(kept, own)
             bought = (weights[other] * reweighted(flipped, other) + price) / weights[own]
             blocks.append(np.minimum(clean, (clean if effect.keeps else 0.0) + bought))
-        return np.minimum(np.vstack(blocks), _HIGHEST_H)
+            of_trusted += [] if question.suspects.exposed.all() else [clean]
+        return np.minimum(np.vstack(blocks + of_trusted), _HIGHEST_H)
 
     return Claim(
         allowance,

@@ -92,12 +92,15 @@ class Setting:
         """A term is linear in its weight, so the ends of the weight's range stand for it all."""
         problem, allowance, end = self.question.problem, self.allowance, len(self.vectors) + cuts
         rows, labels, branches = slice(0, problem.n_distinct), problem.labels, []
+        suspects = self.question.suspects
+        sold = rows if suspects.trusted is None else np.flatnonzero(suspects.exposed)
         for factors in allowance.weights[: 1 + (Part.WEIGHTS in allowance.parts)]:
             branches.append(Branch(rows, problem.loss, self.weights * factors[labels]))
             if self.effect.flips or (not self.effect.keeps and len(branches) == 1):
                 flipped = self.question.totals_as(-problem.signs) * self.effect.flips
                 flipped *= factors[1 - labels]
-                branches.append(Branch(rows, problem.loss, flipped, -1.0, True, problem.copies))
+                copies = None if problem.copies is None else problem.copies[sold]
+                branches.append(Branch(sold, problem.loss, flipped[sold], -1.0, True, copies))
         squares = slice(rows.stop, rows.stop + problem.dimension * self._ridge_varies)
         for scales in allowance.scales[: 1 + (Part.SCALES in allowance.parts)]:
             if self._ridge_varies:
@@ -299,7 +302,10 @@ class Cell:
         return None if (cell := cell.fitted()).empty else cell
 
     def excess(self, step: Step) -> float:
-        """With so many bad rows fewer, the step would rule the cell out. It only guides."""
+        """With so many bad rows fewer, the step would rule the cell out. It only guides.
+
+        Where groups go bad, only its sign counts.
+        """
         step = self.permitted(step)
         return self._square(step)[2] / (step.tau + self._new_row_cost(step) + 1e-300)
 
@@ -338,7 +344,7 @@ class Cell:
             -2 * ridge * (beta @ step.v[1:]),
             step.nu_wall * (1 - self.origin @ self.origin),
             -step.nu,
-            -max(setting.rows, step.rows) * (step.tau + self._new_row_cost(step)),
+            -max(setting.rows, step.rows) * self._new_row_cost(step),
         ]
         if step.quartic is not None:
             more_matrix, more_vector, more = step.quartic.below(images)
@@ -348,19 +354,31 @@ class Cell:
         return matrix, vector, np.concatenate([constants, *parabolas]), size
 
     def _heights(self, step: Step) -> Floats:
-        """How high each site's parabola can stand, below every branch of its term."""
-        heights = np.full(len(self.low), math.inf)
+        """How high each site's parabola can stand, and then what the bad rows take off."""
+        question, rows = self.setting.question, max(self.setting.rows, step.rows)
+        kept, bought = self._clearances(step)
+        if question.suspects.groups is None:
+            return np.append(np.minimum(kept, bought), -rows * step.tau)
+        # A price on each row would not let the rows of a group offset each other.
+        gains = question.problem.per_copy((kept - bought)[: question.problem.n_distinct])
+        return np.append(kept, -question.suspects.worst_sum(gains + step.tau, rows))
+
+    def _clearances(self, step: Step) -> Floats:
+        """(kept, bought) × sites: how far a parabola is below every such branch of its term."""
+        heights = np.full((2, len(self.low)), math.inf)
         centres, k, fits = (
             self.at_sites(at) for at in (self.centre, step.v, self.setting.question.fit.theta)
         )
         higher = [] if step.quartic is None else [step.quartic.cubic, step.quartic.fourth]
         known = np.array([self.low, self.high, centres, k, fits, step.linear, step.square, *higher])
         for branch in self.setting.branches(len(self.cuts)):
-            own, columns = heights[branch.sites], known[:, branch.sites]
+            at = int(branch.bought), branch.sites
+            own, columns = heights[at], known[:, branch.sites]
             for block in row_blocks(len(own), _ROWS_IN_CACHE):
                 part = branch.part(block)
                 gap = Clearance(part, step.omega, step.mu, step.tau, *columns[:, block, None])
                 own[block] = np.minimum(own[block], gap.least())
+            heights[at] = own
         return heights
 
     def _new_row_cost(self, step: Step) -> float:

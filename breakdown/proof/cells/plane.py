@@ -47,6 +47,13 @@ def groups_needed(question: BinaryQuestion, rows: int) -> int:
     return 1 if effect_of(question).keeps else rows + 1
 
 
+def spare_copies(question: BinaryQuestion) -> Ints:
+    """How many groups each row may be in. One that is trusted spoils none, so it may be in all."""
+    return np.where(
+        question.suspects.exposed, question.suspects.counts, question.problem.n_rows + 1
+    )
+
+
 def take_group(free: Ints, members: Ints) -> int:
     """A group counts as often as its members have `free` copies, which this uses up."""
     times = int(free[members].min())
@@ -55,7 +62,7 @@ def take_group(free: Ints, members: Ints) -> int:
 
 
 def check_overlap(question: BinaryQuestion, rows: int, groups: list[Group]) -> None:
-    free, signed, count = question.problem.row_copies.copy(), scaled_rows(question), 0
+    free, signed, count = spare_copies(question), scaled_rows(question), 0
     for members, _ in groups:
         if members.min() < 0 or len(np.unique(members)) < len(members) or not free[members].all():
             raise InvalidProof("The groups of rows are not disjoint.")

@@ -59,7 +59,7 @@ class Square:
 class Branch:
     """One form of some sites' terms: φ(u) = weight·ℓ(side·u)."""
 
-    sites: slice
+    sites: slice | Ints
     loss: Loss | Absolute | Square
     weights: Floats
     side: float = 1.0

@@ -38,9 +38,10 @@ class Balance:
         self._kept = np.outer([math.inf, -math.inf], forms)
         self._bought = self._kept[:, : len(setting.weights)].copy()
         for branch in branches:
-            known = (self._bought if branch.bought else self._kept)[:, branch.sites]
+            known, at = self._bought if branch.bought else self._kept, branch.sites
             least, most = self._remainders(branch)
-            known[:] = np.minimum(known[0], least), np.maximum(known[1], most)
+            known[:, at] = np.minimum(known[0, at], least), np.maximum(known[1, at], most)
+        self._bought[:, ~setting.question.suspects.exposed] = 0
 
         images, moves = cell.at_sites(cell.shape), cell.shape[1:]
         penalty = 2 * setting.ridge * (moves.T @ moves)

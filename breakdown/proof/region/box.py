@@ -193,7 +193,10 @@ class Box:
         ends = np.array([u + low - margin_error, u + high + margin_error])
         self._require_in_range(ends)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
-        kept, flipped = own * centre.effect.keeps, other * centre.effect.flips
+        # A trusted row's bad curve is its clean one, so no search guards against it.
+        exposed = centre.question.suspects.exposed
+        kept = own * (centre.effect.keeps | ~exposed)
+        flipped = other * (centre.effect.flips & exposed)
         labels = centre.question.problem.labels
         reweighed = labels[: 0 if np.all(self.class_factors == 1) else None]
         factors = self.class_factors.T[np.column_stack([reweighed, 1 - reweighed])]
@@ -363,7 +366,8 @@ class Box:
         )
         steepest = centre.own * np.abs(centre.loss.slope(ends)).max(axis=0)
         if centre.effect.flips:
-            steepest = np.maximum(steepest, centre.other * np.abs(centre.loss.slope(-ends)).max(0))
+            flipped = centre.other * np.abs(centre.loss.slope(-ends)).max(axis=0)
+            steepest = np.maximum(steepest, flipped * question.suspects.exposed)
         force = math.sqrt(question.residual * float((steepest**2 / question.problem.weights).sum()))
         force *= float(self.class_factors.max())
         if centre.effect.adds_point:

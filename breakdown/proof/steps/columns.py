@@ -73,7 +73,7 @@ class Columns:
     masses: Floats
     """What those rows' shares add up to."""
     heaviest: Floats
-    """At least the largest of those shares."""
+    """At least the largest of those shares that can go bad."""
 
     @classmethod
     def of(cls, values: Floats, counts: Ints, masses: Floats, heaviest: Floats) -> "Columns":
@@ -99,7 +99,7 @@ class Columns:
         return Columns.of(values, self.counts, self.masses, self.heaviest)
 
     def unweighted(self) -> "Columns":
-        return replace(self, masses=self.counts.astype(float), heaviest=np.sign(self.masses))
+        return replace(self, masses=self.counts.astype(float), heaviest=np.sign(self.heaviest))
 
     def mirrored(self) -> "Columns":
         each: tuple[Any, ...] = -self.values, self.counts, self.masses, self.heaviest
@@ -139,7 +139,8 @@ class Columns:
 
     def most_removed(self, gains: Floats, threat: Threat) -> Floats:
         """The most that the removed rows' shares times their gains add up to."""
-        gains, counts = np.where(self.counts > 0, self.heaviest * gains, 0), self.counts
+        counts = self.counts * (self.heaviest > 0)
+        gains = np.where(counts > 0, self.heaviest * gains, 0)
         if threat.removed < gains.shape[1]:
             best = np.argpartition(-gains, threat.removed, axis=1)[:, : threat.removed]
             gains, counts = taken(gains, best), taken(counts, best)

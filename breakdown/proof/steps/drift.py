@@ -162,7 +162,13 @@ def _class_factors(question: Question, m: int) -> Range:
     of_own, of_rest = (suspects.worst_sum(masses * each, m) for each in (members, ~members))
     if effect.keeps:
         rising, falling = (own + m, total + m), (own, total + m)
-    elif effect.flips or effect.adds_point:
+    elif effect.flips:
+        # In a whole group, the rows that leave a class offset those that join it.
+        joining = masses * np.where(members, -1, 1)
+        leaving = -joining if problem.n_classes == 2 else masses * members
+        gained, lost = (suspects.worst_sum(each, m) for each in (joining, leaving))
+        rising, falling = (own + gained, total), (own - lost, total)
+    elif effect.adds_point:
         rising, falling = (own + of_rest, total), (own - of_own, total)
     else:
         rising, falling = (own, total - of_rest), (own - of_own, total - of_own)

@@ -50,6 +50,7 @@ def sorted_columns(question: Question, places: Ints) -> Iterator[tuple[Ints, Col
     rows: Any = question.space.rows
     scaling, shares, copies = question.space.scaling, question.shares, question.problem.row_copies
     lengths, masses = np.full(len(places), len(shares)), shares * copies
+    exposed = shares * question.suspects.exposed
     if sparse.issparse(rows):
         rows = sparse.csc_array(rows)
         lengths = np.diff(rows.indptr)[places]
@@ -63,7 +64,7 @@ def sorted_columns(question: Question, places: Ints) -> Iterator[tuple[Ints, Col
             np.pad(rows.data[entries * there], ((0, 0), (0, 1))),
             np.hstack([counts, copies.sum() - total(counts)]),
             np.hstack([own, np.maximum(masses.sum() - total(own), shares.min())]),
-            np.pad(shares[held], ((0, 0), (0, 1)), constant_values=1),
+            np.pad(exposed[held], ((0, 0), (0, 1)), constant_values=1),
         )
 
     sizes = np.frexp(lengths)[1]
@@ -74,7 +75,7 @@ def sorted_columns(question: Question, places: Ints) -> Iterator[tuple[Ints, Col
             if sparse.issparse(rows):
                 raw = with_zeros(at, length)
             else:
-                raw = Columns.of(rows[:, at].T, copies, masses, shares)
+                raw = Columns.of(rows[:, at].T, copies, masses, exposed)
             # Values that a far row's scale rounds to one input stay apart, with a gap of 0.
             inputs = (raw.values - scaling.center[at, None]) / scaling.scale[at, None]
             yield at, replace(raw, values=inputs)

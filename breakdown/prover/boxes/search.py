@@ -37,6 +37,7 @@ def grow_boxes(
     best, safe, most = LowerBound(), known - 1, question.most_safe_rows
     # Ranges that are too wide cost less than those that are too narrow, so it aims high.
     rows = min(int(1.15 * safe) + 1 if safe else question.minority // 10 + 1, most)
+    rows = min(question.suspects.rows_past(max(rows - 1, 0)), most)
     tried: list[tuple[int, int]] = []
     while safe < rows and len(tried) < _MOST_TREES and not budget.expired():
         try:

@@ -27,6 +27,7 @@ from breakdown.proof.cells.plane import (
     plane_of,
     root_of,
     scaled_rows,
+    spare_copies,
     take_group,
 )
 from breakdown.proof.cells.walk import Move
@@ -37,6 +38,7 @@ from breakdown.prover.cells.interior import best_step
 from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 
 _CANDIDATES_PER_DIMENSION = 25
+_COST_OF_A_TRUSTED_ROW = 1e-3
 _TYPICAL_CURVATURE = 0.15
 _SIZES = (1.0, 2.5, 7.0, 20.0)
 _FEWEST_STEPS = 8
@@ -53,7 +55,8 @@ def disjoint_groups(question: BinaryQuestion) -> Iterator[Group]:
     margins = question.problem.margins(question.fit.theta)
     risks = 1 - np.argsort(np.argsort(margins)) / len(rows)
     costs = (0.02 + risks**4) * np.linalg.norm(white, axis=1) ** 2
-    left, free = np.argsort(margins), question.problem.row_copies.copy()
+    costs *= np.where(question.suspects.exposed, 1, _COST_OF_A_TRUSTED_ROW)
+    left, free = np.argsort(margins), spare_copies(question)
     while len(left) > rows.shape[1]:
         some = rng.permutation(left)[: _CANDIDATES_PER_DIMENSION * rows.shape[1]]
         group = _group(rows, white, costs, np.union1d(some, left[:1]), left[0], rng)
@@ -101,7 +104,7 @@ class Roots:
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
-        self._free, self._counts = question.problem.row_copies.copy(), [0]
+        self._free, self._counts = spare_copies(question), [0]
         """For each number of the groups, how many they count as."""
 
     @cached_property
@@ -144,9 +147,14 @@ class PlaneSearch:
         self._size, self._steps = _SIZES[0], 0
 
     def improvements(self, proved: int, steps: int, budget: Budget) -> Iterator[PlaneCertificate]:
-        """Bisects on the number of rows above `proved`, in so many steps."""
-        last, failed = self._steps + steps, self.question.most_safe_rows + 1
-        rows = int(1.15 * proved) + 1 if proved else self.question.minority // 12 + 1
+        """Bisects on the number of rows, or of groups, above `proved` rows, in so many steps."""
+        suspects, last, failed = (
+            self.question.suspects,
+            self._steps + steps,
+            self.question.most_provable,
+        )
+        proved, first = map(suspects.units_within, (proved, self.question.minority // 12))
+        rows = (int(1.15 * proved) if proved else first) + 1
         while (
             proved < (rows := min(rows, failed - 1)) and self._steps < last and not budget.expired()
         ):
@@ -157,7 +165,7 @@ class PlaneSearch:
                 allowed = last
             found, start = None, self._steps
             with suppress(InvalidProof, np.linalg.LinAlgError):
-                found = self._attempt(rows, allowed, budget)
+                found = self._attempt(suspects.most_rows(rows), allowed, budget)
             if found is None:
                 failed, rows = rows, (proved + rows) // 2 if proved else rows // 3
             else:
@@ -227,7 +235,10 @@ class Descent:
         while self._left >= _FEWEST_DESCENT_STEPS:
             before = self._proved
             stride = math.exp(min(0.7, _ROWS_FOR_RATE * (self._slowest - self._wanted)))
-            rows = min(int(stride * (before + 1)), self._most_rows)
+            rows = int(stride * (before + 1))
+            if (suspects := self._roots.question.suspects).groups is not None:
+                rows = suspects.rows_past(max(rows - 1, before))
+            rows = min(rows, self._most_rows)
             with suppress(InvalidProof, np.linalg.LinAlgError):
                 yield from self._attempt(self._roots.with_groups(rows))
             if self._proved in (before, self._most_rows):
@@ -280,5 +291,13 @@ class Descent:
         self._left -= 1
         if self._budget.expired() or (step := self._best_step(cell)) is None:
             raise InvalidProof("No step was found.")
-        rows = cell.setting.rows
-        return step, math.floor(np.clip(rows - cell.excess(step) - 1e-6, 0, rows))
+        rows, suspects = cell.setting.rows, self._roots.question.suspects
+        if suspects.groups is None:
+            return step, math.floor(np.clip(rows - cell.excess(step) - 1e-6, 0, rows))
+
+        def stands(groups: int) -> bool:
+            setting = replace(cell.setting, rows=suspects.most_rows(groups))
+            return not replace(cell, setting=setting).excess(step) < -1e-6
+
+        counts = range(1, suspects.units_within(rows) + 1)
+        return step, suspects.most_rows(bisect_left(counts, True, key=stands))

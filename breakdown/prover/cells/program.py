@@ -165,7 +165,7 @@ def atoms_of(cell: Cell, degree: int) -> Atoms:
         joints = np.diff(wide, prepend=False, append=False)
         joints[:, 0] |= ~wide.any(axis=1)
         kept = np.hstack([joints, wide])
-        sites.append(at.start + np.nonzero(kept)[0])
+        sites.append(np.arange(len(middles))[at][np.nonzero(kept)[0]])
         blocks.append(rates[:, kept].T)
     owners = np.concatenate(sites)
     rates = np.concatenate(blocks).take(np.argsort(owners, kind="stable"), axis=0)

@@ -195,8 +195,9 @@ def _faces(box: Box, plan: Plan) -> Ints:
     if count < _FEWEST_FACES_PER_BAD_ROW * box.m * n / centre.question.problem.n_rows:
         return np.empty(0, int)
     lengths = np.concatenate([box.energy.lengths(centre.rows(at)) for at in row_blocks(n)])
-    flipped = np.abs(centre.loss.slope(-centre.u)) * centre.effect.flips
-    gone = np.abs(centre.loss.slope(centre.u)) * (not centre.effect.keeps)
+    exposed = centre.question.suspects.exposed
+    flipped = np.abs(centre.loss.slope(-centre.u)) * (centre.effect.flips & exposed)
+    gone = np.abs(centre.loss.slope(centre.u)) * ((not centre.effect.keeps) & exposed)
     worth = np.append(lengths * (gone + 0.1), lengths * (flipped + 0.1))
     return np.sort(np.argsort(-worth, kind="stable")[:count])
 
