@@ -206,7 +206,7 @@ def test_trusted_rows_tighten_the_limits_and_every_refit_stays_within(name):
     )
     reached = probes.at_each(np.array([*refits_of_every_tenth_row(narrowed, rows)])).min(axis=0)
     assert np.all(tight <= reached) and np.isfinite(tight).all()
-    # A cover puts a price on every row, and its first cell alone gains from the mask.
+    # No question has tightened a cover, so it is still its first cell.
     assert name == "cover" or tight.sum() > loose.sum()
 
 

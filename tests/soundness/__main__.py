@@ -48,12 +48,14 @@ for name, meaning in [
     choice.add_argument(f"--{name}", dest="table", action="store_const", const=name, help=meaning)
 choice.add_argument("--only", choices=SCOPES, help="use this argument alone, where it applies")
 parser.add_argument("--steps", action="store_true", help="train scalers and the like again too")
+parser.add_argument("--suspects", action="store_true", help="trust some rows, or group them")
 arguments = parser.parse_args()
 if arguments.steps and arguments.table == "counts":
     parser.error("no problem with steps has counts")
 
 scope = SCOPES[arguments.only] if arguments.only else TABLES[arguments.table or "plain"]
 scope = scope.with_steps() if arguments.steps else scope
+scope = scope.with_suspects() if arguments.suspects else scope
 if arguments.only:
     refute = partial(refute_alone, arguments.only, scope=scope)
 else:

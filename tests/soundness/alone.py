@@ -12,6 +12,7 @@ from tests.soundness.product import ask, ask_classes, ask_sparse, ask_steps, sea
 from tests.soundness.refute import refute
 from tests.soundness.steps.draw import draw_steps
 from tests.soundness.steps.refute import refute_steps
+from tests.soundness.units import narrowed
 
 
 def _convex(request):
@@ -84,6 +85,10 @@ class Scope:
             is_sparse=self.ask is ask_sparse,
         )
         return replace(self, draw=draw, ask=ask_steps, refute=refute_steps)
+
+    def with_suspects(self):
+        """The same problems, in which only some rows can go bad, or whole groups do."""
+        return replace(self, draw=lambda seed: narrowed(self.draw(seed), seed))
 
 
 SEVERAL_CLASSES = draw_classes, ask_classes, refute_classes

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.soundness.class_world import ClassWorld
 from tests.soundness.refits import require
+from tests.soundness.units import count_units, new_labels, units_of
 
 _MOST_SETS, _POINTS, _SLACK = 1200, 8, 2e-5
 
@@ -29,14 +30,17 @@ class _Trial:
         self.clean = self.world.refit(self.world.clean)[0]
 
     def moves(self):
-        """What one bad row can add to the counts."""
-        world, n = self.world, len(self.case.rows)
+        """What one bad row or group can add to the counts."""
+        world, n, units = self.world, len(self.case.rows), units_of(self.case)
         cells = np.eye(world.clean.size).reshape(*world.clean.shape, *world.clean.shape)
-        gone = -cells[np.arange(n), world.labels]
-        new = cells[n:].reshape(-1, *world.clean.shape)
-        flips = (cells[:n] + gone[:, None])[world.clean[:n] == 0]
-        replaced = np.concatenate([flips, (gone[:, None] + new).reshape(-1, *world.clean.shape)])
-        return {"label_flip": flips, "drop": gone, "insert": new}.get(self.threat, replaced)
+        gone = [-cells[unit, world.labels[unit]].sum(axis=0) for unit in units]
+        new, flips, placed = cells[n:].reshape(-1, *world.clean.shape), [], []
+        for unit, out in zip(units, gone, strict=True):
+            relabelled = new_labels(world.labels[unit], world.count, self.rng)
+            flips += [out + cells[unit, labels].sum(axis=0) for labels in relabelled]
+            placed += [*(out + len(unit) * new)]
+        kinds = {"label_flip": flips, "drop": gone, "insert": new}
+        return np.array(kinds.get(self.threat, flips + placed))
 
     def refits(self, most, harm):
         """Of every set of up to `most` bad rows, or else of the most harmful sets extended."""
@@ -44,6 +48,8 @@ class _Trial:
         for _ in range(most):
             sets = (sets[:, None] + moves).reshape(-1, *moves.shape[1:])
             sets = np.unique(sets[(sets >= 0).all(axis=(1, 2))], axis=0)
+            if not len(sets):
+                break
             require(sets.sum(axis=1) > 0, "Something is proved of rows that can empty a class.")
             found.append(self.world.refit(sets))
             worst = np.argsort(-harm(found[-1]), kind="stable")
@@ -53,22 +59,24 @@ class _Trial:
     def witness_refit(self):
         counts, n, witness = self.world.clean.copy(), len(self.case.rows), self.witness
         counts[witness["dropped_row_indices"]] = 0
-        size, kinds = len(witness["dropped_row_indices"]), set()
-        kinds |= {"drop"} if size else set()
+        gone, size = [*witness["dropped_row_indices"]], 0
+        kinds = {"drop"} if gone else set()
         for each in witness["replacements"] + witness["inserted"]:
             rows, point = each.get("row_indices", []), each["features"]
             counts[rows] = 0
             copies = each.get("count", len(rows))
             where = n + self.points.index(point) if point else rows
             counts[where, int(each["label"])] += copies if point else 1
-            size += copies
+            gone, size = gone + rows, size + each.get("count", 0)
             kinds.add("insert" if "count" in each else "bounded" if point else "label_flip")
         allowed = {"bounded", "label_flip"} if self.threat in ("bounded", "arbitrary") else set()
         require(kinds <= (allowed or {self.threat}), "The witness is not permitted.")
         if self.points and self.threat != "arbitrary":
             within = self.distances(np.array(self.points)) <= self.radius * (1 + 1e-8)
             require(within, "The witness is not permitted.")
-        return size, self.world.refit(counts)
+        units = count_units(self.case, gone)
+        require(units is not None, "The witness takes a trusted row, or a part of a group.")
+        return size + units, self.world.refit(counts)
 
     def turns(self, fits):
         j, k = np.triu_indices(self.world.count, 1)

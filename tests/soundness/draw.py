@@ -1,6 +1,6 @@
 """A tiny table and a request, from a seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Case:
     parts: np.ndarray | None = None
     """Each row weighs so many `part`s, and at most 1."""
     part: float = 1.0
+    groups: dict[str, np.ndarray] = field(default_factory=dict)
+    """By column, each row's."""
 
     def __post_init__(self):
         if self.parts is None:
@@ -54,6 +56,8 @@ class ClassCase:
     request: dict
     rows: np.ndarray
     labels: np.ndarray
+    groups: dict[str, np.ndarray] = field(default_factory=dict)
+    """By column, each row's."""
 
 
 def draw(seed):

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data import weights
 from breakdown.data.encoding import Encoding
-from breakdown.data.table import table_from_arrays
+from breakdown.data.table import Groups, table_from_arrays
 from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
 from breakdown.jobs.running import LocalContext, answer
@@ -30,6 +30,7 @@ def ask(case, table_of=table_from_arrays, training=None):
     context, fields = LocalContext(training or table_of(case.rows, case.signs)), {}
     if case.part != 1:
         context.given = weighted(context.given, case.parts * case.part, "weight", are_counts=True)
+    context.given = context.given if training else _grouped(context.given, case)
     if case.test_rows is not None and "row" not in case.request.get("criterion", {}):
         context.given_test = table_of(case.test_rows, case.test_signs)
         fields["test_dataset_id"] = "unsaved"
@@ -42,6 +43,7 @@ def ask_steps(case):
     context, fields = LocalContext(table_of(case.table(case.raw), case.labels)), {}
     if np.ptp(case.weights):
         context.given = weighted(context.given, case.weights, "weight", are_counts=True)
+    context.given = _grouped(context.given, case)
     if case.test_raw is not case.raw and "row" not in case.request.get("criterion", {}):
         context.given_test = table_of(case.table(case.test_raw), case.test_labels)
         fields["test_dataset_id"] = "unsaved"
@@ -57,7 +59,7 @@ def ask_folded(case):
         table = table_from_arrays(case.rows[firsts], case.signs[firsts])
         table = weighted(table, counts.astype(float), "count", are_counts=True)
     assert table.dataset.folded
-    if isinstance(result := ask(case, training=table), str):
+    if isinstance(result := ask(case, training=_grouped(table, case, firsts)), str):
         return result
 
     def name_copies(part, prefix, following):
@@ -109,8 +111,16 @@ def forgotten_steps():
 
 
 def ask_classes(case):
-    context = LocalContext(table_from_arrays(case.rows, case.labels))
+    context = LocalContext(_grouped(table_from_arrays(case.rows, case.labels), case))
     return _answered(_frozen(case.request, context.table), context)
+
+
+def _grouped(table, case, rows=slice(None)):
+    columns = (
+        Groups(column, [*map(str, range(codes.max() + 1))], codes[rows].astype(np.int32))
+        for column, codes in case.groups.items()
+    )
+    return table.with_groups(columns) if case.groups else table
 
 
 def _frozen(body, table):

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.soundness.newton import descend, minima
 from tests.soundness.search import new_points
+from tests.soundness.units import count_units
 from tests.soundness.world import World
 
 
@@ -54,7 +55,9 @@ def counts_of(world, witness):
             point += 1
     require(len(set(gone)) == len(gone), "the witness names a row twice")
     counts[world.slot(np.array(gone, int), signs[gone])] -= parts[gone]
-    return counts, len(gone) + sum(change["count"] for change in inserted)
+    units = count_units(world.case, gone)
+    require(units is not None, "the witness takes a trusted row, or a part of a group")
+    return counts, units + sum(change["count"] for change in inserted)
 
 
 def located(world, counts, stated, known, rng):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.soundness.newton import ROUGH, constants, descend
+from tests.soundness.units import units_of
 from tests.soundness.world import Scaler
 
 
@@ -22,22 +23,24 @@ def new_points(case, stated_fit, rng):
 
 
 def moves(world):
-    """Each way in which one more row can go bad, as a change of the counts."""
+    """Each way in which one more row or group can go bad, as a change of the counts."""
     kind, rows, signs = (
         world.case.request["contamination"]["type"],
         np.arange(world.n),
         world.case.signs,
     )
-    one, parts = np.eye(len(world.pool), dtype=np.int16), world.case.parts[:, None]
-    out, new = -parts * one[world.slot(rows, signs)], np.arange(world.n, len(world.points))
+    one, parts = np.eye(len(world.pool), dtype=np.int16), world.case.parts
+    members = np.array([np.isin(rows, unit) for unit in units_of(world.case)], np.int16) * parts
+    out, new = -members @ one[world.slot(rows, signs)], np.arange(world.n, len(world.points))
     if kind == "label_flip":
-        return out + parts * one[world.slot(rows, -signs)]
+        return out + members @ one[world.slot(rows, -signs)]
     if kind == "drop":
         return out
     added = one[np.append(world.slot(new, -1), world.slot(new, 1))]
     if kind == "insert":
         return parts.max() * added
-    return (out[:, None] + parts[:, None] * added).reshape(-1, len(one))
+    sizes = members.sum(axis=1, dtype=np.int16)
+    return (out[:, None] + sizes[:, None, None] * added).reshape(-1, len(one))
 
 
 @dataclass

@@ -62,7 +62,7 @@ def test_the_oracle_trains_its_steps_as_scikit_learn_does():
         if case.pipeline.scaler == "median_deviation":
             continue
         threat = Threat(case, np.ones(9), np.random.default_rng(0))
-        raw, _, weights = threat.table(threat.changes(1)[:1])
+        raw, _, weights = threat.table(threat.changes(1)[0])
         fitted = case.pipeline.fit(raw, weights)
         expected = by_scikit_learn(case.pipeline, raw, weights, case.test_raw)
         assert fitted(case.test_raw)[:, fitted.kept] == pytest.approx(expected, abs=1e-9)

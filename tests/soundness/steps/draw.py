@@ -1,6 +1,6 @@
 """A tiny raw table, the steps that it goes through and a request, from a seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,8 @@ class StepCase:
     is_own: bool = False
     """The product gets the raw rows, and its own `standardize` and `class_weight` are the steps."""
     is_sparse: bool = False
+    groups: dict[str, np.ndarray] = field(default_factory=dict)
+    """By column, each row's."""
 
     @cached_property
     def clean(self):

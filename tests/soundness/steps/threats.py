@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.soundness.units import new_labels, units_of
+
 
 class Threat:
     def __init__(self, case, along, rng):
@@ -43,30 +45,40 @@ class Threat:
         return np.column_stack([middles + reach * headings, levels])
 
     def changes(self, count):
-        """All of them, unless there are new points to sample."""
-        case, rng, rows = self.case, self.rng, range(len(self.case.raw))
+        """Those of each way in which a row or a group can go bad. New points are sampled."""
+        case, rng, units = self.case, self.rng, units_of(self.case)
         if self.kind == "drop":
-            return [(row, -1, -1) for row in rows]
+            return [[(row, -1, -1) for row in unit.tolist()] for unit in units]
         if self.kind == "label_flip":
-            labels = range(case.n_classes)
-            return [(row, row, new) for row in rows for new in labels if new != case.labels[row]]
+            return [
+                [*zip(unit.tolist(), unit.tolist(), labels, strict=True)]
+                for unit in units
+                for labels in new_labels(case.labels[unit], case.n_classes, rng).tolist()
+            ]
         if not len(self.permitted):
             return []
-        gone = np.full(count, -1) if self.kind == "insert" else rng.choice(rows, count)
+        inserts = self.kind == "insert"
+        gone = (
+            [[-1]] * count
+            if inserts
+            else [units[at].tolist() for at in rng.choice(len(units), count)]
+        )
         new = rng.choice(self.permitted, count), rng.integers(case.n_classes, size=count)
-        return [*map(tuple, np.column_stack([gone, *new]).tolist())]
+        each = zip(gone, np.column_stack(new).tolist(), strict=True)
+        return [[(row, *point) for row in rows] for rows, point in each]
 
     def grown(self, sets, count):
-        """Each set with one more change. The same point twice is often the worst."""
+        """Each set with one more row or group. The same point twice is often the worst."""
         found = set()
         for changes in sets:
             more = self.changes(count // len(sets))
             if changes and self.kind not in ("label_flip", "drop"):
                 more[::2] = [
-                    (row, *changes[at % len(changes)][1:]) for at, (row, *_) in enumerate(more[::2])
+                    [(row, *changes[at % len(changes)][1:]) for row, *_ in one]
+                    for at, one in enumerate(more[::2])
                 ]
             gone = {row for row, *_ in changes} - {-1}
-            found |= {tuple(sorted((*changes, one))) for one in more if one[0] not in gone}
+            found |= {tuple(sorted((*changes, *one))) for one in more if one[0][0] not in gone}
         return sorted(found)
 
     def table(self, changes):
