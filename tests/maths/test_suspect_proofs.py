@@ -75,7 +75,7 @@ def lows_by(name, question, count):
     probes = coefficient_probes(question)
 
     def tighten(limits, _):
-        limits.least(probes, np.full(len(probes), np.inf))
+        limits.widest_turn()
 
     with searching_only(name):
         limits = find_grounds(question, count, QUICK, 1, tighten).checked(question, count)

@@ -169,11 +169,8 @@ def _dearest_first(suspects: Suspects, costs: Floats) -> tuple[Floats, Ints]:
         order = np.argsort(-costs)
         order = order[suspects.exposed[order]]
         return costs[order], suspects.counts[order]
-    totals, sizes = (
-        np.sort(each)[::-1][: suspects.n_units]
-        for each in (suspects.by_group(costs), suspects.sizes)
-    )
-    return totals / sizes, sizes
+    totals, sizes = np.sort(suspects.by_group(costs))[::-1], np.sort(suspects.sizes)[::-1]
+    return totals[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0]
 
 
 def _shared_scales(allowance: Allowance, rival: Floats) -> Sites | None:
