@@ -90,6 +90,17 @@ class SuspectRows(RequestBody):
     def trusts_rows(self) -> bool:
         return self.only is not None or self.from_class is not None
 
+    @property
+    def is_restricted(self) -> bool:
+        return self.trusts_rows or self.by is not None
+
+    def check_applies_to(self, traits: ThreatTraits) -> None:
+        if traits.adds_rows and self.is_restricted:
+            raise ValueError(
+                "An inserted row takes the place of none of the table's, so `only`, `from_class` "
+                "and `by` do not apply. Leave them out, or use `bounded`."
+            )
+
     def units_in(self, dataset: Dataset) -> int:
         """What a share is taken of: every row or every group, trusted or not."""
         return dataset.n_rows if self.by is None else dataset.group_counts[self.by]
@@ -115,11 +126,7 @@ class Threat(SuspectRows):
 
     @model_validator(mode="after")
     def _takes_a_row(self) -> Self:
-        if self.traits.adds_rows and (self.trusts_rows or self.by is not None):
-            raise ValueError(
-                "An inserted row takes the place of none of the table's, so `only`, `from_class` "
-                "and `by` do not apply. Leave them out, or use `bounded`."
-            )
+        self.check_applies_to(self.traits)
         return self
 
     @property

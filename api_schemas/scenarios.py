@@ -1,18 +1,26 @@
 """How a PAB study contaminates its rows, and the sizes and models of the first paper's studies."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import RequestBody
-from breakdown.api_schemas.contamination import ThreatName
+from breakdown.api_schemas.contamination import (
+    CONTAMINATIONS,
+    THREATS,
+    Contamination,
+    SuspectRows,
+    ThreatName,
+)
 from breakdown.api_schemas.models import Kernel, LinearKernel, Model, PolynomialKernel
 from breakdown.api_schemas.problems import refusal
 
 Levels = Annotated[list[Annotated[float, Field(ge=0, le=1e9)]], Field(min_length=1, max_length=50)]
 
 
-class _RowPerturbation(RequestBody):
+class _RowPerturbation(SuspectRows):
+    """Its suspects are among a replication's own training rows. With `by`, levels are of groups."""
+
     levels: Levels
     unit: Literal["rows", "fraction"] = "rows"
 
@@ -24,7 +32,14 @@ class _RowPerturbation(RequestBody):
             raise ValueError('`levels` count whole rows. For shares, set `"unit": "fraction"`.')
         return self
 
+    @property
+    def threat(self) -> Contamination:
+        name = getattr(self, "contamination", "label_flip")
+        fields = {field: getattr(self, field) for field in SuspectRows.model_fields}
+        return cast(Contamination, CONTAMINATIONS[name].model_validate({"type": name, **fields}))
+
     def rows_at(self, level: float, n_train: int) -> int:
+        """With `by`, both `n_train` and the answer count groups."""
         return round(level * n_train if self.unit == "fraction" else level)
 
 
@@ -38,7 +53,36 @@ class AdversarialPerturbation(_RowPerturbation):
     """Corrupts training rows as the search for a witness would."""
 
     type: Literal["adversarial"]
-    contamination: ThreatName = "label_flip"
+    contamination: ThreatName = Field(
+        default="label_flip",
+        description="Its name. The object that other jobs take is read too, but for a `radius`.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_threat(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        if "radius" in (spread := with_threat_spread(fields)):
+            raise ValueError("A study takes no `radius`: each replication has its own.")
+        return spread
+
+    @model_validator(mode="after")
+    def _suspects_fit_the_threat(self) -> Self:
+        self.check_applies_to(THREATS[self.contamination])
+        return self
+
+
+def with_threat_spread(fields: dict[str, Any]) -> dict[str, Any]:
+    """A perturbation whose `contamination` is an object, with that object's fields as its own."""
+    threat = fields.get("contamination")
+    if not isinstance(threat, dict):
+        return fields
+    own = {name: value for name, value in threat.items() if name != "type" and value is not None}
+    if any(fields.get(name) not in (None, value) for name, value in own.items()):
+        # Validation then refuses the object, and neither of the two is passed over.
+        return fields
+    return fields | own | {"contamination": threat.get("type")}
 
 
 class OutlierPerturbation(RequestBody):

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import Notice, ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question, class_sizes
-from breakdown.api_schemas.contamination import THREATS
+from breakdown.api_schemas.contamination import SuspectRows
 from breakdown.api_schemas.criteria import AngleCriterion, Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import ClassCount, Dataset
 from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator
@@ -178,6 +178,9 @@ class PabRequest(DatasetOrScenarioRequest):
         if self.test_dataset_id is not None:
             detail = "A scenario draws its own test rows. Leave `test_dataset_id` out."
             raise refusal("dataset_required", "test_dataset_id", detail)
+        if isinstance(self.perturbation, SuspectRows) and self.perturbation.is_restricted:
+            detail = "A scenario takes no `only`, `from_class` or `by`. Give a `dataset_id`."
+            raise refusal("dataset_required", "perturbation", detail)
         if isinstance(self.criterion, MetricCriterion):
             self.criterion.watched_class(SCENARIO_CLASSES)
         elif not isinstance(self.criterion, AngleCriterion | None):
@@ -208,7 +211,7 @@ class PabRequest(DatasetOrScenarioRequest):
 
     def _for_whole_table(self, models: list[Model], dataset: Dataset, positives: int) -> Self:
         perturbation = self.perturbation or USUAL_FLIPS
-        _check_fits_in_training_rows(perturbation, positives, dataset.n_rows, "Lower it.")
+        _check_fits_in_training_rows(perturbation, positives, dataset.n_rows, dataset, "Lower it.")
         filled = self.model_copy(
             update={
                 "models": _resolved(models, dataset, self.seed),
@@ -242,7 +245,7 @@ class PabRequest(DatasetOrScenarioRequest):
         perturbation = self.perturbation or default_perturbation
         cure = "Lower it, or raise `train_per_class`."
         classes = 2 if dataset is None else len(class_sizes(dataset))
-        _check_fits_in_training_rows(perturbation, train, classes * train, cure)
+        _check_fits_in_training_rows(perturbation, train, classes * train, dataset, cure)
         return self.model_copy(
             update={
                 "models": _resolved(models, dataset, self.seed),
@@ -263,19 +266,23 @@ def _resolved(models: list[Model], dataset: Dataset | None, seed: int) -> list[M
 
 
 def _check_fits_in_training_rows(
-    perturbation: Perturbation, positives: int, rows: int, cure: str
+    perturbation: Perturbation, positives: int, rows: int, dataset: Dataset | None, cure: str
 ) -> None:
+    unit, among = "rows", "training rows"
     if isinstance(perturbation, OutlierPerturbation):
         field, wanted, most = "count", perturbation.count, positives
     else:
+        if perturbation.by is not None and dataset is not None:
+            rows, cure = perturbation.units_in(dataset), "Lower it."
+            unit = among = "groups"
         field, wanted = "levels", perturbation.rows_at(max(perturbation.levels), rows)
         # Something must be left to fit.
-        most = rows - THREATS[getattr(perturbation, "contamination", "label_flip")].removes_rows
+        most = rows - (perturbation.threat.traits.removes_rows and not perturbation.trusts_rows)
     if wanted > most:
         raise refusal(
             "level_too_high",
             f"perturbation.{field}",
-            f"`{field}` asks for {wanted} rows, and there are {most} training rows to take them "
+            f"`{field}` asks for {wanted} {unit}, and there are {most} {among} to take them "
             f"from. {cure}",
         )
 

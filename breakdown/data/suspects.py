@@ -88,7 +88,7 @@ def allowed_count(asked: SuspectRows, table: Table, bad_rows: BadRows) -> int:
     changed, suspect = _copies_changed(table, bad_rows), suspect_copies(asked, table)
     if len(trusted := np.flatnonzero(changed > suspect)):
         raise ValueError(f"the row {table.row_indices[trusted[0]]}, which is trusted")
-    if bad_rows.inserted and (asked.trusts_rows or asked.by is not None):
+    if bad_rows.inserted and asked.is_restricted:
         raise ValueError("an inserted row, where only the table's own can go bad")
     if asked.by is None:
         if bad_rows.groups is not None:

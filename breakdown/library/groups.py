@@ -11,6 +11,7 @@ import polars as pl
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import MASK_COLUMN, Only
 from breakdown.api_schemas.kinds.pab import USUAL_FLIPS
+from breakdown.api_schemas.scenarios import with_threat_spread
 from breakdown.arrays import Bools
 from breakdown.data.spelling import levels_of, spelling
 from breakdown.data.suspects import places_of
@@ -122,7 +123,7 @@ def _threat(body: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         field, threat = "perturbation", body.get("perturbation", USUAL_FLIPS.model_dump())
     else:
         field, threat = "contamination", body.get("contamination")
-    return field, threat if isinstance(threat, dict) else {}
+    return field, with_threat_spread(threat) if isinstance(threat, dict) else {}
 
 
 def _names(given: Iterable[Any]) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ CriterionFor = Callable[[Question], Criterion]
 class Perturbation:
     type: Literal["label_flip", "outlier", "adversarial"]
     levels: Sequence[float]
-    """Rows, or an outlier's severity."""
+    """Rows or groups, or an outlier's severity."""
     count: int = 1
     contamination: Contamination = field(default_factory=LabelFlip)
 
@@ -65,15 +65,25 @@ class Flips(NamedTuple):
 
     rows: Ints
     steps: Ints
+    turns: Ints
+    """How many rows, or groups, go before each."""
 
     @classmethod
-    def drawn(cls, split: Split, n_classes: int, rng: np.random.Generator) -> "Flips":
+    def drawn(
+        cls, split: Split, n_classes: int, suspects: Contamination, rng: np.random.Generator
+    ) -> "Flips":
         rows = rng.permutation(len(split.train.targets))
-        several = n_classes > 2
-        return cls(rows, rng.integers(1, n_classes, len(rows)) if several else np.ones_like(rows))
+        steps = rng.integers(1, n_classes, len(rows)) if n_classes > 2 else np.ones_like(rows)
+        if suspects.trusted is not None:
+            rows, steps = (each[~suspects.trusted[rows]] for each in (rows, steps))
+        if suspects.groups is None:
+            return cls(rows, steps, np.arange(len(rows)))
+        known, groups = np.unique(suspects.groups[rows], return_inverse=True)
+        return cls(rows, steps, rng.permutation(len(known))[groups])
 
-    def first(self, count: int) -> Corruption:
-        return Corruption().adding(self.rows[:count], Edit.FLIP, steps=self.steps[:count])
+    def first(self, count: float) -> tuple[Ints, Ints]:
+        """Those rows, and their steps."""
+        return self.rows[self.turns < count], self.steps[self.turns < count]
 
 
 def replicate(
@@ -84,7 +94,7 @@ def replicate(
     criterion_for: CriterionFor | None = None,
 ) -> list[list[Replicate]]:
     """For each model, for each level. All share the split and the rows that are flipped."""
-    flips = Flips.drawn(split, specs[0].n_classes, rng)
+    flips = Flips.drawn(split, specs[0].n_classes, perturbation.contamination, rng)
     trials = [_Trial(split, spec, perturbation, criterion_for) for spec in specs]
     return [[trial.outcome(rows) for rows in trial.contaminated(flips)] for trial in trials]
 
@@ -97,13 +107,14 @@ def corruptions(
     criterion_for: CriterionFor | None,
 ) -> tuple[Question, list[Corruption]]:
     """The bad rows that `replicate` would use at each level, for another model to be trained on."""
-    flips = Flips.drawn(split, spec.n_classes, rng)
+    flips = Flips.drawn(split, spec.n_classes, perturbation.contamination, rng)
     trial = _Trial(split, spec, perturbation, criterion_for)
     attacked, found = trial.attacked(), []
     for level in perturbation.levels:
         corruption = attacked.get(level, Corruption())
         if level and perturbation.type == "label_flip":
-            corruption = flips.first(int(level))
+            rows, steps = flips.first(level)
+            corruption = corruption.adding(rows, Edit.FLIP, steps=steps)
         if level and perturbation.type == "outlier":
             moved = trial.scaling.apply(split.with_outliers(level, perturbation.count))
             for row in np.flatnonzero((moved != trial.train.features).any(axis=1)):
@@ -225,8 +236,8 @@ class _Trial:
                 features = self.split.with_outliers(level, perturbation.count)
                 yield replace(self.train, features=self.scaling.apply(features))
             else:
-                labels, rows = self.clean.problem.labels.copy(), flips.rows[: int(level)]
-                labels[rows] = (labels[rows] + flips.steps[: int(level)]) % self.spec.n_classes
+                labels, (rows, steps) = self.clean.problem.labels.copy(), flips.first(level)
+                labels[rows] = (labels[rows] + steps) % self.spec.n_classes
                 yield replace(self.train, targets=self._targets(labels))
 
     def _targets(self, labels: Ints) -> Floats:

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.data.suspects import allowed_count
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, without_a_fit
 from breakdown.results.retraining.bad_sets import BadSets
@@ -119,7 +120,11 @@ def _searched(evidence: Evidence, sets: BadSets, most: int) -> list[BadRows]:
     searched = _record(evidence).searched
     for bad in searched:
         check_description(bad, evidence.table, by_entries=True)
-        require(bad.size <= most, "A witness has more bad rows than the request allows.")
+        try:
+            count = allowed_count(sets.threat, evidence.table, bad)
+        except ValueError as error:
+            raise Rejected(f"The witness names {error}.") from error
+        require(count <= most, "A witness has more bad rows than the request allows.")
         failure = f"A witness has rows that `{sets.threat.type}` does not allow."
         require(_is_permitted(bad, sets), failure)
     return searched

@@ -75,8 +75,9 @@ def test_a_proved_models_draws_are_those_of_training_it_again(threat):
             (np.median(accuracies), min(accuracies))
         )
         assert result.method == "proof" and result.random.draws == 9
-        for name, limits in result.metrics:
-            assert limits.shown <= result.random.metrics[name].worst
+        assert len(result.random.metrics) == 4
+        for name, drawn in result.random.metrics.items():
+            assert getattr(result.metrics, name).shown <= drawn.worst
 
 
 @pytest.mark.parametrize("threat", ["label_flip", "drop"])

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.contamination import CONTAMINATIONS as THREAT_SCHEMAS
-from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import AngleCriterion, MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import NamedEstimator
@@ -26,10 +24,11 @@ from breakdown.api_schemas.kinds.pab import (
     PabResult,
 )
 from breakdown.api_schemas.models import Model, pinned
-from breakdown.api_schemas.scenarios import AdversarialPerturbation, OutlierPerturbation
+from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
+from breakdown.data.suspects import most_bad
 from breakdown.data.table import Draw, Table, held_out, part_of, under_own_indices
 from breakdown.findings.refits import Refit
 from breakdown.jobs.context import Context, budget_for, shards_of
@@ -42,7 +41,7 @@ from breakdown.proof.question import Criterion, Question
 from breakdown.results.admission import check_classes
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
-from breakdown.results.posing import criterion_of
+from breakdown.results.posing import contamination_of, criterion_of
 from breakdown.results.retraining.draws import with_failures
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.procedure import OnSample, Procedure, Retrained
@@ -153,7 +152,7 @@ def _drawn(
         split = replace(split, test=_rows(context.test_table))
     specs = [spec_of(model, split.train.features.shape[1], *classes) for model in request.models]
     criterion_for = partial(_criterion, request, context, split) if request.criterion else None
-    return split, specs, _perturbation(request, len(split.train.targets)), criterion_for
+    return split, specs, _perturbation(request, context, split), criterion_for
 
 
 def _criterion(
@@ -196,17 +195,20 @@ def _wdbc() -> Rows:
     return Rows(Scaling.of(features, True).apply(features), np.where(benign, -1.0, 1.0))
 
 
-def _perturbation(request: PabRequest, n_train: int) -> Perturbation:
+def _perturbation(request: PabRequest, context: Context, split: Split) -> Perturbation:
     asked = request.perturbation
     assert asked is not None
     if isinstance(asked, OutlierPerturbation):
         return Perturbation("outlier", asked.levels, asked.count)
-    rows = [asked.rows_at(level, n_train) for level in asked.levels]
-    if isinstance(asked, AdversarialPerturbation):
-        return Perturbation(
-            "adversarial", rows, contamination=CONTAMINATIONS[asked.contamination]()
-        )
-    return Perturbation("label_flip", rows)
+    threat, units = asked.threat, len(split.train.targets)
+    contamination, most = CONTAMINATIONS[threat.type](), units
+    if asked.is_restricted:
+        assert split.positions is not None
+        table = part_of(context.table, split.positions[0])
+        contamination = contamination_of(threat, table)
+        units, most = asked.units_in(table.dataset), most_bad(asked, table)
+    counts = [min(asked.rows_at(level, units), most) for level in asked.levels]
+    return Perturbation(asked.type, counts, contamination=contamination)
 
 
 def merge(request: PabRequest, shards: list[Any], context: Context) -> PabResult:
@@ -326,7 +328,7 @@ def _retrained_replication(
     )
     test = sample.tables.get("test", context.test_table)
     readings = Readings(request, sample.tables["training"], test, sample)
-    replays = _replays(readings, draw) if draw.bad_rows else _attacked(readings, draw, budget)
+    replays = _replays(readings, draw) if draw.bad_rows else _attacked(readings, budget)
     outcomes = []
     for replay in replays:
         outcomes.append(_retrained_outcome(replay.model if replay else None, readings))
@@ -339,13 +341,12 @@ def _replays(readings: Readings, draw: Draw) -> Iterator[Replay | None]:
     return (next(refitted) if e.size else readings.replayed(e, None) for e in draw.bad_rows)
 
 
-def _attacked(readings: Readings, draw: Draw, budget: Budget) -> Iterator[Replay]:
+def _attacked(readings: Readings, budget: Budget) -> Iterator[Replay]:
     """By a search at each level, which costs as many refits as a quick `guarantee`'s does."""
     asked = readings.request.perturbation
-    threat = THREAT_SCHEMAS[asked.contamination].model_validate({"type": asked.contamination})
     for level in asked.levels:
-        rows = asked.rows_at(level, len(draw.train))
-        yield worst_found(readings, cast(Contamination, threat), rows, budget.aside("quick"))
+        rows = asked.rows_at(level, asked.units_in(readings.table.dataset))
+        yield worst_found(readings, asked.threat, rows, budget.aside("quick"))
 
 
 def _drawn_without_spec(request: PabRequest, number: int, context: Context) -> Draw:
@@ -354,7 +355,8 @@ def _drawn_without_spec(request: PabRequest, number: int, context: Context) -> D
     split = _split(request, context, rng)
     assert split.positions is not None
     train, labels = split.positions[0], table.labels()
-    asked, flips = _perturbation(request, len(train)), Flips.drawn(split, table.n_classes, rng)
+    asked = _perturbation(request, context, split)
+    flips = Flips.drawn(split, table.n_classes, asked.contamination, rng)
 
     def changed(positions: Ints, label: int, features: list[float] | None) -> Replacement:
         indices, ids, counts = table.named(positions)
@@ -364,8 +366,9 @@ def _drawn_without_spec(request: PabRequest, number: int, context: Context) -> D
         )
 
     def flipped(count: float) -> list[Replacement]:
-        rows = train[flips.rows[: int(count)]]
-        new = (labels[rows] + flips.steps[: int(count)]) % table.n_classes
+        places, steps = flips.first(count)
+        rows = train[places]
+        new = (labels[rows] + steps) % table.n_classes
         return [changed(rows[new == label], label, None) for label in np.unique(new).tolist()]
 
     def moved(severity: float) -> list[Replacement]:

@@ -2,17 +2,20 @@
 
 A *move* removes a copy of a row, adds a point with a label, or flips a label, which is both. A
 replacement is two moves, one of each kind. The points are the training rows and, where the threat
-allows new ones, the watched rows and a few that lie far out.
+allows new ones, the watched rows and a few that lie far out. Where whole groups go bad, the moves
+that remove or flip rows are chosen only in *bundles*, each of all of a group's suspects.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from breakdown.api_schemas.witnesses import BadRows
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.results.retraining.bad_sets import Added, BadSets, Removed, distances, mean_row
 from breakdown.sparse_rows import canonical
 
@@ -21,7 +24,7 @@ _FAR, _MOST_FAR_ENTRIES = 1000.0, 50
 
 
 class Chosen(NamedTuple):
-    """Of one kind of move: their places in its list, and the copies of each."""
+    """Of one kind of move: the places of those moves or bundles, and the copies of each."""
 
     moves: Ints
     counts: Ints
@@ -29,6 +32,27 @@ class Chosen(NamedTuple):
 
 Choice = tuple[Chosen, ...]
 """One for each kind of move that the threat has. Removals come first."""
+
+
+@dataclass(frozen=True)
+class Bundles:
+    copies: Any
+    """Sparse, moves by bundles."""
+    groups: Ints
+    """Of each bundle, from 0. The first bundles are one for each group, in order."""
+    changes: Ints
+    """What each adds to the size of each class."""
+    class_sizes: Ints
+
+    def keep_every_class(self, changes: Ints) -> Bools:
+        """No model comes of a table that lacks one."""
+        return np.asarray((self.class_sizes + changes > 0).all(axis=-1))
+
+    def every_set(self, most: int) -> Iterator[Ints]:
+        """Of up to so many groups, the largest first."""
+        groups = range(self.groups.max() + 1)
+        sets = (each for size in range(most, 0, -1) for each in combinations(groups, size))
+        return map(np.array, sets)
 
 
 @dataclass(frozen=True)
@@ -44,6 +68,22 @@ class Moves:
     weights: Floats
     """Of one copy."""
     removes: bool
+    bundles: Bundles | None = None
+
+    @property
+    def n_options(self) -> int:
+        """The moves, or else the bundles, that a `Chosen` is among."""
+        return len(self.places if self.bundles is None else self.bundles.groups)
+
+    def for_options(self, values: Any) -> Any:
+        """From values whose last axis has the moves."""
+        return values if self.bundles is None else values @ self.bundles.copies
+
+    def unbundled(self, chosen: Chosen) -> Chosen:
+        if self.bundles is None:
+            return chosen
+        counts = self.bundles.copies[:, chosen.moves].sum(axis=1)
+        return Chosen(np.flatnonzero(counts), counts[counts > 0])
 
     def directions(self, classes: Ints, rivals: Ints, at: Ints) -> Floats:
         """Of those moves, towards a class and away from its rival."""
@@ -64,15 +104,23 @@ def _stacked(first: Any, second: Any) -> Any:
 
 
 class Repertoire:
-    def __init__(self, sets: BadSets, near: Any, places: Ints, labels: Ints) -> None:
-        """`places` among the `near` points, with their `labels`, are what may be worth adding."""
+    def __init__(self, sets: BadSets, near: Any, places: Ints, labels: Ints, rivals: Ints) -> None:
+        """`places` among the `near` points, with their `labels`, are what may be worth adding.
+
+        `rivals` has each training row's nearest other class.
+        """
         self.sets, self.points, self._first_far = sets, near, near.shape[0]
-        weights, n = sets.table.row_weights() / sets.copies, len(sets.copies)
+        weights, rows = sets.table.row_weights() / sets.copies, np.flatnonzero(sets.suspects)
         self.kinds: list[Moves] = []
         if sets.removes and not sets.relabels:
-            self.kinds.append(Moves(np.arange(n), sets.labels, np.full(n, -1), weights, True))
+            nothing = np.full(len(rows), -1)
+            self.kinds.append(Moves(rows, sets.labels[rows], nothing, weights[rows], True))
         if sets.relabels:
-            places, labels = (each[labels != sets.labels[places]] for each in (places, labels))
+            if sets.groups is not None:
+                n_classes = sets.table.n_classes
+                places, labels = np.divmod(np.arange(len(weights) * n_classes), n_classes)
+            allowed = (labels != sets.labels[places]) & (sets.suspects[places] > 0)
+            places, labels = places[allowed], labels[allowed]
             self.kinds.append(Moves(places, sets.labels[places], labels, weights[places], True))
         elif sets.places_points:
             far, far_labels = _far_points(sets)
@@ -83,6 +131,8 @@ class Repertoire:
             usual = np.average(weights, weights=sets.copies)
             weights = np.full(len(places), usual if sets.removes else sets.table.heaviest_copy)
             self.kinds.append(Moves(places, np.full(len(places), -1), labels, weights, False))
+        if sets.groups is not None:
+            self.kinds[0] = replace(self.kinds[0], bundles=_bundles(sets, self.kinds[0], rivals))
         self.nothing: Choice = tuple(Chosen(*np.zeros((2, 0), int)) for _ in self.kinds)
 
     def far_starts(self, size: int) -> list[Choice]:
@@ -93,13 +143,36 @@ class Repertoire:
         ]
 
     def goes_far(self, choice: Choice) -> bool:
-        return bool((self.kinds[-1].places[choice[-1].moves] >= self._first_far).any())
+        last = self.kinds[-1]
+        return not last.removes and bool((last.places[choice[-1].moves] >= self._first_far).any())
 
     def bad_rows(self, choice: Choice) -> BadRows:
-        (first, last), (out, into) = (self.kinds[0], self.kinds[-1]), (choice[0], choice[-1])
+        first, last = self.kinds[0], self.kinds[-1]
+        out, into = first.unbundled(choice[0]), last.unbundled(choice[-1])
         removed = Removed(first.places[out.moves], out.counts)
         added = Added(last.places[into.moves], last.gained[into.moves], into.counts)
         return self.sets.of(removed, added, self.points)
+
+
+def _bundles(sets: BadSets, moves: Moves, rivals: Ints) -> Bundles:
+    """A group's rows are removed, or each gets its nearest other class.
+
+    Among several classes, they may also all get the same one, but for those that have it.
+    """
+    assert sets.groups is not None
+    n_classes, rival = sets.table.n_classes, rivals[moves.places]
+    ways = [moves.gained == (rival if sets.relabels else -1)]
+    if sets.relabels and n_classes > 2:
+        ways += [moves.gained == np.where(moves.lost == to, rival, to) for to in range(n_classes)]
+    known, groups = np.unique(sets.groups[moves.places], return_inverse=True)
+    way, at = np.nonzero(ways)
+    entries = sets.suspects[moves.places[at]], (at, way * len(known) + groups[at])
+    copies = sparse.csc_array(entries, (len(groups), len(ways) * len(known)))
+    changes = [
+        (1 * (moves.gained == label) - (moves.lost == label)) @ copies for label in range(n_classes)
+    ]
+    sizes = np.bincount(sets.labels, sets.copies, n_classes).astype(np.int64)
+    return Bundles(copies, np.tile(np.arange(len(known)), len(ways)), np.transpose(changes), sizes)
 
 
 def _far_points(sets: BadSets) -> tuple[Floats, Ints]:

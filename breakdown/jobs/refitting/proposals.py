@@ -18,7 +18,14 @@ from scipy.optimize import nnls
 
 from breakdown.arrays import Floats, Ints
 from breakdown.jobs.refitting.likeness import likenesses
-from breakdown.jobs.refitting.moves import Choice, Chosen, Moves, Repertoire, with_new_points
+from breakdown.jobs.refitting.moves import (
+    Bundles,
+    Choice,
+    Chosen,
+    Moves,
+    Repertoire,
+    with_new_points,
+)
 from breakdown.model.classes import runners_up
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.readings import leads as leads_of
@@ -29,7 +36,7 @@ _FAINT = 1e-3
 """What a move that is like no watched row is worth, by its class alone."""
 
 Effects = list[Any]
-"""For each kind of move, what one copy adds to the leads: sparse, watched rows by moves."""
+"""For each kind of move, what one copy adds to the leads: sparse, watched rows by options."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,10 @@ class Proposer:
         # A row may get its nearest other class, and any point either class of a row like it.
         rows, places = np.hstack([each.tocoo().coords for each in found]).astype(int)
         codes = [n_classes * places + each[rows] for each in (classes, self.rivals)]
-        codes.append(
-            n_classes * np.arange(len(sets.labels)) + _rivals(training_scores, sets.labels)
-        )
-        self.repertoire = Repertoire(sets, near, *np.divmod(np.unique(np.hstack(codes)), n_classes))
+        rivals = _rivals(training_scores, sets.labels)
+        codes.append(n_classes * np.arange(len(sets.labels)) + rivals)
+        places, labels = np.divmod(np.unique(np.hstack(codes)), n_classes)
+        self.repertoire = Repertoire(sets, near, places, labels, rivals)
         self.priors = [
             [self._effects(each, kind) for kind in self.repertoire.kinds] for each in found
         ]
@@ -86,7 +93,7 @@ class Proposer:
         rows, at = effects.coords
         effects.data *= moves.directions(self.classes[rows], self.rivals[rows], at)
         effects.eliminate_zeros()
-        return effects
+        return moves.for_options(effects).tocoo()
 
     def importances(self, classes: Ints, weights: Floats) -> Floats:
         """What a metric loses with each lead. It gains where the rival is the right class."""
@@ -106,7 +113,7 @@ class Proposer:
     def learnt(self, choices: Sequence[Choice], leads: Sequence[Floats]) -> Effects:
         """From refitted sets, with the most telling last, and the leads that they gave."""
         counts = [
-            _as_columns([choice[at] for choice in choices], len(moves.places))
+            _as_columns([choice[at] for choice in choices], moves.n_options)
             for at, moves in enumerate(self.repertoire.kinds)
         ]
         changes = np.column_stack(leads) - self.leads[:, None]
@@ -142,18 +149,24 @@ class Proposer:
         size: int,
         swaps: int,
     ) -> tuple[Choice, Floats]:
-        """Of `size` rows, of which at least `swaps` are new, with the leads that are predicted.
+        """Of `size` rows or groups, at least `swaps` of them new, with the predicted leads.
 
         `leads` are those under `choice`.
         """
         revised, leads = [], leads.copy()
         for at, chosen in enumerate(choice):
+            if at and self.sets.groups is not None and self.repertoire.goes_far(choice):
+                # Every row of the groups goes as far, however many they have.
+                counts = chosen.counts * size // chosen.counts.sum()
+                chosen = Chosen(chosen.moves[counts > 0], counts[counts > 0])
             filling = _Filling(self, at, chosen, leads, importances, guess)
             filling.give_up(max(int(chosen.counts.sum()) - max(size - swaps, 0), 0))
             filling.fill(size)
             revised.append(filling.chosen)
             # If too few rows can be removed, as few are added.
-            size = int(filling.chosen.counts.sum())
+            rows = int(self.repertoire.kinds[at].unbundled(filling.chosen).counts.sum())
+            swaps = swaps if self.sets.groups is None else swaps * rows // max(size, 1)
+            size = rows
         return tuple(revised), leads
 
 
@@ -198,7 +211,7 @@ class _Filling:
         if not (proposer.sets.relabels or proposer.sets.places_points):
             # A drop acts mostly by moving a split, which no likeness foresees, so more are tried.
             self._blur += proposer.rng.uniform(0, 2)
-        self._counts = np.zeros(len(self._moves.places), int)
+        self._counts = np.zeros(self._moves.n_options, int)
         self._counts[chosen.moves] = chosen.counts
         self._given_up = np.zeros(len(self._counts), bool)
 
@@ -222,9 +235,8 @@ class _Filling:
         # The last place stands for no class.
         by_class = np.bincount(proposer.rivals, slopes, table.n_classes + 1)
         by_class -= np.bincount(proposer.classes, slopes, table.n_classes + 1)
-        return np.asarray(
-            (by_class[moves.gained] - by_class[moves.lost]) * moves.weights / self._total_weight
-        )
+        gains = (by_class[moves.gained] - by_class[moves.lost]) * moves.weights / self._total_weight
+        return np.asarray(moves.for_options(gains))
 
     def _change(self, at: Ints, most: Ints, total: int, sign: int) -> int:
         """Each of these moves in turn, by up to its `most` copies, until there are `total`."""
@@ -244,30 +256,53 @@ class _Filling:
             count -= self._change(held, fewer[held], min(part, count), -1)
 
     def fill(self, size: int) -> None:
-        moves, sets = self._moves, self._proposer.sets
         lacking = size - int(self._counts.sum())
-        part = -(-lacking // _ROUNDS)
+        part, bundles = -(-lacking // _ROUNDS), self._moves.bundles
         while lacking > 0:
             part = min(part, lacking)
-            most = np.full(len(moves.places), max(part // 4, min(part, int(sets.copies.mean()))))
-            if moves.removes:
-                left = sets.copies - np.bincount(moves.places, self._counts, len(sets.copies))
-                # Every class keeps a row, since no model comes of a table that lacks one.
-                spare = np.bincount(sets.labels, left).astype(int) - 1
-                most = np.minimum(left[moves.places], spare[moves.lost]).clip(max=part).astype(int)
-            gains = self._gains(most, self._blur)
-            # What was just given up comes back only if nothing else is left.
-            gains[self._given_up] -= np.ptp(gains)
-            usable = np.flatnonzero(most > 0)
-            best = usable[np.argsort(-gains[usable], kind="stable")[:part]]
-            if moves.removes:
-                best = best[np.sort(np.unique(moves.places[best], return_index=True)[1])]
-                for label in np.unique(moves.lost[best]):
-                    own = best[moves.lost[best] == label]
-                    most[own] = _up_to(most[own], spare[label])
+            best, most = self._best_moves(part) if bundles is None else self._best_of(bundles, part)
             if not len(best):
                 return
             lacking -= self._change(best, most[best], part, 1)
+
+    def _ranked(self, most: Ints, count: int) -> Ints:
+        """The best options among those that may have more copies."""
+        gains = self._gains(most, self._blur)
+        # What was just given up comes back only if nothing else is left.
+        gains[self._given_up] -= np.ptp(gains)
+        usable = np.flatnonzero(most > 0)
+        return usable[np.argsort(-gains[usable], kind="stable")[:count]]
+
+    def _best_moves(self, part: int) -> tuple[Ints, Ints]:
+        """Also how many more copies each move may have."""
+        moves, sets = self._moves, self._proposer.sets
+        if not moves.removes:
+            most = np.full(len(moves.places), max(part // 4, min(part, int(sets.copies.mean()))))
+            return self._ranked(most, part), most
+        gone = np.bincount(moves.places, self._counts, len(sets.copies))
+        # Every class keeps a row, since no model comes of a table that lacks one.
+        spare = np.bincount(sets.labels, sets.copies - gone).astype(int) - 1
+        left = (sets.suspects - gone)[moves.places]
+        most = np.minimum(left, spare[moves.lost]).clip(max=part).astype(int)
+        best = _first_of_each(self._ranked(most, part), moves.places)
+        for label in np.unique(moves.lost[best]):
+            own = best[moves.lost[best] == label]
+            most[own] = _up_to(most[own], spare[label])
+        return best, most
+
+    def _best_of(self, bundles: Bundles, part: int) -> tuple[Ints, Ints]:
+        """Likewise. A group goes bad in one way at most."""
+        so_far = self._counts @ bundles.changes
+        free = ~np.isin(bundles.groups, bundles.groups[self._counts > 0])
+        most = 1 * (free & bundles.keep_every_class(so_far + bundles.changes))
+        best = _first_of_each(self._ranked(most, part), bundles.groups)
+        together = bundles.keep_every_class(so_far + np.cumsum(bundles.changes[best], axis=0))
+        return best[np.logical_and.accumulate(together)], most
+
+
+def _first_of_each(options: Ints, owners: Ints) -> Ints:
+    """In order, without those whose row or group an earlier one has."""
+    return options[np.sort(np.unique(owners[options], return_index=True)[1])]
 
 
 def _up_to(counts: Ints, total: int) -> Ints:

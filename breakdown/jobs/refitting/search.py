@@ -5,10 +5,10 @@ once. Of each refit only a few numbers are kept.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from breakdown.api_schemas import criteria
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.errors import MethodError
-from breakdown.jobs.refitting.moves import Choice
+from breakdown.jobs.refitting.moves import Choice, Chosen
 from breakdown.jobs.refitting.proposals import Effects, Guess, Proposer, ramp
 from breakdown.results.retraining.bad_sets import BadSets, own_rows
 from breakdown.results.retraining.goals import Goal
@@ -28,6 +28,7 @@ from breakdown.sparse_rows import canonical, entry_count
 BATCH = 6
 _MOST_WATCHED, _MOST_LEARNT_FROM = 1500, 60
 _SOFTNESS = 0.15
+_MOST_PASSED_OVER = 100
 _STREAM = 2
 
 
@@ -45,6 +46,7 @@ class _Trial:
 
     @property
     def size(self) -> int:
+        """In rows, or in groups if they go bad whole."""
         return int(self.choice[0].counts.sum())
 
 
@@ -65,6 +67,7 @@ class Search:
         self._rows: Rows = goals[0].rows
         self._trials: list[_Trial] = []
         self._proposed: set[bytes] = set()
+        self._in_turn: dict[int, Iterator[Ints]] = {}
         self._learnt: Effects | None = None
         self._priors, self._goals = count(), cycle(goals[1:] or goals)
         self._smallest: _Trial | None = None
@@ -189,11 +192,32 @@ class Search:
             choice, predicted = self.proposer.revised(
                 choice, predicted, self._importances[goal], guess, size, swaps
             )
-            key = np.concatenate([part for chosen in choice for part in chosen]).tobytes()
-            if key and key not in self._proposed:
-                self._proposed.add(key)
+            if self._is_new(choice):
                 return choice
             swaps = max(swaps, 1)
+        return self._next_in_turn(goal, guess, size)
+
+    def _is_new(self, choice: Choice) -> bool:
+        """It is so only once."""
+        key = np.concatenate([part for chosen in choice for part in chosen]).tobytes()
+        is_new = bool(key) and key not in self._proposed
+        self._proposed.add(key)
+        return is_new
+
+    def _next_in_turn(self, goal: Goal, guess: Guess, size: int) -> Choice | None:
+        """Groups are often few, so the refits that are left over go through every set of them."""
+        repertoire = self.proposer.repertoire
+        if (bundles := repertoire.kinds[0].bundles) is None:
+            return None
+        sets = self._in_turn.setdefault(size, bundles.every_set(min(size, self.sets.most)))
+        for groups in islice(sets, _MOST_PASSED_OVER):
+            if bundles.keep_every_class(bundles.changes[groups].sum(axis=0)):
+                start = Chosen(groups, np.ones_like(groups)), *repertoire.nothing[1:]
+                choice, _ = self.proposer.revised(
+                    start, self._clean.leads, self._importances[goal], guess, len(groups), 0
+                )
+                if self._is_new(choice):
+                    return choice
         return None
 
     def _fresh(self, goal: Goal, size: int) -> Choice | None:
@@ -239,8 +263,8 @@ class Search:
 
         With `until`, it stops at that many refits, or as soon as a goal is reached.
         """
-        last = until or self.refits
-        if not self._goes_on:
+        last, size = until or self.refits, min(size, self.sets.most)
+        if not (size and self._goes_on):
             return
         self._judge(self._far(size))
         fresh = self.done + max(2 * BATCH, (last - self.done) // 5)
@@ -273,7 +297,7 @@ class Search:
 
     def _gallop(self, size: int) -> None:
         """Sets that were hard to find, as a gate's are, grow more gently at first."""
-        most, growth = self.sets.table.dataset.n_rows, 1.4 if self._trials else 2.0
+        most, growth = self.sets.most, 1.4 if self._trials else 2.0
         if self._smallest is None and self.sets.threat.reaches_anywhere and self._goes_on:
             self._judge(self._far(size))
         while self._goes_on and self._smallest is None:

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.arrays import Bools, Floats, Ints, row_blocks
+from breakdown.data.suspects import group_of_each, most_bad, suspect_copies, with_groups_listed
 from breakdown.data.table import Table
 from breakdown.model.sparse import squared
 from breakdown.results.witnesses import in_own_columns
@@ -62,6 +63,11 @@ class BadSets:
             table.copy_counts(),
         )
         self._first = table.first_copies()
+        self.suspects = np.add.reduceat(suspect_copies(threat, table), self._first)
+        """The copies of each row that can go bad."""
+        groups = group_of_each(threat, table)
+        self.groups = None if groups is None else groups[self._first]
+        self.most = most_bad(threat, table)
         traits = threat.traits
         self.relabels, self.places_points = traits.only_relabels, traits.moves_features
         self.removes = not traits.adds_rows
@@ -85,11 +91,12 @@ class BadSets:
         return self.allows(self.rows)
 
     def at_random(self, count: int, rng: np.random.Generator) -> BadRows:
-        """Every copy is as likely to go bad as any other, and to get one wrong class as another.
+        """Every suspect copy or group is as likely as any other, and so is every wrong class.
 
         A new row has the features of a random row that is `copyable`.
         """
-        taken = _some_of(self.copies, count, rng) if self.removes else np.zeros(0, int)
+        taken = self._taken(min(count, self.most), rng) if self.removes else np.zeros(0, int)
+        count = int(taken.sum()) if self.removes else count
         removed, sources = Removed(np.flatnonzero(taken), taken[taken > 0]), taken * self.relabels
         if self.places_points:
             chances = self.copies * self.copyable
@@ -100,8 +107,23 @@ class BadSets:
         labels = (self.labels[places[at]] + steps + 1) % self.table.n_classes
         return self.of(removed, Added(places[at], labels, counts[at, steps]), self.rows)
 
+    def _taken(self, count: int, rng: np.random.Generator) -> Ints:
+        """How many of each row's copies go bad."""
+        if self.groups is None:
+            return _some_of(self.suspects, count, rng)
+        chosen = rng.choice(self._suspect_groups, count, replace=False)
+        return self.suspects * np.isin(self.groups, chosen)
+
+    @cached_property
+    def _suspect_groups(self) -> Ints:
+        assert self.groups is not None
+        return np.unique(self.groups[self.suspects > 0])
+
     def of(self, removed: Removed, added: Added, points: Any) -> BadRows:
         """Flips are read from `added` alone. Replacements pair the two in order."""
+        return with_groups_listed(self.threat, self.table, self._rows_of(removed, added, points))
+
+    def _rows_of(self, removed: Removed, added: Added, points: Any) -> BadRows:
         table = self.table
         if self.relabels:
             flips = [

@@ -19,6 +19,7 @@ from breakdown.api_schemas.refits import SeedSpread
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
+from breakdown.data.suspects import suspect_counts
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, rows_tolerated
 from breakdown.results.caveats import (
@@ -70,6 +71,7 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
         "method": "refits",
         "warnings": warnings + stalled_warnings(readings, witness),
         "n_rows": dataset.n_rows,
+        **suspect_counts(request.contamination, readings.table),
         "fit": readings.clean.described(),
         "witness": witness and readings.witness(witness),
         "weakest_pair": witness and readings.weakest_pair(witness.model, by_predictions),
@@ -218,7 +220,8 @@ def _bracket_of(
     fewest: Fewest, draws: Draws, drawn: Sequence[Drawn], broken: int, spread: SeedSpread | None
 ) -> BreakdownResult:
     """`broken` counts the draws that reached a goal."""
-    readings, witness, n = fewest.readings, fewest.witness, fewest.readings.table.dataset.n_rows
+    readings, witness = fewest.readings, fewest.witness
+    n = readings.request.contamination.units_in(readings.table.dataset)
     tolerated = rows_tolerated(readings.request, readings.table)
     upper = None if witness is None else witness.size
     lower = int(upper != 0)
