@@ -284,8 +284,8 @@ class Predictions(ResponseBody):
 
     positive: str | None = Field(description="Null with several classes.")
     scores: list[float] = Field(
-        description="The decision function: above 0 means `positive`. With several classes, the "
-        "lead of the row's label over the best other."
+        description="The decision function. Unless the model has a `threshold`, above 0 means "
+        "`positive`. With several classes, the lead of the row's label over the best other."
     )
     labels: list[str] = Field(description="`not <positive>` stands for the rest of many classes.")
     probabilities: list[float] | None = Field(description="Of `positive`; logistic loss only.")

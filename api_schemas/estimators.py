@@ -16,7 +16,7 @@ from breakdown.api_schemas.estimator_params import (
     Params,
     RandomForestParams,
 )
-from breakdown.api_schemas.models import Model, weights_by_class
+from breakdown.api_schemas.models import Model, check_threshold, weights_by_class
 from breakdown.api_schemas.problems import refusal
 
 
@@ -48,16 +48,25 @@ class OwnEstimator(RefittedModel):
     """Stands in a request for an object that only the library's caller has."""
 
     estimator: Literal["own"] = "own"
+    threshold: float | None = None
 
 
 class NamedEstimator(RefittedModel):
     params: Params
+    threshold: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="A row is positive if its probability is above this. Default: the estimator's "
+        "own `predict`.",
+    )
 
     module: ClassVar[str]
     """Where scikit-learn keeps the class."""
 
     def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
         assert dataset is not None
+        check_threshold(self.threshold, dataset, field)
         if (directions := getattr(self.params, "monotonic_cst", None)) is not None:
             _check_directions(directions, dataset, f"{field}.params.monotonic_cst")
         if not isinstance(weights := getattr(self.params, "class_weight", None), dict):
@@ -144,7 +153,7 @@ class KNeighbors(NamedEstimator):
         if self.params.n_neighbors > dataset.n_rows:
             detail = f"The table has only {dataset.n_rows:,} rows. Lower `n_neighbors`."
             raise refusal("too_few_rows", f"{field}.params.n_neighbors", detail)
-        return self
+        return super().resolved(dataset, field)
 
 
 OfferedEstimator = Annotated[

@@ -24,6 +24,9 @@ LossName = Literal[
 BOUNDED_LOSSES = ("sigmoid", "truncated_hinge", "psi")
 UNCAPPABLE_LOSSES = (*BOUNDED_LOSSES, "square")
 DEFAULT_REGULARIZATION = 0.01
+_OF_LOG_ODDS = {"logistic": 1.0, "sigmoid": 1.0, "exponential": 0.5}
+"""The share of the log-odds that these losses' scores stand for. Any other's stands for 2p − 1."""
+_MOST_LOG_ODDS, _SUREST = 30.0, 0.98
 
 Regularization = Annotated[float, Field(ge=0, le=1e12)]
 ClassWeight = Annotated[float, Field(ge=1e-6, le=1e6)]
@@ -161,6 +164,34 @@ class Model(RequestBody):
             return self.threshold or 0.0
         return math.log(self.threshold / (1 - self.threshold))
 
+    def capped(self, rho: float | None) -> Self:
+        return self.with_loss(self.loss, rho)
+
+    def with_loss(self, loss: LossName, rho: float | None) -> Self:
+        """Its threshold stands for the same probability, on the other loss's scale."""
+        other = self.model_copy(update={"loss": loss, "rho": rho})
+        same_scale = _OF_LOG_ODDS.get(loss) == _OF_LOG_ODDS.get(self.loss)
+        if self.threshold is None or (
+            same_scale and other.is_multinomial() == self.is_multinomial()
+        ):
+            return other
+        if own := _OF_LOG_ODDS.get(self.loss):
+            odds = min(max(self.cut() / own, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+        else:
+            odds = 2 * math.atanh(min(max(self.cut(), -_SUREST), _SUREST))
+        if other.is_multinomial():
+            threshold = 1 / (1 + math.exp(-odds))
+        else:
+            threshold = _OF_LOG_ODDS[loss] * odds if loss in _OF_LOG_ODDS else math.tanh(odds / 2)
+        return other.model_copy(update={"threshold": float(f"{threshold:.15g}")})
+
+    def for_other_class(self) -> Self:
+        """With the threshold that gives the same predictions if the other class is positive."""
+        if self.threshold is None:
+            return self
+        mirrored = 1 - self.threshold if self.is_multinomial() else 0.0 - self.threshold
+        return self.model_copy(update={"threshold": float(f"{mirrored:.15g}")})
+
     def has_bounded_loss(self) -> bool:
         return self.loss in BOUNDED_LOSSES or self.rho not in (None, 1)
 
@@ -281,7 +312,7 @@ class Fit(ResponseBody):
     standardized_class_coefficients: list[list[float]] | None = None
 
 
-def pinned(model: Model, regularization: float, **changes: object) -> Model:
+def pinned(model: Model, regularization: float) -> Model:
     """The model with one λ."""
     strength = {"regularization": regularization, "C": None, "regularization_grid": None}
-    return Model.model_validate(model.model_dump() | strength | changes)
+    return Model.model_validate(model.model_dump() | strength)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -236,6 +236,18 @@ class Scores(ResponseBody):
     proved_high: list[float | None]
     status: list[Literal["proved", "changed", "unknown"]]
     predicted: list[str] | None = Field(
-        default=None, description="With several classes; a score is its lead over the best other."
+        default=None,
+        description="With a threshold, or with several classes, where a score is this one's lead "
+        "over the best other.",
     )
     runner_up: list[str] | None = None
+    score_threshold: float = Field(default=0.0, description="The model's threshold, as a score.")
+
+    def class_columns(self) -> dict[str, Sequence[Any]]:
+        """Those that a table of the scores ends with."""
+        if self.predicted is None:
+            return {}
+        if self.runner_up is not None:
+            return {"predicted": self.predicted, "runner_up": self.runner_up}
+        cuts = [self.score_threshold] * len(self.predicted)
+        return {"predicted": self.predicted, "score_threshold": cuts}

@@ -102,7 +102,8 @@ class MapPoint(ResponseBody):
 class PredictionMap(ResponseBody):
     model: Model
     clean_scores: list[list[float]] = Field(
-        description="One list for each of `y`, one score for each of `x`. Above 0 is positive."
+        description="One list for each of `y`, one score for each of `x`. Any threshold is "
+        "subtracted, so above 0 is positive."
     )
     contaminated_scores: list[list[float]]
     changed_share: float = Field(description="Of the grid, whose predicted class changed.")

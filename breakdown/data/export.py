@@ -33,6 +33,7 @@ _BLOCK_CELLS = 250_000
 _SPARSE_COLUMN = "features"
 _SCORE_COLUMNS = ("score", "proved_low", "proved_high", "status")
 _CLASS_COLUMNS = ("predicted", "runner_up")
+_THRESHOLD_COLUMNS = ("predicted", "score_threshold")
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,8 @@ def scores_chunks(scores: Scores) -> Iterator[bytes]:
         "proved_high": scores.proved_high,
         "status": scores.status,
     }
-    for name in _CLASS_COLUMNS if scores.predicted else ():
-        columns[name] = [*map(csv_field, getattr(scores, name))]
+    for name, cells in scores.class_columns().items():
+        columns[name] = [*map(csv_field, cells)] if name in _CLASS_COLUMNS else cells
     if scores.row_ids is not None:
         columns = {_id_header(scores.id_column): [*map(csv_field, scores.row_ids)], **columns}
     yield (",".join(map(csv_field, [ROW_INDEX, *columns])) + "\n").encode()
@@ -104,7 +105,8 @@ def scores_chunks(scores: Scores) -> Iterator[bytes]:
 
 def _id_header(id_column: str | None) -> str:
     name = id_column or "id"
-    return f"id_{name}" if name in (ROW_INDEX, *_SCORE_COLUMNS, *_CLASS_COLUMNS) else name
+    taken = (ROW_INDEX, *_SCORE_COLUMNS, *_CLASS_COLUMNS, *_THRESHOLD_COLUMNS)
+    return f"id_{name}" if name in taken else name
 
 
 def read_scores(path: Path, test: Table) -> Scores:
@@ -114,14 +116,17 @@ def read_scores(path: Path, test: Table) -> Scores:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             header, *lines = csv.reader(file)
-        if header != [ROW_INDEX, *ids, *_SCORE_COLUMNS, *_CLASS_COLUMNS * several]:
+        has_threshold = header[-1] == _THRESHOLD_COLUMNS[-1]
+        last = _CLASS_COLUMNS if several else _THRESHOLD_COLUMNS * has_threshold
+        if header != [ROW_INDEX, *ids, *_SCORE_COLUMNS, *last]:
             raise ValueError
         columns = [*zip(*lines, strict=True)]
         spelt = {_read_back(value): value for value in test.dataset.class_values}
-        classes = {
-            name: [spelt.get(cell, cell) for cell in columns.pop()]
-            for name in _CLASS_COLUMNS[::-1] * several
-        }
+        classes: dict[str, Any] = {}
+        if has_threshold:
+            (classes["score_threshold"],) = {*columns.pop()}
+        for name in reversed([each for each in last if each in _CLASS_COLUMNS]):
+            classes[name] = [spelt.get(cell, cell) for cell in columns.pop()]
         indices, *names, scores, lows, highs, status = columns
         as_uploaded = {_read_back(name): name for name in test.row_ids or ()}
         return Scores.model_validate(

@@ -23,6 +23,7 @@ from breakdown.estimators.inputs import (
     dense,
     label_text,
     parsed_model,
+    require_two_classes,
 )
 
 _OF_KERNEL = {"polynomial": ("degree", "coef0"), "gaussian": ("gamma",)}
@@ -50,6 +51,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         deviation, or for a bounded loss by their median and a robust spread. Or the constants to
         use whatever the rows, as {"center": […], "scale": […]}.
     fit_intercept, intercept_scaling : a number penalises the intercept as liblinear does.
+    threshold : of two classes, `predict` gives `classes_[1]` above this probability or, for a loss
+        that gives none, this score.
     effort, seed : of the search for a bounded loss's minimum.
 
     Attributes
@@ -57,6 +60,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     coef_, intercept_ : in the units of X, one row for each fit. `coef_` needs the linear kernel.
     regularization_ : the λ of each fit.
     """
+
+    threshold: float | None = None
+    """A model that an earlier release pickled has none of its own."""
 
     def __init__(
         self,
@@ -75,6 +81,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         standardize: Any = True,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
+        threshold: float | None = None,
         effort: str = "standard",
         seed: int = 0,
     ) -> None:
@@ -84,6 +91,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.kernel, self.degree, self.coef0, self.gamma = kernel, degree, coef0, gamma
         self.standardize, self.fit_intercept = standardize, fit_intercept
         self.intercept_scaling, self.effort, self.seed = intercept_scaling, effort, seed
+        self.threshold = threshold
 
     def spec(self) -> dict[str, Any]:
         """As the `model` of a request."""
@@ -118,6 +126,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("one_class", "A classifier needs two classes, and y has one class.")
+        if self.threshold is not None:
+            require_two_classes(len(self.classes_))
         search = {"effort": self.effort, "seed": self.seed}
         with as_input_errors(search):
             job = JobRequestBase.model_validate(search)
@@ -141,7 +151,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return np.array([each.coefficients / each.scale for each in self.predictors_])
 
     def decision_function(self, X: Any) -> Floats:
-        """Above 0 means `classes_[1]`. With more classes, there is a column for each."""
+        """`threshold` does not shift it. With several classes, there is a column for each."""
         check_is_fitted(self)
         rows = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         rows = rows if self.predictors_[0].kernel.type == "linear" else dense(rows)
@@ -150,7 +160,14 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+        if scores.ndim > 1:
+            return self.classes_[scores.argmax(axis=1)]
+        return self.classes_[(scores > self._cut()).astype(int)]
+
+    def _cut(self) -> float:
+        if self.threshold is None:
+            return 0.0
+        return parsed_model({"loss": self.loss, "rho": self.rho, "threshold": self.threshold}).cut()
 
     def _has_probabilities(self) -> bool:
         if self.loss != "logistic" or self.rho not in (None, 1):

@@ -16,7 +16,14 @@ from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Floats, Ints
-from breakdown.estimators.inputs import InputError, as_frame, column_names, is_pandas, unsupported
+from breakdown.estimators.inputs import (
+    InputError,
+    as_frame,
+    column_names,
+    is_pandas,
+    require_probability,
+    unsupported,
+)
 from breakdown.estimators.own_model import (
     EXACT_MINIMUM,
     SAME_FIT,
@@ -120,7 +127,7 @@ class Design:
 
 
 class StatsFit(OwnFit):
-    def __init__(self, results: Any, formula: Formula | None) -> None:
+    def __init__(self, results: Any, formula: Formula | None, threshold: float | None) -> None:
         source = results.model
         exog, names = np.asarray(source.exog, float), [*map(str, source.exog_names)]
         self.constant = np.flatnonzero((np.ptp(exog, axis=0) == 0) & (exog[0] != 0))[:1]
@@ -132,8 +139,13 @@ class StatsFit(OwnFit):
             self.design.levels = {name: {*frame[name].unique()} for name in formula.categories}
         # Without a penalty, standardising changes no fit. It only frees angles of units.
         self.model = Model(
-            loss="logistic", regularization=0, fit_intercept=centred, standardize=centred
+            loss="logistic",
+            regularization=0,
+            fit_intercept=centred,
+            standardize=centred,
+            threshold=threshold,
         )
+        self.cut = self.model.cut()
         if centred and self.names:
             self.scaling = Scaling.weighted(self.rows, _counts(source))
         parameters, units = np.asarray(results.params), exog[0, self.constant]
@@ -162,7 +174,7 @@ class StatsFit(OwnFit):
         return self.design(rows) @ self.coefficients[0] + self.intercepts[0]
 
     def predicted(self, rows: Any) -> Ints:
-        return (self.scores(rows) > 0).astype(int)
+        return (self.scores(rows) > self.cut).astype(int)
 
 
 @dataclass(kw_only=True)
@@ -196,7 +208,7 @@ class StatsModel(Estimator):
                     **options,
                 )
             results = model.fit(**self._fit_options())
-            fit = StatsFit(results, self.formula)
+            fit = StatsFit(results, self.formula, self.clean.model.threshold)
         if results.cov_type != self.results.cov_type and fit.wald_tests is not None:
             # Clusters and lags belong to the clean rows, so such tests cannot be repeated.
             fit.wald_tests = fit.wald_tests[0] * np.nan, fit.wald_tests[1] * np.nan
@@ -293,7 +305,9 @@ def is_statsmodels(model: Any) -> bool:
     return type(model).__module__.partition(".")[0] == "statsmodels"
 
 
-def read_results(results: Any, criterion_type: str | None) -> StatsModel:
+def read_results(
+    results: Any, criterion_type: str | None, threshold: float | None = None
+) -> StatsModel:
     if not hasattr(results, "params"):
         raise unsupported(
             f"An unfitted {type(results).__name__}", "give the result of its `fit()`."
@@ -307,8 +321,10 @@ def read_results(results: Any, criterion_type: str | None) -> StatsModel:
     if criterion_type == "significance" and results.cov_type != "nonrobust":
         reason = "the significance criterion uses the plain Wald test. Fit without `cov_type`."
         raise unsupported(f"The covariance {results.cov_type!r}", reason)
+    if threshold is not None:
+        require_probability(threshold, "A logistic regression")
     formula, outcome = Formula.of(source), np.asarray(source.endog).astype(int)
-    clean, classes = StatsFit(results, formula), _classes(source, outcome)
+    clean, classes = StatsFit(results, formula, threshold), _classes(source, outcome)
     if not clean.names:
         raise InputError("no_features", "The model has no column but its constant.")
     own = StatsModel(

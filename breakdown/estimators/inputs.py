@@ -8,6 +8,7 @@ import io
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pydantic import ValidationError
 from scipy import sparse
 
 from breakdown.api_schemas.estimators import NamedEstimator, SpecOrEstimator, model_from
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.models import Model, check_probability
 from breakdown.api_schemas.problems import Fault, ServiceError, validation_problem
 from breakdown.arrays import Floats
 from breakdown.data.spelling import spelling
@@ -69,6 +70,40 @@ def parsed_model(spec: Mapping[str, Any] | Model | NamedEstimator) -> SpecOrEsti
         fields["params"] = _keyed_by_text(fields["params"])
     with as_input_errors(fields):
         return model_from(fields)
+
+
+def checked_threshold(given: Any) -> float | None:
+    if given is None:
+        return None
+    if not isinstance(given, Real) or isinstance(given, bool) or not abs(float(given)) <= 1e6:
+        detail = f"`threshold` is {given!r}. Give a probability, or a score within ±1,000,000."
+        raise InputError("invalid_request", detail)
+    return float(given)
+
+
+def spec_with(spec: Any, threshold: float | None) -> SpecOrEstimator:
+    """With the call's own `threshold`."""
+    if threshold is None:
+        return parsed_model(spec)
+    fields = parsed_model(spec).model_dump(exclude_unset=True)
+    if (own := fields.get("threshold")) not in (None, threshold):
+        detail = f"The model's `threshold` is {own:g}, and the call's is {threshold:g}. Give one."
+        raise InputError("invalid_request", detail)
+    return parsed_model(fields | {"threshold": threshold})
+
+
+def require_probability(threshold: float, whose: str) -> None:
+    try:
+        check_probability(threshold, whose)
+    except ValueError as error:
+        raise InputError("invalid_request", str(error)) from None
+
+
+def require_two_classes(count: int) -> None:
+    """For a model with a threshold."""
+    if count > 2:
+        detail = f"A `threshold` divides two classes, and y has {count:,}. Leave it out."
+        raise InputError("needs_two_classes", detail)
 
 
 def _keyed_by_text(given: Any) -> Any:

@@ -37,6 +37,8 @@ class OwnFit(ABC):
     """The user's model, fitted. Its methods take rows in the form of the user's X."""
 
     converged: bool
+    cut: float = 0.0
+    """As in `Retrained`."""
     no_spec: str | None = None
     """Why no spec has its objective. It then has only `names` and its methods."""
     model: Model

@@ -14,7 +14,7 @@ from sklearn.linear_model import (
     RidgeClassifier,
     RidgeClassifierCV,
 )
-from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC
@@ -33,6 +33,12 @@ from breakdown.estimators.inputs import (
 )
 from breakdown.estimators.own_model import OwnFit
 from breakdown.estimators.raw_rows import copied
+from breakdown.estimators.sklearn_thresholds import (
+    added_threshold,
+    in_spec,
+    own_threshold,
+    tuned_step,
+)
 from breakdown.model.columns import Scaling
 from breakdown.model.kernels import Kernel
 from breakdown.model.predictor import Predictor
@@ -47,18 +53,25 @@ KNOWN = (LogisticRegression, SVC, LinearSVC, RidgeClassifier, RobustClassifier, 
 
 @dataclass
 class Parts:
-    """A model without the pipelines and searches around it. A fitted search gives its choice."""
+    """A model without the pipelines, searches and fixed thresholds around it.
+
+    A fitted search gives its choice.
+    """
 
     last: Any
     steps: list[Any] = field(default_factory=list)
     searches: list[Any] = field(default_factory=list)
     unknown_pipelines: list[str] = field(default_factory=list)
+    fixed: Any = None
+    """The outermost FixedThresholdClassifier, since the `predict` of any other is not asked."""
 
     @classmethod
     def of(cls, model: Any) -> "Parts":
         parts = cls(model)
-        while isinstance(model := parts.last, Pipeline | BaseSearchCV):
-            if isinstance(model, Pipeline):
+        while isinstance(model := parts.last, Pipeline | BaseSearchCV) or is_fixed(model):
+            if is_fixed(model):
+                parts.fixed, parts.last = parts.fixed or model, inside(model)
+            elif isinstance(model, Pipeline):
                 earlier = (step for _, step in model.steps[:-1])
                 parts.steps += [step for step in earlier if step not in (None, "passthrough")]
                 parts.unknown_pipelines += [type(model).__name__] * (type(model) is not Pipeline)
@@ -76,12 +89,17 @@ class Parts:
                 f"No proof covers the step {type(samplers[0]).__name__}, which changes the rows. "
                 "For a proof, resample first, and give those rows with the later steps."
             )
-        if isinstance(self.last, KNOWN):
-            return None
+        if (tuned := tuned_step(self.last, self.searches)) or isinstance(self.last, KNOWN):
+            return tuned
         return (
             f"No proof covers {type(self.last).__name__}, since proofs need the exact minimum of a "
             "known objective, such as that of LogisticRegression or an SVM."
         )
+
+    @property
+    def decider(self) -> Any:
+        """The one whose `predict` turns responses into classes."""
+        return self.fixed or self.last
 
     @property
     def fits_per_training(self) -> int:
@@ -89,6 +107,16 @@ class Parts:
             len(search.cv_results_["params"]) * search.n_splits_ + 1 for search in self.searches
         ]
         return int(np.prod(each)) * (_FITS_TO_TUNE if isinstance(self.last, TUNE_THEMSELVES) else 1)
+
+
+def is_fixed(model: Any) -> bool:
+    """By the exact type, since a subclass may predict otherwise."""
+    return type(model) is FixedThresholdClassifier
+
+
+def inside(wrapper: Any) -> Any:
+    """A FixedThresholdClassifier that is not fitted itself predicts by the model that it got."""
+    return getattr(wrapper, "estimator_", wrapper.estimator)
 
 
 def _transforms(step: Any) -> bool:
@@ -103,20 +131,47 @@ class _NoSpec(Exception):
 
 class ScikitFit(Scored, OwnFit):
     def __init__(
-        self, whole: Any, rows: Any, y: Any, weights: Floats | None, warned: bool, seed: int = 0
+        self,
+        whole: Any,
+        rows: Any,
+        y: Any,
+        weights: Floats | None,
+        warned: bool,
+        seed: int = 0,
+        added: float | None = None,
     ) -> None:
-        """It was fitted on these rows, and `warned` if its solver said that it stopped early."""
+        """It was fitted on these rows, and `warned` if its solver said that it stopped early.
+
+        `added` is a threshold that the caller puts on it.
+        """
         self.parts, self.trained_on = Parts.of(whole), (rows, y, weights)
         last, self.no_spec = self.parts.last, self.parts.no_spec
         known = isinstance(last, KNOWN) and not self.no_spec
         early = (known and _stopped_early(last)) or (warned and not self.parts.searches)
-        super().__init__(whole, last.classes_ if known else np.unique(y), seed, not early)
+        is_tuned = isinstance(last, TunedThresholdClassifierCV)
+        scorer = Parts.of(last.estimator_).last if is_tuned else last
+        threshold = own_threshold(self.parts.decider, scorer)
+        if added is not None:
+            threshold = added_threshold(added, whole, scorer)
+        classes = last.classes_ if known else np.unique(y)
+        super().__init__(whole, classes, seed, not early, threshold)
         try:
             if known:
                 self.model = _model_for(last, y, weights)
                 self._read_function(last)
+                self._read_threshold()
         except _NoSpec as error:
             self.no_spec = str(error)
+
+    def _read_threshold(self) -> None:
+        if self.threshold is None:
+            return
+        precision = float if self.coefficients is None else self.coefficients.dtype
+        found = in_spec(self.threshold, self.model, precision)
+        if isinstance(found, str):
+            name = f"a threshold of {self.threshold.value:g} on {type(self.parts.last).__name__}"
+            raise _NoSpec(name, found)
+        self.model = self.model.model_copy(update={"threshold": found})
 
     def _read_function(self, last: Any) -> None:
         self.intercepts = np.ravel(last.intercept_).astype(float)
@@ -205,8 +260,7 @@ def require_classifier(model: Any) -> None:
             '{"loss": "logistic", "C": 1}.'
         )
         raise unsupported(name, reason)
-    inner = last.estimator if isinstance(last, FixedThresholdClassifier) else last
-    if not parts.searches and all(type(one) is FrozenEstimator for one in (*parts.steps, inner)):
+    if not parts.searches and all(type(one) is FrozenEstimator for one in (*parts.steps, last)):
         reason = "nothing in it is trained, so no bad row can change it. Give what it wraps."
         raise unsupported("A model that is all in a FrozenEstimator", reason)
 

@@ -24,7 +24,7 @@ from sklearn.pipeline import Pipeline
 from breakdown.api_schemas.steps import MOST_CANDIDATES
 from breakdown.arrays import Ints
 from breakdown.estimators.classifier import RobustClassifier
-from breakdown.estimators.sklearn_fits import Parts
+from breakdown.estimators.sklearn_fits import Parts, is_fixed
 from breakdown.solvers.fitting import FOLDS
 
 _OF_THE_PENALTY = ("C", "l1_ratio", "penalty", "alpha", "regularization")
@@ -39,8 +39,9 @@ def searched_classifiers(search: Any, is_seeded: bool) -> list[Any] | None:
     if settings is None or getattr(search, "resource", "n_samples") != "n_samples":
         return None
     path, model = "", search.estimator
-    while isinstance(model, Pipeline):
-        path, model = f"{path}{model.steps[-1][0]}__", model.steps[-1][1]
+    while isinstance(model, Pipeline) or is_fixed(model):
+        name, model = ("estimator", model.estimator) if is_fixed(model) else model.steps[-1]
+        path += f"{name}__"
     free, defaults = {path + name for name in _OF_THE_PENALTY}, search.estimator.get_params()
     for name in {name for each in settings for name in each} - free:
         first, *rest = (each.get(name, defaults.get(name)) for each in settings)

@@ -216,6 +216,8 @@ class StepReader:
     def _penalty(self, model: Model) -> Penalty:
         """Raises a ValueError unless a `Penalty` is all that sets it apart from the clean model."""
         clean, own = self.fit.model, {"C", "l1_ratio", "regularization", "regularization_grid"}
+        # A candidate is fitted without any FixedThresholdClassifier, and no search varies that.
+        own.add("threshold")
         same = model.model_dump(exclude=own) == clean.model_dump(exclude=own)
         if not same or (model.C is None) != (clean.C is None) or model.regularization == 0:
             raise ValueError("another kind of objective")

@@ -44,7 +44,8 @@ def bracketed(
     if readings := readings_for(request, table, test, rows):
         attacks, rest = certificate.attacks, budget.part(0.9, 1.0)
         real = restated_bracket(request, result, attacks, readings, rest, strengthened)
-        certificate.stand_in, result, plane = result, real, redrawn(real, table)
+        certificate.stand_in, result = result, real
+        plane = redrawn(result, table, readings.clean.cut)
     result.truncated = result.truncated or budget.truncated
     return result, certificate, plane if result.witness else None
 

@@ -73,8 +73,8 @@ def ladders(
     """For each choice of weights and intercept, the models from the strongest penalty down."""
     n = table.total_weight
     # Far more is proved without an ℓ1 penalty.
-    family = {"loss": loss, "rho": rho, "l1_ratio": 0.0, "name": None}
-    base = at_strength(request.model.model_copy(update=family), 1.0, n)
+    base = request.model.with_loss(loss, rho).model_copy(update={"l1_ratio": 0.0, "name": None})
+    base = at_strength(base, 1.0, n)
     base = frozen(base, request.contamination, table)
     # λ competes with the features' variance, which a kernel or raw units can make anything.
     space = spec_on(base, table).space(table.features)

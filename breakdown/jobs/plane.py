@@ -30,10 +30,10 @@ def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
         if isinstance(point, Point)
     ]
     thetas = question.padded(fit).theta, witness.solution.theta
-    return _plane(problem.features, problem.signs, touched, added, *thetas)
+    return _plane(problem.features, problem.signs, touched, added, *thetas, question.cut)
 
 
-def redrawn(result: BreakdownResult, table: Table) -> Plane | None:
+def redrawn(result: BreakdownResult, table: Table, cut: float) -> Plane | None:
     """From a result's own coefficients, in the clean scaling. A kernel's model has none."""
     witness, fit = result.witness, result.fit
     if (
@@ -58,7 +58,7 @@ def redrawn(result: BreakdownResult, table: Table) -> Plane | None:
         if one.features is not None
     ]
     rows = table.features / scale
-    return _plane(rows, table.signs(), touched, added, theta(fit), theta(witness.fit))
+    return _plane(rows, table.signs(), touched, added, theta(fit), theta(witness.fit), cut)
 
 
 def _plane(
@@ -68,6 +68,7 @@ def _plane(
     added: list[_NewPoint],
     clean: Floats,
     broken: Floats,
+    cut: float,
 ) -> Plane:
     rng = np.random.default_rng(0)
     kept = rng.permutation(np.setdiff1d(np.arange(len(signs)), touched))[:_MOST_KEPT]
@@ -85,7 +86,7 @@ def _plane(
 
     def boundary(theta: Floats) -> Boundary:
         along, across = axes @ theta[1:]
-        return Boundary(intercept=theta[0] + centre @ theta[1:], along=along, across=across)
+        return Boundary(intercept=theta[0] - cut + centre @ theta[1:], along=along, across=across)
 
     points = [
         place(places[row], float(signs[row]), role)

@@ -131,5 +131,5 @@ def answer(asked: JobRequest, context: LocalContext) -> Any:
     # Through JSON, as between workers.
     shards = json.dumps([shard_value(request, at, parts[at]) for at in range(count)])
     result = result_from(request, json.loads(shards), parts[count])
-    add_warnings(result, warnings, context.given)
+    add_warnings(request, result, warnings, context.given)
     return result

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,8 +17,9 @@ from breakdown.api_schemas.models import Model
 from breakdown.estimators.inputs import (
     InputError,
     as_input_errors,
+    checked_threshold,
     label_text,
-    parsed_model,
+    spec_with,
     weights_or_counts,
 )
 from breakdown.estimators.own_model import Estimator
@@ -46,16 +47,19 @@ def ask(
         detail = f"`n_jobs` is {n_jobs!r}. Give a number of processes, or -1 for one on each core."
         raise InputError("invalid_request", detail)
     rows = _Rows(**{name: arguments.pop(name, None) for name in _Rows.__annotations__})
+    rows = replace(rows, threshold=checked_threshold(rows.threshold))
     model = arguments.pop("model", None)
     body = _request_body(kind, arguments)
     models = body.pop("models", model) if kind == "pab" else model
     models = models if kind == "pab" and isinstance(models, list | tuple) else [models]
+    if rows.threshold is not None and all(one is None for one in models):
+        raise InputError("invalid_request", "`threshold` is a model's. Give one, or leave it out.")
 
     if "scenario" in body:
         if any(each is not None for each in (rows.groups, rows.groups_test, rows.suspect)):
             detail = "A `scenario` draws its own rows, so it takes no `groups` and no `suspect`."
             raise InputError("invalid_request", detail)
-        specs = [_scenario_model(one) for one in models if one is not None]
+        specs = [_scenario_model(one, rows.threshold) for one in models if one is not None]
         request = _validated(body, specs)
         with _progress_bar(progress) as tell, as_input_errors():
             return Result(*place.run(request, None, tell), None)
@@ -142,7 +146,7 @@ def _request_body(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _Rows:
-    """The arguments that are data, and so no part of the request."""
+    """The arguments that are data or belong to the model, and so are no fields of the request."""
 
     X: Any = None
     y: Any = None
@@ -153,6 +157,7 @@ class _Rows:
     sample_weight_test: Any = None
     counts: Any = None
     counts_test: Any = None
+    threshold: Any = None
     groups: Any = None
     groups_test: Any = None
     suspect: Any = None
@@ -162,7 +167,8 @@ class _Rows:
     ) -> Tables:
         weights = weights_or_counts(self.sample_weight, self.counts)
         criterion_type = _criterion(body).get("type")
-        own = own_model(model, self.X, self.y, *weights, criterion_type, _seed(body), no_spec)
+        options = criterion_type, _seed(body), no_spec, self.threshold
+        own = own_model(model, self.X, self.y, *weights, *options)
         test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
         return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights, grouping)
 
@@ -195,10 +201,10 @@ def _only(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**given, "values": [each if isinstance(each, Cell) else str(each) for each in values]}
 
 
-def _scenario_model(model: Any) -> Model:
+def _scenario_model(model: Any, threshold: float | None) -> Model:
     if not isinstance(model, Mapping | Model):
         raise InputError("invalid_request", "A `scenario` takes model specs, and no estimators.")
-    return parsed_model(model)
+    return spec_with(model, threshold)
 
 
 def _shared(each: list[Tables]) -> Tables:

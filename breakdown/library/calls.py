@@ -48,6 +48,8 @@ class Calls:
         sample_weight: a row of any weight is one row, and goes bad whole. Give frequencies as
             `counts` instead: a row with the count 3 is three rows, each of which can go bad alone.
             `sample_weight_test` and `counts_test` are for X_test.
+        threshold: the probability above which a row is positive or, for a model that gives none,
+            the score. A spec's `threshold` and a FixedThresholdClassifier say the same.
         effort: "quick", "standard" or "thorough".
         groups, groups_test: a frame of the columns that `only` and `by` name, or an array, whose
             name is "group". A column of X itself needs neither. Your `fit` never gets them.

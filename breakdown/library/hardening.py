@@ -116,13 +116,15 @@ def threat_of(request: Any) -> Contamination:
 def fitted_estimator(model: Model, tables: Tables, request: JobRequest) -> Any:
     """The chosen model, fitted, in a form that takes what the user's own takes."""
     own, dataset = tables.own, tables.training.dataset
-    fields = model.model_dump(exclude_defaults=True, exclude={"name"})
-    if model.kernel:
-        fields |= {"kernel": model.kernel.type, **model.kernel.model_dump(exclude={"type"})}
     y = np.array(np.ravel(own.y)[tables.origins].tolist())
     against_the_rest = len(dataset.classes) > 2 and not dataset.has_several_classes
     if against_the_rest:
         y = tables.training.signs() > 0
+    elif label_text(np.unique(y).tolist()[-1]) != dataset.positive:
+        model = model.for_other_class()
+    fields = model.model_dump(exclude_defaults=True, exclude={"name"})
+    if model.kernel:
+        fields |= {"kernel": model.kernel.type, **model.kernel.model_dump(exclude={"type"})}
     if isinstance(model.class_weight, dict):
         weights = model.class_weight
         names = {value: label_text(value) for value in np.unique(y).tolist()}

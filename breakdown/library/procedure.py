@@ -267,6 +267,7 @@ class _OwnRetrained(Retrained):
         self._procedure, self._fit, self._rows, self._bad = procedure, fit, rows, bad
         self._width, self.converged = procedure.tables.training.features.shape[1], fit.converged
         self._known: dict[tuple[str, int], Any] = {}
+        self.cut = fit.cut
 
     def scores(self, rows: Rows) -> Floats:
         return self._asked("scores", rows)

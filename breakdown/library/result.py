@@ -119,7 +119,6 @@ class Result:
         tables, files = self._tables, self._attachments
         if tables is None or self.job.kind != "guarantee":
             raise TypeError("Only the result of `guarantee` has scores.")
-        names = ("predicted", "runner_up") * tables.training.dataset.has_several_classes
         found = Scores.model_validate_json(files["scores"])
         limits = {"proved_low": found.proved_low, "proved_high": found.proved_high}
         frame = pl.DataFrame(
@@ -128,7 +127,7 @@ class Result:
                 "score": found.scores,
                 **limits,
                 "status": found.status,
-                **{name: getattr(found, name) for name in names},
+                **found.class_columns(),
             },
             schema_overrides=dict.fromkeys(limits, pl.Float64),
         )

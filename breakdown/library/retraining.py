@@ -161,7 +161,7 @@ class EstimatorJobs:
         notices = [notice for own in refitted for notice in own.warnings]
         if refitted and not isinstance(self.place, InProcess):
             notices.append(_NOT_ON_THE_SERVICE)
-        add_warnings(result, notices, self.tables.training)
+        add_warnings(request, result, notices, self.tables.training)
         return finished_job(request, result, self.tables.training, started)
 
 

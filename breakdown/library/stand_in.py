@@ -75,8 +75,8 @@ class StandIn:
     @property
     def _may_prove(self) -> bool:
         """A bracket's proof is of use for any number of rows, and a guarantee's for its own."""
-        asked, n_rows = self.asked, self.procedure.tables.training.dataset.n_rows
-        rows = asked.bad_rows(n_rows) if asked.kind == "guarantee" else 1
+        asked, dataset = self.asked, self.procedure.tables.training.dataset
+        rows = asked.bad_rows(dataset) if asked.kind == "guarantee" else 1
         return all(each.harmless_rows >= max(rows, 1) for each in self.procedure.obstacles)
 
     def _obstruct(self, obstacle: Obstacle) -> None:
@@ -151,7 +151,7 @@ class StandIn:
             drop = min(max(readings.clean_reading - readings.limit, 0.0), 1.0)
             return criterion.model_copy(update={"at_least": None, "max_drop": drop})
         scores = self._scores(test.features[test.first_copies()])
-        predicted = classes_of(scores)
+        predicted = classes_of(scores, self.model.cut())
         if np.array_equal(predicted, readings.clean_predictions):
             return criterion
         lost = 1 - readings.metric("agreement", predicted) if criterion.metric == "agreement" else 0
@@ -206,7 +206,7 @@ class StandIn:
         steady = procedure.trains_as_stand_in and result.verdict == found.verdict
         result.recommendations = result.recommendations if steady else []
         same = procedure.trains_as_stand_in and result.rows_upper == found.rows_upper
-        if plane := redrawn(result, readings.table):
+        if plane := redrawn(result, readings.table, readings.clean.cut):
             files["plane"] = plane.model_dump_json().encode()
         elif not (same and result.witness):
             files.pop("plane", None)
@@ -217,13 +217,13 @@ class StandIn:
         values, readings = found.criterion_values, self.readings
         if values is None or readings.criterion.type in ("angle", "metric"):
             return True
-        if (
-            isinstance(readings.criterion, PredictionCriterion)
-            and readings.table.dataset.has_several_classes
-        ):
+        if not isinstance(readings.criterion, PredictionCriterion):
+            return (values.clean > values.limit) == (readings.clean_reading > readings.limit)
+        ours = int(values.clean > values.limit)
+        if readings.table.dataset.has_several_classes:
             row = readings.table.encode_row(readings.criterion.row)[None]
-            return bool(self._scores(row).argmax() == readings.clean.predicted("criterion")[0])
-        return (values.clean > values.limit) == (readings.clean_reading > readings.limit)
+            ours = int(self._scores(row).argmax())
+        return bool(ours == readings.clean.predicted("criterion")[0])
 
     def _without_our_freezing(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
         theirs = self.procedure.own.model.has_frozen_scaling()

@@ -31,7 +31,7 @@ from breakdown.estimators.inputs import (
     label_text,
     name_of,
     one_column,
-    parsed_model,
+    spec_with,
 )
 from breakdown.estimators.own_model import Estimator, OwnModel
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
@@ -79,10 +79,11 @@ def own_model(
     criterion_type: str | None = None,
     seed: int = 0,
     no_spec: str | None = None,
+    threshold: float | None = None,
 ) -> OwnModel:
     """`no_spec` is a reason to only refit a scikit-learn model that has a spec."""
     if model is None or isinstance(model, Mapping | Model | NamedEstimator):
-        spec = None if model is None else parsed_model(model)
+        spec = None if model is None else spec_with(model, threshold)
         index = X.index if is_pandas(X) else None
         return OwnModel(spec, X, y, sample_weight, index=index, weights_are_counts=are_counts)
     # Late: a spec needs no scikit-learn.
@@ -90,8 +91,8 @@ def own_model(
     from breakdown.estimators.from_statsmodels import is_statsmodels, read_results
 
     if not is_statsmodels(model):
-        return read_estimator(model, X, y, sample_weight, are_counts, seed, no_spec)
-    own = read_results(model, criterion_type)
+        return read_estimator(model, X, y, sample_weight, are_counts, seed, no_spec, threshold)
+    own = read_results(model, criterion_type, threshold)
     if sample_weight is not None or (X is not None and len(X) < len(own.rows)):
         detail = "A statsmodels result brings its own rows. Leave out X, y, weights and counts."
         raise InputError("invalid_table", detail)

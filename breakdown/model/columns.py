@@ -192,6 +192,24 @@ def find_collinearity(rows: Floats) -> Collinearity | None:
     return Collinearity(independent, relations, units)
 
 
+def last_levels(rows: Floats) -> list[int]:
+    """The last of each run of columns in which every row is at exactly one level.
+
+    Those are a full one-hot encoding's, even after scaling.
+    """
+    lowest, highest = rows.min(axis=0), rows.max(axis=0)
+    is_on = (rows > lowest).T
+    is_level = (is_on == (rows == highest).T).all(axis=1)
+    found, start = list[int](), 0
+    while start < len(is_level):
+        covered, end = np.zeros(len(rows), bool), start
+        while end < len(is_level) and is_level[end] and not (covered & is_on[end]).any():
+            covered, end = covered | is_on[end], end + 1
+        found += [end - 1] * bool(covered.all())
+        start = end if covered.all() else start + 1
+    return found
+
+
 def _varying(rows: Floats, shrink_far_rows: bool, margin: float = 1.0) -> tuple[Floats, Floats]:
     """Orthonormal rows that span the table's differences, and the unit of each column in them."""
     sample = rows[:: len(rows) // 500 + 1]

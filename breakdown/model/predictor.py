@@ -27,6 +27,8 @@ class Predictor:
     """One per landmark if there are any; else per standardised column, or per monomial."""
     landmarks: Floats
     logistic: bool = False
+    cut: float = 0.0
+    """A row is positive if its score is above this."""
 
     def scores(self, features: Floats) -> Floats:
         """For encoded features in the table's units."""
@@ -68,6 +70,7 @@ class Predictor:
             "kernel": asdict(self.kernel),
             "intercept": self.intercept,
             "logistic": self.logistic,
+            "cut": self.cut,
         }
         content = io.BytesIO()
         # A hashed table's arrays are nearly all zeros, whereas landmarks would hardly shrink.
@@ -94,6 +97,7 @@ class Predictor:
                 arrays["coefficients"],
                 arrays["landmarks"],
                 header["logistic"],
+                header.get("cut", 0.0),
             )
 
 

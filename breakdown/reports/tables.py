@@ -3,6 +3,7 @@
 Rounding never adds to what is proved.
 """
 
+import re
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from itertools import chain
@@ -25,7 +26,6 @@ from breakdown.reports.wording import (
 )
 from breakdown.results.phrases import on_rows
 from breakdown.results.sentences import weighted_name
-from breakdown.results.study_sentences import python_line
 from breakdown.wording import clipped, counted, joined
 
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")
@@ -302,5 +302,5 @@ def short_python(result: HardenResult, most: int) -> str:
     assert result.python is not None and result.model is not None
     if len(result.python) <= most or not result.model.has_frozen_scaling():
         return result.python
-    line = python_line(result.model.model_copy(update={"standardize": None}))
+    line = re.sub(r", standardize=(\{.*?\}|'fixed')", "", result.python)
     return f"{line.removesuffix(')')}, standardize=...)"

@@ -6,6 +6,8 @@ The API's process imports this module, so it imports no solver.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
 from breakdown.api_schemas.datasets import Dataset
@@ -19,7 +21,7 @@ from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
-from breakdown.model.columns import find_collinearity
+from breakdown.model.columns import find_collinearity, last_levels
 from breakdown.results.suspects import check_suspects
 from breakdown.wording import named, quoted
 
@@ -238,17 +240,20 @@ _MOST_COLUMNS = 1000
 _MOST_WORK = 2e10
 
 
-def collinearity_warnings(table: Table, result: JobResultBase) -> list[Notice]:
+def collinearity_warnings(table: Table, result: JobResultBase, request: JobRequest) -> list[Notice]:
     """None if the result has its own. A table wider than it is long is collinear by its shape."""
     n, columns = table.features.shape
     if table.dataset.stored_entries is not None or _CODE in (w.code for w in result.warnings):
         return []
     if columns >= table.dataset.n_rows or columns > _MOST_COLUMNS or n * columns**2 > _MOST_WORK:
         return []
-    found = find_collinearity(table.features)
+    # A ridge is meant to be given every level of a category, though they add up to a constant.
+    spare = last_levels(table.features) if _has_ridge(request) else []
+    kept = np.delete(np.arange(columns), spare)
+    found = find_collinearity(table.features[:, kept] if spare else table.features)
     if found is None:
         return []
-    names = [table.dataset.feature_names[column] for column in found.involved]
+    names = [table.dataset.feature_names[column] for column in kept[found.involved]]
     message = (
         f"Up to rounding, these features are constant or determine one another: {named(names)}. "
         "The table cannot tell their coefficients apart: a penalty shares the effect among them, "
@@ -258,14 +263,26 @@ def collinearity_warnings(table: Table, result: JobResultBase) -> list[Notice]:
     return [Notice(code=_CODE, message=message, columns=names)]
 
 
-def add_warnings(result: JobResultBase, of_request: Iterable[Notice], table: Table | None) -> None:
+def _has_ridge(request: JobRequest) -> bool:
+    """Whether each of its specs has one, at every λ that it may choose."""
+    models = getattr(request, "models", None) or [getattr(request, "model", None)]
+    return None not in models and all(
+        model.l1_ratio < 1 and 0 not in (model.regularization, *(model.regularization_grid or ()))
+        for model in models
+        if isinstance(model, Model)
+    )
+
+
+def add_warnings(
+    request: JobRequest, result: JobResultBase, of_request: Iterable[Notice], table: Table | None
+) -> None:
     """Those that every kind of job shares."""
     notices = [*result.warnings, *of_request]
     if table is not None:
         notices += [*table.dataset.warnings, *table_warnings(table)]
         # An estimator that is only refitted has no spec, and no coefficients to warn of.
         if getattr(result, "kind", None) not in ("breakdown", "guarantee") or vars(result)["model"]:
-            notices += collinearity_warnings(table, result)
+            notices += collinearity_warnings(table, result, request)
     of_several = ("fit", "breakdown", "guarantee", "harden", "pab", "influence")
     if getattr(result, "kind", None) in of_several:
         # It asks for a `positive`, which these do without. Its words are part of a dataset's id.

@@ -18,7 +18,7 @@ from breakdown.api_schemas.kinds.guarantee import (
 )
 from breakdown.api_schemas.metrics import MetricLimits
 from breakdown.api_schemas.models import Fit
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.data.suspects import suspect_counts
 from breakdown.data.table import Table
 from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of, worst_of
@@ -88,7 +88,15 @@ def scores_of(
             names[probes.plus].tolist(),
             names[probes.minus].tolist(),
         )
-    return scores
+        return scores
+    return with_threshold(scores, question.cut, watched.predictions.classes, test)
+
+
+def with_threshold(scores: Scores, cut: float, predicted: Ints, test: Table) -> Scores:
+    """Of two classes. It names the predictions wherever a score's sign does not tell them."""
+    by_sign = not cut and np.array_equal(np.array(scores.scores) > 0, predicted > 0)
+    names = None if by_sign else np.array([*map(test.class_name, (0, 1))])[predicted].tolist()
+    return scores.model_copy(update={"score_threshold": cut, "predicted": names})
 
 
 def finite(values: Floats) -> list[float | None]:

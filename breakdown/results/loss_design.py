@@ -45,7 +45,7 @@ def result_of(
         truncated=truncated,
         n_rows=fitted.problem.n_rows,
         rho_star=winner.rho,
-        model=pinned(model, fitted.problem.regularization, rho=winner.rho),
+        model=pinned(model.capped(winner.rho), fitted.problem.regularization),
         rows_lower=rows_lower,
         assumptions=assumptions_of(model, question_of(fitted, request.angle_metric), table.dataset),
         points=[RhoPoint(**asdict(each), rows_lower=proved.get(each.rho)) for each in scores],
@@ -54,7 +54,7 @@ def result_of(
 
 
 def _summary(model: Model, winner: RhoScore, rows_lower: int) -> str:
-    name = model_name(model.model_copy(update={"rho": None}))
+    name = model_name(model.capped(None))
     cap = "uncapped" if winner.cap is None else f"capped at {winner.cap:.3g}"
     text = (
         f"The {name} loss is hardest to break at ρ* = {winner.rho:g} ({cap}), where its held-out "

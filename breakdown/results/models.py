@@ -5,6 +5,7 @@ A spec can also be frozen: its steps become constants, so that a proof about it 
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -146,6 +147,21 @@ def mean_of_classes(values: Bools, labels: Ints, weights: Floats) -> float:
     """Over the classes that have rows."""
     totals = np.bincount(labels, weights)
     return float(np.mean(np.bincount(labels, values * weights)[totals > 0] / totals[totals > 0]))
+
+
+def sorted_places(table: Table) -> Ints:
+    """Each class's place as scikit-learn sorts the labels. Against the rest, one class is True."""
+    if len(table.dataset.classes) > table.n_classes:
+        return np.arange(2)
+    labels = np.array([*map(table.class_name, range(table.n_classes))])
+    with suppress(ValueError):
+        labels = labels.astype(float)
+    return labels.argsort(kind="stable").argsort()
+
+
+def for_sorted_classes(model: Model, table: Table) -> Model:
+    """A `RobustClassifier`'s threshold is of the class that sorts last."""
+    return model.for_other_class() if sorted_places(table)[0] else model
 
 
 def constants_of(center: Floats, scale: Floats) -> ScalingConstants:

@@ -148,9 +148,10 @@ def _changes(
     # Past λ = 0.1 a bounded loss tends to the constant classifier.
     stronger = 10 * strength if unbounded else min(10 * strength, 0.1)
     if unbounded:
+        sigmoid = model.with_loss("sigmoid", None).model_dump(include={"loss", "rho", "threshold"})
         yield (
             "Try the sigmoid loss. It is bounded, so no single row can outweigh the rest.",
-            {"model": penalised | {"loss": "sigmoid", "rho": None}},
+            {"model": penalised | sigmoid},
         )
     if unbounded and request.contamination.reaches_anywhere:
         yield (

@@ -54,7 +54,7 @@ class Fitted:
     def predictor(self) -> Predictor | ClassPredictor:
         theta, logistic = self.solution.theta, self.problem.loss == LOSSES["logistic"]
         each = tuple(self.space.predictor(row, logistic) for row in np.atleast_2d(theta))
-        return each[0] if theta.ndim == 1 else ClassPredictor(each)
+        return replace(each[0], cut=self.problem.cut) if theta.ndim == 1 else ClassPredictor(each)
 
     def require_direction(self) -> None:
         if self.solution.constant:

@@ -191,7 +191,8 @@ class _Trial:
             thetas = np.array([fit.theta for fit in path])
             # λ × classes × rows, with no axis of classes if there are two.
             scores = thetas[..., :1] + thetas[..., 1:] @ tune.T
-            wrong = (scores.argmax(axis=1) if self.several else scores > 0) != self.tune_labels
+            predicted = scores.argmax(axis=1) if self.several else scores > spec.cut
+            wrong = predicted != self.tune_labels
             chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
         tuned = problem.changed(regularization=grid[chosen])
         return Fitted(space, tuned, class_weights, path[chosen])
@@ -312,8 +313,9 @@ class _Trial:
         fitted = self.clean if rows is self.train else self._fit(rows)
         predictor, rescaled = fitted.predictor(), fitted.space.scaling is not self.unit
         scores = predictor.scores if rescaled else predictor.scores_of_standardized
-        wrong, turn = classes_of(scores(self.test_inputs)) != self.test_labels, self._turn(fitted)
-        broken, pair = self._judged(fitted, lambda inputs: classes_of(scores(inputs)), turn)
+        cut, turn = self.spec.cut, self._turn(fitted)
+        wrong = classes_of(scores(self.test_inputs), cut) != self.test_labels
+        broken, pair = self._judged(fitted, lambda inputs: classes_of(scores(inputs), cut), turn)
         return Replicate(
             broken=broken,
             test_error=float(np.average(wrong, weights=self.split.test.weights)),

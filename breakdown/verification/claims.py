@@ -219,7 +219,7 @@ def check_loss_design(
 
     table, tuned, rhos = evidence.table, as_tuned(evidence), request.scanned()
     model = model_of(tuned, table)
-    spec = spec_on(model.model_copy(update={"rho": None}), table)
+    spec = spec_on(model.capped(None), table)
     base = fit_model(table.features, table.signs(), spec, budget)
     if result.truncated:
         reached = {point.rho for point in result.points if 0 <= point.rho <= 1}
@@ -232,7 +232,7 @@ def check_loss_design(
     yield f"A new scan of {len(scores)} values gives the same ρ*."
 
     own = gap_at(base, rho, metric, budget)
-    model = model.model_copy(update={"rho": rho})
+    model = model.capped(rho)
     capped = replace(base, problem=own.question.problem, solution=own.fit)
     fitted = yield from check_fit(evidence, model, capped)
     gap = find_gap(fitted, metric, budget)

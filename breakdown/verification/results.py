@@ -163,7 +163,7 @@ def _with_shared_warnings(evidence: Evidence, result: JobResultBase) -> JobResul
         left_out = model.model_copy(update={"regularization": None}).default_warnings()
         more = [warning for warning in left_out if warning in evidence.result.warnings]
     result = result.model_copy()
-    add_warnings(result, [*more, *evidence.admitted()[1]], evidence.table)
+    add_warnings(evidence.request, result, [*more, *evidence.admitted()[1]], evidence.table)
     return result
 
 

@@ -167,18 +167,21 @@ class Scorer:
             raise ServiceError(422, "score_overflow", detail, [Fault(row=row, message=detail)])
         probabilities = predictor.probabilities(scores)
         listed = None if probabilities is None else probabilities.tolist()
-        fields = (self._of_two if scores.ndim == 1 else self._of_several)(scores, listed)
+        if isinstance(predictor, Predictor):
+            fields = self._of_two(scores, listed, predictor.cut)
+        else:
+            fields = self._of_several(scores, listed)
         predictions = Predictions(**fields, row_ids=rows.row_ids, warnings=rows.warnings)
         return predictions.model_dump_json().encode()
 
-    def _of_two(self, scores: Floats, probabilities: object) -> dict[str, Any]:
+    def _of_two(self, scores: Floats, probabilities: object, cut: float) -> dict[str, Any]:
         positive = self.dataset.positive or ""
         rest = [value for value in self.dataset.class_values if value != positive]
         negative = rest[0] if len(rest) == 1 else f"not {positive}"
         return {
             "positive": positive,
             "scores": scores.tolist(),
-            "labels": [positive if above else negative for above in (scores > 0).tolist()],
+            "labels": [positive if above else negative for above in (scores > cut).tolist()],
             "probabilities": probabilities,
         }
 

@@ -10,6 +10,8 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.rig.in_process import context_of
+from breakdown.api_schemas.models import Model
+from breakdown.model.losses import LOSSES
 from breakdown.proof.binary import SparseProbes
 from breakdown.proof.limits import Probes
 from breakdown.prover.drivers import searching_only
@@ -98,3 +100,17 @@ def test_a_prediction_gets_a_proof_and_a_witness(argument, threshold):
         assert (
             found.rows_lower <= found.rows_upper <= BAD if row == fragile else found.rows_lower > 1
         )
+
+
+@pytest.mark.parametrize("loss", ["logistic", "exponential", "square", "modified_huber"])
+def test_another_loss_gets_the_score_that_is_best_at_that_probability(loss):
+    other = Model(loss="logistic", threshold=0.3).with_loss(loss, None)
+    scores = np.linspace(-2, 2, 40_001)
+    risks = 0.3 * LOSSES[loss].value(scores) + 0.7 * LOSSES[loss].value(-scores)
+    assert other.cut() == pytest.approx(scores[risks.argmin()], abs=1e-4)
+    assert other.with_loss("logistic", None).threshold == pytest.approx(0.3)
+
+
+def test_a_cap_leaves_the_cut_where_it_is():
+    capped = Model(loss="logistic", threshold=0.3).capped(0.5)
+    assert capped.threshold == capped.cut() == pytest.approx(logit(0.3))

@@ -186,7 +186,9 @@ class _Run:
 
     def _with_warnings(self, result: JobResultBase) -> bytes:
         order = self._entry.order
-        add_warnings(result, order.warnings, self.table if order.dataset_id else None)
+        add_warnings(
+            order.request, result, order.warnings, self.table if order.dataset_id else None
+        )
         content = result.model_dump_json().encode()
         type(result).model_validate_json(content)  # Never store what could not be served.
         return content

@@ -166,7 +166,7 @@ def _stretched(table: Table, position: int, fitted: Fitted) -> list[AddedPoint]:
         start, row = np.zeros(len(places)), np.array(entries)
     points = [(start + stretch * (row - start)).tolist() for stretch in _STRETCHES]
     scores = fitted.predictor().scores(point_row(points[-1], places, width).toarray())[0]
-    label = table.class_name(int(scores.argmin() if scores.ndim else scores < 0))
+    label = table.class_name(int(scores.argmin() if scores.ndim else scores < fitted.problem.cut))
     return [
         AddedPoint.model_construct(features=point, feature_indices=places, label=label)
         for point in points

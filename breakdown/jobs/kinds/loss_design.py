@@ -23,7 +23,7 @@ from breakdown.solvers.fitting import Fitted, fit_model
 
 def base_fit(request: LossDesignRequest, table: Table, budget: Budget) -> Fitted:
     """A grid is tuned on the uncapped loss, so that every ρ has the same λ."""
-    model = fixed_model(request, table).model_copy(update={"rho": None})
+    model = fixed_model(request, table).capped(None)
     spec = spec_on(model, table)
     return fit_model(table.features, table.signs(), spec, budget)
 
@@ -84,7 +84,8 @@ def merge(request: LossDesignRequest, shards: list[Any], context: Context) -> Lo
             rho, gap_at(base, rho, metric, budget.with_allowance()), budget.part(0.7, 1.0)
         )
         others[0] = max(others[0], harder, key=lambda cap: cap.rows_lower)
-    model = pinned(fixed_model(request, context.table), base.problem.regularization, rho=winner.rho)
+    model = fixed_model(request, context.table).capped(winner.rho)
+    model = pinned(model, base.problem.regularization)
     certificate = certificate_of(
         base.space,
         gap.fit,

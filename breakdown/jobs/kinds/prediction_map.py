@@ -121,15 +121,16 @@ def _sides(clean: Floats, added: Floats, resolution: int) -> Floats:
 
 def _map(model: Model, before: Fitted, after: Fitted, grid: Floats, side: int) -> PredictionMap:
     first, second = (fitted.space.predictor(fitted.solution.theta) for fitted in (before, after))
-    clean, contaminated = first.scores(grid), second.scores(grid)
-    changed = (first.scores(before.space.rows) > 0) != (second.scores(before.space.rows) > 0)
+    rows, cut = before.space.rows, model.cut()
+    clean, contaminated = first.scores(grid) - cut, second.scores(grid) - cut
+    changed = (first.scores(rows) > cut) != (second.scores(rows) > cut)
     return PredictionMap(
         model=model,
         clean_scores=_rounded(clean, side),
         contaminated_scores=_rounded(contaminated, side),
         changed_share=np.mean((clean > 0) != (contaminated > 0)),
         changed_rows_share=np.average(changed, weights=before.weights),
-        angle_degrees=degrees_of(cosine_on(before.space.rows, first, second)),
+        angle_degrees=degrees_of(cosine_on(rows, first, second)),
     )
 
 

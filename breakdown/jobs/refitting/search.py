@@ -75,9 +75,9 @@ class Search:
 
     @cached_property
     def _threshold(self) -> float:
-        """Where two classes part. It is 0, unless the model has moved its threshold."""
+        """Where two classes part. It is 0, unless the model has a threshold that we cannot read."""
         scores, predicted = (
-            self.readings.clean.scores("training"),
+            self.readings.clean.margins("training"),
             self.readings.clean.predicted("training"),
         )
         if scores.ndim > 1 or np.array_equal(scores > 0, predicted > 0):
@@ -89,7 +89,7 @@ class Search:
         """A usual lead. Scores may be probabilities, votes or log-odds."""
         clean = self.readings.clean
         usual = np.abs(
-            leads(clean.scores("training") - self._threshold, clean.predicted("training"))
+            leads(clean.margins("training") - self._threshold, clean.predicted("training"))
         )
         return float(np.median(usual[usual > 0])) if usual.any() else 1.0
 
@@ -105,7 +105,7 @@ class Search:
         """The rows that the model decides most narrowly, with each class in turn."""
         clean = self.readings.clean
         predicted = clean.predicted(self._rows)
-        own = leads(self._squashed(clean.scores(self._rows)), predicted)
+        own = leads(self._squashed(clean.margins(self._rows)), predicted)
         order = np.lexsort((np.abs(own), predicted))
         ranks = np.arange(len(order)) - np.searchsorted(predicted[order], predicted[order])
         return np.sort(order[np.argsort(ranks, kind="stable")[:_MOST_WATCHED]])
@@ -123,8 +123,8 @@ class Search:
                 f"No row lies within {self.sets.radius:g} of the mean row, and the new rows for "
                 "this model start from real ones. Raise `radius`, or leave it out.",
             )
-        scores = self._squashed(clean.scores("training"))
-        watched = self._squashed(clean.scores(self._rows)[self._watched])
+        scores = self._squashed(clean.margins("training"))
+        watched = self._squashed(clean.margins(self._rows)[self._watched])
         classes = clean.predicted(self._rows)[self._watched]
         return Proposer(self.sets, scores, rows, watched, classes, self.rng)
 
@@ -141,7 +141,7 @@ class Search:
         return self._trial(self.proposer.repertoire.nothing, self.readings.clean)
 
     def _trial(self, choice: Choice, model: Retrained) -> _Trial:
-        scores = self._squashed(model.scores(self._rows)[self._watched])
+        scores = self._squashed(model.margins(self._rows)[self._watched])
         own = leads(scores, self.proposer.classes)
         ramps = ramp(own, _SOFTNESS)
         slacks = {

@@ -186,7 +186,8 @@ def _criterion_values(
     row = watched(request, result.criterion_values, dataset)
     width = 4 if result.rows_upper and result.witness and not result.witness.separated else 3
     scored = isinstance(request.criterion, PredictionCriterion)
-    note = f"A score above 0 predicts {class_names(dataset)[True]}." if scored else ""
+    cut = f"{result.criterion_values.limit:.4g}"
+    note = f"A score above {cut} predicts {class_names(dataset)[True]}." if scored else ""
     note = LEAD if scored and result.fit.classes else note
     return [Grid(header[:width], [row[:width]], note)]
 

@@ -155,11 +155,12 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
     if subject.scores is None:
         return blocks
     scores = Scores.model_validate_json(subject.scores)
-    meaning = f"A score above 0 predicts {class_names(subject.dataset)[True]}."
-    blocks.append(Plots([scores_plot(scores, LEAD if scores.predicted else meaning)]))
+    cut = scores.score_threshold
+    meaning = f"A score above {cut:.4g} predicts {class_names(subject.dataset)[True]}."
+    blocks.append(Plots([scores_plot(scores, LEAD if scores.runner_up else meaning)]))
     listed = ("changed", "unknown") if result.method == "proof" else ("changed",)
     at_risk = [at for at, status in enumerate(scores.status) if status in listed]
-    at_risk.sort(key=lambda at: (scores.status[at], abs(scores.scores[at])))
+    at_risk.sort(key=lambda at: (scores.status[at], abs(scores.scores[at] - cut)))
     rows = [
         [
             str((scores.row_ids or scores.row_indices)[at]),
@@ -281,28 +282,28 @@ def coefficients_plot(coefficients: Sequence[CoefficientLimits]) -> Plot:
 
 
 def scores_plot(scores: Scores, meaning: str) -> Plot:
-    values, status = np.array(scores.scores), np.array(scores.status)
+    values, status, cut = np.array(scores.scores), np.array(scores.status), scores.score_threshold
     wanted = max(_FEWEST_SCORES, 2 * int(np.sum(status != "proved")))
-    nearest = np.argsort(np.abs(values), kind="stable")[:wanted]
+    nearest = np.argsort(np.abs(values - cut), kind="stable")[:wanted]
     ordered = nearest[np.argsort(values[nearest], kind="stable")]
     rows = ordered[np.unique(np.linspace(0, len(ordered) - 1, _MOST_SCORES).round().astype(int))]
     proved = _ranges(scores.proved_low, scores.proved_high)[rows]
-    reach = 4 * float(np.abs(values[rows]).max()) or 1.0
+    reach = 4 * float(np.abs(values[rows] - cut).max()) or 1.0
 
     def draw(axes: Axes) -> None:
         axes.use_sticky_edges = False
         places, bounded = np.arange(len(rows)), np.isfinite(proved).any(axis=1)
-        lows, highs = np.clip(proved[bounded], -2 * reach, 2 * reach).T
+        lows, highs = np.clip(proved[bounded], cut - 2 * reach, cut + 2 * reach).T
         for patch in axes.bar(places[bounded], highs - lows, 0.8, lows, color=PALE_BLUE)[:1]:
             patch.set_label("proved within")
         for key, (name, marker, edge, face) in _STATUS_STYLES.items():
             if (own := status[rows] == key).any():
                 x, y = places[own], values[rows][own]
                 axes.plot(x, y, marker, mec=edge, mfc=face, mew=0.7, ms=4, label=name)
-        axes.axhline(0, color=INK, lw=1)
+        axes.axhline(cut, color=INK, lw=1)
         bottom, top = axes.get_ylim()
         axes.set(xticks=[], xlabel="rows, in order of their clean score", ylabel="score")
-        axes.set_ylim(max(bottom, -reach), min(top, reach))
+        axes.set_ylim(max(bottom, cut - reach), min(top, cut + reach))
         legend(axes)
 
     which = (

@@ -19,7 +19,7 @@ from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.columns import Scaling
 from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
-from breakdown.results.retraining.scikit import Scored, fit_quietly, fresh_copy
+from breakdown.results.retraining.scikit import Scored, Threshold, fit_quietly, fresh_copy
 
 _SECONDS_PER_FIT, _SECONDS_PER_CELL = 0.1, 2e-6
 _OTHER_SEEDS = 1_000_003
@@ -33,6 +33,7 @@ class Classifier(Protocol):
     """One that is fitted. Its methods take rows in the form that it was trained on."""
 
     converged: bool
+    cut: float
 
     def scores(self, rows: Any) -> Floats: ...
     def predicted(self, rows: Any) -> Ints: ...
@@ -46,6 +47,7 @@ class Outputs(Retrained):
     answers: dict[Rows, tuple[Floats, Ints]]
     fit: dict[str, Any]
     spreads: Floats
+    cut: float = 0.0
 
     def scores(self, rows: Rows) -> Floats:
         return self.answers[rows][0]
@@ -161,7 +163,8 @@ class Refitting(Procedure):
         predicted = classifier.predicted(rows) if bad.points else of_clean_rows[bad.origins]
         dataset, fit = self.table.dataset, errors_of(predicted, self._labels(bad), bad.weights)
         classes = dataset.class_values if dataset.has_several_classes else None
-        return Outputs(classifier.converged, answers, fit | {"classes": classes}, self._spreads)
+        described = fit | {"classes": classes}
+        return Outputs(classifier.converged, answers, described, self._spreads, classifier.cut)
 
     def _checked_clean(self, classifier: Classifier) -> Outputs:
         bad = BadTable.of(self.clean_rows, NO_BAD_ROWS)
@@ -203,9 +206,16 @@ class EstimatorProcedure(Refitting):
         seed: int,
         criterion_row: Floats | None = None,
         codes: Ints | None = None,
+        threshold: float | None = None,
     ) -> None:
-        """`codes` has the y for each of `Table.labels`, if those are to be in another order."""
+        """`codes` has the y for each of `Table.labels`, if those are to be in another order.
+
+        Above `threshold`, a probability, a row gets the positive class.
+        """
         self._codes = np.arange(table.n_classes) if codes is None else codes
+        self._threshold = None
+        if threshold is not None:
+            self._threshold = Threshold(threshold, True, not self._codes[1], is_added=True)
         self.estimator, self.table, self._seed = estimator, table, seed
         tables: dict[Rows, Table] = {"training": table, "test": test}
         self.rows = {name: (each.features, each.first_copies()) for name, each in tables.items()}
@@ -235,7 +245,7 @@ class EstimatorProcedure(Refitting):
         used, classes = self._seed if seed is None else seed, np.arange(self.table.n_classes)
         copy = fresh_copy(self.estimator, used, every_seed=seed is not None)
         warned = fit_quietly(copy, rows, self._codes[self._labels(bad)], options, used)
-        return _Decoded(Scored(copy, classes, used, not warned), self._codes, not warned)
+        return _Decoded(Scored(copy, classes, used, not warned, self._threshold), self._codes)
 
 
 @dataclass
@@ -244,7 +254,10 @@ class _Decoded:
 
     coded: Classifier
     codes: Ints
-    converged: bool
+
+    def __post_init__(self) -> None:
+        self.converged = self.coded.converged
+        self.cut = 0.0 - self.coded.cut if self.codes[0] else self.coded.cut
 
     def scores(self, rows: Any) -> Floats:
         scores = self.coded.scores(rows)

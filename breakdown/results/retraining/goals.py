@@ -82,7 +82,7 @@ def criterion_goals(readings: Readings) -> Sequence[Goal]:
 
 
 def _lead(own: Ints, model: Retrained) -> float:
-    return float(leads(model.scores("criterion"), own)[0])
+    return float(leads(model.margins("criterion"), own)[0])
 
 
 def _distance(readings: Readings, model: Retrained) -> float:

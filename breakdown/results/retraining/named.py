@@ -1,15 +1,12 @@
 """The procedure of an estimator that a request names."""
 
 import importlib
-from contextlib import suppress
 from typing import Any
-
-import numpy as np
 
 from breakdown.api_schemas.criteria import PredictionCriterion
 from breakdown.api_schemas.estimators import NamedEstimator
-from breakdown.arrays import Ints
 from breakdown.data.table import Table
+from breakdown.results.models import sorted_places
 from breakdown.results.retraining.estimators import EstimatorProcedure
 
 
@@ -17,7 +14,7 @@ def named_procedure(
     model: NamedEstimator, request: Any, table: Table, test: Table
 ) -> EstimatorProcedure:
     """Of a resolved request. It trains as the caller would on table.csv or witness.csv."""
-    params, codes = model.params.model_dump(), _codes(table)
+    params, codes = model.params.model_dump(), sorted_places(table)
     if isinstance(given := params.get("class_weight"), dict):
         params["class_weight"] = {
             code: given.get(table.class_name(label), 1.0)
@@ -27,16 +24,8 @@ def named_procedure(
     criterion, row = getattr(request, "criterion", None), None
     if isinstance(criterion, PredictionCriterion):
         row = table.encode_row(criterion.row)
-    procedure = EstimatorProcedure(estimator, table, test, request.seed, row, codes)
+    procedure = EstimatorProcedure(
+        estimator, table, test, request.seed, row, codes, model.threshold
+    )
     procedure.name = f"the {model.title} model"
     return procedure
-
-
-def _codes(table: Table) -> Ints:
-    """Each class's place as scikit-learn sorts the labels, which decides how ties fall."""
-    if len(table.dataset.classes) > table.n_classes:
-        return np.arange(2)
-    labels = np.array([*map(table.class_name, range(table.n_classes))])
-    with suppress(ValueError):
-        labels = labels.astype(float)
-    return labels.argsort(kind="stable").argsort()

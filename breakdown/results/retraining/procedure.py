@@ -27,14 +27,19 @@ class Retrained(ABC):
     """A model, as the procedure trained it on some rows."""
 
     converged: bool
+    cut: float = 0.0
+    """Of two classes, its threshold as a score. A threshold that is tuned differs in each fit."""
 
     @abstractmethod
     def scores(self, rows: Rows) -> Floats:
-        """Above 0 is the positive class. With several classes, there is a column for each."""
+        """Above the `cut` is the positive class. Of several classes, each has a column."""
+
+    def margins(self, rows: Rows) -> Floats:
+        return self.scores(rows) - self.cut
 
     def predicted(self, rows: Rows) -> Ints:
         """In the terms of `Table.labels`."""
-        return classes_of(self.scores(rows))
+        return classes_of(self.scores(rows), self.cut)
 
     @property
     @abstractmethod
@@ -181,7 +186,7 @@ class _OfSample(Retrained):
     places: dict[Rows, Ints]
 
     def __post_init__(self) -> None:
-        self.converged = self.model.converged
+        self.converged, self.cut = self.model.converged, self.model.cut
 
     def scores(self, rows: Rows) -> Floats:
         if rows not in self.places:

@@ -171,7 +171,8 @@ class Readings:
                 scores = model.scores("criterion")
                 if scores.ndim > 1:
                     scores = leads(scores, self.clean.predicted("criterion"))
-                return float(scores[0])
+                # The limit is the clean model's cut, so a cut that has moved counts in the score.
+                return float(scores[0] - (model.cut - self.clean.cut))
             case criteria.SignificanceCriterion():
                 return model.p_value(dataset.feature_names.index(criterion.feature))
             case criteria.SignCriterion():
@@ -193,7 +194,7 @@ class Readings:
         if isinstance(criterion, criteria.SignificanceCriterion):
             return criterion.level
         if not isinstance(criterion, criteria.MetricCriterion):
-            return 0.0
+            return self.clean.cut if criterion.type == "prediction" else 0.0
         return round(criterion.limit(self.clean_reading), 11)
 
     def broken(self, model: Retrained) -> bool:

@@ -33,6 +33,7 @@ from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
 from breakdown.results.curves import Floors, brief, curve_of, guessing, is_refuted
+from breakdown.results.guarantees import with_threshold
 from breakdown.results.models import with_constants
 from breakdown.results.obstacles import Obstacle, reasons
 from breakdown.results.retraining.curve_draws import (
@@ -347,8 +348,8 @@ def _differ(first: BadRows, second: BadRows) -> bool:
 
 def _stand_in_predictions(scores: Scores, readings: Readings) -> Ints:
     classes = readings.table.dataset.class_values
-    if scores.predicted is None:
-        return (np.array(scores.scores) > 0).astype(int)
+    if scores.predicted is None or scores.runner_up is None:
+        return (np.array(scores.scores) > scores.score_threshold).astype(int)
     return np.array([classes.index(value) for value in scores.predicted])
 
 
@@ -402,7 +403,9 @@ def _scores(scores: Scores, worst: Worst, holds: bool) -> Scores:
         classes = np.array(readings.table.dataset.class_values)
         changes["predicted"] = classes[predicted].tolist()
         changes["runner_up"] = classes[runners_up(clean, predicted)].tolist()
-    return scores.model_copy(update=changes)
+        return scores.model_copy(update=changes)
+    cut = readings.clean.cut
+    return with_threshold(scores.model_copy(update=changes), cut, predicted, readings.test)
 
 
 def _coefficients(result: GuaranteeResult, worst: Worst, holds: bool) -> list[CoefficientLimits]:

@@ -1,6 +1,7 @@
 """Copies, seeds, trains and scores any scikit-learn classifier, and disturbs nothing around it."""
 
 import io
+import math
 import random
 import signal
 import threading
@@ -139,6 +140,28 @@ def fit_quietly(model: Any, rows: Any, y: Any, options: dict[str, Any], seed: in
     )
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """Of two classes. A class is predicted where its probability, or its score, is above this."""
+
+    value: float
+    of_probability: bool
+    of_first: bool = False
+    """That class is the first, and not the second."""
+    has_log_odds: bool = False
+    """The probability is the logistic function of the classifier's `decision_function`."""
+    is_added: bool = False
+    """The classifier's own `predict` does not know of it."""
+
+    @property
+    def cut(self) -> float:
+        """In the terms of `Scored.scores`."""
+        cut = self.value
+        if self.of_probability:
+            cut = math.log(cut / (1 - cut)) if self.has_log_odds else 2 * cut - 1
+        return 0.0 - cut if self.of_first else cut
+
+
 @dataclass
 class Scored:
     """A fitted classifier, which needs no method but `predict`."""
@@ -148,6 +171,10 @@ class Scored:
     """Sorted."""
     seed: int
     converged: bool
+    threshold: Threshold | None = None
+
+    def __post_init__(self) -> None:
+        self.cut = 0.0 if self.threshold is None else self.threshold.cut
 
     def _asked(self, method: str, rows: Any) -> Any:
         with isolated(self.seed):
@@ -155,6 +182,11 @@ class Scored:
 
     def predicted(self, rows: Any) -> Ints:
         """Places among the classes."""
+        if (own := self.threshold) is not None and own.is_added:
+            if not own.of_probability:
+                return (self.scores(rows) > self.cut).astype(int)
+            chances = self._asked("predict_proba", rows)[:, 0 if own.of_first else 1]
+            return ((chances > own.value) != own.of_first).astype(int)
         labels = np.ravel(self._asked("predict", rows))
         matches = np.array([labels == value for value in self.classes])
         if strangers := labels[~matches.any(axis=0)].tolist():
@@ -170,7 +202,11 @@ class Scored:
         # A sampler may have taken out a whole class.
         has_all = np.array_equal(getattr(whole, "classes_", self.classes), self.classes)
         shapes = (settings.get("decision_function_shape") for _, settings in parts_within(whole))
-        if has_all and hasattr(whole, "decision_function") and not (several and "ovo" in shapes):
+        decides = hasattr(whole, "decision_function") and not (several and "ovo" in shapes)
+        if (own := self.threshold) is not None and own.of_probability:
+            # Any other classifier's score need not rank the rows as its probability does.
+            decides = decides and own.has_log_odds
+        if has_all and decides:
             scores = self._asked("decision_function", rows).astype(float)
         elif has_all and hasattr(whole, "predict_proba"):
             scores = self._asked("predict_proba", rows).astype(float)

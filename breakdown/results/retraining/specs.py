@@ -99,7 +99,7 @@ class _SpecFit(Retrained):
 
     def __post_init__(self) -> None:
         fitted, found = self.fitted, self.fitted.solution
-        self.converged = found.converged
+        self.converged, self.cut = found.converged, fitted.problem.cut
         self._each = [*map(fitted.space.predictor, np.atleast_2d(found.theta))]
 
     def scores(self, rows: Rows) -> Floats:

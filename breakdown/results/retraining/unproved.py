@@ -30,6 +30,7 @@ from breakdown.results.caveats import (
 )
 from breakdown.results.curves import counts_up_to, curve_of
 from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
+from breakdown.results.guarantees import with_threshold
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
@@ -130,7 +131,8 @@ def _scores(worst: Worst) -> Scores:
         classes = np.array(test.dataset.class_values)
         scores.predicted = classes[predicted].tolist()
         scores.runner_up = classes[runners_up(clean, predicted)].tolist()
-    return scores
+        return scores
+    return with_threshold(scores, readings.clean.cut, predicted, test)
 
 
 def _coefficients(worst: Worst) -> list[CoefficientLimits]:
