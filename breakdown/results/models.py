@@ -159,11 +159,6 @@ def sorted_places(table: Table) -> Ints:
     return labels.argsort(kind="stable").argsort()
 
 
-def for_sorted_classes(model: Model, table: Table) -> Model:
-    """A `RobustClassifier`'s threshold is of the class that sorts last."""
-    return model.for_other_class() if sorted_places(table)[0] else model
-
-
 def constants_of(center: Floats, scale: Floats) -> ScalingConstants:
     return ScalingConstants(center=center.tolist(), scale=scale.tolist())
 

@@ -15,6 +15,8 @@ from breakdown.api_schemas.kinds.influence import (
 from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.scenarios import OutlierPerturbation
+from breakdown.data.table import Table
+from breakdown.results.models import sorted_places
 from breakdown.results.phrases import bad_rows, bound, percent, units
 from breakdown.results.sentences import (
     coefficient_name,
@@ -133,7 +135,9 @@ _NOTICEABLE = 0.05
 _FATES = {"pass": "is proved to pass", "fail": "fails", "inconclusive": "is not proved to pass"}
 
 
-def python_line(model: Model) -> str:
+def python_line(model: Model, table: Table) -> str:
+    # A classifier's threshold is of the class that sorts last, whichever the table calls positive.
+    model = model.for_other_class() if sorted_places(table)[0] else model
     fields = model.model_dump(exclude_defaults=True, exclude={"name"})
     if model.kernel is not None and model.kernel.type != "linear":
         fields["kernel"] = model.kernel.model_dump()

@@ -50,7 +50,7 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
         if request.test_dataset_id is not None:
             expected.test, expected.own_test = yield from _on_test_rows(evidence, choice, own)
     expected.model, expected.weakest_pair = choice and choice.model, choice and choice.weakest_pair
-    expected.python = choice and python_line(choice.model)
+    expected.python = choice and python_line(choice.model, evidence.table)
     expected.n_rows, expected.rows_tolerated = dataset.n_rows, request.bad_rows(dataset)
     expected.verdict = choices.verdict_on(request, choice, expected.test)
     expected.summary = harden_summary(request, expected)

@@ -32,7 +32,7 @@ from breakdown.results.brackets import share_warnings
 from breakdown.results.caveats import assumptions_of, fold_warnings, suspect_assumptions
 from breakdown.results.certificates import Judging, without_a_fit
 from breakdown.results.choices import own_models, tighter, verdict_on
-from breakdown.results.models import for_sorted_classes, frozen
+from breakdown.results.models import frozen
 from breakdown.results.recommendations import without_table_rows
 from breakdown.results.study_sentences import choice_warnings, harden_summary, python_line
 
@@ -303,7 +303,7 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         n_rows=n,
         rows_tolerated=request.bad_rows(table.dataset),
         model=choice.model if choice else None,
-        python=python_line(for_sorted_classes(choice.model, table)) if choice else None,
+        python=python_line(choice.model, table) if choice else None,
         candidates=ranked,
         weakest_pair=pair,
         test=test,

@@ -29,8 +29,8 @@ from breakdown.results.caveats import (
     suspect_assumptions,
 )
 from breakdown.results.curves import counts_up_to, curve_of
-from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
 from breakdown.results.guarantees import with_threshold
+from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
