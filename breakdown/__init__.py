@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from breakdown.library.calls import overlap as overlap
     from breakdown.library.calls import pab as pab
     from breakdown.library.result import Result as Result
+    from breakdown.library.verifying import verify as verify
     from breakdown.service.private import private_service as private_service
+    from breakdown.verification import Rejected as Rejected
 
 _FUNCTIONS = ("audit", "guarantee", "harden", "influence", "loss_design", "overlap", "pab")
 _HOMES = {
@@ -30,6 +32,8 @@ _HOMES = {
     "Client": "client",
     "private_service": "service.private",
     "InputError": "estimators.inputs",
+    "verify": "library.verifying",
+    "Rejected": "verification",
     "Result": "library.result",
     "RobustClassifier": "estimators.classifier",
     "ServiceError": "api_schemas.problems",

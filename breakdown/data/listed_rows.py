@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from breakdown.arrays import Ints
 from breakdown.data.encoding import own_row
 from breakdown.data.table import Table
 from breakdown.wording import listed, quoted
+
+Listed = TypeVar("Listed")
 
 _COLUMNS = ("row_index", "line", "change", "old_label", "new_label", "count")
 _LINES_AT_ONCE = 1000
@@ -47,10 +49,15 @@ def rows_named(result: Any, of: str | None = None) -> list[ListedRow]:
             "`influence`, `overlap` and `depth` jobs."
         )
         raise ServiceError(404, "rows_not_found", detail)
+    return [*chosen(lists, of)]
+
+
+def chosen(lists: Mapping[str, Listed], of: str | None) -> Listed:
+    """By default the first. Raises a 404 that names them."""
     if of is not None and of not in lists:
-        detail = f"This result has no rows of {quoted(of)}. Set `of` to {listed([*lists], 20)}."
+        detail = f"This result has no rows of {quoted(of)}. Set `of` to {listed([*lists], 40)}."
         raise ServiceError(404, "rows_not_found", detail)
-    return [*lists[of or next(iter(lists))]]
+    return lists[of or next(iter(lists))]
 
 
 def as_counted(rows: list[ListedRow], table: Table) -> list[ListedRow]:
@@ -60,15 +67,20 @@ def as_counted(rows: list[ListedRow], table: Table) -> list[ListedRow]:
     return [row for row in rows for _ in range(row.count)]
 
 
+def bad_rows_by_name(result: Any) -> dict[str, BadRows]:
+    """By their metrics or their places in the result, the main one first."""
+    found = {name: getattr(result, name, None) for name in ("witness", "relaxed_witness")}
+    if result.kind == "guarantee":
+        # A result that an earlier release stored has only this one.
+        found |= {"accuracy": result.witness, **result.witnesses}
+    for name in ("harm", "failed_trainings"):
+        found |= {f"{name}.{at}": one.bad_rows for at, one in enumerate(getattr(result, name, ()))}
+    return {name: each for name, each in found.items() if each is not None}
+
+
 def _lists(result: Any) -> Iterator[tuple[str, Iterator[ListedRow]]]:
-    """By their places in the result, the main one first."""
-    for name in ("witness", "relaxed_witness"):
-        if (witness := getattr(result, name, None)) is not None:
-            yield name, _changed(witness)
-    for place, harm in enumerate(getattr(result, "harm", ())):
-        yield f"harm.{place}", _changed(harm.bad_rows)
-    for place, failure in enumerate(getattr(result, "failed_trainings", ())):
-        yield f"failed_trainings.{place}", _changed(failure.bad_rows)
+    for name, bad_rows in bad_rows_by_name(result).items():
+        yield name, _changed(bad_rows)
     if result.kind == "overlap":
         for name in ("n_overlap", "n_complete"):
             bracket = getattr(result, name)
@@ -119,14 +131,30 @@ def old_labels(rows: list[ListedRow], table: Table) -> list[str | None]:
     ]
 
 
+def groups_of(rows: list[ListedRow], table: Table, column: str) -> list[str | None]:
+    _, names, codes = table.groups_of(column)
+    places = codes[_positions(rows, table)].tolist()
+    return [
+        None if row.row_index is None else names[at] for row, at in zip(rows, places, strict=True)
+    ]
+
+
 def _positions(rows: list[ListedRow], table: Table) -> Ints:
     return np.searchsorted(table.row_indices, [row.row_index or 0 for row in rows])
 
 
-def rows_csv(rows: list[ListedRow], table: Table, lines: Ints | None = None) -> Iterator[bytes]:
-    """`lines` is as `Table.lines`. A new point's own columns come last."""
+def rows_csv(
+    rows: list[ListedRow], table: Table, lines: Ints | None = None, by: str | None = None
+) -> Iterator[bytes]:
+    """`lines` is as `Table.lines`, and `by` a group column. A new point's own columns come last."""
+    if by is not None:
+        groups = zip(rows, groups_of(rows, table, by), strict=True)
+        rows = [replace(row, figures={"group": group}) for row, group in groups]
     rows = as_counted(rows, table)
-    dataset, taken = table.dataset, [*_COLUMNS, *(rows[0].figures if rows else ())]
+    dataset, taken = (
+        table.dataset,
+        [*_COLUMNS, *(rows[0].figures if rows else ["group"] * (by is not None))],
+    )
     ids, labels = table.ids_of(_positions(rows, table)), old_labels(rows, table)
     points = {id(row.features): row for row in rows if row.features}
     own = {

@@ -26,6 +26,7 @@ from breakdown.estimators.own_model import Estimator
 from breakdown.library.groups import Grouping
 from breakdown.library.places import Place, Tell
 from breakdown.library.result import Result
+from breakdown.library.saved_values import as_it_is_now
 from breakdown.library.tables import Tables, own_model, tables_of
 from breakdown.results.admission import Described, admitted
 from breakdown.sparse_rows import differing_rows
@@ -72,10 +73,12 @@ def ask(
             from breakdown.library.retraining import EstimatorJobs
 
             row = _criterion(body).get("row")
+            place.trail.arguments = rows.with_fields(body)
             job, files = EstimatorJobs(place, tables, each, row, tell, n_jobs).run(resolved)
         else:
             job, files = place.run(request, tables, tell)
-    return Result(job, files, tables)
+    by = getattr(getattr(resolved, "contamination", None), "by", None)
+    return Result(job, files, tables, place.trail, by)
 
 
 def _criterion(body: dict[str, Any]) -> dict[str, Any]:
@@ -161,6 +164,11 @@ class _Rows:
     groups: Any = None
     groups_test: Any = None
     suspect: Any = None
+
+    def with_fields(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that repeat the call, but for its model."""
+        given = {name: as_it_is_now(each) for name, each in vars(self).items() if each is not None}
+        return {name: each for name, each in body.items() if name != "kind"} | given
 
     def tables(
         self, model: Any, body: dict[str, Any], grouping: Grouping, no_spec: str | None = None

@@ -28,10 +28,12 @@ from breakdown.estimators.inputs import InputError, as_npz, as_upload, name_of
 from breakdown.estimators.own_model import Estimator
 from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.running import LocalContext, answer
+from breakdown.library.evidence import Trail, kept_columns
 from breakdown.library.result import parts_of
 from breakdown.library.tables import Tables
 from breakdown.model.predictor import ClassPredictor, Predictor
-from breakdown.results.certificates import CertificateFile
+from breakdown.results.admission import Described, admitted
+from breakdown.results.certificates import CERTIFIED_KINDS, CertificateFile
 from breakdown.results.models import constants_of
 from breakdown.wording import tidy
 
@@ -40,6 +42,8 @@ Tell = Callable[[float, str], None]
 
 
 class Place(Protocol):
+    trail: Trail
+
     def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
         """Of these features, under a `fit` request's model."""
 
@@ -52,6 +56,9 @@ class Place(Protocol):
 class InProcess:
     """Runs a job with the code that the workers run."""
 
+    def __init__(self) -> None:
+        self.trail = Trail()
+
     def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
         kind = ClassPredictor if tables.training.dataset.has_several_classes else Predictor
         return kind.from_bytes(self.run(request, tables, tell)[1]["predictor"]).scores(rows)
@@ -63,7 +70,9 @@ class InProcess:
         context, started = LocalContext(training, tell=tell, given_test=test), datetime.now(UTC)
         with as_a_worker(request.kind, tell):
             result = answer(request, context)
-        return finished_job(request, result, training, started), context.attachments
+        job = finished_job(request, result, context, started)
+        self.trail.note(job, context.attachments)
+        return job, context.attachments
 
 
 @contextmanager
@@ -94,16 +103,18 @@ class _Compilations(event.Listener):
         return None
 
 
-def finished_job(
-    request: JobRequest, result: Any, training: Table | None, started: datetime
-) -> Job:
+def finished_job(request: JobRequest, result: Any, context: LocalContext, started: datetime) -> Job:
+    """With its request as a service would have admitted it."""
+    training, test = (
+        table and Described.of(table) for table in (context.given, context.given_test)
+    )
     return Job(
         id="in process",
         kind=request.kind,
         status="succeeded",
         done=True,
         progress=Progress(fraction=1, stage="done"),
-        request=request.resolved(training.dataset if training else None),
+        request=admitted(request, training, test)[0],
         result=result,
         error=None,
         batch_id=None,
@@ -131,6 +142,7 @@ class OnService:
 
     def __init__(self, client: Service) -> None:
         self._client, self._uploads = client, dict[str, Dataset]()
+        self.trail = Trail(on_service=True)
 
     def scores(self, request: JobRequest, tables: Tables, tell: Tell, rows: Floats) -> Floats:
         job, file = self._finished(request, tables, tell), _file(tables, rows, [])
@@ -150,7 +162,7 @@ class OnService:
         """The files are fetched now, since the client may be closed before they are wanted."""
         job = self._finished(request, tables, tell)
         replayed = tables is not None and isinstance(tables.own, Estimator)
-        names = ["certificate"] if job.kind in ("breakdown", "guarantee") and replayed else []
+        names = ["certificate"] * (job.kind in CERTIFIED_KINDS and tables is not None)
         files = {name: self._client.download(job.id, name) for name in names}
         if not replayed:
             files["report"] = self._client.download(job.id, "report")
@@ -158,9 +170,13 @@ class OnService:
             lines = self._client.download(job.id, "scores.csv")
             scores = _scores(lines, tables.used_by(request).tested)
             files["scores"] = scores.model_dump_json().encode()
+        self.trail.note(job, files)
+        for own_id in self._uploads.keys() - self.trail.uploads.keys() if names else ():
+            uploaded = self._uploads[own_id]
+            provenance = self._client.request("GET", f"/v1/datasets/{uploaded.id}/provenance")
+            self.trail.uploads[own_id] = uploaded, provenance.content
         if tables is not None and replayed:
-            kept = _kept_columns(self._uploads[tables.training.dataset.id], tables)
-            _widen(job, files, kept, tables)
+            widen(job, files, self._uploads[tables.training.dataset.id], tables)
         return job, files
 
     def _finished(self, request: JobRequest, tables: Tables | None, tell: Tell) -> Job:
@@ -168,12 +184,11 @@ class OnService:
             tell(0.0, "uploading")
             headers = _group_headers(tables)
             training = self._uploaded(tables.training, tables, headers)
-            _require_whole(training, tables)
+            request = as_sent(request, training, tables)
             ids = {"dataset_id": training.id}
             if test := tables.used_by(request).test:
                 ids["test_dataset_id"] = self._uploaded(test, tables, headers, training).id
-            request = _with_columns_renamed(request, headers)
-            request = _narrowed(request.model_copy(update=ids), _kept_columns(training, tables))
+            request = request.model_copy(update=ids)
         job = self._client.submit(request)
         try:
             return self._client.outcome(job, lambda now: tell(now.fraction, now.stage))
@@ -203,6 +218,13 @@ class OnService:
                 **own,
             )
         return self._uploads[dataset.id]
+
+
+def as_sent(request: JobRequest, uploaded: Dataset, tables: Tables) -> Any:
+    """In the terms of the table that the service has."""
+    _require_whole(uploaded, tables)
+    request = _with_columns_renamed(request, _group_headers(tables))
+    return _narrowed(request, kept_columns(uploaded, tables.training))
 
 
 def _feature_columns(tables: Tables) -> list[str]:
@@ -291,10 +313,6 @@ def _require_whole(uploaded: Dataset, tables: Tables) -> None:
         raise InputError("constant_column", detail)
 
 
-def _kept_columns(uploaded: Dataset, tables: Tables) -> Bools:
-    return np.isin(tables.training.dataset.feature_names, uploaded.feature_names)
-
-
 def _narrowed(request: Any, kept: Bools) -> Any:
     """With a model's constants and steps for only the columns that the service has."""
     if getattr(request, "steps", None) is not None and not kept.all():
@@ -309,13 +327,13 @@ def _narrowed(request: Any, kept: Bools) -> Any:
     )
 
 
-def _widen(job: Job, files: dict[str, bytes], kept: Bools, tables: Tables) -> None:
+def widen(job: Job, files: dict[str, bytes], uploaded: Dataset, tables: Tables) -> None:
     """Gives each new point the constant columns again, since the user's model needs them."""
-    if kept.all():
+    if (kept := kept_columns(uploaded, tables.training)).all():
         return
     file = (
         CertificateFile.model_validate_json(files["certificate"])
-        if "certificate" in files
+        if "certificate" in files and job.kind != "harden"
         else None
     )
     for part in (*parts_of(job.result), *parts_of(file)):

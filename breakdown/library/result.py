@@ -3,6 +3,7 @@
 import html
 import textwrap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -15,15 +16,26 @@ from pydantic import BaseModel
 
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Ints
-from breakdown.data.listed_rows import as_counted, old_labels, rows_csv, rows_named
-from breakdown.estimators.inputs import as_input_errors, is_pandas, label_text
+from breakdown.data.listed_rows import (
+    ListedRow,
+    as_counted,
+    groups_of,
+    old_labels,
+    rows_csv,
+    rows_named,
+)
+from breakdown.data.table import Table
+from breakdown.estimators.inputs import InputError, is_pandas, label_text
 from breakdown.estimators.own_model import Estimator
+from breakdown.library.evidence import Trail, evidence_files
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
 from breakdown.reports.rendering import render
 from breakdown.results.sentences import distinct_names
 from breakdown.results.study_sentences import influence_summary
+from breakdown.verification.folder import require_checkable, write
 
 _ROW_FIELDS = {"row_index", "row_indices", "dropped_row_indices"}
 _LABELS = ("label", "old_label", "new_label", "predicted", "runner_up")
@@ -41,9 +53,22 @@ _CHANGES: dict[str, Any] = {
 class Result:
     """Has the fields of the HTTP result, such as `summary`, `verdict` and `witness`."""
 
-    def __init__(self, job: Job, attachments: dict[str, bytes], tables: Tables | None) -> None:
+    # One that an earlier release pickled has neither.
+    _trail: Trail | None = None
+    _by: str | None = None
+
+    def __init__(
+        self,
+        job: Job,
+        attachments: dict[str, bytes],
+        tables: Tables | None,
+        trail: Trail | None = None,
+        by: str | None = None,
+    ) -> None:
+        """`by` is the column whose groups go bad whole. A service may know it by another name."""
         assert job.result is not None
-        self.job, self._attachments, self._tables = job, attachments, tables
+        self.job, self._attachments, self._trail, self._by = job, attachments, trail, by
+        self._tables = self._as_asked = tables
         if tables is not None and (numbers := tables.own.row_numbers) is not None:
             self._tables = _renumbered(job, attachments, tables, numbers)
 
@@ -87,27 +112,54 @@ class Result:
             files["report"] = render(subject)
         return self._attachments["report"].decode()
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], of: str | None = None) -> None:
         """By the name's ending: the job (.json), the rows that it names (.csv), or the report."""
         ending = Path(path).suffix.lower()
         if ending == ".csv":
-            content = self.rows_csv()
+            content = self.rows_csv(of)
+        elif of is not None:
+            raise InputError("invalid_request", "`of` chooses rows, so it goes with a .csv file.")
         else:
             content = self.job.model_dump_json(indent=2) if ending == ".json" else self.report()
         Path(path).write_bytes(content.encode())
 
+    def save_evidence(self, folder: str | PathLike[str]) -> None:
+        """Writes what `breakdown verify FOLDER` and `breakdown.verify` check. It holds your rows.
+
+        Earlier evidence there is replaced. No other file is, and one in the way is an error.
+        """
+        with _as_input_error():
+            require_checkable(self.job.kind)
+        if self._trail is None or self._as_asked is None:
+            detail = "An earlier release made this result, and kept no evidence. Call again."
+            raise InputError("certificate_not_found", detail)
+        write(
+            Path(folder), evidence_files(self.job, self._attachments, self._as_asked, self._trail)
+        )
+
     def rows_csv(self, of: str | None = None) -> str:
         """As the service's `rows.csv`: the rows that it names, with new points in X's columns."""
-        with as_input_errors():
+        with _as_input_error():
             rows = rows_named(self.job.result, of)
         assert self._tables is not None
-        return b"".join(rows_csv(rows, self._tables.training)).decode()
+        return b"".join(rows_csv(rows, self._tables.training, by=self._by)).decode()
 
-    def to_frame(self) -> Any:
+    def to_frame(self, of: str | None = None) -> Any:
         """The rows that it names: a witness's, an overlap's, the influential ones; or its
-        candidates, levels or values of ρ. pandas if X was, with X's index, and else polars."""
-        tables = self._tables
-        frame = _listed_rows(self.job.result, tables)
+        candidates, levels or values of ρ. pandas if X was, with X's index, and else polars.
+
+        of: a guarantee's metric, such as "recall", for its own witness; or a list as in `rows_csv`.
+        """
+        result, tables = self.job.result, self._tables
+        assert result is not None
+        if of is not None or result.kind in ("breakdown", "guarantee", "overlap"):
+            found = of is not None or getattr(result, "witness", True) is not None
+            with _as_input_error():
+                rows = rows_named(result, of) if found else []
+            assert tables is not None
+            frame = _changed_rows(rows, tables.training, self._by)
+        else:
+            frame = _figures(result)
         return (
             frame
             if tables is None
@@ -145,6 +197,15 @@ class Result:
         return self.model and fitted_estimator(self.model, self._tables, self.job.request)
 
 
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """What a service does not find is a wrong argument here."""
+    try:
+        yield
+    except ServiceError as error:
+        raise InputError(error.problem.code, error.problem.detail) from None
+
+
 def _frame(frame: pl.DataFrame, tables: Tables, index: Any, row_numbers: Ints | None) -> Any:
     """With the labels in the type of y. `index` is that of the rows with these numbers."""
     own = _own_labels(tables)
@@ -165,7 +226,7 @@ def _frame(frame: pl.DataFrame, tables: Tables, index: Any, row_numbers: Ints | 
     )
 
 
-def _listed_rows(result: Any, tables: Tables | None) -> pl.DataFrame:
+def _figures(result: Any) -> pl.DataFrame:
     if result.kind == "pab":
         names = distinct_names([curve.model for curve in result.curves])
         points = ((name, p) for name, c in zip(names, result.curves, strict=True) for p in c.points)
@@ -174,12 +235,9 @@ def _listed_rows(result: Any, tables: Tables | None) -> pl.DataFrame:
         records = [point.model_dump() for point in result.points]
     elif result.kind == "harden":
         records = [_candidate(each) for each in result.candidates]
-    elif result.kind == "influence":
+    else:
         left_out = {"row_id"} if result.fit.classes else {"row_id", "turned_pair"}
         records = [row.model_dump(exclude=left_out) for row in result.rows]
-    else:
-        assert tables is not None
-        return _changed_rows(result, tables)
     return pl.DataFrame(records, infer_schema_length=None)
 
 
@@ -188,10 +246,9 @@ def _own_labels(tables: Tables) -> dict[str, Any]:
     return {label_text(value): value for value in dict.fromkeys(np.ravel(tables.own.y).tolist())}
 
 
-def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:
+def _changed_rows(rows: list[ListedRow], table: Table, by: str | None) -> pl.DataFrame:
     """A new point's features follow in a list, as the witness gives them."""
-    table, found = tables.training, result.kind == "overlap" or result.witness is not None
-    rows = as_counted(rows_named(result), table) if found else []
+    rows = as_counted(rows, table)
     records = [
         (
             row.row_index,
@@ -205,6 +262,10 @@ def _changed_rows(result: Any, tables: Tables) -> pl.DataFrame:
         for row, label in zip(rows, old_labels(rows, table), strict=True)
     ]
     frame = pl.DataFrame(records, _CHANGES, orient="row")
+    if by is not None:
+        frame.insert_column(1, pl.Series("group", groups_of(rows, table, by), pl.String))
+    for name in rows[0].figures if rows else ():
+        frame = frame.with_columns(pl.Series(name, [row.figures[name] for row in rows]))
     if any(row.own_row for row in rows):
         frame = frame.with_columns(pl.Series("row", [row.own_row for row in rows], pl.Object))
     frame = frame if table.dataset.weighted_by else frame.drop("count")
@@ -233,6 +294,8 @@ def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
         yield value
         for _, each in value:
             yield from parts_of(each, seen)
+    elif isinstance(value, dict):
+        yield from parts_of([*value.values()], seen)
     elif isinstance(value, list) and value and isinstance(value[0], BaseModel):
         for each in value:
             yield from parts_of(each, seen)

@@ -29,7 +29,7 @@ from breakdown.jobs.kinds.pab import Subject, retrained_study
 from breakdown.jobs.running import LocalContext
 from breakdown.jobs.table_views import Unfolding
 from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_own_model
-from breakdown.library.places import InProcess, Place, Tell, as_a_worker, finished_job
+from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.pool import packed, pool_of
 from breakdown.library.procedure import OwnProcedure
 from breakdown.library.stand_in import StandIn
@@ -159,10 +159,11 @@ class EstimatorJobs:
     def _finished(self, request: JobRequest, result: Any, started: datetime) -> Job:
         refitted = [one.own for one in self.each if isinstance(one.own, Estimator) and one.no_spec]
         notices = [notice for own in refitted for notice in own.warnings]
-        if refitted and not isinstance(self.place, InProcess):
+        if refitted and self.place.trail.on_service:
             notices.append(_NOT_ON_THE_SERVICE)
         add_warnings(request, result, notices, self.tables.training)
-        return finished_job(request, result, self.tables.training, started)
+        context = self._context(self.tables, request, self.tell)
+        return finished_job(request, result, context, started)
 
 
 def _packed(trainers: list[OwnProcedure]) -> bytes:

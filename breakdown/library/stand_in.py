@@ -27,7 +27,7 @@ from breakdown.estimators.own_model import SAME_FIT, Retraining, scores_apart
 from breakdown.jobs import retrained_influence as influence
 from breakdown.jobs.bracketing import strengthened
 from breakdown.jobs.plane import redrawn
-from breakdown.library.places import InProcess, Place, Tell
+from breakdown.library.places import Place, Tell
 from breakdown.library.procedure import NOT_CONVERGED, OwnProcedure
 from breakdown.model.columns import constant_columns
 from breakdown.model.kernels import EXACT_UP_TO_ROWS
@@ -85,7 +85,7 @@ class StandIn:
     def _check_columns(self) -> None:
         """New rows alone would set a constant column's scale. A service leaves such columns out."""
         table, places = self.procedure.tables.training, self.retraining.steps.features()
-        if not isinstance(self.place, InProcess):
+        if self.place.trail.on_service:
             places = [*range(table.features.shape[1])]
         if not self.asked.contamination.traits.moves_features or issparse(table.features):
             return

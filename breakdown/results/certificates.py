@@ -12,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from breakdown.api_schemas.contamination import AngleMetric, Contamination
 from breakdown.api_schemas.criteria import Criterion
 from breakdown.api_schemas.estimators import SpecOrEstimator
+from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
-from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Effort
@@ -27,6 +28,7 @@ from breakdown.proof.question import Question
 from breakdown.results.witnesses import bad_rows_of, corruption_of
 
 EDITION: Literal[3] = 3
+CERTIFIED_KINDS = ("breakdown", "guarantee", "harden", "loss_design")
 
 
 class StoredRefit(BaseModel):
@@ -203,6 +205,30 @@ class Judging(BaseModel):
 
 
 CertificateFile.model_rebuild()
+
+
+class StandInJob(BaseModel):
+    """A job about the spec that has the objective of the user's estimator."""
+
+    job: Job
+    certificate: CertificateFile | None
+    """None stands for certificate.json."""
+    scores: Scores | None
+
+
+class OwnModelFile(BaseModel):
+    """What the evidence has in the place of the user's own estimator."""
+
+    scikit_learn: str = Field(default_factory=lambda: metadata.version("scikit-learn"))
+    on_service: bool
+    stand_ins: list[StandInJob]
+    """In the order in which they were run. A model that is only refitted has none."""
+    row_numbers: list[int] | None
+    """If the model left rows out: for each `row_index` of table.csv, that of the result."""
+    unsaved: list[str]
+    """The arguments of the call that no plain file can hold."""
+    sha256: dict[str, str]
+    """Of each file that only the estimator could check."""
 
 
 def certificate_of(space: Space, fit: Solution, **fields: Any) -> CertificateFile:

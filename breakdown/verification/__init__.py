@@ -10,10 +10,11 @@
 
 `folder` writes and reads the files.
 `refitted` takes the place of steps 2 and 4 for an estimator by name, and `choices` for `harden`.
+`stand_ins` has what can be checked of the user's own estimator without it.
 `editions` has everything that differs in evidence which an earlier release stored.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
 from breakdown.api_schemas.estimators import RefittedModel
@@ -30,19 +31,29 @@ from breakdown.verification.evidence import (
     check_kinds,
     check_tables,
     in_stated_columns,
+    prefixed,
     with_fills,
 )
 from breakdown.verification.gates import Search, check_gate
 from breakdown.verification.results import check_result, conclusion
+from breakdown.verification.stand_ins import require_no_more_proved, stand_ins
 
-__all__ = ["NOT_CHECKED", "Evidence", "Rejected", "Search", "verify"]
+__all__ = ["NOT_CHECKED", "Evidence", "Rejected", "Search", "ending", "verify"]
+
+Repeat = Callable[[], Iterator[str]]
+"""Makes the call again with the user's own estimator, and compares the results."""
 
 
-def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
+def verify(
+    evidence: Evidence, search: Search | None = None, repeat: Repeat | None = None
+) -> Generator[str, None, None]:
     """Yields what it has confirmed or could not check, and raises `Rejected` at a failure.
 
     Without a `search`, the few statements that only a search can test are reported as not checked.
     """
+    if evidence.own_model is not None:
+        yield from _check_own_model(evidence, search, repeat)
+        return
     check_kinds(evidence)
     check = _check_current
     if evidence.request.kind == "harden":
@@ -59,6 +70,35 @@ def verify(evidence: Evidence, search: Search | None = None) -> Iterator[str]:
         yield from check(replace(evidence, table=table), search)
     except MethodError as error:
         raise Rejected(f"The request has no answer on this table. {error.detail}") from error
+
+
+def ending(is_whole: bool) -> str:
+    """The last line, if nothing was rejected."""
+    if is_whole:
+        return "Verified."
+    return "Not fully verified: what is marked NOT CHECKED rests on trust."
+
+
+def _check_own_model(
+    evidence: Evidence, search: Search | None, repeat: Repeat | None
+) -> Iterator[str]:
+    check_kinds(evidence)
+    if evidence.certificate.refitted is not None:
+        yield from check_tables(evidence)
+    for each in stand_ins(evidence):
+        yield from prefixed("Of the stand-in: ", verify(each, search))
+    require_no_more_proved(evidence)
+    if repeat is not None:
+        yield from repeat()
+        return
+    unchecked = "every figure"
+    if evidence.certificate.refitted is None:
+        yield "The result gives nothing as proved that is not proved of the stand-in."
+        unchecked = "that the stand-in and its steps are your model's, and each shown figure"
+    yield (
+        f"{NOT_CHECKED} {unchecked}, since the evidence does not hold your estimator. In Python, "
+        "`breakdown.verify(folder, model=…)` checks that too."
+    )
 
 
 def _is_of_refits(evidence: Evidence) -> bool:

@@ -22,7 +22,7 @@ from breakdown.data.identity import HASHED_WARNINGS, dataset_id
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.results.admission import Described, fitting_its_tables
-from breakdown.results.certificates import EDITION, CertificateFile
+from breakdown.results.certificates import EDITION, CertificateFile, OwnModelFile
 from breakdown.results.table_forms import Columns, in_use
 from breakdown.solvers.fitting import Fitted
 from breakdown.sparse_rows import differing_rows
@@ -83,6 +83,8 @@ class Evidence:
     """The features, signs and any fractional weights of witness.csv, if it is at hand."""
     scores: Scores | None = None
     """A guarantee's scores.csv, likewise."""
+    own_model: OwnModelFile | None = None
+    """If the result is about an estimator that only the user has."""
     effort: Effort | None = None
     """That of the search, if it is one of many within a job."""
 

@@ -3,11 +3,13 @@
 The evidence of several jobs is a folder with one such folder for each, named as `line-2` is.
 """
 
+import hashlib
 import json
 import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,25 +21,28 @@ from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.export import read_export, read_scores
 from breakdown.data.identity import Provenance
 from breakdown.data.table import Table
-from breakdown.results.certificates import CertificateFile
-from breakdown.verification.evidence import Evidence, Rejected
+from breakdown.results.certificates import CERTIFIED_KINDS, CertificateFile, OwnModelFile
+from breakdown.verification.evidence import Evidence, Rejected, require
 from breakdown.wording import listed, quoted
 
 File = TypeVar("File", bound=BaseModel)
 
-KINDS = ("breakdown", "guarantee", "harden", "loss_design")
+OWN_MODEL = "own_model.json"
+_ARGUMENTS = ("arguments.json", "arguments.npz")
 _OF_A_TABLE = ("dataset.json", "table.csv", "provenance.json")
 _OF_THE_TEST_TABLE = tuple(f"test_{name}" for name in _OF_A_TABLE)
 _OF_ANY_JOB = ("job.json", "certificate.json", *_OF_A_TABLE)
-_READ_IF_THERE = ("witness.csv", "scores.csv")
-NAMES = (*_OF_ANY_JOB, *_READ_IF_THERE, *_OF_THE_TEST_TABLE)
+_READ_IF_THERE = ("witness.csv", "scores.csv", OWN_MODEL)
+NAMES = (*_OF_ANY_JOB, *_READ_IF_THERE, *_OF_THE_TEST_TABLE, *_ARGUMENTS)
 _PART = re.compile(r"(?:line|part)-(\d+)")
 _UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def require_checkable(kind: str) -> None:
-    if kind not in KINDS:
-        detail = f"A `{kind}` result has no evidence. That comes from {listed([*KINDS])} jobs."
+    if kind not in CERTIFIED_KINDS:
+        detail = (
+            f"A `{kind}` result has no evidence. That comes from {listed([*CERTIFIED_KINDS])} jobs."
+        )
         raise ServiceError(404, "certificate_not_found", detail)
 
 
@@ -69,7 +74,7 @@ def require_free(folder: Path, names: Iterable[str] = NAMES) -> None:
 
 def discard(folder: Path) -> None:
     """Removes the evidence that it holds, of one job or of several."""
-    for part in parts_in(folder):
+    for part in _parts_in(folder):
         discard(part)
         if not any(part.iterdir()):
             part.rmdir()
@@ -77,7 +82,21 @@ def discard(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def parts_in(folder: Path) -> list[Path]:
+def jobs_in(folder: Path) -> list[Path]:
+    """The folder of each job whose evidence it holds."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder of evidence.")
+    return [folder] * (folder / "job.json").exists() + _parts_in(folder) or [folder]
+
+
+def digest(name: str, content: bytes) -> str:
+    """JSON may be laid out again, as an editor does, without a change in what it says."""
+    if name.endswith(".json"):
+        content = json.dumps(json.loads(content), sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()
+
+
+def _parts_in(folder: Path) -> list[Path]:
     """The folders of several jobs, in order."""
     named = [each for each in folder.glob("*-*") if _PART.fullmatch(each.name)]
     parts = [each for each in named if (each / "job.json").exists() and not each.is_symlink()]
@@ -92,16 +111,19 @@ def _saved_in(folder: Path) -> set[str]:
     except (OSError, ValueError, KeyError, TypeError):
         return set()
     names = {*_OF_ANY_JOB, *_OF_THE_TEST_TABLE * bool(request.get("test_dataset_id"))}
-    names |= {"witness.csv"} if result.get("witness") else set()
+    if (folder / OWN_MODEL).exists():
+        names |= {OWN_MODEL, *_ARGUMENTS}
+    elif result.get("witness"):
+        names.add("witness.csv")
     names |= {"scores.csv"} if request.get("kind") == "guarantee" else set()
     return names if (folder / "certificate.json").exists() else set()
 
 
 def read(folder: Path) -> Evidence:
     job = _parsed(folder / "job.json", Job)
-    if job.request.kind not in KINDS or job.result is None:
+    if job.request.kind not in CERTIFIED_KINDS or job.result is None:
         raise OSError(
-            f"job.json is not a job that succeeded, of one of the kinds {listed([*KINDS])}."
+            f"job.json is not a job that succeeded, of one of the kinds {listed([*CERTIFIED_KINDS])}."
         )
     if (job.kind, job.status, job.error) != (job.request.kind, "succeeded", None):
         raise Rejected("In job.json, the job's kind or status is not that of its result.")
@@ -109,14 +131,25 @@ def read(folder: Path) -> Evidence:
     table, contaminated = _table(folder), None
     test = _table(folder, "test_") if getattr(job.request, "test_dataset_id", None) else None
     witness = getattr(job.result, "witness", None)
-    if witness is not None and (folder / "witness.csv").exists():
+    own = _own_model(folder) if (folder / OWN_MODEL).exists() else None
+    if witness is not None and own is None and (folder / "witness.csv").exists():
         more = sum(one.count for one in witness.inserted) - witness.n_dropped
         rows = read_export(folder / "witness.csv", table.dataset, table.dataset.n_rows + more)
         contaminated = rows.features, rows.signs, *([] if rows.weights is None else [rows.weights])
     scores = None
     if job.request.kind == "guarantee" and (folder / "scores.csv").exists():
         scores = read_scores(folder / "scores.csv", test or table)
-    return Evidence(job.request, job.result, certificate, table, test, contaminated, scores)
+    return Evidence(job.request, job.result, certificate, table, test, contaminated, scores, own)
+
+
+def _own_model(folder: Path) -> OwnModelFile:
+    own = _parsed(folder / OWN_MODEL, OwnModelFile)
+    for name in ("job.json", *_ARGUMENTS, *["scores.csv"] * (folder / "scores.csv").exists()):
+        same = False
+        with suppress(ValueError):
+            same = own.sha256.get(name) == digest(name, (folder / name).read_bytes())
+        require(same, f"{name} has changed since it was saved.")
+    return own
 
 
 def _table(folder: Path, prefix: str = "") -> Table:

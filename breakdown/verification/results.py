@@ -151,6 +151,12 @@ def _check_scores(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
     yield "Every line of scores.csv follows."
 
 
+def require_same(opening: str, stated: Any, expected: Any) -> None:
+    """Of two dumps, but for rounding."""
+    for difference in _Tolerance({}, np.ones(1), 1e-9).differences((), stated, expected):
+        raise Rejected(opening + _differs(*difference))
+
+
 def _differs(path: tuple[str, ...], stated: Any, expected: Any) -> str:
     first, second = (f"{value!r:.{_MOST_SHOWN}}" for value in (stated, expected))
     return f"`{'.'.join(path)}` is {first}, and the evidence gives {second}."
@@ -173,6 +179,8 @@ class _Tolerance:
 
     floors: Mapping[str, float]
     column_scales: Floats
+    least: float = 0.0
+    """The floor of any other field."""
 
     @classmethod
     def of(cls, fitted: Fitted | None) -> "_Tolerance":
@@ -200,7 +208,8 @@ class _Tolerance:
             for key in {**expected, **stated}:
                 yield from self.differences((*path, key), stated.get(key), expected.get(key))
         elif isinstance(stated, float) and isinstance(expected, float):
-            if not abs(stated - expected) <= _SHARE * abs(expected) + self.floors.get(name, 0.0):
+            floor = self.floors.get(name, self.least)
+            if not abs(stated - expected) <= _SHARE * abs(expected) + floor:
                 yield path, stated, expected
         elif not lists or len(stated) != len(expected):
             yield path, stated, expected

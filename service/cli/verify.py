@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
     from breakdown.data.table import Table
     from breakdown.results.certificates import GateEvidence
-    from breakdown.verification import Evidence
 
 REJECTED, NOT_WHOLE = 1, 3
 
@@ -22,14 +21,14 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "verify",
         help="recheck a result's certificate and witness",
-        description="Rechecks a breakdown, guarantee or loss_design result. Exits with 0 if its "
-        "verdict and every proved or shown figure are confirmed, 3 if some could not be checked, "
-        "1 if one is false, and 2 on any other error.",
+        description="Rechecks a breakdown, guarantee, harden or loss_design result. Exits with 0 "
+        "if its verdict and every proved or shown figure are confirmed, 3 if some could not be "
+        "checked, 1 if one is false, and 2 on any other error.",
     )
     parser.add_argument(
         "source",
         metavar="JOB_ID | FOLDER",
-        help="with --url, a job; without, a folder that --save wrote",
+        help="with --url, a job; without, a folder that --evidence, --save or save_evidence wrote",
     )
     parser.add_argument("--url", help="the service that ran the job")
     parser.add_argument(
@@ -48,7 +47,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from breakdown.verification import NOT_CHECKED, Rejected
+    from breakdown.verification import NOT_CHECKED, Rejected, ending
 
     whole = True
     try:
@@ -58,15 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
     except Rejected as failure:
         print(f"REJECTED. {failure}")
         return REJECTED
-    print(
-        "Verified." if whole else "Not fully verified: what is marked NOT CHECKED rests on trust."
-    )
+    print(ending(whole))
     return 0 if whole else NOT_WHOLE
 
 
-def _evidence(arguments: argparse.Namespace) -> "Evidence":
+def _findings(arguments: argparse.Namespace) -> Iterator[str]:
     from breakdown.client import Client
-    from breakdown.verification.folder import read
+    from breakdown.verification.folder import jobs_in
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(arguments.source)
@@ -76,14 +73,17 @@ def _evidence(arguments: argparse.Namespace) -> "Evidence":
                 client.save_evidence(arguments.source, folder)
         elif not folder.is_dir():
             raise OSError(f"{folder} is not a folder. To verify a job by its id, give --url.")
-        return read(folder)
+        for each in jobs_in(folder):
+            yield from [f"Next is {each.name}."] * (each != folder)
+            yield from _findings_of(each, arguments)
 
 
-def _findings(arguments: argparse.Namespace) -> Iterator[str]:
+def _findings_of(folder: Path, arguments: argparse.Namespace) -> Iterator[str]:
     from breakdown.service.cli._own_table import check_own_table, check_own_test
     from breakdown.verification import verify
+    from breakdown.verification.folder import read
 
-    evidence = _evidence(arguments)
+    evidence = read(folder)
     if arguments.table is not None:
         evidence = yield from check_own_table(evidence, arguments.table, arguments)
     if arguments.test is not None:

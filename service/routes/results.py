@@ -15,7 +15,7 @@ from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.export import csv_chunks, scores_chunks
-from breakdown.data.listed_rows import rows_csv, rows_named
+from breakdown.data.listed_rows import bad_rows_by_name, chosen, rows_csv, rows_named
 from breakdown.reports import CONTENT_POLICY, Subject
 from breakdown.reports.comparison import Comparison, csv_lines, lines_of
 from breakdown.reports.rendering import render
@@ -43,9 +43,9 @@ RowsOf = Annotated[
     str | None,
     Query(
         max_length=100,
-        description="Which of the result's lists: `relaxed_witness`, a gate's `harm.0` and so on, "
-        "`failed_trainings.0` and so on, an overlap's `n_complete`, or influence's `groups`. "
-        "Default: the main one.",
+        description="Which of the result's lists: a guarantee's metric such as `recall`, for its "
+        "own witness, `relaxed_witness`, a gate's `harm.0` and so on, `failed_trainings.0` and so "
+        "on, an overlap's `n_complete`, or influence's `groups`. Default: the main one.",
     ),
 ]
 _PREDICTION_PROBLEMS = problems(404, 409, 413, 415, 422, 507)
@@ -157,7 +157,9 @@ def _stripped(what: str) -> str:
 
 
 @router.get("/v1/jobs/{job_id}/witness.csv", tags=["jobs"], response_class=Response, responses=_CSV)
-def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = False) -> Response:
+def get_witness_csv(
+    job_id: str, services: ServicesDep, row_index: RowIndex = False, of: RowsOf = None
+) -> Response:
     """The contaminated table of a `breakdown` or `guarantee` job: features, then the label."""
     job = services.jobs.succeeded(job_id)
     if not isinstance(job.result, BreakdownResult | GuaranteeResult):
@@ -166,11 +168,11 @@ def get_witness_csv(job_id: str, services: ServicesDep, row_index: RowIndex = Fa
             "`guarantee` jobs."
         )
         raise ServiceError(404, "witness_not_found", detail)
-    if (witness := job.result.witness) is None:
+    if not (sets := bad_rows_by_name(job.result)) or (of is None and job.result.witness is None):
         detail = "This job found no witness. A higher `effort` or another `contamination` may."
         raise ServiceError(404, "witness_not_found", detail)
     table = services.datasets.load(job.request.dataset_id or "", with_ids=False)
-    chunks = csv_chunks(table, witness, row_index=row_index)
+    chunks = csv_chunks(table, chosen(sets, of), row_index=row_index)
     return _download(chunks, "witness.csv")
 
 
@@ -180,7 +182,8 @@ def get_rows_csv(job_id: str, services: ServicesDep, of: RowsOf = None) -> Respo
     job = services.jobs.succeeded(job_id)
     named, dataset_id = rows_named(job.result, of), job.request.dataset_id or ""
     table, lines = services.datasets.load(dataset_id), services.datasets.lines(dataset_id)
-    return _download(rows_csv(named, table, lines), "rows.csv")
+    by = getattr(getattr(job.request, "contamination", None), "by", None)
+    return _download(rows_csv(named, table, lines, by), "rows.csv")
 
 
 @router.get("/v1/jobs/{job_id}/scores.csv", tags=["jobs"], response_class=Response, responses=_CSV)

@@ -26,7 +26,7 @@ ONLY_B = {"column": "vendor", "values": ["b"]}
 class Posed(Exception):
     """Stands in for a place, and ends the call with the request and the tables that reach it."""
 
-    scores = InProcess().scores
+    scores, trail = InProcess().scores, InProcess().trail
 
     def run(self, request, tables, tell):
         self.request, self.tables = request, tables

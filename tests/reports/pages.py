@@ -44,7 +44,7 @@ def downloaded_report(client, job):
 
 def finished(kind, context, **fields):
     request, started = resolved(kind, context, **fields), datetime.now(UTC)
-    return finished_job(request, answer(request, context), context.given, started)
+    return finished_job(request, answer(request, context), context, started)
 
 
 def report_of(job, context):
