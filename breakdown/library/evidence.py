@@ -40,7 +40,7 @@ class Trail:
 
     def note(self, job: Job, files: dict[str, bytes]) -> None:
         if "certificate" in files:
-            kept = {name: files[name] for name in ("certificate", "scores") if name in files}
+            kept = {name: files[name] for name in files.keys() & {"certificate", "scores"}}
             self.jobs.append((job.model_copy(deep=True), kept))
 
     def as_asked(self, table: Table) -> Table:

@@ -105,9 +105,8 @@ class _Compilations(event.Listener):
 
 def finished_job(request: JobRequest, result: Any, context: LocalContext, started: datetime) -> Job:
     """With its request as a service would have admitted it."""
-    training, test = (
-        table and Described.of(table) for table in (context.given, context.given_test)
-    )
+    tables = context.given, context.given_test
+    training, test = (None if each is None else Described.of(each) for each in tables)
     return Job(
         id="in process",
         kind=request.kind,

@@ -26,7 +26,7 @@ from breakdown.verification.evidence import (
 )
 from breakdown.verification.fits import check_question
 from breakdown.verification.gates import of_gate
-from breakdown.verification.results import check_result, compared
+from breakdown.verification.results import check_result, compared, conclusion
 from breakdown.verification.witnesses import check_refits
 from breakdown.wording import counted
 
@@ -63,11 +63,8 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
     )
     if choice is None:
         yield f"{NOT_CHECKED} that no model will do, which rests on the search."
-        return
-    yield (
-        f"{expected.verdict.upper()}: {expected.summary}" if expected.verdict else expected.summary
-    )
-    yield "Every proved or shown figure of the choice, and of your own model, follows."
+    else:
+        yield from conclusion(expected, [], "figure")
 
 
 def _only(candidates: list[Candidate], mark: str) -> Candidate | None:

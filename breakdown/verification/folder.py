@@ -122,9 +122,8 @@ def _saved_in(folder: Path) -> set[str]:
 def read(folder: Path) -> Evidence:
     job = _parsed(folder / "job.json", Job)
     if job.request.kind not in CERTIFIED_KINDS or job.result is None:
-        raise OSError(
-            f"job.json is not a job that succeeded, of one of the kinds {listed([*CERTIFIED_KINDS])}."
-        )
+        kinds = listed([*CERTIFIED_KINDS])
+        raise OSError(f"job.json is not a job that succeeded, of one of the kinds {kinds}.")
     if (job.kind, job.status, job.error) != (job.request.kind, "succeeded", None):
         raise Rejected("In job.json, the job's kind or status is not that of its result.")
     certificate = _parsed(folder / "certificate.json", CertificateFile)

@@ -120,6 +120,10 @@ def compared(evidence: Evidence, rebuilt: Rebuilt, shared_warnings: bool) -> lis
 
 def conclusion(supported: Any, findings: list[str], what: str, scope: str = "") -> Iterator[str]:
     """The last lines: the sentences that the figures support, and `what` has been compared."""
+    if supported.kind == "harden":
+        yield (f"{supported.verdict.upper()}: " if supported.verdict else "") + supported.summary
+        yield "Every proved or shown figure of the choice, and of your own model, follows."
+        return
     yield supported.summary + scope
     if verdict := getattr(supported, "verdict", None):
         yield f"{verdict.upper()}: {supported.verdict_reason}{scope}"

@@ -113,6 +113,25 @@ def add_download_flags(
         text = "Also write each row's score, with its proved limits."
         add("--scores", type=Path, metavar="OUT.csv", help=text)
     add("--job", type=Path, metavar="OUT.json", help="Also write the job, as the service gives it.")
+    add_evidence_flag(parser)
+
+
+def add_evidence_flag(parser: argparse.ArgumentParser) -> None:
+    text = (
+        "Also write what `breakdown verify DIR` checks, with no service. It holds your table, and "
+        "replaces earlier evidence there."
+    )
+    parser.add_argument("--evidence", type=Path, metavar="DIR", help=text)
+
+
+def save_evidence_of_each(client: "Client", job_ids: dict[str, str], folder: Path) -> None:
+    """Of several jobs, each in the folder of its name."""
+    from breakdown.verification.folder import discard
+
+    discard(folder)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for name, job_id in job_ids.items():
+        client.save_evidence(job_id, folder / name)
 
 
 def save_downloads(client: "Client", job_id: str, arguments: argparse.Namespace) -> None:
@@ -169,6 +188,21 @@ def check_outputs(
             if other and _same_file(path, other):
                 raise _unusable(f"--{flag} would overwrite {name}.")
         taken[f"--{flag}"] = path
+    if getattr(arguments, "evidence", None) is not None:
+        _check_evidence(arguments.evidence, taken)
+
+
+def _check_evidence(folder: Path, taken: dict[str, Path | None]) -> None:
+    from breakdown.verification.folder import NAMES, require_free
+
+    places = [folder, *(folder / name for name in NAMES)]
+    for name, other in taken.items():
+        if other and any(_same_file(place, other) for place in places):
+            raise _unusable(f"--evidence would overwrite {name}.")
+    try:
+        require_free(folder)
+    except OSError as error:
+        raise ServiceError(422, "unusable_file", f"--evidence: {error}") from None
 
 
 def _same_file(one: Path, other: Path) -> bool:

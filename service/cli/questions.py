@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ from breakdown.service.cli._files import (
     check_paths,
     in_flags,
     save_downloads,
+    save_evidence_of_each,
     told_in_flags,
     upload_tables,
 )
@@ -117,8 +119,23 @@ def _audit(arguments: argparse.Namespace) -> int:
             arguments.report.write_bytes(_report(client, audit, arguments))
         if job_id := audit.parts[0].job_id:
             save_downloads(client, job_id, arguments)
+        if arguments.evidence:
+            _save_evidence(client, audit, arguments.evidence)
     _print(audit, audit_text, arguments)
     return _exit_code(audit)
+
+
+def _save_evidence(client: "Client", audit: "Audit", folder: Path) -> None:
+    """Of each bracket or gate. The checks for separation and influence have none."""
+    job_ids = {
+        f"part-{number}": part.job_id
+        for number, part in enumerate(audit.parts, 1)
+        if part.job_id and part.result and part.request.kind == "breakdown"
+    }
+    if len(audit.parts) == 1:
+        client.save_evidence(job_ids["part-1"], folder)
+    else:
+        save_evidence_of_each(client, job_ids, folder)
 
 
 def _parts(client: "Client", dataset: "Dataset", requests: list["JobRequest"]) -> list["AuditPart"]:
@@ -307,6 +324,8 @@ def _answer(body: dict[str, Any], arguments: argparse.Namespace) -> dict[str, An
         if arguments.report:
             arguments.report.write_bytes(client.download(job.id, "report"))
         save_downloads(client, job.id, arguments)
+        if arguments.evidence:
+            client.save_evidence(job.id, arguments.evidence)
     assert job.result is not None
     return {
         "dataset": dataset,

@@ -11,7 +11,13 @@ from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.problems import ServiceError
-from breakdown.service.cli._files import add_table_flags, check_outputs, upload
+from breakdown.service.cli._files import (
+    add_evidence_flag,
+    add_table_flags,
+    check_outputs,
+    save_evidence_of_each,
+    upload,
+)
 from breakdown.service.cli._running import (
     GATE_EXIT_CODES,
     add_service_flags,
@@ -57,6 +63,7 @@ def add_submit(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--summary", type=Path, metavar="OUT.html", help=text)
     text = "Write that comparison as CSV, with a line for each job."
     parser.add_argument("--summary-csv", type=Path, metavar="OUT.csv", help=text)
+    add_evidence_flag(parser)
     add_table_flags(parser, required=False)
     add_service_flags(parser)
     parser.set_defaults(run=_submit)
@@ -67,6 +74,7 @@ def _submit(arguments: argparse.Namespace) -> int:
     from breakdown.reports.comparison import line_of
 
     bodies, outcomes, compared = _read(arguments.jobs), set(), []
+    answered: dict[int, Job] = {}
     _check_flags(arguments)
     with connected_by_flags(arguments) as client:
         table_id = upload(client, arguments.table, arguments).id if arguments.table else None
@@ -85,10 +93,25 @@ def _submit(arguments: argparse.Namespace) -> int:
                 out.flush()
                 for line, job in zip(chunk, jobs, strict=True):
                     outcomes.add(_collect(client, line, job, arguments.reports))
+                    answered |= {line: job} if arguments.evidence and job.result else {}
                     table = described(job.request.dataset_id)
                     compared.append(line_of(job, f"line {line}", table and table.dataset))
         _compare(client, compared, arguments)
+        if arguments.evidence:
+            _save_evidence(client, answered, arguments.evidence)
     return GATE_EXIT_CODES[next((worst for worst in _WORST_FIRST if worst in outcomes), None)]
+
+
+def _save_evidence(client: "Client", answered: dict[int, "Job"], folder: Path) -> None:
+    from breakdown.results.certificates import CERTIFIED_KINDS
+
+    job_ids = {}
+    for line, job in answered.items():
+        if job.kind in CERTIFIED_KINDS:
+            job_ids[f"line-{line}"] = job.id
+        else:
+            print(f"breakdown: Line {line}: a `{job.kind}` job has no evidence.", file=sys.stderr)
+    save_evidence_of_each(client, job_ids, folder)
 
 
 def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
