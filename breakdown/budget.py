@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,23 @@ def tell_nobody(fraction: float, stage: str) -> None:
 
 
 @dataclass
+class Clock:
+    """Notes its answers, so that work which a time limit cut short can be repeated exactly."""
+
+    changes: list[int] = field(default_factory=list)
+    """The numbers of the questions whose answer was not that of the one before."""
+    repeats: bool = False
+    """Whether it gives those answers again, whatever the time."""
+    _asked: int = 0
+
+    def is_past(self, moment: float) -> bool:
+        self._asked += 1
+        if not self.repeats and (time.monotonic() >= moment) != len(self.changes) % 2:
+            self.changes.append(self._asked)
+        return bisect_right(self.changes, self._asked) % 2 == 1
+
+
+@dataclass
 class Budget:
     """Searches stop on counts of work picked by `effort`; the deadline is only a backstop."""
 
@@ -26,6 +44,7 @@ class Budget:
     seed: int = 0
     deadline: float = math.inf
     progress: Callable[[float, str], None] = tell_nobody
+    clock: Clock = field(default_factory=Clock, repr=False, compare=False)
     truncated: bool = field(default=False, init=False)
     _whole: "Budget | None" = field(default=None, init=False, repr=False)
 
@@ -34,7 +53,7 @@ class Budget:
 
     def expired(self) -> bool:
         """Ask only where a true answer cuts work short: it marks the result as truncated."""
-        self.truncated = self.truncated or time.monotonic() >= self.deadline
+        self.truncated = self.truncated or self.clock.is_past(self.deadline)
         if self.truncated and self._whole is not None:
             self._whole.expired()
         return self.truncated
@@ -47,7 +66,7 @@ class Budget:
 
     def overdue(self) -> bool:
         """As `expired`, but a little later: for work whose loss changes what the answer is of."""
-        return time.monotonic() >= self.deadline + ALLOWANCE_SECONDS and self.expired()
+        return self.clock.is_past(self.deadline + ALLOWANCE_SECONDS) and self.expired()
 
     @contextmanager
     def dispensable(self) -> Iterator[None]:
@@ -66,13 +85,13 @@ class Budget:
         def progress(fraction: float, stage: str) -> None:
             self.progress(start + fraction * (end - start), stage)
 
-        part = Budget(self.effort, self.seed, self.deadline, progress)
+        part = Budget(self.effort, self.seed, self.deadline, progress, self.clock)
         part._whole = self
         return part
 
     def aside(self, effort: Effort) -> "Budget":
         """For one of many small searches: the same deadline, and no stretch of the bar."""
-        part = Budget(effort, self.seed, self.deadline)
+        part = Budget(effort, self.seed, self.deadline, clock=self.clock)
         part._whole = self
         return part
 

@@ -13,6 +13,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.arrays import Bools
+from breakdown.budget import Clock
 from breakdown.data.export import csv_chunks, scores_chunks
 from breakdown.data.identity import Provenance, dataset_id
 from breakdown.data.table import Table
@@ -37,6 +38,8 @@ class Trail:
     """By the id of our table: the service's description of it, and its provenance."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """Those of a call about the user's own estimator, but for that."""
+    clock: Clock = field(default_factory=Clock)
+    """That of the work with that estimator."""
 
     def note(self, job: Job, files: dict[str, bytes]) -> None:
         if "certificate" in files:
@@ -112,6 +115,7 @@ def _own_model_files(stated: dict[str, bytes], tables: Tables, trail: Trail) -> 
         on_service=trail.on_service,
         stand_ins=[_stand_in(*each, is_first=not at) for at, each in enumerate(trail.jobs)],
         row_numbers=None if numbers is None else numbers.tolist(),
+        clock=trail.clock.changes,
         unsaved=[name for name in trail.arguments if name not in described],
         sha256={name: folder.digest(name, content) for name, content in (stated | files).items()},
     )

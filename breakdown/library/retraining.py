@@ -74,7 +74,7 @@ class EstimatorJobs:
     def _restated(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         """An `audit`, a `guarantee` or an `influence`."""
         tables = self.tables
-        budget = Budget(request.effort, request.seed, _deadline(request), self.tell)
+        budget = self._budget(request, self.tell)
         stand_in = StandIn(request, self._procedure(tables, request), self.place, self.tell)
         searching = budget.part(0.0, _SHARE_OF_THE_STAND_IN)
         job, files = self.place.run(stand_in.request(), tables, searching.progress)
@@ -82,6 +82,10 @@ class EstimatorJobs:
         ids = job.request.model_dump(include={"dataset_id", "test_dataset_id"})
         asked = request.model_copy(update=ids)
         return job.model_copy(update={"request": asked, "result": result}), files
+
+    def _budget(self, request: JobRequest, tell: Tell) -> Budget:
+        clock = self.place.trail.clock
+        return Budget(request.effort, request.seed, _deadline(request), tell, clock)
 
     def _procedure(self, tables: Tables, request: Any) -> OwnProcedure:
         own, row = tables.own, self.criterion_row
@@ -116,7 +120,9 @@ class EstimatorJobs:
         started, procedure = datetime.now(UTC), self._procedure(self.tables, request)
         context = self._context(self.tables, request, _with_time_left(self.tell))
         with self._training(request, [procedure]):
-            result = refitting.run(request, context, procedure)
+            result = refitting.run(
+                request, context, procedure, self._budget(request, context.progress)
+            )
         result.no_proof_reason = self.tables.no_spec
         return self._finished(request, result, started), context.attachments
 

@@ -21,6 +21,7 @@ from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.models import Model
+from breakdown.budget import Clock
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, parsed_model
 from breakdown.estimators.own_model import Estimator
@@ -39,7 +40,7 @@ from breakdown.verification.results import conclusion, require_same
 from breakdown.wording import listed, quoted
 
 _BOUND_APART = {"dataset_id", "test_dataset_id", "time_limit_s"}
-"""The tables are compared by their rows, and the call is repeated with no time limit."""
+"""The tables are compared by their rows, and a service may set its own time limit."""
 _READ_ALIKE = {"n_rows", "n_dropped", "positive", "weight_column", "count_column"}
 
 
@@ -116,8 +117,9 @@ def _arguments(folder: Path, evidence: Evidence, given: dict[str, Any]) -> dict[
 def _called_again(evidence: Evidence, model: Any, arguments: dict[str, Any]) -> Iterator[str]:
     record, request, place = evidence.own_model, evidence.request, _Recorded(evidence)
     assert record is not None
+    require(request.time_limit_s or not record.clock, "No time limit could cut this call short.")
     try:
-        again = ask(place, request.kind, **arguments | {"model": model, "time_limit_s": None})
+        again = ask(place, request.kind, **arguments | {"model": model})
     except InputError as error:
         raise Rejected(f"The call cannot be repeated with this model. {error}") from error
     tables = again._tables
@@ -133,14 +135,12 @@ def _called_again(evidence: Evidence, model: Any, arguments: dict[str, Any]) -> 
     try:
         _require_result(evidence, again)
     except Rejected as failure:
-        here, cause = metadata.version("scikit-learn"), None
-        if here != record.scikit_learn:
-            cause = f"the call had scikit-learn {quoted(record.scikit_learn)}, and this is {here}"
-        elif evidence.result.truncated and request.time_limit_s:
-            cause = "the time limit cut the call short"
-        if cause is None:
+        if (here := metadata.version("scikit-learn")) == record.scikit_learn:
             raise
-        yield f"{NOT_CHECKED} the figures of your own model, since {cause}. {failure}"
+        yield (
+            f"{NOT_CHECKED} the figures of your own model, since the call had scikit-learn "
+            f"{quoted(record.scikit_learn)}, and {here} gives others. {failure}"
+        )
         return
     yield "Your model was trained again on the bad rows, and gives the figures that are shown."
     yield from conclusion(again.job.result, [], "number and sentence")
@@ -172,6 +172,7 @@ class _Recorded(InProcess):
         super().__init__()
         self._evidence, self._jobs = evidence, iter(evidence.own_model.stand_ins)
         self.trail.on_service = evidence.own_model.on_service
+        self.trail.clock = Clock(evidence.own_model.clock, repeats=True)
 
     def run(
         self, request: JobRequest, tables: Tables | None, tell: Tell

@@ -225,6 +225,8 @@ class OwnModelFile(BaseModel):
     """In the order in which they were run. A model that is only refitted has none."""
     row_numbers: list[int] | None
     """If the model left rows out: for each `row_index` of table.csv, that of the result."""
+    clock: list[int]
+    """Where the time limit cut the work with the estimator short, as `Clock.changes`."""
     unsaved: list[str]
     """The arguments of the call that no plain file can hold."""
     sha256: dict[str, str]

@@ -2,7 +2,10 @@ import json
 import pickle
 import shutil
 import stat
+import time
 from fractions import Fraction
+from functools import wraps
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -148,6 +151,18 @@ def test_a_model_that_is_only_refitted(tmp_path):
     forge(tmp_path, "job.json", lambda job: job["result"].update(verdict="pass"))
     with pytest.raises(breakdown.Rejected, match="no `pass`"):
         breakdown.verify(tmp_path)
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(max_depth=2), LogisticRegression()])
+def test_a_call_that_was_cut_short_is_repeated_as_far_as_it_got(model, tmp_path, monkeypatch):
+    with monkeypatch.context() as patched:
+        # Time is up once the model has been trained a few times.
+        fits, fit, start = [], type(model).fit, time.monotonic()
+        patched.setattr(type(model), "fit", wraps(fit)(lambda *a: fits.append(1) or fit(*a)))
+        clock = SimpleNamespace(monotonic=lambda: start + 1e6 * (len(fits) > 15))
+        patched.setattr("breakdown.budget.time", clock)
+        result = breakdown.guarantee(model, ROWS, Y, rows=1, effort="quick", time_limit_s=600)
+    assert result.truncated and breakdown.verify(saved(result, tmp_path), model)
 
 
 def test_statsmodels_keeps_the_users_row_numbers(tmp_path):

@@ -29,12 +29,16 @@ from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarant
 
 
 def run(
-    request: BreakdownRequest | GuaranteeRequest, context: Context, procedure: Procedure
+    request: BreakdownRequest | GuaranteeRequest,
+    context: Context,
+    procedure: Procedure,
+    budget: Budget | None = None,
 ) -> BreakdownResult | GuaranteeResult:
+    budget = budget or budget_for(request, context)
     readings = Readings(request, context.table, context.test_table, procedure)
     if isinstance(request, GuaranteeRequest):
-        return _guarantee(readings, None, context)
-    return _bracket(readings, context)
+        return _guarantee(readings, None, context, budget)
+    return _bracket(readings, context, budget)
 
 
 def run_shard(
@@ -51,7 +55,7 @@ def merge(
     request: GuaranteeRequest, shards: Sequence[Any], context: Context, procedure: Procedure
 ) -> GuaranteeResult:
     readings = Readings(request, context.table, context.test_table, procedure)
-    return _guarantee(readings, merged(shards), context)
+    return _guarantee(readings, merged(shards), context, budget_for(request, context))
 
 
 def worst_found(readings: Readings, threat: Contamination, rows: int, budget: Budget) -> Replay:
@@ -99,9 +103,11 @@ def _noting(searched: list[BadRows], see: Callable[[Replay], None]) -> Callable[
     return noted
 
 
-def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) -> GuaranteeResult:
+def _guarantee(
+    readings: Readings, drawn: list[Drawn] | None, context: Context, budget: Budget
+) -> GuaranteeResult:
     """`drawn` is None unless shards have made the draws."""
-    draws, budget = Draws(readings), budget_for(readings.request, context)
+    draws = Draws(readings)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
     counts = counts_up_to(draws.rows)
@@ -126,8 +132,7 @@ def _guarantee(readings: Readings, drawn: list[Drawn] | None, context: Context) 
     return result
 
 
-def _bracket(readings: Readings, context: Context) -> BreakdownResult:
-    budget = budget_for(readings.request, context)
+def _bracket(readings: Readings, context: Context, budget: Budget) -> BreakdownResult:
     request, goals = readings.request, criterion_goals(readings)
     tolerated = rows_tolerated(request, readings.table)
     draws = Draws(readings, tolerated or 0)
