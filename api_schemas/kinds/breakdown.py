@@ -143,7 +143,9 @@ class BreakdownResult(JobResultBase):
     )
     fraction_lower: float
     fraction_upper: float | None
-    paper_lower_bound: float | None = Field(description="Null unless the criterion is 90°.")
+    paper_lower_bound: float | None = Field(
+        description="Null unless the criterion is 90° and rows go bad one by one."
+    )
     paper_upper_bound: int | None
     gap: Gap | None = Field(description="Null unless the criterion is 90°.")
     fit: Fit
@@ -159,7 +161,8 @@ class BreakdownResult(JobResultBase):
     radius: float | None = Field(default=None, description="The radius used, if there is one.")
     rows_tolerated: int | None = Field(
         default=None,
-        description="⌊tolerate_fraction · n_rows⌋, and at least 1 for a share above 0.",
+        description="⌊tolerate_fraction · n_rows⌋, or that share of `n_groups`: at least 1 for a "
+        "share above 0, and at most all that can go bad.",
     )
     verdict: Literal["pass", "fail", "inconclusive"] | None = None
     verdict_reason: str | None = None

@@ -6,7 +6,13 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
-from breakdown.api_schemas.contamination import AngleMetric, Contamination, rows_in_share
+from breakdown.api_schemas.contamination import (
+    AngleMetric,
+    Contamination,
+    GroupCount,
+    SuspectCount,
+    rows_in_share,
+)
 from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_reference
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetId, JobResultBase, classified
@@ -164,6 +170,8 @@ class HardenResult(JobResultBase):
     kind: Literal["harden"] = "harden"
     method: Method = "proof"
     n_rows: int
+    n_groups: GroupCount = None
+    n_suspect_rows: SuspectCount = None
     rows_tolerated: int
     model: Model | None = Field(
         description="The choice, ready to submit, with constants for every step that bad rows "

@@ -95,7 +95,7 @@ def rows_of_harm(result: BreakdownResult) -> int:
     """The most that a set behind `harm` may have."""
     if result.rows_tolerated is not None:
         return result.rows_tolerated
-    return max((harm.bad_rows.size for harm in result.harm), default=0)
+    return max((harm.bad_rows.n_units for harm in result.harm), default=0)
 
 
 def class_names(dataset: Dataset | None) -> dict[bool, str]:

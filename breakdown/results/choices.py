@@ -21,7 +21,7 @@ from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.metrics import AtLeast
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
-from breakdown.results.brackets import Verdict, concluded
+from breakdown.results.brackets import Verdict, concluded, rows_tolerated
 from breakdown.results.models import as_proved, with_constants
 from breakdown.results.posing import metrics_of, weakest_pair
 from breakdown.results.retraining.specs import readings_for
@@ -53,7 +53,7 @@ def as_gate(
     request: HardenRequest, model: Model, bracket: BreakdownResult, table: Table
 ) -> BreakdownResult:
     """A whole bracket, with the verdict at the request's share."""
-    bracket = bracket.model_copy(update={"rows_tolerated": request.bad_rows(table.dataset)})
+    bracket = bracket.model_copy(update={"rows_tolerated": rows_tolerated(request, table)})
     return concluded(gate_request(request, model), bracket, table)
 
 

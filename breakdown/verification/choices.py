@@ -10,7 +10,9 @@ from functools import reduce
 
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.harden import Candidate, Judged
+from breakdown.data.suspects import suspect_counts
 from breakdown.results import choices
+from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Judging, without_a_fit
 from breakdown.results.retraining.specs import may_prove
 from breakdown.results.study_sentences import harden_summary, python_line
@@ -51,7 +53,9 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
             expected.test, expected.own_test = yield from _on_test_rows(evidence, choice, own)
     expected.model, expected.weakest_pair = choice and choice.model, choice and choice.weakest_pair
     expected.python = choice and python_line(choice.model, evidence.table)
-    expected.n_rows, expected.rows_tolerated = dataset.n_rows, request.bad_rows(dataset)
+    expected.n_rows = dataset.n_rows
+    expected.rows_tolerated = rows_tolerated(request, evidence.table)
+    vars(expected).update(suspect_counts(request.contamination, evidence.table))
     expected.verdict = choices.verdict_on(request, choice, expected.test)
     expected.summary = harden_summary(request, expected)
     yield from compared(evidence, Rebuilt(expected, None), shared_warnings=False)

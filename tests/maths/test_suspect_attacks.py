@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -227,3 +228,30 @@ def test_the_maxbias_curve_counts_groups(threat, classes):
     for point in result.maxbias:
         assert len(point.bad_rows.groups) <= point.rows == point.fraction * 8 <= 8
         assert_whole_groups(point.bad_rows)
+
+
+def test_harden_counts_groups_and_no_more_than_can_go_bad():
+    (X, y), suspect = table(), np.isin(SITES, ["a", "b"])
+    threat, fields = {"type": "label_flip", "by": "group"}, {"losses": ["logistic"], "rhos": [1]}
+    fields |= {"groups": SITES, "suspect": suspect, "effort": "quick"}
+    result = breakdown.harden(SPEC, X, y, 0.5, threat, falls_by(0.15), **fields)
+    assert (result.verdict, result.rows_tolerated) == ("pass", 2)
+    assert (result.n_groups, result.n_suspect_rows) == (8, 5)
+    chosen = clone(result.estimator)
+    limit = chosen.fit(X, y).score(X, y) - 0.15
+    for bad in (*every_set(SITES, suspect, 1), suspect):
+        assert chosen.fit(X, np.where(bad, 1 - y, y)).score(X, y) >= limit
+    assert_verifies(result)
+
+
+@pytest.mark.parametrize("by", [None, "group"])
+def test_a_witness_that_the_real_training_survives_grows_among_the_suspects(by):
+    (X, y), model = table(), SPEC | {"class_weight": "balanced"}
+    criterion = falls_by(0.3, "recall")
+    result = audit(X, y, "label_flip", model, by, criterion=criterion, suspect=MOST, prove=False)
+    stand_in = evidence_of(result).certificate.stand_in
+    assert stand_in.rows_upper < result.rows_upper and MOST[rows_in(result.witness)].all()
+    own = LogisticRegression(C=0.5, class_weight="balanced", tol=1e-10)
+    limit = own.fit(X, y).predict(X[y == 1]).mean() - 0.3
+    assert own.fit(*applied(X, y, result.witness)).predict(X[y == 1]).mean() < limit
+    assert_verifies(result)

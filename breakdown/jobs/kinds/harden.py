@@ -13,6 +13,7 @@ from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from breakdown.api_schemas.models import Model, pinned
 from breakdown.budget import Budget, Effort
+from breakdown.data.suspects import suspect_counts
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.jobs.candidates import (
@@ -28,7 +29,7 @@ from breakdown.jobs.candidates import (
 )
 from breakdown.jobs.context import Context, budget_for
 from breakdown.overtime import descents_until
-from breakdown.results.brackets import share_warnings
+from breakdown.results.brackets import rows_tolerated, share_warnings
 from breakdown.results.caveats import assumptions_of, fold_warnings, suspect_assumptions
 from breakdown.results.certificates import Judging, without_a_fit
 from breakdown.results.choices import own_models, tighter, verdict_on
@@ -301,7 +302,8 @@ def merge(request: HardenRequest, shards: Sequence[Any], context: Context) -> Ha
         warnings=warnings,
         truncated=truncated,
         n_rows=n,
-        rows_tolerated=request.bad_rows(table.dataset),
+        **suspect_counts(request.contamination, table),
+        rows_tolerated=rows_tolerated(request, table) or 0,
         model=choice.model if choice else None,
         python=python_line(choice.model, table) if choice else None,
         candidates=ranked,
