@@ -8,8 +8,6 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
-_AS_WRITTEN = re.compile(r"[0-9A-Za-z_-]*")
-"""Most ids are such texts, and a group column may have a million."""
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]*))(?:\.0+|,0{1,2})?")
 _SCIENTIFIC = re.compile(r"[-+]?[0-9][.,][0-9]+[eE][-+]?[0-9]{1,2}")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -32,8 +30,6 @@ def folded(text: str) -> str:
 
 def spelling(text: str) -> str:
     """1, +1, 1.0 and 1.0e+00 are one level. 01 is another, since codes keep their zeros."""
-    if _AS_WRITTEN.fullmatch(text):
-        return text
     text = tidy(text).replace("−", "-") if text[1:2].isdigit() else tidy(text)
     if _SCIENTIFIC.fullmatch(text):
         text = f"{Decimal(text.replace(',', '.')).normalize():f}"

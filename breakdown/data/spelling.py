@@ -48,24 +48,20 @@ def levels_of(counts: Mapping[str, int]) -> Spellings:
     spelled = Counter[str]()
     for text, count in counts.items():
         spelled[spelling(text)] += count
-    # Only names that resemble another need a closer look, which spares a column of ids.
-    keys = [name.casefold() for name in spelled]
-    loose = [*map(_loosely, keys)]
-    uses, all_keys = Counter(loose), {*keys}
-    close = [name for name, key in zip(spelled, loose, strict=True) if uses[key] > 1]
-    groups = by_key(sorted(close, key=lambda name: (-spelled[name], name)))
-    found = Spellings({name: name for name in spelled}, [])
+    groups = by_key(sorted(spelled, key=lambda name: (-spelled[name], name)))
+    found = Spellings({}, [])
     for group in groups.values():
-        meaning = case_meaning(group, all_keys)
+        meaning = case_meaning(group, groups)
         found.levels.update({name: group[0] if meaning == "same" else name for name in group})
         if meaning == "unknown":
             found.in_doubt.append(group)
     alike = defaultdict(list)
     for key, group in groups.items():
-        alike[_loosely(key)].append(group[0])
+        alike[loosely(key)].append(group[0])
     found.in_doubt.extend(names for names in alike.values() if len(names) > 1)
     return found
 
 
-def _loosely(key: str) -> str:
+def loosely(key: str) -> str:
+    """Equal for keys that differ only in width or a full stop."""
     return unicodedata.normalize("NFKC", key).removesuffix(".")

@@ -54,7 +54,7 @@ def suspect_copies(asked: SuspectRows, table: Table) -> Ints:
 def most_bad(asked: SuspectRows, table: Table) -> int:
     """The count at which all that can go bad has: the suspect rows, or the groups with any."""
     copies, groups = suspect_copies(asked, table), group_of_each(asked, table)
-    return int(copies.sum()) if groups is None else len(np.unique(groups[copies > 0]))
+    return int(copies.sum() if groups is None else np.count_nonzero(np.bincount(groups, copies)))
 
 
 class SuspectCounts(TypedDict):

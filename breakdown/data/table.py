@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,9 +88,10 @@ class Table:
         """From those of every uploaded row, once the table's rows are final."""
         groups = []
         for each in uploaded:
-            used, codes = np.unique(each.codes[self.row_indices], return_inverse=True)
-            names = [each.names[place] for place in used.tolist()]
-            groups.append(Groups(each.column, names, codes.astype(np.int32)))
+            codes = each.codes[self.row_indices]
+            used = np.bincount(codes) > 0
+            places = np.cumsum(used, dtype=np.int32) - 1
+            groups.append(Groups(each.column, [*compress(each.names, used)], places[codes]))
         return _grouped(self, groups)
 
     def signs(self) -> NDArray[np.float64]:
@@ -184,7 +186,7 @@ class Table:
 
 
 def _grouped(table: Table, groups: list[Groups]) -> Table:
-    counts = {each.column: len(np.unique(each.codes)) for each in groups}
+    counts = {each.column: int(np.count_nonzero(np.bincount(each.codes))) for each in groups}
     dataset = table.dataset.model_copy(update={"group_columns": [*counts], "group_counts": counts})
     return replace(table, dataset=dataset, groups=tuple(groups))
 

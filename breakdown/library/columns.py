@@ -17,7 +17,7 @@ from breakdown.data.encoding import (
     NumericColumn,
     level_codes,
 )
-from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, Spellings, levels_of
+from breakdown.data.spelling import LARGEST, MISSING_WORDS, KnownLevels, levels_of
 from breakdown.estimators.inputs import InputError, as_frame
 from breakdown.sparse_rows import NPZ_PARTS, canonical, first_entry_beyond
 from breakdown.wording import named, quoted
@@ -122,15 +122,15 @@ def _varying(column: pl.Series) -> NumericColumn | CategoryColumn | None:
         )
         raise InputError("too_many_levels", detail)
     if text:
-        require_clear_spellings(column.name, spellings)
+        require_clear_spellings(column.name, spellings.in_doubt)
     ordered = in_upload_order(levels)
     return CategoryColumn(name=column.name, levels=ordered) if len(levels) > 1 else None
 
 
-def require_clear_spellings(column: str, spellings: Spellings) -> None:
-    if spellings.in_doubt:
+def require_clear_spellings(column: str, in_doubt: list[list[str]]) -> None:
+    if in_doubt:
         detail = (
-            f"{quoted(column)} has {named(spellings.in_doubt[0])}, which differ only in "
+            f"{quoted(column)} has {named(in_doubt[0])}, which differ only in "
             "letter case, width or a full stop. If they are different levels, give the column a "
             "categorical dtype. If they are one, spell it one way."
         )

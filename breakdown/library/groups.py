@@ -13,7 +13,7 @@ from breakdown.api_schemas.contamination import MASK_COLUMN, Only
 from breakdown.api_schemas.kinds.pab import USUAL_FLIPS
 from breakdown.api_schemas.scenarios import with_threat_spread
 from breakdown.arrays import Bools
-from breakdown.data.spelling import levels_of, spelling
+from breakdown.data.levels import levels_in
 from breakdown.data.suspects import places_of
 from breakdown.data.table import Groups
 from breakdown.estimators.inputs import (
@@ -25,7 +25,7 @@ from breakdown.estimators.inputs import (
     name_of,
 )
 from breakdown.estimators.own_model import OwnModel
-from breakdown.library.columns import in_upload_order, require_clear_spellings
+from breakdown.library.columns import require_clear_spellings
 from breakdown.results.suspects import near_name, require_values
 from breakdown.wording import named, quoted
 
@@ -209,15 +209,10 @@ class _Aligned:
                 f"of {self.table}, first in row {row}. Drop those rows, or give them a group."
             )
             raise InputError("missing_values", detail)
-        counts = dict(texts.filter(self.in_use).value_counts(name=f"{name} count").iter_rows())
-        spellings = levels_of(counts)
+        levels = levels_in(texts.scatter(np.flatnonzero(~self.in_use), ""), {""})
         if column.dtype not in (pl.Categorical, pl.Enum):
-            require_clear_spellings(name, spellings)
-        names = in_upload_order(sorted({*spellings.levels.values()}))
-        places = {level: place for place, level in enumerate(names)}
-        codes = [places[spellings.levels[spelling(text)]] for text in counts]
-        coded = texts.replace_strict([*counts], codes, default=0, return_dtype=pl.Int32)
-        return Groups(name, names, coded.to_numpy())
+            require_clear_spellings(name, levels.in_doubt)
+        return Groups(name, levels.names, levels.codes)
 
 
 def _columns_of(given: Any) -> dict[str, Any]:

@@ -192,7 +192,8 @@ def _has_its_groups(table: Table) -> bool:
     dataset, copies = table.dataset, np.flatnonzero(np.diff(table.row_indices) == 0)
     return [each.column for each in table.groups] == dataset.group_columns and all(
         len(codes) == len(table.class_index)
-        and np.array_equal(np.unique(codes), np.arange(len({*names})))
+        and codes.max() == len(names) - 1
+        and np.bincount(codes).all()
         and len(names) == len({*names}) == dataset.group_counts.get(column)
         and np.array_equal(codes[copies], codes[copies + 1])
         for column, names, codes in table.groups

@@ -1,9 +1,8 @@
 """Telling numeric columns from categories and from what cannot be a feature, and reading levels."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,8 @@ from numpy.typing import NDArray
 from breakdown.api_schemas.problems import Fault
 from breakdown.arrays import Floats
 from breakdown.data.encoding import ABSENT, Codes, level_codes
-from breakdown.data.spelling import MISSING_AMONG_NUMBERS, levels_of, missing_keys, spelling
+from breakdown.data.levels import Levels, in_order, levels_in, spellings_in
+from breakdown.data.spelling import MISSING_AMONG_NUMBERS, missing_keys, spelling
 from breakdown.service.tables.cells import Cells, Findings, Flaw
 from breakdown.service.tables.numbers import Kind, Numbers
 from breakdown.service.tables.selection import Selection
@@ -70,27 +70,6 @@ _WITH_UNIT = (
     rf"|(?:USD|EUR|GBP|CHF)\s?{_AMOUNT}|[-+−]?\d+[.,]\d+\s?[\pL°/]+|['=]\x22?{_AMOUNT}\x22?)$"
 )
 _FEWEST_IDS = _WORDS_OF_A_TEXT = 5
-
-
-@dataclass(frozen=True)
-class Levels:
-    names: list[str]
-    """Sorted: by the file's codes, as numbers if all are, and else without regard to case."""
-    codes: NDArray[np.int32]
-    """Each row's position in `names`, or `ABSENT`."""
-    respelled: list[tuple[str, str]] = field(default_factory=list)
-    """Spellings that differ in case from their level's name, each with that name."""
-    in_doubt: list[list[str]] = field(default_factory=list)
-    """Levels that differ so little that it may be a slip."""
-    value_labels: dict[str, str] = field(default_factory=dict)
-    """The level of each of the file's codes, if it labels them."""
-
-    def among(self, rows: NDArray[np.bool_]) -> "Levels":
-        """The levels that these rows have."""
-        codes = self.codes[rows]
-        used = np.unique(codes[codes != ABSENT])
-        renumbered = np.where(codes == ABSENT, ABSENT, np.searchsorted(used, codes))
-        return replace(self, names=[self.names[i] for i in used], codes=renumbered.astype(np.int32))
 
 
 @dataclass
@@ -200,22 +179,20 @@ def checked_levels(
 
 
 def read_levels(cells: Cells, column: int) -> Levels:
-    spellings, written = _spellings(cells.column(column))
-    labels, missing = cells.value_labels.get(column, {}), missing_keys(cells.missing_values)
-    counts = Counter[str]()
-    for name, count in zip(spellings, np.bincount(written).tolist(), strict=True):
-        if name.casefold() not in missing and labels.get(name, name).casefold() not in missing:
-            counts[name] += count
-    if labels:
-        levels = _labelled(_in_order(counts), labels)
-        found = Levels([*levels.values()], written, value_labels=levels)
-    else:
-        levels, in_doubt = levels_of(counts)
-        respelled = [(name, levels[name]) for name in counts if levels[name] != name]
-        found = Levels(_in_order({*levels.values()}), written, respelled, in_doubt)
-    places = {level: place for place, level in enumerate(found.names)}
+    labels, missing = cells.value_labels.get(column), missing_keys(cells.missing_values)
+    if not labels:
+        return levels_in(cells.column(column), missing)
+    spellings, written = spellings_in(cells.column(column))
+    given = [
+        name
+        for name in spellings.unique()
+        if name.casefold() not in missing and labels.get(name, name).casefold() not in missing
+    ]
+    levels = _labelled(in_order(pl.Series(given, dtype=pl.String)).to_list(), labels)
+    names = [*levels.values()]
+    places = {level: place for place, level in enumerate(names)}
     codes = [places[levels[name]] if name in levels else ABSENT for name in spellings]
-    return replace(found, codes=np.array(codes, np.int32)[written])
+    return Levels(names, np.array(codes, np.int32)[written], value_labels=levels)
 
 
 def _labelled(codes: list[str], labels: Mapping[str, str]) -> dict[str, str]:
@@ -229,23 +206,7 @@ def places_among(
     cells: Cells, column: int, find: Callable[[str], int | None], trained_labels: Mapping[str, str]
 ) -> Codes:
     """The `level_codes` of a column of new rows."""
-    spellings, written = _spellings(cells.column(column))
+    spellings, written = spellings_in(cells.column(column))
     labels, missing = cells.value_labels.get(column), missing_keys(cells.missing_values)
     codes = level_codes(spellings, find, missing, trained_labels, labels, column in cells.typed)
     return codes[written]
-
-
-def _spellings(column: pl.Series) -> tuple[Sequence[str], NDArray[np.int32]]:
-    """The spelling of each different text, and each row's place among them."""
-    seen = column.unique().sort().to_list()
-    return [*map(spelling, seen)], column.cast(pl.Enum(seen)).to_physical().to_numpy()
-
-
-def _in_order(names: Collection[str]) -> list[str]:
-    by_text = sorted(names, key=lambda name: (name.casefold(), name))
-    try:
-        numbers = {name: float(name.replace(",", ".")) for name in names}
-    except ValueError:
-        return by_text
-    finite = all(map(math.isfinite, numbers.values()))
-    return sorted(by_text, key=numbers.__getitem__) if finite else by_text

@@ -7,6 +7,7 @@ from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.api_schemas.spelling import class_named
 from breakdown.arrays import Floats
 from breakdown.data.encoding import ABSENT
+from breakdown.data.levels import Levels
 from breakdown.data.spelling import spelling
 from breakdown.data.table import Table
 from breakdown.data.weights import (
@@ -19,7 +20,6 @@ from breakdown.data.weights import (
     weighted,
 )
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
-from breakdown.service.tables.column_types import Levels
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Kind, read_numbers, settle_numbers
 from breakdown.sparse_rows import mean_entries

@@ -180,3 +180,11 @@ def test_bad_rows_must_be_whole_groups_of_suspects():
     ]:
         with pytest.raises(ValueError, match=cause):
             allowed_count(asked, table, bad)
+
+
+def test_spellings_merge_among_many_groups_too():
+    many = [f"customer {i}" for i in range(3000)]
+    slips = ["Zeta  north", "ZETA north", "ZETA north", "Straße", "STRASSE", "STRASSE"]
+    table = read(lines([*many, *slips]), **BESIDE)
+    assert of_rows(table) == [*many, *["ZETA north"] * 3, *["STRASSE"] * 3]
+    assert refused(lines([*many, "zeta", "zeta."]), **BESIDE).code == "ambiguous_spelling"

@@ -117,7 +117,7 @@ class BadSets:
     @cached_property
     def _suspect_groups(self) -> Ints:
         assert self.groups is not None
-        return np.unique(self.groups[self.suspects > 0])
+        return np.flatnonzero(np.bincount(self.groups, self.suspects))
 
     def of(self, removed: Removed, added: Added, points: Any) -> BadRows:
         """Flips are read from `added` alone. Replacements pair the two in order."""
