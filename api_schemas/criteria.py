@@ -107,6 +107,9 @@ class PredictionCriterion(_Criterion):
     )
 
 
+_LIMITS = ("at_least", "max_drop"), ("at_most", "max_rise")
+_MOST_LOSS = 1000
+
 GroupsCompared = Annotated[
     ColumnName | None,
     Field(description="For `selection_gap`: one of the test rows' `group_columns`."),
@@ -123,8 +126,10 @@ class MetricCriterion(_Criterion):
     )
     at_least: float | None = Field(default=None, ge=0, le=1)
     max_drop: float | None = Field(default=None, ge=0, le=1, description="0.05 is five points.")
-    at_most: float | None = Field(default=None, ge=0, le=1000, description="If lower is better.")
-    max_rise: float | None = Field(default=None, ge=0, le=1000, description="Likewise.")
+    at_most: float | None = Field(
+        default=None, ge=0, le=_MOST_LOSS, description="If lower is better."
+    )
+    max_rise: float | None = Field(default=None, ge=0, le=_MOST_LOSS, description="Likewise.")
     by: GroupsCompared = None
     class_value: Cell = Field(
         default=None, description=f"Whose {any_of(OF_ONE_CLASS)}. Default: a named positive class."
@@ -136,9 +141,8 @@ class MetricCriterion(_Criterion):
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
-        pairs = ("at_least", "max_drop"), ("at_most", "max_rise")
-        own, lower = pairs[self.traits.lower_is_better], self.traits.lower_is_better
-        given = [name for pair in pairs for name in pair if getattr(self, name) is not None]
+        own, lower = _LIMITS[self.traits.lower_is_better], self.traits.lower_is_better
+        given = [name for pair in _LIMITS for name in pair if getattr(self, name) is not None]
         if len(given) != 1 or given[0] not in own:
             raise ValueError(
                 f"Give exactly one of `{own[0]}` and `{own[1]}`, since a "
@@ -163,6 +167,17 @@ class MetricCriterion(_Criterion):
         if self.change is None:
             return self.at_least or self.at_most or 0.0
         return clean - self.traits.sign * self.change
+
+    def with_limit(self, limit: float) -> Self:
+        return self._with_only("at_most" if self.traits.lower_is_better else "at_least", limit)
+
+    def with_change(self, change: float) -> Self:
+        return self._with_only("max_rise" if self.traits.lower_is_better else "max_drop", change)
+
+    def _with_only(self, field: str, value: float) -> Self:
+        """The value is kept within what the field takes."""
+        value = min(max(value, 0.0), _MOST_LOSS if self.traits.lower_is_better else 1.0)
+        return self.model_copy(update=dict.fromkeys(sum(_LIMITS, ())) | {field: value})
 
     def watched_class(self, dataset: Dataset) -> str | None:
         return watched_class(self.class_value, dataset, "criterion.class_value")

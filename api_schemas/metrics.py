@@ -1,7 +1,7 @@
 """The metrics that can be asked about: what each is called, what it needs, and its result.
 
 A metric has an entry in `METRICS`, a field in `GuaranteedMetrics`, and a class of the same name in
-`breakdown.proof.criteria.metrics`. Requests, sentences, reports, flags and the page read the table.
+`breakdown.proof.criteria`. Requests, sentences, reports, flags and the page read the table.
 """
 
 from collections.abc import Iterable
@@ -29,6 +29,8 @@ class MetricTraits:
     is_share: bool = True
     """Sentences give it in percent. Otherwise they give it as a number."""
     needs_probabilities: bool = False
+    ranks: bool = False
+    """It reads the order of the scores, and with several classes that of the probabilities."""
     needs_groups: bool = False
     """It compares the groups of the test rows' column `by`."""
 
@@ -39,6 +41,12 @@ class MetricTraits:
 
     def worst(self, figures: Iterable[float]) -> float:
         return min(figures, key=lambda figure: self.sign * figure)
+
+    def reads_probabilities(self, several_classes: bool) -> bool:
+        return self.needs_probabilities or (self.ranks and several_classes)
+
+    def is_worse(self, figure: float, other: float) -> bool:
+        return self.sign * figure < self.sign * other
 
     def definition(self) -> str:
         return f"{self.title[0].upper()}{self.title[1:]} is {self.meaning}."
@@ -74,6 +82,7 @@ METRICS = {
         "the chance that a row of a class scores above a row of another",
         needs_every_class=True,
         is_share=False,
+        ranks=True,
     ),
     "log_loss": MetricTraits(
         "log loss",
@@ -129,6 +138,12 @@ else:
 ALWAYS_GIVEN = [name for name, metric in METRICS.items() if metric.given == "always"]
 GIVEN_BY_DEFAULT = [name for name, metric in METRICS.items() if metric.given != "on request"]
 OF_ONE_CLASS = [name for name, metric in METRICS.items() if metric.of_one_class]
+
+
+def metrics_asked(request: object) -> list[str]:
+    """Those that any kind of request names: in a guarantee's list, or in its criterion."""
+    of_criterion = getattr(getattr(request, "criterion", None), "metric", None)
+    return [*(getattr(request, "metrics", None) or ()), *filter(None, [of_criterion])]
 
 
 def any_of(names: list[str]) -> str:

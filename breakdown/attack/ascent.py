@@ -23,7 +23,7 @@ from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt, Probes
 from breakdown.proof.question import Criterion, Trained
@@ -108,6 +108,11 @@ def sensitivity_at(problem: BinaryProblem, theta: Floats) -> Sensitivity:
     return DenseSensitivity(problem, total, lapack.dpotrf(hessian, lower=1)[0])
 
 
+def _spread_of(question: BinaryQuestion) -> float:
+    problem = question.problem
+    return min(problem.spread_of(problem.scores(question.fit.theta)), 2.0) or 1.0
+
+
 @dataclass(frozen=True)
 class Ascent(Campaign):
     softness: float = 0.3
@@ -115,8 +120,7 @@ class Ascent(Campaign):
 
     @cached_property
     def _spread(self) -> float:
-        problem = self.question.problem
-        return min(problem.spread_of(problem.scores(self.question.fit.theta)), 2.0) or 1.0
+        return _spread_of(self.question)
 
     def aimed(self, criterion: Criterion) -> "Ascent":
         aimed = replace(self, question=self.question.watching(criterion))
@@ -234,13 +238,16 @@ def ascents(question: BinaryQuestion, seed: int) -> list[Ascent]:
 
 def first_gradients(question: BinaryQuestion, clean: Sensitivity) -> list[Floats | None]:
     """Where to push first. None is the criterion's own gradient."""
-    if isinstance(question.criterion, AtLeast):
+    if isinstance(question.criterion, NoWorseThan):
         shift = np.append(1, question.problem.features.mean(axis=0))
         along, space = question.direction, question.space
         if (units := units_of(question)) is not None:
             # Each coefficient counts by what it adds to the scores.
             along = space.direction(space.coefficients(question.fit.beta) * units.spreads**2)
-        return [None, shift, -shift, np.append(0, along)]
+        others = question.criterion.other_gradients(
+            question, Ascent.softness * _spread_of(question)
+        )
+        return [None, *others, shift, -shift, np.append(0, along)]
     if not isinstance(question.criterion, Angle):
         return [None]
     # The angle has no gradient at the reference, so these are the softest directions across it.

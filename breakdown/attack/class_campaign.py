@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ from breakdown.proof.changes import Edit, Point
 from breakdown.proof.classes.question import ClassProbes, ClassQuestion, Leads
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan, ShareRight
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import Pair, Question
+from breakdown.proof.question import Pair, Question, Trained
 from breakdown.solvers.minima import class_descent
 from breakdown.solvers.softmax import inverse_hessian
 
@@ -60,9 +61,11 @@ def aims_at(question: Question, inverse: Inverse) -> Iterator[Aim]:
     criterion, probes, theta = question.criterion, question.probes, question.fit.theta
     if isinstance(criterion, Angle):
         return _turning(criterion, theta, inverse)
-    if isinstance(criterion, AtLeast):
+    if isinstance(criterion, NoWorseThan):
         assert isinstance(probes, Leads)
-        return _losing(probes, criterion.metric.weights, theta)
+        if isinstance(criterion.metric, ShareRight):
+            return _losing(probes, criterion.metric.weights, theta)
+        return _worsening(criterion, question)
     return lowering(probes, theta, inverse)
 
 
@@ -116,10 +119,32 @@ def _cosine(pair: Pair, unit: Floats, theta: Floats) -> tuple[float, Floats]:
     return cosine, between(pair, unit - cosine * normal, len(theta))
 
 
+def _softness(leads: Probes, theta: Floats) -> float:
+    return _SOFTNESS * (min(float(np.abs(leads.at(theta)).mean()), 4.0) or 1.0)
+
+
+def _worsening(criterion: NoWorseThan, question: Question) -> Iterator[Aim]:
+    """Its own slopes at the clean fit are faint, so it also starts as attacks on accuracy do."""
+    theta, share = question.fit.theta, criterion.metric.share_right
+    softness, leads = _softness(question.probes, theta), share.probes(question)
+    assert isinstance(leads, Leads)
+
+    def smoothed(theta: Floats) -> tuple[float, Floats]:
+        model = Trained(question.problem, theta)
+        slack = criterion.soft_slack(question, model, softness)
+        return slack, criterion.gradient(question, model, softness)
+
+    yield Aim(smoothed)
+    for first in criterion.other_gradients(question, softness):
+        yield Aim(smoothed, first)
+    for aim in islice(_losing(leads, share.weights, theta), 0, None, 2):
+        yield Aim(smoothed, aim.at(theta)[1])
+
+
 def _losing(leads: Leads, weights: Floats, theta: Floats) -> Iterator[Aim]:
     """All rows at once, and then from each class toward the rival that is nearest its rows."""
     values, count = leads.at(theta), len(theta)
-    softness = _SOFTNESS * (min(float(np.abs(values).mean()), 4.0) or 1.0)
+    softness = _softness(leads, theta)
     whole = partial(_soft_metric, leads, weights, softness)
     yield Aim(whole)
     scores = leads.vectors @ theta.T

@@ -24,7 +24,7 @@ from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
-from breakdown.proof.criteria.metrics import AtLeast, Metric
+from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.solvers.minima import refit_seconds
@@ -288,7 +288,7 @@ def harm_to(
     """The worst refit that is found for each metric."""
     attacks, criteria = (
         attacks_on(question.watching(Angle()), rows, budget),
-        [*map(AtLeast, metrics)],
+        [*map(NoWorseThan, metrics)],
     )
     with budget.dispensable():
         attacks.attack(criteria)

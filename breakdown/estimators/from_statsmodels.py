@@ -34,6 +34,7 @@ from breakdown.estimators.own_model import (
     scores_apart,
 )
 from breakdown.model.columns import Scaling
+from breakdown.proof.criteria.outputs import Graded, output_of
 from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, named, quoted
 
@@ -175,6 +176,9 @@ class StatsFit(OwnFit):
 
     def predicted(self, rows: Any) -> Ints:
         return (self.scores(rows) > self.cut).astype(int)
+
+    def graded(self, kind: Graded, rows: Any) -> Floats:
+        return output_of(kind, self.scores(rows))
 
 
 @dataclass(kw_only=True)

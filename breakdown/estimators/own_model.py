@@ -15,6 +15,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.estimators.raw_rows import shaped_like
 from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
+from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.obstacles import CoveredStep, Obstacle
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
@@ -67,6 +68,10 @@ class OwnFit(ABC):
     @abstractmethod
     def predicted(self, rows: Any) -> Ints:
         """Places among the classes."""
+
+    @abstractmethod
+    def graded(self, kind: Graded, rows: Any) -> Floats | None:
+        """None if it gives none."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.findings.refits import Refit
-from breakdown.proof.criteria.metrics import Metric
+from breakdown.proof.criteria.metrics import Metric, ShareRight
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question, Trained
 
@@ -21,9 +21,9 @@ class Watched:
     """Of each test row."""
 
     @property
-    def predictions(self) -> Metric:
+    def predictions(self) -> ShareRight:
         """The test rows, each with its clean prediction as its right class."""
-        return self.metrics["agreement"]
+        return self.metrics["agreement"].share_right
 
 
 def coefficient_probes(question: Question) -> Probes:
@@ -62,32 +62,31 @@ def turn_of(refit: Refit) -> float:
 
 
 def worst_of(metric: Metric, question: Question, refits: Sequence[Refit]) -> tuple[float, Refit]:
-    """The lowest value that the clean fit or a refit surely has, and the first that has it."""
+    """The worst value that the clean fit or a refit surely has, and the first that has it."""
     every = [Refit.clean(question), *refits]
-    values = [metric.of(each) for each in _predictions(metric, question, every)]
+    values = [metric.value(*each) for each in _each_model(metric, question, every)]
     # Stored results name the refit that this picks among ties, so it must stay as it is.
-    place = int(np.argmin(np.round(values, 11) if question.several_classes else values))
+    ranked = np.round(values, 11) if question.several_classes else np.array(values)
+    place = int(np.argmin(metric.sign * ranked))
     return round(values[place], 11), every[place]
 
 
 def changed_by(question: Question, watched: Watched, refits: Sequence[Refit]) -> Bools:
-    clean = watched.predictions.classes
-    changed = np.zeros(len(clean), bool)
-    for predicted in _predictions(watched.predictions, question, refits):
-        changed |= predicted != clean
+    agreement = watched.predictions
+    changed = np.zeros(len(agreement.classes), bool)
+    for each in _each_model(agreement, question, refits):
+        changed |= agreement.predicted(*each) != agreement.classes
     return changed
 
 
-def _predictions(metric: Metric, clean: Question, refits: Sequence[Refit]) -> Iterator[Ints]:
-    """A row counts as wrong only if it is so throughout the refit's doubt."""
-    leads = metric.leads(clean)
+def _each_model(
+    metric: Metric, clean: Question, refits: Sequence[Refit]
+) -> Iterator[tuple[Question, Probes, Trained]]:
+    probes = metric.probes(clean)
     for refit in refits:
         question = refit.question
-        own = leads if question.space is clean.space else metric.leads(question)
-        near = np.flatnonzero(own.at(refit.solution.theta) <= 0)
-        predicted = metric.classes.copy()
-        predicted[near] = question.predicted(own[near], predicted[near], refit.on_clean_rows)
-        yield predicted
+        own = probes if question.space is clean.space else metric.probes(question)
+        yield question, own, refit.on_clean_rows
 
 
 @dataclass(frozen=True)
@@ -96,19 +95,21 @@ class Proved:
 
     angle_degrees: float
     coefficients: tuple[Floats, Floats]
-    metrics: dict[str, float]
-    """0 where nothing is known."""
+    metrics: dict[str, float | None]
+    """None where nothing is known."""
     scores: tuple[Floats, Floats]
 
 
-def proved_floor(metric: Metric, question: Question, limits: Limits) -> float:
-    return round(max(0.0, metric.floor(metric.leads(question), limits)), 11)
+def proved_limit(metric: Metric, question: Question, limits: Limits) -> float | None:
+    """No model within the limits is worse. None if that is true of any model at all."""
+    bound = round(metric.bound(question, metric.probes(question), limits), 11)
+    return bound if metric.sign * (bound - metric.worst_possible) > 1e-9 else None
 
 
 def proved_by(question: Question, watched: Watched, limits: Limits) -> Proved:
     def ends(probes: Probes) -> tuple[Floats, Floats]:
         return limits.least(probes), -limits.least(-probes)
 
-    metrics = {name: proved_floor(one, question, limits) for name, one in watched.metrics.items()}
+    metrics = {name: proved_limit(one, question, limits) for name, one in watched.metrics.items()}
     scores = ends(question.scores_at(watched.predictions.rows.inputs))
     return Proved(limits.widest_turn(), ends(coefficient_probes(question)), metrics, scores)

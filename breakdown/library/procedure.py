@@ -28,6 +28,7 @@ from breakdown.library.pool import Pool
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
+from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
 from breakdown.results.obstacles import Obstacle, suspects_in
@@ -150,7 +151,7 @@ class OwnProcedure(Refitting):
     def trainer(self) -> "OwnProcedure":
         """A copy for other processes, with no fitted model in it."""
         trainer = object.__new__(OwnProcedure)
-        needed = {name: getattr(self, name) for name in ("table", "rows", "clean_rows")}
+        needed = {name: getattr(self, name) for name in ("table", "rows", "clean_rows", "grades")}
         vars(trainer).update(needed, own=replace(self.own, clean=None, rows=None))
         return trainer
 
@@ -274,6 +275,12 @@ class _OwnRetrained(Retrained):
 
     def predicted(self, rows: Rows) -> Ints:
         return self._asked("predicted", rows)
+
+    def graded(self, kind: Graded, rows: Rows) -> Floats | None:
+        given, places = self._procedure.rows[rows]
+        if (kind, id(given)) not in self._known:
+            self._known[kind, id(given)] = self._fit.graded(kind, given)
+        return None if (found := self._known[kind, id(given)]) is None else found[places]
 
     def _asked(self, method: str, rows: Rows) -> Any:
         given, places = self._procedure.rows[rows]

@@ -36,6 +36,7 @@ from breakdown.library.stand_in import StandIn
 from breakdown.library.tables import Tables
 from breakdown.results.admission import add_warnings
 from breakdown.results.retraining.estimators import cause_of
+from breakdown.results.retraining.readings import grades_read_by
 
 _SHARE_OF_THE_STAND_IN = 0.8
 _NOT_ON_THE_SERVICE = Notice(
@@ -93,7 +94,9 @@ class EstimatorJobs:
         given = None if row is None else own.given_row(row)
         if row is not None and given is None:
             given = own.row_of_features(tables.training.encode_row(request.criterion.row))
-        return OwnProcedure(tables.used_by(request), given)
+        procedure = OwnProcedure(tables.used_by(request), given)
+        procedure.grades = grades_read_by(request, tables.training)
+        return procedure
 
     def _search(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         """The choice is one of our own models, on the columns that the user's classifier sees."""

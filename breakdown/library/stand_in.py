@@ -146,19 +146,20 @@ class StandIn:
     def _metric_for_stand_in(self, criterion: MetricCriterion, proving: bool) -> MetricCriterion:
         """Where the two predict otherwise, a proof needs the user's limit, and an attack the user's
         distance from it."""
-        readings, test = self.readings, self.readings.test
+        readings, test, traits = self.readings, self.readings.test, criterion.traits
         if not proving:
-            drop = min(max(readings.clean_reading - readings.limit, 0.0), 1.0)
-            return criterion.model_copy(update={"at_least": None, "max_drop": drop})
+            return criterion.with_change(traits.sign * (readings.clean_reading - readings.limit))
+        if not traits.is_share:
+            return criterion.with_limit(readings.limit)
         scores = self._scores(test.features[test.first_copies()])
-        predicted = classes_of(scores, self.model.cut())
-        if np.array_equal(predicted, readings.clean_predictions):
+        differ = classes_of(scores, self.model.cut()) != readings.clean_predictions
+        if not differ.any():
             return criterion
-        lost = 1 - readings.metric("agreement", predicted) if criterion.metric == "agreement" else 0
-        at_least = min(max(readings.limit + lost, 0.0), 1.0)
-        if readings.limit + lost > 1:
+        lost = float(np.average(differ, weights=test.row_weights()))
+        limit = readings.limit + lost * (criterion.metric == "agreement")
+        if limit > 1 and not traits.lower_is_better:
             self._obstruct(_OTHER_SIDE)
-        return criterion.model_copy(update={"at_least": at_least, "max_drop": None})
+        return criterion.with_limit(limit)
 
     def restated(self, result: Any, files: dict[str, bytes], budget: Budget) -> Any:
         """`files` are the stand-in's attachments, and become this result's."""

@@ -4,6 +4,7 @@ A solver stops near the minimiser, and retrained steps can move the very rows th
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Limits, Probes, Rising
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import changed_parts, require_baselines
@@ -68,6 +69,10 @@ class _Widened(Limits):
         if wanted is not None:
             wanted = np.where(moves < math.inf, wanted + np.nan_to_num(moves), -math.inf)
         return self.exact.least(probes, wanted) - moves
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        moves = np.array([*map(self._moves, sets)])
+        return self.exact.least_of(sets, lambda lows: figure(lows - moves))
 
     def unmoved(self, scores: Probes) -> tuple[Limits, Floats]:
         if self.by_steps is None:

@@ -23,7 +23,7 @@ from breakdown.proof.arguments import (
     Hints,
 )
 from breakdown.proof.as_trained import as_trained
-from breakdown.proof.limits import Limits, Loosest, Probes
+from breakdown.proof.limits import Limits, Loosest, Probes, Rising
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.proof.rigour import InvalidProof
@@ -161,6 +161,10 @@ class Tightest(Limits):
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         joint = (proof.most_lost(probes, weights, wanted) for proof in self._proofs)
         return min(super().most_lost(probes, weights), *joint)
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        joint = (proof.least_of(sets, figure) for proof in self._proofs)
+        return max(super().least_of(sets, figure), *joint)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         return float(reduce(np.minimum, (proof.pair_turns(wanted) for proof in self._proofs)).max())

@@ -1,7 +1,7 @@
 """What a proof knows about every minimiser after m bad rows, in the terms that criteria ask."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,9 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.sparse import squared_lengths
 
 _OFFSET_ROUNDING = 1e-9
+
+Rising = Callable[[Floats], Floats]
+"""From models × sets × probes to a figure for each model, which never falls as a probe rises."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,10 @@ class Limits:
         """An upper bound on the total weight of the probes that are at most 0 at one model."""
         return float(weights[~(self.least(probes, np.zeros(len(probes))) > 0)].sum())
 
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        """A lower bound on a figure of some sets of probes, all of one length, at one model."""
+        return float(figure(np.array([[self.least(probes) for probes in sets]]))[0])
+
     def widest_turn(self, wanted: float = 0.0) -> float:
         """An upper bound on the angle to the reference, in degrees."""
         return 180.0
@@ -196,6 +203,9 @@ class Loosest(Limits):
 
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         return max(case.most_lost(probes, weights, wanted) for case in self._cases)
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        return min(case.least_of(sets, figure) for case in self._cases)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         return max(case.widest_turn(wanted) for case in self._cases)

@@ -5,7 +5,7 @@ Where whole groups go bad, the sets are of those.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,7 +23,7 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.classes.enclosure import class_doubt
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.enclosure import proved_doubt
-from breakdown.proof.limits import Doubt, Limits, Probes
+from breakdown.proof.limits import Doubt, Limits, Probes, Rising
 from breakdown.proof.question import Question, Trained
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.drift import changed_parts
@@ -97,10 +97,10 @@ class Refits(Limits):
     problems: list[Callable[[], Retrained]]
     """Each is formed again when it is needed, since there are too many to keep."""
 
-    def _lows(self, probes: Probes) -> Iterator[Floats]:
+    def _lows(self, probes: Probes, at_once: int = _VALUES_AT_ONCE) -> Iterator[Floats]:
         """Some sets × probes."""
         reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
-        for block in row_blocks(len(self.thetas), _VALUES_AT_ONCE // (len(probes) + 1) + 1):
+        for block in row_blocks(len(self.thetas), at_once // (len(probes) + 1) + 1):
             values = probes.linear.at_each(self.thetas[block])
             lows = values - ROUNDING * np.abs(values) - self.doubts[block] @ reaches
             yield lows + probes.sure_offsets
@@ -110,6 +110,10 @@ class Refits(Limits):
 
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         return max(float((~(lows > 0) @ weights).max()) for lows in self._lows(probes))
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        each = (self._lows(probes, _VALUES_AT_ONCE // (4 * len(sets))) for probes in sets)
+        return min(float(figure(np.stack(lows, axis=1)).min()) for lows in zip(*each, strict=True))
 
     def pair_turns(self, wanted: float = 0.0) -> Floats:
         question, refits = self.question, zip(self.thetas, self.doubts, strict=True)

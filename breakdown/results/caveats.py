@@ -17,7 +17,7 @@ from breakdown.model.kernels import EXACT_UP_TO_ROWS, KernelFactor
 from breakdown.model.problem import classes_of
 from breakdown.model.steps import Steps
 from breakdown.proof.binary import SparseQuestion
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import Question
 from breakdown.results.models import is_encoded
@@ -113,7 +113,10 @@ NOT_ASKED = "No proof was asked for."
 def no_proof_reason(question: Question, rows: int, asked: bool, of_guarantee: bool = False) -> str:
     if not asked:
         return NOT_ASKED
-    if isinstance(criterion := question.criterion, AtLeast) and not criterion.metric.states_a_floor:
+    if (
+        isinstance(criterion := question.criterion, NoWorseThan)
+        and not criterion.metric.states_a_bound
+    ):
         title = METRICS[criterion.metric.name].title
         return f"No proof covers {title}, so it can only be attacked."
     if reason := obstacle(question, of_guarantee):

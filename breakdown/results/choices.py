@@ -16,9 +16,9 @@ from breakdown.api_schemas.kinds.harden import (
 from breakdown.api_schemas.models import Model, pinned
 from breakdown.budget import Effort
 from breakdown.data.table import Table
-from breakdown.findings.guarantee import proved_floor, worst_of
+from breakdown.findings.guarantee import proved_limit, worst_of
 from breakdown.findings.refits import Refit
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.results.brackets import Verdict, concluded, rows_tolerated
@@ -78,7 +78,7 @@ def judged_by_floors(
     metrics, pair = metrics_of(Floors.model_fields, question, tables[1]), None
     readings = readings_for(asked, *tables, asked.bad_rows(tables[0].dataset))
     floors = {
-        name: Floor(clean=metric.clean, proved=proved_floor(metric, question, limits) or None)
+        name: Floor(clean=metric.clean, proved=proved_limit(metric, question, limits))
         for name, metric in metrics.items()
     }
     for name, floor in floors.items() if refits is not None else ():
@@ -87,10 +87,10 @@ def judged_by_floors(
             # The attack leaves the steps frozen, so its rows are replayed.
             replay = readings.replayed(bad_rows_of(worst, tables[0]), None)
             retrained = readings.clean if replay is None else replay.model
-            floor.shown = min(readings.metric(name, retrained.predicted("test")), floor.clean)
+            floor.shown = min(readings.metric(name, retrained), floor.clean)
         if (floor.proved or 0) > floor.shown + 1e-9:
             raise AssertionError("A witness does worse than the proved limit.")
-        pair = pair or weakest_pair(AtLeast(metrics[name]), worst, tables[0])
+        pair = pair or weakest_pair(NoWorseThan(metrics[name]), worst, tables[0])
     return Judged(effort=effort, guarantee=Floors.model_validate(floors), weakest_pair=pair)
 
 

@@ -25,7 +25,7 @@ from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of, worst_
 from breakdown.findings.refits import Refit
 from breakdown.proof.classes.question import Leads
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.question import Question
 from breakdown.results.brackets import share_warnings
 from breakdown.results.caveats import (
@@ -55,7 +55,8 @@ _FIT_ERROR = 1e-7
 
 def watched_by(request: GuaranteeRequest, question: Question, table: Table, test: Table) -> Watched:
     whose = watched_class(request.class_value, table.dataset, "class_value")
-    return Watched(metrics_of(request.metric_names(), question, test, whose), test.copy_counts())
+    metrics = metrics_of(request.metric_names(), question, test, whose, request.by)
+    return Watched(metrics, test.copy_counts())
 
 
 def _statuses(question: Question, watched: Watched, shown: Shown, proved: Proved) -> list[Any]:
@@ -120,7 +121,7 @@ def result_of(
     """
     question, fitted, n = posed.question, posed.fitted, posed.question.problem.n_rows
     rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
-    floors = {**fewer, rows: {name: each or None for name, each in proved.metrics.items()}}
+    floors = {**fewer, rows: proved.metrics}
     figures = [*figures_of(question, watched, refits, [*fewer]), (rows, values_in(shown))]
     if is_refuted(curve := curve_of(floors, figures, guesses)):
         raise AssertionError("A witness does worse than the proved limit.")
@@ -128,7 +129,7 @@ def result_of(
         name: MetricLimits(
             clean=metric.clean,
             shown=shown.metrics[name][0],
-            proved=proved.metrics[name] or None,
+            proved=proved.metrics[name],
         )
         for name, metric in watched.metrics.items()
     }
@@ -205,7 +206,7 @@ def _weakest_pair(
     """Where accuracy does not fall, it is the pair that turns most."""
     if table.n_classes == 2:
         return None
-    by_accuracy = weakest_pair(AtLeast(watched.metrics["accuracy"]), witness, table)
+    by_accuracy = weakest_pair(NoWorseThan(watched.metrics["accuracy"]), witness, table)
     return by_accuracy or weakest_pair(Angle(), max(refits, key=turn_of, default=None), table)
 
 

@@ -1,6 +1,6 @@
 """From a request about one model to its fit and its question: a threat, a criterion and metrics."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from breakdown.api_schemas.contamination import Threat
 from breakdown.api_schemas.criteria import AngleCriterion, is_right_angle
 from breakdown.api_schemas.kinds.breakdown import CriterionValues
 from breakdown.api_schemas.models import Model
-from breakdown.arrays import Ints
+from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.data.suspects import group_of_each, trusted_rows
 from breakdown.data.table import Table
@@ -20,8 +20,20 @@ from breakdown.findings.refits import Refit
 from breakdown.model.classes import pair_at, pair_normals
 from breakdown.proof.contamination import CONTAMINATIONS, Arbitrary, Bounded, Contamination
 from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.auc import RocAuc
 from breakdown.proof.criteria.linear import Prediction, Sign
-from breakdown.proof.criteria.metrics import METRICS, AtLeast, Metric, ScoredRows
+from breakdown.proof.criteria.metrics import (
+    Accuracy,
+    Agreement,
+    BalancedAccuracy,
+    Metric,
+    NoWorseThan,
+    Recall,
+    ScoredRows,
+)
+from breakdown.proof.criteria.outputs import Graded, output_of, raw_scores
+from breakdown.proof.criteria.probabilities import Brier, LogLoss
+from breakdown.proof.criteria.selection import F1, Precision, SelectionGap
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.proof.stopping import takes_a_tolerance
@@ -29,6 +41,12 @@ from breakdown.results.models import spec_on
 from breakdown.results.steps import Request, needs_whole_columns, standardised, steps_to_prove
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.wording import quoted
+
+_SHARES_RIGHT = Accuracy, BalancedAccuracy, Recall, Agreement
+METRIC_CLASSES: dict[str, Callable[[ScoredRows], Metric]] = {
+    each.name: each
+    for each in (*_SHARES_RIGHT, Precision, F1, RocAuc, LogLoss, Brier, SelectionGap)
+}
 
 
 @dataclass(frozen=True)
@@ -148,10 +166,13 @@ def criterion_of(
         inputs = question.space.scaling.apply(table.encode_row(criterion.row))
         return Prediction(inputs, int(question.clean_predictions(inputs[None])[0]))
     if isinstance(criterion, asked.MetricCriterion):
-        rows, whose = rows_scored_by(question, test), criterion.watched_class(table.dataset)
+        rows, whose = (
+            rows_scored_by(question, test, criterion.by),
+            criterion.watched_class(table.dataset),
+        )
         metric = metric_on(criterion.metric, rows, test, whose)
         assert metric is not None, "A test table that lacks the class is refused on admission."
-        return AtLeast(metric, criterion.limit(metric.clean))
+        return NoWorseThan(metric, criterion.limit(metric.clean))
     column = table.dataset.feature_names.index(criterion.feature)
     _require_determined(question, column, criterion.feature)
     if isinstance(criterion, asked.SignCriterion):
@@ -174,30 +195,49 @@ def _require_determined(question: Question, column: int, feature: str) -> None:
         )
 
 
-def scored_rows(test: Table, clean_predictions: Ints) -> ScoredRows:
+def scored_rows(
+    test: Table, clean_predictions: Ints, clean_output: Callable[[Graded], Floats], by: str | None
+) -> ScoredRows:
     """One for each of the table's `first_copies`."""
-    return ScoredRows(test.row_labels(), test.row_weights(), test.n_classes, clean_predictions)
+    groups = None
+    if by is not None:
+        groups = np.unique(test.groups_of(by).codes[test.first_copies()], return_inverse=True)[1]
+    rows = ScoredRows(test.row_labels(), test.row_weights(), test.n_classes, clean_predictions)
+    return replace(rows, groups=groups, clean_output=clean_output)
 
 
-def rows_scored_by(question: Question, test: Table) -> ScoredRows:
+def rows_scored_by(question: Question, test: Table, by: str | None = None) -> ScoredRows:
     inputs = question.space.scaling.apply(test.features[test.first_copies()])
-    return replace(scored_rows(test, question.clean_predictions(inputs)), inputs=inputs)
+
+    def clean_output(kind: Graded) -> Floats:
+        return output_of(kind, raw_scores(question.scores_at(inputs), question.fit.theta))
+
+    rows = scored_rows(test, question.clean_predictions(inputs), clean_output, by)
+    return replace(rows, inputs=inputs)
 
 
 def metric_on(name: str, rows: ScoredRows, test: Table, whose: str | None = None) -> Metric | None:
     """None if the rows lack a class that it needs, or it is of one class and none is named."""
     if whose is not None:
-        code = test.dataset.class_values.index(whose)
-        rows = replace(rows, named=test.class_index[test.first_copies()] == code)
-    metric = METRICS[name](rows)
+        dataset, code = test.dataset, test.dataset.class_values.index(whose)
+        rows = replace(
+            rows,
+            named=test.class_index[test.first_copies()] == code,
+            named_as=code if dataset.has_several_classes else int(whose == dataset.positive),
+        )
+    metric = METRIC_CLASSES[name](rows)
     return metric if metric.is_defined else None
 
 
 def metrics_of(
-    names: Iterable[str], question: Question, test: Table, whose: str | None = None
+    names: Iterable[str],
+    question: Question,
+    test: Table,
+    whose: str | None = None,
+    by: str | None = None,
 ) -> dict[str, Metric]:
     """Those that are defined."""
-    rows = rows_scored_by(question, test)
+    rows = rows_scored_by(question, test, by)
     return {name: one for name in names if (one := metric_on(name, rows, test, whose))}
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 from breakdown.attack.harm import Attempt, attacks_on
 from breakdown.budget import Budget
-from breakdown.findings.guarantee import Watched, proved_floor
+from breakdown.findings.guarantee import Watched, proved_limit
 from breakdown.findings.refits import Refit
-from breakdown.proof.criteria.metrics import AtLeast, Metric
+from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
@@ -61,8 +61,8 @@ class CurveProofs:
     def floor(self, rows: int, name: str) -> float | None:
         proof = self.proofs[rows]
         if name not in proof.floors:
-            proof.floors[name] = proved_floor(self.metrics[name], self.question, proof.limits)
-        return proof.floors[name] or None
+            proof.floors[name] = proved_limit(self.metrics[name], self.question, proof.limits)
+        return proof.floors[name]
 
     def _checked(self, proposed: Proposed, rows: int) -> Proof:
         with suppress(InvalidProof):
@@ -179,7 +179,7 @@ def witnesses_along(
     if not question.problem.loss.convex:
         # Each of these refits is a search from many starts.
         most = min(most, budget.pick(1, 2, 8))
-    criteria = [*map(AtLeast, metrics[: max(1, int(most))])]
+    criteria = [*map(NoWorseThan, metrics[: max(1, int(most))])]
     for attacks.rows in counts:
         if budget.expired():
             break

@@ -14,7 +14,7 @@ from breakdown.findings.guarantee import (
 )
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.metrics import AtLeast
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed, find_grounds
@@ -26,12 +26,12 @@ def find_witnesses(
     """`part` is (i, k): every k-th test row, coefficient and metric, from the i-th on."""
     share, attacks = slice(part[0], None, part[1]), attacks_on(question, rows, budget)
     turning = [Angle()] if question.fit.beta.any() else []
-    criteria = [*map(AtLeast, watched.metrics.values()), *turning][share]
+    criteria = [*map(NoWorseThan, watched.metrics.values()), *turning][share]
     coefficients = coefficient_probes(attacks.question)
     # The largest first, as the refits may not last for all.
     order = np.argsort(-np.abs(coefficients.at(attacks.question.fit.theta)), kind="stable")
     coefficients = coefficients[order[share]]
-    leads = watched.predictions.leads(attacks.question)[share]
+    leads = watched.predictions.probes(attacks.question)[share]
 
     with budget.dispensable():
         budget.progress(0.0, "attacking the metrics")
@@ -75,7 +75,7 @@ def _ask_everything(
     """The most useful first, since a search's work may run out."""
     share = slice(part[0], None, part[1])
     for metric in [*watched.metrics.values()][share]:
-        metric.floor(metric.leads(question), limits)
+        metric.bound(question, metric.probes(question), limits)
     if changed is None:
         return
     if part[0] == part[1] - 1:
@@ -83,7 +83,7 @@ def _ask_everything(
     coefficients = coefficient_probes(question)[share]
     values = coefficients.at(question.fit.theta)
     toward_zero = coefficients.signed(np.where(values < 0, -1.0, 1.0))
-    predictions = watched.predictions.leads(question)[share]
+    predictions = watched.predictions.probes(question)[share]
     limits.least(predictions, np.where(changed[share], -math.inf, 0))
     limits.least(toward_zero, np.zeros(len(values)))
     for side in (toward_zero, -toward_zero):

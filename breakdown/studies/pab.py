@@ -25,7 +25,8 @@ from breakdown.proof.contamination import Contamination, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import Prediction
-from breakdown.proof.criteria.metrics import AtLeast, falls_short
+from breakdown.proof.criteria.metrics import NoWorseThan, falls_short
+from breakdown.proof.criteria.outputs import output_of
 from breakdown.proof.question import Criterion, Pair, Question
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.minima import fits_along
@@ -293,19 +294,20 @@ class _Trial:
         return float(angles.max()), pair_at(int(angles.argmax()), len(clean))
 
     def _judged(
-        self, fitted: Fitted, predict: Callable[[Floats], Ints], turn: tuple[float, Pair]
+        self, fitted: Fitted, score: Callable[[Floats], Floats], turn: tuple[float, Pair]
     ) -> tuple[bool, Pair | None]:
         """Whether the model is broken, and where. It need not share the clean fit's space."""
-        criterion = self.criterion
+        criterion, cut = self.criterion, self.spec.cut
         if isinstance(criterion, Angle):
             return turn[0] >= criterion.degrees, turn[1]
-        if isinstance(criterion, AtLeast):
-            metric = criterion.metric
-            predicted = predict(metric.rows.inputs[metric.counted])
-            pair = metric.weakest_pair(predicted) if self.several else None
-            return falls_short(metric.of(predicted), criterion.limit), pair
+        if isinstance(criterion, NoWorseThan):
+            metric, share = criterion.metric, criterion.metric.share_right
+            scores = score(metric.rows.inputs[metric.counted])
+            value = metric.of(output_of(metric.reads, scores, cut))
+            pair = share.weakest_pair(classes_of(scores)) if self.several else None
+            return falls_short(value, criterion.limit, metric.sign), pair
         if isinstance(criterion, Prediction):
-            winner = int(predict(criterion.inputs[None])[0])
+            winner = int(classes_of(score(criterion.inputs[None]), cut)[0])
             return winner != criterion.label, (criterion.label, winner)
         return question_of(fitted).watching(criterion).already_broken, None
 
@@ -315,7 +317,7 @@ class _Trial:
         scores = predictor.scores if rescaled else predictor.scores_of_standardized
         cut, turn = self.spec.cut, self._turn(fitted)
         wrong = classes_of(scores(self.test_inputs), cut) != self.test_labels
-        broken, pair = self._judged(fitted, lambda inputs: classes_of(scores(inputs), cut), turn)
+        broken, pair = self._judged(fitted, scores, turn)
         return Replicate(
             broken=broken,
             test_error=float(np.average(wrong, weights=self.split.test.weights)),

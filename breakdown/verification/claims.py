@@ -15,7 +15,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, find_gap, question_of
-from breakdown.findings.guarantee import Watched, proved_by, proved_floor, shown_by
+from breakdown.findings.guarantee import Watched, proved_by, proved_limit, shown_by
 from breakdown.findings.loss_design import best, gap_at, refined, score
 from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
@@ -104,8 +104,7 @@ def _check_curve(
         grounds, more = grounds if point.grounds is None else point.grounds, point.rows
         limits = check_grounds(question, point.rows, grounds)
         floors[point.rows] = {
-            name: proved_floor(metric, question, limits) or None
-            for name, metric in watched.metrics.items()
+            name: proved_limit(metric, question, limits) for name, metric in watched.metrics.items()
         }
         n_proved += bool(grounds)
     if n_proved:

@@ -12,7 +12,7 @@ from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace, OneProbe, Prediction, Sign
-from breakdown.proof.criteria.metrics import Accuracy, Agreement, AtLeast, ScoredRows
+from breakdown.proof.criteria.metrics import Accuracy, Agreement, NoWorseThan, ScoredRows
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Doubt, Limits
 from breakdown.proof.question import Criterion, Trained
@@ -31,7 +31,7 @@ CRITERIA = {
     "significant": Significance(0, 0.05, True),
     "not significant": Significance(2, 0.01, False),
     "prediction": Prediction(INPUTS[np.argsort(SCORES)[30]], 0),
-    "metric": AtLeast(Accuracy(ROWS), ACCURACY - 0.06),
+    "metric": NoWorseThan(Accuracy(ROWS), ACCURACY - 0.06),
     "half-space": HalfSpace(np.array([0.1, 1, 1, 0])),
 }
 
@@ -106,7 +106,7 @@ class _AllLost(Limits):
 
 @pytest.mark.parametrize("limit", [0, 5e-12, 1e-11, 2e-11, 3e-11])
 def test_a_limit_near_zero_is_proved_only_if_no_model_breaks_it(limit):
-    question = CLEAN.about(AtLeast(Agreement(ROWS), limit))
+    question = CLEAN.about(NoWorseThan(Agreement(ROWS), limit))
     broken = question.broken(question.problem, -question.fit.theta)
     assert question.criterion.holds_within(question, _AllLost()) != broken
 

@@ -4,7 +4,7 @@ The first of them comes from a ceiling on the contaminated objective.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from breakdown.proof.cells.walk import Balance, finite, moves_from_json, walk
 from breakdown.proof.geometry import (
     distances_from,
 )
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Limits, Probes, Rising
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.allowance import Allowance
 
@@ -172,6 +172,10 @@ class Cover(Limits):
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         leaves = self._on_leaves(lambda hull: hull.least(probes))
         return max(float(weights[~(floors > 0)].sum()) for floors in leaves)
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        leaves = self._on_leaves(lambda hull: np.array([[*map(hull.least, sets)]]))
+        return min(float(figure(floors)[0]) for floors in leaves)
 
     def widest_turn(self, wanted: float = 0.0) -> float:
         if not self._question.direction.any():

@@ -78,6 +78,12 @@ class Leads(ClassProbes):
         return runners_up(scores, self.plus)
 
 
+def over_each_rival(leads: Probes, classes: Ints, n_classes: int) -> list[Probes]:
+    """Each row's class's score less that of the class one place on, then two places, and so on."""
+    rivals = ((classes + step) % n_classes for step in range(1, n_classes))
+    return [ClassProbes.of(leads.vectors, classes, each) for each in rivals]
+
+
 @dataclass(frozen=True)
 class ClassQuestion(Question):
     """Its space holds every minimiser: where bad rows can be new points, it is the whole space."""

@@ -14,7 +14,7 @@ from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.kinds.pab import PabResult
-from breakdown.api_schemas.metrics import GIVEN_BY_DEFAULT
+from breakdown.api_schemas.metrics import GIVEN_BY_DEFAULT, METRICS, metrics_asked
 from breakdown.api_schemas.refits import (
     FailedTraining,
     RandomDraws,
@@ -78,9 +78,8 @@ class Draws:
     def names(self) -> list[str]:
         """The metrics that are asked about and defined."""
         request = self.readings.request
-        asked = (
-            request.metric_names() if isinstance(request, GuaranteeRequest) else GIVEN_BY_DEFAULT
-        )
+        asked = [*dict.fromkeys([*GIVEN_BY_DEFAULT, *metrics_asked(request)])]
+        asked = request.metric_names() if isinstance(request, GuaranteeRequest) else asked
         return [name for name in asked if self.readings.defined_metric(name, self.whose)]
 
     def numbers(self, part: tuple[int, int] = (0, 1)) -> range:
@@ -136,14 +135,13 @@ class Draws:
         return [*(each.failure for each in drawn if each.failure), *procedure.failures]
 
     def worst_sets(self, drawn: Sequence[Drawn], shown: Mapping[str, float]) -> list[BadRows]:
-        """A draw is a witness too. These are the worst of each metric, if below the `shown`."""
-        trained = [each for each in drawn if each.metrics]
-        worst = {
-            number
-            for name in (shown if trained else ())
-            for value, number in [min((each.metrics[name], each.number) for each in trained)]
-            if value < shown[name]
-        }
+        """A draw is a witness too. These are the worst of each metric, if past the `shown`."""
+        trained, worst = [each for each in drawn if each.metrics], set()
+        for name in shown if trained else ():
+            sign = METRICS[name].sign
+            merit, number = min((sign * each.metrics[name], each.number) for each in trained)
+            if merit < sign * shown[name]:
+                worst.add(number)
         return [*map(self.bad_rows, sorted(worst))]
 
     def add_worst(self, drawn: Sequence[Drawn], worst: Worst) -> None:
@@ -161,7 +159,9 @@ class Draws:
             draws=len(drawn),
             rows=self.rows,
             metrics={
-                name: RandomMetric(median=round(float(np.median(values)), 11), worst=min(values))
+                name: RandomMetric(
+                    median=round(float(np.median(values)), 11), worst=METRICS[name].worst(values)
+                )
                 for name, values in columns.items()
             },
             share=share_as_good(len(drawn), len(drawn) - len(trained)),

@@ -18,6 +18,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.columns import Scaling
+from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 from breakdown.results.retraining.scikit import Scored, Threshold, fit_quietly, fresh_copy
 
@@ -37,6 +38,7 @@ class Classifier(Protocol):
 
     def scores(self, rows: Any) -> Floats: ...
     def predicted(self, rows: Any) -> Ints: ...
+    def graded(self, kind: Graded, rows: Any) -> Floats | None: ...
 
 
 @dataclass
@@ -47,7 +49,11 @@ class Outputs(Retrained):
     answers: dict[Rows, tuple[Floats, Ints]]
     fit: dict[str, Any]
     spreads: Floats
+    grades: dict[tuple[Graded, Rows], Floats | None]
     cut: float = 0.0
+
+    def graded(self, kind: Graded, rows: Rows) -> Floats | None:
+        return self.grades[kind, rows]
 
     def scores(self, rows: Rows) -> Floats:
         return self.answers[rows][0]
@@ -76,6 +82,8 @@ class Refitting(Procedure):
     table: Table
     rows: dict[Rows, tuple[Any, Any]]
     """As the classifier takes them, with the places among them of the table's rows, each once."""
+    grades: Sequence[Graded] = ()
+    """What the request's metrics read besides the classes. Only that is worked out and kept."""
 
     @property
     @abstractmethod
@@ -104,6 +112,8 @@ class Refitting(Procedure):
             return "A class had no rows left."
         try:
             model = self._trained(bad, seed)
+            if any(model.graded(kind, "test") is None for kind in self.grades):
+                return "It gave no probabilities."
             return model if self._is_finite(model) else "Its scores were not finite."
         except MemoryError:
             raise
@@ -111,7 +121,8 @@ class Refitting(Procedure):
             return cause_of(error)
 
     def _is_finite(self, model: Retrained) -> bool:
-        return all(np.isfinite(model.scores(name)).all() for name in self.rows)
+        found = [*map(model.scores, self.rows), *(model.graded(k, "test") for k in self.grades)]
+        return all(np.isfinite(each).all() for each in found if each is not None)
 
     def _attempts(self, tasks: Sequence[Task]) -> Iterator[Retrained | str]:
         return starmap(self.attempt, tasks)
@@ -163,8 +174,19 @@ class Refitting(Procedure):
         predicted = classifier.predicted(rows) if bad.points else of_clean_rows[bad.origins]
         dataset, fit = self.table.dataset, errors_of(predicted, self._labels(bad), bad.weights)
         classes = dataset.class_values if dataset.has_several_classes else None
-        described = fit | {"classes": classes}
-        return Outputs(classifier.converged, answers, described, self._spreads, classifier.cut)
+        grades = dict[tuple[Graded, Rows], Floats | None]()
+        for kind in self.grades:
+            graded = {key: classifier.graded(kind, x) for key, x in given.items()}
+            for name, (each, places) in self.rows.items():
+                grades[kind, name] = None if (found := graded[id(each)]) is None else found[places]
+        return Outputs(
+            classifier.converged,
+            answers,
+            fit | {"classes": classes},
+            self._spreads,
+            grades,
+            classifier.cut,
+        )
 
     def _checked_clean(self, classifier: Classifier) -> Outputs:
         bad = BadTable.of(self.clean_rows, NO_BAD_ROWS)
@@ -265,3 +287,8 @@ class _Decoded:
 
     def predicted(self, rows: Any) -> Ints:
         return self.codes.argsort()[self.coded.predicted(rows)]
+
+    def graded(self, kind: Graded, rows: Any) -> Floats | None:
+        if (found := self.coded.graded(kind, rows)) is None:
+            return None
+        return found[:, self.codes] if found.ndim > 1 else found * np.diff(self.codes)

@@ -23,8 +23,9 @@ class Goal:
     classes: Ints
     """The class that each of the `rows` is to lose."""
     weights: Floats
+    """Negative where a row is to gain that class instead."""
     is_of_rows: bool = True
-    """False if the slack is a coefficient's or an angle's, for which the rows are only a guide."""
+    """False if the slack counts no predictions, so that the rows are only a guide."""
     breaks: Callable[[Retrained], bool] = lambda _: False
     noise: float = math.inf
     """The least slack that any seed gives with no bad rows, if training draws at random."""
@@ -48,12 +49,12 @@ def metric_goal(readings: Readings, name: str, whose: str | None) -> Goal:
     metric = readings.defined_metric(name, whose)
     assert metric is not None
     classes, weights = readings.test.row_labels(), np.zeros(len(readings.clean_predictions))
-    classes[metric.counted], weights[metric.counted] = metric.classes, metric.weights
-    return Goal(partial(_metric, readings, name, whose), "test", classes, weights)
+    classes[metric.counted], weights[metric.counted] = metric.stakes
 
+    def slack(model: Retrained) -> float:
+        return metric.sign * readings.metric(name, model, whose)
 
-def _metric(readings: Readings, name: str, whose: str | None, model: Retrained) -> float:
-    return readings.metric(name, model.predicted("test"), whose)
+    return Goal(slack, "test", classes, weights, is_of_rows=metric.reads == "classes")
 
 
 def _harm_goal(readings: Readings, harmed: Harmed) -> Goal:

@@ -8,6 +8,7 @@ from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.data.table import Table
 from breakdown.results.models import sorted_places
 from breakdown.results.retraining.estimators import EstimatorProcedure
+from breakdown.results.retraining.readings import grades_read_by
 
 
 def named_procedure(
@@ -27,5 +28,6 @@ def named_procedure(
     procedure = EstimatorProcedure(
         estimator, table, test, request.seed, row, codes, model.threshold
     )
+    procedure.grades = grades_read_by(request, table)
     procedure.name = f"the {model.title} model"
     return procedure

@@ -17,6 +17,7 @@ from breakdown.data.table import Table, under_own_indices
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import classes_of
+from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.obstacles import CoveredStep, Obstacle
 
 Rows = Literal["training", "test", "criterion"]
@@ -40,6 +41,10 @@ class Retrained(ABC):
     def predicted(self, rows: Rows) -> Ints:
         """In the terms of `Table.labels`."""
         return classes_of(self.scores(rows), self.cut)
+
+    @abstractmethod
+    def graded(self, kind: Graded, rows: Rows) -> Floats | None:
+        """As scikit-learn's scorers would take it. None if the model gives none."""
 
     @property
     @abstractmethod
@@ -197,6 +202,12 @@ class _OfSample(Retrained):
         if rows not in self.places:
             return self.model.predicted(rows)
         return self.model.predicted("training")[self.places[rows]]
+
+    def graded(self, kind: Graded, rows: Rows) -> Floats | None:
+        if rows not in self.places:
+            return self.model.graded(kind, rows)
+        whole = self.model.graded(kind, "training")
+        return None if whole is None else whole[self.places[rows]]
 
     @property
     def coefficients(self) -> Floats | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.metrics import METRICS, MetricName
+from breakdown.api_schemas.metrics import METRICS, MetricName, metrics_asked
+from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
@@ -17,6 +18,7 @@ from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.predictor import correlation, cosine_between
 from breakdown.model.problem import angle_degrees, degrees_of
 from breakdown.proof.criteria.metrics import SUMMED, Metric, ScoredRows, falls_short
+from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.posing import metric_on, scored_rows
 from breakdown.results.retraining.procedure import Procedure, Retrained
 
@@ -39,6 +41,16 @@ def leads(scores: Floats, classes: Ints) -> Floats:
         return np.where(classes > 0, scores, -scores)
     rows = np.arange(len(classes))
     return scores[rows, classes] - scores[rows, runners_up(scores, classes)]
+
+
+def grades_read_by(request: object, table: Table) -> list[Graded]:
+    """What its metrics need of a model besides the classes."""
+    several, asked = table.dataset.has_several_classes, metrics_asked(request)
+    needed: dict[Graded, bool] = {
+        "ranking": not several and any(METRICS[name].ranks for name in asked),
+        "probabilities": any(METRICS[name].reads_probabilities(several) for name in asked),
+    }
+    return [kind for kind, is_needed in needed.items() if is_needed]
 
 
 class Readings:
@@ -86,27 +98,50 @@ class Readings:
 
     @cached_property
     def _scored(self) -> ScoredRows:
-        return scored_rows(self.test, self.clean_predictions)
+        by = getattr(self.request, "by", None) or getattr(self.criterion, "by", None)
+        return scored_rows(self.test, self.clean_predictions, partial(self._graded, self.clean), by)
+
+    def _graded(self, model: Retrained, kind: Graded) -> Floats:
+        if (found := model.graded(kind, "test")) is None:
+            methods = "`decision_function` or " * (kind == "ranking") + "`predict_proba`"
+            detail = (
+                f"A metric that you ask for needs {methods}, which {self.procedure.name} lacks. "
+                "Use a metric of its predictions, or wrap it in CalibratedClassifierCV."
+            )
+            raise refusal("metric_needs_probabilities", "model", detail)
+        return found
+
+    @cached_property
+    def _defined(self) -> dict[tuple[str, str | None], Metric | None]:
+        return {}
 
     def defined_metric(self, name: str, whose: str | None) -> Metric | None:
         """None if the test rows lack a class that it needs."""
-        return metric_on(name, self._scored, self.test, whose)
+        if (name, whose) not in self._defined:
+            self._defined[name, whose] = metric_on(name, self._scored, self.test, whose)
+        return self._defined[name, whose]
 
     def _metric(self, name: str, whose: str | None) -> Metric:
         metric = self.defined_metric(name, whose)
         assert metric is not None, "A result has only the metrics that are defined."
         return metric
 
-    def metric(self, name: str, predicted: Ints, whose: str | None = None) -> float:
-        """From a model's predictions for the test rows."""
-        metric = self._metric(name, whose)
-        return round(metric.of(predicted[metric.counted]), 11)
+    def metric(self, name: str, model: Retrained, whose: str | None = None) -> float:
+        return self.metrics(model, [name], whose)[name]
 
     def metrics(
         self, model: Retrained, names: Sequence[str], whose: str | None
     ) -> dict[str, float]:
-        predicted = model.predicted("test")
-        return {name: self.metric(name, predicted, whose) for name in names}
+        """On the test rows."""
+        metrics = {name: self._metric(name, whose) for name in names}
+        outputs = {
+            kind: model.predicted("test") if kind == "classes" else self._graded(model, kind)
+            for kind in {each.reads for each in metrics.values()}
+        }
+        return {
+            name: round(each.of(outputs[each.reads][each.counted]), 11)
+            for name, each in metrics.items()
+        }
 
     def clean_error(self, model: Retrained) -> float:
         wrong = model.predicted("training") != self.table.row_labels()
@@ -166,7 +201,7 @@ class Readings:
                 return self.angle(model)
             case criteria.MetricCriterion():
                 whose = criterion.watched_class(dataset)
-                return self.metric(criterion.metric, model.predicted("test"), whose)
+                return self.metric(criterion.metric, model, whose)
             case criteria.PredictionCriterion():
                 scores = model.scores("criterion")
                 if scores.ndim > 1:
@@ -201,9 +236,11 @@ class Readings:
         match self.criterion:
             case criteria.AngleCriterion():
                 return self.reading(model) >= self.limit
-            case criteria.MetricCriterion():
+            case criteria.MetricCriterion(traits=traits):
                 # Both figures are rounded, which may part equal ones by as much again.
-                return falls_short(self.reading(model), self.limit - SUMMED)
+                return falls_short(
+                    self.reading(model), self.limit - traits.sign * SUMMED, traits.sign
+                )
             case criteria.PredictionCriterion():
                 return bool(model.predicted("criterion")[0] != self.clean.predicted("criterion")[0])
             case criteria.SignificanceCriterion():
@@ -226,7 +263,9 @@ class Readings:
             name = (
                 "agreement" if getattr(self.criterion, "metric", "") == "agreement" else "accuracy"
             )
-            pair = self._metric(name, None).weakest_pair(model.predicted("test")) or pair
+            pair = (
+                self._metric(name, None).share_right.weakest_pair(model.predicted("test")) or pair
+            )
         return None if pair is None else [classes[place] for place in pair]
 
     def witness(self, replay: Replay, proved: bool = False) -> Witness:
@@ -278,12 +317,11 @@ class Worst:
         metrics = self._metrics(replay)
         angle = self.readings.angle(replay.model) if self.readings.has_direction else 0.0
         self.figures.append((replay.size, metrics))
-        for name, value in self.metrics.items():
-            if METRICS[name].worst([value, metrics[name]]) != value:
-                self.witnesses[name] = replay
+        worse = {n: v for n, v in metrics.items() if METRICS[n].is_worse(v, self.metrics[n])}
+        self.metrics = self.metrics | worse
+        self.witnesses |= dict.fromkeys(worse, replay)
         if angle > self.angle:
             self.angle, self.most_turned = angle, replay
-        self.metrics = {name: min(value, metrics[name]) for name, value in self.metrics.items()}
         self.changed |= replay.model.predicted("test") != self.readings.clean_predictions
         self._widen(replay)
 

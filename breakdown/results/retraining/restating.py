@@ -23,7 +23,7 @@ from breakdown.api_schemas.kinds.guarantee import (
     PredictionCounts,
     Scores,
 )
-from breakdown.api_schemas.metrics import MetricLimits
+from breakdown.api_schemas.metrics import METRICS, MetricLimits
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Witness
 from breakdown.arrays import Ints
@@ -32,7 +32,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
-from breakdown.results.curves import Floors, brief, curve_of, guessing, is_refuted
+from breakdown.results.curves import Figures, Floors, beats, brief, curve_of, guessing, is_refuted
 from breakdown.results.guarantees import with_threshold
 from breakdown.results.models import with_constants
 from breakdown.results.obstacles import Obstacle, reasons
@@ -214,9 +214,9 @@ def _points(bad_rows: BadRows) -> list[list[float] | None]:
 def _harm(
     request: BreakdownRequest, replays: Sequence[Replay], readings: Readings
 ) -> list[MetricHarm]:
-    predictions, harm = [each.model.predicted("test") for each in replays], []
+    harm = []
     for name, whose in harmed_metrics(request, readings.table.dataset, readings.test.dataset):
-        values = [readings.metric(name, predicted, whose) for predicted in predictions]
+        values = [readings.metric(name, each.model, whose) for each in replays]
         worst = replays[values.index(min(values))]
         harm.append(
             MetricHarm(
@@ -273,7 +273,10 @@ def restated_guarantee(
     figures, guesses = figures_along(draws, along, worst, budget), own_guessing(worst)
 
     obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
-    floors, method = _floors(result, scores, readings), "refits" if obstacles else result.method
+    floors, method = (
+        _floors(result, scores, readings, figures),
+        "refits" if obstacles else result.method,
+    )
     curve = curve_of(floors, figures, guesses)
     if not obstacles and (is_refuted(curve) or _changes_a_proved(scores, worst)):
         obstacles.append(contradicted())
@@ -353,13 +356,20 @@ def _stand_in_predictions(scores: Scores, readings: Readings) -> Ints:
     return np.array([classes.index(value) for value in scores.predicted])
 
 
-def _floors(result: GuaranteeResult, scores: Scores, readings: Readings) -> Floors:
+def _floors(
+    result: GuaranteeResult, scores: Scores, readings: Readings, figures: Figures
+) -> Floors:
     """Agreement was proved with the stand-in's predictions, and a few of yours may differ."""
     differ = _stand_in_predictions(scores, readings) != readings.clean_predictions
     lost, floors = float(np.average(differ, weights=readings.test.row_weights())), {}
     for point in result.curve:
         floors[point.rows] = own = {name: each.proved for name, each in point.metrics.items()}
         own["agreement"] = round(max((own["agreement"] or 0) - lost, 0), 11) or None
+        within = [each for rows, each in figures if rows <= point.rows]
+        for name in (name for name in own if not METRICS[name].is_share):
+            # A solver's own error moves these figures, as it does a score, and that voids no other.
+            if any(beats(name, own[name], each[name]) for each in within):
+                own[name] = None
     return floors
 
 

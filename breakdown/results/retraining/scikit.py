@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
 from breakdown.arrays import Floats, Ints
+from breakdown.proof.criteria.outputs import Graded
 
 _ONE_AT_A_TIME = threading.RLock()
 """What `isolated` replaces belongs to the whole process, and must be put back in order."""
@@ -192,6 +193,21 @@ class Scored:
         if strangers := labels[~matches.any(axis=0)].tolist():
             raise ValueError(f"It predicted {strangers[0]!r}, which is none of the classes.")
         return matches.argmax(axis=0)
+
+    def graded(self, kind: Graded, rows: Any) -> Floats | None:
+        """As scikit-learn's scorers take it. None if it lacks the method."""
+        whole = self.whole
+        if kind == "ranking" and hasattr(whole, "decision_function"):
+            return np.ravel(self._asked("decision_function", rows)).astype(float)
+        if not hasattr(whole, "predict_proba"):
+            return None
+        own = self._asked("predict_proba", rows)
+        # The type is kept, since it decides where the log loss is clipped.
+        found = np.zeros((len(own), len(self.classes)), np.result_type(own, np.float32))
+        # A sampler may have taken out a whole class.
+        known, places = [*self.classes], getattr(whole, "classes_", self.classes)
+        found[:, [*map(known.index, places)]] = own
+        return found[:, 1] if kind == "ranking" else found
 
     def scores(self, rows: Any) -> Floats:
         """From `decision_function`, or else `predict_proba`, or else the prediction as 0 or 1.

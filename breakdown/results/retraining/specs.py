@@ -17,6 +17,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
+from breakdown.proof.criteria.outputs import Graded, output_of
 from breakdown.results.models import as_proved, described, spec_of, with_constants
 from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 from breakdown.results.retraining.readings import Readings
@@ -105,6 +106,11 @@ class _SpecFit(Retrained):
     def scores(self, rows: Rows) -> Floats:
         scores = [one.scores(self.procedure.features[rows]) for one in self._each]
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
+
+    def graded(self, kind: Graded, rows: Rows) -> Floats | None:
+        if kind == "probabilities" and not self.procedure.request.model.is_multinomial():
+            return None
+        return output_of(kind, self.scores(rows))
 
     @property
     def coefficients(self) -> Floats | None:
