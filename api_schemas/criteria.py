@@ -1,6 +1,7 @@
 """What broken means."""
 
 import difflib
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -116,6 +117,17 @@ GroupsCompared = Annotated[
 ]
 
 
+def check_groups_compared(metrics: Sequence[str], by: str | None) -> None:
+    comparing = [name for name in metrics if METRICS[name].needs_groups]
+    if comparing and by is None:
+        raise ValueError(f"`{comparing[0]}` needs `by`: name the column whose groups it compares.")
+    if by is not None and not comparing:
+        raise ValueError(
+            "`by` names the groups that `selection_gap` compares, and that metric is not asked "
+            "for. For groups that go bad whole, put `by` in `contamination`."
+        )
+
+
 class MetricCriterion(_Criterion):
     """The metric is worse than a limit, or worse than the clean fit's by more than some amount."""
 
@@ -151,6 +163,7 @@ class MetricCriterion(_Criterion):
         if self.class_value is not None and not self.traits.of_one_class:
             takers = " and ".join(f"`{name}`" for name in OF_ONE_CLASS)
             raise ValueError(f"`class_value` is for {takers} only. Leave it out.")
+        check_groups_compared([self.metric], self.by)
         return self
 
     def check(self, model: Model, dataset: Dataset) -> None:

@@ -42,9 +42,6 @@ class MetricTraits:
     def worst(self, figures: Iterable[float]) -> float:
         return min(figures, key=lambda figure: self.sign * figure)
 
-    def reads_probabilities(self, several_classes: bool) -> bool:
-        return self.needs_probabilities or (self.ranks and several_classes)
-
     def is_worse(self, figure: float, other: float) -> bool:
         return self.sign * figure < self.sign * other
 
@@ -144,6 +141,15 @@ def metrics_asked(request: object) -> list[str]:
     """Those that any kind of request names: in a guarantee's list, or in its criterion."""
     of_criterion = getattr(getattr(request, "criterion", None), "metric", None)
     return [*(getattr(request, "metrics", None) or ()), *filter(None, [of_criterion])]
+
+
+def needing_probabilities(request: object, several_classes: bool) -> list[str]:
+    """Of the metrics that it names."""
+    return [
+        name
+        for name in metrics_asked(request)
+        if METRICS[name].needs_probabilities or (METRICS[name].ranks and several_classes)
+    ]
 
 
 def any_of(names: list[str]) -> str:

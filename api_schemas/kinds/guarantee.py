@@ -16,7 +16,7 @@ from breakdown.api_schemas.contamination import (
     SuspectCount,
     rows_in_share,
 )
-from breakdown.api_schemas.criteria import GroupsCompared, watched_class
+from breakdown.api_schemas.criteria import GroupsCompared, check_groups_compared, watched_class
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
@@ -91,6 +91,11 @@ class GuaranteeRequest(AnyModelRequest):
     def _one_budget(self) -> Self:
         if (self.rows is None) == (self.fraction is None):
             raise ValueError("Give exactly one of `rows` and `fraction`.")
+        return self
+
+    @model_validator(mode="after")
+    def _groups_for_a_gap(self) -> Self:
+        check_groups_compared(self.metrics or (), self.by)
         return self
 
     def bad_rows(self, dataset: Dataset) -> int:

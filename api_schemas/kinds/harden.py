@@ -17,7 +17,9 @@ from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetId, JobResultBase, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest
+from breakdown.api_schemas.metrics import needing_probabilities
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
+from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.witnesses import Assumption
 
@@ -76,6 +78,14 @@ class HardenRequest(ModelRequest):
         if self.criterion is not None:
             self.criterion.check(self.model, dataset)
         request = super().resolved(dataset)
+        if needing := needing_probabilities(self, dataset.has_several_classes):
+            if {*(self.losses or ()), *(self.rhos or ())} - {"logistic", 1.0}:
+                detail = (
+                    f"`{needing[0]}` needs probabilities, which only the logistic loss with no cap "
+                    "gives. Leave `losses` and `rhos` out."
+                )
+                raise refusal("metric_needs_probabilities", "losses", detail)
+            return request.model_copy(update={"losses": ["logistic"], "rhos": [1.0]})
         if not dataset.has_several_classes:
             return request
         # Each model is then many fits, and a bounded loss's proofs are too slow to screen.

@@ -183,6 +183,9 @@ class PabRequest(DatasetOrScenarioRequest):
             raise refusal("dataset_required", "perturbation", detail)
         if isinstance(self.criterion, MetricCriterion):
             self.criterion.watched_class(SCENARIO_CLASSES)
+            if self.criterion.by is not None:
+                detail = "A scenario has no groups to compare. Give a `dataset_id`."
+                raise refusal("dataset_required", "criterion.by", detail)
         elif not isinstance(self.criterion, AngleCriterion | None):
             detail = (
                 f"A `{self.criterion.type}` criterion names columns, and a scenario has none. Give "

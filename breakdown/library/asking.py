@@ -33,7 +33,12 @@ from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 _BY_REFITS = ("breakdown", "guarantee", "pab")
-_OF_A_SPEC = ("needs_two_classes", "positive_required", "sparse_not_supported")
+_OF_A_SPEC = (
+    "needs_two_classes",
+    "positive_required",
+    "sparse_not_supported",
+    "metric_needs_probabilities",
+)
 _BAR_FORMAT = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
 
 

@@ -15,13 +15,14 @@ from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.kinds.fit import ModelRequest
-from breakdown.api_schemas.metrics import ALWAYS_GIVEN, OF_ONE_CLASS, any_of
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.model.columns import find_collinearity, last_levels
+from breakdown.results.asked_metrics import check_probabilities, check_test_rows
 from breakdown.results.suspects import check_suspects
 from breakdown.wording import named, quoted
 
@@ -64,12 +65,16 @@ def _with_class_named(request: JobRequest, dataset: Dataset) -> JobRequest:
     """No metric is taken of a class that only sorted last. A guarantee then does without it."""
     if dataset.positive_named:
         return request
+    # Of two classes, a gap is the same for either.
+    needing = [
+        n for n in OF_ONE_CLASS if dataset.has_several_classes or not METRICS[n].needs_groups
+    ]
     criterion, field, unnamed = getattr(request, "criterion", None), "criterion.class_value", []
     if isinstance(criterion, MetricCriterion) and criterion.class_value is None:
-        unnamed = [criterion.metric] * criterion.traits.of_one_class
+        unnamed = [criterion.metric] * (criterion.metric in needing)
     if request.kind == "guarantee" and request.class_value is None:
-        unnamed = [name for name in OF_ONE_CLASS if name in (request.metrics or ())]
-        others = [name for name in request.metric_names() if name not in OF_ONE_CLASS]
+        unnamed = [name for name in needing if name in (request.metrics or ())]
+        others = [name for name in request.metric_names() if name not in needing]
         request, field = request.model_copy(update={"metrics": others}), "class_value"
     if unnamed:
         detail = (
@@ -86,7 +91,8 @@ def fitting_its_tables(
     """As `admitted`, without what is asked only of a new request."""
     _check_scaling(asked, training and training.dataset)
     if training is None:
-        return asked.resolved(None), asked.submission_warnings()
+        check_probabilities(request := asked.resolved(None), None)
+        return request, asked.submission_warnings()
     _check_trainable(training.dataset)
     check_sparse(asked, training.dataset)
     check_weights(asked, training.dataset)
@@ -94,11 +100,14 @@ def fitting_its_tables(
     request, criterion = asked.resolved(training.dataset), getattr(asked, "criterion", None)
     if isinstance(criterion, PredictionCriterion):
         encode_row(training.encoding, criterion.row)
+    check_probabilities(request, training.dataset)
+    # `harden` chooses its model on the training rows.
+    if test is None or request.kind == "harden":
+        check_test_rows(request, training.dataset)
     if test is None:
         return request, asked.submission_warnings()
     _check_match(training, test)
-    if isinstance(criterion, MetricCriterion):
-        check_classes(criterion, test.dataset)
+    check_test_rows(request, test.dataset)
     of_test = [
         notice.model_copy(update={"message": f"In the test table: {notice.message}"})
         for notice in test.dataset.warnings
@@ -171,22 +180,6 @@ def _encoded_alike(
     if isinstance(own, NumericColumn) and isinstance(theirs, NumericColumn):
         return own.unit == theirs.unit and theirs.fill in (None, own.fill)
     return own == theirs
-
-
-def check_classes(criterion: MetricCriterion, test: Dataset) -> None:
-    counts = {entry.value: entry.count for entry in test.classes}
-    metric, lacking = criterion.traits, []
-    if metric.needs_every_class:
-        one_sided = test.has_several_classes or counts[test.positive or ""] in (0, test.n_rows)
-        lacking = [value for value, count in counts.items() if one_sided and not count]
-    if metric.of_one_class and not counts[needed := criterion.watched_class(test) or ""]:
-        lacking = [needed]
-    if lacking:
-        detail = (
-            f"The test table has no row of the class {named(lacking)}, so its {metric.title} is "
-            f"undefined. Add such rows, or use the metric {any_of(ALWAYS_GIVEN)}."
-        )
-        raise refusal("test_table_lacks_class", "test_dataset_id", detail)
 
 
 KINDS = ("fit", "breakdown", "guarantee", "influence")

@@ -13,6 +13,7 @@ from breakdown.api_schemas.kinds.breakdown import (
     Recommendation,
     TriedGate,
 )
+from breakdown.api_schemas.metrics import needing_probabilities
 from breakdown.api_schemas.models import pinned
 from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Insertion, Replacement
@@ -53,6 +54,8 @@ def untried_ideas(
         # Freezing leaves a witness as it is, so it cannot help a gate that one has failed.
         if result.verdict == "inconclusive" or not may_prove(request, table, 1):
             forms = {_FREEZE: [Recommendation(message=_FREEZE, request=steady)]} | forms
+    if needing_probabilities(request, table.dataset.has_several_classes):
+        forms = {key: each for key, each in forms.items() if each[0].request.model.is_multinomial()}
     is_dense = table.dataset.stored_entries is None
     return [
         each for each in forms.values() if is_dense or not model_obstacle(each[0].request.model)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.criteria import AngleCriterion, MetricCriterion
+from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.kinds.pab import (
@@ -38,7 +38,7 @@ from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.proof.contamination import CONTAMINATIONS
 from breakdown.proof.question import Criterion, Question
-from breakdown.results.admission import check_classes
+from breakdown.results.asked_metrics import check_test_rows
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
 from breakdown.results.posing import contamination_of, criterion_of
@@ -166,8 +166,7 @@ def _criterion(
         assert split.positions is not None
         table, test = (part_of(context.table, positions) for positions in split.positions)
         test = test if request.test_dataset_id is None else context.test_table
-    if isinstance(request.criterion, MetricCriterion):
-        check_classes(request.criterion, test.dataset)
+    check_test_rows(request, test.dataset)
     return criterion_of(request.criterion, question, table, test)
 
 
@@ -327,6 +326,7 @@ def _retrained_replication(
         whole, context.table, draw.train, None if request.test_dataset_id else draw.held
     )
     test = sample.tables.get("test", context.test_table)
+    check_test_rows(request, test.dataset)
     readings = Readings(request, sample.tables["training"], test, sample)
     replays = _replays(readings, draw) if draw.bad_rows else _attacked(readings, budget)
     outcomes = []

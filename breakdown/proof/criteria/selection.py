@@ -30,7 +30,7 @@ class OfSelected(Metric):
         return np.full(len(self.weights), 1 if self.rows.named_as is None else self.rows.named_as)
 
     @abstractmethod
-    def at_worst(self, surely: Floats | Bools, possibly: Floats | Bools) -> Floats:
+    def at_worst(self, surely: Any, possibly: Any) -> Floats:
         """For each model, from models × rows that are selected. Exchanged, they give the best."""
 
     @abstractmethod
@@ -41,7 +41,7 @@ class OfSelected(Metric):
     def _jointly(self, leads: Probes, limits: Limits, wanted: float | None) -> float:
         """A bound for two classes. One model cannot change every row that some model does."""
 
-    def _at(self, selected: Floats | Bools) -> float:
+    def _at(self, selected: Any) -> float:
         return float(self.at_worst(selected[None], selected[None])[0])
 
     def of(self, output: Ints) -> float:
@@ -53,7 +53,7 @@ class OfSelected(Metric):
     def value(self, question: Question, probes: Probes, model: Trained) -> float:
         if not (doubts := model.doubt.of(probes)).any():
             return self.of(question.predicted(probes, self.chosen, model))
-        leads: Any = probes.at(model.theta)[None]
+        leads = probes.at(model.theta)[None]
         return float(self.at_worst(leads >= -doubts, leads > doubts)[0])
 
     def bound(
@@ -105,7 +105,7 @@ class Precision(OfSelected):
         total = found + self.costs[0] * false + self.costs[1] * (self._sides[0].sum() - found)
         return np.divide(found, total, out=np.zeros(len(found)), where=found > 0)
 
-    def at_worst(self, surely: Floats | Bools, possibly: Floats | Bools) -> Floats:
+    def at_worst(self, surely: Any, possibly: Any) -> Floats:
         return self._ratio(surely @ self._sides[0], possibly @ self._sides[1])
 
     def _losses(self, level: float) -> tuple[float, float]:
@@ -190,7 +190,7 @@ class SelectionGap(OfSelected):
         """The groups take the place of the rows."""
         return (self._members @ selected.T.astype(float)).T
 
-    def at_worst(self, surely: Floats | Bools, possibly: Floats | Bools) -> Floats:
+    def at_worst(self, surely: Any, possibly: Any) -> Floats:
         lows, highs = self._rates(surely), self._rates(possibly)
         first, second = np.argpartition(-highs, 1, axis=1)[:, :2].T
         models = np.arange(len(highs))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.metrics import METRICS, MetricName, metrics_asked
+from breakdown.api_schemas.metrics import METRICS, MetricName, metrics_asked, needing_probabilities
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
@@ -48,7 +48,7 @@ def grades_read_by(request: object, table: Table) -> list[Graded]:
     several, asked = table.dataset.has_several_classes, metrics_asked(request)
     needed: dict[Graded, bool] = {
         "ranking": not several and any(METRICS[name].ranks for name in asked),
-        "probabilities": any(METRICS[name].reads_probabilities(several) for name in asked),
+        "probabilities": bool(needing_probabilities(request, several)),
     }
     return [kind for kind, is_needed in needed.items() if is_needed]
 
