@@ -1,7 +1,7 @@
 """The metrics that can be asked about: what each is called, what it needs, and its result.
 
 A metric has an entry in `METRICS`, a field in `GuaranteedMetrics`, and a class of the same name in
-`breakdown.proof.criteria`. Requests, sentences, reports, flags and the page read the table.
+`breakdown.proof`. Requests, sentences, reports, flags and the page read the table.
 """
 
 from collections.abc import Iterable

@@ -20,7 +20,6 @@ from breakdown.findings.refits import Refit
 from breakdown.model.classes import pair_at, pair_normals
 from breakdown.proof.contamination import CONTAMINATIONS, Arbitrary, Bounded, Contamination
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.auc import RocAuc
 from breakdown.proof.criteria.linear import Prediction, Sign
 from breakdown.proof.criteria.metrics import (
     Accuracy,
@@ -32,9 +31,10 @@ from breakdown.proof.criteria.metrics import (
     ScoredRows,
 )
 from breakdown.proof.criteria.outputs import Graded, output_of, raw_scores
-from breakdown.proof.criteria.probabilities import Brier, LogLoss
-from breakdown.proof.criteria.selection import F1, Precision, SelectionGap
 from breakdown.proof.criteria.significance import Significance
+from breakdown.proof.metrics.auc import RocAuc
+from breakdown.proof.metrics.probabilities import Brier, LogLoss
+from breakdown.proof.metrics.selection import F1, Precision, SelectionGap
 from breakdown.proof.question import Criterion, Question, Trained
 from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.results.models import spec_on

@@ -1,6 +1,6 @@
 """What a metric of the test rows is, the shares that are right, and the criterion on any metric.
 
-A metric is one class, here or in a module beside this, and one entry in `api_schemas/metrics.py`.
+A metric is one class, here or in `proof/metrics/`, and one entry in `api_schemas/metrics.py`.
 The same class measures our own fits and the user's estimator, and gives proofs their bound and
 attacks their gradient. Every figure is in the metric's own units.
 """

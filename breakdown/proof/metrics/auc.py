@@ -11,14 +11,14 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.proof.balls.overlaps import keys_of
 from breakdown.proof.criteria.metrics import ramps
 from breakdown.proof.criteria.outputs import SAME_SCORE, Output, output_of, raw_scores
-from breakdown.proof.criteria.probabilities import (
+from breakdown.proof.criteria.ranking import auc_of, least_auc
+from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.metrics.probabilities import (
     OfScores,
     among_others,
     ends_of,
     probability_ranges,
 )
-from breakdown.proof.criteria.ranking import auc_of, least_auc
-from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question, Trained
 
 _QUANTILES = 32
