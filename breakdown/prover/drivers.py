@@ -212,8 +212,13 @@ def _bisected(
     safe, best = bound.rows_lower - 1, None
     unsafe, step = question.most_provable, max(1, safe // 10)
     growth = 3 if question.several_classes else 4 if safe == 0 else 2
-    while safe + 1 < goal and unsafe - safe > max(1, safe // 40) and not budget.expired():
-        m = min(safe + step, (safe + unsafe) // 2)
+    # Where every suspect may go bad at once, that count is worth a try of its own.
+    whole = not question.contamination.inserts and unsafe > question.suspects.n_units
+    while safe + 1 < goal and not budget.expired():
+        to_the_end = whole and unsafe == question.most_provable
+        if unsafe - safe <= (1 if to_the_end else max(1, safe // 40)):
+            break
+        m = min(safe + step, unsafe - 1 if to_the_end else (safe + unsafe) // 2)
         budget.progress(0.0, "proving")
         rows = question.suspects.most_rows(m)
         if (found := attempt(rows)) and _holds(question, rows, found):

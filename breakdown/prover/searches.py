@@ -115,11 +115,12 @@ class Refits(Search[Question]):
 
     @staticmethod
     def _every_set(task: Task[Question], budget: Budget, m: int) -> Found | None:
-        """Where it is affordable. Single rows are always tried on a table of modest length."""
+        """Where it is affordable. A table of modest length always has each row or group tried."""
         question, problem, seconds = task.question, task.question.problem, budget.pick(0.5, 6, 60)
+        single = question.suspects.units_within(m) == 1
         if question.several_classes:
-            seconds = budget.pick(0.5, 6, 120) * (3 if m == 1 else 1)
-        elif m == 1 and problem.n_distinct <= _SINGLE_ROWS:
+            seconds = budget.pick(0.5, 6, 120) * (3 if single else 1)
+        elif single and problem.n_distinct <= _SINGLE_ROWS:
             seconds = budget.pick(6, 200, 720)
         if not count_sets(question, m) * refit_seconds(problem) <= seconds < math.inf:
             return None

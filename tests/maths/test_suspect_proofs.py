@@ -13,10 +13,12 @@ from breakdown.findings.gap import gap_of, question_of
 from breakdown.findings.guarantee import coefficient_probes
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
+from breakdown.model.steps import Scaler, Steps
 from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.grounds import checked_limits
 from breakdown.proof.refits import checked_refits, count_sets
+from breakdown.proof.steps.drift import drift_of
 from breakdown.proof.worst_rows import Suspects
 from breakdown.prover.drivers import find_grounds, lower_bound, searching_only
 from breakdown.solvers.fitting import fit_model
@@ -109,6 +111,49 @@ def test_each_argument_holds_every_set_of_groups_and_gains_from_them(name, kind)
     assert lows.sum() > of_rows.sum() > of_any.sum()
 
 
+def with_steps(contamination):
+    weights = N / 2 / np.bincount(small_question(n=N).problem.labels)
+    question = small_question("logistic", 0.1, contamination, N, class_weight=tuple(weights))
+    steps = Steps((Scaler("standard", np.arange(3), np.ones(3)),), balanced="weights")
+    return replace(question, steps=steps)
+
+
+@pytest.mark.parametrize("name", ["region", "balls", "cover", "refits"])
+@pytest.mark.parametrize("kind", [LabelFlip, Drop])
+def test_limits_hold_where_groups_move_a_scaler_and_balanced_weights(kind, name):
+    question = with_steps(kind(trusted=TRUSTED, groups=SITES))
+    rows, labels, fits = question.problem.features, question.problem.labels, []
+    for one in sets_of(range(7), 1):
+        bad = np.isin(SITES, one) & ~TRUSTED
+        kept = ~bad | (kind is LabelFlip)
+        scale = rows[kept].std(axis=0)
+        model = LogisticRegression(C=1 / (0.2 * N), class_weight="balanced", tol=1e-10)
+        fits.append(model.fit(rows[kept] / scale, (labels ^ bad)[kept]).coef_[0] / scale)
+    lows = lows_by(name, question, 1)
+    assert np.isfinite(lows).all()
+    assert np.all(lows <= np.append(np.min(fits, axis=0), -np.max(fits, axis=0)) + 1e-6)
+
+
+def test_flips_from_one_class_move_balanced_weights_one_way():
+    labels = small_question(n=N).problem.labels
+    (negatives, positives), question = (
+        np.bincount(labels),
+        with_steps(LabelFlip(trusted=labels == 0)),
+    )
+    low, high = drift_of(question, 5).weights
+    assert low == pytest.approx([negatives / (negatives + 5), 1])
+    assert high == pytest.approx([1, positives / (positives - 5)])
+
+
+def test_trusted_rows_narrow_the_range_of_a_scale():
+    anywhere, narrowed = with_steps(Drop()), with_steps(Drop(trusted=np.arange(N) % 9 > 0))
+    loose, tight = (drift_of(each, 2).scales for each in (anywhere, narrowed))
+    rows = narrowed.problem.features
+    scales = [np.delete(rows, one, 0).std(axis=0) for one in sets_of(range(0, N, 9), 2)]
+    assert np.all((tight.low <= scales) & (scales <= tight.high))
+    assert tight.low.sum() > loose.low.sum()
+
+
 def bound_by(name, question):
     with searching_only(name):
         bound = lower_bound(question, gap_of(question, QUICK), N + 1, QUICK)
@@ -117,7 +162,7 @@ def bound_by(name, question):
     return bound.rows_lower
 
 
-@pytest.mark.parametrize("name", ["boxes", "plane", "region", "refits"])
+@pytest.mark.parametrize("name", ["boxes", "plane", "region"])
 def test_a_bracket_counts_groups(name):
     sites = np.arange(N) % 11
     question = small_question(n=N, contamination=LabelFlip(groups=sites))

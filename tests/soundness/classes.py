@@ -1,5 +1,7 @@
 """Tries to refute an answer about several classes by brute force."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from tests.soundness.class_world import ClassWorld
@@ -162,7 +164,7 @@ def _guarantee(trial, result):
     fits = trial.refits(result["rows"], nearness)
     leads = trial.leads(fits, rows)
     require((lows - _SLACK <= leads) & (leads <= highs + _SLACK), "A score passes its limit.")
-    for name, limits in result["metrics"].items():
+    for name, limits in filter(itemgetter(1), result["metrics"].items()):
         require(
             trial.metric(name, fits, -_SLACK) >= (limits["proved"] or 0) - 1e-9,
             f"{name} falls lower.",

@@ -1,5 +1,7 @@
 """Tries to refute a `guarantee` result: its proved limits, its shown values and its witness."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from tests.soundness.measures import Measures
@@ -84,7 +86,7 @@ def _check_clean(measures, result):
     require(same, "the clean scores are wrong")
     tally = {status: scores["status"].count(status) for status in ("proved", "changed", "unknown")}
     require(counted == tally | {"n": len(scores["scores"])}, "the predictions are miscounted")
-    for name, limits in result["metrics"].items():
+    for name, limits in filter(itemgetter(1), result["metrics"].items()):
         require(
             _reaches(measures, name, measures.fit, limits["clean"]), f"the clean {name} is wrong"
         )

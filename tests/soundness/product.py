@@ -17,6 +17,7 @@ from breakdown.jobs.running import LocalContext, answer
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.grounds import ARGUMENTS
 from breakdown.proof.steps.retraining import Retraining
+from breakdown.proof.worst_rows import Suspects
 from breakdown.prover.drivers import SEARCHES, searching_only
 from breakdown.sparse_rows import canonical
 
@@ -108,6 +109,11 @@ def understated_overlaps():
 def forgotten_steps():
     """Within it, a proof by refits leaves every step frozen."""
     return patch.object(Retraining, "problems", lambda *_: iter(()))
+
+
+def groups_as_rows():
+    """Within it, a proof allows for as many rows as it should for groups."""
+    return patch.object(Suspects, "most_rows", lambda _, units: units)
 
 
 def ask_classes(case):

@@ -17,13 +17,13 @@ def narrowed(case, seed):
     rows = np.column_stack([case.raw if hasattr(case, "raw") else case.rows, labels])
     # A run of equal rows may be given as one, so it shares its groups.
     runs = np.cumsum(np.diff(rows, axis=0, prepend=np.inf).any(axis=1)) - 1
-    chances = rng.dirichlet(np.full(max(len(labels) // rng.choice([1, 2, 3]), 3), 2.0))
+    chances = rng.dirichlet(np.full(max(len(labels) // rng.choice([1, 1, 2]), 3), 4.0))
     case.groups = {
         "site": rng.choice(len(chances), len(labels), p=chances)[runs],
-        "vendor": rng.integers(3, size=len(labels))[runs],
+        "vendor": rng.integers(5, size=len(labels))[runs],
     }
     first = rng.integers(len(labels))
-    vendors = {case.groups["vendor"][first], rng.integers(3)}
+    vendors = {*case.groups["vendor"][[first, -1]]}
     fields = {
         "only": {"column": "vendor", "values": sorted(map(str, vendors))},
         "from_class": str(labels[first]),
