@@ -1,0 +1,1 @@
+"""Limits on a regression's coefficients and their tests."""

@@ -1,0 +1,240 @@
+"""The hat matrix of a regression's clean fit, and the most that m bad units add to a row through it.
+
+A *unit* is a row, or a group's suspect rows. The matrix is formed a tile at a time, and only for
+the units that matter most. Cauchy's inequality bounds the others.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from breakdown.arrays import Bools, Floats, Ints, row_blocks
+from breakdown.compiling import compiled
+from breakdown.model.projection import Projection, by_levels
+from breakdown.model.regression import RegressionProblem
+from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.worst_rows import largest_sum
+
+_ENTRIES_OF_A_TILE, _ENTRIES_KEPT = 500_000, 20_000_000
+_COLUMNS_AS_DEAR_AS_A_PASS = 40
+
+
+def units_of(question: RegressionQuestion) -> Ints:
+    """Each row's, from 0. A trusted row has −1."""
+    suspects = question.suspects
+    own = np.arange(len(suspects.counts)) if suspects.groups is None else suspects.groups
+    units, exposed = np.full(len(own), -1), suspects.counts > 0
+    units[exposed] = np.unique(own[exposed], return_inverse=True)[1]
+    return units
+
+
+def _in_one_unit(codes: Ints, units: Ints) -> Bools:
+    """For each row, whether its level stays whole or goes whole."""
+    some = np.zeros(codes.max() + 1, np.int64)
+    some[codes] = units
+    return np.bincount(codes, some[codes] != units)[codes] == 0
+
+
+def _with_lone_rows_apart(
+    problem: RegressionProblem, factors: tuple[Ints, ...]
+) -> tuple[Ints, ...]:
+    """A row that has a level or a free column to itself becomes a group of the first factor.
+
+    That spans what the columns did. Its leverage of 1 is then in a group, and harmless.
+    """
+    n = problem.n_distinct
+    lone, used = np.zeros(n, bool), problem.features[:, problem.stiffness == 0] != 0
+    while True:
+        more = used[:, used[~lone].sum(axis=0) == 1].any(axis=1)
+        for codes in factors:
+            more |= np.bincount(codes, ~lone)[codes] == 1
+        if not (more & ~lone).any():
+            break
+        lone |= more
+    if not (lone.any() and (factors or problem.has_intercept)):
+        return factors
+    first = factors[0] if factors else np.zeros(n, np.int64)
+    apart = np.unique(np.where(lone, -1 - np.arange(n), first), return_inverse=True)[1]
+    return apart, *factors[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Hat:
+    """What does not depend on the number of bad units."""
+
+    question: RegressionQuestion
+    projection: Projection
+    units: Ints
+    products: float
+    """How many entries of the matrix one pass may form."""
+
+    @classmethod
+    def of(cls, question: RegressionQuestion, factors: tuple[Ints, ...], products: float) -> "Hat":
+        """`factors` must span what the problem's do, with any of its free columns."""
+        problem, units, factors = question.problem, units_of(question), by_levels(factors)
+        if question.suspects.groups is not None:
+            factors = tuple(sorted(factors, key=lambda codes: not _in_one_unit(codes, units).all()))
+        factors = _with_lone_rows_apart(problem, factors)
+        return cls(question, problem.projection(question.fit.scores, factors), units, products)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Whitened: each row's slope over the root of its curvature."""
+        problem, roots = self.question.problem, self.projection.roots
+        slopes = problem.weights * problem.loss.slope(self.question.fit.scores, problem.outcomes)
+        return np.divide(slopes, roots, out=np.zeros_like(slopes), where=roots > 0)
+
+    @cached_property
+    def inexactness(self) -> float:
+        """At least the whitened distance from the fit's scores to those of the minimiser."""
+        fit, projection = self.question.fit, self.projection
+        size = float(np.linalg.norm(projection.roots * fit.scores))
+        return (
+            2 * fit.decrement
+            + 1e-14 * size
+            + projection.rounding * float(np.linalg.norm(self.residuals))
+        )
+
+    @cached_property
+    def in_one_unit(self) -> Bools:
+        """The rows whose group of the first factor goes whole, if at all. It then moves no other."""
+        return _in_one_unit(self.projection.groups, self.units)
+
+    @cached_property
+    def _stored_basis(self) -> Floats | None:
+        fits = len(self.units) * self.projection.width <= _ENTRIES_KEPT
+        return self.projection.basis(slice(None)) if fits else None
+
+    def basis(self, rows: Ints | slice) -> Floats:
+        stored = self._stored_basis
+        return self.projection.basis(rows) if stored is None else stored[rows]
+
+    def by_unit(self, values: Floats) -> Floats:
+        return np.bincount(self.units + 1, values)[1:]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """For each row i, the most that Σⱼ Gᵢⱼ·vⱼ goes one way, over rows j other than itself."""
+
+    dropped: Floats
+    """Over its own unit and up to m − 1 others."""
+    kept: Floats
+    """Over up to m others."""
+
+
+@dataclass(frozen=True, eq=False)
+class Couplings:
+    """G: the hat matrix, without the part of any group that is accounted for otherwise."""
+
+    hat: Hat
+    m: int
+    group_parts: Floats
+
+    @cached_property
+    def leverages(self) -> Floats:
+        return self.hat.projection.basis_leverages + self.group_parts**2
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.sqrt(self.leverages)
+
+    def heavy(self, sizes: Floats) -> Bools:
+        """The units whose columns are formed, where the rows' v are of about these sizes."""
+        hat, width = self.hat, self.hat.projection.width
+        columns = hat.products / len(sizes) / max(1, width / _COLUMNS_AS_DEAR_AS_A_PASS)
+        rows = hat.by_unit(np.ones(len(sizes)))
+        order = np.argsort(-hat.by_unit(self.lengths * sizes), kind="stable")
+        heavy = np.zeros(len(order), bool)
+        heavy[order] = np.cumsum(rows[order]) <= min(columns, _ENTRIES_KEPT / (width + 1))
+        return heavy
+
+    def sums(self, heavy: Bools, low: Floats, high: Floats) -> tuple[Sums, Sums]:
+        """Of the falls, and of the rises, with every vⱼ between its ends."""
+        hat, m, units = self.hat, self.m, self.hat.units
+        middles, radii = (high + low) / 2, (high - low) / 2
+        reaches = self.lengths * np.maximum(high, -low)
+        of_units = hat.by_unit(reaches)
+        # A last entry stands for the trusted rows.
+        places = np.append(np.where(heavy, np.cumsum(heavy) - 1, -1), -1)[units]
+        columns = np.flatnonzero(places >= 0)
+        columns = columns[np.argsort(places[columns], kind="stable")]
+        ends = np.cumsum(np.bincount(places[columns], minlength=heavy.sum()))
+        light = np.sort(np.append(of_units[~heavy], np.zeros(m)))[-m:]
+        against, out = hat.basis(columns).T, np.empty((2, 3, len(units)))
+        at_once = _ENTRIES_OF_A_TILE // (len(columns) + len(against) + 1) + 1
+        for block in row_blocks(len(units), at_once):
+            tile = hat.basis(block) @ against
+            _add_groups(tile, block.start, columns, hat.projection.groups, self.group_parts)
+            for found, side in zip(out, (-1, 1), strict=True):
+                of_columns = ends, side * middles[columns], radii[columns], light
+                found[:, block] = _worst_units(
+                    tile, *of_columns, self.lengths[block], places[block]
+                )
+        own_light = (np.append(of_units, 0)[units] - reaches) * (places < 0) * (units >= 0)
+        rounding = hat.projection.rounding * largest_sum(of_units, m)
+        falls, rises = (
+            Sums(
+                own + fewer + self.lengths * (own_light + rounding), most + self.lengths * rounding
+            )
+            for own, fewer, most in out
+        )
+        return falls, rises
+
+
+@compiled()
+def _add_groups(tile: Floats, first: int, columns: Ints, groups: Ints, parts: Floats) -> None:
+    """Also takes out each row's entry for itself."""
+    theirs, their_parts = groups[columns], parts[columns]
+    for i in range(len(tile)):
+        row, group, part = first + i, groups[first + i], parts[first + i]
+        for j in range(len(columns)):
+            entry = tile[i, j] + part * their_parts[j] * (theirs[j] == group)
+            tile[i, j] = entry * (columns[j] != row)
+
+
+@compiled()
+def _worst_units(
+    tile: Floats,
+    ends: Ints,
+    middles: Floats,
+    radii: Floats,
+    light: Floats,
+    lengths: Floats,
+    own_units: Ints,
+) -> Floats:
+    """For each row: its own unit's sum, and that of the best m − 1 others, and of the best m."""
+    out, terms = np.zeros((3, len(tile))), np.empty(tile.shape[1])
+    for i in range(len(tile)):
+        # The m heaviest of the light units come in rising order, which is a heap.
+        best = lengths[i] * light
+        for j in range(len(terms)):
+            terms[j] = tile[i, j] * middles[j] + abs(tile[i, j]) * radii[j]
+        if len(ends) < len(terms):
+            for unit in range(len(ends)):
+                terms[unit] = terms[ends[unit - 1] if unit else 0 : ends[unit]].sum()
+        if own_units[i] >= 0:
+            out[0, i], terms[own_units[i]] = terms[own_units[i]], -np.inf
+        least = best[0]
+        for unit in range(len(ends)):
+            if terms[unit] > least:
+                _sink(best, terms[unit])
+                least = best[0]
+        out[1, i] = best[1:].sum()
+        out[2, i] = out[1, i] + best[0]
+    return out
+
+
+@compiled()
+def _sink(heap: Floats, value: float) -> None:
+    """In place of the least."""
+    at = 0
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= value:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = value

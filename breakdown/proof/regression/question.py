@@ -1,0 +1,61 @@
+"""A question about a regression. Its probes are coefficients, in the table's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints
+from breakdown.model.columns import Scaling
+from breakdown.model.kernels import Kernel
+from breakdown.model.regression import RegressionFit, RegressionProblem
+from breakdown.model.space import Space
+from breakdown.proof.limits import Probes
+from breakdown.proof.question import Question, Trained
+
+
+def space_of(problem: RegressionProblem) -> Space:
+    """The table's own columns. `Projection` does what scaling and rotating do for a classifier."""
+    rows = problem.features
+    return Space(rows, Scaling.of(rows, False), Kernel(), None, np.zeros(rows.shape[1]), None, rows)
+
+
+def _of_classifiers() -> NoReturn:
+    raise TypeError("A regression has no classes to predict, and no boundary to turn.")
+
+
+@dataclass(frozen=True)
+class RegressionQuestion(Question):
+    problem: RegressionProblem
+    fit: RegressionFit
+
+    def coefficients_at(self, columns: Sequence[int]) -> Probes:
+        vectors = 1.0 * np.equal.outer(np.add(columns, 1), np.arange(self.problem.dimension + 1))
+        return Probes(vectors, np.zeros(len(vectors)))
+
+    @property
+    def shares(self) -> Floats:
+        return self.problem.weights / self.problem.weights.max()
+
+    def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> NoReturn:
+        _of_classifiers()
+
+    def scores_at(self, inputs: Floats) -> NoReturn:
+        _of_classifiers()
+
+    def leads_at(self, inputs: Floats, classes: Ints) -> NoReturn:
+        _of_classifiers()
+
+    def predicted(self, leads: Probes, classes: Ints, model: Trained) -> NoReturn:
+        _of_classifiers()
+
+    @property
+    def directions(self) -> NoReturn:
+        _of_classifiers()
+
+    def turns(self, model: Trained) -> NoReturn:
+        _of_classifiers()
+
+    def angle_to(self, theta: Floats) -> NoReturn:
+        _of_classifiers()
