@@ -230,12 +230,32 @@ class InsertContamination(Threat):
     )
 
 
+class OutcomeContamination(Threat):
+    """The row keeps its features, and has any outcome in a range."""
+
+    type: Literal["outcome"]
+    low: float | None = Field(default=None, description="Default: the least observed.")
+    high: float | None = Field(default=None, description="Default: the greatest observed.")
+
+    traits = ThreatTraits(
+        noun="wrong outcome",
+        fate="wrong",
+        name="wrong outcomes",
+        meaning="Rows keep their features and get any outcome in a range.",
+        choice="a wrong outcome, in range",
+        moves_features=False,
+        adds_rows=False,
+        removes_rows=False,
+    )
+
+
 Contamination = Annotated[
     LabelFlipContamination
     | BoundedContamination
     | ArbitraryContamination
     | DropContamination
-    | InsertContamination,
+    | InsertContamination
+    | OutcomeContamination,
     Field(discriminator="type"),
 ]
 CONTAMINATIONS: dict[str, type[Threat]] = {

@@ -55,6 +55,10 @@ class SignCriterion(_OfCoefficient):
     """That coefficient is zero or has the other sign."""
 
     type: Literal["sign"]
+    minus: ColumnName | None = Field(
+        default=None, description="Another feature. The sign is then that of their difference."
+    )
+    value: float = Field(default=0.0, description="What it must not cross, in the table's units.")
     class_value: Cell = Field(default=None, description="Whose coefficient, of several classes.")
 
     def check(self, model: Model, dataset: Dataset) -> None:
@@ -83,7 +87,21 @@ class SignCriterion(_OfCoefficient):
         return dataset.class_values.index(whose)
 
 
-class SignificanceCriterion(_OfCoefficient):
+class WaldOptions(RequestBody):
+    """How a regression's standard errors and p-values are worked out, as statsmodels names it."""
+
+    cov_type: Literal["nonrobust", "HC0", "HC1", "cluster"] = "nonrobust"
+    cluster: ColumnName | None = Field(
+        default=None, description="For `cluster`: one of the dataset's `group_columns`."
+    )
+    use_t: bool | None = Field(
+        default=None,
+        description="Student's t, or else the normal distribution. Default: t only for least "
+        "squares with `nonrobust` errors.",
+    )
+
+
+class SignificanceCriterion(_OfCoefficient, WaldOptions):
     """That coefficient's two-sided Wald test comes out the other way."""
 
     type: Literal["significance"]

@@ -44,6 +44,18 @@ class DatasetOptions(NumberFormat):
     label: ColumnName | None = Field(
         default=None, description="The column that holds each row's class. Needed without `like`."
     )
+    outcome: Literal["class", "number"] = Field(
+        default="class", description="`number` reads the label as a quantity, for a regression."
+    )
+    offset_column: ColumnName | None = Field(
+        default=None, description="Added to a regression's score. Not a feature."
+    )
+    exposure_column: ColumnName | None = Field(
+        default=None, description="Its logarithm is added to a Poisson score. Not a feature."
+    )
+    trials_column: ColumnName | None = Field(
+        default=None, description="The label then counts successes among these. Not a feature."
+    )
     positive: Cell = Field(
         default=None,
         description="The positive class. Default: the greater of two. With more classes, it is "
@@ -177,6 +189,12 @@ class Dataset(ResponseBody):
     stored_entries: int | None = Field(
         default=None, description="Of a sparse table: its entries that are not 0. Else null."
     )
+    outcome: Literal["class", "number"] = Field(
+        default="class", description="A `number` has no `classes`."
+    )
+    offset_column: str | None = None
+    exposure_column: str | None = None
+    trials_column: str | None = None
     group_columns: list[str] = Field(default_factory=list)
     group_counts: dict[str, int] = Field(
         default_factory=dict, description="How many groups each of `group_columns` has."

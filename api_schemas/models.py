@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import IN_PIECES, Notice, RequestBody, ResponseBody
-from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import ColumnName, Dataset
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.spelling import class_named
 
@@ -20,7 +20,14 @@ LossName = Literal[
     "sigmoid",
     "truncated_hinge",
     "psi",
+    "probit",
+    "least_squares",
+    "poisson",
 ]
+NUMBER_LOSSES = ("least_squares", "poisson")
+"""They are for a label that is a quantity."""
+UNPENALISED_LOSSES = (*NUMBER_LOSSES, "probit")
+"""Their λ is 0 unless it is given."""
 BOUNDED_LOSSES = ("sigmoid", "truncated_hinge", "psi")
 UNCAPPABLE_LOSSES = (*BOUNDED_LOSSES, "square")
 DEFAULT_REGULARIZATION = 0.01
@@ -101,6 +108,12 @@ class Model(RequestBody):
         le=1e6,
         description="Penalises the intercept as liblinear does: as the coefficient of a constant "
         "feature with this value. Null leaves it unpenalised.",
+    )
+    fixed_effects: list[ColumnName] = Field(
+        default_factory=list,
+        max_length=10,
+        description="Some of the dataset's `group_columns`. Each group gets an unpenalised effect, "
+        "and those take the intercept's place.",
     )
     threshold: float | None = Field(
         default=None,

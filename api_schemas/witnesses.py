@@ -36,6 +36,7 @@ class Replacement(ResponseBody):
     feature_indices: FeatureIndices = None
     row: OwnRow = None
     label: str
+    outcome: float | None = Field(default=None, description="Of a number: `label`, exactly.")
 
     @property
     def count(self) -> int:

@@ -59,6 +59,11 @@ class Table:
     lines: Ints | None = None
     """Of each uploaded data row, dropped or not, if known. No part of the dataset's id."""
     groups: tuple[Groups, ...] = ()
+    outcomes: Floats | None = None
+    """Of a label that is a number. `class_index` is then all 0."""
+    offsets: Floats | None = None
+    exposures: Floats | None = None
+    trials: Floats | None = None
 
     def groups_of(self, column: str) -> Groups:
         return next(each for each in self.groups if each.column == column)

@@ -10,6 +10,7 @@ from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.model.classes import pair_normals
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, mirrored
+from breakdown.model.regression import RegressionProblem
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import distance_to_minimiser, dual_floor
@@ -67,6 +68,11 @@ def settle(
         enclosed = doubt_of(problem, found, residual)
         if enclosed is None and not _trusted(question, corruption, problem, found):
             return None
+        if isinstance(problem, RegressionProblem):
+            if enclosed is None:
+                return None
+            broken = question.criterion.broken(question, Trained(problem, found.theta, enclosed))
+            return Refit(question, corruption, found, broken, True, enclosed)
         unseen = math.sqrt(_unseen_gain(problem, found, residual) / (problem.ridge or 1))
         doubt = enclosed or usual_doubt(found.theta, question.column_sizes, unseen)
         normals = pair_normals(found.beta) if question.several_classes else found.beta

@@ -21,16 +21,20 @@ from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.changes import Edit
 from breakdown.proof.classes import region as softmax_region
 from breakdown.proof.classes.gap import PairGaps, has_gap
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
-from breakdown.proof.hints import unpacked
+from breakdown.proof.hints import in_range, unpacked
 from breakdown.proof.limits import Limits, Loosest, Probes
 from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
+from breakdown.proof.regression.drops import DropLimits
+from breakdown.proof.regression.hat import Hat
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import centred_levels_obstacle, step_obstacle
@@ -39,7 +43,7 @@ from breakdown.proof.steps.shares import has_opposite_weights
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
 
-_MOST_DIMENSIONS = 2500
+_MOST_DIMENSIONS, _MOST_PRODUCTS = 2500, 1e10
 _ABOUT_A_FIXED_ORIGIN = frozenset({Part.WEIGHTS, Part.SCALES, Part.FILLS, Part.LEVELS})
 _NO_PENALTY = "Without a penalty nothing is proved for this model. Set `regularization` above 0."
 _UNBOUNDED = (
@@ -99,7 +103,7 @@ class ByRefits(Argument[Question]):
     allows_for = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS})
 
     def takes(self, question: Question) -> bool:
-        return True
+        return not isinstance(question, RegressionQuestion)
 
     def _obstacle(self, question: Question) -> str | None:
         if not question.problem.loss.convex:
@@ -263,6 +267,26 @@ class ByPlane(_Dense):
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))
         return _OutsideHalfSpace(question.probes, rows < rows_lower)
+
+
+class ByHat(Argument[RegressionQuestion]):
+    """For a regression: intervals on the bad rows' residuals, through the hat matrix."""
+
+    name = "hat"
+
+    def takes(self, question: Question) -> bool:
+        return isinstance(question, RegressionQuestion)
+
+    def _obstacle(self, question: RegressionQuestion) -> str | None:
+        if not (question.problem.loss.quadratic and question.contamination.edit is Edit.DROP):
+            return "Only least squares under drops has such a proof."
+        return None
+
+    def _limits(
+        self, question: RegressionQuestion, rows: int, hints: Hints, refit: Refitter
+    ) -> Limits:
+        hat = Hat.of(question, in_range(hints["products"], _MOST_PRODUCTS), hints["dummies"])
+        return DropLimits(hat, question.suspects.units_within(rows))
 
 
 def _numbers(hint: str) -> Floats:

@@ -12,6 +12,9 @@ class Edit(Enum):
     FLIP = "flip"
     """To another class."""
     DROP = "drop"
+    LOWER = "lower"
+    """A regression's outcome becomes the least that it may be."""
+    RAISE = "raise"
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+import numpy as np
+
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.worst_rows import Suspects
@@ -121,6 +123,26 @@ class Insert(_WithinRadius):
     places, inserts = True, True
 
 
+@dataclass(frozen=True)
+class WrongOutcome(Contamination):
+    """For a regression. Its `Effect` is only that no row comes or goes."""
+
+    name = "outcome"
+    effect = Effect(keeps=False, flips=True, adds_point=False)
+
+    given_low: float | None = None
+    given_high: float | None = None
+
+    def ends(self, outcomes: Floats) -> tuple[Floats, Floats]:
+        """Of each row's outcome, if it goes bad."""
+        low = outcomes.min() if self.given_low is None else self.given_low
+        high = outcomes.max() if self.given_high is None else self.given_high
+        return np.full(len(outcomes), low), np.full(len(outcomes), high)
+
+    def permits(self, change: Change, distance: float, radius: float) -> bool:
+        return change in (Edit.LOWER, Edit.RAISE)
+
+
 CONTAMINATIONS: dict[str, type[Contamination]] = {
-    kind.name: kind for kind in (LabelFlip, Drop, Bounded, Insert, Arbitrary)
+    kind.name: kind for kind in (LabelFlip, Drop, Bounded, Insert, Arbitrary, WrongOutcome)
 }

@@ -10,13 +10,17 @@ import numpy as np
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.model.kernels import KernelFactor
 from breakdown.model.problem import BinaryProblem, ProblemT, TrainingProblem
+from breakdown.model.regression import RegressionProblem
 from breakdown.model.sparse import spliced
 from breakdown.model.spec import row_weights
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.question import Question, QuestionT
+from breakdown.proof.regression.question import RegressionQuestion
 
 _DROPPED = -(2**30)
+_CHOICES = {Edit.DROP: _DROPPED, Edit.LOWER: _DROPPED - 1, Edit.RAISE: _DROPPED - 2}
+_EDITS = {choice: edit for edit, choice in _CHOICES.items()}
 
 
 class Part(NamedTuple):
@@ -38,7 +42,7 @@ class Corruption:
     rows: Ints = field(default_factory=lambda: np.empty(0, int))
     """Each comes once, unless it has copies. An inserted point's only tell its copies apart."""
     choices: Ints = field(default_factory=lambda: np.empty(0, int))
-    """For each row its place in `points`, a flip's step below 0, or `_DROPPED`."""
+    """For each row its place in `points`, a flip's step below 0, or one of `_CHOICES`."""
     points: tuple[Point, ...] = ()
     counts: Ints | None = None
     """How many copies of each row get that change. None is one of each."""
@@ -74,7 +78,7 @@ class Corruption:
         if isinstance(change, Point):
             points = points if change in points else (*points, change)
             return self._adding(rows, np.full(len(rows), points.index(change)), counts, points)
-        choices = np.full(len(rows), _DROPPED if change is Edit.DROP else -steps)
+        choices = np.full(len(rows), _CHOICES.get(change, -steps))
         return self._adding(rows, choices, counts, points)
 
     def with_point(self, point: Point, rows: Ints, counts: Ints | None = None) -> "Corruption":
@@ -119,7 +123,7 @@ class Corruption:
     def change_of(self, choice: int) -> Change:
         if choice >= 0:
             return self.points[choice]
-        return Edit.DROP if choice == _DROPPED else Edit.FLIP
+        return _EDITS.get(choice, Edit.FLIP)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -134,7 +138,7 @@ class Corruption:
     @property
     def flipped(self) -> Bools:
         """Which of its `rows` are."""
-        return (self.choices < 0) & (self.choices != _DROPPED)
+        return (self.choices < 0) & (self.choices > _DROPPED)
 
     @property
     def n_dropped(self) -> int:
@@ -277,10 +281,15 @@ class Corruption:
     def as_trained(self, question: BinaryQuestion) -> BinaryProblem: ...
 
     @overload
+    def as_trained(self, question: RegressionQuestion) -> RegressionProblem: ...
+
+    @overload
     def as_trained(self, question: Question) -> TrainingProblem: ...
 
     def as_trained(self, question: Question) -> TrainingProblem:
-        """The mean over the rows that are there."""
+        """The mean over the rows that are there. A regression's rows keep their places."""
+        if isinstance(question, RegressionQuestion):
+            return question.edited({change: rows for rows, _, change, _ in self.parts})
         problem = self._chosen_on(question.problem)
         features = self._rows_with_points(problem.features, lambda point: point.features)
         shares, sizes = self._of_copies(question.shares, 1.0), self._sizes(problem.row_copies)

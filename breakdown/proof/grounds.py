@@ -14,6 +14,7 @@ from breakdown.proof.arguments import (
     ByBalls,
     ByBoxes,
     ByCover,
+    ByHat,
     ByPairGaps,
     ByPlane,
     ByRefits,
@@ -39,6 +40,7 @@ ARGUMENTS: dict[str, Argument[Any]] = {
         BySoftmaxRegion(),
         ByPairGaps(),
         BySides(),
+        ByHat(),
         ByRefits(),
     )
 }

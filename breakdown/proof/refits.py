@@ -18,6 +18,7 @@ from breakdown.model.classes import ClassProblem
 from breakdown.model.hessian import covariance
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
+from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Edit
 from breakdown.proof.classes.enclosure import class_doubt
@@ -25,6 +26,7 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes, Rising
 from breakdown.proof.question import Question, Trained
+from breakdown.proof.regression.enclosure import regression_doubt
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.drift import changed_parts
 from breakdown.proof.steps.retraining import Retrained, Retraining
@@ -44,6 +46,9 @@ def doubt_of(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt 
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if isinstance(problem, BinaryProblem):
         return proved_doubt(problem, fit, residual)
+    if isinstance(problem, RegressionProblem):
+        assert isinstance(fit, RegressionFit)
+        return regression_doubt(problem, fit)
     assert isinstance(problem, ClassProblem)
     return class_doubt(problem, fit)
 

@@ -24,6 +24,7 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
+from breakdown.prover.regression import Hats
 from breakdown.prover.searches import (
     Attempt,
     Balls,
@@ -50,6 +51,7 @@ SEARCHES: dict[str, Search] = {
         Gaps(),
         SoftmaxRegions(),
         Sides(),
+        Hats(),
         Refits(),
     )
 }

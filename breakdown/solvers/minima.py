@@ -10,10 +10,12 @@ from breakdown.budget import Budget
 from breakdown.model.classes import ClassProblem
 from breakdown.model.losses import HINGE
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
+from breakdown.model.regression import RegressionProblem
 from breakdown.proof.question import Question
 from breakdown.proof.refits import Refitter
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.multistart import challenged, descend, minima_along, minimum, or_constant
+from breakdown.solvers.regression import solve_regression
 from breakdown.solvers.softmax import CLOSE, ROUGH, solve_softmax
 
 
@@ -21,6 +23,8 @@ def best_fit(problem: TrainingProblem, budget: Budget, starts: Sequence[Solution
     """The least objective found. A convex loss takes only the first start, and finds the least."""
     if isinstance(problem, BinaryProblem):
         return minimum(problem, budget, starts=starts)
+    if isinstance(problem, RegressionProblem):
+        return solve_regression(problem, starts[0] if starts else None)
     assert isinstance(problem, ClassProblem)
     if problem.multinomial:
         return solve_softmax(problem, starts[0].theta if starts else None)
@@ -104,6 +108,8 @@ def refit_seconds(problem: TrainingProblem) -> float:
 def refitter(question: Question) -> Refitter:
     """Solves a contaminated problem, starting from the clean fit."""
     clean = question.problem
+    if isinstance(clean, RegressionProblem):
+        return partial(solve_regression, start=question.fit)
     if isinstance(clean, ClassProblem):
         return partial(class_descent, before=clean, start=question.fit, tolerance=CLOSE)
     assert isinstance(clean, BinaryProblem)

@@ -3,18 +3,19 @@
 import numpy as np
 
 from breakdown.arrays import Floats
+from breakdown.model.problem import Solution
 from breakdown.model.regression import RegressionFit, RegressionProblem
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 40
 _CLOSE = 1e-11
 
 
-def solve_regression(
-    problem: RegressionProblem, start: RegressionFit | None = None
-) -> RegressionFit:
+def solve_regression(problem: RegressionProblem, start: Solution | None = None) -> RegressionFit:
     """`start` is a fit of the same rows, under other weights or outcomes."""
     loss, outcomes = problem.loss, problem.outcomes
-    scores = loss.start(outcomes) if start is None or loss.quadratic else start.scores
+    scores = loss.start(outcomes)
+    if isinstance(start, RegressionFit) and start.converged and not loss.quadratic:
+        scores = start.scores
     projection, beta = problem.projection(scores), np.zeros(problem.dimension)
     # From the offsets, so that the first step lands among the scores that a model can give.
     first = _newton_targets(problem, scores) + scores - problem.offsets

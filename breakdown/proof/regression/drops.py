@@ -1,8 +1,8 @@
 """Limits on a least-squares fit after dropped rows, from intervals that prove themselves.
 
-With whitened residuals ρ and hat matrix G, a refit's residuals v obey v = ρ + Σ Gᵢⱼvⱼ over the dropped
-rows j, and a·θ moves by Σ kⱼvⱼ. Small groups of fixed effects are left out of G, and `Shifts`
-bounds their part.
+With whitened residuals ρ and hat matrix G, a refit's residuals obey vᵢ = ρᵢ + Σ Gᵢⱼvⱼ over the
+dropped rows j, and a·θ moves by Σ kⱼvⱼ. Small groups of fixed effects are left out of G, and
+`Shifts` bounds their part.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The hat matrix of a regression's clean fit, and the most that m bad units add to a row through it.
+"""A regression's hat matrix, and the most that m bad units add to a row through it.
 
 A *unit* is a row, or a group's suspect rows. The matrix is formed a tile at a time, and only for
 the units that matter most. Cauchy's inequality bounds the others.
@@ -13,7 +13,9 @@ from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.compiling import compiled
 from breakdown.model.projection import Projection, by_levels
 from breakdown.model.regression import RegressionProblem
+from breakdown.proof.regression.enclosure import regression_doubt
 from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import largest_sum
 
 _ENTRIES_OF_A_TILE, _ENTRIES_KEPT = 500_000, 20_000_000
@@ -59,6 +61,25 @@ def _with_lone_rows_apart(
     return apart, *factors[1:]
 
 
+def factor_among_features(problem: RegressionProblem) -> Ints | None:
+    """The longest run of columns that are one category's dummies, as each row's level.
+
+    With a constant they span that factor, so a proof about other columns may take it as one.
+    """
+    features, best, run = problem.features, list[int](), list[int]()
+    dummies = np.all((features == 0) | (features == 1), axis=0) & (problem.stiffness == 0)
+    taken = np.zeros(len(features), bool)
+    for column, is_dummy in enumerate(dummies):
+        if not is_dummy or (taken & (features[:, column] == 1)).any():
+            run, taken = [], np.zeros_like(taken)
+        if is_dummy:
+            run, taken = [*run, column], taken | (features[:, column] == 1)
+        best = max(best, run, key=len)
+    if len(best) < 2 or not (problem.factors or problem.has_intercept):
+        return None
+    return (features[:, best] @ np.arange(1, len(best) + 1)).astype(np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Hat:
     """What does not depend on the number of bad units."""
@@ -70,9 +91,11 @@ class Hat:
     """How many entries of the matrix one pass may form."""
 
     @classmethod
-    def of(cls, question: RegressionQuestion, factors: tuple[Ints, ...], products: float) -> "Hat":
-        """`factors` must span what the problem's do, with any of its free columns."""
-        problem, units, factors = question.problem, units_of(question), by_levels(factors)
+    def of(cls, question: RegressionQuestion, products: float, dummies: bool = False) -> "Hat":
+        """With `dummies`, it takes the `factor_among_features` as fixed effects."""
+        problem, units = question.problem, units_of(question)
+        among = factor_among_features(problem) if dummies else None
+        factors = by_levels([*problem.factors, *([] if among is None else [among])])
         if question.suspects.groups is not None:
             factors = tuple(sorted(factors, key=lambda codes: not _in_one_unit(codes, units).all()))
         factors = _with_lone_rows_apart(problem, factors)
@@ -88,17 +111,13 @@ class Hat:
     @cached_property
     def inexactness(self) -> float:
         """At least the whitened distance from the fit's scores to those of the minimiser."""
-        fit, projection = self.question.fit, self.projection
-        size = float(np.linalg.norm(projection.roots * fit.scores))
-        return (
-            2 * fit.decrement
-            + 1e-14 * size
-            + projection.rounding * float(np.linalg.norm(self.residuals))
-        )
+        if (doubt := regression_doubt(self.question.problem, self.question.fit)) is None:
+            raise InvalidProof("The fit may be far from the minimiser, if there is one.")
+        return doubt.radius * max(1, self.projection.rounding / doubt.projection.rounding)
 
     @cached_property
     def in_one_unit(self) -> Bools:
-        """The rows whose group of the first factor goes whole, if at all. It then moves no other."""
+        """The rows whose group of the first factor goes whole or not at all."""
         return _in_one_unit(self.projection.groups, self.units)
 
     @cached_property
@@ -111,7 +130,7 @@ class Hat:
         return self.projection.basis(rows) if stored is None else stored[rows]
 
     def by_unit(self, values: Floats) -> Floats:
-        return np.bincount(self.units + 1, values)[1:]
+        return np.bincount(self.units + 1, values)[1:].astype(float)
 
 
 @dataclass(frozen=True)

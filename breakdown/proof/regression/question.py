@@ -1,7 +1,8 @@
 """A question about a regression. Its probes are coefficients, in the table's units."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -11,6 +12,8 @@ from breakdown.model.columns import Scaling
 from breakdown.model.kernels import Kernel
 from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.model.space import Space
+from breakdown.proof.changes import Change, Edit
+from breakdown.proof.contamination import WrongOutcome
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Question, Trained
 
@@ -37,6 +40,29 @@ class RegressionQuestion(Question):
     @property
     def shares(self) -> Floats:
         return self.problem.weights / self.problem.weights.max()
+
+    @cached_property
+    def half_space(self) -> None:
+        """The arguments about half-spaces are for classifiers."""
+
+    def edited(self, rows: Mapping[Change, Ints]) -> RegressionProblem:
+        """On the clean problem's scale: a dropped row weighs nothing, and the penalty stays."""
+        weights, outcomes = self.problem.weights.copy(), self.problem.outcomes.copy()
+        for change, places in rows.items():
+            if change is Edit.DROP:
+                weights[places] = 0
+            elif change is Edit.FLIP:
+                outcomes[places] = 1 - outcomes[places]
+            else:
+                assert isinstance(self.contamination, WrongOutcome)
+                ends = self.contamination.ends(self.problem.outcomes)
+                outcomes[places] = ends[change is Edit.RAISE][places]
+        return replace(self.problem, weights=weights, outcomes=outcomes)
+
+    @cached_property
+    def distances(self) -> Floats:
+        """No threat to a regression has a radius."""
+        return np.zeros(self.problem.n_distinct)
 
     def problem_on(self, rows: Floats, labels: Ints, shares: Floats, copies: Ints) -> NoReturn:
         _of_classifiers()

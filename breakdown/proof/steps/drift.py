@@ -64,6 +64,8 @@ def changed_parts(question: Question) -> set[Part]:
 
 def step_obstacle(question: Question, allowed: Collection[Part]) -> str | None:
     """Why an argument that allows for these parts does not cover the question's steps."""
+    if question.steps is None:
+        return None
     space = question.space
     if space.lift is not None or space.rotation is not None:
         # A change to one column is then a change to every coordinate.
