@@ -170,7 +170,7 @@ class Ascent(Campaign):
         """Only a half-space's slack tells how many rows are missing. Else it grows by a share."""
         size = len(position.corruption)
         more, known = 2 * size / batches, None
-        if self.question.half_space is not None and self.question.problem.loss.convex:
+        if self.question.boundary is not None and self.question.problem.loss.convex:
             known = self._gains(position)
             suspects, free = self.question.suspects, position.corruption.free(self.question)
             n = suspects.n_units
@@ -182,7 +182,7 @@ class Ascent(Campaign):
         return further if len(further.corruption) > size else None
 
     def spare(self, position: Position) -> int:
-        if self.question.half_space is None or not self.question.problem.loss.convex:
+        if self.question.boundary is None or not self.question.problem.loss.convex:
             return super().spare(position)
         held = Choices.held(position.corruption, self._gains(position)[1])
         return 1 + held.worst(held.count).most_below(-position.nudge * position.distance)

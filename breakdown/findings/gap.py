@@ -16,8 +16,9 @@ from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.contamination import Contamination
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.question import AngleMetric, Question
+from breakdown.solvers import best_constant, solve
 from breakdown.solvers.fitting import Fitted
-from breakdown.solvers.multistart import descend, minimum
+from breakdown.solvers.multistart import best_of, descend, minimum
 
 _MOST_RESTARTS = 10
 
@@ -148,6 +149,10 @@ def find_gap(
 def gap_of(question: BinaryQuestion, budget: Budget) -> Gap:
     """For any criterion that is a half-space."""
     problem, fit = question.problem, question.fit
+    if question.edge.level:
+        # Only proofs start from this one, so a descent or two is enough.
+        starts = [fit] if problem.loss.convex else [fit, best_constant(problem)]
+        return Gap(question, best_of(solve(problem, one, *question.edge) for one in starts), fit)
     if question.already_broken:
         return Gap(question, fit, minimum(problem, budget, -question.normal, [fit]))
     return Gap(question, minimum(problem, budget, question.normal, [fit]), fit)

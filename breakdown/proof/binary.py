@@ -25,7 +25,7 @@ from breakdown.model.sparse import (
 )
 from breakdown.model.spec import ClassWeights, row_weights
 from breakdown.proof.limits import Probes
-from breakdown.proof.question import AngleMetric, Question, Trained
+from breakdown.proof.question import AngleMetric, Boundary, Question, Trained
 
 _ARCCOSINE_ROUNDING = 3e-6
 """In degrees. A cosine near 1 holds only half of an angle's digits."""
@@ -79,9 +79,15 @@ class BinaryQuestion(Question):
 
     @property
     def normal(self) -> Floats:
-        """Δ⁻ is normal·θ ≤ 0. Only for a criterion that is a half-space."""
+        """Δ⁻ is normal·θ ≤ 0. Only for a criterion that is a half-space through 0."""
         assert self.half_space is not None
         return self.half_space
+
+    @property
+    def edge(self) -> Boundary:
+        """Of Δ⁻, for a criterion that is any half-space."""
+        assert self.boundary is not None
+        return self.boundary
 
     def scores_at(self, inputs: Floats) -> Probes:
         space, vectors = self.space, np.ones((len(inputs), self.problem.dimension + 1))

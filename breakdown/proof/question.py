@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,15 @@ from breakdown.proof.worst_rows import Suspects
 
 AngleMetric = Literal["euclidean", "covariance"]
 Pair = tuple[int, int]
+
+
+class Boundary(NamedTuple):
+    """Of the half-space normal·θ ≤ level."""
+
+    normal: Floats
+    """A unit vector."""
+    level: float = 0.0
+    """Only a threshold moves it from 0."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,8 @@ class Criterion(ABC):
         """Whether every model within the limits is intact. By default, nothing is proved."""
         return False
 
-    def half_space(self, question: "Question") -> Floats | None:
-        """A unit a, if the broken models Δ⁻ of two classes are those with a·θ ≤ 0."""
+    def boundary(self, question: "Question") -> Boundary | None:
+        """If the broken models Δ⁻ of two classes are those on one side of a plane."""
         return None
 
     def points_to_span(self, question: "Question") -> Floats | None:
@@ -165,7 +174,7 @@ class Question(ABC):
     def watching(self, criterion: Criterion) -> Self:
         """With this criterion in this space, and without working out the rest again."""
         other = replace(self, criterion=criterion)
-        of_criterion = ("criterion", "probes", "half_space")
+        of_criterion = ("criterion", "probes", "boundary")
         vars(other).update({k: v for k, v in vars(self).items() if k not in of_criterion})
         return other
 
@@ -186,8 +195,13 @@ class Question(ABC):
         return self.criterion.probes(self)
 
     @cached_property
+    def boundary(self) -> Boundary | None:
+        return None if self.several_classes else self.criterion.boundary(self)
+
+    @property
     def half_space(self) -> Floats | None:
-        return None if self.several_classes else self.criterion.half_space(self)
+        """The boundary's normal if it passes through 0, as duality and targeted attacks need."""
+        return None if self.boundary is None or self.boundary.level else self.boundary.normal
 
     def broken(self, problem: TrainingProblem, theta: Floats) -> bool:
         return self.criterion.broken(self, Trained(problem, theta))

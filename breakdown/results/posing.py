@@ -106,7 +106,7 @@ def pose(
     if not is_right_angle(criterion):
         question = question.about(criterion_of(criterion, question, table, test))
     # A half-space is proved by a tree, and a Wald test by its standard error. Neither takes one.
-    by_limits = question.half_space is None and not isinstance(question.criterion, Significance)
+    by_limits = question.boundary is None and not isinstance(question.criterion, Significance)
     if request.tol and (by_limits or not is_bracket) and takes_a_tolerance(question):
         question = replace(question, tolerance=request.tol)
     return Posed(fitted, question if is_bracket else on_levels(question, table), turn)

@@ -42,10 +42,11 @@ def find_bracket(
         unchanged = Refit.clean(question, broken=True)
         return Bracket(question, LowerBound(0), unchanged, gap)
     own = gap
-    if own is None and isinstance(question, BinaryQuestion) and question.half_space is not None:
+    if own is None and isinstance(question, BinaryQuestion) and question.boundary is not None:
         own = gap_of(question, budget)
 
-    search = witnesses(question, own or turn, budget.part(0.0, 0.4))
+    guide = turn if question.half_space is None else own
+    search = witnesses(question, guide, budget.part(0.0, 0.4))
     witness = None
     with budget.dispensable():
         witness = next(search, None)

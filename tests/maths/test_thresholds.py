@@ -80,7 +80,7 @@ def test_no_refit_beats_a_guarantee(argument, threshold):
 
 
 @pytest.mark.parametrize("threshold", [0.3, 0.62])
-@pytest.mark.parametrize("argument", ["refits", "region", "balls", "cover"])
+@pytest.mark.parametrize("argument", ["refits", "region", "balls", "cover", "boxes", "plane"])
 def test_a_prediction_gets_a_proof_and_a_witness(argument, threshold):
     """Of the row that is farthest from the threshold, among those that two flips overturn."""
     clean, after = every_refit(0)[0], up_to(BAD) > threshold

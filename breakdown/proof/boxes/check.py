@@ -127,9 +127,9 @@ class Bounds:
         return float(self.claim.question.problem.weights @ ((1 - share) * first + share * second))
 
     def _least_penalty(self, shortest: float) -> float:
-        claim, normal = self.claim, self.claim.question.normal
+        claim, (normal, level) = self.claim, self.claim.question.edge
         # If Δ⁻ is a half-space of β, the part of p along −w only adds.
-        along = 0.0 if normal[0] else min(0.0, float(claim.p @ normal[1:]))
+        along = 0.0 if normal[0] or level else min(0.0, float(claim.p @ normal[1:]))
         slope = claim.lasso - float(np.linalg.norm(claim.p - along * normal[1:]))
         slope += along * leeway(claim.question)
         length = max(shortest, -slope / (2 * claim.q)) if slope < 0 else shortest
@@ -158,17 +158,20 @@ class Bounds:
         """The axes as linear functions of θ, and a box (axes × 2) that holds the rest of Δ⁻."""
         question = self.claim.question
         first = first_axis if len(first_axis) else np.append(1, self.mean)
-        functions = np.vstack([first, question.normal, np.pad(axes, ((0, 0), (1, 0)))])
+        normal, level = question.edge
+        functions = np.vstack([first, normal, np.pad(axes, ((0, 0), (1, 0)))])
         centred = functions[:, 1:] - np.outer(functions[:, 0], self.mean)
         highs = reach * np.abs(functions[:, 0]) + self.ball * np.linalg.norm(centred, axis=1)
         box = np.column_stack([-highs, highs])
-        box[1, 1] = self.ball * leeway(question)
+        box[1, 1] = level + self.ball * leeway(question)
+        # Where the ball does not reach Δ⁻, any box will do that is not inside out.
+        box[1, 0] = min(box[1, 0], 2 * level)
         return functions, box
 
 
 def leeway(question: BinaryQuestion) -> float:
-    """ζ: a broken model has normal·θ ≤ ζ·‖f⊥‖, where the space misses a part of the probe."""
-    probes = question.probes
+    """ζ: a broken model has normal·θ ≤ level + ζ·‖f⊥‖, where the space misses part of a probe."""
+    probes = question.probes.linear
     return float(probes.outside[0] / np.linalg.norm(probes.vectors[0]))
 
 
@@ -228,7 +231,7 @@ def allows_own_rivals(question: BinaryQuestion) -> bool:
 
 def coverable(question: BinaryQuestion) -> bool:
     """Whether Δ⁻ is a half-space, as the root box needs."""
-    return question.half_space is not None and bool(question.normal.any())
+    return question.boundary is not None and bool(question.edge.normal.any())
 
 
 def claim_of(allowance: Allowance, rival: Floats, price: float, knots: Floats) -> Claim:

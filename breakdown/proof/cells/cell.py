@@ -269,7 +269,7 @@ class Cell:
             v = mu * (setting.centre - self.centre)
         elif setting.target == "plane":
             # With a margin, since the subtraction may leave nothing but its own rounding.
-            normal, margin = setting.question.normal, 1e-3 * ROUNDING * float(np.abs(v).sum())
+            normal, margin = setting.question.edge.normal, 1e-3 * ROUNDING * float(np.abs(v).sum())
             v = v - min(0.0, float(normal @ v) - margin) * normal
         if self.new_row_rates[0] == math.inf:
             mu, v = 0.0, np.zeros_like(v)

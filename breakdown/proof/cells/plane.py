@@ -121,8 +121,8 @@ class PlaneCertificate:
 
 def applies(question: BinaryQuestion) -> bool:
     """The loss is convex, Δ⁻ is a half-space, and no minimiser has a part outside the space."""
-    effect, normal = question.contamination.effect, question.half_space
-    if effect is None or normal is None or not (normal.any() and question.problem.loss.convex):
+    effect, edge = question.contamination.effect, question.boundary
+    if effect is None or edge is None or not (edge.normal.any() and question.problem.loss.convex):
         return False
     if effect.adds_point and (question.has_outside or question.radius == math.inf):
         return False
@@ -149,10 +149,12 @@ def root_of(
     shape: Floats,
     shares: Shares = EVERY_SHARE,
 ) -> Cell:
-    span = plane_of(question.normal)
+    normal, level = question.edge
+    span = plane_of(normal)
     if shape.shape != (span.shape[1],) * 2 or not shape.diagonal().all():
         raise InvalidProof("The ellipsoid is flat.")
-    setting = Setting(question, rows, target, span @ centre, span @ np.triu(shape), shares)
+    middle = span @ centre + level * normal
+    setting = Setting(question, rows, target, middle, span @ np.triu(shape), shares)
     if not setting.rounding_share(np.eye(len(shape)), np.ones(len(shape))) < 1e-6:
         raise InvalidProof("The ellipsoid is so thin that rounding would tilt it off the plane.")
     return Cell.root(setting)

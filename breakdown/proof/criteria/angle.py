@@ -8,7 +8,7 @@ from breakdown.arrays import Floats
 from breakdown.model.classes import pair_at
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Criterion, Pair, Question, Trained
+from breakdown.proof.question import Boundary, Criterion, Pair, Question, Trained
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Angle(Criterion):
             return limits.stays_positive(question.probes)
         return limits.widest_turn(self.degrees) < self.degrees
 
-    def half_space(self, question: Question) -> Floats | None:
-        return question.probes.vectors[0] if self.is_right_angle else None
+    def boundary(self, question: Question) -> Boundary | None:
+        return Boundary(question.probes.vectors[0]) if self.is_right_angle else None
 
     def weakest_pair(self, question: Question, theta: Floats) -> Pair | None:
         turns = question.turns(Trained(question.problem, theta))[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.proof.limits import Limits, Probes
-from breakdown.proof.question import Criterion, Pair, Question, Trained
+from breakdown.proof.question import Boundary, Criterion, Pair, Question, Trained
 
 
 class OneProbe(Criterion):
@@ -22,11 +22,10 @@ class OneProbe(Criterion):
     def holds_within(self, question: Question, limits: Limits) -> bool:
         return limits.stays_positive(question.probes)
 
-    def half_space(self, question: Question) -> Floats | None:
-        if question.probes.offsets.any():
-            return None
-        vector = question.probes.vectors[0]
-        return vector / (np.linalg.norm(vector) or 1.0)
+    def boundary(self, question: Question) -> Boundary | None:
+        vector = question.probes.linear.vectors[0]
+        length = float(np.linalg.norm(vector)) or 1.0
+        return Boundary(vector / length, 0.0 - float(question.probes.sure_offsets[0]) / length)
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,7 +130,7 @@ class Allowance:
             asked,
             problem=replace(asked.problem, features=asked.problem.features / low),
             fit=replace(asked.fit, theta=asked.fit.theta * units),
-            criterion=HalfSpace(asked.normal / units),
+            criterion=HalfSpace(asked.edge.normal / units, -asked.edge.level),
         )
         scales = Range(low / low, self.scales.high / low)
         moves = self.centres / low, self.fills / low

@@ -52,7 +52,7 @@ class Basis:
 
     @classmethod
     def of(cls, question: BinaryQuestion) -> "Basis":
-        problem, normal = question.problem, question.normal
+        problem, normal = question.problem, question.edge.normal
         features, weights = problem.features, problem.weights
         mean = weights @ features / weights.sum()
         blocks = row_blocks(len(features))

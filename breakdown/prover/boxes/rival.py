@@ -160,12 +160,12 @@ def _miniature(allowance: Allowance) -> tuple[Allowance, Callable[[Floats], Floa
     question = allowance.question
     problem, rows = question.problem.sampled(_SCOUTED_ROWS, np.random.default_rng(0))
     trusted = None if (mask := question.suspects.trusted) is None else mask[rows]
-    axes = np.eye(problem.dimension)
+    axes, (normal, level) = np.eye(problem.dimension), question.edge
     if problem.dimension > 2 * _SCOUTED_AXES:
         centred = problem.features - problem.features.mean(axis=0)
         leading = np.linalg.svd(centred, full_matrices=False)[2][:_SCOUTED_AXES]
-        axes = np.linalg.qr(np.vstack([question.normal[1:], question.fit.beta, leading]).T)[0]
-    shrunk = np.append(question.normal[0], question.normal[1:] @ axes)
+        axes = np.linalg.qr(np.vstack([normal[1:], question.fit.beta, leading]).T)[0]
+    shrunk = np.append(normal[0], normal[1:] @ axes)
     small = replace(
         question,
         # As a linear space, it has no residual to measure.
@@ -173,7 +173,7 @@ def _miniature(allowance: Allowance) -> tuple[Allowance, Callable[[Floats], Floa
         problem=replace(problem, features=problem.features @ axes),
         reference=question.reference @ axes,
         direction=question.direction @ axes,
-        criterion=HalfSpace(shrunk),
+        criterion=HalfSpace(shrunk, -level),
         contamination=replace(question.contamination, trusted=trusted, groups=None),
     )
     scales = 1 + (allowance.scales.high - 1) @ axes**2

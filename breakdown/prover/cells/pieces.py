@@ -38,7 +38,7 @@ def improvements(gap: Gap, roots: Roots, proved: int, budget: Budget) -> Iterato
     for one in sorted(shares, key=lambda one: one[0] > 0 and one[1] < 1):
         weights = Allowance.of(question, most_rows).within(one).weights
         typical = question.problem.with_shares(np.mean(weights, axis=0)[question.problem.labels])
-        own = Roots(question, solve(typical, gap.minus, question.normal), one)
+        own = Roots(question, solve(typical, gap.minus, *question.edge), one)
         better = [*Descent(own, proved, budget, most_rows).improvements()]
         if not better:
             return

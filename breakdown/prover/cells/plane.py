@@ -100,7 +100,7 @@ class Roots:
     def __init__(
         self, question: BinaryQuestion, minus: Solution, shares: Shares = EVERY_SHARE
     ) -> None:
-        self.question, self._span, self._shares = question, plane_of(question.normal), shares
+        self.question, self._span, self._shares = question, plane_of(question.edge.normal), shares
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
@@ -113,7 +113,9 @@ class Roots:
         rows = span[0] + problem.features @ span[1:]
         metric = (rows.T * problem.weights) @ rows / problem.weights.sum()
         metric += 2 * problem.ridge / _TYPICAL_CURVATURE * span[1:].T @ span[1:]
-        unit = 1 + float(np.sqrt(np.mean((rows @ self._centre) ** 2)))
+        normal, level = self.question.edge
+        scores = rows @ self._centre + level * problem.scores(normal)
+        unit = 1 + float(np.sqrt(np.mean(scores**2)))
         return unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
 
     def cell(self, rows: int, target: Target, size: float) -> Cell:

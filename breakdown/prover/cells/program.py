@@ -247,7 +247,7 @@ def _free_multipliers(cell: Cell) -> tuple[Floats, int]:
     if wall:
         signed[0, V:] = setting.centre - cell.centre
     elif setting.target == "plane":
-        signed = np.vstack([signed, np.append(np.zeros(V), setting.question.normal)])
+        signed = np.vstack([signed, np.append(np.zeros(V), setting.question.edge.normal)])
     if size > _LARGEST_FREE_RIVAL and setting.target == "minimisers":
         rivals = np.vstack([np.eye(1, size), setting.question.fit.theta - cell.centre])
     rivals = rivals[: len(rivals) * (descends and not wall)]
