@@ -43,7 +43,8 @@ class Floors:
         measures, scores = self.measures, self.measures.scores(fits)
         beta = fits[:, 1:] / measures.world.scaler.scale if measures.world.linear else fits[:, :0]
         shares = [measures.share(name, fits, doubt) for name in self.metrics]
-        smooth = np.hstack([beta, -beta, scores, -scores, scores * measures.predicted])
+        leads = (scores - measures.cut) * measures.predicted
+        smooth = np.hstack([beta, -beta, scores, -scores, leads])
         angle = 300 * doubt - measures.degrees(fits)
         return np.column_stack([angle, *shares, smooth + 10 * doubt]) + np.sign(doubt) * 1e-9
 

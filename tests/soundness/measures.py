@@ -1,7 +1,15 @@
 """What the manual says that angles, predictions, metrics and tests are, for many fits at once."""
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, logit, ndtri
+
+
+def cut_of(model):
+    """The score above which a row is positive."""
+    if "threshold" not in model:
+        return 0.0
+    is_probability = model["loss"] == "logistic" and model.get("rho") in (None, 1)
+    return logit(model["threshold"]) if is_probability else model["threshold"]
 
 
 class Measures:
@@ -13,7 +21,8 @@ class Measures:
         self.metric = np.eye(world.size - 1)
         if request.get("angle_metric") == "covariance":
             self.metric = np.atleast_2d(np.cov(rows.T))
-        self.predicted = np.where(self.scores(fit) > 0, 1, -1)
+        self.cut = cut_of(request["model"])
+        self.predicted = np.where(self.scores(fit) > self.cut, 1, -1)
 
     def wall(self):
         """The unit normal of the half-space of models that have turned by 90°."""
@@ -33,7 +42,7 @@ class Measures:
     def share(self, name, fits, doubt=0.0, sign=1):
         """A metric. A score within `doubt` of 0 is right, or wrong if `doubt` is negative."""
         truth = self.predicted if name == "agreement" else self.world.test_signs
-        margins = self.scores(fits) * truth + doubt
+        margins = (self.scores(fits) - self.cut) * truth + doubt
         # The trace of the margins leads a search across the metric's flat steps.
         right = (margins > 0) + 1e-11 * np.tanh(margins)
 
@@ -60,7 +69,7 @@ class Measures:
             slack = 1 - self.degrees(fits) / criterion["degrees"]
             return np.where(fits[..., 1:].any(axis=-1), slack + doubt, min(doubt, 0))
         if kind == "prediction":
-            return self.scores(fits)[..., 0] * self.predicted[0] + doubt
+            return (self.scores(fits)[..., 0] - self.cut) * self.predicted[0] + doubt
         if kind == "metric":
             name, sign = criterion["metric"], int(criterion.get("class_value", 1))
             least = criterion.get("at_least")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.soundness.losses import Loss
+from tests.soundness.measures import cut_of
 from tests.soundness.refits import require
 from tests.soundness.steps.threats import Threat
 from tests.soundness.steps.training import Models, trained
@@ -25,7 +26,8 @@ class _Claims:
 
     def _by_class(self, models):
         scores = models.scores
-        return scores if self.case.n_classes > 2 else np.concatenate([0 * scores, scores], axis=1)
+        cuts = np.full_like(scores, cut_of(self.case.request["model"]))
+        return scores if self.case.n_classes > 2 else np.concatenate([cuts, scores], axis=1)
 
     def leads(self, models, classes):
         scores, own = self._by_class(models), np.arange(self.case.n_classes)[:, None] == classes
