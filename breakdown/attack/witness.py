@@ -94,7 +94,9 @@ def _judged_by(question: BinaryQuestion, refit: Refit | None, budget: Budget) ->
     """Another criterion's witness, if it breaks this one too."""
     if refit is None or refit.question.criterion is question.criterion:
         return refit
-    again = confirm(*refit.corruption.placed_in(question), [refit.solution], referee(budget))
+    wider, corruption = refit.corruption.placed_in(question)
+    start = moved(refit.solution, refit.question, wider)
+    again = confirm(wider, corruption, [start], referee(budget))
     return again if again.broken else None
 
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -25,6 +26,7 @@ from sklearn.svm import SVC, LinearSVC
 import breakdown
 from breakdown import RobustClassifier
 from breakdown.estimators.inputs import InputError
+from breakdown.verification import Rejected, folder, verify
 from tests.library.any_estimator import with_witness
 
 N = 40
@@ -312,3 +314,18 @@ def test_only_a_ridge_may_have_every_level_without_a_warning(columns, last, is_w
     model = make_pipeline(OneHotEncoder(sparse_output=False), *last)
     result = breakdown.guarantee(model, levels, Y, rows=1, **QUICK)
     assert ("collinear_features" in codes(result)) == is_warned
+
+
+@pytest.mark.parametrize("rows", [X, sparse.random_array((N, 300), density=0.05, rng=0).tocsr()])
+def test_the_evidence_of_a_threshold_is_checked(rows, tmp_path):
+    model = {"loss": "logistic", "C": 0.2, "standardize": False, "threshold": 0.49}
+    result = breakdown.guarantee(model, rows, Y, rows=1, **QUICK)
+    chances = logistic().fit(rows, Y).predict_proba(rows)[:, 1]
+    assert result.metrics.accuracy.clean == pytest.approx(np.mean((chances > 0.49) == (Y == "yes")))
+    assert "A score above -0.04" in result.report()
+    result.save_evidence(tmp_path)
+    evidence = folder.read(tmp_path)
+    assert "Every line of scores.csv follows." in verify(evidence)
+    evidence.scores.score_threshold = 0.0
+    with pytest.raises(Rejected, match="score_threshold"):
+        [*verify(evidence)]

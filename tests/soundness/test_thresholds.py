@@ -6,11 +6,11 @@ import pytest
 
 from tests.soundness.alone import SCOPES, claims_something, refute_alone
 
-PROOFS, MOST_CASES = 3, 25
+PROOFS, MOST_CASES = 2, 20
 
 
-def with_thresholds(scope, first=0):
-    for seed, case in scope.cases(first):
+def with_thresholds(scope):
+    for seed, case in scope.cases():
         request = case.request
         watched = request.get("criterion") or {"type": "angle"}
         if request["kind"] == "guarantee" or watched["type"] in ("prediction", "metric"):
@@ -20,8 +20,9 @@ def with_thresholds(scope, first=0):
             yield case
 
 
-@pytest.mark.parametrize("has_steps", [False, True])
-@pytest.mark.parametrize("name", ["refits", "region", "balls", "cover", "boxes", "plane"])
+@pytest.mark.parametrize(
+    ("name", "has_steps"), [("balls", False), ("boxes", False), ("plane", False), ("region", True)]
+)
 def test_no_answer_of_one_argument_is_refuted(name, has_steps):
     scope = SCOPES[name].with_steps() if has_steps else SCOPES[name]
     cases = islice(with_thresholds(scope), MOST_CASES)

@@ -34,6 +34,14 @@ def test_logistic_predictions_are_those_of_scikit_learn(client, http):
     assert answer["labels"] == peer.predict(NEW_FEATURES).tolist() == ["yes", "no"]
 
 
+def test_a_threshold_moves_the_labels_and_not_the_scores(client, http):
+    plain = http.post(fitted(client), json=NEW).json()
+    threshold = (1 + plain["probabilities"][0]) / 2
+    answer = http.post(fitted(client, LOGISTIC | {"threshold": threshold}), json=NEW).json()
+    assert (plain["labels"], answer["labels"]) == (["yes", "no"], ["no", "no"])
+    assert answer["scores"] == plain["scores"]
+
+
 def test_a_kernel_model_scores_a_file(client, http):
     route = fitted(client, {"loss": "hinge", "C": 1, "kernel": {"type": "gaussian", "gamma": 0.5}})
     content = "New patients\ndose;site;id\n7,5;west;007\n\n2;east;=b\n"
