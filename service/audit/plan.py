@@ -9,12 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 from breakdown.api_schemas.contamination import WITH_RADIUS
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
-from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION
+from breakdown.api_schemas.models import BOUNDED_LOSSES, DEFAULT_REGULARIZATION, LossName, Model
 from breakdown.api_schemas.problems import ServiceError, validation_problem
 from breakdown.reports.wording import USUAL_THREATS
 from breakdown.results.sentences import short_name
 
-USUAL_LOSSES = ("logistic", "hinge", "sigmoid", "truncated_hinge")
+USUAL_LOSSES: tuple[LossName, ...] = ("logistic", "hinge", "sigmoid", "truncated_hinge")
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
 
@@ -84,13 +84,19 @@ def part_name(request: JobRequest) -> str:
     return {"overlap": "the separation check", "influence": "the influential rows"}[request.kind]
 
 
-def _usual(choices: AuditChoices, loss: str, sparse: bool) -> dict[str, Any]:
+def _usual(choices: AuditChoices, loss: LossName, sparse: bool) -> dict[str, Any]:
     """More is proved with a fixed scaling, and any scaling ruins a sparse table's proof."""
     defaults: dict[str, Any] = {"standardize": False if sparse else "fixed"}
     if not choices.model.keys() & {"C", "regularization_grid"}:
         defaults["regularization"] = DEFAULT_REGULARIZATION
-    uncappable = {"rho": None} if loss in BOUNDED_LOSSES else {}
-    return {**defaults, **choices.model, "loss": loss, **uncappable}
+    model = {**defaults, **choices.model, "loss": loss}
+    if loss in BOUNDED_LOSSES:
+        model["rho"] = None
+    # With no loss named, a threshold is a probability. The logistic loss refuses any other.
+    if isinstance(chance := model.get("threshold"), float) and 0 < chance < 1:
+        logistic = Model(loss="logistic", threshold=chance)
+        model["threshold"] = logistic.with_loss(loss, model.get("rho")).threshold
+    return model
 
 
 def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
