@@ -7,6 +7,7 @@ Numbers are written with the fewest digits that give back the same float64.
 """
 
 import csv
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -109,13 +110,12 @@ def _id_header(id_column: str | None) -> str:
     return f"id_{name}" if name in taken else name
 
 
-def read_scores(path: Path, test: Table) -> Scores:
+def read_scores(content: bytes, test: Table) -> Scores:
     """Read `scores.csv`; a 422 `invalid_export` if its lines are not those of the test table."""
     id_column, several = test.dataset.id_column, test.dataset.has_several_classes
     ids = [] if id_column is None else [_read_back(_id_header(id_column))]
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *lines = csv.reader(file)
+        header, *lines = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
         has_threshold = header[-1] == _THRESHOLD_COLUMNS[-1]
         last = _CLASS_COLUMNS if several else _THRESHOLD_COLUMNS * has_threshold
         if header != [ROW_INDEX, *ids, *_SCORE_COLUMNS, *last]:
@@ -145,7 +145,7 @@ def read_scores(path: Path, test: Table) -> Scores:
             }
         )
     except (ValueError, IndexError, csv.Error):
-        detail = f"{quoted(path.name)} is not this job's scores. Download it again."
+        detail = "scores.csv is not this job's scores. Download it again."
         raise ServiceError(422, "invalid_export", detail) from None
 
 

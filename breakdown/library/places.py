@@ -1,6 +1,5 @@
 """Where a call's work is done: in this process, or on a service."""
 
-import csv
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,18 +16,17 @@ from threadpoolctl import threadpool_limits
 from breakdown.api_schemas.datasets import Dataset, Predictions
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.models import Model, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
-from breakdown.data.listed_rows import csv_field
+from breakdown.data.export import read_scores
 from breakdown.data.spelling import spelling
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, as_npz, as_upload, name_of
 from breakdown.estimators.own_model import Estimator
 from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.running import LocalContext, answer
-from breakdown.library.evidence import Trail, kept_columns
+from breakdown.library.evidence import Trail, kept_columns, laid_out_as
 from breakdown.library.result import parts_of
 from breakdown.library.tables import Tables
 from breakdown.model.predictor import ClassPredictor, Predictor
@@ -167,7 +165,8 @@ class OnService:
             files["report"] = self._client.download(job.id, "report")
         if tables is not None and job.kind == "guarantee":
             lines = self._client.download(job.id, "scores.csv")
-            scores = _scores(lines, tables.used_by(request).tested)
+            test = tables.used_by(request).tested
+            scores = read_scores(lines, laid_out_as(self._uploads[test.dataset.id], test))
             files["scores"] = scores.model_dump_json().encode()
         self.trail.note(job, files)
         for own_id in self._uploads.keys() - self.trail.uploads.keys() if names else ():
@@ -341,26 +340,3 @@ def widen(job: Job, files: dict[str, bytes], uploaded: Dataset, tables: Tables) 
             point[kept] = part.features
             part.features = point.tolist()
     files |= {"certificate": file.model_dump_json().encode()} if file else {}
-
-
-def _scores(lines: bytes, test: Table) -> Scores:
-    """From scores.csv, which has a line for each of these rows."""
-    dataset, places = test.dataset, test.first_copies()
-    frame = pl.read_csv(lines, infer_schema=False)
-    fields: dict[str, Any] = {
-        name: frame[name].to_list() for name in ("proved_low", "proved_high", "status")
-    }
-    if dataset.has_several_classes:
-        written = {next(csv.reader([csv_field(value)]))[0]: value for value in dataset.class_values}
-        fields |= {name: [*map(written.get, frame[name])] for name in ("predicted", "runner_up")}
-    positive = (
-        np.zeros(len(places), bool) if dataset.has_several_classes else test.signs()[places] > 0
-    )
-    return Scores(
-        row_indices=test.indices_of(places),
-        row_ids=test.ids_of(places),
-        id_column=dataset.id_column,
-        positive=positive.tolist(),
-        scores=frame["score"].to_list(),
-        **fields,
-    )

@@ -137,7 +137,7 @@ def read(folder: Path) -> Evidence:
         contaminated = rows.features, rows.signs, *([] if rows.weights is None else [rows.weights])
     scores = None
     if job.request.kind == "guarantee" and (folder / "scores.csv").exists():
-        scores = read_scores(folder / "scores.csv", test or table)
+        scores = read_scores((folder / "scores.csv").read_bytes(), test or table)
     return Evidence(job.request, job.result, certificate, table, test, contaminated, scores, own)
 
 
