@@ -23,6 +23,7 @@ from breakdown.library.saved_values import CannotSave, SavedValues
 from breakdown.library.tables import Tables
 from breakdown.results.certificates import CertificateFile, OwnModelFile, StandInJob
 from breakdown.verification import folder
+from breakdown.wording import tidy
 
 Files = dict[str, Iterable[bytes]]
 
@@ -63,7 +64,11 @@ class Trail:
 
 
 def kept_columns(uploaded: Dataset, table: Table) -> Bools:
-    return np.isin(table.dataset.feature_names, uploaded.feature_names)
+    if len(uploaded.feature_names) == len(table.dataset.feature_names):
+        return np.ones(len(uploaded.feature_names), bool)
+    # An upload tidies the names of its columns.
+    own, theirs = ([*map(tidy, each.feature_names)] for each in (table.dataset, uploaded))
+    return np.isin(own, theirs)
 
 
 def laid_out_as(uploaded: Dataset, table: Table) -> Table:

@@ -37,7 +37,7 @@ from breakdown.verification import NOT_CHECKED, Evidence, Rejected
 from breakdown.verification.evidence import require
 from breakdown.verification.folder import jobs_in, read
 from breakdown.verification.results import conclusion, require_same
-from breakdown.wording import listed, quoted
+from breakdown.wording import listed, quoted, tidy
 
 _BOUND_APART = {"dataset_id", "test_dataset_id", "time_limit_s"}
 """The tables are compared by their rows, and a service may set its own time limit."""
@@ -216,7 +216,8 @@ def _is_same_table(saved: Table, own: Table) -> bool:
     names = np.compress(kept_columns(saved.dataset, own), own.dataset.feature_names).tolist()
     if described[0] != described[1] or classes[0] != classes[1]:
         return False
-    if names != saved.dataset.feature_names or type(saved.features) is not type(own.features):
+    named_alike = [*map(tidy, names)] == [*map(tidy, saved.dataset.feature_names)]
+    if not named_alike or type(saved.features) is not type(own.features):
         return False
     own = laid_out_as(saved.dataset, own)
     if _rows_of(saved) != _rows_of(own):
@@ -229,4 +230,4 @@ def _rows_of(table: Table) -> list[Any]:
     """All but their features. A service may name a group column otherwise, or list it elsewhere."""
     groups = sorted(np.array(names)[codes].tolist() for _, names, codes in table.groups)
     arrays = table.class_index, table.row_indices, table.row_weights()
-    return [*(each.tolist() for each in arrays), [*(table.row_ids or ())], groups]
+    return [*(each.tolist() for each in arrays), [*map(tidy, table.row_ids or ())], groups]

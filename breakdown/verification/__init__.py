@@ -86,7 +86,8 @@ def _check_own_model(
     if evidence.certificate.refitted is not None:
         yield from check_tables(evidence)
     for each in stand_ins(evidence):
-        yield from prefixed("Of the stand-in: ", verify(each, search))
+        for line in prefixed("Of the stand-in: ", verify(each, search)):
+            yield f"Of the stand-in: {line}" if line.startswith(NOTE) else line
     require_no_more_proved(evidence)
     if repeat is not None:
         yield from repeat()

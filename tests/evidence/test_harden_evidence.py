@@ -1,8 +1,11 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.client import Client
+from breakdown.service.routes.jobs import get_certificate
 from tests.evidence.folders import clouds, edit, verified
 
 ASKED = {
@@ -38,6 +41,12 @@ def test_an_honest_choice_is_verified_by_its_id(jobs, name, service_url, capsys)
     code, text = verified(capsys, "--url", service_url, job.id)
     assert code == 0 and job.result.summary in text, text
     assert "Of the choice, on the test rows: " in text and "outside the check" in text
+
+
+def test_a_stored_choice_with_no_certificate_says_what_to_do(jobs):
+    stored = SimpleNamespace(succeeded=lambda _: jobs["gate"][0], attachment=lambda *_: None)
+    with pytest.raises(ServiceError, match=r"An earlier release .* Submit it again"):
+        get_certificate("id", SimpleNamespace(jobs=stored))
 
 
 def chosen(result):

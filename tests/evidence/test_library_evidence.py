@@ -193,7 +193,7 @@ def test_rows_that_cannot_be_saved_are_asked_for(tmp_path):
 
 
 WEIGHTS = np.arange(80) % 4 * 0.5
-WITH_A_CONSTANT = np.column_stack([ROWS, np.ones(80)])
+WITH_A_CONSTANT = pd.DataFrame(ROWS, [f" r{at}" for at in range(80)], ["a", " b"]).assign(c=1.0)
 WIDE = sparse.hstack([ROWS, sparse.csr_array((80, 3000))]).tocsr()
 TESTED = {"X_test": clouds(2, n=20)[0], "y_test": clouds(2, n=20)[1]}
 GATE = {"criterion": {"type": "metric", "metric": "accuracy", "at_least": 0.7}}
