@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -326,8 +327,13 @@ def _narrowed(request: Any, kept: Bools) -> Any:
 
 
 def widen(job: Job, files: dict[str, bytes], uploaded: Dataset, tables: Tables) -> None:
-    """Gives each new point the constant columns again, since the user's model needs them."""
-    if (kept := kept_columns(uploaded, tables.training)).all():
+    """Gives the features the user's names again, and each new point its constant columns."""
+    kept = kept_columns(uploaded, tables.training)
+    own_names = compress(tables.training.dataset.feature_names, kept)
+    names = dict(zip(uploaded.feature_names, own_names, strict=True))
+    for each in getattr(job.result, "coefficients", ()):
+        each.feature = names[each.feature]
+    if kept.all():
         return
     file = (
         CertificateFile.model_validate_json(files["certificate"])
