@@ -152,7 +152,7 @@ def largest(values: Floats, count: int, copies: Ints) -> tuple[Ints, Ints]:
 
 def _first(copies: Ints, count: int) -> Ints:
     """How many of each are among the first `count`, along the last axis."""
-    return np.clip(count - (np.cumsum(copies, axis=-1) - copies), 0, copies)
+    return np.minimum(np.maximum(count - (np.cumsum(copies, axis=-1) - copies), 0), copies)
 
 
 def most_below(values: Floats, copies: Ints, total: float) -> int:

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, precision_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -128,6 +129,27 @@ def test_a_bracket_counts_the_fewest_groups(threat, drop):
     assert result.fraction_upper == fewest / 8
     assert_whole_groups(result.witness, MOST)
     assert_verifies(result)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "goodness"),
+    [
+        (falls_by(0.1, "roc_auc"), roc_auc_score),
+        (falls_by(0.1, "precision"), lambda y, chances: precision_score(y, chances > 0.3)),
+        ({"type": "metric", "metric": "log_loss", "max_rise": 0.1}, lambda *each: -log_loss(*each)),
+    ],
+)
+def test_each_metric_finds_the_fewest_groups_under_a_threshold(criterion, goodness):
+    X, y = table()
+
+    def breaks(bad):
+        before, after = (m.predict_proba(X)[:, 1] for m in (clean, edited(X, y, bad, "label_flip")))
+        return goodness(y, after) < goodness(y, before) - 0.1
+
+    clean, model = refit(X, y), SPEC | {"threshold": 0.3}
+    fewest = next(size for size in range(1, 9) if any(map(breaks, every_set(SITES, MOST, size))))
+    result = audit(X, y, "label_flip", model, criterion=criterion, suspect=MOST, prove=False)
+    assert result.rows_upper == fewest and breaks(np.isin(SITES, result.witness.groups) & MOST)
 
 
 @pytest.mark.parametrize("threat", ["label_flip", "bounded", "arbitrary"])
