@@ -10,6 +10,7 @@ NAMES = [
     "recorded",
     "brackets",
     "guarantees",
+    "curves",
     "refits",
     "arguments",
     "fits",

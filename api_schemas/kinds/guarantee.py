@@ -83,7 +83,17 @@ class GuaranteeRequest(AnyModelRequest):
         le=MOST_DRAWS,
         description="The random sets of bad rows behind `random`, each a refit. 0 leaves it out.",
     )
+    curve: bool = Field(
+        default=True,
+        description="False leaves `curve` with only its last point, and saves up to half the time.",
+    )
     prove: Prove = True
+    prove_up_to: int | None = Field(
+        default=None,
+        ge=1,
+        description="No proof is tried for more bad rows than this. The library sets it where "
+        "more could change a step of your pipeline in a way that no proof covers.",
+    )
     tol: Tolerance = None
     steps: RetrainedSteps = None
 
@@ -103,6 +113,10 @@ class GuaranteeRequest(AnyModelRequest):
         if self.rows is not None:
             return self.rows
         return rows_in_share(self.fraction or 0, self.contamination.units_in(dataset))
+
+    def provable_rows(self, dataset: Dataset) -> int:
+        rows = self.bad_rows(dataset)
+        return min(rows, self.prove_up_to or rows)
 
     def metric_names(self) -> list[MetricName]:
         asked = {*ALWAYS_GIVEN, *(GIVEN_BY_DEFAULT if self.metrics is None else self.metrics)}

@@ -100,9 +100,11 @@ class Proved:
     scores: tuple[Floats, Floats]
 
 
-def proved_limit(metric: Metric, question: Question, limits: Limits) -> float | None:
+def proved_limit(
+    metric: Metric, question: Question, limits: Limits, wanted: float | None = None
+) -> float | None:
     """No model within the limits is worse. None if that is true of any model at all."""
-    bound = round(metric.bound(question, metric.probes(question), limits), 11)
+    bound = round(metric.bound(question, metric.probes(question), limits, wanted), 11)
     return bound if metric.sign * (bound - metric.worst_possible) > 1e-9 else None
 
 

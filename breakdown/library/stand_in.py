@@ -74,10 +74,8 @@ class StandIn:
 
     @property
     def _may_prove(self) -> bool:
-        """A bracket's proof is of use for any number of rows, and a guarantee's for its own."""
-        asked, dataset = self.asked, self.procedure.tables.training.dataset
-        rows = asked.bad_rows(dataset) if asked.kind == "guarantee" else 1
-        return all(each.harmless_rows >= max(rows, 1) for each in self.procedure.obstacles)
+        """A proof for fewer rows than are asked about is of use too, as in a guarantee's curve."""
+        return all(each.harmless_rows for each in self.procedure.obstacles)
 
     def _obstruct(self, obstacle: Obstacle) -> None:
         self.procedure.obstacles = [*self.procedure.obstacles, obstacle]
@@ -130,6 +128,11 @@ class StandIn:
         if self.asked.kind == "guarantee":
             # The random draws are of the user's own model alone.
             changes["draws"] = 0
+            most = [
+                self.asked.prove_up_to,
+                *(one.harmless_rows for one in self.procedure.obstacles),
+            ]
+            changes["prove_up_to"] = min(filter(None, most), default=None)
         if self.asked.kind != "influence":
             changes["prove"] = self.asked.prove and self._may_prove
             changes["tol"] = self.asked.tol or self.procedure.own.solver.tol

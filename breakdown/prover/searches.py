@@ -94,6 +94,8 @@ class Search(Generic[QuestionT]):
     """Of its argument."""
     divisible: ClassVar[bool] = False
     """Each shard of a job can tighten its limits for its own share of the quantities."""
+    slow_to_check: ClassVar[bool] = False
+    """The checker does most of the work itself, for each probe that it is asked about."""
 
     def needed(self, task: Task[QuestionT], others: Collection[str]) -> bool:
         """False where one of the other searches that could run does better."""
@@ -154,7 +156,7 @@ def _affords_hessians(question: BinaryQuestion, budget: Budget) -> bool:
 
 
 class Balls(Search[BinaryQuestion]):
-    name = "balls"
+    name, slow_to_check = "balls", True
 
     def needed(self, task: Task[BinaryQuestion], others: Collection[str]) -> bool:
         return "region" not in others or _wide(task.question)

@@ -39,7 +39,9 @@ def gate_request(request: HardenRequest, model: Model, whole: bool = False) -> B
 def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:
     fields = request.model_dump(include=_SHARED)
     share = request.tolerate_fraction
-    return GuaranteeRequest(kind="guarantee", model=model, fraction=share, draws=0, **fields)
+    return GuaranteeRequest(
+        kind="guarantee", model=model, fraction=share, draws=0, curve=False, **fields
+    )
 
 
 def own_models(request: HardenRequest, strength: float, table: Table) -> tuple[Model, Model]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import entr
 
-from breakdown.api_schemas.kinds.guarantee import CurveMetric, CurvePoint
+from breakdown.api_schemas.kinds.guarantee import CurveMetric, CurvePoint, GuaranteeRequest
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.witnesses import Witness
 from breakdown.data.table import Table
@@ -29,13 +29,19 @@ _COEFFICIENTS = (
 )
 
 
-def counts_up_to(rows: int, needed: Sequence[int] = ()) -> list[int]:
-    """The counts of a curve. They include the `needed`, and are otherwise evenly spread."""
+def counts_of(
+    request: GuaranteeRequest, table: Table, needed: Sequence[int] = (), cheap: Sequence[int] = ()
+) -> list[int]:
+    """The counts of a curve: the `needed`, and others spread between, the `cheap` ones first."""
+    rows = request.bad_rows(table.dataset)
+    if not request.curve:
+        return [rows]
     if rows <= _EVERY_COUNT_UP_TO:
         return [*range(1, rows), rows]
-    counts = {1, rows, *needed}
-    halves = [(min(needed) + 1) // 2] if needed else []
-    for count in (*halves, *(round(rows * step / _STRETCHES) for step in (2, 4, 3, 1))):
+    counts, least = {1, rows, *needed}, min(needed, default=rows)
+    below = [count for count in cheap if least / 5 <= count <= 4 * least / 5][-1:]
+    below = below or [(least + 1) // 2] * (least < rows / 2)
+    for count in (*below, *(round(rows * step / _STRETCHES) for step in (2, 4, 3, 1))):
         apart = all(abs(count - other) > count / 8 for other in counts)
         if apart and len(counts) < _EVERY_COUNT_UP_TO - 1:
             counts.add(count)

@@ -138,6 +138,7 @@ def result_of(
     fit = described(fitted, table.dataset)
     copies = np.broadcast_to(watched.copies, len(statuses)).tolist()
     has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
+    is_asked = request.prove and rows == request.provable_rows(table.dataset)
     result = GuaranteeResult(
         summary="",
         method="proof" if request.prove else "refits",
@@ -170,7 +171,7 @@ def result_of(
         radius=question.radius if question.radius < math.inf else None,
         no_proof_reason=None
         if has_proof
-        else no_proof_reason(question, rows, request.prove, of_guarantee=True),
+        else no_proof_reason(question, rows, is_asked, of_guarantee=True),
         assumptions=assumptions_of(
             request.model,
             question,

@@ -5,7 +5,7 @@ its searches are quick ones, and the hints for one count are checked again at fe
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,7 +19,8 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.refits import count_sets
 from breakdown.proof.rigour import InvalidProof
-from breakdown.prover.drivers import Proposed
+from breakdown.proof.steps.drift import changed_parts
+from breakdown.prover.drivers import SEARCHES, Proposed
 from breakdown.solvers.minima import refit_seconds
 from breakdown.studies.guarantee import grounds_for
 
@@ -27,6 +28,12 @@ _WITHIN = 0.04
 """How near the search comes to the most rows that have a proof."""
 _FULL_SEARCH_GAINS = 1.3
 """About how many more rows a search at the job's effort proves than a quick one."""
+_SEARCHING = 0.2
+"""About the share of a quick job that its search for a proof takes."""
+_CHECK, _SLOW_CHECK = 0.3, 1.6
+"""Their work, beside a quick search's."""
+_NEAR = 1.2
+"""Hints for up to this many times the rows prove nearly as much as a count's own."""
 _STORED_COEFFICIENTS = 300_000
 _TIE = 1e-7
 
@@ -38,7 +45,17 @@ class Proof:
     grounds: list[Grounds] = field(default_factory=list)
     limits: Limits = field(default_factory=Limits)
     floors: dict[str, float | None] = field(default_factory=dict)
-    """Of the metrics that have been asked about so far."""
+    """Of every metric, once the count is on the curve."""
+    rough: dict[str, float | None] = field(default_factory=dict)
+    """Floors that the checker worked on only until it knew whether they beat guessing."""
+
+    @property
+    def bounds_a_metric(self) -> bool:
+        return any(each is not None for each in (self.rough | self.floors).values())
+
+    @property
+    def is_slow_to_check(self) -> bool:
+        return any(SEARCHES[each.method].slow_to_check for each in self.grounds)
 
     @property
     def is_exact(self) -> bool:
@@ -46,83 +63,72 @@ class Proof:
 
 
 class CurveProofs:
-    """The proofs at each count that has been tried. `last` is that for the asked `rows`."""
+    """The proofs at each count that has been tried.
+
+    `last` is that for the asked `rows`, and none is sought for more than `most` of them.
+    """
 
     def __init__(
-        self, question: Question, watched: Watched, rows: int, last: Proof, budget: Budget
+        self,
+        question: Question,
+        watched: Watched,
+        rows: int,
+        most: int,
+        last: Proof,
+        budget: Budget,
     ) -> None:
         self.question, self.metrics, self.budget = question, watched.metrics, budget
         self.rows, self.proofs = rows, {rows: last}
+        self._too_many = min(most + 1, question.most_provable)
         self._cases = sum(1 for _ in candidates(question))
-        # Where training tunes its penalty, a search is one for each that it may choose.
-        self._quick_searches = budget.pick(2, 3, 6) + budget.pick(4, 8, 12) // self._cases
+        # A search is one for each penalty that training may choose, and steps make each slower.
+        slowness = self._cases * (2 if changed_parts(question) else 1)
+        self._search_work = slowness / (1 + _SEARCHING * (slowness - 1))
+        self._work = budget.pick(0.9, 2, 4) / _SEARCHING
+        """What is left for quick searches and checks, where a plain search is 1."""
+        self._sought: dict[str, Metric] = {}
         self._in_full = {rows}
-
-    def floor(self, rows: int, name: str) -> float | None:
-        proof = self.proofs[rows]
-        if name not in proof.floors:
-            proof.floors[name] = proved_limit(self.metrics[name], self.question, proof.limits)
-        return proof.floors[name]
-
-    def _checked(self, proposed: Proposed, rows: int) -> Proof:
-        with suppress(InvalidProof):
-            return Proof(proposed.grounds, proposed.checked(self.question, rows))
-        return Proof()
-
-    def _refits_within(self, rows: int, seconds: float) -> bool:
-        each = self._cases * refit_seconds(self.question.problem)
-        return count_sets(self.question, rows) * each <= seconds
-
-    def _search_quickly(self, rows: int) -> None:
-        self._quick_searches -= 1
-        refits = self._refits_within(rows, self.budget.pick(0.03, 0.1, 1))
-        quick = self.budget.aside("quick")
-        found = grounds_for(self.question, Watched({}), rows, None, quick, exhaustive=refits)
-        self.proofs[rows] = self._checked(found, rows)
-
-    def _affords_refits(self, rows: int) -> bool:
-        return self._refits_within(rows, self.budget.pick(0.3, 2, 30))
-
-    def _search_in_full(self, rows: int, name: str) -> None:
-        own, budget = Watched({name: self.metrics[name]}), self.budget.aside(self.budget.effort)
-        refits = self._affords_refits(rows)
-        found = grounds_for(self.question, own, rows, None, budget, exhaustive=refits)
-        self._in_full.add(rows)
-        if (proof := self._checked(found, rows)).grounds or rows not in self.proofs:
-            self.proofs[rows] = proof
+        """The counts that were searched at the job's effort, for all the `_sought` metrics."""
 
     def most_proved(self, name: str, guess: float) -> int:
         """The most rows at which the metric is proved better than `guess`, as the clean fit is."""
-        clean = self.metrics[name].clean
+        clean, self._sought[name] = self.metrics[name].clean, self.metrics[name]
 
-        def rooms(counts: Sequence[int]) -> dict[int, float | None]:
+        def rooms(counts: Iterable[int]) -> dict[int, float | None]:
             """The share of the way from `guess` to the clean figure that each floor keeps."""
-            floors = {rows: self.floor(rows, name) for rows in counts}
+            floors = {rows: self._rough(self.proofs[rows], name, guess) for rows in counts}
             return {0: 1.0} | {
                 rows: None if floor is None else (floor - guess) / (clean - guess) - _TIE
                 for rows, floor in floors.items()
             }
 
         def most() -> int:
-            return max(rows for rows, room in rooms([*self.proofs]).items() if (room or 0) > 0)
+            return max(rows for rows, room in rooms(self.proofs).items() if (room or 0) > 0)
 
-        self._quick_searches = max(self._quick_searches, 2)
-        while self._quick_searches > 0 and not self.budget.expired():
-            if (rows := self._next_count(most(), rooms([*self.proofs]))) is None:
+        self._work = max(self._work, 2 * self._search_work)
+        while self._work > 0 and not self.budget.expired():
+            if (rows := self._next_count(most(), rooms(self.proofs))) is None:
                 break
-            self._search_quickly(rows)
-        # A search that finds no grounds has tried the dearest ways too.
-        work = self.budget.pick(2, 5, 8) - 2 * (not self.proofs[self.rows].grounds)
-        self._in_full = {self.rows}
+            above = self._above(rows)
+            # Where one row is more than the search must come within, it would be missed.
+            if above is not None and _WITHIN * rows > 0.5 and above <= _NEAR * rows:
+                self.proofs[rows] = self._checked_again(above, rows)
+            else:
+                self._search_quickly(rows)
+            if self.proofs[rows].is_slow_to_check and most() == rows:
+                self._work -= _SLOW_CHECK
+        # A search that finds no grounds has tried the dearest ways too, so it counts twice.
+        work = self.budget.pick(0, 5, 8) - 2 * (not self.proofs[self.rows].grounds)
+        self._in_full = {self.rows, *(m for m, proof in self.proofs.items() if proof.is_exact)}
         while not self.budget.expired():
-            low, known = most(), rooms([*self._in_full])
+            low, known = most(), rooms(self._in_full)
             if (rows := self._next_count(low, known, _FULL_SEARCH_GAINS)) is None:
                 break
             if self._affords_refits(low + 1):
                 rows = low + 1
-            elif work <= 0 or self.budget.effort == "quick":
+            elif work <= 0:
                 break
-            self._search_in_full(rows, name)
+            self._search_in_full(rows)
             work -= 1 if self.proofs[rows].grounds else 2
         return most()
 
@@ -131,39 +137,122 @@ class CurveProofs:
     ) -> int | None:
         """Above `low`, where the floors so far point, or else halfway. None once it is near."""
         high = min((rows for rows in rooms if rows > low), default=low)
-        high, step = min(high, self.question.most_provable), max(1, int(_WITHIN * low))
+        high, step = min(high, self._too_many), max(1, int(_WITHIN * low))
         if high - low <= step:
             return None
+        if not low and high < self.rows and rooms.get(high) is None:
+            # Many models have no proof for any count, which one row then shows.
+            return 1
         aim = min(math.sqrt(max(low, 1) * high), leap * low)
         known = [(rows, room) for rows, room in rooms.items() if room is not None]
         if len(nearest := sorted(known, key=lambda each: abs(each[1]))[:2]) == 2:
             (first, room), (second, other) = nearest
             crossing = first + room * (second - first) / ((room - other) or math.inf)
-            is_bracketed = rooms.get(high) is not None
-            if room != other and low - step < crossing < high + step:
-                aim = crossing if is_bracketed else min(crossing, max(aim, (low + high) / 2))
+            if room != other and crossing > low - step:
+                aim = self._aim(crossing, low, high, rooms)
         return max(min(int(aim), high - step), low + step)
 
+    def _aim(
+        self, crossing: float, low: int, high: int, rooms: Mapping[int, float | None]
+    ) -> float:
+        """Short of a count that has no floor at all, the floors fall ever faster."""
+        if high in rooms and rooms[high] is None:
+            return min(crossing, (low + high) / 2)
+        return crossing if crossing < high + 1 or high not in rooms else (low + high) / 2
+
+    @property
+    def proved_counts(self) -> list[int]:
+        """A curve can have these at little further cost."""
+        return sorted(rows for rows, proof in self.proofs.items() if proof.bounds_a_metric)
+
     def at(self, counts: Sequence[int]) -> dict[int, Proof]:
-        """With every metric's floor. A count has a proof if a larger one has."""
-        for rows in reversed(counts[:-1]):
+        """With every metric's floor."""
+        # The work may not last, and the fewest rows gain most from a proof of their own.
+        for rows in counts[:-1]:
             self.proofs.setdefault(rows, Proof())
             with self.budget.dispensable():
                 self._complete(rows)
-            floors = {name: self.floor(rows, name) for name in self.metrics}
-            self.proofs[rows].floors = floors
+            self._floors(self.proofs[rows])
         return {rows: self.proofs[rows] for rows in counts}
 
+    def _above(self, rows: int) -> int | None:
+        """The next count whose hints are worth checking. A box can close and yet bound nothing."""
+        larger = (m for m, proof in self.proofs.items() if m > rows and proof.bounds_a_metric)
+        return min(larger, default=None)
+
     def _complete(self, rows: int) -> None:
-        larger = [count for count, proof in self.proofs.items() if count > rows and proof.grounds]
-        if self.proofs[rows].grounds or not larger or self.budget.expired():
+        """From the hints for a larger count, unless this one's own do better."""
+        own, nearest = self.proofs[rows], self._above(rows)
+        if nearest is None or rows in self._in_full or self.budget.expired():
             return
-        above = self.proofs[nearest := min(larger)]
-        # Hints for many more rows leave the limits loose.
-        if 2 * rows <= nearest and self._quick_searches > 2 and not above.is_exact:
+        above = self.proofs[nearest]
+        if self._work <= (0 if above.is_slow_to_check else -1.5) and not above.is_exact:
+            return
+        is_far = 2 * rows <= nearest and not (above.is_exact or above.is_slow_to_check)
+        if is_far and not own.grounds and self._work > 3 * self._search_work:
+            # Hints for many more rows leave the limits loose.
             self._search_quickly(rows)
-        if not self.proofs[rows].grounds:
-            self.proofs[rows] = self._checked(Proposed(above.grounds), rows)
+            own = self.proofs[rows]
+        is_stronger = above.is_exact or (self.budget.effort != "quick" and 4 * rows > nearest)
+        if own.grounds and (above.is_slow_to_check or not is_stronger):
+            return
+        again = self._checked_again(nearest, rows)
+        self._work -= _SLOW_CHECK * again.is_slow_to_check
+        before, after = self._floors(own), self._floors(again)
+        if again.grounds and all(self._no_worse(n, after[n], before[n]) for n in self._sought):
+            self.proofs[rows] = again
+
+    def _no_worse(self, name: str, floor: float | None, other: float | None) -> bool:
+        """Floors are never better than the clean figure, so the nearer to it is the better."""
+        clean = self.metrics[name].clean
+        return other is None or (floor is not None and abs(floor - clean) <= abs(other - clean))
+
+    def _rough(self, proof: Proof, name: str, guess: float) -> float | None:
+        if name not in (known := proof.rough | proof.floors):
+            metric = self.metrics[name]
+            wanted = guess + _TIE * (metric.clean - guess)
+            known[name] = proof.rough[name] = proved_limit(
+                metric, self.question, proof.limits, wanted
+            )
+        return known[name]
+
+    def _floors(self, proof: Proof) -> dict[str, float | None]:
+        proof.floors = proof.floors or {
+            name: proved_limit(metric, self.question, proof.limits)
+            for name, metric in self.metrics.items()
+        }
+        return proof.floors
+
+    def _checked_again(self, more: int, rows: int) -> Proof:
+        self._work -= _CHECK * self._search_work
+        return self._checked(Proposed(self.proofs[more].grounds), rows)
+
+    def _checked(self, proposed: Proposed, rows: int) -> Proof:
+        with suppress(InvalidProof):
+            return Proof(proposed.grounds, proposed.checked(self.question, rows))
+        return Proof()
+
+    def _refits_within(self, rows: int, seconds: float) -> bool:
+        each = self._cases * refit_seconds(self.question.problem)
+        return count_sets(self.question, self.question.suspects.most_rows(rows)) * each <= seconds
+
+    def _affords_refits(self, rows: int) -> bool:
+        return self._refits_within(rows, self.budget.pick(0.3, 2, 30))
+
+    def _search_quickly(self, rows: int) -> None:
+        refits = self._refits_within(rows, self.budget.pick(0.03, 0.1, 1))
+        quick = self.budget.aside("quick")
+        found = grounds_for(self.question, Watched({}), rows, None, quick, exhaustive=refits)
+        self.proofs[rows] = proof = self._checked(found, rows)
+        self._work -= self._search_work / (2 if proof.is_slow_to_check else 1)
+
+    def _search_in_full(self, rows: int) -> None:
+        own, budget = Watched(self._sought), self.budget.aside(self.budget.effort)
+        refits = self._affords_refits(rows)
+        found = grounds_for(self.question, own, rows, None, budget, exhaustive=refits)
+        self._in_full.add(rows)
+        if (proof := self._checked(found, rows)).grounds or rows not in self.proofs:
+            self.proofs[rows] = proof
 
 
 def witnesses_along(
@@ -174,7 +263,8 @@ def witnesses_along(
         return []
     attacks = attacks_on(question, counts[-1], budget)
     refits, settled = list[Refit](), list[Attempt]()
-    attacks.refits /= len(counts)
+    # The last count's attacks on the metrics seldom use more than this.
+    attacks.refits = min(attacks.refits, budget.pick(120, 400, 3000)) / len(counts)
     most = min(attacks.refits, _STORED_COEFFICIENTS / (question.fit.theta.size * len(counts)))
     if not question.problem.loss.convex:
         # Each of these refits is a search from many starts.

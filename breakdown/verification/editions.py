@@ -58,7 +58,7 @@ _ADDED_IN = {
         "CertificateFile": "columns stand_in refitted tried_gates curve judgings",
         "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
         "BreakdownRequest": "draws prove tol steps",
-        "GuaranteeRequest": "draws prove metrics by tol steps",
+        "GuaranteeRequest": "draws curve prove prove_up_to metrics by tol steps",
         "BreakdownResult": "model method random seed_spread failed_trainings n_groups "
         "n_suspect_rows",
         "GuaranteeResult": "model method random seed_spread failed_trainings n_groups "

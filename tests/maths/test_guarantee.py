@@ -38,7 +38,7 @@ def test_a_guarantee_holds_for_its_witness_and_for_flips_of_the_outermost_rows(s
     assert accuracy.shown - 0.1 < accuracy.proved <= accuracy.shown < accuracy.clean
     assert accuracy_under(result.witness) == pytest.approx(accuracy.shown)
     assert result.summary.startswith(
-        "Whichever 6 labels are wrong, accuracy on the test rows stays"
+        "If up to 6 of the 200 training labels (3%) are wrong, then on the test rows accuracy stays"
     )
     assert (
         counts.unknown < counts.changed and counts.proved + counts.changed + counts.unknown == 100

@@ -33,7 +33,7 @@ from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
 from breakdown.prover.searches import Region, Task
 from breakdown.results.certificates import StoredRefit, certificate_of, curve_proofs
-from breakdown.results.curves import beats, counts_up_to, guessing
+from breakdown.results.curves import beats, counts_of, guessing
 from breakdown.results.guarantee_sentences import IF_NONE_IS_ASKED
 from breakdown.results.guarantees import figures_of, result_of, scores_of, values_in, watched_by
 from breakdown.results.posing import Posed, fit_asked, pose
@@ -78,7 +78,7 @@ def _searched(
     rows = request.bad_rows(table.dataset)
     with budget.dispensable():
         refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.25))
-        if may_prove(request, table, rows):
+        if may_prove(request, table, rows) and rows == request.provable_rows(table.dataset):
             changed = changed_by(question, watched, refits)
             proposed = grounds_for(question, watched, rows, changed, budget.part(0.25, 0.6), part)
     return refits, proposed
@@ -160,13 +160,16 @@ def _curve(
     rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
     asked = [name for name in dict.fromkeys(request.metrics or ()) if name in watched.metrics]
     leading = asked or [name for name in IF_NONE_IS_ASKED if name in watched.metrics]
-    search, needed, refits = CurveProofs(question, watched, rows, last, budget), list[int](), []
+    search = CurveProofs(
+        question, watched, rows, request.provable_rows(table.dataset), last, budget
+    )
+    needed, refits = list[int](), []
     budget.progress(0.0, "proving at fewer rows")
     with budget.dispensable():
-        for name in leading if may_prove(request, table, rows) else ():
+        for name in leading if request.curve and may_prove(request, table, rows) else ():
             if beats(name, watched.metrics[name].clean, guesses[name]) and (asked or not needed):
                 needed += filter(None, [search.most_proved(name, guesses[name])])
-    counts = counts_up_to(rows, needed)
+    counts = counts_of(request, table, needed, search.proved_counts)
     proofs = search.at(counts)
     budget.progress(0.6, "attacking with fewer rows")
     metrics = [watched.metrics[name] for name in dict.fromkeys([*leading, *watched.metrics])]

@@ -18,7 +18,7 @@ from breakdown.jobs.context import Context, budget_for, shards_of
 from breakdown.jobs.refitting.search import Search, refits_for
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, without_a_fit
-from breakdown.results.curves import counts_up_to
+from breakdown.results.curves import counts_of
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.curve_draws import DrawnAlong, drawn_along, numbers_along
 from breakdown.results.retraining.draws import Drawn, Draws, merged, other_seeds, seed_spread
@@ -110,7 +110,7 @@ def _guarantee(
     draws = Draws(readings)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
-    counts = counts_up_to(draws.rows)
+    counts = counts_of(readings.request, readings.table)
     fewer = (len(counts) - 1) * len(numbers_along(draws))
     of_seeds, of_draws, of_search, of_curve, of_fewer = _stages(
         budget, seeds, len(numbers) * (drawn is None), searching, searching // 2, fewer

@@ -132,5 +132,8 @@ class Costs:
 
     def _charged(self, changes: Floats, at: Ints) -> Floats:
         """For each row of changes to these sites' δs, or for any share of it."""
-        costs = self.rising[..., at] @ np.maximum(changes, 0).T
-        return np.maximum(costs - self.falling[..., at] @ np.minimum(changes, 0).T, 0)
+        prices = np.concatenate([self.rising[..., at], self.falling[..., at]], axis=-1)
+        amounts = np.maximum(np.hstack([changes, -changes]), 0)
+        # With more than two axes, numpy would multiply once for each direction.
+        costs = prices.reshape(self.shared.size, -1) @ amounts.T
+        return np.maximum(costs, 0, out=costs).reshape(*self.shared.shape, len(changes))

@@ -12,7 +12,7 @@ from breakdown.results.guarantee_sentences import promise
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws, with_failures
 from breakdown.results.retraining.readings import Worst
 
-_DRAWS_FOR_EACH = 12
+_DRAWS_FOR_EACH = 15
 """A smaller count gets one draw for so many of the last one's."""
 
 DrawnAlong = Mapping[int, Sequence[Drawn]]

@@ -1,7 +1,8 @@
 """The stand-in's `breakdown` or `guarantee` result, restated for the procedure."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -273,15 +274,18 @@ def restated_guarantee(
     figures, guesses = figures_along(draws, along, worst, budget), own_guessing(worst)
 
     obstacles = [each for each in procedure.obstacles if each.harmless_rows < (result.rows or 1)]
-    floors, method = (
-        _floors(result, scores, readings, figures),
-        "refits" if obstacles else result.method,
-    )
-    curve = curve_of(floors, figures, guesses)
-    if not obstacles and (is_refuted(curve) or _changes_a_proved(scores, worst)):
+    # A step that no proof covers may stay as it is under fewer rows than are asked about.
+    harmless = min((each.harmless_rows for each in obstacles), default=math.inf)
+    method = result.method if harmless else "refits"
+    no_floors: dict[int, Mapping[str, float | None]] = {rows: {} for rows in counts}
+    floors = {
+        m: each for m, each in _floors(result, scores, readings, figures).items() if m <= harmless
+    }
+    curve = curve_of(no_floors | floors if harmless else no_floors, figures, guesses)
+    if is_refuted(curve) or (not obstacles and _changes_a_proved(scores, worst)):
         obstacles.append(contradicted())
-    if not (holds := not obstacles):
-        curve = curve_of({rows: {} for rows in counts}, figures, guesses)
+        curve = curve_of(no_floors, figures, guesses)
+    holds = not obstacles
     metrics = {
         name: MetricLimits(clean=clean[name], shown=shown, proved=curve[-1].metrics[name].proved)
         for name, shown in worst.metrics.items()

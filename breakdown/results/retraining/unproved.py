@@ -28,7 +28,7 @@ from breakdown.results.caveats import (
     share_warnings,
     suspect_assumptions,
 )
-from breakdown.results.curves import counts_up_to, curve_of
+from breakdown.results.curves import counts_of, curve_of
 from breakdown.results.guarantees import with_threshold
 from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
@@ -106,7 +106,9 @@ def guarantee_of(
         metrics=GuaranteedMetrics.model_validate(metrics),
         predictions=PredictionCounts.of(scores.status, readings.test.copy_counts().tolist()),
         witnesses=own_witnesses(worst),
-        curve=curve_of({rows: {} for rows in counts_up_to(draws.rows)}, figures, guesses),
+        curve=curve_of(
+            {rows: {} for rows in counts_of(readings.request, readings.table)}, figures, guesses
+        ),
         guessing=guesses,
         seed_spread=spread,
     )
