@@ -58,10 +58,6 @@ class Projection:
         self._level_axes = self._whitened_levels()
         self._decompose()
 
-    def _means(self, columns: Floats) -> Floats:
-        """Of each group of the first factor."""
-        return self._first.T @ (self.curvatures[:, None] * columns) * self._per_total[:, None]
-
     @cached_property
     def _level_means(self) -> sparse.csr_array:
         """groups × the other factors' levels"""
@@ -93,21 +89,28 @@ class Projection:
         axes[order[:rank] - 1] = solve_triangular(factor[:rank, :rank], np.eye(rank))
         return axes / sizes[:, None]
 
+    def _by_factors(self, forces: Floats) -> Floats:
+        """The fixed effects' fit to each column, which is given times the curvatures."""
+        effects = (self._first.T @ forces * self._per_total[:, None])[self.groups]
+        if self._others is None:
+            return effects
+        sums = self._others.T @ (forces - self.curvatures[:, None] * effects)
+        levels = self._level_axes @ (self._level_axes.T @ sums)
+        return effects + self._others @ levels - (self._level_means @ levels)[self.groups]
+
     def without_factors(self, columns: Floats) -> Floats:
         """Each column's residuals from the fixed effects, or from the intercept."""
         # The second pass takes out the rounding of the first.
         for _ in range(2):
-            columns = columns - self._means(columns)[self.groups]
-            if self._others is not None:
-                sums = self._others.T @ (self.curvatures[:, None] * columns)
-                effects = self._level_axes @ (self._level_axes.T @ sums)
-                columns -= self._others @ effects - (self._level_means @ effects)[self.groups]
+            columns = columns - self._by_factors(self.curvatures[:, None] * columns)
         return columns
 
     def _decompose(self) -> None:
         self.residual_features = self.without_factors(self.features)
         squares = np.einsum("i,ij,ij->j", self.curvatures, self.features, self.features)
-        self._sizes = sizes = np.where(squares > 0, np.sqrt(squares + self.stiffness), 1.0)
+        squares += self.stiffness
+        self.sizes = sizes = np.where(squares > 0, np.sqrt(squares), 1.0)
+        """Of each feature, whitened."""
         whitened = self.roots[:, None] * self.residual_features
         stacked = np.vstack([whitened, np.diag(np.sqrt(self.stiffness))]) / sizes
         upper = qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
@@ -117,9 +120,12 @@ class Projection:
         """features × rank: the change in β for each whitened coordinate."""
         self._open = directions[~kept].T
         self.feature_basis: Floats = whitened @ self.axes
-        worst = max([1.0, *(1 / values[kept]), self._level_condition])
-        self.rounding: float = 1e-9 + 1e-14 * worst
+        self.condition: float = max([1.0, *(1 / values[kept]), self._level_condition])
+        self.rounding: float = 1e-9 + 1e-14 * self.condition
         """Relative, in anything that is worked out from it."""
+        # A small column has only a small part in its collinearity with large ones.
+        noise = 1e-13 + 10 * values[~kept].max(initial=0)
+        self._open_rounding = min(noise * self.condition, _IDENTIFIED)
 
     @property
     def _level_condition(self) -> float:
@@ -152,8 +158,13 @@ class Projection:
 
     @cached_property
     def basis_leverages(self) -> Floats:
-        blocks = row_blocks(len(self.roots), _ENTRIES_AT_ONCE // (self.width + 1) + 1)
-        return np.concatenate([squared_lengths(self.basis(block)) for block in blocks])
+        if self._others is None:
+            return squared_lengths(self.feature_basis)
+        # In the groups' order, each group's mean is worked out about once.
+        order, leverages = np.argsort(self.groups, kind="stable"), np.empty(len(self.roots))
+        for block in row_blocks(len(order), _ENTRIES_AT_ONCE // (self.width + 1) + 1):
+            leverages[order[block]] = squared_lengths(self.basis(order[block]))
+        return leverages
 
     @property
     def leverages(self) -> Floats:
@@ -161,7 +172,7 @@ class Projection:
 
     @cached_property
     def _feature_means(self) -> Floats:
-        return self._means(self.features)[0] * self.has_intercept
+        return self.curvatures @ self.features * self._per_total[0] * self.has_intercept
 
     def _on_features(self, vectors: Floats) -> Floats:
         """Each a·θ as a function of β, since the intercept follows from the means."""
@@ -169,10 +180,10 @@ class Projection:
 
     def identifies(self, vectors: Floats) -> Bools:
         """Whether each a·θ is the same at every minimiser."""
-        scaled = self._on_features(vectors) / self._sizes
+        scaled = self._on_features(vectors) / self.sizes
         terms = np.abs(vectors[:, 1:]) + np.abs(np.outer(vectors[:, 0], self._feature_means))
-        lengths = np.linalg.norm(terms / self._sizes, axis=1)
-        within = np.linalg.norm(scaled @ self._open, axis=1) <= _IDENTIFIED * lengths
+        lengths = np.linalg.norm(terms / self.sizes, axis=1)
+        within = np.linalg.norm(scaled @ self._open, axis=1) <= self._open_rounding * lengths
         return within & ((vectors[:, 0] == 0) | self.has_intercept)
 
     def influences(self, vectors: Floats) -> Floats:
@@ -192,8 +203,12 @@ class Projection:
 
         The penalty counts `beta` and its change together. The last figure is the step's length.
         """
-        left = self.without_factors(targets[:, None])[:, 0]
-        coordinates = (self.roots * left) @ self.feature_basis - (self.stiffness * beta) @ self.axes
-        step, by_factors = self.axes @ coordinates, targets - left
+        # A row of little curvature may have a huge target, so no move is taken as a difference.
+        forces, curvatures = (self.curvatures * targets)[:, None], self.curvatures[:, None]
+        by_factors = self._by_factors(forces)
+        by_factors = (by_factors + self._by_factors(forces - curvatures * by_factors))[:, 0]
+        left = self.roots * (targets - by_factors)
+        coordinates = left @ self.feature_basis - (self.stiffness * beta) @ self.axes
+        step = self.axes @ coordinates
         length = np.hypot(np.linalg.norm(self.roots * by_factors), np.linalg.norm(coordinates))
         return step, by_factors + self.residual_features @ step, float(length)

@@ -1,5 +1,7 @@
 """Small regressions, and their refits by statsmodels with a dummy for every level."""
 
+from dataclasses import replace
+
 import numpy as np
 import statsmodels.api as sm
 
@@ -48,3 +50,40 @@ def least_squares_without(problem, dropped=()):
     weights = np.append(problem.weights[kept], np.ones(len(ridge)))
     fit = sm.WLS(outcomes, np.vstack([design[kept], ridge]), weights).fit(method="pinv")
     return fit.params[: problem.dimension]
+
+
+FAMILIES = {
+    "least_squares": sm.families.Gaussian(),
+    "poisson": sm.families.Poisson(),
+    "logistic": sm.families.Binomial(),
+    "probit": sm.families.Binomial(sm.families.links.Probit()),
+}
+
+
+def counts(seed, loss, n=60, levels=(), most_trials=1, weighted=False, **fields):
+    """A Poisson or a binomial with offsets."""
+    rng, plain = np.random.default_rng([seed, 1]), panel(seed, n, levels, weighted)
+    inputs = (plain.features - plain.features.mean(axis=0)) / plain.features.std(axis=0)
+    offsets, trials = rng.normal(0, 0.2, n), rng.integers(1, most_trials + 1, n).astype(float)
+    effects = sum(rng.normal(0, 0.3, n)[codes] for codes in plain.factors)
+    means = FAMILIES[loss].fitted(inputs @ [0.4, -0.2] + offsets + effects + (loss == "poisson"))
+    drawn = rng.poisson(means) if loss == "poisson" else rng.binomial(trials.astype(int), means)
+    return replace(
+        plain,
+        loss=OUTCOME_LOSSES[loss],
+        outcomes=drawn / trials,
+        weights=plain.weights * trials,
+        offsets=offsets,
+        trials=trials if most_trials > 1 else None,
+        **fields,
+    )
+
+
+def glm_of(problem, loss):
+    """statsmodels' fit to the rows that have a weight. β comes first."""
+    kept = problem.weights > 0
+    design, weights = with_dummies(problem)[kept], problem.weights[kept] * problem.n_distinct
+    model = sm.GLM(
+        problem.outcomes[kept], design, FAMILIES[loss], problem.offsets[kept], var_weights=weights
+    )
+    return model.fit(tol=1e-13, wls_method="pinv")

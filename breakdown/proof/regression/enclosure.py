@@ -9,6 +9,9 @@ from breakdown.model.projection import Projection
 from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.proof.limits import Doubt, Probes
 
+_MOST_BEND = 0.4
+"""Below a half, the objective rises outward at twice the length of a Newton step."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionDoubt(Doubt):
@@ -24,11 +27,24 @@ class RegressionDoubt(Doubt):
 
 def regression_doubt(problem: RegressionProblem, fit: RegressionFit) -> RegressionDoubt | None:
     """None unless a minimiser is known to exist."""
-    if not (problem.loss.quadratic and fit.converged):
+    if not fit.converged:
         return None
-    projection = fit.projection
-    slopes = problem.weights * problem.loss.slope(fit.scores, problem.outcomes)
-    residuals = np.divide(slopes, projection.roots, out=0 * slopes, where=projection.roots > 0)
-    rounding = 1e-14 * np.linalg.norm(projection.roots * fit.scores)
-    rounding += projection.rounding * np.linalg.norm(residuals)
-    return RegressionDoubt(projection=projection, radius=float(2 * fit.decrement + rounding))
+    projection, roots = fit.projection, fit.projection.roots
+    residuals = np.abs(problem.residuals(fit.scores))
+    # A score is rounded as its terms are, and those may be far larger than their sum.
+    terms = np.linalg.norm(roots * (np.abs(fit.scores) + np.abs(problem.offsets)))
+    terms += np.abs(fit.beta) @ projection.sizes
+    radius = 2 * fit.decrement + 1e-14 * terms
+    if problem.loss.quadratic:
+        radius += projection.rounding * np.linalg.norm(residuals)
+        return RegressionDoubt(projection=projection, radius=float(radius))
+    lengths = np.sqrt(projection.leverages)
+    radius += projection.rounding * np.minimum(np.linalg.norm(residuals), lengths @ residuals)
+    radius += 1e-14 * np.linalg.norm(roots)
+    reaches = radius * np.divide(lengths, roots, out=np.zeros_like(roots), where=roots > 0)
+    if (
+        not problem.loss.bend(fit.scores, problem.outcomes, -reaches, reaches).most.max()
+        < _MOST_BEND
+    ):
+        return None
+    return RegressionDoubt(projection=projection, radius=float(radius))

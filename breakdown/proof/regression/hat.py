@@ -103,10 +103,7 @@ class Hat:
 
     @cached_property
     def residuals(self) -> Floats:
-        """Whitened: each row's slope over the root of its curvature."""
-        problem, roots = self.question.problem, self.projection.roots
-        slopes = problem.weights * problem.loss.slope(self.question.fit.scores, problem.outcomes)
-        return np.divide(slopes, roots, out=np.zeros_like(slopes), where=roots > 0)
+        return self.question.problem.residuals(self.question.fit.scores)
 
     @cached_property
     def inexactness(self) -> float:

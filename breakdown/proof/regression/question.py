@@ -45,19 +45,26 @@ class RegressionQuestion(Question):
     def half_space(self) -> None:
         """The arguments about half-spaces are for classifiers."""
 
+    @cached_property
+    def outcome_ends(self) -> tuple[Floats, Floats]:
+        """The least and the most that each row's outcome can be, if it is wrong or flipped."""
+        problem = self.problem
+        if not isinstance(self.contamination, WrongOutcome):
+            return 1 - problem.outcomes, 1 - problem.outcomes
+        trials = 1.0 if problem.trials is None else np.where(problem.trials > 0, problem.trials, 1)
+        ends = np.divide(self.contamination.ends(problem.outcomes * trials), trials)
+        low, high = np.clip(ends, *problem.loss.outcome_range)
+        return low, high
+
     def edited(self, rows: Mapping[Change, Ints]) -> RegressionProblem:
-        """On the clean problem's scale: a dropped row weighs nothing, and the penalty stays."""
-        weights, outcomes = self.problem.weights.copy(), self.problem.outcomes.copy()
+        """On the clean problem's scale, where a dropped row weighs nothing."""
+        problem, outcomes = self.problem, self.problem.outcomes.copy()
         for change, places in rows.items():
             if change is Edit.DROP:
-                weights[places] = 0
-            elif change is Edit.FLIP:
-                outcomes[places] = 1 - outcomes[places]
+                problem = problem.dropping(places)
             else:
-                assert isinstance(self.contamination, WrongOutcome)
-                ends = self.contamination.ends(self.problem.outcomes)
-                outcomes[places] = ends[change is Edit.RAISE][places]
-        return replace(self.problem, weights=weights, outcomes=outcomes)
+                outcomes[places] = self.outcome_ends[change is Edit.RAISE][places]
+        return replace(problem, outcomes=outcomes)
 
     @cached_property
     def distances(self) -> Floats:
