@@ -312,6 +312,11 @@ class _Trial:
         return question_of(fitted).watching(criterion).already_broken, None
 
     def outcome(self, rows: Rows) -> Replicate:
+        asked = self.perturbation.contamination
+        if (asked.trusted is not None or asked.groups is not None) and not np.ptp(rows.targets):
+            # The suspects may be a whole class, and no model comes of the one that is left.
+            clean = self.outcome(self.train)
+            return Replicate(True, 1.0, clean.norm, 90.0, clean.regularization, True, failed=True)
         fitted = self.clean if rows is self.train else self._fit(rows)
         predictor, rescaled = fitted.predictor(), fitted.space.scaling is not self.unit
         scores = predictor.scores if rescaled else predictor.scores_of_standardized

@@ -149,3 +149,11 @@ def test_pab_flips_every_suspect_once_the_level_passes_their_number(model):
 def test_pab_refuses_what_it_cannot_honour(perturbation, words):
     with pytest.raises(InputError, match=words):
         breakdown.pab(GaussianNB(), X, Y, groups=SITE, perturbation={"levels": [1]} | perturbation)
+
+
+def test_pab_counts_a_table_with_one_class_left_as_broken():
+    perturbation = {"type": "label_flip", "levels": [5], "from_class": 1}
+    fields = {"perturbation": perturbation, "train_per_class": 5, "replications": 4}
+    result = breakdown.pab({"loss": "logistic", "C": 1}, X, Y, **fields)
+    assert result.curves[0].points[0].pab == 1
+    assert "training_failed" in [each.code for each in result.warnings]
