@@ -1,7 +1,7 @@
 """Which jobs an audit runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -30,6 +30,12 @@ class AuditChoices:
     """Further fields of a `breakdown` request."""
     job: Mapping[str, Any]
     """Fields that every kind of request takes."""
+    suspects: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `contamination` that say which rows can be bad."""
+
+    def contamination_body(self, threat: str) -> dict[str, Any]:
+        radius = {"radius": self.radius} if threat in WITH_RADIUS else {}
+        return {"type": threat, **radius, **self.suspects}
 
 
 def parse_request(body: object) -> JobRequest:
@@ -61,7 +67,7 @@ def plan(
         {
             "kind": "breakdown",
             "model": model,
-            "contamination": contamination_body(threat, choices.radius),
+            "contamination": choices.contamination_body(threat),
             "test_dataset_id": test_id,
             **choices.breakdown,
         }
@@ -70,7 +76,7 @@ def plan(
     ]
     if not (named or sparse or several):
         usual = choices.contamination if choices.contamination in USUAL_THREATS else "bounded"
-        threat = contamination_body(usual, choices.radius)
+        threat = choices.contamination_body(usual)
         bodies += [
             {"kind": "overlap"},
             {"kind": "influence", "model": models[0], "contamination": threat, "top": 5},
@@ -97,10 +103,6 @@ def _usual(choices: AuditChoices, loss: LossName, sparse: bool) -> dict[str, Any
         logistic = Model(loss="logistic", threshold=chance)
         model["threshold"] = logistic.with_loss(loss, model.get("rho")).threshold
     return model
-
-
-def contamination_body(threat: str, radius: float | None) -> dict[str, Any]:
-    return {"type": threat, "radius": radius} if threat in WITH_RADIUS else {"type": threat}
 
 
 def _check(choices: AuditChoices) -> None:

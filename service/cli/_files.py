@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.datasets import FORMATS, Dataset, FileOptions
 from breakdown.api_schemas.problems import Problem, ServiceError
+from breakdown.service.cli._question_flags import group_columns
 from breakdown.service.cli._running import refused_place
 
 if TYPE_CHECKING:
     from breakdown.client import Client
 
 _OPTIONS = [name for name in FileOptions.model_fields if name != "like"]
-_LISTS = ("include", "exclude", "categorical")
+_LISTS = ("include", "exclude", "categorical", "group_columns")
 _SHAPES: dict[str, dict[str, Any]] = {
     **{name: {"action": "extend", "nargs": "+", "metavar": "COLUMN"} for name in _LISTS},
     "label": {"metavar": "COLUMN"},
@@ -32,7 +33,8 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "missing": {"choices": ["error", "drop", "impute"]},
 }
 _MODEL_FIELDS = ("regularization", "C", "rho", "l1_ratio", "class_weight", "effort", "seed")
-_CRITERION_FIELDS = ("metric", "prediction", "sign", "at_least", "max_drop", "class_value", "level")
+_LIMITS = ("at_least", "max_drop", "at_most", "max_rise")
+_CRITERION_FIELDS = ("metric", "prediction", "sign", *_LIMITS, "class_value", "level")
 _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in (*FileOptions.model_fields, *_MODEL_FIELDS)},
     "regularization_grid": "--regularization-grid",
@@ -42,6 +44,7 @@ _FLAGS = {
     **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius", "loss", "rows")},
     **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
     **{name: f"--{name}" for name in ("losses", "rhos", "standardize", "prove", "tol", "metrics")},
+    **{name: "--" + name.replace("_", "-") for name in ("threshold", "only", "from_class", "by")},
     "estimator": "--estimator",
     "draws": "--draws",
     "degrees": "--angle",
@@ -62,6 +65,7 @@ def add_table_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
 
 def upload(client: "Client", path: Path, arguments: argparse.Namespace) -> Dataset:
     options = {name: getattr(arguments, name) for name in _OPTIONS}
+    options["group_columns"] = group_columns(arguments)
     try:
         return client.upload(path, **options)
     except ServiceError as error:
@@ -80,6 +84,9 @@ def in_flags(text: str) -> str:
     text = text.replace('et `standardize` to "fixed"', "et --standardize fixed")
     text = text.replace("the result's `model` then gives", "--json then gives as result.model")
     text = text.replace("no `criterion`", "no --metric, --angle or other criterion")
+    text = re.sub(r"`(contamination\.)?only\.[^`]*`", "--only", text)
+    if re.search("selection.gap", text):
+        text = re.sub(r"`(criterion\.)?by`", "--gap-by", text)
     text = re.sub(r"`model\.params\.(\w+)[^`]*`", r"--param \1", text)
     return re.sub(r"`(?:\w+\.)*([A-Za-z]\w*)[.\d]*`", lambda m: _FLAGS.get(m[1], m[0]), text)
 
@@ -142,7 +149,9 @@ def save_downloads(client: "Client", job_id: str, arguments: argparse.Namespace)
         arguments.scores.write_bytes(client.download(job_id, "scores.csv"))
     try:
         if getattr(arguments, "rows_csv", None):
-            arguments.rows_csv.write_bytes(client.download(job_id, "rows.csv"))
+            whose = getattr(arguments, "rows_of", None)
+            name = f"rows.csv?of={whose}" if whose else "rows.csv"
+            arguments.rows_csv.write_bytes(client.download(job_id, name))
     except ServiceError as error:
         if error.problem.code != "rows_not_found":
             raise

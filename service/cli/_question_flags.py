@@ -1,6 +1,7 @@
 """The flags that say what is asked: the model, the bad rows, and what broken means."""
 
 import argparse
+import csv
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,10 +26,13 @@ WHOSE_METRIC = (
     f"Whose {any_of(OF_ONE_CLASS)}. Default: --positive, or the 1 or true of labels that are "
     "0/1, ±1 or false/true."
 )
+_BETWEEN_GROUPS = [name for name, metric in METRICS.items() if metric.needs_groups]
 _CRITERIA_OF = {
     "level": ("significance",),
     "at_least": ("metric",),
     "max_drop": ("metric",),
+    "at_most": ("metric",),
+    "max_rise": ("metric",),
     "class_value": ("metric", "sign"),
 }
 
@@ -99,6 +103,11 @@ def add_model_flags(
     add("--fit-intercept", action=argparse.BooleanOptionalAction, help="Default: yes.")
     text = "Penalise the intercept as liblinear does, whose default is 1."
     add("--intercept-scaling", type=_number_or_none, metavar="S", help=text)
+    text = (
+        "A row is positive if its probability is above this or, for a loss that gives none, its "
+        "score. Default: a probability of a half, or a score of 0."
+    )
+    add("--threshold", type=_number_or_none, metavar="T", help=text)
 
 
 def _params(text: str) -> dict[str, Any]:
@@ -173,7 +182,58 @@ def add_question_flags(
     add("--seed", type=int, help="Default: 0.")
     add("--time-limit", dest="time_limit_s", type=float, metavar="SECONDS", help="For each job.")
     add("--name", help="Your own tag for the jobs.")
+    _add_suspect_flags(parser)
     return group
+
+
+def _add_suspect_flags(parser: argparse.ArgumentParser) -> None:
+    about = "A column that is named here, or by --gap-by, joins --group-columns."
+    add = parser.add_argument_group("which rows can be bad (default: any)", about).add_argument
+    text = 'Only rows with one of these values; the rest are trusted. Quote a comma, as in a="b,c".'
+    add("--only", action="append", type=_only, metavar="COLUMN=VALUE[,...]", help=text)
+    add("--from-class", metavar="CLASS", help="Only rows of that class.")
+    text = "Whole groups of that column go bad, and every count and share is of groups."
+    add("--by", metavar="COLUMN", help=text)
+
+
+def _only(text: str) -> tuple[str, list[str]]:
+    column, _, values = text.partition("=")
+    if not (column and values) or "\n" in values or "\r" in values:
+        raise argparse.ArgumentTypeError(f"write {text!r} as vendor=b or vendor=b,c is written")
+    return column, next(csv.reader([values], skipinitialspace=True))
+
+
+def _suspects(arguments: argparse.Namespace) -> dict[str, Any]:
+    fields = given(arguments, "from_class", "by")
+    if not arguments.only:
+        return fields
+    column, *others = dict(arguments.only)
+    if others:
+        raise invalid(f"--only takes one column, and names both {column!r} and {others[0]!r}.")
+    values = [value for _, values in arguments.only for value in values]
+    return fields | {"only": {"column": column, "values": values}}
+
+
+def group_columns(arguments: argparse.Namespace) -> list[str] | None:
+    """Those of --group-columns, and any that the question names."""
+    flags = vars(arguments)
+    named = [*dict(flags.get("only") or ()), flags.get("by"), flags.get("gap_by")]
+    return [*dict.fromkeys(filter(None, [*(arguments.group_columns or ()), *named]))] or None
+
+
+def add_gap_flag(group: argparse._ArgumentGroup) -> None:
+    text = f"The column whose groups the {any_of(_BETWEEN_GROUPS)} compares."
+    group.add_argument("--gap-by", metavar="COLUMN", help=text)
+
+
+def gap_groups(arguments: argparse.Namespace, metrics: Sequence[str]) -> dict[str, str]:
+    """A request calls this `by` too, so its own refusal would point at the wrong flag."""
+    asked = [name for name in metrics if name in _BETWEEN_GROUPS]
+    if asked and arguments.gap_by is None:
+        raise invalid(f"{asked[0]} needs --gap-by: the column whose groups it compares.")
+    if arguments.gap_by is not None and not asked:
+        raise invalid(f"--gap-by needs the metric {' or '.join(_BETWEEN_GROUPS)}.")
+    return {"by": arguments.gap_by} if asked else {}
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -183,12 +243,14 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoices":
     from breakdown.service.audit.plan import AuditChoices
 
+    model = _estimator(arguments) if arguments.estimator else _spec(arguments)
     return AuditChoices(
-        _estimator(arguments) if arguments.estimator else _spec(arguments),
+        model | given(arguments, "threshold"),
         arguments.contamination,
         arguments.radius,
         breakdown,
         given(arguments, "effort", "seed", "time_limit_s", "name"),
+        _suspects(arguments),
     )
 
 
@@ -244,7 +306,7 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"broken means (default: {default})")
     one, add = group.add_mutually_exclusive_group().add_argument, group.add_argument
     names = [*METRICS]
-    text = f"One of {', '.join(names)} falls too low."
+    text = f"One of {', '.join(names)} gets too much worse."
     one("--metric", type=word, choices=names, metavar="METRIC", help=text)
     text = "That row, given as COLUMN=VALUE pairs or a JSON object, gets another class."
     one("--prediction", action="extend", nargs="+", metavar="COLUMN=VALUE", help=text)
@@ -252,9 +314,13 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     text = "That coefficient's Wald test comes out the other way. Needs --regularization 0."
     one("--significance", metavar="FEATURE", help=text)
     one("--angle", type=float, metavar="DEGREES", help="The model has turned that far.")
-    add("--at-least", type=share, metavar="SHARE", help="The metric's floor, such as 90%%.")
+    add("--at-least", type=share, metavar="LIMIT", help="The metric's floor, such as 0.9 or 90%%.")
     text = "Or the most that it may fall: 5%% is five points."
-    add("--max-drop", type=share, metavar="SHARE", help=text)
+    add("--max-drop", type=share, metavar="AMOUNT", help=text)
+    lower = any_of([name for name, metric in METRICS.items() if metric.lower_is_better])
+    add("--at-most", type=share, metavar="LIMIT", help=f"The ceiling of a {lower}.")
+    add("--max-rise", type=share, metavar="AMOUNT", help="Or the most that it may rise.")
+    add_gap_flag(group)
     text = f"{WHOSE_METRIC} Or, with --sign and several classes, whose coefficient."
     add("--class-value", metavar="CLASS", help=text)
     add("--level", type=share, metavar="P", help="Of the Wald test. Default: 0.05.")
@@ -268,6 +334,7 @@ def criterion_from(arguments: argparse.Namespace) -> dict[str, Any] | None:
             raise invalid(
                 f"--{name.replace('_', '-')} needs --{' or --'.join(_CRITERIA_OF[name])}."
             )
+    options |= gap_groups(arguments, [arguments.metric])
     if "metric" in given:
         return {"type": "metric", "metric": given["metric"], **options}
     if "prediction" in given:

@@ -26,11 +26,13 @@ from breakdown.service.cli._files import (
 from breakdown.service.cli._question_flags import (
     WHOSE_METRIC,
     add_criterion_flags,
+    add_gap_flag,
     add_model_flags,
     add_proof_flags,
     add_question_flags,
     choices_from,
     criterion_from,
+    gap_groups,
     given,
     invalid,
     numbers,
@@ -219,7 +221,7 @@ def add_guarantee(subparsers: argparse._SubParsersAction) -> None:
     add_model_flags(parser, compares=False)
     group = add_question_flags(parser, compares=False)
     budget = group.add_mutually_exclusive_group(required=True).add_argument
-    budget("--rows", type=int, metavar="N", help="How many rows are bad.")
+    budget("--rows", type=int, metavar="N", help="How many rows, or groups of --by, are bad.")
     budget("--fraction", type=share, metavar="SHARE", help="Or their share, such as 0.01 or 1%%.")
     add, names = group.add_argument, [*METRICS]
     add("--class-value", metavar="CLASS", help=f"{WHOSE_METRIC} With no class, it is left out.")
@@ -236,6 +238,9 @@ def add_guarantee(subparsers: argparse._SubParsersAction) -> None:
         metavar="METRIC",
         help=text,
     )
+    add_gap_flag(group)
+    text = "With --rows-csv: write the rows behind that metric. Default: accuracy."
+    add("--rows-of", type=word, choices=names, metavar="METRIC", help=text)
     add_proof_flags(group)
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _guarantee))
@@ -247,6 +252,10 @@ def _guarantee(arguments: argparse.Namespace) -> int:
 
     asked = ("rows", "fraction", "class_value", "metrics", "angle_metric", *_OF_A_SEARCH)
     body = _body("guarantee", arguments) | given(arguments, *asked)
+    body |= gap_groups(arguments, arguments.metrics or ())
+    metrics = [*ALWAYS_GIVEN, *(arguments.metrics or GIVEN_BY_DEFAULT)]
+    if arguments.rows_of and not (arguments.rows_csv and arguments.rows_of in metrics):
+        raise invalid("--rows-of needs --rows-csv, and names one of --metrics.")
     _print(Guarantee(**_answer(body, arguments)), guarantee_text, arguments)
     return 0
 
@@ -302,11 +311,11 @@ def _harden(arguments: argparse.Namespace) -> int:
 
 def _body(kind: str, arguments: argparse.Namespace) -> dict[str, Any]:
     """What the requests of `guarantee` and `harden` share, but for their tables."""
-    from breakdown.service.audit.plan import check_radius, contamination_body
+    from breakdown.service.audit.plan import check_radius
 
     choices = choices_from(arguments)
     check_radius(choices)
-    contamination = contamination_body(arguments.contamination, choices.radius)
+    contamination = choices.contamination_body(arguments.contamination)
     return {"kind": kind, "model": choices.model, "contamination": contamination, **choices.job}
 
 

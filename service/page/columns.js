@@ -5,6 +5,12 @@ import { blame } from "./problems.js";
 
 const MOST_SHOWN = 200;
 const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column"];
+// A group column may have a second role.
+const GROUP_ROLES = {
+  group_columns: "group_columns, and a feature",
+  "group_columns categorical": "group_columns, and categorical",
+  "group_columns exclude": "group_columns, and no feature",
+};
 // Each list of roles can go to one column only.
 const ONE_COLUMN_ONLY = [["id_column"], ["weight_column", "count_column"]];
 let columns = [];
@@ -43,10 +49,10 @@ export function hideLabelsRole() {
 const isLabel = (name) => name === byId("label").value.trim();
 
 function roleControl({ name, examples, names_rows, role: own, sparse }) {
-  const offered = sparse ? ["exclude"] : [...(names_rows || own ? ["include"] : []), ...ROLES];
+  const offered = sparse ? ["exclude"] : [...(names_rows || own ? ["include"] : []), ...ROLES, ...Object.keys(GROUP_ROLES)];
   const options = [
     new Option(own ? `${own}, as the file says` : names_rows ? "not used" : "feature", ""),
-    ...offered.map((role) => new Option(role, role)),
+    ...offered.map((role) => new Option(GROUP_ROLES[role] ?? role, role)),
   ];
   const select = element("select", { ariaLabel: `Role of ${name}` }, ...options);
   select.value = roles.get(name) ?? "";
@@ -67,19 +73,21 @@ function giveRole(name, role) {
   roles.set(name, role);
 }
 
+const rolesOf = (name) => roles.get(name)?.split(" ") ?? [];
+
 export function addRoles(form) {
   const given = [...roles].filter(([name, role]) => role && !isLabel(name));
-  for (const [name, role] of given) form.append(role, name);
+  for (const [name] of given) for (const role of rolesOf(name)) form.append(role, name);
   if (!form.has("include")) return;
   // `include` leaves out whatever it does not name.
   for (const { name, names_rows, role } of columns) {
-    if (!(names_rows || role) || roles.get(name) === "categorical") form.append("include", name);
+    if (!(names_rows || role) || rolesOf(name).includes("categorical")) form.append("include", name);
   }
 }
 
 // A test table must not apply the weights that the training table was told to ignore.
 export function addExcluded(form) {
-  for (const [name, role] of roles) if (role === "exclude" && !isLabel(name)) form.append(role, name);
+  for (const name of roles.keys()) if (rolesOf(name).includes("exclude") && !isLabel(name)) form.append("exclude", name);
 }
 
 export function blameColumns(problem, place) {

@@ -6,6 +6,7 @@ import { MOST_FEATURES_LISTED } from "./table_controls.js";
 
 const OF_A_COEFFICIENT = ["sign", "significance"];
 const OF_A_SPEC = ["angle", ...OF_A_COEFFICIENT];
+export const LIMITS = ["max_drop", "at_least", "max_rise", "at_most"];
 const MOST_ROW_CELLS = 200;
 
 // Shows or hides the control, and returns its value.
@@ -35,12 +36,17 @@ export function updateOffers({ training, refused }) {
   byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
 
   const criterion = offerCriterion(kind, training);
+  offerMetrics(asks("guarantee"));
+  offerGroups(training, asks("breakdown", "guarantee", "harden") && !chosenHas("contamination", "adds"));
   show("model", kind !== "overlap");
+  show("threshold", (tested || asks("fit")) && training?.positive !== null);
   const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion));
   show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator);
   show("prove", asks("breakdown", "guarantee") && !estimator);
   show("draws", asks("guarantee") || (asks("breakdown") && Boolean(estimator)));
   offerSpec(kind, criterion);
+  const byProbability = estimator || (byId("loss").value === "logistic" && (valueOf("rho") ?? 1) === 1);
+  byId("threshold").placeholder = byProbability ? "a probability of 0.5" : "a score of 0";
   if (estimator) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
   show("tol", onMetrics && valueOf("loss") === "logistic");
@@ -48,7 +54,7 @@ export function updateOffers({ training, refused }) {
 }
 
 // The service marks each option with what its schema says of it.
-function chosenHas(id, mark) {
+export function chosenHas(id, mark) {
   return mark in byId(id).selectedOptions[0].dataset;
 }
 
@@ -64,14 +70,56 @@ function offerCriterion(kind, training) {
   // With no positive class, each class has its own coefficients.
   const ofOneClass = metric ? chosenHas("metric", "classed") : criterion === "sign" && training?.positive === null;
   show("class_value", ofOneClass || kind === "guarantee");
-  const limit = offer("limit", criterion === "metric");
-  for (const id of ["max_drop", "at_least"]) show(id, limit === id);
+  offerLimit(criterion === "metric");
   show("degrees", criterion === "angle");
   show("feature", OF_A_COEFFICIENT.includes(criterion));
   show("find-feature", OF_A_COEFFICIENT.includes(criterion) && features > MOST_FEATURES_LISTED);
   for (const id of ["level", "wald"]) show(id, criterion === "significance");
   show("row", criterion === "prediction");
   return criterion;
+}
+
+// A metric has a floor or a ceiling, which is typed in percent if the metric is a share.
+function offerLimit(asked) {
+  const { options, selectedIndex } = byId("limit");
+  for (const option of options) option.hidden = option.disabled = "lower" in option.dataset !== chosenHas("metric", "lower");
+  if (options[selectedIndex].disabled) options.selectedIndex = (selectedIndex + 2) % options.length;
+  const limit = offer("limit", asked);
+  const inPercent = chosenHas("metric", "share");
+  for (const input of LIMITS.map(byId)) {
+    show(input.id, limit === input.id);
+    const caption = input.previousElementSibling;
+    const unit = inPercent ? caption.dataset.share : "Number";
+    if (caption.textContent === unit) continue;
+    caption.textContent = unit;
+    Object.assign(input, { max: inPercent ? 100 : "", value: input.defaultValue / (inPercent ? 1 : 100) });
+  }
+}
+
+export const metricBoxes = () => [...byId("metrics").querySelectorAll("input")];
+
+function offerMetrics(asked) {
+  byId("metrics").hidden = !asked;
+  // A metric of one class is among the usual ones only once a class is named.
+  const isIdle = ({ dataset }) => "usual" in dataset && "classed" in dataset && !valueOf("class_value");
+  for (const box of metricBoxes()) show(box.id, asked && !isIdle(box));
+}
+
+function offerGroups(training, takesSuspects) {
+  const hasGroups = training?.group_columns.length > 0;
+  const ticked = metricBoxes().some(({ id, dataset }) => valueOf(id) && "grouped" in dataset);
+  const compares = ticked || (Boolean(valueOf("metric")) && chosenHas("metric", "grouped"));
+  show("by", compares && hasGroups);
+  byId("suspects").hidden = !takesSuspects;
+  const column = offer("suspect-column", takesSuspects && hasGroups);
+  show("suspect-values", Boolean(column));
+  const fromClass = offer("suspect-from_class", takesSuspects);
+  const by = offer("suspect-by", takesSuspects && hasGroups);
+  show("no-groups", !hasGroups && (compares || (takesSuspects && byId("suspects").open)));
+  // The choices still count while they are folded away.
+  const chosen = [column && `some values of ${column}`, fromClass && `class ${fromClass}`, by && `whole groups of ${by}`];
+  byId("suspects-now").textContent = chosen.filter(Boolean).join(", ") || "any";
+  for (const unit of byId("ask").querySelectorAll("[data-unit]")) unit.textContent = by ? "groups" : "rows";
 }
 
 // Each estimator's option lists its parameters, with their defaults.

@@ -13,6 +13,7 @@ export function filesOf({ kind, result }, path) {
     "report.html": "/report",
     "results.csv": !kind && "/results.csv",
     "rows.csv": (result?.witness || NAME_ROWS.includes(kind)) && "/rows.csv",
+    ...Object.fromEntries(otherWitnesses(result).map((metric) => [`rows-${metric}.csv`, `/rows.csv?of=${metric}`])),
     "scores.csv": kind === "guarantee" && "/scores.csv",
     "witness.csv": result?.witness && "/witness.csv",
     "certificate.json": HAVE_PROOFS.includes(kind) && "/certificate",
@@ -21,6 +22,13 @@ export function filesOf({ kind, result }, path) {
   return [...files, kind ? ["job.json", ""] : ["results.jsonl", "/results"]].map(
     ([name, route]) => [name, path + route],
   );
+}
+
+// rows.csv has accuracy's, and a metric that no attack moved has no rows.
+function otherWitnesses(result) {
+  const hasRows = (witness) => ["replacements", "dropped_row_indices", "inserted"].some((part) => witness[part].length);
+  const witnesses = result?.witnesses ?? {};
+  return Object.keys(witnesses).filter((metric) => metric !== "accuracy" && hasRows(witnesses[metric]));
 }
 
 export function showReport(report, files) {

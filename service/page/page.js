@@ -63,7 +63,7 @@ watchKey(() => {
 for (const [typed, other] of [["C", "regularization"], ["regularization", "C"]]) {
   byId(typed).oninput = () => (byId(other).value = "");
 }
-byId("ask").oninput = byId("ask").onchange = fitFormToChoices;
+byId("ask").oninput = byId("ask").onchange = byId("suspects").ontoggle = fitFormToChoices;
 byId("ask").addEventListener("invalid", ({ target }) => unfold(target), true);
 for (const id of ["find", "find-feature"]) byId(id).onkeydown = ({ key }) => key !== "Enter";
 byId("ask").onsubmit = guarded(run);

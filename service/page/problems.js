@@ -13,11 +13,18 @@ export function clearProblem(place) {
 export function showProblem(place, problem) {
   if (askedForKey(problem)) return byId("key").focus();
   say(place, problem.message);
-  const fields = (problem.errors ?? []).map(({ field }) => field?.replace(/.*\.params\.(\w+).*/, "param-$1").split(".").at(-1));
+  const fields = (problem.errors ?? []).map(({ field }) => field && idOf(field));
   // A fault of the whole model or table has no control, but its message names those that mend it.
   const named = [...problem.message.matchAll(/`(\w+)`/g)].map(([, name]) => name);
   const controls = controlsNamed(fields);
   for (const control of controls.length || !fields.some(Boolean) ? controls : controlsNamed(named)) blame(control, place);
+}
+
+function idOf(field) {
+  const param = field.match(/\.params\.(\w+)/);
+  if (param) return `param-${param[1]}`;
+  const suspect = field.match(/^(?:contamination|perturbation)\b.*?\.(column|values|only$|from_class|by)/);
+  return suspect ? `suspect-${suspect[1].replace("only", "values")}` : field.split(".").at(-1);
 }
 
 const controlsNamed = (ids) => ids.map(byId).filter((control) => control?.matches("input:enabled, select:enabled"));

@@ -1,6 +1,7 @@
 // The form as a job's request. A control that is hidden or empty gives undefined, which JSON omits.
 
 import { byId, valueOf } from "./dom.js";
+import { LIMITS, chosenHas, metricBoxes } from "./offers.js";
 import { valuesIn } from "./table_controls.js";
 
 const values = (...ids) => Object.fromEntries(ids.map((id) => [id, valueOf(id)]));
@@ -18,12 +19,26 @@ export function requestFor({ training, test }, name) {
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,
-    contamination: threat && { type: threat, radius: valueOf("radius") },
+    contamination: threat && { type: threat, radius: valueOf("radius"), ...suspects() },
     tolerate_fraction: share("tolerate"),
     criterion: criterion(),
-    ...(kind === "guarantee" && values("class_value")),
+    ...(kind === "guarantee" && { ...values("class_value", "by"), metrics: metrics() }),
     ...(kind === "pab" ? { models: [model()], whole_table: true } : { model: model() }),
   };
+}
+
+function suspects() {
+  const column = valueOf("suspect-column");
+  const typed = (valueOf("suspect-values") ?? "").matchAll(/\s*(?:"([^"]*)"|([^,]+))/g);
+  const named = [...typed].map(([, quoted, bare]) => quoted ?? bare.trim()).filter(Boolean);
+  return { only: column && { column, values: named }, from_class: valueOf("suspect-from_class"), by: valueOf("suspect-by") };
+}
+
+// The usual ones are left to the service, which leaves out any that the test rows cannot give.
+function metrics() {
+  const offered = metricBoxes().filter(({ disabled }) => !disabled);
+  if (offered.every(({ checked, defaultChecked }) => checked === defaultChecked)) return undefined;
+  return ["accuracy", ...offered.filter(({ checked }) => checked).map(({ id }) => id)];
 }
 
 function criterion() {
@@ -31,19 +46,18 @@ function criterion() {
   if (!type) return undefined;
   return {
     type,
-    ...values("degrees", "feature", "level", "metric", "class_value"),
-    at_least: share("at_least"),
-    max_drop: share("max_drop"),
+    ...values("degrees", "feature", "level", "metric", "class_value", "by"),
+    ...Object.fromEntries(LIMITS.map((id) => [id, chosenHas("metric", "share") ? share(id) : valueOf(id)])),
     row: type === "prediction" ? valuesIn("cells") : undefined,
   };
 }
 
 function model() {
   if (byId("model").disabled) return undefined;
-  if (valueOf("estimator")) return { estimator: valueOf("estimator"), params: params() };
+  if (valueOf("estimator")) return { estimator: valueOf("estimator"), params: params(), ...values("threshold") };
   const kernel = valueOf("kernel");
   return {
-    ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept"),
+    ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept", "threshold"),
     standardize: { true: true, fixed: "fixed", false: false }[valueOf("standardize")],
     class_weight: byId("weights").disabled ? valueOf("class_weight") : valuesIn("weights"),
     kernel: kernel && { type: kernel, ...values("degree", "gamma") },

@@ -1,4 +1,4 @@
-// The controls that are made from the table: its classes, its features, and a row of its columns.
+// The controls that are made from the table: its classes, groups and features, and a row of its columns.
 
 import { get } from "./api.js";
 import { byId, element, setOptions } from "./dom.js";
@@ -19,12 +19,21 @@ export function fillFromTable(dataset) {
   byId("find-feature").oninput = () => listFeatures(dataset);
   listFeatures(dataset);
   if (renamed) byId("class_value").replaceChildren();
-  setOptions("class_value", named === null ? ["", ...classes] : classes, named ?? "");
-  if (named === null) byId("class_value").options[0].text = "no class is named";
+  if (named === null) setOptional("class_value", classes, "no class is named");
+  else setOptions("class_value", classes, named);
+  setOptional("suspect-from_class", classes, "any");
+  setOptional("suspect-column", dataset.group_columns, "no column: any row");
+  setOptional("suspect-by", dataset.group_columns, "no column: each row alone");
+  setOptions("by", dataset.group_columns);
   // Against the rest, the other classes count as one.
   const weighted = classes.length > 2 && dataset.positive !== null ? [dataset.positive] : classes;
   const weight = { type: "number", min: 1e-6, max: 1e6, step: "any", value: 1, required: true };
   refill("weights", weighted.map((name) => [name, `Weight of ${name}`, element("input", weight)]));
+}
+
+function setOptional(id, values, none) {
+  setOptions(id, ["", ...values]);
+  byId(id).options[0].text = none;
 }
 
 function listFeatures({ feature_names }) {

@@ -15,7 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from breakdown.api_schemas.contamination import THREATS, WITH_RADIUS
 from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.jobs import Health, Readiness
-from breakdown.api_schemas.metrics import METRICS
+from breakdown.api_schemas.metrics import METRICS, MetricTraits
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS, MOST_DRAWS
@@ -82,6 +82,18 @@ async def get_page_file(name: str) -> FileResponse:
     return FileResponse(path, headers=_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
 
 
+def _marks(metric: MetricTraits) -> list[str]:
+    marks = {
+        "always": metric.given == "always",
+        "usual": metric.given == "by default",
+        "classed": metric.of_one_class,
+        "lower": metric.lower_is_better,
+        "share": metric.is_share,
+        "grouped": metric.needs_groups,
+    }
+    return [mark for mark, holds in marks.items() if holds]
+
+
 @cache
 def _index() -> str:
     """Each choice comes with the marks that the page's scripts read from its `data-` attributes."""
@@ -97,10 +109,10 @@ def _index() -> str:
         params=sorted({param for each in defaults.values() for param in each}),
         losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
         threats={
-            name: ["radius"] * (name in WITH_RADIUS) + ["relabels"] * threat.only_relabels
+            name: ["radius"] * (name in WITH_RADIUS) + ["relabels"] * threat.only_relabels + ["adds"] * threat.adds_rows
             for name, threat in THREATS.items()
         },
         threat_words={name: f"{threat.choice} ({name})" for name, threat in THREATS.items()},
-        metrics={name: ["classed"] * metric.of_one_class for name, metric in METRICS.items()},
+        metrics={name: _marks(metric) for name, metric in METRICS.items()},
         metric_words={name: metric.title for name, metric in METRICS.items()},
     )
