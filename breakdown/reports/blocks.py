@@ -53,6 +53,7 @@ class Grid:
     """Its cells are words more than figures, so they start at the left and may wrap."""
     n_rows: int | None = None
     """Given if `rows` has only the first of them."""
+    caption: str = ""
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,13 @@ from breakdown.reports.wording import (
     share,
     span,
 )
-from breakdown.results.phrases import criterion_name, on_rows
+from breakdown.results.phrases import criterion_name, on_rows, past_limit, suspects, threshold_of
 from breakdown.results.sentences import coefficient_name, weighted_name
 from breakdown.wording import counted, quoted
 
 NO_CRITERION = "turn by 90° or harm"
 _TRAINING, _FOLDS, _TEST = "training rows", "cross-validation", "test rows"
+_ANY_ROW = "any row"
 _BRACKETS = (
     "A bracket “A to B” counts bad rows: it is proved that fewer than A cannot break the model, "
     "and B were found that do."
@@ -72,6 +73,19 @@ class Line:
     assumptions: Sequence[Assumption] = ()
     verdict_reason: str | None = None
     no_proof_reason: str | None = None
+    suspects: str | None = None
+    """Which rows can be bad, unless any can."""
+    by: str | None = None
+    """The column whose groups the counts are of."""
+    threshold: float | None = None
+
+    def can_be_bad(self) -> str | None:
+        if self.contamination is None:
+            return None
+        rows = f"rows {self.suspects}" if self.suspects else _ANY_ROW
+        if self.by is None:
+            return rows
+        return f"whole groups of {quoted(self.by)}" + f": {rows}" * bool(self.suspects)
 
     def question(self) -> str:
         threat = self.contamination and THREATS[self.contamination].name
@@ -82,12 +96,12 @@ class Line:
 
     def bracket(self) -> str:
         if self.rows_lower is not None:
-            return span(self.rows_lower, self.rows_upper)
+            return span(self.rows_lower, self.rows_upper) + " (groups)" * bool(self.by)
         if self.first_broken_level is not None:
             return f"first break at level {self.first_broken_level:g}"
         if self.rows_tolerated is None:
             return "–"
-        rows = counted(self.rows_tolerated, "bad row")
+        rows = counted(self.rows_tolerated, "bad group" if self.by else "bad row")
         if self.accuracy_proved is None:
             return f"no floor with {rows}"
         # No floor is proved of a cross-validated figure.
@@ -126,6 +140,9 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
     asked: dict[str, Any] = {
         "contamination": threat and threat.type,
         "criterion": _criterion(request, dataset),
+        "suspects": (threat and suspects(threat).strip()) or None,
+        "by": threat and threat.by,
+        "threshold": threshold_of(models[0]) if len(models) == 1 else None,
     }
     return Line(
         job_id=job.id,
@@ -145,7 +162,7 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
 def _model(model: Model) -> str:
     """With whatever may tell one variant from another."""
     if isinstance(model, RefittedModel):
-        return f"{model.name}: " * bool(model.name) + model.call()
+        return f"{model.name}: " * bool(model.name) + weighted_name(model)
     kernel = model.kernel.model_dump(exclude={"type"}, exclude_none=True) if model.kernel else {}
     parts = [
         f"{model.name}: " * bool(model.name) + weighted_name(model),
@@ -166,15 +183,13 @@ def _criterion(request: Any, dataset: Dataset | None) -> str | None:
             return f"significance of {quoted(feature)} at {level:g}"
         case criteria.PredictionCriterion():
             return "one row's prediction"
-        case criteria.MetricCriterion(max_drop=drop, at_least=floor):
+        case criteria.MetricCriterion():
             name = criterion_name(criterion, dataset)
             if criterion.traits.of_one_class and name == criterion.traits.title:
                 name += " of the positive class"
             held_out = request.kind == "pab" and not request.whole_table
             name += " on the test rows" if held_out else f" {on_rows(request)}"
-            if drop is not None:
-                return f"{name} down {100 * drop:.6g} points"
-            return f"{name} below {100 * (floor or 0):.6g}%"
+            return f"{name} {past_limit(criterion, briefly=True)}"
     if request.kind == "breakdown" and asks_about_harm_alone(request):
         return "accuracy or a recall down 5 points"
     if request.kind == "breakdown" and asks_for_no_harm(request):
@@ -272,16 +287,30 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
     )
     varying: dict[str, tuple[str, list[str | None]]] = {
         "question": ("Each job asks about: {}.", [line.question() for line in lines]),
+        "can be bad": ("What can be bad: {}.", [line.can_be_bad() for line in lines]),
         "measured on": ("Accuracy is measured on: {}.", [line.measured_on for line in lines]),
     }
     for title, (note, cells) in varying.items():
         if len(kinds := {*filter(None, cells)}) > 1:
             columns[title] = [cell or "–" for cell in cells]
-        elif kinds:
+        elif kinds - {_ANY_ROW}:
             notes.append(note.format(*kinds))
     if any(_is_trivial(line) for line in lines):
         notes.append("* No better than always giving one class, so its robustness is worth little.")
     return [[*columns], *map(list, zip(*columns.values(), strict=True))], notes
+
+
+def unlike(lines: Sequence[Line]) -> list[str]:
+    """Warnings of what keeps the lines' figures from being compared."""
+    differing = {
+        "which rows can be bad": {line.can_be_bad() for line in lines} - {None},
+        "their thresholds": {line.threshold for line in lines if line.model},
+    }
+    return [
+        f"These jobs differ in {what}, so their figures are not like for like."
+        for what, kinds in differing.items()
+        if len(kinds) > 1
+    ]
 
 
 def by_reason(lines: Sequence[Line]) -> list[str]:

@@ -18,7 +18,7 @@ from breakdown.reports.blocks import (
     Text,
     request_block,
 )
-from breakdown.reports.comparison import NO_CRITERION, Comparison, Line, by_reason, table_of
+from breakdown.reports.comparison import NO_CRITERION, Comparison, Line, by_reason, table_of, unlike
 from breakdown.reports.drawing import Bar, bracket_plot
 from breakdown.reports.kinds import (
     breakdown,
@@ -125,7 +125,7 @@ def comparison_page(comparison: Comparison) -> str:
         body=body,
         about=comparison.about,
         summary=f"{joined(tally)}." if tally else "No job is left.",
-        warnings=[*several, *_by_message(lines, "warnings")],
+        warnings=[*several, *unlike(lines), *_by_message(lines, "warnings")],
         reproduce=[Text("Each job's JSON holds its request.")],
     ).html()
 
@@ -158,13 +158,16 @@ def _plot(lines: Sequence[Line]) -> list[Block]:
     questions = {line.question() for line in bracketed}
     bars = [_bar(line, with_question=len(questions) > 1) for line in bracketed[:_MOST_BARS]]
     unit = questions.pop() if len(questions) == 1 else "bad rows"
+    if any(line.by for line in bracketed):
+        unit = "bad groups" if all(line.by for line in bracketed) else "bad rows or groups"
     note = f"The first {len(bars)} of {len(bracketed):,}." * (len(bracketed) > len(bars))
     title = "The fewest bad rows that break each model"
     return [Plots([bracket_plot(title, bars, unit, note=note)])]
 
 
 def _bar(line: Line, *, with_question: bool) -> Bar:
-    detail = "; ".join(filter(None, [line.model, line.question() * with_question]))
+    own_rows = line.can_be_bad() if line.by or line.suspects else None
+    detail = "; ".join(filter(None, [own_rows, line.model, line.question() * with_question]))
     lower, upper = line.rows_lower or 0, line.rows_upper
     return Bar(lower, upper, line.name, tolerated=line.rows_tolerated, detail=detail)
 

@@ -8,25 +8,25 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.refits import FailedTraining, RandomDraws
 from breakdown.reports.blocks import Block, Finding, Folded, Grid, Section, Text
 from breakdown.reports.sections import bad_row_blocks
-from breakdown.reports.tables import chance_notes, chance_table
-from breakdown.reports.wording import floor_share, share
-from breakdown.wording import counted
+from breakdown.reports.tables import chance_notes, chance_table, draws_of
+from breakdown.reports.wording import floor_share, metric_cell
+from breakdown.wording import capitalized, counted
 
 
-def random_findings(random: RandomDraws | None, metric: str, title: str) -> list[Finding]:
-    if random is None:
+def random_findings(result: BreakdownResult | GuaranteeResult, metric: str, title: str) -> list[Finding]:
+    if (random := result.random) is None:
         return []
     if not random.metrics:
         return [Finding("random", "No model", f"came of any of {counted(random.draws, 'draw')}.")]
     figures = random.metrics[metric]
     meaning = (
-        f"in the worst of {counted(random.draws, 'draw')} of {counted(random.rows, 'bad row')}. "
+        f"in the worst of {draws_of(random, result.n_groups)}. "
         f"With {random.confidence:.0%} confidence, {floor_share(random.share)} of draws do at "
         "least as well."
     )
     if random.broken is not None:
         meaning += f" {random.broken or 'None'} of them broke the model."
-    return [Finding("random", f"{title[0].upper()}{title[1:]} of {share(figures.worst)}", meaning)]
+    return [Finding("random", f"{capitalized(title)}: {metric_cell(metric, figures.worst)}", meaning)]
 
 
 def chance_blocks(

@@ -34,7 +34,7 @@ _MEASURES = (
 LEAD = "A row's score is the lead of its predicted class over the best other class."
 _MOST_CLASSES = 12
 NOT_SUSPECTS = (
-    "These rows are not suspects: they are where corruption would hurt. The job's rows.csv lists "
+    "Nothing says that these rows are wrong: they are where corruption would hurt. The job's rows.csv lists "
     "them all, and its witness.csv is the corrupted table."
 )
 SEPARATED = (
@@ -145,6 +145,8 @@ def bad_row_blocks(bad: BadRows, dataset: Dataset | None) -> list[Block]:
     blocks: list[Block] = [
         RowNames(f"{what}, by {heading}:", names) for what, names in groups.items()
     ]
+    if bad.groups:
+        blocks.insert(0, RowNames(f"{counted(len(bad.groups), 'bad group')}:", bad.groups))
     return [*blocks, Bullets(added)] if (added := new_points(bad, dataset)) else blocks
 
 

@@ -4,7 +4,7 @@ Rounding never adds to what is proved.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from itertools import chain
 
@@ -17,25 +17,32 @@ from breakdown.api_schemas.kinds.guarantee import (
 )
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
+from breakdown.api_schemas.refits import RandomDraws
 from breakdown.reports.wording import (
+    NO_PROOF,
     broken_in,
-    floor_share,
+    counted_in,
+    metric_cell,
+    proved_cell,
+    threat_meaning,
     metric_title,
     number,
     share,
 )
-from breakdown.results.phrases import on_rows
+from breakdown.results.phrases import on_rows, unit
 from breakdown.results.sentences import weighted_name
 from breakdown.wording import clipped, counted, joined
 
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")
-NO_PROOF = "no proof"
 _FEWEST_SHOWN = 3
 
 
-def metric_header(rows: str) -> list[str]:
+def metric_header(rows: str, metrics: Iterable[str] = ("accuracy",)) -> list[str]:
     """`rows` says where the metrics are taken."""
-    return [rows, "clean", "shown to fall to", "proved at least"]
+    lower = {METRICS[name].lower_is_better for name in metrics}
+    if lower == {False}:
+        return [rows, "clean", "shown to fall to", "proved at least"]
+    return [rows, "clean", "worst shown", "proved no worse than"]
 
 
 def absent_metrics(
@@ -62,7 +69,7 @@ def metric_titles(
 ) -> dict[str, str]:
     """By name, without those that the test rows cannot give."""
     return {
-        name: metric_title(name, request.class_value, dataset)
+        name: metric_title(name, request, dataset, request.model)
         for name in METRICS
         if getattr(result.metrics, name) is not None
     }
@@ -72,11 +79,24 @@ def metric_table(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
 ) -> list[list[str]]:
     """The header, and a row for each metric."""
-    table = [metric_header(on_rows(request))]
-    for name, title in metric_titles(request, result, dataset).items():
+    titles = metric_titles(request, result, dataset)
+    table = [metric_header(on_rows(request), titles)]
+    for name, title in titles.items():
         limits = getattr(result.metrics, name)
-        table.append([title, share(limits.clean), share(limits.shown), _floor(limits.proved)])
+        figures = (metric_cell(name, each) for each in (limits.clean, limits.shown))
+        table.append([title, *figures, proved_cell(name, limits.proved)])
     return table if result.method == "proof" else [row[:-1] for row in table]
+
+
+def harm_table(
+    request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
+) -> list[list[str]]:
+    """Likewise, of what a gate's attacks did."""
+    rows = [
+        [metric_title(one.metric, one, dataset, request.model), share(one.clean), share(one.shown)]
+        for one in result.harm
+    ]
+    return [metric_header(on_rows(request))[:-1], *rows]
 
 
 def chance_table(
@@ -87,18 +107,24 @@ def chance_table(
     """Likewise, of the random draws and the other seeds. Empty if there are neither."""
     drawn = result.random.metrics if result.random else {}
     seeded = result.seed_spread.metrics if result.seed_spread else {}
-    whose = getattr(getattr(request, "criterion", request), "class_value", None)
+    asker = getattr(request, "criterion", request)
+    whose = getattr(asker, "class_value", None)
     is_named = whose is not None or dataset is None or dataset.positive_named
     header = ["random: median", "random: worst"] * bool(drawn) + ["by seed"] * bool(seeded)
     table = [[on_rows(request), *header]]
     for name, metric in METRICS.items():
-        cells = [share(drawn[name].median), share(drawn[name].worst)] if name in drawn else []
+        cells = [metric_cell(name, each) for _, each in drawn.get(name, ())]
         if name in seeded:
-            low, high = share(seeded[name].low), share(seeded[name].high)
+            low, high = (metric_cell(name, each) for _, each in seeded[name])
             cells.append(low if low == high else f"{low.removesuffix('%')}–{high}")
         if cells and (is_named or not metric.of_one_class):
-            table.append([metric_title(name, whose, dataset), *cells])
+            table.append([metric_title(name, asker, dataset, request.model), *cells])
     return table if header else []
+
+
+def draws_of(random: RandomDraws, n_groups: int | None) -> str:
+    bad = counted(random.rows, "bad group" if n_groups else "bad row")
+    return f"{counted(random.draws, 'draw')} of {bad}"
 
 
 def chance_notes(result: BreakdownResult | GuaranteeResult) -> list[str]:
@@ -106,9 +132,7 @@ def chance_notes(result: BreakdownResult | GuaranteeResult) -> list[str]:
     notes = []
     if (random := result.random) and random.metrics:
         failed = f", of which {random.failed:,} gave no model" * bool(random.failed)
-        notes.append(
-            f"Random: {counted(random.draws, 'draw')} of {counted(random.rows, 'bad row')}{failed}."
-        )
+        notes.append(f"Random: {draws_of(random, result.n_groups)}{failed}.")
     if result.seed_spread:
         notes.append(
             f"By seed: the range over {result.seed_spread.seeds:,} seeds with no bad rows. A fall "
@@ -241,7 +265,7 @@ def candidate_rows(candidates: Sequence[Candidate]) -> list[list[str]]:
 
 def _proofs(candidate: Candidate) -> list[str]:
     if candidate.guarantee is not None:
-        return [_floor(floor.proved) for _, floor in candidate.guarantee]
+        return [proved_cell(name, floor.proved) for name, floor in candidate.guarantee]
     assert candidate.bracket is not None
     return [f"{candidate.proved():,}", _verdict(candidate)]
 
@@ -255,20 +279,16 @@ def _verdict(judged: Judged) -> str:
     )
 
 
-def _floor(proved: float | None) -> str:
-    return floor_share(proved) if proved else NO_PROOF
-
-
 def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
     proofs = (
         "The proved figures are floors on the clean training rows."
         if request.criterion is None
-        else f"“Safe” counts the bad rows that are proved not to break it. "
+        else f"“Safe” counts the bad {unit(request.contamination)}s that are proved not to break it. "
         f"{broken_in(request, dataset)}"
     )
     return (
         f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
-        f"{request.contamination.traits.meaning}"
+        f"{threat_meaning(request.contamination)}"
     )
 
 
@@ -278,7 +298,7 @@ def floor_rows(test: Judged) -> list[list[str]]:
             name.replace("_", " "),
             share(floor.clean),
             "–" if floor.shown is None else share(floor.shown),
-            _floor(floor.proved),
+            proved_cell(name, floor.proved),
         ]
         for name, floor in test.guarantee or ()
         if floor is not None

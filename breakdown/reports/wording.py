@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from breakdown.api_schemas import criteria
-from breakdown.api_schemas.contamination import THREATS, Contamination
+from breakdown.api_schemas.contamination import THREATS as THREATS
+from breakdown.api_schemas.contamination import Contamination, Threat
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel
@@ -15,9 +16,9 @@ from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.encoding import named_entries
-from breakdown.results.phrases import on_rows
+from breakdown.results.phrases import at_threshold, on_rows, past_limit, suspects, threshold_of, to_safe_side
 from breakdown.results.sentences import model_name
-from breakdown.wording import clipped, counted, joined, listed
+from breakdown.wording import clipped, counted, joined, listed, quoted
 from breakdown.wording import share as share
 
 USUAL_THREATS = ("label_flip", "bounded", "arbitrary")
@@ -26,6 +27,7 @@ BROKEN = (
     "direction it learnt from the clean rows."
 )
 TRUNCATED = "The time limit cut a search short. The answer is valid, and may be weaker for it."
+NO_PROOF = "no proof"
 _LEAD_IN = 4
 NOT_PROMISED = (
     "Nothing is said of other kinds of bad row, of another table, or of other model settings.",
@@ -78,12 +80,40 @@ def span(lower: int, upper: int | None) -> str:
     return f"exactly {upper:,}" if lower >= upper else f"{lower:,} to {upper:,}"
 
 
-def rows_of(count: int, n_rows: int) -> str:
-    return f"{counted(count, 'row')} ({share(count / n_rows)})"
+def metric_cell(metric: str, value: float | None, more_places: int = 0) -> str:
+    """Unlike a sentence, a column keeps its trailing zeros."""
+    if value is None:
+        return "–"
+    if METRICS[metric].is_share:
+        return f"{value:.{1 + more_places}%}" if more_places else share(value)
+    return f"{value:.{3 + more_places}f}"
 
 
-def bad_rows(count: int, threat: str) -> str:
-    return counted(count, THREATS[threat].name.removesuffix("s"))
+def proved_cell(metric: str, proved: float | None) -> str:
+    """A stored result may give a floor of 0 where nothing was proved."""
+    if proved is None or not (proved or METRICS[metric].lower_is_better):
+        return NO_PROOF
+    return metric_cell(metric, to_safe_side(metric, proved))
+
+
+def rows_of(count: int, n_rows: int, n_groups: int | None = None) -> str:
+    """With `n_groups`, the count is of groups."""
+    return f"{counted(count, 'group' if n_groups else 'row')} ({share(count / (n_groups or n_rows))})"
+
+
+def counted_in(threat: Threat) -> str:
+    """For an axis or a column of counts."""
+    return threat.traits.name if threat.by is None else f"bad groups of {clipped(threat.by)}"
+
+
+def threat_meaning(threat: Threat | None) -> str:
+    assert threat is not None
+    sentences = [threat.traits.meaning]
+    if threat.trusts_rows:
+        sentences.append(f"That happens only to rows{suspects(threat)}; the others are trusted.")
+    if threat.by is not None:
+        sentences.append(f"A group of {quoted(threat.by)} goes bad whole, and counts are of groups.")
+    return " ".join(sentences)
 
 
 def proved_safe(result: BreakdownResult) -> int:
@@ -166,12 +196,18 @@ def _shortened(name: str, resume_at: int, most: int) -> str:
     return f"{name[:head]}{'…' * (start > head)}{rest}"
 
 
-def metric_title(metric: MetricName, class_value: object, dataset: Dataset | None) -> str:
-    title = METRICS[metric].title
-    if not METRICS[metric].of_one_class:
-        return title
-    name = dataset and dataset.positive if class_value is None else str(class_value)
-    return f"{title} of class {clipped(str(name))}" if name else f"{title} of the positive class"
+def metric_title(
+    metric: MetricName, asker: object, dataset: Dataset | None, model: object = None
+) -> str:
+    """A heading. `asker` is a request, a criterion or a harm: whatever has the class and `by`."""
+    traits, title = METRICS[metric], METRICS[metric].title
+    if traits.of_one_class:
+        whose = getattr(asker, "class_value", None)
+        name = dataset and dataset.positive if whose is None else str(whose)
+        title += f" of class {clipped(str(name))}" if name else " of the positive class"
+    if traits.needs_groups and (by := getattr(asker, "by", None)):
+        title += f" by {clipped(by)}"
+    return title + at_threshold(metric, model)
 
 
 def _coefficient(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
@@ -179,7 +215,7 @@ def _coefficient(criterion: criteria.SignCriterion, dataset: Dataset | None) -> 
     return name if whose is None else f"{name} for class {clipped(whose)}"
 
 
-def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str) -> str:
+def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str, model: object = None) -> str:
     """`rows` says where a metric is taken."""
     match criterion:
         case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
@@ -193,13 +229,9 @@ def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: s
         case criteria.PredictionCriterion(row=row):
             cells = listed([clipped(f"{name} = {cell}") for name, cell in row.items()], 6)
             event = f"gives another class to the row with {cells}"
-        case criteria.MetricCriterion(metric=metric, at_least=floor, max_drop=drop):
-            title = f"{metric_title(metric, criterion.class_value, dataset)} {rows}"
-            event = (
-                f"lowers its {title} by more than {100 * drop:.6g} percentage points"
-                if drop is not None
-                else f"takes its {title} below {100 * (floor or 0):.6g}%"
-            )
+        case criteria.MetricCriterion(metric=metric):
+            title = metric_title(metric, criterion, dataset, model)
+            event = f"takes its {title} {rows} {past_limit(criterion)}"
             return f"A model is broken once retraining {event}. {METRICS[metric].definition()}"
         case _:
             return BROKEN
@@ -215,7 +247,7 @@ def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None
     if request.reference_direction is None:
         # A search judges its candidates on the training rows, whatever else it reports.
         rows = "on the training rows" if request.kind == "harden" else on_rows(request)
-        return broken_meaning(request.criterion, dataset, rows)
+        return broken_meaning(request.criterion, dataset, rows, request.model)
     degrees = getattr(request.criterion, "degrees", 90)
     return f"A model is broken once it is {degrees:g}° or more from the reference direction."
 
@@ -237,8 +269,7 @@ def asks_for_no_harm(request: BreakdownRequest) -> bool:
 
 def terms_of(request: BreakdownRequest, dataset: Dataset | None = None) -> str:
     """What a bad row is here, and what broken means."""
-    assert request.contamination is not None
-    terms = f"{request.contamination.traits.meaning} {broken_in(request, dataset)}"
+    terms = f"{threat_meaning(request.contamination)} {broken_in(request, dataset)}"
     return f"{terms} {NO_HARM}" if asks_for_no_harm(request) else terms
 
 
@@ -248,12 +279,10 @@ def watched(
     """What the criterion watches, with its clean value, its limit and its witness's value."""
     figures = (values.clean, values.limit, values.shown)
     match criterion := request.criterion:
-        case criteria.MetricCriterion():
-            name = metric_title(criterion.metric, criterion.class_value, dataset)
-            name += f" {on_rows(request)}"
-            clean, limit, shown = ("–" if each is None else f"{each:.1%}" for each in figures)
-            if shown == limit:
-                clean, limit, shown = ("–" if each is None else f"{each:.3%}" for each in figures)
+        case criteria.MetricCriterion(metric=metric):
+            name = f"{metric_title(metric, criterion, dataset, request.model)} {on_rows(request)}"
+            alike = metric_cell(metric, values.shown) == metric_cell(metric, values.limit)
+            clean, limit, shown = (metric_cell(metric, each, 2 * alike) for each in figures)
             return name, clean, limit, shown
         case criteria.SignCriterion():
             name = _coefficient(criterion, dataset)
@@ -279,6 +308,16 @@ def measured_on(test_id: str | None, test: Dataset | None) -> str:
 
 
 def model_words(model: Model, own_estimator: bool = False) -> str:
+    if (threshold := threshold_of(model)) is None:
+        return _training_words(model, own_estimator)
+    what = "probability" if isinstance(model, Model) and model.is_multinomial() else "score"
+    what = "probability or score" if own_estimator else what
+    what = "probability" if isinstance(model, NamedEstimator) else what
+    rule = f"A row is positive if its {what} is above the threshold of {threshold:g}."
+    return f"{_training_words(model, own_estimator)} {rule}"
+
+
+def _training_words(model: Model, own_estimator: bool) -> str:
     if isinstance(model, NamedEstimator):
         return (
             f"The model: scikit-learn's {model.call()}, on the table's encoded features, in the "
@@ -338,11 +377,11 @@ def what_was_tested(
         units = "the columns' standard deviations"
     elif model.standardize is not False:
         units = "the clean model's scaling"
-    within = f" Here it is {number(radius)}, in {units}." if radius else ""
+    within = f" The radius is {number(radius)}, in {units}." if radius else ""
     return [
         f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "
         "in it.",
-        f"The bad rows: {THREATS[threat.type].meaning}{within}",
+        f"The bad rows: {threat_meaning(threat)}{within}",
     ]
 
 

@@ -77,15 +77,16 @@ def criterion_name(
     return metric_name(criterion.metric, whose, model, criterion.by)
 
 
-def past_limit(criterion: MetricCriterion) -> str:
+def past_limit(criterion: MetricCriterion, briefly: bool = False) -> str:
     """Where the metric must not go, as it was asked: "below 80%", "up by more than 0.02"."""
     is_share, change = criterion.traits.is_share, criterion.change
     if change is None:
         limit = criterion.limit(0.0)
         amount = f"{100 * limit:.6g}%" if is_share else f"{limit:g}"
         return f"{worse_than(criterion.metric)} {amount}"
-    amount = f"{100 * change:.6g} percentage points" if is_share else f"{change:g}"
-    return f"{'up' if criterion.traits.lower_is_better else 'down'} by more than {amount}"
+    by, points = ("", "points") if briefly else ("by more than ", "percentage points")
+    amount = f"{100 * change:.6g} {points}" if is_share else f"{change:g}"
+    return f"{'up' if criterion.traits.lower_is_better else 'down'} {by}{amount}"
 
 
 def suspects(asked: SuspectRows) -> str:

@@ -65,11 +65,11 @@ def full_name(model: Model) -> str:
 def weighted_name(model: Model) -> str:
     """With the intercept and the class weights, and without the user's own name for it."""
     if isinstance(model, RefittedModel):
-        return model.call()
+        return model.call() + _threshold(model)
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
     name += "" if model.fit_intercept else ", no intercept"
     name += ", fixed scaling" * model.has_frozen_scaling()
-    name += "" if model.threshold is None else f", threshold {model.threshold:g}"
+    name += _threshold(model)
     if isinstance(weights, dict):
         return ", ".join([name, *(f"weight {w:g} on {quoted(c)}" for c, w in weights.items())])
     return f"{name}, {weights}" if weights else name
@@ -77,7 +77,11 @@ def weighted_name(model: Model) -> str:
 
 def _with_params(model: Model) -> str:
     name = model.call() if isinstance(model, RefittedModel) else full_name(model)
-    return name if (at := threshold_of(model)) is None else f"{name}, threshold {at:g}"
+    return name + _threshold(model)
+
+
+def _threshold(model: Model) -> str:
+    return "" if (threshold := threshold_of(model)) is None else f", threshold {threshold:g}"
 
 
 def distinct_names(models: Sequence[Model]) -> list[str]:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from breakdown.api_schemas.audit import Audit, AuditPart
+from breakdown.api_schemas.contamination import SuspectRows
 from breakdown.api_schemas.criteria import Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds import JobResult
@@ -15,7 +16,6 @@ from breakdown.api_schemas.models import Model
 from breakdown.reports.wording import (
     THREATS,
     TRUNCATED,
-    bad_rows,
     penalty_words,
     proved_safe,
     row_names,
@@ -23,10 +23,11 @@ from breakdown.reports.wording import (
     scaling_words,
 )
 from breakdown.results.brackets import Verdict
+from breakdown.results.phrases import bad_rows, suspects
 from breakdown.service.audit.parts import Cell, cells_of, grouped, result_of
 from breakdown.wording import counted, joined, listed
 
-_NUMBERS = ("regularization", "C", "l1_ratio", "intercept_scaling")
+_NUMBERS = ("regularization", "C", "l1_ratio", "intercept_scaling", "threshold")
 # A comparison shows no witness, so it leaves out the warnings about one.
 _ABOUT_A_WITNESS = ("constant_witness", "witness_not_categorical")
 
@@ -79,9 +80,9 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
     """The first model that has an answer stands for the table; the advice compares the rest."""
     sentences = []
     for name, own in list(grouped([cell for cell in cells if cell.result], "name").items())[:1]:
-        uppers = {cell.threat: cell.result.rows_upper for cell in own if cell.result}
-        shown = [bad_rows(count, threat) for threat, count in uppers.items() if count is not None]
-        proved = [bad_rows(cell.safe, cell.threat) for cell in own if cell.safe]
+        uppers = [(cell.asked, cell.result.rows_upper) for cell in own if cell.result]
+        shown = [bad_rows(count, threat) for threat, count in uppers if count is not None]
+        proved = [bad_rows(cell.safe, cell.asked) for cell in own if cell.safe]
         if shown:
             sentences.append(f"The {name} model can be broken by {', or '.join(shown)}.")
         if proved:
@@ -128,7 +129,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
 
 def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     """One loss beats another only if its proof lies above the other's witness."""
-    against = f"Against {THREATS[threat].name}"
+    against = f"Against {THREATS[threat].name}{suspects(rivals[0].asked)}"
     best = max(rivals, key=lambda cell: cell.safe)
     if best.result is None or not best.safe:
         return f"{against}, nothing is proved safe for any of these losses."
@@ -139,7 +140,8 @@ def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
         and cell.result.rows_upper is not None
         and cell.result.rows_upper <= best.safe
     ]
-    proof = f"It is proved to survive {rows_of(proved_safe(best.result), best.result.n_rows)}"
+    safe = rows_of(best.safe, best.result.n_rows, best.result.n_groups)
+    proof = f"It is proved to survive {safe}"
     if beaten:
         return (
             f"{against}, prefer the {best.name} loss to {joined(beaten, 'or')}. "
@@ -191,20 +193,35 @@ def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
     fitting = [c for c in fitting if getattr(c.request.contamination, "radius", None)] or fitting
     proved = next((cell for cell in fitting if cell.safe), None)
     if proved and proved.result:
-        model, share = proved.request.model, _rounded_down(proved.safe / proved.result.n_rows)
+        total = proved.result.n_groups or proved.result.n_rows
+        model, share = proved.request.model, _rounded_down(proved.safe / total)
         # Only the turn was proved, and a gate with no criterion asks for more.
         criterion = " --angle 90" * (proved.request.criterion is None)
         yield (
             "To gate a pipeline, name your model and the share of bad rows it must survive, as in "
             f"--loss {model.loss} {_setting_flags(model)} --contamination {proved.threat}"
-            f"{criterion} --tolerate {share}"
+            f"{_suspect_flags(proved.asked)}{criterion} --tolerate {share}"
         )
+
+
+def _suspect_flags(asked: SuspectRows) -> str:
+    """The share was proved of these rows alone. With `=`, a class of -1 is not taken for a flag."""
+    only = [f"{asked.only.column}={_in_a_list(each)}" for each in asked.only.values] if asked.only else []
+    flags = [("only", each) for each in only] + [("from-class", asked.from_class), ("by", asked.by)]
+    words = (f"--{name}={value}" for name, value in flags if value is not None)
+    return "".join(f" {shlex.quote(word)}" for word in words)
+
+
+def _in_a_list(value: object) -> str:
+    """As --only reads it."""
+    text = str(value)
+    return '"' + text.replace('"', '""') + '"' if {*text} & {*',"'} else text
 
 
 def _setting_flags(model: Model) -> str:
     """The penalty and the scaling, which are a comparison's own unless the user gave them."""
     scaling = None if model.standardize in ("fixed", False) else model.standardize
-    unset = {"regularization": None, "C": None, "standardize": scaling}
+    unset = {"regularization": None, "C": None, "standardize": scaling, "threshold": None}
     return shlex.join(model_flags(model, model.model_copy(update=unset)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from breakdown.api_schemas.audit import AuditPart
-from breakdown.api_schemas.contamination import THREATS
+from breakdown.api_schemas.contamination import THREATS, Contamination
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.reports.wording import proved_safe
 from breakdown.results.sentences import short_name
@@ -22,9 +22,13 @@ class Cell:
     result: BreakdownResult | None
 
     @property
-    def threat(self) -> str:
+    def asked(self) -> Contamination:
         assert self.request.contamination is not None
-        return self.request.contamination.type
+        return self.request.contamination
+
+    @property
+    def threat(self) -> str:
+        return self.asked.type
 
     @property
     def name(self) -> str:

@@ -33,7 +33,9 @@ from breakdown.reports.wording import (
     printable,
     share,
     table_line,
+    threat_meaning,
 )
+from breakdown.results.phrases import suspects
 from breakdown.service.audit.parts import (
     Cell,
     assumptions,
@@ -94,15 +96,15 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
 
 def _bars(threat: str, cells: list[Cell]) -> Plot:
     return bracket_plot(
-        f"Against {THREATS[threat].name}",
+        f"Against {THREATS[threat].name}{suspects(cells[0].asked)}",
         [
             replace(Bar.of(cell.result, cell.name), tolerated=cell.result.rows_tolerated)
             for cell in cells
             if cell.result
         ],
-        "the fewest that break the model",
+        f"the fewest {'groups ' * bool(cells[0].asked.by)}that break the model",
         words=("proved safe" * (not cells[0].request.refitted), "shown to break"),
-        note=THREATS[threat].meaning,
+        note=threat_meaning(cells[0].asked),
     )
 
 

@@ -12,6 +12,7 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.reports.curves import curves_of
 from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
     absent_metrics,
@@ -23,6 +24,7 @@ from breakdown.reports.tables import (
     chance_table,
     coefficient_rows,
     floor_rows,
+    harm_table,
     how_judged,
     metric_header,
     metric_table,
@@ -38,7 +40,7 @@ from breakdown.reports.wording import (
     THREATS,
     TRUNCATED,
     asks_for_no_harm,
-    bad_rows,
+    threat_meaning,
     broken_in,
     measured_on,
     metric_title,
@@ -56,7 +58,7 @@ from breakdown.reports.wording import (
     terms_of,
     watched,
 )
-from breakdown.results.phrases import on_rows
+from breakdown.results.phrases import bad_rows, suspects, unit
 from breakdown.results.sentences import full_name
 from breakdown.service.audit.parts import (
     Cell,
@@ -69,7 +71,7 @@ from breakdown.service.audit.parts import (
     verdict_reasons,
 )
 from breakdown.service.cli._files import in_flags
-from breakdown.wording import listed
+from breakdown.wording import capitalized, listed, named
 
 _MOST_COEFFICIENTS = 10
 _MOST_PYTHON_CHARACTERS = 2000
@@ -103,21 +105,22 @@ def bullets(title: str, items: Sequence[str]) -> list[str]:
 def bracket_lines(
     request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
 ) -> str:
-    n, safe, estimate = result.n_rows, proved_safe(result), result.rows_estimate
+    safe, estimate = proved_safe(result), result.rows_estimate
+    sizes = result.n_rows, result.n_groups
     lines = {"proved": "no number of bad rows is proved safe"}
     if result.method == "refits":
         lines = {}
     elif safe:
-        lines["proved"] = f"up to {rows_of(safe, n)} cannot break it"
+        lines["proved"] = f"up to {rows_of(safe, *sizes)} cannot break it"
     if estimate is not None:
-        lines["estimated"] = f"about {rows_of(estimate, n)} may; no guarantee"
+        lines["estimated"] = f"about {rows_of(estimate, *sizes)} may; no guarantee"
     if result.rows_upper == 0:
         lines = {"shown": "broken already, on the clean rows"}
     elif result.witness is None or result.rows_upper is None:
         lines["shown"] = "nothing: no rows were found that break it"
     else:
         effect = _effect(request, result, result.witness, dataset)
-        lines["shown"] = f"broken by {rows_of(result.rows_upper, n)}; {effect}"
+        lines["shown"] = f"broken by {rows_of(result.rows_upper, *sizes)}; {effect}"
     return "\n".join(paragraph(text, f"  {standing:11}") for standing, text in lines.items())
 
 
@@ -137,7 +140,8 @@ def witness_lines(bad: BadRows, dataset: Dataset) -> list[str]:
     heading = row_heading(dataset, dataset.id_column is not None)
     dropped = row_names(bad.dropped_row_indices, bad.dropped_row_ids, bad.dropped_counts)
     groups = {"corrupt": replaced_names(bad.replacements), "leave out": dropped}
-    return [
+    whole = [paragraph(f"The bad groups: {named(bad.groups, 20)}.")] if bad.groups else []
+    return whole + [
         paragraph(f"The rows to {verb}, by {heading}: {listed(names, 20)}.")
         for verb, names in groups.items()
         if names
@@ -181,21 +185,12 @@ def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
     request, dataset = cell.request, audit.dataset
-    title = paragraph(f"{full_name(request.model)}, against {THREATS[cell.threat].name}")
+    title = paragraph(f"{full_name(request.model)}, against {THREATS[cell.threat].name}{suspects(cell.asked)}")
     blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
     blocks += witness_lines(result.witness, dataset) if result.witness else []
     if result.harm:
-        rows = [
-            [
-                metric_title(harm.metric, harm.class_value, dataset),
-                share(harm.clean),
-                share(harm.shown),
-            ]
-            for harm in result.harm
-        ]
-        title = f"What {bad_rows(rows_of_harm(result), cell.threat)} can still do"
-        header = [on_rows(request), "clean", "shown to fall to"]
-        blocks.append(f"{title}\n{columns([header, *rows])}")
+        title = paragraph(f"What {bad_rows(rows_of_harm(result), cell.asked)} can still do")
+        blocks.append(f"{title}\n{columns(harm_table(request, result, dataset))}")
     blocks += _by_chance(request, result, dataset)
     terms = f"{model_words(request.model)} {terms_of(request, dataset)}"
     if result.harm or isinstance(request.criterion, MetricCriterion):
@@ -225,19 +220,22 @@ def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
         *(THREATS[threat].definition() for threat in threats),
     ]
     key += [NO_HARM] * asks_for_no_harm(cells[0].request)
+    asked = cells[0].asked
+    among = printable(f", of the rows{suspects(asked)},") * asked.trusts_rows
     return [
-        f"The fewest bad rows that break each model\n{columns(rows)}",
+        f"The fewest bad {unit(asked)}s{among} that break each model\n{columns(rows)}",
         "\n".join(paragraph(line, "  ") for line in key),
     ]
 
 
 def guarantee_text(found: Guarantee, name: str) -> str:
-    request, result, threat = found.request, found.result, found.request.contamination.type
+    request, result, threat = found.request, found.result, found.request.contamination
     title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
     blocks = [
         paragraph(f"{name}: {table_line(found.dataset)}"),
         paragraph(in_flags(result.summary)),
         f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
+        *_curves(request, result, found.dataset),
         *_by_chance(request, result, found.dataset),
     ]
     if ranked := by_weight(result):
@@ -250,12 +248,18 @@ def guarantee_text(found: Guarantee, name: str) -> str:
     blocks += [
         paragraph(signs + turn_sentence(result)),
         *witness_lines(result.witness, found.dataset),
-        paragraph(f"{model_words(request.model)} {THREATS[threat].meaning} {terms}"),
+        paragraph(f"{model_words(request.model)} {threat_meaning(threat)} {terms}"),
         *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
         *bullets(_assumes(request), [each.message for each in result.assumptions]),
         *bullets("Worth knowing", warnings),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _curves(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> list[str]:
+    """One count would only repeat the table of the metrics."""
+    curves = curves_of(request, result, dataset) if result.curve[1:] else []
+    return [f"{paragraph(capitalized(each.title))}\n{columns(each.table())}" for each in curves]
 
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:

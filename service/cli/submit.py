@@ -115,13 +115,13 @@ def _save_evidence(client: "Client", answered: dict[int, "Job"], folder: Path) -
 
 
 def _compare(client: "Client", lines: list["Line"], arguments: argparse.Namespace) -> None:
-    from breakdown.reports.comparison import Comparison, by_reason, csv_lines, table_of
+    from breakdown.reports.comparison import Comparison, by_reason, csv_lines, table_of, unlike
     from breakdown.reports.rendering import render
     from breakdown.service.cli._printing import columns, paragraph
 
     rows, notes = table_of(lines)
     reasons = "\n".join(paragraph(reason, "  - ") for reason in by_reason(lines))
-    blocks = [columns(rows, str.ljust), paragraph(" ".join(notes)), reasons]
+    blocks = [columns(rows, str.ljust), paragraph(" ".join([*unlike(lines), *notes])), reasons]
     text = "\n\n".join(filter(None, blocks))
     saved = arguments.output and arguments.output.is_file()
     print(text, file=sys.stdout if saved else sys.stderr)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from breakdown.api_schemas.contamination import Threat
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion, is_right_angle
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import (
@@ -42,6 +43,7 @@ from breakdown.reports.sections import (
     several_classes,
     small_print,
 )
+from breakdown.reports.tables import harm_table
 from breakdown.reports.wording import (
     NO_HARM,
     ONLY_ATTACKED,
@@ -49,7 +51,7 @@ from breakdown.reports.wording import (
     THREATS,
     asks_about_the_turn,
     asks_for_no_harm,
-    bad_rows,
+    counted_in,
     broken_in,
     class_names,
     feature_names,
@@ -63,7 +65,7 @@ from breakdown.reports.wording import (
     watched,
     what_was_tested,
 )
-from breakdown.results.phrases import on_rows
+from breakdown.results.phrases import bad_rows, bad_sets, suspects, unit
 from breakdown.results.sentences import full_name, stopped_early
 from breakdown.wording import counted
 
@@ -80,16 +82,17 @@ _WIDENING = 2.5
 
 def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -> Body:
     assert request.contamination is not None
-    threat, dataset = request.contamination.traits, subject.dataset
+    asked, threat, dataset = request.contamination, request.contamination.traits, subject.dataset
     advice = [
         Folded(idea.message, [request_block(idea.request)]) for idea in result.recommendations
     ]
     if result.harden_request is not None:
         advice.append(Folded(_HARDEN, [request_block(result.harden_request)]))
     bar = bracket_plot(
-        "The fewest bad rows that break the model",
+        f"The fewest bad {unit(asked)}s that break the model",
         [Bar.of(result)],
-        f"{threat.name}, {'added to' if threat.adds_rows else 'of'} {result.n_rows:,}",
+        f"{label(counted_in(asked))}, {'added to' if threat.adds_rows else 'of'} "
+        f"{result.n_groups or result.n_rows:,}",
         tolerated=result.rows_tolerated,
         words=("proved safe" * (result.method == "proof"), "shown to break"),
         note=_ONLY_TO_THE_VERDICT * _stopped(result),
@@ -104,13 +107,13 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     # Where harm can decide the verdict, it stands before the bracket, which may look safe.
     decisive = asks_for_no_harm(request)
     return Body(
-        f"Breakdown under {threat.name}: {full_name(request.model)}",
+        f"Breakdown under {bad_sets(asked) if asked.by else threat.name + suspects(asked)}: {full_name(request.model)}",
         [
             Text(broken_in(request, dataset) + _OR_NO_FIT * separated),
             *[Text(NO_HARM)] * decisive,
             *(harm if decisive else []),
             *([] if result.rows_upper == 0 else [Plots([bar])]),
-            Findings([*_claims(result), *_at_random(request, result, dataset)]),
+            Findings([*_claims(result, asked), *_at_random(request, result, dataset)]),
             *_criterion_values(request, result, dataset),
             *(harm if request.refitted else []),
             *chance_blocks(request, result, dataset),
@@ -137,26 +140,27 @@ def _stopped(result: BreakdownResult) -> bool:
     return stopped and result.method == "proof"
 
 
-def _claims(result: BreakdownResult) -> list[Finding]:
-    n, safe, witness = result.n_rows, proved_safe(result), result.witness
+def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
+    sizes, safe, witness = (result.n_rows, result.n_groups), proved_safe(result), result.witness
     if result.rows_upper == 0:
         return [Finding("shown", "0 rows", "are needed: the fit on the clean rows is broken.")]
     why = (
         "The verdict needed no proof."
         if _stopped(result)
-        else "Not even one bad row is proved safe."
+        else f"Not even one bad {unit(asked)} is proved safe."
     )
     no_more = f" No more is proved. {result.no_proof_reason}" if result.no_proof_reason else ""
+    among = f", if only rows{suspects(asked)} go bad" * asked.trusts_rows
     claims = [
         Finding(
-            "proved", f"Up to {rows_of(safe, n)}", f"cannot break it, whichever they are.{no_more}"
+            "proved", f"Up to {rows_of(safe, *sizes)}", f"cannot break it, whichever they are{among}.{no_more}"
         )
         if safe
         else Finding("proved", "Nothing", result.no_proof_reason or why)
     ]
     claims = claims if result.method == "proof" else []
     if result.rows_estimate is not None:
-        figure = f"About {rows_of(result.rows_estimate, n)}"
+        figure = f"About {rows_of(result.rows_estimate, *sizes)}"
         claims.append(Finding("estimated", figure, "may break it. This is not a guarantee."))
     if witness is None or result.rows_upper is None:
         meaning = "No set of rows was found that breaks it. That does not prove that there is none."
@@ -166,15 +170,15 @@ def _claims(result: BreakdownResult) -> list[Finding]:
     meaning = (
         f"{'breaks' if result.rows_upper == 1 else 'break'} it: the witness, listed below. {check}."
     )
-    return [*claims, Finding("shown", rows_of(result.rows_upper, n), meaning)]
+    return [*claims, Finding("shown", rows_of(result.rows_upper, *sizes), meaning)]
 
 
 def _at_random(
     request: BreakdownRequest, result: BreakdownResult, dataset: Dataset | None
 ) -> list[Finding]:
     metric: MetricName = getattr(request.criterion, "metric", "accuracy")
-    title = metric_title(metric, getattr(request.criterion, "class_value", None), dataset)
-    return random_findings(result.random, metric, title)
+    title = metric_title(metric, request.criterion, dataset, request.model)
+    return random_findings(result, metric, title)
 
 
 def _criterion_values(
@@ -198,20 +202,18 @@ def _harm(
     assert request.contamination is not None
     if not result.harm:
         return []
-    threat = request.contamination.type
-    titles = [metric_title(harm.metric, harm.class_value, dataset) for harm in result.harm]
-    harms = [*zip(titles, result.harm, strict=True)]
+    header, *rows = harm_table(request, result, dataset)
+    attack = bad_rows(rows_of_harm(result), request.contamination, lead="up to ")
     intro = (
-        f"Each metric was attacked with up to {bad_rows(rows_of_harm(result), threat)}, and "
-        "the model retrained. Worse rows may exist: these figures are no floor."
+        f"Each metric was attacked with {attack}, and the model retrained. Worse rows may exist: "
+        "these figures are no floor."
     )
-    rows = [[title, share(harm.clean), share(harm.shown)] for title, harm in harms]
     folded = [
         Folded(f"The rows behind the {title}", blocks)
-        for title, harm in harms
+        for (title, *_), harm in zip(rows, result.harm, strict=True)
         if (blocks := bad_row_blocks(harm.bad_rows, dataset))
     ]
-    return [Text(intro), Grid([on_rows(request), "clean", "shown to fall to"], rows), *folded]
+    return [Text(intro), Grid(header, rows), *folded]
 
 
 def _small_print(

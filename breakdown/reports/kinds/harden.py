@@ -33,7 +33,8 @@ from breakdown.reports.tables import (
     short_python,
     verdicts_on_test,
 )
-from breakdown.reports.wording import bad_rows, model_words
+from breakdown.reports.wording import model_words, threat_meaning
+from breakdown.results.phrases import bad_rows, unit, units
 from breakdown.results.sentences import weighted_name
 
 _MOST_PYTHON_CHARACTERS = 300
@@ -63,12 +64,12 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
             Text("Submit it in a breakdown or guarantee job for a witness and a certificate."),
             request_block(result.model),
         ]
-    threat = bad_rows(result.rows_tolerated, request.contamination.type)
+    threat = bad_rows(result.rows_tolerated, request.contamination)
     asked = [
         f"{model_words(request.model)} Other penalties, class weights, losses and caps (ρ) were "
         "tried beside it.",
-        f"The bad rows: up to {result.rows_tolerated:,} of {result.n_rows:,}. "
-        f"{request.contamination.traits.meaning}",
+        f"The bad rows: up to {units(result.rows_tolerated, request.contamination)}, in a table of "
+        f"{result.n_rows:,} rows. {threat_meaning(request.contamination)}",
     ]
     return Body(
         f"Hardening against {threat}: {weighted_name(request.model)}",
@@ -135,7 +136,7 @@ def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:
         top = max(level, 1 if gated else 0, *(c.proved() for c in result.candidates))
         axes.set(
             xlabel=f"cross-validated {quality.removeprefix('cv_').replace('_', ' ')}",
-            ylabel="bad rows proved safe" if gated else "proved balanced accuracy",
+            ylabel=f"bad {unit(request.contamination)}s proved safe" if gated else "proved balanced accuracy",
             ylim=(lowest - 0.04 * (top - lowest), top + 0.08 * (top - lowest)),
         )
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

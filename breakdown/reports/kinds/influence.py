@@ -8,7 +8,8 @@ from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
 from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
 from breakdown.reports.sections import plain_print
-from breakdown.reports.wording import model_words, row_heading, row_names
+from breakdown.reports.drawing import label
+from breakdown.reports.wording import counted_in, threat_meaning, model_words, row_heading, row_names
 from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
@@ -32,7 +33,7 @@ def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -
     tested = [
         f"{model_words(request.model, subject.own_estimator)} "
         f"{_TURN_OF_PAIRS if result.fit.classes else _TURN}",
-        f"The bad rows of the attacks: {request.contamination.traits.meaning}",
+        f"The bad rows of the attacks: {threat_meaning(request.contamination)}",
     ]
     return Body(
         f"Influence: {full_name(request.model)}",
@@ -104,7 +105,7 @@ def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
 
 def _bad_rows(request: InfluenceRequest) -> str:
     assert request.contamination is not None
-    return request.contamination.traits.name
+    return label(counted_in(request.contamination))
 
 
 def _added_plot(result: InfluenceResult, joined: bool) -> Plot:
