@@ -74,6 +74,7 @@ class Folded:
 
     title: str
     blocks: Sequence["Block"]
+    is_open: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
-from breakdown.api_schemas.refits import FailedTraining, RandomDraws
+from breakdown.api_schemas.refits import FailedTraining
 from breakdown.reports.blocks import Block, Finding, Folded, Grid, Section, Text
 from breakdown.reports.sections import bad_row_blocks
 from breakdown.reports.tables import chance_notes, chance_table, draws_of
@@ -13,7 +13,9 @@ from breakdown.reports.wording import floor_share, metric_cell
 from breakdown.wording import capitalized, counted
 
 
-def random_findings(result: BreakdownResult | GuaranteeResult, metric: str, title: str) -> list[Finding]:
+def random_findings(
+    result: BreakdownResult | GuaranteeResult, metric: str, title: str
+) -> list[Finding]:
     if (random := result.random) is None:
         return []
     if not random.metrics:
@@ -26,7 +28,9 @@ def random_findings(result: BreakdownResult | GuaranteeResult, metric: str, titl
     )
     if random.broken is not None:
         meaning += f" {random.broken or 'None'} of them broke the model."
-    return [Finding("random", f"{capitalized(title)}: {metric_cell(metric, figures.worst)}", meaning)]
+    return [
+        Finding("random", f"{capitalized(title)}: {metric_cell(metric, figures.worst)}", meaning)
+    ]
 
 
 def chance_blocks(

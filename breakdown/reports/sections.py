@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Replacement
+from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Bullets, Grid, RowNames, Section, Text, request_block
 from breakdown.reports.drawing import GREY, PALE, Plot, legend, series_style
 from breakdown.reports.wording import (
@@ -161,6 +162,21 @@ def resolved_model(asked: Model, resolved: Model | None) -> Section:
         notes.append("It gives C for λ, since a proof holds C as rows are dropped or inserted.")
     intro = Text(" ".join(["The figures are about this spec.", *notes]))
     return Section(title, [intro, request_block(resolved)])
+
+
+def how_to_verify(subject: Subject) -> Section:
+    steps = (
+        "Save the evidence with --evidence FOLDER or the library's save_evidence, and run "
+        "“breakdown verify FOLDER”. For a job that a service still holds, run “breakdown verify "
+        f"{subject.job.id} --url URL”. It checks each proof and refits each witness, and exits with "
+        "0 only if every proved or shown figure is confirmed. With --table and --test, it also "
+        "checks that the result is about your own files."
+    )
+    own = (
+        " The evidence does not hold your estimator, so give it to the library's "
+        "breakdown.verify(folder, model=…)."
+    )
+    return Section("How to verify this", [Text(steps + own * subject.own_estimator)])
 
 
 def plain_print(tested: Sequence[str], not_promised: Sequence[str]) -> list[Section]:

@@ -21,13 +21,12 @@ from breakdown.api_schemas.refits import RandomDraws
 from breakdown.reports.wording import (
     NO_PROOF,
     broken_in,
-    counted_in,
     metric_cell,
-    proved_cell,
-    threat_meaning,
     metric_title,
     number,
+    proved_cell,
     share,
+    threat_meaning,
 )
 from breakdown.results.phrases import on_rows, unit
 from breakdown.results.sentences import weighted_name

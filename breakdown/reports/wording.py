@@ -16,7 +16,14 @@ from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.encoding import named_entries
-from breakdown.results.phrases import at_threshold, on_rows, past_limit, suspects, threshold_of, to_safe_side
+from breakdown.results.phrases import (
+    at_threshold,
+    on_rows,
+    past_limit,
+    suspects,
+    threshold_of,
+    to_safe_side,
+)
 from breakdown.results.sentences import model_name
 from breakdown.wording import clipped, counted, joined, listed, quoted
 from breakdown.wording import share as share
@@ -98,7 +105,9 @@ def proved_cell(metric: str, proved: float | None) -> str:
 
 def rows_of(count: int, n_rows: int, n_groups: int | None = None) -> str:
     """With `n_groups`, the count is of groups."""
-    return f"{counted(count, 'group' if n_groups else 'row')} ({share(count / (n_groups or n_rows))})"
+    return (
+        f"{counted(count, 'group' if n_groups else 'row')} ({share(count / (n_groups or n_rows))})"
+    )
 
 
 def counted_in(threat: Threat) -> str:
@@ -112,7 +121,9 @@ def threat_meaning(threat: Threat | None) -> str:
     if threat.trusts_rows:
         sentences.append(f"That happens only to rows{suspects(threat)}; the others are trusted.")
     if threat.by is not None:
-        sentences.append(f"A group of {quoted(threat.by)} goes bad whole, and counts are of groups.")
+        sentences.append(
+            f"A group of {quoted(threat.by)} goes bad whole, and counts are of groups."
+        )
     return " ".join(sentences)
 
 
@@ -215,7 +226,9 @@ def _coefficient(criterion: criteria.SignCriterion, dataset: Dataset | None) -> 
     return name if whose is None else f"{name} for class {clipped(whose)}"
 
 
-def broken_meaning(criterion: Criterion | None, dataset: Dataset | None, rows: str, model: object = None) -> str:
+def broken_meaning(
+    criterion: Criterion | None, dataset: Dataset | None, rows: str, model: object = None
+) -> str:
     """`rows` says where a metric is taken."""
     match criterion:
         case criteria.AngleCriterion(degrees=degrees) if degrees < 90:

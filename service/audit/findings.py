@@ -17,7 +17,6 @@ from breakdown.reports.wording import (
     THREATS,
     TRUNCATED,
     penalty_words,
-    proved_safe,
     row_names,
     rows_of,
     scaling_words,
@@ -206,7 +205,11 @@ def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
 
 def _suspect_flags(asked: SuspectRows) -> str:
     """The share was proved of these rows alone. With `=`, a class of -1 is not taken for a flag."""
-    only = [f"{asked.only.column}={_in_a_list(each)}" for each in asked.only.values] if asked.only else []
+    only = (
+        [f"{asked.only.column}={_in_a_list(each)}" for each in asked.only.values]
+        if asked.only
+        else []
+    )
     flags = [("only", each) for each in only] + [("from-class", asked.from_class), ("by", asked.by)]
     words = (f"--{name}={value}" for name, value in flags if value is not None)
     return "".join(f" {shlex.quote(word)}" for word in words)

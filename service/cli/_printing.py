@@ -40,10 +40,8 @@ from breakdown.reports.wording import (
     THREATS,
     TRUNCATED,
     asks_for_no_harm,
-    threat_meaning,
     broken_in,
     measured_on,
-    metric_title,
     model_words,
     new_points,
     printable,
@@ -56,6 +54,7 @@ from breakdown.reports.wording import (
     share,
     table_line,
     terms_of,
+    threat_meaning,
     watched,
 )
 from breakdown.results.phrases import bad_rows, suspects, unit
@@ -141,11 +140,15 @@ def witness_lines(bad: BadRows, dataset: Dataset) -> list[str]:
     dropped = row_names(bad.dropped_row_indices, bad.dropped_row_ids, bad.dropped_counts)
     groups = {"corrupt": replaced_names(bad.replacements), "leave out": dropped}
     whole = [paragraph(f"The bad groups: {named(bad.groups, 20)}.")] if bad.groups else []
-    return whole + [
-        paragraph(f"The rows to {verb}, by {heading}: {listed(names, 20)}.")
-        for verb, names in groups.items()
-        if names
-    ] + [*map(paragraph, new_points(bad, dataset))]
+    return (
+        whole
+        + [
+            paragraph(f"The rows to {verb}, by {heading}: {listed(names, 20)}.")
+            for verb, names in groups.items()
+            if names
+        ]
+        + [*map(paragraph, new_points(bad, dataset))]
+    )
 
 
 def audit_text(audit: Audit, name: str) -> str:
@@ -185,7 +188,9 @@ def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
     request, dataset = cell.request, audit.dataset
-    title = paragraph(f"{full_name(request.model)}, against {THREATS[cell.threat].name}{suspects(cell.asked)}")
+    title = paragraph(
+        f"{full_name(request.model)}, against {THREATS[cell.threat].name}{suspects(cell.asked)}"
+    )
     blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
     blocks += witness_lines(result.witness, dataset) if result.witness else []
     if result.harm:

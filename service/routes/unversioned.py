@@ -109,7 +109,9 @@ def _index() -> str:
         params=sorted({param for each in defaults.values() for param in each}),
         losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
         threats={
-            name: ["radius"] * (name in WITH_RADIUS) + ["relabels"] * threat.only_relabels + ["adds"] * threat.adds_rows
+            name: ["radius"] * (name in WITH_RADIUS)
+            + ["relabels"] * threat.only_relabels
+            + ["adds"] * threat.adds_rows
             for name, threat in THREATS.items()
         },
         threat_words={name: f"{threat.choice} ({name})" for name, threat in THREATS.items()},

@@ -39,6 +39,7 @@ from breakdown.reports.sections import (
     boundary_plot,
     coefficient_plot,
     fit_table,
+    how_to_verify,
     resolved_model,
     several_classes,
     small_print,
@@ -51,13 +52,14 @@ from breakdown.reports.wording import (
     THREATS,
     asks_about_the_turn,
     asks_for_no_harm,
-    counted_in,
     broken_in,
     class_names,
+    counted_in,
     feature_names,
     measured_on,
     metric_title,
     number,
+    positive_above,
     proved_safe,
     rows_of,
     rows_of_harm,
@@ -129,6 +131,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
             Section("What to try", advice),
             resolved_model(request.model, result.model),
             Section("Details", _details(result)),
+            how_to_verify(subject),
         ],
         result.verdict,
         result.verdict_reason,
@@ -153,7 +156,9 @@ def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
     among = f", if only rows{suspects(asked)} go bad" * asked.trusts_rows
     claims = [
         Finding(
-            "proved", f"Up to {rows_of(safe, *sizes)}", f"cannot break it, whichever they are{among}.{no_more}"
+            "proved",
+            f"Up to {rows_of(safe, *sizes)}",
+            f"cannot break it, whichever they are{among}.{no_more}",
         )
         if safe
         else Finding("proved", "Nothing", result.no_proof_reason or why)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
     GuaranteeRequest,
     GuaranteeResult,
     Scores,
 )
-from breakdown.api_schemas.metrics import METRICS, MetricLimits
+from breakdown.api_schemas.metrics import METRICS
 from breakdown.arrays import Floats
 from breakdown.reports import Subject
 from breakdown.reports.blocks import (
@@ -25,16 +26,15 @@ from breakdown.reports.blocks import (
     Section,
     Text,
 )
+from breakdown.reports.curve_plot import curve_plot
+from breakdown.reports.curves import Curve, curve_of, curves_of
 from breakdown.reports.drawing import (
     BLUE,
     GREY,
     INK,
     ORANGE,
-    PALE,
     PALE_BLUE,
-    PALE_ORANGE,
     Plot,
-    label,
     legend,
     percent_ticks,
 )
@@ -45,6 +45,7 @@ from breakdown.reports.sections import (
     SEPARATED,
     bad_row_blocks,
     fit_table,
+    how_to_verify,
     name_rows,
     resolved_model,
     several_classes,
@@ -63,18 +64,21 @@ from breakdown.reports.tables import (
     turn_sentence,
 )
 from breakdown.reports.wording import (
-    bad_rows,
     class_names,
-    floor_share,
+    counted_in,
     measured_on,
+    metric_cell,
     number,
+    proved_cell,
     row_heading,
     share,
+    table_line,
     what_was_tested,
 )
-from breakdown.results.phrases import on_rows
+from breakdown.results.guarantee_sentences import leading_metrics
+from breakdown.results.phrases import bad_rows, on_rows, threshold_of, units
 from breakdown.results.sentences import full_name
-from breakdown.wording import counted
+from breakdown.wording import capitalized, counted
 
 _MOST_LISTED_ROWS = 30
 _PROVED_MEANS = "Proved means that no choice of bad rows can do worse. "
@@ -82,8 +86,12 @@ _SHOWN_MEANS = (
     "Shown means that particular bad rows were found, and the model retrained on them did that "
     "badly."
 )
+_READING = (
+    "A proved figure holds for every count up to its own, and one that is no better than guessing "
+    "is left out. A shown figure was reached with at most that many. Below the last count, the "
+    "random figures rest on only a few draws."
+)
 _MOST_COEFFICIENTS, _FEWEST_SCORES, _MOST_SCORES = 12, 30, 90
-_SHOWN = {"facecolor": PALE_ORANGE, "edgecolor": ORANGE, "hatch": "///"}
 _STATUS_STYLES = {
     "proved": ("cannot change", "o", BLUE, BLUE),
     "unknown": ("not known", "s", GREY, "white"),
@@ -92,65 +100,117 @@ _STATUS_STYLES = {
 
 
 def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> Body:
-    header, *figures = metric_table(request, result, subject.dataset)
-    rows, titles = on_rows(request), metric_titles(request, result, subject.dataset)
-    meanings = [METRICS[name].definition() for name, limits in result.metrics if limits]
-    absent = absent_metrics(request, result, subject.dataset)
-    note = " ".join([*meanings, *absent])
-    budget = bad_rows(result.rows, request.contamination.type)
-    tested = [
-        *what_was_tested(
-            request.model, request.contamination, result.radius, subject.own_estimator
-        ),
-        *several_classes(request.model, result.fit),
-        f"How many: up to {result.rows:,}, in a table of {counted(result.n_rows, 'row')} "
-        f"({share(result.rows / result.n_rows)}).",
-        measured_on(request.test_dataset_id, subject.test_dataset),
-    ]
+    threat, dataset = request.contamination, subject.dataset
+    header, *figures = metric_table(request, result, dataset)
+    curves = curves_of(request, result, dataset) if result.rows else []
+    seeded = result.seed_spread.metrics if result.seed_spread else {}
+    plots = [curve_plot(each, counted_in(threat), seeded.get(each.metric)) for each in curves]
     separately = "Each figure is sought on its own. No one set of bad rows need reach them all."
     return Body(
-        f"What {budget} can do: {full_name(request.model)}",
+        f"What {bad_rows(result.rows, threat, result.n_groups)} can do: {full_name(request.model)}",
         [
-            Findings(_claims(result, rows)),
-            Plots([metrics_plot(result, titles, rows)]),
-            Grid(header, figures, note),
+            *([Plots(plots)] if plots else []),
             Text(_PROVED_MEANS * (result.method == "proof") + _SHOWN_MEANS),
-            *chance_blocks(request, result, subject.dataset),
+            Grid(header, figures, " ".join(absent_metrics(request, result, dataset))),
+            Findings(_claims(request, result, dataset)),
+            *chance_blocks(request, result, dataset),
         ],
         [
-            *small_print(tested, result.assumptions, [separately], result.method),
-            Section("Predictions", _predictions(result, subject)),
+            Section("The curve in numbers", _curve_tables(curves) if result.curve[1:] else []),
+            *small_print(
+                _tested(request, result, subject), result.assumptions, [separately], result.method
+            ),
+            Section("The rows behind each figure", _witnesses(request, result, dataset)),
+            Section("Predictions", _predictions(request, result, subject)),
             Section("Coefficients and direction", _coefficients(result)),
-            Section("The rows that hurt accuracy most", _witness(result, subject, rows)),
-            failed_trainings(result.failed_trainings, subject.dataset),
+            failed_trainings(result.failed_trainings, dataset),
             resolved_model(request.model, result.model),
             Section("Details", [Folded("The fitted model", [fit_table({"clean": result.fit})])]),
+            how_to_verify(subject),
         ],
     )
 
 
-def _claims(result: GuaranteeResult, rows: str) -> list[Finding]:
-    accuracy = result.metrics.accuracy
-    floor, shown = floor_share(accuracy.proved or 0), share(accuracy.shown)
-    reason = result.no_proof_reason or "The proved limits on the scores are too wide to give one."
-    fall = f"from {share(accuracy.clean)} {rows}, with the worst bad rows that were found."
-    proved = (
-        Finding("proved", f"Accuracy of at least {floor}", f"{rows}, whichever the bad rows are.")
-        if accuracy.proved
-        else Finding("proved", "No floor on accuracy", reason)
-    )
+def _claims(
+    request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
+) -> list[Finding]:
+    """Of the metric that the summary leads with."""
+    if not result.rows:
+        return []
+    metric, rows = leading_metrics(request, result)[0], on_rows(request)
+    curve = curve_of(metric, request, result, dataset)
+    title, figure = capitalized(METRICS[metric].title), curve.points[result.rows].shown
+    if most := max(curve.proved, default=0):
+        bad = bad_rows(most, request.contamination, result.n_groups, "any ")
+        bound = f"{title} of {curve.side} {proved_cell(metric, curve.proved[most])}"
+        proved = Finding("proved", bound, f"{rows}, with {bad}.")
+    else:
+        reason = result.no_proof_reason or "What is proved is no better than guessing."
+        proved = Finding("proved", f"No useful bound on {METRICS[metric].title}", reason)
+    verb, how = "stays at", f"{rows}, with every bad row that was tried."
+    if figure != curve.clean:
+        verb = "rises to" if METRICS[metric].lower_is_better else "falls to"
+        how = f"from {metric_cell(metric, curve.clean)} {rows}, with the worst bad rows found."
     return [
-        *[proved] * (result.method == "proof"),
-        Finding("shown", f"Accuracy falls to {shown}", fall)
-        if accuracy.shown < accuracy.clean
-        else Finding(
-            "shown", f"Accuracy stays at {shown}", f"{rows}, with every bad row that was tried."
-        ),
-        *random_findings(result.random, "accuracy", "accuracy"),
+        *[proved] * curve.sought_proof,
+        Finding("shown", f"{title} {verb} {metric_cell(metric, figure)}", how),
+        *random_findings(result, metric, title),
     ]
 
 
-def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
+def _curve_tables(curves: Sequence[Curve]) -> list[Block]:
+    grids = [
+        Grid(rows[0], rows[1:], caption=capitalized(c.title)) for c in curves if (rows := c.table())
+    ]
+    return [Text(_READING), *grids]
+
+
+def _tested(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> list[str]:
+    threat, total = request.contamination, result.n_groups or result.n_rows
+    how_many = (
+        f"How many: up to {result.rows:,}, in a table of {units(total, threat)} "
+        f"({share(result.rows / total)})."
+    )
+    if (suspect := result.n_suspect_rows) is not None:
+        how_many += (
+            f" Of its {counted(result.n_rows, 'row')}, {suspect:,} can go bad and "
+            f"{result.n_rows - suspect:,} are trusted."
+        )
+    training = table_line(subject.dataset) if subject.dataset else "it has since been deleted"
+    test_id = f" Its id is {request.test_dataset_id}." * bool(request.test_dataset_id)
+    return [
+        *what_was_tested(request.model, threat, result.radius, subject.own_estimator),
+        *several_classes(request.model, result.fit),
+        how_many,
+        f"The training table: {training}. Its id is {request.dataset_id}.",
+        measured_on(request.test_dataset_id, subject.test_dataset) + test_id,
+        " ".join(METRICS[name].definition() for name, limits in result.metrics if limits),
+    ]
+
+
+def _witnesses(
+    request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
+) -> list[Block]:
+    """Those of the summary's metrics stand open, since a printout drops what is folded."""
+    witnesses = result.witnesses or {"accuracy": result.witness}
+    titles, leading = metric_titles(request, result, dataset), leading_metrics(request, result)
+    blocks: list[Block] = []
+    for name in dict.fromkeys([*leading, *titles]):
+        if name not in witnesses or not (rows := bad_row_blocks(witnesses[name], dataset)):
+            continue
+        shown = metric_cell(name, getattr(result.metrics, name).shown)
+        effect = f"With the bad rows below, {titles[name]} {on_rows(request)} is {shown}."
+        effect = SEPARATED if witnesses[name].separated else effect
+        effect += f" The job's rows.csv?of={name} lists them." * bool(result.witnesses)
+        own: list[Block] = [Text(effect), *rows]
+        is_open = name in leading or not result.witnesses
+        blocks.append(Folded(capitalized(titles[name]), own, is_open))
+    return [Text(NOT_SUSPECTS), *blocks] if blocks else []
+
+
+def _predictions(
+    request: GuaranteeRequest, result: GuaranteeResult, subject: Subject
+) -> list[Block]:
     blocks: list[Block] = [Text(predictions_sentence(result))]
     if subject.scores is None:
         return blocks
@@ -192,60 +252,10 @@ def _coefficients(result: GuaranteeResult) -> list[Block]:
     return blocks
 
 
-def _witness(result: GuaranteeResult, subject: Subject, where: str) -> list[Block]:
-    if not (rows := bad_row_blocks(result.witness, subject.dataset)):
-        return []
-    accuracy = share(result.metrics.accuracy.shown)
-    effect = f"With the bad rows below, accuracy {where} is {accuracy}."
-    return [Text(f"{SEPARATED if result.witness.separated else effect} {NOT_SUSPECTS}"), *rows]
-
-
 def _ranges(lows: Sequence[float | None], highs: Sequence[float | None]) -> Floats:
     """An end that is not proved is infinite, so its bar runs off the plot."""
     ends = np.array([lows, highs], float).T
     return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
-
-
-def metrics_plot(result: GuaranteeResult, titles: dict[str, str], rows: str) -> Plot:
-    metrics: list[MetricLimits] = [getattr(result.metrics, name) for name in titles]
-    proves, places = result.method == "proof", -np.arange(len(metrics))
-    lowest = min((limits.proved or 0) if proves else limits.shown for limits in metrics)
-    seeded = [result.seed_spread.metrics[name] for name in titles] if result.seed_spread else []
-    lowest = min([lowest, *(ends.low for ends in seeded)])
-    start = max(0.0, lowest - max(0.3 * (1 - lowest), 0.02))
-
-    def draw(axes: Axes) -> None:
-        for place, (title, limits) in enumerate(zip(titles.values(), metrics, strict=True)):
-            stretches: dict[str, tuple[float, float, dict[str, str]]] = {
-                "proved to be kept": (0, limits.proved or 0, {"facecolor": BLUE}),
-                "not known": (limits.proved or 0, limits.shown, {"facecolor": PALE}),
-                "shown to be lost": (limits.shown, limits.clean, _SHOWN),
-            }
-            for name, (low, high, style) in [*stretches.items()][not proves :]:
-                (patch,) = axes.barh(-place, high - low, 0.44, low, linewidth=0)
-                patch.update({**style, "label": "" if place else name})
-            caption = f"at least {floor_share(limits.proved)}" if limits.proved else "no proof"
-            caption = caption if proves else f"{share(limits.shown)} shown"
-            axes.text(start, 0.27 - place, f"{label(title, 26)}: {caption}", va="bottom")
-        cleans = [limits.clean for limits in metrics]
-        axes.plot(cleans, places, "|", color=INK, ms=18, mew=2, label="clean", clip_on=False)
-        if result.random and result.random.metrics:
-            worst = [result.random.metrics[name].worst for name in titles]
-            name = "worst at random"
-            axes.plot(worst, places, "D", color=INK, mfc="white", label=name, clip_on=False)
-        for place, ends in enumerate(seeded):
-            name, y = "" if place else "clean, by seed", [-place - 0.3] * 2
-            axes.plot([ends.low, ends.high], y, color=GREY, lw=3, label=name, clip_on=False)
-        axes.set(xlim=(start, 1), ylim=(0.6 - len(metrics), 0.7), yticks=[])
-        axes.spines["left"].set_visible(False)
-        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
-        percent_ticks(axes.xaxis)
-        legend(axes)
-
-    note = "The true worst case lies in the grey stretch, or at one of its ends."
-    note = note if proves else "The true worst case may lie anywhere below what is shown."
-    note += " The axis does not start at 0." if start else ""
-    return Plot(f"How far each metric can fall {rows}", draw, note, 0.25 + 0.62 * len(metrics))
 
 
 def coefficients_plot(coefficients: Sequence[CoefficientLimits]) -> Plot:

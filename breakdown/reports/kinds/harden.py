@@ -136,7 +136,9 @@ def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:
         top = max(level, 1 if gated else 0, *(c.proved() for c in result.candidates))
         axes.set(
             xlabel=f"cross-validated {quality.removeprefix('cv_').replace('_', ' ')}",
-            ylabel=f"bad {unit(request.contamination)}s proved safe" if gated else "proved balanced accuracy",
+            ylabel=f"bad {unit(request.contamination)}s proved safe"
+            if gated
+            else "proved balanced accuracy",
             ylim=(lowest - 0.04 * (top - lowest), top + 0.08 * (top - lowest)),
         )
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

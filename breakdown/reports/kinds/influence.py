@@ -6,10 +6,15 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
-from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
+from breakdown.reports.drawing import GREY, ORANGE, Plot, label, legend, percent_ticks, series_style
 from breakdown.reports.sections import plain_print
-from breakdown.reports.drawing import label
-from breakdown.reports.wording import counted_in, threat_meaning, model_words, row_heading, row_names
+from breakdown.reports.wording import (
+    counted_in,
+    model_words,
+    row_heading,
+    row_names,
+    threat_meaning,
+)
 from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
