@@ -282,8 +282,8 @@ def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
     proofs = (
         "The proved figures are floors on the clean training rows."
         if request.criterion is None
-        else f"“Safe” counts the bad {unit(request.contamination)}s that are proved not to break it. "
-        f"{broken_in(request, dataset)}"
+        else f"“Safe” counts the bad {unit(request.contamination)}s that are proved not to "
+        f"break it. {broken_in(request, dataset)}"
     )
     return (
         f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "

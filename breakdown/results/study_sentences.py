@@ -17,7 +17,16 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.data.table import Table
 from breakdown.results.models import sorted_places
-from breakdown.results.phrases import bad_rows, bound, percent, units
+from breakdown.results.phrases import (
+    bad_rows,
+    bound,
+    criterion_name,
+    past_limit,
+    percent,
+    stays,
+    suspects,
+    units,
+)
 from breakdown.results.sentences import (
     coefficient_name,
     distinct_names,
@@ -38,9 +47,13 @@ def level_words(request: PabRequest, level: float) -> str:
     if asked.type == "adversarial":
         threat = THREATS[asked.contamination]
         noun, how = "label" if threat.only_relabels else "row", f"{threat.verb} by an attack"
-    if asked.unit == "fraction":
-        return f"{100 * level:.6g}% of the {noun}s {how}"
-    return f"{counted(int(level), noun)} {how}"
+    amount = f"{100 * level:.6g}% of the {noun}s"
+    if asked.by is not None:
+        groups = f"{100 * level:.6g}% of the groups"
+        groups = groups if asked.unit == "fraction" else counted(int(level), "group")
+        return f"every {noun}{suspects(asked)} in {groups} of {quoted(asked.by)} {how}"
+    amount = amount if asked.unit == "fraction" else counted(int(level), noun)
+    return f"{amount} {how}" + f", all of them{suspects(asked)}" * asked.trusts_rows
 
 
 def what_was_fitted(request: PabRequest, dataset: Dataset | None) -> str:
@@ -92,8 +105,9 @@ def _breaking(request: PabRequest) -> str:
         return f"turns by {getattr(criterion, 'degrees', 90):g}° or more"
     if criterion.type == "sign":
         return f"changes the sign of {coefficient_name(criterion, None)}"
-    name = criterion.traits.title if criterion.type == "metric" else criterion.type
-    return f"fails the {name} criterion"
+    if criterion.type == "metric":
+        return f"takes its {criterion_name(criterion, None)} {past_limit(criterion)}"
+    return f"fails the {criterion.type} criterion"
 
 
 def influence_summary(request: InfluenceRequest, result: InfluenceResult, dataset: Dataset) -> str:
@@ -168,8 +182,8 @@ def _finding(request: HardenRequest, result: HardenResult) -> str:
     text = f"{lead}: {weighted_name(choice.model)}. "
     if request.criterion is None:
         text += (
-            f"With {threat}, its balanced accuracy on the training rows stays at or above "
-            f"{bound('balanced_accuracy', choice.proved())}"
+            f"With {threat}, its balanced accuracy on the training rows "
+            f"{stays('balanced_accuracy', choice.proved())}"
         )
         proved = bound("balanced_accuracy", own.proved()) if own and own.proved() else "nothing"
         text += f"; of yours, {proved} is proved." if own else "."

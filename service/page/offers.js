@@ -37,7 +37,7 @@ export function updateOffers({ training, refused }) {
 
   const criterion = offerCriterion(kind, training);
   offerMetrics(asks("guarantee"));
-  offerGroups(training, asks("breakdown", "guarantee", "harden") && !chosenHas("contamination", "adds"));
+  offerGroups(training, asks("pab") || (Boolean(threat) && !chosenHas("contamination", "adds")));
   show("model", kind !== "overlap");
   show("threshold", (tested || asks("fit")) && training?.positive !== null);
   const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion));

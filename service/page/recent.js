@@ -75,6 +75,9 @@ function jobLine({ id, kind, request, batch_id, created_at }) {
   const title = [name ?? scenario, kind, ...(models ?? [model]).map(modelName)];
   const terms = [
     contamination?.type,
+    contamination?.only && `only some of ${contamination.only.column}`,
+    contamination?.from_class != null && `from class ${contamination.from_class}`,
+    contamination?.by && `by ${contamination.by}`,
     criterion?.metric ?? criterion?.type,
     tolerate_fraction != null && `must survive ${Number((100 * tolerate_fraction).toPrecision(6))}%`,
     new Date(created_at).toLocaleString(),

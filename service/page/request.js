@@ -23,9 +23,11 @@ export function requestFor({ training, test }, name) {
     tolerate_fraction: share("tolerate"),
     criterion: criterion(),
     ...(kind === "guarantee" && { ...values("class_value", "by"), metrics: metrics() }),
-    ...(kind === "pab" ? { models: [model()], whole_table: true } : { model: model() }),
+    ...(kind === "pab" ? { models: [model()], whole_table: true, perturbation: flips() } : { model: model() }),
   };
 }
+
+const flips = () => ({ ...JSON.parse(byId("replications").dataset.flips), ...suspects() });
 
 function suspects() {
   const column = valueOf("suspect-column");

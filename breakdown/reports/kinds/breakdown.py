@@ -59,7 +59,6 @@ from breakdown.reports.wording import (
     measured_on,
     metric_title,
     number,
-    positive_above,
     proved_safe,
     rows_of,
     rows_of_harm,
@@ -108,8 +107,9 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
     harm = _harm(request, result, dataset)
     # Where harm can decide the verdict, it stands before the bracket, which may look safe.
     decisive = asks_for_no_harm(request)
+    under = bad_sets(asked) if asked.by else threat.name + suspects(asked)
     return Body(
-        f"Breakdown under {bad_sets(asked) if asked.by else threat.name + suspects(asked)}: {full_name(request.model)}",
+        f"Breakdown under {under}: {full_name(request.model)}",
         [
             Text(broken_in(request, dataset) + _OR_NO_FIT * separated),
             *[Text(NO_HARM)] * decisive,

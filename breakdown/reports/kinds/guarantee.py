@@ -76,7 +76,7 @@ from breakdown.reports.wording import (
     what_was_tested,
 )
 from breakdown.results.guarantee_sentences import leading_metrics
-from breakdown.results.phrases import bad_rows, on_rows, threshold_of, units
+from breakdown.results.phrases import bad_rows, on_rows, units
 from breakdown.results.sentences import full_name
 from breakdown.wording import capitalized, counted
 
@@ -121,7 +121,7 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
                 _tested(request, result, subject), result.assumptions, [separately], result.method
             ),
             Section("The rows behind each figure", _witnesses(request, result, dataset)),
-            Section("Predictions", _predictions(request, result, subject)),
+            Section("Predictions", _predictions(result, subject)),
             Section("Coefficients and direction", _coefficients(result)),
             failed_trainings(result.failed_trainings, dataset),
             resolved_model(request.model, result.model),
@@ -208,9 +208,7 @@ def _witnesses(
     return [Text(NOT_SUSPECTS), *blocks] if blocks else []
 
 
-def _predictions(
-    request: GuaranteeRequest, result: GuaranteeResult, subject: Subject
-) -> list[Block]:
+def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
     blocks: list[Block] = [Text(predictions_sentence(result))]
     if subject.scores is None:
         return blocks

@@ -8,7 +8,7 @@ from breakdown.api_schemas.kinds.pab import PabCurve, PabRequest, PabResult
 from breakdown.api_schemas.scenarios import OutlierPerturbation
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Body, Folded, Grid, Plots, Section, Text
-from breakdown.reports.drawing import Plot, legend, percent_ticks, plain_ticks, series_style
+from breakdown.reports.drawing import Plot, label, legend, percent_ticks, plain_ticks, series_style
 from breakdown.reports.refits import failed_trainings
 from breakdown.reports.sections import plain_print
 from breakdown.reports.wording import (
@@ -162,4 +162,6 @@ def _level_name(request: PabRequest) -> str:
     if perturbation.type == "adversarial":
         threat = THREATS[perturbation.contamination]
         what = f"rows {threat.verb} by an attack" if threat.changes_row_count else "rows attacked"
+    if perturbation.by is not None:
+        what = f"bad groups of {label(perturbation.by, 16)}"
     return f"share of {what}" if perturbation.unit == "fraction" else f"number of {what}"
