@@ -7,7 +7,7 @@ const MOST_SHOWN = 200;
 const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column"];
 // A group column may have a second role.
 const GROUP_ROLES = {
-  group_columns: "group_columns, and a feature",
+  group_columns: "group_columns",
   "group_columns categorical": "group_columns, and categorical",
   "group_columns exclude": "group_columns, and no feature",
 };
