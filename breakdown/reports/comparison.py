@@ -1,6 +1,6 @@
 """Jobs side by side: each as one line of figures, and the lines as a table or as CSV."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -302,7 +302,7 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
 
 def unlike(lines: Sequence[Line]) -> list[str]:
     """Warnings of what keeps the lines' figures from being compared."""
-    differing = {
+    differing: dict[str, Sized] = {
         "which rows can be bad": {line.can_be_bad() for line in lines} - {None},
         "their thresholds": {line.threshold for line in lines if line.model},
     }

@@ -1,5 +1,7 @@
 """The plot that leads a guarantee's report."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
@@ -33,32 +35,7 @@ def curve_plot(curve: Curve, counted_in: str, by_seed: Range | None) -> Plot:
         if by_seed is not None:
             axes.axhspan(by_seed.low, by_seed.high, color=PALE, label="clean, by seed")
         axes.axhline(curve.clean, color=INK, lw=1, ls="--", label="clean")
-        if proved:
-            # A bound holds for the counts up to its own, so each step reaches back.
-            bounds = [*proved.values()]
-            name, style = f"proved {curve.side}", {"drawstyle": "steps-pre", "color": BLUE}
-            axes.plot(
-                [0, *proved],
-                [bounds[0], *bounds],
-                "o-",
-                markevery=slice(1, None),
-                lw=2,
-                label=name,
-                **style,
-            )
-        # A witness counts at any higher count too, so each step reaches forward.
-        shown = [curve.clean, *(point.shown for point in curve.points.values())]
-        axes.plot(
-            [0, *counts],
-            shown,
-            "X-",
-            color=ORANGE,
-            lw=1.2,
-            ms=6,
-            drawstyle="steps-post",
-            markevery=slice(1, None),
-            label="shown by an attack",
-        )
+        _draw_steps(axes, curve)
         _draw_random(axes, curve)
         if 0 < proved_to < last:
             axes.axvline(proved_to, color=BLUE, lw=1.2, ls=":", label="the proof ends")
@@ -76,6 +53,17 @@ def curve_plot(curve: Curve, counted_in: str, by_seed: Range | None) -> Plot:
         _note(curve, last, proved_to) + " The counts are on a logarithmic scale." * is_logarithmic
     )
     return Plot(capitalized(curve.title), draw, note, 2.5)
+
+
+def _draw_steps(axes: Axes, curve: Curve) -> None:
+    """A bound holds for fewer rows too, so its step reaches back. A witness's reaches forward."""
+    style: dict[str, Any] = {"markevery": slice(1, None), "clip_on": False}
+    if bounds := [*curve.proved.values()]:
+        x, y, name = [0, *curve.proved], [bounds[0], *bounds], f"proved {curve.side}"
+        axes.plot(x, y, "o-", color=BLUE, lw=2, ds="steps-pre", label=name, **style)
+    x, y = [0, *curve.points], [curve.clean, *(point.shown for point in curve.points.values())]
+    name = "shown by an attack"
+    axes.plot(x, y, "X-", color=ORANGE, lw=1.2, ms=6, ds="steps-post", label=name, **style)
 
 
 def _draw_random(axes: Axes, curve: Curve) -> None:
