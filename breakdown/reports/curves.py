@@ -11,9 +11,10 @@ from breakdown.api_schemas.kinds.guarantee import (
 )
 from breakdown.api_schemas.metrics import METRICS, MetricLimits
 from breakdown.api_schemas.refits import RandomMetric
-from breakdown.reports.tables import metric_titles
-from breakdown.reports.wording import metric_cell, proved_cell
+from breakdown.reports.tables import GUESSING, metric_titles, point_cell
+from breakdown.reports.wording import metric_cell
 from breakdown.results.phrases import unit
+from breakdown.wording import counted
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,16 @@ class Curve:
         columns = {f"bad {self.unit}s": [f"{count:,}" for count in (0, *self.points)]}
         clean = metric_cell(self.metric, self.clean)
         if self.sought_proof:
-            columns[f"proved {self.side}"] = [clean, *map(self._bound, self.points)]
+            columns[f"proved {self.side}"] = [
+                "–",
+                *(point_cell(self.metric, each) for each in self.points.values()),
+            ]
         shown = (metric_cell(self.metric, point.shown) for point in self.points.values())
         columns["shown"] = [clean, *shown]
         for part in ("median", "worst") if self.random else ():
             drawn = (getattr(self.random.get(count), part, None) for count in self.points)
-            columns[f"random: {part}"] = [clean, *(metric_cell(self.metric, at) for at in drawn)]
+            columns[f"random: {part}"] = ["–", *(metric_cell(self.metric, at) for at in drawn)]
         return [[*columns], *map(list, zip(*columns.values(), strict=True))]
-
-    def _bound(self, count: int) -> str:
-        return proved_cell(self.metric, self.proved.get(count))
 
 
 def curve_of(
@@ -81,3 +82,14 @@ def curves_of(
     given = metric_titles(request, result, dataset)
     asked = [name for name in dict.fromkeys(request.metrics or ()) if name in given]
     return [curve_of(name, request, result, dataset) for name in asked or given]
+
+
+def how_to_read(result: GuaranteeResult) -> str:
+    """For the curves' tables."""
+    sentences = ["A shown figure was reached with at most that count."]
+    if result.method == "proof":
+        sentences.append(f"A proved one holds for every count up to its own. {GUESSING}")
+    if draws := [point.draws for point in result.curve[:-1] if point.random]:
+        few = counted(max(draws), "draw")
+        sentences.append(f"Before the last count, the random figures are of at most {few} each.")
+    return " ".join(sentences)

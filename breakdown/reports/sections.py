@@ -34,10 +34,7 @@ _MEASURES = (
 )
 LEAD = "A row's score is the lead of its predicted class over the best other class."
 _MOST_CLASSES = 12
-NOT_SUSPECTS = (
-    "Nothing says that these rows are wrong: they are where corruption would hurt. The job's "
-    "rows.csv lists them all, and its witness.csv is the corrupted table."
-)
+NOT_WRONG = "Nothing says that these rows are wrong: they are where corruption would hurt."
 SEPARATED = (
     "With these bad rows a plane separates the classes, so no fit without a penalty exists: its "
     "coefficients grow without end."
@@ -168,7 +165,7 @@ def how_to_verify(subject: Subject) -> Section:
     steps = (
         "Save the evidence with --evidence FOLDER or the library's save_evidence, and run "
         "“breakdown verify FOLDER”. For a job that a service still holds, run “breakdown verify "
-        f"{subject.job.id} --url URL”. It checks each proof and refits each witness, and exits "
+        "JOB_ID --url URL”. It checks each proof and refits each witness, and exits "
         "with 0 only if every proved or shown figure is confirmed. With --table and --test, it "
         "also checks that the result is about your own files."
     )

@@ -12,6 +12,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import (
     CoefficientLimits,
+    CurveMetric,
     GuaranteeRequest,
     GuaranteeResult,
 )
@@ -33,6 +34,7 @@ from breakdown.results.sentences import weighted_name
 from breakdown.wording import clipped, counted, joined
 
 COEFFICIENT_HEADER = ("feature", "clean", "shown to reach", "proved within", "sign")
+GUESSING = "A * marks a bound that is no better than guessing."
 _FEWEST_SHOWN = 3
 
 
@@ -44,10 +46,10 @@ def metric_header(rows: str, metrics: Iterable[str] = ("accuracy",)) -> list[str
     return [rows, "clean", "worst shown", "proved no worse than"]
 
 
-def absent_metrics(
+def metric_notes(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
 ) -> list[str]:
-    """Why a metric is missing, unless the request left it out."""
+    """Why a metric is missing, unless the request left it out, and what a mark means."""
     lacking = [name for name in request.metric_names() if getattr(result.metrics, name) is None]
     has_no_class = bool(result.fit.classes) or (dataset is not None and not dataset.positive_named)
     sentences = []
@@ -60,7 +62,8 @@ def absent_metrics(
         sentences.append(f"For the {any_of(OF_ONE_CLASS)} of one class, name it as `class_value`.")
     if lacking:
         sentences.append(f"The test rows lack a class, so there is no {any_of(lacking)}.")
-    return sentences
+    is_marked = any(row[-1].endswith("*") for row in metric_table(request, result, dataset))
+    return sentences + [GUESSING] * is_marked
 
 
 def metric_titles(
@@ -74,6 +77,11 @@ def metric_titles(
     }
 
 
+def point_cell(metric: str, point: CurveMetric) -> str:
+    cell = proved_cell(metric, point.proved)
+    return cell + "*" * (cell != NO_PROOF and not point.beats_guessing)
+
+
 def metric_table(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset | None
 ) -> list[list[str]]:
@@ -83,7 +91,9 @@ def metric_table(
     for name, title in titles.items():
         limits = getattr(result.metrics, name)
         figures = (metric_cell(name, each) for each in (limits.clean, limits.shown))
-        table.append([title, *figures, proved_cell(name, limits.proved)])
+        last = result.curve[-1].metrics.get(name) if result.curve else None
+        proved = point_cell(name, last) if last else proved_cell(name, limits.proved)
+        table.append([title, *figures, proved])
     return table if result.method == "proof" else [row[:-1] for row in table]
 
 

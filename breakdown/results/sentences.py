@@ -20,6 +20,7 @@ from breakdown.results.phrases import (
     criterion_name,
     figure,
     on_rows,
+    past_limit,
     percent,
     threshold_of,
     unit,
@@ -162,7 +163,11 @@ class Wording:
         name = criterion_name(criterion, self.dataset, self.request.model)
         return f"{model}'s {name} {self.rows}"
 
-    def _past_limit(self, metric: str) -> str:
+    def _past_limit(self, criterion: criteria.MetricCriterion) -> str:
+        """A limit that was given is repeated to its last digit."""
+        if criterion.change is None:
+            return past_limit(criterion)
+        metric = criterion.metric
         return f"{worse_than(metric)} {figure(metric, max(self._values.limit, 0))}"
 
     def breaking(self, model: str) -> str:
@@ -177,13 +182,13 @@ class Wording:
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
         if isinstance(criterion, criteria.PredictionCriterion):
             return f"change {model}'s prediction for the given row"
-        return f"take {self._metric(criterion, model)} {self._past_limit(criterion.metric)}"
+        return f"take {self._metric(criterion, model)} {self._past_limit(criterion)}"
 
     def already(self, model: str) -> str:
         criterion, values = self.request.criterion, self._values
         if isinstance(criterion, criteria.MetricCriterion):
-            metric = criterion.metric
-            figures = f"{figure(metric, values.clean)}, already {self._past_limit(metric)}"
+            clean = figure(criterion.metric, values.clean)
+            figures = f"{clean}, already {self._past_limit(criterion)}"
             state = f"{self._metric(criterion, model)} is {figures}"
         elif isinstance(criterion, criteria.SignCriterion):
             name = coefficient_name(criterion, self.dataset)

@@ -51,7 +51,7 @@ def level_words(request: PabRequest, level: float) -> str:
     if asked.by is not None:
         groups = f"{100 * level:.6g}% of the groups"
         groups = groups if asked.unit == "fraction" else counted(int(level), "group")
-        return f"every {noun}{suspects(asked)} in {groups} of {quoted(asked.by)} {how}"
+        return f"{groups} of {quoted(asked.by)} {how}, each in all its rows{suspects(asked)}"
     amount = amount if asked.unit == "fraction" else counted(int(level), noun)
     return f"{amount} {how}" + f", all of them{suspects(asked)}" * asked.trusts_rows
 

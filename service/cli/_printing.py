@@ -12,10 +12,9 @@ from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeRes
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
-from breakdown.reports.curves import curves_of
+from breakdown.reports.curves import curves_of, how_to_read
 from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
-    absent_metrics,
     by_weight,
     candidate_header,
     candidate_rows,
@@ -27,6 +26,7 @@ from breakdown.reports.tables import (
     harm_table,
     how_judged,
     metric_header,
+    metric_notes,
     metric_table,
     notable_candidates,
     predictions_sentence,
@@ -263,12 +263,15 @@ def guarantee_text(found: Guarantee, name: str) -> str:
 
 def _curves(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> list[str]:
     """One count would only repeat the table of the metrics."""
-    curves = curves_of(request, result, dataset) if result.curve[1:] else []
-    return [f"{paragraph(capitalized(each.title))}\n{columns(each.table())}" for each in curves]
+    if not result.curve[1:]:
+        return []
+    curves = curves_of(request, result, dataset)
+    tables = [f"{paragraph(capitalized(each.title))}\n{columns(each.table())}" for each in curves]
+    return [*tables, paragraph(how_to_read(result), "  ")]
 
 
 def limit_lines(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> str:
-    notes = [predictions_sentence(result), *absent_metrics(request, result, dataset)]
+    notes = [predictions_sentence(result), *metric_notes(request, result, dataset)]
     table = columns(metric_table(request, result, dataset))
     return f"{table}\n{paragraph(in_flags(' '.join(notes)), '  ')}"
 

@@ -107,7 +107,7 @@ def test_a_guarantee_holds_for_its_own_witness_and_exports_every_row(client, ids
         assert float(row["proved_low"]) <= score <= float(row["proved_high"])
     assert json.loads(client.download(job.id, "certificate"))
     page = report_of(client, job)
-    assert page.tags["svg"] == 3 and MATHS in page.plot_texts
+    assert page.tags["svg"] == 6 and MATHS in page.plot_texts
     assert f"Accuracy of at least {floor_share(accuracy.proved)}" in page.text
 
 
@@ -166,7 +166,7 @@ def test_a_report_tells_a_missing_witness_and_a_separated_one(client, ids):
         ),
         ({"criterion": {"type": "prediction", "row": {MATHS: 1}}}, "unknown_column", MARKUP),
         ({"criterion": RECALL | {"max_drop": 5}}, "invalid_request", "`criterion.max_drop`"),
-        ({"criterion": RECALL | {"metric": "f1"}}, "invalid_request", "`criterion.metric`"),
+        ({"criterion": RECALL | {"metric": "lift"}}, "invalid_request", "`criterion.metric`"),
         ({"kind": "guarantee", "rows": 41}, "too_many_rows", "only 40"),
         ({"kind": "guarantee", "rows": 1, "test": "narrow"}, "test_table_mismatch", "lacks"),
     ],

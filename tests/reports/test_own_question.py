@@ -94,7 +94,7 @@ def test_a_proved_step_reaches_back_and_a_useless_floor_is_not_drawn():
     assert [drawn_at("proved at least", at) for at in (0.5, 1.5, 3.9)] == [0.85, 0.7, 0.7]
     assert [drawn_at("shown by an attack", at) for at in (0.5, 3.9, 8.9)] == [0.9, 0.89, 0.86]
     assert max(lines["proved at least"].get_xdata()) == lines["the proof ends"].get_xdata()[0] == 4
-    assert curve.table()[-1] == ["9", "no proof", "0.800"]
+    assert curve.table()[-1] == ["9", "0.300*", "0.800"]
 
 
 def test_a_guarantee_prints_its_curve_and_its_report_stands_alone(run, table, client, tmp_path):
@@ -135,7 +135,7 @@ def test_a_guarantee_prints_its_curve_and_its_report_stands_alone(run, table, cl
 def test_a_gate_on_groups_counts_groups_everywhere(run, tmp_path):
     asked = [*FLIPS, "--by", "site", "--metric", "brier", "--max-rise", 0.01, "--tolerate", "25%"]
     code, text = run("audit", *asked, "--report", tmp_path / "r.html")
-    assert code == 1 and "The bad groups: 's" in text
+    assert code == 1 and "The bad groups: 's" in text, text
     for said in (text, ParsedPage((tmp_path / "r.html").read_text("utf-8")).text):
         assert "flipped labels throughout 3 groups of 'site' (25% of 12)" in said
         assert "Brier score on the training rows up by more than 0.01" in said

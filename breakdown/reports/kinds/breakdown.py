@@ -33,7 +33,7 @@ from breakdown.reports.drawing import CLASS_STYLES, INK, Bar, Plot, bracket_plot
 from breakdown.reports.refits import chance_blocks, failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
-    NOT_SUSPECTS,
+    NOT_WRONG,
     SEPARATED,
     bad_row_blocks,
     boundary_plot,
@@ -77,6 +77,7 @@ _ONLY_TO_THE_VERDICT = (
     "A gate searches only until its verdict is known. Ask again with no share to survive, and "
     "less may be left unknown."
 )
+_FILES = "The job's rows.csv lists them all, and its witness.csv is the corrupted table."
 _MOST_ADDED = 100
 _WIDENING = 2.5
 
@@ -249,7 +250,7 @@ def witness_rows(result: BreakdownResult, dataset: Dataset | None) -> list[Block
         f"With the bad rows below, {turn} error on the clean training rows goes from "
         f"{share(result.fit.training_error)} to {share(witness.clean_error)}."
     )
-    return [Text(f"{SEPARATED if witness.separated else effect} {NOT_SUSPECTS}"), *rows]
+    return [Text(f"{SEPARATED if witness.separated else effect} {NOT_WRONG} {_FILES}"), *rows]
 
 
 def _witness_plots(

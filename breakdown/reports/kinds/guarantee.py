@@ -27,7 +27,7 @@ from breakdown.reports.blocks import (
     Text,
 )
 from breakdown.reports.curve_plot import curve_plot
-from breakdown.reports.curves import Curve, curve_of, curves_of
+from breakdown.reports.curves import Curve, curve_of, curves_of, how_to_read
 from breakdown.reports.drawing import (
     BLUE,
     GREY,
@@ -41,7 +41,7 @@ from breakdown.reports.drawing import (
 from breakdown.reports.refits import chance_blocks, failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
-    NOT_SUSPECTS,
+    NOT_WRONG,
     SEPARATED,
     bad_row_blocks,
     fit_table,
@@ -53,9 +53,9 @@ from breakdown.reports.sections import (
 )
 from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
-    absent_metrics,
     by_weight,
     coefficient_rows,
+    metric_notes,
     metric_table,
     metric_titles,
     predictions_sentence,
@@ -86,11 +86,6 @@ _SHOWN_MEANS = (
     "Shown means that particular bad rows were found, and the model retrained on them did that "
     "badly."
 )
-_READING = (
-    "A proved figure holds for every count up to its own, and one that is no better than guessing "
-    "is left out. A shown figure was reached with at most that many. Below the last count, the "
-    "random figures rest on only a few draws."
-)
 _MOST_COEFFICIENTS, _FEWEST_SCORES, _MOST_SCORES = 12, 30, 90
 _STATUS_STYLES = {
     "proved": ("cannot change", "o", BLUE, BLUE),
@@ -111,12 +106,14 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
         [
             *([Plots(plots)] if plots else []),
             Text(_PROVED_MEANS * (result.method == "proof") + _SHOWN_MEANS),
-            Grid(header, figures, " ".join(absent_metrics(request, result, dataset))),
+            Grid(header, figures, " ".join(metric_notes(request, result, dataset))),
             Findings(_claims(request, result, dataset)),
             *chance_blocks(request, result, dataset),
         ],
         [
-            Section("The curve in numbers", _curve_tables(curves) if result.curve[1:] else []),
+            Section(
+                "The curve in numbers", _curve_tables(curves, result) if result.curve[1:] else []
+            ),
             *small_print(
                 _tested(request, result, subject), result.assumptions, [separately], result.method
             ),
@@ -158,11 +155,11 @@ def _claims(
     ]
 
 
-def _curve_tables(curves: Sequence[Curve]) -> list[Block]:
+def _curve_tables(curves: Sequence[Curve], result: GuaranteeResult) -> list[Block]:
     grids = [
         Grid(rows[0], rows[1:], caption=capitalized(c.title)) for c in curves if (rows := c.table())
     ]
-    return [Text(_READING), *grids]
+    return [Text(how_to_read(result)), *grids]
 
 
 def _tested(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -> list[str]:
@@ -201,11 +198,11 @@ def _witnesses(
         shown = metric_cell(name, getattr(result.metrics, name).shown)
         effect = f"With the bad rows below, {titles[name]} {on_rows(request)} is {shown}."
         effect = SEPARATED if witnesses[name].separated else effect
-        effect += f" The job's rows.csv?of={name} lists them." * bool(result.witnesses)
+        effect += f" The job's rows.csv{f'?of={name}' * (name != 'accuracy')} lists them all."
         own: list[Block] = [Text(effect), *rows]
         is_open = name in leading or not result.witnesses
         blocks.append(Folded(capitalized(titles[name]), own, is_open))
-    return [Text(NOT_SUSPECTS), *blocks] if blocks else []
+    return [Text(NOT_WRONG), *blocks] if blocks else []
 
 
 def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:

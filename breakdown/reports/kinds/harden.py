@@ -21,7 +21,7 @@ from breakdown.reports.blocks import (
     request_block,
 )
 from breakdown.reports.drawing import BLUE, GREY, INK, ORANGE, Plot, legend, percent_ticks
-from breakdown.reports.sections import small_print
+from breakdown.reports.sections import how_to_verify, small_print
 from breakdown.reports.tables import (
     candidate_header,
     candidate_rows,
@@ -79,6 +79,7 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
             Section("On the test rows", tested),
             Section("The choice", choice),
             *small_print(asked, result.assumptions, [_ONLY_THESE]),
+            *[how_to_verify(subject)] * (result.model is not None),
         ],
         result.verdict,
         _verdict_reason(result),
