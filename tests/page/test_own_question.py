@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -57,7 +58,10 @@ def test_one_port_is_suspect_and_auc_and_precision_are_proved(form):
 
     summary = form.frame_locator("#report").locator(".summary")
     expect(summary).to_contain_text("all of them where 'Embarked' is 'C'")
-    assert "AUC stays at or above 0.8" in summary.inner_text()
+    floor, clean = re.search(
+        r"AUC stays at or above (\S+) \(clean (\S+)\)", summary.inner_text()
+    ).groups()
+    assert 0.5 < float(floor) < float(clean)
     assert "precision of '1' at a threshold of 0.3 stays at or above" in summary.inner_text()
     assert form.evaluate("document.documentElement.scrollWidth <= innerWidth")
     with form.expect_download() as download:

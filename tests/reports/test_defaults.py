@@ -177,7 +177,7 @@ def test_no_floor_is_no_figure(stored):
     job.result.model = None
     job.result.metrics.accuracy = job.result.metrics.accuracy.model_copy(update=stored)
     text, line = report_of(job, context).text, line_of(job, "mine", None)
-    assert f"No floor on accuracy {job.result.no_proof_reason}" in text
+    assert f"No useful bound on accuracy {job.result.no_proof_reason}" in text
     assert (line.accuracy_proved, line.bracket()) == (None, "no floor with 40 bad rows")
 
 
