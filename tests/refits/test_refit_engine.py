@@ -176,7 +176,8 @@ def test_shards_change_nothing_and_each_refit_is_one_step_of_the_bar():
     request = case.request("bounded", rows=4)
     context = case.context(tell=lambda done, _: told.append(done))
     whole = refitting.run(request, context, case.procedure())
-    assert told == pytest.approx(np.arange(1, 71) / 70)
+    # 70 refits at the count that is asked, and 33 along the curve.
+    assert told == pytest.approx(np.arange(1, 104) / 103)
     context = case.context(shard_count=3)
     shards = [refitting.run_shard(request, at, context, case.procedure()) for at in range(3)]
     assert (
