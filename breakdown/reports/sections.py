@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Replacement
+from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Bullets, Grid, RowNames, Section, Text, request_block
 from breakdown.reports.drawing import GREY, PALE, Plot, legend, series_style
 from breakdown.reports.wording import (
@@ -33,10 +34,7 @@ _MEASURES = (
 )
 LEAD = "A row's score is the lead of its predicted class over the best other class."
 _MOST_CLASSES = 12
-NOT_SUSPECTS = (
-    "These rows are not suspects: they are where corruption would hurt. The job's rows.csv lists "
-    "them all, and its witness.csv is the corrupted table."
-)
+NOT_WRONG = "Nothing says that these rows are wrong: they are where corruption would hurt."
 SEPARATED = (
     "With these bad rows a plane separates the classes, so no fit without a penalty exists: its "
     "coefficients grow without end."
@@ -145,6 +143,8 @@ def bad_row_blocks(bad: BadRows, dataset: Dataset | None) -> list[Block]:
     blocks: list[Block] = [
         RowNames(f"{what}, by {heading}:", names) for what, names in groups.items()
     ]
+    if bad.groups:
+        blocks.insert(0, RowNames(f"{counted(len(bad.groups), 'bad group')}:", bad.groups))
     return [*blocks, Bullets(added)] if (added := new_points(bad, dataset)) else blocks
 
 
@@ -159,6 +159,21 @@ def resolved_model(asked: Model, resolved: Model | None) -> Section:
         notes.append("It gives C for λ, since a proof holds C as rows are dropped or inserted.")
     intro = Text(" ".join(["The figures are about this spec.", *notes]))
     return Section(title, [intro, request_block(resolved)])
+
+
+def how_to_verify(subject: Subject) -> Section:
+    steps = (
+        "Save the evidence with --evidence FOLDER or the library's save_evidence, and run "
+        "“breakdown verify FOLDER”. For a job that a service still holds, run “breakdown verify "
+        "JOB_ID --url URL”. It checks each proof and refits each witness, and exits "
+        "with 0 only if every proved or shown figure is confirmed. With --table and --test, it "
+        "also checks that the result is about your own files."
+    )
+    own = (
+        " The evidence does not hold your estimator, so give it to the library's "
+        "breakdown.verify(folder, model=…)."
+    )
+    return Section("How to verify this", [Text(steps + own * subject.own_estimator)])
 
 
 def plain_print(tested: Sequence[str], not_promised: Sequence[str]) -> list[Section]:

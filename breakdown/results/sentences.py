@@ -20,6 +20,7 @@ from breakdown.results.phrases import (
     criterion_name,
     figure,
     on_rows,
+    past_limit,
     percent,
     threshold_of,
     unit,
@@ -65,11 +66,11 @@ def full_name(model: Model) -> str:
 def weighted_name(model: Model) -> str:
     """With the intercept and the class weights, and without the user's own name for it."""
     if isinstance(model, RefittedModel):
-        return model.call()
+        return model.call() + _threshold(model)
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
     name += "" if model.fit_intercept else ", no intercept"
     name += ", fixed scaling" * model.has_frozen_scaling()
-    name += "" if model.threshold is None else f", threshold {model.threshold:g}"
+    name += _threshold(model)
     if isinstance(weights, dict):
         return ", ".join([name, *(f"weight {w:g} on {quoted(c)}" for c, w in weights.items())])
     return f"{name}, {weights}" if weights else name
@@ -77,7 +78,11 @@ def weighted_name(model: Model) -> str:
 
 def _with_params(model: Model) -> str:
     name = model.call() if isinstance(model, RefittedModel) else full_name(model)
-    return name if (at := threshold_of(model)) is None else f"{name}, threshold {at:g}"
+    return name + _threshold(model)
+
+
+def _threshold(model: Model) -> str:
+    return "" if (threshold := threshold_of(model)) is None else f", threshold {threshold:g}"
 
 
 def distinct_names(models: Sequence[Model]) -> list[str]:
@@ -158,7 +163,11 @@ class Wording:
         name = criterion_name(criterion, self.dataset, self.request.model)
         return f"{model}'s {name} {self.rows}"
 
-    def _past_limit(self, metric: str) -> str:
+    def _past_limit(self, criterion: criteria.MetricCriterion) -> str:
+        """A limit that was given is repeated to its last digit."""
+        if criterion.change is None:
+            return past_limit(criterion)
+        metric = criterion.metric
         return f"{worse_than(metric)} {figure(metric, max(self._values.limit, 0))}"
 
     def breaking(self, model: str) -> str:
@@ -173,13 +182,13 @@ class Wording:
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
         if isinstance(criterion, criteria.PredictionCriterion):
             return f"change {model}'s prediction for the given row"
-        return f"take {self._metric(criterion, model)} {self._past_limit(criterion.metric)}"
+        return f"take {self._metric(criterion, model)} {self._past_limit(criterion)}"
 
     def already(self, model: str) -> str:
         criterion, values = self.request.criterion, self._values
         if isinstance(criterion, criteria.MetricCriterion):
-            metric = criterion.metric
-            figures = f"{figure(metric, values.clean)}, already {self._past_limit(metric)}"
+            clean = figure(criterion.metric, values.clean)
+            figures = f"{clean}, already {self._past_limit(criterion)}"
             state = f"{self._metric(criterion, model)} is {figures}"
         elif isinstance(criterion, criteria.SignCriterion):
             name = coefficient_name(criterion, self.dataset)

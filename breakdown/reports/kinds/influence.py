@@ -6,9 +6,15 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.influence import InfluenceRequest, InfluenceResult
 from breakdown.reports import Subject
 from breakdown.reports.blocks import Block, Body, Grid, Plots, Section
-from breakdown.reports.drawing import GREY, ORANGE, Plot, legend, percent_ticks, series_style
+from breakdown.reports.drawing import GREY, ORANGE, Plot, label, legend, percent_ticks, series_style
 from breakdown.reports.sections import plain_print
-from breakdown.reports.wording import model_words, row_heading, row_names
+from breakdown.reports.wording import (
+    counted_in,
+    model_words,
+    row_heading,
+    row_names,
+    threat_meaning,
+)
 from breakdown.results.sentences import full_name
 from breakdown.wording import listed
 
@@ -32,7 +38,7 @@ def body(request: InfluenceRequest, result: InfluenceResult, subject: Subject) -
     tested = [
         f"{model_words(request.model, subject.own_estimator)} "
         f"{_TURN_OF_PAIRS if result.fit.classes else _TURN}",
-        f"The bad rows of the attacks: {request.contamination.traits.meaning}",
+        f"The bad rows of the attacks: {threat_meaning(request.contamination)}",
     ]
     return Body(
         f"Influence: {full_name(request.model)}",
@@ -104,7 +110,7 @@ def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
 
 def _bad_rows(request: InfluenceRequest) -> str:
     assert request.contamination is not None
-    return request.contamination.traits.name
+    return label(counted_in(request.contamination))
 
 
 def _added_plot(result: InfluenceResult, joined: bool) -> Plot:
