@@ -21,7 +21,6 @@ from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
-from breakdown.proof.changes import Edit
 from breakdown.proof.classes import region as softmax_region
 from breakdown.proof.classes.gap import PairGaps, has_gap
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
@@ -32,8 +31,8 @@ from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
-from breakdown.proof.regression.drops import DropLimits
 from breakdown.proof.regression.hat import Hat
+from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
@@ -278,15 +277,15 @@ class ByHat(Argument[RegressionQuestion]):
         return isinstance(question, RegressionQuestion)
 
     def _obstacle(self, question: RegressionQuestion) -> str | None:
-        if not (question.problem.loss.quadratic and question.contamination.edit is Edit.DROP):
-            return "Only least squares under drops has such a proof."
+        if question.contamination.places:
+            return "For a regression nothing is proved about new points."
         return None
 
     def _limits(
         self, question: RegressionQuestion, rows: int, hints: Hints, refit: Refitter
     ) -> Limits:
         hat = Hat.of(question, in_range(hints["products"], _MOST_PRODUCTS), hints["dummies"])
-        return DropLimits(hat, question.suspects.units_within(rows))
+        return limits_of(hat, question.suspects.units_within(rows))
 
 
 def _numbers(hint: str) -> Floats:

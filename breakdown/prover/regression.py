@@ -1,28 +1,42 @@
 """The searches for proofs about a regression. Their checkers need no hints but how much to work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from breakdown.budget import Budget
-from breakdown.proof.regression.drops import DropLimits
+from breakdown.proof.changes import Edit
 from breakdown.proof.regression.hat import Hat, factor_among_features
+from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.searches import Attempt, Found, Search, Task
+
+_PRODUCTS = (4e6, 4e7, 4e8)
 
 
 class Hats(Search[RegressionQuestion]):
     name = "hat"
 
     def attempts(self, task: Task[RegressionQuestion], budget: Budget) -> Iterator[Attempt]:
-        question, products = task.question, budget.pick(4e6, 4e7, 4e8)
-        for dummies in (False, True)[: 1 + (factor_among_features(question.problem) is not None)]:
-            yield partial(self._closed, Hat.of(question, products, dummies), dummies)
+        """Each effort begins with the attempts of the lower ones, so it never proves less."""
+        question, hats = task.question, dict[bool, Hat]()
+        drops = question.contamination.edit is Edit.DROP
+        has_dummies = drops and factor_among_features(question.problem) is not None
+        for products in _PRODUCTS[: budget.pick(1, 2, 3)]:
+            for dummies in (False, True)[: 1 + has_dummies]:
+                if budget.expired():
+                    return
+                if (before := hats.get(dummies)) and before.most_columns >= len(before.units):
+                    continue
+                hat = before or Hat.of(question, products, dummies)
+                hats[dummies] = replace(hat, products=products, expired=budget.expired)
+                yield partial(self._closed, hats[dummies], dummies)
 
     @staticmethod
     def _closed(hat: Hat, dummies: bool, rows: int) -> Found | None:
         try:
-            limits = DropLimits(hat, hat.question.suspects.units_within(rows))
+            limits = limits_of(hat, hat.question.suspects.units_within(rows))
         except InvalidProof:
             return None
         return Found(limits, lambda: {"products": hat.products, "dummies": dummies})

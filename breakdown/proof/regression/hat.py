@@ -4,15 +4,17 @@ A *unit* is a row, or a group's suspect rows. The matrix is formed a tile at a t
 the units that matter most. Cauchy's inequality bounds the others.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.compiling import compiled
-from breakdown.model.projection import Projection, by_levels
+from breakdown.model.projection import MOST_OTHER_LEVELS, Projection, by_levels
 from breakdown.model.regression import RegressionProblem
+from breakdown.proof.changes import Edit
 from breakdown.proof.regression.enclosure import regression_doubt
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof
@@ -38,6 +40,10 @@ def _in_one_unit(codes: Ints, units: Ints) -> Bools:
     return np.bincount(codes, some[codes] != units)[codes] == 0
 
 
+def _few_other_levels(factors: Sequence[Ints]) -> bool:
+    return sum(codes.max() + 1 for codes in factors[1:]) <= MOST_OTHER_LEVELS
+
+
 def _with_lone_rows_apart(
     problem: RegressionProblem, factors: tuple[Ints, ...]
 ) -> tuple[Ints, ...]:
@@ -46,7 +52,8 @@ def _with_lone_rows_apart(
     That spans what the columns did. Its leverage of 1 is then in a group, and harmless.
     """
     n = problem.n_distinct
-    lone, used = np.zeros(n, bool), problem.features[:, problem.stiffness == 0] != 0
+    live = problem.live_weights > 0
+    lone, used = ~live, problem.features[:, problem.stiffness == 0] != 0
     while True:
         more = used[:, used[~lone].sum(axis=0) == 1].any(axis=1)
         for codes in factors:
@@ -54,7 +61,7 @@ def _with_lone_rows_apart(
         if not (more & ~lone).any():
             break
         lone |= more
-    if not (lone.any() and (factors or problem.has_intercept)):
+    if not ((lone & live).any() and (factors or problem.has_intercept)):
         return factors
     first = factors[0] if factors else np.zeros(n, np.int64)
     apart = np.unique(np.where(lone, -1 - np.arange(n), first), return_inverse=True)[1]
@@ -89,17 +96,38 @@ class Hat:
     units: Ints
     products: float
     """How many entries of the matrix one pass may form."""
+    expired: Callable[[], bool] = bool
+    """A search's time limit. The checker has none."""
+    longest_sums: dict[int, Floats] = field(default_factory=dict)
+    """What `Shifts` has worked out, by the groups' size."""
 
     @classmethod
     def of(cls, question: RegressionQuestion, products: float, dummies: bool = False) -> "Hat":
         """With `dummies`, it takes the `factor_among_features` as fixed effects."""
-        problem, units = question.problem, units_of(question)
+        problem, units, projection = question.problem, units_of(question), question.fit.projection
+        if question.contamination.edit is not Edit.DROP:
+            return cls(question, projection, units, products)
         among = factor_among_features(problem) if dummies else None
         factors = by_levels([*problem.factors, *([] if among is None else [among])])
         if question.suspects.groups is not None:
-            factors = tuple(sorted(factors, key=lambda codes: not _in_one_unit(codes, units).all()))
-        factors = _with_lone_rows_apart(problem, factors)
-        return cls(question, problem.projection(question.fit.scores, factors), units, products)
+            nested = sorted(factors, key=lambda codes: not _in_one_unit(codes, units).all())
+            factors = tuple(nested) if _few_other_levels(nested) else factors
+        factors = _with_lone_rows_apart(
+            problem, factors if _few_other_levels(factors) else problem.factors
+        )
+        if [*map(id, factors)] != [*map(id, problem.factors)]:
+            projection = problem.projection(question.fit.scores, factors)
+        # Dummies that rounding takes for aliased would leave out a part of the model.
+        if projection.rank != question.fit.projection.rank:
+            projection = question.fit.projection
+        return cls(question, projection, units, products)
+
+    @property
+    def most_columns(self) -> float:
+        """Of the matrix, that one pass forms."""
+        width = self.projection.width
+        columns = self.products / len(self.units) / max(1, width / _COLUMNS_AS_DEAR_AS_A_PASS)
+        return min(columns, _ENTRIES_KEPT / (width + 1))
 
     @cached_property
     def residuals(self) -> Floats:
@@ -158,12 +186,11 @@ class Couplings:
 
     def heavy(self, sizes: Floats) -> Bools:
         """The units whose columns are formed, where the rows' v are of about these sizes."""
-        hat, width = self.hat, self.hat.projection.width
-        columns = hat.products / len(sizes) / max(1, width / _COLUMNS_AS_DEAR_AS_A_PASS)
+        hat = self.hat
         rows = hat.by_unit(np.ones(len(sizes)))
         order = np.argsort(-hat.by_unit(self.lengths * sizes), kind="stable")
         heavy = np.zeros(len(order), bool)
-        heavy[order] = np.cumsum(rows[order]) <= min(columns, _ENTRIES_KEPT / (width + 1))
+        heavy[order] = np.cumsum(rows[order]) <= hat.most_columns
         return heavy
 
     def sums(self, heavy: Bools, low: Floats, high: Floats) -> tuple[Sums, Sums]:
@@ -178,9 +205,13 @@ class Couplings:
         columns = columns[np.argsort(places[columns], kind="stable")]
         ends = np.cumsum(np.bincount(places[columns], minlength=heavy.sum()))
         light = np.sort(np.append(of_units[~heavy], np.zeros(m)))[-m:]
+        # The heavy units can displace only the lightest of these.
+        light, beyond = light[: len(ends) + 1], self.lengths * light[len(ends) + 1 :].sum()
         against, out = hat.basis(columns).T, np.empty((2, 3, len(units)))
         at_once = _ENTRIES_OF_A_TILE // (len(columns) + len(against) + 1) + 1
         for block in row_blocks(len(units), at_once):
+            if hat.expired():
+                raise InvalidProof("The time limit came first.")
             tile = hat.basis(block) @ against
             _add_groups(tile, block.start, columns, hat.projection.groups, self.group_parts)
             for found, side in zip(out, (-1, 1), strict=True):
@@ -188,6 +219,7 @@ class Couplings:
                 found[:, block] = _worst_units(
                     tile, *of_columns, self.lengths[block], places[block]
                 )
+        out[:, 1:] += beyond
         own_light = (np.append(of_units, 0)[units] - reaches) * (places < 0) * (units >= 0)
         rounding = hat.projection.rounding * largest_sum(of_units, m)
         falls, rises = (

@@ -27,6 +27,16 @@ def _longest_sums(vectors: Floats) -> Floats:
     return np.pad(np.sqrt(np.maximum(np.minimum(most, most[:, ::-1]), 0)), ((0, 0), (0, 1)))
 
 
+def _of_groups(hat: Hat, rows: Ints) -> Floats:
+    """The `_longest_sums` of root·basis. `rows` is groups × their size."""
+    (count, size), width, parts = rows.shape, hat.projection.width, list[Floats]()
+    for block in row_blocks(count, _ENTRIES_AT_ONCE // (size * (size + width)) + 1):
+        some = rows[block]
+        moments = hat.projection.roots[some.ravel(), None] * hat.basis(some.ravel())
+        parts.append(_longest_sums(moments.reshape(*some.shape, width)))
+    return np.concatenate(parts)
+
+
 class Shifts:
     def __init__(self, hat: Hat, members: Bools) -> None:
         """`members` are the rows of those groups."""
@@ -37,6 +47,7 @@ class Shifts:
         self._starts = np.cumsum(sizes) - sizes
         self._firsts, self._sizes = np.repeat(self._starts, sizes), np.repeat(sizes, sizes)
         self.counts = np.arange(len(self._groups)) - self._firsts + 1
+        self._ordered = np.repeat(np.arange(len(sizes)), sizes)
         self._least_kept = np.maximum(-self._most_kept(-(roots**2)), 0)
         moments = roots * np.sqrt(hat.projection.basis_leverages)
         self.basis_sums = np.minimum(self._most_dropped(moments), self._most_kept(moments))
@@ -44,12 +55,11 @@ class Shifts:
         rows = np.flatnonzero(members)[np.argsort(self._groups, kind="stable")]
         for size in np.unique(sizes[(sizes > 3) & (sizes <= _LARGEST_GRAM)]):
             places = self._starts[sizes == size, None] + np.arange(size)
-            at_once = _ENTRIES_AT_ONCE // (size * (size + hat.projection.width)) + 1
-            for some in (places[block] for block in row_blocks(len(places), at_once)):
-                moments = roots[rows[some].ravel(), None] * hat.basis(rows[some].ravel())
-                longest = _longest_sums(moments.reshape(*some.shape, hat.projection.width))
-                longest += math.sqrt(hat.projection.rounding) * self.basis_sums[some]
-                self.basis_sums[some] = np.minimum(self.basis_sums[some], longest)
+            if size not in hat.longest_sums:
+                hat.longest_sums[size] = _of_groups(hat, rows[places])
+            plain = self.basis_sums[places]
+            longest = hat.longest_sums[size] + math.sqrt(hat.projection.rounding) * plain
+            self.basis_sums[places] = np.minimum(plain, longest)
 
     def _falling(self, values: Floats) -> Floats:
         own = values[self.members]
@@ -94,15 +104,14 @@ class Shifts:
 
         A price on each row parts the groups.
         """
-        totals, others = self._most_dropped(gains) + extras, gains[~self.members]
+        others = np.sort(gains[~self.members])[-m:]
+        if not len(extras):
+            return float(np.maximum(others, 0).sum())
+        totals = np.where(self.counts <= m, self._most_dropped(gains) + extras, -np.inf)
 
         def at(price: float) -> tuple[float, int]:
             profits = totals - price * self.counts
-            best = (
-                np.maximum(np.maximum.reduceat(profits, self._starts), 0)
-                if len(profits)
-                else profits
-            )
+            best = np.maximum(np.maximum.reduceat(profits, self._starts), 0)
             taken = self.counts[profits == best[self._ordered]].sum() + np.sum(others > price)
             return float(m * price + best.sum() + np.maximum(others - price, 0).sum()), int(taken)
 
@@ -112,7 +121,3 @@ class Shifts:
             middle = (low + high) / 2
             low, high = (middle, high) if at(middle)[1] > m else (low, middle)
         return min(at(low)[0], at(high)[0])
-
-    @property
-    def _ordered(self) -> Ints:
-        return np.cumsum(self.counts == 1) - 1
