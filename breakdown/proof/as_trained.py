@@ -4,7 +4,7 @@ A solver stops near the minimiser, and retrained steps can move the very rows th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,6 +78,25 @@ class _Widened(Limits):
         if self.by_steps is None:
             return super().unmoved(scores)
         return replace(self, by_steps=None), self.by_steps.of(scores)
+
+    def parts(self) -> Iterator[Limits]:
+        return (replace(self, exact=part) for part in self.exact.parts())
+
+    def standard_errors(self, probe: Floats) -> tuple[float, float]:
+        """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
+        question, move = self.question, 0.0
+        if self.by_steps is not None and self.by_steps.of(Probes(probe[None], np.zeros(1))).any():
+            return super().standard_errors(probe)
+        if self.spread is not None:
+            if question.contamination.places or not question.problem.loss.steady_curvature:
+                return super().standard_errors(probe)
+            rows = np.pad(question.problem.features, ((0, 0), (1, 0)), constant_values=1)
+            move = min(self._moves(Probes(rows, np.zeros(len(rows)))).max(), 100)
+        least, most = self.exact.standard_errors(probe)
+        return least * math.exp(-move / 2), most * math.exp(move / 2)
+
+    def degrees_of_freedom(self) -> tuple[float, float]:
+        return self.exact.degrees_of_freedom()
 
     def stays_positive(self, probe: Probes) -> bool:
         if self._moves(probe).any():

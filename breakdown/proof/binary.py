@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.model.hessian import covariance
 from breakdown.model.kernels import KernelFactor
 from breakdown.model.problem import BinaryProblem, Solution, degrees_of
 from breakdown.model.sparse import (
@@ -24,6 +25,7 @@ from breakdown.model.sparse import (
     with_entries,
 )
 from breakdown.model.spec import ClassWeights, row_weights
+from breakdown.model.wald import Estimate
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import AngleMetric, Boundary, Question, Trained
 
@@ -57,6 +59,30 @@ class BinaryQuestion(Question):
     """The fit's coefficients, or the user's direction."""
     direction: Floats
     metric: AngleMetric = "euclidean"
+    mean_weight: float = 1.0
+    """Of the user's rows. The problem's weights average 1, and a Wald test takes the user's."""
+
+    def estimate(self, probe: Floats, model: Trained) -> Estimate:
+        """For unpenalised logistic regression."""
+        problem, doubt = model.problem, model.doubt
+        assert isinstance(problem, BinaryProblem)
+        variance = float(probe @ covariance(problem, model.theta, self.divisor(model)) @ probe)
+        error, move = math.sqrt(max(variance, 1e-300) / self.mean_weight), 0.0
+        if doubt.intercept or doubt.beta:
+            move = min(doubt.of_rows(problem.features).max(), 100)
+        # A row's curvature changes by at most a factor of e^δ when its margin moves by δ.
+        return Estimate(float(probe @ model.theta), error, error_doubt=error * math.expm1(move / 2))
+
+    def with_mean_weight(self, mean_weight: float) -> Self:
+        return self if mean_weight == self.mean_weight else replace(self, mean_weight=mean_weight)
+
+    def divisor(self, model: Trained) -> int:
+        """The count of rows that the model's class weights were divided by."""
+        clean, problem = self.problem, model.problem
+        if problem.n_rows <= clean.n_rows:
+            return problem.n_rows
+        # Rows were inserted, so the first is still clean.
+        return round(clean.n_rows * clean.weights[0] / problem.weights[0])
 
     @cached_property
     def shares(self) -> Floats:

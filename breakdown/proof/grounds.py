@@ -171,6 +171,25 @@ class Tightest(Limits):
     def widest_turn(self, wanted: float = 0.0) -> float:
         return float(reduce(np.minimum, (proof.pair_turns(wanted) for proof in self._proofs)).max())
 
+    def standard_errors(self, probe: Floats) -> tuple[float, float]:
+        lows, highs = zip(*(proof.standard_errors(probe) for proof in self._proofs), strict=True)
+        return max(lows), min(highs)
+
+    def degrees_of_freedom(self) -> tuple[float, float]:
+        lows, highs = zip(*(proof.degrees_of_freedom() for proof in self._proofs), strict=True)
+        return max(lows), min(highs)
+
+    def least_with_error(self, probe: Floats, times: float) -> float:
+        return max(proof.least_with_error(probe, times) for proof in self._proofs)
+
+    def parts(self) -> Iterator[Limits]:
+        """Those of a proof that has parts, each within the other proofs too."""
+        for proof in self._proofs:
+            if next(proof.parts()) is not proof:
+                others = [each for each in self._proofs if each is not proof]
+                return (Tightest([part, *others]) for part in proof.parts())
+        return super().parts()
+
     @property
     def broken_floor(self) -> float | None:
         floors = (proof.broken_floor for proof in self._proofs)

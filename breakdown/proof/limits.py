@@ -173,6 +173,14 @@ class Limits:
         """The least and the most that a·θ's Wald standard error can be."""
         return 0.0, math.inf
 
+    def degrees_of_freedom(self) -> tuple[float, float]:
+        """The fewest and the most that a t-test can have."""
+        return 0.0, math.inf
+
+    def least_with_error(self, probe: Floats, times: float) -> float:
+        """A lower bound on a·θ + times·error, from a proof that bounds the two together."""
+        return -math.inf
+
     def parts(self) -> Iterator["Limits"]:
         """Limits that together hold every minimiser, for a criterion that relates two bounds."""
         yield self

@@ -19,6 +19,7 @@ from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.model.steps import Steps
+from breakdown.model.wald import Estimate
 from breakdown.proof.contamination import Arbitrary, Contamination
 from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.worst_rows import Suspects
@@ -43,6 +44,8 @@ class Trained:
     problem: TrainingProblem
     theta: Floats
     doubt: Doubt = Doubt()  # noqa: RUF009  It is frozen.
+    fit: Solution | None = None
+    """The solver's, if θ is its own. A regression's test then need not find its scores again."""
 
 
 class Criterion(ABC):
@@ -155,6 +158,19 @@ class Question(ABC):
     ) -> TrainingProblem:
         """What training solves on other rows of this space. C stays as it was, so λ moves."""
 
+    def estimate(self, probe: Floats, model: Trained) -> Estimate:
+        """For the Wald test of a·θ. By default there is no test."""
+        return Estimate(math.nan, math.nan)
+
+    def with_mean_weight(self, mean_weight: float) -> Self:
+        """Of the user's rows, for a test that does not know their weights."""
+        return self
+
+    @property
+    def uses_t(self) -> bool:
+        """Whether that test takes Student's t, and not the normal distribution."""
+        return False
+
     def spanning(self, inputs: Floats) -> Self:
         """The same question, in a space that holds these new points too."""
         return self
@@ -208,7 +224,7 @@ class Question(ABC):
 
     @property
     def clean(self) -> Trained:
-        return Trained(self.problem, self.fit.theta)
+        return Trained(self.problem, self.fit.theta, fit=self.fit)
 
     @property
     def already_broken(self) -> bool:

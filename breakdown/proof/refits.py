@@ -162,6 +162,7 @@ class Refits(Limits):
             problem = of().problem
             assert isinstance(problem, BinaryProblem)
             error = np.sqrt(probe @ covariance(problem, theta, clean.n_rows) @ probe)
+            error /= math.sqrt(question.mean_weight)
             move = doubt @ [1, math.sqrt(squared_lengths(problem.features).max())] + 1e-6
             least = np.minimum(least, error * np.exp(-move))
             most = np.maximum(most, error * np.exp(move))

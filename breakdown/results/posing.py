@@ -103,6 +103,7 @@ def pose(
         turn = replace(turn, question=replace(turn.question, steps=steps))
         question = turn.question
     fitted = replace(fitted, solution=question.fit)
+    question = question.with_mean_weight(table.total_weight / table.dataset.n_rows)
     if not is_right_angle(criterion):
         question = question.about(criterion_of(criterion, question, table, test))
     # A half-space is proved by a tree, and a Wald test by its standard error. Neither takes one.
@@ -179,7 +180,7 @@ def criterion_of(
         of_class = criterion.place_of_class(table.dataset)
         value = question.coefficients_at([column]).at(question.fit.theta)[of_class]
         return Sign(column, -1.0 if value < 0 else 1.0, of_class)
-    wald = Significance(column, criterion.level, True, table.total_weight / table.dataset.n_rows)
+    wald = Significance(column, criterion.level, True)
     return replace(wald, significant=not question.watching(wald).already_broken)
 
 

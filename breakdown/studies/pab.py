@@ -158,7 +158,11 @@ class _Trial:
     def question(self) -> Question:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
         space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
-        return question_of(replace(self.clean, space=space), "euclidean")
+        return self._question_of(replace(self.clean, space=space))
+
+    def _question_of(self, fitted: Fitted) -> Question:
+        weights = self.train.weights
+        return question_of(fitted).with_mean_weight(1.0 if weights is None else weights.mean())
 
     def _collinearity(self) -> Collinearity | None:
         """Of the standardised rows. A ridge's fits lie in their span too, so a grid shares it."""
@@ -265,7 +269,7 @@ class _Trial:
                 position = advance(campaign, position, count, rounds=4)
                 yield position.corruption
             return
-        question = replace(question_of(self.clean), contamination=contamination)
+        question = replace(self._question_of(self.clean), contamination=contamination)
         for count in counts:
             attacks = attacks_on(
                 question.watching(self.criterion), count, budget, _MOST_REFITS_AT_A_LEVEL
@@ -309,7 +313,7 @@ class _Trial:
         if isinstance(criterion, Prediction):
             winner = int(classes_of(score(criterion.inputs[None]), cut)[0])
             return winner != criterion.label, (criterion.label, winner)
-        return question_of(fitted).watching(criterion).already_broken, None
+        return self._question_of(fitted).watching(criterion).already_broken, None
 
     def outcome(self, rows: Rows) -> Replicate:
         asked = self.perturbation.contamination

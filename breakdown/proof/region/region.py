@@ -245,6 +245,7 @@ def standard_errors(box: Box, low: Floats, high: Floats, probe: Floats) -> tuple
     change = (effect.keeps - 1) * centre.own + effect.flips * centre.other
     least = _least_variance(box, centre.own * sharpest, change * sharpest, probe)
     most = _most_variance(box, centre.own * flattest, np.maximum(-change, 0) * flattest, probe)
+    least, most = least / centre.question.mean_weight, most / centre.question.mean_weight
     return math.sqrt(least) * (1 - 1e3 * ROUNDING), math.sqrt(most) * (1 + 1e3 * ROUNDING)
 
 

@@ -12,10 +12,12 @@ from breakdown.model.columns import Scaling
 from breakdown.model.kernels import Kernel
 from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.model.space import Space
+from breakdown.model.wald import Estimate, Tested, WaldTest
 from breakdown.proof.changes import Change, Edit
 from breakdown.proof.contamination import WrongOutcome
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Question, Trained
+from breakdown.proof.regression.enclosure import RegressionDoubt
 
 
 def space_of(problem: RegressionProblem) -> Space:
@@ -32,6 +34,30 @@ def _of_classifiers() -> NoReturn:
 class RegressionQuestion(Question):
     problem: RegressionProblem
     fit: RegressionFit
+    test: WaldTest | None = None
+    """None under a ridge."""
+
+    def tested(self, model: Trained) -> Tested:
+        problem, fit = model.problem, model.fit
+        assert self.test is not None and isinstance(problem, RegressionProblem)
+        if isinstance(fit, RegressionFit):
+            return self.test.at(problem, fit)
+        moves = problem.features @ (model.theta - self.fit.theta)[1:]
+        moves += (model.theta[0] - self.fit.theta[0]) * (not problem.factors)
+        return self.test.at_scores(problem, model.theta, self.fit.scores + moves)
+
+    def estimate(self, probe: Floats, model: Trained) -> Estimate:
+        if self.test is None:
+            return super().estimate(probe, model)
+        tested, doubt = self.tested(model), model.doubt
+        if isinstance(doubt, RegressionDoubt):
+            return tested.estimate(probe, doubt.radius)
+        moves = tested.observed.roots * doubt.of_rows(model.problem.features)
+        return tested.estimate(probe, float(np.linalg.norm(moves)))
+
+    @property
+    def uses_t(self) -> bool:
+        return self.test is not None and self.test.use_t
 
     def coefficients_at(self, columns: Sequence[int]) -> Probes:
         vectors = 1.0 * np.equal.outer(np.add(columns, 1), np.arange(self.problem.dimension + 1))
