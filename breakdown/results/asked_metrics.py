@@ -38,7 +38,11 @@ def check_test_rows(request: JobRequest, test: Dataset) -> None:
     else:
         return
     for name in names:
-        _check_classes(name, watched_class(value, test, f"{prefix}class_value"), test)
+        whose = watched_class(value, test, f"{prefix}class_value")
+        if whose is None and METRICS[name].of_one_class:
+            detail = f"With several classes, `{name}` needs `class_value`: say whose it is."
+            raise refusal("class_required", f"{prefix}class_value", detail)
+        _check_classes(name, whose, test)
     if by is not None:
         require_group_column(test, by, f"{prefix}by")
         if test.group_counts[by] < 2:
@@ -55,8 +59,8 @@ def _check_classes(name: str, whose: str | None, test: Dataset) -> None:
     if metric.needs_every_class:
         one_sided = test.has_several_classes or counts[test.positive or ""] in (0, test.n_rows)
         lacking = [value for value, count in counts.items() if one_sided and not count]
-    if metric.of_one_class and not metric.needs_groups and whose is not None and not counts[whose]:
-        lacking = [whose]
+    if metric.of_one_class and not metric.needs_groups and not counts[whose or ""]:
+        lacking = [whose or ""]
     if lacking:
         detail = (
             f"The test table has no row of the class {named(lacking)}, so its {metric.title} is "

@@ -15,7 +15,7 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.proof.criteria.outputs import Graded, Output
-from breakdown.proof.limits import Limits, Probes
+from breakdown.proof.limits import Doubt, Limits, Probes
 from breakdown.proof.question import Criterion, Pair, Question, Trained
 
 SUMMED = 1e-11
@@ -163,6 +163,8 @@ class ShareRight(Metric):
 
     def predicted(self, question: Question, leads: Probes, model: Trained) -> Ints:
         """A row counts as wrong only if it is so throughout the model's doubt."""
+        if model.doubt == Doubt():
+            return question.predicted(leads, self.classes, model)
         near, predicted = np.flatnonzero(leads.at(model.theta) <= 0), self.classes.copy()
         predicted[near] = question.predicted(leads[near], predicted[near], model)
         return predicted

@@ -14,7 +14,7 @@ Graded = Literal["ranking", "probabilities"]
 Output = Literal["classes"] | Graded
 
 SAME_SCORE = 1e-13
-"""Of the largest score. A matrix product may sum two equal rows in different orders."""
+"""Of a score and a usual one. A matrix product may sum two equal rows in different orders."""
 
 
 def output_of(kind: Output, scores: Floats, cut: float = 0.0) -> Any:
@@ -32,7 +32,8 @@ def _tied(scores: Floats) -> Floats:
     """Scores that only rounding parts become equal."""
     order = np.argsort(scores)
     rising, tied = scores[order], np.empty(len(scores))
-    is_new = np.diff(rising, prepend=-np.inf) > SAME_SCORE * np.abs(rising).max()
+    sizes = np.abs(rising)
+    is_new = np.diff(rising, prepend=-np.inf) > SAME_SCORE * (sizes + np.median(sizes))
     tied[order] = rising[is_new][np.cumsum(is_new) - 1]
     return tied
 
