@@ -71,7 +71,9 @@ def test_no_model_within_the_limits_is_worse_than_the_bound(name, n_classes, wei
     """With one or two models the probes are exact, so that only a remainder can be at fault."""
     question, metrics = posed(n_classes, weighted)
     metric, probes = metrics[name], metrics[name].probes(question)
-    for seed, (size, count) in enumerate([(0.05, 1), (0.5, 1), (3, 1), (0.2, 2), (1, 2), (0.1, 20)]):
+    for seed, (size, count) in enumerate(
+        [(0.05, 1), (0.5, 1), (3, 1), (0.2, 2), (1, 2), (0.1, 20)]
+    ):
         limits = Among(around(question, size, count, seed))
         worst = merits(question, metric, limits.thetas).min()
         for wanted in (None, metric.sign * worst + metric.sign * 1e-3):

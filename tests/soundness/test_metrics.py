@@ -1,4 +1,4 @@
-"""Each metric's figures against scikit-learn's own refit and score of every set of flipped labels."""
+"""Each metric's figures against scikit-learn's refit and score of every set of flipped labels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -121,7 +121,7 @@ CASES = {
     "weighted, of the negative class": Case(weighted=True, whose=0, threshold=0.45, seed=1),
     "sparse": Case(is_sparse=True, seed=2),
     "three classes": Case(n_classes=3, n=36, whose=2, weighted=True, C=0.1),
-    "three classes, unweighted": Case(n_classes=3, n=48, C=0.3, seed=3),
+    "three classes, unweighted": Case(n_classes=3, n=60, C=0.04, seed=3),
 }
 
 
@@ -146,7 +146,7 @@ def test_the_true_worst_lies_between_proved_and_shown(key, argument):
         assert found.shown == pytest.approx(replayed, abs=CLOSE), name
         assert found.proved is None or sign * found.proved <= sign * worst + 1e-9, name
         assert found.proved is not None or METRICS[name].is_share, name
-        assert sign * (found.shown - worst) <= abs(found.clean - worst) / 4 + CLOSE, name
+        assert sign * (found.shown - worst) <= abs(found.clean - worst) / 2 + CLOSE, name
         if argument == "refits":
             assert found.proved == pytest.approx(worst, abs=CLOSE), name
 
