@@ -135,6 +135,7 @@ else:
 ALWAYS_GIVEN = [name for name, metric in METRICS.items() if metric.given == "always"]
 GIVEN_BY_DEFAULT = [name for name, metric in METRICS.items() if metric.given != "on request"]
 OF_ONE_CLASS = [name for name, metric in METRICS.items() if metric.of_one_class]
+BY_DEFAULT_WITHOUT_A_CLASS = [name for name in GIVEN_BY_DEFAULT if name not in OF_ONE_CLASS]
 
 
 def metrics_asked(request: object) -> list[str]:

@@ -127,7 +127,9 @@ def clouds_context(n):
 def flip_guarantee(context):
     model, threat = {"loss": "logistic", "C": 1}, {"type": "label_flip"}
     asked = {"fraction": SHARE, "test_dataset_id": "test", "effort": "quick", "draws": 0}
-    return run("guarantee", context, model=model, contamination=threat, **asked).predictions
+    return run(
+        "guarantee", context, model=model, contamination=threat, curve=False, **asked
+    ).predictions
 
 
 def main(arguments: list[str]) -> int:

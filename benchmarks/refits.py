@@ -50,6 +50,7 @@ def answer(model, table, test, threat, effort, seed, draws):
         effort=effort,
         seed=seed,
         draws=draws,
+        curve=False,
     )
     procedure = EstimatorProcedure(MODELS[model], table, test, seed)
     return refitting.run(request, LocalContext(table, given_test=test), procedure)

@@ -41,7 +41,9 @@ def texts() -> Iterator[Comparison]:
     model = make_pipeline(TfidfVectorizer(), LogisticRegression())
     rows = with_test_rows(*messages())
     first, bracket = timed(lambda: breakdown.audit(model, rows["X"], rows["y"], **QUICK))
-    second, result = timed(lambda: breakdown.guarantee(model, **rows, rows=5, draws=0, **QUICK))
+    second, result = timed(
+        lambda: breakdown.guarantee(model, **rows, rows=5, draws=0, curve=False, **QUICK)
+    )
     accuracy = result.metrics.accuracy
     yield Comparison(
         work="TF-IDF and logistic regression on the SMS messages, flips, `quick`",

@@ -95,6 +95,15 @@ class Budget:
         part._whole = self
         return part
 
+    @contextmanager
+    def in_half_the_time(self) -> Iterator["Budget"]:
+        """For work that must leave some of the time limit to what matters more, and comes later."""
+        part = self.part(0.0, 1.0)
+        part.deadline = min(self.deadline, (time.monotonic() + self.deadline) / 2)
+        yield part
+        if part.truncated:
+            self.cut_short()
+
     def with_allowance(self) -> "Budget":
         """For a search that the whole answer is about, such as that for the clean fit."""
         part = self.part(0.0, 1.0)

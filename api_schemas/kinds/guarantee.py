@@ -22,6 +22,7 @@ from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, class
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.metrics import (
     ALWAYS_GIVEN,
+    BY_DEFAULT_WITHOUT_A_CLASS,
     GIVEN_BY_DEFAULT,
     METRICS,
     OF_ONE_CLASS,
@@ -117,6 +118,11 @@ class GuaranteeRequest(AnyModelRequest):
     def provable_rows(self, dataset: Dataset) -> int:
         rows = self.bad_rows(dataset)
         return min(rows, self.prove_up_to or rows)
+
+    def chosen_metrics(self) -> list[MetricName]:
+        """In the user's order. Admission spells out the default where no class is named."""
+        is_default = self.metrics is None or self.metrics == BY_DEFAULT_WITHOUT_A_CLASS
+        return [] if is_default else [*dict.fromkeys(self.metrics or ())]
 
     def metric_names(self) -> list[MetricName]:
         asked = {*ALWAYS_GIVEN, *(GIVEN_BY_DEFAULT if self.metrics is None else self.metrics)}

@@ -15,7 +15,7 @@ from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.kinds.fit import ModelRequest
-from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
+from breakdown.api_schemas.metrics import BY_DEFAULT_WITHOUT_A_CLASS, METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
@@ -74,8 +74,9 @@ def _with_class_named(request: JobRequest, dataset: Dataset) -> JobRequest:
         unnamed = [criterion.metric] * (criterion.metric in needing)
     if request.kind == "guarantee" and request.class_value is None:
         unnamed = [name for name in needing if name in (request.metrics or ())]
-        others = [name for name in request.metric_names() if name not in needing]
-        request, field = request.model_copy(update={"metrics": others}), "class_value"
+        field = "class_value"
+        if request.metrics is None:
+            request = request.model_copy(update={"metrics": [*BY_DEFAULT_WITHOUT_A_CLASS]})
     if unnamed:
         detail = (
             f"Say whose {any_of(unnamed)} is meant: {named(dataset.class_values)}. Give "

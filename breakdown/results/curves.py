@@ -41,9 +41,11 @@ def counts_of(
     counts, least = {1, rows, *needed}, min(needed, default=rows)
     below = [count for count in cheap if least / 5 <= count <= 4 * least / 5][-1:]
     below = below or [(least + 1) // 2] * (least < rows / 2)
-    for count in (*below, *(round(rows * step / _STRETCHES) for step in (2, 4, 3, 1))):
-        apart = all(abs(count - other) > count / 8 for other in counts)
-        if apart and len(counts) < _EVERY_COUNT_UP_TO - 1:
+    spread = [round(rows * step / _STRETCHES) for step in (2, 4, 3, 1)]
+    for place, count in enumerate([*spread[:2], *below, *spread[2:]]):
+        # However many metrics need a count of their own, the rest of the curve gets two.
+        has_room = place < 2 or len(counts) < _EVERY_COUNT_UP_TO - 1
+        if has_room and all(abs(count - other) > count / 8 for other in counts):
             counts.add(count)
     return sorted(counts)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.kinds.guarantee import CurvePoint, GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.metrics import METRICS, MetricLimits
 from breakdown.results.curves import beats
 from breakdown.results.phrases import (
@@ -34,7 +34,7 @@ def promise(
 
 def leading_metrics(request: GuaranteeRequest, result: GuaranteeResult) -> list[str]:
     """Those that the summary is about, in its order."""
-    given = [name for name in dict.fromkeys(request.metrics or ()) if getattr(result.metrics, name)]
+    given = [name for name in request.chosen_metrics() if getattr(result.metrics, name)]
     return given or [next(filter(result.most_proved, IF_NONE_IS_ASKED), "accuracy")]
 
 
@@ -56,6 +56,7 @@ class _Words:
             figures = [f"{self._name(name)} is {self._clean(name)}" for name in names]
             return f"With no bad rows, {on_rows(request)} {_clauses(figures)}.{noise}"
         is_proved = any(map(result.most_proved, names))
+        is_short = not all(result.curve[-1].metrics[name].beats_guessing for name in names)
         of_groups = request.contamination.by is not None
         parts = (
             self._proofs(names) if is_proved or result.method == "proof" else "",
@@ -64,7 +65,7 @@ class _Words:
             giving_way(result.weakest_pair),
             at_random(result.random, names[0], of_groups, names[1:]),
             f" {caveat}" * bool(is_proved and caveat),
-            f" {result.no_proof_reason}" * bool(result.no_proof_reason),
+            f" {result.no_proof_reason}" * bool(is_short and result.no_proof_reason),
         )
         return "".join(parts).strip()
 
@@ -94,33 +95,39 @@ class _Words:
         which = f", {'one' if count == 1 else 'all of them'}{suspects(threat)}" * threat.trusts_rows
         return f"{lead}{count:,} of the {total:,} training {noun} ({part}) {verb}{which}"
 
-    def _promise(self, point: CurvePoint, names: Sequence[str]) -> str:
-        """To follow "if"."""
-        bounds = [
-            f"{self._name(name)} {stays(name, point.metrics[name].proved or 0)} "
-            f"(clean {self._clean(name)})"
-            for name in names
-        ]
-        return f"{self._gone_bad(point.rows)}, then {on_rows(self.request)} {_clauses(bounds)}."
+    def _bounds(self, names: Sequence[str]) -> str:
+        """Each at the most rows for which it has a useful one."""
+        return _clauses(
+            [
+                f"{self._name(name)} {stays(name, point.metrics[name].proved or 0)} "
+                f"(clean {self._clean(name)})"
+                for name in names
+                if (point := self.result.most_proved(name))
+            ]
+        )
 
     def _proofs(self, names: Sequence[str]) -> str:
         """Whatever is said of the first metric comes first."""
-        result, threat = self.result, self.request.contamination
+        result, threat, where = self.result, self.request.contamination, on_rows(self.request)
         most = {name: point.rows if (point := result.most_proved(name)) else 0 for name in names}
-        promises = {
-            point.rows: self._promise(point, own)
-            for point in reversed(result.curve)
-            if (own := [name for name in names if most[name] == point.rows])
+        bounds = {
+            rows: self._bounds([name for name in names if most[name] == rows])
+            for rows in filter(None, most.values())
         }
-        whole = f" If {promises.pop(result.rows)}" if result.rows in promises else ""
+        asked, whole = self._gone_bad(result.rows), ""
+        if result.rows in bounds:
+            whole = f" If {asked}, then {where} {bounds.pop(result.rows)}."
         if not (short := [name for name in names if most[name] < result.rows]):
             return whole
-        rest = (
-            f" No useful bound on {joined([*map(self._name, short)], 'or', len(short))} "
-            f"{on_rows(self.request)} is proved when {self._gone_bad(result.rows)}."
-        )
-        for rows, words in promises.items():
-            rest += f" There is one for up to {units(rows, threat)}: if {words}"
+        unproved = joined([*map(self._name, short)], "or", len(short))
+        rest = f" No useful bound on {unproved} {where} is proved when {asked}."
+        for place, (rows, words) in enumerate(bounds.items()):
+            count = f"up to {units(rows, threat)}"
+            rest += (
+                f" For {count}, {words}."
+                if place
+                else f" There is one for {count}: if {self._gone_bad(rows)}, then {where} {words}."
+            )
         guesses = result.guessing
         if weak := [n for n in short if not beats(n, self._limits(n).clean, guesses[n])]:
             titles = joined([METRICS[name].title for name in weak], most=len(weak))

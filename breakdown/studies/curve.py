@@ -30,7 +30,7 @@ _FULL_SEARCH_GAINS = 1.3
 """About how many more rows a search at the job's effort proves than a quick one."""
 _SEARCHING = 0.2
 """About the share of a quick job that its search for a proof takes."""
-_CHECK, _SLOW_CHECK = 0.3, 1.6
+_CHECK, _SLOW_CHECK = 0.3, 1.5
 """Their work, beside a quick search's."""
 _NEAR = 1.2
 """Hints for up to this many times the rows prove nearly as much as a count's own."""
@@ -87,6 +87,8 @@ class CurveProofs:
         self._work = budget.pick(0.9, 2, 4) / _SEARCHING
         """What is left for quick searches and checks, where a plain search is 1."""
         self._sought: dict[str, Metric] = {}
+        self._reach = 0
+        """The most rows with a useful proof."""
         self._in_full = {rows}
         """The counts that were searched at the job's effort, for all the `_sought` metrics."""
 
@@ -106,17 +108,17 @@ class CurveProofs:
             return max(rows for rows, room in rooms(self.proofs).items() if (room or 0) > 0)
 
         self._work = max(self._work, 2 * self._search_work)
-        while self._work > 0 and not self.budget.expired():
+        while self._has_work and not self.budget.expired():
             if (rows := self._next_count(most(), rooms(self.proofs))) is None:
                 break
             above = self._above(rows)
             # Where one row is more than the search must come within, it would be missed.
-            if above is not None and _WITHIN * rows > 0.5 and above <= _NEAR * rows:
+            if above is not None and _WITHIN * rows >= 1 and above <= _NEAR * rows:
                 self.proofs[rows] = self._checked_again(above, rows)
             else:
                 self._search_quickly(rows)
-            if self.proofs[rows].is_slow_to_check and most() == rows:
-                self._work -= _SLOW_CHECK
+            # A slow checker gives up early on a floor that cannot beat guessing.
+            self._work -= _SLOW_CHECK * (self.proofs[rows].is_slow_to_check and most() == rows)
         # A search that finds no grounds has tried the dearest ways too, so it counts twice.
         work = self.budget.pick(0, 5, 8) - 2 * (not self.proofs[self.rows].grounds)
         self._in_full = {self.rows, *(m for m, proof in self.proofs.items() if proof.is_exact)}
@@ -130,7 +132,12 @@ class CurveProofs:
                 break
             self._search_in_full(rows)
             work -= 1 if self.proofs[rows].grounds else 2
+        self._reach = max(self._reach, most())
         return most()
+
+    @property
+    def _has_work(self) -> bool:
+        return self._work > _SLOW_CHECK * any(one.is_slow_to_check for one in self.proofs.values())
 
     def _next_count(
         self, low: int, rooms: Mapping[int, float | None], leap: float = math.inf
@@ -157,7 +164,7 @@ class CurveProofs:
     ) -> float:
         """Short of a count that has no floor at all, the floors fall ever faster."""
         if high in rooms and rooms[high] is None:
-            return min(crossing, (low + high) / 2)
+            return min(crossing, math.sqrt(max(low, 1) * high) + 0.5)
         return crossing if crossing < high + 1 or high not in rooms else (low + high) / 2
 
     @property
@@ -169,7 +176,9 @@ class CurveProofs:
         """With every metric's floor."""
         # The work may not last, and the fewest rows gain most from a proof of their own.
         for rows in counts[:-1]:
-            self.proofs.setdefault(rows, Proof())
+            own = self.proofs.setdefault(rows, Proof())
+            if own.is_slow_to_check and rows > self._reach and not self._has_work:
+                self.proofs[rows] = Proof()
             with self.budget.dispensable():
                 self._complete(rows)
             self._floors(self.proofs[rows])
@@ -186,7 +195,9 @@ class CurveProofs:
         if nearest is None or rows in self._in_full or self.budget.expired():
             return
         above = self.proofs[nearest]
-        if self._work <= (0 if above.is_slow_to_check else -1.5) and not above.is_exact:
+        # The points that prove something useful may overdraw the work by a few checks.
+        is_due = rows < self._reach and not above.is_slow_to_check and self._work > -1.5
+        if not (self._has_work or is_due or above.is_exact):
             return
         is_far = 2 * rows <= nearest and not (above.is_exact or above.is_slow_to_check)
         if is_far and not own.grounds and self._work > 3 * self._search_work:
@@ -243,8 +254,8 @@ class CurveProofs:
         refits = self._refits_within(rows, self.budget.pick(0.03, 0.1, 1))
         quick = self.budget.aside("quick")
         found = grounds_for(self.question, Watched({}), rows, None, quick, exhaustive=refits)
-        self.proofs[rows] = proof = self._checked(found, rows)
-        self._work -= self._search_work / (2 if proof.is_slow_to_check else 1)
+        self.proofs[rows] = self._checked(found, rows)
+        self._work -= self._search_work
 
     def _search_in_full(self, rows: int) -> None:
         own, budget = Watched(self._sought), self.budget.aside(self.budget.effort)

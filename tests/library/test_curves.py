@@ -157,6 +157,19 @@ def test_the_sentence_names_what_was_asked_in_its_order():
     assert 0 <= result.metrics.precision.proved - float(found[2]) / 100 + 1e-9 < 1e-3
 
 
+@pytest.mark.parametrize(
+    ("metrics", "figures"),
+    [
+        (None, r"accuracy is \S+%"),
+        (["roc_auc", "accuracy"], r"AUC is \S+, and accuracy is \S+%"),
+    ],
+)
+def test_labels_in_words_leave_the_sentence_its_metrics(metrics, figures):
+    words = {"y": np.where(y, "cat", "dog"), "y_test": np.where(Y_TEST, "cat", "dog")}
+    result = breakdown.guarantee(SPEC, **ROWS | words, rows=0, metrics=metrics)
+    assert re.fullmatch(rf"With no bad rows, on the test rows {figures}\.", result.summary)
+
+
 @pytest.mark.parametrize("job", ["spec", "refits"])
 def test_a_curve_counts_groups(job):
     groups, threat = np.arange(120) ** 2 // 400, {"type": "label_flip", "by": "group"}

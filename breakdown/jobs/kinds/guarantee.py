@@ -106,7 +106,9 @@ def _checked(
     if (is_stand_in := draws.readings.procedure.trains_as_stand_in) and drawn is None:
         drawn = draws.made(budget.part(0.65, 0.7))
     last = Proof(proposed.grounds, limits, dict(proved.metrics))
-    proofs, more = _curve(request, table, question, watched, last, budget.part(0.7, 0.9))
+    # The attacks may still have to be replayed through the procedure.
+    with budget.part(0.7, 0.9).in_half_the_time() as stage:
+        proofs, more = _curve(request, table, question, watched, last, stage)
     refits, counts, rest = [*refits, *more], [*proofs], budget.part(0.9, 1.0)
     along = drawn_along(draws, counts, rest) if is_stand_in else {}
     shown = shown_by(question, watched, refits)
@@ -158,7 +160,7 @@ def _curve(
 ) -> tuple[dict[int, Proof], list[Refit]]:
     """The proof at each count, in rising order, and the witnesses at all but the last."""
     rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
-    asked = [name for name in dict.fromkeys(request.metrics or ()) if name in watched.metrics]
+    asked = [name for name in request.chosen_metrics() if name in watched.metrics]
     leading = asked or [name for name in IF_NONE_IS_ASKED if name in watched.metrics]
     search = CurveProofs(
         question, watched, rows, request.provable_rows(table.dataset), last, budget
