@@ -9,6 +9,13 @@ from breakdown.api_schemas.base import Notice, RequestBody, ResponseBody
 
 FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
 MOST_WARNED_COLUMNS = 1000
+QUANTITIES = {
+    "outcomes": "label",
+    "offsets": "offset_column",
+    "exposures": "exposure_column",
+    "trials": "trials_column",
+}
+"""A regression's numbers beside its features, each with the field that names its column."""
 
 Cell = str | int | float | bool | None
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -42,7 +49,7 @@ class DatasetOptions(NumberFormat):
     """Which columns to use, and how."""
 
     label: ColumnName | None = Field(
-        default=None, description="The column that holds each row's class. Needed without `like`."
+        default=None, description="The column of classes or outcomes. Needed without `like`."
     )
     outcome: Literal["class", "number"] = Field(
         default="class", description="`number` reads the label as a quantity, for a regression."
@@ -111,6 +118,10 @@ class DatasetOptions(NumberFormat):
         description="In a test table, a level that the training table lacks is an error, or "
         "counts as the category's first level.",
     )
+
+    @property
+    def reads_a_number(self) -> bool:
+        return self.outcome == "number" or self.trials_column is not None
 
 
 class FileOptions(DatasetOptions, FileFormat):
@@ -208,6 +219,19 @@ class Dataset(ResponseBody):
             return fields
         column = fields.get("weight_column")
         return fields | {"weight_column": None, "count_column": column} if column else fields
+
+    @property
+    def quantity_columns(self) -> dict[str, str]:
+        """The names of those `QUANTITIES` that it has."""
+        names = {quantity: getattr(self, field) for quantity, field in QUANTITIES.items()}
+        if self.outcome == "class":
+            del names["outcomes"]
+        return {quantity: name for quantity, name in names.items() if name is not None}
+
+    @property
+    def is_for_regression(self) -> bool:
+        """Its label is a number, or its classes have offsets, which no classifier takes."""
+        return bool(self.quantity_columns)
 
     @property
     def weighted_by(self) -> str | None:

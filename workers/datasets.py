@@ -196,7 +196,7 @@ class Datasets:
         """The table, with its arrays mapped read-only from the store. Only ids take memory."""
         stored = self._open(dataset_id)
         dataset = stored.dataset()
-        return Table(
+        table = Table(
             dataset=dataset,
             features=from_stored(
                 stored.section, len(dataset.feature_names), dataset.stored_entries
@@ -209,6 +209,9 @@ class Datasets:
             if dataset.has_row_weights
             else None,
             groups=identity.stored_groups(stored.section) if dataset.group_columns else (),
+        )
+        return table.with_quantities(
+            {name: np.frombuffer(stored.section(name), "<f8") for name in dataset.quantity_columns}
         )
 
     def lines(self, dataset_id: str) -> Ints | None:

@@ -98,6 +98,7 @@ def row_sections(table: Table) -> dict[str, bytes | memoryview]:
     }
     if table.weights is not None:
         sections["weights"] = _raw(table.weights, "<f8")
+    sections |= {name: _raw(values, "<f8") for name, values in table.quantities().items()}
     if table.groups:
         names = [[each.column, [*each.names]] for each in table.groups]
         sections["group_names"] = json.dumps(names).encode()

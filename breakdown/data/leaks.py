@@ -37,7 +37,7 @@ def table_warnings(table: Table) -> list[Notice]:
         filled = _filled_columns(table)
         return table_warnings(filled) if filled.features.size else []
     notices = []
-    if leaks := [*_leaks(table)]:
+    if table.outcomes is None and (leaks := [*_leaks(table)]):
         message = (
             f"The label can be read off {named(leaks)} alone. If that is not known before the "
             "label is, name it in `exclude`: with it the model looks more accurate and more "

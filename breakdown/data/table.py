@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from breakdown.api_schemas.datasets import Cell, ClassCount, Dataset
+from breakdown.api_schemas.datasets import QUANTITIES, Cell, ClassCount, Dataset
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.data.encoding import Encoding, encode_row
@@ -64,6 +64,14 @@ class Table:
     offsets: Floats | None = None
     exposures: Floats | None = None
     trials: Floats | None = None
+
+    def quantities(self, positions: Ints | slice = slice(None)) -> dict[str, Floats]:
+        """Those of the last four fields that it has."""
+        fields = {name: getattr(self, name) for name in QUANTITIES}
+        return {name: values[positions] for name, values in fields.items() if values is not None}
+
+    def with_quantities(self, values: Mapping[str, Any]) -> "Table":
+        return replace(self, **values)
 
     def groups_of(self, column: str) -> Groups:
         return next(each for each in self.groups if each.column == column)
@@ -206,12 +214,18 @@ class Draw(NamedTuple):
     """For each level."""
 
 
-def held_out(dataset: Dataset, features: Floats, class_index: NDArray[np.int32]) -> Table:
-    counts = np.bincount(class_index, minlength=len(dataset.classes)).tolist()
-    classes = [
-        ClassCount(value=entry.value, count=count)
-        for entry, count in zip(dataset.classes, counts, strict=True)
+def class_counts(
+    dataset: Dataset, class_index: NDArray[np.int32], copies: Ints | None = None
+) -> list[ClassCount]:
+    """None for a label that is a number."""
+    counts = np.bincount(class_index, copies, len(dataset.classes)).astype(np.int64).tolist()
+    return [
+        ClassCount(value=value, count=counts[at]) for at, value in enumerate(dataset.class_values)
     ]
+
+
+def held_out(dataset: Dataset, features: Floats, class_index: NDArray[np.int32]) -> Table:
+    classes = class_counts(dataset, class_index)
     dataset = dataset.model_copy(update={"n_rows": len(class_index), "classes": classes})
     return Table(dataset, features, class_index, np.arange(len(class_index)), None)
 
@@ -220,6 +234,7 @@ def part_of(table: Table, positions: Ints) -> Table:
     part = held_out(table.dataset, table.features[positions], table.class_index[positions])
     weights = None if table.weights is None else table.weights[positions]
     part = replace(part, given_encoding=table.given_encoding, weights=weights)
+    part = part.with_quantities(table.quantities(positions))
     return _grouped(part, [each.at(positions) for each in table.groups])
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakdown.api_schemas.datasets import ClassCount
+from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.data.table import Table
+from breakdown.data.table import Table, class_counts
+from breakdown.wording import quoted
 
 MOST_COPIES, MOST_CELLS = 10_000_000, 250_000_000
 """Of a table that holds its copies."""
@@ -45,17 +46,15 @@ def folds(copies: Floats | Ints) -> bool:
 def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) -> Table:
     """From a table with each row once. Rows of weight 0 are dropped."""
     weights, dataset = _without_rounding(weights) if are_counts else weights, table.dataset
+    if are_counts and dataset.is_for_regression:
+        _refuse_too_many_copies(copies_of(weights), table.features.shape[1], column)
     kept = np.flatnonzero(weights)
     table = replace(_at(table, kept), weights=weights[kept])
     copies = (copies_of(weights) if are_counts else weights > 0)[kept].astype(np.int64)
-    sizes = np.bincount(table.class_index, copies, len(dataset.classes)).astype(np.int64).tolist()
     described = {
         "n_rows": int(copies.sum()),
         "n_dropped": dataset.n_dropped + len(weights) - len(kept),
-        "classes": [
-            ClassCount(value=entry.value, count=size)
-            for entry, size in zip(dataset.classes, sizes, strict=True)
-        ],
+        "classes": class_counts(dataset, table.class_index, copies),
         "count_column" if are_counts else "weight_column": column,
         "heaviest_weight": None if are_counts else float(weights.max()),
         "n_weighted_rows": len(kept),
@@ -64,7 +63,20 @@ def weighted(table: Table, weights: Floats, column: str, *, are_counts: bool) ->
         "folded": are_counts,
     }
     table = replace(table, dataset=dataset.model_copy(update=described))
-    return as_copies(table) if are_counts and not folds(copies) else table
+    if not are_counts or (folds(copies) and not dataset.is_for_regression):
+        return table
+    return as_copies(table)
+
+
+def _refuse_too_many_copies(copies: Floats, width: int, column: str) -> None:
+    """A regression is never folded."""
+    if copies.sum() > (most := max(len(copies), min(MOST_COPIES, MOST_CELLS // max(width, 1)))):
+        detail = (
+            f"The counts in {quoted(column)} stand for {copies.sum():,.15g} rows. A regression "
+            f"repeats each row, and the limit for this table is {most:,}. Give them as weights if "
+            "a row goes bad whole."
+        )
+        raise ServiceError(413, "weights_too_large", detail)
 
 
 def as_copies(table: Table) -> Table:
@@ -83,7 +95,7 @@ def _at(table: Table, positions: Ints) -> Table:
         row_indices=table.row_indices[positions],
         row_ids=table.ids_of(positions),
         groups=tuple(each.at(positions) for each in table.groups),
-    )
+    ).with_quantities(table.quantities(positions))
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:

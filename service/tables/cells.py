@@ -140,6 +140,11 @@ def empty_table() -> ServiceError:
     )
 
 
+def none_left() -> ServiceError:
+    detail = "Every row lacks a value or has no weight, so none is left. Fill them in."
+    return ServiceError(422, "empty_table", detail)
+
+
 def filled(text: pl.Series) -> NDArray[np.bool_]:
     return (text != "").to_numpy()
 

@@ -95,7 +95,7 @@ def column_types(
         if n_numbers and not n_texts and not is_named:
             types.numeric.append(position)
             if column in cells.value_labels:
-                _warn_of_labels(cells, column, numbers.values[:, position], findings)
+                warn_of_labels(cells, column, numbers.values[:, position], findings)
             continue
         text = cells.column(column)
         is_text = numbers.kinds[:, position] == Kind.TEXT
@@ -112,11 +112,13 @@ def column_types(
     return types
 
 
-def _warn_of_labels(cells: Cells, column: int, values: Floats, findings: Findings) -> None:
+def warn_of_labels(
+    cells: Cells, column: int, values: Floats, findings: Findings, flaw: Flaw = _LABELLED_NUMBERS
+) -> None:
     name, labels = cells.name(column), cells.value_labels[column]
     present = {spelling(str(value)) for value in np.unique(values).tolist()}
     for code in filter(present.__contains__, labels):
-        findings.warn(_LABELLED_NUMBERS, name, f"{quoted(name)} ({code} is {quoted(labels[code])})")
+        findings.warn(flaw, name, f"{quoted(name)} ({code} is {quoted(labels[code])})")
 
 
 def _refused_as_feature(

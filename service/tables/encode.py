@@ -7,21 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
-from breakdown.api_schemas.problems import Fault, ServiceError
+from breakdown.api_schemas.problems import Fault, ServiceError, refusal
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Floats
 from breakdown.data.encoding import ABSENT, CategoryColumn, Encoding, NumericColumn
 from breakdown.data.leaks import missingness_warnings, table_warnings
+from breakdown.data.levels import Levels
+from breakdown.data.quantities import with_quantities
 from breakdown.data.spelling import MISSING_LEVEL, level_key
 from breakdown.data.table import Table
 from breakdown.data.weights import weighted_median
-from breakdown.service.tables.cells import BLOCK_CELLS, DROPPED, Cells, Findings, Flaw
-from breakdown.service.tables.column_types import ColumnTypes, checked_levels, column_types
+from breakdown.service.tables.cells import BLOCK_CELLS, DROPPED, Cells, Findings, Flaw, none_left
+from breakdown.service.tables.column_types import ColumnTypes, column_types
 from breakdown.service.tables.formats.structured import cell_text
 from breakdown.service.tables.groups import read_groups
-from breakdown.service.tables.labels import check_label, kept_classes, read_weights, with_weights
+from breakdown.service.tables.labels import kept_classes, read_label, read_weights, with_weights
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Numbers, read_numbers, settle_numbers
+from breakdown.service.tables.outcomes import (
+    check_outcome_options,
+    check_quantities,
+    read_quantities,
+)
 from breakdown.service.tables.selection import Selection, select, weight_option, with_file_weights
 from breakdown.service.tables.sparse import chosen_columns, refuse_others
 from breakdown.service.tables.totals import refuse_totals
@@ -51,6 +58,7 @@ _FEWEST_COUNTED_ROWS = 20
 
 def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     findings, cells = Findings(), replace(cells, missing_values=options.missing_values)
+    check_outcome_options(options, cells.matrix is not None)
     matrix, options = (None, options) if cells.matrix is None else chosen_columns(cells, options)
     options = with_file_weights(cells, options)
     selection = select(cells, options, findings)
@@ -62,11 +70,14 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     positive = cell_text(options.positive).strip() or None
     label_name = cells.name(selection.label)
     most_levels = limits.max_category_levels
-    refuse_totals(cells, selection.label, drops_unlabelled=options.missing != "error")
-    is_named = selection.label in selection.categorical
-    label = checked_levels(cells, selection.label, most_levels, is_named, findings)
-    if label is not None:
-        check_label(cells, selection.label, label, positive, options.missing != "error", findings)
+    drops, is_number = options.missing != "error", options.reads_a_number
+    refuse_totals(cells, selection.label, drops_unlabelled=drops)
+    label = (
+        None if is_number else read_label(cells, selection, positive, drops, most_levels, findings)
+    )
+    quantities, quantified = read_quantities(
+        cells, selection.quantities, options.decimal, drops, findings
+    )
     numbers = read_numbers(cells, selection.features)
     types = column_types(cells, selection, numbers, most_levels, findings)
     units = settle_numbers(
@@ -75,12 +86,11 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     kept, absent = _rows_kept(cells, selection, numbers, types, options.missing, findings)
     weights = None
     if selection.weight_column is not None:
-        drops = options.missing != "error"
         weights = read_weights(cells, selection.weight_column, options.decimal, drops, findings)
     findings.raise_errors()
-    assert label is not None
 
-    if n_unlabelled := int((label.codes == ABSENT).sum()):
+    kept &= quantified
+    if label is not None and (n_unlabelled := int((label.codes == ABSENT).sum())):
         findings.warn(DROPPED, label_name, f"{n_unlabelled:,} in the label {quoted(label_name)}")
         kept &= label.codes != ABSENT
     groups, complete = read_groups(
@@ -94,10 +104,22 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     )
     kept &= complete
     was_named = positive is not None
-    classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
-    findings.raise_errors()
-
+    if label is None:
+        classes = Levels([], np.zeros(cells.n_rows, np.int32))
+    else:
+        classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
     kept = kept if weights is None else kept & (weights > 0)
+    check_quantities(cells, selection.quantities, quantities, kept, findings)
+    findings.raise_errors()
+    if not kept.any():
+        raise none_left()
+    if quantities and positive is None and not is_number:
+        detail = (
+            f"An offset needs a number or two classes, and {quoted(label_name)} has "
+            f"{len(classes.names):,}. Set `outcome` to `number`, or name the `positive` class."
+        )
+        raise refusal("conflicting_options", "offset_column", detail)
+
     names, impute = [cells.name(c) for c in selection.features], options.missing == "impute"
     columns, codes = _encoded_columns(names, numbers, types, kept, impute, weights)
     for position in sorted({*types.numeric, *types.categories} - columns.keys()):
@@ -107,7 +129,8 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     positions = sorted(columns)
     for position in units.keys() & columns.keys():
         columns[position] = columns[position].model_copy(update={"unit": units[position]})
-    coded = {names[at]: types.categories[at] for at in sorted(codes)} | {label_name: label}
+    coded = {names[at]: types.categories[at] for at in sorted(codes)}
+    coded |= {} if label is None else {label_name: label}
     value_labels = {name: each.value_labels for name, each in coded.items() if each.value_labels}
     own = options.missing_values
     encoding = Encoding(
@@ -136,28 +159,35 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         if ids.n_unique() < len(ids):
             findings.warn(_REPEATED_IDS, id_name, quoted(id_name))
         row_ids = ids.to_list()
-    sizes = np.bincount(classes.codes).tolist()
+    class_index = classes.codes[: len(rows)]
+    sizes = np.bincount(class_index).tolist()
     dataset = Dataset(
         id="unsaved",
         n_rows=len(rows),
         n_dropped=cells.n_rows - len(rows),
         feature_names=feature_names,
         label=label_name,
-        classes=[ClassCount(value=v, count=n) for v, n in zip(classes.names, sizes, strict=True)],
+        classes=[ClassCount(value=v, count=n) for v, n in zip(classes.names, sizes, strict=False)],
         positive=positive,
         positive_named=was_named or positive is None or says_which_is_positive(classes.names),
         indicator_features=encoding.indicator_names(),
         warnings=findings.notices(),
         id_column=id_name,
     )
-    table = Table(dataset, features, classes.codes, rows, row_ids, encoding, lines=cells.file_lines)
+    table = Table(dataset, features, class_index, rows, row_ids, encoding, lines=cells.file_lines)
+    table = with_quantities(
+        table,
+        {name: values[rows] for name, values in quantities.items()},
+        {name: cells.name(column) for name, column in selection.quantities.items()},
+    )
     if weights is not None and selection.weight_column is not None:
         weight_name = cells.name(selection.weight_column)
         table = with_weights(table, weights[rows], weight_name, weight_option(options), limits)
     table = table.with_entries_counted().with_groups(groups)
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
     table.dataset.warnings += table_warnings(table)
-    table.dataset.warnings += missingness_warnings(filled_in, classes.codes.astype(np.int64))
+    if not is_number:
+        table.dataset.warnings += missingness_warnings(filled_in, class_index.astype(np.int64))
     return table
 
 

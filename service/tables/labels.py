@@ -20,8 +20,10 @@ from breakdown.data.weights import (
     weighted,
 )
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
+from breakdown.service.tables.column_types import checked_levels
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Kind, read_numbers, settle_numbers
+from breakdown.service.tables.selection import Selection
 from breakdown.sparse_rows import mean_entries
 from breakdown.wording import counted, listed, named, quoted
 
@@ -68,10 +70,19 @@ _NOTABLE_SHIFT = 0.05
 """Of a class's share, or a fifth of that share if it is small."""
 
 
-def check_label(
-    cells: Cells, column: int, label: Levels, positive: str | None, drops: bool, findings: Findings
-) -> None:
-    name = cells.name(column)
+def read_label(
+    cells: Cells,
+    selection: Selection,
+    positive: str | None,
+    drops: bool,
+    most_levels: int,
+    findings: Findings,
+) -> Levels | None:
+    """None if it is refused for having too many classes."""
+    column, name = selection.label, cells.name(selection.label)
+    label = checked_levels(cells, column, most_levels, column in selection.categorical, findings)
+    if label is None:
+        return None
     absent = np.flatnonzero(label.codes == ABSENT)
     if len(absent) and not drops:
         note = f" ({counted(len(absent), 'row')} in all)" if len(absent) > 1 else ""
@@ -80,6 +91,7 @@ def check_label(
         findings.refuse(_ONE_CLASS, _too_few(name, label))
     else:
         _find_positive(name, label, positive, findings)
+    return label
 
 
 def kept_classes(
@@ -172,7 +184,7 @@ def with_weights(
     if table.row_ids is not None:
         mean_length = copies @ [*map(len, table.row_ids)] / copies.sum()
         most = min(most, int(limits.max_decompressed_bytes / (mean_length + 4)))
-    most = MOST_FOLDED_COPIES if folds(copies) else most
+    most = MOST_FOLDED_COPIES if folds(copies) and not table.dataset.is_for_regression else most
     if copies.sum() > max(most, len(weights)):
         detail = (
             f"The counts in {quoted(name)} stand for {copies.sum():,.15g} rows, and the limit for "

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
-from breakdown.api_schemas.problems import Fault, ServiceError, refusal
+from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.data.encoding import ABSENT, UNSEEN, CategoryColumn, Encoding, NumericColumn
 from breakdown.data.spelling import PERCENT, KnownLevels
 from breakdown.data.table import Groups, Table
 from breakdown.results.admission import Described
-from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw, Indices
+from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw, Indices, none_left
 from breakdown.service.tables.column_types import places_among
 from breakdown.service.tables.formats.structured import cell_text
 from breakdown.service.tables.groups import read_groups
@@ -224,8 +224,7 @@ def encode_like(
     groups, complete = _groups(cells, options, like, kept, missing, findings)
     rows = np.flatnonzero(kept & complete)
     if not len(rows):
-        detail = "Every row lacks a value or has no weight, so none is left. Fill them in."
-        raise ServiceError(422, "empty_table", detail)
+        raise none_left()
     sizes = np.bincount(classes[rows], minlength=len(training.classes)).tolist()
     dataset = Dataset(
         id="unsaved",

@@ -4,7 +4,7 @@ import difflib
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from breakdown.api_schemas.datasets import Dataset, DatasetOptions
+from breakdown.api_schemas.datasets import QUANTITIES, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.service.tables.cells import NO_HEADER, Cells, Findings, Flaw, filled
 from breakdown.wording import clipped, folded, named, quoted, tidy
@@ -68,6 +68,8 @@ class Selection:
     weight_column: int | None = None
     """Of weights or of counts."""
     groups: list[int] = field(default_factory=list)
+    quantities: dict[str, int] = field(default_factory=dict)
+    """A regression's columns, by their fields in `Table`."""
 
 
 def weight_option(options: DatasetOptions, training: Dataset | None = None) -> str:
@@ -85,7 +87,8 @@ def weight_option(options: DatasetOptions, training: Dataset | None = None) -> s
 def with_file_weights(cells: Cells, options: DatasetOptions) -> DatasetOptions:
     """With the weights that the file declares, unless the options name others, or that column."""
     header = Header(cells)
-    used = [options.label, options.id_column, options.weight_column, options.count_column]
+    used = [options.id_column, options.weight_column, options.count_column]
+    used += [getattr(options, option) for option in QUANTITIES.values()]
     used += [*options.include, *options.exclude, *options.categorical]
     for column, option in cells.weights.items():
         if column in map(header.find, filter(None, used)):
@@ -98,7 +101,7 @@ def with_file_weights(cells: Cells, options: DatasetOptions) -> DatasetOptions:
 
 def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selection:
     assert options.label is not None
-    header = Header(cells)
+    header, is_number = Header(cells), options.reads_a_number
     unknown = header.unknown(
         "Use the names in the table's first row." + f" {NO_HEADER}" * (cells.delimiter is not None)
     )
@@ -120,13 +123,24 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
     exclude = find("exclude", options.exclude)
     categorical = find("categorical", options.categorical)
     groups = sorted(find("group_columns", options.group_columns))
+    beside = {
+        option: find(option, [getattr(options, option)])
+        for option in QUANTITIES.values()
+        if option != "label" and getattr(options, option)
+    }
     findings.raise_errors()
-    for option, columns in (("exclude", exclude), ("id_column", ids), (weighting, weights)):
+    roles = {"exclude": exclude, "id_column": ids, weighting: weights, **beside}
+    for option, columns in (roles | {"categorical": categorical} if is_number else roles).items():
         if labels <= columns:
             detail = f"{quoted(options.label)} is the `label`, so it cannot be in `{option}` too."
             raise refusal("conflicting_options", option, detail)
 
-    chosen = sorted((include or set(range(len(cells.names)))) - exclude - labels - ids - weights)
+    beside |= {"label": labels} if is_number else {}
+    quantities = {
+        name: min(beside[option]) for name, option in QUANTITIES.items() if option in beside
+    }
+    everything = set(range(len(cells.names))) - {*quantities.values()}
+    chosen = sorted((include or everything) - exclude - labels - ids - weights)
     # An unnamed first column has a warning of its own, which is part of a dataset's id.
     index = {c for c in cells.index if c or cells.names[c]} & {*chosen} - include - categorical
     for name in map(cells.name, sorted(index)):
@@ -142,7 +156,7 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
     if cells.matrix is not None:
         # Nothing beside a sparse matrix can be a feature, so naming a group's column is enough.
         chosen = [column for column in chosen if column in include or column not in groups]
-    used = dict.fromkeys([*labels, *ids, *weights, *chosen, *groups])
+    used = dict.fromkeys([*labels, *ids, *weights, *chosen, *groups, *quantities.values()])
     nested = refuse_nested(cells, [*used], findings)
     features = [column for column in chosen if column not in unnamed and column not in nested]
     return Selection(
@@ -152,6 +166,7 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
         {*categorical, *cells.categorical},
         weights.pop() if weights else None,
         groups,
+        quantities,
     )
 
 
