@@ -26,7 +26,31 @@ class AngleCriterion(_Criterion):
     degrees: float = Field(default=90.0, gt=0, le=90)
 
 
-class _OfCoefficient(_Criterion):
+class WaldOptions(RequestBody):
+    """How a regression's standard errors and p-values are worked out, as statsmodels names it."""
+
+    cov_type: Literal["nonrobust", "HC0", "HC1", "cluster"] = "nonrobust"
+    cluster: ColumnName | None = Field(
+        default=None, description="For `cluster`: one of the dataset's `group_columns`."
+    )
+    use_t: bool | None = Field(
+        default=None,
+        description="Student's t, or else the normal distribution. Default: t only for least "
+        "squares with `nonrobust` errors.",
+    )
+    use_correction: bool = Field(
+        default=True, description="For `cluster`: whether the variance is corrected for size."
+    )
+    df_correction: bool = Field(
+        default=True, description="For `cluster`: whether t counts clusters, and not rows."
+    )
+    expected_information: bool = Field(
+        default=False,
+        description="Of a probit: true as in `GLM`, and false for the observed one of `Probit`.",
+    )
+
+
+class _OfCoefficient(_Criterion, WaldOptions):
     feature: ColumnName = Field(description="One of the dataset's `feature_names`.")
 
     def check(self, model: Model, dataset: Dataset) -> None:
@@ -87,21 +111,7 @@ class SignCriterion(_OfCoefficient):
         return dataset.class_values.index(whose)
 
 
-class WaldOptions(RequestBody):
-    """How a regression's standard errors and p-values are worked out, as statsmodels names it."""
-
-    cov_type: Literal["nonrobust", "HC0", "HC1", "cluster"] = "nonrobust"
-    cluster: ColumnName | None = Field(
-        default=None, description="For `cluster`: one of the dataset's `group_columns`."
-    )
-    use_t: bool | None = Field(
-        default=None,
-        description="Student's t, or else the normal distribution. Default: t only for least "
-        "squares with `nonrobust` errors.",
-    )
-
-
-class SignificanceCriterion(_OfCoefficient, WaldOptions):
+class SignificanceCriterion(_OfCoefficient):
     """That coefficient's two-sided Wald test comes out the other way."""
 
     type: Literal["significance"]

@@ -294,13 +294,13 @@ def weights_by_class(
 class Fit(ResponseBody):
     """Of several classes, it has `classes` and a list for each; the binary fields are then null."""
 
-    intercept: float | None = Field(description="In the table's units.")
+    intercept: float | None = Field(description="In the table's units. Fixed effects leave none.")
     coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
     standardized_intercept: float | None
     standardized_coefficients: list[float] | None
     objective: float | None = Field(description="Null for a model that can only be refitted.")
-    training_error: float
-    balanced_error: float
+    training_error: float | None = Field(description="Null for a regression.")
+    balanced_error: float | None
     norm: float | None = Field(
         description="‖β‖ or ‖f‖, in the space where the model is fitted, if it has one."
     )
@@ -309,7 +309,7 @@ class Fit(ResponseBody):
     kernel_rank: int | None = Field(default=None, description="Rank of the kernel's factor.")
     standard_errors: list[float | None] | None = Field(
         default=None,
-        description="Wald's, of `coefficients`; only for the uncapped logistic loss at λ = 0. "
+        description="Wald's, of `coefficients`; only for a regression, logit or probit at λ = 0. "
         "Class weights count as frequencies. Null for a coefficient that collinearity leaves open.",
     )
     p_values: list[float | None] | None = Field(
@@ -317,6 +317,9 @@ class Fit(ResponseBody):
     )
     intercept_standard_error: float | None = None
     intercept_p_value: float | None = None
+    degrees_of_freedom: float | None = Field(
+        default=None, description="Of the t behind `p_values`. Null for the normal distribution."
+    )
     classes: list[str] | None = None
     intercepts: list[float] | None = Field(default=None, description="In the table's units.")
     class_coefficients: list[list[float]] | None = Field(

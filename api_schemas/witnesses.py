@@ -84,7 +84,9 @@ class Witness(BadRows):
         "`regularization`, since C stays as it was."
     )
     angle_degrees: float | None = Field(description="Null for a model that has no direction.")
-    clean_error: float = Field(description="The broken model's error on the clean rows.")
+    clean_error: float | None = Field(
+        description="The broken model's error on the clean rows. Null for a regression."
+    )
     proved: bool = Field(
         description="True if it is proved that the exact refit is broken or, in a guarantee, does "
         "as badly as is shown (convex losses). False if that rests on the solver or on the best of "
@@ -94,6 +96,11 @@ class Witness(BadRows):
         default=False,
         description="The contaminated classes are separated, so no unpenalised fit exists. `fit` "
         "is then only where the solver stopped.",
+    )
+    unidentified: bool = Field(
+        default=False,
+        description="The rows that are left do not determine the watched coefficient. `fit` is "
+        "then one of many that are equally good.",
     )
 
 

@@ -45,5 +45,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(count, noun)}"
 
 
-def share(fraction: float) -> str:
+def share(fraction: float | None) -> str:
+    if fraction is None:
+        return "–"
     return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"

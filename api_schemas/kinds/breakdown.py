@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
+from breakdown.api_schemas.coefficients import CoefficientEstimate
 from breakdown.api_schemas.contamination import (
     THREATS,
     AngleMetric,
@@ -18,6 +19,7 @@ from breakdown.api_schemas.criteria import Criterion, ReferenceDirection, check_
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
+from breakdown.api_schemas.kinds.guarantee import CurvePoint
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.refits import (
@@ -171,6 +173,16 @@ class BreakdownResult(JobResultBase):
         default=None, description="After a gate that did not pass: searches for a model that does."
     )
     criterion_values: CriterionValues | None = None
+    coefficient: CoefficientEstimate | None = Field(
+        default=None,
+        description="What the criterion watches of a regression, or of an unpenalised logit or "
+        "probit, on the clean rows: its `feature`, less any `minus`.",
+    )
+    curve: list[CurvePoint] = Field(
+        default_factory=list,
+        description="Of that `coefficient`, under its `feature`: at several counts, among them "
+        "`rows_lower` − 1 and `rows_upper`.",
+    )
     harm: list[MetricHarm] = Field(
         default_factory=list,
         description="Of a gate at 90° that no witness has failed. For a model that can only be "

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from breakdown.api_schemas.base import Notice, ResponseBody
+from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator
 from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
@@ -62,7 +63,7 @@ class AnyModelRequest(ModelRequest):
         return request.model_copy(update={"model": request.refitted.seeded(self.seed)})
 
 
-class FitRequest(ModelRequest):
+class FitRequest(ModelRequest, WaldOptions):
     """Fit a model. The finished job scores new rows at `/v1/jobs/{id}/predictions`."""
 
     kind: Literal["fit"]

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
+from breakdown.api_schemas.coefficients import CoefficientEstimate, CurveCoefficient, PValueLimits
 from breakdown.api_schemas.contamination import (
     AngleMetric,
     Contamination,
@@ -16,8 +17,13 @@ from breakdown.api_schemas.contamination import (
     SuspectCount,
     rows_in_share,
 )
-from breakdown.api_schemas.criteria import GroupsCompared, check_groups_compared, watched_class
-from breakdown.api_schemas.datasets import Cell, Dataset
+from breakdown.api_schemas.criteria import (
+    GroupsCompared,
+    WaldOptions,
+    check_groups_compared,
+    watched_class,
+)
+from breakdown.api_schemas.datasets import Cell, ColumnName, Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.metrics import (
@@ -48,7 +54,7 @@ _CELLS_WORTH_SHARDING, _SHARDS = 2_000_000, 4
 _DRAWS_PER_SHARD, _MOST_SHARDS = 15, 64
 
 
-class GuaranteeRequest(AnyModelRequest):
+class GuaranteeRequest(AnyModelRequest, WaldOptions):
     """What can so many bad rows do to the angle, the coefficients, the scores and the metrics?"""
 
     kind: Literal["guarantee"]
@@ -69,6 +75,13 @@ class GuaranteeRequest(AnyModelRequest):
         f"that is named. Always given: {' and '.join(ALWAYS_GIVEN)}.",
     )
     by: GroupsCompared = None
+    features: list[ColumnName] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=20,
+        description="Of a regression, logit or probit: the coefficients that matter. Each gets a "
+        "curve and its own witnesses, and a regression lists no others. Default: the first few.",
+    )
     angle_metric: AngleMetric = "euclidean"
     shards: int | None = Field(
         default=None,
@@ -166,6 +179,10 @@ class CoefficientLimits(ResponseBody):
     proved_low: float | None
     proved_high: float | None
     class_value: str | None = Field(default=None, description="Whose it is, of several classes.")
+    estimate: CoefficientEstimate | None = Field(
+        default=None, description="On the clean rows. Null unless the model has a Wald test."
+    )
+    p_value: PValueLimits | None = Field(default=None, description="Likewise.")
 
 
 class PredictionCounts(ResponseBody):
@@ -197,7 +214,10 @@ class CurvePoint(ResponseBody):
     """After up to so many bad rows."""
 
     rows: int
-    metrics: dict[str, CurveMetric]
+    metrics: dict[str, CurveMetric] = Field(description="Empty for a regression.")
+    coefficients: dict[str, CurveCoefficient] = Field(
+        default_factory=dict, description="By feature, for those that the result leads with."
+    )
     random: dict[str, RandomMetric] | None = Field(
         default=None, description="Over a few random sets of that many rows, if any were drawn."
     )
@@ -218,12 +238,16 @@ class GuaranteeResult(JobResultBase):
         description="Empty unless the kernel is linear. Of a sparse table that is mostly empty "
         "columns, it lists those in use and the first empty one, whose limits hold for the rest."
     )
-    metrics: GuaranteedMetrics
-    predictions: PredictionCounts
-    witness: Witness = Field(description="The one behind `metrics.accuracy.shown`.")
+    metrics: GuaranteedMetrics | None = Field(description="Null for a regression.")
+    predictions: PredictionCounts | None = Field(description="Null for a regression.")
+    witness: Witness = Field(
+        description="The one behind `metrics.accuracy.shown`. Of a regression, the one that takes "
+        "the first coefficient of the `curve` farthest towards 0 and beyond."
+    )
     witnesses: dict[str, Witness] = Field(
         default_factory=dict,
-        description="The one behind each metric's `shown`. Of a sparse table, or past 2,000 "
+        description="The one behind each metric's `shown`, and `coefficient:<feature>` and "
+        "`p_value:<feature>` for each coefficient of the `curve`. Of a sparse table, or past 2,000 "
         "coefficients, their `fit` lists none; that of `witness` does.",
     )
     curve: list[CurvePoint] = Field(

@@ -206,7 +206,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
         case BreakdownResult():
             names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict", "verdict_reason"}
             return _quality(result.fit) | result.model_dump(include=names)
-        case GuaranteeResult(metrics=metrics):
+        case GuaranteeResult(metrics=metrics) if metrics is not None:
             return {
                 "accuracy": metrics.accuracy.clean,
                 "balanced_accuracy": metrics.balanced_accuracy and metrics.balanced_accuracy.clean,
@@ -236,6 +236,8 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
 
 
 def _quality(fit: Fit) -> dict[str, Any]:
+    if fit.training_error is None or fit.balanced_error is None:
+        return {}
     return {
         "accuracy": 1 - fit.training_error,
         "balanced_accuracy": 1 - fit.balanced_error,

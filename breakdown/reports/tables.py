@@ -218,6 +218,7 @@ def turn_sentence(result: GuaranteeResult) -> str:
 
 def predictions_sentence(result: GuaranteeResult) -> str:
     counts = result.predictions
+    assert counts is not None
     if result.method == "refits":
         return (
             f"Of {counted(counts.n, 'prediction')}, each against its own worst bad rows: "

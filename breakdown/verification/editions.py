@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from breakdown.api_schemas.contamination import CONTAMINATIONS, whole_rows_in_share
-from breakdown.api_schemas.criteria import AngleCriterion
+from breakdown.api_schemas.criteria import AngleCriterion, WaldOptions
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.models import Model
@@ -38,6 +38,7 @@ from breakdown.verification.gates import Search, check_by_new_runs, of_gate
 from breakdown.verification.results import check_claims, compared, conclusion, with_conclusions
 from breakdown.wording import joined
 
+_OF_A_TEST = " ".join(WaldOptions.model_fields)
 _ADDED_IN = {
     2: {
         "CertificateFile": "criterion relaxed_fit minus_fit shots recommendations cap_proofs",
@@ -58,9 +59,10 @@ _ADDED_IN = {
         "CertificateFile": "columns stand_in refitted tried_gates curve judgings",
         "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
         "BreakdownRequest": "draws prove tol steps",
-        "GuaranteeRequest": "draws curve prove prove_up_to metrics by tol steps",
+        "GuaranteeRequest": "draws curve prove prove_up_to metrics by tol steps features "
+        + _OF_A_TEST,
         "BreakdownResult": "model method random seed_spread failed_trainings n_groups "
-        "n_suspect_rows",
+        "n_suspect_rows coefficient curve",
         "GuaranteeResult": "model method random seed_spread failed_trainings n_groups "
         "n_suspect_rows witnesses curve guessing",
         "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
@@ -68,10 +70,13 @@ _ADDED_IN = {
         "Model": "threshold",
         **{schema.__name__: "only from_class by" for schema in CONTAMINATIONS.values()},
         "BadRows": "groups",
-        "Witness": "groups",
+        "Witness": "groups unidentified",
+        "Fit": "degrees_of_freedom",
+        "CoefficientLimits": "estimate p_value",
+        "SignificanceCriterion": _OF_A_TEST,
         "MetricHarm": "converged",
-        "SignCriterion": "class_value",
-        "Replacement": "feature_indices",
+        "SignCriterion": f"class_value minus value {_OF_A_TEST}",
+        "Replacement": "feature_indices outcome",
         "Insertion": "feature_indices",
     },
 }
@@ -104,7 +109,7 @@ def upgraded(evidence: Evidence) -> Evidence:
         idea.request = _request_as_meant(idea.request)
     if result.kind == "loss_design":
         result.model = _as_fixed(result.model)
-    for _, limits in getattr(result, "metrics", ()):
+    for _, limits in getattr(result, "metrics", None) or ():
         if limits is not None:
             limits.proved = limits.proved or None
     return replace(evidence, request=request, certificate=file, result=result)
@@ -204,7 +209,7 @@ def _as_written(evidence: Evidence, figures: BaseModel) -> BaseModel:
         written = _judged_by_bracket(evidence, written)
     if isinstance(written, GuaranteeResult) and evidence.table.dataset.has_several_classes:
         # It did not pool its proofs' rows into a metric's floor, so it may state a lower one.
-        for name, limits in written.metrics:
+        for name, limits in written.metrics or ():
             if limits and (stated := getattr(evidence.result.metrics, name)):
                 limits.proved = min(limits.proved or 0, stated.proved or 0) or None
         if evidence.certificate.shots and not written.fit.norm:

@@ -176,6 +176,7 @@ def _of_same_fit(
     found: BreakdownResult,
     name: str,
 ) -> bool:
+    assert found.fit.training_error is not None
     same_fit = abs(found.fit.training_error - gate.training_error) <= 1e-9
     # Another search may end in another minimum of a bounded loss, or tune λ otherwise.
     is_unique = not (request.model.has_bounded_loss() or evidence.result.truncated)

@@ -181,7 +181,7 @@ def _tested(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject
         how_many,
         f"The training table: {training}. Its id is {request.dataset_id}.",
         measured_on(request.test_dataset_id, subject.test_dataset) + test_id,
-        " ".join(METRICS[name].definition() for name, limits in result.metrics if limits),
+        " ".join(METRICS[name].definition() for name, limits in result.metrics or () if limits),
     ]
 
 

@@ -98,6 +98,7 @@ def damage_plot(request: InfluenceRequest, result: InfluenceResult) -> Plot:
     def draw(axes: Axes) -> None:
         rows, errors = [p.rows for p in result.maxbias], [p.clean_error for p in result.maxbias]
         axes.plot(rows, errors, "o-", color=ORANGE, label="attacked model")
+        assert result.fit.training_error is not None
         axes.axhline(result.fit.training_error, color=GREY, linestyle="--", label="clean model")
         axes.set(xlabel=_bad_rows(request), ylabel="error on the clean training rows")
         axes.set_ylim(bottom=0)

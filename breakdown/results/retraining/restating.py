@@ -310,7 +310,7 @@ def restated_guarantee(
             shown=worst.angle, proved=turn if holds and worst.angle <= (turn or 0) else None
         ),
         "coefficients": _coefficients(result, worst, holds),
-        "metrics": GuaranteedMetrics.model_validate(dict(result.metrics) | metrics),
+        "metrics": GuaranteedMetrics.model_validate(dict(result.metrics or ()) | metrics),
         "predictions": PredictionCounts.of(scores.status, copies.tolist()),
         "witness": readings.witness(worst.witness, witnesses["accuracy"].proved),
         "witnesses": witnesses,

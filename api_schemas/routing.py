@@ -1,0 +1,47 @@
+"""Whether a request is about a classifier or a regression, and which Wald test it asks for."""
+
+from typing import Any
+
+from breakdown.api_schemas.criteria import SignificanceCriterion, WaldOptions
+from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.models import UNPENALISED_LOSSES, Model
+
+THREATS_TO_TWO_OUTCOMES = ("drop", "label_flip")
+"""Those that a regression takes if its label has two classes."""
+
+
+def wald_options(request: object) -> WaldOptions:
+    """A criterion's, or else the request's own."""
+    holders = (getattr(request, "criterion", None), request)
+    return next((each for each in holders if isinstance(each, WaldOptions)), WaldOptions())
+
+
+def has_wald_test(model: object, dataset: Dataset) -> bool:
+    """It has one if it is a likelihood's own maximum, or plain least squares."""
+    return (
+        isinstance(model, Model)
+        and model.loss in (*UNPENALISED_LOSSES, "logistic")
+        and model.regularization == 0
+        and model.rho in (None, 1)
+        and not dataset.has_several_classes
+    )
+
+
+def is_regression(request: Any, dataset: Dataset) -> bool:
+    """Any other logit or probit is a classifier, which has metrics and takes every threat."""
+    model, test = getattr(request, "model", None), wald_options(request)
+    if dataset.outcome == "number" or dataset.offset_column or dataset.exposure_column:
+        return True
+    if not isinstance(model, Model):
+        return False
+    if model.fixed_effects or test.cov_type != "nonrobust" or test.use_t:
+        return True
+    # Only a regression's proofs bound a probit's standard errors.
+    return model.loss == "probit" and (
+        test.expected_information
+        or isinstance(test, SignificanceCriterion)
+        or (
+            bool(getattr(request, "features", None))
+            and request.contamination.type in THREATS_TO_TWO_OUTCOMES
+        )
+    )
