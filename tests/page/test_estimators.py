@@ -36,7 +36,8 @@ def test_each_estimator_shows_only_its_own_controls(form, http):
             assert param in own
         checked = http.post("/v1/checks", json=json.loads(form.evaluate(SENT))).json()
         seeded = own | {"random_state": 0} if "random_state" in own else own
-        assert checked["request"]["model"] == {"estimator": name, "name": None, "params": seeded}
+        unset = {"name": None, "threshold": None}
+        assert checked["request"]["model"] == {"estimator": name, "params": seeded, **unset}
         assert form.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

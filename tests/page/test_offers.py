@@ -51,6 +51,7 @@ EACH_KIND = """async () => {
     return [option.value, option.disabled, JSON.parse(JSON.stringify(requestFor(tables, "name")))];
   });
 }"""
+TAKEN = "import('./page/table.js').then((table) => table.tablesAreTaken())"
 TYPED = {"C": "1", "tolerate": "2", "radius": "9", "gamma": "2"}
 
 
@@ -81,11 +82,13 @@ def choose(form, training, test=None):
     if training.startswith("dose"):
         expect(form.get_by_label("Role of w")).to_be_attached()
         form.get_by_label("Role of w").select_option("weight_column", force=True)
-    return form.evaluate("import('./page/table.js').then((table) => table.tablesAreTaken())")
+    return form.evaluate(TAKEN)
 
 
 def test_every_choice_makes_a_request_of_the_right_shape(form):
     assert choose(form, table(), table(classes=1))
+    form.get_by_label("Role of site").select_option("group_columns", force=True)
+    assert form.evaluate(TAKEN)
     form.select_option("#criterion", "prediction")
     form.fill("#cells input", "3")
     form.evaluate("typed => { for (id in typed) ask[id].value = typed[id] }", TYPED)

@@ -170,11 +170,11 @@ def test_a_gate_that_fails_by_harm_says_so_beside_its_safe_bracket():
 
 @pytest.mark.parametrize("stored", [{"proved": None}, {"proved": 0.0}], ids=["null", "zero"])
 def test_no_floor_is_no_figure(stored):
-    """An earlier release stored 0 for it, and no `model`."""
+    """An earlier release stored 0 for it, and no `model` or curve."""
     context = context_of(FEATURES, SIGNS)
     job = finished("guarantee", context, model=MODEL, contamination=DROPS, rows=40, effort="quick")
     assert job.result.metrics.accuracy.proved is None
-    job.result.model = None
+    job.result.model, job.result.curve = None, []
     job.result.metrics.accuracy = job.result.metrics.accuracy.model_copy(update=stored)
     text, line = report_of(job, context).text, line_of(job, "mine", None)
     assert f"No useful bound on accuracy {job.result.no_proof_reason}" in text
