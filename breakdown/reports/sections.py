@@ -166,7 +166,7 @@ def how_to_verify(subject: Subject) -> Section:
         "Save the evidence with --evidence FOLDER or the library's save_evidence, and run "
         "“breakdown verify FOLDER”. For a job that a service still holds, run “breakdown verify "
         "JOB_ID --url URL”. It checks each proof and refits each witness, and exits "
-        "with 0 only if every proved or shown figure is confirmed. With --table and --test, it "
+        "with 0 only if it confirms the result in full. With --table and --test, it "
         "also checks that the result is about your own files."
     )
     own = (

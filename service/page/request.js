@@ -40,7 +40,8 @@ function suspects() {
 function metrics() {
   const offered = metricBoxes().filter(({ disabled }) => !disabled);
   if (offered.every(({ checked, defaultChecked }) => checked === defaultChecked)) return undefined;
-  return ["accuracy", ...offered.filter(({ checked }) => checked).map(({ id }) => id)];
+  const ticked = offered.filter(({ checked }) => checked).map(({ id }) => id);
+  return ticked.length ? ticked : ["accuracy"];
 }
 
 function criterion() {

@@ -61,6 +61,7 @@ def test_one_port_is_suspect_and_auc_and_precision_are_proved(form):
     floor, clean = re.search(
         r"AUC stays at or above (\S+) \(clean (\S+)\)", summary.inner_text()
     ).groups()
+    assert "accuracy" not in summary.inner_text()
     assert 0.5 < float(floor) < float(clean)
     assert "precision of '1' at a threshold of 0.3 stays at or above" in summary.inner_text()
     assert form.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -141,7 +141,14 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
 
 def _stopped(result: BreakdownResult) -> bool:
     stopped = stopped_early(result.verdict, result.rows_lower, result.rows_upper)
-    return stopped and result.method == "proof"
+    return stopped and result.method == "proof" and not _survives_all(result)
+
+
+def _survives_all(result: BreakdownResult) -> bool:
+    """Whether more are proved safe than can go bad."""
+    return any(
+        result.rows_lower > most for most in (result.n_suspect_rows, result.n_groups) if most
+    )
 
 
 def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
@@ -165,11 +172,13 @@ def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
         else Finding("proved", "Nothing", result.no_proof_reason or why)
     ]
     claims = claims if result.method == "proof" else []
+    if _survives_all(result):
+        return claims
     if result.rows_estimate is not None:
         figure = f"About {rows_of(result.rows_estimate, *sizes)}"
         claims.append(Finding("estimated", figure, "may break it. This is not a guarantee."))
     if witness is None or result.rows_upper is None:
-        meaning = "No set of rows was found that breaks it. That does not prove that there is none."
+        meaning = "No set of rows was found that breaks it. That alone does not rule one out."
         return [*claims, Finding("shown", "Nothing", meaning)]
     check = "That is proved too" if witness.proved else "Retraining confirms it"
     check = "The classes are then separated, so there is no fit" if witness.separated else check
