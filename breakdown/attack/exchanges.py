@@ -54,10 +54,13 @@ class Course(Protocol[AttemptT]):
 class Exchanges(Generic[AttemptT]):
     """It tries no set twice, and its refits are shared among all that it is asked."""
 
-    def __init__(self, course: Course[AttemptT], affordable: float, budget: Budget) -> None:
+    def __init__(
+        self, course: Course[AttemptT], affordable: float, budget: Budget, of_rows: bool = False
+    ) -> None:
+        """With `of_rows`, it searches as hard among any rows as among groups."""
         self.course, self.budget, self.suspects = course, budget, course.question.suspects
         suspects, refits = self.suspects, 0
-        if suspects.groups is not None:
+        if suspects.groups is not None or of_rows:
             refits = budget.pick(30, 100, 400)
         elif suspects.trusted is not None and not suspects.folded:
             refits = budget.pick(6, 20, 80)

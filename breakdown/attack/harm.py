@@ -4,13 +4,15 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.attack import class_campaign as of_classes
+from breakdown.attack import regression_campaign as of_regressions
 from breakdown.attack.ascent import Ascent, ascents, first_gradients, sensitivity_at
 from breakdown.attack.campaign import Position, leading_count
 from breakdown.attack.choices import is_narrowed, within_reach
@@ -22,12 +24,17 @@ from breakdown.findings.refits import Refit, referee, settle
 from breakdown.model.losses import HINGE
 from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
+from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
 from breakdown.proof.criteria.metrics import Metric, NoWorseThan
+from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Criterion, Question, Trained
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.solvers.minima import refit_seconds
+
+_ENTRIES_OF_REFITS = 40_000_000
 
 
 class Attacks(ABC):
@@ -273,10 +280,64 @@ class ClassAttacks(Attacks):
         return needed + int(self.refits / (1 if self.question.problem.loss.convex else 60))
 
 
+class RegressionAttacks(Attacks):
+    """An attack on a coefficient that is `significant` raises its p-value, whatever the level."""
+
+    question: RegressionQuestion
+
+    def __init__(self, question: RegressionQuestion, rows: int, budget: Budget) -> None:
+        super().__init__(question, rows, budget)
+        self.question, self._worst = question, dict[Criterion, Attempt]()
+        self.attempts = [of_regressions.Position(Corruption.on(question), question.fit)]
+        self.refits = budget.pick(0.3, 3, 30) / refit_seconds(question.problem)
+        self.most_aimed_at = self.most_watched = max(3, int(self.refits / 2))
+
+    def attack(self, criteria: Sequence[Criterion]) -> None:
+        for criterion in criteria:
+            aim = criterion
+            if isinstance(criterion, Significance) and criterion.significant:
+                aim = replace(criterion, level=1.0)
+            self._worst[criterion] = self._push(aim, self.refits / len(criteria))
+
+    def worst_for(self, criterion: Criterion) -> Attempt:
+        """A test depends on more than θ, so only the attacks on it are compared."""
+        if isinstance(criterion, Significance):
+            return self._worst.get(criterion, self.attempts[0])
+        return super().worst_for(criterion)
+
+    def _lower(self, probe: Probes, refits: float) -> Attempt:
+        return self._push(HalfSpace(probe.linear.vectors[0], float(probe.offsets[0])), refits)
+
+    def _push(self, aim: Criterion, refits: float) -> Attempt:
+        batches, budget = int(np.clip(refits / 12, 1, 8)), self.budget
+        starts = of_regressions.openings(self.question.watching(aim), batches)
+        to_zero, found = isinstance(aim, Significance) and aim.significant, []
+        for campaign, start in islice(starts, int(np.clip(refits / (8 * batches), 1, 8))):
+            if len(start.corruption) <= self.rows:
+                steps = chain([start], campaign.grown(start, self.rows, budget, to_zero))
+                found.append((campaign, min(steps, key=campaign.value)))
+        campaign, best = min(found, key=lambda pair: pair[1].value)
+        others = Exchanges(campaign, min(refits / 3, 60), budget, of_rows=True)
+        best = min(chain([best], others.around(best, self.rows)), key=campaign.value)
+        self.attempts.append(of_regressions.Position(best.corruption, best.best))
+        return self.attempts[-1]
+
+    def _effort_on_predictions(self, shards: int) -> tuple[float, int]:
+        return 0.0, 0
+
+    def _most_settled(self, needed: int) -> int:
+        """Each refit keeps its projection, which is about twice the table."""
+        problem, width = self.question.problem, self.question.fit.projection.width
+        entries = problem.n_distinct * (2 * problem.dimension + 12) + width**2
+        return max(min(needed, 2) + 2, _ENTRIES_OF_REFITS // entries)
+
+
 def attacks_on(question: Question, rows: int, budget: Budget, most_refits: int = 4000) -> Attacks:
     """`most_refits` is for several classes, whose campaigns can use far more than two's."""
     if isinstance(question, ClassQuestion):
         return ClassAttacks(question, rows, budget, most_refits)
+    if isinstance(question, RegressionQuestion):
+        return RegressionAttacks(question, rows, budget)
     assert isinstance(question, BinaryQuestion)
     kind = SparseAttacks if isinstance(question, SparseQuestion) else BinaryAttacks
     return kind(question, rows, budget)

@@ -13,6 +13,7 @@ from breakdown.attack.choices import with_their_groups, within_reach
 from breakdown.attack.class_witness import class_witnesses
 from breakdown.attack.exchanges import Exchanges
 from breakdown.attack.moves import Far, far_point, middle_point
+from breakdown.attack.regression_witness import regression_witnesses, undefining_witness
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee
@@ -21,6 +22,7 @@ from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Edit, Point
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.solvers.fitting import exact_columns
 
 _COMFORTABLE_CELLS = 400_000
@@ -35,6 +37,8 @@ def witnesses(question: Question, gap: Gap | None, budget: Budget) -> Iterator[R
     """
     if isinstance(question, ClassQuestion):
         return class_witnesses(question, budget)
+    if isinstance(question, RegressionQuestion):
+        return regression_witnesses(question, budget)
     assert isinstance(question, BinaryQuestion)
     return _binary_witnesses(question, gap, budget)
 
@@ -270,6 +274,8 @@ def separating_witness(question: Question, most: int, budget: Budget) -> Refit |
 
     They are the rows on the wrong side of the best hyperplane found, if those are at most `most`.
     """
+    if isinstance(question, RegressionQuestion):
+        return undefining_witness(question, most, budget)
     problem = question.problem
     if (
         not isinstance(question, BinaryQuestion)

@@ -18,16 +18,20 @@ from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question, Trained
 from breakdown.proof.refits import doubt_of
+from breakdown.proof.regression.enclosure import regression_doubt
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.separation import is_separated
 from breakdown.solvers import best_constant, solve
 from breakdown.solvers.fitting import separated_in
 from breakdown.solvers.minima import careful_fit
 from breakdown.solvers.multistart import TIE, challenged, descend, minimum
+from breakdown.solvers.regression import solve_regression
 
 _CLEAR_OF_ROUNDING = 1e-8
 _USUAL_DOUBT = 1e-5
 _TIED = 1e-7
 _SUM_ROUNDING = 1e-14
+_MOST_EXACT_CELLS = 400_000
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,17 @@ class Refit:
     """Only from `settle`."""
     separated: bool = False
     """No fit exists, and `solution` is only where the solver stopped."""
+    unidentified: bool = False
+    """A regression has a fit, but its rows leave the criterion's coefficient open."""
 
     @classmethod
     def clean(cls, question: Question, broken: bool = False) -> "Refit":
         return cls(question, Corruption(), question.fit, broken, question.problem.loss.convex)
+
+    @property
+    def undefined(self) -> bool:
+        """It is `broken` for want of any value to judge, and not by a change."""
+        return self.separated or self.unidentified
 
     @property
     def on_clean_rows(self) -> Trained:
@@ -61,6 +72,12 @@ def settle(
     if not (corruption.permitted(question) and corruption.leaves_a_model(question)):
         return None
     problem, residual = corruption.as_trained(question), corruption.residual(question)
+    if isinstance(problem, RegressionProblem):
+        fit = solve_regression(problem, question.fit)
+        if (exact := regression_doubt(problem, fit)) is None:
+            return None
+        broken = question.criterion.broken(question, Trained(problem, fit.theta, exact, fit))
+        return Refit(question, corruption, fit, broken, True, exact)
     if found := _of_one_class(problem):
         doubt, proved = Doubt(), True
     else:
@@ -68,11 +85,6 @@ def settle(
         enclosed = doubt_of(problem, found, residual)
         if enclosed is None and not _trusted(question, corruption, problem, found):
             return None
-        if isinstance(problem, RegressionProblem):
-            if enclosed is None:
-                return None
-            broken = question.criterion.broken(question, Trained(problem, found.theta, enclosed))
-            return Refit(question, corruption, found, broken, True, enclosed)
         unseen = math.sqrt(_unseen_gain(problem, found, residual) / (problem.ridge or 1))
         doubt = enclosed or usual_doubt(found.theta, question.column_sizes, unseen)
         normals = pair_normals(found.beta) if question.several_classes else found.beta
@@ -109,7 +121,11 @@ def _trusted(
     return isinstance(problem, BinaryProblem) and not _separated(question, corruption, problem)
 
 
-def confirm_separation(question: BinaryQuestion, corruption: Corruption) -> Refit:
+def confirm_separation(question: Question, corruption: Corruption) -> Refit:
+    """It is broken if no fit exists, or if a regression's does not identify the coefficient."""
+    if isinstance(question, RegressionQuestion):
+        return _confirm_undefined(question, corruption)
+    assert isinstance(question, BinaryQuestion)
     problem = corruption.as_trained(question)
     unbounded_fit = problem.regularization == 0 and problem.loss.never_zero
     possible = unbounded_fit and corruption.permitted(question)
@@ -118,6 +134,42 @@ def confirm_separation(question: BinaryQuestion, corruption: Corruption) -> Refi
     stopped = solve(replace(problem, regularization=1e-9), question.fit)
     solution = replace(problem.at(stopped.theta), converged=False)
     return Refit(question, corruption, solution, separated, separated, separated=separated)
+
+
+def _confirm_undefined(question: RegressionQuestion, corruption: Corruption) -> Refit:
+    if not (corruption.permitted(question) and corruption.leaves_a_model(question)):
+        return Refit(question, corruption, question.fit, False)
+    problem = corruption.as_trained(question)
+    fit = solve_regression(problem, question.fit)
+    if (doubt := regression_doubt(problem, fit)) is None:
+        no_fit = _has_no_fit(problem)
+        stopped = replace(fit, converged=False)
+        return Refit(question, corruption, stopped, no_fit, no_fit, separated=no_fit)
+    lost = not np.isfinite(doubt.of(question.probes)).all()
+    return Refit(question, corruption, fit, lost, lost, doubt, unidentified=lost)
+
+
+def _has_no_fit(problem: RegressionProblem) -> bool:
+    """Decided in exact arithmetic, since a solver can fail where a fit exists.
+
+    Some direction must move scores only toward the end at which their outcomes lie.
+    """
+    live, (low, high) = problem.live_weights > 0, problem.loss.outcome_range
+    if not live.any():
+        return True
+    free = problem.features[live][:, problem.stiffness == 0]
+    levels = [np.unique(codes[live]) for codes in problem.factors]
+    if len(free) * (free.shape[1] + sum(map(len, levels))) > _MOST_EXACT_CELLS:
+        return False
+    dummies = map(np.equal.outer, (codes[live] for codes in problem.factors), levels)
+    rows, outcomes = np.hstack([free, *dummies]), problem.outcomes[live]
+    sides = rows[outcomes > low], rows[outcomes < high]
+    rows, signs = np.vstack(sides), np.repeat([1.0, -1.0], [*map(len, sides)])
+    if not np.ptp(signs) and problem.has_intercept:
+        return True
+    if not (problem.has_intercept or problem.factors):
+        rows, signs = mirrored(rows), mirrored(signs)
+    return is_separated(rows, signs)
 
 
 def confirm(

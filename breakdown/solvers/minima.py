@@ -95,6 +95,13 @@ def class_descent(
 
 def refit_seconds(problem: TrainingProblem) -> float:
     """About, from a near start."""
+    if isinstance(problem, RegressionProblem):
+        levels = sum(int(codes.max()) + 1 for codes in problem.factors[1:])
+        width = problem.dimension * (1 + problem.dimension / 100) + 4 + levels / 4
+        each = (
+            1.5e-3 * (1 + 2 * bool(levels)) + 4e-8 * problem.n_distinct * width + 3e-11 * levels**3
+        )
+        return each * (1 if problem.loss.quadratic else 5)
     slowness = 1 if problem.loss.convex and problem.loss.shape != HINGE else 3
     if not isinstance(problem, ClassProblem):
         each = 4e-4 + 1.5e-8 * problem.features.size

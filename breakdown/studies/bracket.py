@@ -16,12 +16,13 @@ from breakdown.attack.witness import separating_witness, witnesses
 from breakdown.budget import Budget
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
 from breakdown.findings.gap import Gap, gap_of
-from breakdown.findings.refits import Refit, confirm, referee
+from breakdown.findings.refits import Refit, confirm, confirm_separation, referee
 from breakdown.model.problem import Solution
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.prover.drivers import lower_bound
 from breakdown.solvers.minima import descent
 
@@ -60,12 +61,16 @@ def find_bracket(
         goal = upper if tolerated is None else tolerated + 1
         with budget.dispensable():
             bound = lower_bound(question, own, goal, budget.part(0.4, 1.0))
-    if bound.culprit is not None:
+    if bound.culprit is not None and len(bound.culprit) <= upper:
         with budget.dispensable():
             found = confirm(question, bound.culprit, [question.fit], referee(budget))
             witness = found if found.broken else witness
+    if witness is None or witness.undefined:
+        witness = _or_culprit(question, witness, bound, _size(witness, question) - 1)
     if tolerated is not None and bound.rows_lower <= tolerated < _size(witness, question):
         witness = _smallest(search, witness, tolerated, budget)
+        if _size(witness, question) > tolerated:
+            witness = _or_culprit(question, witness, bound, tolerated)
         if _size(witness, question) > tolerated and not isinstance(question.criterion, Angle):
             witness = _or_separating(question, witness, tolerated, budget)
 
@@ -133,6 +138,16 @@ def _or_separating(
 ) -> Refit | None:
     """A model with no fit has no direction. Of other criteria, a real change says more."""
     return separating_witness(question, most, budget) or witness
+
+
+def _or_culprit(
+    question: Question, witness: Refit | None, bound: LowerBound, most: int
+) -> Refit | None:
+    """The rows that stopped a regression's proof, if they leave its coefficient undefined."""
+    culprit = bound.culprit
+    if culprit is None or len(culprit) > most or not isinstance(question, RegressionQuestion):
+        return witness
+    return found if (found := confirm_separation(question, culprit)).broken else witness
 
 
 @dataclass(frozen=True)
