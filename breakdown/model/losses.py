@@ -16,6 +16,7 @@ from scipy.optimize import brentq
 
 from breakdown.arrays import Floats
 from breakdown.compiling import compiled
+from breakdown.model.probit import probit_conjugate, probit_regret, probit_terms
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Shape:
     MODIFIED_HUBER_CODE,
     SQUARE_CODE,
     SIGMOID_CODE,
-) = range(7)
+    PROBIT_CODE,
+) = range(8)
 
 # Keeps e^(−u) and its products finite. No minimiser has a margin anywhere near.
 _LARGEST_EXPONENT = 300.0
@@ -102,6 +104,8 @@ def shape_terms(code: int, u: float, width: float) -> tuple[float, float, float,
         return -4.0 * u, -4.0, 0.0, 0.0
     if code in (SQUARE_CODE, SQUARED_HINGE_CODE, MODIFIED_HUBER_CODE):
         return shortfall * shortfall, -2.0 * shortfall, 2.0, 2.0
+    if code == PROBIT_CODE:
+        return probit_terms(u)
     raise ValueError("No shape has this code.")
 
 
@@ -262,6 +266,23 @@ EXPONENTIAL = Shape(
     regret=_exponential_regret,
     tangents_below=True,
     steady_curvature=True,
+)
+
+
+PROBIT = Shape(
+    PROBIT_CODE,
+    convex=True,
+    never_zero=True,
+    exact_from=-math.inf,
+    lowest_at=math.inf,
+    slope_range=(-math.inf, 0.0),
+    kinks=(),
+    curvature_peak=-math.inf,
+    most_third_derivative=0.2958,
+    conjugate=probit_conjugate,
+    regret=probit_regret,
+    # ℓ′(u)·(u − a) is convex until after its minimum, and rises from there on.
+    tangents_below=True,
 )
 
 
@@ -465,4 +486,5 @@ LOSSES = {
     "sigmoid": Loss(SIGMOID),
     "truncated_hinge": Loss(HINGE, floor=-1.0),
     "psi": Loss(HINGE, scale=2.0, floor=0.0),
+    "probit": Loss(PROBIT),
 }

@@ -176,4 +176,5 @@ OUTCOME_LOSSES: dict[str, OutcomeLoss] = {
     "least_squares": LeastSquares(),
     "poisson": Poisson(),
     "logistic": Binomial(LOSSES["logistic"], logit_rate),
+    "probit": Binomial(LOSSES["probit"], probit_rate),
 }

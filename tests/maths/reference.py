@@ -2,7 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_ndtr
 
 from benchmarks.rig.tables import two_clouds
 from breakdown.model.losses import LOSSES
@@ -18,6 +18,7 @@ FORMULAS = {
     "sigmoid": lambda u: expit(-u),
     "truncated_hinge": lambda u: np.clip(1 - u, 0, 2),
     "psi": lambda u: 2 * np.clip(1 - u, 0, 1),
+    "probit": lambda u: -log_ndtr(u),
 }
 CONVEX = {
     "hinge": lambda u: cp.pos(1 - u),

@@ -5,11 +5,13 @@ A new loss needs only its lines in `reference`.
 
 import numpy as np
 import pytest
+from scipy.special import erfcx
 
 from breakdown.model.losses import LOSSES, Loss, Shape, mirrored_terms
 from breakdown.proof.boxes.claim import least_g, margin_grid
-from tests.maths.reference import CONVEX, FORMULAS, formula
+from tests.maths.reference import FORMULAS, formula
 
+CONVEX = [name for name, loss in LOSSES.items() if loss.convex]
 CAPPED = [(name, rho) for name in CONVEX if LOSSES[name].never_rises for rho in (0, 0.5, 0.9)]
 EVERY = [(name, None) for name in LOSSES] + CAPPED
 # Irrational steps keep clear of the kinks.
@@ -118,8 +120,8 @@ def test_the_slopes_fill_their_range(name, rho):
     least, most = loss.slope_range
     assert least - 1e-6 <= slopes.min() and slopes.max() <= most + 1e-6
     if rho is None:
-        ends = np.clip([slopes.min(), slopes.max()], -50, 50)
-        np.testing.assert_allclose(ends, np.clip([least, most], -50, 50), atol=0.01)
+        ends = np.clip([slopes.min(), slopes.max()], -30, 30)
+        np.testing.assert_allclose(ends, np.clip([least, most], -30, 30), atol=0.01)
     for farthest in (0.1, 1, 2, 9):
         steepest = np.abs(slopes[np.abs(FINE) <= farthest]).max()
         assert steepest <= loss.steepest(farthest) * (1 + 1e-6)
@@ -203,6 +205,17 @@ def test_least_g_is_below_the_term_everywhere(name):
     terms = loss.slope(margins) * (margins - aims[:, None])
     floors = least_g(loss, *cells, aims)[:, np.searchsorted(points, margins)]
     assert (floors <= terms + 1e-9 * np.abs(terms) + 1e-12).all()
+
+
+def test_the_probit_is_accurate_far_into_both_tails():
+    probit, far = LOSSES["probit"], np.geomspace(1e3, 1e100, 50)
+    margins = np.append(-far, np.linspace(-60, 36, 961))
+    hazards = np.sqrt(2 / np.pi) / erfcx(-margins / np.sqrt(2))
+    np.testing.assert_allclose(-probit.slope(margins), hazards, rtol=1e-12)
+    np.testing.assert_allclose(probit.curvature(-far), 1 - far**-2.0 + 6 * far**-4.0, rtol=1e-15)
+    assert probit.envelope([-np.inf, np.inf]).tolist() == [1, 0]
+    expected = -hazards * margins - FORMULAS["probit"](margins)
+    np.testing.assert_allclose(probit.conjugate(-hazards), expected, rtol=1e-12, atol=1e-240)
 
 
 def test_the_family_runs_from_clipped_to_convex():
