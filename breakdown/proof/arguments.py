@@ -34,6 +34,7 @@ from breakdown.proof.region.region import checked_region
 from breakdown.proof.regression.hat import Hat
 from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.regression.sorting import Cells, SortedLimits, sorting_obstacle
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import centred_levels_obstacle, step_obstacle
@@ -60,6 +61,8 @@ class Argument(ABC, Generic[QuestionT]):
     """It shows that the question's criterion holds, and gives a guarantee no limits."""
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
+    exact: ClassVar[bool] = False
+    """Some bad rows reach its limits, so a search for the most safe rows goes to the last one."""
     allows_for: ClassVar[frozenset[Part]] = frozenset()
     """What steps may change. An argument proves nothing where they can change anything else."""
 
@@ -102,13 +105,15 @@ class ByRefits(Argument[Question]):
     allows_for = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS})
 
     def takes(self, question: Question) -> bool:
-        return not isinstance(question, RegressionQuestion)
+        return True
 
     def _obstacle(self, question: Question) -> str | None:
         if not question.problem.loss.convex:
             return "With a loss that is not convex, a refit may be only a local minimum."
         if question.contamination.edit is None or question.contamination.places:
-            return "New points are too many to refit them all."
+            return "New points and outcomes are too many to refit them all."
+        if isinstance(question, RegressionQuestion):
+            return None
         return enclosure.loss_obstacle(question.problem.loss)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
@@ -286,6 +291,23 @@ class ByHat(Argument[RegressionQuestion]):
     ) -> Limits:
         hat = Hat.of(question, in_range(hints["products"], _MOST_PRODUCTS), hints["dummies"])
         return limits_of(hat, question.suspects.units_within(rows))
+
+
+class BySorting(Argument[RegressionQuestion]):
+    """For saturated least squares under drops: each cell loses its extremes. It needs no hints."""
+
+    name, exact = "sorting", True
+
+    def takes(self, question: Question) -> bool:
+        return isinstance(question, RegressionQuestion)
+
+    def _obstacle(self, question: RegressionQuestion) -> str | None:
+        return sorting_obstacle(question)
+
+    def _limits(
+        self, question: RegressionQuestion, rows: int, hints: Hints, refit: Refitter
+    ) -> Limits:
+        return SortedLimits(Cells.of(question), min(rows, question.problem.n_rows))
 
 
 def _numbers(hint: str) -> Floats:

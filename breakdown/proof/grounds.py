@@ -21,6 +21,7 @@ from breakdown.proof.arguments import (
     ByRegion,
     BySides,
     BySoftmaxRegion,
+    BySorting,
     Hints,
 )
 from breakdown.proof.as_trained import as_trained
@@ -41,6 +42,7 @@ ARGUMENTS: dict[str, Argument[Any]] = {
         ByPairGaps(),
         BySides(),
         ByHat(),
+        BySorting(),
         ByRefits(),
     )
 }

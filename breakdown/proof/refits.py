@@ -18,7 +18,6 @@ from breakdown.model.classes import ClassProblem
 from breakdown.model.hessian import covariance
 from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
-from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Edit
 from breakdown.proof.classes.enclosure import class_doubt
@@ -26,7 +25,8 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt, Limits, Probes, Rising
 from breakdown.proof.question import Question, Trained
-from breakdown.proof.regression.enclosure import regression_doubt
+from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.regression_refits import RegressionRefits
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.drift import changed_parts
 from breakdown.proof.steps.retraining import Retrained, Retraining
@@ -46,9 +46,6 @@ def doubt_of(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt 
     """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
     if isinstance(problem, BinaryProblem):
         return proved_doubt(problem, fit, residual)
-    if isinstance(problem, RegressionProblem):
-        assert isinstance(fit, RegressionFit)
-        return regression_doubt(problem, fit)
     assert isinstance(problem, ClassProblem)
     return class_doubt(problem, fit)
 
@@ -207,11 +204,13 @@ def _sets_of_groups(suspects: Suspects, size: int, ways: int) -> Iterator[_Chang
             yield np.repeat(rows, counts), ones, np.fromiter(itertools.chain(*steps), np.int64)
 
 
-def checked_refits(question: Question, m: int, refit: Refitter) -> Refits:
+def checked_refits(question: Question, m: int, refit: Refitter) -> Refits | RegressionRefits:
     effect_of(question)
     if count_sets(question, m) == math.inf:
         raise InvalidProof("There are too many sets of bad rows to refit them all.")
     require_every_class(question, m)
+    if isinstance(question, RegressionQuestion):
+        return RegressionRefits.of(question, m, refit)
     retraining = Retraining(question, m) if changed_parts(question) else None
 
     def problems(corruption: Corruption) -> Iterator[Retrained]:

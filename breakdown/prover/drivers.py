@@ -24,7 +24,7 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
-from breakdown.prover.regression import Hats
+from breakdown.prover.regression import Hats, Sorting
 from breakdown.prover.searches import (
     Attempt,
     Balls,
@@ -51,6 +51,7 @@ SEARCHES: dict[str, Search] = {
         Gaps(),
         SoftmaxRegions(),
         Sides(),
+        Sorting(),
         Hats(),
         Refits(),
     )
@@ -210,15 +211,18 @@ def _holds(question: Question, rows: int, found: Found) -> bool:
 def _bisected(
     bound: LowerBound, question: Question, name: str, attempt: Attempt, goal: int, budget: Budget
 ) -> LowerBound:
-    """Gallops up from the count that is safe, then bisects to within a few in a hundred."""
-    safe, best = bound.rows_lower - 1, None
+    """Gallops up from the count that is safe, then bisects to within a few in a hundred.
+
+    An exact argument is bisected to the last row, and the rows that stop it are kept.
+    """
+    safe, best, exact, stopped = bound.rows_lower - 1, None, ARGUMENTS[name].exact, None
     unsafe, step = question.most_provable, max(1, safe // 10)
     growth = 3 if question.several_classes else 4 if safe == 0 else 2
     # Where every suspect may go bad at once, that count is worth a try of its own.
     whole = not question.contamination.inserts and unsafe > question.suspects.n_units
     while safe + 1 < goal and not budget.expired():
         to_the_end = whole and unsafe == question.most_provable
-        if unsafe - safe <= (1 if to_the_end else max(1, safe // 40)):
+        if unsafe - safe <= (1 if to_the_end or exact else max(1, safe // 40)):
             break
         m = min(safe + step, unsafe - 1 if to_the_end else (safe + unsafe) // 2)
         budget.progress(0.0, "proving")
@@ -226,11 +230,13 @@ def _bisected(
         if (found := attempt(rows)) and _holds(question, rows, found):
             safe, best, step = m, found, step * growth
         else:
-            unsafe = step = m
+            unsafe, step, stopped = m, m, found
+    if exact and stopped and unsafe == safe + 1:
+        bound = replace(bound, culprit=stopped.culprit())
     if best is None:
         return bound
     # The number in a result is the checker's, from the hints as they are stored.
-    better = LowerBound(safe + 1, [Grounds(name, best.hints())])
+    better = LowerBound(safe + 1, [Grounds(name, best.hints())], culprit=bound.culprit)
     return better if _confirmed(question, better) else bound
 
 

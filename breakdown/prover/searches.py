@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import ClassVar, Generic
 
 from breakdown.budget import Budget
@@ -28,6 +28,9 @@ from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
 from breakdown.proof.refits import Refitter, checked_refits, count_sets
 from breakdown.proof.region.box import Centre
+from breakdown.proof.regression.downdates import Downdates
+from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.regression_refits import watched_by
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.shares import has_opposite_weights
 from breakdown.prover.boxes.search import grow_boxes
@@ -120,17 +123,25 @@ class Refits(Search[Question]):
         """Where it is affordable. A table of modest length always has each row or group tried."""
         question, problem, seconds = task.question, task.question.problem, budget.pick(0.5, 6, 60)
         single = question.suspects.units_within(m) == 1
-        if question.several_classes:
+        each = refit_seconds(problem)
+        if (sets := count_sets(question, m)) == math.inf:
+            return None
+        if isinstance(question, RegressionQuestion) and (downdates := Downdates.of(question)):
+            probes, tested = watched_by(question)
+            each = downdates.seconds(question.suspects.units_within(m), len(probes), tested)
+        elif question.several_classes:
             seconds = budget.pick(0.5, 6, 120) * (3 if single else 1)
         elif single and problem.n_distinct <= _SINGLE_ROWS:
             seconds = budget.pick(6, 200, 720)
-        if not count_sets(question, m) * refit_seconds(problem) <= seconds < math.inf:
+        if sets * each > seconds:
             return None
-        refit = task.refit or refitter(question)
+        refit, spent = task.refit or refitter(question), count(step=refit_seconds(problem))
 
         def in_time(contaminated: TrainingProblem) -> Solution:
             if budget.expired():
                 raise InvalidProof("The time limit came first.")
+            if next(spent) > seconds:
+                raise InvalidProof("Too many sets need more than a downdate.")
             return refit(contaminated)
 
         try:

@@ -183,7 +183,8 @@ class _Part:
         while step < _LARGEST_STATISTIC and room(low + step) > 0:
             step *= 4
         if step < _LARGEST_STATISTIC:
-            brentq(room, max(proved), low + step, xtol=1e-4, disp=False)
+            # The search may close in on the root from above alone.
+            room(brentq(room, max(proved), low + step, xtol=1e-4, disp=False) - 1e-7)
         return max(proved)
 
     def ranges(self, level: float) -> list[tuple[float, float]]:
