@@ -37,7 +37,7 @@ def check_table(dataset: Dataset) -> None:
     if len(dataset.classes) > MOST_CLASSES:
         detail = (
             f"The label has {len(dataset.classes):,} classes, and the limit is {MOST_CLASSES}. If "
-            f"it is a measurement, choose another `label`; else {_CURE}."
+            f"it is a measurement, upload it with `outcome` set to `number`; else {_CURE}."
         )
         raise refusal("too_many_classes", "dataset_id", detail)
 

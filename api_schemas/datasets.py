@@ -9,6 +9,8 @@ from breakdown.api_schemas.base import Notice, RequestBody, ResponseBody
 
 FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, SPSS or SAS"
 MOST_WARNED_COLUMNS = 1000
+UNEXPANDED_GROUPS = "groups_not_expanded"
+"""The code of the warning that names group columns with too many levels to be features."""
 QUANTITIES = {
     "outcomes": "label",
     "offsets": "offset_column",

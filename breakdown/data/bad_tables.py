@@ -31,6 +31,8 @@ class CleanRows:
     weights: Floats
     copies: Ints | None = None
     """How many copies each row stands for, if they go bad one by one."""
+    outcomes: Floats | None = None
+    """Of a label that is a number, which has no `classes`."""
 
     @classmethod
     def of(cls, table: Table) -> "CleanRows":
@@ -42,6 +44,7 @@ class CleanRows:
             table.dataset.class_values,
             table.row_weights(),
             copies if (copies > 1).any() else None,
+            table.quantities(places).get("outcomes"),
         )
 
     @classmethod
@@ -49,7 +52,7 @@ class CleanRows:
         """In the order of `table.features`, which lists each copy unless the table is folded."""
         weights = np.ones(len(table.row_indices)) if table.weights is None else table.weights
         labels, classes = table.class_index.astype(int), table.dataset.class_values
-        return cls(table.row_indices, labels, classes, weights, table.copies)
+        return cls(table.row_indices, labels, classes, weights, table.copies, table.outcomes)
 
 
 class Copies:
@@ -94,6 +97,8 @@ class BadTable:
     weights: Floats
     points: list[Replacement | Insertion]
     n_clean: int
+    outcomes: Floats | None = None
+    """Of a label that is a number."""
 
     @classmethod
     def of(cls, clean: CleanRows, bad_rows: BadRows) -> "BadTable":
@@ -102,16 +107,20 @@ class BadTable:
         choices, labels, weights = np.full(n, -1), clean.labels.copy(), clean.weights.copy()
         copies = np.broadcast_to(1, n) if clean.copies is None else clean.copies
         left, kept = copies.copy(), np.ones(n, bool)
+        outcomes = np.zeros(n) if clean.outcomes is None else clean.outcomes.copy()
         points: list[Replacement | Insertion] = []
         added: list[list[Any]] = []
 
-        def becoming(change: Replacement | Insertion) -> tuple[int, int]:
-            """The choice and the label of its rows."""
-            label = clean.classes.index(change.label)
+        def becoming(change: Replacement | Insertion) -> tuple[int, int, float]:
+            """The choice, the label and the outcome of its rows."""
+            outcome = getattr(change, "outcome", None)
+            if (outcome is None) != (clean.outcomes is None):
+                raise ValueError("a class in place of a number, or a number in place of a class")
+            new = (clean.classes.index(change.label), 0.0) if outcome is None else (0, outcome)
             if change.features is None:
-                return -1, label
+                return -1, *new
             points.append(change)
-            return len(points) - 1, label
+            return len(points) - 1, *new
 
         def take_out(rows: Ints, counts: Ints) -> Floats:
             """Returns the weight of those copies."""
@@ -122,19 +131,22 @@ class BadTable:
 
         for one in bad_rows.replacements:
             rows, counts = unused.counted(one.row_indices, one.counts)
-            whole, (choice, label) = counts == copies[rows], becoming(one)
-            choices[rows[whole]], labels[rows[whole]] = choice, label
+            whole, new = counts == copies[rows], becoming(one)
+            choices[rows[whole]], labels[rows[whole]], outcomes[rows[whole]] = new
             if not whole.all():
                 moved = take_out(rows[~whole], counts[~whole])
-                added.append([*np.broadcast_arrays(rows[~whole], choice, label, moved)])
+                added.append([*np.broadcast_arrays(rows[~whole], *new, moved)])
         take_out(*unused.counted(bad_rows.dropped_row_indices, bad_rows.dropped_counts))
-        for new in bad_rows.inserted:
-            n_rows, each = (new.count, 1) if clean.copies is None else (1, new.count)
-            values = -1, *becoming(new), float(each * new.weight)
+        for point in bad_rows.inserted:
+            n_rows, each = (point.count, 1) if clean.copies is None else (1, point.count)
+            values = -1, *becoming(point), float(each * point.weight)
             added.append([np.full(n_rows, value) for value in values])
-        staying = np.flatnonzero(kept), choices[kept], labels[kept], weights[kept]
-        origins, choices, labels, weights = map(np.concatenate, zip(staying, *added, strict=True))
-        return cls(origins, choices, labels, weights, points, n)
+        staying = np.flatnonzero(kept), choices[kept], labels[kept], outcomes[kept], weights[kept]
+        origins, choices, labels, outcomes, weights = map(
+            np.concatenate, zip(staying, *added, strict=True)
+        )
+        numbers = None if clean.outcomes is None else outcomes
+        return cls(origins, choices, labels, weights, points, n, numbers)
 
     @property
     def sources(self) -> Ints:

@@ -1,6 +1,7 @@
 """An encoded table as CSV: the features in the table's units, then the label.
 
-A counted row is written as its copies. A last column has the weights of rows or copies, if any.
+A counted row is written as its copies. After the label come any offsets, exposures and trials,
+then any weights of rows or copies, and last a regression's groups.
 A folded table has each row once; if a witness changes only some copies, they get a line of their
 own. A sparse table's features are one column, of `place:value` pairs with spaces between.
 Numbers are written with the fewest digits that give back the same float64.
@@ -9,7 +10,7 @@ Numbers are written with the fewest digits that give back the same float64.
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,11 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows
-from breakdown.arrays import Ints, row_blocks
+from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
-from breakdown.data.listed_rows import csv_field
+from breakdown.data.listed_rows import csv_field, free_name
 from breakdown.data.table import Table
-from breakdown.sparse_rows import canonical, compressed, mean_entries
+from breakdown.sparse_rows import canonical, compressed, differing_rows, mean_entries
 from breakdown.wording import quoted
 
 ROW_INDEX = "row_index"
@@ -41,11 +42,45 @@ _THRESHOLD_COLUMNS = ("predicted", "score_threshold")
 class Export:
     features: NDArray[np.float64]
     signs: NDArray[np.float64]
-    """With several classes, each row's place among them."""
+    """With several classes, each row's place among them. Of a number, the outcomes."""
     class_index: NDArray[np.int32]
     row_indices: Ints | None
     """None if rows were dropped or weighted, and it was downloaded without `row_index=true`."""
     weights: NDArray[np.float64] | None = None
+    quantities: dict[str, Floats] = field(default_factory=dict)
+    groups: list[list[str]] = field(default_factory=list)
+    """Each column's cells."""
+
+    def table(self, dataset: Dataset) -> Table:
+        """Without what its `Provenance` adds. It needs the `row_indices`."""
+        assert self.row_indices is not None
+        arrays = self.features, self.class_index, self.row_indices
+        return Table(dataset, *arrays, None, weights=self.weights).with_quantities(self.quantities)
+
+    def has_groups_of(self, table: Table, positions: Ints | slice = slice(None)) -> bool:
+        written = table.groups if table.dataset.is_for_regression else ()
+        due = [
+            np.array([*map(_read_back, names)], object)[at[positions]] for _, names, at in written
+        ]
+        return self.groups == [cells.tolist() for cells in due]
+
+    def is_written_from(self, table: Table, rows: BadTable) -> bool:
+        dataset, due = table.dataset, _quantities(table, rows)
+        signs = rows.labels if rows.outcomes is None else rows.outcomes
+        if dataset.positive is not None:
+            signs = np.where(signs == dataset.class_values.index(dataset.positive), 1, -1)
+        return (
+            np.array_equal(self.signs, signs)
+            and not differing_rows(self.features, rows.features(table.features)).any()
+            and (self.weights is None or np.array_equal(self.weights, rows.weights))
+            and all(np.array_equal(self.quantities[name], due[name]) for name in due)
+            and self.has_groups_of(table, rows.origins)
+        )
+
+
+def _quantities(table: Table, rows: BadTable) -> dict[str, Floats]:
+    changed = {} if rows.outcomes is None else {"outcomes": rows.outcomes}
+    return table.quantities(rows.origins) | changed
 
 
 def csv_chunks(
@@ -55,13 +90,19 @@ def csv_chunks(
     dataset, rows = table.dataset, BadTable.of(CleanRows.as_stored(table), bad_rows)
     yield (",".join(map(csv_field, [ROW_INDEX] * row_index + _columns(dataset))) + "\n").encode()
     labels = pl.Series([*map(csv_field, dataset.class_values)])
+    numbers = [*_quantities(table, rows).values(), *[rows.weights] * dataset.has_row_weights]
+    groups = table.groups if dataset.is_for_regression else ()
+    group_names = [pl.Series([*map(csv_field, each.names)]) for each in groups]
     written = _written_rows if dataset.stored_entries is None else _written_entries
     step = max(1, int(_BLOCK_CELLS / (mean_entries(table.features) + 2)))
     for block in row_blocks(len(rows.origins), step):
         lines = written(rows.features(table.features, block))
-        lines = lines + "," + labels.gather(rows.labels[block])
-        if dataset.has_row_weights:
-            lines = lines + "," + pl.Series(rows.weights[block]).cast(pl.String)
+        if rows.outcomes is None:
+            lines = lines + "," + labels.gather(rows.labels[block])
+        for values in numbers:
+            lines = lines + "," + pl.Series(values[block]).cast(pl.String)
+        for names, each in zip(group_names, groups, strict=True):
+            lines = lines + "," + names.gather(each.codes[rows.origins[block]])
         if row_index:
             indices = pl.Series(table.row_indices[rows.origins[block]]).cast(pl.String)
             lines = indices.scatter(np.flatnonzero(rows.origins[block] < 0), "") + "," + lines
@@ -82,7 +123,12 @@ def _written_entries(rows: Any) -> pl.Series:
 def _columns(dataset: Dataset) -> list[str]:
     weights = [dataset.weighted_by or ""] * dataset.has_row_weights
     features = dataset.feature_names if dataset.stored_entries is None else [_SPARSE_COLUMN]
-    return [*features, dataset.label, *weights]
+    label = [dataset.label] * (dataset.outcome == "class")
+    columns = [*features, *label, *dataset.quantity_columns.values(), *weights]
+    if not dataset.is_for_regression:
+        return columns
+    taken = [ROW_INDEX, *columns]
+    return columns + [free_name(name, "group_", taken) for name in dataset.group_columns]
 
 
 def scores_chunks(scores: Scores) -> Iterator[bytes]:
@@ -176,8 +222,11 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
         types: list[type[pl.DataType]] = [pl.Int64] * has_index
         types += [pl.String] if is_sparse else [pl.Float64] * width
         label = len(types)
-        types += [pl.String]
-        types += [pl.Float64] * dataset.has_row_weights
+        types += [pl.String] * (dataset.outcome == "class")
+        first = len(types)
+        types += [pl.Float64] * (len(dataset.quantity_columns) + dataset.has_row_weights)
+        last = len(types)
+        types += [pl.String] * (len(header) - last)
         with open(path, "rb") as content:
             schema = {str(position): dtype for position, dtype in enumerate(types)}
             frame = pl.read_csv(content, has_header=False, skip_rows=1, schema=schema)
@@ -190,19 +239,23 @@ def read_export(path: Path | str, dataset: Dataset, n_rows: int | None = None) -
     if any(frame.null_count().row(0)[has_index + is_sparse :]) or not np.isfinite(numbers).all():
         raise invalid("a cell is empty or not finite")
     features = numbers if entries is None else entries
-    labels = frame[:, label]
-    places = {_read_back(entry.value): place for place, entry in enumerate(dataset.classes)}
-    if not labels.is_in([*places]).all():
-        raise invalid("a label is none of the classes")
-    class_index = labels.replace_strict(places, return_dtype=pl.Int32).to_numpy()
-    signs = class_index.astype(float)
-    if dataset.positive is not None:
-        signs = np.where((labels == _read_back(dataset.positive)).to_numpy(), 1.0, -1.0)
-    weights = frame[:, -1].to_numpy() if dataset.has_row_weights else None
-    if has_index:
-        return Export(features, signs, class_index, frame[:, 0].to_numpy(), weights)
+    beside = [column.to_numpy() for column in frame.get_columns()[first:last]]
+    quantities = dict(zip(dataset.quantity_columns, beside, strict=False))
+    class_index, signs = np.zeros(frame.height, np.int32), quantities.get("outcomes")
+    if signs is None:
+        labels = frame[:, label]
+        places = {_read_back(entry.value): place for place, entry in enumerate(dataset.classes)}
+        if not labels.is_in([*places]).all():
+            raise invalid("a label is none of the classes")
+        class_index = labels.replace_strict(places, return_dtype=pl.Int32).to_numpy()
+        signs = class_index.astype(float)
+        if dataset.positive is not None:
+            signs = np.where((labels == _read_back(dataset.positive)).to_numpy(), 1.0, -1.0)
+    weights = beside[-1] if dataset.has_row_weights else None
+    groups = [column.to_list() for column in frame.get_columns()[last:]]
     row_indices = None if dataset.n_dropped or dataset.weighted_by else np.arange(frame.height)
-    return Export(features, signs, class_index, row_indices, weights)
+    row_indices = frame[:, 0].to_numpy() if has_index else row_indices
+    return Export(features, signs, class_index, row_indices, weights, quantities, groups)
 
 
 def _read_entries(cells: pl.Series, width: int) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import UNEXPANDED_GROUPS, Dataset
 from breakdown.data.encoding import Encoding
 from breakdown.data.table import Groups, Table
 from breakdown.sparse_rows import stored_arrays
@@ -33,6 +33,7 @@ HASHED_WARNINGS = {
     "constant_column",
     "duplicate_feature",
     "empty_column",
+    UNEXPANDED_GROUPS,
     "many_classes",
     "merged_spellings",
     "missing_group",

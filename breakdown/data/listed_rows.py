@@ -1,7 +1,7 @@
 """The rows that a result names, in the user's own terms: what `rows.csv` holds."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -17,7 +17,6 @@ from breakdown.wording import listed, quoted
 
 Listed = TypeVar("Listed")
 
-_COLUMNS = ("row_index", "line", "change", "old_label", "new_label", "count")
 _LINES_AT_ONCE = 1000
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠'")
@@ -28,7 +27,8 @@ class ListedRow:
     row_index: int | None
     """None if it is inserted."""
     change: str
-    new_label: str | None = None
+    new_label: str | float | None = None
+    """A class, or an outcome."""
     count: int = 1
     features: list[float] | None = None
     feature_indices: list[int] | None = None
@@ -100,11 +100,14 @@ def _each(indices: list[int], counts: list[int] | None, change: str) -> Iterator
 def _changed(bad: BadRows) -> Iterator[ListedRow]:
     def becoming(row: ListedRow, new: Replacement | Insertion) -> ListedRow:
         point = new.features, new.feature_indices, new.row
-        return ListedRow(row.row_index, row.change, new.label, row.count, *point)
+        outcome = getattr(new, "outcome", None)
+        label = new.label if outcome is None else outcome
+        return ListedRow(row.row_index, row.change, label, row.count, *point)
 
     rows = [*_each(bad.dropped_row_indices, bad.dropped_counts, "dropped")]
     for one in bad.replacements:
         change = "flipped" if one.features is None else "replaced"
+        change = change if one.outcome is None else "changed"
         rows += (becoming(row, one) for row in _each(one.row_indices, one.counts, change))
     yield from sorted(rows, key=lambda row: row.row_index or 0)
     for point in bad.inserted:
@@ -123,7 +126,10 @@ def _grouped(result: Any) -> Iterator[ListedRow]:
             yield replace(row, figures=figures)
 
 
-def old_labels(rows: list[ListedRow], table: Table) -> list[str | None]:
+def old_labels(rows: list[ListedRow], table: Table) -> Sequence[str | float | None]:
+    if table.outcomes is not None:
+        outcomes: list[float] = table.outcomes[_positions(rows, table)].tolist()
+        return outcomes
     codes = table.class_index[_positions(rows, table)].tolist()
     return [
         None if row.row_index is None else table.dataset.classes[code].value
@@ -151,10 +157,11 @@ def rows_csv(
         groups = zip(rows, groups_of(rows, table, by), strict=True)
         rows = [replace(row, figures={"group": group}) for row, group in groups]
     rows = as_counted(rows, table)
-    dataset, taken = (
-        table.dataset,
-        [*_COLUMNS, *(rows[0].figures if rows else ["group"] * (by is not None))],
-    )
+    dataset, noun = table.dataset, "label" if table.outcomes is None else "outcome"
+    taken = ["row_index", "line", "change", f"old_{noun}", f"new_{noun}", "count"]
+    taken += rows[0].figures if rows else ["group"] * (by is not None)
+    columns = [name for name in dataset.group_columns if name != by and dataset.is_for_regression]
+    other_groups = [groups_of(rows, table, name) for name in columns]
     ids, labels = table.ids_of(_positions(rows, table)), old_labels(rows, table)
     points = {id(row.features): row for row in rows if row.features}
     own = {
@@ -167,8 +174,9 @@ def rows_csv(
 
     header = [name for name in taken if weighted or name != "count"]
     if ids is not None:
-        header.insert(1, _free_name(dataset.id_column or "id", "id_", taken))
-    yield (_line([*header, *(_free_name(name, "new_", taken) for name in names)]) + "\n").encode()
+        header.insert(1, free_name(dataset.id_column or "id", "id_", taken))
+    header += [free_name(name, "group_", taken) for name in columns]
+    yield (_line([*header, *(free_name(name, "new_", taken) for name in names)]) + "\n").encode()
     block = []
     for place, row in enumerate(rows):
         index = row.row_index
@@ -181,6 +189,7 @@ def rows_csv(
             row.new_label,
             *[row.count] * weighted,
             *row.figures.values(),
+            *(each[place] for each in other_groups),
         ]
         point = own_cells.get(id(row.features))
         block.append(_line(cells) + ("," * len(names) if point is None else f",{point}") + "\n")
@@ -189,7 +198,7 @@ def rows_csv(
             block = []
 
 
-def _free_name(name: str, prefix: str, taken: list[str]) -> str:
+def free_name(name: str, prefix: str, taken: list[str]) -> str:
     while name in taken:
         name = prefix + name
     taken.append(name)

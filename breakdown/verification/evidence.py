@@ -14,18 +14,19 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Ints
 from breakdown.budget import Budget, Effort
 from breakdown.data.bad_tables import BadTable, CleanRows, Copies
 from breakdown.data.encoding import Encoding, NumericColumn, own_row
+from breakdown.data.export import Export
 from breakdown.data.identity import HASHED_WARNINGS, dataset_id
 from breakdown.data.leaks import table_warnings
-from breakdown.data.table import Table
+from breakdown.data.quantities import outcome_text
+from breakdown.data.table import Table, class_counts
 from breakdown.results.admission import Described, fitting_its_tables
 from breakdown.results.certificates import EDITION, CertificateFile, OwnModelFile
 from breakdown.results.table_forms import Columns, in_use
 from breakdown.solvers.fitting import Fitted
-from breakdown.sparse_rows import differing_rows
 from breakdown.wording import named, quoted
 
 NOT_CHECKED = "NOT CHECKED:"
@@ -79,8 +80,8 @@ class Evidence:
     table: Table
     """It lacks its `given_encoding` and its `row_ids` if there is no provenance.json."""
     given_test: Table | None = None
-    contaminated: tuple[Floats, ...] | None = None
-    """The features, signs and any fractional weights of witness.csv, if it is at hand."""
+    contaminated: Export | None = None
+    """witness.csv, if it is at hand."""
     scores: Scores | None = None
     """A guarantee's scores.csv, likewise."""
     own_model: OwnModelFile | None = None
@@ -149,8 +150,7 @@ def check_tables(evidence: Evidence) -> Iterator[str]:
 def _check_id(name: str, table: Table) -> Iterator[str]:
     dataset, encoding = table.dataset, table.given_encoding
     changed = f"The {name} is not the dataset {dataset.id}: it or its description has changed."
-    counts = np.bincount(table.class_index, table.copies, len(dataset.classes)).tolist()
-    described = counts == [entry.count for entry in dataset.classes]
+    described = class_counts(dataset, table.class_index, table.copies) == dataset.classes
     require(described and _has_its_copies(table) and _has_its_groups(table), changed)
     if dataset.stored_entries is not None:
         require(encoding and encoding.sparse_columns == dataset.feature_names, changed)
@@ -180,6 +180,7 @@ def _has_its_copies(table: Table) -> bool:
         return bool((steps > 0).all()) and weights is None
     later = np.flatnonzero(steps == 0) + 1
     arrays: list[Any] = [table.features, table.class_index, *([] if weights is None else [weights])]
+    arrays += table.quantities().values()
     return (
         bool((steps >= 0).all())
         and not any((each[later] != each[later - 1]).sum() for each in arrays)
@@ -238,7 +239,8 @@ def in_stated_columns(evidence: Evidence) -> Evidence:
             result=columns.narrowed(evidence.result),
             table=columns.of_table(table),
             given_test=test and columns.of_table(test),
-            contaminated=contaminated and (columns.of_rows(contaminated[0]), *contaminated[1:]),
+            contaminated=contaminated
+            and replace(contaminated, features=columns.of_rows(contaminated.features)),
         )
     except ValueError as error:
         raise Rejected(f"The evidence does not fit the certificate's columns: {error}.") from error
@@ -248,18 +250,10 @@ def check_file(evidence: Evidence) -> None:
     """witness.csv must be the clean table with the result's changes."""
     if evidence.contaminated is None:
         return
-    (features, signs, *weights), table = evidence.contaminated, evidence.table
-    witness = evidence.result.witness
+    table, witness = evidence.table, evidence.result.witness
     check_description(witness, table, by_entries=evidence.certificate.refitted is not None)
     due = BadTable.of(CleanRows.as_stored(table), witness)
-    rows, labels, shares = due.features(table.features), due.labels, due.weights
-    if table.dataset.positive is not None:
-        labels = np.where(labels == table.dataset.class_values.index(table.dataset.positive), 1, -1)
-    same = (
-        np.array_equal(signs, labels)
-        and not differing_rows(features, rows).any()
-        and all(np.array_equal(each, shares) for each in weights)
-    )
+    same = evidence.contaminated.is_written_from(table, due)
     require(same, "witness.csv is not the clean table with the result's changes.")
 
 
@@ -280,7 +274,7 @@ def check_description(witness: BadRows, table: Table, *, by_entries: bool = Fals
         sized = one.features is None or len(one.features) == length > 0
         rising = places is None or places == sorted({at for at in places if 0 <= at < width})
         require(sized and rising, "A witness's point has the wrong length.")
-        require(one.label in classes, "The witness names a class that the table does not have.")
+        _check_label(one, table)
         require(one.feature_indices == places, "Only a point of a mostly empty table has indices.")
         if one.row is not None:
             own = own_row(table.encoding, one.features) if one.features else {}
@@ -292,10 +286,21 @@ def check_description(witness: BadRows, table: Table, *, by_entries: bool = Fals
     copies = Copies(table)
     for one in witness.replacements:
         rows = _named_rows(one.row_indices, one.row_ids, one.counts, copies, table)
-        kept = one.features is None and (table.class_index[rows] == classes.index(one.label)).any()
+        flips = one.features is None and one.outcome is None
+        kept = flips and (table.class_index[rows] == classes.index(one.label)).any()
         require(not kept, "The witness flips a row to its own label.")
     dropped = witness.dropped_row_indices, witness.dropped_row_ids, witness.dropped_counts
     _named_rows(*dropped, copies, table)
+
+
+def _check_label(change: Replacement | Insertion, table: Table) -> None:
+    outcome = getattr(change, "outcome", None)
+    if table.outcomes is None:
+        known = change.label in table.dataset.class_values and outcome is None
+        require(known, "The witness names a class that the table does not have.")
+    else:
+        same = outcome is not None and change.label == outcome_text(outcome)
+        require(same, "A witness's `label` is not its `outcome`.")
 
 
 def _named_rows(

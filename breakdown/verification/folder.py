@@ -133,8 +133,9 @@ def read(folder: Path) -> Evidence:
     own = _own_model(folder) if (folder / OWN_MODEL).exists() else None
     if witness is not None and own is None and (folder / "witness.csv").exists():
         more = sum(one.count for one in witness.inserted) - witness.n_dropped
-        rows = read_export(folder / "witness.csv", table.dataset, table.dataset.n_rows + more)
-        contaminated = rows.features, rows.signs, *([] if rows.weights is None else [rows.weights])
+        contaminated = read_export(
+            folder / "witness.csv", table.dataset, table.dataset.n_rows + more
+        )
     scores = None
     if job.request.kind == "guarantee" and (folder / "scores.csv").exists():
         scores = read_scores((folder / "scores.csv").read_bytes(), test or table)
@@ -156,11 +157,13 @@ def _table(folder: Path, prefix: str = "") -> Table:
     rows = read_export(folder / f"{prefix}table.csv", dataset)
     if rows.row_indices is None:
         raise OSError("Rows were dropped or weighted: download table.csv with ?row_index=true.")
-    table = Table(
-        dataset, rows.features, rows.class_index, rows.row_indices, None, weights=rows.weights
-    )
+    table = rows.table(dataset)
     if (folder / f"{prefix}provenance.json").exists():
-        return _parsed(folder / f"{prefix}provenance.json", Provenance).added_to(table)
+        table = _parsed(folder / f"{prefix}provenance.json", Provenance).added_to(table)
+        known = all(each.codes.max(initial=0) < len(each.names) for each in table.groups)
+        same = known and rows.has_groups_of(table)
+        require(same or not rows.groups, "table.csv and provenance.json differ in their groups.")
+        return table
     if dataset.group_columns:
         raise OSError(f"{prefix}provenance.json is missing, and only it has the rows' groups.")
     return table

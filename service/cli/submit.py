@@ -189,9 +189,7 @@ def _described(client: "Client", dataset_id: str | None) -> "Described | None":
             file.write(client.request("GET", f"{route}/table.csv?row_index=true").content)
             file.flush()
             rows = read_export(file.name, dataset)
-        assert rows.row_indices is not None
-        arrays = rows.features, rows.class_index, rows.row_indices
-        return known.added_to(Table(dataset, *arrays, None, weights=rows.weights))
+        return known.added_to(rows.table(dataset))
 
     return Described(dataset, known.encoding, load)
 

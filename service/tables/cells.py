@@ -64,6 +64,8 @@ class Cells:
     """For columns of codes, the label that the file gives to each code's `spelling`."""
     weights: Mapping[int, str] = field(default_factory=dict)
     """The column that the file says weighs its rows, with the option that would say so."""
+    widens_floats: bool = False
+    """A float32 keeps its exact value, which is what pandas hands to statsmodels."""
 
     def __post_init__(self) -> None:
         repeated = [name for name, count in Counter(self.names).items() if name and count > 1]

@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from breakdown.api_schemas.datasets import UNEXPANDED_GROUPS
 from breakdown.api_schemas.problems import Fault
 from breakdown.arrays import Floats
 from breakdown.data.encoding import ABSENT, Codes, level_codes
 from breakdown.data.levels import Levels, in_order, levels_in, spellings_in
 from breakdown.data.spelling import MISSING_AMONG_NUMBERS, missing_keys, spelling
 from breakdown.service.tables.cells import Cells, Findings, Flaw
+from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Kind, Numbers
 from breakdown.service.tables.selection import Selection
 from breakdown.wording import named, quoted
@@ -51,6 +53,13 @@ _LABELLED_NUMBERS = Flaw(
     "Read as numbers, since few of their values have a label: {}. If a labelled value stands for "
     "no answer, make it a missing value. If all are codes, name the column in `categorical`.",
 )
+_NOT_EXPANDED = Flaw(
+    UNEXPANDED_GROUPS,
+    "Too many groups for a feature each: {}. A model takes such a column in `fixed_effects`. To "
+    "use it only for clusters or suspect rows, name it in `exclude`.",
+)
+_SHARE_OF_DUMMIES = 0.1
+"""Of the limit on cells. As fixed effects, the same groups take next to no memory."""
 _WORD_AS_LEVEL = Flaw(
     "missing_word_as_level",
     "Read as a value of its own: {}. Empty these cells if they stand for missing values.",
@@ -81,9 +90,9 @@ class ColumnTypes:
 
 
 def column_types(
-    cells: Cells, selection: Selection, numbers: Numbers, most_levels: int, findings: Findings
+    cells: Cells, selection: Selection, numbers: Numbers, limits: TableLimits, findings: Findings
 ) -> ColumnTypes:
-    types = ColumnTypes()
+    types, most_levels = ColumnTypes(), limits.max_category_levels
     for position, column in enumerate(selection.features):
         counts = numbers.counts[position].tolist()
         n_numbers, n_texts = sum(counts[: Kind.MISSING]), counts[Kind.TEXT]
@@ -96,6 +105,13 @@ def column_types(
             types.numeric.append(position)
             if column in cells.value_labels:
                 warn_of_labels(cells, column, numbers.values[:, position], findings)
+            continue
+        if column in selection.effects:
+            count = len(read_levels(cells, column).names)
+            if count > most_levels or count * cells.n_rows > limits.max_cells * _SHARE_OF_DUMMIES:
+                findings.warn(_NOT_EXPANDED, name, f"{quoted(name)} ({count:,} groups)")
+            elif levels := checked_levels(cells, column, most_levels, is_named, findings):
+                types.categories[position] = levels
             continue
         text = cells.column(column)
         is_text = numbers.kinds[:, position] == Kind.TEXT
@@ -150,7 +166,12 @@ def _refused_as_feature(
 
 
 def checked_levels(
-    cells: Cells, column: int, most: int, is_named: bool, findings: Findings
+    cells: Cells,
+    column: int,
+    most: int,
+    is_named: bool,
+    findings: Findings,
+    cure: str = "`exclude` leaves a feature out, and it can still be one of `group_columns`",
 ) -> Levels | None:
     """`is_named` says that the user or the file calls it a category, so no code is in doubt."""
     name, text = cells.name(column), cells.column(column)
@@ -161,7 +182,7 @@ def checked_levels(
         flaw = Flaw(
             "too_many_levels",
             f"A category or the label may have {most:,} different values, but {{}}. Group the "
-            "rare ones or use another column; `exclude` leaves a feature out.",
+            f"rare ones or use another column; {cure}.",
         )
         count = len(levels.names) if levels else count
         findings.refuse(flaw, Fault(column=name, message=f"{quoted(name)} has {count:,}"))

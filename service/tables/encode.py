@@ -21,7 +21,13 @@ from breakdown.service.tables.cells import BLOCK_CELLS, DROPPED, Cells, Findings
 from breakdown.service.tables.column_types import ColumnTypes, column_types
 from breakdown.service.tables.formats.structured import cell_text
 from breakdown.service.tables.groups import read_groups
-from breakdown.service.tables.labels import kept_classes, read_label, read_weights, with_weights
+from breakdown.service.tables.labels import (
+    kept_classes,
+    quantity_warnings,
+    read_label,
+    read_weights,
+    with_weights,
+)
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import Numbers, read_numbers, settle_numbers
 from breakdown.service.tables.outcomes import (
@@ -59,6 +65,8 @@ _FEWEST_COUNTED_ROWS = 20
 def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     findings, cells = Findings(), replace(cells, missing_values=options.missing_values)
     check_outcome_options(options, cells.matrix is not None)
+    if options.reads_a_number or options.offset_column:
+        cells = replace(cells, widens_floats=True)
     matrix, options = (None, options) if cells.matrix is None else chosen_columns(cells, options)
     options = with_file_weights(cells, options)
     selection = select(cells, options, findings)
@@ -66,7 +74,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         refuse_others([cells.name(column) for column in selection.features])
     if not (selection.features or (matrix and matrix.rows.nnz)):
         findings.raise_errors()
-        raise _no_features("besides the label")
+        raise _no_features("besides the label", selection)
     positive = cell_text(options.positive).strip() or None
     label_name = cells.name(selection.label)
     most_levels = limits.max_category_levels
@@ -79,7 +87,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         cells, selection.quantities, options.decimal, drops, findings
     )
     numbers = read_numbers(cells, selection.features)
-    types = column_types(cells, selection, numbers, most_levels, findings)
+    types = column_types(cells, selection, numbers, limits, findings)
     units = settle_numbers(
         cells, selection.features, numbers, types.numeric, options.decimal, findings
     )
@@ -125,7 +133,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     for position in sorted({*types.numeric, *types.categories} - columns.keys()):
         findings.warn(_CONSTANT, names[position], quoted(names[position]))
     if not (columns or matrix):
-        raise _no_features("whose values vary")
+        raise _no_features("whose values vary", selection)
     positions = sorted(columns)
     for position in units.keys() & columns.keys():
         columns[position] = columns[position].model_copy(update={"unit": units[position]})
@@ -185,17 +193,19 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         table = with_weights(table, weights[rows], weight_name, weight_option(options), limits)
     table = table.with_entries_counted().with_groups(groups)
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
-    table.dataset.warnings += table_warnings(table)
+    table.dataset.warnings += table_warnings(table) + quantity_warnings(table.dataset)
     if not is_number:
         table.dataset.warnings += missingness_warnings(filled_in, class_index.astype(np.int64))
     return table
 
 
-def _no_features(which: str) -> ServiceError:
+def _no_features(which: str, selection: Selection) -> ServiceError:
     detail = (
         f"The table has no column {which}, so there is nothing to learn from. Add one, or check "
         "`include`, `exclude` and `delimiter`."
     )
+    if selection.effects:
+        detail += " Fixed effects alone leave no coefficient to ask about."
     return ServiceError(422, "no_features", detail)
 
 

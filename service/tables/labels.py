@@ -1,8 +1,11 @@
 """The label's classes and which of them is positive, and the rows' weights or counts."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.problems import Fault, ServiceError
 from breakdown.api_schemas.spelling import class_named
 from breakdown.arrays import Floats
@@ -22,7 +25,7 @@ from breakdown.data.weights import (
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import checked_levels
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.numbers import Kind, read_numbers, settle_numbers
+from breakdown.service.tables.numbers import Kind, classify, read_numbers, settle_numbers
 from breakdown.service.tables.selection import Selection
 from breakdown.sparse_rows import mean_entries
 from breakdown.wording import counted, listed, named, quoted
@@ -66,6 +69,8 @@ _MISSING_WEIGHT = Flaw(
     "leave such rows out.",
 )
 _ZERO_WEIGHT = Flaw("zero_weights", "Left out for having the weight 0: {}.")
+_AS_A_NUMBER = "if the label is a quantity, set `outcome` to `number` for a regression"
+_MOST_NUMBERED_CLASSES = 20
 _NOTABLE_SHIFT = 0.05
 """Of a class's share, or a fifth of that share if it is small."""
 
@@ -80,7 +85,8 @@ def read_label(
 ) -> Levels | None:
     """None if it is refused for having too many classes."""
     column, name = selection.label, cells.name(selection.label)
-    label = checked_levels(cells, column, most_levels, column in selection.categorical, findings)
+    is_named = column in selection.categorical
+    label = checked_levels(cells, column, most_levels, is_named, findings, _AS_A_NUMBER)
     if label is None:
         return None
     absent = np.flatnonzero(label.codes == ABSENT)
@@ -128,6 +134,18 @@ def kept_classes(
     else:
         findings.warn(_AGAINST_THE_REST, name, f"{entry}. {quoted(chosen)}")
     return classes, chosen
+
+
+def quantity_warnings(dataset: Dataset) -> list[Notice]:
+    """Of classes that are many, and all numbers."""
+    values = pl.Series(dataset.class_values, dtype=pl.String)
+    if len(values) <= _MOST_NUMBERED_CLASSES or np.isnan(classify(values)[0]).any():
+        return []
+    message = (
+        f"The label has {len(values):,} different numbers, and each was read as a class; "
+        f"{_AS_A_NUMBER}."
+    )
+    return [Notice(code="label_may_be_a_number", message=message, columns=[dataset.label])]
 
 
 def _too_few(name: str, label: Levels) -> Fault:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.datasets import ClassCount, Dataset, DatasetOptions
+from breakdown.api_schemas.datasets import Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.data.encoding import ABSENT, UNSEEN, CategoryColumn, Encoding, NumericColumn
+from breakdown.data.quantities import with_quantities
 from breakdown.data.spelling import PERCENT, KnownLevels
-from breakdown.data.table import Groups, Table
+from breakdown.data.table import Groups, Table, class_counts
 from breakdown.results.admission import Described
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw, Indices, none_left
 from breakdown.service.tables.column_types import places_among
@@ -24,6 +25,7 @@ from breakdown.service.tables.labels import (
 )
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.numbers import TEXT_AMONG_NUMBERS, read_numbers, settle_numbers
+from breakdown.service.tables.outcomes import check_quantities, find_quantities, read_quantities
 from breakdown.service.tables.selection import (
     Header,
     refuse_nested,
@@ -199,6 +201,7 @@ def encode_like(
     _check_options(options, like)
     own = options.missing_values
     cells = replace(cells, missing_values=encoding.missing_values if own is None else own)
+    cells = replace(cells, widens_floats=training.is_for_regression)
     if cells.weights and not _settles_weights(like, cells):
         options = with_file_weights(cells, options)
     findings = Findings()
@@ -206,7 +209,12 @@ def encode_like(
     imputes = any(column.fill is not None for column in encoding.columns)
     drops = imputes or options.missing != "error"
     refuse_totals(cells, label, drops_unlabelled=drops)
-    classes, weights = _classes(cells, label, like, findings, drops), np.ones(cells.n_rows)
+    classes, weights = np.zeros(cells.n_rows, np.int32), np.ones(cells.n_rows)
+    if training.outcome == "class":
+        classes = _classes(cells, label, like, findings, drops)
+    names = training.model_copy(update={"label": cells.name(label)}).quantity_columns
+    columns = find_quantities(cells, names, findings)
+    quantities, quantified = read_quantities(cells, columns, options.decimal, drops, findings)
     if weight_column is not None:
         weights = read_weights(cells, weight_column, options.decimal, drops, findings)
     new = encode_new_rows(
@@ -219,23 +227,21 @@ def encode_like(
         missing=options.missing,
         findings=findings,
     )
-    kept = new.complete & (classes != ABSENT) & (weights > 0)
+    kept = new.complete & quantified & (classes != ABSENT) & (weights > 0)
     missing = "impute" if imputes and options.missing == "error" else options.missing
     groups, complete = _groups(cells, options, like, kept, missing, findings)
     rows = np.flatnonzero(kept & complete)
+    check_quantities(cells, columns, quantities, kept & complete, findings)
+    findings.raise_errors()
     if not len(rows):
         raise none_left()
-    sizes = np.bincount(classes[rows], minlength=len(training.classes)).tolist()
     dataset = Dataset(
         id="unsaved",
         n_rows=len(rows),
         n_dropped=cells.n_rows - len(rows),
         feature_names=training.feature_names,
         label=cells.name(label),
-        classes=[
-            ClassCount(value=entry.value, count=size)
-            for entry, size in zip(training.classes, sizes, strict=True)
-        ],
+        classes=class_counts(training, classes[rows]),
         positive=training.positive,
         indicator_features=training.indicator_features,
         warnings=findings.notices(),
@@ -245,6 +251,7 @@ def encode_like(
     row_ids = None if new.row_ids is None else [new.row_ids[row] for row in rows.tolist()]
     features = new.features if len(rows) == cells.n_rows else new.features[rows]
     table = Table(dataset, features, classes[rows], rows, row_ids, encoding, lines=cells.file_lines)
+    table = with_quantities(table, {name: each[rows] for name, each in quantities.items()}, names)
     if weight_column is not None:
         option = weight_option(options, training)
         table = with_weights(table, weights[rows], cells.name(weight_column), option, limits)
@@ -298,13 +305,19 @@ def _check_options(options: DatasetOptions, like: Described) -> None:
         "count_column": folded(options.count_column or "") in types,
         "positive": positive
         and labelled_class(positive, training.class_values, labels) != (training.positive or ""),
+        "outcome": options.outcome not in ("class", training.outcome),
+        **{
+            option: folded(getattr(options, option) or "")
+            not in ("", folded(getattr(training, option) or ""))
+            for option in ("offset_column", "exposure_column", "trials_column")
+        },
         "exclude": any(folded(name) in types for name in options.exclude),
         "include": options.include and types.keys() - set(map(folded, options.include)),
         "categorical": any(types.get(folded(name)) == "numeric" for name in options.categorical),
     }
     for option in filter(conflicts.get, conflicts):
         detail = (
-            f"`{option}` contradicts the training table, whose features and positive class a test "
+            f"`{option}` contradicts the training table, whose columns and positive class a test "
             "table takes. Leave it out."
         )
         raise refusal("conflicting_options", option, detail)

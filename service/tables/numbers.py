@@ -96,6 +96,8 @@ def read_numbers(cells: Cells, columns: Sequence[int]) -> Numbers:
             values[:, at], kinds[:, at] = typed = _classify_typed(
                 cells.typed[column], cells.missing_values
             )
+            if cells.widens_floats and cells.typed[column].dtype.is_float():
+                values[:, at] = np.where(np.isnan(typed[0]), np.nan, _floats(cells.typed[column]))
             counts[at] = np.bincount(typed[1], minlength=len(Kind))
     return Numbers(values, kinds, counts, has_units)
 

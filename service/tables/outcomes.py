@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from breakdown.api_schemas.datasets import DatasetOptions
-from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.arrays import Bools, Floats
 from breakdown.data.quantities import breaches
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import warn_of_labels
 from breakdown.service.tables.formats.structured import cell_text
 from breakdown.service.tables.numbers import read_numbers, settle_numbers
+from breakdown.service.tables.selection import Header
 from breakdown.wording import counted, quoted
 
 _NOUNS = {
@@ -20,6 +21,11 @@ _NOUNS = {
     "exposures": "exposure",
     "trials": "number of trials",
 }
+_LABELLED = Flaw(
+    "labelled_outcome",
+    "The codes were read as numbers, and their labels were not used: {}. If a labelled value "
+    "stands for no answer, name it in `missing_values`.",
+)
 
 
 def check_outcome_options(options: DatasetOptions, is_sparse: bool) -> None:
@@ -44,6 +50,18 @@ def check_outcome_options(options: DatasetOptions, is_sparse: bool) -> None:
     for option, (applies, detail) in conflicts.items():
         if applies:
             raise refusal("conflicting_options", option, detail)
+
+
+def find_quantities(cells: Cells, names: Mapping[str, str], findings: Findings) -> dict[str, int]:
+    """In new rows, under the names that a dataset's columns have."""
+    header, columns = Header(cells), {}
+    unknown = header.unknown("The model needs each column that it was fitted on.")
+    for quantity, name in names.items():
+        if (column := header.find(name)) is None:
+            findings.refuse(unknown, Fault(column=name, message=quoted(name)))
+        else:
+            columns[quantity] = column
+    return columns
 
 
 def read_quantities(
@@ -76,13 +94,6 @@ def read_quantities(
             note = f" ({counted(count, 'row')} in all)" * (count > 1)
             findings.refuse(missing, cells.fault(int(absent.argmax()), column, note))
     return values, complete
-
-
-_LABELLED = Flaw(
-    "labelled_outcome",
-    "The codes were read as numbers, and their labels were not used: {}. If a labelled value "
-    "stands for no answer, name it in `missing_values`.",
-)
 
 
 def check_quantities(

@@ -3,6 +3,7 @@
 import difflib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import product
 
 from breakdown.api_schemas.datasets import QUANTITIES, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
@@ -70,6 +71,8 @@ class Selection:
     groups: list[int] = field(default_factory=list)
     quantities: dict[str, int] = field(default_factory=dict)
     """A regression's columns, by their fields in `Table`."""
+    effects: set[int] = field(default_factory=set)
+    """A regression's groups. As features, those with any text are categories."""
 
 
 def weight_option(options: DatasetOptions, training: Dataset | None = None) -> str:
@@ -135,6 +138,12 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
             detail = f"{quoted(options.label)} is the `label`, so it cannot be in `{option}` too."
             raise refusal("conflicting_options", option, detail)
 
+    for (option, columns), (other, others) in product(beside.items(), roles.items()):
+        if other not in (option, "exclude", weighting) and columns & others:
+            name = quoted(getattr(options, option))
+            detail = f"{name} is the `{option}`, so it cannot be the `{other}` too."
+            raise refusal("conflicting_options", option, detail)
+
     beside |= {"label": labels} if is_number else {}
     quantities = {
         name: min(beside[option]) for name, option in QUANTITIES.items() if option in beside
@@ -167,6 +176,7 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
         weights.pop() if weights else None,
         groups,
         quantities,
+        {*groups} if quantities else set(),
     )
 
 
