@@ -230,12 +230,21 @@ class InsertContamination(Threat):
     )
 
 
+Outcome = Annotated[float, Field(ge=-1e100, le=1e100)]
+
+
 class OutcomeContamination(Threat):
     """The row keeps its features, and has any outcome in a range."""
 
     type: Literal["outcome"]
-    low: float | None = Field(default=None, description="Default: the least observed.")
-    high: float | None = Field(default=None, description="Default: the greatest observed.")
+    low: Outcome | None = Field(default=None, description="Default: the least observed.")
+    high: Outcome | None = Field(default=None, description="Default: the greatest observed.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError(f"`low` is {self.low:g}, above `high`, {self.high:g}. Swap them.")
+        return self
 
     traits = ThreatTraits(
         noun="wrong outcome",
@@ -263,12 +272,14 @@ CONTAMINATIONS: dict[str, type[Threat]] = {
     for schema in get_args(get_args(Contamination)[0])
 }
 THREATS = {name: schema.traits for name, schema in CONTAMINATIONS.items()}
+CLASS_THREATS = tuple(name for name in THREATS if name != "outcome")
+"""Those that a classifier takes."""
 WITH_RADIUS = [name for name, schema in CONTAMINATIONS.items() if "radius" in schema.model_fields]
 
 if TYPE_CHECKING:
     ThreatName = str
 else:
-    ThreatName = Literal[tuple(CONTAMINATIONS)]
+    ThreatName = Literal[CLASS_THREATS]
 
 
 def whole_rows_in_share(fraction: float, n_rows: int) -> int:

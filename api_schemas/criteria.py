@@ -49,6 +49,14 @@ class WaldOptions(RequestBody):
         description="Of a probit: true as in `GLM`, and false for the observed one of `Probit`.",
     )
 
+    @model_validator(mode="after")
+    def _clusters_go_together(self) -> Self:
+        if self.cov_type == "cluster" and self.cluster is None:
+            raise ValueError("The `cov_type` cluster needs `cluster`: name a group column.")
+        if self.cov_type != "cluster" and self.cluster is not None:
+            raise ValueError("`cluster` is for clustered errors. Set `cov_type` to `cluster`.")
+        return self
+
 
 class _OfCoefficient(_Criterion, WaldOptions):
     feature: ColumnName = Field(description="One of the dataset's `feature_names`.")
@@ -60,11 +68,14 @@ class _OfCoefficient(_Criterion, WaldOptions):
                 "kernel, or a `prediction` or `metric` criterion."
             )
             raise refusal("criterion_needs_linear_kernel", "criterion", detail)
-        if self.feature not in dataset.feature_names:
-            near = _near(self.feature, dataset.feature_names)
-            cure = f"Did you mean {near}?" if near else "The dataset lists its `feature_names`."
-            detail = f"No feature is named {self.feature[:60]!r}. {cure}"
-            raise refusal("unknown_feature", "criterion.feature", detail)
+        require_feature(self.feature, dataset, "criterion.feature")
+
+
+def require_feature(name: str, dataset: Dataset, field: str) -> None:
+    if name not in dataset.feature_names:
+        near = _near(name, dataset.feature_names)
+        cure = f"Did you mean {near}?" if near else "The dataset lists its `feature_names`."
+        raise refusal("unknown_feature", field, f"No feature is named {name[:60]!r}. {cure}")
 
 
 def _near(name: str, names: list[str]) -> str:
@@ -88,6 +99,11 @@ class SignCriterion(_OfCoefficient):
     def check(self, model: Model, dataset: Dataset) -> None:
         super().check(model, dataset)
         self.place_of_class(dataset)
+        if self.minus == self.feature:
+            detail = "`minus` is the `feature` itself, so their difference is 0. Name another."
+            raise refusal("same_feature", "criterion.minus", detail)
+        if self.minus is not None:
+            require_feature(self.minus, dataset, "criterion.minus")
 
     def whose(self, dataset: Dataset | None) -> str | None:
         """As the dataset spells it, if that is at hand. None of two classes."""
@@ -102,7 +118,8 @@ class SignCriterion(_OfCoefficient):
         field = "criterion.class_value"
         if not dataset.has_several_classes:
             if self.class_value is not None:
-                detail = "Two classes share one coefficient for a feature. Leave `class_value` out."
+                has = "Two classes share" if dataset.classes else "A regression has"
+                detail = f"{has} one coefficient for a feature. Leave `class_value` out."
                 raise refusal("class_not_needed", field, detail)
             return 0
         if (whose := watched_class(self.class_value, dataset, field)) is None:
@@ -119,10 +136,11 @@ class SignificanceCriterion(_OfCoefficient):
 
     def check(self, model: Model, dataset: Dataset) -> None:
         super().check(model, dataset)
-        if model.loss != "logistic" or model.rho not in (None, 1) or model.regularization != 0:
+        if not model.has_wald_test():
             detail = (
-                "A Wald test needs unpenalised logistic regression. Set `loss` to logistic and "
-                "`regularization` to 0, or use the `sign` criterion."
+                "A Wald test needs an unpenalised least_squares, poisson, probit or logistic "
+                "regression. Set `loss` to one of them and `regularization` to 0, or use the "
+                "`sign` criterion."
             )
             raise refusal("significance_needs_unpenalised_logistic", "model", detail)
 

@@ -326,12 +326,14 @@ class PredictionFile(PredictionOptions, FileFormat):
 class Predictions(ResponseBody):
     """Each list has one entry per row, in the order given."""
 
-    positive: str | None = Field(description="Null with several classes.")
+    positive: str | None = Field(description="Null with several classes, or for a number.")
     scores: list[float] = Field(
         description="The decision function. Unless the model has a `threshold`, above 0 means "
         "`positive`. With several classes, the lead of the row's label over the best other."
     )
-    labels: list[str] = Field(description="`not <positive>` stands for the rest of many classes.")
+    labels: list[str] = Field(
+        description="`not <positive>` stands for the rest of many classes. Empty for a number."
+    )
     probabilities: list[float] | None = Field(description="Of `positive`; logistic loss only.")
     row_ids: list[str] | None = Field(description="If the rows have the dataset's `id_column`.")
     warnings: list[Notice]
@@ -341,4 +343,9 @@ class Predictions(ResponseBody):
     )
     class_probabilities: list[list[float]] | None = Field(
         default=None, description="Likewise; logistic loss only."
+    )
+    outcomes: list[float] | None = Field(
+        default=None,
+        description="Of a number: its expected value, with the row's offset and exposure. Of "
+        "successes, their expected share.",
     )

@@ -10,7 +10,7 @@ from breakdown.api_schemas.datasets import ColumnName, Dataset
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.spelling import class_named
 
-LossName = Literal[
+ClassLossName = Literal[
     "hinge",
     "squared_hinge",
     "logistic",
@@ -21,9 +21,8 @@ LossName = Literal[
     "truncated_hinge",
     "psi",
     "probit",
-    "least_squares",
-    "poisson",
 ]
+LossName = Literal[ClassLossName, "least_squares", "poisson"]
 NUMBER_LOSSES = ("least_squares", "poisson")
 """They are for a label that is a quantity."""
 UNPENALISED_LOSSES = (*NUMBER_LOSSES, "probit")
@@ -84,7 +83,9 @@ class Model(RequestBody):
         le=1,
         description="Caps a decreasing unbounded loss at loss(0)/(1 − ρ). Null is 1: no cap.",
     )
-    regularization: Regularization | None = Field(default=None, description="λ. Default: 0.01.")
+    regularization: Regularization | None = Field(
+        default=None, description="λ. Default: 0.01, but 0 for a regression or a probit."
+    )
     C: float | None = Field(default=None, ge=1e-12, le=1e12, description="scikit-learn's C.")
     regularization_grid: list[Regularization] | None = Field(
         default=None, min_length=1, max_length=100, description="Values of λ to tune over."
@@ -138,6 +139,10 @@ class Model(RequestBody):
     def _consistent(self) -> Self:
         if len(self._strengths()) > 1:
             raise ValueError("Give only one of `regularization`, `C` and `regularization_grid`.")
+        if self.loss in UNPENALISED_LOSSES and not self._strengths():
+            self.regularization = 0.0
+        if len({*self.fixed_effects}) < len(self.fixed_effects):
+            raise ValueError("`fixed_effects` names a column twice. Name each once.")
         if self.rho is not None and self.loss in UNCAPPABLE_LOSSES:
             raise ValueError(
                 f"`rho` caps a decreasing unbounded loss, and `{self.loss}` is not one. "
@@ -164,7 +169,9 @@ class Model(RequestBody):
                 "A polynomial kernel leaves its constant term to a free intercept. Leave "
                 "`fit_intercept` and `intercept_scaling` out."
             )
-        if self.regularization == 0 or 0 in (self.regularization_grid or ()):
+        unpenalised = self.regularization == 0 or 0 in (self.regularization_grid or ())
+        # Admission tells a regression that no λ would give it a kernel.
+        if unpenalised and self.loss not in NUMBER_LOSSES:
             raise ValueError("A polynomial or Gaussian kernel needs a `regularization` above 0.")
 
     def is_multinomial(self) -> bool:
@@ -210,6 +217,11 @@ class Model(RequestBody):
 
     def is_linear(self) -> bool:
         return self.kernel is None or self.kernel.type == "linear"
+
+    def has_wald_test(self) -> bool:
+        """It has one if it is a likelihood's own maximum, or plain least squares."""
+        is_plain = self.regularization == 0 and self.rho in (None, 1)
+        return is_plain and self.loss in (*UNPENALISED_LOSSES, "logistic")
 
     def has_frozen_scaling(self) -> bool:
         return self.standardize == "fixed" or isinstance(self.standardize, ScalingConstants)

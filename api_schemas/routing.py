@@ -4,7 +4,7 @@ from typing import Any
 
 from breakdown.api_schemas.criteria import SignificanceCriterion, WaldOptions
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.models import UNPENALISED_LOSSES, Model
+from breakdown.api_schemas.models import Model
 
 THREATS_TO_TWO_OUTCOMES = ("drop", "label_flip")
 """Those that a regression takes if its label has two classes."""
@@ -17,20 +17,13 @@ def wald_options(request: object) -> WaldOptions:
 
 
 def has_wald_test(model: object, dataset: Dataset) -> bool:
-    """It has one if it is a likelihood's own maximum, or plain least squares."""
-    return (
-        isinstance(model, Model)
-        and model.loss in (*UNPENALISED_LOSSES, "logistic")
-        and model.regularization == 0
-        and model.rho in (None, 1)
-        and not dataset.has_several_classes
-    )
+    return isinstance(model, Model) and model.has_wald_test() and not dataset.has_several_classes
 
 
 def is_regression(request: Any, dataset: Dataset) -> bool:
     """Any other logit or probit is a classifier, which has metrics and takes every threat."""
     model, test = getattr(request, "model", None), wald_options(request)
-    if dataset.outcome == "number" or dataset.offset_column or dataset.exposure_column:
+    if dataset.is_for_regression:
         return True
     if not isinstance(model, Model):
         return False

@@ -8,7 +8,7 @@ from breakdown.api_schemas.base import ResponseBody
 from breakdown.api_schemas.classes import WeakestPair, check_question
 from breakdown.api_schemas.coefficients import CoefficientEstimate
 from breakdown.api_schemas.contamination import (
-    THREATS,
+    CLASS_THREATS,
     AngleMetric,
     ArbitraryContamination,
     Contamination,
@@ -41,7 +41,8 @@ class BreakdownRequest(AnyModelRequest):
 
     kind: Literal["breakdown"]
     contamination: Contamination | None = Field(
-        default=None, description="Default: arbitrary. Required with `tolerate_fraction`."
+        default=None,
+        description="Default: arbitrary; a regression's is drop. Needed with `tolerate_fraction`.",
     )
     criterion: Criterion | None = Field(
         default=None,
@@ -72,10 +73,10 @@ class BreakdownRequest(AnyModelRequest):
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:
         if self.tolerate_fraction is not None and self.contamination is None:
-            *others, last = (f"`{name}`" for name in THREATS)
+            *others, last = (f"`{name}`" for name in CLASS_THREATS)
             raise ValueError(
                 "`tolerate_fraction` needs a `contamination`: the verdict depends on whether bad "
-                f"rows are {', '.join(others)} or {last}."
+                f"rows are {', '.join(others)} or {last}. A number takes `drop` or `outcome`."
             )
         return self
 

@@ -18,7 +18,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import DatasetId, JobResultBase, classified
 from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.metrics import needing_probabilities
-from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, Model
+from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, ClassLossName, LossName, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.refits import Method
 from breakdown.api_schemas.witnesses import Assumption
@@ -41,7 +41,7 @@ class HardenRequest(ModelRequest):
         description="With one, the choice is the best cross-validated model that passes. Without, "
         "it has the highest proved balanced accuracy.",
     )
-    losses: list[LossName] | None = Field(
+    losses: list[ClassLossName] | None = Field(
         default=None,
         min_length=1,
         max_length=20,

@@ -101,6 +101,11 @@ class Encoding(BaseModel):
         categories = (column for column in self.columns if isinstance(column, CategoryColumn))
         return [name for column in categories for name in column.feature_names()]
 
+    def places_of(self, columns: Collection[str]) -> list[int]:
+        """Those of the features that these columns became."""
+        spans = (span for column, span in self.spans() if column.name in columns)
+        return [place for span in spans for place in range(span.start, span.stop)]
+
     def spans(self) -> Iterator[tuple[NumericColumn | CategoryColumn, slice]]:
         """Each column, with the places of its features."""
         end = 0

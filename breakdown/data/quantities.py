@@ -41,11 +41,6 @@ def breaches(values: Mapping[str, Floats]) -> Iterator[Breach]:
             yield Breach(quantity, np.flatnonzero(wrong), code, rule)
 
 
-def outcome_text(outcome: float) -> str:
-    """As a witness's `label`: with the fewest digits that give the number back."""
-    return repr(float(outcome) + 0.0).removesuffix(".0")
-
-
 def with_quantities(
     table: Table, values: Mapping[str, Floats], columns: Mapping[str, str]
 ) -> Table:

@@ -75,7 +75,9 @@ def laid_out_as(uploaded: Dataset, table: Table) -> Table:
     """An upload loses its constant columns, and has its own order of classes."""
     kept = kept_columns(uploaded, table)
     features = table.features if kept.all() else np.ascontiguousarray(table.features[:, kept])
-    places = np.array([*map(uploaded.class_values.index, table.dataset.class_values)], np.int32)
+    # A number has no classes, and the index 0 in every row.
+    order = [*map(uploaded.class_values.index, table.dataset.class_values)] or [0]
+    places = np.array(order, np.int32)
     return replace(
         table, dataset=uploaded, features=features, class_index=places[table.class_index]
     )

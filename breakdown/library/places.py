@@ -14,7 +14,7 @@ from numba.core import event
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
-from breakdown.api_schemas.datasets import Dataset, Predictions
+from breakdown.api_schemas.datasets import QUANTITIES, Dataset, Predictions
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.models import Model, ScalingConstants
@@ -203,7 +203,8 @@ class OnService:
         if dataset.id not in self._uploads:
             positive = dataset.positive if dataset.positive_named else None
             own: dict[str, Any] = {"label": dataset.label, "positive": positive}
-            own = {"like": like} if like else own
+            own |= {QUANTITIES[name]: each for name, each in dataset.quantity_columns.items()}
+            own = {"like": like} if like else own | {"outcome": dataset.outcome}
             if groups := [headers[name] for name in dataset.group_columns]:
                 beside = [name for name in groups if name not in _feature_columns(tables)]
                 # A group named NA is a group like any other.
@@ -240,6 +241,7 @@ def _group_headers(tables: Tables) -> dict[str, str]:
     taken += _feature_columns(tables)
     for dataset in (table.dataset for table in both):
         taken += filter(None, (dataset.label, dataset.id_column, dataset.weighted_by))
+        taken += dataset.quantity_columns.values()
     for name in dict.fromkeys(name for table in both for name in table.dataset.group_columns):
         is_feature = name in _feature_columns(tables) and all(
             _holds_groups(table, tables, name)
@@ -279,8 +281,11 @@ def _as_uploaded(
     places[table.row_indices[firsts]] = firsts
     weights[table.row_indices[firsts]] = table.row_weights()
     rows = places.astype(int)
-    classes = pl.Series(dataset.label, dataset.class_values, pl.Categorical)
-    columns = [classes.gather(table.class_index[rows])]
+    headed = dataset.quantity_columns
+    columns = [pl.Series(headed[name], values) for name, values in table.quantities(rows).items()]
+    if dataset.outcome == "class":
+        classes = pl.Series(dataset.label, dataset.class_values, pl.Categorical)
+        columns.append(classes.gather(table.class_index[rows]))
     if dataset.id_column is not None:
         columns.append(pl.Series(dataset.id_column, table.ids_of(rows)))
     if dataset.weighted_by is not None:
@@ -302,7 +307,7 @@ def _require_whole(uploaded: Dataset, tables: Tables) -> None:
     model, features = tables.own.model, tables.training.features
     if not isinstance(model, Model) or len(uploaded.feature_names) == features.shape[1]:
         return
-    free = model.fit_intercept and model.intercept_scaling is None
+    free = model.fixed_effects or (model.fit_intercept and model.intercept_scaling is None)
     absorbed = free and getattr(model.kernel, "type", None) != "polynomial"
     if not absorbed and features[0, np.ptp(features, axis=0) == 0].any():
         detail = (

@@ -18,11 +18,20 @@ from breakdown.api_schemas.kinds.fit import ModelRequest
 from breakdown.api_schemas.metrics import BY_DEFAULT_WITHOUT_A_CLASS, METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import BOUNDED_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.routing import is_regression
 from breakdown.data.encoding import CategoryColumn, Encoding, NumericColumn, encode_row
 from breakdown.data.leaks import table_warnings
 from breakdown.data.table import Table
 from breakdown.model.columns import find_collinearity, last_levels
 from breakdown.results.asked_metrics import check_probabilities, check_test_rows
+from breakdown.results.asked_regression import (
+    check_classifiers,
+    check_coefficients,
+    check_outcomes,
+    check_regression,
+    models_in,
+    with_regression_defaults,
+)
 from breakdown.results.suspects import check_suspects
 from breakdown.wording import named, quoted
 
@@ -44,7 +53,8 @@ def admitted(
 ) -> tuple[JobRequest, list[Notice]]:
     """The resolved request, with the warnings about it and its test table. Raises a 422."""
     request, warnings = fitting_its_tables(asked, training, test)
-    _require_penalty(asked)
+    if training is None or not is_regression(asked, training.dataset):
+        _require_penalty(asked)
     return request if training is None else _with_class_named(request, training.dataset), warnings
 
 
@@ -90,17 +100,24 @@ def fitting_its_tables(
     asked: JobRequest, training: Described | None, test: Described | None
 ) -> tuple[JobRequest, list[Notice]]:
     """As `admitted`, without what is asked only of a new request."""
+    check_classifiers(asked, training and training.dataset)
     _check_scaling(asked, training and training.dataset)
     if training is None:
         check_probabilities(request := asked.resolved(None), None)
         return request, asked.submission_warnings()
     _check_trainable(training.dataset)
+    if is_regression(asked, training.dataset):
+        asked = with_regression_defaults(asked)
+        check_regression(asked, training.dataset, training.encoding)
+    if training.dataset.outcome == "number":
+        check_outcomes(asked, training.load())
     check_sparse(asked, training.dataset)
     check_weights(asked, training.dataset)
     check_suspects(asked, training.dataset, training.load)
     request, criterion = asked.resolved(training.dataset), getattr(asked, "criterion", None)
     if isinstance(criterion, PredictionCriterion):
         encode_row(training.encoding, criterion.row)
+    check_coefficients(request, training.dataset)
     check_probabilities(request, training.dataset)
     # `harden` chooses its model on the training rows.
     if test is None or request.kind == "harden":
@@ -118,10 +135,8 @@ def fitting_its_tables(
 
 
 def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
-    given = {"model": getattr(asked, "model", None)}
-    given |= {f"models.{at}": each for at, each in enumerate(getattr(asked, "models", None) or ())}
     width = None if dataset is None else len(dataset.feature_names)
-    for field, model in given.items():
+    for field, model in models_in(asked).items():
         if isinstance(model, Model):
             model.check_width(2 if asked.kind == "prediction_map" else width, field)
 
@@ -166,6 +181,8 @@ def _mismatch(training: Described, test: Described) -> str | None:
         return "its columns are in another order"
     if unlike := [name for name in own if not _encoded_alike(own[name], theirs[name])]:
         return f"its levels, units or imputed values differ in {named(unlike)}"
+    if test.dataset.is_for_regression:
+        return "it is a regression's"
     wanted, found = ([entry.value for entry in t.dataset.classes] for t in (training, test))
     if wanted != found:
         return f"its classes are {named(found)}, not {named(wanted)}"
@@ -243,6 +260,8 @@ def collinearity_warnings(table: Table, result: JobResultBase, request: JobReque
         return []
     # A ridge is meant to be given every level of a category, though they add up to a constant.
     spare = last_levels(table.features) if _has_ridge(request) else []
+    effects = getattr(getattr(request, "model", None), "fixed_effects", ())
+    spare = sorted({*spare, *table.encoding.places_of(effects)})
     kept = np.delete(np.arange(columns), spare)
     found = find_collinearity(table.features[:, kept] if spare else table.features)
     if found is None:

@@ -21,7 +21,6 @@ from breakdown.data.encoding import Encoding, NumericColumn, own_row
 from breakdown.data.export import Export
 from breakdown.data.identity import HASHED_WARNINGS, dataset_id
 from breakdown.data.leaks import table_warnings
-from breakdown.data.quantities import outcome_text
 from breakdown.data.table import Table, class_counts
 from breakdown.results.admission import Described, fitting_its_tables
 from breakdown.results.certificates import EDITION, CertificateFile, OwnModelFile
@@ -299,7 +298,7 @@ def _check_label(change: Replacement | Insertion, table: Table) -> None:
         known = change.label in table.dataset.class_values and outcome is None
         require(known, "The witness names a class that the table does not have.")
     else:
-        same = outcome is not None and change.label == outcome_text(outcome)
+        same = outcome is not None and change.label == repr(outcome)
         require(same, "A witness's `label` is not its `outcome`.")
 
 

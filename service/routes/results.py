@@ -145,11 +145,18 @@ def _scorer(services: Services, job_id: str) -> Scorer:
         if getattr(job.request, "refitted", None):
             detail = "The service keeps no estimator. Train it on the dataset's table.csv."
         raise ServiceError(409, "not_a_fit", detail)
+    if job.request.model.fixed_effects:
+        detail = (
+            "Fixed effects are absorbed and not kept, so this fit cannot score new rows. Fit the "
+            "model with those columns as categories among the features instead."
+        )
+        raise ServiceError(409, "fixed_effects_not_kept", detail)
     datasets, dataset_id = services.datasets, job.request.dataset_id
     encoding = datasets.encoding(dataset_id)
     if predictor is None:
         raise ServiceError(404, "predictor_not_found", _stripped("model"))
-    return Scorer(datasets.get(dataset_id), encoding, predictor, services.settings)
+    loss = job.request.model.loss
+    return Scorer(datasets.get(dataset_id), encoding, predictor, services.settings, loss)
 
 
 def _stripped(what: str) -> str:
@@ -193,8 +200,9 @@ def get_scores_csv(job_id: str, services: ServicesDep) -> Response:
     scores = services.jobs.attachment(job_id, "scores")
     if scores is None:
         detail = f"This `{job.kind}` job has no scores. They come from `guarantee` jobs."
-        if job.kind == "guarantee":
-            detail = _stripped("scores")
+        if isinstance(job.result, GuaranteeResult):
+            of_regression = "A regression's guarantee is about its coefficients, and has no scores."
+            detail = _stripped("scores") if job.result.predictions else of_regression
         raise ServiceError(404, "scores_not_found", detail)
     return _download(scores_chunks(Scores.model_validate_json(scores)), "scores.csv")
 

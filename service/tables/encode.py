@@ -112,16 +112,16 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     )
     kept &= complete
     was_named = positive is not None
-    if label is None:
-        classes = Levels([], np.zeros(cells.n_rows, np.int32))
-    else:
+    if label is not None:
         classes, positive = kept_classes(label_name, label, kept, positive, findings, weights)
     kept = kept if weights is None else kept & (weights > 0)
     check_quantities(cells, selection.quantities, quantities, kept, findings)
     findings.raise_errors()
     if not kept.any():
         raise none_left()
-    if quantities and positive is None and not is_number:
+    if label is None:
+        classes = Levels([], np.zeros(kept.sum(), np.int32))
+    elif quantities and positive is None:
         detail = (
             f"An offset needs a number or two classes, and {quoted(label_name)} has "
             f"{len(classes.names):,}. Set `outcome` to `number`, or name the `positive` class."
@@ -167,8 +167,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         if ids.n_unique() < len(ids):
             findings.warn(_REPEATED_IDS, id_name, quoted(id_name))
         row_ids = ids.to_list()
-    class_index = classes.codes[: len(rows)]
-    sizes = np.bincount(class_index).tolist()
+    sizes = np.bincount(classes.codes).tolist()
     dataset = Dataset(
         id="unsaved",
         n_rows=len(rows),
@@ -182,7 +181,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
         warnings=findings.notices(),
         id_column=id_name,
     )
-    table = Table(dataset, features, class_index, rows, row_ids, encoding, lines=cells.file_lines)
+    table = Table(dataset, features, classes.codes, rows, row_ids, encoding, lines=cells.file_lines)
     table = with_quantities(
         table,
         {name: values[rows] for name, values in quantities.items()},
@@ -195,7 +194,7 @@ def encode(cells: Cells, options: DatasetOptions, limits: TableLimits) -> Table:
     filled_in = {names[at]: absent[at][kept] for at in positions if at in absent}
     table.dataset.warnings += table_warnings(table) + quantity_warnings(table.dataset)
     if not is_number:
-        table.dataset.warnings += missingness_warnings(filled_in, class_index.astype(np.int64))
+        table.dataset.warnings += missingness_warnings(filled_in, classes.codes.astype(np.int64))
     return table
 
 

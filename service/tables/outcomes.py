@@ -1,12 +1,14 @@
 """An upload's label as a number, and its offsets, exposures and trials."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from breakdown.api_schemas.datasets import DatasetOptions
+from breakdown.api_schemas.datasets import Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.arrays import Bools, Floats
+from breakdown.data.encoding import Encoding
 from breakdown.data.quantities import breaches
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import warn_of_labels
@@ -21,6 +23,7 @@ _NOUNS = {
     "exposures": "exposure",
     "trials": "number of trials",
 }
+_OR_DROP = ", or set `missing` to `drop` or `impute`, both of which leave such rows out"
 _LABELLED = Flaw(
     "labelled_outcome",
     "The codes were read as numbers, and their labels were not used: {}. If a labelled value "
@@ -65,9 +68,16 @@ def find_quantities(cells: Cells, names: Mapping[str, str], findings: Findings) 
 
 
 def read_quantities(
-    cells: Cells, columns: Mapping[str, int], decimal: str | None, drops: bool, findings: Findings
+    cells: Cells,
+    columns: Mapping[str, int],
+    decimal: str | None,
+    drops: bool | None,
+    findings: Findings,
 ) -> tuple[dict[str, Floats], Bools]:
-    """Of every uploaded row, by their fields in `Table`, and false for each row that lacks one."""
+    """Of every uploaded row, by their fields in `Table`, and false for each row that lacks one.
+
+    `drops` is None for rows to score, which have no such option.
+    """
     values, complete = {}, np.ones(cells.n_rows, bool)
     for quantity, column in columns.items():
         noun, name, numbers = _NOUNS[quantity], cells.name(column), read_numbers(cells, [column])
@@ -88,8 +98,7 @@ def read_quantities(
         else:
             missing = Flaw(
                 "missing_label" if noun == "outcome" else "missing_values",
-                f"The {noun} is missing: {{}}. Fill it in, or set `missing` to `drop` or `impute`, "
-                "both of which leave such rows out.",
+                f"The {noun} is missing: {{}}. Fill it in{'' if drops is None else _OR_DROP}.",
             )
             note = f" ({counted(count, 'row')} in all)" * (count > 1)
             findings.refuse(missing, cells.fault(int(absent.argmax()), column, note))
@@ -109,3 +118,18 @@ def check_quantities(
         note = f" ({counted(len(rows), 'row')} in all)" * (len(rows) > 1)
         flaw = Flaw(code, f"{rule}, but {{}}. Correct or remove each such row.")
         findings.refuse(flaw, cells.fault(rows[0], columns[quantity], note))
+
+
+def offsets_of_new_rows(
+    cells: Cells, dataset: Dataset, encoding: Encoding, decimal: str | None
+) -> Floats | float:
+    """What their offsets and exposures add to their scores. Raises a 422."""
+    cells, findings = replace(cells, missing_values=encoding.missing_values), Findings()
+    names = {
+        q: name for q, name in dataset.quantity_columns.items() if q in ("offsets", "exposures")
+    }
+    columns = find_quantities(cells, names, findings)
+    values, complete = read_quantities(cells, columns, decimal, None, findings)
+    check_quantities(cells, columns, values, complete, findings)
+    findings.raise_errors()
+    return values.get("offsets", 0.0) + np.log(values.get("exposures", 1.0))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 from breakdown.api_schemas.datasets import (
     Column,
@@ -33,6 +34,7 @@ from breakdown.service.tables.formats import read_file
 from breakdown.service.tables.formats.structured import read_inline, without_blank_rows
 from breakdown.service.tables.limits import TableLimits
 from breakdown.service.tables.new_rows import encode_like, encode_new_rows
+from breakdown.service.tables.outcomes import offsets_of_new_rows
 from breakdown.service.tables.selection import Header
 from breakdown.service.tables.totals import refuse_totals
 from breakdown.wording import clipped
@@ -42,6 +44,7 @@ WDBC_CREDIT = (
     "Breast Cancer Wisconsin (Diagnostic), by W. H. Wolberg, W. N. Street and O. L. Mangasarian; "
     "UCI Machine Learning Repository, as bundled with scikit-learn."
 )
+_MEANS = {"least_squares": np.positive, "poisson": np.exp, "logistic": expit, "probit": ndtr}
 _SAMPLED_COLUMNS, _SAMPLED_ROWS, _EXAMPLES = 1000, 10, 3
 
 
@@ -71,7 +74,7 @@ def store_wdbc(datasets: Datasets, limits: TableLimits, _: IO[bytes]) -> bytes:
 def _training_table(datasets: Datasets, options: DatasetOptions) -> Described | None:
     if options.like is None:
         if options.label is None:
-            detail = "`label` is required: name the column that holds each row's class."
+            detail = "`label` is required: name the column that holds each row's class or outcome."
             raise refusal("invalid_request", "label", detail)
         return None
     try:
@@ -134,6 +137,7 @@ class Scorer:
     encoding: Encoding
     predictor: bytes
     limits: TableLimits
+    loss: str
 
     def score_json(self, body: IO[bytes]) -> bytes:
         inline = parsed_json(body, PredictionRows)
@@ -148,6 +152,8 @@ class Scorer:
         return self._score(cells, options)
 
     def _score(self, cells: Cells, options: PredictionRows | PredictionFile) -> bytes:
+        cells = replace(cells, widens_floats=self.dataset.is_for_regression)
+        offsets = offsets_of_new_rows(cells, self.dataset, self.encoding, options.decimal)
         rows = encode_new_rows(
             cells,
             self.encoding,
@@ -159,20 +165,29 @@ class Scorer:
         kind = ClassPredictor if self.dataset.has_several_classes else Predictor
         predictor = kind.from_bytes(self.predictor)
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = predictor.scores(rows.features)
-            finite = np.isfinite(2 * scores).reshape(len(scores), -1).all(axis=1)
+            scores = predictor.scores(rows.features) + offsets
+            means = _MEANS[self.loss](scores) if self.dataset.outcome == "number" else scores
+            finite = (
+                (np.isfinite(2 * scores) & np.isfinite(means)).reshape(len(scores), -1).all(axis=1)
+            )
         if not finite.all():
             row = int(finite.argmin())
             detail = f"The score at {cells.place(row)} overflows. Check that row's numbers."
             raise ServiceError(422, "score_overflow", detail, [Fault(row=row, message=detail)])
         probabilities = predictor.probabilities(scores)
         listed = None if probabilities is None else probabilities.tolist()
-        if isinstance(predictor, Predictor):
+        if self.dataset.outcome == "number":
+            fields = self._of_a_number(scores, means)
+        elif isinstance(predictor, Predictor):
             fields = self._of_two(scores, listed, predictor.cut)
         else:
             fields = self._of_several(scores, listed)
         predictions = Predictions(**fields, row_ids=rows.row_ids, warnings=rows.warnings)
         return predictions.model_dump_json().encode()
+
+    def _of_a_number(self, scores: Floats, means: Floats) -> dict[str, Any]:
+        unused: dict[str, Any] = {"positive": None, "labels": [], "probabilities": None}
+        return unused | {"scores": scores.tolist(), "outcomes": means.tolist()}
 
     def _of_two(self, scores: Floats, probabilities: object, cut: float) -> dict[str, Any]:
         positive = self.dataset.positive or ""
