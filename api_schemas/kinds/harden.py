@@ -89,7 +89,8 @@ class HardenRequest(ModelRequest):
         if not dataset.has_several_classes:
             return request
         # Each model is then many fits, and a bounded loss's proofs are too slow to screen.
-        losses = self.losses or [*dict.fromkeys((self.model.loss, *CONVEX_LOSSES))]
+        usual = [*dict.fromkeys((self.model.loss, *CONVEX_LOSSES))]
+        losses = self.losses or usual
         rhos = self.rhos or [1.0]
         return request.model_copy(update={"losses": losses, "rhos": rhos})
 

@@ -116,11 +116,11 @@ class BadTable:
             outcome = getattr(change, "outcome", None)
             if (outcome is None) != (clean.outcomes is None):
                 raise ValueError("a class in place of a number, or a number in place of a class")
-            new = (clean.classes.index(change.label), 0.0) if outcome is None else (0, outcome)
+            label = clean.classes.index(change.label) if outcome is None else 0
             if change.features is None:
-                return -1, *new
+                return -1, label, outcome or 0.0
             points.append(change)
-            return len(points) - 1, *new
+            return len(points) - 1, label, outcome or 0.0
 
         def take_out(rows: Ints, counts: Ints) -> Floats:
             """Returns the weight of those copies."""
