@@ -32,6 +32,8 @@ class Bend:
     """The ends of ε/t²."""
     most: Floats
     """At least |ε/t|. It is infinite where that overflows."""
+    softening: Floats
+    """At least −ε/t: the share of its curvature that the row may lose. It is from 0 to 1."""
 
     @classmethod
     def of(cls, rate: Rate, scores: Floats, low: Floats, high: Floats) -> "Bend":
@@ -39,10 +41,12 @@ class Bend:
         steps = np.arange(1, _STEPS_OF_A_MEAN + 1)[:, None] / _STEPS_OF_A_MEAN
         own, (before, after) = rate(scores), (rate(scores + steps * x).mean(0) for x in (low, high))
         exponents = np.array([own * low, before * low, own * high, after * high])
+        secants = exponents * _past_the_tangent(exponents)
         return cls(
             np.minimum(after / 2, own * _past_the_tangent(own * low)),
             np.maximum(before / 2, own * _past_the_tangent(own * high)),
-            np.abs(exponents * _past_the_tangent(exponents)).max(axis=0),
+            np.abs(secants).max(axis=0),
+            -secants.min(axis=0, initial=0),
         )
 
 
@@ -96,7 +100,7 @@ class LeastSquares(OutcomeLoss):
         return outcomes
 
     def bend(self, scores: Floats, outcomes: Floats, low: Floats, high: Floats) -> Bend:
-        return Bend(*np.zeros((3, len(scores))))
+        return Bend(*np.zeros((4, len(scores))))
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,8 @@ class Binomial(OutcomeLoss):
             first, second = np.where(share > 0, first, 0), np.where(share < 1, second, 0)
             return share * first + (1 - share) * second
 
-        return Bend(mixed(up.low, -down.high), mixed(up.high, -down.low), mixed(up.most, down.most))
+        ends = mixed(up.low, -down.high), mixed(up.high, -down.low)
+        return Bend(*ends, mixed(up.most, down.most), mixed(up.softening, down.softening))
 
 
 def logit_rate(margins: Floats) -> Floats:

@@ -96,6 +96,7 @@ def test_a_slope_stays_within_its_bend(name):
         left = rises / curvatures - moves
         assert np.all((bend.low - 1e-7 <= left / moves**2) & (left / moves**2 <= bend.high + 1e-7))
         assert np.all(np.abs(left / moves) <= bend.most + 1e-7)
+        assert np.all(-left / moves <= bend.softening + 1e-7)
     for side in (np.linspace(0, 30, 500), np.linspace(0, -30, 500)):
         by_outcome = loss.slope(side, np.ones(500)) - loss.slope(side, np.zeros(500))
         assert np.all(np.diff(by_outcome) <= 1e-12 * np.exp(np.maximum(side[1:], 0)))

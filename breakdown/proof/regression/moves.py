@@ -109,8 +109,8 @@ class MoveLimits(HatLimits):
             v * (own * v + np.where(v > 0, rises.dropped, -falls.dropped)) for v in (low, high)
         ]
         force = math.sqrt(largest_sum(hat.by_unit(np.max(terms, axis=0)), self.m)) + hat.inexactness
-        reach, remainders = self._reach(force, bend.most**2, squares)
-        extra = self._penalty.beside(force + remainders)
+        reach, remainders = self._reach(force, bend, squares)
+        extra = self._penalty.at_the_fit + self._penalty.rate * reach
         lengths, parts = np.sqrt(projection.leverages), projection.group_parts
         in_group = np.bincount(projection.groups, parts * bend.most * np.sqrt(squares))
         by_parts = (
@@ -123,20 +123,25 @@ class MoveLimits(HatLimits):
         first, last = (hat.residuals * (hat.units >= 0),) * 2 if self._drops else (low, high)
         lows = np.array([(own * first - falls.dropped - beside) / freedoms, -falls.kept - beside])
         highs = np.array([(own * last + rises.dropped + beside) / freedoms, rises.kept + beside])
+        lows, highs = np.maximum(lows, -lengths * reach), np.minimum(highs, lengths * reach)
         pad = projection.rounding * (np.abs(lows) + np.abs(highs))
         pad += ROUNDING * projection.roots + 1e-150
         return _Image(np.minimum(lows, 0) - pad, np.maximum(highs, 0) + pad, extra, reach)
 
-    def _reach(self, force: float, weights: Floats, squares: Floats) -> tuple[float, float]:
-        """How long the whole change is, and ε. Each bounds the other, as ε² ≤ weight·t²."""
-        remainders, stretch = math.sqrt(weights @ squares), math.sqrt(self._peak(weights))
-        if (left := 1 - self._penalty.rate - stretch) > 0:
-            remainders = min(remainders, stretch * (force + self._penalty.at_the_fit) / left)
-        within = _knapsack(weights, squares)
+    def _reach(self, force: float, bend: Bend, squares: Floats) -> tuple[float, float]:
+        """How long the whole change is, R, and how long ε is.
+
+        R² ≤ R·force − Σ ε·t, to which only the rows that lose curvature add.
+        """
+        force, left = force + self._penalty.at_the_fit, 1 - self._penalty.rate
+        reach, within = math.inf, _knapsack(bend.softening, squares)
+        if (stiffness := left - self._peak(bend.softening)) > 0:
+            reach = force / stiffness
         for _ in range(_REFINEMENTS):
-            reach = force + remainders + self._penalty.beside(force + remainders)
-            remainders = min(remainders, math.sqrt(within(reach**2)))
-        return reach, remainders
+            reach = min(reach, (force + math.sqrt(force**2 + 4 * left * within(reach**2))) / 2 / left)
+        weights = bend.most**2
+        square = min(self._peak(weights) * reach**2, _knapsack(weights, squares)(reach**2))
+        return reach, math.sqrt(square)
 
     @cached_property
     def _columns(self) -> tuple[Floats, Floats] | None:
@@ -197,6 +202,7 @@ def _knapsack(weights: Floats, caps: Floats) -> Callable[[float], float]:
     filled = np.cumsum(caps)
 
     def most(total: float) -> float:
+        total = min(total, 2 * filled[-1])
         price = weights[last := np.searchsorted(filled, total)]
         return float(price * total + (weights[:last] - price) @ caps[:last]) * (1 + ROUNDING)
 
