@@ -5,12 +5,12 @@ features by an SVD of what is left of them. A vector is *whitened* once each ent
 the root of its row's curvature, which makes the three parts orthogonal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import lapack, qr
 
 from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.errors import MethodError
@@ -85,9 +85,13 @@ class Projection:
         factor, order, rank, _ = lapack.dpstrf(gram.T, _ALIASED_LEVEL, overwrite_a=1)
         # LAPACK takes its first pivot, however small that is.
         rank *= bool(factor[0, 0] ** 2 > _ALIASED_LEVEL)
+        # An identity in place of the aliased part lets the factor be inverted where it lies.
+        factor[rank:, rank:] = np.eye(len(sizes) - rank)
+        inverse = lapack.dtrtri(factor, overwrite_c=1)[0]
         axes = np.zeros((len(sizes), rank))
-        axes[order[:rank] - 1] = solve_triangular(factor[:rank, :rank], np.eye(rank))
-        return axes / sizes[:, None]
+        for row, level in enumerate(order[:rank] - 1):
+            axes[level, row:] = inverse[row, row:rank] / sizes[level]
+        return axes
 
     def _by_factors(self, forces: Floats) -> Floats:
         """The fixed effects' fit to each column, which is given times the curvatures."""
@@ -150,6 +154,20 @@ class Projection:
         levels = self._others[rows] @ self._level_axes
         levels -= (self._level_means[groups] @ self._level_axes)[places]
         return np.hstack([self.feature_basis[rows], self.roots[rows, None] * levels])
+
+    def basis_times(self, vectors: Floats) -> Callable[[slice], Floats]:
+        """`basis(rows) @ vectors`, in a time that does not grow with the number of levels."""
+        of_features, of_levels = np.split(vectors, [self.axes.shape[1]])
+        if (others := self._others) is None:
+            return lambda rows: self.feature_basis[rows] @ of_features
+        effects = self._level_axes @ of_levels
+        means = self._level_means @ effects
+
+        def products(rows: slice) -> Floats:
+            levels = self.roots[rows, None] * (others[rows] @ effects - means[self.groups[rows]])
+            return self.feature_basis[rows] @ of_features + levels
+
+        return products
 
     @cached_property
     def group_parts(self) -> Floats:

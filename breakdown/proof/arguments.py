@@ -289,7 +289,7 @@ class ByHat(Argument[RegressionQuestion]):
     def _limits(
         self, question: RegressionQuestion, rows: int, hints: Hints, refit: Refitter
     ) -> Limits:
-        hat = Hat.of(question, in_range(hints["products"], _MOST_PRODUCTS), hints["dummies"])
+        hat = Hat.of(question, in_range(hints["products"], _MOST_PRODUCTS), hints["layout"])
         return limits_of(hat, question.suspects.units_within(rows))
 
 

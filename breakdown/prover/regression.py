@@ -7,15 +7,19 @@ from functools import partial
 import numpy as np
 
 from breakdown.budget import Budget
+from breakdown.model.outcomes import LeastSquares
+from breakdown.model.regression import RegressionProblem
 from breakdown.proof.changes import Edit
+from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.linear import OneProbe
-from breakdown.proof.regression.hat import Hat, factor_among_features
+from breakdown.proof.criteria.linear import OneProbe, Sign
+from breakdown.proof.regression.hat import Hat, layouts_of
 from breakdown.proof.regression.moves import limits_of
-from breakdown.proof.regression.question import RegressionQuestion
+from breakdown.proof.regression.question import RegressionQuestion, space_of
 from breakdown.proof.regression.sorting import Cells, SortedLimits
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.searches import Attempt, Found, Search, Task
+from breakdown.solvers.regression import solve_regression
 
 _PRODUCTS = (4e6, 4e7, 4e8)
 _MOST_TIES = 4
@@ -56,23 +60,33 @@ class Hats(Search[RegressionQuestion]):
 
     def attempts(self, task: Task[RegressionQuestion], budget: Budget) -> Iterator[Attempt]:
         """Each effort begins with the attempts of the lower ones, so it never proves less."""
-        question, hats = task.question, dict[bool, Hat]()
-        drops = question.contamination.edit is Edit.DROP
-        has_dummies = drops and factor_among_features(question.problem) is not None
+        question, hats = task.question, dict[int, Hat]()
+        count = len(layouts_of(question))
         for products in _PRODUCTS[: budget.pick(1, 2, 3)]:
-            for dummies in (False, True)[: 1 + has_dummies]:
+            for layout in range(count):
                 if budget.expired():
                     return
-                if (before := hats.get(dummies)) and before.most_columns >= len(before.units):
+                if (before := hats.get(layout)) and before.most_columns >= len(before.units):
                     continue
-                hat = before or Hat.of(question, products, dummies)
-                hats[dummies] = replace(hat, products=products, expired=budget.expired)
-                yield partial(self._closed, hats[dummies], dummies)
+                hat = before or Hat.of(question, products, layout)
+                hats[layout] = replace(hat, products=products, expired=budget.expired)
+                yield partial(self._closed, hats[layout], layout)
 
     @staticmethod
-    def _closed(hat: Hat, dummies: bool, rows: int) -> Found | None:
+    def _closed(hat: Hat, layout: int, rows: int) -> Found | None:
         try:
             limits = limits_of(hat, hat.question.suspects.units_within(rows))
         except InvalidProof:
             return None
-        return Found(limits, lambda: {"products": hat.products, "dummies": dummies})
+        return Found(limits, lambda: {"products": hat.products, "layout": layout})
+
+
+def warm_hats() -> None:
+    """Loads the kernels that a regression's proof calls."""
+    rows, ones = np.linspace(-1, 1, 12)[:, None], np.ones(12)
+    problem = RegressionProblem(rows, rows[:, 0] ** 3, ones, LeastSquares(), 0 * ones)
+    fit, criterion = solve_regression(problem), Sign(0, 1.0)
+    question = RegressionQuestion(
+        space_of(problem), problem, fit, criterion=criterion, contamination=Drop()
+    )
+    limits_of(Hat.of(question, _PRODUCTS[0]), 1)

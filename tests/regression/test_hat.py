@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from breakdown.proof.contamination import Drop
+from breakdown.proof.regression import hat
 from breakdown.proof.regression.drops import DropLimits
 from breakdown.proof.regression.hat import Hat
 from breakdown.proof.rigour import InvalidProof
@@ -23,8 +24,8 @@ TABLES = {
 }
 
 
-def proved(question, units, products=1e6, dummies=False):
-    limits = DropLimits(Hat.of(question, products, dummies), units)
+def proved(question, units, products=1e6, layout=0):
+    limits = DropLimits(Hat.of(question, products, layout), units)
     probes = question.coefficients_at(range(question.problem.dimension))
     return limits.least(probes), -limits.least(-probes)
 
@@ -92,7 +93,7 @@ def test_a_category_among_the_features_is_taken_as_fixed_effects():
     written = replace(declared, features=np.hstack([declared.features, dummies]), factors=())
     with pytest.raises(InvalidProof):
         proved(asked(written), 3)
-    floor, _ = proved(asked(written), 3, dummies=True)
+    floor, _ = proved(asked(written), 3, layout=1)
     assert floor[:2] == pytest.approx(proved(asked(declared), 3)[0], rel=1e-4)
     assert np.all(floor[2:] == -np.inf)
 
@@ -104,3 +105,26 @@ def test_a_row_with_a_dummy_of_its_own_stops_no_proof():
     low, high = extremes(problem, up_to(2, range(40)))
     assert np.all(np.isfinite(floor[:2])) and floor[2] == -np.inf
     assert np.all(floor[:2] <= low[:2]) and np.all(high[:2] <= ceiling[:2])
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_rare_level_beside_larger_factors_stops_no_proof(declared):
+    problem, rare = panel(6, n=160, levels=(4,)), (np.arange(160) < 2).astype(np.int64)
+    if declared:
+        problem = replace(problem, factors=(*problem.factors, rare))
+    else:
+        problem = replace(problem, features=np.column_stack([problem.features, rare]))
+    question = asked(problem, Drop(trusted=np.arange(160) >= 7))
+    with pytest.raises(InvalidProof):
+        proved(question, 3)
+    floor, ceiling = proved(question, 3, layout=1)
+    low, high = extremes(problem, up_to(3, range(7)))
+    assert np.all((floor <= low)[:2] & (high <= ceiling)[:2])
+    assert np.all((ceiling - floor < 3 * (high - low))[:2])
+
+
+def test_a_basis_too_large_to_store_gives_the_same_limits(monkeypatch):
+    question = asked(panel(7, n=300, levels=(6, 5, 3), weighted=True))
+    stored = proved(question, 3)
+    monkeypatch.setattr(hat.Hat, "stored_basis", None)
+    assert np.array(proved(question, 3)) == pytest.approx(np.array(stored), rel=1e-9)

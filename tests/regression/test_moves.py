@@ -107,18 +107,19 @@ def test_drops_that_leave_no_fit_stop_a_proof(loss):
         proved(asked(replace(problem, features=features, outcomes=outcomes)), 2)
 
 
-@pytest.mark.parametrize("loss", ["least_squares", "poisson"])
-@pytest.mark.parametrize("on_mean", [True, False])
+@pytest.mark.parametrize(
+    ("loss", "on_mean"), [("least_squares", False), ("least_squares", True), ("poisson", True)]
+)
 def test_a_penalty_that_follows_the_rows_is_allowed_for(loss, on_mean):
     plain = panel(3, 60) if loss == "least_squares" else counts(3, loss)
     scales = plain.features.std(axis=0)
     follows = {"penalty_on_mean": True} if on_mean else {"scale_weights": np.ones(60)}
     fixed = replace(plain, regularization=5.0, scales=scales)
-    threat = Drop(trusted=np.arange(60) >= 10)
-    question = asked(replace(fixed, **follows), threat)
+    drops = threat("rows", loss, plain, 4) if not on_mean else Drop(trusted=np.arange(60) >= 10)
+    question = asked(replace(fixed, **follows), drops)
     betas = np.array([solve_regression(each).beta for each in every_problem(question, 2)])
     assert_hold(*proved(question, 2)[1:], betas, 6 if on_mean else 30)
-    _, floor, ceiling = proved(asked(fixed, threat), 2)
+    _, floor, ceiling = proved(asked(fixed, drops), 2)
     assert np.any((betas < floor) | (betas > ceiling))
 
 

@@ -31,6 +31,7 @@ from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.grounds import Grounds, pooled
 from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
+from breakdown.prover.regression import warm_hats
 from breakdown.prover.searches import Region, Task
 from breakdown.results.certificates import StoredRefit, certificate_of, curve_proofs
 from breakdown.results.curves import beats, counts_of, guessing
@@ -229,6 +230,7 @@ def merge(request: GuaranteeRequest, shards: Sequence[Any], context: Context) ->
 
 
 def warm() -> None:
+    warm_hats()
     rows, signs = np.linspace(-1, 1, 24).reshape(12, 2) ** [1, 2], np.tile([-1.0, 1.0], 6)
     budget = Budget("standard")
     fitted = fit_model(rows, signs, ModelSpec(LOSSES["logistic"], (1.0,)), budget)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.proof.changes import Edit
-from breakdown.proof.regression.hat import Hat, factor_among_features
+from breakdown.proof.regression.hat import Hat, layouts_of
 from breakdown.proof.regression.question import RegressionQuestion
 
 _MOST_ENTRIES, _ENTRIES_AT_ONCE = 10_000_000, 500_000
@@ -67,9 +67,9 @@ class Downdates:
         if problem.regularization and moving:
             return None
         found = cls(Hat.of(question, 0))
-        if question.suspects.groups is not None and factor_among_features(problem) is not None:
+        if question.suspects.groups is not None and len(layouts_of(question)) > 1:
             # Each unit that has a dummy of its own would lose rank.
-            other = cls(Hat.of(question, 0, dummies=True))
+            other = cls(Hat.of(question, 0, layout=1))
             found = other if other._apart.all() and not found._apart.all() else found
         rows = max(problem.n_distinct, (found.hat.units.max() + 2) * found._depth)
         return found if 0 < rows * found._width <= _MOST_ENTRIES else None

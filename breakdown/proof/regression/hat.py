@@ -4,7 +4,7 @@ A *unit* is a row, or a group's suspect rows. The matrix is formed a tile at a t
 the units that matter most. Cauchy's inequality bounds the others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,10 +12,10 @@ import numpy as np
 
 from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.compiling import compiled
-from breakdown.model.projection import MOST_OTHER_LEVELS, Projection, by_levels
-from breakdown.model.regression import RegressionProblem
+from breakdown.model.projection import Projection
 from breakdown.proof.changes import Edit
 from breakdown.proof.regression.enclosure import regression_doubt
+from breakdown.proof.regression.layouts import Factors, in_one_unit, layouts
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import largest_sum
@@ -33,58 +33,11 @@ def units_of(question: RegressionQuestion) -> Ints:
     return units
 
 
-def _in_one_unit(codes: Ints, units: Ints) -> Bools:
-    """For each row, whether its level stays whole or goes whole."""
-    some = np.zeros(codes.max() + 1, np.int64)
-    some[codes] = units
-    return np.bincount(codes, some[codes] != units)[codes] == 0
-
-
-def _few_other_levels(factors: Sequence[Ints]) -> bool:
-    return sum(codes.max() + 1 for codes in factors[1:]) <= MOST_OTHER_LEVELS
-
-
-def _with_lone_rows_apart(
-    problem: RegressionProblem, factors: tuple[Ints, ...]
-) -> tuple[Ints, ...]:
-    """A row that has a level or a free column to itself becomes a group of the first factor.
-
-    That spans what the columns did. Its leverage of 1 is then in a group, and harmless.
-    """
-    n = problem.n_distinct
-    live = problem.live_weights > 0
-    lone, used = ~live, problem.features[:, problem.stiffness == 0] != 0
-    while True:
-        more = used[:, used[~lone].sum(axis=0) == 1].any(axis=1)
-        for codes in factors:
-            more |= np.bincount(codes, ~lone)[codes] == 1
-        if not (more & ~lone).any():
-            break
-        lone |= more
-    if not ((lone & live).any() and (factors or problem.has_intercept)):
-        return factors
-    first = factors[0] if factors else np.zeros(n, np.int64)
-    apart = np.unique(np.where(lone, -1 - np.arange(n), first), return_inverse=True)[1]
-    return apart, *factors[1:]
-
-
-def factor_among_features(problem: RegressionProblem) -> Ints | None:
-    """The longest run of columns that are one category's dummies, as each row's level.
-
-    With a constant they span that factor, so a proof about other columns may take it as one.
-    """
-    features, best, run = problem.features, list[int](), list[int]()
-    dummies = np.all((features == 0) | (features == 1), axis=0) & (problem.stiffness == 0)
-    taken = np.zeros(len(features), bool)
-    for column, is_dummy in enumerate(dummies):
-        if not is_dummy or (taken & (features[:, column] == 1)).any():
-            run, taken = [], np.zeros_like(taken)
-        if is_dummy:
-            run, taken = [*run, column], taken | (features[:, column] == 1)
-        best = max(best, run, key=len)
-    if len(best) < 2 or not (problem.factors or problem.has_intercept):
-        return None
-    return (features[:, best] @ np.arange(1, len(best) + 1)).astype(np.int64)
+def layouts_of(question: RegressionQuestion) -> list[Factors]:
+    """Only drops can empty a level."""
+    if question.contamination.edit is not Edit.DROP:
+        return [question.problem.factors]
+    return layouts(question.problem, units_of(question), question.suspects.groups is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,19 +55,10 @@ class Hat:
     """What `Shifts` has worked out, by the groups' size."""
 
     @classmethod
-    def of(cls, question: RegressionQuestion, products: float, dummies: bool = False) -> "Hat":
-        """With `dummies`, it takes the `factor_among_features` as fixed effects."""
-        problem, units, projection = question.problem, units_of(question), question.fit.projection
-        if question.contamination.edit is not Edit.DROP:
-            return cls(question, projection, units, products)
-        among = factor_among_features(problem) if dummies else None
-        factors = by_levels([*problem.factors, *([] if among is None else [among])])
-        if question.suspects.groups is not None:
-            nested = sorted(factors, key=lambda codes: not _in_one_unit(codes, units).all())
-            factors = tuple(nested) if _few_other_levels(nested) else factors
-        factors = _with_lone_rows_apart(
-            problem, factors if _few_other_levels(factors) else problem.factors
-        )
+    def of(cls, question: RegressionQuestion, products: float, layout: int = 0) -> "Hat":
+        """`layout` is a place among `layouts_of` the question."""
+        problem, projection, units = question.problem, question.fit.projection, units_of(question)
+        factors = layouts_of(question)[layout]
         if [*map(id, factors)] != [*map(id, problem.factors)]:
             projection = problem.projection(question.fit.scores, factors)
         # Dummies that rounding takes for aliased would leave out a part of the model.
@@ -125,9 +69,11 @@ class Hat:
     @property
     def most_columns(self) -> float:
         """Of the matrix, that one pass forms."""
-        width = self.projection.width
+        projection, stored = self.projection, self.stored_basis is not None
+        width = projection.width if stored else projection.axes.shape[1]
         columns = self.products / len(self.units) / max(1, width / _COLUMNS_AS_DEAR_AS_A_PASS)
-        return min(columns, _ENTRIES_KEPT / (width + 1))
+        held = projection.width + (0 if stored else projection.groups.max()) + 1
+        return min(columns, _ENTRIES_KEPT / held)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -143,16 +89,23 @@ class Hat:
     @cached_property
     def in_one_unit(self) -> Bools:
         """The rows whose group of the first factor goes whole or not at all."""
-        return _in_one_unit(self.projection.groups, self.units)
+        return in_one_unit(self.projection.groups, self.units)
 
     @cached_property
-    def _stored_basis(self) -> Floats | None:
+    def stored_basis(self) -> Floats | None:
         fits = len(self.units) * self.projection.width <= _ENTRIES_KEPT
         return self.projection.basis(slice(None)) if fits else None
 
     def basis(self, rows: Ints | slice) -> Floats:
-        stored = self._stored_basis
+        stored = self.stored_basis
         return self.projection.basis(rows) if stored is None else stored[rows]
+
+    def products_with(self, columns: Ints) -> Callable[[slice], Floats]:
+        """Tiles of the matrix, but for the first factor's part."""
+        against, stored = self.basis(columns).T, self.stored_basis
+        if stored is None:
+            return self.projection.basis_times(against)
+        return lambda rows: stored[rows] @ against
 
     def by_unit(self, values: Floats) -> Floats:
         return np.bincount(self.units + 1, values)[1:].astype(float)
@@ -207,12 +160,12 @@ class Couplings:
         light = np.sort(np.append(of_units[~heavy], np.zeros(m)))[-m:]
         # The heavy units can displace only the lightest of these.
         light, beyond = light[: len(ends) + 1], self.lengths * light[len(ends) + 1 :].sum()
-        against, out = hat.basis(columns).T, np.empty((2, 3, len(units)))
-        at_once = _ENTRIES_OF_A_TILE // (len(columns) + len(against) + 1) + 1
+        tile_at, out = hat.products_with(columns), np.empty((2, 3, len(units)))
+        at_once = _ENTRIES_OF_A_TILE // (len(columns) + 1) + 1
         for block in row_blocks(len(units), at_once):
             if hat.expired():
                 raise InvalidProof("The time limit came first.")
-            tile = hat.basis(block) @ against
+            tile = tile_at(block)
             _add_groups(tile, block.start, columns, hat.projection.groups, self.group_parts)
             for found, side in zip(out, (-1, 1), strict=True):
                 of_columns = ends, side * middles[columns], radii[columns], light

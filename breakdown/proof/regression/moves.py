@@ -138,7 +138,9 @@ class MoveLimits(HatLimits):
         if (stiffness := left - self._peak(bend.softening)) > 0:
             reach = force / stiffness
         for _ in range(_REFINEMENTS):
-            reach = min(reach, (force + math.sqrt(force**2 + 4 * left * within(reach**2))) / 2 / left)
+            reach = min(
+                reach, (force + math.sqrt(force**2 + 4 * left * within(reach**2))) / 2 / left
+            )
         weights = bend.most**2
         square = min(self._peak(weights) * reach**2, _knapsack(weights, squares)(reach**2))
         return reach, math.sqrt(square)

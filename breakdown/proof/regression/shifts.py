@@ -42,28 +42,34 @@ class Shifts:
         """`members` are the rows of those groups."""
         groups, roots = hat.projection.groups, hat.projection.roots
         self.members, self._roots = members, roots
-        self._groups = np.unique(groups[members], return_inverse=True)[1]
-        sizes = np.bincount(self._groups)
+        own = np.unique(groups[members], return_inverse=True)[1]
+        self._rows, sizes = (
+            np.flatnonzero(members)[np.argsort(own, kind="stable")],
+            np.bincount(own),
+        )
         self._starts = np.cumsum(sizes) - sizes
         self._firsts, self._sizes = np.repeat(self._starts, sizes), np.repeat(sizes, sizes)
-        self.counts = np.arange(len(self._groups)) - self._firsts + 1
+        self.counts = np.arange(len(own)) - self._firsts + 1
         self._ordered = np.repeat(np.arange(len(sizes)), sizes)
+        self._by_size = [self._starts[sizes == s, None] + np.arange(s) for s in np.unique(sizes)]
         self._least_kept = np.maximum(-self._most_kept(-(roots**2)), 0)
         moments = roots * np.sqrt(hat.projection.basis_leverages)
         self.basis_sums = np.minimum(self._most_dropped(moments), self._most_kept(moments))
         """At least ‖Σ root·basis‖ over the dropped rows. Over the whole group that sum is 0."""
-        rows = np.flatnonzero(members)[np.argsort(self._groups, kind="stable")]
-        for size in np.unique(sizes[(sizes > 3) & (sizes <= _LARGEST_GRAM)]):
-            places = self._starts[sizes == size, None] + np.arange(size)
+        for places in self._by_size if hat.stored_basis is not None else ():
+            if not 3 < (size := places.shape[1]) <= _LARGEST_GRAM:
+                continue
             if size not in hat.longest_sums:
-                hat.longest_sums[size] = _of_groups(hat, rows[places])
+                hat.longest_sums[size] = _of_groups(hat, self._rows[places])
             plain = self.basis_sums[places]
             longest = hat.longest_sums[size] + math.sqrt(hat.projection.rounding) * plain
             self.basis_sums[places] = np.minimum(plain, longest)
 
     def _falling(self, values: Floats) -> Floats:
-        own = values[self.members]
-        return own[np.lexsort((-own, self._groups))]
+        own = values[self._rows]
+        for places in self._by_size:
+            own[places] = np.sort(own[places])[:, ::-1]
+        return own
 
     def _running(self, values: Floats) -> Floats:
         """The sums of the largest 0, 1, 2, … run on from each group to the next."""
