@@ -309,15 +309,14 @@ class RegressionAttacks(Attacks):
         return self._push(HalfSpace(probe.linear.vectors[0], float(probe.offsets[0])), refits)
 
     def _push(self, aim: Criterion, refits: float) -> Attempt:
-        batches, budget = int(np.clip(refits / 12, 1, 8)), self.budget
-        starts = of_regressions.openings(self.question.watching(aim), batches)
+        batches, seeds = int(np.clip(refits / 12, 1, 8)), int(min(refits / 6, 30)) * (self.rows > 0)
+        starts = of_regressions.openings(self.question.watching(aim), batches, seeds, self.rows)
         to_zero, found = isinstance(aim, Significance) and aim.significant, []
         for campaign, start in islice(starts, int(np.clip(refits / (8 * batches), 1, 8))):
-            if len(start.corruption) <= self.rows:
-                steps = chain([start], campaign.grown(start, self.rows, budget, to_zero))
-                found.append((campaign, min(steps, key=campaign.value)))
+            steps = chain([start], campaign.grown(start, self.rows, self.budget, to_zero))
+            found.append((campaign, min(steps, key=campaign.value)))
         campaign, best = min(found, key=lambda pair: pair[1].value)
-        others = Exchanges(campaign, min(refits / 3, 60), budget, of_rows=True)
+        others = Exchanges(campaign, min(refits / 3, 60), self.budget, of_rows=True)
         best = min(chain([best], others.around(best, self.rows)), key=campaign.value)
         self.attempts.append(of_regressions.Position(best.corruption, best.best))
         return self.attempts[-1]

@@ -6,6 +6,7 @@ Rows mask each other, so a ranking is good only for the fit that it was made at.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -189,8 +190,13 @@ def _forces(problem: RegressionProblem, fit: RegressionFit, outcomes: Floats | N
     return _over(problem.weights * (before - after), fit.projection.roots)
 
 
-def openings(question: RegressionQuestion, batches: int) -> Iterator[tuple[Campaign, Position]]:
-    """Each campaign with its first position, the most promising first."""
+def openings(
+    question: RegressionQuestion, batches: int, seeds: int, rows: int | None = None
+) -> Iterator[tuple[Campaign, Position]]:
+    """Each campaign with its first position, the most promising first.
+
+    Up to so many `seeds` get a refit. They are for so many `rows`, or else for breaking the model.
+    """
     plain, criterion = Campaign(question, batches), question.criterion
     campaigns = [plain]
     if isinstance(criterion, Significance) and not criterion.significant:
@@ -202,33 +208,45 @@ def openings(question: RegressionQuestion, batches: int) -> Iterator[tuple[Campa
     is_linear = question.problem.loss.quadratic and not isinstance(criterion, Significance)
     if clean.value == math.inf or (is_linear and not plain.drops):
         return
-    for tilt in (1.0, -1.0, 0.5) if plain.drops else ():
-        yield replace(campaign, tilt=tilt), clean
-    for rows in _seeds(question, clean):
-        yield campaign, campaign.taking(clean, clean.corruption, rows)
-
-
-def _seeds(question: RegressionQuestion, clean: Position) -> Iterator[Ints]:
-    """Rows that may do together what none does alone: a level, or those of most leverage."""
-    problem, suspects = question.problem, question.suspects
     ranked = Choices.free(question, clean.corruption, clean.gains).helpful
-    needed = ranked.most_below(clean.value) + 1
+    most = ranked.most_below(clean.value) + 1 if rows is None else rows
+
+    def outlook(position: Position) -> float:
+        free = Choices.free(question, position.corruption, np.maximum(position.gains, 0))
+        return position.value - free.best(most - len(position.corruption)).total
+
+    kinds = _of_most_leverage(question, most), _levels(question, clean, most), _singles(ranked)
+    sets = (each for some in zip_longest(*kinds) for each in some if each is not None)
+    seeded = [campaign.taking(clean, clean.corruption, each) for each in islice(sets, seeds)]
+    seeded = sorted((each for each in seeded if each.value < math.inf), key=outlook)
+    for tilt, start in zip_longest((1.0, -1.0, 0.5) if plain.drops else (), seeded):
+        if start is not None:
+            yield campaign, start
+        if tilt is not None:
+            yield replace(campaign, tilt=tilt), clean
+
+
+def _of_most_leverage(question: RegressionQuestion, most: int) -> Iterator[Ints]:
+    """The rows far out on one side of the probe's column hide each other."""
     k = question.fit.projection.influences(question.probes.linear.vectors)[0]
-    levels = []
+    for power in range(1, most.bit_length()):
+        for side in (k, -k):
+            yield Choices.free(question, Corruption.on(question), side).best(2**power).rows[0]
+
+
+def _levels(question: RegressionQuestion, clean: Position, most: int) -> Iterator[Ints]:
+    """Of fixed effects and dummies, by their rows' mean gain. Their own effect hides their rows."""
+    problem, exposed, levels = question.problem, question.suspects.exposed, []
     dummies = [column != 0 for column in problem.features.T if np.isin(column, (0, 1)).all()]
-    for codes in [*problem.factors, *dummies] if suspects.groups is None else ():
-        sizes, totals = (np.bincount(codes, suspects.exposed * each) for each in (1, clean.gains))
-        means = totals / np.maximum(sizes, 1) * (sizes < needed)
+    for codes in [*problem.factors, *dummies] if question.suspects.groups is None else ():
+        sizes, totals = (np.bincount(codes, exposed * each) for each in (1, clean.gains))
+        means = totals / np.maximum(sizes, 1) * (sizes > 1) * (sizes <= most)
         levels += [(means[at], codes, at) for at in np.argsort(-means)[:3] if means[at] > 0]
-    levels.sort(key=lambda level: -level[0])
-    for place in range(suspects.n_units):
-        if place < len(levels):
-            _, codes, at = levels[place]
-            yield np.flatnonzero((codes == at) & suspects.exposed)
-        # The rows on one side of the probe's column hide each other.
-        count, side = 2 ** (place // 2 + 1), (-1) ** place
-        if count < min(needed, suspects.n_units):
-            yield Choices.free(question, clean.corruption, side * k).best(count).rows[0]
-        if place + 1 < ranked.count:
-            single = replace(ranked, sizes=1 * (np.arange(len(ranked.places)) == place + 1))
-            yield single.best(1).rows[0]
+    for _, codes, at in sorted(levels, key=lambda level: -level[0]):
+        yield np.flatnonzero((codes == at) & exposed)
+
+
+def _singles(ranked: Choices) -> Iterator[Ints]:
+    """Each row or group after the best."""
+    for place in range(1, ranked.count):
+        yield ranked.where(np.arange(len(ranked.places)) == place).best(1).rows[0]

@@ -22,10 +22,11 @@ _MOST_UNDEFINING_SETS = 4
 def regression_witnesses(question: RegressionQuestion, budget: Budget) -> Iterator[Refit | None]:
     """The best so far, after each campaign."""
     refits = budget.pick(0.3, 4, 40) / refit_seconds(question.problem)
-    batches = int(np.clip(refits / 40, 2, 24))
-    count = int(np.clip(refits / (8 * batches), 2, budget.pick(3, 12, 40)))
+    batches = int(np.clip(refits / 50, 2, 24))
+    count = int(np.clip(refits / (8 * batches), 3, budget.pick(3, 12, 40)))
     best, most = None, within_reach(question, question.problem.n_rows)
-    for index, (campaign, start) in enumerate(islice(openings(question, batches), count)):
+    starts = openings(question, batches, int(np.clip(refits / 8, 6, 4 * count + 20)))
+    for index, (campaign, start) in enumerate(islice(starts, count)):
         budget.progress(index / count, "searching for a witness")
         # A little past the best witness, since exchanges then win some back.
         limit, found = within_reach(question, most + most // 8 + 1), start

@@ -91,6 +91,15 @@ def test_wrong_outcomes_of_least_squares_are_the_fewest():
     assert len(smallest_witness(asked(problem, WrongOutcome())).corruption) == fewest > 50
 
 
+def test_far_rows_that_hide_each_other_are_found():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 400))
+    y -= 0.1 * x
+    x[:6], y[:6] = 300, 300
+    problem = replace(panel(0, 400, columns=1), features=x[:, None], outcomes=y)
+    assert sorted(smallest_witness(asked(problem)).corruption.rows) == [*range(6)]
+
+
 def test_attacks_find_the_worst_pairs_for_coefficients_and_p_values():
     call = Call("HC1", seed=1, n=16, effect=1.0)
     question, test = call.question(), Significance(0, 0.05, True)

@@ -5,7 +5,6 @@ whitened residuals ρ gain B·M⁻¹·Bᵀρ over those rows, and a probe's infl
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -98,7 +97,7 @@ class Downdates:
         """About, for each set of so many units."""
         side, n = min(size * self._depth, self._width), len(self._apart)
         solving = 1e-6 + 3e-8 * side**2 + 2e-9 * size * self._depth * self._width * (1 + side / 8)
-        return solving + probes * 2e-7 + tested * (probes + 1) * n * (6e-9 + 1e-10 * self._width)
+        return solving + probes * 2e-7 + tested * (probes + 1) * n * (4e-9 + 1e-10 * self._width)
 
     @cached_property
     def _basis(self) -> Floats:
@@ -150,11 +149,12 @@ class Downdates:
         """ρ is within `radii` of the true one, and each M⁻¹·c within `stretches` of its length."""
         hat, test = self.hat, self.hat.question.test
         assert test is not None
-        gone = np.zeros((len(self._of_units[0]), len(sets)), bool)
-        gone[sets, np.arange(len(sets))[:, None]], gone[-1] = True, False
-        kept = ~gone[hat.units]
-        factors, out.df[:] = self._scales(kept)
-        residuals = (hat.residuals[:, None] + self._basis @ solved[..., 0].T) * kept
+        there = np.ones((len(self._of_units[0]), len(sets)), bool)
+        there[sets, np.arange(len(sets))[:, None]], there[-1] = False, True
+        kept, (factors, out.df[:]) = there[hat.units], self._scales(there)
+        residuals = self._basis @ solved[..., 0].T
+        residuals += hat.residuals[:, None]
+        residuals *= kept
         sizes = _lengths(residuals)
         for place in range(solved.shape[2] - 1):
             k = self._basis @ solved[..., place + 1].T
@@ -162,32 +162,42 @@ class Downdates:
                 roots = _lengths(k * kept) * sizes
             else:
                 k *= residuals
-                roots = _lengths(k if test.clusters is None else self._counted[1] @ k)
+                roots = _lengths(k if test.clusters is None else self._clusters @ k)
             longest = np.linalg.norm(solved[..., place + 1], axis=1)
             out.errors[:, place] = factors * roots
             out.error_doubts[:, place] = factors * longest * (radii + stretches * (sizes + radii))
 
     @cached_property
-    def _counted(self) -> Sequence[sparse.csr_array]:
-        """The first factor, the clusters if there are any, and whatever else a test counts."""
+    def _clusters(self) -> sparse.csr_array:
         test = self.hat.question.test
-        assert test is not None
-        others = (
-            codes for codes in (test.clusters, test.records, *test.levels) if codes is not None
-        )
-        return [*map(_by_code, (self.hat.projection.groups, *others))]
+        assert test is not None and test.clusters is not None
+        return _by_code(test.clusters)
 
-    def _scales(self, kept: Bools) -> tuple[Floats, Floats]:
-        """For each column of rows × sets: the root of the test's multiplier, and its df."""
-        question, shares = self.hat.question, kept.astype(float)
+    @cached_property
+    def _counted(self) -> list[sparse.csr_array]:
+        """levels × units: of the first factor, and of whatever else a test counts."""
+        hat, test = self.hat, self.hat.question.test
+        assert test is not None
+        shape = len(hat.units), len(self._of_units[0])
+        units = sparse.csr_array(
+            (np.ones(shape[0]), (np.arange(shape[0]), hat.units % shape[1])), shape
+        )
+        every = hat.projection.groups, test.clusters, test.records, *test.levels
+        return [_by_code(codes) @ units for codes in every if codes is not None]
+
+    def _scales(self, there: Bools) -> tuple[Floats, Floats]:
+        """For each column of units × sets: the root of the test's multiplier, and its df."""
+        question, shares = self.hat.question, there.astype(float)
         assert question.test is not None
-        left = [np.count_nonzero(each @ shares, axis=0) for each in self._counted]
+        rows = [each @ shares for each in self._counted]
+        left = [np.count_nonzero(each, axis=0) for each in rows]
         emptied = np.count_nonzero(self._counted[0].sum(axis=1)) - left[0]
-        alike = np.array([shares.sum(axis=0), *left])
+        alike = np.array([rows[0].sum(axis=0), *left])
         _, firsts, places = np.unique(alike, axis=1, return_index=True, return_inverse=True)
         scales = []
         for at in firsts:
-            counts = question.test.counts(kept[:, at], self.hat.projection.rank - int(emptied[at]))
+            rank = self.hat.projection.rank - int(emptied[at])
+            counts = question.test.counts(there[self.hat.units, at], rank)
             multiplier = question.test.multiplier(counts, question.problem)
             df = question.test.df(counts)
             scales.append((math.sqrt(multiplier) if df > 0 else math.nan, df))
