@@ -98,7 +98,7 @@ class Model(RequestBody):
         description="True, the default, is estimated again whenever the model is trained: the mean "
         "and standard deviation, or for a bounded loss the median and a robust spread. `fixed` "
         "stands for this table's means and standard deviations as constants, which the result's "
-        "`model` gives.",
+        "`model` gives. A regression's default is false.",
     )
     fit_intercept: bool = Field(
         default=True, description="False holds the intercept at 0, after any standardising."

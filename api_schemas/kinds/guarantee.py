@@ -47,6 +47,7 @@ from breakdown.api_schemas.refits import (
     RandomMetric,
     Spread,
 )
+from breakdown.api_schemas.routing import is_regression
 from breakdown.api_schemas.steps import RetrainedSteps
 from breakdown.api_schemas.witnesses import Assumption, Witness
 
@@ -157,7 +158,7 @@ class GuaranteeRequest(AnyModelRequest, WaldOptions):
         usual = _SHARDS if large and dataset.stored_entries is None else 1
         if self.refitted:
             usual = min(math.ceil(self.draws / _DRAWS_PER_SHARD) or 1, _MOST_SHARDS)
-        shards = self.shards or usual
+        shards = 1 if is_regression(self, dataset) else self.shards or usual
         return super().resolved(dataset).model_copy(update={"shards": shards})
 
     def shard_count(self) -> int:

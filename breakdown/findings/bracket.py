@@ -10,6 +10,7 @@ from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import dual_floor
 from breakdown.proof.grounds import Grounds
+from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.solvers import solve
 
@@ -25,6 +26,8 @@ class LowerBound:
     """Where that floor was lowest: a good start for a search of Δ⁻."""
     culprit: Corruption | None = None
     """Rows that a proof by exhaustion found to break the model."""
+    limits: Limits | None = field(default=None, compare=False)
+    """What the checker made of the grounds, if that is at hand."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ The search is on the stand-in. If its witness does not break the real procedure,
 adds rows until one does.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Plane
@@ -15,9 +17,12 @@ from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
 from breakdown.data.suspects import group_of_each, most_bad, suspect_copies, with_groups_listed
 from breakdown.data.table import Table
-from breakdown.findings.refits import Refit
+from breakdown.findings.bracket import Bracket
+from breakdown.findings.coefficients import Coefficient, ranges_within
+from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.model.classes import runners_up
+from breakdown.prover.drivers import Proposed
 from breakdown.results.brackets import (
     attacks_metrics,
     concluded,
@@ -25,20 +30,23 @@ from breakdown.results.brackets import (
     result_of,
     rows_tolerated,
 )
-from breakdown.results.certificates import CertificateFile, StoredRefit, certificate_of
+from breakdown.results.certificates import CertificateFile, CurveProof, StoredRefit, certificate_of
+from breakdown.results.coefficients import watched_coefficient
+from breakdown.results.curves import counts_up_to
 from breakdown.results.posing import fit_asked, on_levels, pose
 from breakdown.results.retraining.bad_sets import distances
 from breakdown.results.retraining.readings import Readings, Replay, leads
 from breakdown.results.retraining.restating import restated_bracket
 from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.studies.bracket import find_bracket, with_possible_rows
+from breakdown.studies.curve import CoefficientProof, proofs_along, witnesses_along
 
 
 def bracketed(
-    request: BreakdownRequest, table: Table, test: Table, budget: Budget
+    request: BreakdownRequest, table: Table, test: Table, budget: Budget, curve: bool = False
 ) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
-    proving = may_prove(request, table, 1)
-    result, certificate, plane = find(request, table, test, proving, budget.part(0.0, 0.9))
+    proving, search = may_prove(request, table, 1), budget.part(0.0, 0.9)
+    result, certificate, plane = find(request, table, test, proving, search, curve=curve)
     result = concluded(request, result, table)
     rows = max(result.rows_upper or result.rows_lower, result.rows_tolerated or 0)
     if readings := readings_for(request, table, test, rows):
@@ -57,6 +65,7 @@ def find(
     proving: bool,
     budget: Budget,
     frozen: bool = False,
+    curve: bool = False,
 ) -> tuple[BreakdownResult, CertificateFile, Plane | None]:
     budget.progress(0.0, "fitting")
     fitted = fit_asked(request, table, budget, frozen=frozen)
@@ -73,6 +82,11 @@ def find(
         budget.progress(0.95, "attacking the metrics")
         metrics = [*gate_metrics(request, question, table, test).values()]
         refits = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
+    proofs: dict[int, CoefficientProof] = {}
+    if curve and bracket.rows_lower and (watched := watched_coefficient(request, table.dataset)):
+        budget.progress(0.95, "tracing the coefficient")
+        rest = budget.part(0.95, 1.0)
+        bracket, refits, proofs = _traced(bracket, watched, tolerated, proving, rest)
 
     bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
     certificate = certificate_of(
@@ -90,11 +104,44 @@ def find(
         relaxed_fit=bracket.relaxed and bracket.relaxed.solution.theta.ravel().tolist(),
         minus_fit=gap and gap.minus.theta.tolist(),
         shots=[StoredRefit.of(refit, table) for refit in refits],
+        curve=[
+            CurveProof(rows=rows, grounds=None if rows == bound.rows_lower - 1 else each.grounds)
+            for rows, each in proofs.items()
+        ],
     )
-    drawn = witness is not None and not (question.several_classes or question.fit.constant)
+    drawn = question.problem.n_classes == 2 and not question.fit.constant
     plane = plane_of_refit(question.fit, witness) if witness and drawn else None
-    result = result_of(request, table, test, fitted, bracket, refits, budget.truncated)
+    ranges = {rows: each.ranges for rows, each in proofs.items()}
+    result = result_of(request, table, test, fitted, bracket, refits, ranges, budget.truncated)
     return result, certificate, plane
+
+
+def _traced(
+    bracket: Bracket, watched: Coefficient, tolerated: int | None, proving: bool, budget: Budget
+) -> tuple[Bracket, list[Refit], dict[int, CoefficientProof]]:
+    """The refits and proofs of its curve. One that breaks the model sooner becomes the witness."""
+    question, bound, witness = bracket.question, bracket.bound, bracket.witness
+    safe, refits = bound.rows_lower - 1, list[Refit]()
+    last = bracket.rows_upper or max(safe, tolerated or 1)
+    counts = counts_up_to(last, [m for m in (safe, tolerated) if m and m < last])
+    fewer = counts[:-1] if witness and not witness.undefined else counts
+    with budget.dispensable():
+        refits = witnesses_along(question, [question.criterion], fewer, budget)
+        for refit in (each for each in refits if each.broken):
+            own, starts = refit.question, [refit.solution, refit.question.fit]
+            if (found := confirm(own, refit.corruption, starts, referee(budget))).broken:
+                bracket, last = replace(bracket, witness=found), len(found.corruption)
+                break
+    if bracket.witness is not None and last <= safe:
+        raise AssertionError("A witness is smaller than the proved bound.")
+    counts, known = [*(m for m in counts if m < last), last], {}
+    if safe:
+        limits = bound.limits or Proposed(bound.grounds).checked(question, safe)
+        known[safe] = CoefficientProof(bound.grounds, ranges_within(question, [watched], limits))
+    proofs = dict.fromkeys(counts, CoefficientProof([], {}))
+    if proving:
+        proofs |= proofs_along(question, [watched], counts, known, budget)
+    return bracket, [each for each in refits if len(each.corruption) <= last], proofs
 
 
 _GROWTH = 2

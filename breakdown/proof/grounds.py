@@ -116,6 +116,8 @@ def checked_limits(
 
     `exhausted` has the limits of any candidates whose every set of bad rows is refitted already.
     """
+    if rows > question.provable_units:
+        return Limits()
     each: list[Limits] = []
     held = question.suspects.most_rows
     for place, candidate in enumerate(candidates(question, refit)):

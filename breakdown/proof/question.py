@@ -112,6 +112,8 @@ class Question(ABC):
     """Limits must hold wherever no entry of the mean objective's gradient is larger than this."""
     steps: Steps | None = field(default=None, kw_only=True)
     """Limits must hold however these come out on the bad rows. Witnesses leave them frozen."""
+    provable_units: float = field(default=math.inf, kw_only=True)
+    """More bad rows or groups may change a step of training in a way that no proof covers."""
     chosen: "Question | None" = field(default=None, kw_only=True)
     """For a search's other candidates: the clean choice, from whose fit every turn is taken."""
 
@@ -253,7 +255,7 @@ class Question(ABC):
         if self.contamination.inserts:
             return self.problem.n_rows + 1
         swaps = effect is not None and effect.flips and not self.several_classes
-        fewest: list[float] = [suspects.n_units + 1]
+        fewest: list[float] = [suspects.n_units + 1, self.provable_units + 1]
         for label in range(self.problem.n_classes):
             own = self.problem.labels == label
             if swaps and suspects.groups is not None and suspects.whole_groups:

@@ -236,8 +236,10 @@ def _bisected(
     if best is None:
         return bound
     # The number in a result is the checker's, from the hints as they are stored.
-    better = LowerBound(safe + 1, [Grounds(name, best.hints())], culprit=bound.culprit)
-    return better if _confirmed(question, better) else bound
+    grounds = [Grounds(name, best.hints())]
+    limits = checked_limits(question, safe, grounds, refitter(question))
+    better = LowerBound(safe + 1, grounds, culprit=bound.culprit, limits=limits)
+    return better if question.criterion.holds_within(question, limits) else bound
 
 
 def _confirmed(question: Question, bound: LowerBound) -> bool:
@@ -256,7 +258,8 @@ def _counted_up(
             break
         if not _holds(question, rows, found):
             return replace(bound, culprit=found.culprit())
-        bound = LowerBound(bound.rows_lower + 1, [Grounds(name, found.hints())])
+        limits = as_trained(question, rows, found.limits)
+        bound = LowerBound(bound.rows_lower + 1, [Grounds(name, found.hints())], limits=limits)
     return bound
 
 

@@ -88,10 +88,11 @@ def _wald_field(asked: JobRequest, name: str = "cov_type") -> str:
 
 
 def with_regression_defaults(asked: Any) -> JobRequest:
-    """Nobody publishes a regression with a penalty that they did not choose."""
-    update: dict[str, object] = {}
+    """Nobody publishes a regression with a penalty or a scaling that they did not choose."""
+    plain: dict[str, object] = {"standardize": asked.model.standardize or False}
     if not asked.model.states_regularization():
-        update["model"] = asked.model.model_copy(update={"regularization": 0.0})
+        plain["regularization"] = 0.0
+    update: dict[str, object] = {"model": asked.model.model_copy(update=plain)}
     if asked.kind == "breakdown" and asked.contamination is None:
         update["contamination"] = DropContamination(type="drop")
     request: JobRequest = asked.model_copy(update=update)

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.coefficients import CoefficientEstimate
 from breakdown.api_schemas.contamination import rows_in_share
 from breakdown.api_schemas.criteria import (
     AngleCriterion,
@@ -20,7 +21,9 @@ from breakdown.api_schemas.criteria import (
 )
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, MetricHarm
+from breakdown.api_schemas.kinds.guarantee import CurvePoint
 from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.routing import is_regression
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.data.suspects import most_bad, suspect_counts
 from breakdown.data.table import Table
@@ -29,6 +32,7 @@ from breakdown.findings.guarantee import worst_of
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.results.caveats import (
     NO_BETTER_THAN_MAJORITY,
     assumptions_of,
@@ -40,12 +44,33 @@ from breakdown.results.caveats import (
     share_warnings,
     suspect_assumptions,
 )
-from breakdown.results.models import as_proved, describe_fit, described
+from breakdown.results.coefficient_sentences import around_bracket
+from breakdown.results.coefficients import (
+    RangesAlong,
+    Shot,
+    bracket_curve,
+    estimate_after,
+    watched_coefficient,
+)
+from breakdown.results.models import as_proved, describe_fit
 from breakdown.results.phrases import bad_rows, units
 from breakdown.results.posing import metric_on, rows_scored_by, values_of, weakest_pair
+from breakdown.results.regressions import (
+    as_answered,
+    perfect_level_warnings,
+    regression_assumptions,
+    why_unproved,
+)
 from breakdown.results.sentences import STOPPED_EARLY, Wording, giving_way, stopped_early
 from breakdown.results.steps import names_steps
-from breakdown.results.witnesses import bad_rows_of, in_own_columns, witness_of, witness_warnings
+from breakdown.results.witnesses import (
+    bad_rows_of,
+    clean_fit,
+    in_own_columns,
+    regression_warnings,
+    witness_of,
+    witness_warnings,
+)
 from breakdown.solvers.fitting import Fitted
 from breakdown.wording import joined, quoted
 
@@ -63,11 +88,13 @@ def result_of(
     fitted: Fitted,
     bracket: Bracket,
     refits: Sequence[Refit],
+    ranges: RangesAlong,
     truncated: bool,
 ) -> BreakdownResult:
     """Its figures. `concluded` fills in the sentences, the verdict and the shares of the rows.
 
-    It searches for nothing, since verification calls it too.
+    The `refits` are those behind its `harm` or its `curve`. It searches for nothing, since
+    verification calls it too.
     """
     space, problem, n = fitted.space, fitted.problem, table.dataset.n_rows
     question, gap, witness = bracket.question, bracket.gap, bracket.witness
@@ -75,12 +102,24 @@ def result_of(
     threat, tolerated = request.contamination, rows_tolerated(request, table)
     assert threat is not None
     warnings = fit_warnings(fitted) + rare_class_warnings(table.dataset)
-    warnings += _warnings(bracket, table) + majority_warnings(question)
     attacked = attacks_metrics(request, bracket, table)
     unproved = lacks_proof(lower, upper, tolerated)
-    no_proof = no_proof_reason(question, 1, request.prove) if unproved else None
-    if no_proof and problem.regularization == 0 and request.prove:
-        warnings.append(Notice(code="no_certificate", message=no_proof))
+    if isinstance(question, RegressionQuestion):
+        warnings += perfect_level_warnings(question.problem)
+        warnings += regression_warnings(request.model, witness, table)
+        model, assumed = (
+            as_answered(request, table),
+            regression_assumptions(request, question, table),
+        )
+        is_capped = question.provable_units < lower != upper
+        no_proof = why_unproved(request, table, lower) if unproved or is_capped else None
+    else:
+        warnings += _warnings(bracket, table) + majority_warnings(question)
+        model, assumed = as_proved(request.model, threat, table), []
+        no_proof = no_proof_reason(question, 1, request.prove) if unproved else None
+        if no_proof and problem.regularization == 0 and request.prove:
+            warnings.append(Notice(code="no_certificate", message=no_proof))
+    coefficient, curve = _of_coefficient(request, table, bracket, refits, ranges)
     on_test_rows = isinstance(request.criterion, MetricCriterion)
     return BreakdownResult(
         summary="",
@@ -97,8 +136,8 @@ def result_of(
         paper_lower_bound=gap.paper_lower_bound() if gap and threat.by is None else None,
         paper_upper_bound=gap.paper_upper_bound() if gap else None,
         gap=_gap(bracket),
-        fit=described(fitted, table.dataset),
-        model=as_proved(request.model, request.contamination, table),
+        fit=clean_fit(fitted, question, table),
+        model=model,
         minus_fit=describe_fit(space, problem, gap.minus, True, table.weights) if gap else None,
         witness=witness_of(witness, table) if witness else None,
         relaxed_witness=witness_of(bracket.relaxed, table) if bracket.relaxed else None,
@@ -106,13 +145,34 @@ def result_of(
         radius=question.radius if question.radius < math.inf else None,
         rows_tolerated=tolerated,
         criterion_values=values,
+        coefficient=coefficient,
+        curve=curve,
         harm=harm_of(request, question, table, test, refits) if attacked else [],
         no_proof_reason=no_proof,
         assumptions=assumptions_of(
             request.model, question, table.dataset, on_test_rows, names_steps(request, table)
         )
+        + assumed
         + suspect_assumptions(request.contamination),
     )
+
+
+def _of_coefficient(
+    request: BreakdownRequest,
+    table: Table,
+    bracket: Bracket,
+    refits: Sequence[Refit],
+    ranges: RangesAlong,
+) -> tuple[CoefficientEstimate | None, list[CurvePoint]]:
+    if (watched := watched_coefficient(request, table.dataset)) is None:
+        return None, []
+    every = [Refit.clean(bracket.question)]
+    every += [each for each in (bracket.witness, *refits) if ranges and each is not None]
+    found = [(len(each.corruption), estimate_after(each, watched, table)) for each in every]
+    if (clean := found[0][1]) is None:
+        return None, []
+    shots = [Shot(rows, estimate) for rows, estimate in found if estimate]
+    return clean, bracket_curve(request, watched.name, shots, ranges)
 
 
 def _gap(bracket: Bracket) -> Gap | None:
@@ -243,12 +303,12 @@ def concluded(
             request.tolerate_fraction or 0, words.threat, table.dataset
         )
         result.warnings += _harm_warnings(words, tolerated)
-        is_dense = table.dataset.stored_entries is None
-        result.harden_request = _harden_request(request, result) if is_dense else None
+        hardens = table.dataset.stored_entries is None and not is_regression(request, table.dataset)
+        result.harden_request = _harden_request(request, result) if hardens else None
     why_not = f" {result.no_proof_reason}" * bool(result.no_proof_reason and lower == 1)
     result.summary = "".join(
         [
-            words.summary() + why_not + caveat,
+            around_bracket(request, result, words.summary()) + why_not + caveat,
             giving_way(result.weakest_pair),
             words.if_relaxed(),
             f" {STOPPED_EARLY}"
@@ -296,6 +356,8 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
     settled = witness is None or witness.fit.converged or witness.proved
     if by_bracket == "fail" and settled:
         test = f"The test: they must not {breaks}."
+        if witness is not None and witness.unidentified:
+            test = "It leaves the coefficient undetermined."
         return "fail", f"{opening}, and a witness of {words.count(upper or 0)} breaks it. {test}"
     harm = noticeable(result.harm) if request.criterion is None else []
     if request.criterion is None and NO_BETTER_THAN_MAJORITY in result.warnings:

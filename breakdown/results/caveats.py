@@ -62,7 +62,7 @@ def assumptions_of(
         "missing values their fill.",
         "constant_c": threat.changes_row_count
         and question.problem.regularization > 0
-        and not steps.penalty_per_row
+        and not (steps.penalty_per_row or getattr(question.problem, "penalty_on_mean", False))
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
         "within_radius": question.radius < float("inf")
         and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "

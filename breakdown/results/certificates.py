@@ -25,6 +25,7 @@ from breakdown.model.space import Space
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.results.witnesses import bad_rows_of, corruption_of
 
 EDITION: Literal[3] = 3
@@ -42,6 +43,7 @@ class StoredRefit(BaseModel):
     """In the space that also holds its points."""
     converged: bool
     doubt: Doubt
+    """A regression's is not stored, since its refits are always made again."""
 
     @classmethod
     def of(cls, refit: Refit, table: Table) -> "StoredRefit":
@@ -50,7 +52,7 @@ class StoredRefit(BaseModel):
             bad_rows=bad_rows_of(refit, table),
             fit=solution.theta.ravel().tolist(),
             converged=solution.converged,
-            doubt=refit.doubt,
+            doubt=Doubt() if isinstance(refit.question, RegressionQuestion) else refit.doubt,
         )
 
     def refit(self, question: Question, table: Table) -> Refit:
@@ -102,11 +104,12 @@ class CapProof(_Proved):
 
 
 class CurveProof(BaseModel):
-    """What a guarantee proves at fewer rows than it was asked about."""
+    """What is proved at one count of a curve."""
 
     rows: int
     grounds: list[Grounds] | None
-    """None stands for those of the next count, which are checked again at this one."""
+    """None stands for those of the next count, which are checked again at this one. At a
+    bracket's `rows_lower` − 1, it stands for the certificate's own."""
 
 
 def curve_proofs(grounds: Mapping[int, list[Grounds]]) -> list[CurveProof]:
@@ -151,9 +154,9 @@ class CertificateFile(_Proved):
     minus_fit: list[float] | None = None
     """The best broken model that the job found."""
     shots: list[StoredRefit] = []
-    """The refits behind a guarantee's shown figures, or behind a gate's `harm`."""
+    """The refits behind a guarantee's shown figures, a gate's `harm` or a bracket's `curve`."""
     curve: list[CurveProof] = []
-    """For each count of a guarantee's curve but the last."""
+    """For each count of a bracket's curve, and for each of a guarantee's but the last."""
     recommendations: list[Recommendation] = []
     tried_gates: list["GateEvidence"] = []
     """After a gate, that of each recommendation in turn."""

@@ -32,10 +32,12 @@ _COEFFICIENTS = (
 def counts_of(
     request: GuaranteeRequest, table: Table, needed: Sequence[int] = (), cheap: Sequence[int] = ()
 ) -> list[int]:
-    """The counts of a curve: the `needed`, and others spread between, the `cheap` ones first."""
     rows = request.bad_rows(table.dataset)
-    if not request.curve:
-        return [rows]
+    return counts_up_to(rows, needed, cheap) if request.curve else [rows]
+
+
+def counts_up_to(rows: int, needed: Sequence[int] = (), cheap: Sequence[int] = ()) -> list[int]:
+    """The counts of a curve: the `needed`, and others spread between, the `cheap` ones first."""
     if rows <= _EVERY_COUNT_UP_TO:
         return [*range(1, rows), rows]
     counts, least = {1, rows, *needed}, min(needed, default=rows)

@@ -7,6 +7,7 @@ from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.metrics import METRICS, MetricLimits
+from breakdown.results.coefficient_sentences import coefficient_promises
 from breakdown.results.curves import beats
 from breakdown.results.phrases import (
     bad_rows,
@@ -29,7 +30,12 @@ def promise(
     request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset, caveat: str = ""
 ) -> str:
     """A `caveat` goes with what is proved."""
-    return _Words(request, result, dataset).summary(caveat)
+    first = coefficient_promises(request, result)
+    if result.metrics is not None:
+        return first + _Words(request, result, dataset).summary(caveat)
+    figures = (each for point in result.curve for each in point.coefficients.values())
+    is_proved = any(each.proved_low is not None for each in figures)
+    return " ".join(filter(None, (first.strip(), caveat * is_proved, result.no_proof_reason)))
 
 
 def leading_metrics(request: GuaranteeRequest, result: GuaranteeResult) -> list[str]:

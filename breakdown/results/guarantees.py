@@ -10,6 +10,7 @@ from breakdown.api_schemas.criteria import watched_class
 from breakdown.api_schemas.kinds.guarantee import (
     AngleLimits,
     CoefficientLimits,
+    CurvePoint,
     GuaranteedMetrics,
     GuaranteeRequest,
     GuaranteeResult,
@@ -21,12 +22,14 @@ from breakdown.api_schemas.models import Fit
 from breakdown.arrays import Floats, Ints
 from breakdown.data.suspects import suspect_counts
 from breakdown.data.table import Table
+from breakdown.findings.coefficients import Coefficient
 from breakdown.findings.guarantee import Proved, Shown, Watched, turn_of, worst_of
 from breakdown.findings.refits import Refit
 from breakdown.proof.classes.question import Leads
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.results.brackets import share_warnings
 from breakdown.results.caveats import (
     assumptions_of,
@@ -35,6 +38,13 @@ from breakdown.results.caveats import (
     no_proof_reason,
     rare_class_warnings,
     suspect_assumptions,
+)
+from breakdown.results.coefficients import (
+    RangesAlong,
+    leading_coefficients,
+    leads_with_coefficients,
+    listed_coefficients,
+    with_coefficients,
 )
 from breakdown.results.curves import (
     Floors,
@@ -46,8 +56,15 @@ from breakdown.results.curves import (
 from breakdown.results.guarantee_sentences import promise
 from breakdown.results.models import as_proved, described
 from breakdown.results.posing import Posed, metrics_of, weakest_pair
+from breakdown.results.regressions import (
+    as_answered,
+    level_warnings,
+    perfect_level_warnings,
+    regression_assumptions,
+    why_unproved,
+)
 from breakdown.results.steps import names_steps
-from breakdown.results.witnesses import witness_of, witness_warnings
+from breakdown.results.witnesses import clean_fit, corruption_of, witness_of, witness_warnings
 
 _FIT_ERROR = 1e-7
 """Of the clean fit, which has no doubt of its own, beside the largest coefficient."""
@@ -113,6 +130,7 @@ def result_of(
     proved: Proved,
     refits: Sequence[Refit],
     fewer: Floors,
+    ranges: RangesAlong,
     truncated: bool,
 ) -> GuaranteeResult:
     """It searches for nothing: verification calls it again, on what the evidence holds.
@@ -181,8 +199,76 @@ def result_of(
         )
         + suspect_assumptions(request.contamination),
     )
+    return _concluded(request, result, table, question, refits, ranges)
+
+
+def regression_result(
+    request: GuaranteeRequest,
+    table: Table,
+    posed: Posed,
+    refits: Sequence[Refit],
+    ranges: RangesAlong,
+    truncated: bool,
+) -> GuaranteeResult:
+    """As `result_of`, for a model that has no metrics, predictions or angle."""
+    question, threat = posed.question, request.contamination
+    assert isinstance(question, RegressionQuestion)
+    rows, clean = request.bad_rows(table.dataset), witness_of(Refit.clean(question), table)
+    has_proof = not rows or any(each.is_bounded for each in ranges[rows].values())
+    result = GuaranteeResult(
+        summary="",
+        method="proof" if request.prove else "refits",
+        warnings=perfect_level_warnings(question.problem)
+        + share_warnings(request.fraction or 0, threat, table.dataset),
+        truncated=truncated,
+        n_rows=table.dataset.n_rows,
+        **suspect_counts(threat, table),
+        rows=rows,
+        fit=clean.fit,
+        model=as_answered(request, table),
+        angle_degrees=AngleLimits(shown=None, proved=None),
+        coefficients=[],
+        metrics=None,
+        predictions=None,
+        witness=clean,
+        curve=[CurvePoint(rows=count, metrics={}) for count in sorted(ranges)],
+        radius=None,
+        no_proof_reason=None if has_proof else why_unproved(request, table, rows),
+        assumptions=assumptions_of(request.model, question, table.dataset)
+        + regression_assumptions(request, question, table)
+        + suspect_assumptions(threat),
+    )
+    result = _concluded(request, result, table, question, refits, ranges)
+    dropped = corruption_of(result.witness, table, question).dropped
+    result.warnings += level_warnings(request.model, table, dropped)
+    return result
+
+
+def _concluded(
+    request: GuaranteeRequest,
+    result: GuaranteeResult,
+    table: Table,
+    question: Question,
+    refits: Sequence[Refit],
+    ranges: RangesAlong,
+) -> GuaranteeResult:
+    if leads_with_coefficients(request, table.dataset):
+        witnesses = [witness_of(each, table) for each in (Refit.clean(question), *refits)]
+        result = with_coefficients(request, result, table.dataset, witnesses, ranges)
     result.summary = promise(request, result, table.dataset)
     return result
+
+
+def coefficients_asked(
+    request: GuaranteeRequest, posed: Posed, table: Table
+) -> tuple[list[Coefficient], list[Coefficient]]:
+    """Those that the result leads with, and all that it lists. Most classifiers have neither."""
+    if not leads_with_coefficients(request, table.dataset):
+        return [], []
+    listed = listed_coefficients(
+        request, table.dataset, clean_fit(posed.fitted, posed.question, table)
+    )
+    return leading_coefficients(request, table.dataset, listed), listed
 
 
 def values_in(shown: Shown) -> dict[str, float]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.datasets import Dataset
@@ -104,7 +104,9 @@ def describe_fit(
         "standardized_intercept": predictors[0].intercept,
         "standardized_coefficients": standardized[0],
     }
-    unpenalised = problem.loss == LOSSES["logistic"] and problem.regularization == 0
+    unpenalised = (
+        problem.loss in (LOSSES["logistic"], LOSSES["probit"]) and problem.regularization == 0
+    )
     if not isinstance(problem, BinaryProblem):
         fields = dict.fromkeys(fields) | {"classes": [*classes], "intercepts": [*intercepts]}
         fields["class_coefficients"] = [*coefficients] if linear else None
@@ -112,7 +114,7 @@ def describe_fit(
     elif unpenalised and coefficients[0] and not constrained and problem.counts.all():
         unit = math.sqrt(weights.sum() / problem.n_rows)
         errors = standard_errors(space, problem, solution.theta) / unit
-        fields |= _wald_tests(np.append(intercepts[0], coefficients[0]), errors)
+        fields |= wald_fields(np.append(intercepts[0], coefficients[0]), errors)
     return Fit(
         **fields,
         objective=solution.objective,
@@ -130,16 +132,19 @@ def described(fitted: Fitted, dataset: Dataset) -> Fit:
     return describe_fit(fitted.space, fitted.problem, fitted.solution, False, weights, classes)
 
 
-def _wald_tests(estimates: Floats, errors: Floats) -> dict[str, Any]:
+def wald_fields(estimates: Floats, errors: Floats, df: float = math.inf) -> dict[str, Any]:
+    """Of a `Fit`. The intercept comes first."""
+    statistics = -np.abs(estimates) / (errors + 1e-300)
     shown, p_values = (
         [value if math.isfinite(value) else None for value in values.tolist()]
-        for values in (errors, 2 * ndtr(-np.abs(estimates) / errors))
+        for values in (errors, 2 * (ndtr(statistics) if df == math.inf else stdtr(df, statistics)))
     )
     return {
         "intercept_standard_error": shown[0],
         "intercept_p_value": p_values[0],
         "standard_errors": shown[1:],
         "p_values": p_values[1:],
+        "degrees_of_freedom": float(df) if 0 < df < math.inf else None,
     }
 
 

@@ -10,6 +10,7 @@ from breakdown.api_schemas.contamination import Threat
 from breakdown.api_schemas.criteria import AngleCriterion, is_right_angle
 from breakdown.api_schemas.kinds.breakdown import CriterionValues
 from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.routing import is_regression
 from breakdown.arrays import Floats, Ints
 from breakdown.budget import Budget
 from breakdown.data.suspects import group_of_each, trusted_rows
@@ -36,8 +37,10 @@ from breakdown.proof.metrics.auc import RocAuc
 from breakdown.proof.metrics.probabilities import Brier, LogLoss
 from breakdown.proof.metrics.selection import F1, Precision, SelectionGap
 from breakdown.proof.question import Criterion, Question, Trained
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.stopping import takes_a_tolerance
 from breakdown.results.models import spec_on
+from breakdown.results.regressions import fit_regression, regression_question
 from breakdown.results.steps import Request, needs_whole_columns, standardised, steps_to_prove
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.wording import quoted
@@ -63,6 +66,8 @@ def fit_asked(
 ) -> Fitted:
     """`tuned` is the request's model at a λ that is chosen already. `frozen` is as in `pose`."""
     assert request.contamination is not None
+    if is_regression(request, table.dataset):
+        return fit_regression(request, table)
     spec, given = (
         spec_on(tuned or request.model, table),
         getattr(request, "reference_direction", None),
@@ -84,6 +89,8 @@ def pose(
 ) -> Posed:
     """A `frozen` question leaves out every step, as those of earlier releases did."""
     assert request.contamination is not None
+    if is_regression(request, table.dataset):
+        return Posed(fitted, _of_regression(request, fitted, table), None)
     space, reference = fitted.space, None
     if (given := getattr(request, "reference_direction", None)) is not None:
         reference = space.direction(space.scaling.unit_direction(np.array(given)))
@@ -111,6 +118,22 @@ def pose(
     if request.tol and (by_limits or not is_bracket) and takes_a_tolerance(question):
         question = replace(question, tolerance=request.tol)
     return Posed(fitted, question if is_bracket else on_levels(question, table), turn)
+
+
+def _of_regression(request: Request, fitted: Fitted, table: Table) -> Question:
+    assert request.contamination is not None
+    threat = contamination_of(request.contamination, table)
+    question = regression_question(request, fitted, table, threat)
+    if request.kind == "breakdown":
+        return question.watching(criterion_of(request.criterion, question, table, table))
+    names = table.dataset.feature_names
+    is_known = question.fit.projection.identifies(
+        question.coefficients_at(range(len(names))).vectors
+    )
+    for name in request.features or names[: not is_known.any()]:
+        if not is_known[names.index(name)]:
+            raise _undetermined(quoted(name))
+    return question
 
 
 def require_directions(fitted: Fitted, table: Table) -> None:
@@ -181,19 +204,33 @@ def criterion_of(
         value = question.coefficients_at([column]).at(question.fit.theta)[of_class]
         return Sign(column, -1.0 if value < 0 else 1.0, of_class)
     wald = Significance(column, criterion.level, True)
+    if not wald.reading(question.watching(wald), question.clean)[0] >= 0:
+        raise MethodError(
+            "no_wald_test",
+            f"Too few rows or clusters are left over for {quoted(criterion.feature)} to have a "
+            "standard error. Use the `sign` criterion.",
+        )
     return replace(wald, significant=not question.watching(wald).already_broken)
 
 
 def _require_determined(question: Question, column: int, feature: str) -> None:
-    if question.space.collinearity is None:
-        return
-    if np.linalg.norm(question.coefficients_at([column]).vectors[0]) < 1 - 1e-9:
-        raise MethodError(
-            "undetermined_coefficient",
-            f"{quoted(feature)} is constant or collinear with other features, so without a penalty "
-            "its coefficient can be anything. Exclude the redundant columns, or set "
-            "`regularization` above 0.",
-        )
+    probes = question.coefficients_at([column])
+    if isinstance(question, RegressionQuestion):
+        is_known = question.fit.projection.identifies(probes.vectors)[0]
+    else:
+        is_whole = question.space.collinearity is None
+        is_known = is_whole or np.linalg.norm(probes.vectors[0]) >= 1 - 1e-9
+    if not is_known:
+        raise _undetermined(quoted(feature))
+
+
+def _undetermined(name: str) -> MethodError:
+    return MethodError(
+        "undetermined_coefficient",
+        f"{name} is constant or collinear with other features or with fixed effects, so without a "
+        "penalty its coefficient can be anything. Exclude the redundant columns, or set "
+        "`regularization` above 0.",
+    )
 
 
 def scored_rows(
@@ -245,9 +282,10 @@ def metrics_of(
 def values_of(question: Question, witness: Refit | None) -> CriterionValues:
     criterion = question.criterion
     clean, limit = criterion.reading(question, question.clean)
-    if witness is None or witness.separated:
+    if witness is None or witness.undefined:
         return CriterionValues(clean=clean, limit=limit, shown=None)
-    exact = Trained(witness.corruption.as_trained(witness.question), witness.solution.theta)
+    problem, fit = witness.corruption.as_trained(witness.question), witness.solution
+    exact = Trained(problem, fit.theta, fit=fit)
     shown = criterion.reading(witness.question, exact)[0]
     return CriterionValues(clean=clean, limit=limit, shown=shown)
 

@@ -15,6 +15,7 @@ from breakdown.api_schemas.kinds.breakdown import (
 )
 from breakdown.api_schemas.metrics import needing_probabilities
 from breakdown.api_schemas.models import pinned
+from breakdown.api_schemas.routing import is_regression
 from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Insertion, Replacement
 from breakdown.arrays import Floats
@@ -40,6 +41,8 @@ def untried_ideas(
     request: BreakdownRequest, table: Table, result: BreakdownResult
 ) -> list[list[Recommendation]]:
     """The forms of each idea: with the user's own steps, and then with those frozen."""
+    if is_regression(request, table.dataset):
+        return []  # Another loss or penalty would estimate another coefficient.
     if result.verdict is not None and table.dataset.has_several_classes:
         return []  # Each would be many fits, and `harden` searches more of them.
     strength, weights = result.fit.regularization or 0.0, balanced_weights(table)

@@ -224,9 +224,12 @@ class Wording:
             rest = f"{proved} cannot." if lower > 1 else "No number is proved safe."
             return f"{self.none_can(breaks)} {rest}"
         if separated := bool(result.witness and result.witness.separated):
-            breaks = f"separate the classes and leave {model} with no fit"
+            how = "separate the classes and " * (self.dataset.outcome == "class")
+            breaks = f"{how}leave {model} with no fit"
+        if unidentified := bool(result.witness and result.witness.unidentified):
+            breaks = f"leave that coefficient of {model} undetermined"
         shown = self.can(breaks, lower == upper)
-        neither = f" do that or {self.breaking('the model')}" * separated
+        neither = f" do that or {self.breaking('the model')}" * (separated or unidentified)
         if upper == 1:
             return f"{shown}."
         if lower == upper:

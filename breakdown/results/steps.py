@@ -9,6 +9,7 @@ from breakdown.api_schemas.criteria import PredictionCriterion
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.routing import is_regression
 from breakdown.arrays import Bools
 from breakdown.data.encoding import CategoryColumn, NumericColumn
 from breakdown.data.table import Table
@@ -26,7 +27,7 @@ _FREEZE_SCALING = (
     'To freeze it, set `standardize` to "fixed", and train with the constants that the result\'s '
     "`model` then gives."
 )
-_FILL_IN = "To freeze it, fill in the missing values before you upload the table."
+FILL_IN = "To freeze it, fill in the missing values before you upload the table."
 _ENCODE = "To freeze them, upload a column of 0 and 1 for each level."
 _UNSEEN_LEVEL = Obstacle(
     "A test row has a level that no training row has, and a bad row that brings that level would "
@@ -106,7 +107,7 @@ def _add_steps_of_columns(
         found.add("the scaling of the columns", cure, by_column, scalers=(_scaler(model, table),))
         if not by_column:
             return
-    _add_imputers(found, table, others_lack, by_column, cure or _FILL_IN)
+    _add_imputers(found, table, others_lack, by_column, cure or FILL_IN)
     _add_categories(found, model, threat, table, by_column, cure or _ENCODE)
 
 
@@ -185,7 +186,10 @@ def categories_of(table: Table) -> dict[str, slice]:
 
 
 def steps_of_spec(request: Request, table: Table, test: Table) -> OwnSteps:
+    """A regression has none to replay, since its own refits work them out again."""
     assert request.contamination is not None
+    if is_regression(request, table.dataset):
+        return OwnSteps()
     others_lack = bool(test.dataset.imputed_columns)
     if isinstance(criterion := getattr(request, "criterion", None), PredictionCriterion):
         row, spans = table.encode_row(criterion.row), table.encoding.spans()
@@ -232,7 +236,8 @@ def steps_to_prove(request: Request, table: Table, test: Table) -> Steps | None:
 
 def names_steps(request: Request, table: Table) -> bool:
     """Whether its bad rows can change any of the request's `steps`, which we cannot replay."""
-    return any(vars(_given_steps(request, table)).values())
+    is_classifier = not is_regression(request, table.dataset)
+    return is_classifier and any(vars(_given_steps(request, table)).values())
 
 
 def _given_steps(request: Request, table: Table) -> Steps:

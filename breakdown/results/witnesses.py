@@ -6,7 +6,7 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import SuspectRows
-from breakdown.api_schemas.models import Fit
+from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import Copies
@@ -14,20 +14,55 @@ from breakdown.data.encoding import own_row
 from breakdown.data.suspects import with_groups_listed
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
-from breakdown.proof.changes import Edit, Point
+from breakdown.model.regression import RegressionFit
+from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.results.caveats import not_converged
-from breakdown.results.models import describe_fit
+from breakdown.results.models import describe_fit, described
+from breakdown.results.regressions import describe_regression, given_outcomes, level_warnings
+from breakdown.solvers.fitting import Fitted
 from breakdown.wording import named
+
+_ENDS = (Edit.LOWER, Edit.RAISE)
+
+
+def _classes(question: Question, table: Table) -> Ints:
+    """A regression's problem has only outcomes."""
+    return table.labels() if isinstance(question, RegressionQuestion) else question.problem.labels
+
+
+def _ends(question: Question, table: Table) -> dict[Change, Floats]:
+    """The wrong outcomes that each row can be given."""
+    if not isinstance(question, RegressionQuestion) or question.contamination.edit:
+        return {}
+    return dict(zip(_ENDS, given_outcomes(question, table), strict=True))
+
+
+def _wrong_outcomes(rows: Ints, outcomes: Floats, table: Table) -> list[Replacement]:
+    each = ((table.named(rows[outcomes == one]), one) for one in np.unique(outcomes).tolist())
+    return [
+        Replacement(
+            row_indices=indices,
+            row_ids=ids,
+            counts=counts,
+            features=None,
+            label=repr(outcome),
+            outcome=outcome,
+        )
+        for (indices, ids, counts), outcome in each
+    ]
 
 
 def bad_rows_of(refit: Refit, table: Table) -> BadRows:
     """Flips come first, by their new label, and then each point."""
     question, corruption = refit.question, refit.corruption
-    flipped, problem = corruption.flipped, question.problem
+    flipped = corruption.flipped
     rows, counts = corruption.rows[flipped], corruption.row_counts[flipped]
-    labels = (problem.labels[rows] - corruption.choices[flipped]) % problem.n_classes
+    labels = np.empty(0, int)
+    if len(rows):
+        labels = (_classes(question, table)[rows] - corruption.choices[flipped]) % table.n_classes
     replacements = [
         _replacement(rows[labels == label], counts[labels == label], None, label, table)
         for label in np.unique(labels).tolist()
@@ -36,6 +71,8 @@ def bad_rows_of(refit: Refit, table: Table) -> BadRows:
     for rows, counts, change, _ in corruption.parts:
         if change is Edit.DROP:
             dropped = table.named(rows, counts)
+        elif change in _ENDS:
+            replacements += _wrong_outcomes(rows, _ends(question, table)[change][rows], table)
         elif isinstance(change, Point):
             features = features_of(change.inputs, question, table)
             if not change.inserted:
@@ -87,13 +124,22 @@ def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corrup
         inputs = question.space.scaling.apply(np.array(features))
         return Point(inputs, np.empty(0), table.label_named(label), inserted)
 
-    corruption, copies, problem = Corruption.on(question), Copies(table), question.problem
+    corruption, copies, ends = Corruption.on(question), Copies(table), _ends(question, table)
     for one in bad_rows.replacements:
         rows, counts = copies.counted(one.row_indices, one.counts)
+        if one.features is not None and isinstance(question, RegressionQuestion):
+            raise ValueError("new features, which no threat to a regression allows")
+        if one.outcome is not None:
+            for edit, outcomes in ends.items():
+                there = outcomes[rows] == one.outcome
+                corruption, rows = corruption.adding(rows[there], edit), rows[~there]
+            if len(rows):
+                raise ValueError("an outcome that is at neither end of its range")
+            continue
         if one.features is not None:
             corruption = corruption.with_point(point(one.features, one.label, False), rows, counts)
             continue
-        steps = (table.label_named(one.label) - problem.labels[rows]) % problem.n_classes
+        steps = (table.label_named(one.label) - _classes(question, table)[rows]) % table.n_classes
         if not steps.all():
             raise ValueError("a flip that leaves a row's class as it is")
         corruption = corruption.adding(rows, Edit.FLIP, counts, steps)
@@ -109,8 +155,19 @@ def weights_left(corruption: Corruption, weights: Floats) -> Floats:
     return np.delete(corruption.weights(weights), corruption.dropped)
 
 
-def _fit_of(refit: Refit, table: Table) -> Fit:
-    space, problem = refit.question.space, refit.corruption.as_trained(refit.question)
+def clean_fit(fitted: Fitted, question: Question, table: Table) -> Fit:
+    if isinstance(question, RegressionQuestion):
+        return describe_regression(question.problem, question.fit, question.test)
+    return described(fitted, table.dataset)
+
+
+def fit_of(refit: Refit, table: Table) -> Fit:
+    if isinstance(question := refit.question, RegressionQuestion):
+        assert isinstance(refit.solution, RegressionFit)
+        return describe_regression(
+            refit.corruption.as_trained(question), refit.solution, question.test
+        )
+    space, problem = question.space, refit.corruption.as_trained(question)
     solution, weights = refit.solution, None
     if table.weights is not None:
         # As a weighted mean again: the same minimiser, with λ and the objective on that scale.
@@ -125,15 +182,20 @@ def _fit_of(refit: Refit, table: Table) -> Fit:
 
 def witness_of(refit: Refit, table: Table) -> Witness:
     question = refit.question
-    # A boundary with no direction counts as turned by 90°, but not from itself.
-    turned = len(refit.corruption) or question.directions.vectors.any(axis=1).all()
+    angle = error = None
+    if not isinstance(question, RegressionQuestion):
+        # A boundary with no direction counts as turned by 90°, but not from itself.
+        turned = len(refit.corruption) or question.directions.vectors.any(axis=1).all()
+        angle = question.angle_to(refit.solution.theta) if turned else 0.0
+        error = question.error(refit.solution.theta)
     return Witness(
         **dict(in_own_columns(bad_rows_of(refit, table), table)),
-        fit=_fit_of(refit, table),
-        angle_degrees=question.angle_to(refit.solution.theta) if turned else 0.0,
-        clean_error=question.error(refit.solution.theta),
+        fit=fit_of(refit, table),
+        angle_degrees=angle,
+        clean_error=error,
         proved=refit.proved,
         separated=refit.separated,
+        unidentified=refit.unidentified,
     )
 
 
@@ -154,6 +216,22 @@ def stray_warnings(inputs: Floats, question: Question, table: Table) -> list[Not
         f"numbers ({named(columns, 5)}). {why}"
     )
     return [Notice(code="witness_not_categorical", message=message, columns=columns)]
+
+
+def regression_warnings(model: Model, refit: Refit | None, table: Table) -> list[Notice]:
+    """About a regression's witness."""
+    if refit is None:
+        return []
+    messages = {
+        "separating_witness": refit.separated
+        and "The witness leaves no fit at all: some columns then predict some outcomes perfectly. "
+        "Another solver shows that as coefficients that keep growing.",
+        "unidentified_witness": refit.unidentified
+        and "The witness does not move the coefficient past its limit: it leaves rows that do not "
+        "determine it. Another solver then drops a column, or gives one of many equally good fits.",
+    }
+    warnings = [Notice(code=code, message=text) for code, text in messages.items() if text]
+    return warnings + level_warnings(model, table, refit.corruption.dropped)
 
 
 def witness_warnings(refit: Refit, table: Table) -> list[Notice]:

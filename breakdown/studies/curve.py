@@ -8,15 +8,17 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from breakdown.attack.harm import Attempt, attacks_on
 from breakdown.budget import Budget
+from breakdown.findings.coefficients import Coefficient, Ranges, ranges_within
 from breakdown.findings.guarantee import Watched, proved_limit
 from breakdown.findings.refits import Refit
-from breakdown.proof.criteria.metrics import Metric, NoWorseThan
+from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import Criterion, Question
 from breakdown.proof.refits import count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import changed_parts
@@ -266,11 +268,58 @@ class CurveProofs:
             self.proofs[rows] = proof
 
 
+class CoefficientProof(NamedTuple):
+    grounds: list[Grounds]
+    ranges: Ranges
+
+
+def proof_of(
+    question: Question, watched: Sequence[Coefficient], rows: int, proposed: Proposed
+) -> CoefficientProof:
+    """It keeps no grounds that bound none of the coefficients."""
+    with suppress(InvalidProof):
+        ranges = ranges_within(question, watched, proposed.checked(question, rows))
+        if any(each.is_bounded for each in ranges.values()):
+            return CoefficientProof(proposed.grounds, ranges)
+    return CoefficientProof([], {})
+
+
+def proofs_along(
+    question: Question,
+    watched: Sequence[Coefficient],
+    counts: Sequence[int],
+    known: Mapping[int, CoefficientProof],
+    budget: Budget,
+) -> dict[int, CoefficientProof]:
+    """At each count. By a quick search until one fails, or else by the hints for more rows.
+
+    Those come first if they are exhaustive, since nothing is tighter.
+    """
+    proofs, searching = dict(known), True
+    for rows in (each for each in counts if each not in known):
+        above = min((m for m, each in known.items() if m > rows and each.grounds), default=None)
+        proofs[rows] = CoefficientProof([], {})
+        if budget.expired():
+            continue
+        with budget.dispensable():
+            grounds = [] if above is None else known[above].grounds
+            if any(ARGUMENTS[each.method].exhaustive for each in grounds):
+                proofs[rows] = proof_of(question, watched, rows, Proposed(grounds))
+            if searching and not proofs[rows].grounds and rows < question.most_provable:
+                quick = budget.aside("quick")
+                found = grounds_for(question, Watched({}), rows, None, quick, exhaustive=False)
+                proofs[rows] = proof_of(question, watched, rows, found)
+                searching = bool(proofs[rows].grounds)
+            if grounds and not proofs[rows].grounds:
+                proofs[rows] = proof_of(question, watched, rows, Proposed(grounds))
+    return dict(sorted(proofs.items()))
+
+
 def witnesses_along(
-    question: Question, metrics: Sequence[Metric], counts: Sequence[int], budget: Budget
+    question: Question, aims: Sequence[Criterion], counts: Sequence[int], budget: Budget
 ) -> list[Refit]:
-    """At each count, the worst refit that is found for as many of the `metrics` as work allows."""
-    if not counts or budget.expired():
+    """At each count, the worst refit that is found for as many of the `aims` as work allows."""
+    if not (aims and counts) or budget.expired():
         return []
     attacks = attacks_on(question, counts[-1], budget)
     refits, settled = list[Refit](), list[Attempt]()
@@ -280,7 +329,7 @@ def witnesses_along(
     if not question.problem.loss.convex:
         # Each of these refits is a search from many starts.
         most = min(most, budget.pick(1, 2, 8))
-    criteria = [*map(NoWorseThan, metrics[: max(1, int(most))])]
+    criteria = aims[: max(1, int(most))]
     for attacks.rows in counts:
         if budget.expired():
             break

@@ -1,6 +1,7 @@
 """What a fixed number of bad rows can do: proved limits, and the worst that witnesses did."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from breakdown.arrays import Bools
 from breakdown.attack.harm import attacks_on
 from breakdown.budget import Budget
+from breakdown.findings.coefficients import Coefficient
 from breakdown.findings.guarantee import (
     Watched,
     coefficient_probes,
@@ -16,7 +18,7 @@ from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.limits import Limits
-from breakdown.proof.question import Question
+from breakdown.proof.question import Criterion, Question
 from breakdown.prover.drivers import Proposed, find_grounds
 
 
@@ -45,6 +47,24 @@ def find_witnesses(
     budget.progress(0.8, "refitting the witnesses")
     others = [*attacks.overturning(leads), *attacks.stretching(coefficients)]
     return attacks.settled([*map(attacks.worst_for, criteria)], others)
+
+
+def coefficient_witnesses(
+    question: Question,
+    aims: Sequence[Criterion],
+    listed: Sequence[Coefficient],
+    rows: int,
+    budget: Budget,
+) -> list[Refit]:
+    """For the `aims`, and then for each end of the `listed` coefficients while the refits last."""
+    attacks = attacks_on(question, rows, budget)
+    probes = question.coefficients_at([each.column for each in listed])
+    with budget.dispensable():
+        budget.progress(0.0, "attacking the coefficients")
+        attacks.attack(aims)
+        attacks.stretch(probes)
+    budget.progress(0.8, "refitting the witnesses")
+    return attacks.settled([*map(attacks.worst_for, aims)], attacks.stretching(probes))
 
 
 def grounds_for(

@@ -4,7 +4,8 @@ Each `check_<kind>` yields a line for every part that holds. It returns the resu
 own code writes from those parts, with which `results` then compares the stated one.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from breakdown.api_schemas.kinds.loss_design import LossDesignRequest
 from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
 from breakdown.findings.bracket import Bracket, LowerBound, certified_gap
+from breakdown.findings.coefficients import ranges_within
 from breakdown.findings.gap import Gap, find_gap, question_of
 from breakdown.findings.guarantee import Watched, proved_by, proved_limit, shown_by
 from breakdown.findings.loss_design import best, gap_at, refined, score
@@ -21,10 +23,11 @@ from breakdown.findings.refits import Refit
 from breakdown.proof.grounds import Grounds, checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results import brackets, guarantees, loss_design
 from breakdown.results.brackets import rows_tolerated
-from breakdown.results.curves import Floors
+from breakdown.results.coefficients import watched_coefficient
 from breakdown.results.models import spec_on
 from breakdown.solvers.fitting import Fitted, fit_model
 from breakdown.solvers.minima import refitter
@@ -60,16 +63,31 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     request, result, table = evidence.request, evidence.result, evidence.table
     posed = yield from check_question(evidence)
     question, rows = posed.question, request.bad_rows(table.dataset)
-    watched = guarantees.watched_by(request, question, table, evidence.test_table)
     limits = check_grounds(question, rows, evidence.certificate.grounds)
-    proved = proved_by(question, watched, limits)
     if evidence.certificate.grounds:
         yield f"{_about(question)}The proof holds for up to {counted(rows, 'bad row')}."
     else:
         yield "There is no proof, so nothing may be given as proved at the count that was asked."
-    fewer = yield from _check_curve(evidence, question, watched, rows)
+    leading, listed = guarantees.coefficients_asked(request, posed, table)
+    ranges, fewer = {rows: ranges_within(question, listed, limits)}, {}
+    watched = Watched({})
+    if not isinstance(question, RegressionQuestion):
+        watched = guarantees.watched_by(request, question, table, evidence.test_table)
+    for count, there in _curve_limits(evidence, question, rows, limits, rows - 1):
+        ranges[count] = ranges_within(question, leading, there)
+        fewer[count] = {
+            name: proved_limit(metric, question, there) for name, metric in watched.metrics.items()
+        }
+    yield from _curve_lines(evidence, question, rows)
 
     refits = yield from check_refits(evidence, question, rows)
+    if isinstance(question, RegressionQuestion):
+        with _refuted():
+            own_result = guarantees.regression_result(
+                request, table, posed, refits, ranges, result.truncated
+            )
+        return Rebuilt(own_result, posed.fitted)
+    proved = proved_by(question, watched, limits)
     shown = shown_by(question, watched, refits)
     witness = shown.metrics["accuracy"][1]
     if len(witness.corruption):
@@ -77,13 +95,11 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         loss = request.model.loss
         yield from second_opinion("the witness's refit", loss, problem, witness.solution)
 
-    try:
+    with _refuted():
         expected = guarantees.result_of(
-            request, table, posed, watched, shown, proved, refits, fewer, result.truncated
+            request, table, posed, watched, shown, proved, refits, fewer, ranges, result.truncated
         )
         scores = guarantees.scores_of(question, watched, evidence.test_table, shown, proved)
-    except AssertionError as error:
-        raise Rejected(str(error)) from error
     pairs = [(own, result.witnesses.get(name)) for name, own in expected.witnesses.items()]
     for own, stated in [(expected.witness, result.witness), *pairs]:
         if stated is not None:
@@ -93,23 +109,41 @@ def check_guarantee(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     return Rebuilt(expected, posed.fitted, permitted, scores)
 
 
-def _check_curve(
-    evidence: Evidence, question: Question, watched: Watched, rows: int
-) -> Generator[str, None, Floors]:
-    """What is proved at each count of the curve but the last."""
-    file, floors = evidence.certificate, {}
-    grounds, more, n_proved = file.grounds, rows, 0
+@contextmanager
+def _refuted() -> Iterator[None]:
+    """The writers of results assert that no witness passes a proved limit."""
+    try:
+        yield
+    except AssertionError as error:
+        raise Rejected(str(error)) from error
+
+
+def _curve_limits(
+    evidence: Evidence, question: Question, rows: int, limits: Limits, most: int
+) -> Iterator[tuple[int, Limits]]:
+    """At each stored count, from the `most` down. The certificate's own `limits` are for `rows`."""
+    file = evidence.certificate
+    grounds = file.grounds
     for point in reversed(file.curve):
-        require(0 < point.rows < more, "The curve's counts do not rise to the request's.")
-        grounds, more = grounds if point.grounds is None else point.grounds, point.rows
-        limits = check_grounds(question, point.rows, grounds)
-        floors[point.rows] = {
-            name: proved_limit(metric, question, limits) for name, metric in watched.metrics.items()
-        }
-        n_proved += bool(grounds)
+        require(0 < point.rows <= most, "The curve's counts do not rise to the request's.")
+        most = point.rows - 1
+        if point.rows == rows:
+            require(point.grounds is None, "The curve has a second proof of `rows_lower`.")
+            grounds = file.grounds
+            yield rows, limits
+        else:
+            grounds = grounds if point.grounds is None else point.grounds
+            yield point.rows, check_grounds(question, point.rows, grounds)
+
+
+def _curve_lines(evidence: Evidence, question: Question, rows: int) -> Iterator[str]:
+    grounds, n_proved = evidence.certificate.grounds, 0
+    for point in reversed(evidence.certificate.curve):
+        grounds = grounds if point.grounds is None else point.grounds
+        n_proved += bool(grounds) and point.rows != rows
     if n_proved:
-        yield f"{_about(question)}The curve's proofs hold at {counted(n_proved, 'smaller count')}."
-    return floors
+        which = "smaller" if evidence.request.kind == "guarantee" else "other"
+        yield f"{_about(question)}The curve's proofs hold at {counted(n_proved, f'{which} count')}."
 
 
 def check_grounds(question: Question, rows: int, grounds: list[Grounds]) -> Limits:
@@ -139,8 +173,20 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
     if question.right_angle and posed.turn is not None:
         bracket = _with_gap(evidence, bracket, posed.turn)
     tolerated = rows_tolerated(request, table)
-    refits = yield from check_refits(evidence, question, tolerated or 0)
-    expected = brackets.result_of(request, table, test, fitted, bracket, refits, result.truncated)
+    ranges, safe = {}, proof.rows_lower - 1
+    if evidence.certificate.curve:
+        watched = watched_coefficient(request, table.dataset)
+        require(watched and proof.limits, "The certificate has a curve of no coefficient.")
+        assert watched is not None and proof.limits is not None
+        most = bracket.rows_upper or max(safe, tolerated or 1)
+        for count, own in _curve_limits(evidence, question, safe, proof.limits, most):
+            ranges[count] = ranges_within(question, [watched], own)
+        yield from _curve_lines(evidence, question, safe)
+    refits = yield from check_refits(evidence, question, max(ranges, default=tolerated or 0))
+    with _refuted():
+        expected = brackets.result_of(
+            request, table, test, fitted, bracket, refits, ranges, result.truncated
+        )
     permitted = partial(permitted_corruption, evidence, question=question)
     return Rebuilt(expected, fitted, permitted)
 
@@ -166,7 +212,7 @@ def _check_rows_lower(question: Question, claimed: int, grounds: list[Grounds]) 
     limits = check_grounds(question, claimed - 1, grounds)
     holds = claimed == 1 or question.criterion.holds_within(question, limits)
     require(holds, f"The proof supports less than rows_lower = {claimed}.")
-    return LowerBound(claimed, grounds, limits.broken_floor)
+    return LowerBound(claimed, grounds, limits.broken_floor, limits=limits)
 
 
 def _check_relaxed(evidence: Evidence, bracket: Bracket) -> Generator[str, None, Refit]:

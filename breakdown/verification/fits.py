@@ -17,6 +17,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
 from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
+from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.model.space import Space
 from breakdown.results.models import spec_on
 from breakdown.results.posing import Posed, fit_asked, pose
@@ -24,6 +25,7 @@ from breakdown.solvers import best_constant
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.multistart import best_of, descend, is_minimiser
 from breakdown.verification.evidence import NOTE, Evidence, require
+from breakdown.verification.regression_fits import check_stationary, is_same_fit
 
 _ASKED = ("contamination", "criterion", "angle_metric", "reference_direction")
 _SPANNED, _NEAR = 1e-7, 1e-7
@@ -74,6 +76,11 @@ def check_fit(
     """Returns the certificate's fit in place of `own`, which was found as the job finds it."""
     file, strength = evidence.certificate, own.problem.regularization
     check_model(evidence, model, strength)
+    if isinstance(own.problem, RegressionProblem):
+        same = is_same_fit(own.problem, file.fit, own.solution) and file.landmark_rows is None
+        require(same, "The certificate's fit is not the minimiser.")
+        yield from second_opinion("the fit", model.loss, own.problem, own.solution)
+        return own
     own = _in_stated_space(evidence, own)
     fit = solution_at(own.problem, file.fit, (stated or own.solution).converged)
     require(fit is not None, "The certificate's fit is not in this table's space.")
@@ -170,7 +177,10 @@ def _spans(space: Space, rows: Ints | None) -> bool:
 
 
 def second_opinion(what: str, loss: str, problem: TrainingProblem, fit: Solution) -> Iterator[str]:
-    if isinstance(problem, BinaryProblem):
+    if isinstance(problem, RegressionProblem):
+        assert isinstance(fit, RegressionFit)
+        yield from check_stationary(what, loss, problem, fit)
+    elif isinstance(problem, BinaryProblem):
         yield from _cvxpy_opinion(what, loss, problem, fit)
     elif sides := _sides(problem, fit.theta):
         yield from dict.fromkeys(line for one in sides for line in _cvxpy_opinion(what, loss, *one))

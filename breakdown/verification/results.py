@@ -19,6 +19,7 @@ from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import bad_rows_in
+from breakdown.model.regression import RegressionProblem
 from breakdown.overtime import OutOfTime
 from breakdown.results.admission import add_warnings
 from breakdown.results.brackets import concluded
@@ -64,7 +65,7 @@ def check_result(evidence: Evidence, whole_job: bool = True) -> Generator[str, N
     if evidence.request.kind != "loss_design":
         _require_no_step(evidence)
     rebuilt = with_conclusions(evidence, (yield from check_claims(evidence)))
-    if rebuilt.result.kind == "guarantee":
+    if rebuilt.result.kind == "guarantee" and rebuilt.result.metrics is not None:
         drawn = yield from _drawn_again(evidence)
         draws = _draws(evidence)
         result = concluded_guarantee(rebuilt.result, draws, drawn, along_again(evidence, draws))
@@ -190,6 +191,10 @@ class _Tolerance:
     def of(cls, fitted: Fitted | None) -> "_Tolerance":
         if fitted is None:
             return cls({"scores": 1e-8}, np.ones(1))
+        if isinstance(problem := fitted.problem, RegressionProblem):
+            # Its figures are in the table's units, however small those are.
+            objective = 1e-12 * float(problem.weights @ problem.outcomes**2)
+            return cls({"objective": objective}, np.abs(problem.features).max(axis=0))
         objective = 1e-9 * float(fitted.problem.weights.sum())
         floors = dict.fromkeys(("objective", "plus", "minus", "value", "gap"), objective)
         floors |= {"paper_lower_bound": objective * fitted.problem.n_rows, "angle_degrees": 1e-5}

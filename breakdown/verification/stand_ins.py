@@ -17,7 +17,7 @@ _ASKED: dict[str, Any] = {
     **dict.fromkeys(("kind", "dataset_id", "test_dataset_id", "angle_metric"), True),
     **dict.fromkeys(("rows", "fraction", "tolerate_fraction", "class_value"), True),
     "contamination": {"type": True, "radius": True, "from_class": True, "only": {"values"}},
-    "criterion": {"type", "metric", "class_value", "degrees", "feature"},
+    "criterion": {"type", "metric", "class_value", "degrees", "feature", "minus", "value", "level"},
 }
 """What a request shares with its stand-in's. Limits differ, and so may a group column's name."""
 _SHOWN_ALONE = "The model was only refitted, so nothing may be given as proved."
@@ -70,21 +70,44 @@ def _require_bracket(stated: Any, found: Any) -> None:
     require(stated.rows_lower <= proved, "The proof supports less than `rows_lower` says.")
     passes = stated.rows_tolerated is not None and stated.rows_lower > stated.rows_tolerated
     require(passes or stated.verdict != "pass", "The proof supports no `pass`.")
+    for name, (bound, sign) in _of_coefficients(stated).items():
+        # A count that the stand-in's curve lacks has the proof of the next one.
+        rows, rest = name.removeprefix("curve at ").split(".", 1)
+        places = (
+            f"curve at {p.rows}.{rest}"
+            for p in (found.curve if found else ())
+            if p.rows >= int(rows)
+        )
+        own = (_of_coefficients(found).get(place, (None, 0))[0] for place in places)
+        holds = bound is None or any(one is not None and sign * bound <= sign * one for one in own)
+        require(holds, f"The proof supports less than `{name}` says.")
+
+
+def _of_coefficients(result: Any) -> dict[str, tuple[float | None, int]]:
+    every = {
+        f"coefficients.{at}": one for at, one in enumerate(getattr(result, "coefficients", ()))
+    }
+    for point in result.curve:
+        every |= {f"curve at {point.rows}.{name}": one for name, one in point.coefficients.items()}
+    bounds = {}
+    for place, each in every.items():
+        bounds[f"{place}.proved_low"] = each.proved_low, 1
+        bounds[f"{place}.proved_high"] = each.proved_high, -1
+        bounds[f"{place}.p_value.proved_high"] = each.p_value and each.p_value.proved_high, -1
+    return bounds
 
 
 def _proved(result: Any, scores: Scores | None) -> Iterator[tuple[str, float]]:
     """Each proved figure by its place, with the sign that makes a higher one the stronger claim."""
     bounds = {"angle_degrees.proved": (result.angle_degrees.proved, -1)}
-    bounds["predictions.proved"] = result.predictions.proved or None, 1
-    metrics = {"metrics": dict(result.metrics)}
+    bounds["predictions.proved"] = (result.predictions and result.predictions.proved) or None, 1
+    metrics = {"metrics": dict(result.metrics or ())}
     metrics |= {f"curve at {point.rows}": point.metrics for point in result.curve}
     for place, each in metrics.items():
         for name in METRICS:
             limits = each.get(name)
             bounds[f"{place}.{name}.proved"] = limits and limits.proved, METRICS[name].sign
-    for at, each in enumerate(result.coefficients):
-        bounds[f"coefficients.{at}.proved_low"] = each.proved_low, 1
-        bounds[f"coefficients.{at}.proved_high"] = each.proved_high, -1
+    bounds |= _of_coefficients(result)
     for at, status in enumerate(scores.status if scores else ()):
         assert scores is not None
         bounds[f"scores.proved_low.{at}"] = scores.proved_low[at], 1

@@ -10,14 +10,22 @@ from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Floats
 from breakdown.data.suspects import allowed_count
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
-from breakdown.proof.binary import BinaryQuestion
+from breakdown.model.regression import RegressionProblem
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
+from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.results.phrases import units
 from breakdown.results.witnesses import corruption_of
-from breakdown.verification.evidence import Evidence, Rejected, check_description, require
+from breakdown.verification.evidence import (
+    Evidence,
+    Rejected,
+    check_description,
+    require,
+    returned_by,
+)
 from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
+from breakdown.verification.regression_fits import is_same_fit
 from breakdown.wording import counted
 
 
@@ -38,14 +46,17 @@ def check_witness(
         require(unchanged.proved or not witness.proved, "The witness is not `proved`, as claimed.")
         return replace(unchanged, proved=witness.proved)
     question, corruption = corruption.placed_in(clean)
-    if witness.separated:
-        require(isinstance(question, BinaryQuestion), "Only two classes are tested for separation.")
-        assert isinstance(question, BinaryQuestion)
-        refit = confirm_separation(question, corruption)
-        require(refit.broken, "The witness does not separate the classes.")
-        yield "The witness holds: it separates the classes, in exact arithmetic."
-        return refit
+    if witness.separated or witness.unidentified:
+        return (yield from _check_undefined(question, corruption, witness))
     problem = corruption.as_trained(question)
+    if isinstance(problem, RegressionProblem):
+        refit = yield from _regression_refit(
+            evidence, question, corruption, evidence.certificate.witness_fit
+        )
+        require(refit.broken, "The witness does not break the model.")
+        size = units(len(corruption), evidence.request.contamination)
+        yield f"The witness holds: the model is broken by {size}."
+        return refit
     stated = solution_at(problem, evidence.certificate.witness_fit, witness.fit.converged)
     stated = stated or reported(question.space, problem, witness.fit)
     starts = [question.fit] if stated is None else [stated, question.fit]
@@ -64,6 +75,37 @@ def check_witness(
     return replace(refit, solution=solution, proved=witness.proved)
 
 
+def _check_undefined(
+    question: Question, corruption: Corruption, witness: Witness
+) -> Generator[str, None, Refit]:
+    """The result that is written from the refit says which of the two it does."""
+    require(not question.several_classes, "Only two classes are tested for separation.")
+    refit = confirm_separation(question, corruption)
+    does = "separate the classes" if witness.separated else "leave the coefficient undetermined"
+    require(refit.broken, f"The witness does not {does}.")
+    if refit.separated:
+        yield "The witness holds: it separates the classes, in exact arithmetic."
+    else:
+        yield "The witness holds: its rows do not determine the coefficient."
+    return refit
+
+
+def _regression_refit(
+    evidence: Evidence, question: Question, corruption: Corruption, stated: list[float] | None
+) -> Generator[str, None, Refit]:
+    """A regression is always fitted afresh, and the stored fit must be that one."""
+    refit = settle(question, corruption, [], referee(evidence.budget()))
+    problem = corruption.as_trained(question)
+    assert isinstance(problem, RegressionProblem)
+    best = refit is not None and is_same_fit(problem, stated, refit.solution)
+    require(best, "A witness's refit is not the best fit to its rows.")
+    assert refit is not None
+    yield from second_opinion(
+        "a witness's refit", evidence.request.model.loss, problem, refit.solution
+    )
+    return refit
+
+
 def check_relaxed_size(evidence: Evidence, size: int, upper: int | None) -> None:
     inside = upper is not None and evidence.result.rows_lower <= size < upper
     require(inside, "`relaxed_witness` is outside the bracket.")
@@ -75,13 +117,16 @@ def check_refits(
     """The witnesses behind shown figures, each refitted. They may have `most` rows."""
     refits = []
     for stored in evidence.certificate.shots:
-        permitted_corruption(evidence, stored.bad_rows, clean)
+        corruption = permitted_corruption(evidence, stored.bad_rows, clean)
+        require(len(corruption) <= most, "A witness has more bad rows than the request allows.")
+        if isinstance(clean, RegressionQuestion):
+            refits.append(returned_by(_regression_refit(evidence, clean, corruption, stored.fit)))
+            continue
         try:
             stated = stored.refit(clean, evidence.table)
         except ValueError as error:
             raise Rejected("A witness's refit is for another table.") from error
         question, corruption = stated.question, stated.corruption
-        require(len(corruption) <= most, "A witness has more bad rows than the request allows.")
         problem, starts = corruption.as_trained(question), [stated.solution, question.fit]
         own = settle(question, corruption, starts, referee(evidence.budget()))
         best = own is not None and as_good(problem, stated.solution, own.solution)
@@ -120,9 +165,9 @@ def permitted_corruption(evidence: Evidence, witness: BadRows, question: Questio
     check_description(witness, table)
     try:
         allowed_count(evidence.request.contamination, table, witness)
+        corruption = corruption_of(witness, table, question)
     except ValueError as error:
         raise Rejected(f"The witness names {error}.") from error
-    corruption = corruption_of(witness, table, question)
     name = question.contamination.name
     require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
     left = "a class with no rows" if question.several_classes else "no rows"

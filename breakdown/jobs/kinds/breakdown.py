@@ -34,7 +34,7 @@ from breakdown.studies.bracket import find_bracket
 
 def run(request: BreakdownRequest, context: Context) -> BreakdownResult:
     table, test, budget = context.table, context.test_table, budget_for(request, context)
-    result, certificate, plane = bracketed(request, table, test, budget.part(0.0, 0.95))
+    result, certificate, plane = bracketed(request, table, test, budget.part(0.0, 0.95), True)
     result.recommendations, certificate.tried_gates = recommend(
         request, table, test, result, budget.part(0.95, 1.0)
     )

@@ -4,14 +4,27 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.kinds.fit import FitRequest, FitResult, TuningPoint
+from breakdown.api_schemas.routing import is_regression
 from breakdown.budget import Budget
 from breakdown.jobs.context import Context, budget_for
 from breakdown.model.losses import LOSSES
+from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.model.spec import ModelSpec
 from breakdown.results.caveats import fit_warnings, rare_class_warnings
+from breakdown.results.coefficient_sentences import coefficient_is
+from breakdown.results.coefficients import estimate_in, leading_coefficients, listed_coefficients
 from breakdown.results.models import described, spec_on, with_constants
+from breakdown.results.regressions import (
+    as_answered,
+    describe_regression,
+    fit_regression,
+    perfect_level_warnings,
+    scaling_of,
+    wald_test,
+)
 from breakdown.results.sentences import model_name
 from breakdown.solvers.fitting import Fitted, fit_model
+from breakdown.wording import joined
 
 _CONSTANT = Notice(
     code="degenerate_fit",
@@ -23,6 +36,8 @@ _CONSTANT = Notice(
 def run(request: FitRequest, context: Context) -> FitResult:
     table, model, budget = context.table, request.model, budget_for(request, context)
     budget.progress(0.0, "fitting")
+    if is_regression(request, table.dataset):
+        return _of_regression(request, context)
     spec = spec_on(model, table)
     fitted = fit_model(table.features, table.targets(), spec, budget, unfinished=True)
     context.attach("predictor", fitted.predictor().to_bytes())
@@ -48,6 +63,28 @@ def run(request: FitRequest, context: Context) -> FitResult:
         center=first.center.tolist(),
         scale=first.scale.tolist(),
         tuning=tuning or None,
+    )
+
+
+def _of_regression(request: FitRequest, context: Context) -> FitResult:
+    table = context.table
+    fitted, dataset = fit_regression(request, table), table.dataset
+    problem, solution = fitted.problem, fitted.solution
+    assert isinstance(problem, RegressionProblem) and isinstance(solution, RegressionFit)
+    context.attach("predictor", fitted.space.predictor(solution.theta).to_bytes())
+    fit = describe_regression(problem, solution, wald_test(request, table))
+    leading = leading_coefficients(request, dataset, listed_coefficients(request, dataset, fit))
+    found = {each.name: estimate_in(fit, each) for each in leading}
+    clauses = [coefficient_is(request, name, each) for name, each in found.items() if each]
+    scaling, name = scaling_of(request.model, table), model_name(request.model)
+    return FitResult(
+        summary=f"In the {name} model of {dataset.n_rows:,} rows, "
+        f"{joined(clauses) if clauses else 'no single coefficient has a standard error'}.",
+        warnings=perfect_level_warnings(problem),
+        fit=fit,
+        model=as_answered(request, table),
+        center=scaling.center.tolist(),
+        scale=scaling.scale.tolist(),
     )
 
 

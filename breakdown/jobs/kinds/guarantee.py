@@ -7,7 +7,7 @@ k-th quantity and a run of draws, and `merge` checks what they found and adds th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +18,13 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeResult,
 )
 from breakdown.api_schemas.models import Model, pinned
+from breakdown.api_schemas.routing import has_wald_test, is_regression
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.budget import Budget
 from breakdown.data.table import Table
+from breakdown.errors import MethodError
+from breakdown.findings.bracket import LowerBound
+from breakdown.findings.coefficients import Coefficient, ProvedRange, ranges_within
 from breakdown.findings.gap import binary_question_of
 from breakdown.findings.guarantee import Watched, changed_by, proved_by, shown_by
 from breakdown.findings.refits import Refit, referee, settle
@@ -28,15 +32,29 @@ from breakdown.jobs.context import Context, as_first_tuned, budget_for, shards_o
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
-from breakdown.proof.grounds import Grounds, pooled
-from breakdown.proof.question import Question
-from breakdown.prover.drivers import Proposed
+from breakdown.proof.criteria.metrics import NoWorseThan
+from breakdown.proof.grounds import ARGUMENTS, Grounds, pooled
+from breakdown.proof.question import Criterion, Question
+from breakdown.prover.drivers import Proposed, lower_bound
 from breakdown.prover.regression import warm_hats
 from breakdown.prover.searches import Region, Task
-from breakdown.results.certificates import StoredRefit, certificate_of, curve_proofs
+from breakdown.results.certificates import (
+    CertificateFile,
+    StoredRefit,
+    certificate_of,
+    curve_proofs,
+)
 from breakdown.results.curves import beats, counts_of, guessing
 from breakdown.results.guarantee_sentences import IF_NONE_IS_ASKED
-from breakdown.results.guarantees import figures_of, result_of, scores_of, values_in, watched_by
+from breakdown.results.guarantees import (
+    coefficients_asked,
+    figures_of,
+    regression_result,
+    result_of,
+    scores_of,
+    values_in,
+    watched_by,
+)
 from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.results.retraining.curve_draws import concluded_guarantee, drawn_along, draws_at
 from breakdown.results.retraining.draws import Drawn, Draws, merged
@@ -45,15 +63,108 @@ from breakdown.results.retraining.specs import may_prove, spec_readings
 from breakdown.results.witnesses import corruption_of
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import point_row
-from breakdown.studies.curve import CurveProofs, Proof, witnesses_along
-from breakdown.studies.guarantee import find_witnesses, grounds_for
+from breakdown.studies.curve import (
+    CoefficientProof,
+    CurveProofs,
+    Proof,
+    proof_of,
+    proofs_along,
+    witnesses_along,
+)
+from breakdown.studies.guarantee import coefficient_witnesses, find_witnesses, grounds_for
 
 
 def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
     budget = budget_for(request, context)
+    if is_regression(request, context.table.dataset):
+        return _of_regression(request, context, budget)
     posed, watched = _posed(request, context, budget)
     refits, proposed = _searched(request, context.table, posed, watched, (0, 1), budget)
     return _checked(request, context, posed, watched, refits, proposed, None, budget)
+
+
+def _of_regression(request: GuaranteeRequest, context: Context, budget: Budget) -> GuaranteeResult:
+    """It has only coefficients to watch, and no draws."""
+    table, rows = context.table, request.bad_rows(context.table.dataset)
+    budget.progress(0.0, "fitting")
+    posed = pose(request, fit_asked(request, table, budget), table, table, budget)
+    question, (leading, listed) = posed.question, coefficients_asked(request, posed, table)
+    if not leading:
+        detail = "Too few rows or clusters are left over to give any standard error."
+        raise MethodError("no_wald_test", detail)
+    aims, refits, last = _aims(request, table, question, leading), [], CoefficientProof([], {})
+    with budget.dispensable():
+        if rows:
+            first = [*dict.fromkeys([*leading, *listed])]
+            refits = coefficient_witnesses(question, aims, first, rows, budget.part(0.05, 0.3))
+        if request.prove and rows < question.most_provable:
+            found = grounds_for(question, Watched({}), rows, None, budget.part(0.3, 0.6))
+            last = proof_of(question, listed, rows, found)
+    proofs, rest = {rows: last}, budget.part(0.6, 1.0)
+    if (
+        request.curve
+        and request.prove
+        and not last.ranges.get(leading[0].name, ProvedRange()).keeps_its_sign
+    ):
+        proofs = _with_sign_proved(question, leading, rows, rest.part(0.0, 0.5)) | proofs
+    counts = counts_of(request, table, [*proofs])
+    if request.prove:
+        proofs = proofs_along(question, leading, counts, proofs, rest.part(0.5, 0.75))
+    proofs = dict.fromkeys(counts, CoefficientProof([], {})) | proofs
+    with budget.dispensable():
+        refits += witnesses_along(question, aims, counts[:-1], rest.part(0.75, 1.0))
+    grounds = {count: each.grounds for count, each in proofs.items()}
+    certificate = _certificate(request, table, posed, grounds, refits)
+    context.attach("certificate", certificate.model_dump_json().encode())
+    ranges = {count: each.ranges for count, each in proofs.items()}
+    return regression_result(request, table, posed, refits, ranges, budget.truncated)
+
+
+def _aims(
+    request: GuaranteeRequest, table: Table, question: Question, leading: Sequence[Coefficient]
+) -> list[Criterion]:
+    is_tested = has_wald_test(request.model, table.dataset)
+    return [aim for each in leading for aim in each.aims(question, is_tested)]
+
+
+def _with_sign_proved(
+    question: Question, leading: Sequence[Coefficient], rows: int, budget: Budget
+) -> dict[int, CoefficientProof]:
+    """At the most rows, short of these, for which the first coefficient keeps its sign."""
+    own = question.watching(leading[0].sign(question))
+    with budget.dispensable():
+        bound = LowerBound() if own.already_broken else lower_bound(own, None, rows, budget)
+        if not 0 < (safe := bound.rows_lower - 1) < rows:
+            return {}
+        found = Proposed(bound.grounds, {} if bound.limits is None else {0: bound.limits})
+        if any(ARGUMENTS[each.method].exhaustive for each in bound.grounds):
+            # Those refits kept only the one coefficient, and all of them may be out of reach.
+            found = grounds_for(question, Watched({}), safe, None, budget)
+        return {safe: proof_of(question, leading, safe, found)}
+    return {}
+
+
+def _certificate(
+    request: GuaranteeRequest,
+    table: Table,
+    posed: Posed,
+    grounds: Mapping[int, list[Grounds]],
+    refits: Sequence[Refit],
+) -> CertificateFile:
+    """`grounds` are for each count of the curve."""
+    fitted, rows = posed.fitted, request.bad_rows(table.dataset)
+    return certificate_of(
+        fitted.space,
+        fitted.solution,
+        dataset_id=request.dataset_id,
+        model=pinned(request.model, fitted.problem.regularization),
+        contamination=request.contamination,
+        angle_metric=request.angle_metric,
+        rows_lower=rows + 1 if grounds[rows] else 1,
+        grounds=grounds[rows],
+        shots=[StoredRefit.of(refit, table) for refit in refits],
+        curve=curve_proofs(grounds),
+    )
 
 
 def _posed(
@@ -99,7 +210,7 @@ def _checked(
 
     `drawn` is None unless shards have made the random draws.
     """
-    question, fitted, table, test = posed.question, posed.fitted, context.table, context.test_table
+    question, table, test = posed.question, context.table, context.test_table
     rows = request.bad_rows(table.dataset)
     budget.progress(0.6, "checking the proof")
     limits = proposed.checked(question, rows)
@@ -111,6 +222,12 @@ def _checked(
     with budget.part(0.7, 0.9).in_half_the_time() as stage:
         proofs, more = _curve(request, table, question, watched, last, stage)
     refits, counts, rest = [*refits, *more], [*proofs], budget.part(0.9, 1.0)
+    leading, listed = coefficients_asked(request, posed, table)
+    ranges = {m: ranges_within(question, leading, each.limits) for m, each in proofs.items()}
+    ranges[rows] = ranges_within(question, listed, limits)
+    with budget.dispensable():
+        aims = _aims(request, table, question, leading)
+        refits += witnesses_along(question, aims, [*filter(None, counts)], rest)
     along = drawn_along(draws, counts, rest) if is_stand_in else {}
     shown = shown_by(question, watched, refits)
     if is_stand_in:
@@ -124,20 +241,10 @@ def _checked(
     scores = scores_of(question, watched, test, shown, proved)
     fewer = {count: proofs[count].floors for count in counts[:-1]}
     result = result_of(
-        request, table, posed, watched, shown, proved, refits, fewer, budget.truncated
+        request, table, posed, watched, shown, proved, refits, fewer, ranges, budget.truncated
     )
-    certificate = certificate_of(
-        fitted.space,
-        fitted.solution,
-        dataset_id=request.dataset_id,
-        model=pinned(request.model, fitted.problem.regularization),
-        contamination=request.contamination,
-        angle_metric=request.angle_metric,
-        rows_lower=rows + 1 if proposed.grounds else 1,
-        grounds=proposed.grounds,
-        shots=[StoredRefit.of(refit, table) for refit in refits],
-        curve=curve_proofs({count: proof.grounds for count, proof in proofs.items()}),
-    )
+    grounds = {count: proof.grounds for count, proof in proofs.items()}
+    certificate = _certificate(request, table, posed, grounds, refits)
     if is_stand_in:
         result = concluded_guarantee(result, draws, drawn or [], along)
     else:
@@ -177,7 +284,7 @@ def _curve(
     budget.progress(0.6, "attacking with fewer rows")
     metrics = [watched.metrics[name] for name in dict.fromkeys([*leading, *watched.metrics])]
     with budget.dispensable():
-        refits = witnesses_along(question, metrics, counts[:-1], budget)
+        refits = witnesses_along(question, [*map(NoWorseThan, metrics)], counts[:-1], budget)
     return proofs, refits
 
 

@@ -36,6 +36,8 @@ class RegressionQuestion(Question):
     fit: RegressionFit
     test: WaldTest | None = None
     """None under a ridge."""
+    categories: tuple[slice, ...] = ()
+    """The columns of each category whose first level, which has none, is chosen in training."""
 
     def tested(self, model: Trained) -> Tested:
         problem, fit = model.problem, model.fit
@@ -87,10 +89,20 @@ class RegressionQuestion(Question):
         problem, outcomes = self.problem, self.problem.outcomes.copy()
         for change, places in rows.items():
             if change is Edit.DROP:
-                problem = problem.dropping(places)
+                problem = self._with_first_levels(problem.dropping(places))
             else:
                 outcomes[places] = self.outcome_ends[change is Edit.RAISE][places]
         return replace(problem, outcomes=outcomes)
+
+    def _with_first_levels(self, problem: RegressionProblem) -> RegressionProblem:
+        """Where a first level has no rows left, the next one takes its place."""
+        for columns in self.categories:
+            levels = problem.features[problem.weights > 0, columns] != 0
+            if levels.size and levels.any(axis=1).all():
+                features = problem.features.copy()
+                features[:, columns.start + levels.any(axis=0).argmax()] = 0
+                problem = replace(problem, features=features)
+        return problem
 
     @cached_property
     def distances(self) -> Floats:

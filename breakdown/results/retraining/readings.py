@@ -10,6 +10,7 @@ import numpy as np
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.metrics import METRICS, MetricName, metrics_asked, needing_probabilities
 from breakdown.api_schemas.problems import refusal
+from breakdown.api_schemas.routing import has_wald_test
 from breakdown.api_schemas.witnesses import BadRows, Witness
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
@@ -297,6 +298,8 @@ class Worst:
         """Each replay's count of bad rows, and its metrics."""
         self.changed: Bools = np.zeros(len(self.readings.clean_predictions), bool)
         self.coefficients = self.scores = np.empty(0)
+        self.tested: list[Witness] = []
+        """Every replay, the clean one first, if the model has Wald tests."""
         self._widen(self.witness)
 
     @property
@@ -312,6 +315,8 @@ class Worst:
         self.scores = _range(self.scores, scores)
         if coefficients is not None:
             self.coefficients = _range(self.coefficients, coefficients)
+        if has_wald_test(self.readings.request.model, self.readings.table.dataset):
+            self.tested.append(self.readings.witness(replay))
 
     def add(self, replay: Replay) -> None:
         metrics = self._metrics(replay)

@@ -30,9 +30,11 @@ from breakdown.api_schemas.witnesses import Assumption, BadRows, Witness
 from breakdown.arrays import Ints
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS, bad_rows_in
+from breakdown.findings.coefficients import Ranges
 from breakdown.model.classes import runners_up
 from breakdown.results.brackets import concluded, harm_is_asked, harmed_metrics, lacks_proof
 from breakdown.results.caveats import NO_BETTER_THAN_MAJORITY, NOT_ASKED
+from breakdown.results.coefficients import restated_coefficients, stated_ranges
 from breakdown.results.curves import Figures, Floors, beats, brief, curve_of, guessing, is_refuted
 from breakdown.results.guarantees import with_threshold
 from breakdown.results.models import with_constants
@@ -101,7 +103,19 @@ def restated_bracket(
         within = [each for each in (*replays, replay) if each and each.size <= tolerated]
         changes["harm"] = _harm(request, within, readings)
     result = with_failures(result.model_copy(update=changes), procedure.failures)
+    if result.coefficient is not None:
+        witnesses = [readings.witness(each) for each in (*replays, replay) if each is not None]
+        ranges = _harmless(stated_ranges(result), [*procedure.obstacles, *obstacles])
+        ranges |= {upper: {}} if ranges and upper and upper not in ranges else {}
+        dataset = readings.table.dataset
+        result = restated_coefficients(request, result, dataset, witnesses, ranges)
     return concluded(request, result, readings.table, procedure.caveat)
+
+
+def _harmless(ranges: Mapping[int, Ranges], obstacles: Sequence[Obstacle]) -> dict[int, Ranges]:
+    """Only at the counts that leave every obstacle as it is."""
+    most = min((each.harmless_rows for each in obstacles), default=math.inf)
+    return {rows: each if rows <= most else {} for rows, each in ranges.items()}
 
 
 _BROKEN_IF_FROZEN = (
@@ -323,7 +337,10 @@ def restated_guarantee(
         "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
-    return concluded_guarantee(result.model_copy(update=changes), draws, drawn, along), scores
+    ranges, result = _harmless(stated_ranges(result), obstacles), result.model_copy(update=changes)
+    if worst.tested:
+        result = restated_coefficients(request, result, dataset, worst.tested, ranges)
+    return concluded_guarantee(result, draws, drawn, along), scores
 
 
 def own_witnesses(worst: Worst) -> dict[str, Witness]:
