@@ -33,6 +33,7 @@ from breakdown.library.evidence import Trail, evidence_files
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
 from breakdown.reports.rendering import render
+from breakdown.reports.witness_cells import witness_cells
 from breakdown.results.sentences import distinct_names
 from breakdown.results.study_sentences import influence_summary
 from breakdown.verification.folder import require_checkable, write
@@ -108,7 +109,8 @@ class Result:
             test = tables.test.dataset if tables and tables.test else None
             own = tables is not None and isinstance(tables.own, Estimator)
             plane, scores = files.get("plane"), files.get("scores")
-            subject = Subject(self.job, training, plane, scores, test, own)
+            cells = witness_cells(self.job, lambda: tables.training) if tables else {}
+            subject = Subject(self.job, training, plane, scores, test, own, cells)
             files["report"] = render(subject)
         return self._attachments["report"].decode()
 

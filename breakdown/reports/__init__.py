@@ -1,6 +1,7 @@
 """Self-contained HTML reports. Importing this package alone loads no plotting library."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.jobs import Job
@@ -20,3 +21,5 @@ class Subject:
     test_dataset: Dataset | None = None
     own_estimator: bool = False
     """Whether the figures are those of a user's estimator, for which the spec only stands in."""
+    cells: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """As `witness_cells` gives them."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.coefficients import CoefficientEstimate
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.jobs import Job
@@ -18,20 +19,24 @@ from breakdown.api_schemas.kinds.loss_design import LossDesignResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult, RemovalBracket
 from breakdown.api_schemas.kinds.pab import PabResult
 from breakdown.api_schemas.models import Fit, Model
+from breakdown.api_schemas.routing import wald_options
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.data.listed_rows import csv_field
+from breakdown.reports.tables import proved_range
 from breakdown.reports.wording import (
     NO_HARM,
     THREATS,
     asks_about_harm_alone,
     asks_for_no_harm,
     floor_share,
+    number,
+    p_cell,
     share,
     span,
 )
 from breakdown.results.phrases import criterion_name, on_rows, past_limit, suspects, threshold_of
 from breakdown.results.sentences import coefficient_name, weighted_name
-from breakdown.wording import counted, quoted
+from breakdown.wording import clipped, counted, listed, quoted
 
 NO_CRITERION = "turn by 90° or harm"
 _TRAINING, _FOLDS, _TEST = "training rows", "cross-validation", "test rows"
@@ -78,6 +83,12 @@ class Line:
     by: str | None = None
     """The column whose groups the counts are of."""
     threshold: float | None = None
+    feature: str | None = None
+    """Whose coefficient the next four are about: a bracket's, or a guarantee's first."""
+    coefficient: float | None = None
+    p_value: float | None = None
+    coefficient_proved_low: float | None = None
+    coefficient_proved_high: float | None = None
 
     def can_be_bad(self) -> str | None:
         if self.contamination is None:
@@ -102,11 +113,20 @@ class Line:
         if self.rows_tolerated is None:
             return "–"
         rows = counted(self.rows_tolerated, "bad group" if self.by else "bad row")
+        if self.feature is not None:
+            ends = self.coefficient_proved_low, self.coefficient_proved_high
+            return f"{proved_range(*ends)} with {rows}"
         if self.accuracy_proved is None:
             return f"no floor with {rows}"
         # No floor is proved of a cross-validated figure.
         where = "test" if self.measured_on == _TEST else "training"
         return f"{where} accuracy ≥ {floor_share(self.accuracy_proved)} with {rows}"
+
+    def estimate(self) -> str:
+        if self.feature is None:
+            return "–"
+        test = "" if self.p_value is None else f" (p = {p_cell(self.p_value)})"
+        return f"{clipped(self.feature)}: {number(self.coefficient)}{test}"
 
     def outcome(self) -> str:
         if self.status != "succeeded":
@@ -149,7 +169,7 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
         name=request.name or unnamed,
         kind=job.kind,
         status=job.status,
-        model="; ".join(_model(model) for model in models if model),
+        model="; ".join(_model(model) for model in models if model) + _errors(request),
         summary=job.result.summary if job.result else getattr(job.error, "detail", None),
         dataset_id=request.dataset_id,
         warnings=job.result.warnings if job.result else (),
@@ -168,6 +188,7 @@ def _model(model: Model) -> str:
         f"{model.name}: " * bool(model.name) + weighted_name(model),
         *(f"{name} {value:.3g}" for name, value in kernel.items()),
         f"ℓ1 ratio {model.l1_ratio:g}" * bool(model.l1_ratio),
+        f"fixed effects of {listed(model.fixed_effects)}" * bool(model.fixed_effects),
         "penalised intercept" * bool(model.intercept_scaling),
         "unscaled" * (model.standardize is False),
         "robust scaling" * (model.standardize is True and model.has_bounded_loss()),
@@ -175,10 +196,18 @@ def _model(model: Model) -> str:
     return ", ".join(filter(None, parts))
 
 
+def _errors(request: object) -> str:
+    test = wald_options(request)
+    if test.cluster is not None:
+        return f", clustered by {test.cluster}"
+    return "" if test.cov_type == "nonrobust" else f", {test.cov_type} errors"
+
+
 def _criterion(request: Any, dataset: Dataset | None) -> str | None:
     match criterion := getattr(request, "criterion", None):
-        case criteria.SignCriterion():
-            return f"sign of {coefficient_name(criterion, dataset)}"
+        case criteria.SignCriterion(value=value):
+            name = coefficient_name(criterion, dataset)
+            return f"{name} crosses {value:g}" if value else f"sign of {name}"
         case criteria.SignificanceCriterion(feature=feature, level=level):
             return f"significance of {quoted(feature)} at {level:g}"
         case criteria.PredictionCriterion():
@@ -205,7 +234,16 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
             return _quality(result.fit)
         case BreakdownResult():
             names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict", "verdict_reason"}
-            return _quality(result.fit) | result.model_dump(include=names)
+            watched = _estimate(getattr(request.criterion, "feature", None), result.coefficient)
+            return _quality(result.fit) | result.model_dump(include=names) | watched
+        case GuaranteeResult(metrics=None, curve=[*_, last]) if last.coefficients:
+            name = next(iter(last.coefficients))
+            first = next(each for each in result.coefficients if each.feature == name)
+            return _estimate(name, first.estimate or CoefficientEstimate(value=first.value)) | {
+                "rows_tolerated": result.rows,
+                "coefficient_proved_low": first.proved_low,
+                "coefficient_proved_high": first.proved_high,
+            }
         case GuaranteeResult(metrics=metrics) if metrics is not None:
             return {
                 "accuracy": metrics.accuracy.clean,
@@ -233,6 +271,12 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
             bracket = {"rows_lower": removal.lower, "rows_upper": removal.upper}
             return {"contamination": "drop", "criterion": end, **bracket}
     return {}
+
+
+def _estimate(feature: str | None, found: CoefficientEstimate | None) -> dict[str, Any]:
+    if found is None:
+        return {}
+    return {"feature": feature, "coefficient": found.value, "p_value": found.p_value}
 
 
 def _quality(fit: Fit) -> dict[str, Any]:
@@ -272,16 +316,26 @@ def _choice(result: HardenResult) -> dict[str, Any]:
     }
 
 
+def are_regressions(lines: Sequence[Line]) -> bool:
+    """Whether they have coefficients to compare, and no accuracy."""
+    return any(line.feature for line in lines) and all(line.accuracy is None for line in lines)
+
+
 def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
     """The header and the rows, and notes. What all lines share is said once, in a note."""
     columns = {
         "name": [line.name for line in lines],
         "verdict": [line.outcome() for line in lines],
         "bracket": [line.bracket() for line in lines],
+        "coefficient": [line.estimate() for line in lines],
         "accuracy": [_share(line.accuracy) + "*" * _is_trivial(line) for line in lines],
         "balanced": [_share(line.balanced_accuracy) for line in lines],
         "model": [line.model or "–" for line in lines],
     }
+    if are_regressions(lines):
+        del columns["accuracy"], columns["balanced"]
+    if not any(line.feature for line in lines):
+        del columns["coefficient"]
     notes = [_BRACKETS] if any(line.rows_lower is not None for line in lines) else []
     notes += [_GATES] * any(line.verdict for line in lines)
     notes += [f"{NO_HARM} Its bracket is of the turn alone."] * any(

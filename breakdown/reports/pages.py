@@ -18,7 +18,16 @@ from breakdown.reports.blocks import (
     Text,
     request_block,
 )
-from breakdown.reports.comparison import NO_CRITERION, Comparison, Line, by_reason, table_of, unlike
+from breakdown.reports.coefficients import is_about_coefficients
+from breakdown.reports.comparison import (
+    NO_CRITERION,
+    Comparison,
+    Line,
+    are_regressions,
+    by_reason,
+    table_of,
+    unlike,
+)
 from breakdown.reports.drawing import Bar, bracket_plot
 from breakdown.reports.kinds import (
     breakdown,
@@ -29,6 +38,7 @@ from breakdown.reports.kinds import (
     loss_design,
     pab,
     prediction_map,
+    regression,
     separation,
     stability,
 )
@@ -55,6 +65,11 @@ _BODIES: dict[str, Callable[..., Body]] = {
     "prediction_map": prediction_map.body,
     "stability": stability.body,
 }
+_OF_COEFFICIENTS: dict[str, Callable[..., Body]] = {
+    "breakdown": regression.breakdown_body,
+    "fit": regression.fit_body,
+    "guarantee": regression.guarantee_body,
+}
 _MOST_BARS, _MOST_SUMMARIES, _MOST_TABLES = 50, 200, 10
 _OUTCOMES = {
     "pass": "passed",
@@ -79,8 +94,9 @@ def job_page(subject: Subject) -> str:
     source = f"Scenario {scenario}" if scenario else "The table has since been deleted"
     about = [job.request.name, table_line(dataset) if dataset else source]
     footer = [f"{job.id}, {job.finished_at:%Y-%m-%d %H:%M} UTC, angular-breakdown {job.version}"]
+    bodies = _BODIES | (_OF_COEFFICIENTS if is_about_coefficients(job.result) else {})
     return Page(
-        body=_BODIES[job.kind](job.request, job.result, subject),
+        body=bodies[job.kind](job.request, job.result, subject),
         about=" · ".join(filter(None, about)),
         summary=job.result.summary,
         warnings=[TRUNCATED] * job.result.truncated + [w.message for w in job.result.warnings],
@@ -174,14 +190,17 @@ def _bar(line: Line, *, with_question: bool) -> Bar:
 
 def _meanings(lines: Sequence[Line]) -> list[str]:
     threats = dict.fromkeys(line.contamination for line in lines if line.contamination)
+    broken = "A model is broken once retraining it with the bad rows does what the question names."
+    definitions = [THREATS[threat].definition() for threat in threats]
+    verdicts = [_VERDICTS] * any(line.verdict for line in lines)
+    if are_regressions(lines):
+        return [broken, *definitions, *verdicts]
     return [
-        "A model is broken once retraining it with the bad rows does what the question names. A "
-        "turn is the angle between its coefficients before and after.",
-        *(THREATS[threat].definition() for threat in threats),
+        f"{broken} A turn is the angle between its coefficients before and after.",
+        *definitions,
         "Unless a spec says otherwise, its columns are standardised again at each training. An "
         "estimator gets them as they are, and is only refitted.",
-        *[_VERDICTS] * any(line.verdict for line in lines),
-        f"{METRICS['accuracy'].definition()} {METRICS['balanced_accuracy'].definition()} "
-        "Both are of the "
-        "model trained on clean rows. Measured on the training rows, they flatter it.",
+        *verdicts,
+        f"{METRICS['accuracy'].definition()} {METRICS['balanced_accuracy'].definition()} Both are "
+        "of the model trained on clean rows. Measured on the training rows, they flatter it.",
     ]

@@ -25,6 +25,7 @@ from breakdown.reports.wording import (
     metric_cell,
     metric_title,
     number,
+    p_cell,
     proved_cell,
     share,
     threat_meaning,
@@ -161,6 +162,20 @@ def proved_range(low: float | None, high: float | None) -> str:
     if high is None:
         return f"at least {_rounded(low, ROUND_FLOOR)}"
     return f"{_rounded(low, ROUND_FLOOR)} to {_rounded(high, ROUND_CEILING)}"
+
+
+def proved_ceiling(high: float | None) -> str:
+    return NO_PROOF if high is None else _rounded(high, ROUND_CEILING)
+
+
+def p_value_table(coefficients: Sequence[CoefficientLimits]) -> list[list[str]]:
+    """The header, and a row for each that has a test. Empty if none has."""
+    rows = [
+        [each.feature, p_cell(p.clean), p_cell(p.shown_high), proved_ceiling(p.proved_high)]
+        for each in coefficients
+        if (p := each.p_value)
+    ]
+    return [["feature", "clean", "shown to reach", "proved at most"], *rows] if rows else []
 
 
 def sign_status(limits: CoefficientLimits) -> str:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import THREATS as THREATS
-from breakdown.api_schemas.contamination import Contamination, Threat
+from breakdown.api_schemas.contamination import Contamination, OutcomeContamination, Threat
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
 from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel
@@ -14,7 +14,7 @@ from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownRes
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
-from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.data.encoding import named_entries
 from breakdown.results.phrases import (
     at_threshold,
@@ -76,6 +76,10 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.4g}"
 
 
+def p_cell(p_value: float | None) -> str:
+    return "–" if p_value is None else f"{p_value:.3g}"
+
+
 def floor_share(fraction: float) -> str:
     """The 1e-6 keeps a sum such as 0.8999999999999999 at 90.0%."""
     return f"{int(1000 * fraction + 1e-6) / 10:.1f}%"
@@ -118,6 +122,10 @@ def counted_in(threat: Threat) -> str:
 def threat_meaning(threat: Threat | None) -> str:
     assert threat is not None
     sentences = [threat.traits.meaning]
+    if isinstance(threat, OutcomeContamination):
+        low = "the least observed" if threat.low is None else f"{threat.low:g}"
+        high = "the greatest observed" if threat.high is None else f"{threat.high:g}"
+        sentences.append(f"It runs from {low} to {high}.")
     if threat.trusts_rows:
         sentences.append(f"That happens only to rows{suspects(threat)}; the others are trusted.")
     if threat.by is not None:
@@ -173,7 +181,7 @@ def table_line(dataset: Dataset) -> str:
         rows += f" (the copies of {dataset.n_weighted_rows:,}, counted by {dataset.count_column})"
     elif dataset.weight_column is not None:
         rows += f" (weighted by {dataset.weight_column})"
-    line = f"{rows}, {features}, label {dataset.label}"
+    line = f"{rows}, {features}, {'outcome' if dataset.outcome == 'number' else 'label'} {dataset.label}"
     return line if dataset.positive is None else f"{line} (positive: {dataset.positive})"
 
 
@@ -221,9 +229,22 @@ def metric_title(
     return title + at_threshold(metric, model)
 
 
-def _coefficient(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
-    name, whose = f"coefficient of {clipped(criterion.feature)}", criterion.whose(dataset)
+def coefficient_title(
+    criterion: criteria.SignCriterion | criteria.SignificanceCriterion, dataset: Dataset | None
+) -> str:
+    name = f"coefficient of {clipped(criterion.feature)}"
+    if criterion.type == "significance":
+        return name
+    name += "" if criterion.minus is None else f" less that of {clipped(criterion.minus)}"
+    whose = criterion.whose(dataset)
     return name if whose is None else f"{name} for class {clipped(whose)}"
+
+
+def no_estimate(witness: Witness) -> str | None:
+    """A clause, if its bad rows leave no coefficient to read."""
+    if witness.unidentified:
+        return "the rows that are left do not determine the coefficient"
+    return "some outcomes are predicted perfectly, so no fit exists" if witness.separated else None
 
 
 def broken_meaning(
@@ -233,8 +254,12 @@ def broken_meaning(
     match criterion:
         case criteria.AngleCriterion(degrees=degrees) if degrees < 90:
             event = f"turns it by {degrees:g}° or more from the direction it learnt from clean rows"
+        case criteria.SignCriterion(value=value) if value:
+            event = f"takes the {coefficient_title(criterion, dataset)} to {value:g} or past it"
         case criteria.SignCriterion():
-            event = f"makes the {_coefficient(criterion, dataset)} zero or gives it the other sign"
+            event = (
+                f"makes the {coefficient_title(criterion, dataset)} zero or gives it the other sign"
+            )
         case criteria.SignificanceCriterion(feature=feature, level=level):
             event = (
                 f"moves the p-value of {clipped(feature)} (a two-sided Wald test) across {level:g}"
@@ -298,7 +323,7 @@ def watched(
             clean, limit, shown = (metric_cell(metric, each, 2 * alike) for each in figures)
             return name, clean, limit, shown
         case criteria.SignCriterion():
-            name = _coefficient(criterion, dataset)
+            name = coefficient_title(criterion, dataset)
         case criteria.SignificanceCriterion(feature=feature):
             name = f"p-value of {clipped(feature)}"
         case criteria.PredictionCriterion():

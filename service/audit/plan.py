@@ -30,12 +30,12 @@ class AuditChoices:
     """Further fields of a `breakdown` request."""
     job: Mapping[str, Any]
     """Fields that every kind of request takes."""
-    suspects: Mapping[str, Any] = field(default_factory=dict)
-    """Those of `contamination` that say which rows can be bad."""
+    threat_fields: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `contamination` that say which rows can be bad, and a wrong outcome's range."""
 
     def contamination_body(self, threat: str) -> dict[str, Any]:
         radius = {"radius": self.radius} if threat in WITH_RADIUS else {}
-        return {"type": threat, **radius, **self.suspects}
+        return {"type": threat, **radius, **self.threat_fields}
 
 
 def parse_request(body: object) -> JobRequest:

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.datasets import FORMATS, Dataset, FileOptions
 from breakdown.api_schemas.problems import Problem, ServiceError
-from breakdown.service.cli._question_flags import group_columns
+from breakdown.service.cli._question_flags import excluded_columns, group_columns
 from breakdown.service.cli._running import refused_place
 
 if TYPE_CHECKING:
@@ -23,10 +24,8 @@ _OPTIONS = [name for name in FileOptions.model_fields if name != "like"]
 _LISTS = ("include", "exclude", "categorical", "group_columns")
 _SHAPES: dict[str, dict[str, Any]] = {
     **{name: {"action": "extend", "nargs": "+", "metavar": "COLUMN"} for name in _LISTS},
-    "label": {"metavar": "COLUMN"},
-    "id_column": {"metavar": "COLUMN"},
-    "weight_column": {"metavar": "COLUMN"},
-    "count_column": {"metavar": "COLUMN"},
+    **{name: {"metavar": "COLUMN"} for name in _OPTIONS if name.endswith(("label", "_column"))},
+    "outcome": {"choices": ["class", "number"]},
     "positive": {"metavar": "CLASS"},
     "header": {"action": argparse.BooleanOptionalAction},
     "missing_values": {"action": "extend", "nargs": "+", "metavar": "TEXT"},
@@ -35,6 +34,10 @@ _SHAPES: dict[str, dict[str, Any]] = {
 _MODEL_FIELDS = ("regularization", "C", "rho", "l1_ratio", "class_weight", "effort", "seed")
 _LIMITS = ("at_least", "max_drop", "at_most", "max_rise")
 _CRITERION_FIELDS = ("metric", "prediction", "sign", *_LIMITS, "class_value", "level")
+_OF_A_REGRESSION = (
+    *WaldOptions.model_fields,
+    *("fixed_effects", "significance", "minus", "low", "high", "features"),
+)
 _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in (*FileOptions.model_fields, *_MODEL_FIELDS)},
     "regularization_grid": "--regularization-grid",
@@ -45,6 +48,7 @@ _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
     **{name: f"--{name}" for name in ("losses", "rhos", "standardize", "prove", "tol", "metrics")},
     **{name: "--" + name.replace("_", "-") for name in ("threshold", "only", "from_class", "by")},
+    **{name: "--" + name.replace("_", "-") for name in _OF_A_REGRESSION},
     "estimator": "--estimator",
     "draws": "--draws",
     "degrees": "--angle",
@@ -58,14 +62,14 @@ def add_table_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
     group = parser.add_argument_group("the table")
     for name in dict.fromkeys(["label", *reversed(_OPTIONS)]):
         text = FileOptions.model_fields[name].description
-        text = "The column that holds each row's class." if name == "label" else text
+        text = "The column that holds each row's class or outcome." if name == "label" else text
         needed = required and name == "label"
         group.add_argument(_FLAGS[name], help=text, required=needed, **_SHAPES.get(name, {}))
 
 
 def upload(client: "Client", path: Path, arguments: argparse.Namespace) -> Dataset:
     options = {name: getattr(arguments, name) for name in _OPTIONS}
-    options["group_columns"] = group_columns(arguments)
+    options |= {"group_columns": group_columns(arguments), "exclude": excluded_columns(arguments)}
     try:
         return client.upload(path, **options)
     except ServiceError as error:
@@ -83,6 +87,8 @@ def in_flags(text: str) -> str:
     text = text.replace("et `standardize` to false", "et --no-standardize")
     text = text.replace('et `standardize` to "fixed"', "et --standardize fixed")
     text = text.replace("the result's `model` then gives", "--json then gives as result.model")
+    text = text.replace("the `criterion` `sign`", "`sign`").replace("a `feature`:", "a feature:")
+    text = re.sub(r"`outcome`(?= moves|,)|(?<=`drop` or )`outcome`", "outcome", text)
     text = text.replace("no `criterion`", "no --metric, --angle or other criterion")
     text = re.sub(r"`(contamination\.)?only\.[^`]*`", "--only", text)
     if re.search("selection.gap", text):

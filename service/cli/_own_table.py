@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.api_schemas.datasets import Dataset, FileFormat, FileOptions
+from breakdown.api_schemas.datasets import QUANTITIES, Dataset, FileFormat, FileOptions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.encoding import Encoding
 from breakdown.data.spelling import MISSING_LEVEL
@@ -51,7 +51,7 @@ def check_own_table(
             continue
         yield f"The table is {path}, as an upload reads it."
         used = {dataset.label, dataset.id_column, *encoding.column_names()}
-        used |= {dataset.weighted_by, *dataset.group_columns}
+        used |= {dataset.weighted_by, *dataset.group_columns, *dataset.quantity_columns.values()}
         if unused := [name for name in columns if name not in used]:
             yield f"The model does not use its columns {named(unused, 20)}."
         if dataset.n_dropped:
@@ -116,8 +116,8 @@ def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> d
         and any(feature.startswith(f"{name}=") for feature in dataset.indicator_features)
     ]
     return {
-        "label": dataset.label,
         "positive": dataset.positive,
+        **dataset.model_dump(include={"outcome", *QUANTITIES.values()}),
         "id_column": dataset.id_column,
         "weight_column": dataset.weight_column,
         "count_column": dataset.count_column,
@@ -136,14 +136,22 @@ def _fills_groups(table: Table) -> bool:
     return any(MISSING_LEVEL in each.names for each in table.groups)
 
 
+def _beside_features(table: Table) -> list[Any]:
+    """Each row's class and its `QUANTITIES`, or None for those that the table lacks."""
+    classes = table.dataset.class_values
+    labels = np.array(classes)[table.class_index] if classes else None
+    return [labels, *(getattr(table, quantity) for quantity in QUANTITIES)]
+
+
 def _difference(own: Table, encoding: Encoding, table: Table) -> str | None:
     if own.dataset.feature_names != table.dataset.feature_names:
         return f"The file gives the features {named(own.dataset.feature_names)}."
     same_rows = np.array_equal(own.row_indices, table.row_indices)
     if not same_rows or own.dataset.n_dropped != table.dataset.n_dropped:
         return f"The file keeps {own.dataset.n_rows:,} rows, and not the dataset's."
-    values = [np.array([c.value for c in t.dataset.classes])[t.class_index] for t in (own, table)]
-    changed = differing_rows(own.features, table.features) | (values[0] != values[1])
+    changed = differing_rows(own.features, table.features)
+    for mine, theirs in zip(_beside_features(own), _beside_features(table), strict=True):
+        changed |= mine != theirs
     if changed.any():
         return f"They first differ in the row with the index {own.row_indices[changed.argmax()]}."
     if not np.array_equal(own.row_weights(), table.row_weights()):

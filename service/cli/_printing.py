@@ -8,10 +8,23 @@ from breakdown.api_schemas.audit import Audit, Guarantee, Hardening
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
-from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
+from breakdown.api_schemas.kinds.guarantee import (
+    CoefficientLimits,
+    GuaranteeRequest,
+    GuaranteeResult,
+)
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.reports.coefficients import (
+    HOW_TO_READ,
+    CoefficientCurve,
+    bracket_curve,
+    guarantee_curves,
+    is_about_coefficients,
+    model_title,
+    specification,
+)
 from breakdown.reports.curves import curves_of, how_to_read
 from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
@@ -29,6 +42,7 @@ from breakdown.reports.tables import (
     metric_notes,
     metric_table,
     notable_candidates,
+    p_value_table,
     predictions_sentence,
     short_python,
     signs_sentence,
@@ -44,6 +58,7 @@ from breakdown.reports.wording import (
     measured_on,
     model_words,
     new_points,
+    no_estimate,
     printable,
     proved_safe,
     replaced_names,
@@ -72,7 +87,7 @@ from breakdown.service.audit.parts import (
 from breakdown.service.cli._files import in_flags
 from breakdown.wording import capitalized, listed, named
 
-_MOST_COEFFICIENTS = 10
+_MOST_COEFFICIENTS, _MOST_REGRESSORS = 10, 30
 _MOST_PYTHON_CHARACTERS = 2000
 
 
@@ -126,8 +141,8 @@ def bracket_lines(
 def _effect(
     request: BreakdownRequest, result: BreakdownResult, witness: Witness, dataset: Dataset | None
 ) -> str:
-    if witness.separated:
-        return "the classes are then separated, so there is no fit"
+    if lost := no_estimate(witness):
+        return lost
     if result.criterion_values is None or getattr(request.criterion, "type", "angle") == "angle":
         before, after = share(result.fit.training_error), share(witness.clean_error)
         return f"its error on the training rows goes from {before} to {after}"
@@ -188,11 +203,17 @@ def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
     request, dataset = cell.request, audit.dataset
-    title = paragraph(
-        f"{full_name(request.model)}, against {THREATS[cell.threat].name}{suspects(cell.asked)}"
-    )
+    name = model_title(request) if is_about_coefficients(result) else full_name(request.model)
+    title = paragraph(f"{name}, against {THREATS[cell.threat].name}{suspects(cell.asked)}")
     blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
     blocks += witness_lines(result.witness, dataset) if result.witness else []
+    if is_about_coefficients(result):
+        return [
+            *blocks,
+            *_coefficient_curves([*filter(None, [bracket_curve(request, result, dataset)])]),
+            *bullets("The specification", specification(request, result.fit, dataset)),
+            paragraph(terms_of(request, dataset)),
+        ]
     if result.harm:
         title = paragraph(f"What {bad_rows(rows_of_harm(result), cell.asked)} can still do")
         blocks.append(f"{title}\n{columns(harm_table(request, result, dataset))}")
@@ -201,6 +222,12 @@ def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]
     if result.harm or isinstance(request.criterion, MetricCriterion):
         terms += " " + measured_on(request.test_dataset_id, audit.test_dataset)
     return [*blocks, paragraph(terms)]
+
+
+def _coefficient_curves(curves: Sequence[CoefficientCurve]) -> list[str]:
+    tables = (each for curve in curves for each in curve.tables().items())
+    blocks = [f"{paragraph(title)}\n{columns(rows)}" for title, rows in tables]
+    return [*blocks, paragraph(HOW_TO_READ, "  ")] if blocks else []
 
 
 def _by_chance(
@@ -234,31 +261,57 @@ def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
 
 
 def guarantee_text(found: Guarantee, name: str) -> str:
-    request, result, threat = found.request, found.result, found.request.contamination
-    title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
+    request, result = found.request, found.result
+    warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
     blocks = [
         paragraph(f"{name}: {table_line(found.dataset)}"),
         paragraph(in_flags(result.summary)),
-        f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
-        *_curves(request, result, found.dataset),
-        *_by_chance(request, result, found.dataset),
-    ]
-    if ranked := by_weight(result):
-        rows = coefficient_rows(ranked[:_MOST_COEFFICIENTS])
-        heading = "The largest coefficients" if ranked[_MOST_COEFFICIENTS:] else "Coefficients"
-        blocks.append(f"{heading}\n{columns([COEFFICIENT_HEADER, *rows])}")
-    signs = f"{signs_sentence(ranked)} " if ranked else ""
-    terms = measured_on(request.test_dataset_id, found.test_dataset)
-    warnings = [TRUNCATED] * result.truncated + [notice.message for notice in result.warnings]
-    blocks += [
-        paragraph(signs + turn_sentence(result)),
-        *witness_lines(result.witness, found.dataset),
-        paragraph(f"{model_words(request.model)} {threat_meaning(threat)} {terms}"),
+        *(_of_regression(found) if is_about_coefficients(result) else _of_classifier(found)),
         *bullets("Why there is no proof", unsaid([result.no_proof_reason], result.summary)),
         *bullets(_assumes(request), [each.message for each in result.assumptions]),
         *bullets("Worth knowing", warnings),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _of_classifier(found: Guarantee) -> list[str]:
+    request, result, threat = found.request, found.result, found.request.contamination
+    title = f"{full_name(request.model)}, against {bad_rows(result.rows, threat)}"
+    ranked, terms = by_weight(result), measured_on(request.test_dataset_id, found.test_dataset)
+    heading = "The largest coefficients" if ranked[_MOST_COEFFICIENTS:] else "Coefficients"
+    signs = f"{signs_sentence(ranked)} " if ranked else ""
+    return [
+        f"{paragraph(title)}\n{limit_lines(request, result, found.dataset)}",
+        *_curves(request, result, found.dataset),
+        *_by_chance(request, result, found.dataset),
+        *_coefficients(heading, ranked[:_MOST_COEFFICIENTS]),
+        *_coefficient_curves(guarantee_curves(request, result) if request.features else []),
+        paragraph(signs + turn_sentence(result)),
+        *witness_lines(result.witness, found.dataset),
+        paragraph(f"{model_words(request.model)} {threat_meaning(threat)} {terms}"),
+    ]
+
+
+def _of_regression(found: Guarantee) -> list[str]:
+    request, result, threat = found.request, found.result, found.request.contamination
+    first = result.coefficients[:_MOST_REGRESSORS]
+    which = (
+        f"The first {len(first)} coefficients" if first != result.coefficients else "Coefficients"
+    )
+    return [
+        *_coefficients(f"{which}, against {bad_rows(result.rows, threat)}", first),
+        paragraph(signs_sentence(result.coefficients)),
+        *_coefficient_curves(guarantee_curves(request, result)),
+        *witness_lines(result.witness, found.dataset),
+        *bullets("The specification", specification(request, result.fit, found.dataset)),
+        paragraph(threat_meaning(threat)),
+    ]
+
+
+def _coefficients(heading: str, limits: Sequence[CoefficientLimits]) -> list[str]:
+    rows, tests = coefficient_rows(limits), p_value_table(limits)
+    blocks = [f"{paragraph(heading)}\n{columns([COEFFICIENT_HEADER, *rows])}"] if rows else []
+    return [*blocks, f"Their p-values\n{columns(tests)}"] if tests else blocks
 
 
 def _curves(request: GuaranteeRequest, result: GuaranteeResult, dataset: Dataset) -> list[str]:

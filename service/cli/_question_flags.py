@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, get_args
 from pydantic import ValidationError
 
 from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
+from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
 from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS
 
-_MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize")
+_MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize", "fixed_effects")
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
 _SCALINGS: dict[str, bool | str] = {"true": True, "false": False, "fixed": "fixed"}
 _CONSTANTS = {"none": None, "true": True, "false": False}
@@ -34,6 +35,9 @@ _CRITERIA_OF = {
     "at_most": ("metric",),
     "max_rise": ("metric",),
     "class_value": ("metric", "sign"),
+    "minus": ("sign",),
+    "value": ("sign",),
+    **dict.fromkeys(reversed(WaldOptions.model_fields), ("sign", "significance")),
 }
 
 
@@ -66,7 +70,7 @@ def add_model_flags(
     One that takes no model of `refits` still reads --estimator, so that its request can say why.
     """
     group = parser.add_argument_group("the model")
-    one, add = group.add_mutually_exclusive_group(required=not compares), group.add_argument
+    one, add = group.add_mutually_exclusive_group(), group.add_argument
     losses = get_args(LossName)
     text = f"One of {', '.join(losses)}." + " Default: compare the usual ones." * compares
     one.add_argument("--loss", type=word, choices=losses, metavar="LOSS", help=text)
@@ -78,7 +82,7 @@ def add_model_flags(
     add("--param", action="append", type=_params, metavar="NAME=VALUE", help=text)
     text = (
         "A gate or a guarantee of a convex loss needs this, --C or a grid. Otherwise the default "
-        "is 0.01. With any of the three, `none` takes back what came before."
+        "is 0.01, and a regression's 0. With any of the three, `none` takes back what came before."
     )
     add("--regularization", type=_number_or_none, metavar="LAMBDA", help=text)
     add("--C", "-C", type=_number_or_none, help="scikit-learn's C, instead of λ.")
@@ -171,7 +175,7 @@ def add_question_flags(
     group = parser.add_argument_group("the question")
     add, threats = group.add_argument, [*CONTAMINATIONS]
     text = "What a bad row is." + " Default: label_flip, bounded and arbitrary in turn." * compares
-    add("--contamination", type=word, choices=threats, required=not compares, help=text)
+    add("--contamination", type=word, choices=threats, help=text)
     text = f"For {' or '.join(WITH_RADIUS)}. Default: that of the farthest clean row."
     add("--radius", type=float, help=text)
     add("--angle-metric", type=word, choices=["euclidean", "covariance"])
@@ -203,8 +207,8 @@ def _only(text: str) -> tuple[str, list[str]]:
     return column, next(csv.reader([values], skipinitialspace=True))
 
 
-def _suspects(arguments: argparse.Namespace) -> dict[str, Any]:
-    fields = given(arguments, "from_class", "by")
+def _threat_fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    fields = given(arguments, "from_class", "by", "low", "high")
     if not arguments.only:
         return fields
     column, *others = dict(arguments.only)
@@ -218,7 +222,22 @@ def group_columns(arguments: argparse.Namespace) -> list[str] | None:
     """Those of --group-columns, and any that the question names."""
     flags = vars(arguments)
     named = [*dict(flags.get("only") or ()), flags.get("by"), flags.get("gap_by")]
+    named += _effects_and_clusters(flags)
     return [*dict.fromkeys(filter(None, [*(arguments.group_columns or ()), *named]))] or None
+
+
+def _effects_and_clusters(flags: Mapping[str, Any]) -> list[str]:
+    return [*filter(None, [*(flags.get("fixed_effects") or ()), flags.get("cluster")])]
+
+
+def excluded_columns(arguments: argparse.Namespace) -> list[str] | None:
+    """Those of --exclude, and any of fixed effects or clusters that no flag makes a feature."""
+    flags = vars(arguments)
+    wanted = [flags.get(name) for name in ("label", "sign", "significance", "minus")]
+    for name in ("include", "categorical", "group_columns", "features"):
+        wanted += flags.get(name) or ()
+    beside = [column for column in _effects_and_clusters(flags) if column not in wanted]
+    return [*dict.fromkeys([*(arguments.exclude or ()), *beside])] or None
 
 
 def add_gap_flag(group: argparse._ArgumentGroup) -> None:
@@ -237,7 +256,7 @@ def gap_groups(arguments: argparse.Namespace, metrics: Sequence[str]) -> dict[st
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoices":
@@ -250,7 +269,7 @@ def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoic
         arguments.radius,
         breakdown,
         given(arguments, "effort", "seed", "time_limit_s", "name"),
-        _suspects(arguments),
+        _threat_fields(arguments),
     )
 
 
@@ -311,7 +330,7 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     text = "That row, given as COLUMN=VALUE pairs or a JSON object, gets another class."
     one("--prediction", action="extend", nargs="+", metavar="COLUMN=VALUE", help=text)
     one("--sign", metavar="FEATURE", help="That coefficient is zero or has the other sign.")
-    text = "That coefficient's Wald test comes out the other way. Needs --regularization 0."
+    text = "That coefficient's Wald test comes out the other way. A logit needs --regularization 0."
     one("--significance", metavar="FEATURE", help=text)
     one("--angle", type=float, metavar="DEGREES", help="The model has turned that far.")
     add("--at-least", type=share, metavar="LIMIT", help="The metric's floor, such as 0.9 or 90%%.")
@@ -323,6 +342,8 @@ def add_criterion_flags(parser: argparse.ArgumentParser, default: str) -> None:
     add_gap_flag(group)
     text = f"{WHOSE_METRIC} Or, with --sign and several classes, whose coefficient."
     add("--class-value", metavar="CLASS", help=text)
+    add("--minus", metavar="FEATURE", help="With --sign: watch the difference from this one.")
+    add("--value", type=float, help="With --sign: what it must not cross. Default: 0.")
     add("--level", type=share, metavar="P", help="Of the Wald test. Default: 0.05.")
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel
 
+from breakdown.api_schemas.coefficients import coefficient_key, p_value_key
+from breakdown.api_schemas.contamination import CONTAMINATIONS
 from breakdown.api_schemas.metrics import ALWAYS_GIVEN, GIVEN_BY_DEFAULT, METRICS
 from breakdown.api_schemas.models import LossName, Model
 from breakdown.api_schemas.problems import ServiceError
@@ -38,6 +40,11 @@ from breakdown.service.cli._question_flags import (
     numbers,
     share,
     word,
+)
+from breakdown.service.cli._regression_flags import (
+    add_regression_flags,
+    imply_regression,
+    wald_fields,
 )
 from breakdown.service.cli._running import (
     ERROR,
@@ -70,7 +77,8 @@ def add_audit(subparsers: argparse._SubParsersAction) -> None:
         description="With no model, compares the usual losses under each kind of bad row, checks "
         "for separation and lists the most influential rows. Unless you say otherwise, those "
         "models have λ = 0.01 and a fixed scaling (a sparse table, none), under which the most is "
-        "proved.",
+        "proved. Of a regression, it asks whether one coefficient keeps its --sign or its "
+        "--significance.",
         epilog="Exit codes: 0 done or gate passed, 1 gate failed, 3 gate inconclusive, 2 an error.",
         allow_abbrev=False,
     )
@@ -86,6 +94,7 @@ def add_audit(subparsers: argparse._SubParsersAction) -> None:
     add_criterion_flags(
         parser, "a turn by 90°; a gate also allows no fall of five points, and no useless model"
     )
+    add_regression_flags(parser)
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _audit))
 
@@ -95,6 +104,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     from breakdown.service.audit.plan import plan
     from breakdown.service.cli._printing import audit_text
 
+    imply_regression(arguments)
     asked = given(
         arguments, "angle_metric", "reference_direction", "tolerate_fraction", *_OF_A_SEARCH
     )
@@ -239,23 +249,43 @@ def add_guarantee(subparsers: argparse._SubParsersAction) -> None:
         help=text,
     )
     add_gap_flag(group)
-    text = "With --rows-csv: write the rows behind that metric. Default: accuracy."
-    add("--rows-of", type=word, choices=names, metavar="METRIC", help=text)
+    text = (
+        "With --rows-csv: write the rows behind that metric, or behind coefficient:FEATURE or "
+        "p_value:FEATURE. Default: accuracy, or a regression's first coefficient."
+    )
+    add("--rows-of", type=_figure, metavar="METRIC", help=text)
     add_proof_flags(group)
+    text = "The coefficients that matter. Each gets a curve. Default: the first few."
+    add_regression_flags(parser).add_argument(
+        "--features", action="extend", nargs="+", metavar="FEATURE", help=text
+    )
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _guarantee))
+
+
+def _figure(text: str) -> str:
+    """A feature's name stays as it was typed."""
+    kind, colon, feature = text.partition(":")
+    return word(kind) + colon + feature
 
 
 def _guarantee(arguments: argparse.Namespace) -> int:
     from breakdown.api_schemas.audit import Guarantee
     from breakdown.service.cli._printing import guarantee_text
 
-    asked = ("rows", "fraction", "class_value", "metrics", "angle_metric", *_OF_A_SEARCH)
-    body = _body("guarantee", arguments) | given(arguments, *asked)
-    body |= gap_groups(arguments, arguments.metrics or ())
-    metrics = [*ALWAYS_GIVEN, *(arguments.metrics or GIVEN_BY_DEFAULT)]
-    if arguments.rows_of and not (arguments.rows_csv and arguments.rows_of in metrics):
-        raise invalid("--rows-of needs --rows-csv, and names one of --metrics.")
+    is_regression = imply_regression(arguments)
+    asked = ("rows", "fraction", "class_value", "metrics", "features", "angle_metric")
+    body = _body("guarantee", arguments) | given(arguments, *asked, *_OF_A_SEARCH)
+    body |= gap_groups(arguments, arguments.metrics or ()) | wald_fields(arguments)
+    figures = [] if is_regression else [*ALWAYS_GIVEN, *(arguments.metrics or GIVEN_BY_DEFAULT)]
+    figures += [key(f) for f in arguments.features or () for key in (coefficient_key, p_value_key)]
+    if arguments.rows_of and not (arguments.rows_csv and arguments.rows_of in figures):
+        raise invalid(
+            "--rows-of needs --rows-csv, and names one of --metrics, or one of --features after "
+            "coefficient: or p_value:."
+        )
+    if is_regression and arguments.scores:
+        raise invalid("A regression's guarantee has no scores. Leave --scores out.")
     _print(Guarantee(**_answer(body, arguments)), guarantee_text, arguments)
     return 0
 
@@ -313,6 +343,12 @@ def _body(kind: str, arguments: argparse.Namespace) -> dict[str, Any]:
     """What the requests of `guarantee` and `harden` share, but for their tables."""
     from breakdown.service.audit.plan import check_radius
 
+    if not (arguments.loss or arguments.estimator):
+        raise invalid(
+            "A model is required: name its --loss" + " or --estimator" * (kind != "harden") + "."
+        )
+    if not arguments.contamination:
+        raise invalid(f"--contamination is required: one of {', '.join(CONTAMINATIONS)}.")
     choices = choices_from(arguments)
     check_radius(choices)
     contamination = choices.contamination_body(arguments.contamination)

@@ -19,6 +19,7 @@ from breakdown.data.listed_rows import bad_rows_by_name, chosen, rows_csv, rows_
 from breakdown.reports import CONTENT_POLICY, Subject
 from breakdown.reports.comparison import Comparison, csv_lines, lines_of
 from breakdown.reports.rendering import render
+from breakdown.reports.witness_cells import witness_cells
 from breakdown.service.errors import problems
 from breakdown.service.state import Services, ServicesDep
 from breakdown.service.tables.bodies import FORM, JSON, documented_body
@@ -91,7 +92,8 @@ def _subject(services: Services, job_id: str) -> Subject:
         _kept(services, getattr(job.request, field, None))
         for field in ("dataset_id", "test_dataset_id")
     )
-    return Subject(job, training, plane, scores, test)
+    cells = witness_cells(job, partial(services.datasets.load, training.id)) if training else {}
+    return Subject(job, training, plane, scores, test, cells=cells)
 
 
 def _comparison(services: Services, batch_id: str) -> Comparison:

@@ -58,6 +58,7 @@ from breakdown.reports.wording import (
     feature_names,
     measured_on,
     metric_title,
+    no_estimate,
     number,
     proved_safe,
     rows_of,
@@ -71,7 +72,7 @@ from breakdown.results.sentences import full_name, stopped_early
 from breakdown.wording import counted
 
 _HARDEN = "Search λ, class weights, the loss and ρ for a model that passes, with a harden job."
-_ONLY_THE_CRITERION = "Only what “broken” means above is watched. Anything else may change sooner."
+ONLY_THE_CRITERION = "Only what “broken” means above is watched. Anything else may change sooner."
 _OR_NO_FIT = " So is one that has no fit at all."
 _ONLY_TO_THE_VERDICT = (
     "A gate searches only until its verdict is known. Ask again with no share to survive, and "
@@ -116,7 +117,7 @@ def body(request: BreakdownRequest, result: BreakdownResult, subject: Subject) -
             *[Text(NO_HARM)] * decisive,
             *(harm if decisive else []),
             *([] if result.rows_upper == 0 else [Plots([bar])]),
-            Findings([*_claims(result, asked), *_at_random(request, result, dataset)]),
+            Findings([*bracket_claims(result, asked), *_at_random(request, result, dataset)]),
             *_criterion_values(request, result, dataset),
             *(harm if request.refitted else []),
             *chance_blocks(request, result, dataset),
@@ -151,7 +152,7 @@ def _survives_all(result: BreakdownResult) -> bool:
     )
 
 
-def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
+def bracket_claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
     sizes, safe, witness = (result.n_rows, result.n_groups), proved_safe(result), result.witness
     if result.rows_upper == 0:
         return [Finding("shown", "0 rows", "are needed: the fit on the clean rows is broken.")]
@@ -181,7 +182,7 @@ def _claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
         meaning = "No set of rows was found that breaks it. That alone does not rule one out."
         return [*claims, Finding("shown", "Nothing", meaning)]
     check = "That is proved too" if witness.proved else "Retraining confirms it"
-    check = "The classes are then separated, so there is no fit" if witness.separated else check
+    check = f"With them, {lost}" if (lost := no_estimate(witness)) else check
     meaning = (
         f"{'breaks' if result.rows_upper == 1 else 'break'} it: the witness, listed below. {check}."
     )
@@ -239,7 +240,7 @@ def _small_print(
         request.model, request.contamination, result.radius, subject.own_estimator
     )
     tested += several_classes(request.model, result.fit)
-    limits = [ONLY_THE_TURN if asks_about_the_turn(request) else _ONLY_THE_CRITERION]
+    limits = [ONLY_THE_TURN if asks_about_the_turn(request) else ONLY_THE_CRITERION]
     if asks_for_no_harm(request) and result.harm:
         limits = [ONLY_ATTACKED]
     if isinstance(request.criterion, MetricCriterion) or result.harm or request.refitted:

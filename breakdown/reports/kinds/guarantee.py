@@ -26,6 +26,8 @@ from breakdown.reports.blocks import (
     Section,
     Text,
 )
+from breakdown.reports.coefficient_plots import coefficient_plots
+from breakdown.reports.coefficients import guarantee_curves
 from breakdown.reports.curve_plot import curve_plot
 from breakdown.reports.curves import Curve, curve_of, curves_of, how_to_read
 from breakdown.reports.drawing import (
@@ -38,6 +40,7 @@ from breakdown.reports.drawing import (
     legend,
     percent_ticks,
 )
+from breakdown.reports.kinds.regression import SEPARATELY, curve_tables
 from breakdown.reports.refits import chance_blocks, failed_trainings, random_findings
 from breakdown.reports.sections import (
     LEAD,
@@ -58,6 +61,7 @@ from breakdown.reports.tables import (
     metric_notes,
     metric_table,
     metric_titles,
+    p_value_table,
     predictions_sentence,
     proved_range,
     signs_sentence,
@@ -100,7 +104,6 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
     curves = curves_of(request, result, dataset) if result.rows else []
     seeded = result.seed_spread.metrics if result.seed_spread else {}
     plots = [curve_plot(each, counted_in(threat), seeded.get(each.metric)) for each in curves]
-    separately = "Each figure is sought on its own. No one set of bad rows need reach them all."
     return Body(
         f"What {bad_rows(result.rows, threat, result.n_groups)} can do: {full_name(request.model)}",
         [
@@ -115,11 +118,11 @@ def body(request: GuaranteeRequest, result: GuaranteeResult, subject: Subject) -
                 "The curve in numbers", _curve_tables(curves, result) if result.curve[1:] else []
             ),
             *small_print(
-                _tested(request, result, subject), result.assumptions, [separately], result.method
+                _tested(request, result, subject), result.assumptions, [SEPARATELY], result.method
             ),
             Section("The rows behind each figure", _witnesses(request, result, dataset)),
             Section("Predictions", _predictions(result, subject)),
-            Section("Coefficients and direction", _coefficients(result)),
+            Section("Coefficients and direction", _coefficients(request, result)),
             failed_trainings(result.failed_trainings, dataset),
             resolved_model(request.model, result.model),
             Section("Details", [Folded("The fitted model", [fit_table({"clean": result.fit})])]),
@@ -235,7 +238,7 @@ def _predictions(result: GuaranteeResult, subject: Subject) -> list[Block]:
     return blocks
 
 
-def _coefficients(result: GuaranteeResult) -> list[Block]:
+def _coefficients(request: GuaranteeRequest, result: GuaranteeResult) -> list[Block]:
     blocks: list[Block] = [Text(turn)] if (turn := turn_sentence(result)) else []
     ranked = by_weight(result)
     if nonzero := [each for each in ranked if each.value]:
@@ -244,6 +247,11 @@ def _coefficients(result: GuaranteeResult) -> list[Block]:
         rows = coefficient_rows(ranked)
         grid = Grid(COEFFICIENT_HEADER, rows, "In the table's units.")
         blocks += [Text(signs_sentence(ranked)), Folded("Each coefficient", [grid])]
+    if tests := p_value_table(ranked):
+        blocks.append(Folded("Each p-value", [Grid(tests[0], tests[1:])]))
+    if request.features and (curves := guarantee_curves(request, result)):
+        blocks += [Plots(coefficient_plots(curve)) for curve in curves]
+        blocks.append(Folded("Those curves in numbers", curve_tables(curves)))
     return blocks
 
 
