@@ -4,15 +4,22 @@ import { byId, element, setOptions } from "./dom.js";
 import { blame } from "./problems.js";
 
 const MOST_SHOWN = 200;
-const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column"];
-// A group column may have a second role.
+const QUANTITIES = ["offset_column", "exposure_column", "trials_column"];
+const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column", ...QUANTITIES];
+// A group column may have further roles.
 const GROUP_ROLES = {
   group_columns: "group_columns",
   "group_columns categorical": "group_columns, and categorical",
   "group_columns exclude": "group_columns, and no feature",
+  "group_columns exclude fixed_effects": "fixed_effects",
+  "group_columns exclude cluster": "cluster",
+  "group_columns exclude fixed_effects cluster": "fixed_effects, and cluster",
+  "group_columns cluster": "cluster, and a feature",
 };
+// These go with the question, and the others with the upload.
+const OF_A_QUESTION = ["fixed_effects", "cluster"];
 // Each list of roles can go to one column only.
-const ONE_COLUMN_ONLY = [["id_column"], ["weight_column", "count_column"]];
+const ONE_COLUMN_ONLY = [["id_column"], ["weight_column", "count_column"], ["cluster"], ...QUANTITIES.map((role) => [role])];
 let columns = [];
 const roles = new Map();
 const selects = new Map();
@@ -63,21 +70,27 @@ function roleControl({ name, examples, names_rows, role: own, sparse }) {
 }
 
 function giveRole(name, role) {
-  const rivals = ONE_COLUMN_ONLY.find((list) => list.includes(role)) ?? [];
-  for (const [other, held] of roles) {
-    if (other === name || !rivals.includes(held)) continue;
-    // It was no feature, and must not become one unseen.
-    roles.set(other, "exclude");
-    if (selects.has(other)) selects.get(other).value = "exclude";
-  }
   roles.set(name, role);
+  const rivals = ONE_COLUMN_ONLY.find((list) => rolesOf(name).some((own) => list.includes(own))) ?? [];
+  for (const other of roles.keys()) {
+    if (other === name || !rolesOf(other).some((held) => rivals.includes(held))) continue;
+    // It was no feature, and must not become one unseen.
+    const left = rolesOf(other).filter((held) => !rivals.includes(held)).join(" ") || "exclude";
+    roles.set(other, left);
+    if (selects.has(other)) selects.get(other).value = left;
+  }
 }
 
 const rolesOf = (name) => roles.get(name)?.split(" ") ?? [];
 
+// The sample's columns have no roles.
+export function columnsWith(role) {
+  return byId("sample").checked ? [] : [...roles.keys()].filter((name) => rolesOf(name).includes(role) && !isLabel(name));
+}
+
 export function addRoles(form) {
   const given = [...roles].filter(([name, role]) => role && !isLabel(name));
-  for (const [name] of given) for (const role of rolesOf(name)) form.append(role, name);
+  for (const [name] of given) for (const role of rolesOf(name)) if (!OF_A_QUESTION.includes(role)) form.append(role, name);
   if (!form.has("include")) return;
   // `include` leaves out whatever it does not name.
   for (const { name, names_rows, role } of columns) {
@@ -87,7 +100,7 @@ export function addRoles(form) {
 
 // A test table must not apply the weights that the training table was told to ignore.
 export function addExcluded(form) {
-  for (const name of roles.keys()) if (rolesOf(name).includes("exclude") && !isLabel(name)) form.append("exclude", name);
+  for (const name of columnsWith("exclude")) form.append("exclude", name);
 }
 
 export function blameColumns(problem, place) {

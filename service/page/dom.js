@@ -35,6 +35,13 @@ export function setOptions(id, values, preferred = values[0]) {
   select.value = values.includes(before) ? before : preferred;
 }
 
+// Hides the options that do not suit. If the chosen one is among them, the first other takes its place.
+export function keepOptions(id, suits) {
+  const options = [...byId(id).options];
+  for (const option of options) option.hidden = option.disabled = !suits(option);
+  if (byId(id).selectedOptions[0].hidden) options.find(({ hidden }) => !hidden).selected = true;
+}
+
 // No text hides it.
 export function say(id, text = "") {
   Object.assign(byId(id), { textContent: text, hidden: !text });

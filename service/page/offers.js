@@ -1,7 +1,9 @@
 // Which controls bear on the question. Earlier ones decide later ones: the kind of question, the
 // criterion, the model. Whether their values go together is for the service to say.
 
-import { byId, show, valueOf } from "./dom.js";
+import { columnsWith } from "./columns.js";
+import { byId, keepOptions, show, valueOf } from "./dom.js";
+import { isForRegression, isNumber, isRegression, offerTest, suitsAsLoss, suitsAsThreat } from "./regression.js";
 import { MOST_FEATURES_LISTED } from "./table_controls.js";
 
 const OF_A_COEFFICIENT = ["sign", "significance"];
@@ -16,40 +18,46 @@ function offer(id, shown) {
 }
 
 export function updateOffers({ training, refused }) {
+  keepOptions("kind", ({ dataset }) => !isForRegression() || "regression" in dataset);
   for (const option of byId("kind").options) {
     const problem = training && refused.get(option.value);
-    Object.assign(option, { disabled: Boolean(problem), title: problem?.message ?? "" });
+    Object.assign(option, { disabled: option.hidden || Boolean(problem), title: problem?.message ?? "" });
   }
   const kind = valueOf("kind");
   const asks = (...kinds) => kinds.includes(kind);
+  const criterion = offerCriterion(kind, training);
+  keepOptions("loss", (option) => suitsAsLoss(option, isForRegression() || criterion === "significance"));
+  const regression = isRegression(criterion);
 
+  keepOptions("contamination", (option) => suitsAsThreat(option, regression));
   const threat = offer("contamination", asks("breakdown", "guarantee", "harden", "influence"));
   show("radius", Boolean(threat) && chosenHas("contamination", "radius"));
+  for (const id of ["low", "high"]) show(id, threat === "outcome");
   show("rows", asks("guarantee"));
   show("tolerate", asks("breakdown", "harden"));
   Object.assign(byId("tolerate"), { required: asks("harden"), placeholder: asks("harden") ? "" : "optional" });
   show("replications", asks("pab"));
 
-  const tested = asks("breakdown", "guarantee", "harden", "pab");
+  const tested = asks("breakdown", "guarantee", "harden", "pab") && !regression;
   show("test", tested);
   for (const id of ["unseen", "no-test"]) show(id, tested && byId("test").files.length > 0);
   byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
 
-  const criterion = offerCriterion(kind, training);
-  offerMetrics(asks("guarantee"));
+  offerMetrics(asks("guarantee") && !regression);
   offerGroups(training, asks("pab") || (Boolean(threat) && !chosenHas("contamination", "adds")));
   show("model", kind !== "overlap");
-  show("threshold", (tested || asks("fit")) && training?.positive !== null);
-  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion));
+  show("threshold", (tested || asks("fit")) && !regression && training?.positive !== null);
+  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion) && !regression);
   show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator);
   show("prove", asks("breakdown", "guarantee") && !estimator);
-  show("draws", asks("guarantee") || (asks("breakdown") && Boolean(estimator)));
-  offerSpec(kind, criterion);
+  show("draws", (asks("guarantee") && !regression) || (asks("breakdown") && Boolean(estimator)));
+  offerSpec(kind, criterion, regression);
+  offerTest(criterion);
   const byProbability = estimator || (byId("loss").value === "logistic" && (valueOf("rho") ?? 1) === 1);
   byId("threshold").placeholder = byProbability ? "a probability of 0.5" : "a score of 0";
   if (estimator) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
-  show("tol", onMetrics && valueOf("loss") === "logistic");
+  show("tol", onMetrics && !regression && valueOf("loss") === "logistic");
   explainSteps(kind, threat);
 }
 
@@ -61,20 +69,22 @@ export function chosenHas(id, mark) {
 function offerCriterion(kind, training) {
   const features = training?.feature_names.length ?? 0;
   byId("no-criterion").text = kind === "harden" ? "nothing: prove the best accuracy" : "the default: it turns by 90°";
+  keepOptions("criterion", ({ value }) => !isForRegression() || OF_A_COEFFICIENT.includes(value));
   // The row to watch is typed cell by cell, and a sparse table does not list its columns.
   const byRow = byId("criterion").querySelector("[value=prediction]");
-  byRow.disabled = training?.stored_entries != null || features > MOST_ROW_CELLS;
+  byRow.disabled ||= training?.stored_entries != null || features > MOST_ROW_CELLS;
   if (byRow.disabled && byRow.selected) byId("no-criterion").selected = true;
   const criterion = offer("criterion", ["breakdown", "harden", "pab"].includes(kind));
   const metric = offer("metric", criterion === "metric");
   // With no positive class, each class has its own coefficients.
   const ofOneClass = metric ? chosenHas("metric", "classed") : criterion === "sign" && training?.positive === null;
-  show("class_value", ofOneClass || kind === "guarantee");
+  show("class_value", (ofOneClass || kind === "guarantee") && !isForRegression());
   offerLimit(criterion === "metric");
   show("degrees", criterion === "angle");
-  show("feature", OF_A_COEFFICIENT.includes(criterion));
-  show("find-feature", OF_A_COEFFICIENT.includes(criterion) && features > MOST_FEATURES_LISTED);
-  for (const id of ["level", "wald"]) show(id, criterion === "significance");
+  const ofFeature = OF_A_COEFFICIENT.includes(criterion) || (kind === "guarantee" && isForRegression());
+  show("feature", ofFeature);
+  show("find-feature", ofFeature && features > MOST_FEATURES_LISTED);
+  show("level", criterion === "significance");
   show("row", criterion === "prediction");
   return criterion;
 }
@@ -113,7 +123,7 @@ function offerGroups(training, takesSuspects) {
   byId("suspects").hidden = !takesSuspects;
   const column = offer("suspect-column", takesSuspects && hasGroups);
   show("suspect-values", Boolean(column));
-  const fromClass = offer("suspect-from_class", takesSuspects);
+  const fromClass = offer("suspect-from_class", takesSuspects && !isNumber());
   const by = offer("suspect-by", takesSuspects && hasGroups);
   show("no-groups", !hasGroups && (compares || (takesSuspects && byId("suspects").open)));
   // The choices still count while they are folded away.
@@ -135,16 +145,22 @@ function offerEstimator(allowed) {
   return estimator;
 }
 
-function offerSpec(kind, criterion) {
-  // A Wald test names its own model, and `loss_design` chooses the cap.
+function offerSpec(kind, criterion, regression) {
+  // A Wald test is of a model with no penalty, and `loss_design` chooses the cap.
   const wald = criterion === "significance";
-  for (const id of ["loss", "regularization", "C"]) show(id, !wald);
-  show("rho", !wald && kind !== "loss_design");
-  byId("regularization").placeholder = byId("C").value || byId("tolerate").value || kind === "guarantee" ? "" : "0.01";
-  const kernel = offer("kernel", !wald);
+  for (const id of ["regularization", "C"]) show(id, !wald);
+  show("rho", !wald && !regression && kind !== "loss_design");
+  const usual = regression || byId("loss").value === "probit" ? "0" : byId("tolerate").value || kind === "guarantee" ? "" : "0.01";
+  byId("regularization").placeholder = byId("C").value ? "" : usual;
+  show("standardize", !regression || valueOf("regularization") > 0 || valueOf("C") > 0);
+  byId("scaling-note").hidden = byId("standardize").disabled;
+  show("class_weight", !regression);
+  show("fit_intercept", !columnsWith("fixed_effects").length);
+  byId("fit_intercept").closest("details").hidden = byId("fit_intercept").disabled;
+  const kernel = offer("kernel", !wald && !regression);
   show("degree", kernel === "polynomial");
   show("gamma", kernel === "gaussian");
-  show("l1_ratio", !wald);
+  show("l1_ratio", !wald && !regression);
   show("weights", valueOf("class_weight") === "own");
 }
 

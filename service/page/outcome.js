@@ -13,8 +13,10 @@ export function filesOf({ kind, result }, path) {
     "report.html": "/report",
     "results.csv": !kind && "/results.csv",
     "rows.csv": (result?.witness || NAME_ROWS.includes(kind)) && "/rows.csv",
-    ...Object.fromEntries(otherWitnesses(result).map((metric) => [`rows-${metric}.csv`, `/rows.csv?of=${metric}`])),
-    "scores.csv": kind === "guarantee" && "/scores.csv",
+    ...Object.fromEntries(
+      otherWitnesses(result).map((of) => [`rows-${of.replace(":", "-")}.csv`, `/rows.csv?of=${encodeURIComponent(of)}`]),
+    ),
+    "scores.csv": kind === "guarantee" && result?.predictions && "/scores.csv",
     "witness.csv": result?.witness && "/witness.csv",
     "certificate.json": HAVE_PROOFS.includes(kind) && "/certificate",
   };

@@ -3,6 +3,9 @@
 import { byId, say, unfold } from "./dom.js";
 import { askedForKey } from "./key.js";
 
+// The controls whose ids are not the names of their fields.
+const IDS = new Map([["outcome", "label-outcome"], ["features", "feature"]]);
+
 export function clearProblem(place) {
   say(place);
   for (const control of byId("ask").querySelectorAll(`[data-blamed-in="${place}"]`)) {
@@ -24,10 +27,17 @@ function idOf(field) {
   const param = field.match(/\.params\.(\w+)/);
   if (param) return `param-${param[1]}`;
   const suspect = field.match(/^(?:contamination|perturbation)\b.*?\.(column|values|only$|from_class|by)/);
-  return suspect ? `suspect-${suspect[1].replace("only", "values")}` : field.split(".").at(-1);
+  return suspect ? `suspect-${suspect[1].replace("only", "values")}` : field.replace(/\.\d+$/, "").split(".").at(-1);
 }
 
-const controlsNamed = (ids) => ids.map(byId).filter((control) => control?.matches("input:enabled, select:enabled"));
+// A role, such as `cluster`, is mended at the columns that have it.
+function controlsNamed(names) {
+  const roles = [...byId("roles").querySelectorAll("select")].filter(({ value }) =>
+    value.split(" ").some((role) => names.includes(role) && !["exclude", "include", "categorical"].includes(role)),
+  );
+  const own = names.map((name) => byId(IDS.get(name) ?? name));
+  return [...own, ...roles].filter((control) => control?.matches("input:enabled, select:enabled"));
+}
 
 export function blame(control, place) {
   control.ariaInvalid = true;

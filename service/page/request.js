@@ -1,7 +1,9 @@
 // The form as a job's request. A control that is hidden or empty gives undefined, which JSON omits.
 
+import { columnsWith } from "./columns.js";
 import { byId, valueOf } from "./dom.js";
 import { LIMITS, chosenHas, metricBoxes } from "./offers.js";
+import { waldOptions } from "./regression.js";
 import { valuesIn } from "./table_controls.js";
 
 const values = (...ids) => Object.fromEntries(ids.map((id) => [id, valueOf(id)]));
@@ -19,10 +21,11 @@ export function requestFor({ training, test }, name) {
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,
-    contamination: threat && { type: threat, radius: valueOf("radius"), ...suspects() },
+    contamination: threat && { type: threat, ...values("radius", "low", "high"), ...suspects() },
     tolerate_fraction: share("tolerate"),
     criterion: criterion(),
-    ...(kind === "guarantee" && { ...values("class_value", "by"), metrics: metrics() }),
+    ...(kind === "guarantee" && { ...values("class_value", "by"), metrics: metrics(), features: valueOf("feature") && [valueOf("feature")] }),
+    ...(["guarantee", "fit"].includes(kind) && waldOptions()),
     ...(kind === "pab" ? { models: [model()], whole_table: true, perturbation: flips() } : { model: model() }),
   };
 }
@@ -49,7 +52,8 @@ function criterion() {
   if (!type) return undefined;
   return {
     type,
-    ...values("degrees", "feature", "level", "metric", "class_value", "by"),
+    ...values("degrees", "feature", "minus", "value", "level", "metric", "class_value", "by"),
+    ...waldOptions(),
     ...Object.fromEntries(LIMITS.map((id) => [id, chosenHas("metric", "share") ? share(id) : valueOf(id)])),
     row: type === "prediction" ? valuesIn("cells") : undefined,
   };
@@ -58,13 +62,15 @@ function criterion() {
 function model() {
   if (byId("model").disabled) return undefined;
   if (valueOf("estimator")) return { estimator: valueOf("estimator"), params: params(), ...values("threshold") };
-  const kernel = valueOf("kernel");
+  const [kernel, effects] = [valueOf("kernel"), columnsWith("fixed_effects")];
   return {
     ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept", "threshold"),
-    standardize: { true: true, fixed: "fixed", false: false }[valueOf("standardize")],
+    // The control is hidden where no scaling can change the answer.
+    standardize: { true: true, fixed: "fixed", false: false }[valueOf("standardize") ?? "false"],
+    fixed_effects: effects.length ? effects : undefined,
     class_weight: byId("weights").disabled ? valueOf("class_weight") : valuesIn("weights"),
     kernel: kernel && { type: kernel, ...values("degree", "gamma") },
-    ...(valueOf("criterion") === "significance" && { loss: "logistic", regularization: 0 }),
+    ...(valueOf("criterion") === "significance" && { regularization: 0 }),
   };
 }
 

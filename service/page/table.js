@@ -5,6 +5,7 @@ import { post } from "./api.js";
 import { addExcluded, addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
 import { byId, element, pause, setOptions, show, valueOf } from "./dom.js";
 import { clearProblem, showProblem } from "./problems.js";
+import { isForRegression, isNumber } from "./regression.js";
 
 const SETTLE_SECONDS = 0.3;
 const FORMAT = ["header", "delimiter", "decimal", "encoding", "sheet"];
@@ -59,6 +60,7 @@ export function readTables() {
   const mine = (current = new AbortController());
   tables.test = null;
   for (const id of ["file", "upload"]) show(id, !byId("sample").checked);
+  show("positive", !isNumber());
   reading = read(mine.signal).finally(() => mine.abort());
 }
 
@@ -71,7 +73,7 @@ async function read(signal) {
     for (const place of ["table-problem", "test-problem"]) clearProblem(place);
     if (!tables.training) tell(["Reading the table…"]);
     if (!tables.training) await takeTraining(signal);
-    if (tables.training && byId("test").files.length) tables.test = await readTest(signal);
+    if (tables.training && byId("test").files.length && !isForRegression()) tables.test = await readTest(signal);
   } catch (problem) {
     if (signal.aborted) return;
     showProblem(tables.training ? "test-problem" : "table-problem", problem);
@@ -83,7 +85,7 @@ async function read(signal) {
 
 async function takeTraining(signal) {
   const training = await readTraining(signal);
-  const refused = training ? await refusedKinds(training) : new Map();
+  const refused = training && !isForRegression() ? await refusedKinds(training) : new Map();
   signal.throwIfAborted();
   Object.assign(tables, { training, refused });
 }
@@ -97,6 +99,7 @@ async function readTraining(signal) {
   }
   if (!valueOf("label")) return null;
   const form = formOf("file", ["label", "positive", "missing"]);
+  form.append("outcome", isNumber() ? "number" : "class");
   addRoles(form);
   const dataset = await post("datasets", form, signal);
   setOptions("classes", dataset.classes.map(({ value }) => value));
@@ -107,7 +110,7 @@ function readTest(signal) {
   const form = formOf("test", ["missing"]);
   form.append("unseen", byId("unseen").value);
   form.append("like", tables.training.id);
-  if (!byId("sample").checked) addExcluded(form);
+  addExcluded(form);
   return post("datasets", form, signal);
 }
 
@@ -120,11 +123,13 @@ function formOf(file, options) {
 
 function findings() {
   if (!tables.training) return [];
-  const { n_rows, feature_names, positive, warnings } = tables.training;
+  const { n_rows, feature_names, classes, positive, warnings } = tables.training;
   const size = `Rows: ${n_rows.toLocaleString("en")}. Features: ${feature_names.length.toLocaleString("en")}.`;
-  const classes = positive === null ? "" : ` Positive class: ${positive}.`;
+  const areNumbers = classes.length > 2 && classes.every(({ value }) => Number.isFinite(Number(value)));
+  const hint = areNumbers ? " The label was read as classes. For a regression, set its outcome under “Columns and their roles”." : "";
+  const label = positive === null ? hint : ` Positive class: ${positive}.`;
   const greyed = [...tables.refused].slice(0, 1).map(([kind, why]) => `Some questions are greyed, such as ${kind}. ${why.message}`);
-  return [size + classes, ...greyed, ...warnings.map(({ message }) => message)];
+  return [size + label, ...greyed, ...warnings.map(({ message }) => message)];
 }
 
 function tell(lines) {

@@ -41,6 +41,9 @@ function listFeatures({ feature_names }) {
   const wanted = long ? byId("find-feature").value.trim().toLowerCase() : "";
   const matching = feature_names.filter((name) => name.toLowerCase().includes(wanted));
   setOptions("feature", matching.slice(0, MOST_FEATURES_LISTED));
+  // A search for the feature must not take away the other one that was chosen.
+  const kept = feature_names.filter((name) => name === byId("minus").value);
+  setOptional("minus", [...new Set([...matching.slice(0, MOST_FEATURES_LISTED), ...kept])], "no other feature");
 }
 
 export async function fillRow(dataset) {

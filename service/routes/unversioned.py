@@ -17,7 +17,7 @@ from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.jobs import Health, Readiness
 from breakdown.api_schemas.kinds.pab import USUAL_FLIPS
 from breakdown.api_schemas.metrics import METRICS, MetricTraits
-from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName
+from breakdown.api_schemas.models import BOUNDED_LOSSES, NUMBER_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS, MOST_DRAWS
 from breakdown.service.errors import problems
@@ -60,6 +60,11 @@ _IDLE_PARAMS = {
     "oob_score",
     "verbose",
     "warm_start",
+}
+_LOSS_MARKS = {
+    "bounded": BOUNDED_LOSSES,
+    "number": NUMBER_LOSSES,
+    "binomial": ("logistic", "probit"),
 }
 _HEADERS = {
     # A report in the page's frame inherits this policy, and has inline styles and images.
@@ -109,7 +114,10 @@ def _index() -> str:
         most_draws=MOST_DRAWS,
         estimators=defaults,
         params=sorted({param for each in defaults.values() for param in each}),
-        losses={name: ["bounded"] * (name in BOUNDED_LOSSES) for name in get_args(LossName)},
+        losses={
+            name: [mark for mark, losses in _LOSS_MARKS.items() if name in losses]
+            for name in get_args(LossName)
+        },
         threats={
             name: ["radius"] * (name in WITH_RADIUS)
             + ["relabels"] * threat.only_relabels

@@ -14,7 +14,7 @@ from breakdown.api_schemas.criteria import MetricName
 from breakdown.api_schemas.datasets import FileOptions
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
-from breakdown.api_schemas.models import LossName, Model
+from breakdown.api_schemas.models import NUMBER_LOSSES, LossName, Model
 from tests.page.browsers import LAPTOP, opened
 
 ROOT = Path(__file__).parents[2]
@@ -101,8 +101,8 @@ def test_every_choice_makes_a_request_of_the_right_shape(form):
             assert {fault["type"] for fault in error.errors()} == {"value_error"}, body
     gates = [each for each in requests if each.kind == "breakdown"]
     assert len({each.kind for each in requests}) == 8
-    assert {each.model.loss for each in gates} == {*get_args(LossName)}
-    assert {each.contamination.type for each in gates} == {*CONTAMINATIONS}
+    assert {each.model.loss for each in gates} == {*get_args(LossName)} - {*NUMBER_LOSSES}
+    assert {each.contamination.type for each in gates} == {*CONTAMINATIONS} - {"outcome"}
     metrics = {getattr(each.criterion, "metric", None) for each in gates}
     assert metrics == {None, *get_args(MetricName)}
     assert all(each.test_dataset_id for each in gates)
