@@ -238,11 +238,11 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
             return _quality(result.fit) | result.model_dump(include=names) | watched
         case GuaranteeResult(metrics=None, curve=[*_, last]) if last.coefficients:
             name = next(iter(last.coefficients))
-            first = next(each for each in result.coefficients if each.feature == name)
-            return _estimate(name, first.estimate or CoefficientEstimate(value=first.value)) | {
+            own = next(each for each in result.coefficients if each.feature == name)
+            return _estimate(name, own.estimate or CoefficientEstimate(value=own.value)) | {
                 "rows_tolerated": result.rows,
-                "coefficient_proved_low": first.proved_low,
-                "coefficient_proved_high": first.proved_high,
+                "coefficient_proved_low": own.proved_low,
+                "coefficient_proved_high": own.proved_high,
             }
         case GuaranteeResult(metrics=metrics) if metrics is not None:
             return {

@@ -181,7 +181,8 @@ def table_line(dataset: Dataset) -> str:
         rows += f" (the copies of {dataset.n_weighted_rows:,}, counted by {dataset.count_column})"
     elif dataset.weight_column is not None:
         rows += f" (weighted by {dataset.weight_column})"
-    line = f"{rows}, {features}, {'outcome' if dataset.outcome == 'number' else 'label'} {dataset.label}"
+    role = "outcome" if dataset.outcome == "number" else "label"
+    line = f"{rows}, {features}, {role} {dataset.label}"
     return line if dataset.positive is None else f"{line} (positive: {dataset.positive})"
 
 

@@ -37,6 +37,7 @@ _CRITERIA_OF = {
     "class_value": ("metric", "sign"),
     "minus": ("sign",),
     "value": ("sign",),
+    # --cluster comes before the --cov-type that it implies, so a message names what was typed.
     **dict.fromkeys(reversed(WaldOptions.model_fields), ("sign", "significance")),
 }
 

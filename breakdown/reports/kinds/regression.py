@@ -1,4 +1,4 @@
-"""The reports of a regression's `breakdown`, `guarantee` and `fit`, which lead with coefficients."""
+"""The reports of a regression's `breakdown`, `guarantee` and `fit`, led by its coefficients."""
 
 from collections import Counter
 from collections.abc import Sequence
