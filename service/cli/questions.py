@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from breakdown.api_schemas.coefficients import coefficient_key, p_value_key
 from breakdown.api_schemas.contamination import CONTAMINATIONS
 from breakdown.api_schemas.metrics import ALWAYS_GIVEN, GIVEN_BY_DEFAULT, METRICS
-from breakdown.api_schemas.models import LossName, Model
+from breakdown.api_schemas.models import ClassLossName, Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.cli._files import (
     add_download_flags,
@@ -316,7 +316,7 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
         help=text,
     )
     add("--reference-direction", **numbers("B"), help="Measure angles from these coefficients.")
-    losses: dict[str, Any] = numbers("LOSS") | {"type": word, "choices": get_args(LossName)}
+    losses: dict[str, Any] = numbers("LOSS") | {"type": word, "choices": get_args(ClassLossName)}
     add("--losses", **losses, help="The losses to try. Default: yours and the usual ones.")
     add("--rhos", **numbers("RHO"), help="The caps to try on them; 1 is no cap.")
     add_criterion_flags(parser, default="none")
