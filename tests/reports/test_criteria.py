@@ -201,7 +201,7 @@ def command(service_url, files, capsys):
 def test_each_criterion_is_a_flag(command, files, ids, flags, criterion):
     code, out, _ = command("audit", *flags, "--test", files["test"], "--json", threat="insert")
     request = Audit.model_validate_json(out).parts[0].request
-    assert code == 0 and request.criterion.model_dump(exclude_none=True) == criterion
+    assert code == 0 and request.criterion == type(request.criterion)(**criterion)
     assert (request.test_dataset_id, request.contamination.type) == (ids["test"], "insert")
 
 
