@@ -82,6 +82,10 @@ class OutcomeLoss(ABC):
     def bend(self, scores: Floats, outcomes: Floats, low: Floats, high: Floats) -> Bend:
         """For moves from these scores, between `low` ≤ 0 and `high` ≥ 0."""
 
+    @abstractmethod
+    def rates(self, low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        """The least and the most that ℓ‴/ℓ″ is between these scores."""
+
 
 @dataclass(frozen=True)
 class LeastSquares(OutcomeLoss):
@@ -101,6 +105,9 @@ class LeastSquares(OutcomeLoss):
 
     def bend(self, scores: Floats, outcomes: Floats, low: Floats, high: Floats) -> Bend:
         return Bend(*np.zeros((4, len(scores))))
+
+    def rates(self, low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        return np.zeros_like(low), np.zeros_like(low)
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,9 @@ class Poisson(OutcomeLoss):
 
     def bend(self, scores: Floats, outcomes: Floats, low: Floats, high: Floats) -> Bend:
         return Bend.of(np.ones_like, scores, low, high)
+
+    def rates(self, low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        return np.ones_like(low), np.ones_like(low)
 
 
 @dataclass(frozen=True)
@@ -163,6 +173,12 @@ class Binomial(OutcomeLoss):
 
         ends = mixed(up.low, -down.high), mixed(up.high, -down.low)
         return Bend(*ends, mixed(up.most, down.most), mixed(up.softening, down.softening))
+
+    def rates(self, low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        """The successes' rate and the failures' are averaged, and neither ever rises."""
+        signs = np.array([np.where(outcomes > 0, 1, -1), np.where(outcomes < 1, -1, 1)])
+        least, most = (signs * self.rate(signs * scores) for scores in (high, low))
+        return least.min(axis=0), most.max(axis=0)
 
 
 def logit_rate(margins: Floats) -> Floats:

@@ -216,6 +216,11 @@ class Projection:
         squares += vectors[:, 0] ** 2 * self._per_total[0]
         return np.where(self.identifies(vectors), np.sqrt(squares), np.inf)
 
+    def projected(self, whitened: Floats) -> Floats:
+        """The hat matrix times a vector."""
+        targets = np.divide(whitened, self.roots, out=0 * self.roots, where=self.roots > 0)
+        return self.roots * self.fitted(targets, np.zeros(len(self.stiffness)))[1]
+
     def fitted(self, targets: Floats, beta: Floats) -> tuple[Floats, Floats, float]:
         """The changes in β and in the scores that best meet these changes in the scores.
 

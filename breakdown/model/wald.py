@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.model.outcomes import Binomial
 from breakdown.model.projection import Projection
 from breakdown.model.regression import RegressionFit, RegressionProblem
 
@@ -166,29 +167,45 @@ class Tested:
         if self.problem.regularization:
             raise ValueError("A penalised fit has no Wald test.")
 
+    @property
+    def _is_expected(self) -> bool:
+        return self.test.expected_information and isinstance(self.problem.loss, Binomial)
+
     @cached_property
     def projection(self) -> Projection:
         """Under the information that the test takes."""
         problem, scores = self.problem, self.scores
-        if not self.test.expected_information or problem.loss.quadratic:
+        if not self._is_expected:
             return self.observed
         live = self.observed.roots > 0
-        return self._under(live * problem.weights * self._information(scores, problem.outcomes))
+        return self._under(live * problem.weights * self.information(scores, problem.outcomes))
 
     def _under(self, curvatures: Floats) -> Projection:
         problem = self.problem
         parts = problem.features, problem.factors, problem.has_intercept
         return Projection(*parts, curvatures, problem.stiffness)
 
-    def _information(self, scores: Floats, outcomes: Floats) -> Floats:
+    def information(self, scores: Floats, outcomes: Floats) -> Floats:
+        """Of each row, before its weight."""
         loss = self.problem.loss
-        if not self.test.expected_information:
+        if not self._is_expected:
             return loss.curvature(scores, outcomes)
         # Both derivatives are affine in the outcome, and the slope is 0 at the expected one.
         ends = np.zeros_like(scores), np.ones_like(scores)
         at_0, at_1 = (loss.slope(scores, end) for end in ends)
         bend_0, bend_1 = (loss.curvature(scores, end) for end in ends)
         return (at_0 * bend_1 - at_1 * bend_0) / (at_0 - at_1)
+
+    def rates(self, low: Floats, high: Floats, outcomes: Floats) -> Floats:
+        """2 × rows: the ends of the slope of its logarithm, between these scores."""
+        loss = self.problem.loss
+        if not self._is_expected:
+            return np.array(loss.rates(low, high, outcomes))
+        # It is the product of the two outcomes' slopes, and its logarithm is concave.
+        ends = np.zeros_like(low), np.ones_like(low)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            each = [[loss.curvature(s, y) / loss.slope(s, y) for y in ends] for s in (high, low)]
+        return np.sum(each, axis=1)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -272,8 +289,11 @@ class Tested:
             clusters = np.arange(len(k)) if self.test.clusters is None else self.test.clusters
             sums = np.bincount(clusters, k * r)
             square, of_rows = sums @ sums, sums[clusters]
-            by_k = self._hat(2 * of_rows * r)
-            rises = forces * (self._hat(2 * of_rows * k) + self._bent(-by_k * k)) + lost * by_k
+            by_k = self.projection.projected(2 * of_rows * r)
+            rises = (
+                forces * (self.projection.projected(2 * of_rows * k) + self._bent(-by_k * k))
+                + lost * by_k
+            )
             own = together = (k + own_k) * (r + own_r) - k * r
             if groups is not None:
                 cells = np.unique(groups * len(sums) + clusters, return_inverse=True)[1]
@@ -286,16 +306,11 @@ class Tested:
             errors = _over(rises, totals[groups] + math.sqrt(square))
         return k * forces, math.sqrt(self.multiplier) * errors
 
-    def _hat(self, whitened: Floats) -> Floats:
-        projection = self.projection
-        moves = projection.fitted(_over(whitened, projection.roots), 0 * self.theta[1:])[1]
-        return projection.roots * moves
-
     def _bent(self, worth: Floats) -> Floats:
         """The effect of a force on each row, given the worth of each one's log information."""
         if self.problem.loss.quadratic:
             return 0 * worth
-        up, down = (
-            self._information(self.scores + h, self.problem.outcomes) for h in (1e-4, -1e-4)
+        up, down = (self.information(self.scores + h, self.problem.outcomes) for h in (1e-4, -1e-4))
+        return self.projection.projected(
+            _over(worth * _over(up - down, 1e-4 * (up + down)), self.projection.roots)
         )
-        return self._hat(_over(worth * _over(up - down, 1e-4 * (up + down)), self.projection.roots))

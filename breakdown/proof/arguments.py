@@ -31,8 +31,8 @@ from breakdown.proof.refits import Refitter, checked_refits
 from breakdown.proof.region import box
 from breakdown.proof.region.certificate import RegionCertificate
 from breakdown.proof.region.region import checked_region
+from breakdown.proof.regression.errors import limits_of
 from breakdown.proof.regression.hat import Hat
-from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.regression.sorting import Cells, SortedLimits, sorting_obstacle
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class

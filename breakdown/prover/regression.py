@@ -13,8 +13,8 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.linear import OneProbe, Sign
+from breakdown.proof.regression.errors import limits_of
 from breakdown.proof.regression.hat import Hat, layouts_of
-from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.regression.question import RegressionQuestion, space_of
 from breakdown.proof.regression.sorting import Cells, SortedLimits
 from breakdown.proof.rigour import InvalidProof

@@ -10,8 +10,8 @@ from breakdown.budget import Budget
 from breakdown.model.outcomes import OUTCOME_LOSSES
 from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop, LabelFlip, WrongOutcome
+from breakdown.proof.regression.errors import limits_of
 from breakdown.proof.regression.hat import Hat
-from breakdown.proof.regression.moves import limits_of
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.prover.regression import Hats

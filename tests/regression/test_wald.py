@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from breakdown.model.outcomes import OUTCOME_LOSSES
 from breakdown.model.wald import WaldTest
 from breakdown.proof.changes import Edit
 from breakdown.proof.criteria.significance import Significance, WaldRange, wald_range
@@ -30,7 +29,6 @@ MODELS = {
     "Probit": {"loss": "probit", "n": 90, "levels": (3,)},
     "probit GLM": {"loss": "probit", "glm": True, "trials": 3, "levels": (3,)},
 }
-MODELS = {k: v for k, v in MODELS.items() if v.get("loss", "poisson") in OUTCOME_LOSSES}
 
 
 def refit_of(problem):

@@ -137,6 +137,10 @@ class Couplings:
     def lengths(self) -> Floats:
         return np.sqrt(self.leverages)
 
+    def products_with(self, columns: Ints) -> Callable[[slice], Floats]:
+        """Tiles of G, but for the `group_parts`."""
+        return self.hat.products_with(columns)
+
     def heavy(self, sizes: Floats) -> Bools:
         """The units whose columns are formed, where the rows' v are of about these sizes."""
         hat = self.hat
@@ -160,7 +164,7 @@ class Couplings:
         light = np.sort(np.append(of_units[~heavy], np.zeros(m)))[-m:]
         # The heavy units can displace only the lightest of these.
         light, beyond = light[: len(ends) + 1], self.lengths * light[len(ends) + 1 :].sum()
-        tile_at, out = hat.products_with(columns), np.empty((2, 3, len(units)))
+        tile_at, out = self.products_with(columns), np.empty((2, 3, len(units)))
         at_once = _ENTRIES_OF_A_TILE // (len(columns) + 1) + 1
         for block in row_blocks(len(units), at_once):
             if hat.expired():

@@ -15,7 +15,7 @@ import numpy as np
 from breakdown.arrays import Bools, Floats
 from breakdown.model.outcomes import Bend
 from breakdown.proof.changes import Edit
-from breakdown.proof.regression.drops import Box, DropLimits, HatLimits, closed_box
+from breakdown.proof.regression.drops import Box, HatLimits, closed_box
 from breakdown.proof.regression.hat import Couplings, Hat
 from breakdown.proof.regression.penalty import PenaltyForce
 from breakdown.proof.rigour import ROUNDING, InvalidProof
@@ -31,6 +31,8 @@ class _Image(Box):
 
     reach: float = 0.0
     """At least the length of the whitened change in θ and the fixed effects."""
+    remainders: float = 0.0
+    """At least that of ε."""
 
 
 class MoveLimits(HatLimits):
@@ -52,7 +54,7 @@ class MoveLimits(HatLimits):
         self._linear = self.problem.loss.quadratic and not self._drops
         still = np.zeros((2, len(hat.units)))
         moves = still if self._linear else (self.box.low[0], self.box.high[0])
-        self._forces = self._forces_within(*moves)
+        self.forces = self._forces_within(*moves)
 
     @cached_property
     def _couplings(self) -> Couplings:
@@ -126,7 +128,9 @@ class MoveLimits(HatLimits):
         lows, highs = np.maximum(lows, -lengths * reach), np.minimum(highs, lengths * reach)
         pad = projection.rounding * (np.abs(lows) + np.abs(highs))
         pad += ROUNDING * projection.roots + 1e-150
-        return _Image(np.minimum(lows, 0) - pad, np.maximum(highs, 0) + pad, extra, reach)
+        return _Image(
+            np.minimum(lows, 0) - pad, np.maximum(highs, 0) + pad, extra, reach, remainders
+        )
 
     def _reach(self, force: float, bend: Bend, squares: Floats) -> tuple[float, float]:
         """How long the whole change is, R, and how long ε is.
@@ -174,7 +178,7 @@ class MoveLimits(HatLimits):
     @cached_property
     def _slack(self) -> float:
         projection = self.hat.projection
-        forces = np.sqrt(projection.leverages) * np.abs(self._forces).max(axis=0)
+        forces = np.sqrt(projection.leverages) * np.abs(self.forces).max(axis=0)
         moved = self._worst(forces) + (0 if self._linear else self.box.reach)
         return projection.rounding * moved + (0 if self._linear else self.box.extra)
 
@@ -184,7 +188,10 @@ class MoveLimits(HatLimits):
 
     def _most(self, k: Floats) -> float:
         """That Σ k·v over the bad rows, less Σ k·ε over the rows present, can be."""
-        gains = np.maximum(k * self._forces[0], k * self._forces[1])
+        return self.with_remainders(k, np.maximum(k * self.forces[0], k * self.forces[1]))
+
+    def with_remainders(self, k: Floats, gains: Floats) -> float:
+        """The same, with these gains in place of each bad row's k·v."""
         if self._linear:
             return self._worst(gains)
         (bend, squares), square = self._last_bend, self.box.reach**2
@@ -209,11 +216,3 @@ def _knapsack(weights: Floats, caps: Floats) -> Callable[[float], float]:
         return float(price * total + (weights[:last] - price) @ caps[:last]) * (1 + ROUNDING)
 
     return most
-
-
-def limits_of(hat: Hat, m: int) -> HatLimits:
-    """Only least squares under drops can take small groups of fixed effects apart."""
-    question = hat.question
-    if question.problem.loss.quadratic and question.contamination.edit is Edit.DROP:
-        return DropLimits(hat, m)
-    return MoveLimits(hat, m)

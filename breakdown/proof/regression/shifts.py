@@ -52,9 +52,9 @@ class Shifts:
         self.counts = np.arange(len(own)) - self._firsts + 1
         self._ordered = np.repeat(np.arange(len(sizes)), sizes)
         self._by_size = [self._starts[sizes == s, None] + np.arange(s) for s in np.unique(sizes)]
-        self._least_kept = np.maximum(-self._most_kept(-(roots**2)), 0)
+        self._least_kept = np.maximum(-self.most_kept(-(roots**2)), 0)
         moments = roots * np.sqrt(hat.projection.basis_leverages)
-        self.basis_sums = np.minimum(self._most_dropped(moments), self._most_kept(moments))
+        self.basis_sums = np.minimum(self.most_dropped(moments), self.most_kept(moments))
         """At least ‖Σ root·basis‖ over the dropped rows. Over the whole group that sum is 0."""
         for places in self._by_size if hat.stored_basis is not None else ():
             if not 3 < (size := places.shape[1]) <= _LARGEST_GRAM:
@@ -65,7 +65,7 @@ class Shifts:
             longest = hat.longest_sums[size] + math.sqrt(hat.projection.rounding) * plain
             self.basis_sums[places] = np.minimum(plain, longest)
 
-    def _falling(self, values: Floats) -> Floats:
+    def falling(self, values: Floats) -> Floats:
         own = values[self._rows]
         for places in self._by_size:
             own[places] = np.sort(own[places])[:, ::-1]
@@ -73,24 +73,24 @@ class Shifts:
 
     def _running(self, values: Floats) -> Floats:
         """The sums of the largest 0, 1, 2, … run on from each group to the next."""
-        return np.append(0, np.cumsum(self._falling(values)))
+        return np.append(0, np.cumsum(self.falling(values)))
 
     def _most(self, values: Floats, counts: Ints) -> Floats:
         sums = self._running(values)
         rounding = _SUMMING * self._sizes * np.abs(sums).max() * (counts > 0)
         return sums[self._firsts + counts] - sums[self._firsts] + rounding
 
-    def _most_dropped(self, values: Floats) -> Floats:
+    def most_dropped(self, values: Floats) -> Floats:
         return self._most(values, self.counts)
 
-    def _most_kept(self, values: Floats) -> Floats:
+    def most_kept(self, values: Floats) -> Floats:
         return self._most(values, self._sizes - self.counts)
 
     def sums(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """The ends of Σ root·v over the dropped rows, where that sum over a whole group is 0."""
         low, high = self._roots * low, self._roots * high
-        most = np.minimum(self._most_dropped(high), self._most_kept(-low))
-        return -np.minimum(self._most_dropped(-low), self._most_kept(high)), most
+        most = np.minimum(self.most_dropped(high), self.most_kept(-low))
+        return -np.minimum(self.most_dropped(-low), self.most_kept(high)), most
 
     def shifts(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """The ends of the change in a group's effect: less the kept rows' mean of v / root."""
@@ -100,7 +100,7 @@ class Shifts:
         def highest(total: Floats, each: Floats) -> Floats:
             by_sum = np.maximum(total, 0) / (self._least_kept + 1e-300 * (1 + np.abs(total)))
             return (
-                np.minimum(by_sum, np.maximum(self._falling(each / roots)[self._firsts], 0)) * left
+                np.minimum(by_sum, np.maximum(self.falling(each / roots)[self._firsts], 0)) * left
             )
 
         return -highest(-least, high), highest(most, -low)
@@ -113,7 +113,7 @@ class Shifts:
         others = np.sort(gains[~self.members])[-m:]
         if not len(extras):
             return float(np.maximum(others, 0).sum())
-        totals = np.where(self.counts <= m, self._most_dropped(gains) + extras, -np.inf)
+        totals = np.where(self.counts <= m, self.most_dropped(gains) + extras, -np.inf)
 
         def at(price: float) -> tuple[float, int]:
             profits = totals - price * self.counts
