@@ -13,7 +13,7 @@ from breakdown.data.quantities import breaches
 from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
 from breakdown.service.tables.column_types import warn_of_labels
 from breakdown.service.tables.formats.structured import cell_text
-from breakdown.service.tables.numbers import read_numbers, settle_numbers
+from breakdown.service.tables.numbers import Kind, Numbers, read_numbers, settle_numbers
 from breakdown.service.tables.selection import Header
 from breakdown.wording import counted, quoted
 
@@ -27,7 +27,7 @@ _OR_DROP = ", or set `missing` to `drop` or `impute`, both of which leave such r
 _LABELLED = Flaw(
     "labelled_outcome",
     "The codes were read as numbers, and their labels were not used: {}. If a labelled value "
-    "stands for no answer, name it in `missing_values`.",
+    "stands for no answer, name its code in `missing_values`.",
 )
 
 
@@ -86,6 +86,8 @@ def read_quantities(
             f"The {noun} must be a number, but {{}}. Correct each cell, or empty it if the value "
             "is missing." + " If these are classes, leave out `outcome`." * (noun == "outcome"),
         )
+        if quantity == "outcomes" and numbers.counts[0, Kind.TEXT]:
+            _read_truth_values(cells, column, numbers)
         settle_numbers(cells, [column], numbers, [0], decimal, findings, text)
         values[quantity] = numbers.values[:, 0]
         if column in cells.value_labels:
@@ -103,6 +105,14 @@ def read_quantities(
             note = f" ({counted(count, 'row')} in all)" * (count > 1)
             findings.refuse(missing, cells.fault(int(absent.argmax()), column, note))
     return values, complete
+
+
+def _read_truth_values(cells: Cells, column: int, numbers: Numbers) -> None:
+    """True and false are 1 and 0, as a linear probability model takes them."""
+    words = cells.column(column).str.to_lowercase()
+    rows = words.is_in(["true", "false"]).to_numpy() & (numbers.kinds[:, 0] == Kind.TEXT)
+    numbers.values[rows, 0], numbers.kinds[rows, 0] = (words == "true").to_numpy()[rows], Kind.WHOLE
+    numbers.counts[0] = np.bincount(numbers.kinds[:, 0], minlength=len(Kind))
 
 
 def check_quantities(

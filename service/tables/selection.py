@@ -148,8 +148,8 @@ def select(cells: Cells, options: DatasetOptions, findings: Findings) -> Selecti
     quantities = {
         name: min(beside[option]) for name, option in QUANTITIES.items() if option in beside
     }
-    everything = set(range(len(cells.names))) - {*quantities.values()}
-    chosen = sorted((include or everything) - exclude - labels - ids - weights)
+    taken = {*exclude, *labels, *ids, *weights, *quantities.values()}
+    chosen = sorted((include or set(range(len(cells.names)))) - taken)
     # An unnamed first column has a warning of its own, which is part of a dataset's id.
     index = {c for c in cells.index if c or cells.names[c]} & {*chosen} - include - categorical
     for name in map(cells.name, sorted(index)):

@@ -1,6 +1,7 @@
 """A label that is a number, and a regression's offsets, exposures and trials."""
 
 import io
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,12 @@ from breakdown.data.export import csv_chunks, read_export
 from breakdown.data.identity import Provenance, dataset_id
 from breakdown.data.listed_rows import _changed, rows_csv
 from breakdown.data.quantities import regression_table
+from breakdown.model.kernels import Kernel
+from breakdown.model.predictor import Predictor
 from breakdown.service.tables.limits import TableLimits
+from breakdown.service.tables.work import Scorer
+from breakdown.workers.datasets import Datasets
+from breakdown.workers.store.folder import FolderStore
 from tests.tables.reading import held_out, read, refused, warnings
 
 VISITS = """who,x,clinic,year,days,shift,n,y
@@ -99,6 +105,11 @@ def test_a_row_that_is_left_out_may_have_no_exposure():
     content = small("1,2,3", ",0,1", "3,1,3")
     table = read(content, exposure_column="t", missing="drop", **NUMBER)
     assert table.exposures.tolist() == [2, 1]
+
+
+def test_true_and_false_are_numbers_too():
+    table = read(small("1,2,True", "2,3,FALSE", "3,1,"), missing="drop", **NUMBER)
+    assert table.outcomes.tolist() == [1, 0]
 
 
 def test_two_classes_may_have_an_offset():
@@ -214,3 +225,28 @@ def test_the_listed_rows_have_ids_both_outcomes_and_groups():
         "0,ann,2,dropped,3.0,,2,north,2001",
         "2,cy,4,changed,7.5,0.1,1,north,2002",
     ]
+
+
+def test_the_store_gives_every_quantity_back(tmp_path):
+    table, datasets = read(VISITS, **EVERYTHING), Datasets(FolderStore(tmp_path))
+    loaded = datasets.load(datasets.save(table).id)
+    np.testing.assert_equal(loaded.quantities(), table.quantities())
+
+
+def test_new_rows_are_scored_with_their_offsets_and_exposures():
+    table = read(VISITS, **EVERYTHING | {"exclude": ["clinic", "year"]})
+    line = Predictor(np.zeros(1), np.ones(1), Kernel("linear"), -1, np.array([0.5]), np.empty(0))
+    scorer = Scorer(table.dataset, table.encoding, line.to_bytes(), TableLimits(), "poisson")
+
+    def scored(*row):
+        body = json.dumps({"columns": ["days", "x", "shift"], "rows": [row]})
+        return json.loads(scorer.score_json(io.BytesIO(body.encode())))
+
+    assert scored(10, 4, 2)["outcomes"] == pytest.approx([10 * np.exp(3)])
+    for row, words in [
+        ((0, 4, 2), "above 0"),
+        ((1, 4, None), "Fill it in."),
+        ((1, 4e3, 0), "over"),
+    ]:
+        with pytest.raises(ServiceError, match=words):
+            scored(*row)
