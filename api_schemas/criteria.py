@@ -87,13 +87,15 @@ def _near(name: str, names: list[str]) -> str:
 
 
 class SignCriterion(_OfCoefficient):
-    """That coefficient is zero or has the other sign."""
+    """That coefficient, less any other, has reached the value or passed it."""
 
     type: Literal["sign"]
     minus: ColumnName | None = Field(
         default=None, description="Another feature. The sign is then that of their difference."
     )
-    value: float = Field(default=0.0, description="What it must not cross, in the table's units.")
+    value: float = Field(
+        default=0.0, ge=-1e50, le=1e50, description="What it must not reach, in the table's units."
+    )
     class_value: Cell = Field(default=None, description="Whose coefficient, of several classes.")
 
     def check(self, model: Model, dataset: Dataset) -> None:
@@ -104,6 +106,10 @@ class SignCriterion(_OfCoefficient):
             raise refusal("same_feature", "criterion.minus", detail)
         if self.minus is not None:
             require_feature(self.minus, dataset, "criterion.minus")
+
+    @property
+    def features(self) -> list[str]:
+        return [self.feature] if self.minus is None else [self.feature, self.minus]
 
     def whose(self, dataset: Dataset | None) -> str | None:
         """As the dataset spells it, if that is at hand. None of two classes."""

@@ -242,12 +242,13 @@ def _about(tables: Tables, criterion: dict[str, Any]) -> dict[str, Any]:
         cells = (row if seen is None else _entries(seen, names)).items()
         flag = {name for name in names if isinstance(row.get(name), bool)}
         criterion["row"] = {str(name): float(v) if name in flag else v for name, v in cells}
-    if isinstance(criterion.get("feature"), int):
-        criterion["feature"] = str(criterion["feature"])
-    if "feature" in criterion and criterion["feature"] not in names:
-        # A ColumnTransformer writes its step's name before the column's.
-        prefixed = [name for name in names if name.endswith(f"__{criterion['feature']}")]
-        criterion["feature"] = prefixed[0] if len(prefixed) == 1 else criterion["feature"]
+    for key in ("feature", "minus"):
+        if isinstance(criterion.get(key), int):
+            criterion[key] = str(criterion[key])
+        if criterion.get(key) is not None and criterion[key] not in names:
+            # A ColumnTransformer writes its step's name before the column's.
+            prefixed = [name for name in names if name.endswith(f"__{criterion[key]}")]
+            criterion[key] = prefixed[0] if len(prefixed) == 1 else criterion[key]
     if criterion.get("class_value") is not None:
         criterion["class_value"] = label_text(criterion["class_value"])
     return fields | ({"criterion": criterion} if criterion else {})

@@ -34,7 +34,7 @@ class Boundary(NamedTuple):
     normal: Floats
     """A unit vector."""
     level: float = 0.0
-    """Only a threshold moves it from 0."""
+    """Only a threshold or a sign's value moves it from 0."""
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,9 @@ METRIC_CLASSES: dict[str, Callable[[ScoredRows], Metric]] = {
     for each in (*_SHARES_RIGHT, Precision, F1, RocAuc, LogLoss, Brier, SelectionGap)
 }
 
+_FREE_PART = 4e-5
+"""A coefficient is determined if no more of it lies outside the rows' span."""
+
 
 @dataclass(frozen=True)
 class Posed:
@@ -197,12 +200,14 @@ def criterion_of(
         metric = metric_on(criterion.metric, rows, test, whose)
         assert metric is not None, "A test table that lacks the class is refused on admission."
         return NoWorseThan(metric, criterion.limit(metric.clean))
-    column = table.dataset.feature_names.index(criterion.feature)
-    _require_determined(question, column, criterion.feature)
+    names = table.dataset.feature_names
+    column = names.index(criterion.feature)
     if isinstance(criterion, asked.SignCriterion):
-        of_class = criterion.place_of_class(table.dataset)
-        value = question.coefficients_at([column]).at(question.fit.theta)[of_class]
-        return Sign(column, -1.0 if value < 0 else 1.0, of_class)
+        minus = None if criterion.minus is None else names.index(criterion.minus)
+        sign = Sign(column, 1.0, criterion.place_of_class(table.dataset), minus, criterion.value)
+        _require_determined(question, sign, names)
+        return sign.on_clean_side(question)
+    _require_determined(question, Sign(column, 1.0), names)
     wald = Significance(column, criterion.level, True)
     if not wald.reading(question.watching(wald), question.clean)[0] >= 0:
         raise MethodError(
@@ -213,22 +218,31 @@ def criterion_of(
     return replace(wald, significant=not question.watching(wald).already_broken)
 
 
-def _require_determined(question: Question, column: int, feature: str) -> None:
-    probes = question.coefficients_at([column])
+def _require_determined(question: Question, sign: Sign, names: list[str]) -> None:
     if isinstance(question, RegressionQuestion):
-        is_known = question.fit.projection.identifies(probes.vectors)[0]
+        is_known = question.fit.projection.identifies(sign.probes(question).linear.vectors)[0]
     else:
-        is_whole = question.space.collinearity is None
-        is_known = is_whole or np.linalg.norm(probes.vectors[0]) >= 1 - 1e-9
+        is_known = _is_in_the_rows_span(question, sign)
     if not is_known:
-        raise _undetermined(quoted(feature))
+        raise _undetermined(*(quoted(names[column]) for column in sign.columns))
 
 
-def _undetermined(name: str) -> MethodError:
+def _is_in_the_rows_span(question: Question, sign: Sign) -> bool:
+    """A difference is, if the free parts of its two coefficients cancel."""
+    if question.space.collinearity is None or (rotation := question.space.rotation) is None:
+        return True
+    free = np.equal.outer(sign.columns, range(len(rotation))) - rotation[sign.columns] @ rotation.T
+    lengths = np.linalg.norm(free, axis=1)
+    weights = sign.weights(question) * (lengths > _FREE_PART)
+    return bool(np.linalg.norm(weights @ free) <= _FREE_PART * (np.abs(weights) @ lengths))
+
+
+def _undetermined(*names: str) -> MethodError:
+    what = "their difference" if names[1:] else "its coefficient"
     return MethodError(
         "undetermined_coefficient",
-        f"{name} is constant or collinear with other features or with fixed effects, so without a "
-        "penalty its coefficient can be anything. Exclude the redundant columns, or set "
+        f"{' or '.join(names)} is constant or collinear with other features or with fixed effects, "
+        f"so without a penalty {what} can be anything. Exclude the redundant columns, or set "
         "`regularization` above 0.",
     )
 

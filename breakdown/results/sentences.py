@@ -101,8 +101,16 @@ STOPPED_EARLY = (
 
 
 def coefficient_name(criterion: criteria.SignCriterion, dataset: Dataset | None) -> str:
-    name, whose = quoted(criterion.feature), criterion.whose(dataset)
+    name, whose = " less that of ".join(map(quoted, criterion.features)), criterion.whose(dataset)
     return name if whose is None else f"{name} for the class {quoted(whose)}"
+
+
+def crossing(criterion: criteria.SignCriterion, dataset: Dataset | None, ending: str = "") -> str:
+    """What breaks it, as a verb phrase. `ending` conjugates the verb."""
+    name = coefficient_name(criterion, dataset)
+    if criterion.minus is None and not criterion.value:
+        return f"change{ending} the sign of {name}"
+    return f"take{ending} the coefficient of {name} to {criterion.value:.15g} or past it"
 
 
 @dataclass(frozen=True)
@@ -176,7 +184,7 @@ class Wording:
         if criterion is None or isinstance(criterion, criteria.AngleCriterion):
             return f"turn {model} by {values.limit:g}°"
         if isinstance(criterion, criteria.SignCriterion):
-            return f"change the sign of {coefficient_name(criterion, self.dataset)} in {model}"
+            return f"{crossing(criterion, self.dataset)} in {model}"
         if isinstance(criterion, criteria.SignificanceCriterion):
             outcome = "not significant" if values.clean < values.limit else "significant"
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
@@ -192,7 +200,8 @@ class Wording:
             state = f"{self._metric(criterion, model)} is {figures}"
         elif isinstance(criterion, criteria.SignCriterion):
             name = coefficient_name(criterion, self.dataset)
-            state = f"the coefficient of {name} in {model} is already zero"
+            value = f"{criterion.value:.15g}" if criterion.value else "zero"
+            state = f"the coefficient of {name} in {model} is already {value}"
         elif self.request.reference_direction is not None:
             state = f"{model} is already {values.limit:g}° or more from the reference direction"
         else:

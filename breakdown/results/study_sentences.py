@@ -28,7 +28,7 @@ from breakdown.results.phrases import (
     units,
 )
 from breakdown.results.sentences import (
-    coefficient_name,
+    crossing,
     distinct_names,
     giving_way,
     model_name,
@@ -104,7 +104,7 @@ def _breaking(request: PabRequest) -> str:
     if criterion is None or isinstance(criterion, AngleCriterion):
         return f"turns by {getattr(criterion, 'degrees', 90):g}° or more"
     if criterion.type == "sign":
-        return f"changes the sign of {coefficient_name(criterion, None)}"
+        return crossing(criterion, None, "s")
     if criterion.type == "metric":
         return f"takes its {criterion_name(criterion, None)} {past_limit(criterion)}"
     return f"fails the {criterion.type} criterion"

@@ -76,6 +76,7 @@ def in_use(request: JobRequest, table: Table, test: Table) -> Bools:
     used[table.features.indices] = used[test.features.indices] = True
     if (criterion := getattr(request, "criterion", None)) is not None:
         asked = {*getattr(criterion, "row", ()), getattr(criterion, "feature", None)}
+        asked.add(getattr(criterion, "minus", None))
         used |= [name in asked for name in names]
 
     def noted(values: list[float], blank: float) -> list[float]:

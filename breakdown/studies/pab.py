@@ -24,7 +24,7 @@ from breakdown.proof.changes import Edit, Point
 from breakdown.proof.contamination import Contamination, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.linear import Prediction
+from breakdown.proof.criteria.linear import Prediction, Sign
 from breakdown.proof.criteria.metrics import NoWorseThan, falls_short
 from breakdown.proof.criteria.outputs import output_of
 from breakdown.proof.question import Criterion, Pair, Question
@@ -269,7 +269,7 @@ class _Trial:
                 position = advance(campaign, position, count, rounds=4)
                 yield position.corruption
             return
-        question = replace(self._question_of(self.clean), contamination=contamination)
+        question = replace(self.question(), contamination=contamination)
         for count in counts:
             attacks = attacks_on(
                 question.watching(self.criterion), count, budget, _MOST_REFITS_AT_A_LEVEL
@@ -313,6 +313,11 @@ class _Trial:
         if isinstance(criterion, Prediction):
             winner = int(classes_of(score(criterion.inputs[None]), cut)[0])
             return winner != criterion.label, (criterion.label, winner)
+        if isinstance(criterion, Sign):
+            # It is stated in the table's units, and the trial's spaces take standardised rows.
+            own = fitted.space.scaling
+            scaling = Scaling(self.scaling.undo(own.center), own.scale * self.scaling.scale)
+            fitted = replace(fitted, space=replace(fitted.space, scaling=scaling))
         return self._question_of(fitted).watching(criterion).already_broken, None
 
     def outcome(self, rows: Rows) -> Replicate:

@@ -203,6 +203,8 @@ class ClassLimits(Limits):
         return np.full(len(pair_normals(self.theta)), np.inf)
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
+        if probes.offsets.any():
+            return self.least(probes.linear) + probes.sure_offsets
         assert isinstance(probes, ClassProbes)
         if isinstance(probes, Leads):
             return self.leads(probes.vectors, probes.plus)

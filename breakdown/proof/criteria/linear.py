@@ -1,12 +1,16 @@
 """The criteria that watch one probe: a coefficient's sign, or one row's prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Boundary, Criterion, Pair, Question, Trained
+
+_TIE = 1e-13
+"""Of the size of its terms: a difference that is only their rounding."""
 
 
 class OneProbe(Criterion):
@@ -42,23 +46,57 @@ class HalfSpace(OneProbe):
 
 @dataclass(frozen=True)
 class Sign(OneProbe):
+    """Of a coefficient, less any other, less a value. All three are in the table's units."""
+
     column: int
     side: float
-    """The clean coefficient's sign, ±1."""
+    """The clean sign, ±1."""
     of_class: int = 0
     """Whose coefficient it is, of several classes."""
+    minus: int | None = None
+    value: float = 0.0
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.column] if self.minus is None else [self.column, self.minus]
+
+    def _unit(self, question: Question) -> float:
+        """The probe's size for each unit of the table."""
+        scales = question.space.scaling.scale[self.columns]
+        return float(scales.min() / np.linalg.norm(scales.min() / scales))
+
+    def weights(self, question: Question) -> Floats:
+        """A unit vector, with an entry for the standardised coefficient of each of `columns`."""
+        scales = question.space.scaling.scale[self.columns]
+        return np.array([self.side, -self.side])[: len(scales)] * (self._unit(question) / scales)
+
+    def _terms(self, question: Question) -> list[Probes]:
+        own = slice(self.of_class, self.of_class + 1)
+        each = zip(self.columns, self.weights(question)[:, None], strict=True)
+        return [question.coefficients_at([column])[own].signed(weight) for column, weight in each]
 
     def probes(self, question: Question) -> Probes:
-        own = question.coefficients_at([self.column])[self.of_class : self.of_class + 1]
-        return own.signed(np.array([self.side]))
+        terms = self._terms(question)
+        vectors = np.sum([term.vectors for term in terms], axis=0)
+        outside = np.abs(self.weights(question)) @ [term.outside for term in terms]
+        summed = replace(terms[0], vectors=vectors, outside=outside)
+        return summed.shifted(-self.side * self.value * self._unit(question))
+
+    def on_clean_side(self, question: Question) -> Self:
+        """A clean fit at the value takes the other side, so that it is broken already."""
+        theta = question.fit.theta
+        lead = float(self.probes(question).at(theta)[0])
+        size = sum(abs(float(term.at(theta)[0])) for term in self._terms(question))
+        is_tied = 0 < abs(lead) <= _TIE * size
+        return replace(self, side=-self.side) if (lead < 0) != is_tied else self
 
     def reading(self, question: Question, model: Trained) -> tuple[float, float]:
-        scale = float(question.space.scaling.scale[self.column])
-        return self.side * self.slack(question, model) / scale, 0.0
+        beyond = self.side * self.slack(question, model) / self._unit(question)
+        return self.value + beyond, self.value
 
     def points_to_span(self, question: Question) -> Floats | None:
         origin = question.space.origin
-        return (origin + (np.arange(len(origin)) == self.column))[None]
+        return origin + np.equal.outer(self.columns, np.arange(len(origin)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -213,10 +213,10 @@ class Readings:
                 return model.p_value(dataset.feature_names.index(criterion.feature))
             case criteria.SignCriterion():
                 place = criterion.place_of_class(dataset)
-                column = dataset.feature_names.index(criterion.feature)
+                columns = [*map(dataset.feature_names.index, criterion.features)]
                 # A search may have chosen a kernel this time, which has no coefficients.
                 found = model.coefficients
-                return np.nan if found is None else float(found[place, column])
+                return np.nan if found is None else float(np.subtract.reduce(found[place, columns]))
 
     @cached_property
     def clean_reading(self) -> float:
@@ -229,8 +229,10 @@ class Readings:
             return criterion.degrees
         if isinstance(criterion, criteria.SignificanceCriterion):
             return criterion.level
-        if not isinstance(criterion, criteria.MetricCriterion):
-            return self.clean.cut if criterion.type == "prediction" else 0.0
+        if isinstance(criterion, criteria.SignCriterion):
+            return criterion.value
+        if isinstance(criterion, criteria.PredictionCriterion):
+            return self.clean.cut
         return round(criterion.limit(self.clean_reading), 11)
 
     def broken(self, model: Retrained) -> bool:
@@ -248,7 +250,8 @@ class Readings:
                 p_value, level = self.reading(model), self.limit
                 return p_value >= level if self.clean_reading < level else p_value < level
             case criteria.SignCriterion():
-                return bool(np.sign(self.reading(model)) * np.sign(self.clean_reading) <= 0)
+                sides = np.sign(np.array([self.reading(model), self.clean_reading]) - self.limit)
+                return bool(sides.prod() <= 0)
 
     def weakest_pair(self, model: Retrained, by_predictions: bool) -> list[str] | None:
         """With several classes: the class that loses most to one other, or else the widest turn."""
