@@ -48,6 +48,19 @@ class WaldOptions(RequestBody):
         default=False,
         description="Of a probit: true as in `GLM`, and false for the observed one of `Probit`.",
     )
+    design_columns: int | None = Field(
+        default=None,
+        ge=1,
+        le=10**9,
+        description="For `use_correction`: the columns of your own design, with every dummy. "
+        "Default: those of the model. The library fills it in.",
+    )
+    design_levels: list[ColumnName] | None = Field(
+        default=None,
+        max_length=100,
+        description="For `use_correction`: group columns, each of whose groups takes one of those "
+        "columns with it if it loses its rows. Default: the fixed effects and the categories.",
+    )
 
     @model_validator(mode="after")
     def _clusters_go_together(self) -> Self:

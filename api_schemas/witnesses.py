@@ -103,6 +103,10 @@ class Witness(BadRows):
         "then one of many that are equally good.",
     )
 
+    @property
+    def has_no_fit(self) -> bool:
+        return self.separated or self.unidentified
+
 
 class Assumption(ResponseBody):
     """Something that a proof takes for granted."""

@@ -95,7 +95,7 @@ def regression_table(
     given = zip(QUANTITIES, (outcomes, offsets, exposures, trials), strict=True)
     values = {name: np.asarray(each, np.float64) for name, each in given if each is not None}
     in_use = np.ones(len(matrix), bool) if weights is None else weights > 0
-    _check(values, names, np.flatnonzero(in_use))
+    check_quantities(values, names, np.flatnonzero(in_use))
     encoding = encoding or Encoding.of_numbers([f"x{j + 1}" for j in range(matrix.shape[1])])
     dataset = Dataset(
         id="unsaved",
@@ -117,7 +117,7 @@ def regression_table(
     return with_quantities(table, kept, names).with_groups(groups)
 
 
-def _check(values: Mapping[str, Floats], names: Mapping[str, str], rows: Ints) -> None:
+def check_quantities(values: Mapping[str, Floats], names: Mapping[str, str], rows: Ints) -> None:
     used = {name: each[rows] for name, each in values.items()}
     rule = f"Numbers must be finite and at most {LARGEST:g} in size"
     infinite = (

@@ -183,6 +183,19 @@ def one_column(values: Any, what: str, n_rows: int) -> Any:
     return column.reshape(n_rows)
 
 
+def numbers_in(values: Any, what: str, n_rows: int) -> Floats:
+    cells = as_series(what, one_column(values, what, n_rows))
+    numbers = cells.cast(float, strict=False).to_numpy()
+    if len(wrong := np.flatnonzero(np.isnan(numbers))):
+        cell = cells[int(wrong[0])]
+        if cell is None:
+            detail = f"{what} is missing in row {wrong[0]}. Drop such rows."
+            raise InputError("missing_label" if what == "y" else "missing_values", detail)
+        detail = f"{what} has {quoted(str(cell))} in row {wrong[0]}. A regression needs a number."
+        raise InputError("text_in_numeric_column", detail)
+    return numbers
+
+
 def name_of(column: Any, default: str, taken: Collection[str]) -> str:
     """Its own name if it has one, and one that is not `taken`."""
     own = getattr(column, "name", None)

@@ -110,6 +110,10 @@ class OwnModel:
     """The frame that a formula took its columns from, with the rows that were left out."""
     search: dict[str, Any] = field(default_factory=dict)
     """The `effort` and `seed` of its own fit, if it has any."""
+    quantities: dict[str, Any] = field(default_factory=dict)
+    """A regression's `offsets`, `exposures` and `trials`, as far as it has them."""
+    groups: dict[str, Any] = field(default_factory=dict)
+    """The group columns that it brings: a result's clusters, and its categories' levels."""
 
     def seen(self, rows: Any) -> Any:
         """Other rows, in the form of `rows`."""
@@ -128,8 +132,17 @@ class OwnModel:
 
 
 @dataclass(kw_only=True)
-class Estimator(OwnModel, ABC):
+class OwnCode(OwnModel):
     """A model that the user's own code trains."""
+
+    solver: SolverRule = field(default_factory=SolverRule)
+    warnings: list[Notice] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Estimator(OwnCode, ABC):
+    """A classifier."""
 
     model: SpecOrEstimator
     no_spec: str | None = None
@@ -148,9 +161,8 @@ class Estimator(OwnModel, ABC):
     steps_draw: bool = False
     """Whether those steps draw at random, so that another seed gives another model."""
     fits_per_training: int = 1
-    solver: SolverRule = field(default_factory=SolverRule)
-    warnings: list[Notice] = field(default_factory=list)
-    assumptions: list[Assumption] = field(default_factory=list)
+    has_plain_test: bool = True
+    """As in `Procedure`."""
 
     @abstractmethod
     def refit(self, rows: Any, labels: Ints, weights: Floats | None, seed: int | None) -> OwnFit:

@@ -256,7 +256,7 @@ def require_classifier(model: Any) -> None:
     if kind not in ("classifier", None) or not (hasattr(last, "fit") and predicts(last)):
         reason = (
             f"it is {'a regressor' if kind == 'regressor' else 'no classifier'}. Give a classifier "
-            "with `fit` and `predict`, a statsmodels logistic regression, or a model spec such as "
+            "with `fit` and `predict`, a regression that is covered, or a model spec such as "
             '{"loss": "logistic", "C": 1}.'
         )
         raise unsupported(name, reason)

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter
 from tqdm import tqdm
 
+from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.models import Model
@@ -22,12 +23,14 @@ from breakdown.estimators.inputs import (
     spec_with,
     weights_or_counts,
 )
-from breakdown.estimators.own_model import Estimator
-from breakdown.library.groups import Grouping
+from breakdown.estimators.own_model import OwnCode, OwnModel
+from breakdown.estimators.own_regression import OwnRegression
+from breakdown.library.groups import Grouping, columns_of
+from breakdown.library.models import Asked, own_model, usual_threat
 from breakdown.library.places import Place, Tell
 from breakdown.library.result import Result
 from breakdown.library.saved_values import as_it_is_now
-from breakdown.library.tables import Tables, own_model, tables_of
+from breakdown.library.tables import Tables, tables_of
 from breakdown.results.admission import Described, admitted
 from breakdown.sparse_rows import differing_rows
 
@@ -61,6 +64,11 @@ def ask(
     if rows.threshold is not None and all(one is None for one in models):
         raise InputError("invalid_request", "`threshold` is a model's. Give one, or leave it out.")
 
+    if kind in ("breakdown", "guarantee") and "contamination" not in body:
+        body["contamination"] = {
+            "type": usual_threat(model, rows.asked(body), bool(rows.quantities))
+        }
+
     if "scenario" in body:
         if any(each is not None for each in (rows.groups, rows.groups_test, rows.suspect)):
             detail = "A `scenario` draws its own rows, so it takes no `groups` and no `suspect`."
@@ -73,7 +81,7 @@ def ask(
     each, request, resolved = _posed(body, rows, [*models] or [None])
     tables = _shared(each)
     with _progress_bar(progress) as tell, as_input_errors():
-        if any(isinstance(one.own, Estimator) for one in each):
+        if any(isinstance(one.own, OwnCode) for one in each):
             # This loads scikit-learn, which a spec does without.
             from breakdown.library.retraining import EstimatorJobs
 
@@ -128,10 +136,24 @@ def _request_about(body: dict[str, Any], each: list[Tables]) -> tuple[JobRequest
         raise InputError("unsupported_estimator", detail)
     tables = _shared(each)
     specs = [one.own.model for one in each if one.own.model]
+    body = _with_own_options(body, tables.own)
+    if isinstance(features := body.get("features"), list | tuple):
+        names = tables.training.dataset.feature_names
+        body = body | {"features": [_feature_named(each, names) for each in features]}
     request = _validated(body | _about(tables, _criterion(body)), specs)
     test = None if tables.test is None else Described.of(tables.test)
     with as_input_errors():
         return request, admitted(request, Described.of(tables.training), test)[0]
+
+
+def _with_own_options(body: dict[str, Any], own: OwnModel) -> dict[str, Any]:
+    asked = Asked(body)
+    if not isinstance(own, OwnRegression):
+        return asked.with_test(asked.test)
+    if "steps" in body:
+        raise InputError("invalid_steps", "`steps` is read from your regression. Leave it out.")
+    takes_steps = own.steps is not None and body["kind"] in ("breakdown", "guarantee")
+    return asked.with_test(own.test or asked.test) | ({"steps": own.steps} if takes_steps else {})
 
 
 def _validated(body: dict[str, Any], specs: list[Model]) -> JobRequest:
@@ -169,6 +191,17 @@ class _Rows:
     groups: Any = None
     groups_test: Any = None
     suspect: Any = None
+    offset: Any = None
+    exposure: Any = None
+    trials: Any = None
+
+    @property
+    def quantities(self) -> dict[str, Any]:
+        given = {"offsets": self.offset, "exposures": self.exposure, "trials": self.trials}
+        return {name: each for name, each in given.items() if each is not None}
+
+    def asked(self, body: dict[str, Any]) -> Asked:
+        return Asked(body, self.threshold, self.X_test is not None, [*columns_of(self.groups)])
 
     def with_fields(self, body: dict[str, Any]) -> dict[str, Any]:
         """The arguments that repeat the call, but for its model."""
@@ -179,22 +212,17 @@ class _Rows:
         self, model: Any, body: dict[str, Any], grouping: Grouping, no_spec: str | None = None
     ) -> Tables:
         weights = weights_or_counts(self.sample_weight, self.counts)
-        criterion_type = _criterion(body).get("type")
-        options = criterion_type, _seed(body), no_spec, self.threshold
-        own = own_model(model, self.X, self.y, *weights, *options)
+        asked = self.asked(body)
+        own = own_model(model, self.X, self.y, *weights, asked, self.quantities, no_spec)
+        grouping = grouping.for_model(own.model, getattr(own, "test", None) or asked.test)
         test_weights = weights_or_counts(self.sample_weight_test, self.counts_test, "_test")
         return tables_of(own, self.X_test, self.y_test, self.positive, *test_weights, grouping)
 
 
-def _seed(body: dict[str, Any]) -> int:
-    """The model is fitted before the request is validated, which then refuses any other seed."""
-    seed = body.get("seed", 0)
-    return seed if isinstance(seed, int) and 0 <= seed < 2**32 - 1 else 0
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return value.model_dump()
+        # A test's defaults must not pass for a choice, since a result brings its own.
+        return value.model_dump(exclude_unset=isinstance(value, WaldOptions))
     if isinstance(value, Mapping):
         return {
             name: _only(each) if name == "only" and isinstance(each, Mapping) else _plain(each)
@@ -243,15 +271,18 @@ def _about(tables: Tables, criterion: dict[str, Any]) -> dict[str, Any]:
         flag = {name for name in names if isinstance(row.get(name), bool)}
         criterion["row"] = {str(name): float(v) if name in flag else v for name, v in cells}
     for key in ("feature", "minus"):
-        if isinstance(criterion.get(key), int):
-            criterion[key] = str(criterion[key])
-        if criterion.get(key) is not None and criterion[key] not in names:
-            # A ColumnTransformer writes its step's name before the column's.
-            prefixed = [name for name in names if name.endswith(f"__{criterion[key]}")]
-            criterion[key] = prefixed[0] if len(prefixed) == 1 else criterion[key]
+        if criterion.get(key) is not None:
+            criterion[key] = _feature_named(criterion[key], names)
     if criterion.get("class_value") is not None:
         criterion["class_value"] = label_text(criterion["class_value"])
     return fields | ({"criterion": criterion} if criterion else {})
+
+
+def _feature_named(given: Any, names: list[str]) -> Any:
+    """A ColumnTransformer writes its step's name before the column's."""
+    given = str(given) if isinstance(given, int) else given
+    prefixed = [name for name in names if name.endswith(f"__{given}")]
+    return prefixed[0] if given not in names and len(prefixed) == 1 else given
 
 
 def _entries(row: Any, names: list[str]) -> dict[str, float]:

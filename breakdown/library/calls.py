@@ -22,7 +22,7 @@ class Calls:
         model: Any,
         X: Any = None,
         y: Any = None,
-        contamination: Named = "label_flip",
+        contamination: Named | None = None,
         criterion: Mapping[str, Any] | None = None,
         tolerate: float | None = None,
         X_test: Any = None,
@@ -34,15 +34,19 @@ class Calls:
     ) -> "Result":
         """The fewest bad rows that break the model: `rows_lower` is proved, `rows_upper` shown.
 
-        model: any scikit-learn classifier, pipeline or search, fitted or not; a fitted statsmodels
-            logistic regression, which brings its own X and y; or a model spec. One that no proof
-            covers, such as a forest, is only refitted, and the result's `method` is "refits".
+        model: any scikit-learn classifier, pipeline or search, fitted or not; its LinearRegression,
+            Ridge or PoissonRegressor; a fitted statsmodels regression, which brings its own rows
+            and standard errors; or a model spec. One that no proof covers, such as a forest, is
+            only refitted, and the result's `method` is "refits".
         X, y: the training rows, in any form that the model takes.
         contamination: "label_flip", "drop", "insert", "bounded" or "arbitrary", or an object such
             as {"type": "bounded", "radius": 5}. With "only": {"column": "vendor", "values": ["b"]}
             or "from_class": 1, the other rows are trusted. With "by": "site", whole groups go bad.
+            Default: "label_flip", or "drop" for a regression, which also takes "outcome". A
+            statsmodels result's own clusters are "by": "cluster".
         criterion: what broken means, such as {"type": "metric", "metric": "recall", "at_least":
             0.8}. Default: a turn by 90°, or for refits a fall of five points in accuracy or recall.
+            A regression needs "sign" or "significance", as {"type": "sign", "feature": "x"}.
         tolerate: the share of rows that it must survive, such as 0.02. Gives a `verdict`.
         X_test, y_test: the rows that metrics are taken on. Default: the training rows.
         sample_weight: a row of any weight is one row, and goes bad whole. Give frequencies as
@@ -53,6 +57,8 @@ class Calls:
         effort: "quick", "standard" or "thorough".
         groups, groups_test: a frame of the columns that `only` and `by` name, or an array, whose
             name is "group". A column of X itself needs neither. Your `fit` never gets them.
+            A spec's `fixed_effects` and a `cluster` are among them too, and are then no features.
+        offset, exposure, trials: a number for each row, for a spec. With `trials`, y is successes.
         suspect: a mask of the rows that can go bad. The others are trusted.
         fields: any other of the request's, such as `time_limit_s`; `positive`, the positive class
             for a spec; `progress`, true or false; and `n_jobs`, the processes that share the refits
@@ -67,7 +73,7 @@ class Calls:
         y: Any = None,
         rows: int | None = None,
         fraction: float | None = None,
-        contamination: Named = "label_flip",
+        contamination: Named | None = None,
         X_test: Any = None,
         y_test: Any = None,
         **fields: Any,

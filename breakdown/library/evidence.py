@@ -18,7 +18,7 @@ from breakdown.data.export import csv_chunks, scores_chunks
 from breakdown.data.identity import Provenance, dataset_id
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError
-from breakdown.estimators.own_model import Estimator
+from breakdown.estimators.own_model import OwnCode
 from breakdown.library.saved_values import CannotSave, SavedValues
 from breakdown.library.tables import Tables
 from breakdown.results.certificates import CertificateFile, OwnModelFile, StandInJob
@@ -92,7 +92,7 @@ def evidence_files(job: Job, attachments: dict[str, bytes], tables: Tables, trai
     if "scores" in attachments:
         scores = Scores.model_validate_json(attachments["scores"])
         stated["scores.csv"] = b"".join(scores_chunks(scores))
-    if isinstance(tables.own, Estimator):
+    if isinstance(tables.own, OwnCode):
         stated |= _own_model_files(stated, tables, trail)
     files: Files = {name: [content] for name, content in stated.items()}
     files |= {"certificate.json": [certificate], **dict(_table_files(training))}

@@ -52,6 +52,8 @@ class Grouping:
     """Those between whose groups a metric is taken."""
     only: Only | None = None
     """The caller's own, which `suspect` narrows."""
+    of_model: tuple[str, ...] = ()
+    """A regression's fixed effects, and those that its test needs."""
 
     @classmethod
     def of(
@@ -77,17 +79,25 @@ class Grouping:
         threat = threat | {"only": {"column": MASK_COLUMN, "values": [_SUSPECT]}}
         return replace(found, only=own), body | {field: threat}
 
+    def for_model(self, model: Any, test: Mapping[str, Any]) -> "Grouping":
+        levels = test.get("design_levels")
+        names = [*getattr(model, "fixed_effects", ()), test.get("cluster")]
+        return replace(self, of_model=_names(names + (levels if isinstance(levels, list) else [])))
+
     @property
     def notices(self) -> list[Notice]:
         is_given = self.groups is not None or self.groups_test is not None
-        return [_UNUSED] * (is_given and not (self.of_threat or self.compared))
+        return [_UNUSED] * (is_given and not (self.of_threat or self.compared or self.of_model))
 
     def of_training(self, own: OwnModel, in_use: Bools, has_test: bool) -> list[Groups]:
         """Of each of the model's rows. Those that are not `in_use` have the weight 0."""
         rows = _Aligned(own.index, in_use, "X", own.row_numbers, own.n_left_out)
-        needed = self.of_threat + self.compared * (not has_test)
-        frames = self.X, own.source_frame
-        found = rows.groups(self.groups, "groups", frames, self.of_threat + self.compared, needed)
+        always, frames = self.of_threat + self.of_model, (self.X, own.source_frame)
+        needed, given = (
+            always + self.compared * (not has_test),
+            own.groups | columns_of(self.groups),
+        )
+        found = rows.groups(given, "groups", frames, always + self.compared, needed)
         return found if self.suspect is None else [*found, self._suspects(rows, found)]
 
     def of_test(self, X_test: Any, in_use: Bools) -> list[Groups]:
@@ -151,7 +161,7 @@ class _Aligned:
         needed: tuple[str, ...],
     ) -> list[Groups]:
         """A column that is not `given` is taken from one of the `frames`."""
-        own = {name: self.column(each, what) for name, each in _columns_of(given).items()}
+        own = {name: self.column(each, what) for name, each in columns_of(given).items()}
         others = {
             name: (frame, at)
             for frame in reversed([*frames])
@@ -215,7 +225,7 @@ class _Aligned:
         return Groups(name, levels.names, levels.codes)
 
 
-def _columns_of(given: Any) -> dict[str, Any]:
+def columns_of(given: Any) -> dict[str, Any]:
     if given is None:
         return {}
     if isinstance(given, Mapping):

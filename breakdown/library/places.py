@@ -24,7 +24,7 @@ from breakdown.data.export import read_scores
 from breakdown.data.spelling import spelling
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, as_npz, as_upload, name_of
-from breakdown.estimators.own_model import Estimator
+from breakdown.estimators.own_model import OwnCode
 from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.running import LocalContext, answer
 from breakdown.library.evidence import Trail, kept_columns, laid_out_as
@@ -159,12 +159,12 @@ class OnService:
     ) -> tuple[Job, dict[str, bytes]]:
         """The files are fetched now, since the client may be closed before they are wanted."""
         job = self._finished(request, tables, tell)
-        replayed = tables is not None and isinstance(tables.own, Estimator)
+        replayed = tables is not None and isinstance(tables.own, OwnCode)
         names = ["certificate"] * (job.kind in CERTIFIED_KINDS and tables is not None)
         files = {name: self._client.download(job.id, name) for name in names}
         if not replayed:
             files["report"] = self._client.download(job.id, "report")
-        if tables is not None and job.kind == "guarantee":
+        if tables is not None and getattr(job.result, "predictions", None) is not None:
             lines = self._client.download(job.id, "scores.csv")
             test = tables.used_by(request).tested
             scores = read_scores(lines, laid_out_as(self._uploads[test.dataset.id], test))
@@ -261,13 +261,13 @@ def _holds_groups(table: Table, tables: Tables, column: str) -> bool:
 
 def _with_columns_renamed(part: Any, headers: dict[str, str]) -> Any:
     """A request, with the uploads' names wherever it names a group column."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for field, value in part:
-        if field in ("by", "column") and value in headers:
+        if field in ("by", "column", "cluster") and value in headers:
             changes[field] = headers[value]
-        elif field in ("contamination", "perturbation", "criterion", "only") and isinstance(
-            value, BaseModel
-        ):
+        elif field in ("fixed_effects", "design_levels") and value:
+            changes[field] = [headers[name] for name in value]
+        elif isinstance(value, BaseModel):
             changes[field] = _with_columns_renamed(value, headers)
     return part.model_copy(update=changes)
 

@@ -68,7 +68,7 @@ class OwnProcedure(Refitting):
         }
         if criterion_row is not None:
             self.rows["criterion"] = criterion_row, slice(None)
-        self.name = self.own.title
+        self.name, self.has_plain_test = self.own.title, self.own.has_plain_test
         self._new_rows: dict[tuple[float, ...], Any] = {}
         self._found: dict[tuple[tuple[float, ...], float | None], _Fields | None] = {}
 

@@ -28,7 +28,7 @@ from breakdown.data.listed_rows import (
 )
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, is_pandas, label_text
-from breakdown.estimators.own_model import Estimator
+from breakdown.estimators.own_model import OwnCode
 from breakdown.library.evidence import Trail, evidence_files
 from breakdown.library.tables import Tables
 from breakdown.reports import Subject
@@ -107,7 +107,7 @@ class Result:
             tables, files = self._tables, self._attachments
             training = tables.training.dataset if tables else None
             test = tables.test.dataset if tables and tables.test else None
-            own = tables is not None and isinstance(tables.own, Estimator)
+            own = tables is not None and isinstance(tables.own, OwnCode)
             plane, scores = files.get("plane"), files.get("scores")
             cells = witness_cells(self.job, lambda: tables.training) if tables else {}
             subject = Subject(self.job, training, plane, scores, test, own, cells)
@@ -150,7 +150,8 @@ class Result:
         """The rows that it names: a witness's, an overlap's, the influential ones; or its
         candidates, levels or values of ρ. pandas if X was, with X's index, and else polars.
 
-        of: a guarantee's metric, such as "recall", for its own witness; or a list as in `rows_csv`.
+        of: a guarantee's metric, such as "recall", or a regression's "coefficient:x" or
+            "p_value:x", for its own witness; or a list as in `rows_csv`.
         """
         result, tables = self.job.result, self._tables
         assert result is not None
@@ -210,7 +211,7 @@ def _as_input_error() -> Iterator[None]:
 
 def _frame(frame: pl.DataFrame, tables: Tables, index: Any, row_numbers: Ints | None) -> Any:
     """With the labels in the type of y. `index` is that of the rows with these numbers."""
-    own = _own_labels(tables)
+    own = _own_labels(tables) if tables.training.dataset.classes else {}
     typed = {name: [*map(own.get, frame[name])] for name in _LABELS if name in frame.columns}
     if index is None:
         return frame.with_columns(pl.Series(name, labels) for name, labels in typed.items())
@@ -263,7 +264,11 @@ def _changed_rows(rows: list[ListedRow], table: Table, by: str | None) -> pl.Dat
         )
         for row, label in zip(rows, old_labels(rows, table), strict=True)
     ]
-    frame = pl.DataFrame(records, _CHANGES, orient="row")
+    of_numbers = {
+        name.replace("label", "outcome"): pl.Float64 if "label" in name else kind
+        for name, kind in _CHANGES.items()
+    }
+    frame = pl.DataFrame(records, _CHANGES if table.outcomes is None else of_numbers, orient="row")
     if by is not None:
         frame.insert_column(1, pl.Series("group", groups_of(rows, table, by), pl.String))
     for name in rows[0].figures if rows else ():

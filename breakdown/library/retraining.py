@@ -24,6 +24,7 @@ from breakdown.api_schemas.kinds.pab import PabRequest
 from breakdown.budget import Budget
 from breakdown.estimators.inputs import InputError
 from breakdown.estimators.own_model import Estimator
+from breakdown.estimators.own_regression import OwnRegression
 from breakdown.jobs import refitting
 from breakdown.jobs.kinds.pab import Subject, retrained_study
 from breakdown.jobs.running import LocalContext
@@ -32,6 +33,7 @@ from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_ow
 from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.pool import packed, pool_of
 from breakdown.library.procedure import OwnProcedure
+from breakdown.library.regressions import RegressionJobs
 from breakdown.library.stand_in import StandIn
 from breakdown.library.tables import Tables
 from breakdown.results.admission import add_warnings
@@ -62,6 +64,9 @@ class EstimatorJobs:
 
     def run(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         """For a resolved request."""
+        if isinstance(self.tables.own, OwnRegression):
+            budget = self._budget(request, self.tell)
+            return RegressionJobs(self.place, self.tables, request, self.tell, budget).run()
         for tables in self.each:
             _require_same_rows(tables, request)
         if request.kind == "pab":

@@ -209,6 +209,9 @@ class StandIn:
         # Each was run on the stand-in's columns, so it is of use only while those stay as they are.
         steady = procedure.trains_as_stand_in and result.verdict == found.verdict
         result.recommendations = result.recommendations if steady else []
+        # A curve is drawn from the replays' tests, and a classifier's cannot repeat clusters.
+        tests = result.witness and result.witness.fit.p_values
+        result.curve = [] if tests and all(each is None for each in tests) else result.curve
         same = procedure.trains_as_stand_in and result.rows_upper == found.rows_upper
         if plane := redrawn(result, readings.table, readings.clean.cut):
             files["plane"] = plane.model_dump_json().encode()

@@ -1,6 +1,5 @@
 """The tables that a user's model and rows stand for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import ClassCount, Dataset
-from breakdown.api_schemas.estimators import NamedEstimator
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.models import NUMBER_LOSSES
 from breakdown.api_schemas.spelling import says_which_is_positive
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.identity import dataset_id
+from breakdown.data.quantities import check_quantities, regression_table, with_quantities
 from breakdown.data.table import Groups, Table
 from breakdown.data.weights import (
     MOST_CELLS,
@@ -25,15 +24,17 @@ from breakdown.data.weights import (
 from breakdown.estimators.inputs import (
     InputError,
     as_frame,
+    as_input_errors,
     as_series,
     checked_weights,
+    dense,
     is_pandas,
     label_text,
     name_of,
+    numbers_in,
     one_column,
-    spec_with,
 )
-from breakdown.estimators.own_model import Estimator, OwnModel
+from breakdown.estimators.own_model import Estimator, OwnCode, OwnModel
 from breakdown.library.columns import Encoder, SparseEncoder, in_upload_order
 from breakdown.library.groups import Grouping
 from breakdown.sparse_rows import mean_entries, stays_sparse
@@ -70,35 +71,6 @@ class Tables:
         return self if getattr(request, "test_dataset_id", None) else replace(self, test=None)
 
 
-def own_model(
-    model: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    are_counts: bool = False,
-    criterion_type: str | None = None,
-    seed: int = 0,
-    no_spec: str | None = None,
-    threshold: float | None = None,
-) -> OwnModel:
-    """`no_spec` is a reason to only refit a scikit-learn model that has a spec."""
-    if model is None or isinstance(model, Mapping | Model | NamedEstimator):
-        spec = None if model is None else spec_with(model, threshold)
-        index = X.index if is_pandas(X) else None
-        return OwnModel(spec, X, y, sample_weight, index=index, weights_are_counts=are_counts)
-    # Late: a spec needs no scikit-learn.
-    from breakdown.estimators.from_sklearn import read_estimator
-    from breakdown.estimators.from_statsmodels import is_statsmodels, read_results
-
-    if not is_statsmodels(model):
-        return read_estimator(model, X, y, sample_weight, are_counts, seed, no_spec, threshold)
-    own = read_results(model, criterion_type, threshold)
-    if sample_weight is not None or (X is not None and len(X) < len(own.rows)):
-        detail = "A statsmodels result brings its own rows. Leave out X, y, weights and counts."
-        raise InputError("invalid_table", detail)
-    return own
-
-
 def tables_of(
     own: OwnModel,
     X_test: Any = None,
@@ -111,8 +83,13 @@ def tables_of(
     grouping = grouping or Grouping()
     encoder, features = _encoded(own)
     weights = _weights(own.sample_weight, own.weights_are_counts, features)
-    labels = _labels(own.y, "y", features.shape[0])
     label = name_of(own.y, "y", encoder.taken)
+    if _has_a_number(own):
+        if any(each is not None for each in (X_test, y_test, positive, test_weights)):
+            detail = "A regression has no `positive` class and no test rows. Leave them out."
+            raise InputError("invalid_request", detail)
+        return Tables(own, encoder, _of_numbers(own, encoder, features, weights, grouping))
+    labels = _labels(own.y, "y", features.shape[0])
     was_named = positive is not None or own.classes is not None
     classes, positive = _classes(own, labels if weights is None else labels[weights > 0], positive)
     dataset = Dataset(
@@ -126,15 +103,17 @@ def tables_of(
         positive=positive,
         positive_named=was_named or positive is None or says_which_is_positive(classes),
     )
-    used = {*encoder.encoding.column_names()}
-    constant = [name for name in encoder.names if name not in used]
-    message = f"Left out for being constant: {named(constant)}."
-    notices = [Notice(code="constant_column", message=message, columns=constant)] * bool(constant)
-    described = dataset.model_copy(update={"warnings": notices + grouping.notices})
+    described = dataset.model_copy(update={"warnings": _notices(encoder, grouping)})
     groups = grouping.of_training(own, _in_use(labels, weights), X_test is not None)
     training = _table(
         described, encoder, features, labels, own.index, weights, own.weights_are_counts, groups
     )
+    if own.quantities:
+        values, names = _quantities(own, encoder, training.dataset.weighted_by)
+        kept = {name: each[training.row_indices] for name, each in values.items()}
+        with as_input_errors():
+            check_quantities(values, names, training.row_indices)
+            training = _with_id(with_quantities(training, kept, names))
     if isinstance(own, Estimator) and own.failure is not None:
         cause = f"{type(own.failure).__name__}: {own.failure}"
         detail = f"Your model cannot be trained on these rows. {cause}"
@@ -153,17 +132,64 @@ def tables_of(
     return Tables(own, encoder, training, test, index, X_test)
 
 
+def _notices(encoder: Encoder, grouping: Grouping) -> list[Notice]:
+    used = {*encoder.encoding.column_names()}
+    constant = [name for name in encoder.names if name not in used]
+    message = f"Left out for being constant: {named(constant)}."
+    notices = [Notice(code="constant_column", message=message, columns=constant)] * bool(constant)
+    return notices + grouping.notices
+
+
+def _has_a_number(own: OwnModel) -> bool:
+    return getattr(own.model, "loss", None) in NUMBER_LOSSES or "trials" in own.quantities
+
+
+def _quantities(
+    own: OwnModel, encoder: Encoder, *taken: str | None
+) -> tuple[dict[str, Floats], dict[str, str]]:
+    """Their values, and a name for each column of the table that is no feature."""
+    names = {"outcomes": name_of(own.y, "y", encoder.taken)}
+    others = [*encoder.taken, *filter(None, taken)]
+    names["row_ids"] = name_of(own.index, "index", [*others, *names.values()])
+    arguments = {"offsets": "offset", "exposures": "exposure", "trials": "trials"}
+    for name, default in (arguments | {"weights": "weight"}).items():
+        names[name] = name_of(None, default, [*others, *names.values()])
+    n_rows = np.shape(own.rows)[0]
+    return {n: numbers_in(v, arguments[n], n_rows) for n, v in own.quantities.items()}, names
+
+
+def _of_numbers(
+    own: OwnModel, encoder: Encoder, features: Any, weights: Floats | None, grouping: Grouping
+) -> Table:
+    outcomes, (values, names) = numbers_in(own.y, "y", features.shape[0]), _quantities(own, encoder)
+    groups = grouping.of_training(own, _in_use(outcomes, weights), False)
+    with as_input_errors():
+        table = regression_table(
+            dense(features),
+            outcomes,
+            **values,
+            weights=weights,
+            are_counts=own.weights_are_counts,
+            groups=groups,
+            encoding=encoder.encoding,
+            row_ids=None if own.index is None else [*map(str, own.index)],
+            columns=names,
+        )
+    warned = table.dataset.model_copy(update={"warnings": _notices(encoder, grouping)})
+    return _with_id(replace(table, dataset=warned))
+
+
 def _in_use(labels: Any, weights: Floats | None) -> Bools:
     return np.ones(len(labels), bool) if weights is None else weights > 0
 
 
 def _encoded(own: OwnModel) -> tuple[Encoder, Any]:
-    if stays_sparse(own.rows):
-        encoder = SparseEncoder.named(own.rows.shape[1], own.names)
+    if stays_sparse(own.rows) and not _has_a_number(own):
+        encoder: Encoder = SparseEncoder.named(own.rows.shape[1], own.names)
         return encoder, encoder(own.rows)
     frame = as_frame(own.rows, own.names)
-    dense = Encoder.of(frame, as_upload=own.classes is None)
-    return dense, dense(frame)
+    encoder = Encoder.of(frame, as_upload=not isinstance(own, OwnCode))
+    return encoder, encoder(frame)
 
 
 def _labels(y: Any, what: str, n_rows: int) -> Any:
@@ -258,6 +284,9 @@ def _table(
     if weights is not None:
         column = name_of(None, "weight", [*taken, id_column or ""])
         table = weighted(table, weights, column, are_counts=are_counts)
-    table = table.with_entries_counted().with_groups(groups)
-    described = table.dataset.model_copy(update={"id": dataset_id(table, encoder.encoding)})
+    return _with_id(table.with_entries_counted().with_groups(groups))
+
+
+def _with_id(table: Table) -> Table:
+    described = table.dataset.model_copy(update={"id": dataset_id(table, table.encoding)})
     return replace(table, dataset=described)

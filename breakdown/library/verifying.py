@@ -24,7 +24,7 @@ from breakdown.api_schemas.models import Model
 from breakdown.budget import Clock
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, parsed_model
-from breakdown.estimators.own_model import Estimator
+from breakdown.estimators.own_model import OwnCode
 from breakdown.jobs.kinds.breakdown import run_gate
 from breakdown.library.asking import ask
 from breakdown.library.evidence import kept_columns, laid_out_as
@@ -123,7 +123,7 @@ def _called_again(evidence: Evidence, model: Any, arguments: dict[str, Any]) -> 
     except InputError as error:
         raise Rejected(f"The call cannot be repeated with this model. {error}") from error
     tables = again._tables
-    require(tables and isinstance(tables.own, Estimator), "The evidence is about an estimator.")
+    require(tables and isinstance(tables.own, OwnCode), "The evidence is about an estimator.")
     assert tables is not None
     if not record.stand_ins:
         _require_tables(evidence, tables.used_by(again.job.request))
@@ -229,5 +229,6 @@ def _is_same_table(saved: Table, own: Table) -> bool:
 def _rows_of(table: Table) -> list[Any]:
     """All but their features. A service may name a group column otherwise, or list it elsewhere."""
     groups = sorted(np.array(names)[codes].tolist() for _, names, codes in table.groups)
-    arrays = table.class_index, table.row_indices, table.row_weights()
+    arrays: list[Any] = [table.class_index, table.row_indices, table.row_weights()]
+    arrays += table.quantities().values()
     return [*(each.tolist() for each in arrays), [*map(tidy, table.row_ids or ())], groups]

@@ -287,6 +287,8 @@ def check_coefficients(request: JobRequest, dataset: Dataset) -> None:
         if dataset.group_counts[test.cluster] < 2:
             detail = f"Every row has the same {quoted(test.cluster)}. Cluster by another column."
             raise refusal("one_group", field, detail)
+    for name in test.design_levels or ():
+        require_group_column(dataset, name, _wald_field(request, "design_levels"))
     features = request.features or () if request.kind == "guarantee" else ()
     if features and lacks_test and not is_regression(request, dataset):
         detail = (

@@ -117,7 +117,8 @@ def estimate_in(fit: Fit, watched: Coefficient) -> CoefficientEstimate | None:
     if watched.minus is not None:
         return CoefficientEstimate(value=values[watched.column] - values[watched.minus])
     if errors is None:
-        return CoefficientEstimate(value=values[watched.column]) if fit.regularization else None
+        has_value = fit.regularization != 0
+        return CoefficientEstimate(value=values[watched.column]) if has_value else None
     if (error := errors[watched.column]) is None:
         return None
     found = Estimate(values[watched.column], error, fit.degrees_of_freedom or math.inf)

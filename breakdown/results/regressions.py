@@ -114,6 +114,9 @@ def wald_test(request: Any, table: Table) -> WaldTest | None:
     own = (at for column, at in table.encoding.spans() if column.name not in effects)
     columns = sum(at.stop - at.start for at in own) + bool(model.fit_intercept or effects)
     clusters = None if asked.cluster is None else table.groups_of(asked.cluster).codes
+    levels = [*_levels(model, table).values()]
+    if asked.design_levels is not None:
+        levels = [table.groups_of(name).codes.astype(np.int64) for name in asked.design_levels]
     return WaldTest(
         _weights(table),
         "HC0" if asked.cov_type == "HC1" and not is_linear else asked.cov_type,
@@ -121,8 +124,8 @@ def wald_test(request: Any, table: Table) -> WaldTest | None:
         None if clusters is None else clusters.astype(np.int64),
         asked.use_correction,
         asked.df_correction,
-        columns + sum(int(codes.max()) for codes in effects.values()),
-        tuple(_levels(model, table).values()),
+        asked.design_columns or columns + sum(int(codes.max()) for codes in effects.values()),
+        tuple(levels),
         table.row_indices if dataset.count_column else None,
         asked.expected_information,
     )

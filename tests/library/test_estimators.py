@@ -22,6 +22,7 @@ from breakdown.library.tables import own_model
 from tests.library.tables import numbers, patients, pipeline, study
 
 EXACT = {"tol": 1e-9, "max_iter": 200_000}
+LOG = sm.families.links.Log()
 QUICK = {"effort": "quick", "tolerate": 0.02}
 ESTIMATORS = [
     LogisticRegression(C=0.3, class_weight={"Ill": 3}, **EXACT),
@@ -163,9 +164,9 @@ def test_a_formula_is_applied_to_the_test_rows():
 @pytest.mark.parametrize(
     ("fit", "name"),
     [
-        (lambda t: smf.probit("ill ~ age", t).fit(disp=0), "Probit"),
-        (lambda t: smf.glm("ill ~ age", t).fit(), "Gaussian"),
-        (lambda t: smf.logit("ill ~ age", t, offset=t["dose"]).fit(disp=0), "offset"),
+        (lambda t: smf.mnlogit("ill ~ age", t).fit(disp=0), "MNLogit"),
+        (lambda t: smf.glm("age ~ dose", t, family=sm.families.Gamma(LOG)).fit(), "Gamma"),
+        (lambda t: smf.glm("age ~ dose", t, family=sm.families.Gaussian(LOG)).fit(), "Log"),
         (lambda t: smf.logit("ill ~ age", t).fit_regularized(alpha=2, disp=0), "penalised"),
         (lambda t: smf.logit("ill ~ age", t), "unfitted"),
     ],

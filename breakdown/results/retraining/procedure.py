@@ -86,6 +86,8 @@ class Procedure(ABC):
     """As in a sentence."""
     failures: Sequence[FailedTraining] = ()
     """Each training so far that gave no model."""
+    has_plain_test: bool = True
+    """Whether its p-values are the stand-in's, and not those of robust errors or of a t test."""
     counts_no_fit_as_broken: bool = False
     """Whether separating the classes, or leaving only one, breaks the model by definition."""
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -105,17 +106,23 @@ def restated_bracket(
     result = with_failures(result.model_copy(update=changes), procedure.failures)
     if result.coefficient is not None:
         witnesses = [readings.witness(each) for each in (*replays, replay) if each is not None]
-        ranges = _harmless(stated_ranges(result), [*procedure.obstacles, *obstacles])
+        ranges = _harmless(result, [*procedure.obstacles, *obstacles], procedure)
         ranges |= {upper: {}} if ranges and upper and upper not in ranges else {}
         dataset = readings.table.dataset
         result = restated_coefficients(request, result, dataset, witnesses, ranges)
     return concluded(request, result, readings.table, procedure.caveat)
 
 
-def _harmless(ranges: Mapping[int, Ranges], obstacles: Sequence[Obstacle]) -> dict[int, Ranges]:
-    """Only at the counts that leave every obstacle as it is."""
+def _harmless(
+    result: BreakdownResult | GuaranteeResult, obstacles: Sequence[Obstacle], procedure: Procedure
+) -> dict[int, Ranges]:
+    """Its ranges, but only at the counts that leave every obstacle as it is."""
     most = min((each.harmless_rows for each in obstacles), default=math.inf)
-    return {rows: each if rows <= most else {} for rows, each in ranges.items()}
+    untested = {} if procedure.has_plain_test else {"p_high": 1.0}
+    return {
+        rows: {name: replace(one, **untested) for name, one in each.items() if rows <= most}
+        for rows, each in stated_ranges(result).items()
+    }
 
 
 _BROKEN_IF_FROZEN = (
@@ -337,7 +344,7 @@ def restated_guarantee(
         "model": _subject(result.model, obstacles, readings),
         "truncated": result.truncated or budget.truncated,
     }
-    ranges, result = _harmless(stated_ranges(result), obstacles), result.model_copy(update=changes)
+    ranges, result = _harmless(result, obstacles, procedure), result.model_copy(update=changes)
     if worst.tested:
         result = restated_coefficients(request, result, dataset, worst.tested, ranges)
     return concluded_guarantee(result, draws, drawn, along), scores
