@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 NAMES = [
     "recorded",
     "brackets",
+    "regressions",
     "guarantees",
     "curves",
     "refits",

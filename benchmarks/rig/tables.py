@@ -34,6 +34,7 @@ PUBLISHED = {
     "ionosphere": f"{_UCI} Ionosphere",
     "iris": f"{_UCI} Iris",
     "pima": "the NIDDK's Pima Indians Diabetes Database",
+    "regression": "the replication files of the papers that docs/benchmarks.md lists",
     "remission": "the SAS/STAT examples of logistic regression, after Lee (1974)",
     "sms": f"{_UCI} SMS Spam Collection",
     "spambase": f"{_UCI} Spambase",
@@ -48,7 +49,7 @@ PUBLISHED = {
 def public_file(name):
     """Its path. Without the file, the benchmark ends by saying where to get it."""
     if not (DATA / name).exists():
-        table = name.partition(".")[0]
+        table = name.partition(".")[0].partition("/")[0]
         label = (LABELS | MORE_LABELS).get(table)
         raise SystemExit(
             f"This benchmark needs ../shared/data/{name}, beside the checkout"

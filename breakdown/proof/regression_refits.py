@@ -21,6 +21,9 @@ from breakdown.proof.regression.enclosure import regression_doubt
 from breakdown.proof.regression.hat import units_of
 from breakdown.proof.regression.question import RegressionQuestion
 
+_CHEAP_TO_TEST = 30_000_000
+"""Up to so many sets times rows, a sign's proof bounds its errors too, for a report to draw."""
+
 
 def watched_by(question: RegressionQuestion) -> tuple[Probes, bool]:
     """The criterion's probe, or else every coefficient, and whether their tests matter too."""
@@ -39,7 +42,7 @@ def _corruption(question: RegressionQuestion, units: Ints, chosen: Ints) -> Corr
 
 @dataclass(frozen=True, eq=False)
 class RegressionRefits(Limits):
-    """It knows nothing of a probe that is not one of its `vectors`, or the negative of one."""
+    """It knows nothing of a probe that is no multiple of one of its `vectors`."""
 
     question: RegressionQuestion
     sets: Ints
@@ -60,6 +63,7 @@ class RegressionRefits(Limits):
             for chosen in itertools.combinations(range(count), size)
         )
         sets = np.array([*every], np.int64)
+        tested |= question.test is not None and len(sets) * len(units) <= _CHEAP_TO_TEST
         figures, downdates = Figures.unknown(len(sets), len(probes)), Downdates.of(question)
         left = np.arange(len(sets))
         if downdates is not None and count:
@@ -71,11 +75,13 @@ class RegressionRefits(Limits):
                 getattr(figures, name)[at] = each[0]
         return cls(question, sets, probes.vectors, figures)
 
-    def _place(self, vector: Floats) -> tuple[int, int] | None:
-        """With the sign that makes that entry of `vectors` this one."""
-        for sign in (1, -1):
-            if len(places := np.flatnonzero((sign * self.vectors == vector).all(axis=1))):
-                return int(places[0]), sign
+    def _place(self, vector: Floats) -> tuple[int, float] | None:
+        """With the factor that makes that entry of `vectors` this one."""
+        largest = np.abs(vector).argmax()
+        for at in np.flatnonzero(self.vectors[:, largest]).tolist():
+            factor = float(vector[largest] / self.vectors[at, largest])
+            if np.allclose(factor * self.vectors[at], vector, rtol=1e-15, atol=0):
+                return at, factor
         return None
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
@@ -85,16 +91,20 @@ class RegressionRefits(Limits):
     def least_with_error(self, probe: Floats, times: float) -> float:
         if (found := self._place(probe)) is None:
             return -math.inf
-        (at, sign), figures = found, self.figures
-        lows = sign * figures.values[:, at] - figures.doubts[:, at]
+        (at, factor), figures = found, self.figures
+        lows = factor * figures.values[:, at] - abs(factor) * figures.doubts[:, at]
         if times:
+            times *= abs(factor)
             lows += times * figures.errors[:, at] - abs(times) * figures.error_doubts[:, at]
         return float(np.where(np.isnan(lows), -math.inf, lows).min())
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
         if (found := self._place(probe)) is None:
             return super().standard_errors(probe)
-        errors, doubts = self.figures.errors[:, found[0]], self.figures.error_doubts[:, found[0]]
+        (at, factor), figures = found, self.figures
+        errors, doubts = abs(factor) * np.array(
+            [figures.errors[:, at], figures.error_doubts[:, at]]
+        )
         if np.isnan(errors).any():
             return super().standard_errors(probe)
         return max(float((errors - doubts).min()), 0.0), float((errors + doubts).max())
