@@ -194,7 +194,7 @@ class Tested:
         ends = np.zeros_like(scores), np.ones_like(scores)
         at_0, at_1 = (loss.slope(scores, end) for end in ends)
         bend_0, bend_1 = (loss.curvature(scores, end) for end in ends)
-        return (at_0 * bend_1 - at_1 * bend_0) / (at_0 - at_1)
+        return _over(at_0 * bend_1 - at_1 * bend_0, at_0 - at_1)
 
     def rates(self, low: Floats, high: Floats, outcomes: Floats) -> Floats:
         """2 × rows: the ends of the slope of its logarithm, between these scores."""

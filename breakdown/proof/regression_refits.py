@@ -73,6 +73,9 @@ class RegressionRefits(Limits):
             own = _figures_of(question, problem, refit, probes, tested)
             for name, each in vars(own).items():
                 getattr(figures, name)[at] = each[0]
+            # One set with no fit leaves no limit, and the search for such a fit is slow.
+            if np.isinf(own.doubts).all() and not question.problem.loss.quadratic:
+                break
         return cls(question, sets, probes.vectors, figures)
 
     def _place(self, vector: Floats) -> tuple[int, float] | None:

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from breakdown.budget import Budget
+from breakdown.findings.coefficients import EveryCoefficient
 from breakdown.model.outcomes import OUTCOME_LOSSES
 from breakdown.model.regression import RegressionProblem
 from breakdown.proof.contamination import Drop, LabelFlip
-from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.significance import wald_range
 from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
 from breakdown.prover.drivers import lower_bound, searching_only
@@ -22,7 +22,7 @@ from tests.regression.statsmodels_calls import COV_TYPES, Call
 
 
 def limits_by(method, question, count, refit=None):
-    question = question.watching(Angle())
+    question = question.watching(EveryCoefficient())
     return checked_limits(question, count, [Grounds(method)], refit or refitter(question))
 
 

@@ -1,4 +1,4 @@
-"""The brackets of published regressions, which the manual's benchmark lists."""
+"""The brackets of published regressions, which the benchmark lists at a greater effort."""
 
 import pytest
 
@@ -30,10 +30,10 @@ def test_a_trial_has_its_exact_count(name, fewest):
     ],
 )
 def test_a_bracket_is_within_its_target(name, least, most):
-    result = bracket_of(CONTROLLED[name])
+    result = bracket_of(CONTROLLED[name], "quick")
     assert least <= result.rows_lower <= result.rows_upper <= most
 
 
 def test_the_largest_table_takes_under_a_gigabyte():
-    result, _, peak = alone(measured, CONTROLLED["cash_poor_t10"])
+    result, _, peak = alone(measured, CONTROLLED["cash_poor_t10"], "quick")
     assert result.rows_lower > 1 and peak < 1e9
