@@ -44,6 +44,7 @@ class ProvedRange:
 class Coefficient:
     name: str
     column: int
+    """Among the table's features."""
     level: float
     """Of its test, and so of its interval."""
     minus: int | None = None
@@ -53,20 +54,22 @@ class Coefficient:
 
     def probe(self, question: Question) -> tuple[Probes, float]:
         """With what that is divided by, to be in the table's units."""
-        scale, own = question.space.scaling.scale, question.coefficients_at([self.column])
+        column = question.column_of(self.column)
+        scale, own = question.space.scaling.scale, question.coefficients_at([column])
         if self.minus is not None:
-            other = question.coefficients_at([self.minus])
-            ratio = scale[self.column] / scale[self.minus]
+            minus = question.column_of(self.minus)
+            other, ratio = question.coefficients_at([minus]), scale[column] / scale[minus]
             own = Probes(own.vectors - ratio * other.vectors, own.outside + ratio * other.outside)
-        return own, float(scale[self.column])
+        return own, float(scale[column])
 
     def sign(self, question: Question) -> Sign:
-        value = question.coefficients_at([self.column]).at(question.fit.theta)[0]
-        return Sign(self.column, -1.0 if value < 0 else 1.0)
+        value = self.probe(question)[0].at(question.fit.theta)[0]
+        return Sign(question.column_of(self.column), -1.0 if value < 0 else 1.0)
 
     def aims(self, question: Question, is_tested: bool) -> list[Criterion]:
         """For attacks that take it towards 0, and that raise its p-value."""
-        return [self.sign(question), Significance(self.column, self.level, True)][: 1 + is_tested]
+        sign = self.sign(question)
+        return [sign, Significance(sign.column, self.level, True)][: 1 + is_tested]
 
     def within(self, question: Question, limits: Limits) -> ProvedRange:
         probe, unit = self.probe(question)

@@ -5,6 +5,7 @@ abstract methods for two classes, with dense or sparse rows, and `classes/questi
 """
 
 import math
+from bisect import bisect_left
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -114,6 +115,8 @@ class Question(ABC):
     """Limits must hold however these come out on the bad rows. Witnesses leave them frozen."""
     provable_units: float = field(default=math.inf, kw_only=True)
     """More bad rows or groups may change a step of training in a way that no proof covers."""
+    absorbed: tuple[int, ...] = field(default=(), kw_only=True)
+    """Rising: the table's features that fixed effects stand for. The problem leaves them out."""
     chosen: "Question | None" = field(default=None, kw_only=True)
     """For a search's other candidates: the clean choice, from whose fit every turn is taken."""
 
@@ -172,6 +175,10 @@ class Question(ABC):
     def uses_t(self) -> bool:
         """Whether that test takes Student's t, and not the normal distribution."""
         return False
+
+    def column_of(self, place: int) -> int:
+        """The problem's, for a place among the table's features."""
+        return place - bisect_left(self.absorbed, place)
 
     def spanning(self, inputs: Floats) -> Self:
         """The same question, in a space that holds these new points too."""

@@ -76,13 +76,15 @@ def watched_coefficient(request: BreakdownRequest, dataset: Dataset) -> Coeffici
 
 
 def listed_coefficients(request: Any, dataset: Dataset, fit: Fit) -> list[Coefficient]:
-    """Those that the clean rows identify."""
+    """Those that the clean rows identify, and that are not a fixed effect's own."""
     if not leads_with_coefficients(request, dataset):
         return []
     asked = getattr(request, "features", None) if is_regression(request, dataset) else None
-    every = [
-        _named(request, dataset, name) for name in dict.fromkeys(asked or dataset.feature_names)
-    ]
+    effects = request.model.fixed_effects
+    levels = tuple(f"{name}=" for name in effects)
+    absorbed = {*effects, *(name for name in dataset.indicator_features if name.startswith(levels))}
+    names = (name for name in dict.fromkeys(asked or dataset.feature_names) if name not in absorbed)
+    every = [_named(request, dataset, name) for name in names]
     return [each for each in every if estimate_in(fit, each)]
 
 

@@ -127,9 +127,10 @@ def _of_regression(request: Request, fitted: Fitted, table: Table) -> Question:
     assert request.contamination is not None
     threat = contamination_of(request.contamination, table)
     question = regression_question(request, fitted, table, threat)
+    names = np.delete(np.array(table.dataset.feature_names, object), question.absorbed).tolist()
     if request.kind == "breakdown":
-        return question.watching(criterion_of(request.criterion, question, table, table))
-    names = table.dataset.feature_names
+        own = replace(table, dataset=table.dataset.model_copy(update={"feature_names": names}))
+        return question.watching(criterion_of(request.criterion, question, own, own))
     is_known = question.fit.projection.identifies(
         question.coefficients_at(range(len(names))).vectors
     )

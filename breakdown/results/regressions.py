@@ -1,6 +1,8 @@
 """From a spec and a table to a regression's problem, test and question, and its fits in words."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,11 @@ from breakdown.results.steps import FILL_IN, categories_of
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.regression import solve_regression
 from breakdown.wording import named, quoted
+
+
+def absorbed_by(model: Model, table: Table) -> tuple[int, ...]:
+    """The places of the features that a fixed effect's own column became."""
+    return tuple(table.encoding.places_of(model.fixed_effects))
 
 
 def _weights(table: Table) -> Floats:
@@ -63,8 +70,9 @@ def _problem(request: Any, table: Table) -> RegressionProblem:
             "Set `standardize` to false, or `fit_intercept` to true.",
         )
     deviations = np.ones(len(weights)) if table.weights is None else table.weights
+    absorbed = absorbed_by(model, table)
     return RegressionProblem(
-        table.features,
+        np.delete(table.features, absorbed, axis=1) if absorbed else table.features,
         outcomes if table.trials is None else outcomes / table.trials,
         weights / total,
         OUTCOME_LOSSES[model.loss],
@@ -73,7 +81,7 @@ def _problem(request: Any, table: Table) -> RegressionProblem:
         model.regularization if model.C is None else 1 / (2 * total * model.C),
         math.inf if model.fit_intercept else 0.0,
         trials=table.trials,
-        scales=scaling.scale,
+        scales=np.delete(scaling.scale, absorbed),
         scale_weights=deviations if model.standardize is True else None,
         penalty_on_mean=_keeps_its_lambda(request),
     )
@@ -83,11 +91,15 @@ def _fixed_effects(model: Model, table: Table) -> dict[str, Ints]:
     return {name: table.groups_of(name).codes.astype(np.int64) for name in model.fixed_effects}
 
 
+def _categories(model: Model, table: Table) -> dict[str, slice]:
+    return {name: at for name, at in categories_of(table).items() if name not in model.fixed_effects}
+
+
 def _levels(model: Model, table: Table) -> dict[str, Ints]:
     """Each row's level, from 0, of every category among the features and every fixed effect."""
     categories = {
         name: (table.features[:, at] != 0) @ np.arange(1, at.stop - at.start + 1)
-        for name, at in categories_of(table).items()
+        for name, at in _categories(model, table).items()
     }
     return categories | _fixed_effects(model, table)
 
@@ -144,7 +156,7 @@ def obstacle_to_proofs(request: Any, table: Table) -> Obstacle | None:
     suspects = suspects_in(table, threat)
     counts = {
         name: suspects.units_holding(~table.features[:, at].any(axis=1))
-        for name, at in categories_of(table).items()
+        for name, at in _categories(model, table).items()
     }
     name = min(counts, key=counts.__getitem__, default=None)
     if name is None or counts[name] == math.inf:
@@ -166,16 +178,20 @@ def regression_question(
     assert isinstance(problem, RegressionProblem) and isinstance(fit, RegressionFit)
     obstacle = obstacle_to_proofs(request, table)
     provable = getattr(request, "prove_up_to", None) or math.inf
-    return RegressionQuestion(
+    model = request.model
+    question = RegressionQuestion(
         fitted.space,
         problem,
         fit,
         wald_test(request, table),
-        categories=() if request.model.has_frozen_scaling() else (*categories_of(table).values(),),
+        absorbed=absorbed_by(model, table),
         criterion=EveryCoefficient(),
         contamination=contamination,
         provable_units=provable if obstacle is None else min(provable, obstacle.harmless_rows),
     )
+    spans = () if model.has_frozen_scaling() else _categories(model, table).values()
+    own = (slice(question.column_of(at.start), question.column_of(at.stop)) for at in spans)
+    return replace(question, categories=(*own,))
 
 
 def as_answered(request: Any, table: Table) -> Model:
@@ -195,13 +211,15 @@ def as_answered(request: Any, table: Table) -> Model:
 
 
 def describe_regression(
-    problem: RegressionProblem, fit: RegressionFit, test: WaldTest | None
+    problem: RegressionProblem, fit: RegressionFit, test: WaldTest | None, absorbed: Sequence[int]
 ) -> Fit:
-    """As a weighted mean over the rows that are kept."""
+    """As a weighted mean over the rows that are kept. An absorbed feature has 0, and no error."""
     kept, has_intercept = float(problem.weights.sum()), not problem.factors
+    gaps = np.array(absorbed, int) - np.arange(len(absorbed)) + 1
+    theta = np.insert(fit.theta, gaps, 0.0)
     described = Fit(
         intercept=float(fit.theta[0]) if has_intercept else None,
-        coefficients=fit.beta.tolist(),
+        coefficients=theta[1:].tolist(),
         standardized_intercept=None,
         standardized_coefficients=None,
         objective=fit.objective / kept,
@@ -214,8 +232,8 @@ def describe_regression(
     if test is None or not fit.converged:
         return described
     estimates = [*map(test.at(problem, fit).estimate, np.eye(problem.dimension + 1))]
-    errors, df = np.array([each.error for each in estimates]), estimates[0].df
-    return described.model_copy(update=wald_fields(fit.theta, errors, df))
+    errors, df = np.insert([each.error for each in estimates], gaps, np.nan), estimates[0].df
+    return described.model_copy(update=wald_fields(theta, errors, df))
 
 
 def given_outcomes(question: RegressionQuestion, table: Table) -> tuple[Floats, Floats]:

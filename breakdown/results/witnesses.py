@@ -157,7 +157,7 @@ def weights_left(corruption: Corruption, weights: Floats) -> Floats:
 
 def clean_fit(fitted: Fitted, question: Question, table: Table) -> Fit:
     if isinstance(question, RegressionQuestion):
-        return describe_regression(question.problem, question.fit, question.test)
+        return describe_regression(question.problem, question.fit, question.test, question.absorbed)
     return described(fitted, table.dataset)
 
 
@@ -165,8 +165,7 @@ def fit_of(refit: Refit, table: Table) -> Fit:
     if isinstance(question := refit.question, RegressionQuestion):
         assert isinstance(refit.solution, RegressionFit)
         return describe_regression(
-            refit.corruption.as_trained(question), refit.solution, question.test
-        )
+            refit.corruption.as_trained(question), refit.solution, question.test, question.absorbed)
     space, problem = question.space, refit.corruption.as_trained(question)
     solution, weights = refit.solution, None
     if table.weights is not None:

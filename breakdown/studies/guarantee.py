@@ -58,7 +58,7 @@ def coefficient_witnesses(
 ) -> list[Refit]:
     """For the `aims`, and then for each end of the `listed` coefficients while the refits last."""
     attacks = attacks_on(question, rows, budget)
-    probes = question.coefficients_at([each.column for each in listed])
+    probes = question.coefficients_at([question.column_of(each.column) for each in listed])
     with budget.dispensable():
         budget.progress(0.0, "attacking the coefficients")
         attacks.attack(aims)

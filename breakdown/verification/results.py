@@ -19,6 +19,7 @@ from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import bad_rows_in
+from breakdown.data.table import Table
 from breakdown.model.regression import RegressionProblem
 from breakdown.overtime import OutOfTime
 from breakdown.results.admission import add_warnings
@@ -137,7 +138,7 @@ def _check_figures(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
     ids_unsaved = evidence.table.dataset.id_column is not None and evidence.table.row_ids is None
     skipped = set()
     stated, recomputed = (result.model_dump(mode="json") for result in (evidence.result, expected))
-    for path, first, second in _Tolerance.of(fitted).differences((), stated, recomputed):
+    for path, first, second in _Tolerance.of(fitted, evidence.table).differences((), stated, recomputed):
         if path[0] in unsaved or (ids_unsaved and path[-1].endswith("row_ids")):
             skipped.add(path[0] if path[0] in unsaved else path[-1])
             continue
@@ -151,7 +152,7 @@ def _check_scores(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
     if evidence.scores is None or rebuilt.scores is None:
         return
     stated, recomputed = (scores.model_dump() for scores in (evidence.scores, rebuilt.scores))
-    for difference in _Tolerance.of(rebuilt.fitted).differences((), stated, recomputed):
+    for difference in _Tolerance.of(rebuilt.fitted, evidence.table).differences((), stated, recomputed):
         raise Rejected(f"In scores.csv, {_differs(*difference)}")
     yield "Every line of scores.csv follows."
 
@@ -188,13 +189,13 @@ class _Tolerance:
     """The floor of any other field."""
 
     @classmethod
-    def of(cls, fitted: Fitted | None) -> "_Tolerance":
+    def of(cls, fitted: Fitted | None, table: Table) -> "_Tolerance":
         if fitted is None:
             return cls({"scores": 1e-8}, np.ones(1))
         if isinstance(problem := fitted.problem, RegressionProblem):
             # Its figures are in the table's units, however small those are.
             objective = 1e-12 * float(problem.weights @ problem.outcomes**2)
-            return cls({"objective": objective}, np.abs(problem.features).max(axis=0))
+            return cls({"objective": objective}, np.abs(table.features).max(axis=0))
         objective = 1e-9 * float(fitted.problem.weights.sum())
         floors = dict.fromkeys(("objective", "plus", "minus", "value", "gap"), objective)
         floors |= {"paper_lower_bound": objective * fitted.problem.n_rows, "angle_degrees": 1e-5}

@@ -280,12 +280,43 @@ def test_an_emptied_first_level_is_refitted_as_the_bad_table_would_be(penalty):
     table = table_of(data, **options, group_columns=["id"])
     asked = {"model": OLS | penalty, "contamination": threat, "rows": 1}
     result = verified(run(table, "guarantee", features=["kind=c", "x"], **asked))
-    witness = next(each for each in result.witnesses.values() if each.size)
     own = run(table_of(data[1:], **options), "fit", model=OLS | penalty).fit
-    assert np.delete(witness.fit.coefficients, 1) == pytest.approx(own.coefficients, abs=1e-7)
     level = result.coefficients[0]
+    assert [level.shown_low, level.shown_high] == pytest.approx(
+        sorted([level.value, own.coefficients[1]]), abs=1e-7
+    )
     assert level.proved_low is None or level.proved_low <= own.coefficients[1] <= level.proved_high
     assert not penalty or "the first level of 'kind'" in result.no_proof_reason
+
+
+@pytest.mark.parametrize("penalty", [{}, {"C": 1, "standardize": True}])
+def test_a_fixed_effect_that_is_a_feature_too_changes_nothing(penalty):
+    data = frame()[["id", "site", "x", "z", "y"]]
+    asked = {"model": OLS | EFFECTS | penalty, "contamination": DROP}
+    tables = table_of(data), table_of(data, include=["site", "x", "z"])
+    for kind, fields in (("breakdown", {"criterion": SIGN}), ("guarantee", {"rows": 2})):
+        plain, wide = (verified(run(each, kind, **asked, **fields)) for each in tables)
+        assert wide.summary == plain.summary
+        assert wide.fit.coefficients == pytest.approx([0] * 7 + plain.fit.coefficients)
+
+
+def test_a_ranking_is_asked_by_a_difference_though_no_strength_is_identified():
+    rng = np.random.default_rng(2)
+    pairs = np.array([rng.choice(3, 2, replace=False) for _ in range(90)])
+    games = pd.DataFrame(np.eye(3)[pairs[:, 0]] - np.eye(3)[pairs[:, 1]], columns=["x", "z", "v"])
+    data = frame(90).assign(**games, won=1 * (rng.logistic(size=90) < games @ [1, 0, -0.5]), copies=1)
+    model = {"loss": "logistic", "regularization": 0, "fit_intercept": False}
+    table = table_of(data, "won", include=["x", "z", "v"])
+    criterion = SIGN | {"minus": "z", "cov_type": "HC0"}
+    result = verified(run(table, "breakdown", model=model, contamination=DROP, criterion=criterion))
+    clean, broken = (
+        smf.logit("won ~ 0 + x + v", each).fit(disp=0, cov_type="HC0")
+        for each in (data, gone_bad(data, result.witness, "won"))
+    )
+    assert figures(result.coefficient) == pytest.approx(their_figures(clean), abs=1e-6)
+    last, first = (result.curve[at].coefficients["x"] for at in (-1, 0))
+    assert figures(last.shown) == pytest.approx(their_figures(broken), abs=1e-6)
+    assert last.shown.value < 0 < first.proved_low
 
 
 def test_a_gate_that_a_lost_coefficient_fails_says_so():

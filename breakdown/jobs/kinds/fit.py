@@ -15,6 +15,7 @@ from breakdown.results.coefficient_sentences import coefficient_is
 from breakdown.results.coefficients import estimate_in, leading_coefficients, listed_coefficients
 from breakdown.results.models import described, spec_on, with_constants
 from breakdown.results.regressions import (
+    absorbed_by,
     as_answered,
     describe_regression,
     fit_regression,
@@ -72,7 +73,8 @@ def _of_regression(request: FitRequest, context: Context) -> FitResult:
     problem, solution = fitted.problem, fitted.solution
     assert isinstance(problem, RegressionProblem) and isinstance(solution, RegressionFit)
     context.attach("predictor", fitted.space.predictor(solution.theta).to_bytes())
-    fit = describe_regression(problem, solution, wald_test(request, table))
+    absorbed = absorbed_by(request.model, table)
+    fit = describe_regression(problem, solution, wald_test(request, table), absorbed)
     leading = leading_coefficients(request, dataset, listed_coefficients(request, dataset, fit))
     found = {each.name: estimate_in(fit, each) for each in leading}
     clauses = [coefficient_is(request, name, each) for name, each in found.items() if each]
