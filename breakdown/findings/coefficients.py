@@ -52,19 +52,17 @@ class Coefficient:
     bounds_its_test: bool = False
     """Whether it has a test that limits can bound."""
 
+    def _rising(self, question: Question) -> Sign:
+        minus = None if self.minus is None else question.column_of(self.minus)
+        return Sign(question.column_of(self.column), 1.0, minus=minus)
+
     def probe(self, question: Question) -> tuple[Probes, float]:
         """With what that is divided by, to be in the table's units."""
-        column = question.column_of(self.column)
-        scale, own = question.space.scaling.scale, question.coefficients_at([column])
-        if self.minus is not None:
-            minus = question.column_of(self.minus)
-            other, ratio = question.coefficients_at([minus]), scale[column] / scale[minus]
-            own = Probes(own.vectors - ratio * other.vectors, own.outside + ratio * other.outside)
-        return own, float(scale[column])
+        rising = self._rising(question)
+        return rising.probes(question), rising.unit(question)
 
     def sign(self, question: Question) -> Sign:
-        value = self.probe(question)[0].at(question.fit.theta)[0]
-        return Sign(question.column_of(self.column), -1.0 if value < 0 else 1.0)
+        return self._rising(question).on_clean_side(question)
 
     def aims(self, question: Question, is_tested: bool) -> list[Criterion]:
         """For attacks that take it towards 0, and that raise its p-value."""

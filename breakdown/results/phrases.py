@@ -2,7 +2,7 @@
 
 import math
 
-from breakdown.api_schemas.contamination import SuspectRows, Threat
+from breakdown.api_schemas.contamination import OutcomeContamination, SuspectRows, Threat
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.metrics import METRICS
@@ -151,6 +151,7 @@ def gone_bad(count: int, threat: Threat, n_groups: int | None = None, lead: str 
     groups of 'site' is wrong".
     """
     noun, fate = "label" if threat.traits.only_relabels else "row", threat.traits.fate
+    noun = "outcome" if isinstance(threat, OutcomeContamination) else noun
     if threat.by is not None:
         groups = _groups(count, threat.by, n_groups)
         return f"every {noun}{suspects(threat)} in {lead}{groups} is {fate}"

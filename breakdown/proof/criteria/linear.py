@@ -60,7 +60,7 @@ class Sign(OneProbe):
     def columns(self) -> list[int]:
         return [self.column] if self.minus is None else [self.column, self.minus]
 
-    def _unit(self, question: Question) -> float:
+    def unit(self, question: Question) -> float:
         """The probe's size for each unit of the table."""
         scales = question.space.scaling.scale[self.columns]
         return float(scales.min() / np.linalg.norm(scales.min() / scales))
@@ -68,7 +68,7 @@ class Sign(OneProbe):
     def weights(self, question: Question) -> Floats:
         """A unit vector, with an entry for the standardised coefficient of each of `columns`."""
         scales = question.space.scaling.scale[self.columns]
-        return np.array([self.side, -self.side])[: len(scales)] * (self._unit(question) / scales)
+        return np.array([self.side, -self.side])[: len(scales)] * (self.unit(question) / scales)
 
     def _terms(self, question: Question) -> list[Probes]:
         own = slice(self.of_class, self.of_class + 1)
@@ -80,7 +80,7 @@ class Sign(OneProbe):
         vectors = np.sum([term.vectors for term in terms], axis=0)
         outside = np.abs(self.weights(question)) @ [term.outside for term in terms]
         summed = replace(terms[0], vectors=vectors, outside=outside)
-        return summed.shifted(-self.side * self.value * self._unit(question))
+        return summed.shifted(-self.side * self.value * self.unit(question))
 
     def on_clean_side(self, question: Question) -> Self:
         """A clean fit at the value takes the other side, so that it is broken already."""
@@ -91,7 +91,7 @@ class Sign(OneProbe):
         return replace(self, side=-self.side) if (lead < 0) != is_tied else self
 
     def reading(self, question: Question, model: Trained) -> tuple[float, float]:
-        beyond = self.side * self.slack(question, model) / self._unit(question)
+        beyond = self.side * self.slack(question, model) / self.unit(question)
         return self.value + beyond, self.value
 
     def points_to_span(self, question: Question) -> Floats | None:
