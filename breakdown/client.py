@@ -163,7 +163,7 @@ class Client(Calls):
                 files |= {prefix + name: file for name, file in self._table_files(dataset_id)}
         if getattr(job.result, "witness", None) is not None:
             files["witness.csv"] = self.download(job_id, "witness.csv")
-        if job.kind == "guarantee":
+        if getattr(job.result, "predictions", None) is not None:
             files["scores.csv"] = self.download(job_id, "scores.csv")
         write(Path(folder), {name: [content] for name, content in files.items()})
 

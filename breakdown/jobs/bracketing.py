@@ -22,6 +22,7 @@ from breakdown.findings.coefficients import Coefficient, ranges_within
 from breakdown.findings.refits import Refit, confirm, referee
 from breakdown.jobs.plane import plane_of_refit, redrawn
 from breakdown.model.classes import runners_up
+from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
 from breakdown.results.brackets import (
     attacks_metrics,
@@ -86,7 +87,7 @@ def find(
     if curve and bracket.rows_lower and (watched := watched_coefficient(request, table.dataset)):
         budget.progress(0.95, "tracing the coefficient")
         rest = budget.part(0.95, 1.0)
-        bracket, refits, proofs = _traced(bracket, watched, tolerated, proving, rest)
+        bracket, refits, proofs = _traced(bracket, question, watched, tolerated, proving, rest)
 
     bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
     certificate = certificate_of(
@@ -117,20 +118,29 @@ def find(
 
 
 def _traced(
-    bracket: Bracket, watched: Coefficient, tolerated: int | None, proving: bool, budget: Budget
+    bracket: Bracket,
+    attacked: Question,
+    watched: Coefficient,
+    tolerated: int | None,
+    proving: bool,
+    budget: Budget,
 ) -> tuple[Bracket, list[Refit], dict[int, CoefficientProof]]:
-    """The refits and proofs of its curve. One that breaks the model sooner becomes the witness."""
+    """The refits and proofs of its curve. `attacked` keeps new points to the table's levels.
+
+    The table's own rows become the witness if they break the model sooner.
+    """
     question, bound, witness = bracket.question, bracket.bound, bracket.witness
     safe, refits = bound.rows_lower - 1, list[Refit]()
     last = bracket.rows_upper or max(safe, tolerated or 1)
     counts = counts_up_to(last, [m for m in (safe, tolerated) if m and m < last])
     fewer = counts[:-1] if witness and not witness.undefined else counts
     with budget.dispensable():
-        refits = witnesses_along(question, [question.criterion], fewer, budget)
-        for refit in (each for each in refits if each.broken):
-            own, starts = refit.question, [refit.solution, refit.question.fit]
-            if (found := confirm(own, refit.corruption, starts, referee(budget))).broken:
-                bracket, last = replace(bracket, witness=found), len(found.corruption)
+        found = witnesses_along(attacked, [question.criterion], fewer, budget)
+        refits = [each for each in found if not each.broken]
+        for one in (each for each in found if each.broken and not each.corruption.points):
+            sooner = confirm(question, one.corruption, [one.solution], referee(budget))
+            if sooner.broken and bracket.relaxed is None:
+                bracket, last = replace(bracket, witness=sooner), len(sooner.corruption)
                 break
     if bracket.witness is not None and last <= safe:
         raise AssertionError("A witness is smaller than the proved bound.")

@@ -5,8 +5,8 @@ abstract methods for two classes, with dense or sparse rows, and `classes/questi
 """
 
 import math
-from bisect import bisect_left
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -92,7 +92,9 @@ def _fixed_effects(model: Model, table: Table) -> dict[str, Ints]:
 
 
 def _categories(model: Model, table: Table) -> dict[str, slice]:
-    return {name: at for name, at in categories_of(table).items() if name not in model.fixed_effects}
+    return {
+        name: at for name, at in categories_of(table).items() if name not in model.fixed_effects
+    }
 
 
 def _levels(model: Model, table: Table) -> dict[str, Ints]:

@@ -165,7 +165,8 @@ def fit_of(refit: Refit, table: Table) -> Fit:
     if isinstance(question := refit.question, RegressionQuestion):
         assert isinstance(refit.solution, RegressionFit)
         return describe_regression(
-            refit.corruption.as_trained(question), refit.solution, question.test, question.absorbed)
+            refit.corruption.as_trained(question), refit.solution, question.test, question.absorbed
+        )
     space, problem = question.space, refit.corruption.as_trained(question)
     solution, weights = refit.solution, None
     if table.weights is not None:

@@ -138,7 +138,9 @@ def _check_figures(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
     ids_unsaved = evidence.table.dataset.id_column is not None and evidence.table.row_ids is None
     skipped = set()
     stated, recomputed = (result.model_dump(mode="json") for result in (evidence.result, expected))
-    for path, first, second in _Tolerance.of(fitted, evidence.table).differences((), stated, recomputed):
+    for path, first, second in _Tolerance.of(fitted, evidence.table).differences(
+        (), stated, recomputed
+    ):
         if path[0] in unsaved or (ids_unsaved and path[-1].endswith("row_ids")):
             skipped.add(path[0] if path[0] in unsaved else path[-1])
             continue
@@ -152,7 +154,9 @@ def _check_scores(evidence: Evidence, rebuilt: Rebuilt) -> Iterator[str]:
     if evidence.scores is None or rebuilt.scores is None:
         return
     stated, recomputed = (scores.model_dump() for scores in (evidence.scores, rebuilt.scores))
-    for difference in _Tolerance.of(rebuilt.fitted, evidence.table).differences((), stated, recomputed):
+    for difference in _Tolerance.of(rebuilt.fitted, evidence.table).differences(
+        (), stated, recomputed
+    ):
         raise Rejected(f"In scores.csv, {_differs(*difference)}")
     yield "Every line of scores.csv follows."
 

@@ -13,12 +13,14 @@ from pydantic import TypeAdapter
 from sklearn.linear_model import Ridge
 
 from breakdown.api_schemas.kinds import JobRequest
+from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.data.identity import dataset_id
 from breakdown.errors import MethodError
 from breakdown.jobs.running import LocalContext, answer
 from breakdown.results.admission import Described, admitted
 from breakdown.results.certificates import CertificateFile
 from breakdown.results.regressions import fit_regression
+from breakdown.service.cli import main
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected, verify
 from breakdown.verification.regression_fits import check_stationary
 from tests.tables.reading import read
@@ -68,7 +70,13 @@ def run(table, kind, **fields):
         return result
     file = CertificateFile.model_validate_json(context.attachments["certificate"])
     result = type(result).model_validate_json(result.model_dump_json())
-    return Evidence(admitted(asked, Described.of(table), None)[0], result, file, table)
+    request, scores = (
+        admitted(asked, Described.of(table), None)[0],
+        context.attachments.get("scores"),
+    )
+    return Evidence(
+        request, result, file, table, scores=scores and Scores.model_validate_json(scores)
+    )
 
 
 def verified(evidence):
@@ -232,6 +240,18 @@ def test_a_guarantee_is_true_of_statsmodels(name):
     assert_curve_holds(evidence, refitted)
 
 
+@pytest.mark.parametrize("threat", ["bounded", "insert", "label_flip"])
+def test_a_logit_leads_with_its_coefficient_under_a_classifiers_threats(threat):
+    table = table_of(with_a_rare_first_level()[1:], "won", include=["x", "kind"])
+    asked = {"model": {"loss": "logistic", "regularization": 0}, "contamination": {"type": threat}}
+    bracket = verified(run(table, "breakdown", criterion=SIGN, **asked))
+    assert bracket.curve[-1].rows == bracket.rows_upper
+    assert bracket.curve[-1].coefficients["x"].shown.value <= 0 < bracket.coefficient.value
+    result = verified(run(table, "guarantee", rows=2, draws=0, **asked))
+    own = result.coefficients[0].p_value
+    assert own.clean < own.shown_high == result.witnesses["p_value:x"].fit.p_values[0]
+
+
 def test_a_guarantee_holds_for_every_pair_of_rows():
     data = frame(16, 3).assign(y=lambda d: d["y"] + 2 * d["x"])
     asked = {"model": OLS, "contamination": DROP, "rows": 2, "cov_type": "HC1"}
@@ -304,7 +324,9 @@ def test_a_ranking_is_asked_by_a_difference_though_no_strength_is_identified():
     rng = np.random.default_rng(2)
     pairs = np.array([rng.choice(3, 2, replace=False) for _ in range(90)])
     games = pd.DataFrame(np.eye(3)[pairs[:, 0]] - np.eye(3)[pairs[:, 1]], columns=["x", "z", "v"])
-    data = frame(90).assign(**games, won=1 * (rng.logistic(size=90) < games @ [1, 0, -0.5]), copies=1)
+    data = frame(90).assign(
+        **games, won=1 * (rng.logistic(size=90) < games @ [1, 0, -0.5]), copies=1
+    )
     model = {"loss": "logistic", "regularization": 0, "fit_intercept": False}
     table = table_of(data, "won", include=["x", "z", "v"])
     criterion = SIGN | {"minus": "z", "cov_type": "HC0"}
@@ -421,3 +443,14 @@ def test_the_second_opinion_rejects_what_a_faulty_solver_might_give(honest):
     for wrong, failure in (({"scores": scores}, "is not 0"), ({}, "not a model's")):
         with pytest.raises(Rejected, match=failure):
             [*check_stationary("it", "least_squares", problem, replace(fit, theta=theta, **wrong))]
+
+
+@pytest.mark.parametrize("name", ["binomial", "clusters"])
+def test_a_services_guarantee_verifies_from_a_folder(client, tmp_path, name):
+    options, model, test, threat, _ = CASES[name]
+    frame().to_csv(path := tmp_path / "table.csv", index=False)
+    usual = {"label": "y", "outcome": "number", "include": ["x", "z"], "group_columns": ["site"]}
+    asked = {"kind": "guarantee", "model": model, "contamination": threat, "rows": 2, **test}
+    job = client.run(asked | {"dataset_id": client.upload(path, **usual | options).id})
+    client.save_evidence(job.id, tmp_path / "evidence")
+    assert main(["verify", str(tmp_path / "evidence")]) == 0
