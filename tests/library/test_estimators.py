@@ -18,7 +18,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import breakdown
-from breakdown.library.tables import own_model
+from breakdown.estimators.from_sklearn import read_estimator
 from tests.library.tables import numbers, patients, pipeline, study
 
 EXACT = {"tol": 1e-9, "max_iter": 200_000}
@@ -47,7 +47,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_the_spec_gives_the_estimators_scores(last):
     X, y = patients()
     theirs = pipeline(last).fit(X, y)
-    own = own_model(theirs, X, y)
+    own = read_estimator(theirs, X, y, None)
     ours = breakdown.RobustClassifier(**own.model.model_dump(exclude_defaults=True)).fit(
         own.rows, y
     )

@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 import breakdown
-from breakdown.library.tables import own_model
+from breakdown.estimators.from_sklearn import read_estimator
 from tests.library.any_estimator import QUICK, NearestMean, accuracy_after, blobs, with_witness
 
 
@@ -68,7 +68,7 @@ def test_another_seed_is_no_mismatch(model):
     for seed in range(100, 104):
         fitted = clone(model).set_params(random_state=seed).fit(X, y).set_params(random_state=None)
         ours = clone(model).set_params(random_state=0).fit(X, y)
-        assert (own_model(fitted, X, y).clean.predicted(X) == ours.predict(X)).all()
+        assert (read_estimator(fitted, X, y, None).clean.predicted(X) == ours.predict(X)).all()
 
 
 def test_a_forest_of_other_rows_or_labels_is_a_mismatch():
