@@ -36,8 +36,8 @@ def _estimate_plot(curve: CoefficientCurve) -> Plot:
             band: dict[str, Any] = {"fill": True, "facecolor": PALE_BLUE, "edgecolor": BLUE}
             axes.stairs(high, [0, *curve.proved], baseline=low, label="proved within", **band)
         axes.axhline(curve.limit, label=f"must not cross {curve.limit:g}", **_LIMIT)
-        draw_steps(axes, dict(zip(counts, shown[:, 0], strict=True)))
         axes.plot(0, curve.clean.value, "o", color=INK, label="clean", clip_on=False, zorder=4)
+        draw_steps(axes, dict(zip(counts, shown[:, 0], strict=True)))
         if curve.clean.interval_low is not None:
             axes.vlines(counts, shown[:, 1], shown[:, 2], color=ORANGE, lw=1.2, clip_on=False)
             axes.plot([], [], "|", color=ORANGE, ms=10, mew=1.2, label=f"its {curve.interval}")
@@ -49,8 +49,9 @@ def _estimate_plot(curve: CoefficientCurve) -> Plot:
         legend(axes)
 
     note = f"Clean: {number(curve.clean.value)}. Shown at {last:,}: {number(shown[-1, 0])}. "
-    if end := curve.proved.get(proved_to):
-        note += f"Proved for up to {proved_to:,}: {proved_range(end.proved_low, end.proved_high)}."
+    told = max(curve.proved_clear, default=proved_to)
+    if end := curve.proved.get(told):
+        note += f"Proved for up to {told:,}: {proved_range(end.proved_low, end.proved_high)}."
     else:
         note += "No bound on it is proved."
     return Plot(capitalized(curve.title), draw, note + LOGARITHMIC * is_logarithmic, 2.5)
@@ -60,7 +61,7 @@ def _window(shown: np.ndarray, proved: np.ndarray) -> tuple[float, float]:
     """A wide proof is cut off, or it would flatten what is shown."""
     low, high = np.nanmin(shown), np.nanmax(shown)
     span = high - low or abs(high) or 1.0
-    ends = np.append(proved[np.isfinite(proved)], [low, high]).clip(low - span, high + span)
+    ends = np.append(proved[np.isfinite(proved)], [low, high]).clip(low - span / 3, high + span / 3)
     return ends.min() - 0.06 * span, ends.max() + 0.06 * span
 
 

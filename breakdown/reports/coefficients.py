@@ -59,15 +59,25 @@ class CoefficientCurve:
         points = self.points.items()
         return {n: at for n, at in points if (at.proved_low, at.proved_high) != (None, None)}
 
+    @property
+    def proved_clear(self) -> list[int]:
+        """The counts at which it is proved not to reach the limit."""
+        return [
+            count
+            for count, at in self.points.items()
+            if (at.proved_low is not None and at.proved_low > self.limit)
+            or (at.proved_high is not None and at.proved_high < self.limit)
+        ]
+
     def tables(self) -> dict[str, list[list[str]]]:
         """By title: a header, and a row for each count."""
-        rows = [[self.counted_in, "shown", self.interval, "proved within"]]
-        rows.append(["0", number(self.clean.value), interval_cell(self.clean), "–"])
+        rows = [[self.counted_in, "proved within", "shown", f"its {self.interval}"]]
+        rows.append(["0", "–", number(self.clean.value), _interval_cell(self.clean)])
         for count, at in self.points.items():
             proved = proved_range(at.proved_low, at.proved_high)
-            rows.append([f"{count:,}", number(at.shown.value), interval_cell(at.shown), proved])
+            rows.append([f"{count:,}", proved, number(at.shown.value), _interval_cell(at.shown)])
         if self.clean.interval_low is None:
-            rows = [[*row[:2], row[3]] for row in rows]
+            rows = [row[:-1] for row in rows]
         tests = [
             [self.counted_in, "shown", "proved at most"],
             ["0", p_cell(self.clean.p_value), "–"],
@@ -78,7 +88,7 @@ class CoefficientCurve:
         return {capitalized(self.title): rows} | ({"Its p-value": tests} if self.shown_p else {})
 
 
-def interval_cell(estimate: CoefficientEstimate) -> str:
+def _interval_cell(estimate: CoefficientEstimate) -> str:
     if estimate.interval_low is None:
         return "–"
     return f"{number(estimate.interval_low)} to {number(estimate.interval_high)}"

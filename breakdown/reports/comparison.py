@@ -115,7 +115,7 @@ class Line:
         rows = counted(self.rows_tolerated, "bad group" if self.by else "bad row")
         if self.feature is not None:
             ends = self.coefficient_proved_low, self.coefficient_proved_high
-            return f"{proved_range(*ends)} with {rows}"
+            return f"coefficient: {proved_range(*ends)} with {rows}"
         if self.accuracy_proved is None:
             return f"no floor with {rows}"
         # No floor is proved of a cross-validated figure.
@@ -123,10 +123,7 @@ class Line:
         return f"{where} accuracy ≥ {floor_share(self.accuracy_proved)} with {rows}"
 
     def estimate(self) -> str:
-        if self.feature is None:
-            return "–"
-        test = "" if self.p_value is None else f" (p = {p_cell(self.p_value)})"
-        return f"{clipped(self.feature)}: {number(self.coefficient)}{test}"
+        return f"{clipped(self.feature)}: {number(self.coefficient)}" if self.feature else "–"
 
     def outcome(self) -> str:
         if self.status != "succeeded":
@@ -234,7 +231,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
             return _quality(result.fit)
         case BreakdownResult():
             names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict", "verdict_reason"}
-            watched = _estimate(getattr(request.criterion, "feature", None), result.coefficient)
+            watched = _estimate(_watched(request.criterion), result.coefficient)
             return _quality(result.fit) | result.model_dump(include=names) | watched
         case GuaranteeResult(metrics=None, curve=[*_, last]) if last.coefficients:
             name = next(iter(last.coefficients))
@@ -273,7 +270,12 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
     return {}
 
 
-def _estimate(feature: str | None, found: CoefficientEstimate | None) -> dict[str, Any]:
+def _watched(criterion: object) -> str:
+    names = (getattr(criterion, field, None) for field in ("feature", "minus"))
+    return " less ".join(filter(None, names))
+
+
+def _estimate(feature: str, found: CoefficientEstimate | None) -> dict[str, Any]:
     if found is None:
         return {}
     return {"feature": feature, "coefficient": found.value, "p_value": found.p_value}
@@ -328,6 +330,7 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
         "verdict": [line.outcome() for line in lines],
         "bracket": [line.bracket() for line in lines],
         "coefficient": [line.estimate() for line in lines],
+        "p-value": [p_cell(line.p_value) for line in lines],
         "accuracy": [_share(line.accuracy) + "*" * _is_trivial(line) for line in lines],
         "balanced": [_share(line.balanced_accuracy) for line in lines],
         "model": [line.model or "–" for line in lines],
@@ -335,7 +338,7 @@ def table_of(lines: Sequence[Line]) -> tuple[list[list[str]], list[str]]:
     if are_regressions(lines):
         del columns["accuracy"], columns["balanced"]
     if not any(line.feature for line in lines):
-        del columns["coefficient"]
+        del columns["coefficient"], columns["p-value"]
     notes = [_BRACKETS] if any(line.rows_lower is not None for line in lines) else []
     notes += [_GATES] * any(line.verdict for line in lines)
     notes += [f"{NO_HARM} Its bracket is of the turn alone."] * any(

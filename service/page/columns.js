@@ -1,6 +1,6 @@
 // The role of each of a file's columns.
 
-import { byId, element, setOptions } from "./dom.js";
+import { byId, element, setOptions, show } from "./dom.js";
 import { blame } from "./problems.js";
 
 const MOST_SHOWN = 200;
@@ -32,6 +32,7 @@ export function setColumns(found) {
   for (const name of roles.keys()) if (!names.has(name)) roles.delete(name);
   setOptions("names", found.columns.map(({ name }) => name));
   byId("columns").hidden = !columns.length;
+  show("unassigned", !inMatrix.length);
   byId("find").value = "";
   byId("find").closest("label").hidden = columns.length <= MOST_SHOWN;
   drawRoles();
@@ -55,10 +56,15 @@ export function hideLabelsRole() {
 
 const isLabel = (name) => name === byId("label").value.trim();
 
+// A published table has many more columns than its regression.
+const usesOnlyChosen = () => byId("unassigned").value === "unused" && !byId("unassigned").disabled;
+
 function roleControl({ name, examples, names_rows, role: own, sparse }) {
-  const offered = sparse ? ["exclude"] : [...(names_rows || own ? ["include"] : []), ...ROLES, ...Object.keys(GROUP_ROLES)];
+  const isUnused = names_rows || usesOnlyChosen();
+  const mayInclude = isUnused || own || roles.get(name) === "include";
+  const offered = sparse ? ["exclude"] : [...(mayInclude ? ["include"] : []), ...ROLES, ...Object.keys(GROUP_ROLES)];
   const options = [
-    new Option(own ? `${own}, as the file says` : names_rows ? "not used" : "feature", ""),
+    new Option(own ? `${own}, as the file says` : isUnused ? "not used" : "feature", ""),
     ...offered.map((role) => new Option(GROUP_ROLES[role] ?? role, role)),
   ];
   const select = element("select", { ariaLabel: `Role of ${name}` }, ...options);
@@ -91,11 +97,15 @@ export function columnsWith(role) {
 export function addRoles(form) {
   const given = [...roles].filter(([name, role]) => role && !isLabel(name));
   for (const [name] of given) for (const role of rolesOf(name)) if (!OF_A_QUESTION.includes(role)) form.append(role, name);
-  if (!form.has("include")) return;
+  if (!form.has("include") && !usesOnlyChosen()) return;
   // `include` leaves out whatever it does not name.
   for (const { name, names_rows, role } of columns) {
-    if (!(names_rows || role) || rolesOf(name).includes("categorical")) form.append("include", name);
+    const has = (wanted) => rolesOf(name).includes(wanted);
+    const isFeature = usesOnlyChosen() ? has("group_columns") && !has("exclude") : !(names_rows || role);
+    if (isFeature || has("categorical")) form.append("include", name);
   }
+  // An empty list would mean every column.
+  if (!form.has("include")) throw new Error("Give each of the model's features the role include, or categorical.");
 }
 
 // A test table must not apply the weights that the training table was told to ignore.

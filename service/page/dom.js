@@ -26,6 +26,12 @@ export function valueOf(id) {
   return control.type === "number" ? control.valueAsNumber : control.value;
 }
 
+// What is typed between commas. Quotes hold a value that has one.
+export function listIn(id) {
+  const typed = (valueOf(id) ?? "").matchAll(/\s*(?:"([^"]*)"|([^,]+))/g);
+  return [...typed].map(([, quoted, bare]) => quoted ?? bare.trim()).filter(Boolean);
+}
+
 // Keeps the choice, if it is still there.
 export function setOptions(id, values, preferred = values[0]) {
   const select = byId(id);

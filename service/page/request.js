@@ -1,7 +1,7 @@
 // The form as a job's request. A control that is hidden or empty gives undefined, which JSON omits.
 
 import { columnsWith } from "./columns.js";
-import { byId, valueOf } from "./dom.js";
+import { byId, listIn, valueOf } from "./dom.js";
 import { LIMITS, chosenHas, metricBoxes } from "./offers.js";
 import { waldOptions } from "./regression.js";
 import { valuesIn } from "./table_controls.js";
@@ -34,9 +34,7 @@ const flips = () => ({ ...JSON.parse(byId("replications").dataset.flips), ...sus
 
 function suspects() {
   const column = valueOf("suspect-column");
-  const typed = (valueOf("suspect-values") ?? "").matchAll(/\s*(?:"([^"]*)"|([^,]+))/g);
-  const named = [...typed].map(([, quoted, bare]) => quoted ?? bare.trim()).filter(Boolean);
-  return { only: column && { column, values: named }, from_class: valueOf("suspect-from_class"), by: valueOf("suspect-by") };
+  return { only: column && { column, values: listIn("suspect-values") }, from_class: valueOf("suspect-from_class"), by: valueOf("suspect-by") };
 }
 
 // The usual ones are left to the service, which leaves out any that the test rows cannot give.

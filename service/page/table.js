@@ -3,7 +3,7 @@
 import { refusedKinds } from "./admission.js";
 import { post } from "./api.js";
 import { addExcluded, addRoles, blameColumns, drawRoles, hasColumn, hideLabelsRole, setColumns } from "./columns.js";
-import { byId, element, pause, setOptions, show, valueOf } from "./dom.js";
+import { byId, element, listIn, pause, setOptions, show, valueOf } from "./dom.js";
 import { clearProblem, showProblem } from "./problems.js";
 import { isForRegression, isNumber } from "./regression.js";
 
@@ -21,7 +21,7 @@ let announce;
 
 export function watchTables(onRead) {
   announce = onRead;
-  byId("find").oninput = drawRoles;
+  byId("find").oninput = byId("unassigned").onchange = drawRoles;
   byId("table").onchange = ({ target }) => {
     if (target.id === "find") return;
     if (target.id === "file") setColumns({ columns: [], sparse_features: [] });
@@ -100,6 +100,7 @@ async function readTraining(signal) {
   if (!valueOf("label")) return null;
   const form = formOf("file", ["label", "positive", "missing"]);
   form.append("outcome", isNumber() ? "number" : "class");
+  for (const text of listIn("missing_values")) form.append("missing_values", text);
   addRoles(form);
   const dataset = await post("datasets", form, signal);
   setOptions("classes", dataset.classes.map(({ value }) => value));

@@ -105,7 +105,11 @@ def test_every_choice_makes_a_request_of_the_right_shape(form):
     assert {each.contamination.type for each in gates} == {*CONTAMINATIONS} - {"outcome"}
     metrics = {getattr(each.criterion, "metric", None) for each in gates}
     assert metrics == {None, *get_args(MetricName)}
-    assert all(each.test_dataset_id for each in gates)
+    # A probit's test makes it a regression, which takes no test table.
+    untested = {
+        (each.model.loss, each.criterion.type) for each in gates if not each.test_dataset_id
+    }
+    assert untested == {("probit", "significance")}
     assert all(each.whole_table for each in requests if each.kind == "pab")
 
 

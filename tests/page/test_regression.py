@@ -15,7 +15,7 @@ ROLES = {
     "code": "id_column",
     "state": f"{EFFECTS} cluster",
     "year": EFFECTS,
-    **dict.fromkeys(["people", "crimes", "won"], "exclude"),
+    **dict.fromkeys(["law", "income"], "include"),
 }
 OF_A_CLASSIFIER = ("positive", "test", "threshold", "estimator", "kernel", "class_weight", "rho")
 
@@ -32,10 +32,12 @@ def form(page, service_url, frame, tmp_path):
     page.set_input_files("#file", tmp_path / "panel.dta")
     page.click("#columns summary")
     page.select_option("#label-outcome", "number")
-    for column, role in ROLES.items():
-        give(page, column, role)
+    page.select_option("#unassigned", "unused")
     page.fill("#label", "wage")
     page.keyboard.press("Tab")
+    expect(page.locator("#table-problem")).to_contain_text("the role include")
+    for column, role in ROLES.items():
+        give(page, column, role)
     expect(page.locator("#reading")).to_contain_text("Rows: 120. Features: 2.")
     return page
 
@@ -78,10 +80,16 @@ def test_dropped_clusters_end_a_clustered_test(form, frame):
     assert p_value(frame[~frame.code.isin([row["code"] for row in listed])]) >= 0.05
 
 
+def test_a_text_can_be_declared_missing(form):
+    form.click("#format summary")
+    form.fill("#missing_values", "state 1, state 2")
+    form.select_option("#missing", "drop")
+    expect(form.locator("#reading")).to_contain_text("Rows: 100.")
+
+
 def test_a_guarantee_of_counts_with_an_exposure(form):
     form.fill("#label", "crimes")
     form.keyboard.press("Tab")
-    give(form, "wage", "exclude")
     give(form, "people", "exposure_column")
     give(form, "state", EFFECTS)
     form.select_option("#kind", "guarantee")

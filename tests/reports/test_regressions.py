@@ -65,7 +65,7 @@ def test_a_sign_is_audited_as_least_squares_under_drops(run, panel, tmp_path, ca
     assert refit.params.law <= 0 < clean.params.law
     page = report_in(files["--report"])
     low, high = refit.conf_int().loc["law"]
-    assert f"{len(dropped)} {refit.params.law:.4g} {low:.4g} to {high:.4g}" in page.text
+    assert f"{refit.params.law:.4g} {low:.4g} to {high:.4g}" in page.text
     for row in frame[frame.code.isin(dropped)].itertuples():
         assert f"{row.code} {row.state} {row.year} {row.wage:.7g}" in page.text
     assert "Fixed effects: state (12 levels) and year (10 levels)." in page.text

@@ -215,8 +215,9 @@ def _rows(witness: Witness, subject: Subject) -> list[Block]:
         copies.update(dict(zip(rows, counts or (), strict=False)))
         fates |= dict.fromkeys(rows, fate)
     order, dataset = sorted(ids), subject.dataset
-    heading = row_heading(dataset, any(names for _, names, _, _ in sets))
-    columns = [(heading, [ids[row] for row in order])]
+    has_ids = any(names for _, names, _, _ in sets)
+    heading = row_heading(dataset, has_ids)
+    columns = [(heading if has_ids else "row", [ids[row] for row in order])]
     columns += [(name, [cells[row] for row in order]) for name, cells in subject.cells.items()]
     if witness.replacements:
         new = f"new {dataset.label if dataset else 'outcome'}"
@@ -226,7 +227,8 @@ def _rows(witness: Witness, subject: Subject) -> list[Block]:
     header, cells = zip(*columns, strict=True)
     what = f"{counted(len(order), 'row')} {'changed' if witness.replacements else 'left out'}"
     lines = [*zip(*cells, strict=True)]
-    blocks: list[Block] = [Grid(header, lines, caption=what)] if lines else []
+    note = "" if has_ids else f"By {heading}."
+    blocks: list[Block] = [Grid(header, lines, note, caption=what)] if lines else []
     if len(lines) > _MOST_OPEN_ROWS:
         blocks = [RowNames(f"{what}, by {heading}:", cells[0]), Folded("Row by row", blocks)]
     if witness.groups:
