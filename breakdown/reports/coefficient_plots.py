@@ -32,10 +32,11 @@ def _estimate_plot(curve: CoefficientCurve) -> Plot:
     def draw(axes: Axes) -> None:
         if curve.proved:
             # A bound holds for fewer rows too, so its step reaches back. An open end runs off.
-            low, high = np.where(np.isnan(proved), [bottom, top], proved).clip(bottom, top).T
+            low, high = np.where(np.isnan(proved), [bottom, top], proved).T
             band: dict[str, Any] = {"fill": True, "facecolor": PALE_BLUE, "edgecolor": BLUE}
             axes.stairs(high, [0, *curve.proved], baseline=low, label="proved within", **band)
-        axes.axhline(curve.limit, label=f"must not cross {curve.limit:g}", **_LIMIT)
+        limit = "the null, 0" if curve.shown_p else f"must not cross {curve.limit:g}"
+        axes.axhline(curve.limit, label=limit, **_LIMIT)
         axes.plot(0, curve.clean.value, "o", color=INK, label="clean", clip_on=False, zorder=4)
         draw_steps(axes, dict(zip(counts, shown[:, 0], strict=True)))
         if curve.clean.interval_low is not None:
@@ -54,6 +55,8 @@ def _estimate_plot(curve: CoefficientCurve) -> Plot:
         note += f"Proved for up to {told:,}: {proved_range(end.proved_low, end.proved_high)}."
     else:
         note += "No bound on it is proved."
+    if not np.all((bottom < proved) & (proved < top)):
+        note += " Where the band meets the top or the bottom, it goes on beyond the plot."
     return Plot(capitalized(curve.title), draw, note + LOGARITHMIC * is_logarithmic, 2.5)
 
 

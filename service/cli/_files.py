@@ -88,7 +88,9 @@ def in_flags(text: str) -> str:
     text = text.replace('et `standardize` to "fixed"', "et --standardize fixed")
     text = text.replace("the result's `model` then gives", "--json then gives as result.model")
     text = text.replace("the `criterion` `sign`", "`sign`").replace("a `feature`:", "a feature:")
-    text = re.sub(r"`outcome`(?= moves|,)|(?<=`drop` or )`outcome`", "outcome", text)
+    # As a flag, `outcome` is the upload's option, and not the contamination of that name.
+    text = text.replace("`drop` or `outcome`", "drop or outcome")
+    text = text.replace("`outcome` moves", "--contamination outcome moves")
     text = text.replace("no `criterion`", "no --metric, --angle or other criterion")
     text = re.sub(r"`(contamination\.)?only\.[^`]*`", "--only", text)
     if re.search("selection.gap", text):
