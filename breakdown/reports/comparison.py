@@ -231,12 +231,13 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
             return _quality(result.fit)
         case BreakdownResult():
             names = {"rows_lower", "rows_upper", "rows_tolerated", "verdict", "verdict_reason"}
-            watched = _estimate(getattr(request.criterion, "features", ()), result.coefficient)
+            terms = [getattr(request.criterion, field, "") for field in ("feature", "minus")]
+            watched = _estimate(" less ".join(filter(None, terms)), result.coefficient)
             return _quality(result.fit) | result.model_dump(include=names) | watched
         case GuaranteeResult(metrics=None, curve=[*_, last]) if last.coefficients:
             name = next(iter(last.coefficients))
             own = next(each for each in result.coefficients if each.feature == name)
-            return _estimate([name], own.estimate or CoefficientEstimate(value=own.value)) | {
+            return _estimate(name, own.estimate or CoefficientEstimate(value=own.value)) | {
                 "rows_tolerated": result.rows,
                 "coefficient_proved_low": own.proved_low,
                 "coefficient_proved_high": own.proved_high,
@@ -270,10 +271,10 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
     return {}
 
 
-def _estimate(names: Sequence[str], found: CoefficientEstimate | None) -> dict[str, Any]:
+def _estimate(feature: str, found: CoefficientEstimate | None) -> dict[str, Any]:
     if found is None:
         return {}
-    return {"feature": " less ".join(names), "coefficient": found.value, "p_value": found.p_value}
+    return {"feature": feature, "coefficient": found.value, "p_value": found.p_value}
 
 
 def _quality(fit: Fit) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def test_regressions_are_compared_by_their_coefficients(client, panel, tmp_path)
     shared = {"dataset_id": client.upload(path, label="wage", **options).id, "effort": "quick"}
     shared["model"] = {"loss": "least_squares", "fixed_effects": ["state"]}
     asked = [
-        {"kind": "breakdown", "criterion": {"type": "sign", "feature": "law"}},
+        {"kind": "breakdown", "criterion": {"type": "significance", "feature": "law"}},
         {"kind": "guarantee", "rows": 2, "contamination": {"type": "drop"}},
         {"kind": "fit"},
     ]
@@ -149,6 +149,7 @@ def test_regressions_are_compared_by_their_coefficients(client, panel, tmp_path)
     assert [float(line["coefficient"]) for line in lines[:2]] == pytest.approx(
         [clean.params.law] * 2
     )
+    assert [line["feature"] for line in lines] == ["law", "law", ""]
     assert f"law: {clean.params.law:.4g}" in report_in(tmp_path / "all.html").text
     fitted = report_in(tmp_path / "each" / "line-3.html").text
     assert f"law {clean.params.law:.4g} {clean.bse.law:.4g} {clean.pvalues.law:.3g}" in fitted
