@@ -85,7 +85,7 @@ class _Widened(Limits):
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
         """A steady curvature changes by at most a factor of e^δ when a margin moves by δ."""
         question, move = self.question, 0.0
-        if self.by_steps is not None and self.by_steps.of(Probes(probe[None], np.zeros(1))).any():
+        if self.by_steps is not None:
             return super().standard_errors(probe)
         if self.spread is not None:
             if question.contamination.places or not question.problem.loss.steady_curvature:

@@ -1,6 +1,7 @@
 """The same regression as a question, and as a statsmodels formula with a dummy for every level."""
 
 import warnings
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,15 +10,9 @@ import statsmodels.api as sm
 
 from breakdown.model.outcomes import OUTCOME_LOSSES
 from breakdown.model.wald import WaldTest
-from tests.regression.questions import asked, panel
+from tests.regression.questions import FAMILIES, asked, panel
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "cluster"]
-FAMILIES = {
-    "least_squares": sm.families.Gaussian(),
-    "poisson": sm.families.Poisson(),
-    "logistic": sm.families.Binomial(),
-    "probit": sm.families.Binomial(sm.families.links.Probit()),
-}
 DISCRETE = {"poisson": sm.Poisson, "logistic": sm.Logit, "probit": sm.Probit}
 
 
@@ -87,8 +82,10 @@ class Call:
         if self.cov_type == "cluster":
             how["cov_kwds"] = {"groups": self.codes[kept], **dict(self.cov_kwds)}
         if self.glm:
+            # A binomial family keeps the trials of the last model that it was given.
+            family = copy(FAMILIES[self.loss])
             y = y if self.trials == 1 else self.trials * np.column_stack([y, 1 - y])
-            model, how["tol"] = sm.GLM(y, design, FAMILIES[self.loss], var_weights=weights), 1e-13
+            model, how["tol"] = sm.GLM(y, design, family, var_weights=weights), 1e-13
         elif self.loss == "least_squares":
             model = sm.WLS(y, design, weights)
         else:
