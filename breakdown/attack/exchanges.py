@@ -20,6 +20,8 @@ from breakdown.proof.corruption import Corruption
 from breakdown.proof.question import Question
 
 _MOST_GIVEN_UP = 12
+_FAILED_SEARCH = 10
+"""About how many refits a solver spends on rows that have no fit."""
 
 
 class Attempt(Protocol):
@@ -85,6 +87,7 @@ class Exchanges(Generic[AttemptT]):
             rows = np.isin(self._units, [*chosen]) & (self.suspects.counts > 0)
             if (found := self.course.holding(position, rows)) is not None:
                 value = self.course.value(found)
+                self.refits_left -= _FAILED_SEARCH * (value == np.inf and not found.best.converged)
                 heapq.heappush(queue, (value, next(order), found, self._neighbours(found, most)))
                 yield found
 

@@ -77,7 +77,7 @@ class Campaign:
         fit = solve_regression(problem, question.fit) if len(corruption) else question.fit
         doubt = regression_doubt(problem, fit)
         if doubt is None or not np.isfinite(doubt.of(question.probes)).all():
-            return Position(corruption, question.fit)
+            return Position(corruption, Solution(question.fit.theta, math.inf, fit.converged))
         model, vector = Trained(problem, fit.theta, doubt, fit), question.probes.linear.vectors[0]
         k, raises = fit.projection.influences(vector[None])[0], None
         value, rate = float(question.probes.at(fit.theta)[0]), 1.0

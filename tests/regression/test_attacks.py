@@ -14,6 +14,7 @@ from breakdown.model.regression import RegressionProblem
 from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop, LabelFlip, WrongOutcome
 from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.linear import Sign
 from breakdown.proof.criteria.significance import Significance
 from breakdown.studies.bracket import find_bracket
 from tests.regression.questions import asked, least_squares_without, panel
@@ -81,6 +82,21 @@ def test_statsmodels_confirms_each_kind_of_witness(loss, threat, tested):
         assert (clean.pvalues[0] < 0.05) != (after.pvalues[0] < 0.05)
     else:
         assert clean.params[0] * after.params[0] < 0
+
+
+def test_a_difference_crosses_its_value_with_no_fewer_drops():
+    problem = Call("HC0", seed=4, n=14).problem
+    problem = replace(problem, features=problem.features / problem.features.std(axis=0))
+
+    def difference(rows=()):
+        return np.subtract(*least_squares_without(problem, rows))
+
+    value = difference() - 0.6
+    question = asked(problem).watching(Sign(0, 1.0, minus=1, value=value))
+    bracket = find_bracket(question, None, QUICK)
+    assert bracket.rows_lower == bracket.rows_upper > 1
+    assert difference(bracket.witness.corruption.rows) < value
+    assert min(map(difference, every_set(question, bracket.rows_lower - 1))) > value
 
 
 def test_wrong_outcomes_of_least_squares_are_the_fewest():
