@@ -106,9 +106,7 @@ class SignCriterion(_OfCoefficient):
     minus: ColumnName | None = Field(
         default=None, description="Another feature. The sign is then that of their difference."
     )
-    value: float = Field(
-        default=0.0, ge=-1e50, le=1e50, description="What it must not reach, in the table's units."
-    )
+    value: float = Field(default=0.0, description="What it must not reach, in the table's units.")
     class_value: Cell = Field(default=None, description="Whose coefficient, of several classes.")
 
     def check(self, model: Model, dataset: Dataset) -> None:

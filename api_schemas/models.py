@@ -1,6 +1,7 @@
 """The model spec, and a fitted model."""
 
 import math
+from statistics import NormalDist
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -31,7 +32,8 @@ BOUNDED_LOSSES = ("sigmoid", "truncated_hinge", "psi")
 UNCAPPABLE_LOSSES = (*BOUNDED_LOSSES, "square")
 DEFAULT_REGULARIZATION = 0.01
 _OF_LOG_ODDS = {"logistic": 1.0, "sigmoid": 1.0, "exponential": 0.5}
-"""The share of the log-odds that these losses' scores stand for. Any other's stands for 2p − 1."""
+"""The share of the log-odds that these losses' scores stand for. The probit's stands for Φ⁻¹(p),
+and any other's for 2p − 1."""
 _MOST_LOG_ODDS, _SUREST = 30.0, 0.98
 
 Regularization = Annotated[float, Field(ge=0, le=1e12)]
@@ -150,8 +152,8 @@ class Model(RequestBody):
             )
         if self.intercept_scaling is not None and not self.fit_intercept:
             raise ValueError("`intercept_scaling` needs an intercept. Leave it out.")
-        if self.threshold is not None and self.is_multinomial():
-            check_probability(self.threshold, "The uncapped logistic loss")
+        if self.threshold is not None and self.gives_probabilities():
+            check_probability(self.threshold, f"The uncapped {self.loss} loss")
         if self.kernel is not None and self.kernel.type != "linear":
             self._check_kernel_penalty()
         return self
@@ -178,10 +180,16 @@ class Model(RequestBody):
         """On several classes. Any other model is then fitted one against the rest."""
         return self.loss == "logistic" and self.rho in (None, 1)
 
+    def gives_probabilities(self) -> bool:
+        """Of two classes."""
+        return self.loss in ("logistic", "probit") and self.rho in (None, 1)
+
     def cut(self) -> float:
         """The threshold as a score."""
-        if self.threshold is None or not self.is_multinomial():
+        if self.threshold is None or not self.gives_probabilities():
             return self.threshold or 0.0
+        if self.loss == "probit":
+            return NormalDist().inv_cdf(self.threshold)
         return math.log(self.threshold / (1 - self.threshold))
 
     def capped(self, rho: float | None) -> Self:
@@ -190,26 +198,35 @@ class Model(RequestBody):
     def with_loss(self, loss: LossName, rho: float | None) -> Self:
         """Its threshold stands for the same probability, on the other loss's scale."""
         other = self.model_copy(update={"loss": loss, "rho": rho})
-        same_scale = _OF_LOG_ODDS.get(loss) == _OF_LOG_ODDS.get(self.loss)
-        if self.threshold is None or (
-            same_scale and other.is_multinomial() == self.is_multinomial()
-        ):
+        if self.threshold is None or other._scale() == self._scale():
             return other
         if own := _OF_LOG_ODDS.get(self.loss):
-            odds = min(max(self.cut() / own, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+            odds = self.cut() / own
+        elif self.loss == "probit":
+            above, below = (math.erfc(side * self.cut() / math.sqrt(2)) for side in (-1, 1))
+            odds = math.log(max(above, 1e-300) / max(below, 1e-300))
         else:
             odds = 2 * math.atanh(min(max(self.cut(), -_SUREST), _SUREST))
-        if other.is_multinomial():
+        odds = min(max(odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+        if other.gives_probabilities():
             threshold = 1 / (1 + math.exp(-odds))
+        elif loss == "probit":
+            threshold = NormalDist().inv_cdf(1 / (1 + math.exp(-odds)))
         else:
             threshold = _OF_LOG_ODDS[loss] * odds if loss in _OF_LOG_ODDS else math.tanh(odds / 2)
         return other.model_copy(update={"threshold": float(f"{threshold:.15g}")})
+
+    def _scale(self) -> object:
+        """Two models that share it take the same threshold."""
+        if self.gives_probabilities():
+            return "probability"
+        return self.loss if self.loss == "probit" else _OF_LOG_ODDS.get(self.loss)
 
     def for_other_class(self) -> Self:
         """With the threshold that gives the same predictions if the other class is positive."""
         if self.threshold is None:
             return self
-        mirrored = 1 - self.threshold if self.is_multinomial() else 0.0 - self.threshold
+        mirrored = 1 - self.threshold if self.gives_probabilities() else 0.0 - self.threshold
         return self.model_copy(update={"threshold": float(f"{mirrored:.15g}")})
 
     def has_bounded_loss(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, ndtr, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -38,11 +38,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    loss : "sigmoid", "truncated_hinge" or "psi", which are bounded; or "logistic", "hinge",
-        "squared_hinge", "modified_huber", "exponential" or "square".
+    loss : "sigmoid", "truncated_hinge" or "psi", which are bounded; or "logistic", "probit",
+        "hinge", "squared_hinge", "modified_huber", "exponential" or "square".
     rho : caps a decreasing unbounded loss at loss(0)/(1 − ρ).
     regularization, C, regularization_grid : λ, scikit-learn's C, or values of λ to choose among by
-        five-fold error. Give at most one; the default is λ = 0.01.
+        five-fold error. Give at most one; the default is λ = 0.01, or 0 for a probit.
     l1_ratio : r in the penalty (1 − r)‖β‖² + r‖β‖₁.
     class_weight : "balanced", or a weight for each class.
     kernel : "linear", "polynomial" (with `degree` and `coef0`), "gaussian" (with `gamma`, by
@@ -170,10 +170,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return parsed_model({"loss": self.loss, "rho": self.rho, "threshold": self.threshold}).cut()
 
     def _has_probabilities(self) -> bool:
-        if self.loss != "logistic" or self.rho not in (None, 1):
+        is_probit = self.loss == "probit" and len(getattr(self, "classes_", ())) <= 2
+        if not (self.loss == "logistic" or is_probit) or self.rho not in (None, 1):
             raise AttributeError(
-                "Only the uncapped logistic loss gives probabilities. Wrap any other in "
-                "sklearn.calibration.CalibratedClassifierCV."
+                "Only the uncapped logistic loss gives probabilities or, of two classes, the "
+                "probit. Wrap any other in sklearn.calibration.CalibratedClassifierCV."
             )
         return True
 
@@ -181,7 +182,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return expit(np.column_stack([-scores, scores]))
+            return (ndtr if self.loss == "probit" else expit)(np.column_stack([-scores, scores]))
         return softmax(scores, axis=1)
 
     def __sklearn_tags__(self) -> Tags:

@@ -103,8 +103,6 @@ class StatsFit(OwnFit):
             frame = rows_used(source)
             self.design.levels = {name: {*frame[name].unique()} for name in formula.categories}
         self.threshold, self.is_probit = threshold, loss_of(source) == "probit"
-        if threshold is not None and self.is_probit:
-            threshold = float(stats.norm.ppf(threshold))  # A probit's spec takes it as a score.
         # Without a penalty, standardising changes no fit. It only frees angles of units.
         self.model = Model(
             loss=loss_of(source),

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit, ndtr, ndtri
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -51,9 +51,10 @@ def added_threshold(value: float, whole: Any, scorer: Any) -> Threshold:
 
 def _threshold(value: Any, of_probability: bool, scorer: Any, **fields: Any) -> Threshold:
     # By the exact type, since a subclass may work out its probabilities otherwise.
-    is_logistic = type(scorer) in (LogisticRegression, LogisticRegressionCV, RobustClassifier)
-    has_log_odds = bool(of_probability and is_logistic and 0 < value < 1)
-    return Threshold(float(value), of_probability, has_log_odds=has_log_odds, **fields)
+    is_known = type(scorer) in (LogisticRegression, LogisticRegressionCV, RobustClassifier)
+    if of_probability and is_known and 0 < value < 1:
+        fields["link"] = ndtri if getattr(scorer, "loss", None) == "probit" else logit
+    return Threshold(float(value), of_probability, **fields)
 
 
 def in_spec(threshold: Threshold, model: Model, precision: Any) -> float | str:
@@ -61,15 +62,15 @@ def in_spec(threshold: Threshold, model: Model, precision: Any) -> float | str:
 
     `precision` is the type of number in which the classifier works out its probabilities.
     """
-    value, is_logistic = threshold.value, model.is_multinomial()
-    if not (is_logistic or threshold.of_probability):
+    value, chance_of = threshold.value, ndtr if model.loss == "probit" else expit
+    if not (model.gives_probabilities() or threshold.of_probability):
         return threshold.cut if abs(value) <= _LARGEST_SCORE else "it is out of range."
     # Near 1 a probability keeps too few digits of its score, and so does 1 less a probability.
     edge = max(_NEAREST_TO_CERTAIN, 1e4 * float(np.finfo(precision).eps))
-    chance = value if threshold.of_probability else float(expit(value))
+    chance = value if threshold.of_probability else float(chance_of(value))
     if not edge * threshold.of_first < chance < 1 - edge:
         return "it is at or too near a probability of 0 or 1."
-    if threshold.of_probability and not threshold.has_log_odds:
+    if threshold.of_probability and not threshold.link:
         return (
             "its probability is not known to be the logistic function of its score. Give "
             'FixedThresholdClassifier a score, with `response_method="decision_function"`.'

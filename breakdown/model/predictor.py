@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.special import ndtr
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import Kernel, Monomials
@@ -29,6 +30,7 @@ class Predictor:
     logistic: bool = False
     cut: float = 0.0
     """A row is positive if its score is above this."""
+    probit: bool = False
 
     def scores(self, features: Floats) -> Floats:
         """For encoded features in the table's units."""
@@ -49,7 +51,9 @@ class Predictor:
         return rows if self.kernel.type == "linear" else Monomials(self.kernel, rows.shape[1])(rows)
 
     def probabilities(self, scores: Floats) -> Floats | None:
-        """Of the positive class; only the logistic loss has them."""
+        """Of the positive class; only the logistic and probit losses have them."""
+        if self.probit:
+            return ndtr(scores)
         return np.exp(-np.logaddexp(0, -scores)) if self.logistic else None
 
     def inner(self, other: "Predictor") -> float:
@@ -71,6 +75,7 @@ class Predictor:
             "intercept": self.intercept,
             "logistic": self.logistic,
             "cut": self.cut,
+            "probit": self.probit,
         }
         content = io.BytesIO()
         # A hashed table's arrays are nearly all zeros, whereas landmarks would hardly shrink.
@@ -98,6 +103,7 @@ class Predictor:
                 arrays["landmarks"],
                 header["logistic"],
                 header.get("cut", 0.0),
+                header.get("probit", False),
             )
 
 

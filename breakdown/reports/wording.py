@@ -349,7 +349,7 @@ def measured_on(test_id: str | None, test: Dataset | None) -> str:
 def model_words(model: Model, own_estimator: bool = False) -> str:
     if (threshold := threshold_of(model)) is None:
         return _training_words(model, own_estimator)
-    what = "probability" if isinstance(model, Model) and model.is_multinomial() else "score"
+    what = "probability" if isinstance(model, Model) and model.gives_probabilities() else "score"
     what = "probability or score" if own_estimator else what
     what = "probability" if isinstance(model, NamedEstimator) else what
     rule = f"A row is positive if its {what} is above the threshold of {threshold:g}."

@@ -20,9 +20,12 @@ def check_probabilities(request: JobRequest, dataset: Dataset | None) -> None:
         if isinstance(model, Model) and not model.is_multinomial():
             of_several = " of several classes" * METRICS[needing[0]].ranks
             loss = f"the {model.loss} loss" if model.rho in (None, 1) else "a loss with a cap `rho`"
+            lack = f"{loss} gives none"
+            if model.gives_probabilities() and not several:
+                lack = "it is worked out for the logistic loss's only, and not for a probit's"
             detail = (
-                f"The {METRICS[needing[0]].title}{of_several} needs probabilities, and {loss} "
-                "gives none. Use the logistic loss, or a metric of the predictions."
+                f"The {METRICS[needing[0]].title}{of_several} needs probabilities, and {lack}. "
+                "Use the logistic loss, or a metric of the predictions."
             )
             raise refusal("metric_needs_probabilities", field, detail)
 

@@ -54,7 +54,9 @@ class Fitted:
     def predictor(self) -> Predictor | ClassPredictor:
         theta, logistic = self.solution.theta, self.problem.loss == LOSSES["logistic"]
         each = tuple(self.space.predictor(row, logistic) for row in np.atleast_2d(theta))
-        return replace(each[0], cut=self.problem.cut) if theta.ndim == 1 else ClassPredictor(each)
+        if theta.ndim > 1:
+            return ClassPredictor(each)
+        return replace(each[0], cut=self.problem.cut, probit=self.problem.loss == LOSSES["probit"])
 
     def require_direction(self) -> None:
         if self.solution.constant:

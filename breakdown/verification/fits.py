@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from scipy.special import log_softmax
+from scipy.special import log_ndtr, log_softmax
 
 from breakdown.api_schemas.models import Fit, Model, pinned
 from breakdown.arrays import Floats, Ints
@@ -193,6 +193,9 @@ def _cvxpy_opinion(what: str, loss: str, problem: BinaryProblem, fit: Solution) 
     """Refits a convex problem with cvxpy, which shares neither our solvers nor our losses."""
     if not problem.loss.convex or (np.ptp(problem.signs) == 0 and problem.free_intercept):
         return
+    if loss == "probit":
+        yield _probit_opinion(what, problem, fit.theta)
+        return
     # Its factor of sparse rows fills in, up to the square of their shorter side.
     cells = max(problem.features.size, min(problem.features.shape) ** 2)
     if problem.n_distinct > MOST_ROWS or cells > MOST_CELLS:
@@ -212,6 +215,25 @@ def _cvxpy_opinion(what: str, loss: str, problem: BinaryProblem, fit: Solution) 
         yield f"cvxpy reaches the same minimum as {what}."
     else:
         yield f"{NOTE} {what} was not compared with cvxpy, which did not converge."
+
+
+def _probit_opinion(what: str, problem: BinaryProblem, theta: Floats) -> str:
+    """cvxpy has no exact form for it, so SciPy's Φ checks that no coefficient's slope is left."""
+    rows, weights = problem.features, problem.weights
+    margins = problem.signs * (theta[0] + rows @ theta[1:])
+    logs = log_ndtr(margins)
+    slopes = -weights * problem.signs * np.exp(-(margins**2) / 2 - logs) / np.sqrt(2 * np.pi)
+    units = np.append(1 / (problem.intercept_scaling or np.inf), np.ones(problem.dimension))
+    ridges, lassos = 2 * problem.ridge * units**2, problem.lasso * units
+    gradient = np.append(slopes.sum() * problem.has_intercept, slopes @ rows) + ridges * theta
+    left = np.maximum(np.abs(gradient + lassos * np.sign(theta)) - lassos * (theta == 0), 0)
+    # The loss's curvature is below 1, so a step along one axis gains at least left²/(2·curvature).
+    curvatures = np.append(weights.sum(), weights @ (rows * rows)) + ridges
+    require(
+        np.all(left**2 <= 1e-10 * curvatures * (1e-4 * weights.sum() - weights @ logs)),
+        f"By SciPy's probit likelihood, {what} is not stationary.",
+    )
+    return f"By SciPy's probit likelihood, {what} is stationary."
 
 
 def _objectives(loss: str, problem: BinaryProblem, fit: Solution) -> tuple[float, float]:

@@ -53,7 +53,7 @@ export function updateOffers({ training, refused }) {
   show("draws", (asks("guarantee") && !regression) || (asks("breakdown") && Boolean(estimator)));
   offerSpec(kind, criterion, regression);
   offerTest(criterion);
-  const byProbability = estimator || (byId("loss").value === "logistic" && (valueOf("rho") ?? 1) === 1);
+  const byProbability = estimator || (["logistic", "probit"].includes(byId("loss").value) && (valueOf("rho") ?? 1) === 1);
   byId("threshold").placeholder = byProbability ? "a probability of 0.5" : "a score of 0";
   if (estimator) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");

@@ -162,9 +162,9 @@ def test_a_bradley_terry_ranking_has_differences_and_no_coefficients(source):
     given = [spec, players, won]
     if source == "statsmodels":
         given = [sm.GLM(won, players, sm.families.Binomial()).fit()]
-    asked = sign(feature="a", minus="b", value=0.01)
+    asked = sign(feature="a", minus="b", value=0.25)
     result = breakdown.audit(*given, criterion=asked, **DROPS)
-    fewest, crosses = fewest_dropped(reading, len(won), 0.01)
+    fewest, crosses = fewest_dropped(reading, len(won), 0.25)
     assert 1 < result.rows_lower == fewest == result.rows_upper
     assert crosses(result.witness.dropped_row_indices)
     assert result.criterion_values.clean == pytest.approx(reading(slice(None)))
@@ -174,5 +174,5 @@ def test_a_bradley_terry_ranking_has_differences_and_no_coefficients(source):
 
 def test_a_difference_from_a_copied_column_is_refused_whatever_its_units():
     rows = np.column_stack([PLAIN[:, 0], 1e7 * PLAIN[:, 1], 1e7 * PLAIN[:, 1]])
-    with pytest.raises(breakdown.ServiceError, match="'x1' is constant or collinear"):
+    with pytest.raises(breakdown.ServiceError, match="'x0' or 'x1' is constant or collinear"):
         breakdown.audit({"loss": "square", "regularization": 0}, rows, Y, criterion=sign(), **DROPS)

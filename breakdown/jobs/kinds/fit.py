@@ -1,5 +1,7 @@
 """The `fit` job."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from breakdown.api_schemas.base import Notice
@@ -72,7 +74,9 @@ def _of_regression(request: FitRequest, context: Context) -> FitResult:
     fitted, dataset = fit_regression(request, table), table.dataset
     problem, solution = fitted.problem, fitted.solution
     assert isinstance(problem, RegressionProblem) and isinstance(solution, RegressionFit)
-    context.attach("predictor", fitted.space.predictor(solution.theta).to_bytes())
+    loss = request.model.loss
+    predictor = fitted.space.predictor(solution.theta, logistic=loss == "logistic")
+    context.attach("predictor", replace(predictor, probit=loss == "probit").to_bytes())
     absorbed = absorbed_by(request.model, table)
     fit = describe_regression(problem, solution, wald_test(request, table), absorbed)
     leading = leading_coefficients(request, dataset, listed_coefficients(request, dataset, fit))

@@ -1,12 +1,11 @@
 """Copies, seeds, trains and scores any scikit-learn classifier, and disturbs nothing around it."""
 
 import io
-import math
 import random
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
@@ -149,8 +148,8 @@ class Threshold:
     of_probability: bool
     of_first: bool = False
     """That class is the first, and not the second."""
-    has_log_odds: bool = False
-    """The probability is the logistic function of the classifier's `decision_function`."""
+    link: Callable[[float], float] | None = None
+    """From a probability to the classifier's `decision_function`, where that is known."""
     is_added: bool = False
     """The classifier's own `predict` does not know of it."""
 
@@ -159,7 +158,7 @@ class Threshold:
         """In the terms of `Scored.scores`."""
         cut = self.value
         if self.of_probability:
-            cut = math.log(cut / (1 - cut)) if self.has_log_odds else 2 * cut - 1
+            cut = float(self.link(cut)) if self.link else 2 * cut - 1
         return 0.0 - cut if self.of_first else cut
 
 
@@ -221,7 +220,7 @@ class Scored:
         decides = hasattr(whole, "decision_function") and not (several and "ovo" in shapes)
         if (own := self.threshold) is not None and own.of_probability:
             # Any other classifier's score need not rank the rows as its probability does.
-            decides = decides and own.has_log_odds
+            decides = decides and own.link
         if has_all and decides:
             scores = self._asked("decision_function", rows).astype(float)
         elif has_all and hasattr(whole, "predict_proba"):
