@@ -8,8 +8,17 @@ from itertools import count
 from tests.soundness.classes import refute_classes
 from tests.soundness.draw import draw, draw_apart, draw_classes
 from tests.soundness.losses import CONVEX
-from tests.soundness.product import ask, ask_classes, ask_sparse, ask_steps, searching_only
+from tests.soundness.product import (
+    ask,
+    ask_classes,
+    ask_regression,
+    ask_sparse,
+    ask_steps,
+    searching_only,
+)
 from tests.soundness.refute import refute
+from tests.soundness.regressions.draw import draw_regression, draw_saturated
+from tests.soundness.regressions.refute import refute_regression
 from tests.soundness.steps.draw import draw_steps
 from tests.soundness.steps.refute import refute_steps
 from tests.soundness.units import narrowed
@@ -92,6 +101,7 @@ class Scope:
 
 
 SEVERAL_CLASSES = draw_classes, ask_classes, refute_classes
+REGRESSIONS = Scope([], draw_regression, ask_regression, refute_regression, efforts=())
 SCOPES = {
     "refits": Scope([_convex, _edits]),
     "region": Scope([_convex, _confined, _no_lasso], efforts=("quick", "standard")),
@@ -104,6 +114,8 @@ SCOPES = {
     "softmax_region": Scope([_multinomial, _confined], *SEVERAL_CLASSES),
     "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),
     "sides": Scope([_one_against_the_rest, _confined], *SEVERAL_CLASSES),
+    "hat": REGRESSIONS,
+    "sorting": replace(REGRESSIONS, draw=draw_saturated),
 }
 
 

@@ -5,11 +5,13 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from pydantic import TypeAdapter
 
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data import weights
 from breakdown.data.encoding import Encoding
+from breakdown.data.identity import dataset_id
 from breakdown.data.table import Groups, table_from_arrays
 from breakdown.data.weights import weighted
 from breakdown.errors import MethodError
@@ -19,7 +21,11 @@ from breakdown.proof.grounds import ARGUMENTS
 from breakdown.proof.steps.retraining import Retraining
 from breakdown.proof.worst_rows import Suspects
 from breakdown.prover.drivers import SEARCHES, searching_only
+from breakdown.results.admission import Described, admitted
+from breakdown.results.certificates import CertificateFile
 from breakdown.sparse_rows import canonical
+from breakdown.verification import NOT_CHECKED, Evidence, verify
+from tests.tables.reading import read
 
 __all__ = ["ARGUMENTS", "SEARCHES", "searching_only"]
 
@@ -119,6 +125,30 @@ def groups_as_rows():
 def ask_classes(case):
     context = LocalContext(_grouped(table_from_arrays(case.rows, case.labels), case))
     return _answered(_frozen(case.request, context.table), context)
+
+
+def ask_regression(case):
+    """The table is uploaded as text, and the result must pass `verify`."""
+    groups = {name: [f"g{code}" for code in codes] for name, codes in case.groups.items()}
+    labels = case.labels if case.is_number else case.labels.astype(int)
+    table = read(
+        pd.DataFrame({**case.features, **case.beside, **groups, "y": labels}).to_csv(index=False),
+        outcome="number" if case.is_number else "class",
+        include=[*case.features],
+        group_columns=[*groups],
+        **{f"{name}_column": name for name in case.beside},
+    )
+    table.dataset.id = dataset_id(table, table.encoding)
+    context = LocalContext(table)
+    asked = REQUESTS.validate_python(case.request | {"dataset_id": table.dataset.id})
+    try:
+        result = answer(asked, context)
+    except MethodError as error:
+        return error.code
+    file = CertificateFile.model_validate_json(context.attachments["certificate"])
+    lines = verify(Evidence(admitted(asked, Described.of(table), None)[0], result, file, table))
+    assert not [line for line in lines if line.startswith(NOT_CHECKED)]
+    return result.model_dump(mode="json") | {"methods": {each.method for each in file.grounds}}
 
 
 def _grouped(table, case, rows=slice(None)):
