@@ -95,7 +95,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def spec(self) -> dict[str, Any]:
         """As the `model` of a request."""
-        spec = {name: getattr(self, name) for name in Model.model_fields if name != "name"}
+        names = (name for name in Model.model_fields if name not in ("name", "fixed_effects"))
+        spec = {name: getattr(self, name) for name in names}
         if isinstance(self.kernel, str):
             own = {name: getattr(self, name) for name in _OF_KERNEL.get(self.kernel, ())}
             spec["kernel"] = {"type": self.kernel, **own}
