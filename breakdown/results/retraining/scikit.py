@@ -220,7 +220,7 @@ class Scored:
         decides = hasattr(whole, "decision_function") and not (several and "ovo" in shapes)
         if (own := self.threshold) is not None and own.of_probability:
             # Any other classifier's score need not rank the rows as its probability does.
-            decides = decides and own.link
+            decides = decides and own.link is not None
         if has_all and decides:
             scores = self._asked("decision_function", rows).astype(float)
         elif has_all and hasattr(whole, "predict_proba"):
