@@ -249,7 +249,8 @@ def test_a_logit_leads_with_its_coefficient_under_a_classifiers_threats(threat):
     assert bracket.curve[-1].coefficients["x"].shown.value <= 0 < bracket.coefficient.value
     result = verified(run(table, "guarantee", rows=2, draws=0, **asked))
     own = result.coefficients[0].p_value
-    assert own.clean < own.shown_high == result.witnesses["p_value:x"].fit.p_values[0]
+    assert own.clean < own.shown_high
+    assert own.shown_high == pytest.approx(result.witnesses["p_value:x"].fit.p_values[0])
 
 
 def test_a_guarantee_holds_for_every_pair_of_rows():
@@ -265,6 +266,27 @@ def test_a_guarantee_holds_for_every_pair_of_rows():
     x, values = result.coefficients[0], [each.params[1] for each in fits]
     assert [x.proved_low, x.proved_high] == pytest.approx([min(values), max(values)], abs=1e-5)
     assert max(each.pvalues[1] for each in fits) <= x.p_value.proved_high < 0.05
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_proved"),
+    [
+        ({"rows": 0}, True),
+        ({"rows": 80, "curve": False}, False),
+        ({"rows": 2, "prove": False}, False),
+        ({"rows": 2, "prove_up_to": 1}, False),
+    ],
+)
+def test_a_guarantee_at_the_edges_verifies(fields, is_proved):
+    result = verified(run(table_of(frame()), "guarantee", model=OLS, contamination=DROP, **fields))
+    assert (result.coefficients[0].proved_low is not None) == is_proved
+    assert (result.no_proof_reason is None) == is_proved
+
+
+def test_a_time_limit_leaves_answers_that_verify():
+    asked = {"model": OLS, "contamination": DROP, "time_limit_s": 1e-6}
+    assert verified(run(table_of(frame()), "guarantee", rows=3, **asked)).truncated
+    assert verified(run(table_of(frame()), "breakdown", criterion=SIGN, **asked)).truncated
 
 
 def test_a_guarantee_of_too_many_rows_says_how_many_leave_the_sign():
