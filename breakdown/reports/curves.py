@@ -63,7 +63,7 @@ def curve_of(
     last = CurveMetric(shown=limits.shown, proved=limits.proved, beats_guessing=bool(limits.proved))
     points = result.curve or [CurvePoint(rows=result.rows, metrics={metric: last})]
     drawn = {point.rows: point.random or {} for point in points}
-    drawn |= {result.random.rows: result.random.metrics} if result.random else {}
+    drawn |= {result.rows: result.random.metrics} if result.random else {}
     return Curve(
         metric,
         metric_titles(request, result, dataset)[metric],

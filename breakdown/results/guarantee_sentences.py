@@ -81,13 +81,22 @@ class _Words:
     def _clean(self, name: str) -> str:
         return figure(name, self._limits(name).clean)
 
+    def _share(self, count: int) -> str:
+        return share(count / self.request.contamination.units_in(self.dataset)).replace(".0%", "%")
+
+    def _up_to(self, count: int) -> str:
+        """After a sentence that has said which rows go bad, and how."""
+        some = units(count, self.request.contamination)
+        return f"{'up to ' * (count > 1)}{some} ({self._share(count)})"
+
     def _gone_bad(self, count: int) -> str:
         """As in "up to 8 of the 834 training labels (1%) are wrong"."""
         threat = self.request.contamination
         total, lead = threat.units_in(self.dataset), "up to " * (count > 1)
-        part, traits = share(count / total).replace(".0%", "%"), threat.traits
+        part, traits = self._share(count), threat.traits
         if threat.by is not None:
-            return f"{gone_bad(count, threat, total, lead)} in the training rows ({part} of groups)"
+            words = gone_bad(count, threat, total, lead).removeprefix("every ")
+            return f"every training {words} ({part} of groups)"
         verb = f"{'is' if count == 1 else 'are'} {traits.fate}"
         if traits.adds_rows:
             return f"{lead}{units(count, threat)} {verb} to the {total:,} training rows ({part})"
@@ -107,32 +116,34 @@ class _Words:
         )
 
     def _proofs(self, names: Sequence[str]) -> str:
-        """Whatever is said of the first metric comes first."""
+        """Whatever is said of the first metric comes first, and alone spells out the threat."""
         result, threat, where = self.result, self.request.contamination, on_rows(self.request)
         most = {name: point.rows if (point := result.most_proved(name)) else 0 for name in names}
         bounds = {
             rows: self._bounds([name for name in names if most[name] == rows])
             for rows in filter(None, most.values())
         }
-        asked, whole = self._gone_bad(result.rows), ""
+        asked, whole, is_second = self._gone_bad(result.rows), "", most[names[0]] == result.rows
         if result.rows in bounds:
-            whole = f" If {asked}, then {where} {bounds.pop(result.rows)}."
+            opening = (
+                f"If {asked}, then {where}" if is_second else f"For {self._up_to(result.rows)},"
+            )
+            whole = f" {opening} {bounds.pop(result.rows)}."
         if not (short := [name for name in names if most[name] < result.rows]):
             return whole
-        unproved = joined([*map(self._name, short)], "or", len(short))
-        rest = f" No useful bound on {unproved} {where} is proved when {asked}."
+        # A metric gets its full name once, beside its bound if it has one.
+        titles = [METRICS[name].title if most[name] else self._name(name) for name in short]
+        unproved = joined(titles, "or", len(short))
+        when = f"for {units(result.rows, threat)}" if is_second else f"when {asked}"
+        rest = f" No useful bound on {unproved}{f' {where}' * (not is_second)} is proved {when}."
         for place, (rows, words) in enumerate(bounds.items()):
-            count = f"up to {units(rows, threat)}"
-            rest += (
-                f" For {count}, {words}."
-                if place
-                else f" There is one for {count}: if {self._gone_bad(rows)}, then {where} {words}."
-            )
+            count = self._up_to(rows)
+            rest += f" For {count}, {words}." if place else f" There is one for {count}: {words}."
         guesses = result.guessing
         if weak := [n for n in short if not beats(n, self._limits(n).clean, guesses[n])]:
-            titles = joined([METRICS[name].title for name in weak], most=len(weak))
-            rest += f" Even with no bad rows, the model does no better than guessing in {titles}."
-        return whole + rest if most[names[0]] == result.rows else rest + whole
+            those = joined([METRICS[name].title for name in weak], most=len(weak))
+            rest += f" Even with no bad rows, the model does no better than guessing in {those}."
+        return whole + rest if is_second else rest + whole
 
     def _attacks(self, names: Sequence[str], in_full: bool) -> str:
         """`in_full` where no sentence before it has named the metrics and the threat."""
@@ -143,7 +154,9 @@ class _Words:
             return own if in_full else METRICS[name].title
 
         def figures(name: str) -> str:
-            return f"from {self._clean(name)} to {figure(name, self._limits(name).shown)}"
+            # A bound has given the clean figure already.
+            start = "" if result.most_proved(name) else f"from {self._clean(name)} "
+            return f"{start}to {figure(name, self._limits(name).shown)}"
 
         def chosen(count: int, is_most: bool) -> str:
             lead = "up to " * (is_most and count > 1)

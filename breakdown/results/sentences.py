@@ -281,13 +281,14 @@ def at_random(
     draws = f"{counted(random.draws, 'random set')} of {size}"
     if not random.metrics:
         return f" Training failed on each of {draws}."
-    figures = (
-        f"the median {METRICS[name].title} was {figure(name, each.median)} and the worst "
-        f"{figure(name, each.worst)}"
-        for name in (metric, *others)
-        for each in [random.metrics[name]]
+    own = random.metrics[metric]
+    text = (
+        f" Over {draws}, the median {METRICS[metric].title} was {figure(metric, own.median)} "
+        f"and the worst {figure(metric, own.worst)}"
     )
-    text = f" Over {draws}, {'; '.join(figures)}"
+    for name in others:
+        median, worst = (figure(name, each) for _, each in random.metrics[name])
+        text += f"; in {METRICS[name].title}, {median} and {worst}"
     text += f", and training failed on {random.failed:,}" * bool(random.failed)
     text += (
         f": with {percent(random.confidence)} confidence, {percent(random.share)} of such sets "

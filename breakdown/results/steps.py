@@ -214,7 +214,8 @@ def _scales_choose_the_fit(request: Request, table: Table) -> bool:
 def steps_to_prove(request: Request, table: Table, test: Table) -> Steps | None:
     """In the table's units. None if the bad rows change none, or if no proof would be kept."""
     rows = request.bad_rows(table.dataset) if request.kind == "guarantee" else 1
-    own = steps_of_spec(request, table, test).changed_by(rows)
+    # A curve keeps its proofs for the few rows that leave an obstacle harmless.
+    own = steps_of_spec(request, table, test).changed_by(1)
     if not rows or own.obstacles:
         return None
     ours, given = own.steps, _given_steps(request, table)

@@ -128,7 +128,7 @@ def test_the_sentence_gives_the_most_rows_that_have_a_useful_proof():
     assert point.metrics["accuracy"].proved > majority >= (beyond.metrics.accuracy.proved or 0)
     assert result.summary.startswith(
         "No useful bound on accuracy on the test rows is proved when up to 40 of the 120 training "
-        f"labels (33.3%) are wrong. There is one for up to {point.rows} rows: "
+        f"labels (33.3%) are wrong. There is one for up to {point.rows} rows ("
     )
     bounds = re.findall(r"stays at or above ([\d.]+)%", result.summary)
     assert [*map(float, bounds)] == [pytest.approx(100 * point.metrics["accuracy"].proved)]

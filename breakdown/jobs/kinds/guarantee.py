@@ -40,7 +40,7 @@ from breakdown.results.posing import Posed, fit_asked, pose
 from breakdown.results.retraining.curve_draws import concluded_guarantee, drawn_along, draws_at
 from breakdown.results.retraining.draws import Drawn, Draws, merged
 from breakdown.results.retraining.restating import restated_guarantee
-from breakdown.results.retraining.specs import may_prove, spec_readings
+from breakdown.results.retraining.specs import most_to_prove, spec_readings
 from breakdown.results.witnesses import corruption_of
 from breakdown.solvers.fitting import fit_model
 from breakdown.sparse_rows import point_row
@@ -78,7 +78,7 @@ def _searched(
     rows = request.bad_rows(table.dataset)
     with budget.dispensable():
         refits = find_witnesses(question, watched, rows, part, budget.part(0.05, 0.25))
-        if may_prove(request, table, rows) and rows == request.provable_rows(table.dataset):
+        if request.prove and rows == most_to_prove(request, table):
             changed = changed_by(question, watched, refits)
             proposed = grounds_for(question, watched, rows, changed, budget.part(0.25, 0.6), part)
     return refits, proposed
@@ -162,13 +162,12 @@ def _curve(
     rows, guesses = request.bad_rows(table.dataset), guessing(watched.metrics)
     asked = [name for name in request.chosen_metrics() if name in watched.metrics]
     leading = asked or [name for name in IF_NONE_IS_ASKED if name in watched.metrics]
-    search = CurveProofs(
-        question, watched, rows, request.provable_rows(table.dataset), last, budget
-    )
+    most = most_to_prove(request, table)
+    search = CurveProofs(question, watched, rows, most, last, budget)
     needed, refits = list[int](), []
     budget.progress(0.0, "proving at fewer rows")
     with budget.dispensable():
-        for name in leading if request.curve and may_prove(request, table, rows) else ():
+        for name in leading if request.curve and most else ():
             if beats(name, watched.metrics[name].clean, guesses[name]) and (asked or not needed):
                 needed += filter(None, [search.most_proved(name, guesses[name])])
     counts = counts_of(request, table, needed, search.proved_counts)

@@ -1,6 +1,7 @@
 """The AUC as a metric: of the scores of two classes, or the mean over several classes of the AUC of
 each one's probability against the rest."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -87,7 +88,9 @@ class RocAuc(OfScores):
     def value(self, question: Question, probes: Probes, model: Trained) -> float:
         """Rows that tie exactly stay tied: they are equal, or differ where a coefficient is 0."""
         output = output_of(self.reads, raw_scores(probes, model.theta))
-        if not (doubts := model.doubt.of(probes)).any():
+        # Of two classes, the intercept moves every score alike.
+        doubt = model.doubt if question.several_classes else replace(model.doubt, intercept=0.0)
+        if not (doubts := doubt.of(probes)).any():
             return self.of(output)
         margins, computed = self.margins(probes, model.theta), np.atleast_2d(output.T)
         least, most = self._ranges(margins - doubts, margins + doubts)

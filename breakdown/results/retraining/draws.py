@@ -157,7 +157,7 @@ class Draws:
         columns = {name: [each[name] for each in trained] for name in self.names if trained}
         return RandomDraws(
             draws=len(drawn),
-            rows=self.rows,
+            rows=min(self.rows, self.sets.most) if self.sets.removes else self.rows,
             metrics={
                 name: RandomMetric(
                     median=round(float(np.median(values)), 11), worst=METRICS[name].worst(values)

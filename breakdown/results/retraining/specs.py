@@ -135,26 +135,31 @@ def may_prove(request: Request, table: Table, rows: int) -> bool:
     return request.prove and not steps_of_spec(request, table, table).changed_by(rows).obstacles
 
 
+def most_to_prove(request: GuaranteeRequest, table: Table) -> int:
+    """The most bad rows, up to those that are asked about, for which one would."""
+    harmless = (each.harmless_rows for each in steps_of_spec(request, table, table).obstacles)
+    return min([request.provable_rows(table.dataset), *harmless]) * request.prove
+
+
 def spec_readings(request: GuaranteeRequest, table: Table, test: Table) -> Readings:
     """Whether or not its bad rows change a step."""
     own = steps_of_spec(request, table, test).changed_by(request.bad_rows(table.dataset))
-    return _readings(request, table, test, own, is_frozen=not own)
+    return _readings(request, table, test, own)
 
 
 def readings_for(request: Request, table: Table, test: Table, rows: int) -> Readings | None:
     """None if so many bad rows change no step, so that the stand-in is the procedure."""
     if not (own := steps_of_spec(request, table, test).changed_by(rows)):
         return None
-    # A bracket's first few rows may change no step, and get the frozen proof.
-    is_frozen = request.kind == "breakdown" and not own.changed_by(1)
-    return _readings(request, table, test, own, is_frozen)
+    return _readings(request, table, test, own)
 
 
-def _readings(
-    request: Request, table: Table, test: Table, own: OwnSteps, is_frozen: bool
-) -> Readings:
-    """A frozen proof holds C fixed, and what is shown must be about the same spec."""
-    if is_frozen:
+def _readings(request: Request, table: Table, test: Table, own: OwnSteps) -> Readings:
+    """The first few rows may change no step, and get the frozen proof.
+
+    That holds C fixed, and what is shown must be about the same spec.
+    """
+    if not own.changed_by(1):
         model = as_proved(request.model, request.contamination, table)
         request = request.model_copy(update={"model": model})
     return Readings(request, table, test, SpecProcedure(request, table, test, own))
