@@ -43,7 +43,7 @@ def counts_of(
     below = [count for count in cheap if least / 5 <= count <= 4 * least / 5][-1:]
     below = below or [(least + 1) // 2] * (least < rows / 2)
     spread = [round(rows * step / _STRETCHES) for step in (2, 4, 3, 1)]
-    if 4 * (proved := max(needed, default=rows)) <= spread[0]:
+    if 3 * (proved := max(needed, default=rows)) <= spread[0]:
         # Most of the fall would lie between the last proof and the next count.
         spread.insert(1, round(math.sqrt(proved * spread[0])))
     for place, count in enumerate([*spread[:2], *below, *spread[2:]]):

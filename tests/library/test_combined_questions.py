@@ -1,5 +1,7 @@
 """Metrics, suspects, steps and the curve together, against scikit-learn's own refits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import breakdown
+from breakdown.results.curves import counts_of
 from tests.maths.reference import two_clouds
 
 FEATURES, SIGNS = two_clouds(1, 100, 3, 0.7)
@@ -73,3 +76,9 @@ def test_a_summary_says_each_thing_once():
         assert result.summary.count(words) == 1, words
     assert result.summary.count(f"clean {result.metrics.roc_auc.clean:.3f}") == 1
     assert "take AUC to" in result.summary
+
+
+def test_a_curve_has_a_count_between_its_last_proof_and_a_far_one():
+    request = SimpleNamespace(bad_rows=lambda _: 375, curve=True)
+    counts = counts_of(request, SimpleNamespace(dataset=None), [9, 11, 13])
+    assert counts == [1, 9, 11, 13, 44, 150, 375]
