@@ -85,6 +85,8 @@ class Formula:
     """The right-hand side."""
     environment: dict[str, Any]
     """The user's own names in it, where patsy has kept them."""
+    eval_env: Any
+    """Those names as its engine takes them. Before 0.15, statsmodels takes no dictionary."""
     columns: list[Any]
     categories: list[Any]
     """The columns whose levels it works out."""
@@ -101,10 +103,12 @@ class Formula:
         frame, (left, _, right) = data.frame, text.partition("~")
         of_outcome = {*map(_column, ast.walk(_parsed(left)))}
         environment: dict[str, Any] = {"np": np}
+        eval_env: Any = environment
         if hasattr(spec, "factor_infos"):
             infos = spec.factor_infos
             kinds = {one.name(): info.type for one, info in infos.items()}
             for info in infos.values():
+                eval_env = type(info.state["eval_env"])([environment])
                 for namespace in reversed(info.state["eval_env"]._namespaces):
                     environment.update(namespace)
             spans = [([one.name() for one in t.factors], at) for t, at in spec.term_slices.items()]
@@ -126,7 +130,7 @@ class Formula:
         columns = [name for name in frame.columns if name in used]
         categories = [n for n in columns if n in coded or frame[n].dtype.kind not in "iufb"]
         outcomes = [name for name in columns if name in of_outcome]
-        return cls(left.strip(), right, environment, columns, categories, outcomes, terms)
+        return cls(left.strip(), right, environment, eval_env, columns, categories, outcomes, terms)
 
     @property
     def factors(self) -> list[Factor]:

@@ -172,7 +172,7 @@ class StatsModel(Estimator):
                     rows.assign(**{OUTCOME: labels}, **self._outcome_column(labels)).reset_index(
                         drop=True
                     ),
-                    eval_env=self.formula.environment,
+                    eval_env=self.formula.eval_env,
                     **options,
                 )
             results = model.fit(**fit_options(self.results), **self._test_options())

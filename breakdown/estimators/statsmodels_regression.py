@@ -130,7 +130,7 @@ class StatsRegression(OwnRegression):
             frame, left = frame.assign(**named), " + ".join(named)
         arrays = {name: spread(each) for name, each in arrays.items()}
         model = type(self.results.model).from_formula(
-            f"{left} ~{formula.text}", frame, eval_env=formula.environment, **arrays, **family
+            f"{left} ~{formula.text}", frame, eval_env=formula.eval_env, **arrays, **family
         )
         if clusters is None:
             return model, None
