@@ -42,7 +42,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         "hinge", "squared_hinge", "modified_huber", "exponential" or "square".
     rho : caps a decreasing unbounded loss at loss(0)/(1 − ρ).
     regularization, C, regularization_grid : λ, scikit-learn's C, or values of λ to choose among by
-        five-fold error. Give at most one; the default is λ = 0.01, or 0 for a probit.
+        five-fold error. Give at most one; the default is λ = 0.01.
     l1_ratio : r in the penalty (1 − r)‖β‖² + r‖β‖₁.
     class_weight : "balanced", or a weight for each class.
     kernel : "linear", "polynomial" (with `degree` and `coef0`), "gaussian" (with `gamma`, by

@@ -31,7 +31,7 @@ def peer(rows=X, labels=Y):
 
 
 def test_the_classifier_gives_statsmodels_probabilities_and_cuts_them_at_its_threshold():
-    model = breakdown.RobustClassifier(loss="probit", threshold=0.7).fit(X, Y)
+    model = breakdown.RobustClassifier(loss="probit", regularization=0, threshold=0.7).fit(X, Y)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], peer().predict(), atol=1e-7)
     assert (model.predict(X) == (peer().predict() > 0.7)).all()
     several = breakdown.RobustClassifier(loss="probit", regularization=0.1).fit(*clouds())
@@ -59,7 +59,7 @@ def test_a_threshold_stands_for_the_same_probability_under_another_loss():
     ("method", "threshold"), [("predict_proba", 0.7), ("decision_function", norm.ppf(0.7))]
 )
 def test_a_threshold_around_the_classifier_is_proved_at_the_same_cut(method, threshold):
-    inner = breakdown.RobustClassifier(loss="probit", standardize=False)
+    inner = breakdown.RobustClassifier(loss="probit", regularization=0, standardize=False)
     model = FixedThresholdClassifier(inner, threshold=threshold, response_method=method).fit(X, Y)
     result = breakdown.guarantee(model, X, Y, rows=1, draws=0, effort="quick")
     accuracy = result.metrics.accuracy

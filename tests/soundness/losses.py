@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_ndtr
 
 
 def rounded_abs(x, width):
@@ -44,6 +44,12 @@ def exponential(u, width):
     return value, -value, value
 
 
+def probit(u, width):
+    logs = log_ndtr(u := np.maximum(u, -1e4))
+    hazard = np.exp(-u * u / 2 - logs) / math.sqrt(2 * math.pi)
+    return -logs, -hazard, np.clip(hazard * (u + hazard), 0, 1)
+
+
 def sigmoid(u, width):
     wrong = expit(-u)
     spread = wrong * (1 - wrong)
@@ -54,14 +60,16 @@ CONVEX = {
     shape.__name__: shape
     for shape in (hinge, squared_hinge, logistic, exponential, modified_huber, square)
 }
+SHAPES = CONVEX | {"probit": probit}
+"""No problem is drawn with a probit, which takes another loss's place in a drawn one."""
 BOUNDED = {"sigmoid": (sigmoid, math.inf), "truncated_hinge": (hinge, 2.0), "psi": (psi, 2.0)}
 
 
 class Loss:
     def __init__(self, name, rho=None):
-        self.convex = name in CONVEX and rho in (None, 1)
+        self.convex = name in SHAPES and rho in (None, 1)
         self.kinked = name in ("hinge", "truncated_hinge", "psi")
-        self.shape, self.cap = BOUNDED.get(name) or (CONVEX[name], math.inf)
+        self.shape, self.cap = BOUNDED.get(name) or (SHAPES[name], math.inf)
         if rho not in (None, 1):
             self.cap = float(self.shape(np.zeros(1), 0)[0][0]) / (1 - rho)
 

@@ -53,7 +53,7 @@ def _table(rng):
     groups, (x, z), beside = _groups(rng, n), rng.normal(size=(2, n)), {}
     x = _pick(rng, x, x, x + 2 * z, 1.0 * (x > 0.6), x * np.where(np.arange(n), 1, 6))
     z = _pick(rng, z, z, z, 1.0 * (np.arange(n) < 2))
-    scores = rng.uniform(-1, 1) * x / x.std() + 0.3 * z
+    scores = rng.uniform(-1, 1) * x / (x.std() or 1) + 0.3 * z
     if effects := _pick(rng, [], [], ["firm"], ["firm"], ["firm", "year"], ["site"]):
         model["fixed_effects"] = effects
         scores += sum(rng.normal(0, 0.4, 10)[groups[name]] for name in effects)
