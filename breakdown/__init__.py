@@ -1,4 +1,4 @@
-"""How many bad rows can your classifier take?
+"""How many bad rows can your model take?
 
     result = breakdown.audit(pipeline, X, y, contamination="label_flip", tolerate=0.02)
 

@@ -24,7 +24,7 @@ from breakdown.workers.records import RELEASE
 from breakdown.workers.startup import finish_loading
 
 _DESCRIPTION = (
-    "How many bad rows can your classifier take? Upload a table to `/v1/datasets`, submit a job to "
+    "How many bad rows can your model take? Upload a table to `/v1/datasets`, submit a job to "
     "`/v1/jobs`, and read a proved lower bound and a concrete witness."
 )
 _ROUTERS = (

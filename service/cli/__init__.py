@@ -38,7 +38,7 @@ _COMMANDS = (
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="breakdown", description="How many bad rows can your classifier take?"
+        prog="breakdown", description="How many bad rows can your model take?"
     )
     parser.add_argument(
         "--version", action="version", version=metadata.version("angular-breakdown")
