@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.datasets import MOST_WARNED_COLUMNS
 from breakdown.api_schemas.problems import Fault, ServiceError
-from breakdown.wording import clipped, listed, named, quoted
+from breakdown.arrays import Bools
+from breakdown.wording import clipped, counted, listed, named, quoted
 
 Indices = NDArray[np.int64]
 BLOCK_CELLS = 250_000
@@ -190,6 +191,18 @@ class Findings:
 
     def warn(self, flaw: Flaw, column: str, entry: str) -> None:
         self._warnings.setdefault(flaw, []).append((column, entry))
+
+    def lacking(
+        self, cells: Cells, column: int, absent: Bools, rule: str, refused: Flaw, imputed: Flaw
+    ) -> None:
+        """Of a column's missing cells, under the upload's `missing` rule."""
+        name, count, row = cells.name(column), int(absent.sum()), int(absent.argmax())
+        if rule == "error":
+            entry = f"{quoted(name)} lacks {counted(count, 'value')} (first at {cells.place(row)})"
+            fault = Fault(column=name, row=row, value=cells.cell(row, column), message=entry)
+            self.refuse(refused, fault)
+        else:
+            self.warn(DROPPED if rule == "drop" else imputed, name, f"{count:,} in {quoted(name)}")
 
     def raise_errors(self) -> None:
         """One 422 for everything found so far, under the code of the first."""

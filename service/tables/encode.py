@@ -38,7 +38,7 @@ from breakdown.service.tables.outcomes import (
 from breakdown.service.tables.selection import Selection, select, weight_option, with_file_weights
 from breakdown.service.tables.sparse import chosen_columns, refuse_others
 from breakdown.service.tables.totals import refuse_totals
-from breakdown.wording import counted, quoted
+from breakdown.wording import quoted
 
 _MISSING = Flaw(
     "missing_values",
@@ -226,17 +226,10 @@ def _rows_kept(
             absent = numbers.absent(position)
         if absent is None or not absent.any():
             continue
-        column, count = selection.features[position], int(absent.sum())
-        name, row = cells.name(column), int(absent.argmax())
-        if rule == "error":
-            entry = f"{quoted(name)} lacks {counted(count, 'value')} (first at {cells.place(row)})"
-            fault = Fault(column=name, row=row, value=cells.cell(row, column), message=entry)
-            findings.refuse(_MISSING, fault)
-        elif rule == "drop":
-            findings.warn(DROPPED, name, f"{count:,} in {quoted(name)}")
+        findings.lacking(cells, selection.features[position], absent, rule, _MISSING, _IMPUTED)
+        if rule == "drop":
             kept &= ~absent
-        else:
-            findings.warn(_IMPUTED, name, f"{count:,} in {quoted(name)}")
+        elif rule != "error":
             filled_in[position] = absent
     return kept, filled_in
 

@@ -4,14 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from breakdown.api_schemas.problems import Fault
 from breakdown.arrays import Bools
 from breakdown.data.encoding import ABSENT
 from breakdown.data.spelling import MISSING_LEVEL
 from breakdown.data.table import Groups
-from breakdown.service.tables.cells import DROPPED, Cells, Findings, Flaw
+from breakdown.service.tables.cells import Cells, Findings, Flaw
 from breakdown.service.tables.column_types import checked_levels, read_levels
-from breakdown.wording import counted, quoted
+from breakdown.wording import quoted
 
 _MISSING = Flaw(
     "missing_values",
@@ -53,15 +52,8 @@ def read_groups(
         found.append(Groups(name, [*levels.names, MISSING_LEVEL], codes))
         if not (lacking := absent & in_use & complete).any():
             continue
-        count, row = int(lacking.sum()), int(lacking.argmax())
-        if missing == "error":
-            entry = f"{quoted(name)} lacks {counted(count, 'value')} (first at {cells.place(row)})"
-            fault = Fault(column=name, row=row, value=cells.cell(row, column), message=entry)
-            findings.refuse(_MISSING, fault)
-        elif missing == "drop":
-            findings.warn(DROPPED, name, f"{count:,} in {quoted(name)}")
+        findings.lacking(cells, column, lacking, missing, _MISSING, _AS_ONE_GROUP)
+        if missing == "drop":
             complete &= ~lacking
-        else:
-            findings.warn(_AS_ONE_GROUP, name, f"{count:,} in {quoted(name)}")
     findings.raise_errors()
     return found, complete
