@@ -70,6 +70,10 @@ class WaldOptions(RequestBody):
             raise ValueError("`cluster` is for clustered errors. Set `cov_type` to `cluster`.")
         return self
 
+    def is_robust_or_t(self) -> bool:
+        """Only a regression has such a test."""
+        return self.cov_type != "nonrobust" or bool(self.use_t)
+
 
 class _OfCoefficient(_Criterion, WaldOptions):
     feature: ColumnName = Field(description="One of the dataset's `feature_names`.")

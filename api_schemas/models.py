@@ -26,6 +26,7 @@ ClassLossName = Literal[
 LossName = Literal[ClassLossName, "least_squares", "poisson"]
 NUMBER_LOSSES = ("least_squares", "poisson")
 """They are for a label that is a quantity."""
+BINOMIAL_LOSSES = ("logistic", "probit")
 UNPENALISED_LOSSES = (*NUMBER_LOSSES, "probit")
 """Their λ is 0 unless it is given."""
 BOUNDED_LOSSES = ("sigmoid", "truncated_hinge", "psi")
@@ -182,7 +183,7 @@ class Model(RequestBody):
 
     def gives_probabilities(self) -> bool:
         """Of two classes."""
-        return self.loss in ("logistic", "probit") and self.rho in (None, 1)
+        return self.loss in BINOMIAL_LOSSES and self.rho in (None, 1)
 
     def cut(self) -> float:
         """The threshold as a score."""

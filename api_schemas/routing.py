@@ -27,7 +27,7 @@ def is_regression(request: Any, dataset: Dataset) -> bool:
         return True
     if not isinstance(model, Model):
         return False
-    if model.fixed_effects or test.cov_type != "nonrobust" or test.use_t:
+    if model.fixed_effects or test.is_robust_or_t():
         return True
     # Only a regression's proofs bound a probit's standard errors.
     return model.loss == "probit" and (

@@ -185,6 +185,9 @@ class CoefficientLimits(ResponseBody):
     )
     p_value: PValueLimits | None = Field(default=None, description="Likewise.")
 
+    def clean_estimate(self) -> CoefficientEstimate:
+        return self.estimate or CoefficientEstimate(value=self.value)
+
 
 class PredictionCounts(ResponseBody):
     """Each test row, against its own worst contamination."""

@@ -86,6 +86,10 @@ class Obstacles:
     """Its unit is worked out again, which leaves its sign and its test as they are."""
     to_test: list[Obstacle] = field(default_factory=list)
 
+    @property
+    def parts(self) -> tuple[list[Obstacle], ...]:
+        return self.to_all, self.to_size, self.to_test
+
 
 @dataclass(kw_only=True)
 class OwnRegression(OwnCode, ABC):

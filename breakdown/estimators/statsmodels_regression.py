@@ -9,7 +9,7 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.contamination import Contamination
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.models import BINOMIAL_LOSSES, Model
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.formula_effects import FREEZE, FormulaEffects
@@ -250,16 +250,16 @@ class StatsRegression(OwnRegression):
 
     def fit_clean(self, clusters: Ints | None, needs_test: bool) -> None:
         """The same call on the same rows must give the user's own figures."""
-        self.clusters, is_own_test = clusters, self.is_own_test
+        self.clusters = clusters
         again, results = self._repeated(), self.results
         before, after = (each.model.exog @ np.asarray(each.params) for each in (results, again))
         if has_converged(results) and scores_apart(before, after) > SAME_FIT:
             raise mismatch()
-        if is_own_test and self.has_test:
+        if self.is_own_test and self.has_test:
             self.clean = self.estimates(results)
             if not _same_tests(self.clean, self.estimates(again)):
                 self.untested("A test with options that a result does not keep", needs_test)
-        self.clean = self.estimates(results if is_own_test else again)
+        self.clean = self.estimates(results if self.is_own_test else again)
 
     def _repeated(self) -> Any:
         """With as much of the formula as can be applied again."""
@@ -382,7 +382,7 @@ def _outcome(source: Any, as_number: bool) -> tuple[Any, list[Any] | None, dict[
     if has_two_classes(source) and not as_number:
         classes = classes_of(source, y.astype(int))
         return np.array(classes, object)[y.astype(int)], classes, quantities
-    if loss_of(source) in ("logistic", "probit"):
+    if loss_of(source) in BINOMIAL_LOSSES:
         trials = per_row(source, "n_trials", 1)
         quantities["trials"] = np.ones(len(y)) if trials is None else trials
         y = y if trials is None else np.round(y * trials, 9)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.api_schemas.models import LossName
+from breakdown.api_schemas.models import BINOMIAL_LOSSES, LossName
 from breakdown.arrays import Floats, Ints
 from breakdown.estimators.inputs import InputError, name_of, unsupported
 from breakdown.estimators.own_model import EXACT_MINIMUM, SolverRule
@@ -88,7 +88,7 @@ def per_row(source: Any, name: str, neutral: float) -> Floats | None:
 
 
 def has_two_classes(source: Any) -> bool:
-    is_binomial = loss_of(source) in ("logistic", "probit")
+    is_binomial = loss_of(source) in BINOMIAL_LOSSES
     is_single = per_row(source, "n_trials", 1) is None
     return is_binomial and is_single and bool(np.isin(source.endog, (0, 1)).all())
 

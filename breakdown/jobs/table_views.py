@@ -9,7 +9,7 @@ from breakdown.api_schemas.kinds import JobRequest
 from breakdown.data.table import Table
 from breakdown.jobs.context import Context
 from breakdown.model.predictor import Predictor
-from breakdown.results.admission import KINDS
+from breakdown.results.admission import SPARSE_KINDS
 from breakdown.results.table_forms import Columns, as_needed, in_use
 
 _HARMLESS_EMPTY_COLUMNS = 1000
@@ -34,7 +34,7 @@ class Unfolding:
 
 def columns_worth_keeping(request: JobRequest, context: Context) -> Columns | None:
     """None unless most columns are empty, so that any other table's results list them all."""
-    if request.kind not in KINDS or context.table.dataset.stored_entries is None:
+    if request.kind not in SPARSE_KINDS or context.table.dataset.stored_entries is None:
         return None
     if getattr(request, "refitted", None):
         # A forest draws its columns from all of them, empty or not.

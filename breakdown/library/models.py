@@ -78,13 +78,13 @@ class Asked:
         return self.body | ({"criterion": self.criterion | test} if takes_them else {})
 
 
-def _is_spec(model: Any) -> bool:
+def is_spec(model: Any) -> bool:
     return model is None or isinstance(model, Mapping | Model | NamedEstimator)
 
 
 def usual_threat(model: Any, asked: Asked, has_quantities: bool) -> str:
     """`drop` for a regression. A logit is a classifier, unless it is asked what none answers."""
-    if _is_spec(model):
+    if is_spec(model):
         fields = dict(model or {})
         drops = fields.get("loss") in UNPENALISED_LOSSES or bool(fields.get("fixed_effects"))
         drops |= has_quantities or asked.test.get("cov_type", "nonrobust") != "nonrobust"
@@ -109,7 +109,7 @@ def own_model(
     no_spec: str | None = None,
 ) -> OwnModel:
     """`no_spec` is a reason to only refit a scikit-learn classifier that has a spec."""
-    if _is_spec(model):
+    if is_spec(model):
         spec = None if model is None else spec_with(model, asked.threshold)
         own = OwnModel(spec, _features(X, spec, asked), y, weights, quantities=quantities)
         own.index, own.weights_are_counts = X.index if is_pandas(X) else None, are_counts

@@ -16,7 +16,7 @@ from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult
 from breakdown.api_schemas.witnesses import BadRows, Witness
-from breakdown.budget import Budget
+from breakdown.budget import Budget, tell_nobody
 from breakdown.data.bad_tables import bad_rows_in
 from breakdown.estimators.inputs import InputError
 from breakdown.findings.coefficients import ProvedRange, Ranges
@@ -29,11 +29,10 @@ from breakdown.results.certificates import CertificateFile
 from breakdown.results.coefficients import restated_coefficients, stated_ranges
 from breakdown.results.guarantee_sentences import promise
 from breakdown.results.obstacles import Obstacle, reasons
-from breakdown.results.retraining.restating import contradicted
+from breakdown.results.retraining.restating import OF_A_PROOF, contradicted
 
 _SHARE_OF_THE_STAND_IN = 0.8
 _FEWEST_REPLAYS, _MORE_SEARCHES = 3, 4
-_OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c", "retrained_steps")
 _OF_THE_WITNESS = ("witness_empties_level", "separating_witness")
 _OTHER_SIDE = Obstacle(
     "Your fit and the exact minimum, which a proof would be about, lie on different sides of the "
@@ -86,10 +85,13 @@ class RegressionJobs:
     def _safe_rows(self, name: str) -> float:
         return min((each.harmless_rows for each in self._obstacles(name)), default=math.inf)
 
+    @property
+    def _most_replays(self) -> int:
+        return int(self.budget.pick(1, 4, 60) / self.replays.own.work)
+
     def _affordable(self, sets: Sequence[BadRows]) -> Iterator[Witness]:
         """The replays of the first few, as far as they give a fit."""
-        most = max(_FEWEST_REPLAYS, int(self.budget.pick(1, 4, 60) / self.replays.own.work))
-        for done, bad_rows in enumerate(sets[:most]):
+        for done, bad_rows in enumerate(sets[: max(_FEWEST_REPLAYS, self._most_replays)]):
             if done and self.budget.overdue():
                 return
             if (replay := self.replays.of(bad_rows)) is not None:
@@ -104,8 +106,7 @@ class RegressionJobs:
         distinct = {
             each.model_dump_json(include={*BadRows.model_fields}): each for each in witnesses
         }
-        sets = [*distinct.values()][: max(1, int(self.budget.pick(1, 4, 60) / replays.own.work))]
-        return all(map(replays.confirms, sets))
+        return all(map(replays.confirms, [*distinct.values()][: max(1, self._most_replays)]))
 
     def _ranges(self, found: Any) -> dict[int, Ranges]:
         """As far as they hold of the user's call."""
@@ -113,8 +114,7 @@ class RegressionJobs:
         def kept(rows: int, name: str, proved: ProvedRange) -> ProvedRange:
             each = self.replays.obstacles(name)
             whole, sized, tested = (
-                all(one.harmless_rows >= rows for one in part)
-                for part in (each.to_all, each.to_size, each.to_test)
+                all(one.harmless_rows >= rows for one in part) for part in each.parts
             )
             ends = (proved.low, proved.high) if whole and sized else (-math.inf, math.inf)
             return ProvedRange(*ends, proved.p_high if whole and tested else 1.0)
@@ -126,7 +126,7 @@ class RegressionJobs:
 
     def _with_own_notes(self, result: Any, has_proof: bool = True) -> Any:
         own = self.replays.own
-        kept = [each for each in result.assumptions if has_proof or each.code not in _OF_A_PROOF]
+        kept = [each for each in result.assumptions if has_proof or each.code not in OF_A_PROOF]
         # The stand-in's columns are constants, and the user's are not.
         result.assumptions = [e for e in kept if not e.code.startswith("frozen_")] + own.assumptions
         result.warnings += own.warnings
@@ -198,7 +198,7 @@ class RegressionJobs:
             changes = {"criterion": limit, "prove": False, "tolerate_fraction": None}
             asked, is_fresh = self.request.model_copy(update=changes), False
             try:
-                found = self.place.run(asked, self.tables, lambda *_: None)[0].result
+                found = self.place.run(asked, self.tables, tell_nobody)[0].result
             except InputError:
                 break
             more += filter(None, [found.witness and replays.of(found.witness)])
@@ -233,7 +233,7 @@ class RegressionJobs:
         obstacles = [
             each
             for one in found.coefficients
-            for part in vars(replays.obstacles(one.feature)).values()
+            for part in replays.obstacles(one.feature).parts
             for each in part
             if each.harmless_rows < found.rows
         ]

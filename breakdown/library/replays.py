@@ -80,18 +80,16 @@ class Replays:
     def obstacles(self, feature: str) -> Obstacles:
         """In the request's units of bad rows. A difference has those of both its features."""
         names = [feature, *filter(None, [getattr(self.criterion, "minus", None)])]
-        parts = zip(
-            *(vars(e).values() for e in (self._of_fit, *map(self._own, names))), strict=True
-        )
+        parts = zip(*(each.parts for each in (self._of_fit, *map(self._own, names))), strict=True)
         return Obstacles(*([one for each in part for one in each] for part in parts))
 
     def _in_units(self, feature: str) -> Obstacles:
-        parts = vars(self.own.obstacles(self.request.contamination, feature)).values()
+        parts = self.own.obstacles(self.request.contamination, feature).parts
         return Obstacles(*([each.in_units(self._suspects) for each in part] for part in parts))
 
     def is_stand_in_within(self, rows: int) -> bool:
         """Whether so many bad rows leave the user's call the stand-in's, in all that is listed."""
-        parts = (part for name in self.features for part in vars(self.obstacles(name)).values())
+        parts = (part for name in self.features for part in self.obstacles(name).parts)
         return all(each.harmless_rows >= max(rows, 1) for part in parts for each in part)
 
     def compare_clean(self, theirs: Fit) -> None:

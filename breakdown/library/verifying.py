@@ -5,7 +5,7 @@ not run: their answers, which have been checked, are handed back if the same is 
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
@@ -16,18 +16,17 @@ from typing import Any
 import numpy as np
 
 from breakdown import verification
-from breakdown.api_schemas.estimators import NamedEstimator
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.guarantee import Scores
-from breakdown.api_schemas.models import Model
-from breakdown.budget import Clock
+from breakdown.budget import Clock, tell_nobody
 from breakdown.data.table import Table
 from breakdown.estimators.inputs import InputError, parsed_model
 from breakdown.estimators.own_model import OwnCode
 from breakdown.jobs.kinds.breakdown import run_gate
 from breakdown.library.asking import ask
 from breakdown.library.evidence import kept_columns, laid_out_as
+from breakdown.library.models import is_spec
 from breakdown.library.places import InProcess, Tell, as_a_worker, as_sent, widen
 from breakdown.library.result import Result
 from breakdown.library.saved_values import SavedValues
@@ -81,14 +80,15 @@ def verify(folder: str | PathLike[str], model: Any = None, **arguments: Any) -> 
             raise InputError("invalid_request", detail)
         elif model is not None:
             _require_spec(evidence, model)
-        with as_a_worker(evidence.request.kind, lambda *_: None):
+        with as_a_worker(evidence.request.kind, tell_nobody):
             findings += verification.verify(evidence, run_gate, again)
     return Verification(findings)
 
 
 def _require_spec(evidence: Evidence, model: Any) -> None:
-    is_spec = isinstance(model, Mapping | Model | NamedEstimator)
-    require(is_spec, "The evidence is about the spec in job.json, and no estimator of yours.")
+    require(
+        is_spec(model), "The evidence is about the spec in job.json, and no estimator of yours."
+    )
     request = evidence.request.model_copy(update={"model": parsed_model(model)})
     same = request.resolved(evidence.table.dataset).model == evidence.request.model
     require(same, "The evidence is about another model.")

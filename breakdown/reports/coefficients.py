@@ -133,7 +133,7 @@ def guarantee_curves(request: GuaranteeRequest, result: GuaranteeResult) -> list
             CoefficientCurve(
                 f"coefficient of {clipped(name)}",
                 counted_in(request.contamination),
-                limits[name].estimate or CoefficientEstimate(value=limits[name].value),
+                limits[name].clean_estimate(),
                 points,
                 0.0,
                 USUAL_LEVEL,

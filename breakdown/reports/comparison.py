@@ -237,7 +237,7 @@ def _figures(request: Any, result: object) -> dict[str, Any]:
         case GuaranteeResult(metrics=None, curve=[*_, last]) if last.coefficients:
             name = next(iter(last.coefficients))
             own = next(each for each in result.coefficients if each.feature == name)
-            return _estimate(name, own.estimate or CoefficientEstimate(value=own.value)) | {
+            return _estimate(name, own.clean_estimate()) | {
                 "rows_tolerated": result.rows,
                 "coefficient_proved_low": own.proved_low,
                 "coefficient_proved_high": own.proved_high,

@@ -143,8 +143,13 @@ def bad_row_blocks(bad: BadRows, dataset: Dataset | None) -> list[Block]:
     blocks: list[Block] = [
         RowNames(f"{what}, by {heading}:", names) for what, names in groups.items()
     ]
-    if bad.groups:
-        blocks.insert(0, RowNames(f"{counted(len(bad.groups), 'bad group')}:", bad.groups))
+    return with_groups_and_points(blocks, bad, dataset)
+
+
+def with_groups_and_points(rows: list[Block], bad: BadRows, dataset: Dataset | None) -> list[Block]:
+    """The bad groups come before the blocks about the `rows`, and any new points after."""
+    title = f"{counted(len(bad.groups or ()), 'bad group')}:"
+    blocks: list[Block] = [RowNames(title, bad.groups), *rows] if bad.groups else rows
     return [*blocks, Bullets(added)] if (added := new_points(bad, dataset)) else blocks
 
 

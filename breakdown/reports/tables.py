@@ -5,7 +5,7 @@ Rounding never adds to what is proved.
 
 import re
 from collections.abc import Iterable, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from itertools import chain
 
 from breakdown.api_schemas.datasets import Dataset
@@ -30,7 +30,7 @@ from breakdown.reports.wording import (
     share,
     threat_meaning,
 )
-from breakdown.results.phrases import on_rows, unit
+from breakdown.results.phrases import on_rows, rounded, unit
 from breakdown.results.sentences import weighted_name
 from breakdown.wording import clipped, counted, joined
 
@@ -152,8 +152,7 @@ def chance_notes(result: BreakdownResult | GuaranteeResult) -> list[str]:
 
 
 def _rounded(value: float, rounding: str) -> str:
-    exact = Decimal(repr(value))
-    return number(float(Context(prec=3, rounding=rounding).create_decimal(exact)))
+    return number(rounded(value, rounding, 3))
 
 
 def proved_range(low: float | None, high: float | None) -> str:

@@ -200,7 +200,7 @@ def _encoded_alike(
     return own == theirs
 
 
-KINDS = ("fit", "breakdown", "guarantee", "influence")
+SPARSE_KINDS = ("fit", "breakdown", "guarantee", "influence")
 _OR_DENSE = "To ask this, keep fewer columns, or give the table as a dense one."
 
 
@@ -228,7 +228,7 @@ def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
     moves_a_row = getattr(getattr(asked, "perturbation", None), "type", None) == "outlier"
     if all(isinstance(model, RefittedModel) for model in models) and not moves_a_row:
         return
-    if asked.kind not in KINDS:
+    if asked.kind not in SPARSE_KINDS:
         detail = (
             f"This table is sparse, and a `{asked.kind}` job needs a dense one. Sparse tables take "
             f"`fit`, `breakdown`, `guarantee` and `influence`. {_OR_DENSE}"

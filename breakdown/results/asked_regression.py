@@ -8,7 +8,7 @@ from breakdown.api_schemas.contamination import DropContamination, OutcomeContam
 from breakdown.api_schemas.criteria import require_feature
 from breakdown.api_schemas.datasets import UNEXPANDED_GROUPS, Dataset
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.api_schemas.models import NUMBER_LOSSES, Model
+from breakdown.api_schemas.models import BINOMIAL_LOSSES, NUMBER_LOSSES, Model
 from breakdown.api_schemas.problems import refusal
 from breakdown.api_schemas.routing import (
     THREATS_TO_TWO_OUTCOMES,
@@ -22,8 +22,7 @@ from breakdown.model.projection import MOST_OTHER_LEVELS
 from breakdown.results.suspects import require_group_column
 from breakdown.wording import named, quoted
 
-KINDS = ("fit", "breakdown", "guarantee")
-_BINOMIAL_LOSSES = ("logistic", "probit")
+_REGRESSION_KINDS = ("fit", "breakdown", "guarantee")
 _LACKING = "regression_not_supported"
 _AS_A_NUMBER = "Upload the table with `outcome` set to `number`, even if its labels are 0 and 1."
 
@@ -37,7 +36,7 @@ def models_in(asked: JobRequest) -> dict[str, Any]:
 def check_classifiers(asked: JobRequest, dataset: Dataset | None) -> None:
     """Raises a 422 if a job or an estimator that only classifies is given a regression."""
     models = models_in(asked)
-    if asked.kind not in KINDS:
+    if asked.kind not in _REGRESSION_KINDS:
         for field, cause in _signs_of_regression(asked, dataset):
             detail = (
                 f"A `{asked.kind}` job is about classifiers, and {cause} makes this a regression. "
@@ -53,7 +52,7 @@ def check_classifiers(asked: JobRequest, dataset: Dataset | None) -> None:
             raise refusal(_LACKING, "model", detail)
     if dataset is not None and dataset.outcome == "number":
         return
-    if asked.kind in KINDS and getattr(models["model"], "loss", None) in NUMBER_LOSSES:
+    if asked.kind in _REGRESSION_KINDS and getattr(models["model"], "loss", None) in NUMBER_LOSSES:
         detail = f"`{models['model'].loss}` fits a number, and this label was read as classes."
         raise refusal("loss_needs_a_number", "model.loss", f"{detail} {_AS_A_NUMBER}")
     if isinstance(getattr(asked, "contamination", None), OutcomeContamination):
@@ -75,7 +74,7 @@ def _signs_of_regression(asked: JobRequest, dataset: Dataset | None) -> Iterator
         if getattr(model, "loss", None) in NUMBER_LOSSES:
             yield f"{field}.loss", f"the loss `{model.loss}`"
     test = wald_options(asked)
-    if test.cov_type != "nonrobust" or test.use_t:
+    if test.is_robust_or_t():
         yield _wald_field(asked), "`use_t`" if test.cov_type == "nonrobust" else "`cov_type`"
     for field, model in models_in(asked).items():
         alone = SimpleNamespace(model=model, criterion=getattr(asked, "criterion", None))
@@ -149,10 +148,10 @@ def _check_table(asked: JobRequest, dataset: Dataset) -> None:
 
 def _check_loss(loss: str, dataset: Dataset) -> None:
     if dataset.outcome == "class":
-        suited: tuple[str, ...] = _BINOMIAL_LOSSES
+        suited: tuple[str, ...] = BINOMIAL_LOSSES
         what = "With fixed effects, an offset or a `cov_type`, a label of two classes"
     elif dataset.trials_column is not None:
-        suited, what = _BINOMIAL_LOSSES, "A count of successes among trials"
+        suited, what = BINOMIAL_LOSSES, "A count of successes among trials"
     elif dataset.exposure_column is not None:
         suited, what = ("poisson",), "A count with an `exposure_column`"
     else:
@@ -276,7 +275,7 @@ def check_coefficients(request: JobRequest, dataset: Dataset) -> None:
     """Of a classifier too. Raises a 422 unless the model has the features and the Wald test."""
     test, model = wald_options(request), getattr(request, "model", None)
     lacks_test = not has_wald_test(model, dataset)
-    if lacks_test and (test.cov_type != "nonrobust" or test.use_t or test.expected_information):
+    if lacks_test and (test.is_robust_or_t() or test.expected_information):
         detail = (
             "A penalised fit has no Wald test. Set `regularization` to 0, or leave out `cov_type`, "
             "`use_t` and `expected_information`."

@@ -1,12 +1,12 @@
 """A coefficient in plain words: its estimate, and what bad rows are shown and proved to do."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR
 
 from breakdown.api_schemas.coefficients import USUAL_LEVEL, CoefficientEstimate, CurveCoefficient
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest, GuaranteeResult
 from breakdown.api_schemas.routing import wald_options
-from breakdown.results.phrases import bad_rows, units
+from breakdown.results.phrases import bad_rows, rounded, units
 from breakdown.wording import capitalized, quoted
 
 _MOST_IN_A_SUMMARY = 3
@@ -14,11 +14,6 @@ _MOST_IN_A_SUMMARY = 3
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _rounded(value: float, rounding: str, digits: int = 4) -> float:
-    """A proved figure is a promise, so rounding may only weaken it."""
-    return float(Context(digits, rounding).create_decimal(repr(value)))
 
 
 def coefficient_is(request: object, feature: str, found: CoefficientEstimate) -> str:
@@ -52,11 +47,11 @@ def around_bracket(request: BreakdownRequest, result: BreakdownResult, bracket: 
 def _promised(point: CurveCoefficient) -> str | None:
     if point.proved_low is None or point.proved_high is None:
         return None
-    ends = _rounded(point.proved_low, ROUND_FLOOR), _rounded(point.proved_high, ROUND_CEILING)
+    ends = rounded(point.proved_low, ROUND_FLOOR), rounded(point.proved_high, ROUND_CEILING)
     words = f"it is proved to stay between {_number(ends[0])} and {_number(ends[1])}"
     if point.p_value is None or point.p_value.proved_high is None:
         return words
-    return f"{words}, with p at most {_rounded(point.p_value.proved_high, ROUND_CEILING, 3):.3g}"
+    return f"{words}, with p at most {rounded(point.p_value.proved_high, ROUND_CEILING, 3):.3g}"
 
 
 def _keeps_its_sign(point: CurveCoefficient) -> bool:
@@ -70,8 +65,7 @@ def coefficient_promises(request: GuaranteeRequest, result: GuaranteeResult) -> 
     leading = result.curve[-1].coefficients if result.curve else {}
     sentences = []
     for name, last in [*leading.items()][:_MOST_IN_A_SUMMARY]:
-        clean = listed[name].estimate or CoefficientEstimate(value=listed[name].value)
-        sentences.append(capitalized(coefficient_is(request, name, clean)))
+        sentences.append(capitalized(coefficient_is(request, name, listed[name].clean_estimate())))
         if not result.rows:
             continue
         sentences.append(f"With {some}, {_promised(last) or 'no bound on it is proved'}")

@@ -39,6 +39,7 @@ RangesAlong = Mapping[int, Ranges]
 """What is proved at each count of a curve."""
 
 _LEADING = 3
+_OF_A_TEST = ("estimate", "p_value")
 _SOLVER_ERROR = 1e-4
 """Beside a coefficient or its standard error. Within it a limit gives way, which keeps it true."""
 
@@ -64,8 +65,7 @@ def _named(request: Any, dataset: Dataset, feature: str) -> Coefficient:
 
 
 def leads_with_coefficients(request: Any, dataset: Dataset) -> bool:
-    model = request.model
-    return is_regression(request, dataset) or has_wald_test(model, dataset)
+    return is_regression(request, dataset) or has_wald_test(request.model, dataset)
 
 
 def watched_coefficient(request: BreakdownRequest, dataset: Dataset) -> Coefficient | None:
@@ -234,9 +234,8 @@ def with_coefficients(
     worst = dict(result.witnesses)
     for name in leading:
         own, clean = shots[name], shots[name][0][0].estimate
-        worst[coefficient_key(name)] = max(own, key=lambda e: _harm(request, clean, e[0].estimate))[
-            1
-        ]
+        _, farthest = max(own, key=lambda each: _harm(request, clean, each[0].estimate))
+        worst[coefficient_key(name)] = farthest
         if clean.p_value is not None:
             worst[p_value_key(name)] = max(own, key=lambda e: e[0].estimate.p_value or 0)[1]
     curve = [
@@ -254,9 +253,6 @@ def with_coefficients(
         for each in result.coefficients
     ]
     return result.model_copy(update=changes)
-
-
-_OF_A_TEST = ("estimate", "p_value")
 
 
 def stated_ranges(result: BreakdownResult | GuaranteeResult) -> dict[int, Ranges]:

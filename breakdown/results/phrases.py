@@ -1,6 +1,7 @@
 """The phrases that sentences share: a metric's name and figures, and which rows are bad."""
 
 import math
+from decimal import Context
 
 from breakdown.api_schemas.contamination import OutcomeContamination, SuspectRows, Threat
 from breakdown.api_schemas.criteria import MetricCriterion
@@ -24,6 +25,11 @@ def to_safe_side(metric: str, value: float) -> float:
     """To three places. The 1e-6 keeps a sum such as 0.8999999999999999 at 0.9."""
     sign = METRICS[metric].sign
     return sign * math.floor(1000 * sign * value + 1e-6) / 1000
+
+
+def rounded(value: float, rounding: str, digits: int = 4) -> float:
+    """To significant digits, in the direction that weakens a proved figure."""
+    return float(Context(digits, rounding).create_decimal(repr(value)))
 
 
 def bound(metric: str, value: float) -> str:

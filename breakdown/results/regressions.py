@@ -150,7 +150,7 @@ def obstacle_to_proofs(request: Any, table: Table) -> Obstacle | None:
     model, threat = request.model, request.contamination
     if not threat.traits.removes_rows or model.has_frozen_scaling():
         return None
-    if filled := imputed_numbers(table):
+    if filled := _imputed_numbers(table):
         return Obstacle.of_step(f"the imputed median of {named(filled)}", FILL_IN)
     # Without a penalty, an intercept makes up for whichever level comes first.
     if model.regularization == 0 and (model.fit_intercept or model.fixed_effects):
@@ -167,7 +167,7 @@ def obstacle_to_proofs(request: Any, table: Table) -> Obstacle | None:
     return Obstacle.of_step(f"the first level of {quoted(name)}", cure, int(counts[name]) - 1)
 
 
-def imputed_numbers(table: Table) -> list[str]:
+def _imputed_numbers(table: Table) -> list[str]:
     columns = (each for each in table.encoding.columns if isinstance(each, NumericColumn))
     filled = [each.name for each in columns if each.fill is not None]
     return sorted(table.dataset.may_have_imputed(filled))
@@ -264,9 +264,8 @@ def level_warnings(model: Model, table: Table, dropped: Ints) -> list[Notice]:
             f" The first level of {named(rebased)} is among them, so the next takes its place, and "
             "that category's coefficients are measured from there."
         )
-    return [Notice(code="witness_empties_level", message=message, columns=[*emptied])] * bool(
-        emptied
-    )
+    notice = Notice(code="witness_empties_level", message=message, columns=[*emptied])
+    return [notice] * bool(emptied)
 
 
 def perfect_level_warnings(problem: RegressionProblem) -> list[Notice]:
@@ -285,7 +284,7 @@ def regression_assumptions(
     drops = request.contamination.traits.removes_rows and not request.model.has_frozen_scaling()
     messages = {
         "frozen_fills": drops
-        and bool(imputed_numbers(table))
+        and bool(_imputed_numbers(table))
         and "A witness's refit keeps each imputed value as it is in the clean table."
     }
     if not question.contamination.edit:

@@ -70,6 +70,7 @@ def _require_bracket(stated: Any, found: Any) -> None:
     require(stated.rows_lower <= proved, "The proof supports less than `rows_lower` says.")
     passes = stated.rows_tolerated is not None and stated.rows_lower > stated.rows_tolerated
     require(passes or stated.verdict != "pass", "The proof supports no `pass`.")
+    supported = _of_coefficients(found) if found else {}
     for name, (bound, sign) in _of_coefficients(stated).items():
         # A count that the stand-in's curve lacks has the proof of the next one.
         rows, rest = name.removeprefix("curve at ").split(".", 1)
@@ -78,7 +79,7 @@ def _require_bracket(stated: Any, found: Any) -> None:
             for p in (found.curve if found else ())
             if p.rows >= int(rows)
         )
-        own = (_of_coefficients(found).get(place, (None, 0))[0] for place in places)
+        own = (supported.get(place, (None, 0))[0] for place in places)
         holds = bound is None or any(one is not None and sign * bound <= sign * one for one in own)
         require(holds, f"The proof supports less than `{name}` says.")
 

@@ -17,7 +17,7 @@ from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.jobs import Health, Readiness
 from breakdown.api_schemas.kinds.pab import USUAL_FLIPS
 from breakdown.api_schemas.metrics import METRICS, MetricTraits
-from breakdown.api_schemas.models import BOUNDED_LOSSES, NUMBER_LOSSES, LossName
+from breakdown.api_schemas.models import BINOMIAL_LOSSES, BOUNDED_LOSSES, NUMBER_LOSSES, LossName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS, MOST_DRAWS
 from breakdown.service.errors import problems
@@ -64,7 +64,7 @@ _IDLE_PARAMS = {
 _LOSS_MARKS = {
     "bounded": BOUNDED_LOSSES,
     "number": NUMBER_LOSSES,
-    "binomial": ("logistic", "probit"),
+    "binomial": BINOMIAL_LOSSES,
 }
 _HEADERS = {
     # A report in the page's frame inherits this policy, and has inline styles and images.

@@ -40,6 +40,7 @@ from breakdown.reports.sections import (
     how_to_verify,
     resolved_model,
     small_print,
+    with_groups_and_points,
 )
 from breakdown.reports.tables import (
     COEFFICIENT_HEADER,
@@ -50,7 +51,6 @@ from breakdown.reports.tables import (
 from breakdown.reports.wording import (
     broken_in,
     feature_names,
-    new_points,
     no_estimate,
     number,
     p_cell,
@@ -231,6 +231,4 @@ def _rows(witness: Witness, subject: Subject) -> list[Block]:
     blocks: list[Block] = [Grid(header, lines, note, caption=what)] if lines else []
     if len(lines) > _MOST_OPEN_ROWS:
         blocks = [RowNames(f"{what}, by {heading}:", cells[0]), Folded("Row by row", blocks)]
-    if witness.groups:
-        blocks.insert(0, RowNames(f"{counted(len(witness.groups), 'bad group')}:", witness.groups))
-    return [*blocks, Bullets(added)] if (added := new_points(witness, dataset)) else blocks
+    return with_groups_and_points(blocks, witness, dataset)

@@ -461,7 +461,7 @@ def _coefficients(result: GuaranteeResult, worst: Worst, holds: bool) -> list[Co
 
 
 _OF_THE_STAND_IN = ("not_converged", "no_better_than_majority", "no_certificate")
-_OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c", "retrained_steps")
+OF_A_PROOF = ("exact_training", "solver_tolerance", "constant_c", "retrained_steps")
 
 
 def contradicted() -> Obstacle:
@@ -498,5 +498,5 @@ def assumptions_for(
     assumptions: Sequence[Assumption], procedure: Procedure, has_proof: bool
 ) -> list[Assumption]:
     withheld = bool(procedure.obstacles) and not has_proof
-    kept = [each for each in assumptions if not (withheld and each.code in _OF_A_PROOF)]
+    kept = [each for each in assumptions if not (withheld and each.code in OF_A_PROOF)]
     return [*kept, *procedure.assumptions]
