@@ -103,7 +103,7 @@ class Campaign:
         information: Floats | float = 0.0
         if self.drops:
             gains = -effects(None)
-            information = _over(k * k / (k @ k), 1 - fit.projection.leverages, _LEAST_FREEDOM)
+            information = _over(k * k / (k @ k or 1), 1 - fit.projection.leverages, _LEAST_FREEDOM)
         else:
             low, high = map(effects, question.outcome_ends)
             gains = effects(question.problem.outcomes) - np.minimum(low, high)

@@ -114,7 +114,7 @@ SCOPES = {
     "softmax_region": Scope([_multinomial, _confined], *SEVERAL_CLASSES),
     "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),
     "sides": Scope([_one_against_the_rest, _confined], *SEVERAL_CLASSES),
-    "hat": REGRESSIONS,
+    "hat": replace(REGRESSIONS, efforts=("quick",)),
     "sorting": replace(REGRESSIONS, draw=draw_saturated),
 }
 

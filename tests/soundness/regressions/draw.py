@@ -73,7 +73,7 @@ def _table(rng):
     else:
         beside = {} if has_classes else {"trials": 1.0 * rng.integers(1, 12, n)}
         trials = beside.get("trials", np.ones(n)).astype(int)
-        labels = 1.0 * rng.binomial(trials, FAMILIES[loss].fitted(scores))
+        labels = 1.0 * rng.binomial(trials, FAMILIES[loss]().fitted(scores))
         model["regularization"] = 0
     features = {"x": x, "z": z}
     features |= _pick(rng, {}, {}, {}, {"v": 2 * z}, {"v": 1.0 * (groups["firm"] % 2)})

@@ -8,10 +8,11 @@ import statsmodels.api as sm
 from scipy.special import ndtr, stdtr
 
 FAMILIES = {
-    "poisson": sm.families.Poisson(),
-    "logistic": sm.families.Binomial(),
-    "probit": sm.families.Binomial(sm.families.links.Probit()),
+    "poisson": sm.families.Poisson,
+    "logistic": sm.families.Binomial,
+    "probit": lambda: sm.families.Binomial(sm.families.links.Probit()),
 }
+"""Each fit needs its own, since a binomial family keeps the trials of its last fit."""
 _RANK, _CERTAIN = 1e-9, 1e-7
 
 
@@ -84,7 +85,9 @@ class Refit:
     def _fit(self):
         test, loss, beside, y = self.case.test, self.model["loss"], self.beside, self.labels
         design, how = self.design @ self.basis, {"cov_type": test.get("cov_type", "nonrobust")}
-        self.has_test = not self.model.get("regularization") and len(y) > design.shape[1]
+        needs_freedom = loss == "least_squares" or bool(test.get("use_t"))
+        has_freedom = len(y) - needs_freedom >= design.shape[1]
+        self.has_test = has_freedom and not self.model.get("regularization")
         self.inflation, self.informative = 1.0, self.basis
         if how["cov_type"] == "cluster":
             codes = np.unique(self.case.groups[test["cluster"]][self.kept], return_inverse=True)[1]
@@ -114,7 +117,7 @@ class Refit:
             y = np.column_stack([y, beside["trials"] - y])
         shifts = {name: beside.get(name) for name in ("offset", "exposure")}
         try:
-            self.fit = sm.GLM(y, design, FAMILIES[loss], **shifts).fit(tol=1e-12, **how)
+            self.fit = sm.GLM(y, design, FAMILIES[loss](), **shifts).fit(tol=1e-12, **how)
         except (ValueError, np.linalg.LinAlgError):
             return
         means = self.fit.mu

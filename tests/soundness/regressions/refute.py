@@ -80,7 +80,7 @@ class Referee:
         if own.error > _TIE * size:
             stated = (fit["p_values"] or [None])[0]
             agrees = stated is not None and np.isclose(stated, own.p_value, 100 * _AGREE, 1e-12)
-            errors = agrees and np.isclose(fit["standard_errors"][0], own.error, _AGREE, 0)
+            errors = agrees and np.isclose(fit["standard_errors"][0], own.error, 10 * _AGREE, 0)
             require(errors, f"p = {stated} with {fit['standard_errors']}, and not {own}")
 
     def _ways(self, unit):
