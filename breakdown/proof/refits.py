@@ -167,8 +167,9 @@ class Refits(Limits):
 
 
 def _ways(question: Question) -> int:
-    """In which one row can go bad."""
-    return question.problem.n_classes - 1 if question.contamination.edit is Edit.FLIP else 1
+    """In which one row can go bad. A regression's outcome has one way to flip."""
+    flips = question.contamination.edit is Edit.FLIP
+    return question.problem.n_classes - 1 if flips and question.several_classes else 1
 
 
 def _every_set(question: Question, m: int) -> Iterator[Corruption]:

@@ -14,6 +14,7 @@ from breakdown.model.regression import RegressionProblem
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.criteria.significance import wald_range
 from breakdown.proof.grounds import ARGUMENTS, Grounds, checked_limits
+from breakdown.proof.refits import count_sets
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.minima import refitter
 from breakdown.studies.bracket import find_bracket
@@ -82,6 +83,7 @@ def test_other_losses_are_refitted_without_each_cluster(loss):
 def test_each_flip_is_refitted():
     call = Call("HC0", "logistic")
     question, y = call.question(LabelFlip()), call.problem.outcomes
+    assert count_sets(question, 2) == 1 + 40 + 780
     flipped = (np.where(np.isin(range(40), rows), 1 - y, y) for rows in every_set(question, 1))
     refits = [call.refitted(outcomes=each) for each in flipped]
     assert_exact_tests(question, limits_by("refits", question, 1), refits)
