@@ -127,9 +127,7 @@ class Projection:
         self.condition: float = max([1.0, *(1 / values[kept]), self._level_condition])
         self.rounding: float = 1e-9 + 1e-14 * self.condition
         """Relative, in anything that is worked out from it."""
-        # A small column has only a small part in its collinearity with large ones.
-        noise = 1e-13 + 10 * values[~kept].max(initial=0)
-        self._open_rounding = min(noise * self.condition, _IDENTIFIED)
+        self._noise = 1e-13 + 10 * values[~kept].max(initial=0)
 
     @property
     def _level_condition(self) -> float:
@@ -198,10 +196,14 @@ class Projection:
 
     def identifies(self, vectors: Floats) -> Bools:
         """Whether each a·θ is the same at every minimiser."""
-        scaled = self._on_features(vectors) / self.sizes
+        own = self._on_features(vectors)
         terms = np.abs(vectors[:, 1:]) + np.abs(np.outer(vectors[:, 0], self._feature_means))
         lengths = np.linalg.norm(terms / self.sizes, axis=1)
-        within = np.linalg.norm(scaled @ self._open, axis=1) <= self._open_rounding * lengths
+        # A small column has only a small part in its collinearity with large ones, as a duration
+        # has beside two dates. So the allowance follows the probe's own condition, not the worst.
+        rounding = self._noise * (lengths + np.linalg.norm(own @ self.axes, axis=1))
+        parts = np.linalg.norm(own / self.sizes @ self._open, axis=1)
+        within = parts <= np.minimum(rounding, _IDENTIFIED * lengths)
         return within & ((vectors[:, 0] == 0) | self.has_intercept)
 
     def influences(self, vectors: Floats) -> Floats:

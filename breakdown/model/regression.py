@@ -14,6 +14,8 @@ from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.projection import Projection
 
 _LEAST_CURVATURE = 1e-200
+_HARMLESS_SPREAD = 1e6
+"""Of the rows' weighted squares. Within it, no row hides a column from a `Projection`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +134,25 @@ class RegressionProblem(TrainingProblem):
         curvatures = self.live_weights * self.curvatures(scores)
         factors = self.factors if factors is None else factors
         return Projection(self.features, factors, self.has_intercept, curvatures, self.stiffness)
+
+    def is_swamped(self, projection: Projection) -> bool:
+        """Whether some rows so outweigh the others that it takes distinct columns for aliased.
+
+        The true rank is the same under any weights, so it is read with the rows evened out.
+        """
+        live = self.live_weights > 0
+        if not live.any() or (len(self.factors) < 2 and projection.width == self.dimension):
+            return False
+        squares = np.ones(self.n_distinct)
+        for column in np.abs(self.features.T):
+            if len(sizes := column[live & (column > 0)]):
+                squares += (column / np.quantile(sizes, 0.25, method="lower")) ** 2
+        loads = (projection.curvatures * squares)[live]
+        if loads.max() <= _HARMLESS_SPREAD * loads.min():
+            return False
+        even = live * np.median(loads) / squares
+        parts = self.features, self.factors, self.has_intercept
+        return Projection(*parts, even, self.stiffness).rank > projection.rank
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,9 @@ def _problem(request: Any, table: Table) -> RegressionProblem:
     outcomes = table.labels().astype(float) if table.outcomes is None else table.outcomes
     offsets = np.zeros(len(weights)) if table.offsets is None else table.offsets
     scaling, total = scaling_of(model, table), float(weights.sum())
-    if scaling.center.any() and not (model.fit_intercept or model.fixed_effects):
+    # Means of 0 do not stay so once rows are dropped.
+    centres = model.standardize is True or scaling.center.any()
+    if centres and not (model.fit_intercept or model.fixed_effects):
         raise MethodError(
             "centring_needs_intercept",
             "Standardising centres the columns, which changes a regression that has no intercept. "
@@ -109,6 +111,12 @@ def _levels(model: Model, table: Table) -> dict[str, Ints]:
 def fit_regression(request: Any, table: Table) -> Fitted:
     problem = _problem(request, table)
     fit = solve_regression(problem)
+    if fit.converged and problem.is_swamped(fit.projection):
+        raise MethodError(
+            "swamped_rows",
+            "A few rows so outweigh the others, by their weights or their values, that rounding "
+            "cannot tell some columns apart. Look for a huge number that stands for a missing one.",
+        )
     if regression_doubt(problem, fit) is None:
         raise MethodError(
             "separated_data",

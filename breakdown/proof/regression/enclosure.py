@@ -27,7 +27,7 @@ class RegressionDoubt(Doubt):
 
 def regression_doubt(problem: RegressionProblem, fit: RegressionFit) -> RegressionDoubt | None:
     """None unless a minimiser is known to exist."""
-    if not fit.converged:
+    if not fit.converged or problem.is_swamped(fit.projection):
         return None
     projection, roots = fit.projection, fit.projection.roots
     residuals = np.abs(problem.residuals(fit.scores))
