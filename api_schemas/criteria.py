@@ -160,8 +160,8 @@ class SignificanceCriterion(_OfCoefficient):
         if not model.has_wald_test():
             detail = (
                 "A Wald test needs an unpenalised least_squares, poisson, probit or logistic "
-                "regression. Set `loss` to one of them and `regularization` to 0, or use the "
-                "`sign` criterion."
+                "regression. Set `loss` to one of them and `regularization` to 0 (in scikit-learn, "
+                "fit without a penalty), or use the `sign` criterion."
             )
             raise refusal("significance_needs_unpenalised_logistic", "model", detail)
 

@@ -101,7 +101,8 @@ class Model(RequestBody):
         description="True, the default, is estimated again whenever the model is trained: the mean "
         "and standard deviation, or for a bounded loss the median and a robust spread. `fixed` "
         "stands for this table's means and standard deviations as constants, which the result's "
-        "`model` gives. A regression's default is false.",
+        "`model` gives. A regression's default is false. So is that of a probit, or of a `sign` "
+        "with `minus`, if there is no intercept.",
     )
     fit_intercept: bool = Field(
         default=True, description="False holds the intercept at 0, after any standardising."

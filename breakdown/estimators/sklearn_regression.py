@@ -145,12 +145,14 @@ def read_regressor(
         detail = f"Your model cannot be trained on these rows. {cause_of(error)}"
         raise InputError("training_failed", detail) from error
     last, features = fit.last, np.asarray(dense(fit.seen), float)
-    if hasattr(parts.last, "coef_") and not unseeded(model):
+    solver = getattr(last, "solver_", getattr(last, "solver", "lsqr" * issparse(fit.seen) or "svd"))
+    # Every Ridge has a `random_state`, and only two of its solvers read it.
+    random_parts = [*parts.steps, *[parts.last] * (solver in ("sag", "saga"))]
+    if hasattr(parts.last, "coef_") and not any(map(unseeded, random_parts)):
         _require_same_fit(model, X, fit)
     kept = informative_columns(features, last.fit_intercept)
     if not len(kept):
         raise InputError("no_features", "X has no column whose values vary.")
-    solver = getattr(last, "solver_", getattr(last, "solver", "lsqr" * issparse(fit.seen) or "svd"))
     is_exact = solver in ("cholesky", "svd") and np.asarray(last.coef_).dtype == float
     is_poisson = type(last) is PoissonRegressor
     own = ScikitRegression(
@@ -195,8 +197,8 @@ def _require_same_fit(model: Any, X: Any, fit: _Trained) -> None:
         apart = np.inf
     if apart > SAME_FIT:
         detail = (
-            "A copy of your model, trained on these rows, is another than yours. Give the X, y and "
-            "`sample_weight` that it was fitted on, or an unfitted model."
+            "A copy of your model, trained on these rows, is another model than yours. Give the "
+            "X, y and `sample_weight` that it was fitted on, or an unfitted model."
         )
         raise InputError("model_mismatch", detail)
 

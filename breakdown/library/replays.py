@@ -71,10 +71,12 @@ class Replays:
         self._stand_in: Fit | None = None
         self._suspects, self._own = suspects_in(table, request.contamination), cache(self._in_units)
         self.caveat = own.solver.caveat
-        if self._is_tested and own.borrows_test and self.obstacles(self.features[0]).to_all:
-            reason = (
-                f"scikit-learn gives no test. {self.obstacles(self.features[0]).to_all[0].reason}"
-            )
+        self._require_test()
+
+    def _require_test(self) -> None:
+        found = self.obstacles(self.features[0]).to_all
+        if self._is_tested and self.own.borrows_test and found:
+            reason = f"scikit-learn gives no test. {found[0].reason}"
             raise unsupported("The significance of this model's coefficient", reason)
 
     def obstacles(self, feature: str) -> Obstacles:
@@ -94,7 +96,9 @@ class Replays:
 
     def compare_clean(self, theirs: Fit) -> None:
         """A stand-in that is another model, or has another test, proves nothing of the user's."""
-        self._stand_in, own = theirs, self.clean.fit
+        # `clean` borrows the stand-in's test, so it can be read only after this.
+        self._stand_in = theirs
+        own = self.clean.fit
         errors = np.array(theirs.standard_errors or [0.0] * len(self._names), float)
         values, known = np.array([own.coefficients, theirs.coefficients]), np.isfinite(errors)
         scores = values[:, known] @ self.table.features[:, known].T
@@ -104,6 +108,7 @@ class Replays:
         apart = np.abs(values[0] - values[1]) > _SOLVER_NOISE * (np.abs(values[1]) + errors)
         if scores_apart(*scores) > SAME_FIT or (self.criterion and apart[watched].any()):
             self._of_fit.to_all += [_OTHER_FIT] * (not self.obstacles(self.features[0]).to_all)
+            self._require_test()
         if own.standard_errors is not None and theirs.standard_errors is not None:
             slack = _SOLVER_NOISE if self.caveat else _SAME_ERROR
             alike = np.isclose(np.array(own.standard_errors, float), errors, slack, 0)

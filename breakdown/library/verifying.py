@@ -31,6 +31,7 @@ from breakdown.library.places import InProcess, Tell, as_a_worker, as_sent, wide
 from breakdown.library.result import Result
 from breakdown.library.saved_values import SavedValues
 from breakdown.library.tables import Tables
+from breakdown.results.asked_regression import with_regression_defaults
 from breakdown.results.certificates import CertificateFile
 from breakdown.verification import NOT_CHECKED, Evidence, Rejected
 from breakdown.verification.evidence import require
@@ -90,7 +91,9 @@ def _require_spec(evidence: Evidence, model: Any) -> None:
         is_spec(model), "The evidence is about the spec in job.json, and no estimator of yours."
     )
     request = evidence.request.model_copy(update={"model": parsed_model(model)})
-    same = request.resolved(evidence.table.dataset).model == evidence.request.model
+    dataset = evidence.table.dataset
+    resolved: Any = with_regression_defaults(request, dataset).resolved(dataset)
+    same = resolved.model == evidence.request.model
     require(same, "The evidence is about another model.")
 
 

@@ -106,8 +106,8 @@ def fitting_its_tables(
         check_probabilities(request := asked.resolved(None), None)
         return request, asked.submission_warnings()
     _check_trainable(training.dataset)
+    asked = with_regression_defaults(asked, training.dataset)
     if is_regression(asked, training.dataset):
-        asked = with_regression_defaults(asked)
         check_regression(asked, training.dataset, training.encoding)
     if training.dataset.outcome == "number":
         check_outcomes(asked, training.load())
@@ -260,17 +260,22 @@ def collinearity_warnings(table: Table, result: JobResultBase, request: JobReque
         return []
     # A ridge is meant to be given every level of a category, though they add up to a constant.
     spare = last_levels(table.features) if _has_ridge(request) else []
-    effects = getattr(getattr(request, "model", None), "fixed_effects", ())
+    model = getattr(request, "model", None)
+    effects = getattr(model, "fixed_effects", ())
     spare = sorted({*spare, *table.encoding.places_of(effects)})
     kept = np.delete(np.arange(columns), spare)
-    found = find_collinearity(table.features[:, kept] if spare else table.features)
-    if found is None:
+    rows = table.features[:, kept] if spare else table.features
+    if isinstance(model, Model) and not (model.fit_intercept or effects or model.standardize):
+        # A row of zeros rules out the relations that need the intercept, which this model lacks.
+        rows = np.vstack([rows, np.zeros(len(kept))])
+    if (found := find_collinearity(rows)) is None:
         return []
     names = [table.dataset.feature_names[column] for column in kept[found.involved]]
+    figures = "Counts" if is_regression(request, table.dataset) else "Angles and counts"
     message = (
         f"Up to rounding, these features are constant or determine one another: {named(names)}. "
         "The table cannot tell their coefficients apart: a penalty shares the effect among them, "
-        "and without one the shortest coefficients are taken. Angles and counts can differ from "
+        f"and without one the shortest coefficients are taken. {figures} can differ from "
         "those of the same model without the redundant features, so exclude those."
     )
     return [Notice(code=_CODE, message=message, columns=names)]

@@ -39,7 +39,7 @@ def check_classifiers(asked: JobRequest, dataset: Dataset | None) -> None:
     if asked.kind not in _REGRESSION_KINDS:
         for field, cause in _signs_of_regression(asked, dataset):
             detail = (
-                f"A `{asked.kind}` job is about classifiers, and {cause} makes this a regression. "
+                f"`{asked.kind}` is about classifiers, and {cause} makes this a regression. "
                 "Ask a `fit`, `breakdown` or `guarantee` job about it."
             )
             raise refusal(_LACKING, field, detail)
@@ -86,16 +86,26 @@ def _wald_field(asked: JobRequest, name: str = "cov_type") -> str:
     return f"criterion.{name}" if hasattr(asked, "criterion") else name
 
 
-def with_regression_defaults(asked: Any) -> JobRequest:
+def with_regression_defaults(asked: JobRequest, dataset: Dataset) -> JobRequest:
     """Nobody publishes a regression with a penalty or a scaling that they did not choose."""
-    plain: dict[str, object] = {"standardize": asked.model.standardize or False}
-    if not asked.model.states_regularization():
-        plain["regularization"] = 0.0
-    update: dict[str, object] = {"model": asked.model.model_copy(update=plain)}
-    if asked.kind == "breakdown" and asked.contamination is None:
-        update["contamination"] = DropContamination(type="drop")
-    request: JobRequest = asked.model_copy(update=update)
-    return request
+    if not isinstance(model := getattr(asked, "model", None), Model):
+        return asked
+    plain: dict[str, object] = {"standardize": model.standardize or False}
+    update: dict[str, object] = {}
+    if is_regression(asked, dataset):
+        if not model.states_regularization():
+            plain["regularization"] = 0.0
+        if asked.kind == "breakdown" and asked.contamination is None:
+            update["contamination"] = DropContamination(type="drop")
+    elif not _is_changed_by_centring(model, getattr(asked, "criterion", None)):
+        return asked
+    return asked.model_copy(update=update | {"model": model.model_copy(update=plain)})
+
+
+def _is_changed_by_centring(model: Model, criterion: object) -> bool:
+    """Whether it is a probit or a ranking, such as Bradley and Terry's, with no intercept."""
+    is_ranking = getattr(criterion, "minus", None) is not None
+    return not model.fit_intercept and (is_ranking or model.loss == "probit")
 
 
 def check_regression(asked: Any, dataset: Dataset, encoding: Encoding) -> None:

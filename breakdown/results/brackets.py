@@ -59,6 +59,7 @@ from breakdown.results.regressions import (
     as_answered,
     perfect_level_warnings,
     regression_assumptions,
+    scarce_column_warnings,
     why_unproved,
 )
 from breakdown.results.sentences import STOPPED_EARLY, Wording, giving_way, stopped_early
@@ -107,6 +108,9 @@ def result_of(
     if isinstance(question, RegressionQuestion):
         warnings += perfect_level_warnings(question.problem)
         warnings += regression_warnings(request.model, witness, table)
+        watched = (getattr(request.criterion, field, None) for field in ("feature", "minus"))
+        most = lower if upper is None else upper - 1
+        warnings += scarce_column_warnings(request, table, filter(None, watched), most)
         model, assumed = (
             as_answered(request, table),
             regression_assumptions(request, question, table),

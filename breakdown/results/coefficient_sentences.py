@@ -28,7 +28,8 @@ def coefficient_is(request: object, feature: str, found: CoefficientEstimate) ->
     if test.cluster is not None:
         errors = f", with errors clustered by {quoted(test.cluster)}"
     ends = f"{_number(found.interval_low)} to {_number(found.interval_high)}"
-    return f"{words} ({100 * (1 - level):g}% interval {ends}; p = {found.p_value:.3g}{errors})"
+    p_value = "p < 1e-300" if found.p_value == 0 else f"p = {found.p_value:.3g}"
+    return f"{words} ({100 * (1 - level):g}% interval {ends}; {p_value}{errors})"
 
 
 def around_bracket(request: BreakdownRequest, result: BreakdownResult, bracket: str) -> str:

@@ -61,6 +61,7 @@ from breakdown.results.regressions import (
     level_warnings,
     perfect_level_warnings,
     regression_assumptions,
+    scarce_column_warnings,
     why_unproved,
 )
 from breakdown.results.steps import names_steps
@@ -241,6 +242,8 @@ def regression_result(
     result = _concluded(request, result, table, question, refits, ranges)
     dropped = corruption_of(result.witness, table, question).dropped
     result.warnings += level_warnings(request.model, table, dropped)
+    leading = result.curve[-1].coefficients if result.curve else {}
+    result.warnings += scarce_column_warnings(request, table, leading, rows)
     return result
 
 

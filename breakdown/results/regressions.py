@@ -1,7 +1,7 @@
 """From a spec and a table to a regression's problem, test and question, and its fits in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,7 @@ from breakdown.proof.regression.question import RegressionQuestion, space_of
 from breakdown.results.caveats import NOT_ASKED
 from breakdown.results.models import constants_of, wald_fields
 from breakdown.results.obstacles import Obstacle, suspects_in
+from breakdown.results.phrases import units
 from breakdown.results.steps import FILL_IN, categories_of
 from breakdown.solvers.fitting import Fitted
 from breakdown.solvers.regression import solve_regression
@@ -283,6 +284,27 @@ def perfect_level_warnings(problem: RegressionProblem) -> list[Notice]:
         "Their fixed effects are infinite, so they say nothing of the coefficients."
     )
     return [Notice(code="perfectly_fitted_groups", message=message)] * bool(count)
+
+
+def scarce_column_warnings(
+    request: Any, table: Table, features: Iterable[str], most: float
+) -> list[Notice]:
+    """For each feature that up to `most` dropped rows or groups can leave without variation."""
+    model, threat, notices = request.model, request.contamination, []
+    if model.regularization != 0 or not threat.traits.removes_rows:
+        return []
+    suspects, has_constant = suspects_in(table, threat), model.fit_intercept or model.fixed_effects
+    for name in features:
+        column = table.features[:, table.dataset.feature_names.index(name)]
+        values, counts = np.unique(column, return_counts=True)
+        usual = values[counts.argmax()] if has_constant else 0.0
+        if (count := suspects.units_holding(column != usual)) <= most:
+            message = (
+                f"{quoted(name)} is {usual:g} in all but {units(int(count), threat)}. Dropping "
+                "so many can leave its coefficient undetermined, so no proof goes that far."
+            )
+            notices.append(Notice(code="scarce_feature", message=message, columns=[name]))
+    return notices
 
 
 def regression_assumptions(

@@ -34,7 +34,8 @@ _KERNELS = {"gaussian": "Gaussian", "polynomial": "polynomial"}
 
 def _loss(model: Model) -> str:
     capped = model.rho is not None and model.rho < 1
-    return model.loss.replace("_", " ") + (f" (ρ = {model.rho:g})" if capped else "")
+    name = model.loss.replace("_", " ").replace("poisson", "Poisson")
+    return name + (f" (ρ = {model.rho:g})" if capped else "")
 
 
 def _kernel(model: Model) -> str | None:
