@@ -10,8 +10,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from breakdown.arrays import Bools, Floats, Ints
+from breakdown.data.levels import levels_in
+from breakdown.data.spelling import MISSING_LEVEL
 from breakdown.estimators.formulas import Factor, Formula, Term
 from breakdown.estimators.own_regression import Obstacles
 from breakdown.results.obstacles import Obstacle
@@ -40,6 +43,16 @@ class FormulaEffects:
                 rows = self.design[:, alone[0].span]
                 found[factor.code] = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
         return found
+
+    def named(self, code: str, levels: Ints) -> Any:
+        """Each row's level as the frame spells it, or its number if a table would merge two."""
+        column = next(each.column for each in self.formula.factors if each.code == code)
+        if column is None or not np.array_equal(levels, self.levels[code]):
+            return levels
+        names = [str(value) for value in self.frame[column][self.used].unique()]
+        read = levels_in(pl.Series(names), {"", MISSING_LEVEL})
+        is_clear = len(read.names) == len(names) and not read.in_doubt
+        return np.array(names, object)[levels] if is_clear else levels
 
     def absorbed(self, asked: Collection[int]) -> list[Term]:
         """The main effects with many levels, but those that have a column which is `asked` for."""

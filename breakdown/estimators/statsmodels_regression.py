@@ -230,8 +230,10 @@ class StatsRegression(OwnRegression):
     def group_for(self, code: str, levels: Ints, taken: Collection[str]) -> str:
         """The name of a group column with these levels."""
         name = code if code.startswith("C(") else f"C({code})"
-        if not np.array_equal(self.groups.get(name, ()), levels):
-            self.groups[name := name_of(None, name, [*taken, *self.groups])] = levels
+        assert self.effects is not None
+        cells = self.effects.named(code, levels)
+        if not np.array_equal(self.groups.get(name, ()), cells):
+            self.groups[name := name_of(None, name, [*taken, *self.groups])] = cells
         return name
 
     def _find_test_obstacles(self) -> None:

@@ -85,3 +85,20 @@ def test_a_spec_verifies_its_own_evidence(tmp_path):
     assert breakdown.verify(tmp_path, model=spec)
     with pytest.raises(breakdown.Rejected, match="another model"):
         breakdown.verify(tmp_path, model=spec | {"regularization": 0.1})
+
+
+def audit_by_place(names):
+    table = TABLE.assign(place=TABLE["site"].map(lambda site: names[site]))
+    fit = smf.ols("y ~ x + C(place)", table).fit()
+    return table, fit, breakdown.audit(fit, criterion=SIGNIFICANCE, effort="quick", prove=False)
+
+
+def test_a_report_gives_a_fixed_effect_its_own_levels():
+    table, _, result = audit_by_place([f"town {1990 + site}" for site in range(15)])
+    report = result.report()
+    assert all(place in report for place in table.loc[result.to_frame().index, "place"])
+
+
+def test_levels_that_differ_only_in_case_keep_an_effect_each():
+    _, fit, result = audit_by_place([*"aAbBcCdDeEfFg", "yes", "Yes"])
+    assert result.coefficient.p_value == pytest.approx(fit.pvalues["x"], rel=1e-6)
