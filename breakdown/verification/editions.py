@@ -57,7 +57,8 @@ _ADDED_IN = {
     },
     3: {
         "CertificateFile": "columns stand_in refitted tried_gates curve judgings",
-        "Dataset": "weight_column heaviest_weight folded group_columns group_counts",
+        "Dataset": "weight_column heaviest_weight folded group_columns group_counts outcome "
+        "offset_column exposure_column trials_column",
         "BreakdownRequest": "draws prove tol steps",
         "GuaranteeRequest": "draws curve prove prove_up_to metrics by tol steps features "
         + _OF_A_TEST,
@@ -67,7 +68,7 @@ _ADDED_IN = {
         "n_suspect_rows witnesses curve guessing",
         "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
         "MetricCriterion": "at_most max_rise by",
-        "Model": "threshold",
+        "Model": "threshold fixed_effects",
         **{schema.__name__: "only from_class by" for schema in CONTAMINATIONS.values()},
         "BadRows": "groups",
         "Witness": "groups unidentified",

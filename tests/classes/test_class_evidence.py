@@ -122,9 +122,9 @@ def test_a_forgery_is_rejected(kind, forge, failure):
         [*verify(evidence)]
 
 
-def _under_a_lasso(strength, rows):
+def _under_a_lasso(strength, rows, **fields):
     model = {"loss": "squared_hinge", "regularization": strength, "l1_ratio": 1}
-    return evidence_of("guarantee", model, rows=rows, **FLIPS)
+    return evidence_of("guarantee", model, rows=rows, **FLIPS, **fields)
 
 
 def test_no_bad_rows_turn_no_boundary_even_if_one_has_no_direction():
@@ -134,8 +134,11 @@ def test_no_bad_rows_turn_no_boundary_even_if_one_has_no_direction():
 
 
 def test_the_last_releases_turn_of_a_constant_model_is_verified():
-    evidence = _under_a_lasso(10, rows=2)
+    evidence = _under_a_lasso(10, rows=2, curve=False)
     evidence.certificate.edition, evidence.result.model, evidence.result.random = 2, None, None
+    # That release had none of these.
+    evidence.request.curve, evidence.certificate.curve = True, []
+    evidence.result.curve, evidence.result.witnesses, evidence.result.guessing = [], {}, {}
     evidence.result.angle_degrees.shown = 90.0
     assert [*verify(evidence)][-1].startswith("Every number")
 

@@ -53,6 +53,11 @@ phases.coverage.enabled = false
 include-name = "POST /v1/checks"
 phases.coverage.enabled = false
 
+# Only one of the jobs has a witness, and few made-up values of `of` name one.
+[[operations]]
+include-name = "GET /v1/jobs/{{job_id}}/witness.csv"
+parameters = {{ "path.job_id" = "{bracket}" }}
+
 [[operations]]
 exclude-method = "DELETE"
 
@@ -75,7 +80,8 @@ def test_no_server_error_and_no_undeclared_answer(tmp_path):
         ]
         batch = client.wait_batch(client.submit_batch(requests).id)
         assert batch.counts.succeeded == len(requests)
-        config = CONFIG.format(jobs=json.dumps(batch.job_ids), batch=batch.id, dataset=dataset_id)
+        jobs, bracket = json.dumps(batch.job_ids), batch.job_ids[1]
+        config = CONFIG.format(jobs=jobs, bracket=bracket, batch=batch.id, dataset=dataset_id)
         (tmp_path / "schemathesis.toml").write_text(config)
         done = subprocess.run(
             [

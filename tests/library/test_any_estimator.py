@@ -16,13 +16,13 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 import breakdown
@@ -185,7 +185,7 @@ def test_a_search_may_choose_another_kind_of_classifier_on_bad_rows():
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (make_pipeline(StandardScaler(), LinearRegression()), "LinearRegression.*a regressor"),
+        (make_pipeline(StandardScaler(), SVR()), "SVR"),
         (KMeans(2), "no classifier"),
         (StandardScaler(), "no classifier"),
         (RandomForestClassifier, "The class RandomForestClassifier itself"),

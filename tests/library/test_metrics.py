@@ -16,7 +16,7 @@ import breakdown
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.estimators.inputs import InputError
 from breakdown.prover.drivers import searching_only
-from tests.soundness.test_metrics import CASES, CLOSE, NAMES, Case
+from tests.maths.test_metric_refits import CASES, CLOSE, NAMES, Case
 
 HINGE = {"loss": "hinge", "C": 1}
 

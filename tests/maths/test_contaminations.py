@@ -34,11 +34,14 @@ from breakdown.solvers.minima import minimum, refitter
 from breakdown.studies.bracket import find_bracket
 from tests.maths.questions import logistic_refit, small_question
 from tests.maths.reference import FORMULAS, two_clouds
+from tests.regression.questions import asked, least_squares_without, panel
 
 ROWS, QUICK = np.array([3, 7]), Budget("quick")
+OF_REGRESSIONS = ("hat", "sorting")
 
 
-@pytest.fixture(params=CONTAMINATIONS)
+# Wrong outcomes are for regressions, whose tests hold them to statsmodels.
+@pytest.fixture(params=[name for name in CONTAMINATIONS if name != "outcome"])
 def question(request):
     return small_question(contamination=CONTAMINATIONS[request.param](), class_weight=(0.7, 1.6))
 
@@ -102,7 +105,11 @@ def test_its_witness_is_permitted_and_breaks_scikit_learn(question):
 
 @cache
 def question_for(name):
-    """One about flipped labels, of which that argument alone proves something."""
+    """One of which that argument alone proves something: under flips, or a regression's drops."""
+    if name in OF_REGRESSIONS:
+        treated = 1.0 * (np.arange(80) % 3 == 0)
+        outcomes = 2 * treated + np.random.default_rng(0).normal(size=80)
+        return asked(replace(panel(0, n=80), features=treated[:, None], outcomes=outcomes))
     if name in ("softmax_region", "pair_gaps", "sides"):
         labels = np.arange(90) % 3
         rows = 4 * np.eye(3)[labels, :2] + np.random.default_rng(0).normal(size=(90, 2))
@@ -119,7 +126,7 @@ def question_for(name):
 
 
 def bound_by(name, question):
-    gap = None if question.several_classes else gap_of(question, QUICK)
+    gap = None if question.several_classes or name in OF_REGRESSIONS else gap_of(question, QUICK)
     with searching_only(name):
         return lower_bound(question, gap, 2 if name == "refits" else 80, QUICK)
 
@@ -191,7 +198,21 @@ def refits_of_every_tenth_row(question, rows):
             yield refit(Corruption().adding(places, Edit.FLIP, steps=steps).applied(question)).theta
 
 
-@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name not in ("boxes", "plane")])
+@pytest.mark.parametrize("name", OF_REGRESSIONS)
+def test_trusted_rows_tighten_a_regressions_limits_and_every_refit_stays_within(name):
+    anywhere = question_for(name)
+    narrowed = replace(anywhere, contamination=Drop(trusted=np.arange(80) % 10 > 0))
+    loose, tight = (
+        checked_limits(each, 2, grounds_by(name, each, 2), refitter(each)).least(each.probes)[0]
+        for each in (anywhere, narrowed)
+    )
+    pairs = itertools.combinations(range(0, 80, 10), 2)
+    assert loose < tight <= min(least_squares_without(anywhere.problem, [*p])[0] for p in pairs)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ARGUMENTS if name not in ("boxes", "plane", *OF_REGRESSIONS)]
+)
 def test_trusted_rows_tighten_the_limits_and_every_refit_stays_within(name):
     anywhere, rows = question_for(name), 1 if name == "refits" else 2
     narrowed = replace(anywhere, contamination=EveryTenthRow())

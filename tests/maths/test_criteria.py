@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from breakdown.budget import Budget
+from breakdown.findings.coefficients import EveryCoefficient
 from breakdown.findings.gap import gap_of
 from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop
@@ -48,8 +49,11 @@ def models(question, count=300):
 
 
 def test_every_criterion_is_under_contract():
+    # The first two are abstract, and the last has no limit to break.
+    others = {Criterion, OneProbe, EveryCoefficient}
+
     def leaves(kind):
-        own = {kind} - {Criterion, OneProbe} if kind.__module__.startswith("breakdown") else set()
+        own = {kind} - others if kind.__module__.startswith("breakdown") else set()
         return own.union(*map(leaves, kind.__subclasses__()))
 
     assert leaves(Criterion) == {type(criterion) for criterion in CRITERIA.values()}

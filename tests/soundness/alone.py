@@ -66,6 +66,10 @@ def _confined(request):
     return request["contamination"]["type"] != "arbitrary" or not _convex(request)
 
 
+def _names_suspects(request):
+    return bool({"only", "by"} & {*request["contamination"]})
+
+
 @dataclass(frozen=True)
 class Scope:
     """Where the manual says that an argument applies."""
@@ -97,6 +101,9 @@ class Scope:
 
     def with_suspects(self):
         """The same problems, in which only some rows can go bad, or whole groups do."""
+        if self.ask is ask_regression:
+            # Its tables have such groups already.
+            return replace(self, conditions=[*self.conditions, _names_suspects])
         return replace(self, draw=lambda seed: narrowed(self.draw(seed), seed))
 
 

@@ -43,7 +43,13 @@ def _saturated(rng):
     labels = np.round(2 * features["x"] + rng.standard_t(3, n), _pick(rng, 0, 6))
     request = {"model": {"loss": "least_squares"}, "contamination": {"type": "drop"}}
     beside = _pick(rng, {}, {}, {}, {"weight": rng.uniform(0.3, 3, n)})
-    return Case(features, labels, beside, _groups(rng, n), True, request)
+    groups = _groups(rng, n)
+    if rng.random() < 0.4:
+        request["contamination"]["only"] = {
+            "column": "vendor",
+            "values": [f"g{groups['vendor'][0]}"],
+        }
+    return Case(features, labels, beside, groups, True, request)
 
 
 def _table(rng):
