@@ -10,7 +10,7 @@ from itertools import islice, zip_longest
 
 import numpy as np
 
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints, quotients
 from breakdown.attack.choices import Choices
 from breakdown.budget import Budget
 from breakdown.model.problem import Solution
@@ -48,10 +48,6 @@ class Position:
     """The share by which the probe's classical variance grows if each row is dropped."""
     rate: float = 1.0
     """The change in the value for a unit of the probe."""
-
-
-def _over(values: Floats, divisors: Floats, least: float = 0.0) -> Floats:
-    return np.divide(values, divisors, out=np.zeros_like(values), where=divisors > least)
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,9 @@ class Campaign:
         information: Floats | float = 0.0
         if self.drops:
             gains = -effects(None)
-            information = _over(k * k / (k @ k or 1), 1 - fit.projection.leverages, _LEAST_FREEDOM)
+            information = quotients(
+                k * k / (k @ k or 1), 1 - fit.projection.leverages, _LEAST_FREEDOM
+            )
         else:
             low, high = map(effects, question.outcome_ends)
             gains = effects(question.problem.outcomes) - np.minimum(low, high)
@@ -185,9 +183,11 @@ class Campaign:
 def _forces(problem: RegressionProblem, fit: RegressionFit, outcomes: Floats | None) -> Floats:
     """Times a row's influence, its effect on a probe: exact for least squares, else one step's."""
     if outcomes is None:
-        return _over(problem.residuals(fit.scores), 1 - fit.projection.leverages, _LEAST_FREEDOM)
+        return quotients(
+            problem.residuals(fit.scores), 1 - fit.projection.leverages, _LEAST_FREEDOM
+        )
     before, after = (problem.loss.slope(fit.scores, y) for y in (problem.outcomes, outcomes))
-    return _over(problem.weights * (before - after), fit.projection.roots)
+    return quotients(problem.weights * (before - after), fit.projection.roots)
 
 
 def openings(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, qr
 
-from breakdown.arrays import Bools, Floats, Ints, row_blocks
+from breakdown.arrays import Bools, Floats, Ints, quotients, row_blocks
 from breakdown.errors import MethodError
 from breakdown.model.kernels import squared_lengths
 
@@ -51,7 +51,7 @@ class Projection:
         """Each row's level of the first factor. An intercept is a factor with one level."""
         self._first = _indicators(self.groups)
         totals = self._first.T @ curvatures * bool(factors or has_intercept)
-        self._per_total = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        self._per_total = quotients(1, totals)
         self._others = (
             sparse.hstack([*map(_indicators, factors[1:])], "csr") if factors[1:] else None
         )
@@ -220,7 +220,7 @@ class Projection:
 
     def projected(self, whitened: Floats) -> Floats:
         """The hat matrix times a vector."""
-        targets = np.divide(whitened, self.roots, out=0 * self.roots, where=self.roots > 0)
+        targets = quotients(whitened, self.roots)
         return self.roots * self.fitted(targets, np.zeros(len(self.stiffness)))[1]
 
     def fitted(self, targets: Floats, beta: Floats) -> tuple[Floats, Floats, float]:

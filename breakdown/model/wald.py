@@ -12,18 +12,13 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints, quotients
 from breakdown.model.outcomes import Binomial
 from breakdown.model.projection import Projection
 from breakdown.model.regression import RegressionFit, RegressionProblem
 
 CovType = Literal["nonrobust", "HC0", "HC1", "cluster"]
 _MOST_STEPS = 100
-
-
-def _over(values: Floats, divisors: Floats) -> Floats:
-    """0 for a row that is out of the fit."""
-    return np.divide(values, divisors, out=np.zeros_like(values), where=divisors > 0)
 
 
 def critical_value(level: float, df: float) -> float:
@@ -141,7 +136,7 @@ class WaldTest:
         projection = problem.projection(scores)
         for _ in range(_MOST_STEPS if problem.factors else 0):
             slopes = problem.weights * problem.loss.slope(scores, problem.outcomes)
-            targets = _over(-slopes, projection.curvatures)
+            targets = quotients(-slopes, projection.curvatures)
             moves = targets - projection.without_factors(targets[:, None])[:, 0]
             if problem.loss.quadratic:
                 return Tested(self, problem, theta, scores + moves, projection)
@@ -194,7 +189,7 @@ class Tested:
         ends = np.zeros_like(scores), np.ones_like(scores)
         at_0, at_1 = (loss.slope(scores, end) for end in ends)
         bend_0, bend_1 = (loss.curvature(scores, end) for end in ends)
-        return _over(at_0 * bend_1 - at_1 * bend_0, at_0 - at_1)
+        return quotients(at_0 * bend_1 - at_1 * bend_0, at_0 - at_1)
 
     def rates(self, low: Floats, high: Floats, outcomes: Floats) -> Floats:
         """2 × rows: the ends of the slope of its logarithm, between these scores."""
@@ -212,7 +207,7 @@ class Tested:
         """Whitened: each row's slope over the root of its information."""
         problem, roots = self.problem, self.projection.roots
         slopes = problem.weights * problem.loss.slope(self.scores, problem.outcomes)
-        return _over(slopes, roots)
+        return quotients(slopes, roots)
 
     @cached_property
     def counts(self) -> Counts:
@@ -278,7 +273,7 @@ class Tested:
             own_r, own_k = -r, -k
         else:
             slopes = problem.weights * problem.loss.slope(self.scores, outcomes)
-            own_r = _over(slopes, projection.roots) - r
+            own_r = quotients(slopes, projection.roots) - r
             forces, lost, own_k = -own_r, 0 * k, 0 * k
         if self.test.cov_type == "nonrobust":
             square, rises = k @ k, k * lost + forces * self._bent(-k * k)
@@ -303,7 +298,7 @@ class Tested:
             errors = np.sqrt(np.maximum(square + rises, 0)) - math.sqrt(square)
         else:
             totals = np.sqrt(np.maximum(square + np.bincount(groups, rises), 0))
-            errors = _over(rises, totals[groups] + math.sqrt(square))
+            errors = quotients(rises, totals[groups] + math.sqrt(square))
         return k * forces, math.sqrt(self.multiplier) * errors
 
     def _bent(self, worth: Floats) -> Floats:
@@ -312,5 +307,5 @@ class Tested:
             return 0 * worth
         up, down = (self.information(self.scores + h, self.problem.outcomes) for h in (1e-4, -1e-4))
         return self.projection.projected(
-            _over(worth * _over(up - down, 1e-4 * (up + down)), self.projection.roots)
+            quotients(worth * quotients(up - down, 1e-4 * (up + down)), self.projection.roots)
         )

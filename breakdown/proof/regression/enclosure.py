@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, quotients
 from breakdown.model.projection import Projection
 from breakdown.model.regression import RegressionFit, RegressionProblem
 from breakdown.proof.limits import Doubt, Probes
@@ -41,7 +41,7 @@ def regression_doubt(problem: RegressionProblem, fit: RegressionFit) -> Regressi
     lengths = np.sqrt(projection.leverages)
     radius += projection.rounding * np.minimum(np.linalg.norm(residuals), lengths @ residuals)
     radius += 1e-14 * np.linalg.norm(roots)
-    reaches = radius * np.divide(lengths, roots, out=np.zeros_like(roots), where=roots > 0)
+    reaches = radius * quotients(lengths, roots)
     if (
         not problem.loss.bend(fit.scores, problem.outcomes, -reaches, reaches).most.max()
         < _MOST_BEND

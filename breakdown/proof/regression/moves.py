@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from breakdown.arrays import Bools, Floats
+from breakdown.arrays import Bools, Floats, quotients
 from breakdown.model.outcomes import Bend
 from breakdown.proof.changes import Edit
 from breakdown.proof.regression.drops import Box, HatLimits, closed_box
@@ -42,9 +42,7 @@ class MoveLimits(HatLimits):
         question, projection = hat.question, hat.projection
         self.hat, self.m, self.problem = hat, max(m, 1), question.problem
         self._drops = question.contamination.edit is Edit.DROP
-        self._per_root = np.divide(
-            1, projection.roots, 0 * projection.roots, where=projection.roots > 0
-        )
+        self._per_root = quotients(1, projection.roots)
         self._penalty = PenaltyForce.of(hat, self.m)
         if not self._drops:
             changes = np.any(np.array(question.outcome_ends) != self.problem.outcomes, axis=0)
