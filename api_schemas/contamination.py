@@ -6,7 +6,7 @@ retraining would change all read the schema's `traits`.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -135,12 +135,34 @@ class Threat(SuspectRows):
 
 
 Radius = Annotated[
-    float | None, Field(gt=0, le=1e15, description="Default: that of the farthest clean row.")
+    float | None,
+    Field(
+        gt=0,
+        le=1e15,
+        description="From the mean row. Default: that of the farthest clean row, or none with "
+        "`within`.",
+    ),
+]
+Within = Annotated[
+    Literal["range"] | None,
+    Field(description="Keeps each column between its least and greatest value in the table."),
 ]
 _IN_RADIUS = (
     "any label and any features within a radius of the mean row, by default that of the farthest "
     "clean row"
 )
+_IN_RANGE = "any label, and in each column any value within its observed range"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitedTraits(ThreatTraits):
+    """Of a threat that takes `within`. A request that sets it reads the words for a range."""
+
+    in_range: dict[str, str]
+
+    def __get__(self, threat: object, owner: type) -> ThreatTraits:
+        words: dict[str, Any] = self.in_range if getattr(threat, "within", None) else {}
+        return replace(self, **words) if words else self
 
 
 class LabelFlipContamination(Threat):
@@ -162,20 +184,27 @@ class LabelFlipContamination(Threat):
 
 
 class BoundedContamination(Threat):
-    """Any label, and features within `radius` of the mean row, where the model is fitted."""
+    """Any label, and features within `radius` of the mean row or within the columns' ranges."""
 
     type: Literal["bounded"]
     radius: Radius = None
+    within: Within = None
 
-    traits = ThreatTraits(
+    traits = LimitedTraits(
         noun="in-radius row",
         fate="replaced within the radius",
         name="in-radius bad rows",
         meaning=f"Rows get {_IN_RADIUS}.",
-        choice="any values in range",
+        choice="any values within limits",
         adds_rows=False,
         removes_rows=False,
         takes_any_row=True,
+        in_range={
+            "noun": "in-range row",
+            "fate": "replaced within the columns' ranges",
+            "name": "in-range bad rows",
+            "meaning": f"Rows get {_IN_RANGE}.",
+        },
     )
 
 
@@ -214,19 +243,24 @@ class DropContamination(Threat):
 
 
 class InsertContamination(Threat):
-    """An added row, with any label, within `radius` of the mean row. C stays as it was."""
+    """An added row, limited as a `bounded` one is. C stays as it was."""
 
     type: Literal["insert"]
     radius: Radius = None
+    within: Within = None
 
-    traits = ThreatTraits(
+    traits = LimitedTraits(
         noun="inserted row",
         fate="added within the radius",
         name="inserted rows",
         meaning=f"Rows are added, with {_IN_RADIUS}.",
-        choice="been added, in range",
+        choice="been added, within limits",
         removes_rows=False,
         takes_any_row=True,
+        in_range={
+            "fate": "added within the columns' ranges",
+            "meaning": f"Rows are added, with {_IN_RANGE}.",
+        },
     )
 
 

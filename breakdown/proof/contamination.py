@@ -106,6 +106,7 @@ class Arbitrary(Contamination):
 @dataclass(frozen=True)
 class _WithinRadius(Contamination):
     given_radius: float | None = None
+    given_within: str | None = None
 
     def radius(self, distances: Floats) -> float:
         return self.given_radius or float(distances.max())

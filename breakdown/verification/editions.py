@@ -69,7 +69,7 @@ _ADDED_IN = {
         "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
         "MetricCriterion": "at_most max_rise by",
         "Model": "threshold fixed_effects",
-        **{schema.__name__: "only from_class by" for schema in CONTAMINATIONS.values()},
+        **{schema.__name__: "only from_class by within" for schema in CONTAMINATIONS.values()},
         "BadRows": "groups",
         "Witness": "groups unidentified",
         "Fit": "degrees_of_freedom",

@@ -16,7 +16,8 @@ from breakdown.verification.evidence import Evidence, require
 _ASKED: dict[str, Any] = {
     **dict.fromkeys(("kind", "dataset_id", "test_dataset_id", "angle_metric"), True),
     **dict.fromkeys(("rows", "fraction", "tolerate_fraction", "class_value"), True),
-    "contamination": {"type": True, "radius": True, "from_class": True, "only": {"values"}},
+    "contamination": dict.fromkeys(("type", "radius", "within", "from_class"), True)
+    | {"only": {"values"}},
     "criterion": {"type", "metric", "class_value", "degrees", "feature", "minus", "value"},
 }
 """What a request shares with its stand-in's. Limits differ, and so may a group column's name."""

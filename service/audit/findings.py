@@ -187,9 +187,10 @@ def _next_steps(cells: Sequence[Cell]) -> Iterator[str]:
             "To narrow a wide range, name its --loss and --contamination, with "
             f"{_setting_flags(cells[0].request.model)} --effort standard: that searches harder."
         )
-    # The user's own --rho and --radius stay on the command, and not every cell can take them.
+    # The user's --rho, --radius and --within stay on the command, and not every cell takes them.
     fitting = [c for c in cells if c.request.model.rho == cells[0].request.model.rho]
-    fitting = [c for c in fitting if getattr(c.request.contamination, "radius", None)] or fitting
+    for limit in ("radius", "within"):
+        fitting = [c for c in fitting if getattr(c.request.contamination, limit, None)] or fitting
     proved = next((cell for cell in fitting if cell.safe), None)
     if proved and proved.result:
         total = proved.result.n_groups or proved.result.n_rows

@@ -25,7 +25,8 @@ class AuditChoices:
 
     model: Mapping[str, Any]
     contamination: str | None
-    radius: float | None
+    limits: Mapping[str, Any]
+    """The `radius` and `within` of a threat that brings new rows."""
     breakdown: Mapping[str, Any]
     """Further fields of a `breakdown` request."""
     job: Mapping[str, Any]
@@ -34,8 +35,8 @@ class AuditChoices:
     """Those of `contamination` that say which rows can be bad, and a wrong outcome's range."""
 
     def contamination_body(self, threat: str) -> dict[str, Any]:
-        radius = {"radius": self.radius} if threat in WITH_RADIUS else {}
-        return {"type": threat, **radius, **self.threat_fields}
+        limits = self.limits if threat in WITH_RADIUS else {}
+        return {"type": threat, **limits, **self.threat_fields}
 
 
 def parse_request(body: object) -> JobRequest:
@@ -112,10 +113,10 @@ def _check(choices: AuditChoices) -> None:
             "label_flip."
         )
         raise ServiceError(422, "invalid_request", detail)
-    check_radius(choices)
+    check_limits(choices)
 
 
-def check_radius(choices: AuditChoices) -> None:
-    if choices.radius is not None and choices.contamination not in (None, *WITH_RADIUS):
-        detail = f"--radius belongs to --contamination {' or '.join(WITH_RADIUS)}. Leave it out."
+def check_limits(choices: AuditChoices) -> None:
+    for name in choices.limits if choices.contamination not in (None, *WITH_RADIUS) else ():
+        detail = f"--{name} belongs to --contamination {' or '.join(WITH_RADIUS)}. Leave it out."
         raise ServiceError(422, "invalid_request", detail)

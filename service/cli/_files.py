@@ -46,6 +46,7 @@ _FLAGS = {
     "time_limit_s": "--time-limit",
     **{name: f"--{name}" for name in ("degree", "coef0", "gamma", "radius", "loss", "rows")},
     **{name: "--" + name.replace("_", "-") for name in _CRITERION_FIELDS},
+    "within": "--within",
     **{name: f"--{name}" for name in ("losses", "rhos", "standardize", "prove", "tol", "metrics")},
     **{name: "--" + name.replace("_", "-") for name in ("threshold", "only", "from_class", "by")},
     **{name: "--" + name.replace("_", "-") for name in _OF_A_REGRESSION},

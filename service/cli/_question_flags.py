@@ -177,8 +177,11 @@ def add_question_flags(
     add, threats = group.add_argument, [*CONTAMINATIONS]
     text = "What a bad row is." + " Default: label_flip, bounded and arbitrary in turn." * compares
     add("--contamination", type=word, choices=threats, help=text)
-    text = f"For {' or '.join(WITH_RADIUS)}. Default: that of the farthest clean row."
-    add("--radius", type=float, help=text)
+    limited = f"For {' or '.join(WITH_RADIUS)}"
+    text = "from the mean row. Default: that of the farthest clean row, or none with --within."
+    add("--radius", type=float, help=f"{limited}: how far a bad row may lie {text}")
+    text = "keep each column of a bad row between its least and greatest value in the table."
+    add("--within", type=word, choices=["range"], help=f"{limited}: {text}")
     add("--angle-metric", type=word, choices=["euclidean", "covariance"])
     text = "Default: standard" + (
         " for a named model, quick for a comparison." if compares else "."
@@ -267,7 +270,7 @@ def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoic
     return AuditChoices(
         model | given(arguments, "threshold"),
         arguments.contamination,
-        arguments.radius,
+        given(arguments, "radius", "within"),
         breakdown,
         given(arguments, "effort", "seed", "time_limit_s", "name"),
         _threat_fields(arguments),

@@ -341,7 +341,7 @@ def _harden(arguments: argparse.Namespace) -> int:
 
 def _body(kind: str, arguments: argparse.Namespace) -> dict[str, Any]:
     """What the requests of `guarantee` and `harden` share, but for their tables."""
-    from breakdown.service.audit.plan import check_radius
+    from breakdown.service.audit.plan import check_limits
 
     if not (arguments.loss or arguments.estimator):
         raise invalid(
@@ -350,7 +350,7 @@ def _body(kind: str, arguments: argparse.Namespace) -> dict[str, Any]:
     if not arguments.contamination:
         raise invalid(f"--contamination is required: one of {', '.join(CONTAMINATIONS)}.")
     choices = choices_from(arguments)
-    check_radius(choices)
+    check_limits(choices)
     contamination = choices.contamination_body(arguments.contamination)
     return {"kind": kind, "model": choices.model, "contamination": contamination, **choices.job}
 
