@@ -1,6 +1,7 @@
 """The model spec, and a fitted model."""
 
 import math
+from itertools import pairwise
 from statistics import NormalDist
 from typing import Annotated, Literal, Self
 
@@ -24,6 +25,7 @@ ClassLossName = Literal[
     "probit",
 ]
 LossName = Literal[ClassLossName, "least_squares", "poisson"]
+TransformName = Literal["rank", "clip"]
 NUMBER_LOSSES = ("least_squares", "poisson")
 """They are for a label that is a quantity."""
 BINOMIAL_LOSSES = ("logistic", "probit")
@@ -76,6 +78,34 @@ class ScalingConstants(RequestBody):
         return self
 
 
+Knots = Annotated[
+    list[Annotated[float, Field(ge=-1e300, le=1e300)]], Field(min_length=1, fail_fast=True)
+]
+
+
+class TransformConstants(RequestBody):
+    """A `transform` that is the same whatever rows the model is trained on."""
+
+    knots: list[Knots] = Field(
+        min_length=1,
+        fail_fast=True,
+        description="Rising values of each feature, which is clipped to the first and the last.",
+    )
+    ranks: list[Knots] | None = Field(
+        default=None,
+        fail_fast=True,
+        description="What each knot becomes; values between two are interpolated. Null only clips.",
+    )
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if self.ranks is not None and [*map(len, self.ranks)] != [*map(len, self.knots)]:
+            raise ValueError("`ranks` needs one entry for each of `knots`.")
+        if any(a >= b for each in (*self.knots, *(self.ranks or ())) for a, b in pairwise(each)):
+            raise ValueError("Each feature's `knots` and `ranks` must rise, with no repeats.")
+        return self
+
+
 class Model(RequestBody):
     """Minimises mean(weight · loss(y · score)) + λ · penalty."""
 
@@ -103,6 +133,13 @@ class Model(RequestBody):
         "stands for this table's means and standard deviations as constants, which the result's "
         "`model` gives. A regression's default is false. So is that of a probit, or of a `sign` "
         "with `minus`, if there is no intercept.",
+    )
+    transform: TransformName | TransformConstants | None = Field(
+        default=None,
+        description="Comes before `standardize`. `rank` replaces each value by its rank among the "
+        "training rows, from 0 to 1, and `clip` holds it between their 1st and 99th percentiles. "
+        "Coefficients, angles and a `radius` are then of the new values. It is estimated again "
+        "whenever the model is trained, unless it has constants or `standardize` is `fixed`.",
     )
     fit_intercept: bool = Field(
         default=True, description="False holds the intercept at 0, after any standardising."
@@ -245,18 +282,31 @@ class Model(RequestBody):
     def has_frozen_scaling(self) -> bool:
         return self.standardize == "fixed" or isinstance(self.standardize, ScalingConstants)
 
+    def transform_name(self) -> TransformName | None:
+        if isinstance(self.transform, TransformConstants):
+            return "clip" if self.transform.ranks is None else "rank"
+        return self.transform
+
+    def estimates_transform(self) -> bool:
+        """Whether each training works it out again from its rows."""
+        return isinstance(self.transform, str) and self.standardize != "fixed"
+
     def check_width(self, n_features: int | None, field: str = "model") -> None:
         """None for a scenario, which has no features to name."""
-        given = self.standardize
-        if not isinstance(given, ScalingConstants) or len(given.scale) == n_features:
-            return
-        detail = 'A scenario draws its own rows, so it takes no constants. Use "fixed".'
-        if n_features is not None:
-            detail = (
-                f"`standardize` has constants for {len(given.scale):,} features, and the model "
-                f"gets {n_features:,}. Give one for each, in the order of `feature_names`."
-            )
-        raise refusal("invalid_scaling", f"{field}.standardize", detail)
+        constants = {
+            "standardize": ("invalid_scaling", getattr(self.standardize, "scale", None)),
+            "transform": ("invalid_transform", getattr(self.transform, "knots", None)),
+        }
+        for name, (code, given) in constants.items():
+            if given is None or len(given) == n_features:
+                continue
+            detail = 'A scenario draws its own rows, so it takes no constants. Use "fixed".'
+            if n_features is not None:
+                detail = (
+                    f"`{name}` has constants for {len(given):,} features, and the model gets "
+                    f"{n_features:,}. Give one for each, in the order of `feature_names`."
+                )
+            raise refusal(code, f"{field}.{name}", detail)
 
     def states_regularization(self) -> bool:
         return bool(self._strengths())

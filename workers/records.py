@@ -18,7 +18,7 @@ from breakdown.workers.store import Store
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of the records that hold requests or results. Any other has not changed since format 1."""
 RELEASE = metadata.version("angular-breakdown")
 
@@ -95,7 +95,7 @@ def read(store: Store, key: str, shape: type[R]) -> tuple[R, memoryview] | None:
         known, body = shape.model_fields["version"].default, content[line.end() if line else 0 :]
         check_format(repr(key), fields["version"], known)
         if fields["version"] < known:
-            body = _from_format_1(body)
+            body = _from_format(fields["version"], body)
         return shape.model_validate(fields), body
 
 
@@ -149,29 +149,35 @@ def folder_id(store: Store) -> str:
     return found[0].id
 
 
-def _from_format_1(body: memoryview) -> memoryview:
-    """Gives requests, models and results that format 1 stored the meaning that they had then."""
+def _from_format(version: int, body: memoryview) -> memoryview:
+    """Gives the requests, models and results of an earlier format the meaning that they had."""
     if not _HAS_A_MODEL.search(body):
         return body
     lines = bytes(body).split(b"\n")
-    return memoryview(b"\n".join(map(_migrated_line, lines)))
+    return memoryview(b"\n".join(_migrated_line(line, version) for line in lines))
 
 
-def _migrated_line(line: bytes) -> bytes:
+def _migrated_line(line: bytes, version: int) -> bytes:
     if not _HAS_A_MODEL.search(line):
         return line
-    return json.dumps(_migrated(json.loads(line)), separators=(",", ":")).encode()
+    return json.dumps(_migrated(json.loads(line), version), separators=(",", ":")).encode()
 
 
-def _migrated(value: Any) -> Any:
-    """Standardising was done once, on the clean rows, and a gate asked only about its angle."""
+def _migrated(value: Any, version: int) -> Any:
     if isinstance(value, list) and value and isinstance(value[0], dict | list):
-        return [*map(_migrated, value)]
+        return [_migrated(each, version) for each in value]
     if not isinstance(value, dict):
         return value
     fields = {
-        name: each if name in _USERS_OWN_KEYS else _migrated(each) for name, each in value.items()
+        name: each if name in _USERS_OWN_KEYS else _migrated(each, version)
+        for name, each in value.items()
     }
+    # Until format 3, nothing limited what a recommended model could cost.
+    if fields.get("kind") in ("breakdown", "harden") and "dataset_id" in fields:
+        fields["max_cost"] = None
+    if version > 1:
+        return fields
+    # In format 1, standardising was done once, and a gate asked only about its angle.
     if fields.get("standardize") is True:
         fields["standardize"] = "fixed"
     is_gate = fields.get("kind") == "breakdown" and fields.get("tolerate_fraction") is not None

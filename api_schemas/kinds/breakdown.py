@@ -20,7 +20,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.base import JobResultBase, TestDatasetId, classified
 from breakdown.api_schemas.kinds.fit import AnyModelRequest, Prove, ResolvedModel, Tolerance
 from breakdown.api_schemas.kinds.guarantee import CurvePoint
-from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.kinds.harden import MAX_COST, Cost, HardenRequest, MaxCost
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.refits import (
     DRAWS,
@@ -69,6 +69,7 @@ class BreakdownRequest(AnyModelRequest):
     prove: Prove = True
     tol: Tolerance = None
     steps: RetrainedSteps = None
+    max_cost: MaxCost = MAX_COST
 
     @model_validator(mode="after")
     def _gate_names_its_threat(self) -> Self:
@@ -131,6 +132,7 @@ class Recommendation(ResponseBody):
     result: TriedGate | None = Field(
         default=None, description="What the request gave when it was run. Null without a gate."
     )
+    cost: Cost = None
 
 
 class BreakdownResult(JobResultBase):

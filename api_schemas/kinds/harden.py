@@ -26,6 +26,22 @@ from breakdown.api_schemas.witnesses import Assumption
 CONVEX_LOSSES: tuple[LossName, ...] = ("logistic", "hinge", "square")
 USUAL_LOSSES: tuple[LossName, ...] = (*CONVEX_LOSSES, "sigmoid")
 USUAL_RHOS = (0.0, 0.5, 1.0)
+MAX_COST = 0.03
+
+MaxCost = Annotated[
+    float | None,
+    Field(
+        ge=0,
+        le=1,
+        description="No model is named that gives up more cross-validated balanced accuracy than "
+        "this against yours, or more of a metric whose criterion is a `max_drop` or a `max_rise`. "
+        "Null lifts the limit.",
+    ),
+]
+Cost = Annotated[
+    float | None,
+    Field(description="What `max_cost` limits. Below 0 it is a gain. Null if yours has no figure."),
+]
 
 
 class HardenRequest(ModelRequest):
@@ -41,6 +57,7 @@ class HardenRequest(ModelRequest):
         description="With one, the choice is the best cross-validated model that passes. Without, "
         "it has the highest proved balanced accuracy.",
     )
+    max_cost: MaxCost = MAX_COST
     losses: list[ClassLossName] | None = Field(
         default=None,
         min_length=1,
@@ -159,6 +176,11 @@ class Candidate(Judged):
     regularization: float = Field(description="λ, also where the model gives C.")
     cv_accuracy: float
     cv_balanced_accuracy: float
+    cv_metric: float | None = Field(default=None, description="The criterion's, if it has one.")
+    cost: Cost = None
+    usable_probabilities: bool | None = Field(
+        default=None, description="It gives probabilities, and on held-out rows they are calibrated."
+    )
     better_than_majority: bool = Field(description="If not, it is never chosen.")
     own: bool = Field(default=False, description="The request's own model.")
     chosen: bool = False
@@ -177,6 +199,15 @@ class Candidate(Judged):
         return (floor and floor.proved) or 0.0
 
 
+class Compromise(ResponseBody):
+    """What could be had by asking for less. Submit its model as a job for a certificate."""
+
+    model: Model
+    cost: Cost
+    rows: int = Field(description="So many bad rows, or groups, are proved safe.")
+    fraction: float = Field(description="Those as a `tolerate_fraction`.")
+
+
 class HardenResult(JobResultBase):
     kind: Literal["harden"] = "harden"
     method: Method = "proof"
@@ -190,6 +221,12 @@ class HardenResult(JobResultBase):
     )
     python: str | None = Field(description="A line that constructs it, after `import breakdown`.")
     candidates: list[Candidate] = Field(description="The best first.")
+    beyond_cost: Compromise | None = Field(
+        default=None, description="If no model will do: the cheapest that would, at a higher cost."
+    )
+    within_cost: Compromise | None = Field(
+        default=None, description="If no model will do: the one within the cost that proves most."
+    )
     weakest_pair: WeakestPair = None
     test: Judged | None = Field(description="The choice on `test_dataset_id`, with its guarantee.")
     own_test: Judged | None = Field(

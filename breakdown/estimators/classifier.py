@@ -50,6 +50,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     standardize : whether to centre and scale the columns first: by their mean and standard
         deviation, or for a bounded loss by their median and a robust spread. Or the constants to
         use whatever the rows, as {"center": […], "scale": […]}.
+    transform : before that, "rank" replaces each value by its rank among the training rows, from
+        0 to 1, and "clip" holds it between their 1st and 99th percentiles. Or the constants to use
+        whatever the rows, as {"knots": […], "ranks": […]}.
     fit_intercept, intercept_scaling : a number penalises the intercept as liblinear does.
     threshold : of two classes, `predict` gives `classes_[1]` above this probability or, for a loss
         that gives none, this score.
@@ -79,6 +82,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         coef0: float = 1.0,
         gamma: float | None = None,
         standardize: Any = True,
+        transform: Any = None,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
         threshold: float | None = None,
@@ -91,12 +95,26 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.kernel, self.degree, self.coef0, self.gamma = kernel, degree, coef0, gamma
         self.standardize, self.fit_intercept = standardize, fit_intercept
         self.intercept_scaling, self.effort, self.seed = intercept_scaling, effort, seed
-        self.threshold = threshold
+        self.threshold, self.transform = threshold, transform
+
+    @property
+    def transform(self) -> Any:
+        """scikit-learn takes whatever has this attribute for a transformer, so it stays hidden."""
+        raise AttributeError('A classifier does not transform. See `get_params()["transform"]`.')
+
+    @transform.setter
+    def transform(self, value: Any) -> None:
+        vars(self)["transform"] = value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        own = vars(self)
+        return {name: own.get(name) for name in self._get_param_names()}
 
     def spec(self) -> dict[str, Any]:
         """As the `model` of a request."""
         names = (name for name in Model.model_fields if name not in ("name", "fixed_effects"))
-        spec = {name: getattr(self, name) for name in names}
+        params = self.get_params()
+        spec = {name: params[name] for name in names}
         if isinstance(self.kernel, str):
             own = {name: getattr(self, name) for name in _OF_KERNEL.get(self.kernel, ())}
             spec["kernel"] = {"type": self.kernel, **own}

@@ -166,6 +166,8 @@ def _validated(body: dict[str, Any], specs: list[Model]) -> JobRequest:
 def _request_body(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments as a request spells them."""
     body = {name: _plain(value) for name, value in arguments.items() if value is not None}
+    if arguments.get("max_cost", 0) is None:
+        body["max_cost"] = None  # It lifts the limit, whereas any other None means the default.
     if "tolerate" in body:
         body["tolerate_fraction"] = body.pop("tolerate")
     for name in ("contamination", "criterion"):

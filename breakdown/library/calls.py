@@ -100,6 +100,9 @@ class Calls:
 
         With a criterion it is the best cross-validated model that passes; without one, it has the
         highest proved balanced accuracy. The other arguments are those of `audit`, and `losses`.
+
+        max_cost: the most cross-validated balanced accuracy that it may give up against `model`,
+            by default 0.03. None lifts the limit. `audit` takes it too, for its recommendations.
         """
         return self._ask("harden", _arguments(locals()))
 

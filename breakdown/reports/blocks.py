@@ -117,6 +117,8 @@ class Page:
 
 def request_block(request: BaseModel) -> Block:
     fields = request.model_dump(mode="json", exclude_none=True)
+    if getattr(request, "max_cost", 0) is None:
+        fields["max_cost"] = None  # It lifts the limit, whereas any other null is the default.
     models = getattr(request, "models", None) or [getattr(request, "model", None)]
     for model, written in zip(models, fields.get("models", [fields.get("model")]), strict=True):
         if isinstance(model, NamedEstimator):

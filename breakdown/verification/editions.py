@@ -68,9 +68,10 @@ _ADDED_IN = {
         "n_suspect_rows witnesses curve guessing",
         "GuaranteedMetrics": "precision f1 roc_auc log_loss brier selection_gap",
         "MetricCriterion": "at_most max_rise by",
-        "Model": "threshold fixed_effects",
+        "Model": "threshold fixed_effects transform",
         **{schema.__name__: "only from_class by within" for schema in CONTAMINATIONS.values()},
         "BadRows": "groups",
+        "Recommendation": "cost",
         "Witness": "groups unidentified",
         "Fit": "degrees_of_freedom",
         "CoefficientLimits": "estimate p_value",
@@ -118,6 +119,8 @@ def upgraded(evidence: Evidence) -> Evidence:
 
 def _request_as_meant(request: Any) -> Any:
     changes: dict[str, object] = {"model": request.model and _as_fixed(request.model)}
+    if request.kind == "breakdown":
+        changes["max_cost"] = None
     if _is_gate(request):
         changes["criterion"] = request.criterion or _RIGHT_ANGLE
     return request.model_copy(update=changes)

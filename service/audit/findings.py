@@ -280,6 +280,8 @@ def model_flags(wanted: Model, given: Model) -> list[str]:
         words += ["--regularization-grid", "none", *map(_typed, wanted.regularization_grid or ())]
     if wanted.fit_intercept != given.fit_intercept:
         words.append("--fit-intercept" if wanted.fit_intercept else "--no-fit-intercept")
+    if wanted.transform_name() != given.transform_name():
+        words += ["--transform", wanted.transform_name() or "none"]
     return [*words, *_scaling_flags(wanted, given), *_weight_flags(wanted, given)]
 
 

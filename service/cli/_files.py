@@ -51,6 +51,8 @@ _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in ("threshold", "only", "from_class", "by")},
     **{name: "--" + name.replace("_", "-") for name in _OF_A_REGRESSION},
     "estimator": "--estimator",
+    "transform": "--transform",
+    "max_cost": "--max-cost",
     "draws": "--draws",
     "degrees": "--angle",
     "row": "--prediction",

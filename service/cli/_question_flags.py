@@ -13,12 +13,14 @@ from pydantic import ValidationError
 from breakdown.api_schemas.contamination import CONTAMINATIONS, WITH_RADIUS
 from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.estimators import ESTIMATORS
+from breakdown.api_schemas.kinds.harden import MAX_COST
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
-from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants
+from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants, TransformName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS
 
-_MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", "standardize", "fixed_effects")
+_COLUMNS = ("standardize", "transform", "fixed_effects")
+_MODEL = ("loss", "rho", "regularization", "C", "l1_ratio", *_COLUMNS)
 _INTERCEPT = ("fit_intercept", "intercept_scaling")
 _SCALINGS: dict[str, bool | str] = {"true": True, "false": False, "fixed": "fixed"}
 _CONSTANTS = {"none": None, "true": True, "false": False}
@@ -105,6 +107,11 @@ def add_model_flags(
     add("--standardize", nargs="?", const=True, type=_scaling, metavar="fixed|JSON", help=text)
     text = "Leave the columns as they are."
     add("--no-standardize", dest="standardize", action="store_const", const=False, help=text)
+    text = (
+        "Before the scaling, replace each value by its rank, or clip it to the 1st and 99th "
+        "percentiles. --standardize fixed holds these too. Default: none."
+    )
+    add("--transform", type=_transform, metavar="rank|clip|JSON", help=text)
     add("--fit-intercept", action=argparse.BooleanOptionalAction, help="Default: yes.")
     text = "Penalise the intercept as liblinear does, whose default is 1."
     add("--intercept-scaling", type=_number_or_none, metavar="S", help=text)
@@ -152,6 +159,33 @@ def _scaling(text: str) -> Any:
         cause = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
         detail = f"""give fixed, or {{"center": [...], "scale": [...]}} ({cause})"""
         raise argparse.ArgumentTypeError(detail) from None
+
+
+def _transform(text: str) -> Any:
+    if text.lstrip().startswith("{"):
+        return _params(text)
+    if word(text) not in (*get_args(TransformName), "none"):
+        raise argparse.ArgumentTypeError(f"give rank, clip, none or constants, and not {text!r}")
+    return None if word(text) == "none" else word(text)
+
+
+def add_cost_flag(group: argparse._ArgumentGroup) -> None:
+    text = (
+        "The most cross-validated balanced accuracy that a suggested model may give up against "
+        f"yours: 5%% is five points, and none lifts the limit. Default: {MAX_COST}."
+    )
+    group.add_argument(
+        "--max-cost", type=_share_or_none, default=argparse.SUPPRESS, metavar="AMOUNT", help=text
+    )
+
+
+def _share_or_none(text: str) -> float | None:
+    return None if word(text) == "none" else share(text)
+
+
+def cost_limit(arguments: argparse.Namespace) -> dict[str, float | None]:
+    """Unlike any other flag's None, this one's is not the default."""
+    return {"max_cost": arguments.max_cost} if "max_cost" in arguments else {}
 
 
 def _number_or_none(text: str) -> float | None:

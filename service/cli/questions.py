@@ -27,12 +27,14 @@ from breakdown.service.cli._files import (
 )
 from breakdown.service.cli._question_flags import (
     WHOSE_METRIC,
+    add_cost_flag,
     add_criterion_flags,
     add_gap_flag,
     add_model_flags,
     add_proof_flags,
     add_question_flags,
     choices_from,
+    cost_limit,
     criterion_from,
     gap_groups,
     given,
@@ -87,6 +89,7 @@ def add_audit(subparsers: argparse._SubParsersAction) -> None:
     add_model_flags(parser, compares=True)
     question = add_question_flags(parser, compares=True)
     add_proof_flags(question)
+    add_cost_flag(question)
     add = question.add_argument
     add("--reference-direction", **numbers("B"), help="Measure angles from these coefficients.")
     text = "Gate: the share of bad rows to survive, such as 2%%. With no --loss, all losses must."
@@ -108,6 +111,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     asked = given(
         arguments, "angle_metric", "reference_direction", "tolerate_fraction", *_OF_A_SEARCH
     )
+    asked |= cost_limit(arguments)
     question = choices_from(arguments, **asked, criterion=criterion_from(arguments))
     # A mistake in the flags or the paths is told before any work.
     if len(plan(question, "unknown")) > 1 and (arguments.rows_csv or arguments.job):
@@ -305,7 +309,8 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
     add_file_flags(parser)
     add_download_flags(parser, rows=False)
     add_model_flags(parser, compares=False, refits=False)
-    add = add_question_flags(parser, compares=False).add_argument
+    group = add_question_flags(parser, compares=False)
+    add = group.add_argument
     text = "The share of rows that are bad, such as 0.02 or 2%%."
     add(
         "--tolerate",
@@ -319,6 +324,7 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
     losses: dict[str, Any] = numbers("LOSS") | {"type": word, "choices": get_args(ClassLossName)}
     add("--losses", **losses, help="The losses to try. Default: yours and the usual ones.")
     add("--rhos", **numbers("RHO"), help="The caps to try on them; 1 is no cap.")
+    add_cost_flag(group)
     add_criterion_flags(parser, default="none")
     add_service_flags(parser)
     parser.set_defaults(run=partial(told_in_flags, _harden))
@@ -330,7 +336,7 @@ def _harden(arguments: argparse.Namespace) -> int:
     from breakdown.service.cli._printing import harden_text
 
     asked = ("tolerate_fraction", "losses", "rhos", "angle_metric", "reference_direction")
-    body = _body("harden", arguments) | given(arguments, *asked)
+    body = _body("harden", arguments) | given(arguments, *asked) | cost_limit(arguments)
     body["criterion"] = criterion_from(arguments)
     found = Hardening(**_answer(body, arguments), flags=None)
     if found.result.model:
