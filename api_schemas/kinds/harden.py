@@ -179,7 +179,8 @@ class Candidate(Judged):
     cv_metric: float | None = Field(default=None, description="The criterion's, if it has one.")
     cost: Cost = None
     usable_probabilities: bool | None = Field(
-        default=None, description="It gives probabilities, and on held-out rows they are calibrated."
+        default=None,
+        description="It gives probabilities, and on held-out rows they are calibrated.",
     )
     better_than_majority: bool = Field(description="If not, it is never chosen.")
     own: bool = Field(default=False, description="The request's own model.")

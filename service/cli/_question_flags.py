@@ -15,7 +15,12 @@ from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.kinds.harden import MAX_COST
 from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
-from breakdown.api_schemas.models import UNCAPPABLE_LOSSES, LossName, ScalingConstants, TransformName
+from breakdown.api_schemas.models import (
+    UNCAPPABLE_LOSSES,
+    LossName,
+    ScalingConstants,
+    TransformName,
+)
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.api_schemas.refits import DRAWS
 
