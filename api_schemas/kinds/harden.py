@@ -180,7 +180,7 @@ class Candidate(Judged):
     cost: Cost = None
     usable_probabilities: bool | None = Field(
         default=None,
-        description="It gives probabilities, and on held-out rows they are calibrated.",
+        description="It has probabilities, and held-out rows bear them out.",
     )
     better_than_majority: bool = Field(description="If not, it is never chosen.")
     own: bool = Field(default=False, description="The request's own model.")

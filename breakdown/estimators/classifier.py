@@ -104,7 +104,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     @transform.setter
     def transform(self, value: Any) -> None:
-        vars(self)["transform"] = value
+        self.__dict__["transform"] = value
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         own = vars(self)

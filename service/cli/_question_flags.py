@@ -188,7 +188,7 @@ def _share_or_none(text: str) -> float | None:
     return None if word(text) == "none" else share(text)
 
 
-def cost_limit(arguments: argparse.Namespace) -> dict[str, float | None]:
+def cost_limit(arguments: argparse.Namespace) -> dict[str, Any]:
     """Unlike any other flag's None, this one's is not the default."""
     return {"max_cost": arguments.max_cost} if "max_cost" in arguments else {}
 
