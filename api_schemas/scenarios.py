@@ -8,9 +8,11 @@ from breakdown.api_schemas.base import RequestBody
 from breakdown.api_schemas.contamination import (
     CONTAMINATIONS,
     THREATS,
+    WITH_RADIUS,
     Contamination,
     SuspectRows,
     ThreatName,
+    Within,
 )
 from breakdown.api_schemas.models import Kernel, LinearKernel, Model, PolynomialKernel
 from breakdown.api_schemas.problems import refusal
@@ -36,6 +38,8 @@ class _RowPerturbation(SuspectRows):
     def threat(self) -> Contamination:
         name = getattr(self, "contamination", "label_flip")
         fields = {field: getattr(self, field) for field in SuspectRows.model_fields}
+        if within := getattr(self, "within", None):
+            fields["within"] = within
         return cast(Contamination, CONTAMINATIONS[name].model_validate({"type": name, **fields}))
 
     def rows_at(self, level: float, n_train: int) -> int:
@@ -57,6 +61,7 @@ class AdversarialPerturbation(_RowPerturbation):
         default="label_flip",
         description="Its name. The object that other jobs take is read too, but for a `radius`.",
     )
+    within: Within = None
 
     @model_validator(mode="before")
     @classmethod
@@ -70,6 +75,8 @@ class AdversarialPerturbation(_RowPerturbation):
     @model_validator(mode="after")
     def _suspects_fit_the_threat(self) -> Self:
         self.check_applies_to(THREATS[self.contamination])
+        if self.within and self.contamination not in WITH_RADIUS:
+            raise ValueError(f"`within` belongs to {' or '.join(WITH_RADIUS)}. Leave it out.")
         return self
 
 

@@ -13,13 +13,15 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.choices import Choices, is_narrowed, within_reach
 from breakdown.attack.moves import (
     Among,
+    Confined,
     Editing,
     Far,
     InBall,
+    InSparseRanges,
     InSpreads,
     Move,
-    OnLevels,
     Units,
+    is_confined,
     kernel_points,
     preference,
     reach_of,
@@ -28,7 +30,7 @@ from breakdown.attack.moves import (
 from breakdown.budget import Budget
 from breakdown.findings.gap import Gap
 from breakdown.model.problem import Solution
-from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.changes import Change, Edit, Point
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
@@ -238,15 +240,20 @@ def campaigns_for(
         return [Campaign(question, Editing(edit), _DEPTH * size, rows) for rows in _pools(question)]
 
     labels, units = [_EITHER, (1.0,), (-1.0,)], units_of(question)
-    # A point on the levels would leave a space that only spans the clean rows.
-    if question.space.kernel.type != "linear" or (question.levels and question.has_outside):
+    # A confined point would leave a space that only spans the clean rows.
+    if question.space.kernel.type != "linear" or (is_confined(question) and question.has_outside):
         question, inputs = kernel_points(question, rng)
         features = question.space.embed(inputs)
         moves: list[Move] = [Among(question, inputs, features, label) for label in labels]
-    elif question.levels:
-        moves = [OnLevels(question, label) for label in labels]
+    elif isinstance(question, SparseQuestion) and question.ranges is not None:
+        # The model soon fits a point with many large entries, so nearer ones may do more.
+        nearer = min(question.radius, float(question.distances.max()))
+        moves = [InSparseRanges(question, nearer, label) for label in labels]
+        moves.insert(1, InSparseRanges(question, question.radius, _EITHER))
+    elif is_confined(question):
+        moves = [Confined(question, label) for label in labels]
         if units:
-            moves.insert(1, OnLevels(question, _EITHER, units))
+            moves.insert(1, Confined(question, _EITHER, units))
     elif not question.reaches_anywhere:
         moves = [InBall(question, question.radius, label) for label in labels]
         if units:
@@ -281,6 +288,8 @@ def _pools(question: BinaryQuestion) -> list[Bools]:
 
 def leading_count(question: Question) -> int:
     """How many of the first campaigns deserve a full try: one for each ball that is searched."""
+    if isinstance(question, SparseQuestion) and question.ranges is not None:
+        return 2
     return 2 if question.radius < math.inf and units_of(question) else 1
 
 

@@ -16,7 +16,14 @@ import numpy as np
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.ascent import sensitivity_at
 from breakdown.attack.choices import Choices, is_narrowed
-from breakdown.attack.moves import RAY_SHARES, Units, possible_points, reach_of, units_of
+from breakdown.attack.moves import (
+    Units,
+    is_confined,
+    possible_points,
+    ray_shares,
+    reach_of,
+    units_of,
+)
 from breakdown.model.classes import ClassProblem, pair_at, pair_normals, probabilities
 from breakdown.model.problem import Solution
 from breakdown.proof.changes import Edit, Point
@@ -364,11 +371,11 @@ class Campaign:
         toward /= np.linalg.norm(toward, axis=1, keepdims=True) + 1e-100
         turned = (headings[:, None] + 0.6 * toward).reshape(-1, headings.shape[1])
         turned /= np.linalg.norm(turned, axis=1, keepdims=True) + 1e-100
-        shares = _SHARES_OF_RADIUS if question.levels is None else np.array(RAY_SHARES)
+        shares = ray_shares(question) if is_confined(question) else _SHARES_OF_RADIUS
         offsets = np.multiply.outer(shares * self.radius, np.vstack([headings, turned]))
         offsets = offsets.reshape(-1, headings.shape[1])
         points = question.mean_input + (units.offsets(offsets) if units else offsets)
-        points = points if question.levels is None else possible_points(question, points)
+        points = possible_points(question, points) if is_confined(question) else points
         gains = self._favour(question.vectors_at(points), theta, target)
         place, label = divmod(int(gains.argmax()), len(theta))
         inputs, inserted = points[place], question.contamination.inserts

@@ -8,6 +8,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import KernelFactor, squared_lengths
+from breakdown.model.ranges import Ranges
 from breakdown.model.spec import row_weights
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Change, Edit, Point
@@ -17,8 +18,9 @@ from breakdown.solvers.smoothed import has_quick_terms, quick_terms
 INSIDE = 1 - 1e-6
 _UNLIKE = 3.0
 _BALL_SHARES = (INSIDE, 0.6, 0.3, 0.1)
-RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)
-_MOST_CLEAN_POINTS, _MOST_NEW_POINTS = 2000, 60
+_RAY_SHARES = (0.1, 0.3, 0.6, 0.85, 1, 1.2, 1.6, 2.5, 6)
+_TO_A_CORNER = 1e4
+_MOST_CLEAN_POINTS, _MOST_NEW_POINTS, _MOST_ENTRIES = 2000, 60, 1000
 
 
 @dataclass(frozen=True)
@@ -189,15 +191,26 @@ def _rays(slopes: Floats, count: int) -> Floats:
 
 
 def middle_point(question: Question) -> Floats:
-    """A standardised row that lies within the radius."""
-    if question.levels is None:
-        return question.input_within(question.radius * INSIDE)
-    return question.space.scaling.apply(question.space.rows[question.distances.argmin()])
+    """A standardised row that a new point may be."""
+    if question.levels is not None:
+        return question.space.scaling.apply(question.space.rows[question.distances.argmin()])
+    point = question.input_within(question.radius * INSIDE)
+    return point if question.ranges is None else question.ranges.nearest(point)
+
+
+def is_confined(question: Question) -> bool:
+    """Whether new points must keep to the columns' levels or ranges, and not only to a ball."""
+    return question.levels is not None or question.ranges is not None
+
+
+def ray_shares(question: Question) -> Floats:
+    """Of the radius: how far out to aim, for `possible_points` to draw the point back in."""
+    return np.array([*_RAY_SHARES, *[_TO_A_CORNER] * (question.ranges is not None)])
 
 
 @dataclass(frozen=True)
-class OnLevels:
-    """As `InBall`, among points that could be rows. Each is the nearest to one in that plane."""
+class Confined:
+    """As `InBall`, among `possible_points`. Each is the nearest to one in that plane."""
 
     question: BinaryQuestion
     signs: tuple[float, ...]
@@ -210,7 +223,7 @@ class OnLevels:
             rays = _rays(slopes, 60) * question.radius
         else:
             rays = _rays(slopes * units.spreads, 60) * units.spreads * reach_of(question, units)
-        aims = np.vstack([rays * share for share in RAY_SHARES])
+        aims = np.vstack([rays * share for share in ray_shares(question)])
         inputs = possible_points(question, question.mean_input + aims)
         scores = (inputs - space.origin) @ slopes.T + [best[0], target[0]]
         place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
@@ -218,20 +231,51 @@ class OnLevels:
         return Point(chosen, space.embed(chosen), int(sign > 0), question.contamination.inserts)
 
 
+@dataclass(frozen=True)
+class InSparseRanges:
+    """As `Confined`. It changes only the most telling columns, so that the point stays sparse."""
+
+    question: BinaryQuestion
+    radius: float
+    signs: tuple[float, ...]
+
+    def offer(self, best: Floats, target: Floats) -> Point:
+        question, point = self.question, middle_point(self.question).copy()
+        assert question.ranges is not None
+        (low, high), mean = question.ranges, question.mean_input
+        slopes = np.array([best[1:], target[1:]])
+        at = np.argsort(-np.abs(slopes[1] - slopes[0]) * (high - low))[:_MOST_ENTRIES]
+        ranges, point[at] = Ranges(low[at], high[at]), mean[at]
+        rays = _rays(slopes[:, at], 60) * self.radius
+        aims = ranges.nearest(mean[at] + np.vstack([rays * one for one in ray_shares(question)]))
+        room = (self.radius * INSIDE) ** 2 - float((point - mean) @ (point - mean))
+        entries = ranges.nearest(aims - _excess(aims - mean[at], room))
+        scores = (entries - mean[at]) @ slopes[:, at].T + slopes @ point + [best[0], target[0]]
+        place, sign = _favourite(question, scores[:, 0], scores[:, 1], self.signs)
+        point[at] = entries[place]
+        return Point(point, point, int(sign > 0), question.contamination.inserts)
+
+
+def _excess(offsets: Floats, room: Floats | float) -> Floats:
+    """What each must lose for its squared length to fit the room."""
+    kept = np.sqrt(np.clip(room / (squared_lengths(offsets) + 1e-100), 0, 1))
+    return offsets * (1 - kept)[:, None]
+
+
 def possible_points(question: Question, inputs: Floats) -> Floats:
-    """On the nearest levels, and drawn in to the radius by the other columns. Some cannot be."""
-    assert question.levels is not None
-    points, centre, held = (
-        question.levels.nearest(inputs),
-        question.mean_input,
-        question.levels.columns,
-    )
-    offsets = points - centre
-    room = (question.radius * INSIDE) ** 2 - squared_lengths(offsets[:, held])
+    """On the nearest levels, in the ranges, and drawn in to the radius by the other columns.
+
+    Those that cannot be drawn in are left out.
+    """
+    levels, ranges = question.levels, question.ranges
+    points = inputs if levels is None else levels.nearest(inputs)
+    points = points if ranges is None else ranges.nearest(points)
+    offsets, held = points - question.mean_input, levels.columns if levels else slice(0)
+    room = (question.asked_radius * INSIDE) ** 2 - squared_lengths(offsets[:, held])
     offsets[:, held] = 0
-    kept = np.sqrt(np.clip(room / (squared_lengths(offsets) + 1e-200), 0, 1))
-    points -= offsets * (1 - kept)[:, None]
-    return np.vstack([points[room > 0], middle_point(question)])
+    points = np.vstack([(points - _excess(offsets, room))[room > 0], middle_point(question)])
+    # The mean of a constant column may be rounded off its one value.
+    return points if ranges is None else ranges.nearest(points)
 
 
 def kernel_points(
@@ -261,5 +305,5 @@ def kernel_points(
         offsets = np.vstack([offsets[:10], *(outward * radius for radius in radii)])
     lengths = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
     new = centre + offsets * np.minimum(1, question.radius * INSIDE / lengths)
-    new = new if question.levels is None else possible_points(question, new)
+    new = possible_points(question, new) if is_confined(question) else new
     return question.spanning(new), np.vstack([spanned, new])

@@ -14,6 +14,7 @@ from breakdown.api_schemas.witnesses import BadRows
 from breakdown.arrays import Floats, Ints
 from breakdown.data.encoding import Encoding, encode_row
 from breakdown.model.columns import Levels
+from breakdown.model.ranges import Ranges
 from breakdown.sparse_rows import entry_count
 
 
@@ -87,6 +88,10 @@ class Table:
         spans = self.encoding.spans()
         categories = [range(at.start, at.stop) for column, at in spans if column.type == "category"]
         return Levels.of(self.features, categories)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges.of(self.features)
 
     def encode_row(self, row: Mapping[str, Cell]) -> Floats:
         """The features of a row given as uploaded, in the table's units. Raises a 422."""

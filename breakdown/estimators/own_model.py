@@ -12,11 +12,13 @@ from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.steps import Steps
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.arrays import Floats, Ints
+from breakdown.estimators.inputs import column_names
 from breakdown.estimators.raw_rows import shaped_like
 from breakdown.model.columns import Scaling
 from breakdown.model.predictor import Predictor
 from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.obstacles import CoveredStep, Obstacle
+from breakdown.wording import joined, quoted
 
 EXACT_MINIMUM = "The proof is about the exact minimum, which your solver only approaches."
 SAME_FIT = 0.005
@@ -180,6 +182,23 @@ class Estimator(OwnCode, ABC):
         self, threat: Contamination, criterion: Criterion | None, scored: Any
     ) -> Retraining:
         """`scored` are the rows whose scores are asked about, in the form of X, or None."""
+
+    def range_obstacles(self, threat: Contamination) -> list[Obstacle]:
+        """To a proof that takes a row within each column's range to be within each feature's."""
+        if not (getattr(threat, "within", None) and (names := self.steps_that_leave_ranges())):
+            return []
+        return [
+            Obstacle(
+                f"With {joined(names)}, a row within the ranges of your columns may lie outside "
+                "those of the features, and no proof covers that. Leave out `within`, or transform "
+                "X beforehand."
+            )
+        ]
+
+    def steps_that_leave_ranges(self) -> list[str]:
+        """By default, whatever makes a feature that is none of X's columns."""
+        own = column_names(self.given) or ()
+        return [quoted(name) for name in self.names or () if self.has_steps and name not in own][:3]
 
     def row_of_features(self, features: Floats) -> Any:
         """One row in the form of X, which here is that of the features."""

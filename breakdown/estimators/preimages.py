@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from breakdown.arrays import Floats, Ints
-from breakdown.estimators.inputs import dense
+from breakdown.estimators.inputs import dense, is_pandas
 from breakdown.estimators.raw_rows import cells_of, is_table, shaped_like, taken, typed_like
 
 _SAMPLE, _MOST_LEVELS = 2000, 100
@@ -37,10 +37,12 @@ class Preimages:
         self._given, self._features, self._seen, self._scale = given, features, seen, scale
         self._mean, self._nearest_place = mean / scale, self._finder(features)
 
-    def nearest(self, point: Floats, radius: float | None) -> tuple[Any, Floats] | None:
-        """One row within the radius, and its features."""
+    def nearest(
+        self, point: Floats, radius: float | None, in_range: bool
+    ) -> tuple[Any, Floats] | None:
+        """One row within the radius and, if so asked, each column's range; and its features."""
         target, inside = point / self._scale, []
-        for row, image in self._options(point):
+        for row, image in self._options(point, in_range):
             if self._is_inside(image, radius):
                 inside.append((float(np.linalg.norm(image - target)), row, image))
                 if inside[-1][0] <= _SAME_POINT:
@@ -53,10 +55,10 @@ class Preimages:
     def _is_inside(self, image: Floats, radius: float | None) -> bool:
         return radius is None or bool(np.linalg.norm(image - self._mean) <= radius * (1 + 1e-9))
 
-    def _options(self, point: Floats) -> Iterator[Option]:
+    def _options(self, point: Floats, in_range: bool) -> Iterator[Option]:
         """The cheapest first."""
         yield self._training_row(point)
-        yield from self._edited(point / self._scale)
+        yield from self._edited(point / self._scale, in_range)
 
     def _finder(self, features: Any) -> Callable[[Floats], Ints]:
         """It gives the place of the row that is nearest to a point."""
@@ -142,7 +144,7 @@ class Preimages:
         changes = {at: self._changes(at, each) for at, each in values.items()}
         return {at: (values[at], each) for at, each in changes.items() if each is not None}
 
-    def _edited(self, target: Floats) -> list[Option]:
+    def _edited(self, target: Floats, in_range: bool) -> list[Option]:
         if not self._is_editable:
             return []
         cells, smooth = self._typical.copy(), [*self._slopes]
@@ -157,7 +159,7 @@ class Preimages:
         units = np.linalg.norm(slopes, axis=1)
         for _ in range(_NEWTON_STEPS * bool(smooth)):
             trial = shift + np.linalg.lstsq(slopes.T / units, left, rcond=None)[0] / units
-            image = self._images(self._shifted(cells, trial)[None])
+            image = self._images(self._shifted(cells, trial, in_range)[None])
             if image is None:
                 shift = trial if shift is origin else shift
                 break
@@ -166,7 +168,7 @@ class Preimages:
             ):
                 break
             shift, left = trial, target - image[0]
-        rows = np.array([self._shifted(cells, share * shift) for share in _SHARES])
+        rows = np.array([self._shifted(cells, share * shift, in_range) for share in _SHARES])
         images = self._images(rows)
         each = [self._images(row[None]) for row in rows] if images is None else [*images[:, None]]
         return [
@@ -175,13 +177,25 @@ class Preimages:
             if image is not None
         ]
 
-    def _shifted(self, cells: Any, shift: Floats) -> Any:
+    def _shifted(self, cells: Any, shift: Floats, in_range: bool) -> Any:
         """A column of whole numbers stays one."""
         cells = cells.copy()
         for column, step in zip(self._slopes, shift.tolist(), strict=True):
             whole = isinstance(cells[column], Integral) and abs(step) < 1e15
             cells[column] += round(step) if whole else step
+            if in_range:
+                low, high = self._ranges[column]
+                cells[column] = min(max(cells[column], low), high)
         return cells
+
+    @cached_property
+    def _ranges(self) -> dict[int, tuple[Any, Any]]:
+        """Of each smooth column, over all the rows."""
+        table, ranges = self._given.iloc if is_pandas(self._given) else self._given, {}
+        for at in self._slopes:
+            values = np.array([x for x in table[:, at] if isinstance(x, Real) and x == x])
+            ranges[at] = values.min().item(), values.max().item()
+        return ranges
 
 
 class RealisticRows(Preimages):
@@ -195,16 +209,16 @@ class RealisticRows(Preimages):
     _offered: Sequence[tuple[Any, Callable[[Floats], Ints]]] = ()
 
     def offer(self, given: Any, features: Any) -> None:
-        """More rows, such as the test rows, that may be taken as they are."""
+        """More rows, such as the test rows, that may be taken as they are if no range holds."""
         self._offered = [*self._offered, (given, self._finder(features))]
 
-    def _options(self, point: Floats) -> Iterator[Option]:
+    def _options(self, point: Floats, in_range: bool) -> Iterator[Option]:
         yield self._training_row(point)
-        for given, nearest_place in self._offered:
+        for given, nearest_place in () if in_range else self._offered:
             row = taken(given, nearest_place(point))
             if (images := self._images(row)) is not None:
                 yield partial(self._shaped, row), images[0]
-        yield from self._edited(point / self._scale)
+        yield from self._edited(point / self._scale, in_range)
         # No other may lie within a small radius.
         yield self._training_row(self._mean * self._scale)
 
@@ -219,7 +233,7 @@ class RealisticRows(Preimages):
     def _never_negative(self) -> list[int]:
         return [column for column in self._slopes if min(self._values[column]) >= 0]
 
-    def _shifted(self, cells: Any, shift: Floats) -> Any:
-        cells = super()._shifted(cells, shift)
+    def _shifted(self, cells: Any, shift: Floats, in_range: bool) -> Any:
+        cells = super()._shifted(cells, shift, in_range)
         cells[self._never_negative] = np.maximum(cells[self._never_negative], 0.0)
         return cells

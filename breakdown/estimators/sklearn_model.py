@@ -39,7 +39,7 @@ from breakdown.estimators.sklearn_fits import (
     is_fixed,
     predicts,
 )
-from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, of_steps
+from breakdown.estimators.sklearn_obstacles import is_unmoved, leaves, leaving_ranges, of_steps
 from breakdown.estimators.sklearn_steps import StepReader
 from breakdown.results.obstacles import Obstacle
 from breakdown.results.retraining.scikit import fit_quietly, fresh_copy
@@ -137,6 +137,9 @@ class ScikitModel(Estimator):
         if all(each.harmless_rows for each in found.obstacles):
             found.obstacles += self._seen_obstacles(threat)
         return found
+
+    def steps_that_leave_ranges(self) -> list[str]:
+        return [*dict.fromkeys(leaving_ranges(self.parts.steps))]
 
     def given_row(self, row: dict[str, Any]) -> Any:
         if len(row) == 1 and is_texts(self.given):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from enum import Enum, auto
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,23 @@ from scipy.sparse import issparse
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
-from sklearn.feature_selection import VarianceThreshold
+from sklearn.feature_selection import SelectKBest, SelectPercentile, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
     Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
+    QuantileTransformer,
+    RobustScaler,
+    StandardScaler,
     TargetEncoder,
 )
 
@@ -29,6 +36,12 @@ from breakdown.results.obstacles import Obstacle
 from breakdown.wording import joined, plural
 
 _ROW_BY_ROW = (Binarizer, FeatureHasher, HashingVectorizer, Normalizer, PolynomialFeatures)
+_KEEP_RANGES = (
+    *(MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler),
+    *(Binarizer, PowerTransformer, QuantileTransformer, OneHotEncoder, OrdinalEncoder),
+    *(SelectKBest, SelectPercentile, VarianceThreshold),
+)
+"""Each feature that they make rises with one column, or depends on one category's level."""
 _UNSUPERVISED = tuple(
     f"sklearn.{package}"
     for package in (
@@ -82,6 +95,24 @@ def leaves(step: Any) -> Iterator[Any]:
             yield from leaves(each)
     elif not (step is None or isinstance(step, str)):
         yield step
+
+
+def leaving_ranges(steps: list[Any]) -> Iterator[str]:
+    """The name of each that may make a feature which no column's least or greatest value bounds."""
+    for one in (one for step in steps for one in leaves(step)):
+        if isinstance(one, FrozenEstimator):
+            yield from leaving_ranges([one.estimator])
+        elif not _keeps_ranges(one):
+            yield type(one).__name__
+
+
+def _keeps_ranges(step: Any) -> bool:
+    if type(step) is FunctionTransformer:
+        return step.func in (None, np.log, np.log1p, np.sqrt)
+    if type(step) is SimpleImputer:
+        # A number that marks a missing cell widens its column's range, and not the feature's.
+        return not isinstance(mark := step.missing_values, Real) or math.isnan(mark)
+    return type(step) in _KEEP_RANGES
 
 
 def _chooses(columns: Any) -> bool:

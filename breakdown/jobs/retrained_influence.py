@@ -1,5 +1,6 @@
 """An `influence` result, restated for the procedure. First-order rates stay the stand-in's."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +65,15 @@ def restated(
 ) -> InfluenceResult:
     """What cannot be retrained, or not in time, is left out."""
 
-    def replayed(bad_rows: BadRows, radius: float | None = None) -> Replay | None:
+    # The threat does not limit the points that the caller adds.
+    anywhere = copy(readings)
+    anywhere.in_range = False
+
+    def replayed(
+        bad_rows: BadRows, radius: float | None = None, by: Readings = readings
+    ) -> Replay | None:
         with budget.dispensable():
-            return None if budget.overdue() else readings.replayed(bad_rows, radius)
+            return None if budget.overdue() else by.replayed(bad_rows, radius)
         return None
 
     def without(indices: list[int], counts: list[int] | None = None) -> Replay | None:
@@ -99,7 +106,7 @@ def restated(
             count=1,
             weight=weight,
         )
-        if replay := replayed(BadRows(replacements=[], inserted=[added])):
+        if replay := replayed(BadRows(replacements=[], inserted=[added]), by=anywhere):
             points.append(_with_point(point, replay, readings))
     radius, worst, maxbias = getattr(request.contamination, "radius", None), 0.0, []
     best = Replay(NO_BAD_ROWS, readings.clean)

@@ -70,7 +70,7 @@ class OwnProcedure(Refitting):
             self.rows["criterion"] = criterion_row, slice(None)
         self.name, self.has_plain_test = self.own.title, self.own.has_plain_test
         self._new_rows: dict[tuple[float, ...], Any] = {}
-        self._found: dict[tuple[tuple[float, ...], float | None], _Fields | None] = {}
+        self._found: dict[tuple[tuple[float, ...], float | None, bool], _Fields | None] = {}
 
     @property
     def stand_in(self) -> Model:
@@ -96,6 +96,7 @@ class OwnProcedure(Refitting):
         of_solver = own.solver.obstacle if self.clean.converged else NOT_CONVERGED
         found.obstacles += collinear_obstacles(own.model, threat, self.tables.training)
         found.obstacles += filter(None, [of_solver])
+        found.obstacles += own.range_obstacles(threat)
         return found
 
     @cached_property
@@ -191,7 +192,7 @@ class OwnProcedure(Refitting):
             rows.offer(self.criterion_row, self.tables.encoder(self.own.seen(self.criterion_row)))
         return rows
 
-    def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
+    def possible(self, bad_rows: BadRows, radius: float | None, in_range: bool) -> BadRows | None:
         if not self.own.has_steps:
             return bad_rows
         bad_rows = bad_rows.model_copy(deep=True)
@@ -199,18 +200,20 @@ class OwnProcedure(Refitting):
         for change in changes:
             if change.features is None:
                 continue
-            if (asked := (_key(change), radius)) not in self._found:
-                self._found[asked] = self._nearest(change, radius)
+            if (asked := (_key(change), radius, in_range)) not in self._found:
+                self._found[asked] = self._nearest(change, radius, in_range)
             if (fields := self._found[asked]) is None:
                 return None
             change.features, change.feature_indices, change.row = fields
         return bad_rows
 
-    def _nearest(self, asked: Replacement | Insertion, radius: float | None) -> _Fields | None:
+    def _nearest(
+        self, asked: Replacement | Insertion, radius: float | None, in_range: bool
+    ) -> _Fields | None:
         """The row that training gets for that point is kept, under the features that it has."""
         point = asked.model_copy()
         if _key(point) not in self._new_rows:
-            found = self._preimages.nearest(self._features_of(point).toarray()[0], radius)
+            found = self._preimages.nearest(self._features_of(point).toarray()[0], radius, in_range)
             if found is None:
                 return None
             row, features = found

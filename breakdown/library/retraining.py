@@ -106,9 +106,11 @@ class EstimatorJobs:
     def _search(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         """The choice is one of our own models, on the columns that the user's classifier sees."""
         tables = self.tables
+        assert isinstance(tables.own, Estimator)
+        for obstacle in tables.own.range_obstacles(threat_of(request)):
+            raise InputError("invalid_request", obstacle.reason)
         job, files = self.place.run(request, tables, self.tell)
         result: Any = job.result
-        assert isinstance(tables.own, Estimator)
         if request.kind == "harden":
             procedure = self._procedure(
                 tables, request.model_copy(update={"test_dataset_id": None})

@@ -248,7 +248,12 @@ class BinaryQuestion(Question):
         """Holds θ's score at every point that a bad row may take."""
         (point, radius), norm = self.point_ball, float(np.linalg.norm(theta[1:]))
         middle, reach = float(theta[0] + point @ theta[1:]), norm * radius if norm else 0.0
-        return middle - reach, middle + reach
+        ranges, space = self.ranges, self.space
+        if ranges is None or space.kernel.type != "linear":
+            return middle - reach, middle + reach
+        inner = float(theta[0] + space.embed(ranges.middle) @ theta[1:])
+        spread = float(np.abs(space.coefficients(theta[1:])) @ ranges.half_widths) * (1 + 1e-9)
+        return max(middle - reach, inner - spread), min(middle + reach, inner + spread)
 
 
 def signed_rows(rows: Any, signs: Floats) -> Any:

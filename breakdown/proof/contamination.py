@@ -15,7 +15,7 @@ from breakdown.proof.worst_rows import Suspects
 class Effect:
     """One bad row turns row i's term c·ℓ(u) into keeps·c·ℓ(u) + flips·c̄·ℓ(−u), and may add a point.
 
-    The proofs know a contamination by this, its radius and its suspects alone.
+    The proofs know a contamination by this, its radius, its ranges and its suspects alone.
     """
 
     keeps: bool
@@ -76,6 +76,11 @@ class Contamination:
         """How far from the mean row a bad row may lie, given how far the clean ones do."""
         return math.inf
 
+    @property
+    def keeps_ranges(self) -> bool:
+        """Whether each column of a new point lies between its least and greatest clean value."""
+        return False
+
     def permits(self, change: Change, distance: float, radius: float) -> bool:
         """`distance` is from the mean row to the farthest row that the change leaves."""
         if isinstance(change, Point):
@@ -109,7 +114,11 @@ class _WithinRadius(Contamination):
     given_within: str | None = None
 
     def radius(self, distances: Floats) -> float:
-        return self.given_radius or float(distances.max())
+        return self.given_radius or (math.inf if self.keeps_ranges else float(distances.max()))
+
+    @property
+    def keeps_ranges(self) -> bool:
+        return self.given_within == "range"
 
 
 class Bounded(_WithinRadius):

@@ -167,8 +167,11 @@ class Corruption:
             there = bool(self._sizes(self.copies).min() >= 0)
         if not (there and (question.contamination.inserts or self._keeps_to_suspects(question))):
             return False
+        ranges = question.ranges
+        if ranges is not None and not all(ranges.holds(point.inputs) for point in self.points):
+            return False
         return all(
-            question.contamination.permits(change, farthest(rows, change), question.radius)
+            question.contamination.permits(change, farthest(rows, change), question.asked_radius)
             for rows, _, change, _ in self.parts
         )
 

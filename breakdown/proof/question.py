@@ -18,6 +18,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.model.columns import Levels
 from breakdown.model.kernels import KernelFactor, squared_lengths
 from breakdown.model.problem import Solution, TrainingProblem
+from breakdown.model.ranges import Ranges
 from breakdown.model.space import Space
 from breakdown.model.steps import Steps
 from breakdown.model.wald import Estimate
@@ -318,8 +319,23 @@ class Question(ABC):
         return np.sqrt(np.einsum("i,ij,ij->j", shares, features, features))
 
     @cached_property
-    def radius(self) -> float:
+    def ranges(self) -> Ranges | None:
+        """Of the standardised inputs, if new points must keep within them."""
+        if not self.contamination.keeps_ranges:
+            return None
+        return Ranges(*map(self.space.scaling.apply, Ranges.of(self.space.rows)))
+
+    @cached_property
+    def asked_radius(self) -> float:
+        """The threat's own. It is infinite if only the `ranges` limit a new point."""
         return self.contamination.radius(self.distances)
+
+    @cached_property
+    def radius(self) -> float:
+        """No bad row lies farther from the mean row."""
+        if self.ranges is None:
+            return self.asked_radius
+        return min(self.asked_radius, self.ranges.farthest_from(self.mean_input) * (1 + 1e-9))
 
     @property
     def reaches_anywhere(self) -> bool:
@@ -330,6 +346,12 @@ class Question(ABC):
         """The middle and the radius, in the space, of a ball that holds every new point."""
         space, kernel = self.space, self.space.kernel
         if kernel.type == "linear":
+            ranges = self.ranges
+            # A space that only spans the rows holds their mean, but not the middle of their box.
+            if ranges is not None and not self.has_outside:
+                radius = float(np.linalg.norm(ranges.half_widths)) * (1 + 1e-9)
+                if radius < self.radius:
+                    return space.embed(ranges.middle), radius
             return space.embed(self.mean_input), self.radius
         farthest = np.float64(np.linalg.norm(self.mean_input) + self.radius)
         with np.errstate(over="ignore"):

@@ -7,6 +7,7 @@ from typing import Any
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.coefficients import CoefficientEstimate
+from breakdown.api_schemas.contamination import CONTAMINATIONS, ThreatTraits
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import RefittedModel
 from breakdown.api_schemas.jobs import Job
@@ -25,7 +26,6 @@ from breakdown.data.listed_rows import csv_field
 from breakdown.reports.tables import proved_range
 from breakdown.reports.wording import (
     NO_HARM,
-    THREATS,
     asks_about_harm_alone,
     asks_for_no_harm,
     floor_share,
@@ -89,6 +89,14 @@ class Line:
     p_value: float | None = None
     coefficient_proved_low: float | None = None
     coefficient_proved_high: float | None = None
+    within: str | None = None
+
+    @property
+    def threat(self) -> ThreatTraits | None:
+        if self.contamination is None:
+            return None
+        fields: dict[str, Any] = {"within": self.within}
+        return CONTAMINATIONS[self.contamination].model_construct(**fields).traits
 
     def can_be_bad(self) -> str | None:
         if self.contamination is None:
@@ -99,7 +107,7 @@ class Line:
         return f"whole groups of {quoted(self.by)}" + f": {rows}" * bool(self.suspects)
 
     def question(self) -> str:
-        threat = self.contamination and THREATS[self.contamination].name
+        threat = self.threat.name if self.threat else None
         asked = ", ".join(filter(None, [threat, self.criterion]))
         if self.kind == "breakdown":
             return asked
@@ -156,6 +164,7 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
         request = request.model_copy(update={"test_dataset_id": None})
     asked: dict[str, Any] = {
         "contamination": threat and threat.type,
+        "within": getattr(threat, "within", None),
         "criterion": _criterion(request, dataset),
         "suspects": (threat and suspects(threat).strip()) or None,
         "by": threat and threat.by,

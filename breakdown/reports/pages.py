@@ -46,7 +46,6 @@ from breakdown.reports.wording import (
     NOT_PROMISED,
     ONLY_ATTACKED,
     ONLY_THE_TURN,
-    THREATS,
     TRUNCATED,
     table_line,
 )
@@ -189,9 +188,8 @@ def _bar(line: Line, *, with_question: bool) -> Bar:
 
 
 def _meanings(lines: Sequence[Line]) -> list[str]:
-    threats = dict.fromkeys(line.contamination for line in lines if line.contamination)
     broken = "A model is broken once retraining it with the bad rows does what the question names."
-    definitions = [THREATS[threat].definition() for threat in threats]
+    definitions = dict.fromkeys(line.threat.definition() for line in lines if line.threat)
     verdicts = [_VERDICTS] * any(line.verdict for line in lines)
     if are_regressions(lines):
         return [broken, *definitions, *verdicts]

@@ -146,7 +146,7 @@ def result_of(
         witness=witness_of(witness, table) if witness else None,
         relaxed_witness=witness_of(bracket.relaxed, table) if bracket.relaxed else None,
         weakest_pair=weakest_pair(question.criterion, witness, table),
-        radius=question.radius if question.radius < math.inf else None,
+        radius=question.asked_radius if question.asked_radius < math.inf else None,
         rows_tolerated=tolerated,
         criterion_values=values,
         coefficient=coefficient,

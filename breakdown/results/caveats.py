@@ -64,10 +64,13 @@ def assumptions_of(
         and question.problem.regularization > 0
         and not (steps.penalty_per_row or getattr(question.problem, "penalty_on_mean", False))
         and "As the number of rows changes, scikit-learn's C stays as it was, so λ does not.",
-        "within_radius": question.radius < float("inf")
-        and f"Every bad row lies within {question.radius:.4g} of the mean row, measured where "
-        "the model is fitted."
+        "within_radius": question.asked_radius < float("inf")
+        and f"Every bad row lies within {question.asked_radius:.4g} of the mean row, measured "
+        "where the model is fitted."
         + " Rows farther out must be rejected before training." * threat.moves_features,
+        "within_range": question.contamination.keeps_ranges
+        and "Each column of a bad row lies between its least and greatest value in the clean "
+        "table. Rows with any other value must be rejected before training.",
         "weighted_rows": dataset.weight_column is not None
         and "A row goes bad whole and keeps its weight. An added row weighs as much as the "
         "heaviest.",

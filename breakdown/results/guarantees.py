@@ -187,7 +187,7 @@ def result_of(
         curve=curve,
         guessing=guesses,
         weakest_pair=_weakest_pair(watched, witness, refits, table),
-        radius=question.radius if question.radius < math.inf else None,
+        radius=question.asked_radius if question.asked_radius < math.inf else None,
         no_proof_reason=None
         if has_proof
         else no_proof_reason(question, rows, is_asked, of_guarantee=True),

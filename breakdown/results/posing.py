@@ -175,13 +175,16 @@ def on_levels(question: Question, table: Table, is_gate: bool = False) -> Questi
     return replace(question, levels=table.levels.scaled(scaling.center, scaling.scale))
 
 
-def contamination_of(threat: Threat, table: Table) -> Contamination:
-    """Each of the schema's fields is passed on, so that none can be ignored in silence."""
+def on_any_row(threat: Threat) -> Contamination:
+    """Each field but those of the suspects is passed on, so that none is ignored in silence."""
     fields = threat.model_dump(exclude_none=True, exclude={"only", "from_class", "by"})
     kind = CONTAMINATIONS[fields.pop("type")]
-    given = {f"given_{name}": value for name, value in fields.items()}
+    return kind(**{f"given_{name}": value for name, value in fields.items()})
+
+
+def contamination_of(threat: Threat, table: Table) -> Contamination:
     trusted, groups = trusted_rows(threat, table), group_of_each(threat, table)
-    return kind(**given, trusted=trusted, groups=groups, group_column=threat.by)
+    return replace(on_any_row(threat), trusted=trusted, groups=groups, group_column=threat.by)
 
 
 def criterion_of(

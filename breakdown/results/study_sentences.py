@@ -47,6 +47,7 @@ def level_words(request: PabRequest, level: float) -> str:
     if asked.type == "adversarial":
         threat = THREATS[asked.contamination]
         noun, how = "label" if threat.only_relabels else "row", f"{threat.verb} by an attack"
+        how += " within the columns' ranges" * bool(asked.within)
     amount = f"{100 * level:.6g}% of the {noun}s"
     if asked.by is not None:
         groups = f"{100 * level:.6g}% of the groups"

@@ -103,6 +103,9 @@ def _replacement(
 
 def features_of(inputs: Floats, question: Question, table: Table) -> list[float]:
     point = question.space.scaling.undo(inputs)
+    if question.ranges is not None and question.ranges.holds(inputs):
+        # Undoing the scaling may round a column's end to just past it.
+        point = table.ranges.nearest(point)
     return [*map(float, point if table.levels is None else table.levels.exact(point))]
 
 

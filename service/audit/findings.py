@@ -14,7 +14,6 @@ from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
 from breakdown.api_schemas.models import Model
 from breakdown.reports.wording import (
-    THREATS,
     TRUNCATED,
     penalty_words,
     row_names,
@@ -128,7 +127,7 @@ def _model_advice(cells: Sequence[Cell]) -> Iterator[str]:
 
 def _ranking(threat: str, rivals: Sequence[Cell]) -> str:
     """One loss beats another only if its proof lies above the other's witness."""
-    against = f"Against {THREATS[threat].name}{suspects(rivals[0].asked)}"
+    against = f"Against {rivals[0].asked.traits.name}{suspects(rivals[0].asked)}"
     best = max(rivals, key=lambda cell: cell.safe)
     if best.result is None or not best.safe:
         return f"{against}, nothing is proved safe for any of these losses."

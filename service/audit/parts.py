@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from breakdown.api_schemas.audit import AuditPart
-from breakdown.api_schemas.contamination import THREATS, Contamination
+from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.reports.wording import proved_safe
 from breakdown.results.sentences import short_name
@@ -81,7 +81,7 @@ def no_proof_reasons(cells: Sequence[Cell]) -> list[str]:
     names: dict[str, list[str]] = {}
     for cell in cells:
         if cell.result and cell.result.no_proof_reason:
-            name = f"{cell.name} under {THREATS[cell.threat].name}"
+            name = f"{cell.name} under {cell.asked.traits.name}"
             names.setdefault(cell.result.no_proof_reason, []).append(name)
     return [
         reason if len(checks) == len(cells) else f"For {listed(checks, 4)}: {reason}"

@@ -25,7 +25,6 @@ from breakdown.reports.wording import (
     NOT_PROMISED,
     NOT_PROMISED_BY_REFITS,
     ONLY_THE_TURN,
-    THREATS,
     asks_about_the_turn,
     asks_for_no_harm,
     broken_in,
@@ -96,7 +95,7 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
 
 def _bars(threat: str, cells: list[Cell]) -> Plot:
     return bracket_plot(
-        f"Against {THREATS[threat].name}{suspects(cells[0].asked)}",
+        f"Against {cells[0].asked.traits.name}{suspects(cells[0].asked)}",
         [
             replace(Bar.of(cell.result, cell.name), tolerated=cell.result.rows_tolerated)
             for cell in cells
@@ -137,7 +136,7 @@ def _influence(audit: Audit) -> list[Section]:
 
 def _witnesses(audit: Audit, cells: list[Cell]) -> list[Block]:
     return [
-        Folded(f"{cell.name} under {THREATS[cell.threat].name}", rows)
+        Folded(f"{cell.name} under {cell.asked.traits.name}", rows)
         for cell in cells
         if cell.result and (rows := breakdown.witness_rows(cell.result, audit.dataset))
     ]

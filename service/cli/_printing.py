@@ -51,7 +51,6 @@ from breakdown.reports.tables import (
 )
 from breakdown.reports.wording import (
     NO_HARM,
-    THREATS,
     TRUNCATED,
     asks_for_no_harm,
     broken_in,
@@ -204,7 +203,7 @@ def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:
     request, dataset = cell.request, audit.dataset
     name = model_title(request) if is_about_coefficients(result) else full_name(request.model)
-    title = paragraph(f"{name}, against {THREATS[cell.threat].name}{suspects(cell.asked)}")
+    title = paragraph(f"{name}, against {cell.asked.traits.name}{suspects(cell.asked)}")
     blocks = [f"{title}\n{bracket_lines(request, result, dataset)}"]
     blocks += witness_lines(result.witness, dataset) if result.witness else []
     if is_about_coefficients(result):
@@ -241,15 +240,15 @@ def _by_chance(
 
 
 def _comparison(cells: Sequence[Cell], dataset: Dataset) -> list[str]:
-    threats = [*grouped(cells, "threat")]
-    rows = [["loss", "training error", *(THREATS[threat].name for threat in threats)]]
+    threats = [own[0].asked.traits for own in grouped(cells, "threat").values()]
+    rows = [["loss", "training error", *(threat.name for threat in threats)]]
     for name, own in grouped(cells, "name").items():
         error = next((share(cell.result.fit.training_error) for cell in own if cell.result), "–")
         rows.append([name, error, *(cell.span() for cell in own)])
     key = [
         "“A to B”: it is proved that fewer than A cannot break it, and B were found that do.",
         broken_in(cells[0].request, dataset),
-        *(THREATS[threat].definition() for threat in threats),
+        *(threat.definition() for threat in threats),
     ]
     key += [NO_HARM] * asks_for_no_harm(cells[0].request)
     asked = cells[0].asked

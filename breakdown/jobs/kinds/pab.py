@@ -36,12 +36,11 @@ from breakdown.jobs.refitting import worst_found
 from breakdown.model.columns import Scaling
 from breakdown.model.spec import ModelSpec
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
-from breakdown.proof.contamination import CONTAMINATIONS
 from breakdown.proof.question import Criterion, Question
 from breakdown.results.asked_metrics import check_test_rows
 from breakdown.results.caveats import not_converged
 from breakdown.results.models import spec_of
-from breakdown.results.posing import contamination_of, criterion_of
+from breakdown.results.posing import contamination_of, criterion_of, on_any_row
 from breakdown.results.retraining.draws import with_failures
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.procedure import OnSample, Procedure, Retrained
@@ -200,7 +199,7 @@ def _perturbation(request: PabRequest, context: Context, split: Split) -> Pertur
     if isinstance(asked, OutlierPerturbation):
         return Perturbation("outlier", asked.levels, asked.count)
     threat, units = asked.threat, len(split.train.targets)
-    contamination, most = CONTAMINATIONS[threat.type](), units
+    contamination, most = on_any_row(threat), units
     if asked.is_restricted:
         assert split.positions is not None
         table = part_of(context.table, split.positions[0])

@@ -203,4 +203,5 @@ def _far_points(sets: BadSets) -> tuple[Floats, Ints]:
             length = np.sqrt(max(reach**2 - apart.min() ** 2 + along**2, 0)) - along
             points.append(start + (1 - 1e-9) * length * unit * sets.scale)
             labels.append(other)
-    return np.reshape(points, (len(points), len(start))), np.array(labels, int)
+    far = np.reshape(points, (len(points), len(start)))
+    return far if sets.ranges is None else sets.ranges.nearest(far), np.array(labels, int)

@@ -131,6 +131,9 @@ class _Statistics:
         if effect.adds_point:
             radius = question.radius * (1 + 2 * ROUNDING)
             ends = np.add.outer([-radius, radius], question.mean_input[:, None])
+            if (ranges := question.ranges) is not None:
+                reach = np.outer([-1, 1], ranges.half_widths * (1 + 2 * ROUNDING))
+                ends = np.clip(ends, *(ranges.middle + reach)[..., None])
 
         for at, imputed in self.imputed:
             fills[:, at] = imputed.moves(threat._replace(bottom=ends[0, at], top=ends[1, at]))

@@ -71,19 +71,23 @@ class BadSets:
         traits = threat.traits
         self.relabels, self.places_points = traits.only_relabels, traits.moves_features
         self.removes = not traits.adds_rows
+        self.ranges = table.ranges if getattr(threat, "within", None) else None
 
     @cached_property
     def radius(self) -> float | None:
         if not self.places_points or self.threat.reaches_anywhere:
             return None
         given: float | None = getattr(self.threat, "radius", None)
-        return given or float(distances(self.table, self.scale).max())
+        if given or self.ranges is not None:
+            return given
+        return float(distances(self.table, self.scale).max())
 
     def allows(self, points: Any) -> Bools:
         """Whether a new row may have these features."""
-        if self.radius is None:
-            return np.ones(points.shape[0], bool)
-        return distances(self.table, self.scale, points) <= self.radius * (1 + 1e-12)
+        allowed = np.ones(points.shape[0], bool)
+        if self.radius is not None:
+            allowed &= distances(self.table, self.scale, points) <= self.radius * (1 + 1e-12)
+        return allowed if self.ranges is None else allowed & self.ranges.holds(points)
 
     @cached_property
     def copyable(self) -> Bools:

@@ -129,7 +129,7 @@ class Procedure(ABC):
         """Models of the clean rows under so many other seeds, if it `draws_at_random`."""
         return iter(())
 
-    def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
+    def possible(self, bad_rows: BadRows, radius: float | None, in_range: bool) -> BadRows | None:
         """With the nearest new points that can be given to training, if there are any."""
         return bad_rows
 
@@ -163,8 +163,8 @@ class OnSample(Procedure):
     def seconds(self) -> float:
         return self._whole.seconds
 
-    def possible(self, bad_rows: BadRows, radius: float | None) -> BadRows | None:
-        return self._whole.possible(bad_rows, radius)
+    def possible(self, bad_rows: BadRows, radius: float | None, in_range: bool) -> BadRows | None:
+        return self._whole.possible(bad_rows, radius, in_range)
 
     def train(self, bad_rows: BadRows) -> Retrained | None:
         return self._of_sample(self._whole.train(self._in_whole(bad_rows)))

@@ -65,6 +65,9 @@ class Readings:
         self.request, self.table, self.test, self.procedure = request, table, test, procedure
         given = getattr(request, "criterion", None)
         self.criterion: criteria.Criterion = given or criteria.AngleCriterion(type="angle")
+        threat = getattr(request, "contamination", None) or getattr(request, "perturbation", None)
+        self.in_range = bool(getattr(threat, "within", None))
+        """Whether new rows keep to the observed range of each of the user's own columns."""
 
     @cached_property
     def clean(self) -> Retrained:
@@ -73,7 +76,7 @@ class Readings:
     def replayed(self, bad_rows: BadRows, radius: float | None) -> Replay | None:
         if not bad_rows.size:
             return Replay(bad_rows_in(bad_rows), self.clean)
-        possible = self.procedure.possible(bad_rows_in(bad_rows), radius)
+        possible = self.procedure.possible(bad_rows_in(bad_rows), radius, self.in_range)
         model = None if possible is None else self.procedure.train(possible)
         return None if possible is None or model is None else Replay(possible, model)
 
@@ -81,7 +84,7 @@ class Readings:
         self, sets: Sequence[BadRows], radius: float | None
     ) -> Iterator[Replay | None]:
         """As `replayed`, in order. The procedure may train several at once."""
-        possible = [self.procedure.possible(each, radius) for each in sets]
+        possible = [self.procedure.possible(each, radius, self.in_range) for each in sets]
         models = self.procedure.train_each([each for each in possible if each is not None])
         for each in possible:
             model = None if each is None else next(models)

@@ -52,7 +52,7 @@ _THESE_ROWS = Assumption(
 _COPIES = Assumption(
     code="copies_of_test_rows",
     message="The search may give a new row the features of a row that the model is judged on, "
-    "since any features are allowed. A random new row copies a training row.",
+    "if the threat allows them. A random new row copies a training row.",
 )
 
 
