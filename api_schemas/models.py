@@ -137,7 +137,7 @@ class Model(RequestBody):
     transform: TransformName | TransformConstants | None = Field(
         default=None,
         description="Comes before `standardize`. `rank` replaces each value by its rank among the "
-        "training rows, from 0 to 1, and `clip` holds it between their 1st and 99th percentiles. "
+        "training rows, from 0 to 1, and `clip` holds it between their 5th and 95th percentiles. "
         "Coefficients, angles and a `radius` are then of the new values. It is estimated again "
         "whenever the model is trained, unless it has constants or `standardize` is `fixed`.",
     )
@@ -282,6 +282,10 @@ class Model(RequestBody):
     def has_frozen_scaling(self) -> bool:
         return self.standardize == "fixed" or isinstance(self.standardize, ScalingConstants)
 
+    def has_frozen_encoding(self) -> bool:
+        """Constants belong to the encoded features, so they hold levels and imputed values too."""
+        return self.has_frozen_scaling() or isinstance(self.transform, TransformConstants)
+
     def transform_name(self) -> TransformName | None:
         if isinstance(self.transform, TransformConstants):
             return "clip" if self.transform.ranks is None else "rank"
@@ -376,7 +380,9 @@ class Fit(ResponseBody):
     """Of several classes, it has `classes` and a list for each; the binary fields are then null."""
 
     intercept: float | None = Field(description="In the table's units. Fixed effects leave none.")
-    coefficients: list[float] | None = Field(description="In the table's units; linear kernel.")
+    coefficients: list[float] | None = Field(
+        description="In the table's units, or those of its `transform`; linear kernel."
+    )
     standardized_intercept: float | None
     standardized_coefficients: list[float] | None
     objective: float | None = Field(description="Null for a model that can only be refitted.")

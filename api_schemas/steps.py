@@ -139,6 +139,11 @@ class Steps(RequestBody):
             return (
                 "`steps` has a scaler, and the model standardises too. Set `standardize` to false."
             )
+        if model.transform and (filled or (self.scalers and not model.has_frozen_scaling())):
+            return (
+                "No proof follows a step of the columns through a `transform`. Freeze those steps, "
+                "or leave `transform` out."
+            )
         if self.balanced == "rows" and model.class_weight == "balanced":
             return (
                 'The model\'s "balanced" evens out weights, and `steps` says rows. Give '

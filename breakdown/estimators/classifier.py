@@ -51,7 +51,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         deviation, or for a bounded loss by their median and a robust spread. Or the constants to
         use whatever the rows, as {"center": […], "scale": […]}.
     transform : before that, "rank" replaces each value by its rank among the training rows, from
-        0 to 1, and "clip" holds it between their 1st and 99th percentiles. Or the constants to use
+        0 to 1, and "clip" holds it between their 5th and 95th percentiles. Or the constants to use
         whatever the rows, as {"knots": […], "ranks": […]}.
     fit_intercept, intercept_scaling : a number penalises the intercept as liblinear does.
     threshold : of two classes, `predict` gives `classes_[1]` above this probability or, for a loss
@@ -60,7 +60,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    coef_, intercept_ : in the units of X, one row for each fit. `coef_` needs the linear kernel.
+    coef_, intercept_ : in the units of X after any `transform`, one row for each fit. `coef_`
+        needs the linear kernel.
     regularization_ : the λ of each fit.
     """
 
@@ -118,6 +119,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(self.kernel, str):
             own = {name: getattr(self, name) for name in _OF_KERNEL.get(self.kernel, ())}
             spec["kernel"] = {"type": self.kernel, **own}
+        if isinstance(spec["transform"], Mapping):
+            spec["transform"] = {
+                name: None if columns is None else [np.ravel(each).tolist() for each in columns]
+                for name, columns in spec["transform"].items()
+            }
         if isinstance(self.standardize, Mapping):
             given = self.standardize.items()
             spec["standardize"] = {name: np.ravel(values).tolist() for name, values in given}
@@ -173,7 +179,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """`threshold` does not shift it. With several classes, there is a column for each."""
         check_is_fitted(self)
         rows = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        rows = rows if self.predictors_[0].kernel.type == "linear" else dense(rows)
+        first = self.predictors_[0]
+        rows = rows if first.kernel.type == "linear" and not first.transform else dense(rows)
         scores = [predictor.scores(rows) for predictor in self.predictors_]
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
 

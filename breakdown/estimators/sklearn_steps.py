@@ -34,6 +34,7 @@ from breakdown.estimators.sklearn_searches import (
 )
 from breakdown.estimators.sklearn_trace import Columns, Trace
 from breakdown.results.obstacles import CoveredStep, Obstacle
+from breakdown.results.steps import TRANSFORM_STEPS
 from breakdown.sparse_rows import stays_sparse
 
 _OWN_SCALING = CoveredStep(
@@ -99,6 +100,12 @@ class StepReader:
         tables = [rows] if scored is None else [rows, scored]
         columns = trace.through(self.fit.parts.steps, tables, {}, self.weighs_steps)
         unpenalised = model.regularization == 0 or self.fit.regularization == 0
+        if model.transform:
+            trace.require_steady(columns, "before a `transform`")
+            columns = {}
+        if model.estimates_transform() and not self.threat.only_relabels:
+            cure = "To freeze them, give `transform` as constants, such as `harden` names."
+            self._cover(TRANSFORM_STEPS[str(model.transform)], cure, False)
         # Without a penalty, a free intercept and the coefficients make up for any scaling.
         scales = model.standardize in (None, True)
         if scales and not (self.threat.only_relabels or (unpenalised and model.fit_intercept)):

@@ -54,7 +54,7 @@ def bracketed(
         attacks, rest = certificate.attacks, budget.part(0.9, 1.0)
         real = restated_bracket(request, result, attacks, readings, rest, strengthened)
         certificate.stand_in, result = result, real
-        plane = redrawn(result, table, readings.clean.cut)
+        plane = redrawn(result, table, readings.clean)
     result.truncated = result.truncated or budget.truncated
     return result, certificate, plane if result.witness else None
 
@@ -201,7 +201,8 @@ def _with_more_rows(
     flips = bool(bad.replacements) and not points
     gains = before - after if flips else np.logaddexp(0, -after) - np.logaddexp(0, -before)
     if flips and radius is not None:
-        gains[distances(table, readings.clean.scale) > radius * (1 + 1e-9)] = -np.inf
+        apart = distances(table, readings.clean.scale, None, readings.clean.transform)
+        gains[apart > radius * (1 + 1e-9)] = -np.inf
     threat, first = readings.request.contamination, table.first_copies()
     left = _copies_left(bad, table) * (suspect_copies(threat, table)[first] > 0)
     groups = group_of_each(threat, table)

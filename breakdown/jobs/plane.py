@@ -1,5 +1,7 @@
 """The picture of a witness: rows in the plane of the clean and the broken model."""
 
+from typing import Any
+
 import numpy as np
 
 from breakdown.api_schemas.kinds.breakdown import Boundary, BreakdownResult, Plane, PlanePoint
@@ -10,8 +12,10 @@ from breakdown.attack.ascent import main_axis
 from breakdown.data.table import Table
 from breakdown.findings.refits import Refit
 from breakdown.model.problem import Solution
+from breakdown.model.transforms import transformed
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.changes import Point
+from breakdown.results.retraining.procedure import Retrained
 
 _MOST_KEPT, _MOST_REPLACED = 600, 300
 
@@ -33,7 +37,7 @@ def plane_of_refit(fit: Solution, witness: Refit) -> Plane:
     return _plane(problem.features, problem.signs, touched, added, *thetas, question.cut)
 
 
-def redrawn(result: BreakdownResult, table: Table, cut: float) -> Plane | None:
+def redrawn(result: BreakdownResult, table: Table, clean: Retrained) -> Plane | None:
     """From a result's own coefficients, in the clean scaling. A kernel's model has none."""
     witness, fit = result.witness, result.fit
     if (
@@ -49,15 +53,18 @@ def redrawn(result: BreakdownResult, table: Table, cut: float) -> Plane | None:
     def theta(of: Fit) -> Floats:
         return np.append(of.intercept or 0.0, np.array(of.coefficients) * scale)
 
+    def placed(rows: Any) -> Floats:
+        return transformed(np.asarray(rows), clean.transform) / scale
+
     indices = [index for one in witness.replacements for index in one.row_indices]
     touched = np.searchsorted(table.row_indices, [*indices, *witness.dropped_row_indices])
     changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
     added = [
-        (one.features / scale, 1.0 if one.label == table.dataset.positive else -1.0, one.count)
+        (placed(one.features), 1.0 if one.label == table.dataset.positive else -1.0, one.count)
         for one in changes
         if one.features is not None
     ]
-    rows = table.features / scale
+    rows, cut = placed(table.features), clean.cut
     return _plane(rows, table.signs(), touched, added, theta(fit), theta(witness.fit), cut)
 
 

@@ -20,6 +20,7 @@ from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.data.table import Table
+from breakdown.model.transforms import transformed
 from breakdown.results.retraining.procedure import Retrained
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.restating import warnings_for
@@ -143,11 +144,18 @@ def _with_point(point: PointInfluence, replay: Replay, readings: Readings) -> Po
         n = table.total_weight / table.heaviest_copy
         coefficients = n * (model.coefficients - clean.coefficients)
         intercepts = n * (_intercepts(model) - _intercepts(clean))
-        scores = intercepts + coefficients[:, slice(None) if places is None else places] @ features
+        scores = n * (_scores_at(added, model) - _scores_at(added, clean))
         rates = Rates(intercepts, coefficients, scores, coefficients * clean.scale)
         reference, label = clean.coefficients * clean.scale, table.label_named(point.label)
         point.sensitivity_curve = rates.described(reference, label, table)
     return point
+
+
+def _scores_at(point: Insertion, model: Retrained) -> Floats:
+    assert model.coefficients is not None
+    places = slice(None) if point.feature_indices is None else point.feature_indices
+    values = transformed(np.array(point.features), model.transform)
+    return _intercepts(model) + model.coefficients[:, places] @ values
 
 
 def _intercepts(model: Retrained) -> Floats:

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from breakdown.api_schemas.datasets import QUANTITIES, Dataset, Predictions
 from breakdown.api_schemas.jobs import Job, Progress
 from breakdown.api_schemas.kinds import JobRequest
-from breakdown.api_schemas.models import Model, ScalingConstants
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Bools, Floats
 from breakdown.data.export import read_scores
@@ -33,7 +33,6 @@ from breakdown.library.tables import Tables
 from breakdown.model.predictor import ClassPredictor, Predictor
 from breakdown.results.admission import Described, admitted
 from breakdown.results.certificates import CERTIFIED_KINDS, CertificateFile
-from breakdown.results.models import constants_of
 from breakdown.wording import tidy
 
 Tell = Callable[[float, str], None]
@@ -322,13 +321,13 @@ def _narrowed(request: Any, kept: Bools) -> Any:
     if getattr(request, "steps", None) is not None and not kept.all():
         steps = request.steps.on_features(np.flatnonzero(kept).tolist())
         request = request.model_copy(update={"steps": steps})
-    given = getattr(getattr(request, "model", None), "standardize", None)
-    if kept.all() or not isinstance(given, ScalingConstants):
+    if kept.all() or not isinstance(model := getattr(request, "model", None), Model):
         return request
-    constants = constants_of(np.array(given.center)[kept], np.array(given.scale)[kept])
-    return request.model_copy(
-        update={"model": request.model.model_copy(update={"standardize": constants})}
-    )
+    fields = model.model_dump()
+    for constants in (fields["standardize"], fields["transform"]):
+        for name, each in constants.items() if isinstance(constants, dict) else ():
+            constants[name] = each and [*compress(each, kept)]
+    return request.model_copy(update={"model": Model.model_validate(fields)})
 
 
 def widen(job: Job, files: dict[str, bytes], uploaded: Dataset, tables: Tables) -> None:

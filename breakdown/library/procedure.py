@@ -28,10 +28,12 @@ from breakdown.library.pool import Pool
 from breakdown.library.tables import Tables, class_codes
 from breakdown.model.classes import ClassProblem
 from breakdown.model.predictor import Predictor
+from breakdown.model.transforms import Transform
 from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
 from breakdown.results.obstacles import Obstacle, suspects_in
+from breakdown.results.retraining.bad_sets import distances
 from breakdown.results.retraining.estimators import Refitting, Task, errors_of
 from breakdown.results.retraining.procedure import Retrained, Rows
 from breakdown.results.retraining.specs import training_seconds
@@ -213,10 +215,16 @@ class OwnProcedure(Refitting):
         """The row that training gets for that point is kept, under the features that it has."""
         point = asked.model_copy()
         if _key(point) not in self._new_rows:
-            found = self._preimages.nearest(self._features_of(point).toarray()[0], radius, in_range)
+            # The steps know nothing of the classifier's own transform, where a radius is measured.
+            transform, wanted = self.clean.transform, self._features_of(point).toarray()[0]
+            found = self._preimages.nearest(wanted, None if transform else radius, in_range)
             if found is None:
                 return None
             row, features = found
+            if transform and radius:
+                apart = distances(self.table, self.clean.scale, features[None], transform)[0]
+                if apart > radius * (1 + 1e-9):
+                    return None
             if point.feature_indices is not None:
                 point.feature_indices = np.flatnonzero(features).tolist() or [0]
                 features = features[point.feature_indices]
@@ -302,7 +310,11 @@ class _OwnRetrained(Retrained):
         comparable = type(seen) is type(clean) and seen.shape == clean.shape
         if comparable and not differing_rows(seen, clean).any():
             return None
-        return _Columns(clean, own.names, seen, self._fit.names)
+        columns = _Columns(clean, own.names, seen, self._fit.names)
+        if self._fit.model.transform_name() == "rank":
+            # A rank has no units for a scaler to change.
+            columns.slopes, columns.offsets = np.sign(columns.slopes), 0 * columns.offsets
+        return columns
 
     def _in_clean_columns(self, values: Floats, power: int, absent: float) -> Floats:
         """From one value for each of its own columns, in units of a coefficient to this power."""
@@ -328,6 +340,11 @@ class _OwnRetrained(Retrained):
     @property
     def predictor(self) -> Predictor | None:
         return self._fit.predictor if self._columns is None else None
+
+    @property
+    def transform(self) -> Transform | None:
+        same = self._columns is None or np.array_equal(self._columns.places, range(self._width))
+        return self._fit.predictor.transform if same and self._fit.predictor else None
 
     @property
     def _own_scale(self) -> Floats | float:

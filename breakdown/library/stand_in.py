@@ -213,7 +213,7 @@ class StandIn:
         tests = result.witness and result.witness.fit.p_values
         result.curve = [] if tests and all(each is None for each in tests) else result.curve
         same = procedure.trains_as_stand_in and result.rows_upper == found.rows_upper
-        if plane := redrawn(result, readings.table, readings.clean.cut):
+        if plane := redrawn(result, readings.table, readings.clean):
             files["plane"] = plane.model_dump_json().encode()
         elif not (same and result.witness):
             files.pop("plane", None)

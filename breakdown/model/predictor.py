@@ -6,6 +6,7 @@ It needs no solver, so the API can load it.
 import io
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,6 +14,7 @@ from scipy.special import ndtr
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import Kernel, Monomials
+from breakdown.model.transforms import Transform, transformed
 
 FORMAT_VERSION = 1
 _CELLS_AT_ONCE = 4_000_000
@@ -31,13 +33,17 @@ class Predictor:
     cut: float = 0.0
     """A row is positive if its score is above this."""
     probit: bool = False
+    transform: Transform | None = None
+    """It comes before `center` and `scale`."""
 
     def scores(self, features: Floats) -> Floats:
         """For encoded features in the table's units."""
         if issparse(features):
             coefficients = self.coefficients / self.scale
             return features @ coefficients + (self.intercept - self.center @ coefficients)
-        return self.scores_of_standardized((features - self.center) / self.scale)
+        return self.scores_of_standardized(
+            (transformed(features, self.transform) - self.center) / self.scale
+        )
 
     def scores_of_standardized(self, inputs: Floats) -> Floats:
         out = np.empty(len(inputs))
@@ -80,6 +86,7 @@ class Predictor:
         content = io.BytesIO()
         # A hashed table's arrays are nearly all zeros, whereas landmarks would hardly shrink.
         save = np.savez if len(self.landmarks) else np.savez_compressed
+        of_transform: dict[str, Any] = self.transform.packed() if self.transform else {}
         save(
             content,
             header=json.dumps(header),
@@ -87,6 +94,7 @@ class Predictor:
             scale=self.scale,
             coefficients=self.coefficients,
             landmarks=self.landmarks,
+            **of_transform,
         )
         return content.getvalue()
 
@@ -104,6 +112,7 @@ class Predictor:
                 header["logistic"],
                 header.get("cut", 0.0),
                 header.get("probit", False),
+                Transform.unpacked(dict(arrays)) if "knots" in arrays else None,
             )
 
 

@@ -1,6 +1,7 @@
 """The space in which a model is fitted: every kernel becomes a linear problem there.
 
-    table's units → standardised inputs → the kernel's coordinates → less an origin → rotated
+    table's units → any transform → standardised inputs → the kernel's coordinates
+        → less an origin → rotated
 
 The origin and the rotation change no fit and no angle. They keep the numbers well conditioned.
 Only a free intercept can make up for an origin; any other keeps it at 0.
@@ -25,6 +26,7 @@ from breakdown.model.kernels import (
     squared_lengths,
 )
 from breakdown.model.predictor import Predictor
+from breakdown.model.transforms import Transform, transformed
 
 _FEW_MONOMIALS = 600
 _LONGEST_ROW = 1e60
@@ -33,7 +35,7 @@ _LONGEST_ROW = 1e60
 @dataclass(frozen=True)
 class Space:
     rows: Floats
-    """In the table's units."""
+    """In the table's units, but after any `transform`."""
     scaling: Scaling
     kernel: Kernel
     lift: Monomials | KernelFactor | None
@@ -44,6 +46,16 @@ class Space:
     landmark_rows: Ints | None = None
     collinearity: Collinearity | None = None
     """Given if the space is held to the clean rows' span. New points are then projected on it."""
+    transform: Transform | None = None
+
+    def inputs_of(self, rows: Floats) -> Floats:
+        """For rows in the table's units."""
+        return self.scaling.apply(transformed(rows, self.transform))
+
+    def row_at(self, inputs: Floats) -> Floats:
+        """One in the table's units that has these inputs."""
+        row = self.scaling.undo(inputs)
+        return self.transform.undo(row) if self.transform else row
 
     @property
     def inputs(self) -> Floats:
@@ -80,7 +92,8 @@ class Space:
             coefficients = self.lift.landmark_coefficients(coefficients)
             landmarks = self.lift.landmarks
         center, scale = self.scaling.center, self.scaling.scale
-        return Predictor(center, scale, self.kernel, intercept, coefficients, landmarks, logistic)
+        plain = Predictor(center, scale, self.kernel, intercept, coefficients, landmarks, logistic)
+        return replace(plain, transform=self.transform) if self.transform else plain
 
     def projected(self, theta: Floats, source: "Space") -> Floats:
         """A model from another extension of the same space, in this one's coordinates."""

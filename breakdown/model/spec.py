@@ -1,7 +1,7 @@
 """A model's specification, and the problem that it poses on a table."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from breakdown.model.kernels import Kernel
 from breakdown.model.losses import LOSSES, Loss
 from breakdown.model.problem import BinaryProblem, TrainingProblem, mirrored
 from breakdown.model.space import Space, build_space
+from breakdown.model.transforms import Transform, transformed
 
 _NARROWEST_COLUMN = 1e-100
 _FAR = 1e30
@@ -45,6 +46,7 @@ class ModelSpec:
     """Rows' *targets* are ±1 if there are two, and else each one's class, from 0."""
     cut: float = 0.0
     """As in `TrainingProblem`."""
+    transform: Literal["rank", "clip"] | Transform | None = field(default=None, compare=False)
 
     @property
     def free_intercept(self) -> bool:
@@ -85,6 +87,15 @@ class ModelSpec:
         total = negatives + positives
         return total / (2 * negatives), total / (2 * positives)
 
+    def transform_of(self, rows: Floats) -> Transform | None:
+        if not isinstance(self.transform, str):
+            return self.transform
+        return Transform.of(self.transform, rows, self.weights, self.standardize == "fixed")
+
+    def transformed(self, rows: Floats) -> Floats:
+        """What `scaling` and `collinearity` take."""
+        return transformed(rows, self.transform_of(rows))
+
     def scaling(self, rows: Floats) -> Scaling:
         if isinstance(self.standardize, Scaling):
             return self.standardize
@@ -121,11 +132,13 @@ class ModelSpec:
 
         Unless it is `whole`, it may leave out the directions that no row has.
         """
+        transform = self.transform_of(rows)
+        rows = transformed(rows, transform)
         scaling = self.scaling(rows)
         rows = self.within_reach(rows, scaling)
         spanned = None if direction is None else scaling.unit_direction(direction)
         rotatable, collinearity = self.l1_ratio == 0 and not whole, self.collinearity(rows)
-        return build_space(
+        space = build_space(
             rows,
             scaling,
             self.kernel,
@@ -135,6 +148,7 @@ class ModelSpec:
             collinearity,
             self.free_intercept,
         )
+        return replace(space, transform=transform)
 
     def collinearity(self, rows: Floats) -> Collinearity | None:
         """What leaves the fit undetermined. A penalty settles it, so then there is none."""

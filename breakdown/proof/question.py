@@ -321,9 +321,13 @@ class Question(ABC):
     @cached_property
     def ranges(self) -> Ranges | None:
         """Of the standardised inputs, if new points must keep within them."""
-        if not self.contamination.keeps_ranges:
-            return None
-        return Ranges(*map(self.space.scaling.apply, Ranges.of(self.space.rows)))
+        space = self.space
+        if self.contamination.keeps_ranges:
+            return Ranges(*map(space.scaling.apply, Ranges.of(space.rows)))
+        if self.contamination.places and space.transform is not None:
+            # Wherever a row lies, the transform brings it between these.
+            return Ranges(*space.scaling.apply(space.transform.ends))
+        return None
 
     @cached_property
     def asked_radius(self) -> float:

@@ -116,13 +116,13 @@ def boundary_plot(clean: Fit, broken: Fit, pair: Sequence[str], names: Sequence[
     return replace(plot, title="The boundary that gives way first", note=note)
 
 
-def class_coefficients(fit: Fit, names: Sequence[str]) -> Grid:
+def class_coefficients(fit: Fit, names: Sequence[str], units: str) -> Grid:
     assert fit.classes and fit.intercepts and fit.class_coefficients
     sizes = np.abs(fit.standardized_class_coefficients or []).max(axis=0).tolist()
     values = np.column_stack([fit.intercepts, fit.class_coefficients])[:_MOST_CLASSES].T.tolist()
     labels, order = ["(intercept)", *names], [0, *(at + 1 for at in largest_first(sizes))]
     rows = [[labels[at], *map(number, values[at])] for at in order]
-    note = "A column for each class, in the table's units. The highest score gives a row's class."
+    note = f"A column for each class, {units}. The highest score gives a row's class."
     note += " The job's JSON has the other classes." * (len(fit.classes) > _MOST_CLASSES)
     return Grid(["feature", *map(clipped, fit.classes[:_MOST_CLASSES])], rows, note, most=60)
 
@@ -160,6 +160,8 @@ def resolved_model(asked: Model, resolved: Model | None) -> Section:
         return Section(title, [])
     if resolved.standardize != asked.standardize:
         notes.append("It has the fixed scaling as constants.")
+    if resolved.transform != asked.transform:
+        notes.append("It has the fixed transform as constants.")
     if resolved.C != asked.C:
         notes.append("It gives C for λ, since a proof holds C as rows are dropped or inserted.")
     intro = Text(" ".join(["The figures are about this spec.", *notes]))

@@ -344,7 +344,6 @@ def verdicts_on_test(result: HardenResult) -> list[list[str]]:
 def short_python(result: HardenResult, most: int) -> str:
     """The line that constructs the choice, with `...` for constants that make it too long."""
     assert result.python is not None and result.model is not None
-    if len(result.python) <= most or not result.model.has_frozen_scaling():
+    if len(result.python) <= most:
         return result.python
-    line = re.sub(r", standardize=(\{.*?\}|'fixed')", "", result.python)
-    return f"{line.removesuffix(')')}, standardize=...)"
+    return re.sub(r"(standardize|transform)=\{.*?\}", r"\1=...", result.python)

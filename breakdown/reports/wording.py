@@ -375,6 +375,7 @@ def _training_words(model: Model, own_estimator: bool) -> str:
         f"a share of {model.l1_ratio:g} of the penalty as a lasso" * bool(model.l1_ratio),
         "no intercept" * (not model.fit_intercept),
         "a penalised intercept" * (model.intercept_scaling is not None),
+        _transform_words(model),
         scaling_words(model),
     ]
     name = f"{model.name}, {model_name(model)} loss" if model.name else f"{model_name(model)} loss"
@@ -396,9 +397,26 @@ def penalty_words(model: Model) -> str:
     return f"a penalty on large coefficients of {strength} (higher is stronger)"
 
 
+def _transform_words(model: Model) -> str:
+    if model.transform is None:
+        return ""
+    when = "worked out again at each training" if model.estimates_transform() else "held fixed"
+    if model.transform_name() == "rank":
+        return f"each value replaced by its rank, on a scale that is {when}"
+    return f"each column clipped to limits that are {when}"
+
+
+def coefficient_units(model: object) -> str:
+    """As in "in the table's units"."""
+    name = model.transform_name() if isinstance(model, Model) else None
+    if name == "rank":
+        return "of each column's rank, from 0 to 1"
+    return "of the clipped columns, " * (name == "clip") + "in the table's units"
+
+
 def scaling_words(model: Model) -> str:
     if model.standardize is False:
-        return "the columns as they are"
+        return "no scaling" if model.transform else "the columns as they are"
     if model.standardize == "fixed":
         return "the scaling fixed at the clean rows' means and standard deviations"
     if model.has_frozen_scaling():
@@ -416,6 +434,7 @@ def what_was_tested(
         units = "the columns' standard deviations"
     elif model.standardize is not False:
         units = "the clean model's scaling"
+    units += ", after the transform" * bool(getattr(model, "transform", None))
     within = f" The radius is {number(radius)}, in {units}." if radius else ""
     return [
         f"{model_words(model, own_estimator)} It is retrained on the table with the bad rows "

@@ -139,6 +139,12 @@ def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
     for field, model in models_in(asked).items():
         if isinstance(model, Model):
             model.check_width(2 if asked.kind == "prediction_map" else width, field)
+            if model.transform and dataset is None and asked.kind == "pab":
+                detail = (
+                    "A scenario's angles are of its own columns, so its models take no "
+                    "`transform`. Leave it out, or upload a table."
+                )
+                raise refusal("invalid_transform", f"{field}.transform", detail)
 
 
 def _check_trainable(dataset: Dataset) -> None:
@@ -211,6 +217,7 @@ def model_obstacle(model: Model) -> tuple[str, str] | None:
         "loss": model.loss in BOUNDED_LOSSES and "a convex loss, such as `logistic`",
         "rho": model.rho not in (None, 1) and "a loss with no cap `rho`",
         "kernel": model.kernel and model.kernel.type != "linear" and "the linear kernel",
+        "transform": model.transform and "no `transform`, since ranks and limits move the zeros",
         "l1_ratio": model.l1_ratio and "a ridge penalty alone, with `l1_ratio` 0",
         "regularization": 0 in (model.regularization, *(model.regularization_grid or ()))
         and "a `regularization` above 0",

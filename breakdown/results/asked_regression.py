@@ -191,6 +191,7 @@ def _lacks(asked: Any) -> list[tuple[str, object]]:
         ("model.l1_ratio", model.l1_ratio and "penalty but a ridge"),
         ("model.class_weight", model.class_weight and "class weights; upload a `weight_column`"),
         ("model.regularization_grid", model.regularization_grid and "grid, but one λ"),
+        ("model.transform", model.transform and "`transform`; change the columns beforehand"),
         ("model.threshold", model.threshold is not None and "threshold"),
         ("model.intercept_scaling", model.intercept_scaling and "penalty on its intercept"),
         ("steps", own_steps and "steps that are estimated again"),

@@ -21,7 +21,7 @@ from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.grounds import obstacle
 from breakdown.proof.question import Question
 from breakdown.results.models import is_encoded
-from breakdown.results.phrases import suspects, unit, units
+from breakdown.results.phrases import TRANSFORMED, suspects, unit, units
 from breakdown.solvers.fitting import FOLDS, Fitted
 from breakdown.wording import counted, joined, named, quoted
 
@@ -56,7 +56,13 @@ def assumptions_of(
         "frozen_scaler": frozen
         and "The spec fixes each feature's centre and scale. Train with those constants: a "
         "pipeline that standardises again is another model, which one extreme row can ruin.",
-        "frozen_encoding": frozen
+        "transformed_columns": model.transform is not None
+        and "Coefficients, angles and distances are of the columns' "
+        f"{TRANSFORMED[model.transform_name()]}, and not of the values in the table. A witness's "
+        "new rows are in the table's units."
+        + " Train with the spec's constants for them." * (not model.estimates_transform()),
+        "frozen_encoding": model.has_frozen_encoding()
+        and not threat.only_relabels
         and is_encoded(dataset)
         and "The constants are those of the encoded features, so categories keep their levels, and "
         "missing values their fill.",

@@ -14,7 +14,7 @@ from scipy.special import ndtr, stdtr
 
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.models import Fit, Model, ScalingConstants
+from breakdown.api_schemas.models import Fit, Model, ScalingConstants, TransformConstants
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.data.table import Table
 from breakdown.model.columns import Scaling
@@ -26,6 +26,7 @@ from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
 from breakdown.model.space import Space
 from breakdown.model.sparse import SparseScaling
 from breakdown.model.spec import ModelSpec
+from breakdown.model.transforms import Transform
 from breakdown.solvers.fitting import Fitted
 
 
@@ -51,7 +52,15 @@ def spec_of(
         standardize=_scaling_of(model),
         intercept_scaling=(model.intercept_scaling or math.inf) if model.fit_intercept else 0.0,
         cut=model.cut(),
+        transform=_transform_of(model),
     )
+
+
+def _transform_of(model: Model) -> Literal["rank", "clip"] | Transform | None:
+    if not isinstance(given := model.transform, TransformConstants):
+        return given
+    ranks = None if given.ranks is None else (*map(np.array, given.ranks),)
+    return Transform((*map(np.array, given.knots),), ranks)
 
 
 def _scaling_of(model: Model) -> bool | Literal["fixed"] | Scaling:
@@ -177,14 +186,27 @@ def with_constants(model: Model, table: Table) -> Model:
     """With this table's means and standard deviations in place of "fixed"."""
     if model.standardize != "fixed":
         return model
-    weights = spec_on(model, table).weights
+    model = _with_frozen_transform(model, table)
+    spec = spec_on(model, table)
+    weights = spec.weights
     if table.dataset.stored_entries is None:
-        scaling = Scaling.weighted(table.features, weights)
+        scaling = Scaling.weighted(spec.transformed(table.features), weights)
         constants = constants_of(scaling.center, scaling.scale)
     else:
         of_entries = SparseScaling.of(table.features, True, weights)
         constants = constants_of(of_entries.mean, of_entries.scale)
     return model.model_copy(update={"standardize": constants})
+
+
+def _with_frozen_transform(model: Model, table: Table) -> Model:
+    if not isinstance(model.transform, str):
+        return model
+    found = Transform.of(model.transform, table.features, table.weights, to_freeze=True)
+    constants = TransformConstants(
+        knots=[each.tolist() for each in found.knots],
+        ranks=None if found.ranks is None else [each.tolist() for each in found.ranks],
+    )
+    return model.model_copy(update={"transform": constants})
 
 
 def as_proved(model: Model, threat: Contamination | None, table: Table) -> Model:
@@ -201,10 +223,12 @@ def with_fixed_steps(model: Model, threat: Contamination, table: Table) -> Model
     """A spec with one λ, in which the steps that these bad rows would change stay as they are."""
     if model.class_weight == "balanced":
         model = model.model_copy(update={"class_weight": balanced_weights(table)})
-    if threat.traits.only_relabels or model.has_frozen_scaling():
+    if threat.traits.only_relabels:
         return model
-    if model.standardize is not False:
+    if model.standardize in (None, True, "fixed"):
         return model.model_copy(update={"standardize": "fixed"})
+    if model.transform or model.has_frozen_scaling():
+        return _with_frozen_transform(model, table)
     if not is_encoded(table.dataset):
         return model
     # Constants belong to the encoded features, so even these freeze the encoding.

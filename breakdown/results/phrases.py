@@ -9,6 +9,7 @@ from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.wording import counted, joined, plural, quoted, share
 
+TRANSFORMED: dict[str | None, str] = {"rank": "ranks", "clip": "clipped values"}
 _MOST_VALUES = 4
 
 

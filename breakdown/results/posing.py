@@ -171,8 +171,9 @@ def on_levels(question: Question, table: Table, is_gate: bool = False) -> Questi
         question = replace(question, contamination=bounded)
     if question.distances.min() > question.radius:
         return question
-    scaling = question.space.scaling
-    return replace(question, levels=table.levels.scaled(scaling.center, scaling.scale))
+    scaling, transform = question.space.scaling, question.space.transform
+    levels = transform.of_levels(table.levels) if transform else table.levels
+    return replace(question, levels=levels.scaled(scaling.center, scaling.scale))
 
 
 def on_any_row(threat: Threat) -> Contamination:
@@ -194,7 +195,7 @@ def criterion_of(
     if criterion is None or isinstance(criterion, asked.AngleCriterion):
         return Angle() if criterion is None else Angle(criterion.degrees)
     if isinstance(criterion, asked.PredictionCriterion):
-        inputs = question.space.scaling.apply(table.encode_row(criterion.row))
+        inputs = question.space.inputs_of(table.encode_row(criterion.row))
         return Prediction(inputs, int(question.clean_predictions(inputs[None])[0]))
     if isinstance(criterion, asked.MetricCriterion):
         rows, whose = (
@@ -263,7 +264,7 @@ def scored_rows(
 
 
 def rows_scored_by(question: Question, test: Table, by: str | None = None) -> ScoredRows:
-    inputs = question.space.scaling.apply(test.features[test.first_copies()])
+    inputs = question.space.inputs_of(test.features[test.first_copies()])
 
     def clean_output(kind: Graded) -> Floats:
         return output_of(kind, raw_scores(question.scores_at(inputs), question.fit.theta))

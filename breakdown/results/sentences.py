@@ -14,6 +14,7 @@ from breakdown.api_schemas.refits import RandomDraws, SeedSpread
 from breakdown.data.suspects import most_bad
 from breakdown.data.table import Table
 from breakdown.results.phrases import (
+    TRANSFORMED,
     bad_rows,
     bad_sets,
     bad_share,
@@ -44,14 +45,18 @@ def _kernel(model: Model) -> str | None:
 
 def model_name(model: Model) -> str:
     """Goes before a noun."""
-    return f"{kernel}-kernel {_loss(model)}" if (kernel := _kernel(model)) else _loss(model)
+    name = f"{kernel}-kernel {_loss(model)}" if (kernel := _kernel(model)) else _loss(model)
+    return {None: "", "rank": "rank-based ", "clip": "clipped-input "}[
+        model.transform_name()
+    ] + name
 
 
 def short_name(model: Model) -> str:
     if isinstance(model, RefittedModel):
         return model.title
-    kernel = _kernel(model)
-    return model.name or _loss(model) + (f", {kernel} kernel" if kernel else "")
+    kernel, transform = _kernel(model), model.transform_name()
+    name = _loss(model) + (f" on {TRANSFORMED[transform]}" if transform else "")
+    return model.name or name + (f", {kernel} kernel" if kernel else "")
 
 
 def full_name(model: Model) -> str:

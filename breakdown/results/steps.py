@@ -13,7 +13,7 @@ from breakdown.api_schemas.routing import is_regression
 from breakdown.arrays import Bools
 from breakdown.data.encoding import CategoryColumn, NumericColumn
 from breakdown.data.table import Table
-from breakdown.model.columns import Scaling
+from breakdown.model.columns import Collinearity, Scaling
 from breakdown.model.steps import Category, Imputer, Scaler, Steps
 from breakdown.results.models import spec_on
 from breakdown.results.obstacles import CoveredStep, Obstacle, suspects_in
@@ -27,6 +27,11 @@ _FREEZE_SCALING = (
     'To freeze it, set `standardize` to "fixed", and train with the constants that the result\'s '
     "`model` then gives."
 )
+_FREEZE_TRANSFORM = _FREEZE_SCALING.replace("To freeze it", "To freeze them")
+TRANSFORM_STEPS = {
+    "rank": "the columns' ranks",
+    "clip": "the limits that the columns are clipped to",
+}
 FILL_IN = "To freeze it, fill in the missing values before you upload the table."
 _ENCODE = "To freeze them, upload a column of 0 and 1 for each level."
 _UNSEEN_LEVEL = Obstacle(
@@ -63,7 +68,9 @@ class OwnSteps:
 def own_steps(model: Model, threat: Threat, table: Table, others_lack: bool = False) -> OwnSteps:
     """`others_lack` says that a row which is only scored may have had a value imputed."""
     found = OwnSteps(obstacles=collinear_obstacles(model, threat, table))
-    if not (threat.traits.only_relabels or model.has_frozen_scaling()):
+    if model.estimates_transform() and not threat.traits.only_relabels:
+        found.add(TRANSFORM_STEPS[str(model.transform)], _FREEZE_TRANSFORM, False)
+    elif not (threat.traits.only_relabels or model.has_frozen_scaling()):
         _add_steps_of_columns(found, model, threat, table, others_lack)
     if model.class_weight == "balanced":
         cure = "To freeze them, give `class_weight` as a number for each class."
@@ -86,7 +93,7 @@ def collinear_obstacles(model: Model, threat: Threat, table: Table) -> list[Obst
     if model.regularization != 0 or not threat.traits.moves_features:
         return []
     is_dense = table.dataset.stored_entries is None
-    if not is_dense or spec_on(model, table).collinearity(table.features) is None:
+    if not is_dense or _collinearity(model, table) is None:
         return []
     reason = (
         "Some columns are constant or collinear and there is no penalty, so one new row that "
@@ -94,6 +101,11 @@ def collinear_obstacles(model: Model, threat: Threat, table: Table) -> list[Obst
         "out, or add a penalty."
     )
     return [Obstacle(reason)]
+
+
+def _collinearity(model: Model, table: Table) -> Collinearity | None:
+    spec = spec_on(model, table)
+    return spec.collinearity(spec.transformed(table.features))
 
 
 def _add_steps_of_columns(
@@ -107,6 +119,8 @@ def _add_steps_of_columns(
         found.add("the scaling of the columns", cure, by_column, scalers=(_scaler(model, table),))
         if not by_column:
             return
+    if model.has_frozen_encoding():
+        return
     _add_imputers(found, table, others_lack, by_column, cure or FILL_IN)
     _add_categories(found, model, threat, table, by_column, cure or _ENCODE)
 
@@ -211,7 +225,7 @@ def _scales_choose_the_fit(request: Request, table: Table) -> bool:
         return False
     if request.contamination.traits.only_relabels or table.dataset.stored_entries is not None:
         return False
-    found = spec_on(model, table).collinearity(table.features)
+    found = _collinearity(model, table)
     return found is not None and bool(np.isin(found.independent, found.involved).any())
 
 

@@ -102,8 +102,8 @@ def _replacement(
 
 
 def features_of(inputs: Floats, question: Question, table: Table) -> list[float]:
-    point = question.space.scaling.undo(inputs)
-    if question.ranges is not None and question.ranges.holds(inputs):
+    point = question.space.row_at(inputs)
+    if question.contamination.keeps_ranges and question.ranges and question.ranges.holds(inputs):
         # Undoing the scaling may round a column's end to just past it.
         point = table.ranges.nearest(point)
     return [*map(float, point if table.levels is None else table.levels.exact(point))]
@@ -124,7 +124,7 @@ def corruption_of(bad_rows: BadRows, table: Table, question: Question) -> Corrup
     """
 
     def point(features: list[float], label: str, inserted: bool) -> Point:
-        inputs = question.space.scaling.apply(np.array(features))
+        inputs = question.space.inputs_of(np.array(features))
         return Point(inputs, np.empty(0), table.label_named(label), inserted)
 
     corruption, copies, ends = Corruption.on(question), Copies(table), _ends(question, table)
@@ -211,7 +211,7 @@ def stray_warnings(inputs: Floats, question: Question, table: Table) -> list[Not
         if question.reaches_anywhere
         else "No witness that keeps to their levels was found, or none that gives this verdict."
     )
-    strays = table.levels.strays(question.space.scaling.undo(inputs))
+    strays = table.levels.strays(question.space.row_at(inputs))
     if not (columns := [table.dataset.feature_names[column] for column in strays]):
         return []
     message = (

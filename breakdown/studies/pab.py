@@ -136,7 +136,14 @@ class _Trial:
         criterion_for: CriterionFor | None,
     ) -> None:
         self.perturbation, self.several = perturbation, spec.n_classes > 2
-        self.split, self.spec = split, replace(spec, weights=split.train.weights)
+        self.spec = replace(spec, weights=split.train.weights)
+        # With a transform, a trial only finds an attack, and a procedure is trained on its rows.
+        self.transform = transform = self.spec.transform_of(split.train.features)
+        if transform is not None:
+            parts = {name: getattr(split, name) for name in ("train", "tune", "test")}
+            each = {n: replace(r, features=transform.apply(r.features)) for n, r in parts.items()}
+            split = replace(split, **each)
+        self.split = split
         self.scaling = self.spec.scaling(split.train.features)
         self.unit = Scaling.of(split.train.features, False)
         self.collinearity = self._collinearity()
@@ -158,6 +165,7 @@ class _Trial:
     def question(self) -> Question:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
         space = replace(self.clean.space, rows=self.split.train.features, scaling=self.scaling)
+        space = replace(space, transform=self.transform)
         return self._question_of(replace(self.clean, space=space))
 
     def _question_of(self, fitted: Fitted) -> Question:

@@ -12,7 +12,7 @@ from breakdown.api_schemas.kinds import JobResult
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.influence import InfluenceResult
 from breakdown.api_schemas.kinds.overlap import OverlapResult
-from breakdown.api_schemas.models import Model
+from breakdown.api_schemas.models import Model, TransformConstants
 from breakdown.reports.wording import (
     TRUNCATED,
     penalty_words,
@@ -279,20 +279,28 @@ def model_flags(wanted: Model, given: Model) -> list[str]:
         words += ["--regularization-grid", "none", *map(_typed, wanted.regularization_grid or ())]
     if wanted.fit_intercept != given.fit_intercept:
         words.append("--fit-intercept" if wanted.fit_intercept else "--no-fit-intercept")
-    if wanted.transform_name() != given.transform_name():
-        words += ["--transform", wanted.transform_name() or "none"]
-    return [*words, *_scaling_flags(wanted, given), *_weight_flags(wanted, given)]
+    return [*words, *_column_flags(wanted, given), *_weight_flags(wanted, given)]
 
 
 def _typed(value: float | None) -> str:
     return "none" if value is None else str(value).removesuffix(".0")
 
 
-def _scaling_flags(wanted: Model, given: Model) -> list[str]:
+def _column_flags(wanted: Model, given: Model) -> list[str]:
     """Constants that the user did not give are the table's own, and `fixed` gives them again."""
+    name, words = wanted.transform_name(), list[str]()
+    same = name == given.transform_name()
     if wanted.has_frozen_scaling():
-        return ["--standardize", "fixed"] * (not given.has_frozen_scaling())
-    return ["--no-standardize"] * (wanted.standardize is False and given.standardize is not False)
+        words += ["--standardize", "fixed"] * (not (same and given.has_frozen_scaling()))
+    elif wanted.standardize is False:
+        words += ["--no-standardize"] * (given.standardize is not False)
+    elif given.standardize not in (None, True):
+        words.append("--standardize=true")
+    is_fixed = "fixed" in words or (given.standardize == "fixed" and not words)
+    if isinstance(wanted.transform, TransformConstants) and not is_fixed:
+        constants = wanted.transform.model_dump_json()
+        return words + ["--transform", constants] * (wanted.transform != given.transform)
+    return words + ["--transform", name or "none"] * (not same)
 
 
 def _weight_flags(wanted: Model, given: Model) -> list[str]:

@@ -113,7 +113,7 @@ def add_model_flags(
     text = "Leave the columns as they are."
     add("--no-standardize", dest="standardize", action="store_const", const=False, help=text)
     text = (
-        "Before the scaling, replace each value by its rank, or clip it to the 1st and 99th "
+        "Before the scaling, replace each value by its rank, or clip it to the 5th and 95th "
         "percentiles. --standardize fixed holds these too. Default: none."
     )
     add("--transform", type=_transform, metavar="rank|clip|JSON", help=text)

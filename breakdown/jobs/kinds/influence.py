@@ -96,8 +96,8 @@ def run(request: InfluenceRequest, context: Context) -> InfluenceResult:
         )
         for bias in maxbias_curve(question, turn, budget.part(0.5, 1.0))
     ]
-    # A bounded kernel bounds the margin, and with two classes that bounds ℓ′ too.
-    bounded = spec.kernel.type == "gaussian"
+    # A bounded kernel or a transform bounds the margin, and with two classes that bounds ℓ′ too.
+    bounded = spec.kernel.type == "gaussian" or spec.transform is not None
     result = InfluenceResult(
         summary="",
         warnings=[*fit_warnings(fitted), *rare_class_warnings(table.dataset)],
@@ -180,7 +180,7 @@ def _points(
 
     def inputs_of(point: AddedPoint) -> Floats:
         row = point_row(point.features, point.feature_indices, width).toarray()[0]
-        return question.space.scaling.apply(row)
+        return question.space.inputs_of(row)
 
     if question.has_outside:
         question = question.spanning(np.array([*map(inputs_of, added)]))

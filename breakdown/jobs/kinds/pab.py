@@ -15,6 +15,7 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.kinds.pab import (
     SCENARIO_CLASSES,
     PabCurve,
@@ -45,6 +46,8 @@ from breakdown.results.retraining.draws import with_failures
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.procedure import OnSample, Procedure, Retrained
 from breakdown.results.retraining.readings import Readings, Replay
+from breakdown.results.retraining.specs import SpecProcedure
+from breakdown.results.steps import OwnSteps
 from breakdown.results.study_sentences import onsets, what_was_fitted
 from breakdown.results.witnesses import bad_rows_of
 from breakdown.studies.pab import (
@@ -72,13 +75,21 @@ class Subject(NamedTuple):
     model: Model
     """A spec, a procedure's stand-in, or the name of a model that can only be refitted."""
     procedure: Procedure | None
-    """None for a spec."""
+    """None for a spec that has no transform."""
     context: Context
     """It has the tables in the columns that this model sees."""
 
     @classmethod
     def of(cls, model: Model, request: PabRequest, context: Context) -> "Subject":
         """One that the request alone describes."""
+        if isinstance(model, Model) and model.transform:
+            asked = request.model_dump(include={"effort", "seed"})
+            own = BreakdownRequest.model_construct(
+                model=model, criterion=request.criterion, **asked
+            )
+            return cls(
+                model, SpecProcedure(own, context.table, context.test_table, OwnSteps()), context
+            )
         if not isinstance(model, NamedEstimator):
             return cls(model, None, context)
         procedure = named_procedure(model, request, context.table, context.test_table)
@@ -120,7 +131,7 @@ def _untuned(model: Model) -> Model:
 
 def replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
     assert request.models
-    if not all(isinstance(model, Model) for model in request.models):
+    if not all(isinstance(model, Model) and not model.transform for model in request.models):
         subjects = [Subject.of(model, request, context) for model in request.models]
         # A search that the time limit cut short would pass for a whole replication.
         return _one_by_one(request, number, subjects, Budget(seed=request.seed))
@@ -319,7 +330,10 @@ def _retrained_replication(
     request: PabRequest, number: int, context: Context, whole: Procedure, budget: Budget
 ) -> list[Replicate]:
     assert request.models and request.perturbation
-    drawing = bad_rows_drawn if isinstance(request.models[0], Model) else _drawn_without_spec
+    model, attacks = request.models[0], request.perturbation.type == "adversarial"
+    # A transform would clip an outlier before training had seen it.
+    by_stand_in = isinstance(model, Model) and (attacks or not model.transform)
+    drawing = bad_rows_drawn if by_stand_in else _drawn_without_spec
     draw = drawing(request, number, context)
     sample = OnSample(
         whole, context.table, draw.train, None if request.test_dataset_id else draw.held

@@ -1,5 +1,6 @@
 """The `prediction_map` job."""
 
+import math
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -49,7 +50,7 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
             before = fit_model(clean.features, clean.targets, spec, budget)
             after = _with_added(clean, added, spec, budget)
             warnings += [w for w in fit_warnings(before) + fit_warnings(after) if w not in warnings]
-            maps.append(_map(model, before, after, grid, request.resolution))
+            maps.append(_map(model, clean.features, before, after, grid))
 
     shown = rng.permutation(len(clean.targets))[:_MOST_SHOWN]
     shares = ", ".join(f"{_name(m.model)} {m.changed_share:.1%}" for m in maps)
@@ -71,7 +72,8 @@ def run(request: PredictionMapRequest, context: Context) -> PredictionMapResult:
 def _with_added(clean: Rows, added: Rows, spec: ModelSpec, budget: Budget) -> Fitted:
     """An added row is as heavy as the heaviest."""
     if spec.standardize == "fixed":
-        spec = replace(spec, standardize=spec.scaling(clean.features))
+        scaling = spec.scaling(spec.transformed(clean.features))
+        spec = replace(spec, standardize=scaling, transform=spec.transform_of(clean.features))
     if clean.weights is not None:
         heavy = np.full(len(added.targets), clean.weights.max())
         spec = replace(spec, weights=np.append(clean.weights, heavy))
@@ -119,9 +121,10 @@ def _sides(clean: Floats, added: Floats, resolution: int) -> Floats:
     return np.linspace(corners.min(axis=0) - margin, corners.max(axis=0) + margin, resolution).T
 
 
-def _map(model: Model, before: Fitted, after: Fitted, grid: Floats, side: int) -> PredictionMap:
+def _map(model: Model, rows: Floats, before: Fitted, after: Fitted, grid: Floats) -> PredictionMap:
     first, second = (fitted.space.predictor(fitted.solution.theta) for fitted in (before, after))
-    rows, cut = before.space.rows, model.cut()
+    side, cut = math.isqrt(len(grid)), model.cut()
+    rows = before.space.rows if model.transform is None else rows
     clean, contaminated = first.scores(grid) - cut, second.scores(grid) - cut
     changed = (first.scores(rows) > cut) != (second.scores(rows) > cut)
     return PredictionMap(

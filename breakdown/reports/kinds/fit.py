@@ -18,7 +18,7 @@ from breakdown.reports.sections import (
     resolved_model,
     several_classes,
 )
-from breakdown.reports.wording import feature_names, model_words, number
+from breakdown.reports.wording import coefficient_units, feature_names, model_words, number
 from breakdown.results.sentences import full_name
 
 _MOST_LISTED = 60
@@ -30,13 +30,14 @@ _ONLY_A_FIT = (
 
 def body(request: FitRequest, result: FitResult, subject: Subject) -> Body:
     fit, plots, tables = result.fit, [], []
+    units = coefficient_units(request.model)
     if fit.coefficients and (fitted := fit.standardized_coefficients):
         names = feature_names(subject.dataset, len(fitted))
         plots.append(coefficient_plot({"fit": fitted}, names))
-        tables.append(_coefficient_table(fit, names))
+        tables.append(_coefficient_table(fit, names, units))
     if fit.class_coefficients:
         names = feature_names(subject.dataset, len(fit.class_coefficients[0]))
-        tables.append(class_coefficients(fit, names))
+        tables.append(class_coefficients(fit, names, units))
     if result.tuning:
         plots.append(_tuning_plot(result.tuning, fit.regularization or 0.0))
     return Body(
@@ -53,11 +54,9 @@ def body(request: FitRequest, result: FitResult, subject: Subject) -> Body:
     )
 
 
-def _coefficient_table(fit: Fit, names: Sequence[str]) -> Grid:
+def _coefficient_table(fit: Fit, names: Sequence[str], units: str) -> Grid:
     assert fit.coefficients and fit.standardized_coefficients
-    columns: dict[str, list[float | None]] = {
-        "in the table's units": [fit.intercept, *fit.coefficients]
-    }
+    columns: dict[str, list[float | None]] = {units: [fit.intercept, *fit.coefficients]}
     note = "“As fitted” is after any standardising."
     if fit.standard_errors and fit.p_values:
         columns["standard error"] = [fit.intercept_standard_error, *fit.standard_errors]

@@ -69,6 +69,7 @@ from breakdown.reports.tables import (
 )
 from breakdown.reports.wording import (
     class_names,
+    coefficient_units,
     counted_in,
     measured_on,
     metric_cell,
@@ -245,7 +246,7 @@ def _coefficients(request: GuaranteeRequest, result: GuaranteeResult) -> list[Bl
         blocks.append(Plots([coefficients_plot(nonzero)]))
     if ranked:
         rows = coefficient_rows(ranked)
-        grid = Grid(COEFFICIENT_HEADER, rows, "In the table's units.")
+        grid = Grid(COEFFICIENT_HEADER, rows, f"{coefficient_units(request.model).capitalize()}.")
         blocks += [Text(signs_sentence(ranked)), Folded("Each coefficient", [grid])]
     if tests := p_value_table(ranked):
         blocks.append(Folded("Each p-value", [Grid(tests[0], tests[1:])]))

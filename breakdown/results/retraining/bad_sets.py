@@ -12,6 +12,7 @@ from breakdown.arrays import Bools, Floats, Ints, row_blocks
 from breakdown.data.suspects import group_of_each, most_bad, suspect_copies, with_groups_listed
 from breakdown.data.table import Table
 from breakdown.model.sparse import squared
+from breakdown.model.transforms import Transform
 from breakdown.results.witnesses import in_own_columns
 
 
@@ -41,9 +42,14 @@ def mean_row(table: Table) -> Floats:
     return np.asarray(table.copy_counts() @ own_rows(table) / table.dataset.n_rows)
 
 
-def distances(table: Table, scale: Floats, rows: Any = None) -> Floats:
+def distances(
+    table: Table, scale: Floats, rows: Any = None, transform: Transform | None = None
+) -> Floats:
     """To the table's mean row, where the model is fitted. By default, from each of its own."""
     rows, mean = own_rows(table) if rows is None else rows, mean_row(table)
+    if transform is not None:
+        rows = transform.apply(rows)
+        mean = np.average(transform.apply(own_rows(table)), 0, table.copy_counts())
     if not issparse(rows):
         blocks = ((rows[block] - mean) / scale for block in row_blocks(len(rows)))
         return np.concatenate([np.linalg.norm(block, axis=1) for block in blocks])
@@ -54,9 +60,11 @@ def distances(table: Table, scale: Floats, rows: Any = None) -> Floats:
 
 
 class BadSets:
-    def __init__(self, table: Table, threat: Contamination, scale: Floats) -> None:
-        """`scale` is the clean model's, in which a radius is measured."""
-        self.table, self.threat, self.scale = table, threat, scale
+    def __init__(
+        self, table: Table, threat: Contamination, scale: Floats, transform: Transform | None = None
+    ) -> None:
+        """`scale` and `transform` are the clean model's, in which a radius is measured."""
+        self.table, self.threat, self.scale, self.transform = table, threat, scale, transform
         self.rows, self.labels, self.copies = (
             own_rows(table),
             table.row_labels(),
@@ -80,13 +88,14 @@ class BadSets:
         given: float | None = getattr(self.threat, "radius", None)
         if given or self.ranges is not None:
             return given
-        return float(distances(self.table, self.scale).max())
+        return float(distances(self.table, self.scale, None, self.transform).max())
 
     def allows(self, points: Any) -> Bools:
         """Whether a new row may have these features."""
         allowed = np.ones(points.shape[0], bool)
         if self.radius is not None:
-            allowed &= distances(self.table, self.scale, points) <= self.radius * (1 + 1e-12)
+            apart = distances(self.table, self.scale, points, self.transform)
+            allowed &= apart <= self.radius * (1 + 1e-12)
         return allowed if self.ranges is None else allowed & self.ranges.holds(points)
 
     @cached_property

@@ -72,7 +72,8 @@ class Draws:
     @cached_property
     def sets(self) -> BadSets:
         readings = self.readings
-        return BadSets(readings.table, readings.request.contamination, readings.clean.scale)
+        threat, clean = readings.request.contamination, readings.clean
+        return BadSets(readings.table, threat, clean.scale, clean.transform)
 
     @cached_property
     def names(self) -> list[str]:

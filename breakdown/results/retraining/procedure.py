@@ -17,6 +17,7 @@ from breakdown.data.table import Table, under_own_indices
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
 from breakdown.model.problem import classes_of
+from breakdown.model.transforms import Transform
 from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.obstacles import CoveredStep, Obstacle
 
@@ -65,6 +66,11 @@ class Retrained(ABC):
     @abstractmethod
     def scale(self) -> Floats:
         """What the model divides each feature by. Angles are taken in the clean model's."""
+
+    @property
+    def transform(self) -> Transform | None:
+        """A spec's own. `coefficients` and `scale` are then of what it makes of the features."""
+        return None
 
     @abstractmethod
     def described(self) -> Fit: ...
@@ -226,6 +232,10 @@ class _OfSample(Retrained):
     @property
     def scale(self) -> Floats:
         return self.model.scale
+
+    @property
+    def transform(self) -> Transform | None:
+        return self.model.transform
 
     def described(self) -> Fit:
         return self.model.described()

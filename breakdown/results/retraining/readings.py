@@ -18,6 +18,7 @@ from breakdown.data.table import Table
 from breakdown.model.classes import pair_angles, pair_at, runners_up
 from breakdown.model.predictor import correlation, cosine_between
 from breakdown.model.problem import angle_degrees, degrees_of
+from breakdown.model.transforms import transformed
 from breakdown.proof.criteria.metrics import SUMMED, Metric, ScoredRows, falls_short
 from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.posing import metric_on, scored_rows
@@ -183,7 +184,8 @@ class Readings:
                 return degrees_of(cosine)
         reference = self.clean.scores("training")
         if given is not None:
-            reference = self.table.features[self.table.first_copies()] @ np.array(given)
+            rows = self.table.features[self.table.first_copies()]
+            reference = transformed(rows, self.clean.transform) @ np.array(given)
         copies = self.table.copy_counts().astype(float)
         return degrees_of(correlation(reference, model.scores("training"), copies))
 

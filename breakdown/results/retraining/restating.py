@@ -170,7 +170,9 @@ def _witness(
     if own is not None and own.size and not any(each.size == 0 for each in found):
         with budget.dispensable():
             first = readings.replayed(own, result.radius)
-            no_fit = own.separated or (first is None and not own.fit.norm)
+            # A scaling leaves separated classes as they are, and a transform need not.
+            separated = own.separated and (first is None or readings.clean.transform is None)
+            no_fit = separated or (first is None and not own.fit.norm)
             if no_fit and procedure.counts_no_fit_as_broken and not found:
                 return own, None
             if first is not None and not readings.broken(first.model):

@@ -17,6 +17,7 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
+from breakdown.model.transforms import Transform
 from breakdown.proof.criteria.outputs import Graded, output_of
 from breakdown.results.models import as_proved, described, spec_of, with_constants
 from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
@@ -72,7 +73,7 @@ class SpecProcedure(Procedure):
     def _fitted(self, bad: BadTable) -> Retrained:
         dataset, rows = self.table.dataset, bad.features(self.features["training"])
         weights = None if np.all(bad.weights == 1) else bad.weights
-        if not self._model.has_frozen_scaling():
+        if not self._model.has_frozen_encoding():
             self._move_first_levels(rows)
         budget, targets = Budget(self.request.effort, self.request.seed), bad.labels.astype(float)
         if not dataset.has_several_classes:
@@ -125,6 +126,10 @@ class _SpecFit(Retrained):
     @property
     def scale(self) -> Floats:
         return self._each[0].scale
+
+    @property
+    def transform(self) -> Transform | None:
+        return self.fitted.space.transform
 
     def described(self) -> Fit:
         return described(self.fitted, self.procedure.table.dataset)
