@@ -79,7 +79,7 @@ def transformed(rows: Floats, transform: Transform | None) -> Floats:
 def _limits(values: Floats, shares: Floats) -> Floats:
     """A column that is nearly all one value keeps its neighbours, or nothing would be left."""
     low, from_top = (
-        np.searchsorted(np.cumsum(each), _CLIPPED_SHARE + _ROUNDING)
+        int(np.searchsorted(np.cumsum(each), _CLIPPED_SHARE + _ROUNDING))
         for each in (shares, shares[::-1])
     )
     high = len(values) - 1 - from_top
