@@ -35,10 +35,12 @@ from breakdown.proof.regression.errors import limits_of
 from breakdown.proof.regression.hat import Hat
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.regression.sorting import Cells, SortedLimits, sorting_obstacle
+from breakdown.proof.regret.count import checked_regret
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import centred_levels_obstacle, step_obstacle
 from breakdown.proof.steps.shares import has_opposite_weights
+from breakdown.proof.stopping import takes_a_tolerance
 
 Hints = dict[str, Any]
 """As they are stored in a certificate. A wrong hint gives looser limits, or `InvalidProof`."""
@@ -59,6 +61,8 @@ class Argument(ABC, Generic[QuestionT]):
     """The `method` in a certificate, and the name of its search."""
     criterion_only: ClassVar[bool] = False
     """It shows that the question's criterion holds, and gives a guarantee no limits."""
+    counts_only: ClassVar[bool] = False
+    """It bounds only how many of some rows are lost, so a user is still told of obstacles."""
     exhaustive: ClassVar[bool] = False
     """It tries every set of bad rows, so its limits are exact but only a few rows are in reach."""
     exact: ClassVar[bool] = False
@@ -145,6 +149,31 @@ class ByBalls(Argument[BinaryQuestion]):
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_balls(question, rows, **hints)
+
+
+class ByRegret(Argument[Question]):
+    """A count of the training rows that are lost. It needs no box, so it never fails suddenly."""
+
+    name, counts_only = "regret", True
+    allows_for = _ABOUT_A_FIXED_ORIGIN | {Part.BASELINES}
+
+    def takes(self, question: Question) -> bool:
+        return isinstance(question, BinaryQuestion | ClassQuestion)
+
+    def _obstacle(self, question: Question) -> str | None:
+        problem = question.problem
+        if problem.regularization == 0:
+            return _NO_PENALTY
+        if not problem.loss.convex:
+            return "A count by regrets needs a convex loss."
+        if question.contamination.places and question.point_ball[1] == math.inf:
+            return f"{_UNBOUNDED}."
+        if question.tolerance and not takes_a_tolerance(question):
+            return "For this model, no proof covers a solver's tolerance."
+        return inequality.loss_obstacle(problem.loss)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_regret(question, rows, **hints)
 
 
 class _Dense(Argument[BinaryQuestion]):

@@ -29,7 +29,7 @@ def as_trained(question: Question, rows: int, limits: Limits) -> Limits:
     """`limits` hold for the minimisers after up to so many bad rows."""
     try:
         require_baselines(question, rows)
-        return _widened(question, rows, limits)
+        return limits if limits.counts_only else _widened(question, rows, limits)
     except InvalidProof:
         return Limits()
 

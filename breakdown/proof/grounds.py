@@ -19,6 +19,7 @@ from breakdown.proof.arguments import (
     ByPlane,
     ByRefits,
     ByRegion,
+    ByRegret,
     BySides,
     BySoftmaxRegion,
     BySorting,
@@ -43,6 +44,7 @@ ARGUMENTS: dict[str, Argument[Any]] = {
         BySides(),
         ByHat(),
         BySorting(),
+        ByRegret(),
         ByRefits(),
     )
 }
@@ -98,7 +100,8 @@ def obstacle(question: Question, of_guarantee: bool = False) -> str | None:
             _space_obstacle(question, candidate) or argument.obstacle(candidate)
             for argument in ARGUMENTS.values()
             if argument.takes(candidate)
-            and not (argument.exhaustive or (of_guarantee and argument.criterion_only))
+            and not (argument.exhaustive or argument.counts_only)
+            and not (of_guarantee and argument.criterion_only)
         ]
         if all(reasons):
             return reasons[0]
@@ -128,8 +131,10 @@ def checked_limits(
             found = [exhausted[place]]
         else:
             found = [_checked(candidate, held(max(rows, one.rows or 0)), one, refit) for one in own]
-        limits = found[0] if len(found) == 1 else Tightest(found)
-        each.append(as_trained(candidate, held(rows), limits))
+        counts = [as_trained(candidate, held(rows), one) for one in found if one.counts_only]
+        found = [one for one in found if not one.counts_only] or [Limits()]
+        limits = as_trained(candidate, held(rows), Tightest(found) if found[1:] else found[0])
+        each.append(_WithCounts(limits, counts) if counts else limits)
     return each[0] if len(each) == 1 else Loosest(each)
 
 
@@ -198,3 +203,21 @@ class Tightest(Limits):
     def broken_floor(self) -> float | None:
         floors = (proof.broken_floor for proof in self._proofs)
         return max((floor for floor in floors if floor is not None), default=None)
+
+
+class _WithCounts(Tightest):
+    """Some limits, beside proofs that bound nothing but `most_lost`."""
+
+    def __init__(self, limits: Limits, counts: Sequence[Limits]) -> None:
+        super().__init__([limits])
+        self._limits, self._counts = limits, counts
+
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        lost = min(proof.most_lost(probes, weights, wanted) for proof in self._counts)
+        return lost if lost < wanted else min(lost, self._limits.most_lost(probes, weights, wanted))
+
+    def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
+        return self._limits.least_of(sets, figure)
+
+    def unmoved(self, scores: Probes) -> tuple[Limits, Floats]:
+        return self._limits.unmoved(scores)

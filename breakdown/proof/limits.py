@@ -135,6 +135,9 @@ class Limits:
     checker ignores it.
     """
 
+    counts_only = False
+    """It bounds `most_lost` alone, and that for the trained model, so `as_trained` leaves it."""
+
     @property
     def improves(self) -> bool:
         """Whether it is a search with work left, so that asking can tighten it."""

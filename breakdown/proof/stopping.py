@@ -59,14 +59,8 @@ def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floa
         flipped = question.weights_as(-problem.signs) / problem.n_rows
         weights = np.where(question.suspects.exposed, np.minimum(weights, flipped), weights)
     weights = weights * drift.weights.low.min()
-    # The solver's objective is a mean over the bad table's weights, class weights included.
-    total = problem.weights.sum() + rows * max(question.class_weights) / problem.n_rows
-    most = total * drift.weights.high.max() * question.tolerance
-    residuals, allowed = most * _of_residuals(question, drift), np.zeros(len(scores))
-    of_levels, moved = 0.0, _moved_cells(question, drift)
-    if question.steps and Part.LEVELS in changed_parts(question):
-        # Each new row may bring a coefficient in each category, which the ridge alone holds.
-        of_levels = rows * len(question.steps.categories) * most**2 / (2 * problem.ridge)
+    residuals, of_levels = residuals_of(question, rows, drift)
+    allowed, moved = np.zeros(len(scores)), _moved_cells(question, drift)
     for _ in range(_ROUNDS):
         curvatures = weights * problem.loss.curvature(farthest + allowed)
         if (inverse := _inverse_hessian(question, rows, scores, curvatures, drift)) is None:
@@ -101,13 +95,22 @@ def _moved_cells(question: BinaryQuestion, drift: Drift) -> Callable[[Floats], F
     return each_row
 
 
-def _of_residuals(question: BinaryQuestion, drift: Drift) -> Floats:
-    """A row for each entry of the solver's gradient: what it is in the space's coordinates."""
-    space = question.space
+def residuals_of(question: BinaryQuestion, rows: int, drift: Drift) -> tuple[Floats, float]:
+    """A row for each entry of the solver's gradient: its most, in the space's coordinates.
+
+    Then the sum, over new levels' coefficients, of the entry's square over the ridge's curvature.
+    """
+    space, problem, of_levels = question.space, question.problem, 0.0
+    # The solver's objective is a mean over the bad table's weights, class weights included.
+    total = problem.weights.sum() + rows * max(question.class_weights) / problem.n_rows
+    most = total * drift.weights.high.max() * question.tolerance
+    if question.steps and Part.LEVELS in changed_parts(question):
+        # Each new row may bring a coefficient in each category, which the ridge alone holds.
+        of_levels = rows * len(question.steps.categories) * most**2 / (2 * problem.ridge)
     columns = np.insert(space.direction(np.eye(len(space.origin))), 0, 0.0, axis=1)
     columns *= (drift.scales.high + drift.centres.farthest)[:, None]
     intercept = np.append(1.0, -space.direction(space.origin))
-    return np.vstack([intercept, columns]) if question.problem.has_intercept else columns
+    return most * (np.vstack([intercept, columns]) if problem.has_intercept else columns), of_levels
 
 
 def _inverse_hessian(

@@ -19,12 +19,14 @@ from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap, gap_of
 from breakdown.proof.as_trained import as_trained, needs_allowances
 from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates, checked_limits
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
 from breakdown.prover.regression import Hats, Sorting
+from breakdown.prover.regret import Regret
 from breakdown.prover.searches import (
     Attempt,
     Balls,
@@ -53,6 +55,7 @@ SEARCHES: dict[str, Search] = {
         Sides(),
         Sorting(),
         Hats(),
+        Regret(),
         Refits(),
     )
 }
@@ -109,6 +112,7 @@ def find_grounds(
     tighten: Callable[[Limits, tuple[int, int]], None],
     part: tuple[int, int] = (0, 1),
     exhaustive: bool = True,
+    metrics: Sequence[Metric] = (),
 ) -> Proposed:
     """For limits after up to `rows` bad rows, which will be asked about so many probes.
 
@@ -118,7 +122,7 @@ def find_grounds(
     proposed, count = Proposed(), sum(1 for _ in candidates(question))
     refit, work = refitter(question) if count > 1 else None, _WORK_AT_ONE_COUNT / math.sqrt(count)
     for place, candidate in enumerate(candidates(question, refit)):
-        task = Task(candidate, work, probes, first=part[0] == 0, refit=refit)
+        task = Task(candidate, work, probes, first=part[0] == 0, refit=refit, metrics=metrics)
         stage = budget.part(place / count, (place + 1) / count)
         grounds, exact = _grounds_of(
             task, question.suspects.most_rows(rows), stage, tighten, part, exhaustive
@@ -152,6 +156,8 @@ def _grounds_of(
                 if found.limits.improves:
                     tighten(found.limits, part if search.divisible else (0, 1))
                 grounds.append(Grounds(search.name, found.hints()))
+                if not (found.limits.improves or search.slow_to_check):
+                    task = replace(task, found=[*task.found, found.limits])
     return grounds, None
 
 
@@ -182,6 +188,8 @@ def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) 
 
 def _lower_bound_of(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:
     task = Task(question, _WORK_AT_EACH_COUNT, len(question.probes), repeated=True, gap=gap)
+    if isinstance(question.criterion, NoWorseThan):
+        task = replace(task, metrics=[question.criterion.metric])
     bound, searches = LowerBound(), searches_for(task)
     # Climbs are the stronger at 90°, where very many rows are bad, and they bound the gap too.
     if gap is not None and question.right_angle:

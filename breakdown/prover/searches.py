@@ -5,7 +5,7 @@ Nothing here is trusted. `drivers.py` lists the searches and runs them.
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, takewhile
@@ -23,6 +23,7 @@ from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
 from breakdown.proof.corruption import Corruption
+from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
@@ -65,6 +66,10 @@ class Task(Generic[QuestionT]):
     """The `rows_lower` that other searches have proved."""
     refit: Refitter | None = None
     """The checker's, for a search's candidate. Another start would round its limits otherwise."""
+    metrics: Sequence[Metric] = ()
+    """Those that the limits will be asked to bound, the most wanted first."""
+    found: Sequence[Limits] = ()
+    """By earlier searches at the same number of rows, if they are quick to ask."""
 
 
 @dataclass(frozen=True)

@@ -255,7 +255,9 @@ class CurveProofs:
     def _search_quickly(self, rows: int) -> None:
         refits = self._refits_within(rows, self.budget.pick(0.03, 0.1, 1))
         quick = self.budget.aside("quick")
-        found = grounds_for(self.question, Watched({}), rows, None, quick, exhaustive=refits)
+        found = grounds_for(
+            self.question, Watched({}), rows, None, quick, (0, 1), refits, self._sought.values()
+        )
         self.proofs[rows] = self._checked(found, rows)
         self._work -= self._search_work
 

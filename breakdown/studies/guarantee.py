@@ -1,7 +1,7 @@
 """What a fixed number of bad rows can do: proved limits, and the worst that witnesses did."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from breakdown.findings.guarantee import (
 )
 from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
-from breakdown.proof.criteria.metrics import NoWorseThan
+from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
 from breakdown.prover.drivers import Proposed, find_grounds
@@ -75,14 +75,17 @@ def grounds_for(
     budget: Budget,
     part: tuple[int, int] = (0, 1),
     exhaustive: bool = True,
+    counted: Iterable[Metric] = (),
 ) -> Proposed:
     """No work is spent on predictions that a witness has `changed`, or on other parts'.
 
-    With None for `changed`, it is spent on the metrics alone.
+    With None for `changed`, it is spent on the metrics alone. Metrics that are only `counted` get
+    a joint count, and tighten no other limits.
     """
     probes = len(watched.predictions.classes) if changed is not None else question.problem.n_rows
     tighten = partial(_ask_everything, question, watched, changed)
-    return find_grounds(question, rows, budget, probes, tighten, part, exhaustive)
+    metrics = [*watched.metrics.values(), *counted]
+    return find_grounds(question, rows, budget, probes, tighten, part, exhaustive, metrics)
 
 
 def _ask_everything(

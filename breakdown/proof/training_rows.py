@@ -1,0 +1,77 @@
+"""Which probes are the leads of training rows, for their own labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from breakdown.arrays import Floats, Ints
+from breakdown.model.sparse import squared_lengths
+from breakdown.proof.classes.question import Leads
+from breakdown.proof.limits import Probes
+from breakdown.proof.question import Question
+from breakdown.sparse_rows import as_array
+
+_ALIKE = 1e-11
+
+
+class Pairs(NamedTuple):
+    """No probe comes twice, and no row."""
+
+    places: Ints
+    """Among the probes."""
+    rows: Ints
+    distances: Floats
+    """Less its offset, the probe is within this times ‖β‖ of the row's lead.
+
+    It is 0 unless the space turns or lifts the rows.
+    """
+
+
+class TrainingLeads:
+    def __init__(self, question: Question) -> None:
+        self._leads = question.leads_at(question.space.inputs, question.problem.labels).linear
+        self._blend = np.random.default_rng(0).uniform(1, 2, self._leads.vectors.shape[1])
+        sizes = np.sqrt(squared_lengths(self._leads.vectors))
+        self._gap = _ALIKE * float(np.median(sizes))
+        self._keys = self._keys_of(self._leads)
+
+    @classmethod
+    def of(cls, question: Question) -> "TrainingLeads":
+        """Every count of bad rows asks for the same."""
+        if "training_leads" not in vars(question):
+            vars(question)["training_leads"] = cls(question)
+        return vars(question)["training_leads"]
+
+    def _keys_of(self, leads: Probes) -> Floats:
+        keys = leads.vectors @ self._blend
+        return keys + leads.plus * np.pi if isinstance(leads, Leads) else keys
+
+    def among(self, probes: Probes) -> Pairs:
+        probes, leads = probes.linear, self._leads
+        if isinstance(probes, Leads) != isinstance(leads, Leads):
+            return Pairs(np.empty(0, int), np.empty(0, int), np.empty(0))
+        # Like keys only suggest the pairs. The comparisons below decide.
+        places, rows = _paired(self._keys_of(probes), self._keys, self._gap)
+        probes, leads = probes[places], leads[rows]
+        gaps: Any = probes.vectors - leads.vectors
+        alike = as_array(gaps[:, [0]])[:, 0] == 0
+        if isinstance(probes, Leads) and isinstance(leads, Leads):
+            alike &= probes.plus == leads.plus
+        distances = np.sqrt(squared_lengths(gaps)) + probes.outside + leads.outside
+        return Pairs(places[alike], rows[alike], distances[alike])
+
+
+def _paired(first: Floats, second: Floats, gap: float) -> tuple[Ints, Ints]:
+    """Places in each. Among keys that are within `gap`, the k-th of one goes with the other's."""
+    keys = np.concatenate([first, second])
+    order, runs = np.argsort(keys), np.empty(len(keys), np.int64)
+    runs[order] = np.cumsum(np.diff(keys[order], prepend=-np.inf) > gap)
+
+    def ranked(own: Ints) -> Ints:
+        order, codes = np.argsort(own, kind="stable"), own * len(keys)
+        codes[order] += np.arange(len(own)) - np.searchsorted(own[order], own[order])
+        return codes
+
+    codes = map(ranked, np.split(runs, [len(first)]))
+    _, places, rows = np.intersect1d(*codes, assume_unique=True, return_indices=True)
+    return places, rows

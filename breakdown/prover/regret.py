@@ -1,0 +1,183 @@
+"""The search behind the argument `regret`: a rival for each set of weights that is asked about."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.optimize import approx_fprime, minimize
+
+from breakdown.arrays import Floats
+from breakdown.budget import Budget
+from breakdown.model.sparse import squared
+from breakdown.proof.as_trained import as_trained
+from breakdown.proof.criteria.metrics import Metric
+from breakdown.proof.grounds import Tightest
+from breakdown.proof.hints import as_stored, packed
+from breakdown.proof.limits import Probes
+from breakdown.proof.question import Question
+from breakdown.proof.regret.count import RegretLimits, Stakes, quietly
+from breakdown.proof.rigour import InvalidProof
+from breakdown.proof.training_rows import TrainingLeads
+from breakdown.prover.searches import Attempt, Found, Search, Task
+
+_SHARES_OF_THE_FIT = (0.6, 0.3, 0.1, 0.02)
+_DESCENT_LEAVES = 0.5
+"""A descent from the best of those seldom leaves less than this share of the lost weight."""
+_SOFTNESS, _STEP = 0.05, 1e-5
+_SAME_STAKES = 0.1
+
+
+class Regret(Search[Question]):
+    name = "regret"
+
+    def needed(self, task: Task[Question], others: Collection[str]) -> bool:
+        return bool(_counts(task))
+
+    def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
+        question, metrics = task.question, _counts(task)
+        rows = metrics[0].rows
+        # Most of the rows must be training rows, and a few show whether they are.
+        sample = slice(None, None, len(rows.labels) // 50 + 1)
+        leads = question.leads_at(rows.inputs[sample], rows.labels[sample])
+        if 2 * len(TrainingLeads.of(question).among(leads).rows) >= len(leads):
+            yield partial(_attempt, task, metrics, budget)
+
+
+def _counts(task: Task[Question]) -> list[Metric]:
+    return [each for each in task.metrics if each.reads == "classes" and each.states_a_bound]
+
+
+def _attempt(
+    task: Task[Question], metrics: Sequence[Metric], budget: Budget, m: int
+) -> Found | None:
+    question, (first, *rest) = task.question, metrics
+    try:
+        search = _RivalSearch(question, m, budget)
+    except InvalidProof:
+        return None
+    if task.repeated:
+        return Found(search, search.hints)
+    probes, to_beat = first.probes(question), None
+    if task.found:
+        known = first.bound(question, probes, as_trained(question, m, Tightest(task.found)))
+        to_beat = known if first.reaches(known, first.worst_possible) else None
+    if not first.reaches(first.bound(question, probes, search, to_beat), to_beat) and to_beat:
+        return None
+    for metric in rest:
+        metric.bound(question, metric.probes(question), search)
+    return Found(RegretLimits(question, m, search.rivals), search.hints) if search.rivals else None
+
+
+class _RivalSearch(RegretLimits):
+    def __init__(self, question: Question, m: int, budget: Budget) -> None:
+        super().__init__(question, m, [])
+        self._budget, self._searched = budget, list[Floats]()
+        self._most = budget.pick(3, 8, 16)
+
+    def hints(self) -> dict[str, list[str]]:
+        return {"rivals": [*map(packed, self.rivals)]}
+
+    @quietly
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        stakes = self.stakes(probes, weights) if len(self._searched) < self._most else None
+        if stakes is not None and self._is_new(stakes.weights) and not self._budget.expired():
+            self._searched.append(stakes.weights)
+            self._add_rival(stakes, (wanted - stakes.others) / stakes.unit if wanted else math.inf)
+        return super().most_lost(probes, weights)
+
+    def _is_new(self, weights: Floats) -> bool:
+        mean_of = self.question.problem.mean_of
+        return all(mean_of(np.abs(weights - old)) > _SAME_STAKES for old in self._searched)
+
+    def _add_rival(self, stakes: Stakes, to_beat: float) -> None:
+        problem, fit = self.question.problem, np.atleast_2d(self.question.fit.theta)
+        starts = [as_stored(share * fit) for share in _SHARES_OF_THE_FIT]
+        tried = [(*self.lost(stakes, each), each) for each in starts]
+        lost, rate, rival = min(tried, key=lambda each: each[0])
+        if not _DESCENT_LEAVES * lost < to_beat:
+            return
+        steps = int(self._budget.pick(4e7, 4e8, 4e9) / _work_of_a_step(self))
+        steps = min(steps, self._budget.pick(30, 80, 300))
+        # Where nothing is proved the rate tends to 0, from which no descent would start.
+        better = _descended(self, stakes, rival, rate if lost < problem.n_rows else 1.0, steps)
+        if np.all(np.abs(better) < 1e20) and (after := self.lost(stakes, better)[0]) < lost:
+            lost, rival = after, better
+        if lost < problem.n_rows:
+            self.rivals.append(rival)
+
+
+def _work_of_a_step(limits: RegretLimits) -> float:
+    problem, contrasts = limits.question.problem, limits.terms.contrasts
+    count = contrasts.shape[1]
+    return count * (10 * (count + 1) * problem.n_distinct + problem.features.size / 20)
+
+
+def _descended(
+    limits: RegretLimits, stakes: Stakes, start: Floats, rate: float, steps: int
+) -> Floats:
+    """The bound is convex in the rate and the rate times the rival, so any descent finds its least.
+
+    The m worst rows are those whose gain passes a price, which is one more variable.
+    """
+    terms, question, problem = limits.terms, limits.question, limits.question.problem
+    copies, weights, effect = problem.row_copies, stakes.weights, terms.effect
+    spent, pulls, _ = limits.stopping.allowance(start, terms.scores(start))
+    moves = terms.score_moves(start) * bool(len(terms.moved.rows))
+    can_go_bad = question.suspects.exposed & (not effect.keeps)
+    penalty = problem.n_rows * problem.regularization
+    sizes = copies @ squared(problem.features) + 20 * penalty * np.nan_to_num(terms.scales.high[1:])
+    units = np.append(problem.has_intercept / math.sqrt(problem.n_rows), sizes**-0.5) * 4
+    of_rate, of_price = 2 / math.sqrt(problem.n_rows), 1 / math.sqrt(limits.m + 1)
+
+    def of_rows(scores: Floats) -> Floats:
+        return np.array(terms.of_rows(scores, moves, stakes.edges, spent))
+
+    def of_points(rival: Floats) -> tuple[float, Floats]:
+        if not effect.adds_point:
+            return 0.0, 0 * rival
+        highest, (middle, radius) = terms.highest(rival), terms.point_ball
+        each = terms.contrasts @ rival
+        each[:, 0] = 0
+        each *= radius / (np.linalg.norm(each, axis=1, keepdims=True) + 1e-100)
+        slopes = approx_fprime(highest, terms.of_point, _STEP)
+        return terms.of_point(highest), (terms.contrasts.T * slopes) @ (middle + each)
+
+    def value_and_slope(point: Floats) -> tuple[float, Floats]:
+        rival = start + units * point[2:].reshape(start.shape)
+        scale, price = rate * np.exp(of_rate * point[0]), first_price + of_price * point[1]
+        scores, (new, new_slopes) = terms.scores(rival), of_points(rival)
+        regrets = of_rows(scores)
+        cases = scale * regrets + [0 * weights, weights, weights + scale * new - abs(price)]
+        cases[2, ~can_go_bad] = -np.inf
+        top = cases.max(axis=0)
+        shares = np.exp((cases - top) / _SOFTNESS)
+        value = copies @ (top + _SOFTNESS * np.log(shares.sum(axis=0)))
+        shares *= copies / shares.sum(axis=0)
+        points = limits.m if effect.keeps else shares[2].sum()
+        of_entries = limits.stopping.of_penalty(rival, pulls)
+        value += scale * of_entries.sum() + limits.m * (scale * new if effect.keeps else abs(price))
+        by_scores = np.array(
+            [(shares * (of_rows(scores + step) - regrets)).sum(axis=0) for step in score_steps]
+        )
+        by_rival = np.column_stack([by_scores.sum(axis=1), by_scores @ problem.features]) / _STEP
+        ahead, behind = (
+            limits.stopping.of_penalty(rival + s * units, pulls) for s in (_STEP, -_STEP)
+        )
+        by_rival = units * (by_rival + points * new_slopes) + (ahead - behind) / (2 * _STEP)
+        by_rate = of_rate * ((shares * regrets).sum() + points * new + of_entries.sum())
+        by_price = of_price * np.sign(price) * (limits.m - points)
+        slope = np.concatenate([[scale * by_rate, by_price], scale * by_rival.ravel()])
+        return (value, slope) if np.isfinite(value + slope.sum()) else (1e300, 0 * point)
+
+    if not steps:
+        return start
+    score_steps, regrets = _STEP * np.eye(len(start)), limits.regrets(start, stakes.edges)
+    kept, lost, bad = regrets.rows
+    gains = weights + rate * (bad + regrets.point) - np.maximum(rate * kept, weights + rate * lost)
+    first_price = max(np.sort(gains * can_go_bad)[::-1][: limits.m + 1][-1], _SOFTNESS)
+    options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5, "maxls": 8}
+    best = minimize(
+        value_and_slope, np.zeros(start.size + 2), jac=True, method="L-BFGS-B", options=options
+    )
+    return as_stored(start + units * best.x[2:].reshape(start.shape))
