@@ -52,7 +52,8 @@ class Shape:
     regret: Callable[[Floats], Floats] | None = None
     """r(a), which is at least −ℓ′(u)·(u − a) for every u. If |a| ≤ b, then r(a) ≤ r(−b)."""
     tangents_below: bool | None = None
-    """Any tangent of ℓ′(u)·(u − a) whose slope is strictly within the range lies below it."""
+    """Any tangent of ℓ′(u)·(u − a) whose slope is strictly within the range lies below it.
+    Once that function rises, it never falls again."""
     even_curvature: bool | None = None
     """ℓ′(u) + ℓ′(−u) is constant."""
     steady_curvature: bool | None = None

@@ -24,7 +24,7 @@ from breakdown.prover.searches import Attempt, Found, Search, Task
 _SHARES_OF_THE_FIT = (0.6, 0.3, 0.1, 0.02)
 _DESCENT_LEAVES = 0.5
 """A descent from the best of those seldom leaves less than this share of the lost weight."""
-_SOFTNESS, _STEP = 0.05, 1e-5
+_SOFTNESS, _STEP = 0.1, 1e-5
 _SAME_STAKES = 0.1
 
 
@@ -98,7 +98,7 @@ class _RivalSearch(RegretLimits):
         if not _DESCENT_LEAVES * lost < to_beat:
             return
         steps = int(self._budget.pick(4e7, 4e8, 4e9) / _work_of_a_step(self))
-        steps = min(steps, self._budget.pick(30, 80, 300))
+        steps = min(steps, self._budget.pick(40, 80, 300))
         # Where nothing is proved the rate tends to 0, from which no descent would start.
         better = _descended(self, stakes, rival, rate if lost < problem.n_rows else 1.0, steps)
         if np.all(np.abs(better) < 1e20) and (after := self.lost(stakes, better)[0]) < lost:
@@ -148,13 +148,13 @@ def _descended(
         scale, price = rate * np.exp(of_rate * point[0]), first_price + of_price * point[1]
         scores, (new, new_slopes) = terms.scores(rival), of_points(rival)
         regrets = of_rows(scores)
-        cases = scale * regrets + [0 * weights, weights, weights + scale * new - abs(price)]
-        cases[2, ~can_go_bad] = -np.inf
+        cases = scale * regrets + [0 * weights, weights] * 2
+        cases[2:] += np.where(can_go_bad, scale * new - abs(price), -np.inf)
         top = cases.max(axis=0)
         shares = np.exp((cases - top) / _SOFTNESS)
         value = copies @ (top + _SOFTNESS * np.log(shares.sum(axis=0)))
         shares *= copies / shares.sum(axis=0)
-        points = limits.m if effect.keeps else shares[2].sum()
+        points = limits.m if effect.keeps else shares[2:].sum()
         of_entries = limits.stopping.of_penalty(rival, pulls)
         value += scale * of_entries.sum() + limits.m * (scale * new if effect.keeps else abs(price))
         by_scores = np.array(
@@ -173,8 +173,8 @@ def _descended(
     if not steps:
         return start
     score_steps, regrets = _STEP * np.eye(len(start)), limits.regrets(start, stakes.edges)
-    kept, lost, bad = regrets.rows
-    gains = weights + rate * (bad + regrets.point) - np.maximum(rate * kept, weights + rate * lost)
+    clean, bad = regrets.rows.at_rate(weights, rate)
+    gains = bad + rate * regrets.point - clean
     first_price = max(np.sort(gains * can_go_bad)[::-1][: limits.m + 1][-1], _SOFTNESS)
     options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5, "maxls": 8}
     best = minimize(

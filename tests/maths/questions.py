@@ -10,6 +10,7 @@ from breakdown.findings.gap import question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
+from breakdown.proof.criteria.metrics import Accuracy, ScoredRows
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
 
@@ -20,6 +21,14 @@ def small_question(
     rows, signs = two_clouds(3, n, dimension, 0.6)
     fitted = fit_model(rows, signs, ModelSpec(LOSSES[loss], (regularization,), **spec), Budget())
     return replace(question_of(fitted, "euclidean"), contamination=contamination or LabelFlip())
+
+
+def training_accuracy(question):
+    problem, inputs = question.problem, question.space.inputs
+    weights, predictions = question.shares * problem.row_copies, question.clean_predictions(inputs)
+    return Accuracy(
+        ScoredRows(problem.labels, weights, problem.n_classes, predictions, None, inputs)
+    )
 
 
 def logistic_refit(question, corruption):

@@ -24,6 +24,7 @@ from breakdown.proof.contamination import (
 )
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.angle import Angle
+from breakdown.proof.criteria.metrics import NoWorseThan
 from breakdown.proof.grounds import ARGUMENTS, checked_limits, obstacle
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import Suspects
@@ -32,7 +33,7 @@ from breakdown.solvers import solve
 from breakdown.solvers.fitting import fit_model
 from breakdown.solvers.minima import minimum, refitter
 from breakdown.studies.bracket import find_bracket
-from tests.maths.questions import logistic_refit, small_question
+from tests.maths.questions import logistic_refit, small_question, training_accuracy
 from tests.maths.reference import FORMULAS, two_clouds
 from tests.regression.questions import asked, least_squares_without, panel
 
@@ -122,11 +123,14 @@ def question_for(name):
         spec = ModelSpec(LOSSES["sigmoid"], (0.01,))
         fitted = fit_model(*two_clouds(0, n=80, distance=1.5), spec, QUICK)
         return replace(question_of(fitted), contamination=LabelFlip())
+    if name == "regret":
+        question = small_question("logistic", 0.3, n=80)
+        return question.about(NoWorseThan(training_accuracy(question), 0.2))
     return small_question("logistic", 0.3, n=80)
 
 
 def bound_by(name, question):
-    gap = None if question.several_classes or name in OF_REGRESSIONS else gap_of(question, QUICK)
+    gap = None if question.boundary is None or name in OF_REGRESSIONS else gap_of(question, QUICK)
     with searching_only(name):
         return lower_bound(question, gap, 2 if name == "refits" else 80, QUICK)
 
@@ -211,7 +215,8 @@ def test_trusted_rows_tighten_a_regressions_limits_and_every_refit_stays_within(
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ARGUMENTS if name not in ("boxes", "plane", *OF_REGRESSIONS)]
+    "name",
+    [name for name in ARGUMENTS if name not in ("boxes", "plane", "regret", *OF_REGRESSIONS)],
 )
 def test_trusted_rows_tighten_the_limits_and_every_refit_stays_within(name):
     anywhere, rows = question_for(name), 1 if name == "refits" else 2

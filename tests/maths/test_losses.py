@@ -170,6 +170,9 @@ def test_tangents_within_the_range_of_slopes_lie_below(name):
     tangents = loss.slope(touches) * (touches - aims) + slopes * (grid - touches)
     terms = true_slopes(name, None, grid) * (grid - aims)
     assert within.any() and (tangents <= terms + 1e-5 * (1 + np.abs(terms)))[:, within].all()
+    lowest_from_here = np.minimum.accumulate(terms[::-1])[::-1]
+    rising = loss.slope(grid) + loss.curvature(grid) * (grid - aims) > 0
+    assert (terms <= lowest_from_here + 1e-5 * (1 + np.abs(terms)))[rising].all()
 
 
 @convex_stating("even_curvature")

@@ -49,6 +49,14 @@ def _half_space(request):
     return request["kind"] == "breakdown" and criterion["type"] in ("sign", "prediction")
 
 
+def _counts_rows(request):
+    return request["kind"] == "guarantee" or request.get("criterion", {}).get("type") == "metric"
+
+
+def _on_training_rows(seed):
+    return replace(draw(seed), test_rows=None, test_signs=None)
+
+
 def _multinomial(request):
     return request["model"]["loss"] == "logistic"
 
@@ -121,6 +129,7 @@ SCOPES = {
     "softmax_region": Scope([_multinomial, _confined], *SEVERAL_CLASSES),
     "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),
     "sides": Scope([_one_against_the_rest, _confined], *SEVERAL_CLASSES),
+    "regret": Scope([_convex, _confined, _penalised, _counts_rows], _on_training_rows),
     "hat": replace(REGRESSIONS, efforts=("quick",)),
     "sorting": replace(REGRESSIONS, draw=draw_saturated),
 }

@@ -130,16 +130,15 @@ class RegretLimits(Limits):
 
     def _at_rate(self, weights: Floats, regrets: Regrets, rate: float) -> float:
         """The most that the lost weight can be, less the rate times the sum that is 0."""
-        kept, lost, bad = regrets.rows
+        clean, bad = regrets.rows.at_rate(weights, rate)
         copies, effect = self.question.problem.row_copies, self.terms.effect
-        clean = np.maximum(rate * kept, weights + rate * lost)
         total = float(copies @ clean) + rate * regrets.penalty
         if effect.keeps:
             total += self.m * rate * regrets.point
         else:
-            gains = weights + rate * (bad + regrets.point) - clean
+            gains = bad + rate * regrets.point - clean
             total += float(self.question.suspects.worst_sum(gains, self.m))
-        return total + ROUNDING * (total + float(copies @ (weights + rate * kept)))
+        return total + ROUNDING * (total + float(copies @ (weights + rate * regrets.rows.kept)))
 
     def _longest(self, rival: Floats, regrets: Regrets) -> float:
         """At least the length of β, or of the difference of two classes'."""

@@ -35,6 +35,13 @@ class RowRegrets(NamedTuple):
     """While it is clean and its lead is at most its edge. This may be negative."""
     bad: Floats
     """Once it is flipped, and 0 once it is removed."""
+    bad_and_lost: Floats
+    """The same, while its lead for its clean label is at most its edge."""
+
+    def at_rate(self, weights: Floats, rate: float) -> tuple[Floats, Floats]:
+        """The most of the lost weight plus the rate times the regret: if clean, and if bad."""
+        clean = np.maximum(rate * self.kept, weights + rate * self.lost)
+        return clean, np.maximum(rate * self.bad, weights + rate * self.bad_and_lost)
 
 
 def regret_below(loss: Loss, aims: Floats, edges: Floats) -> Floats:
@@ -46,6 +53,16 @@ def regret_below(loss: Loss, aims: Floats, edges: Floats) -> Floats:
     gaps = aims - tangents.margins
     at_edge = np.where((gaps >= 0) & (tangents.slopes <= 0), tangents.slopes * gaps, np.inf)
     return np.minimum(regrets, at_edge)
+
+
+def regret_above(loss: Loss, aims: Floats, edges: Floats) -> Floats:
+    """The same from the edge up, if g rises there, since it never falls again. Else infinite."""
+    tangents = Tangents.at(loss, edges)
+    gaps = tangents.margins - aims
+    rises = (tangents.slopes + tangents.curvatures * gaps > 0) & (
+        tangents.margins <= edges[:, None]
+    )
+    return np.where(rises, -tangents.slopes * gaps, np.inf)
 
 
 def _at_either_end(regret: Callable[[Floats], Floats], aims: Floats, moves: Floats) -> Floats:
@@ -143,11 +160,14 @@ class SideTerms(Terms):
             regrets = _at_either_end(lambda at: regret_below(loss, at, ends), aims, moves)
             return np.minimum(each, _weighted(regrets, weights))
 
-        bad = np.zeros_like(each)
+        bad = beyond = np.zeros_like(each)
         if self.effect.flips:
             bad = self._flipped_weights * _at_either_end(loss.regret, -aims, moves)
         if scores.shape[1] == 1:
-            return RowRegrets(kept, below(edges)[:, 0], bad[:, 0])
+            if self.effect.flips:
+                beyond = _at_either_end(lambda at: regret_above(loss, at, -edges), -aims, moves)
+                beyond = np.minimum(bad, self._flipped_weights * np.maximum(beyond, 0))
+            return RowRegrets(kept, below(edges)[:, 0], bad[:, 0], beyond[:, 0])
         # Its own score is at most some t, and another class's is at least the t before, less the
         # edge. Past the first t and the last, only one of the two is known.
         of_own = [(each - below(np.array([t])))[own] for t in _MEETING_SCORES]
@@ -158,7 +178,8 @@ class SideTerms(Terms):
         # A flip changes the row's label in its old class's side and in its new one's.
         changes = bad - each
         flipped = kept + changes[own] + np.where(own, -np.inf, changes).max(axis=1)
-        return RowRegrets(kept, kept - rises.min(axis=0), flipped * self.effect.flips)
+        flipped *= self.effect.flips
+        return RowRegrets(kept, kept - rises.min(axis=0), flipped, flipped)
 
     def of_point(self, highest: Floats) -> float:
         high, low = highest.reshape(2, -1) * [[1], [-1]]
@@ -203,7 +224,7 @@ class SoftmaxTerms(Terms):
         if self.effect.flips:
             as_each = self._heaviest * regret(_log_odds(scores) - move[:, None])
             bad = self.question.shares * np.where(own, 0, as_each).max(axis=1)
-        return RowRegrets(kept, np.minimum(kept, _weighted(lost, weights)), bad)
+        return RowRegrets(kept, np.minimum(kept, _weighted(lost, weights)), bad, bad)
 
     def of_point(self, highest: Floats) -> float:
         against = np.logaddexp.reduce(highest.reshape(len(self._heaviest), -1), axis=1)
