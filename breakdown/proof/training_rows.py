@@ -72,6 +72,6 @@ def _paired(first: Floats, second: Floats, gap: float) -> tuple[Ints, Ints]:
         codes[order] += np.arange(len(own)) - np.searchsorted(own[order], own[order])
         return codes
 
-    codes = map(ranked, np.split(runs, [len(first)]))
-    _, places, rows = np.intersect1d(*codes, assume_unique=True, return_indices=True)
+    one, other = map(ranked, np.split(runs, [len(first)]))
+    _, places, rows = np.intersect1d(one, other, assume_unique=True, return_indices=True)
     return places, rows
