@@ -1,9 +1,9 @@
-"""Models that can only be refitted: a scikit-learn estimator by name, or the caller's own."""
+"""Models that have no one objective: an estimator by name, the caller's own, or a vote."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from breakdown.api_schemas.base import Notice, RequestBody
@@ -16,19 +16,24 @@ from breakdown.api_schemas.estimator_params import (
     Params,
     RandomForestParams,
 )
-from breakdown.api_schemas.models import Model, check_threshold, weights_by_class
+from breakdown.api_schemas.models import NUMBER_LOSSES, Model, check_threshold, weights_by_class
 from breakdown.api_schemas.problems import refusal
+
+PARTS, MOST_PARTS = 101, 10_001
 
 
 class RefittedModel(RequestBody):
-    """It has no spec, so it is answered by refits alone."""
+    """It is answered by refits, and has a proof only if it is a vote."""
 
-    estimator: str
     name: str | None = Field(default=None, max_length=200)
 
     @property
     def title(self) -> str:
-        return self.name or self.estimator
+        return self.name or self._kind
+
+    @property
+    def _kind(self) -> str:
+        return str(vars(self)["estimator"])
 
     def call(self) -> str:
         """With whatever is known of its parameters."""
@@ -49,9 +54,12 @@ class OwnEstimator(RefittedModel):
 
     estimator: Literal["own"] = "own"
     threshold: float | None = None
+    parts: int | None = None
+    """If it is a vote."""
 
 
 class NamedEstimator(RefittedModel):
+    estimator: str
     params: Params
     threshold: float | None = Field(
         default=None,
@@ -171,45 +179,115 @@ ESTIMATORS: dict[str, type[NamedEstimator]] = {
 _OFFERED: TypeAdapter[NamedEstimator] = TypeAdapter(OfferedEstimator)
 
 
-def model_from(given: Any) -> Any:
+def _one_model_from(given: Any) -> Any:
     """Chooses the schema first, so that a fault is reported against that one alone."""
-    if isinstance(given, Model | RefittedModel):
+    if isinstance(given, Model | NamedEstimator):
         return given
-    if not isinstance(given, Mapping) or "estimator" not in given:
-        return Model.model_validate(given)
-    if given["estimator"] == "own":
+    names_one = isinstance(given, Mapping) and "estimator" in given
+    return _OFFERED.validate_python(given) if names_one else Model.model_validate(given)
+
+
+class Vote(RefittedModel):
+    """Copies of a model, each trained on the rows that hash to its part, and the most votes win.
+
+    A tie goes to the class that sorts first. It has no probabilities.
+    """
+
+    vote: Annotated[Model | OfferedEstimator, BeforeValidator(_one_model_from)] = Field(
+        description="Each copy works out its own scaling, class weights and λ from C."
+    )
+    parts: int = Field(
+        default=PARTS,
+        ge=1,
+        le=MOST_PARTS,
+        strict=True,
+        description="A bad row spoils one part, or two if it is replaced.",
+    )
+
+    @model_validator(mode="after")
+    def _of_a_classifier(self) -> Self:
+        model = self.vote
+        if isinstance(model, Model) and (model.loss in NUMBER_LOSSES or model.fixed_effects):
+            raise ValueError("A vote is of classifiers, and this model is a regression.")
+        return self
+
+    @property
+    def _kind(self) -> str:
+        model = self.vote
+        kind = model.loss.replace("_", " ") if isinstance(model, Model) else model.estimator
+        return f"vote of {self.parts:,} {kind} {'copy' if self.parts == 1 else 'copies'}"
+
+    def default_warnings(self) -> list[Notice]:
+        return self.vote.default_warnings()
+
+    def resolved(self, dataset: Dataset | None, field: str = "model") -> Self:
+        return self.model_copy(update={"vote": self.vote.resolved(dataset, f"{field}.vote")})
+
+    def seeded(self, seed: int) -> Self:
+        model = self.vote
+        return (
+            self
+            if isinstance(model, Model)
+            else self.model_copy(update={"vote": model.seeded(seed)})
+        )
+
+
+def trained_in(model: Any) -> Any:
+    """A vote's model, or else the model itself."""
+    return model.vote if isinstance(model, Vote) else model
+
+
+def is_vote(model: object) -> bool:
+    return getattr(model, "parts", None) is not None
+
+
+def model_from(given: Any) -> Any:
+    if isinstance(given, RefittedModel):
+        return given
+    if isinstance(given, Mapping) and "vote" in given:
+        return Vote.model_validate(given)
+    if isinstance(given, Mapping) and given.get("estimator") == "own":
         return OwnEstimator.model_validate(given)
-    return _OFFERED.validate_python(given)
+    return _one_model_from(given)
+
+
+def _spec_or_vote_from(given: Any) -> Any:
+    is_one = isinstance(given, Vote) or (isinstance(given, Mapping) and "vote" in given)
+    return (Vote if is_one else Model).model_validate(given)
 
 
 if TYPE_CHECKING:
     # A job sets a `RefittedModel` aside in its first lines, so all later code gets a spec.
     SpecOrEstimator = Model
+    SpecOrVote = Model
 else:
     SpecOrEstimator = Annotated[
-        Model | OfferedEstimator | SkipJsonSchema[OwnEstimator], BeforeValidator(model_from)
+        Model | OfferedEstimator | Vote | SkipJsonSchema[OwnEstimator], BeforeValidator(model_from)
     ]
+    SpecOrVote = Annotated[Model | Vote, BeforeValidator(_spec_or_vote_from)]
 
 _NEED_A_SPEC = {
     "reference_direction": "is compared with coefficients",
-    "tol": "widens a proof",
-    "steps": "is for a proof",
+    "tol": "widens a proof about a minimum",
+    "steps": "is for a proof about a minimum",
 }
 
 
 def check_refits(request: object, model: RefittedModel) -> None:
-    """Refuses the options that need coefficients or a proof."""
+    """Refuses the options that need coefficients or an objective."""
+    lack = f"a {model.title} only counts votes" if isinstance(model, Vote) else ""
+    lack = lack or f"{model.title} {'only counts votes' if is_vote(model) else 'is only refitted'}"
     for field, need in _NEED_A_SPEC.items():
         if getattr(request, field, None) is not None:
-            detail = f"`{field}` {need}, and {model.title} is only refitted. Leave it out."
+            detail = f"`{field}` {need}, and {lack}. Leave it out."
             raise refusal("needs_model_spec", field, detail)
     if getattr(request, "angle_metric", "euclidean") != "euclidean":
-        detail = f"{model.title} is only refitted, so it has no angle. Leave `angle_metric` out."
+        detail = f"There is no angle, since {lack}. Leave `angle_metric` out."
         raise refusal("needs_model_spec", "angle_metric", detail)
     criterion = getattr(request, "criterion", None)
     if criterion is not None and criterion.type in ("angle", "sign", "significance"):
         detail = (
-            f"The `{criterion.type}` criterion is about coefficients, and {model.title} is only "
-            "refitted. Use a `metric` or `prediction` criterion, or none for a fall of five points."
+            f"The `{criterion.type}` criterion is about coefficients, and {lack}. "
+            "Use a `metric` or `prediction` criterion, or none for a fall of five points."
         )
         raise refusal("needs_model_spec", "criterion", detail)

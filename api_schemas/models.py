@@ -174,6 +174,11 @@ class Model(RequestBody):
                 "Only `breakdown`, `guarantee` and `pab` take an `estimator`. This needs a spec, "
                 "which has a `loss`."
             )
+        if isinstance(given, dict) and "vote" in given:
+            raise ValueError(
+                "Only `fit`, `breakdown`, `guarantee` and `pab` take a `vote`, and no vote holds "
+                "another. This needs a spec, which has a `loss`."
+            )
         return given
 
     @model_validator(mode="after")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from breakdown.client import Client as Client
     from breakdown.estimators.classifier import RobustClassifier as RobustClassifier
     from breakdown.estimators.inputs import InputError as InputError
+    from breakdown.estimators.vote import VoteClassifier as VoteClassifier
     from breakdown.library.calls import audit as audit
     from breakdown.library.calls import guarantee as guarantee
     from breakdown.library.calls import harden as harden
@@ -36,6 +37,7 @@ _HOMES = {
     "Rejected": "verification",
     "Result": "library.result",
     "RobustClassifier": "estimators.classifier",
+    "VoteClassifier": "estimators.vote",
     "ServiceError": "api_schemas.problems",
 }
 __all__ = [*_HOMES]

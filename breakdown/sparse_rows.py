@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from breakdown.arrays import Ints
+from breakdown.errors import MethodError
 
 NPZ_PARTS = (
     "data",
@@ -25,6 +26,7 @@ NPZ_PARTS = (
 """The arrays of an npz file that are its matrix, and not columns beside it."""
 
 _FEW_COLUMNS, _FEW_CELLS = 200, 20_000_000
+_MOST_DENSE_CELLS = 250_000_000
 _STORED_TYPES = {"entries": "<f8", "entry_columns": "<i4", "entry_starts": "<i8"}
 
 Point = tuple[list[float], list[int] | None]
@@ -42,6 +44,17 @@ def stays_sparse(rows: Any) -> bool:
 def as_array(values: Any) -> Any:
     """For a part that is small enough to be dense, such as a few columns."""
     return values.toarray() if sparse.issparse(values) else values
+
+
+def made_dense(rows: Any) -> Any:
+    """For rows of any number."""
+    if sparse.issparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
+        detail = (
+            f"The sparse table is {rows.shape[0]:,} by {rows.shape[1]:,}, and at most "
+            f"{_MOST_DENSE_CELLS:,} cells are made dense. Use fewer columns."
+        )
+        raise MethodError("too_many_cells", detail)
+    return as_array(rows)
 
 
 def canonical(rows: Any) -> Any:

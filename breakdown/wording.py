@@ -1,5 +1,6 @@
 """Counts, lists and users' own text inside messages, and how spellings are compared."""
 
+import textwrap
 from collections.abc import Sequence
 
 from breakdown.api_schemas.spelling import folded as folded
@@ -49,3 +50,7 @@ def share(fraction: float | None) -> str:
     if fraction is None:
         return "–"
     return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"
+
+
+def cause_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"

@@ -7,7 +7,7 @@ from pydantic import Field
 from breakdown.api_schemas.base import Notice, ResponseBody
 from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator
+from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator, SpecOrVote, is_vote
 from breakdown.api_schemas.kinds.base import DatasetId, JobRequestBase, JobResultBase, classified
 from breakdown.api_schemas.models import Fit, Model
 
@@ -25,7 +25,7 @@ Tolerance = Annotated[
     ),
 ]
 ResolvedModel = Annotated[
-    Model | None,
+    SpecOrVote | None,
     Field(
         description="The spec that the figures are about. It has constants for a `fixed` scaling, "
         "and C for λ where a proof holds C as rows are dropped or inserted."
@@ -56,6 +56,11 @@ class AnyModelRequest(ModelRequest):
         """`model`, unless that is a spec. Ask this before you read `model` as one."""
         return self.model if isinstance(self.model, RefittedModel) else None
 
+    @property
+    def is_only_refitted(self) -> bool:
+        """A vote is refitted too, but has a proof."""
+        return self.refitted is not None and not is_vote(self.model)
+
     def resolved(self, dataset: Dataset | None) -> Self:
         request = super().resolved(dataset)
         if request.refitted is None:
@@ -63,10 +68,11 @@ class AnyModelRequest(ModelRequest):
         return request.model_copy(update={"model": request.refitted.seeded(self.seed)})
 
 
-class FitRequest(ModelRequest, WaldOptions):
+class FitRequest(AnyModelRequest, WaldOptions):
     """Fit a model. The finished job scores new rows at `/v1/jobs/{id}/predictions`."""
 
     kind: Literal["fit"]
+    model: SpecOrVote
 
 
 class TuningPoint(ResponseBody):
@@ -78,7 +84,7 @@ class FitResult(JobResultBase):
     kind: Literal["fit"] = "fit"
     fit: Fit
     model: ResolvedModel = None
-    center: list[float]
+    center: list[float] = Field(description="Empty for a vote, as is `scale`.")
     scale: list[float]
     tuning: list[TuningPoint] | None = Field(
         default=None, description="Five-fold error over `regularization_grid`."

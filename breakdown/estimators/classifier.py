@@ -141,7 +141,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         # Late, so that a deployed model predicts without loading numba.
-        from breakdown.estimators.training import train
+        from breakdown.results.training import train
 
         rows, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)

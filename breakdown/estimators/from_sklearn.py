@@ -58,9 +58,9 @@ from breakdown.estimators.sklearn_trials import (
     matching_copy,
     unsteady_steps,
 )
-from breakdown.results.retraining.estimators import cause_of
+from breakdown.estimators.vote import VoteClassifier
 from breakdown.results.retraining.scikit import unseeded
-from breakdown.wording import joined
+from breakdown.wording import cause_of, joined
 
 _FROZEN_STEPS = Assumption(
     code="frozen_preprocessing",
@@ -71,6 +71,7 @@ _LAST_COLUMNS = Assumption(
     message="Angles, radii, coefficients and a point's `features` are in the columns that the "
     "pipeline's last step sees on the clean rows.",
 )
+_OF_A_VOTE = "A vote has no one objective."
 _MOST_COPIES, _LONGEST_NAME = 200_000, 70
 
 
@@ -89,6 +90,7 @@ def read_estimator(
     if X is None:
         raise InputError("invalid_table", "Give the training rows, X and y, with the model.")
     X, was_fitted = indexable(X), _is_fitted(model)
+    no_spec = no_spec or (_OF_A_VOTE if type(Parts.of(model).last) is VoteClassifier else None)
     labels = one_column(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
     weights = checked_weights(
         sample_weight, "counts" if are_counts else "sample_weight", len(labels)
@@ -207,7 +209,8 @@ def _for_refits_alone(own: ScikitModel) -> ScikitModel:
     call = " ".join(repr(last).split())
     name = call if len(call) <= _LONGEST_NAME and "<" not in call and " at 0x" not in call else None
     name = name or type(last).__name__[:_LONGEST_NAME]
-    own.model = cast(Model, OwnEstimator(name=name, threshold=_steady_threshold(own)))
+    parts = int(last.parts) if type(last) is VoteClassifier else None
+    own.model = cast(Model, OwnEstimator(name=name, threshold=_steady_threshold(own), parts=parts))
     own.title = "your pipeline" if own.parts.steps else f"your {type(own.whole).__name__}"
     if isinstance(own.whole, BaseEstimator) and isinstance(last, BaseEstimator):
         own.takes_pairs = get_tags(own.whole).input_tags.pairwise

@@ -14,19 +14,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 from pydantic import ValidationError
-from scipy import sparse
 
-from breakdown.api_schemas.estimators import NamedEstimator, SpecOrEstimator, model_from
+from breakdown.api_schemas.estimators import RefittedModel, SpecOrEstimator, model_from
 from breakdown.api_schemas.models import Model, check_probability
 from breakdown.api_schemas.problems import Fault, ServiceError, validation_problem
 from breakdown.arrays import Floats
 from breakdown.data.spelling import spelling
 from breakdown.data.weights import WEIGHT_RANGE, is_weight
 from breakdown.errors import MethodError
-from breakdown.sparse_rows import canonical, stays_sparse
+from breakdown.sparse_rows import canonical, made_dense, stays_sparse
 from breakdown.wording import named, quoted
-
-_MOST_DENSE_CELLS = 250_000_000
 
 
 class InputError(ServiceError, ValueError):
@@ -63,11 +60,9 @@ def label_text(value: Any) -> str:
     return spelling(str(value))
 
 
-def parsed_model(spec: Mapping[str, Any] | Model | NamedEstimator) -> SpecOrEstimator:
+def parsed_model(spec: Mapping[str, Any] | Model | RefittedModel) -> SpecOrEstimator:
     """Its class weights may be keyed by the classes themselves."""
     fields = _keyed_by_text(spec)
-    if isinstance(fields, dict) and "params" in fields:
-        fields["params"] = _keyed_by_text(fields["params"])
     with as_input_errors(fields):
         return model_from(fields)
 
@@ -86,6 +81,8 @@ def spec_with(spec: Any, threshold: float | None) -> SpecOrEstimator:
     if threshold is None:
         return parsed_model(spec)
     fields = parsed_model(spec).model_dump(exclude_unset=True)
+    if "vote" in fields:
+        return parsed_model(fields | {"vote": spec_with(fields["vote"], threshold)})
     if (own := fields.get("threshold")) not in (None, threshold):
         detail = f"The model's `threshold` is {own:g}, and the call's is {threshold:g}. Give one."
         raise InputError("invalid_request", detail)
@@ -112,7 +109,7 @@ def _keyed_by_text(given: Any) -> Any:
     fields = {name: v.item() if isinstance(v, np.generic) else v for name, v in given.items()}
     if isinstance(weights := fields.get("class_weight"), Mapping):
         fields["class_weight"] = {label_text(value): each for value, each in weights.items()}
-    return fields
+    return fields | {name: _keyed_by_text(fields[name]) for name in {"params", "vote"} & {*fields}}
 
 
 def is_pandas(values: object) -> bool:
@@ -125,15 +122,8 @@ def column_names(rows: Any) -> list[str] | None:
 
 
 def dense(rows: Any) -> Any:
-    if not sparse.issparse(rows):
-        return rows
-    if rows.shape[0] * rows.shape[1] > _MOST_DENSE_CELLS:
-        detail = (
-            f"The sparse table is {rows.shape[0]:,} by {rows.shape[1]:,}, and at most "
-            f"{_MOST_DENSE_CELLS:,} cells are made dense. Use fewer columns."
-        )
-        raise InputError("too_many_cells", detail)
-    return rows.toarray()
+    with as_input_errors():
+        return made_dense(rows)
 
 
 def as_frame(rows: Any, names: list[str] | None = None) -> pl.DataFrame:

@@ -44,8 +44,8 @@ from breakdown.estimators.sklearn_fits import Parts
 from breakdown.estimators.sklearn_model import weight_options
 from breakdown.estimators.sklearn_obstacles import FREEZE, inner_steps, is_unmoved, leaves, of_steps
 from breakdown.results.obstacles import Obstacle
-from breakdown.results.retraining.estimators import cause_of
 from breakdown.results.retraining.scikit import fit_quietly, fresh_copy, isolated, unseeded
+from breakdown.wording import cause_of
 
 _KNOWN = (LinearRegression, Ridge, PoissonRegressor)
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from breakdown.api_schemas.criteria import WaldOptions
-from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.estimators import NamedEstimator, Vote
 from breakdown.api_schemas.models import UNPENALISED_LOSSES, Model
 from breakdown.api_schemas.routing import THREATS_TO_TWO_OUTCOMES
 from breakdown.estimators.inputs import InputError, column_names, is_pandas, spec_with
@@ -79,7 +79,7 @@ class Asked:
 
 
 def is_spec(model: Any) -> bool:
-    return model is None or isinstance(model, Mapping | Model | NamedEstimator)
+    return model is None or isinstance(model, Mapping | Model | NamedEstimator | Vote)
 
 
 def usual_threat(model: Any, asked: Asked, has_quantities: bool) -> str:

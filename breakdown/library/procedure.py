@@ -33,7 +33,7 @@ from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.guarantees import finite
 from breakdown.results.models import balanced_weights, constants_of, describe_fit, spec_of
 from breakdown.results.obstacles import Obstacle, suspects_in
-from breakdown.results.retraining.bad_sets import distances
+from breakdown.results.retraining.bad_sets import distances, fields_of
 from breakdown.results.retraining.estimators import Refitting, Task, errors_of
 from breakdown.results.retraining.procedure import Retrained, Rows
 from breakdown.results.retraining.specs import training_seconds
@@ -132,7 +132,7 @@ class OwnProcedure(Refitting):
     def _trained(self, bad: BadTable, seed: int | None) -> Retrained:
         rows = self.own.given
         if bad.points:
-            rows = stacked([rows, *(self._row_at(point) for point in bad.points)])
+            rows = stacked([rows, *(self.row_at(point) for point in bad.points)])
         rows = taken(rows, bad.sources)
         weights = None if self.own.sample_weight is None else bad.weights
         fit = self.own.refit(rows, bad.labels, weights, seed)
@@ -148,7 +148,7 @@ class OwnProcedure(Refitting):
 
     def _rows_in(self, bad_rows: BadRows) -> dict[tuple[float, ...], Any]:
         points: list[Replacement | Insertion] = [*bad_rows.replacements, *bad_rows.inserted]
-        return {_key(each): self._row_at(each) for each in points if each.features is not None}
+        return {_key(each): self.row_at(each) for each in points if each.features is not None}
 
     @cached_property
     def trainer(self) -> "OwnProcedure":
@@ -164,11 +164,19 @@ class OwnProcedure(Refitting):
         self._new_rows = new_rows
         return self.attempt(bad_rows, seed)
 
-    def _row_at(self, point: Replacement | Insertion) -> Any:
+    def row_at(self, point: Replacement | Insertion) -> Any:
         if self.own.has_steps:
             return self._new_rows[_key(point)]
         row = self._features_of(point)
         return row if issparse(self.own.given) else shaped_like(self.own.given, row.toarray())
+
+    def offered(self, rows: Any) -> Any:
+        """The features of new rows in the form of X. Bad rows may then name them by those."""
+        features = self.tables.encoder(self.own.seen(rows))
+        for at, fields in enumerate(fields_of(features)):
+            key = *fields["features"], *fields.get("feature_indices", ())
+            self._new_rows.setdefault(key, taken(rows, np.array([at])))
+        return features
 
     def _features_of(self, point: Replacement | Insertion) -> Any:
         width = self.tables.training.features.shape[1]
@@ -230,7 +238,7 @@ class OwnProcedure(Refitting):
                 features = features[point.feature_indices]
             point.features = features.tolist()
             self._new_rows.setdefault(_key(point), row)
-        return point.features or [], point.feature_indices, as_cells(self._row_at(point))
+        return point.features or [], point.feature_indices, as_cells(self.row_at(point))
 
     @cached_property
     def clean_features(self) -> Any:

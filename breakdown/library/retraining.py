@@ -18,6 +18,7 @@ from joblib import effective_n_jobs
 from tqdm import tqdm
 
 from breakdown.api_schemas.base import Notice
+from breakdown.api_schemas.contamination import ArbitraryContamination
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.pab import PabRequest
@@ -36,9 +37,10 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.library.regressions import RegressionJobs
 from breakdown.library.stand_in import StandIn
 from breakdown.library.tables import Tables
+from breakdown.library.votes import OwnVoting, as_a_vote
 from breakdown.results.admission import add_warnings
-from breakdown.results.retraining.estimators import cause_of
 from breakdown.results.retraining.readings import grades_read_by
+from breakdown.wording import cause_of
 
 _SHARE_OF_THE_STAND_IN = 0.8
 _NOT_ON_THE_SERVICE = Notice(
@@ -129,11 +131,14 @@ class EstimatorJobs:
     def _refitted(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         started, procedure = datetime.now(UTC), self._procedure(self.tables, request)
         context = self._context(self.tables, request, _with_time_left(self.tell))
+        budget = self._budget(request, context.progress)
         with self._training(request, [procedure]):
-            result = refitting.run(
-                request, context, procedure, self._budget(request, context.progress)
-            )
-        result.no_proof_reason = self.tables.no_spec
+            vote = as_a_vote(procedure, request.contamination)
+            if isinstance(vote, OwnVoting):
+                result = refitting.run(request, context, vote, budget)
+            else:
+                result = refitting.run(request, context, procedure, budget)
+                result.no_proof_reason = vote or self.tables.no_spec
         return self._finished(request, result, started), context.attachments
 
     def _pab(self, request: PabRequest) -> Job:
@@ -147,8 +152,11 @@ class EstimatorJobs:
                 continue
             procedures.append(procedure := self._procedure(one, request))
             own = Unfolding(self._context(one, request, tell), request)
+            # A sample of the rows changes any step before a vote, as arbitrary rows do.
+            with as_a_worker(request.kind, tell):
+                vote = as_a_vote(procedure, ArbitraryContamination(type="arbitrary"))
             subjects.append(
-                Subject(model, procedure, own)
+                Subject(model, vote if isinstance(vote, OwnVoting) else procedure, own)
                 if one.no_spec
                 else Subject(procedure.stand_in, procedure, context)
             )

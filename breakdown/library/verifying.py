@@ -163,7 +163,9 @@ def _require_result(evidence: Evidence, again: Result) -> None:
         require_same(f"{opening}in scores.csv, ", evidence.scores.model_dump(), scores.model_dump())
     if (stated := evidence.certificate.refitted) is not None:
         found: Any = CertificateFile.model_validate_json(files["certificate"]).refitted
-        sets = (each.model_dump(mode="json", exclude={"scikit_learn"}) for each in (stated, found))
+        # The call has found its own multipliers, which another machine may round otherwise.
+        apart = {"scikit_learn", "multipliers"}
+        sets = (each.model_dump(mode="json", exclude=apart) for each in (stated, found))
         require_same(f"{opening}in the certificate, ", *sets)
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic import BaseModel
 
-from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.estimators import NamedEstimator, trained_in
 from breakdown.reports import CONTENT_POLICY
 from breakdown.reports.drawing import Plot, svg
 from breakdown.reports.wording import printable
@@ -121,9 +121,9 @@ def request_block(request: BaseModel) -> Block:
         fields["max_cost"] = None  # It lifts the limit, whereas any other null is the default.
     models = getattr(request, "models", None) or [getattr(request, "model", None)]
     for model, written in zip(models, fields.get("models", [fields.get("model")]), strict=True):
-        if isinstance(model, NamedEstimator):
+        if isinstance(named := trained_in(model), NamedEstimator):
             # Here a null may differ from the default.
-            written["params"] = model.params.model_dump(exclude_defaults=True)
+            written.get("vote", written)["params"] = named.params.model_dump(exclude_defaults=True)
     text = json.dumps(fields, indent=2, ensure_ascii=False)
     return long_code(_LIST_OF_NUMBERS.sub(lambda found: " ".join(found[0].split()), text))
 

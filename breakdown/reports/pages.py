@@ -197,7 +197,7 @@ def _meanings(lines: Sequence[Line]) -> list[str]:
         f"{broken} A turn is the angle between its coefficients before and after.",
         *definitions,
         "Unless a spec says otherwise, its columns are standardised again at each training. An "
-        "estimator gets them as they are, and is only refitted.",
+        "estimator gets them as they are, and is only refitted unless it is in a vote.",
         *verdicts,
         f"{METRICS['accuracy'].definition()} {METRICS['balanced_accuracy'].definition()} Both are "
         "of the model trained on clean rows. Measured on the training rows, they flatter it.",

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import trained_in
 from breakdown.api_schemas.models import Fit, Model
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Replacement
 from breakdown.reports import Subject
@@ -158,11 +159,12 @@ def resolved_model(asked: Model, resolved: Model | None) -> Section:
     title, notes = "The model to train", []
     if resolved is None or resolved == asked:
         return Section(title, [])
-    if resolved.standardize != asked.standardize:
+    spec, given = trained_in(resolved), trained_in(asked)
+    if spec.standardize != given.standardize:
         notes.append("It has the fixed scaling as constants.")
-    if resolved.transform != asked.transform:
+    if spec.transform != given.transform:
         notes.append("It has the fixed transform as constants.")
-    if resolved.C != asked.C:
+    if spec.C != given.C:
         notes.append("It gives C for λ, since a proof holds C as rows are dropped or inserted.")
     intro = Text(" ".join(["The figures are about this spec.", *notes]))
     return Section(title, [intro, request_block(resolved)])

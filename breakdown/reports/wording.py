@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import cast
 
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import THREATS as THREATS
 from breakdown.api_schemas.contamination import Contamination, OutcomeContamination, Threat
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
-from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel
+from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel, Vote
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.metrics import METRICS
@@ -357,6 +358,13 @@ def model_words(model: Model, own_estimator: bool = False) -> str:
 
 
 def _training_words(model: Model, own_estimator: bool) -> str:
+    if isinstance(model, Vote):
+        each = model_words(cast(Model, model.vote)).removeprefix("The model: ")
+        return (
+            f"The model: a vote of {model.parts:,} copies, each trained only on the rows that hash "
+            "to its part. A tie goes to the class that sorts first, and a part that lacks a second "
+            f"class casts no vote. Each copy: {each.replace(', in the order of its rows', '')}"
+        )
     if isinstance(model, NamedEstimator):
         return (
             f"The model: scikit-learn's {model.call()}, on the table's encoded features, in the "

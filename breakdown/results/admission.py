@@ -11,7 +11,7 @@ import numpy as np
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.estimators import RefittedModel
+from breakdown.api_schemas.estimators import RefittedModel, trained_in
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
 from breakdown.api_schemas.kinds.fit import ModelRequest
@@ -62,6 +62,7 @@ def _require_penalty(asked: JobRequest) -> None:
     """Under a default λ, a verdict or a floor would be about a model that nobody trains."""
     is_gate = asked.kind == "breakdown" and asked.tolerate_fraction is not None
     model = getattr(asked, "model", None) if is_gate or asked.kind == "guarantee" else None
+    model = trained_in(model)
     if isinstance(model, Model) and not (model.has_bounded_loss() or model.states_regularization()):
         detail = (
             f"A {'gate' if is_gate else 'guarantee'} is about the model that you train, and its "
@@ -137,9 +138,10 @@ def fitting_its_tables(
 def _check_scaling(asked: JobRequest, dataset: Dataset | None) -> None:
     width = None if dataset is None else len(dataset.feature_names)
     for field, model in models_in(asked).items():
-        if isinstance(model, Model):
-            model.check_width(2 if asked.kind == "prediction_map" else width, field)
-            if model.transform and dataset is None and asked.kind == "pab":
+        if isinstance(spec := trained_in(model), Model):
+            field += ".vote" * (spec is not model)
+            spec.check_width(2 if asked.kind == "prediction_map" else width, field)
+            if spec.transform and dataset is None and asked.kind == "pab":
                 detail = (
                     "A scenario's angles are of its own columns, so its models take no "
                     "`transform`. Leave it out, or upload a table."
@@ -231,7 +233,7 @@ def model_obstacle(model: Model) -> tuple[str, str] | None:
 def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
     if dataset.stored_entries is None:
         return
-    models = getattr(asked, "models", None) or [getattr(asked, "model", None)]
+    models = [*map(trained_in, getattr(asked, "models", None) or [getattr(asked, "model", None)])]
     moves_a_row = getattr(getattr(asked, "perturbation", None), "type", None) == "outlier"
     if all(isinstance(model, RefittedModel) for model in models) and not moves_a_row:
         return
@@ -248,7 +250,7 @@ def check_sparse(asked: JobRequest, dataset: Dataset) -> None:
         )
         raise refusal("positive_required", "dataset_id", detail)
     assert isinstance(asked, ModelRequest)
-    if isinstance(asked.model, Model) and (found := model_obstacle(asked.model)):
+    if isinstance(models[0], Model) and (found := model_obstacle(models[0])):
         detail = f"This table is sparse, so its model needs {found[1]}. {_OR_DENSE}"
         raise refusal("sparse_not_supported", f"model.{found[0]}", detail)
 
@@ -306,7 +308,8 @@ def add_warnings(
     if table is not None:
         notices += [*table.dataset.warnings, *table_warnings(table)]
         # An estimator that is only refitted has no spec, and no coefficients to warn of.
-        if getattr(result, "kind", None) not in ("breakdown", "guarantee") or vars(result)["model"]:
+        has_model = getattr(result, "kind", None) in ("fit", "breakdown", "guarantee")
+        if not has_model or isinstance(vars(result)["model"], Model):
             notices += collinearity_warnings(table, result, request)
     of_several = ("fit", "breakdown", "guarantee", "harden", "pab", "influence")
     if getattr(result, "kind", None) in of_several:

@@ -2,6 +2,7 @@
 
 from breakdown.api_schemas.criteria import MetricCriterion, watched_class
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import is_vote
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.metrics import ALWAYS_GIVEN, METRICS, any_of, needing_probabilities
 from breakdown.api_schemas.models import Model
@@ -17,8 +18,14 @@ def check_probabilities(request: JobRequest, dataset: Dataset | None) -> None:
     field = "models" if request.kind == "pab" else "model"
     models = request.models if request.kind == "pab" else [getattr(request, "model", None)]
     for model in models or () if needing else ():
+        of_several = " of several classes" * METRICS[needing[0]].ranks
+        if is_vote(model):
+            detail = (
+                f"The {METRICS[needing[0]].title}{of_several} needs probabilities, and shares of "
+                "a vote are none. Use a metric of the predictions."
+            )
+            raise refusal("metric_needs_probabilities", field, detail)
         if isinstance(model, Model) and not model.is_multinomial():
-            of_several = " of several classes" * METRICS[needing[0]].ranks
             loss = f"the {model.loss} loss" if model.rho in (None, 1) else "a loss with a cap `rho`"
             lack = f"{loss} gives none"
             if model.gives_probabilities() and not several:

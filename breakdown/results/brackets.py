@@ -379,7 +379,7 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
             "so nothing is settled. Scale the columns, or allow the solver more steps."
         )
     if by_bracket == "inconclusive":
-        return "inconclusive", f"{opening}: they must not {breaks}. {_neither(words, tolerated)}"
+        return "inconclusive", f"{opening}: they must not {breaks}. {neither(words, tolerated)}"
     unharmed = (
         f" No attack took five points off accuracy or a class's recall {words.rows}, and the model "
         "beats the majority class."
@@ -389,7 +389,7 @@ def _judged(words: Wording, tolerated: int) -> tuple[Verdict, str]:
     )
 
 
-def _neither(words: Wording, tolerated: int) -> str:
+def neither(words: Wording, tolerated: int) -> str:
     result = words.result
     lower, upper, relaxed = result.rows_lower, result.rows_upper, result.relaxed_witness
     safe = f"Only {words.count(lower - 1)} {'is' if lower == 2 else 'are'} proved safe"

@@ -128,6 +128,8 @@ class Refitted(BaseModel):
     """Their numbers. A time limit may have left some out."""
     searched: list[BadRows]
     """Each set that the search tried, and each on which training failed."""
+    multipliers: dict[str, str] = {}
+    """Of a vote: those of each joint count, `packed`, by its rows and its metric."""
 
 
 class CertificateFile(_Proved):

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from breakdown.api_schemas import criteria
 from breakdown.api_schemas.contamination import Threat, rows_in_share, whole_rows_in_share
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.estimators import RefittedModel
+from breakdown.api_schemas.estimators import RefittedModel, Vote
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.api_schemas.models import Model
@@ -71,6 +72,8 @@ def full_name(model: Model) -> str:
 
 def weighted_name(model: Model) -> str:
     """With the intercept and the class weights, and without the user's own name for it."""
+    if isinstance(model, Vote):
+        return f"vote of {model.parts:,} copies: {weighted_name(cast(Model, model.vote))}"
     if isinstance(model, RefittedModel):
         return model.call() + _threshold(model)
     name, weights = full_name(model.model_copy(update={"name": None})), model.class_weight
@@ -83,6 +86,8 @@ def weighted_name(model: Model) -> str:
 
 
 def _with_params(model: Model) -> str:
+    if isinstance(model, Vote):
+        return weighted_name(model)
     name = model.call() if isinstance(model, RefittedModel) else full_name(model)
     return name + _threshold(model)
 
@@ -224,11 +229,14 @@ class Wording:
         return f"No set of {bad_sets(self.threat)} was found that can {breaks}."
 
     def summary(self) -> str:
-        result, model = self.result, f"the {model_name(self.request.model)} model"
-        lower, upper = result.rows_lower, result.rows_upper
-        if upper == 0:
+        model = f"the {model_name(self.request.model)} model"
+        if self.result.rows_upper == 0:
             return self.already(model)
-        breaks = self.breaking(model)
+        return self.bracket(model, self.breaking(model))
+
+    def bracket(self, model: str, breaks: str) -> str:
+        result = self.result
+        lower, upper = result.rows_lower, result.rows_upper
         if self.survives_all:
             return (
                 f"It is proved that no set of {bad_sets(self.threat)} can {breaks}, up to all "

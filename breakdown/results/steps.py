@@ -33,7 +33,7 @@ TRANSFORM_STEPS = {
     "clip": "the limits that the columns are clipped to",
 }
 FILL_IN = "To freeze it, fill in the missing values before you upload the table."
-_ENCODE = "To freeze them, upload a column of 0 and 1 for each level."
+ENCODE = "To freeze them, upload a column of 0 and 1 for each level."
 _UNSEEN_LEVEL = Obstacle(
     "A test row has a level that no training row has, and a bad row that brings that level would "
     "decide its score. Leave such test rows out."
@@ -122,7 +122,7 @@ def _add_steps_of_columns(
     if model.has_frozen_encoding():
         return
     _add_imputers(found, table, others_lack, by_column, cure or FILL_IN)
-    _add_categories(found, model, threat, table, by_column, cure or _ENCODE)
+    _add_categories(found, model, threat, table, by_column, cure or ENCODE)
 
 
 def _has_own_coordinates(model: Model, table: Table) -> bool:

@@ -1,7 +1,7 @@
-"""Checks the result of an estimator by name, by training it again as the job did.
+"""Checks the result of an estimator by name or of a vote, by training it again as the job did.
 
 The random draws and the other seeds follow from the request. The sets that the search tried are
-in the certificate, so no search is run.
+in the certificate, as are the multipliers of a vote's joint counts, so no search is run.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,9 +13,10 @@ import numpy as np
 from scipy.sparse import issparse
 from threadpoolctl import threadpool_limits
 
-from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.estimators import NamedEstimator, Vote
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.suspects import allowed_count
+from breakdown.proof.rigour import InvalidProof
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, without_a_fit
 from breakdown.results.retraining.bad_sets import BadSets
@@ -24,6 +25,7 @@ from breakdown.results.retraining.goals import criterion_goals
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.readings import Readings, Worst
 from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of
+from breakdown.results.retraining.vote_proofs import VoteProof
 from breakdown.sparse_rows import point_row
 from breakdown.verification.evidence import (
     NOT_CHECKED,
@@ -34,7 +36,7 @@ from breakdown.verification.evidence import (
     require,
 )
 from breakdown.verification.results import along_again, compared, conclusion
-from breakdown.wording import counted, quoted
+from breakdown.wording import capitalized, counted, quoted
 
 
 def check_refitted(evidence: Evidence) -> Iterator[str]:
@@ -42,13 +44,17 @@ def check_refitted(evidence: Evidence) -> Iterator[str]:
     own = record and getattr(request, "refitted", None) and without_a_fit(request, refitted=record)
     require(own == evidence.certificate, "The certificate is not that of this request's refits.")
     assert record is not None
-    if not isinstance(request.model, NamedEstimator):
+    if not isinstance(request.model, NamedEstimator | Vote):
         yield f"{NOT_CHECKED} every figure, since the evidence does not hold your estimator."
         return
     procedure = named_procedure(request.model, request, evidence.table, evidence.test_table)
     with threadpool_limits(1):
         readings = Readings(request, evidence.table, evidence.test_table, procedure)
-        rebuilt = (_guarantee if request.kind == "guarantee" else _bracket)(evidence, readings)
+        check = _guarantee if request.kind == "guarantee" else _bracket
+        try:
+            rebuilt = check(evidence, readings, VoteProof.of(readings, record.multipliers))
+        except (InvalidProof, ValueError) as error:  # Hints may be no base64 of numbers.
+            raise Rejected(f"The vote's proof does not hold. {error}") from error
     rebuilt.result.truncated = evidence.result.truncated
     require(not getattr(evidence.result, "recommendations", None), "Refits recommend nothing.")
     try:
@@ -63,15 +69,18 @@ def check_refitted(evidence: Evidence) -> Iterator[str]:
         return
     if 0 < len(record.draws) < request.draws:
         findings.append(f"{NOT_CHECKED} that only the time limit chose which draws were made.")
+    name = capitalized(procedure.name) if isinstance(request.model, Vote) else request.model.call()
+    if rebuilt.result.method == "proof":
+        yield "Every copy was trained again on its part, and their votes give what is proved."
     yield (
-        f"{request.model.call()} was trained again on {counted(len(record.draws), 'random draw')} "
+        f"{name} was trained again on {counted(len(record.draws), 'random draw')} "
         f"and on {counted(len(record.searched), 'set')} of bad rows from the search."
     )
     yield from findings
     yield from conclusion(rebuilt.result, findings, "number and sentence")
 
 
-def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
+def _guarantee(evidence: Evidence, readings: Readings, proof: VoteProof | None) -> Rebuilt:
     draws = Draws(readings)
     spread, _ = seed_spread(draws, (), _seeds(evidence, readings), evidence.budget())
     drawn = draws.refitted(_numbers(evidence, draws.numbers()), evidence.budget())
@@ -80,17 +89,17 @@ def _guarantee(evidence: Evidence, readings: Readings) -> Rebuilt:
     sets = _searched(evidence, draws.sets, draws.rows)
     for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
         worst.add(replay)
-    result, scores = guarantee_of(worst, draws, drawn, along_again(evidence, draws), spread)
+    result, scores = guarantee_of(worst, draws, drawn, along_again(evidence, draws), spread, proof)
     return Rebuilt(result, None, scores=scores)
 
 
-def _bracket(evidence: Evidence, readings: Readings) -> Rebuilt:
+def _bracket(evidence: Evidence, readings: Readings, proof: VoteProof | None) -> Rebuilt:
     n_rows, budget = evidence.table.dataset.n_rows, evidence.budget()
     tolerated = rows_tolerated(evidence.request, evidence.table)
     draws = Draws(readings, tolerated or 0)
     seeds = _seeds(evidence, readings)
     spread, goals = seed_spread(draws, criterion_goals(readings), seeds, budget)
-    fewest = Fewest(readings, goals)
+    fewest = Fewest(readings, goals, proof)
     sets = _searched(evidence, draws.sets, n_rows)
     for replay in filter(None, readings.replayed_each(sets, draws.sets.radius)):
         fewest.add(replay)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from breakdown.api_schemas.estimators import is_vote
 from breakdown.api_schemas.kinds.guarantee import Scores
 from breakdown.api_schemas.metrics import METRICS
 from breakdown.results.certificates import CERTIFIED_KINDS
@@ -45,6 +46,9 @@ def stand_ins(evidence: Evidence) -> Iterator[Evidence]:
 
 def require_no_more_proved(evidence: Evidence) -> None:
     stated, first = evidence.result, next(stand_ins(evidence), None)
+    if first is None and evidence.certificate.refitted and is_vote(evidence.request.model):
+        # Its proof counts the votes of the user's own copies, so it is checked only with them.
+        return
     if first is None:
         require(evidence.certificate.refitted and stated.method == "refits", _SHOWN_ALONE)
     else:

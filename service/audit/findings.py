@@ -8,6 +8,7 @@ from breakdown.api_schemas.audit import Audit, AuditPart
 from breakdown.api_schemas.contamination import SuspectRows
 from breakdown.api_schemas.criteria import Criterion, MetricCriterion
 from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.estimators import trained_in
 from breakdown.api_schemas.kinds import JobResult
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.influence import InfluenceResult
@@ -91,13 +92,14 @@ def _summary(cells: Sequence[Cell], parts: Sequence[AuditPart]) -> str:
     sentences.append(_settings(cells))
     if missing := sum(part.result is None for part in parts):
         sentences.append(f"{missing} of {counted(len(parts), 'check')} gave no answer.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
 def _settings(cells: Sequence[Cell]) -> str:
-    if cells[0].request.refitted:
-        return "It was only refitted, and other bad rows may do worse."
-    models = [cell.request.model for cell in cells]
+    models = [trained_in(cell.request.model) for cell in cells]
+    if not isinstance(models[0], Model):
+        is_unproved = cells[0].request.is_only_refitted
+        return "It was only refitted, and other bad rows may do worse." * is_unproved
     subject = "Each model" if len(grouped(cells, "name")) > 1 else "The model"
     scalings = " or ".join(dict.fromkeys(map(scaling_words, models)))
     return f"{subject} has {penalty_words(models[0])}, with {scalings}."

@@ -59,7 +59,7 @@ def plan(
     Only a dense table of two classes, and not of `several`, gets the jobs beside the brackets.
     """
     _check(choices)
-    named = bool(choices.model.keys() & {"loss", "estimator"})
+    named = bool(choices.model.keys() & {"loss", "estimator", "vote"})
     shared = {"dataset_id": dataset_id, "effort": "standard" if named else "quick", **choices.job}
     losses = [loss for loss in USUAL_LOSSES if not (sparse and loss in BOUNDED_LOSSES)]
     models = [dict(choices.model)] if named else [_usual(choices, loss, sparse) for loss in losses]

@@ -61,7 +61,10 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
     )
     lead += [Text(NO_HARM)] * asks_for_no_harm(cells[0].request)
     reasons, unproved = verdict_reasons(cells), no_proof_reasons(cells)
-    turns, refits = any(asks_about_the_turn(c.request) for c in cells), cells[0].request.refitted
+    turns, refits = (
+        any(asks_about_the_turn(c.request) for c in cells),
+        cells[0].request.is_only_refitted,
+    )
     limits = [*[ONLY_THE_TURN] * turns, *(NOT_PROMISED_BY_REFITS if refits else NOT_PROMISED)]
     overlap = result_of(audit.parts, OverlapResult)
     requests = [Folded(part.name, [request_block(part.request)]) for part in audit.parts]
@@ -102,7 +105,7 @@ def _bars(threat: str, cells: list[Cell]) -> Plot:
             if cell.result
         ],
         f"the fewest {'groups ' * bool(cells[0].asked.by)}that break the model",
-        words=("proved safe" * (not cells[0].request.refitted), "shown to break"),
+        words=("proved safe" * (not cells[0].request.is_only_refitted), "shown to break"),
         note=threat_meaning(cells[0].asked),
     )
 

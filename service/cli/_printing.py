@@ -197,7 +197,7 @@ def audit_text(audit: Audit, name: str) -> str:
 
 
 def _assumes(request: BreakdownRequest | GuaranteeRequest) -> str:
-    return "The figures assume" if request.refitted else "The proof assumes"
+    return "The figures assume" if request.is_only_refitted else "The proof assumes"
 
 
 def _one_bracket(audit: Audit, cell: Cell, result: BreakdownResult) -> list[str]:

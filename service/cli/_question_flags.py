@@ -82,12 +82,14 @@ def add_model_flags(
     losses = get_args(LossName)
     text = f"One of {', '.join(losses)}." + " Default: compare the usual ones." * compares
     one.add_argument("--loss", type=word, choices=losses, metavar="LOSS", help=text)
-    text = f"Or one of {', '.join(ESTIMATORS)}. It is only refitted, so nothing is proved."
+    text = f"Or one of {', '.join(ESTIMATORS)}. Without --parts, nothing is proved of it."
     text = text if refits else argparse.SUPPRESS
     one.add_argument("--estimator", choices=[*ESTIMATORS], metavar="NAME", help=text)
     text = "A parameter of that, such as max_depth=3, or a JSON object of them. Repeatable."
     text = text if refits else argparse.SUPPRESS
     add("--param", action="append", type=_params, metavar="NAME=VALUE", help=text)
+    text = "Take a vote of so many copies of it, each on its own part of the rows. That is proved."
+    add("--parts", type=int, metavar="K", help=text if refits else argparse.SUPPRESS)
     text = (
         "A gate or a guarantee of a convex loss needs this, --C or a grid. Otherwise the default "
         "is 0.01, and a regression's 0. With any of the three, `none` takes back what came before."
@@ -306,8 +308,13 @@ def choices_from(arguments: argparse.Namespace, **breakdown: Any) -> "AuditChoic
     from breakdown.service.audit.plan import AuditChoices
 
     model = _estimator(arguments) if arguments.estimator else _spec(arguments)
+    model |= given(arguments, "threshold")
+    if arguments.parts is not None:
+        if not (arguments.loss or arguments.estimator):
+            raise invalid("--parts needs the model that votes: name its --loss or --estimator.")
+        model = {"vote": model, "parts": arguments.parts}
     return AuditChoices(
-        model | given(arguments, "threshold"),
+        model,
         arguments.contamination,
         given(arguments, "radius", "within"),
         breakdown,

@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from breakdown.api_schemas.datasets import Dataset, PredictionFile, PredictionRows, Predictions
+from breakdown.api_schemas.estimators import RefittedModel, is_vote, trained_in
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
 from breakdown.api_schemas.kinds.fit import FitRequest
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
@@ -142,12 +143,14 @@ async def predict_file(job_id: str, request: Request, services: ServicesDep) -> 
 def _scorer(services: Services, job_id: str) -> Scorer:
     job = services.jobs.succeeded(job_id)
     predictor = services.jobs.attachment(job_id, "predictor")
+    model = trained_in(getattr(job.request, "model", None))
+    if isinstance(model, RefittedModel):
+        detail = "The service keeps no estimator. Train it on the dataset's table.csv."
+        raise ServiceError(409, "not_a_fit", detail)
     if not isinstance(job.request, FitRequest):
         detail = f"This is a `{job.kind}` job. Submit its model as a `fit` job, and use that."
-        if getattr(job.request, "refitted", None):
-            detail = "The service keeps no estimator. Train it on the dataset's table.csv."
         raise ServiceError(409, "not_a_fit", detail)
-    if job.request.model.fixed_effects:
+    if model.fixed_effects:
         detail = (
             "Fixed effects are absorbed and not kept, so this fit cannot score new rows. Fit the "
             "model with those columns as categories among the features instead."
@@ -157,8 +160,8 @@ def _scorer(services: Services, job_id: str) -> Scorer:
     encoding = datasets.encoding(dataset_id)
     if predictor is None:
         raise ServiceError(404, "predictor_not_found", _stripped("model"))
-    loss = job.request.model.loss
-    return Scorer(datasets.get(dataset_id), encoding, predictor, services.settings, loss)
+    dataset, votes = datasets.get(dataset_id), is_vote(job.request.model)
+    return Scorer(dataset, encoding, predictor, services.settings, model.loss, votes)
 
 
 def _stripped(what: str) -> str:

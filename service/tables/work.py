@@ -22,10 +22,11 @@ from breakdown.api_schemas.datasets import (
     Predictions,
 )
 from breakdown.api_schemas.problems import Fault, ServiceError, refusal
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.data.encoding import Encoding
 from breakdown.data.spelling import spelling
 from breakdown.model.predictor import ClassPredictor, Predictor
+from breakdown.model.vote_predictor import VotePredictor, winners
 from breakdown.results.admission import Described
 from breakdown.service.tables.bodies import parsed_form, parsed_json
 from breakdown.service.tables.cells import Cells
@@ -138,6 +139,7 @@ class Scorer:
     predictor: bytes
     limits: TableLimits
     loss: str
+    is_vote: bool
 
     def score_json(self, body: IO[bytes]) -> bytes:
         inline = parsed_json(body, PredictionRows)
@@ -163,7 +165,7 @@ class Scorer:
             limits=self.limits,
         )
         kind = ClassPredictor if self.dataset.has_several_classes else Predictor
-        predictor = kind.from_bytes(self.predictor)
+        predictor = (VotePredictor if self.is_vote else kind).from_bytes(self.predictor)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = predictor.scores(rows.features) + offsets
             means = _MEANS[self.loss](scores) if self.dataset.outcome == "number" else scores
@@ -178,10 +180,12 @@ class Scorer:
         listed = None if probabilities is None else probabilities.tolist()
         if self.dataset.outcome == "number":
             fields = self._of_a_number(scores, means)
-        elif isinstance(predictor, Predictor):
+        elif isinstance(predictor, VotePredictor) and scores.ndim > 1:
+            fields = self._of_several(scores, None, winners(scores, predictor.precedence))
+        elif not isinstance(predictor, ClassPredictor):
             fields = self._of_two(scores, listed, predictor.cut)
         else:
-            fields = self._of_several(scores, listed)
+            fields = self._of_several(scores, listed, scores.argmax(axis=1))
         predictions = Predictions(**fields, row_ids=rows.row_ids, warnings=rows.warnings)
         return predictions.model_dump_json().encode()
 
@@ -200,12 +204,12 @@ class Scorer:
             "probabilities": probabilities,
         }
 
-    def _of_several(self, scores: Floats, probabilities: object) -> dict[str, Any]:
+    def _of_several(self, scores: Floats, probabilities: object, places: Ints) -> dict[str, Any]:
         classes, ranked = self.dataset.class_values, np.sort(scores, axis=1)
         return {
             "positive": None,
             "scores": (ranked[:, -1] - ranked[:, -2]).tolist(),
-            "labels": [classes[place] for place in scores.argmax(axis=1).tolist()],
+            "labels": [classes[place] for place in places.tolist()],
             "probabilities": None,
             "classes": classes,
             "class_scores": scores.tolist(),

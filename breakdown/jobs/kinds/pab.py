@@ -14,7 +14,7 @@ from sklearn.datasets import load_breast_cancer
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import AngleCriterion
 from breakdown.api_schemas.datasets import Dataset
-from breakdown.api_schemas.estimators import NamedEstimator
+from breakdown.api_schemas.estimators import NamedEstimator, Vote
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.kinds.pab import (
     SCENARIO_CLASSES,
@@ -90,7 +90,7 @@ class Subject(NamedTuple):
             return cls(
                 model, SpecProcedure(own, context.table, context.test_table, OwnSteps()), context
             )
-        if not isinstance(model, NamedEstimator):
+        if not isinstance(model, NamedEstimator | Vote):
             return cls(model, None, context)
         procedure = named_procedure(model, request, context.table, context.test_table)
         return cls(model, procedure, context)

@@ -1,7 +1,8 @@
 """Answers `guarantee` and `breakdown` for a model that can only be refitted, from its `Procedure`.
 
-It shows what bad rows do at random, and the worst that a search finds. `run`, `run_shard` and
-`merge` are those of a recipe, with the procedure added.
+It shows what bad rows do at random, and the worst that a search finds. A vote also gets a proof,
+and a search of its own. `run`, `run_shard` and `merge` are those of a recipe, with the procedure
+added.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,17 +16,22 @@ from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.jobs.context import Context, budget_for, shards_of
+from breakdown.jobs.refitting.parts import PartSearch
 from breakdown.jobs.refitting.search import Search, refits_for
+from breakdown.prover.votes import joint_multipliers
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Refitted, without_a_fit
-from breakdown.results.curves import counts_of
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.curve_draws import DrawnAlong, drawn_along, numbers_along
 from breakdown.results.retraining.draws import Drawn, Draws, merged, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals, metric_goal
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings, Replay, Worst
-from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of
+from breakdown.results.retraining.unproved import Fewest, drawn_bracket, floors_along, guarantee_of
+from breakdown.results.retraining.vote_proofs import VoteProof
+from breakdown.results.retraining.voting import Voting
+
+_ROWS_IN_A_SMALL_PART = 25
 
 
 def run(
@@ -71,8 +77,24 @@ def worst_found(readings: Readings, threat: Contamination, rows: int, budget: Bu
 
     if rows:
         sets = BadSets(readings.table, threat, readings.clean.scale)
-        Search(readings, sets, goals, budget, see).worsen(rows)
+        by_parts, by_likeness = _searches(readings, sets, rows)
+        if by_parts:
+            PartSearch(readings, sets, goals, budget, see).worsen([rows])
+        if by_likeness:
+            Search(readings, sets, goals, budget, see).worsen(rows)
     return found
+
+
+def _searches(readings: Readings, sets: BadSets, rows: int) -> tuple[bool, bool]:
+    """Whether to try one bad row in each part of a vote, and whether to search as for any model.
+
+    One row does little in a large part, and many rows must share the parts.
+    """
+    vote = readings.procedure
+    if not isinstance(vote, Voting) or sets.groups is not None:
+        return False, True
+    is_large = readings.table.dataset.n_rows > _ROWS_IN_A_SMALL_PART * vote.n_parts
+    return True, is_large or 2 * rows > vote.n_parts
 
 
 def _stages(budget: Budget, *refits: int) -> list[Budget]:
@@ -87,10 +109,12 @@ def _attach_certificate(
     searched: list[BadRows],
     context: Context,
     along: DrawnAlong,
+    proof: VoteProof | None,
 ) -> None:
     of_draws = [each.failure for each in chain(drawn, *along.values()) if each.failure]
     failed = [one.bad_rows for one in draws.readings.procedure.failures if one not in of_draws]
     record = Refitted(draws=[each.number for each in drawn], searched=searched + failed)
+    record.multipliers = proof.multipliers if proof else {}
     certificate = without_a_fit(draws.readings.request, refitted=record)
     context.attach("certificate", certificate.model_dump_json().encode())
 
@@ -110,24 +134,31 @@ def _guarantee(
     draws = Draws(readings)
     numbers, searching = draws.numbers(), refits_for(budget) if draws.rows else 0
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
-    counts = counts_of(readings.request, readings.table)
+    worst = Worst(readings, draws.names, draws.whose)
+    proof = VoteProof.of(readings, search=joint_multipliers)
+    counts = [*floors_along(worst, proof)]
     fewer = (len(counts) - 1) * len(numbers_along(draws))
     of_seeds, of_draws, of_search, of_curve, of_fewer = _stages(
         budget, seeds, len(numbers) * (drawn is None), searching, searching // 2, fewer
     )
     spread, _ = seed_spread(draws, (), seeds, of_seeds)
-    worst = Worst(readings, draws.names, draws.whose)
     drawn = draws.refitted(numbers, of_draws) if drawn is None else drawn
     draws.add_worst(drawn, worst)
     if searching:
         goals = [metric_goal(readings, name, draws.whose) for name in draws.names]
-        search = Search(readings, draws.sets, goals, of_search, _noting(searched, worst.add))
-        search.worsen(draws.rows)
-        search.shrink(counts[:-1], searching // 2, of_curve)
+        see = _noting(searched, worst.add)
+        by_parts, by_likeness = _searches(readings, draws.sets, draws.rows)
+        with budget.dispensable():
+            if by_parts:
+                PartSearch(readings, draws.sets, goals, of_search, see).worsen(counts)
+            if by_likeness:
+                search = Search(readings, draws.sets, goals, of_search, see)
+                search.worsen(draws.rows)
+                search.shrink(counts[:-1], searching // 2, of_curve)
     along = drawn_along(draws, counts, of_fewer)
-    result, scores = guarantee_of(worst, draws, drawn, along, spread)
+    result, scores = guarantee_of(worst, draws, drawn, along, spread, proof)
     result.truncated = budget.truncated or len(drawn) < len(numbers)
-    _attach_certificate(draws, drawn, searched, context, along)
+    _attach_certificate(draws, drawn, searched, context, along, proof)
     context.attach("scores", scores.model_dump_json().encode())
     return result
 
@@ -139,13 +170,28 @@ def _bracket(readings: Readings, context: Context, budget: Budget) -> BreakdownR
     seeds, searched = other_seeds(readings, budget), list[BadRows]()
     of_seeds, of_search, of_draws = _stages(budget, seeds, refits_for(budget), request.draws)
     spread, goals = seed_spread(draws, goals, seeds, of_seeds)
-    fewest = Fewest(readings, goals)
+    fewest = Fewest(readings, goals, VoteProof.of(readings, search=joint_multipliers))
     if fewest.witness is None:
-        search = Search(readings, draws.sets, goals, of_search, _noting(searched, fewest.add))
-        if tolerated:
-            search.worsen(tolerated, until=2 * search.refits // 3)
-        search.fewest((tolerated or 0) + 1)
+        with budget.dispensable():
+            _search_fewest(fewest, draws.sets, tolerated or 0, of_search, searched)
     result, drawn = drawn_bracket(fewest, draws, spread, of_draws)
     result.truncated = budget.truncated
-    _attach_certificate(draws, drawn, searched, context, {})
+    _attach_certificate(draws, drawn, searched, context, {}, fewest.proof)
     return result
+
+
+def _search_fewest(
+    fewest: Fewest, sets: BadSets, tolerated: int, budget: Budget, searched: list[BadRows]
+) -> None:
+    readings, goals, see = fewest.readings, fewest.goals, _noting(searched, fewest.add)
+    if fewest.rows_lower > sets.most:
+        return
+    if _searches(readings, sets, tolerated)[0]:
+        PartSearch(readings, sets, goals, budget, see).fewest(fewest.rows_lower, tolerated)
+    found = sets.most if fewest.witness is None else fewest.witness.size
+    is_closed = fewest.witness is not None and found == fewest.rows_lower
+    if _searches(readings, sets, found)[1] and not is_closed:
+        search = Search(readings, sets, goals, budget, see)
+        if tolerated >= fewest.rows_lower:
+            search.worsen(tolerated, until=2 * search.refits // 3)
+        search.fewest(max(tolerated + 1, fewest.rows_lower))

@@ -123,7 +123,7 @@ class Repertoire:
             places, labels = places[allowed], labels[allowed]
             self.kinds.append(Moves(places, sets.labels[places], labels, weights[places], True))
         elif sets.places_points:
-            far, far_labels = _far_points(sets)
+            far, far_labels = far_points(sets)
             self.points = _stacked(near, far)
             places = np.append(places, self._first_far + np.arange(len(far)))
             allowed = sets.allows(self.points)[places]
@@ -175,7 +175,7 @@ def _bundles(sets: BadSets, moves: Moves, rivals: Ints) -> Bundles:
     return Bundles(copies, np.tile(np.arange(len(known)), len(ways)), np.transpose(changes), sizes)
 
 
-def _far_points(sets: BadSets) -> tuple[Floats, Ints]:
+def far_points(sets: BadSets) -> tuple[Floats, Ints]:
     """As far out as the threat allows, with their labels.
 
     They move smooth models and scalers, as no neighbour does. Each starts from the most central

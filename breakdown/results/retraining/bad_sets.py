@@ -153,7 +153,7 @@ class BadSets:
                 dropped_row_ids=ids or None,
                 dropped_counts=counts or None,
             )
-        new = [*zip(_fields_of(points[added.places]), added.labels.tolist(), strict=True)]
+        new = [*zip(fields_of(points[added.places]), added.labels.tolist(), strict=True)]
         if not self.removes:
             weight = table.heaviest_copy
             inserted = [
@@ -200,7 +200,7 @@ def _dealt(removed: Removed, hands: Ints) -> list[Removed]:
     return [*map(Removed, np.split(rows, starts), np.split(counts, starts))][: len(hands)]
 
 
-def _fields_of(points: Any) -> list[dict[str, Any]]:
+def fields_of(points: Any) -> list[dict[str, Any]]:
     """A sparse point gives only its entries. One at 0 keeps an entry, to have some."""
     if not issparse(points):
         return [{"features": features} for features in points.tolist()]

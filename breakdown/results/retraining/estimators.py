@@ -1,6 +1,5 @@
 """Procedures that train a classifier from scratch on each bad table."""
 
-import textwrap
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,9 +17,11 @@ from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable, CleanRows
 from breakdown.data.table import Table
 from breakdown.errors import MethodError
 from breakdown.model.columns import Scaling
+from breakdown.overtime import OutOfTime
 from breakdown.proof.criteria.outputs import Graded
 from breakdown.results.retraining.procedure import Procedure, Retrained, Rows
 from breakdown.results.retraining.scikit import Scored, Threshold, fit_quietly, fresh_copy
+from breakdown.wording import cause_of
 
 _SECONDS_PER_FIT, _SECONDS_PER_CELL = 0.1, 2e-6
 _OTHER_SEEDS = 1_000_003
@@ -74,8 +75,12 @@ class Outputs(Retrained):
         return self.spreads
 
     def described(self) -> Fit:
-        lacking = [name for name, field in Fit.model_fields.items() if field.is_required()]
-        return Fit.model_validate(dict.fromkeys(lacking) | self.fit | {"converged": self.converged})
+        return fit_without_spec(self.fit | {"converged": self.converged})
+
+
+def fit_without_spec(fields: dict[str, Any]) -> Fit:
+    lacking = [name for name, field in Fit.model_fields.items() if field.is_required()]
+    return Fit.model_validate(dict.fromkeys(lacking) | fields)
 
 
 class Refitting(Procedure):
@@ -115,7 +120,7 @@ class Refitting(Procedure):
             if any(model.graded(kind, "test") is None for kind in self.grades):
                 return "It gave no probabilities."
             return model if self._is_finite(model) else "Its scores were not finite."
-        except MemoryError:
+        except (MemoryError, OutOfTime):
             raise
         except Exception as error:  # The classifier may raise anything on bad rows.
             return cause_of(error)
@@ -203,10 +208,6 @@ class Refitting(Procedure):
         return model
 
 
-def cause_of(error: Exception) -> str:
-    return f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
-
-
 def errors_of(predicted: Ints, labels: Ints, weights: Floats) -> dict[str, float]:
     """As a `Fit` names them."""
     wrong = predicted != labels
@@ -215,6 +216,24 @@ def errors_of(predicted: Ints, labels: Ints, weights: Floats) -> dict[str, float
         "training_error": float(np.average(wrong, weights=weights)),
         "balanced_error": float(each_class.mean()),
     }
+
+
+def added_threshold(probability: float | None, codes: Ints) -> Threshold | None:
+    """Of the positive class, for a classifier whose y is these `codes`."""
+    if probability is None:
+        return None
+    return Threshold(probability, True, not codes[1], is_added=True)
+
+
+def rows_of_tables(
+    table: Table, test: Table, criterion_row: Floats | None
+) -> dict[Rows, tuple[Any, Any]]:
+    """As `Refitting.rows`, for a classifier of the features."""
+    tables: dict[Rows, Table] = {"training": table, "test": test}
+    rows: dict[Rows, Any] = {name: (t.features, t.first_copies()) for name, t in tables.items()}
+    if criterion_row is not None:
+        rows["criterion"] = criterion_row[None], slice(None)
+    return rows
 
 
 class EstimatorProcedure(Refitting):
@@ -235,14 +254,9 @@ class EstimatorProcedure(Refitting):
         Above `threshold`, a probability, a row gets the positive class.
         """
         self._codes = np.arange(table.n_classes) if codes is None else codes
-        self._threshold = None
-        if threshold is not None:
-            self._threshold = Threshold(threshold, True, not self._codes[1], is_added=True)
+        self._threshold = added_threshold(threshold, self._codes)
         self.estimator, self.table, self._seed = estimator, table, seed
-        tables: dict[Rows, Table] = {"training": table, "test": test}
-        self.rows = {name: (each.features, each.first_copies()) for name, each in tables.items()}
-        if criterion_row is not None:
-            self.rows["criterion"] = criterion_row[None], slice(None)
+        self.rows = rows_of_tables(table, test, criterion_row)
 
     @cached_property
     def clean_rows(self) -> CleanRows:

@@ -27,7 +27,7 @@ def parts_within(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
 
     `get_params` alone would miss splitters, and the candidates in a search's grid.
     """
-    if isinstance(value, FrozenEstimator | type):
+    if isinstance(value, FrozenEstimator | type) or getattr(value, "seeds_itself", False):
         return
     if hasattr(value, "get_params"):
         yield value, (settings := value.get_params(deep=False))

@@ -1,4 +1,4 @@
-"""The results and sentences for a model that can only be refitted."""
+"""The results and sentences for a model that is refitted, with what is proved if it is a vote."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,23 +21,26 @@ from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.data.suspects import suspect_counts
 from breakdown.model.classes import runners_up
-from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, rows_tolerated
+from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, neither, rows_tolerated
 from breakdown.results.caveats import (
     NO_BETTER_THAN_MAJORITY,
     rare_class_warnings,
     share_warnings,
     suspect_assumptions,
 )
-from breakdown.results.curves import counts_of, curve_of
-from breakdown.results.guarantees import with_threshold
+from breakdown.results.curves import Floors, counts_of, curve_of
+from breakdown.results.guarantees import finite, with_threshold
 from breakdown.results.retraining.curve_draws import DrawnAlong, concluded_guarantee, figures_along
 from breakdown.results.retraining.draws import Drawn, Draws, with_draws
 from breakdown.results.retraining.goals import Goal
 from breakdown.results.retraining.readings import Readings, Replay, Worst, leads
 from breakdown.results.retraining.restating import own_guessing, own_witnesses, stalled_warnings
+from breakdown.results.retraining.vote_proofs import OF_A_VOTE, VoteProof
+from breakdown.results.retraining.voting import Voting
 from breakdown.results.sentences import Wording, at_random, by_seed, giving_way
 
 _NO_PROOF = "No proof covers {}, so it was only refitted, and other bad rows may do worse."
+_NOT_ASKED = "No proof was tried, since `prove` is false."
 _NO_BETTER = NO_BETTER_THAN_MAJORITY.model_copy(
     update={
         "message": "The model is no more accurate on its training rows than always giving one "
@@ -56,7 +59,9 @@ _COPIES = Assumption(
 )
 
 
-def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[str, Any]:
+def _shared(
+    readings: Readings, draws: Draws, witness: Replay | None, proof: VoteProof | None
+) -> dict[str, Any]:
     """The fields that both kinds of result have."""
     procedure, request, dataset = readings.procedure, readings.request, readings.table.dataset
     fraction = getattr(request, "fraction", None) or getattr(request, "tolerate_fraction", None)
@@ -67,9 +72,18 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
         warnings.append(_NO_BETTER)
     by_predictions = request.kind == "guarantee" or request.criterion is None
     by_predictions = by_predictions or readings.criterion.type == "metric"
+    reason: str | None = _NO_PROOF.format(procedure.name)
+    model, is_tried = None, False
+    if isinstance(procedure, Voting):
+        reason, model = None if proof else _NOT_ASKED, procedure.spec
+        is_tried = proof is not None and not proof.obstacle(1)
+        warnings += procedure.notices()
+        if witness is not None and witness.size:
+            procedure.confirm(witness.bad_rows, witness.model)
     return {
         "summary": "",
-        "method": "refits",
+        "method": "proof" if is_tried else "refits",
+        "model": model,
         "warnings": warnings + stalled_warnings(readings, witness),
         "n_rows": dataset.n_rows,
         **suspect_counts(request.contamination, readings.table),
@@ -77,27 +91,41 @@ def _shared(readings: Readings, draws: Draws, witness: Replay | None) -> dict[st
         "witness": witness and readings.witness(witness),
         "weakest_pair": witness and readings.weakest_pair(witness.model, by_predictions),
         "radius": draws.sets.radius,
-        "no_proof_reason": _NO_PROOF.format(procedure.name),
+        "no_proof_reason": reason,
         "assumptions": [_THESE_ROWS] * by_predictions
         + [_COPIES] * draws.sets.places_points
         + suspect_assumptions(request.contamination)
+        + [OF_A_VOTE] * is_tried
         + [*procedure.assumptions],
     }
 
 
+def floors_along(worst: Worst, proof: VoteProof | None) -> Floors:
+    """At each count of the curve."""
+    if proof is not None:
+        return proof.floors(own_guessing(worst), worst.whose)
+    return {rows: {} for rows in counts_of(worst.readings.request, worst.readings.table)}
+
+
 def guarantee_of(
-    worst: Worst, draws: Draws, drawn: Sequence[Drawn], along: DrawnAlong, spread: SeedSpread | None
+    worst: Worst,
+    draws: Draws,
+    drawn: Sequence[Drawn],
+    along: DrawnAlong,
+    spread: SeedSpread | None,
+    proof: VoteProof | None,
 ) -> tuple[GuaranteeResult, Scores]:
     readings, figures = worst.readings, figures_along(draws, along, worst, Budget())
     guesses = own_guessing(worst)
     clean = readings.metrics(readings.clean, worst.names, worst.whose)
+    curve = curve_of(floors_along(worst, proof), figures, guesses)
     metrics = {
-        name: MetricLimits(clean=clean[name], shown=shown, proved=None)
+        name: MetricLimits(clean=clean[name], shown=shown, proved=curve[-1].metrics[name].proved)
         for name, shown in worst.metrics.items()
     }
-    scores = _scores(worst)
+    scores = _scores(worst, proof, draws.rows)
     result = GuaranteeResult(
-        **_shared(readings, draws, worst.witness),
+        **_shared(readings, draws, worst.witness, proof),
         rows=draws.rows,
         angle_degrees=AngleLimits(
             shown=worst.angle if readings.has_direction else None, proved=None
@@ -106,28 +134,29 @@ def guarantee_of(
         metrics=GuaranteedMetrics.model_validate(metrics),
         predictions=PredictionCounts.of(scores.status, readings.test.copy_counts().tolist()),
         witnesses=own_witnesses(worst),
-        curve=curve_of(
-            {rows: {} for rows in counts_of(readings.request, readings.table)}, figures, guesses
-        ),
+        curve=curve,
         guessing=guesses,
         seed_spread=spread,
     )
+    if proof is not None and all(each.proved is None for each in metrics.values()):
+        result.no_proof_reason = proof.why_not(draws.rows)
     return concluded_guarantee(result, draws, drawn, along), scores
 
 
-def _scores(worst: Worst) -> Scores:
+def _scores(worst: Worst, proof: VoteProof | None, rows: int) -> Scores:
     readings, test = worst.readings, worst.readings.test
     places, predicted = test.first_copies(), readings.clean_predictions
-    clean = readings.clean.scores("test")
+    clean, unbounded = readings.clean.scores("test"), np.full(len(places), np.inf)
+    stays, low, high = (proof and proof.predictions(rows)) or (False, unbounded, unbounded)
     scores = Scores(
         row_indices=test.indices_of(places),
         row_ids=test.ids_of(places),
         id_column=test.dataset.id_column,
         positive=((test.row_labels() > 0) & (test.n_classes == 2)).tolist(),
         scores=(clean if clean.ndim == 1 else leads(clean, predicted)).tolist(),
-        proved_low=[None] * len(places),
-        proved_high=[None] * len(places),
-        status=np.where(worst.changed, "changed", "unknown").tolist(),
+        proved_low=finite(low),
+        proved_high=finite(high),
+        status=np.where(worst.changed, "changed", np.where(stays, "proved", "unknown")).tolist(),
     )
     if clean.ndim > 1:
         classes = np.array(test.dataset.class_values)
@@ -159,11 +188,15 @@ def _coefficients(worst: Worst) -> list[CoefficientLimits]:
 class Fewest:
     """The smallest set so far that reaches a goal, and the worst of each size for each metric."""
 
-    def __init__(self, readings: Readings, goals: Sequence[Goal]) -> None:
+    def __init__(
+        self, readings: Readings, goals: Sequence[Goal], proof: VoteProof | None = None
+    ) -> None:
         self.readings, self.goals, clean = readings, goals, Replay(NO_BAD_ROWS, readings.clean)
+        self.proof = proof
         self.witness = clean if any(goal.breaks(clean.model) for goal in goals) else None
         self._harm: dict[tuple[Goal, int], MetricHarm] = {}
         self._note_harm(clean)
+        self.rows_lower = 0 if self.witness else 1 + (proof.safe_rows if proof else 0)
 
     def reached_by(self, replay: Replay) -> list[Goal]:
         return [goal for goal in self.goals if goal.is_reached(replay.model)]
@@ -228,9 +261,9 @@ def _bracket_of(
     n = readings.request.contamination.units_in(readings.table.dataset)
     tolerated = rows_tolerated(readings.request, readings.table)
     upper = None if witness is None else witness.size
-    lower = int(upper != 0)
+    lower, proof = fewest.rows_lower, fewest.proof
     result = BreakdownResult(
-        **_shared(readings, draws, witness),
+        **_shared(readings, draws, witness, proof),
         rows_lower=lower,
         rows_estimate=None,
         rows_upper=upper,
@@ -245,6 +278,8 @@ def _bracket_of(
         harm=fewest.harm(draws.rows) if draws.rows else [],
         seed_spread=spread,
     )
+    if proof is not None and lower != upper and (lower == 1 or proof.obstacle(lower)):
+        result.no_proof_reason = proof.why_not(lower)
     result = with_draws(result, draws, drawn)
     if result.random is not None:
         result.random.broken = broken
@@ -311,6 +346,8 @@ class _Words:
             return self.wording.already(self.model)
         words = self.wording
         found = words.none_can(self._test) if upper is None else f"{words.can(self._done)}."
+        if result.method == "proof":
+            found = words.bracket(self.model, self._test)
         metric = getattr(self.request.criterion, "metric", "accuracy")
         noise = by_seed(result.seed_spread, metric)
         chance = "".join(f" {each.message}" for each in _noise_warnings(self.fewest))
@@ -321,7 +358,9 @@ class _Words:
             chance,
             at_random(result.random, metric, threat.by is not None),
         )
-        return "".join(parts) + f" {result.no_proof_reason}" * (upper != 1)
+        return "".join(parts) + f" {result.no_proof_reason}" * bool(
+            result.no_proof_reason and upper != 1
+        )
 
     def judged(self, tolerated: int) -> tuple[Verdict, str]:
         result, upper = self.result, self.result.rows_upper
@@ -335,6 +374,11 @@ class _Words:
                 f"{opening}, but on the clean training rows it does no better than the majority "
                 "class."
             )
+        if self.fewest.proof is not None and result.rows_lower > tolerated:
+            return "pass", f"It is proved that {self.wording.tolerated} cannot {self._test}."
+        if result.method == "proof":
+            rest = neither(self.wording, tolerated)
+            return "inconclusive", f"{opening}: they must not {self._test}. {rest}"
         found = "No witness was found"
         if upper is not None:
             found = f"The smallest witness found has {self.wording.count(upper)}"

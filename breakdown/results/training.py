@@ -1,4 +1,4 @@
-"""The fits behind a `RobustClassifier`."""
+"""The fits behind a `RobustClassifier`, and behind each copy in a vote of a spec."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,13 @@ from breakdown.api_schemas.kinds.base import JobRequestBase
 from breakdown.api_schemas.models import Model
 from breakdown.arrays import Bools, Floats, Ints
 from breakdown.budget import Budget
-from breakdown.estimators.inputs import InputError, dense
+from breakdown.errors import MethodError
 from breakdown.model.predictor import Predictor
 from breakdown.model.spec import ModelSpec
 from breakdown.results.admission import model_obstacle
 from breakdown.results.models import in_table_units, spec_of
 from breakdown.solvers.fitting import fit_model
-from breakdown.sparse_rows import canonical, stays_sparse
+from breakdown.sparse_rows import canonical, made_dense, stays_sparse
 from breakdown.wording import named
 
 _POOLS = ThreadpoolController()
@@ -45,9 +45,13 @@ def train(
     """One for two classes, and else one for each. Sparse rows tune each class's λ on its own."""
     model.check_width(rows.shape[1])
     weights = model.class_weight if isinstance(model.class_weight, dict) else {}
-    if unknown := [name for name in weights if name not in classes]:
+    unknown = [name for name in weights if name not in classes]
+    # As in scikit-learn, a name is no slip if every class has a weight. A vote's part may lack it.
+    if unknown and not {*classes} <= {*weights}:
         detail = f"`class_weight` names {named(unknown)}, but the classes are {named(classes)}."
-        raise InputError("unknown_class", detail)
+        raise MethodError("unknown_class", detail)
+    if unknown:
+        model = model.model_copy(update={"class_weight": {name: weights[name] for name in classes}})
     is_sparse = stays_sparse(rows) and not model_obstacle(model)
     multinomial = len(classes) > 2 and model.is_multinomial()
     if multinomial and stays_sparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_CELLS:
@@ -55,9 +59,9 @@ def train(
             "A multinomial fit would make these sparse rows dense. Use another loss, which is "
             "fitted one against the rest, or scikit-learn's LogisticRegression."
         )
-        raise InputError("sparse_not_supported", detail)
+        raise MethodError("sparse_not_supported", detail)
     is_sparse, budget = is_sparse and not multinomial, Budget(job.effort, job.seed)
-    rows = canonical(rows) if is_sparse else np.ascontiguousarray(dense(rows))
+    rows = canonical(rows) if is_sparse else np.ascontiguousarray(made_dense(rows))
     # As in a worker: several threads would sum in another order.
     with _POOLS.limit(limits=1):
         if len(classes) == 2:

@@ -1,0 +1,128 @@
+"""The user's own `VoteClassifier` as a procedure with a proof."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.frozen import FrozenEstimator
+
+from breakdown.api_schemas.contamination import Contamination
+from breakdown.api_schemas.witnesses import Assumption, BadRows, Insertion
+from breakdown.arrays import Floats
+from breakdown.data.bad_tables import CleanRows
+from breakdown.errors import MethodError
+from breakdown.estimators.raw_rows import (
+    cells_of,
+    indexable,
+    is_table,
+    is_texts,
+    stacked,
+    taken,
+    typed_like,
+)
+from breakdown.estimators.sklearn_fits import ScikitFit
+from breakdown.estimators.sklearn_model import ScikitModel
+from breakdown.estimators.sklearn_trials import looks_at_other_rows
+from breakdown.estimators.vote import VoteClassifier
+from breakdown.library.procedure import OwnProcedure
+from breakdown.results.obstacles import reasons
+from breakdown.results.retraining.copies import row_count, rows_at
+from breakdown.results.retraining.named_votes import with_an_entry_of, with_cells_of
+from breakdown.results.retraining.procedure import Retrained
+from breakdown.results.retraining.voting import Points, Voting
+
+_FROZEN = Assumption(
+    code="frozen_preprocessing",
+    message="Whatever is in a FrozenEstimator stays as it was fitted. If that was on these "
+    "training rows, the proof does not cover what bad ones among them did to it.",
+)
+_WRAPPED = (
+    "A vote's proof is about its own `predict`, with nothing around it but a Pipeline. Put any "
+    "search or threshold inside the vote."
+)
+_MOVE_INSIDE = "Or move it inside the vote, where each copy fits its own."
+_UNSTEADY = (
+    "The same rows give your vote's copies other votes when they are trained again, so nothing is "
+    "proved. Give every source of chance in them a fixed seed, and let them share no state."
+)
+
+
+def as_a_vote(whole: OwnProcedure, threat: Contamination) -> "OwnVoting | str | None":
+    """Or else why bad rows may change more than their own parts. None if it is no vote."""
+    own = whole.own
+    if not isinstance(own, ScikitModel) or type(own.parts.last) is not VoteClassifier:
+        return None
+    parts = own.parts
+    if parts.searches or parts.fixed or parts.unknown_pipelines or own.threshold is not None:
+        return _WRAPPED
+    own.looks_at_other_rows = bool(parts.steps) and looks_at_other_rows(own, row_count(own.given))
+    if obstacles := own.step_obstacles(threat):
+        return f"{reasons(obstacles)} {_MOVE_INSIDE}"
+    voting = OwnVoting(whole, own)
+    return voting if voting.agrees(voting.clean, whole.clean) else _UNSTEADY
+
+
+class OwnVoting(Voting):
+    """No step before the vote changes with the bad rows, so its rows are transformed once."""
+
+    def __init__(self, whole: OwnProcedure, own: ScikitModel) -> None:
+        assert isinstance(own.clean, ScikitFit)
+        self._whole, self._own, self._seen, vote = whole, own, own.clean.seen, own.parts.last
+        self.table, self.name, self.n_parts = whole.table, whole.name, len(vote.estimators_)
+        self.classes, self.precedence = vote.classes_, np.arange(len(vote.classes_))
+        seen = {id(given): self._as_voted_on(given) for given, _ in whole.rows.values()}
+        self.rows = {name: (seen[id(given)], at) for name, (given, at) in whole.rows.items()}
+        self._learner = vote.learner(own.sample_weight is not None and own.weighing != "copies")
+        within = own.whole.get_params().values()
+        self.assumptions = [*whole.assumptions]
+        self.assumptions += [_FROZEN] * any(type(each) is FrozenEstimator for each in within)
+
+    def _as_voted_on(self, rows: Any) -> Any:
+        return self._own.parts.last._checked_rows(self._seen(rows), reset=False)
+
+    @cached_property
+    def clean_rows(self) -> CleanRows:
+        return self._whole.clean_rows
+
+    def possible(self, bad_rows: BadRows, radius: float | None, in_range: bool) -> BadRows | None:
+        return self._whole.possible(bad_rows, radius, in_range)
+
+    def _learn(self, rows: Any, labels: Any, weights: Floats | None) -> tuple[Any, bool]:
+        if self._own.weighing == "copies" and weights is not None:
+            places = np.repeat(np.arange(len(weights)), np.round(weights).astype(int))
+            rows, labels = rows_at(rows, places), labels[places]
+        return self._learner(rows, labels, weights)
+
+    def _rows_of(self, points: Points) -> Any:
+        return self._as_voted_on(stacked([*map(self._whole.row_at, points)]))
+
+    def _stacked(self, first: Any, second: Any) -> Any:
+        return stacked([first, second])
+
+    def _variants(self, point: Insertion, count: int, rng: np.random.Generator) -> tuple[Any, Any]:
+        given, row = self._own.given, self._whole.row_at(point)
+        rows = donors = taken(given, rng.choice(self.rows["training"][1], count))
+        if issparse(given):
+            rows = typed_like(given, with_an_entry_of(donors, row, rng))
+        elif is_table(given):
+            columns = np.arange(given.shape[1])
+            rows = typed_like(given, with_cells_of(cells_of(donors), cells_of(row), columns, rng))
+        elif is_texts(given):
+            text = next(iter(row))
+            rows = typed_like(
+                given, [f"{text} {rng.choice(each.split() or [''])}" for each in donors]
+            )
+        return indexable(rows), self._as_voted_on(rows)
+
+    def _offered(self, variants: Any) -> Any:
+        return self._whole.offered(variants)
+
+    def agrees(self, ours: Retrained, theirs: Retrained | str) -> bool:
+        return not isinstance(theirs, str) and all(
+            np.array_equal(ours.scores(rows), theirs.scores(rows)) for rows in self.rows
+        )
+
+    def confirm(self, bad_rows: BadRows, model: Retrained) -> None:
+        if not self.agrees(model, self._whole.attempt(bad_rows)):
+            raise MethodError("training_failed", _UNSTEADY)
