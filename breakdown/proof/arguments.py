@@ -21,6 +21,7 @@ from breakdown.proof.boxes import check as tree
 from breakdown.proof.boxes import claim
 from breakdown.proof.cells import plane, terms
 from breakdown.proof.cells.cover import checked_cover
+from breakdown.proof.cells.variance import WaldBoundary
 from breakdown.proof.classes import region as softmax_region
 from breakdown.proof.classes.gap import PairGaps, has_gap
 from breakdown.proof.classes.question import ClassQuestion, SideLimits
@@ -256,8 +257,19 @@ class _OutsideHalfSpace(Limits):
         return self.floor
 
 
-def _no_half_space(question: BinaryQuestion) -> str | None:
-    if not tree.coverable(question):
+@dataclass(frozen=True)
+class _Significant(Limits):
+    """All that is known is that every minimiser passes one Wald test."""
+
+    test: WaldBoundary
+
+    def least_with_error(self, probe: Floats, times: float) -> float:
+        passes = np.array_equal(probe, self.test.vector) and times >= -self.test.critical
+        return math.ulp(0) if passes else -math.inf
+
+
+def _no_half_space(question: BinaryQuestion, or_test: bool = False) -> str | None:
+    if not (tree.coverable(question) or (or_test and WaldBoundary.of(question))):
         return "This criterion's broken models are not a half-space."
     if question.tolerance:
         return "A half-space is ruled out for minimisers only, and not for fits near them."
@@ -282,13 +294,15 @@ class ByBoxes(_Dense):
 
 
 class ByPlane(_Dense):
-    """Ellipsoids on the plane that bounds Δ⁻. The loss is convex, and needs no penalty."""
+    """Ellipsoids on Δ⁻'s plane, or round a failed Wald test, for a convex loss with any penalty."""
 
     name, criterion_only, allows_for = "plane", True, ALLOWED
 
     def _obstacle(self, question: BinaryQuestion) -> str | None:
         of_loss = terms.loss_obstacle(question.problem.loss)
-        if reason := of_loss or _no_half_space(question) or _too_wide(question):
+        if reason := of_loss or _no_half_space(question, or_test=True) or _too_wide(question):
+            return reason
+        if WaldBoundary.of(question) and (reason := step_obstacle(question, ())):
             return reason
         if not plane.applies(question):
             return (
@@ -299,6 +313,8 @@ class ByPlane(_Dense):
 
     def _limits(self, question: BinaryQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
         rows_lower = plane.check_plane(question, plane.PlaneCertificate.from_json(hints))
+        if test := WaldBoundary.of(question):
+            return _Significant(test) if rows < rows_lower else Limits()
         return _OutsideHalfSpace(question.probes, rows < rows_lower)
 
 

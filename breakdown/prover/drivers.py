@@ -193,14 +193,14 @@ def _lower_bound_of(question: Question, gap: Gap | None, goal: int, budget: Budg
     bound, searches = LowerBound(), searches_for(task)
     # Climbs are the stronger at 90°, where very many rows are bad, and they bound the gap too.
     if gap is not None and question.right_angle:
-        bound = _climbed(question, searches, gap, goal, budget.part(0, 0.7))
+        bound = _climbed(task, searches, goal, budget.part(0, 0.7))
     for search in _by_exhaustion(searches, False):
         for attempt in search.attempts(replace(task, known=bound.rows_lower), budget):
             bound = _bisected(bound, question, search.name, attempt, goal, budget)
-    if gap is not None and not question.right_angle and bound.rows_lower < goal:
-        bound = max(
-            bound, _climbed(question, searches, gap, goal, budget.part(0.3, 0.9)), key=_strength
-        )
+    if not question.right_angle and bound.rows_lower < goal:
+        # A half-space's climbs also bound its gap, so they begin afresh.
+        known = replace(task, known=1 if gap else bound.rows_lower)
+        bound = max(bound, _climbed(known, searches, goal, budget.part(0.3, 0.9)), key=_strength)
     for search in _by_exhaustion(searches, True):
         for attempt in search.attempts(task, budget):
             bound = _counted_up(bound, question, search.name, attempt, goal, budget)
@@ -271,22 +271,21 @@ def _counted_up(
     return bound
 
 
-def _climbed(
-    question: Question, searches: Sequence[Search], gap: Gap, goal: int, budget: Budget
-) -> LowerBound:
-    """A climb rules out a half-space of minimisers, and retrained steps may ask for more."""
+def _climbed(task: Task, searches: Sequence[Search], goal: int, budget: Budget) -> LowerBound:
+    """A climb rules out broken minimisers, and retrained steps may ask for more."""
+    question = task.question
     # One row is safe without proof, but a floor is still wanted for the certified gap.
     suspects, wanted = question.suspects, max(2, min(goal, question.most_provable))
-    bound = _best_climb(searches, gap, suspects.most_rows(wanted - 1) + 1, budget)
+    bound = _best_climb(task, searches, suspects.most_rows(wanted - 1) + 1, budget)
     bound = replace(bound, rows_lower=suspects.units_within(bound.rows_lower - 1) + 1)
     needs_more = bound.rows_lower > 1 and needs_allowances(question)
     return LowerBound() if needs_more and not _confirmed(question, bound) else bound
 
 
-def _best_climb(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget) -> LowerBound:
+def _best_climb(task: Task, searches: Sequence[Search], goal: int, budget: Budget) -> LowerBound:
     """Each effort begins with the climbs of the lower ones, so a higher one never proves less."""
-    best = LowerBound()
-    climbs = [climb for search in searches for climb in search.climbs(gap, budget)]
+    best, known = LowerBound(), task.question.suspects.most_rows(task.known - 1) + 1
+    climbs = [climb for search in searches for climb in search.climbs(task, budget)]
     leaders = [climb for climb in climbs if climb.leads]
     others = [climb for climb in climbs if not climb.leads]
     reached: dict[Climb, int] = {}
@@ -297,7 +296,9 @@ def _best_climb(searches: Sequence[Search], gap: Gap, goal: int, budget: Budget)
             # On extreme scales the checker may refuse even honest hints. Then nothing is proved.
             found = LowerBound()
             with suppress(InvalidProof):
-                found = climb.run(best.rows_lower, goal, stage.part(marks[at], marks[at + 1]))
+                found = climb.run(
+                    max(best.rows_lower, known), goal, stage.part(marks[at], marks[at + 1])
+                )
             best, reached[climb] = max(best, found, key=_strength), found.rows_lower
             if best.rows_lower >= goal or budget.expired():
                 return best

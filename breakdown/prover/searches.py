@@ -22,6 +22,7 @@ from breakdown.proof.balls.limits import BallLimits
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
+from breakdown.proof.cells.variance import WaldBoundary
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import Grounds
@@ -38,6 +39,7 @@ from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells import pieces
 from breakdown.prover.cells.cover import affordable_steps, find_cover
 from breakdown.prover.cells.plane import PlaneSearch, Roots
+from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
 from breakdown.solvers.minima import refit_seconds, refitter
 
@@ -87,7 +89,7 @@ Attempt = Callable[[int], Found | None]
 
 @dataclass(frozen=True)
 class Climb:
-    """A search that picks its own numbers of rows, and rules out a half-space for the most."""
+    """A search that picks its own numbers of rows, and rules out the broken models for the most."""
 
     run: Callable[[int, int, Budget], LowerBound]
     """Takes the `rows_lower` that is known, and the goal. What it returns has been checked."""
@@ -113,7 +115,7 @@ class Search(Generic[QuestionT]):
         """The weakest first."""
         return iter(())
 
-    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
+    def climbs(self, task: Task[QuestionT], budget: Budget) -> Iterator[Climb]:
         return iter(())
 
 
@@ -281,8 +283,8 @@ class Boxes(Search[BinaryQuestion]):
     def needed(self, task: Task, others: Collection[str]) -> bool:
         return task.gap is not None
 
-    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
-        if _affords_hessians(gap.question, budget):
+    def climbs(self, task: Task[BinaryQuestion], budget: Budget) -> Iterator[Climb]:
+        if (gap := task.gap) and _affords_hessians(gap.question, budget):
             yield Climb(partial(grow_boxes, gap.question, gap.fit, gap.minus))
 
 
@@ -291,20 +293,25 @@ class Plane(Search[BinaryQuestion]):
 
     def needed(self, task: Task[BinaryQuestion], others: Collection[str]) -> bool:
         """Boxes bound new points better, wherever they can be used."""
-        return task.gap is not None and ("boxes" not in others or allows_own_rivals(task.question))
+        if task.gap is None:
+            return task.repeated and WaldBoundary.of(task.question) is not None
+        return "boxes" not in others or allows_own_rivals(task.question)
 
-    def climbs(self, gap: Gap, budget: Budget) -> Iterator[Climb]:
-        question = gap.question
+    def climbs(self, task: Task[BinaryQuestion], budget: Budget) -> Iterator[Climb]:
+        gap = task.gap
+        question, near = (gap.question, gap.minus) if gap else (task.question, task.question.fit)
         if not _affords_hessians(question, budget):
             return
-        roots = Roots(question, gap.minus)
-        search = PlaneSearch(roots)
+        roots = Roots(question, near)
+        # Parabolas alone seldom leave a cell that is small enough to bound a standard error.
+        search = PlaneSearch(roots) if gap else PlaneSearch(roots, best_quartic_step)
+        affordable = affordable_steps if gap else affordable_quartic_steps
 
         def descend(known: int, goal: int, stage: Budget) -> LowerBound:
-            return self._last(question, pieces.improvements(gap, roots, known - 1, stage), goal)
+            return self._last(question, pieces.improvements(roots, known - 1, stage), goal)
 
         def branch(known: int, goal: int, stage: Budget) -> LowerBound:
-            steps = affordable_steps(question, stage.pick(1, 12, 70))
+            steps = affordable(question, stage.pick(1, 12, 70))
             steps = min(steps, stage.pick(16, 180, 1000))
             return self._last(question, search.improvements(known - 1, steps, stage), goal)
 

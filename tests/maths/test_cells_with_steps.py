@@ -188,7 +188,7 @@ def test_pieces_of_the_balanced_weights_prove_more_and_must_all_be_there():
     rows, signs = two_clouds(0, 60, 2, 1.0)
     question = posed(rows, signs, LabelFlip(), Steps(balanced="weights"), penalty=0.02)
     gap = gap_of(question, QUICK)
-    *_, whole, divided = pieces.improvements(gap, Roots(question, gap.minus), 0, Budget())
+    *_, whole, divided = pieces.improvements(Roots(question, gap.minus), 0, Budget())
     stored = PlaneCertificate.from_json(json.loads(json.dumps(divided.to_json())))
     assert check_plane(question, stored) > check_plane(question, whole)
     for wrong in (replace(stored, others=stored.others[1:]), replace(stored, others=())):

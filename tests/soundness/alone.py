@@ -57,6 +57,10 @@ def _on_training_rows(seed):
     return replace(draw(seed), test_rows=None, test_signs=None)
 
 
+def _half_space_or_test(request):
+    return _half_space(request) or request.get("criterion", {}).get("type") == "significance"
+
+
 def _multinomial(request):
     return request["model"]["loss"] == "logistic"
 
@@ -124,7 +128,7 @@ SCOPES = {
     "cover": Scope([_confined, _penalised, _free_intercept]),
     "boxes": Scope([_confined, _penalised, _half_space]),
     "plane": Scope(
-        [_convex, _confined, _half_space, _free_intercept], efforts=("quick", "standard")
+        [_convex, _confined, _half_space_or_test, _free_intercept], efforts=("quick", "standard")
     ),
     "softmax_region": Scope([_multinomial, _confined], *SEVERAL_CLASSES),
     "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),

@@ -10,9 +10,11 @@ from scipy.linalg import lapack
 
 from breakdown.arrays import Floats, row_blocks
 from breakdown.model.kernels import squared_lengths
+from breakdown.model.losses import Loss
 from breakdown.model.steps import Part
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.terms import Absolute, Branch, Clearance, Quartic, Square, loss_obstacle
+from breakdown.proof.cells.variance import Information, Insignificance, Tangent
 from breakdown.proof.contamination import Effect
 from breakdown.proof.geometry import (
     completed_square,
@@ -22,7 +24,7 @@ from breakdown.proof.geometry import (
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.allowance import EVERY_SHARE, Allowance, Shares
 
-Target = Literal["minimisers", "wall", "plane"]
+Target = Literal["minimisers", "wall", "plane", "insignificant"]
 """The points that a tree must not lose. docs/proofs.md defines each kind."""
 _ROWS_IN_CACHE = 400
 
@@ -164,6 +166,8 @@ class Step:
     quartic: Quartic | None = None
     rows: int = 0
     """It allows for so many bad rows, if that is more than the tree's."""
+    tangent: Tangent | None = None
+    """With it, ω multiplies the inequality of a failed Wald test."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +205,21 @@ class Cell:
         halves = (self.high - self.low) / 2 + 1e-100
         offsets = (self.at_sites(self.centre) - (self.low + self.high) / 2) / halves
         return offsets, self.at_sites(self.shape) / halves[:, None]
+
+    @cached_property
+    def information(self) -> Information:
+        setting, n = self.setting, len(self.setting.vectors)
+        margins = np.array([self.low[:n], setting.vectors @ self.centre, self.high[:n]])
+        return Information(setting.question, setting.rows, setting.vectors, margins)
+
+    def terms(self, tangent: Tangent | None) -> tuple[list[Branch], Floats, float]:
+        """The branches, and the vector·θ + constant that a failed test adds for each unit of ω."""
+        branches = self.setting.branches(len(self.cuts))
+        if tangent is None:
+            return branches, np.zeros_like(self.centre), 0.0
+        failed = Insignificance.of(self.information, tangent)
+        charged = [failed.charged(one) if isinstance(one.loss, Loss) else one for one in branches]
+        return charged, failed.vector, failed.constant
 
     @property
     def empty(self) -> bool:
@@ -275,7 +294,10 @@ class Cell:
             mu, v = 0.0, np.zeros_like(v)
         if step.quartic is not None and setting.question.residual:
             raise InvalidProof("A quartic step needs a space that holds every row.")
-        omega *= not setting.question.problem.loss.convex
+        if step.tangent is None:
+            omega *= not setting.question.problem.loss.convex
+        elif setting.target != "insignificant":
+            raise InvalidProof("Only a failed test has a tangent.")
         nu_wall *= setting.target == "wall"
         return replace(step, omega=omega, mu=mu, tau=tau, nu=nu, nu_wall=nu_wall, v=v)
 
@@ -283,7 +305,7 @@ class Cell:
         """A cell that holds the same points of the target, or None if there are none."""
         if self.empty:
             return None
-        if step.rows > self.setting.rows and self.setting.allowance.parts:
+        if step.rows > self.setting.rows and (self.setting.allowance.parts or step.tangent):
             # The later parabolas were made for the cell that those rows' wider ranges leave.
             wider = replace(self, setting=replace(self.setting, rows=step.rows)).after(step)
             return wider and replace(wider, setting=self.setting)
@@ -338,7 +360,10 @@ class Cell:
         vector = (step.linear + 2 * step.square * offsets) @ images
         vector += 2 * ridge * ((step.omega + step.mu) * beta - step.v[1:]) @ moves
         vector -= 2 * step.nu_wall * self.origin @ self.frame
+        branches, test_vector, test_constant = self.terms(step.tangent)
+        vector += step.omega * test_vector @ self.shape
         constants = [
+            *step.omega * np.append(test_vector * self.centre, test_constant),
             step.omega * ridge * (beta @ beta),
             -step.omega * ridge * (fit @ fit),
             -2 * ridge * (beta @ step.v[1:]),
@@ -350,20 +375,20 @@ class Cell:
             more_matrix, more_vector, more = step.quartic.below(images)
             matrix, vector = matrix + more_matrix, vector + more_vector
             constants.append(more)
-        parabolas = [self._heights(step), step.linear * offsets, step.square * offsets**2]
+        parabolas = [self._heights(step, branches), step.linear * offsets, step.square * offsets**2]
         return matrix, vector, np.concatenate([constants, *parabolas]), size
 
-    def _heights(self, step: Step) -> Floats:
+    def _heights(self, step: Step, branches: list[Branch]) -> Floats:
         """How high each site's parabola can stand, and then what the bad rows take off."""
         question, rows = self.setting.question, max(self.setting.rows, step.rows)
-        kept, bought = self._clearances(step)
+        kept, bought = self._clearances(step, branches)
         if question.suspects.groups is None:
             return np.append(np.minimum(kept, bought), -rows * step.tau)
         # A price on each row would not let the rows of a group offset each other.
         gains = question.problem.per_copy((kept - bought)[: question.problem.n_distinct])
         return np.append(kept, -question.suspects.worst_sum(gains + step.tau, rows))
 
-    def _clearances(self, step: Step) -> Floats:
+    def _clearances(self, step: Step, branches: list[Branch]) -> Floats:
         """(kept, bought) × sites: how far a parabola is below every such branch of its term."""
         heights = np.full((2, len(self.low)), math.inf)
         centres, k, fits = (
@@ -371,7 +396,7 @@ class Cell:
         )
         higher = [] if step.quartic is None else [step.quartic.cubic, step.quartic.fourth]
         known = np.array([self.low, self.high, centres, k, fits, step.linear, step.square, *higher])
-        for branch in self.setting.branches(len(self.cuts)):
+        for branch in branches:
             at = int(branch.bought), branch.sites
             own, columns = heights[at], known[:, branch.sites]
             for block in row_blocks(len(own), _ROWS_IN_CACHE):
@@ -383,7 +408,7 @@ class Cell:
 
     def _new_row_cost(self, step: Step) -> float:
         """A: the most that one new point can take from the inequality."""
-        cost = step.omega * self.setting.new_row_loss if step.omega else 0.0
+        cost = step.omega * self.setting.new_row_loss if step.omega and not step.tangent else 0.0
         slope, score_move = self.new_row_rates
         if 0 < slope < math.inf:
             middle, radius = self.setting.permitted

@@ -1,7 +1,7 @@
 """Rules out a half-space for a convex loss, by looking only at the plane that bounds it.
 
 Without a penalty a minimiser may not exist. Groups of rows that no model separates show that it
-does.
+does. A failed Wald test has no plane, so there the wall goes round every minimiser.
 """
 
 import math
@@ -14,6 +14,7 @@ from breakdown.arrays import Floats, Ints
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Setting, Target
 from breakdown.proof.cells.terms import loss_obstacle
+from breakdown.proof.cells.variance import WaldBoundary
 from breakdown.proof.cells.walk import Move, finite, moves_from_json, moves_to_json, walk
 from breakdown.proof.geometry import (
     signed_vectors,
@@ -79,7 +80,7 @@ class PlaneCertificate:
     """Any number of bad rows up to this is safe."""
     centre: Floats
     shape: Floats
-    """An ellipsoid, in the coordinates of `plane_of`. Only the upper triangle counts."""
+    """An ellipsoid, in the coordinates of `flat_of`. Only the upper triangle counts."""
     wall: list[Move]
     inside: list[Move]
     groups: list[Group]
@@ -120,9 +121,10 @@ class PlaneCertificate:
 
 
 def applies(question: BinaryQuestion) -> bool:
-    """The loss is convex, Δ⁻ is a half-space, and no minimiser has a part outside the space."""
+    """The loss is convex, Δ⁻ is a half-space or a failed test, and the space holds every fit."""
     effect, edge = question.contamination.effect, question.boundary
-    if effect is None or edge is None or not (edge.normal.any() and question.problem.loss.convex):
+    has_edge = WaldBoundary.of(question) is not None if edge is None else edge.normal.any()
+    if effect is None or not (has_edge and question.problem.loss.convex):
         return False
     if effect.adds_point and (question.has_outside or question.radius == math.inf):
         return False
@@ -131,7 +133,9 @@ def applies(question: BinaryQuestion) -> bool:
 
 
 def may_separate(question: BinaryQuestion) -> bool:
-    return question.problem.regularization == 0 and question.problem.loss.never_zero
+    """Whether a wall leaves that open. One that is not on a plane holds a minimiser."""
+    problem = question.problem
+    return problem.regularization == 0 and problem.loss.never_zero and question.boundary is not None
 
 
 def plane_of(normal: Floats) -> Floats:
@@ -139,6 +143,18 @@ def plane_of(normal: Floats) -> Floats:
     mirror = normal.copy()
     mirror[0] += 1.0 if normal[0] >= 0 else -1.0
     return (np.eye(len(normal)) - np.outer(mirror, mirror) * (2 / (mirror @ mirror)))[:, 1:]
+
+
+def flat_of(question: BinaryQuestion) -> tuple[Floats, Floats]:
+    """A point and orthonormal columns: of the plane, or of the whole space if there is none."""
+    if question.boundary is None:
+        return np.zeros_like(question.fit.theta), np.eye(len(question.fit.theta))
+    normal, level = question.boundary
+    return level * normal, plane_of(normal)
+
+
+def inner_target(question: BinaryQuestion) -> Target:
+    return "insignificant" if question.boundary is None else "plane"
 
 
 def root_of(
@@ -149,11 +165,10 @@ def root_of(
     shape: Floats,
     shares: Shares = EVERY_SHARE,
 ) -> Cell:
-    normal, level = question.edge
-    span = plane_of(normal)
+    point, span = flat_of(question)
     if shape.shape != (span.shape[1],) * 2 or not shape.diagonal().all():
         raise InvalidProof("The ellipsoid is flat.")
-    middle = span @ centre + level * normal
+    middle = span @ centre + point
     setting = Setting(question, rows, target, middle, span @ np.triu(shape), shares)
     if not setting.rounding_share(np.eye(len(shape)), np.ones(len(shape))) < 1e-6:
         raise InvalidProof("The ellipsoid is so thin that rounding would tilt it off the plane.")
@@ -177,7 +192,10 @@ def _check_piece(question: BinaryQuestion, certificate: PlaneCertificate) -> int
         raise InvalidProof("The number of rows is out of range.")
     if may_separate(question):
         check_overlap(question, rows, certificate.groups)
-    trees: dict[Target, list[Move]] = {"wall": certificate.wall, "plane": certificate.inside}
+    trees: dict[Target, list[Move]] = {
+        "wall": certificate.wall,
+        inner_target(question): certificate.inside,
+    }
     for target, moves in trees.items():
         root = root_of(
             question, rows, target, certificate.centre, certificate.shape, certificate.shares

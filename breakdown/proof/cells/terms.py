@@ -2,6 +2,7 @@
 
 A site is a linear function u of θ: a row's margin, a coefficient with its own penalty, or a cut.
 t is u less its value at the cell's centre, k is its value at v, and û at the clean fit.
+Where the target is a failed Wald test, ω instead multiplies minus the row's term of the variance.
 `Clearance` fits a polynomial below F. `Quartic` bounds the sum of their terms past degree two.
 """
 
@@ -12,7 +13,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from breakdown.arrays import Floats, Ints, row_blocks
+from breakdown.arrays import Floats, Ints, quotients, row_blocks
 from breakdown.model.losses import Loss
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
@@ -66,6 +67,8 @@ class Branch:
     bought: bool = False
     copies: Ints | None = None
     """Of each site. If it is bought, they each pay the price."""
+    variance: Floats | None = None
+    """sites × 3: its term of a variance is first + second/(φ″ − third), which is convex in u."""
 
     @property
     def payers(self) -> Floats:
@@ -74,7 +77,8 @@ class Branch:
 
     def part(self, block: slice) -> "Branch":
         copies = None if self.copies is None else self.copies[block]
-        return replace(self, weights=self.weights[block], copies=copies)
+        variance = None if self.variance is None else self.variance[block]
+        return replace(self, weights=self.weights[block], copies=copies, variance=variance)
 
     def nodes(self, low: Floats, high: Floats, count: int) -> Floats:
         """sites × nodes, in order. Between two of them φ is smooth, or they nearly coincide."""
@@ -88,6 +92,17 @@ class Branch:
 
     def value(self, margins: Floats) -> Floats:
         return self.weights[:, None] * self.loss.value(self.side * margins)
+
+    def excess(self, margins: Floats, fit: Floats) -> tuple[Floats, Floats]:
+        """What ω multiplies, and the size of its terms."""
+        if self.variance is None:
+            there, at_fit = self.value(margins), self.value(fit)
+            return there - at_fit, np.abs(there + at_fit + self.weights[:, None])
+        assert isinstance(self.loss, Loss)
+        first, second, third = self.variance.T[:, :, None]
+        curvatures = self.weights[:, None] * self.loss.curvature(margins)
+        term = first + quotients(second, curvatures - third)
+        return -term, term
 
     def slope(self, margins: Floats) -> Floats:
         return self.side * self.weights[:, None] * self.loss.slope(self.side * margins)
@@ -160,9 +175,9 @@ class Clearance:
         size = np.abs(term) + np.abs(self.linear) + np.abs(self.square)
         size += self.tau * np.maximum(branch.payers, 1)
         if self.omega:
-            there, at_fit = branch.value(nodes), branch.value(self.fit)
-            term += self.omega * (there - at_fit)
-            size += self.omega * np.abs(there + at_fit + branch.weights[:, None])
+            excess, excess_size = branch.excess(nodes, self.fit)
+            term += self.omega * excess
+            size += self.omega * excess_size
         heights = term + self.tau * branch.payers - (self.linear + self.square * s) * s
         bend, steepness = self.square, np.abs(self.linear) + 2 * np.abs(self.square)
         if self.cubic is not None and self.fourth is not None:
@@ -178,7 +193,8 @@ class Clearance:
 
         second, third = branch.curvatures(nodes)
         longest = np.maximum(np.abs(levers[:, 1:]), np.abs(levers[:, :-1]))
-        curvature = (self.omega + 2 * self.mu) * second + third * longest - 2 * bend / half**2
+        bending = self.omega * (branch.variance is None) + 2 * self.mu
+        curvature = bending * second + third * longest - 2 * bend / half**2
         # The function is above the parabola of that curvature through both ends.
         sag = np.maximum(curvature, 0) * np.diff(nodes) ** 2 / 2
         dip = np.maximum(sag - np.abs(np.diff(heights)), 0) ** 2 / (4 * sag + 1e-300)

@@ -10,6 +10,7 @@ import numpy as np
 from breakdown.arrays import Floats, row_blocks
 from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.terms import Branch, Clearance, Quartic
+from breakdown.proof.cells.variance import Tangent
 from breakdown.proof.hints import in_range, packed, unpacked
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof
 
@@ -208,6 +209,8 @@ def _step_to_json(step: Step) -> dict[str, Any]:
     entry["parabolas"] = packed(np.array([step.linear, step.square]))
     if step.rows:
         entry["rows"] = step.rows
+    if step.tangent:
+        entry["tangent"] = [*step.tangent]
     if (quartic := step.quartic) is not None:
         parts = np.array([quartic.cubic, quartic.fourth]), quartic.squares, quartic.inside
         entry["quartic"] = [*map(packed, parts)]
@@ -222,7 +225,8 @@ def _step_from_json(entry: dict[str, Any]) -> Step:
         sites, squares, inside = map(_unpacked, entry["quartic"])
         cubic, fourth = sites.reshape(2, len(linear))
         quartic = Quartic(cubic, fourth, _matrix(squares), _matrix(inside))
-    return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, quartic, rows)
+    tangent = Tangent(*finite(entry["tangent"]).tolist()) if "tangent" in entry else None
+    return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, quartic, rows, tangent)
 
 
 def _unpacked(text: str) -> Floats:

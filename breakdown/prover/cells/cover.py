@@ -11,18 +11,20 @@ import numpy as np
 from breakdown.arrays import Floats
 from breakdown.budget import Budget
 from breakdown.proof.binary import BinaryQuestion
-from breakdown.proof.cells.cell import Cell
+from breakdown.proof.cells.cell import Cell, Step
 from breakdown.proof.cells.cover import Hull, Start, first_cell
 from breakdown.proof.cells.walk import MOST_ROUNDS, Balance, Cut, Move, Tighten, moves_to_json
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.cells.interior import best_step
 
-_WORTH_REPEATING = {"wall": 0.03, "plane": 0.02, "minimisers": 0.1}
+_WORTH_REPEATING = {"wall": 0.03, "plane": 0.02, "insignificant": 0.05, "minimisers": 0.1}
 """A cell that shrinks by less than this, in logs, is cut."""
 _WORTH_TIGHTENING = 0.05
 _MOST_ROWS_TO_TIGHTEN = 5000
 _SHARE_OF_ONE_QUESTION = 0.7
+
+StepSearch = Callable[[Cell], Step | None]
 
 
 @dataclass(eq=False)
@@ -41,11 +43,11 @@ class Node:
             widths = (cell.high - cell.low)[: cell.setting.question.problem.n_distinct]
             self.width = float(np.log(widths + 1e-100).mean())
 
-    def grow(self) -> None:
+    def grow(self, search: StepSearch = best_step) -> None:
         """Takes a step and tightens, where those help, and then cuts if they helped little."""
         cell, node = self.cell, self
         assert cell is not None
-        if (step := best_step(cell)) is None:
+        if (step := search(cell)) is None:
             raise InvalidProof("No step was found.")
         with suppress(InvalidProof):
             after = Node(cell.after(step))

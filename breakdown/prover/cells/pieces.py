@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from breakdown.budget import Budget
-from breakdown.findings.gap import Gap
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.plane import PlaneCertificate
 from breakdown.proof.steps.allowance import Allowance, Shares, clean_share, weights_follow_share
@@ -24,9 +23,9 @@ _WIDTH = 0.2
 _HOPED_GAIN = 1.3
 
 
-def improvements(gap: Gap, roots: Roots, proved: int, budget: Budget) -> Iterator[PlaneCertificate]:
+def improvements(roots: Roots, proved: int, budget: Budget) -> Iterator[PlaneCertificate]:
     """Those of a descent, and then one in pieces if that proves more."""
-    question = gap.question
+    question = roots.question
     for found in Descent(roots, proved, budget).improvements():
         proved = found.rows
         yield found
@@ -38,7 +37,7 @@ def improvements(gap: Gap, roots: Roots, proved: int, budget: Budget) -> Iterato
     for one in sorted(shares, key=lambda one: one[0] > 0 and one[1] < 1):
         weights = Allowance.of(question, most_rows).within(one).weights
         typical = question.problem.with_shares(np.mean(weights, axis=0)[question.problem.labels])
-        own = Roots(question, solve(typical, gap.minus, *question.edge), one)
+        own = Roots(question, solve(typical, roots.minus, *question.edge), one)
         better = [*Descent(own, proved, budget, most_rows).improvements()]
         if not better:
             return

@@ -21,25 +21,28 @@ from breakdown.proof.cells.cell import Cell, Step, Target
 from breakdown.proof.cells.plane import (
     Group,
     PlaneCertificate,
+    flat_of,
     groups_needed,
+    inner_target,
     may_separate,
     overlaps,
-    plane_of,
     root_of,
     scaled_rows,
     spare_copies,
     take_group,
 )
+from breakdown.proof.cells.variance import WaldBoundary
 from breakdown.proof.cells.walk import Move
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.allowance import EVERY_SHARE, Shares
-from breakdown.prover.cells.cover import Node, affordable_steps
+from breakdown.prover.cells.cover import Node, StepSearch, affordable_steps
 from breakdown.prover.cells.interior import best_step
 from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 
 _CANDIDATES_PER_DIMENSION = 25
 _COST_OF_A_TRUSTED_ROW = 1e-3
 _TYPICAL_CURVATURE = 0.15
+_PAST_THE_TEST = 1.3
 _SIZES = (1.0, 2.5, 7.0, 20.0)
 _FEWEST_STEPS = 8
 _DESCENT_SIZES = (1.0, 2.5, 5.0, 10.0, 20.0)
@@ -95,12 +98,16 @@ def _group(
 
 
 class Roots:
-    """A root's `size` is how far the scores move to its wall, relative to the centre's."""
+    """A root's `size` is how far the scores move to its wall, relative to the centre's.
+
+    For a Wald test it is relative to about how far the estimate must move for the test to fail.
+    """
 
     def __init__(
         self, question: BinaryQuestion, minus: Solution, shares: Shares = EVERY_SHARE
     ) -> None:
-        self.question, self._span, self._shares = question, plane_of(question.edge.normal), shares
+        self.question, self._shares, self.target = question, shares, inner_target(question)
+        self.minus, (self._point, self._span) = minus, flat_of(question)
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
@@ -111,10 +118,15 @@ class Roots:
     def _shape(self) -> Floats:
         problem, span = self.question.problem, self._span
         rows = span[0] + problem.features @ span[1:]
+        if test := WaldBoundary.of(self.question):
+            curvatures = problem.weights * problem.loss.curvature(rows @ self._centre)
+            axes = np.triu(np.linalg.inv(np.linalg.cholesky((rows.T * curvatures) @ rows)).T)
+            found = self.question.estimate(test.vector, self.question.clean)
+            reach = found.value - (test.critical - 1) * found.error
+            return axes * (_PAST_THE_TEST * reach / np.linalg.norm(test.vector @ axes))
         metric = (rows.T * problem.weights) @ rows / problem.weights.sum()
         metric += 2 * problem.ridge / _TYPICAL_CURVATURE * span[1:].T @ span[1:]
-        normal, level = self.question.edge
-        scores = rows @ self._centre + level * problem.scores(normal)
+        scores = rows @ self._centre + problem.scores(self._point)
         unit = 1 + float(np.sqrt(np.mean(scores**2)))
         return unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
 
@@ -144,8 +156,8 @@ class Roots:
 class PlaneSearch:
     """A search that tries one count of bad rows at a time, and cuts cells that shrink slowly."""
 
-    def __init__(self, roots: Roots) -> None:
-        self.question, self._roots = roots.question, roots
+    def __init__(self, roots: Roots, search: StepSearch = best_step) -> None:
+        self.question, self._roots, self._search = roots.question, roots, search
         self._size, self._steps = _SIZES[0], 0
 
     def improvements(self, proved: int, steps: int, budget: Budget) -> Iterator[PlaneCertificate]:
@@ -181,7 +193,7 @@ class PlaneSearch:
         if self._roots.with_groups(rows) < rows:
             raise InvalidProof("The groups ran out.")
         size, wall = self._wall(rows, last, budget)
-        inside = Node(self._roots.cell(rows, "plane", size))
+        inside = Node(self._roots.cell(rows, self._roots.target, size))
         self._rule_out(inside, last, budget)
         self._size = size
         return self._roots.certificate(rows, size, wall.moves(), inside.moves())
@@ -191,7 +203,7 @@ class PlaneSearch:
         walls = {}
         for size in _SIZES[_SIZES.index(self._size) :]:
             walls[size] = wall = Node(self._roots.cell(rows, "wall", size))
-            wall.grow()
+            wall.grow(self._search)
             self._steps += 1
             if not wall.leaves():
                 break
@@ -204,7 +216,7 @@ class PlaneSearch:
             if self._steps + 3 * len(leaves) > last + 2 or budget.expired():
                 raise InvalidProof("The steps ran out.")
             self._steps += 1
-            max(leaves, key=lambda leaf: leaf.size).grow()
+            max(leaves, key=lambda leaf: leaf.size).grow(self._search)
 
 
 def _largest(root: Node) -> float:
@@ -253,7 +265,7 @@ class Descent:
 
     def _attempt(self, rows: int) -> Iterator[PlaneCertificate]:
         rows, size, wall = self._wall(rows)
-        cell, self._slowest = self._roots.cell(rows, "plane", size), math.inf
+        cell, self._slowest = self._roots.cell(rows, self._roots.target, size), math.inf
         moves: list[Move] = []
         while self._left and rows > self._proved:
             cell = replace(cell, setting=replace(cell.setting, rows=rows))

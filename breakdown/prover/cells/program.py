@@ -6,6 +6,7 @@ up, then the shared ω, μ, τ and k. The kernels are the search's passes over t
 """
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,19 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.proof.cells.cell import Cell, Step
+from breakdown.proof.cells.terms import Branch
+from breakdown.proof.cells.variance import Tangent, WaldBoundary
 from breakdown.proof.hints import as_stored
+from breakdown.proof.rigour import InvalidProof
 
 SHARED = 4
 _NODES = {2: (18, 6), 4: (24, 14)}
 """By the step's degree: for a term, and for one that is 0."""
 OMEGA, MU, TAU, NU, NU_WALL, V = range(6)
 _LARGEST_FREE_RIVAL = 100
+_OF_THE_WORST = 0.7
+"""About how much of the most variance they can add is added by the rows that move an estimate."""
+_LENT_SHARES = (0.3, 0.6, 0.8, 0.93)
 
 
 class Atoms(NamedTuple):
@@ -137,12 +144,12 @@ def advance(
     return length, total, gap
 
 
-def atoms_of(cell: Cell, degree: int) -> Atoms:
+def atoms_of(cell: Cell, branches: list[Branch], degree: int) -> Atoms:
     setting = cell.setting
     middles, halves = (cell.low + cell.high) / 2, (cell.high - cell.low) / 2 + 1e-100
     centres, fits = cell.at_sites(cell.centre), cell.at_sites(setting.question.fit.theta)
     sites, blocks = [], []
-    for branch in setting.branches(len(cell.cuts)):
+    for branch in branches:
         at = branch.sites
         nodes = branch.nodes(cell.low[at], cell.high[at], _NODES[degree][not branch.weights.any()])
         margins = np.hstack([nodes, (nodes[:, 1:] + nodes[:, :-1]) / 2])
@@ -155,8 +162,8 @@ def atoms_of(cell: Cell, degree: int) -> Atoms:
             rates[3] = -r * r * r
             rates[4] = rates[3] * r
         rates[-3], rates[-2], rates[-1] = slopes * moves, branch.payers, -slopes
-        if not setting.question.problem.loss.convex:
-            rates[-4] = branch.value(margins) - branch.value(fits[at, None])
+        if not setting.question.problem.loss.convex or branch.variance is not None:
+            rates[-4] = branch.excess(margins, fits[at, None])[0]
         # A parabola lies above its ends and its Bézier control point, and where two of them
         # join smoothly, so does the joint.
         ends, controls = np.split(rates, [nodes.shape[1]], axis=2)
@@ -172,13 +179,34 @@ def atoms_of(cell: Cell, degree: int) -> Atoms:
     return Atoms(np.append(0, np.cumsum(np.bincount(owners))), np.ascontiguousarray(rates))
 
 
+def best_tangent(cell: Cell) -> Tangent | None:
+    """None unless the target is a failed test, and the cell is small enough to bound its error."""
+    question = cell.setting.question
+    if cell.setting.target != "insignificant" or (test := WaldBoundary.of(question)) is None:
+        return None
+
+    def tangent(lent: float) -> Tangent:
+        variance = cell.information.variance(test.vector, lent)
+        gains = question.problem.per_copy(variance.gone - variance.typical) * (lent > 0)
+        worst = question.suspects.worst_sum(gains, cell.setting.rows)
+        return Tangent(lent, math.sqrt(variance.typical.sum() + _OF_THE_WORST * worst))
+
+    with suppress(InvalidProof):
+        return min(
+            map(tangent, _LENT_SHARES if cell.information.lost else [0.0]), key=lambda one: one.root
+        )
+    return None
+
+
 class Program:
     """The shared multipliers are (ω, μ, τ, ν, ν_wall, v) = to_all·y. The first few of y are ≥ 0."""
 
     def __init__(self, cell: Cell, degree: int = 2) -> None:
-        setting, self.atoms = cell.setting, atoms_of(cell, degree)
+        setting, self._tangent = cell.setting, best_tangent(cell)
+        branches, test_vector, test_constant = cell.terms(self._tangent)
+        self.atoms = atoms_of(cell, branches, degree)
         self.offsets, self.images = cell.scaled_sites()
-        self.to_all, self.signed = to_all, _ = _free_multipliers(cell)
+        self.to_all, self.signed = to_all, _ = _free_multipliers(cell, bool(self._tangent))
         self.to_k = cell.at_sites(to_all[V:])
 
         beta, moves, ridge = cell.centre[1:], cell.shape[1:], setting.ridge
@@ -193,7 +221,10 @@ class Program:
         vectors[:, V + 1 :], constants[V + 1 :] = -2 * ridge * moves.T, -2 * ridge * beta
         constants[TAU], constants[NU] = -setting.rows, -1
         constants[NU_WALL] = 1 - cell.origin @ cell.origin
-        if to_all[OMEGA].any():
+        if self._tangent:
+            vectors[:, OMEGA] = test_vector @ cell.shape
+            constants[OMEGA] = test_vector @ cell.centre + test_constant
+        elif to_all[OMEGA].any():
             constants[OMEGA] = (
                 ridge * (beta @ beta - fit @ fit) - setting.rows * setting.new_row_loss
             )
@@ -230,14 +261,14 @@ class Program:
     def step(self, y: Floats, unknowns: Floats) -> Step:
         omega, mu, tau, nu, nu_wall, *v = self.to_all @ y
         linear, square = as_stored(unknowns[:, 1:3].T)
-        return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square)
+        return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, tangent=self._tangent)
 
 
-def _free_multipliers(cell: Cell) -> tuple[Floats, int]:
+def _free_multipliers(cell: Cell, has_tangent: bool) -> tuple[Floats, int]:
     setting, size = cell.setting, len(cell.centre)
     descends, wall = cell.new_row_rates[0] < math.inf, setting.target == "wall"
     used = [
-        not setting.question.problem.loss.convex,
+        has_tangent or not setting.question.problem.loss.convex,
         descends,
         not setting.effect.keeps,
         True,

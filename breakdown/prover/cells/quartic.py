@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from breakdown.arrays import Floats
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.cells.cell import Cell, Step
+from breakdown.proof.cells.plane import flat_of
 from breakdown.proof.cells.terms import MOST_RANK, Monomials, Quartic, monomials
 from breakdown.proof.hints import as_stored
 from breakdown.prover.cells.interior import PathPoint, size_left, smallest, solved
@@ -119,7 +120,7 @@ class SitePowers:
 
 def affordable_quartic_steps(question: BinaryQuestion, work: float) -> int:
     """`work` is about in seconds, but depends on the table's size alone."""
-    n, rank = question.problem.n_distinct, question.problem.dimension
+    n, rank = question.problem.n_distinct, flat_of(question)[1].shape[1]
     count = math.comb(rank + 4, 4)
     each = 0.03 + n * (1.3e-4 + 5e-10 * count**2) + count**2 * (3e-7 + 2e-10 * count)
     return int(work / each) if rank <= MOST_RANK else 0
