@@ -11,6 +11,7 @@ NAMES = [
     "brackets",
     "regressions",
     "guarantees",
+    "small",
     "curves",
     "refits",
     "arguments",

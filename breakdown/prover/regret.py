@@ -24,7 +24,7 @@ from breakdown.prover.searches import Attempt, Found, Search, Task
 _SHARES_OF_THE_FIT = (0.6, 0.3, 0.1, 0.02)
 _DESCENT_LEAVES = 0.5
 """A descent from the best of those seldom leaves less than this share of the lost weight."""
-_SOFTNESS, _STEP = 0.1, 1e-5
+_SOFTNESS, _STEP = 0.08, 1e-5
 _SAME_STAKES = 0.1
 
 

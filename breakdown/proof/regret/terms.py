@@ -6,13 +6,15 @@ A rival has a row (b, β) for each class, or a single one for two classes.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import wrightomega
 
 from breakdown.arrays import Floats
-from breakdown.model.losses import Loss
+from breakdown.model.losses import LOGISTIC, Loss
 from breakdown.model.sparse import squared_lengths
 from breakdown.proof.balls.inequality import Tangents
 from breakdown.proof.binary import BinaryQuestion
@@ -42,6 +44,13 @@ class RowRegrets(NamedTuple):
         """The most of the lost weight plus the rate times the regret: if clean, and if bad."""
         clean = np.maximum(rate * self.kept, weights + rate * self.lost)
         return clean, np.maximum(rate * self.bad, weights + rate * self.bad_and_lost)
+
+
+def regret_anywhere(loss: Loss, aims: Floats) -> Floats:
+    """At least −g(u; a) for every u. The logistic loss's own bound is loose at a far aim."""
+    if loss.shape == LOGISTIC:
+        return loss.scale * wrightomega(-1 - aims) * (1 + _SCORE_ROUNDING)
+    return loss.regret(aims)
 
 
 def regret_below(loss: Loss, aims: Floats, edges: Floats) -> Floats:
@@ -82,6 +91,7 @@ class Terms(ABC):
 
     def __init__(self, question: Question, m: int) -> None:
         self.question, self.problem, self.loss = question, question.problem, question.problem.loss
+        self._regret = partial(regret_anywhere, self.loss)
         self.effect, self.drift = effect_of(question), drift_of(question, m)
         self.moved = moved_cells(question, self.drift)
         of_intercept = 1 / (self.problem.intercept_scaling or np.inf)
@@ -153,7 +163,7 @@ class SideTerms(Terms):
     def of_rows(self, scores: Floats, moves: Floats, edges: Floats, spent: Floats) -> RowRegrets:
         loss, aims, own = self.loss, self._signs * scores, self._signs > 0
         weights = Range(self._weights.low - spent[:, None], self._weights.high)
-        each = weights.high * _at_either_end(loss.regret, aims, moves)
+        each = weights.high * _at_either_end(self._regret, aims, moves)
         kept = each.sum(axis=1)
 
         def below(ends: Floats) -> Floats:
@@ -162,7 +172,7 @@ class SideTerms(Terms):
 
         bad = beyond = np.zeros_like(each)
         if self.effect.flips:
-            bad = self._flipped_weights * _at_either_end(loss.regret, -aims, moves)
+            bad = self._flipped_weights * _at_either_end(self._regret, -aims, moves)
         if scores.shape[1] == 1:
             if self.effect.flips:
                 beyond = _at_either_end(lambda at: regret_above(loss, at, -edges), -aims, moves)
@@ -184,8 +194,8 @@ class SideTerms(Terms):
     def of_point(self, highest: Floats) -> float:
         high, low = highest.reshape(2, -1) * [[1], [-1]]
         ends = np.array([low, high])
-        own = self._as_own * self.loss.regret(ends).max(axis=0)
-        rest = self._as_rest * self.loss.regret(-ends).max(axis=0)
+        own = self._as_own * self._regret(ends).max(axis=0)
+        rest = self._as_rest * self._regret(-ends).max(axis=0)
         if len(own) == 1:
             return float(np.maximum(own, rest)[0])
         return float(rest.sum() + (own - rest).max())
@@ -204,7 +214,7 @@ class SoftmaxTerms(Terms):
         self._heaviest, self._weights = ends[1], Range(*(question.shares * ends[:, labels]))
 
     def of_rows(self, scores: Floats, moves: Floats, edges: Floats, spent: Floats) -> RowRegrets:
-        own, regret, move = self._own, self.loss.regret, 2 * moves.max(axis=1)
+        own, regret, move = self._own, self._regret, 2 * moves.max(axis=1)
         weights = Range(self._weights.low - spent, self._weights.high)
         others = np.where(own, -np.inf, scores)
         best = others.max(axis=1)
@@ -228,7 +238,7 @@ class SoftmaxTerms(Terms):
 
     def of_point(self, highest: Floats) -> float:
         against = np.logaddexp.reduce(highest.reshape(len(self._heaviest), -1), axis=1)
-        return float((self._heaviest * self.loss.regret(-against)).max())
+        return float((self._heaviest * self._regret(-against)).max())
 
 
 def _log_odds(scores: Floats) -> Floats:
