@@ -156,7 +156,7 @@ class ByRegret(Argument[Question]):
     """A count of the training rows that are lost. It needs no box, so it never fails suddenly."""
 
     name, counts_only = "regret", True
-    allows_for = _ABOUT_A_FIXED_ORIGIN | {Part.BASELINES}
+    allows_for = frozenset(Part) - {Part.PENALTY}
 
     def takes(self, question: Question) -> bool:
         return isinstance(question, BinaryQuestion | ClassQuestion)
@@ -171,6 +171,8 @@ class ByRegret(Argument[Question]):
             return f"{_UNBOUNDED}."
         if question.tolerance and not takes_a_tolerance(question):
             return "For this model, no proof covers a solver's tolerance."
+        if not problem.has_intercept and (reason := step_obstacle(question, _ABOUT_A_FIXED_ORIGIN)):
+            return reason
         return inequality.loss_obstacle(problem.loss)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:

@@ -18,30 +18,33 @@ from breakdown.proof.limits import Probes
 from breakdown.proof.question import Question
 from breakdown.proof.regret.count import RegretLimits, Stakes, quietly
 from breakdown.proof.rigour import InvalidProof
-from breakdown.proof.training_rows import TrainingLeads
 from breakdown.prover.searches import Attempt, Found, Search, Task
 
 _SHARES_OF_THE_FIT = (0.6, 0.3, 0.1, 0.02)
 _DESCENT_LEAVES = 0.5
 """A descent from the best of those seldom leaves less than this share of the lost weight."""
 _SOFTNESS, _STEP = 0.08, 1e-5
-_SAME_STAKES = 0.1
+_SAME_STAKES, _ALIKE = 0.1, 1e-9
 
 
 class Regret(Search[Question]):
     name = "regret"
 
     def needed(self, task: Task[Question], others: Collection[str]) -> bool:
-        return bool(_counts(task))
+        return bool(metrics := _counts(task)) and _on_training_rows(task.question, metrics[0])
 
     def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
-        question, metrics = task.question, _counts(task)
-        rows = metrics[0].rows
-        # Most of the rows must be training rows, and a few show whether they are.
-        sample = slice(None, None, len(rows.labels) // 50 + 1)
-        leads = question.leads_at(rows.inputs[sample], rows.labels[sample])
-        if 2 * len(TrainingLeads.of(question).among(leads).rows) >= len(leads):
-            yield partial(_attempt, task, metrics, budget)
+        yield partial(_attempt, task, _counts(task), budget)
+
+
+def _on_training_rows(question: Question, metric: Metric) -> bool:
+    """Whether most of a sample of its rows are, by one blend of their columns."""
+    inputs, problem = metric.rows.inputs, question.problem
+    sample = question.scores_at(inputs[:: inputs.shape[0] // 50 + 1]).vectors[:, 1:]
+    blend = np.random.default_rng(0).random(problem.dimension)
+    keys, known = sample @ blend, np.append(np.sort(problem.features @ blend), np.inf)
+    gaps = _ALIKE * np.abs(keys)
+    return bool(np.mean(known[np.searchsorted(known, keys - gaps)] <= keys + gaps) > 0.5)
 
 
 def _counts(task: Task[Question]) -> list[Metric]:
@@ -109,8 +112,10 @@ class _RivalSearch(RegretLimits):
 
 def _work_of_a_step(limits: RegretLimits) -> float:
     problem, contrasts = limits.question.problem, limits.terms.contrasts
-    count = contrasts.shape[1]
-    return count * (10 * (count + 1) * problem.n_distinct + problem.features.size / 20)
+    count, n = contrasts.shape[1], problem.n_distinct
+    work = count * (10 * (count + 1) * n + problem.features.size / 20) + len(contrasts) ** 2 / 10
+    # The rest of a long table's job is slow in any case.
+    return work / math.sqrt(max(1, n / 2e4))
 
 
 def _descended(
@@ -122,7 +127,7 @@ def _descended(
     """
     terms, question, problem = limits.terms, limits.question, limits.question.problem
     copies, weights, effect = problem.row_copies, stakes.weights, terms.effect
-    spent, pulls, _ = limits.stopping.allowance(start, terms.scores(start))
+    spent, pulls, _ = limits.stopping.allowance(terms.scores(start))
     moves = terms.score_moves(start) * bool(len(terms.moved.rows))
     can_go_bad = question.suspects.exposed & (not effect.keeps)
     penalty = problem.n_rows * problem.regularization
@@ -136,12 +141,9 @@ def _descended(
     def of_points(rival: Floats) -> tuple[float, Floats]:
         if not effect.adds_point:
             return 0.0, 0 * rival
-        highest, (middle, radius) = terms.highest(rival), terms.point_ball
-        each = terms.contrasts @ rival
-        each[:, 0] = 0
-        each *= radius / (np.linalg.norm(each, axis=1, keepdims=True) + 1e-100)
+        highest = terms.highest(rival, farthest := terms.farthest(rival))
         slopes = approx_fprime(highest, terms.of_point, _STEP)
-        return terms.of_point(highest), (terms.contrasts.T * slopes) @ (middle + each)
+        return terms.of_point(highest), (terms.contrasts.T * slopes) @ farthest
 
     def value_and_slope(point: Floats) -> tuple[float, Floats]:
         rival = start + units * point[2:].reshape(start.shape)

@@ -60,6 +60,11 @@ class Proof:
         return any(SEARCHES[each.method].slow_to_check for each in self.grounds)
 
     @property
+    def rests_on_a_count(self) -> bool:
+        """The other arguments have failed, so it says little of what they do at fewer rows."""
+        return any(ARGUMENTS[each.method].counts_only for each in self.grounds)
+
+    @property
     def is_exact(self) -> bool:
         return any(ARGUMENTS[each.method].exhaustive for each in self.grounds)
 
@@ -101,9 +106,13 @@ class CurveProofs:
         def rooms(counts: Iterable[int]) -> dict[int, float | None]:
             """The share of the way from `guess` to the clean figure that each floor keeps."""
             floors = {rows: self._rough(self.proofs[rows], name, guess) for rows in counts}
-            return {0: 1.0} | {
+            shares = {
                 rows: None if floor is None else (floor - guess) / (clean - guess) - _TIE
                 for rows, floor in floors.items()
+            }
+            return {0: 1.0} | {
+                rows: None if (room or 0) < 0 and self.proofs[rows].rests_on_a_count else room
+                for rows, room in shares.items()
             }
 
         def most() -> int:
@@ -115,7 +124,8 @@ class CurveProofs:
                 break
             above = self._above(rows)
             # Where one row is more than the search must come within, it would be missed.
-            if above is not None and _WITHIN * rows >= 1 and above <= _NEAR * rows:
+            is_near = _WITHIN * rows >= 1 and (above or math.inf) <= _NEAR * rows
+            if above is not None and is_near and not self.proofs[above].rests_on_a_count:
                 self.proofs[rows] = self._checked_again(above, rows)
             else:
                 self._search_quickly(rows)
@@ -202,7 +212,8 @@ class CurveProofs:
         if not (self._has_work or is_due or above.is_exact):
             return
         is_far = 2 * rows <= nearest and not (above.is_exact or above.is_slow_to_check)
-        if is_far and not own.grounds and self._work > 3 * self._search_work:
+        is_loose = is_far and self._work > 3 * self._search_work
+        if not own.grounds and (is_loose or (above.rests_on_a_count and self._has_work)):
             # Hints for many more rows leave the limits loose.
             self._search_quickly(rows)
             own = self.proofs[rows]

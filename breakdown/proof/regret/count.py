@@ -104,10 +104,13 @@ class RegretLimits(Limits):
 
     def regrets(self, rival: Floats, edges: Floats) -> Regrets:
         terms, scores = self.terms, self.terms.scores(rival)
-        spent, pulls, of_levels = self.stopping.allowance(rival, scores)
+        spent, pulls, of_levels = self.stopping.allowance(scores)
         rows = terms.of_rows(scores, terms.score_moves(rival), edges, spent)
-        point = terms.of_point(terms.highest(rival)) if terms.effect.adds_point else 0.0
-        return Regrets(rows, point, float(self.stopping.of_penalty(rival, pulls).sum()) + of_levels)
+        point = 0.0
+        if terms.effect.adds_point:
+            point = terms.of_point(terms.highest(rival, terms.farthest(rival)))
+        penalty = self.stopping.of_penalty(terms.recentred(rival), pulls)
+        return Regrets(rows, point, float(penalty.sum()) + of_levels)
 
     def lost(self, stakes: Stakes, rival: Floats) -> tuple[float, float]:
         """The most of the stakes' weights that can be lost, and the rate that shows it."""

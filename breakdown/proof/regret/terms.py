@@ -16,12 +16,13 @@ from scipy.special import wrightomega
 from breakdown.arrays import Floats
 from breakdown.model.losses import LOGISTIC, Loss
 from breakdown.model.sparse import squared_lengths
+from breakdown.model.steps import Part
 from breakdown.proof.balls.inequality import Tangents
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.question import Question
-from breakdown.proof.rigour import effect_of
-from breakdown.proof.steps.drift import drift_of, moved_cells, penalty_scales
+from breakdown.proof.rigour import ROUNDING, effect_of
+from breakdown.proof.steps.drift import changed_parts, drift_of, moved_cells, penalty_scales
 from breakdown.proof.steps.statistics import Range, beyond_radius
 
 _SCORE_ROUNDING = 1e-12
@@ -114,6 +115,13 @@ class Terms(ABC):
     def of_rows(self, scores: Floats, moves: Floats, edges: Floats, spent: Floats) -> RowRegrets:
         """`spent` is the weight that each row lends to another bound while it is clean."""
 
+    def recentred(self, rival: Floats) -> Floats:
+        """With the largest intercept that the penalty may see, once the centres have moved."""
+        if Part.CENTRES not in changed_parts(self.question):
+            return rival
+        moves = np.abs(rival[:, 1:]) @ self.drift.centres.farthest
+        return np.column_stack([np.abs(rival[:, 0]) + moves, rival[:, 1:]])
+
     def of_penalty(self, rival: Floats) -> Floats:
         """For each entry of the rival."""
         n, problem = self.problem.n_rows, self.problem
@@ -122,18 +130,23 @@ class Terms(ABC):
         beyond = np.maximum(2 * ridge * sizes - lasso, 0) ** 2 / (8 * ridge) if ridge else 0.0
         return lasso * sizes + beyond
 
-    @property
-    def point_ball(self) -> tuple[Floats, float]:
-        """Its middle begins with 1, for the intercept."""
-        middle, radius = self.question.point_ball
-        return np.append(1, middle), radius + beyond_radius(self.drift.fills)
+    def farthest(self, rival: Floats) -> Floats:
+        """For each contrast, a (1, x) at which it is as high as at any new point."""
+        question, space, betas = self.question, self.question.space, self.contrasts @ rival[:, 1:]
+        units = betas / (np.linalg.norm(betas, axis=1, keepdims=True) + 1e-150)
+        middle, radius = question.point_ball
+        points = middle + radius * units
+        if (ranges := question.ranges) is not None and space.kernel.type == "linear":
+            sides = np.sign(space.coefficients(betas))
+            corners = space.embed(ranges.middle + sides * ranges.half_widths)
+            is_lower = ((corners - points) * betas).sum(axis=1, keepdims=True) < 0
+            points = np.where(is_lower, corners, points)
+        return np.insert(points + beyond_radius(self.drift.fills) * units, 0, 1.0, axis=1)
 
-    def highest(self, rival: Floats) -> Floats:
-        """Of each contrast, at any point that a bad row may take."""
-        (middle, radius), each = self.point_ball, self.contrasts @ rival
-        highs = each @ middle + radius * np.linalg.norm(each[:, 1:], axis=1)
-        sizes = np.abs(rival) @ np.abs(middle) + radius * np.linalg.norm(rival[:, 1:], axis=1)
-        return highs + _SCORE_ROUNDING * sizes.sum()
+    def highest(self, rival: Floats, farthest: Floats) -> Floats:
+        """Of each contrast."""
+        sizes = np.abs(farthest) @ np.abs(rival).sum(axis=0)
+        return (self.contrasts @ rival * farthest).sum(axis=1) + ROUNDING * sizes
 
     @abstractmethod
     def of_point(self, highest: Floats) -> float:
