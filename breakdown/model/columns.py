@@ -177,7 +177,7 @@ def find_collinearity(rows: Floats) -> Collinearity | None:
     if len(sample) < n and len(_varying(sample, False, np.sqrt(n / len(sample)))[0]) == columns:
         return None
     axes, units = _varying(rows, False)
-    if len(axes) < min(columns, n - 1):
+    if len(axes) < min(np.count_nonzero(np.ptp(rows, axis=0)), n - 1):
         # One row far out in two columns makes them look alike.
         axes, units = max((axes, units), _varying(rows, True), key=lambda found: len(found[0]))
     if len(axes) == columns:

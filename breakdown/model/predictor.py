@@ -17,6 +17,7 @@ from breakdown.model.kernels import Kernel, Monomials
 from breakdown.model.transforms import Transform, transformed
 
 FORMAT_VERSION = 1
+_COLUMNS_WORTH_COMPRESSING = 1000
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -85,7 +86,8 @@ class Predictor:
         }
         content = io.BytesIO()
         # A hashed table's arrays are nearly all zeros, whereas landmarks would hardly shrink.
-        save = np.savez if len(self.landmarks) else np.savez_compressed
+        shrinks = len(self.center) > _COLUMNS_WORTH_COMPRESSING and not len(self.landmarks)
+        save = np.savez_compressed if shrinks else np.savez
         of_transform: dict[str, Any] = self.transform.packed() if self.transform else {}
         save(
             content,

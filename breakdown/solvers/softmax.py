@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor
+from scipy.linalg.lapack import dpotrs
 from scipy.optimize import Bounds, minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -17,7 +18,11 @@ EXACT, CLOSE, ROUGH = 1e-22, 1e-12, 1e-5
 """What the last Newton step takes off the objective, relatively, at most."""
 _MOST_STEPS = 200
 _DIRECT_WORK, _PRECONDITIONER_WORK = 2e8, 1e9
+_NEGLIGIBLE = 0.05
+"""A row with less than this share of the usual curvature is left out of a class's block."""
 _LOST_IN_ROUNDING = 1e-13
+_STALE = 0.05
+"""How far any score may move before the Hessian is found again."""
 
 Inverse = Callable[[Floats], Floats]
 
@@ -29,20 +34,17 @@ def inverse_hessian(problem: ClassProblem, chances: Floats, accuracy: float = 1e
         whole = _factored(hessian(problem, chances))
         return lambda target: centred(whole(target.ravel()).reshape(count, width))
 
-    weighted = chances * problem.row_weights[:, None]
-    stride = int(problem.n_distinct * width**2 / _PRECONDITIONER_WORK) + 1
-    curvatures = stride * (weighted * (1 - chances)).mean(axis=1)
-    sample = design[::stride] * np.sqrt(curvatures[::stride, None])
-    shared = _factored(sample.T @ sample + np.diag(problem.stiffness))
+    # Classes run down and rows across, so that a sum over the classes is one of long vectors.
+    chances = np.ascontiguousarray(chances.T)
+    weighted = chances * problem.row_weights
+    roughly_undone = _preconditioner(problem, weighted * (1 - chances))
 
     def times(flat: Floats) -> Floats:
         step = flat.reshape(count, width)
-        moves = design @ step.T
-        moves -= np.einsum("ik,ik->i", chances, moves)[:, None]
-        return ((weighted * moves).T @ design + problem.stiffness * step).ravel()
-
-    def roughly_undone(flat: Floats) -> Floats:
-        return centred(shared(flat.reshape(count, width).T).T).ravel()
+        moves = step @ design.T
+        moves -= np.einsum("ki,ki->i", chances, moves)
+        moves *= weighted
+        return (moves @ design + problem.stiffness * step).ravel()
 
     matrix, guess = (
         LinearOperator((count * width,) * 2, each, dtype=float) for each in (times, roughly_undone)
@@ -55,11 +57,33 @@ def inverse_hessian(problem: ClassProblem, chances: Floats, accuracy: float = 1e
     return solved
 
 
+def _preconditioner(problem: ClassProblem, curvatures: Floats) -> Inverse:
+    """Each class's own block of the Hessian or, if those cost too much, their mean."""
+    (count, width), design = problem.shape, problem.design
+    bending = curvatures > _NEGLIGIBLE * curvatures.mean(axis=1, keepdims=True)
+    if (bending.sum() + count * width) * width**2 <= _PRECONDITIONER_WORK / count:
+        shares = [
+            (np.flatnonzero(rows), own) for rows, own in zip(bending, curvatures, strict=True)
+        ]
+    else:
+        stride = int(len(design) * width**2 / _PRECONDITIONER_WORK) + 1
+        shares = [(np.arange(0, len(design), stride), stride * curvatures.mean(axis=0))]
+    samples = (design[rows] * np.sqrt(own[rows, None]) for rows, own in shares)
+    blocks = [_factored(each.T @ each + np.diag(problem.stiffness)) for each in samples]
+
+    def undone(flat: Floats) -> Floats:
+        targets = flat.reshape(len(blocks), -1, width)
+        solved = [block(target.T).T for block, target in zip(blocks, targets, strict=True)]
+        return centred(np.vstack(solved)).ravel()
+
+    return undone
+
+
 def _factored(matrix: Floats) -> Inverse:
-    matrix[np.diag_indices_from(matrix)] *= 1 + 1e-11
-    matrix[np.diag_indices_from(matrix)] += 1e-100
-    factor = cho_factor(matrix, check_finite=False)
-    return lambda target: cho_solve(factor, target, check_finite=False)
+    np.fill_diagonal(matrix, matrix.diagonal() * (1 + 1e-11) + 1e-100)
+    factor = cho_factor(matrix, check_finite=False)[0]
+    # `cho_solve` would spend longer on its checks than on a small block.
+    return lambda target: dpotrs(factor, target)[0]
 
 
 def solve_softmax(
@@ -85,12 +109,14 @@ def solve_softmax(
 def _newton(
     problem: ClassProblem, theta: Floats, tolerance: float, check_clock: Callable[[Floats], None]
 ) -> tuple[Floats, bool]:
-    value, before = problem.objective(theta), np.inf
+    value, before, drift = problem.objective(theta), np.inf, np.inf
     for _ in range(_MOST_STEPS):
         check_clock(theta)
         chances = probabilities(problem, theta)
         slope = gradient(problem, theta, chances)
-        step = inverse_hessian(problem, chances)(slope)
+        if drift > _STALE:
+            inverse, drift = inverse_hessian(problem, chances), 0.0
+        step = inverse(slope)
         drop = float(np.vdot(step, slope)) / problem.n_rows
         if drop <= tolerance * value or before / 2 <= drop <= _LOST_IN_ROUNDING * value:
             return theta - step, True
@@ -101,6 +127,7 @@ def _newton(
         else:
             break
         theta, value, before = theta - share * step, reached, drop
+        drift += share * float(np.abs(problem.scores(step)).max())
     return theta, False
 
 
