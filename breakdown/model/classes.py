@@ -150,12 +150,17 @@ def pair_at(place: int, n_classes: int) -> tuple[int, int]:
 
 def pair_angles(first: Floats, second: Floats) -> Floats:
     """In degrees, between two models' `pair_normals`. 90° if either is zero."""
-    normals = np.array([pair_normals(first), pair_normals(second)])
-    lengths = np.linalg.norm(normals, axis=2, keepdims=True)
-    one, other = normals / np.where(lengths > 0, lengths, 1.0)
+    return angles_between(pair_normals(first), pair_normals(second))
+
+
+def angles_between(first: Floats, second: Floats) -> Floats:
+    """In degrees, between vectors along the last axis. 90° if either is zero."""
+    vectors = np.array(np.broadcast_arrays(first, second))
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    one, other = vectors / np.where(lengths > 0, lengths, 1.0)
     # Unlike the arccosine, this keeps its digits at small angles.
-    halves = np.arctan2(*np.linalg.norm([one - other, one + other], axis=2))
-    return np.where(lengths.all(axis=(0, 2)), np.degrees(2 * halves), 90.0)
+    halves = np.arctan2(*np.linalg.norm([one - other, one + other], axis=-1))
+    return np.where(lengths.all(axis=(0, -1)), np.degrees(2 * halves), 90.0)
 
 
 def centred(theta: Floats) -> Floats:

@@ -3,22 +3,21 @@
 Nothing here is trusted. `drivers.py` lists the searches and runs them.
 """
 
-import math
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, takewhile
+from itertools import takewhile
 from typing import ClassVar, Generic
 
 from breakdown.budget import Budget
 from breakdown.findings.bracket import LowerBound
 from breakdown.findings.gap import Gap
-from breakdown.model.problem import Solution, TrainingProblem
 from breakdown.model.sparse import SparseProblem
 from breakdown.proof.arguments import Hints
 from breakdown.proof.balls.inequality import Setting, applies_to
 from breakdown.proof.balls.limits import BallLimits
+from breakdown.proof.batches.refitting import batched_seconds, takes_batches
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.boxes.check import allows_own_rivals
 from breakdown.proof.cells.plane import PlaneCertificate, check_plane
@@ -28,7 +27,7 @@ from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
-from breakdown.proof.refits import Refitter, checked_refits, count_sets
+from breakdown.proof.refits import Refitter, checked_refits, count_sets, has_standard_errors
 from breakdown.proof.region.box import Centre
 from breakdown.proof.regression.downdates import Downdates
 from breakdown.proof.regression.question import RegressionQuestion
@@ -44,6 +43,8 @@ from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
 from breakdown.solvers.minima import refit_seconds, refitter
 
 _SINGLE_ROWS = 6000
+_SECONDS_TO_ASK = 4e-8
+"""For each refit and each probe, over all that a job asks of exhaustive limits."""
 _FEWEST_COLUMNS, _LEAST_HESSIAN_WORK = 200, 5e8
 _PASSES_OVER_THE_PROBES = 3
 _SHARE_OF_A_REPEATED_COVER = 0.7
@@ -119,6 +120,18 @@ class Search(Generic[QuestionT]):
         return iter(())
 
 
+def exhaustion_seconds(question: Question, m: int, probes: int = 0) -> float:
+    """About, to refit every set of up to m bad rows and to ask about so many probes."""
+    each = refit_seconds(question.problem)
+    if isinstance(question, RegressionQuestion) and (downdates := Downdates.of(question)):
+        watched, tested = watched_by(question)
+        each = downdates.seconds(question.suspects.units_within(m), len(watched), tested)
+    elif takes_batches(question) and not has_standard_errors(question):
+        asking = probes * _SECONDS_TO_ASK * (question.problem.n_classes - 1)
+        each = min(each, batched_seconds(question) + asking)
+    return count_sets(question, m) * each
+
+
 class Refits(Search[Question]):
     name = "refits"
 
@@ -126,33 +139,36 @@ class Refits(Search[Question]):
         yield partial(self._every_set, task, budget)
 
     @staticmethod
-    def _every_set(task: Task[Question], budget: Budget, m: int) -> Found | None:
-        """Where it is affordable. A table of modest length always has each row or group tried."""
-        question, problem, seconds = task.question, task.question.problem, budget.pick(0.5, 6, 60)
-        single = question.suspects.units_within(m) == 1
-        each = refit_seconds(problem)
-        if (sets := count_sets(question, m)) == math.inf:
-            return None
-        if isinstance(question, RegressionQuestion) and (downdates := Downdates.of(question)):
-            probes, tested = watched_by(question)
-            each = downdates.seconds(question.suspects.units_within(m), len(probes), tested)
-        elif question.several_classes:
-            seconds = budget.pick(0.5, 6, 120) * (3 if single else 1)
-        elif single and problem.n_distinct <= _SINGLE_ROWS:
-            seconds = budget.pick(6, 200, 720)
-        if sets * each > seconds:
-            return None
-        refit, spent = task.refit or refitter(question), count(step=refit_seconds(problem))
+    def _allowance(task: Task[Question], budget: Budget, m: int) -> float:
+        """In seconds. A table of modest length always has each row or group tried."""
+        question, units = task.question, task.question.suspects.units_within(m)
+        if units == 1 and question.several_classes:
+            return budget.pick(1.5, 18, 360)
+        if units == 1 and question.problem.n_distinct <= _SINGLE_ROWS:
+            return budget.pick(6, 200, 720)
+        if isinstance(question, RegressionQuestion):
+            return budget.pick(0.5, 6, 60)
+        if units == 2 and not task.repeated:
+            # Under a weak penalty no other argument says anything, even of so few rows.
+            return budget.pick(3, 20, 120)
+        return budget.pick(0.5, 6, 120 if question.several_classes else 60)
 
-        def in_time(contaminated: TrainingProblem) -> Solution:
+    def _every_set(self, task: Task[Question], budget: Budget, m: int) -> Found | None:
+        """Where it is affordable."""
+        question, seconds = task.question, self._allowance(task, budget, m)
+        if exhaustion_seconds(question, m, task.probes) > seconds:
+            return None
+        left = seconds / refit_seconds(question.problem) + 1
+
+        def spend(refits: int) -> None:
+            nonlocal left
             if budget.expired():
                 raise InvalidProof("The time limit came first.")
-            if next(spent) > seconds:
-                raise InvalidProof("Too many sets need more than a downdate.")
-            return refit(contaminated)
+            if (left := left - refits) < 0:
+                raise InvalidProof("Too many sets need a refit of their own.")
 
         try:
-            refits = checked_refits(question, m, in_time)
+            refits = checked_refits(question, m, task.refit or refitter(question), spend)
         except InvalidProof:
             return None
         return Found(refits, dict, refits.culprit)

@@ -19,11 +19,10 @@ from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import ARGUMENTS, Grounds, candidates
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
-from breakdown.proof.refits import count_sets
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import changed_parts
 from breakdown.prover.drivers import SEARCHES, Proposed
-from breakdown.solvers.minima import refit_seconds
+from breakdown.prover.searches import exhaustion_seconds
 from breakdown.studies.guarantee import grounds_for
 
 _WITHIN = 0.04
@@ -257,8 +256,8 @@ class CurveProofs:
         return Proof()
 
     def _refits_within(self, rows: int, seconds: float) -> bool:
-        each = self._cases * refit_seconds(self.question.problem)
-        return count_sets(self.question, self.question.suspects.most_rows(rows)) * each <= seconds
+        most, probes = self.question.suspects.most_rows(rows), self.question.problem.n_rows
+        return self._cases * exhaustion_seconds(self.question, most, probes) <= seconds
 
     def _affords_refits(self, rows: int) -> bool:
         return self._refits_within(rows, self.budget.pick(0.3, 2, 30))

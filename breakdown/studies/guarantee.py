@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from breakdown.findings.coefficients import Coefficient
 from breakdown.findings.guarantee import (
     Watched,
     coefficient_probes,
+    worst_of,
 )
-from breakdown.findings.refits import Refit
+from breakdown.findings.refits import Refit, referee, settle
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
+from breakdown.proof.refits import Refits
 from breakdown.prover.drivers import Proposed, find_grounds
 
 
@@ -47,6 +50,29 @@ def find_witnesses(
     budget.progress(0.8, "refitting the witnesses")
     others = [*attacks.overturning(leads), *attacks.stretching(coefficients)]
     return attacks.settled([*map(attacks.worst_for, criteria)], others)
+
+
+def exhaustive_witnesses(
+    question: Question, watched: Watched, proposed: Proposed, known: Sequence[Refit], budget: Budget
+) -> list[Refit]:
+    """Where every set was refitted: each metric's worst at each count, if the attacks missed it."""
+    found = list[Refit]()
+    if not isinstance(limits := proposed.exhausted.get(0), Refits):
+        return found
+    for units, metric in product(range(1, limits.most_units + 1), watched.metrics.values()):
+        smaller = [each for each in (*known, *found) if len(each.corruption) <= units]
+        shown = worst_of(metric, question, smaller)[0]
+        # Any bound satisfies this, so that the metric asks for no more than its own figure.
+        ask = partial(metric.bound, question, metric.probes(question), wanted=metric.worst_possible)
+        for corruption, is_retrained in limits.worst_sets(ask, units):
+            refit = settle(question, corruption, [question.fit], referee(budget))
+            # What the retrained steps make of a set shows only when it is replayed.
+            if refit and (
+                is_retrained
+                or worst_of(metric, question, [refit])[0] * metric.sign < shown * metric.sign
+            ):
+                found.append(refit)
+    return found
 
 
 def coefficient_witnesses(

@@ -71,7 +71,12 @@ from breakdown.studies.curve import (
     proofs_along,
     witnesses_along,
 )
-from breakdown.studies.guarantee import coefficient_witnesses, find_witnesses, grounds_for
+from breakdown.studies.guarantee import (
+    coefficient_witnesses,
+    exhaustive_witnesses,
+    find_witnesses,
+    grounds_for,
+)
 
 
 def run(request: GuaranteeRequest, context: Context) -> GuaranteeResult:
@@ -193,6 +198,7 @@ def _searched(
         if request.prove and rows == most_to_prove(request, table):
             changed = changed_by(question, watched, refits)
             proposed = grounds_for(question, watched, rows, changed, budget.part(0.25, 0.6), part)
+            refits += exhaustive_witnesses(question, watched, proposed, refits, budget)
     return refits, proposed
 
 

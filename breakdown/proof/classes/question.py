@@ -56,7 +56,15 @@ class ClassProbes(Probes):
         return scores[rows, self.plus] - (0 if rivals is None else scores[rows, rivals])
 
     def at_each(self, thetas: Floats) -> Floats:
-        return np.array([self.at(theta) for theta in thetas])
+        own = self._of_classes(thetas, self.plus)
+        return own if self.minus is None else own - self._of_classes(thetas, self.minus)
+
+    def _of_classes(self, thetas: Floats, classes: Ints) -> Floats:
+        """models × probes: each vector's product with its class's row of θ."""
+        values = np.empty((len(thetas), len(self)))
+        for place in np.unique(classes):
+            values[:, classes == place] = thetas[:, place] @ self.vectors[classes == place].T
+        return values
 
     def gradient(self, weights: Floats, theta: Floats) -> Floats:
         scores, rows = self.vectors @ theta.T, np.arange(len(self))
@@ -76,6 +84,13 @@ class Leads(ClassProbes):
 
     def _rivals(self, scores: Floats) -> Ints:
         return runners_up(scores, self.plus)
+
+    def at_each(self, thetas: Floats) -> Floats:
+        best = np.full((len(thetas), len(self)), -np.inf)
+        for place in range(thetas.shape[1]):
+            scores = thetas[:, place] @ self.vectors.T
+            np.maximum(best, scores, out=best, where=self.plus != place)
+        return self._of_classes(thetas, self.plus) - best
 
 
 def over_each_rival(leads: Probes, classes: Ints, n_classes: int) -> list[Probes]:

@@ -13,8 +13,9 @@ from scipy import sparse
 from breakdown.arrays import Floats, Ints
 from breakdown.model.classes import ClassProblem
 from breakdown.model.problem import TrainingProblem
-from breakdown.model.steps import Imputer, Part
+from breakdown.model.steps import Imputer, Part, Scaler
 from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.changes import Edit
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question
@@ -22,6 +23,7 @@ from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import balanced_masses, changed_parts
 from breakdown.proof.steps.estimates import fill_of, refitted_scaler
 from breakdown.proof.steps.fills import ImputedColumns
+from breakdown.proof.steps.scalers import COUNTS_AS_ZERO, is_weighted
 from breakdown.proof.steps.statistics import column_ranges, sorted_columns
 from breakdown.sparse_rows import as_array
 
@@ -123,9 +125,8 @@ class Retraining:
         if not len(corruption):
             return
         reweighted, heaviest = self._reweighted(corruption)
-        left = question.problem.row_copies - np.bincount(
-            corruption.rows, corruption.row_counts, question.problem.n_distinct
-        ).astype(np.int64)
+        (taken,) = self._taken(corruption.rows[None], corruption.row_counts[None])
+        left = question.problem.row_copies - taken
         for missing in itertools.product(*(gaps.choices() for gaps in self._gaps)):
             moves, scales, centres = self._moves(missing, left), np.ones(width), np.zeros(width)
             self._rescale(self._cells + moves, left, scales, centres)
@@ -136,25 +137,81 @@ class Retraining:
             if bad is not question:
                 yield Retrained(corruption.applied(bad), scales, centres, heaviest)
 
-    def _reweighted(self, corruption: Corruption) -> tuple[Question, float]:
+    def _taken(self, rows: Ints, counts: Ints) -> Ints:
+        """sets × rows: how many copies go bad, from sets × changes."""
+        taken = np.zeros((len(rows), self.question.problem.n_distinct), np.int64)
+        np.add.at(taken, (np.arange(len(rows))[:, None], rows), counts)
+        return taken
+
+    def weight_factors(self, rows: Ints, counts: Ints, labels: Ints) -> Floats:
+        """sets × classes × (the rest, its own), from sets × changes. A flip gives those labels."""
         question, problem = self.question, self.question.problem
-        factors = np.ones((problem.n_classes, 2))
+        factors, classes = np.ones((len(rows), problem.n_classes, 2)), np.eye(problem.n_classes)
+        flips = question.contamination.edit is Edit.FLIP
+        per_row = self.steps.penalty_per_row and problem.regularization and not flips
+        if not (self.steps.balanced or per_row):
+            return factors
+        left = problem.row_copies - self._taken(rows, counts)
         if self.steps.balanced:
-            masses = balanced_masses(question) * problem.row_copies
-            before = np.bincount(problem.labels, masses, problem.n_classes).astype(float)
-            after = np.bincount(
-                corruption.labels(problem), corruption.weights(masses), problem.n_classes
-            )
+            masses = balanced_masses(question)
+            before = (masses * problem.row_copies) @ classes[problem.labels]
+            after = (masses * left) @ classes[problem.labels]
+            after += flips * np.einsum("sc,sck->sk", masses[rows] * counts, classes[labels])
             if not after.all():
                 raise InvalidProof("So many bad rows can leave a class with none.")
-            factors[:, 1] = before / before.sum() * after.sum() / after
+            shares = after / after.sum(axis=1, keepdims=True)
+            factors[:, :, 1] = before / before.sum() / shares
             if isinstance(problem, ClassProblem) and _balances_each_side(problem, before):
-                factors[:, 0] = (1 - before / before.sum()) / (1 - after / after.sum())
-        if self.steps.penalty_per_row and problem.regularization and corruption.n_dropped:
-            masses = question.shares * problem.row_copies
-            if not (after_drops := corruption.weights(masses).sum()):
+                factors[:, :, 0] = (1 - before / before.sum()) / (1 - shares)
+        if per_row:
+            if not (after_drops := left @ question.shares).all():
                 raise InvalidProof("So many bad rows can leave none.")
-            factors *= masses.sum() / after_drops
+            factors *= (problem.row_copies @ question.shares / after_drops)[:, None, None]
+        return factors
+
+    def scales(self, rows: Ints, counts: Ints) -> Floats:
+        """sets × columns, from sets × changes, where no fill moves."""
+        scales = np.ones((len(rows), self.question.problem.dimension))
+        if not self.scalers:
+            return scales
+        left = self.question.problem.row_copies - self._taken(rows, counts)
+        alone = np.zeros(len(rows), bool)
+        for scaler in (each for each in self.scalers if each.scales):
+            ratios = self._spread_ratios(scaler, left)
+            scales[:, scaler.columns] = self._clean_scales[scaler.columns] * ratios
+            alone |= np.isnan(ratios).any(axis=1)
+        for at in np.flatnonzero(alone):
+            self._rescale(self._cells, left[at], scales[at], np.zeros(scales.shape[1]))
+        return scales
+
+    @cached_property
+    def _clean_scales(self) -> Floats:
+        scales = np.ones(self.question.problem.dimension)
+        self._rescale(self._cells, self.question.problem.row_copies, scales, 0 * scales)
+        return scales
+
+    def _spread_ratios(self, scaler: Scaler, left: Ints) -> Floats:
+        """Of a standard scaler's spreads to the clean ones. NaN for any other scaler, and where a
+        column may count as constant or its sums have lost their digits."""
+        question = self.question
+        if scaler.by != "standard":
+            return np.full((len(left), len(scaler.columns)), np.nan)
+        cells = self._cells[:, np.searchsorted(self.columns, scaler.columns)]
+        masses = np.vstack([question.problem.row_copies, left]).astype(float)
+        masses *= question.shares if is_weighted(scaler) else 1.0
+        masses /= masses.sum(axis=1, keepdims=True)
+        centred = cells - masses[0] @ cells
+        squares = masses @ centred**2
+        spreads = np.sqrt(np.maximum(squares - (masses @ centred) ** 2, 0))
+        zero = COUNTS_AS_ZERO * scaler.units * question.space.scaling.scale[scaler.columns]
+        least = np.maximum(np.sqrt(squares) / 10, 2 * zero + 1e-6 * np.abs(cells).max(axis=0))
+        spreads = np.where(spreads > least, spreads, np.nan)
+        return np.where(np.ptp(cells, axis=0) > 0, spreads[1:] / spreads[0], 1.0)
+
+    def _reweighted(self, corruption: Corruption) -> tuple[Question, float]:
+        question, problem, rows = self.question, self.question.problem, corruption.rows[None]
+        labels = (problem.labels[rows] - corruption.choices) % problem.n_classes
+        (factors,) = self.weight_factors(rows, corruption.row_counts[None], labels)
         if np.all(factors == 1):
             return question, 1.0
         if isinstance(question, BinaryQuestion):
