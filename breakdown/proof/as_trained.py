@@ -17,7 +17,7 @@ from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.drift import changed_parts, require_baselines
 from breakdown.proof.steps.probes import MOVE_PROBES, ProbeMoves
-from breakdown.proof.stopping import lengths, stopping_spread, takes_a_tolerance
+from breakdown.proof.stopping import Stopping, stopping_of, takes_a_tolerance
 
 
 def needs_allowances(question: Question) -> bool:
@@ -42,13 +42,10 @@ def _widened(question: Question, rows: int, limits: Limits) -> Limits:
     exact = _Widened(question, limits, moves)
     if not question.tolerance:
         return exact
-    if (
-        not takes_a_tolerance(question)
-        or (spread := stopping_spread(question, rows, exact)) is None
-    ):
+    if not takes_a_tolerance(question) or (stopping := stopping_of(question, rows, exact)) is None:
         return Limits()
-    slack = np.sqrt(spread.diagonal()[1:])
-    return _Widened(question, limits, moves and ProbeMoves(question, rows, limits, slack), spread)
+    slack = np.sqrt(stopping.spread.diagonal()[1:])
+    return _Widened(question, limits, moves and ProbeMoves(question, rows, limits, slack), stopping)
 
 
 @dataclass(frozen=True)
@@ -56,13 +53,12 @@ class _Widened(Limits):
     question: Question
     exact: Limits
     by_steps: ProbeMoves | None
-    spread: Floats | None = None
-    """S, such that a fit within the tolerance has |a·(θ − θ*)|² ≤ aᵀSa for every a."""
+    stopping: Stopping | None = None
 
     def _moves(self, probes: Probes) -> Floats:
         probes = probes.linear
         moves = np.zeros(len(probes)) if self.by_steps is None else self.by_steps.of(probes)
-        return moves if self.spread is None else moves + lengths(probes, self.spread)
+        return moves if self.stopping is None else moves + self.stopping.moves(probes)
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         moves = self._moves(probes)
@@ -87,7 +83,7 @@ class _Widened(Limits):
         question, move = self.question, 0.0
         if self.by_steps is not None:
             return super().standard_errors(probe)
-        if self.spread is not None:
+        if self.stopping is not None:
             if question.contamination.places or not question.problem.loss.steady_curvature:
                 return super().standard_errors(probe)
             rows = np.pad(question.problem.features, ((0, 0), (1, 0)), constant_values=1)
@@ -117,8 +113,9 @@ class _Widened(Limits):
         moves, joint = self._moves(probes), math.inf
         free = moves == math.inf
         moves[free], given_up = 0, float(weights[free].sum())
-        if not moves.any():
-            return given_up + self.exact.most_lost(probes, weights * ~free, wanted - given_up)
+        if self.exact.exhaustive or not moves.any():
+            lowered = probes.shifted(-moves)
+            return given_up + self.exact.most_lost(lowered, weights * ~free, wanted - given_up)
         if self.question.several_classes or not isinstance(probes.linear.vectors, np.ndarray):
             moved = free | (moves > 0)
             alone = super().most_lost(probes[moved], weights[moved])
@@ -136,12 +133,12 @@ class _Widened(Limits):
         if Part.LEVELS not in changed_parts(question):
             return self._turn(wanted)
         # A new level's coefficient is at a right angle to all of the clean fit's.
-        if self.spread is None:
+        if self.stopping is None:
             return 90.0 if super().stays_positive(question.directions) else 180.0
         return 90.0 if self._turn(90.0) < 90 else 180.0
 
     def _turn(self, wanted: float) -> float:
-        if self.spread is None:
+        if self.stopping is None:
             return self.exact.widest_turn(wanted)
         # The clean fit, from which the turn is taken, has stopped near its minimiser too.
         extra = of_clean_fit = self.stopping_turn
@@ -155,12 +152,14 @@ class _Widened(Limits):
     def stopping_turn(self) -> float:
         """The widest angle between a fit within the tolerance and its minimiser."""
         question = self.question
-        assert isinstance(question, BinaryQuestion) and self.spread is not None
+        assert isinstance(question, BinaryQuestion) and self.stopping is not None
         least, image = self._along[1], question.metric_times(question.reference)
         if not least > 0:
             return 180.0
         shortest = least * np.linalg.norm(image) / math.sqrt(question.reference @ image)
-        move = question.metric_stretch * math.sqrt(np.linalg.eigvalsh(self.spread[1:, 1:])[-1])
+        move = question.metric_stretch * math.sqrt(
+            np.linalg.eigvalsh(self.stopping.spread[1:, 1:])[-1]
+        )
         return math.degrees(math.asin(move / shortest)) if move < shortest else 180.0
 
 

@@ -195,6 +195,7 @@ class Fits:
 class Refits(Limits):
     """Each answer first refines the fits whose doubt could change it."""
 
+    exhaustive = True
     fits: Fits
     places: Ints
     """Of the fits that it is about."""

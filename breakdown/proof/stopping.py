@@ -5,7 +5,7 @@ docs/proofs.md has the argument, under "A solver that stops near the minimum".
 
 import math
 from collections.abc import Callable
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -45,8 +45,22 @@ def _keeps_its_coordinates(question: Question) -> bool:
     return Part.BASELINES not in parts and not any(c.columns[0] in scaled for c in steps.categories)
 
 
-def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floats | None:
-    """S, such that a fit within the tolerance has |a·(θ − θ*)|² ≤ aᵀSa for every a."""
+class Stopping(NamedTuple):
+    """A fit within the tolerance lies in an ellipsoid that has its minimiser on the surface."""
+
+    spread: Floats
+    """S, such that |a·(θ − θ*)|² ≤ aᵀSa for every a."""
+    steps: Floats
+    """The ellipsoid's diameter from θ* is a sum of these rows, each times at most 1 in size."""
+
+    def moves(self, probes: Probes) -> Floats:
+        """The most that each probe differs from the minimiser's."""
+        whole = lengths(probes, self.spread)
+        return (whole + np.minimum(np.abs(probes.vectors @ self.steps.T).sum(axis=1), whole)) / 2
+
+
+def stopping_of(question: BinaryQuestion, rows: int, limits: Limits) -> Stopping | None:
+    """None if nothing bounds it."""
     problem = question.problem
     scores = Probes(np.insert(problem.features, 0, 1.0, axis=1), np.zeros(problem.n_distinct))
     unasked = np.full(len(scores), -math.inf)
@@ -70,12 +84,21 @@ def stopping_spread(question: BinaryQuestion, rows: int, limits: Limits) -> Floa
         if not shrunk < _MOST_LEVERAGE:
             return None
         inverse /= (1 - shrunk) ** 2
-        spread = _PADDING * (np.abs(residuals @ inverse @ residuals.T).sum() + of_levels) * inverse
-        moves = lengths(scores, spread) + moved(spread)
+        steps = _PADDING * residuals @ inverse
+        found = Stopping(
+            (_most_on_cube(steps @ residuals.T) + _PADDING * of_levels) * inverse, steps
+        )
+        moves = found.moves(scores) + moved(found.spread)
         if np.all(moves < allowed):
-            return spread
+            return found
         allowed = _WIDENING * moves + 1e-12
     return None
+
+
+def _most_on_cube(matrix: Floats) -> float:
+    """At least rᵀ·matrix·r, while no entry of r exceeds 1 in size."""
+    sums = np.abs(matrix).sum(axis=1) + 1e-100
+    return float(np.linalg.eigvalsh(matrix / np.sqrt(np.outer(sums, sums)))[-1] * sums.sum())
 
 
 def _moved_cells(question: BinaryQuestion, drift: Drift) -> Callable[[Floats], Floats]:

@@ -119,6 +119,9 @@ def find_grounds(
     `part` is (i, k) in the i-th of k shards. `tighten` asks some limits about every k-th quantity
     that matters, from the i-th on. Unless `exhaustive`, no search refits every set of bad rows.
     """
+    if question.suspects.most_rows(rows) > question.most_safe_rows:
+        # The objective may still have a minimiser, but training refuses a table that lacks a class.
+        return Proposed()
     proposed, count = Proposed(), sum(1 for _ in candidates(question))
     refit, work = refitter(question) if count > 1 else None, _WORK_AT_ONE_COUNT / math.sqrt(count)
     for place, candidate in enumerate(candidates(question, refit)):

@@ -33,7 +33,9 @@ def table(classes=2):
 
 
 def refits_of(question, m=1):
-    return checked_refits(question, m, refitter(question))
+    refits = checked_refits(question, m, refitter(question))
+    refits.fits.refine(refits.places)
+    return refits
 
 
 @pytest.mark.parametrize(
@@ -75,8 +77,8 @@ def test_each_drop_is_refitted_as_the_pipeline_would_be(by, fill, classes, form)
         points = question.space.origin + np.eye(3, 2, k=-1)
         scores = pipeline.decision_function(steps[1].inverse_transform(points))
         expected = np.concatenate([scores[:1], scores[1:] - scores[0]]).T
-        own = [row in each.rows for each in refits.corruptions]
-        errors = np.abs(refits.thetas[own] - expected).reshape(sum(own), -1).max(axis=1)
+        own = [row in refits.fits.sets.corruption(place).rows for place in refits.fits.owners]
+        errors = np.abs(refits.fits.thetas[own] - expected).reshape(sum(own), -1).max(axis=1)
         assert errors[1:].min() < 1e-6 < errors[0]
 
 
@@ -92,11 +94,11 @@ def test_each_guess_at_the_missing_cells_is_counted(missing, guesses):
     """Three cells are missing, and the median of the others is one of them."""
     question = imputed(missing)
     assert count_sets(question, 1) == 1 + 14 * (1 + guesses)
-    assert len(refits_of(question).thetas) <= count_sets(question, 1)
+    assert len(refits_of(question).fits.thetas) <= count_sets(question, 1)
 
 
 def test_a_set_that_changes_no_step_is_refitted_once():
-    assert len(refits_of(imputed(0)).thetas) == 15
+    assert len(refits_of(imputed(0)).fits.thetas) == 15
 
 
 def test_standard_errors_are_those_of_the_rebalanced_weights():

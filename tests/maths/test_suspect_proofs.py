@@ -208,8 +208,9 @@ def test_several_classes_are_refitted_although_so_many_rows_could_empty_one():
     fitted = fit_model(rows, labels, spec, QUICK)
     question = replace(question_of(fitted), contamination=Drop(groups=sites))
     refits = checked_refits(question, question.suspects.most_rows(3), refitter(question))
-    assert len(refits.thetas) == 15
-    for one, theta in zip(sets_of(range(4), 3), refits.thetas, strict=True):
+    refits.fits.refine(refits.places)
+    assert len(refits.fits.thetas) == 15
+    for one, theta in zip(sets_of(range(4), 3), refits.fits.thetas, strict=True):
         kept, model = ~np.isin(sites, one), LogisticRegression(C=1 / 6, tol=1e-10)
         model.fit(question.problem.features[kept], labels[kept])
         assert theta[:, 1:] == pytest.approx(model.coef_, abs=1e-4)
@@ -223,7 +224,9 @@ def test_limits_hold_whichever_classes_the_rows_of_a_group_are_flipped_to(name):
     question = replace(anywhere, contamination=narrowed)
     rows = question.suspects.most_rows(1)
     refits = checked_refits(question, rows, refitter(question))
-    assert len(refits.thetas) == count_sets(question, rows) == 1 + sum(2**question.suspects.sizes)
+    assert (
+        len(refits.fits.thetas) == count_sets(question, rows) == 1 + sum(2**question.suspects.sizes)
+    )
     lows, exact = lows_by(name, question, 1), lows_by("refits", question, 1)
     # A side with the square loss is exact, so it may pass a refit by that refit's doubt.
     assert np.isfinite(lows).all() and np.all(lows <= exact + 1e-8)

@@ -131,12 +131,11 @@ class Batch:
 
         return replace(shortened(self), shared=shortened(self.shared))
 
-    def distinct(self) -> tuple[Ints, Ints]:
-        """The place of one of each kind of problem, and the kind of each."""
+    def keys(self) -> list[bytes]:
+        """Problems with the same key are the same."""
         arrays = (getattr(self, each.name) for each in fields(self)[1:])
-        keys = np.hstack([each for each in arrays if len(each) == len(self)], dtype=float)
-        whole = keys.view(np.dtype((np.void, keys.strides[0])))[:, 0]
-        return np.unique(whole, return_index=True, return_inverse=True)[1:]
+        shaped = [np.broadcast_to(each, (len(self), each.shape[1])) for each in arrays]
+        return [row.tobytes() for row in np.hstack(shaped)]
 
     @cached_property
     def weights(self) -> Floats:

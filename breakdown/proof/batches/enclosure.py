@@ -12,6 +12,8 @@ from breakdown.proof.batches.batch import Batch, Shared, softmax_curvatures, sof
 from breakdown.proof.geometry import Inequality
 
 _SUM_ROUNDING, _MARGIN_ROUNDING = 1e-13, 3e-16
+_STEP_ROUNDING = 1e-11
+"""Of a penalty's slope, since a retrained scale has lost a few digits."""
 _MOST_LOST, _ROUNDS = 0.8, 4
 
 
@@ -37,13 +39,19 @@ def farthest_move(spreads: Floats) -> float:
 
 
 def smooth_doubts(batch: Batch, thetas: Floats, move: float) -> Floats:
-    """The subgradients point outward all over a small ellipsoid about each fit.
+    """Each row lends the least curvature that it has within `move` of its score."""
+    doubts = _by_one_matrix(batch, thetas, move)
+    left = np.isinf(doubts[:, 1])
+    if left.any() and batch.shared.outputs == 1 and batch.shared.stiffness[1:].all():
+        doubts[left] = _by_own_curvatures(batch[left], thetas[left], move)
+    return doubts
 
-    One matrix lies below every problem's Hessian, while no score moves by more than `move`.
-    """
+
+def _by_one_matrix(batch: Batch, thetas: Floats, move: float) -> Floats:
+    """It lies below every problem's Hessian. The subgradients then point outward all over a small
+    ellipsoid about each fit."""
     shared, scores = batch.shared, batch.shared.scores(thetas)
-    score_errors = _SUM_ROUNDING * np.abs(shared.design) @ np.abs(thetas).max(axis=(0, 1))
-    own, flipped, errors = _row_bounds(shared, scores, move + 2 * score_errors, score_errors)
+    own, flipped, errors = _row_bounds(shared, thetas, scores, move)
     lightest, doubts = batch.class_weights.min(axis=0), np.full((len(batch), 2), np.inf)
     stiffness, credit = batch.stiffness.min(axis=0), lightest[shared.labels]
     for _ in range(_ROUNDS):
@@ -62,11 +70,8 @@ def smooth_doubts(batch: Batch, thetas: Floats, move: float) -> Floats:
 
     gradient = batch.shortest(batch.gradient(thetas, scores), thetas).reshape(len(batch), -1)
     stretches = np.sqrt(squared_lengths(axes)).reshape(thetas.shape[1:])
-    of_rows = batch.class_weights.max() * errors * (np.abs(shared.design) @ stretches.sum(axis=0))
-    of_penalty = (batch.stiffness + shared.outputs * shared.gauge)[:, None] * np.abs(thetas)
-    rounding = 1e-11 * ((of_penalty + batch.lasso[:, None]) * stretches).sum(axis=(1, 2))
-    rounding += of_rows[0] @ shared.masses + (of_rows.sum(axis=0)[batch.rows] * batch.lost).sum(1)
-    lengths = np.sqrt(squared_lengths(gradient @ axes)) + rounding
+    lengths = np.sqrt(squared_lengths(gradient @ axes))
+    lengths += _gradient_errors(batch, thetas, errors) @ stretches.sum(axis=0)
     radii = 1.1 * lengths / np.maximum(1 - shares, 1e-100)
     holds = (shares <= _MOST_LOST) & (radii * farthest_move(spreads) <= move)
     of_beta = np.sqrt(squared_lengths(stretches[:, 1:]).max())
@@ -75,11 +80,24 @@ def smooth_doubts(batch: Batch, thetas: Floats, move: float) -> Floats:
     return doubts
 
 
+def _gradient_errors(batch: Batch, thetas: Floats, slope_errors: Floats) -> Floats:
+    """problems × width: at least the error in any output's computed gradient."""
+    shared, sizes = batch.shared, np.abs(batch.shared.design)
+    changed = slope_errors.sum(axis=0)[batch.rows] * batch.lost
+    of_rows = (slope_errors[0] * shared.masses) @ sizes + np.outer(
+        changed.sum(axis=1), sizes.max(axis=0)
+    )
+    of_penalty = (batch.stiffness + shared.outputs * shared.gauge) * np.abs(thetas).max(axis=1)
+    return batch.class_weights.max() * of_rows + _STEP_ROUNDING * (of_penalty + batch.lasso)
+
+
 def _row_bounds(
-    shared: Shared, scores: Floats, moves: Floats, score_errors: Floats
+    shared: Shared, thetas: Floats, scores: Floats, move: float
 ) -> tuple[Floats, Floats, Floats]:
     """Over all the problems: each row's least curvature under its own label and under another,
     and the error in its computed slope under each."""
+    score_errors = _SUM_ROUNDING * np.abs(shared.design) @ np.abs(thetas).max(axis=(0, 1))
+    moves = move + 2 * score_errors
     if shared.outputs > 1:
         least = softmax_of(scores.copy()).min(axis=0) * np.exp(-moves) * (1 - 1e-9)
         curvatures = softmax_curvatures(least)
@@ -94,8 +112,26 @@ def _row_bounds(
     return own, flipped, errors if margins.min() >= loss.exact_from else errors + np.inf
 
 
+def _by_own_curvatures(batch: Batch, thetas: Floats, move: float) -> Floats:
+    """For problems that share too few curved rows, as under the squared hinge.
+
+    A row of curvature h lies above its tangent by h·(τ|t| − τ²/2), for any τ up to the move.
+    """
+    shared, scores = batch.shared, batch.shared.scores(thetas)
+    margins = (2 * shared.labels - 1) * scores[:, 0]
+    lent = batch.weights * np.minimum(
+        *(shared.loss.curvature(margins + by) for by in (-move, move))
+    )
+    np.put_along_axis(lent, batch.rows, 0.0, axis=1)
+    errors = _gradient_errors(batch, thetas, _row_bounds(shared, thetas, scores, move)[2])
+    gradient = np.abs(batch.shortest(batch.gradient(thetas, scores), thetas)[:, 0]) + errors
+    totals = lent.sum(axis=1) + 1e-100
+    reaches = np.minimum(4 * gradient.max(axis=1) / totals, move / 2)
+    return _by_the_ridge(batch, gradient, totals * reaches**2 / 2, lent * reaches[:, None])
+
+
 def corner_doubts(batch: Batch, thetas: Floats, duals: Floats) -> Floats:
-    """By the duality gap of the hinge under a ridge. The rows at its kink hold a free intercept."""
+    """By the duality gap of the hinge under a ridge."""
     shared, (labels, weights) = batch.shared, batch.written_out()
     signs, duals, weights = 2.0 * labels - 1, np.clip(duals, 0, 1), weights * shared.loss.scale
     shortfalls = shared.loss.corner - signs * shared.scores(thetas)[:, 0]
@@ -104,14 +140,19 @@ def corner_doubts(batch: Batch, thetas: Floats, duals: Floats) -> Floats:
     gaps = (weights * (np.maximum(shortfalls, 0) - duals * shortfalls + errors)).sum(axis=1)
     pushes, of_ridge = weights * duals, batch.stiffness * thetas[:, 0]
     gradient = batch.shortest((of_ridge - (signs * pushes) @ shared.design)[:, None], thetas)[:, 0]
-    rounding = _SUM_ROUNDING * pushes @ sizes + 1e-11 * (np.abs(of_ridge) + batch.lasso)
-    gradient = np.abs(gradient) + rounding
+    rounding = _SUM_ROUNDING * pushes @ sizes + _STEP_ROUNDING * (np.abs(of_ridge) + batch.lasso)
+    sharpness = weights * np.minimum(duals, 1 - duals)
+    return _by_the_ridge(batch, np.abs(gradient) + rounding, gaps, sharpness)
 
+
+def _by_the_ridge(batch: Batch, gradient: Floats, gaps: Floats, sharpness: Floats) -> Floats:
+    """The objective rises by at least the ridge's square, less the gradient's part and the gap.
+    At the cost of one more gap, each row adds its sharpness times its move in size."""
+    shared = batch.shared
     # Lengths are under the ridge's own metric, without a free intercept.
     held = shared.stiffness > 0
     softness = held / np.where(held, batch.stiffness, 1)
     steepness = np.sqrt((gradient**2 * softness).sum(axis=1))
-    sharpness = weights * np.minimum(duals, 1 - duals)
     firmness = sharpness.sum(axis=1) * (1 - 1e-9) + 1e-100
     leverage = (sharpness * np.sqrt(softness @ shared.design.T**2)).sum(axis=1)
     share = np.minimum(gradient[:, 0] / firmness, 1) * (not held[0])

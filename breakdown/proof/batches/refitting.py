@@ -1,7 +1,7 @@
 """From sets of bad rows to their enclosed refits, a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ from breakdown.proof.steps.drift import changed_parts
 from breakdown.proof.steps.retraining import Retraining
 
 _MOST_PARAMETERS, _MOST_AT_CORNERS, _MOST_CELLS = 700, 40, 5_000_000
-_VALUES_AT_ONCE = 800_000
+_VALUES_AT_ONCE, _MOST_KNOWN = 800_000, 50_000
 _ROUGH, _FINE = (0.08, 0.5), (1e-9, 1e-3)
 """How far a descent may leave a score from its end, and how far the enclosure lets one move."""
 
@@ -60,12 +60,13 @@ def batched_seconds(question: Question) -> float:
     """About, for each problem."""
     problem, outputs = question.problem, _outputs(question)
     n, size = problem.n_distinct, outputs * (problem.dimension + 1)
-    sides = problem.n_classes if question.several_classes and outputs == 1 else 1
+    sides: float = problem.n_classes if question.several_classes and outputs == 1 else 1
     if not _has_corners(question):
         slowness = 1 if problem.loss.bell_curvature else 2
         return sides * (3e-6 + n * (2e-8 * slowness * outputs + 5e-10 * size) + 1e-9 * size**2)
     if question.contamination.edit is Edit.FLIP:
-        sides = min(sides, 2)
+        # Each class sees only whether a row joins it or leaves it.
+        sides = min(sides, 1)
     return sides * (1e-5 + n * (5e-7 * outputs + 5e-10 * size**2) + 3e-7 * size**2)
 
 
@@ -73,6 +74,7 @@ def batched_seconds(question: Question) -> float:
 class Batches:
     sets: Sets
     retraining: Retraining | None
+    _known: dict[int, dict[bytes, tuple[Floats, Floats]]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -105,13 +107,29 @@ class Batches:
         # A descent that fails may overflow, and its doubt is then infinite.
         with np.errstate(all="ignore"):
             for side, batch in enumerate(self._batches(places, retrained)):
-                kinds = firsts = np.arange(len(places))
-                if len(self._shared) > 1:
-                    # A flip between two other classes leaves this one's problem as it was.
-                    firsts, kinds = batch.distinct()
-                found, own = self._solved(batch[firsts], starts[firsts, side], finely)
-                thetas[:, side], doubts = found[kinds], np.maximum(doubts, own[kinds])
+                if len(self._shared) > 1 and not self.is_rough_at_first:
+                    found, own = self._recalled(side, batch, starts[:, side])
+                else:
+                    found, own = self._solved(batch, starts[:, side], finely)
+                thetas[:, side], doubts = found, np.maximum(doubts, own)
         return thetas.reshape(len(places), *self.sets.question.problem.shape), doubts
+
+    def _recalled(self, side: int, batch: Batch, starts: Floats) -> tuple[Floats, Floats]:
+        """One class's problem is the same under many sets, so each is solved once."""
+        keys, known = batch.keys(), self._known.setdefault(side, {})
+        if len(known) > _MOST_KNOWN:
+            known.clear()
+        if new := {key: place for place, key in enumerate(keys) if key not in known}:
+            places = np.array([*new.values()])
+            known.update(
+                zip(
+                    new,
+                    zip(*self._solved(batch[places], starts[places], True), strict=True),
+                    strict=True,
+                )
+            )
+        thetas, doubts = map(np.array, zip(*(known[key] for key in keys), strict=True))
+        return thetas, doubts
 
     def _solved(self, batch: Batch, starts: Floats, finely: bool) -> tuple[Floats, Floats]:
         tolerance, move = _ROUGH if self.is_rough_at_first and not finely else _FINE
