@@ -12,12 +12,12 @@ from breakdown.model.classes import pair_normals
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, mirrored
 from breakdown.model.regression import RegressionProblem
 from breakdown.proof.binary import BinaryQuestion
+from breakdown.proof.classes.enclosure import doubt_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import distance_to_minimiser, dual_floor
 from breakdown.proof.enclosure import proved_doubt
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question, Trained
-from breakdown.proof.refits import doubt_of
 from breakdown.proof.regression.enclosure import regression_doubt
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.separation import is_separated

@@ -104,7 +104,7 @@ class Argument(ABC, Generic[QuestionT]):
 
 
 class ByRefits(Argument[Question]):
-    """Every set of flipped or dropped rows is refitted. It needs no hints."""
+    """Every set of flipped or dropped rows is refitted. Its one hint is whether to use batches."""
 
     name, exhaustive = "refits", True
     allows_for = frozenset({Part.WEIGHTS, Part.SCALES, Part.CENTRES, Part.FILLS})
@@ -122,7 +122,7 @@ class ByRefits(Argument[Question]):
         return enclosure.loss_obstacle(question.problem.loss)
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        return checked_refits(question, rows, refit)
+        return checked_refits(question, rows, refit, hints.get("in_batches") is True)
 
 
 class ByBalls(Argument[BinaryQuestion]):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -139,7 +138,7 @@ class Limits:
     counts_only = False
     """It bounds `most_lost` alone, and that for the trained model, so `as_trained` leaves it."""
 
-    exhaustive: ClassVar[bool] = False
+    exhaustive = False
     """It knows each minimiser, so it answers any question exactly."""
 
     @property

@@ -168,10 +168,12 @@ class Refits(Search[Question]):
                 raise InvalidProof("Too many sets need a refit of their own.")
 
         try:
-            refits = checked_refits(question, m, task.refit or refitter(question), spend)
+            refits = checked_refits(question, m, task.refit or refitter(question), spend=spend)
         except InvalidProof:
             return None
-        return Found(refits, dict, refits.culprit)
+        return Found(
+            refits, ({"in_batches": True} if takes_batches(question) else {}).copy, refits.culprit
+        )
 
 
 def _hessian_work(question: BinaryQuestion) -> float:

@@ -18,7 +18,6 @@ from breakdown.findings.gap import question_of
 from breakdown.model.losses import LOSSES
 from breakdown.model.spec import ModelSpec
 from breakdown.model.steps import Scaler, Steps
-from breakdown.proof import refits as exhaustion
 from breakdown.proof.batches import refitting
 from breakdown.proof.batches.sets import Sets
 from breakdown.proof.contamination import Drop, LabelFlip
@@ -44,10 +43,8 @@ def question_for(threat, loss="logistic", classes=2, form=np.asarray, columns=3,
     return replace(question_of(fitted), contamination=threat)
 
 
-def one_at_a_time(question, m, monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setattr(exhaustion, "takes_batches", lambda question: False)
-        return checked_refits(question, m, refitter(question))
+def one_at_a_time(question, m=2):
+    return checked_refits(question, m, refitter(question), in_batches=False)
 
 
 def assert_encloses(fits, exact):
@@ -76,11 +73,11 @@ MODELS = [
 
 @pytest.mark.parametrize("threat", [LabelFlip, Drop])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: "-".join(model))
-def test_rough_fits_hold_the_minimisers_and_give_the_exact_limits(model, threat, monkeypatch):
-    question, alone = question_for(threat(trusted=np.arange(N) > 7), **model), []
-    batched = checked_refits(question, 2, refitter(question), alone.append)
-    exact = one_at_a_time(question, 2, monkeypatch)
-    assert sum(alone) < len(batched.places) / 4
+def test_rough_fits_hold_the_minimisers_and_give_the_exact_limits(model, threat):
+    question, alone = question_for(threat(trusted=np.arange(N) > 5), **model), []
+    batched = checked_refits(question, 2, refitter(question), spend=alone.append)
+    exact = one_at_a_time(question)
+    assert sum(alone) < len(batched.fits) / 4
     assert_encloses(batched.fits, exact.fits)
     leads = question.scores_at(question.space.scaling.apply(question.space.rows))
     assert batched.most_lost(leads, np.ones(N)) == exact.most_lost(leads, np.ones(N))
@@ -91,10 +88,8 @@ def test_rough_fits_hold_the_minimisers_and_give_the_exact_limits(model, threat,
 @pytest.mark.parametrize("threat", [LabelFlip, Drop])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: "-".join(model))
 def test_a_poor_descent_only_widens_the_doubt(model, threat, monkeypatch):
-    question, rng = (
-        question_for(threat(groups=np.arange(N) // 2), **model),
-        np.random.default_rng(0),
-    )
+    question = question_for(threat(groups=np.arange(N) // 2, trusted=np.arange(N) > 7), **model)
+    rng = np.random.default_rng(0)
 
     def shaken(values):
         sizes = 10 ** rng.uniform(-7, -1.5, (len(values), *[1] * (values.ndim - 1)))
@@ -103,9 +98,9 @@ def test_a_poor_descent_only_widens_the_doubt(model, threat, monkeypatch):
     smooth, at_corners = refitting.quasi_newton, refitting.interior_point
     monkeypatch.setattr(refitting, "quasi_newton", lambda *given: shaken(smooth(*given)))
     monkeypatch.setattr(refitting, "interior_point", lambda *given: map(shaken, at_corners(*given)))
-    fits = checked_refits(question, 2, refitter(question)).fits
+    fits = checked_refits(question, 4, refitter(question)).fits
     assert fits.rough.any()
-    assert_encloses(fits, one_at_a_time(question, 2, monkeypatch).fits)
+    assert_encloses(fits, one_at_a_time(question, 4).fits)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "covariance"])
@@ -115,8 +110,9 @@ def test_the_widest_turn_is_that_of_the_worst_refit(metric):
     question = replace(question_of(fitted, metric), contamination=LabelFlip())
     refits = checked_refits(question, 2, refitter(question))
     widest = refits.widest_turn()
-    refits.fits.refine(refits.places)
-    assert widest == pytest.approx(max(map(question.angle_to, refits.fits.thetas)), abs=1e-3)
+    assert widest == pytest.approx(
+        max(map(question.angle_to, refits.fits.refined.thetas)), abs=1e-3
+    )
 
 
 def test_each_copy_takes_each_new_label_once():
@@ -157,14 +153,23 @@ def test_a_guarantee_has_the_worst_accuracy_of_the_users_own_fits(model, threat,
         table_left = (X[~is_bad], y[~is_bad]) if threat == "drop" else (X, y ^ is_bad)
         accuracies.append(clone(model).fit(*table_left).score(X_test, y_test))
     accuracy = breakdown.guarantee(
-        model, X, y, rows=2, contamination=threat, X_test=X_test, y_test=y_test, effort="quick"
+        model,
+        X,
+        y,
+        rows=2,
+        contamination=threat,
+        X_test=X_test,
+        y_test=y_test,
+        effort="quick",
+        draws=0,
+        curve=False,
     ).metrics.accuracy
     assert accuracy.shown == pytest.approx(min(accuracies))
     # The proof also holds with the steps frozen.
     assert min(accuracies) - 0.05 <= accuracy.proved <= min(accuracies) + 1e-9
 
 
-def test_retrained_scales_are_those_of_each_set_alone(monkeypatch):
+def test_retrained_scales_are_those_of_each_set_alone():
 
     rows, labels = table()
     # One column is constant once two rows go, and another from the start.
@@ -172,10 +177,9 @@ def test_retrained_scales_are_those_of_each_set_alone(monkeypatch):
     steps = Steps((Scaler("standard", np.arange(5), np.ones(5)),), balanced="weights")
     question = question_on(rows, Drop(), steps, labels, class_weight="balanced")
     fits = checked_refits(question, 2, refitter(question)).fits
-    exact = one_at_a_time(question, 2, monkeypatch).fits
+    exact = one_at_a_time(question).fits
     assert_encloses(fits, exact)
-    fits.refine(np.arange(len(fits.thetas)))
-    assert fits.thetas == pytest.approx(exact.thetas, abs=1e-6)
+    assert fits.refined.thetas == pytest.approx(exact.thetas, abs=1e-6)
 
 
 def test_a_multinomial_elastic_net_has_the_limits_that_saga_reaches():
@@ -203,7 +207,7 @@ def test_nothing_is_proved_where_a_group_can_empty_a_class(threat):
     with pytest.raises(ValueError, match="class"):
         clone(model).fit(X[4:], y[4:])
     threat = {"type": threat, "by": "group"}
-    asked = {"rows": 1, "contamination": threat, "effort": "quick", "draws": 0}
+    asked = {"rows": 1, "contamination": threat, "effort": "quick", "draws": 0, "curve": False}
     whole, split = (
         breakdown.guarantee(model, X + 3 * y[:, None], y, groups=np.arange(24) // size, **asked)
         for size in (4, 2)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from breakdown.model.steps import Imputer, Scaler, Steps
 from breakdown.proof.contamination import Drop, LabelFlip
-from breakdown.proof.refits import checked_refits, count_sets
+from breakdown.proof.refits import Refits, checked_refits, count_sets
 from breakdown.solvers.minima import refitter
 from tests.maths.test_step_ranges import question_on
 
@@ -33,9 +33,7 @@ def table(classes=2):
 
 
 def refits_of(question, m=1):
-    refits = checked_refits(question, m, refitter(question))
-    refits.fits.refine(refits.places)
-    return refits
+    return Refits(checked_refits(question, m, refitter(question)).fits.refined)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +75,7 @@ def test_each_drop_is_refitted_as_the_pipeline_would_be(by, fill, classes, form)
         points = question.space.origin + np.eye(3, 2, k=-1)
         scores = pipeline.decision_function(steps[1].inverse_transform(points))
         expected = np.concatenate([scores[:1], scores[1:] - scores[0]]).T
-        own = [row in refits.fits.sets.corruption(place).rows for place in refits.fits.owners]
+        own = [row in refits.fits.corruption(at).rows for at in range(len(refits.fits))]
         errors = np.abs(refits.fits.thetas[own] - expected).reshape(sum(own), -1).max(axis=1)
         assert errors[1:].min() < 1e-6 < errors[0]
 

@@ -208,9 +208,8 @@ def test_several_classes_are_refitted_although_so_many_rows_could_empty_one():
     fitted = fit_model(rows, labels, spec, QUICK)
     question = replace(question_of(fitted), contamination=Drop(groups=sites))
     refits = checked_refits(question, question.suspects.most_rows(3), refitter(question))
-    refits.fits.refine(refits.places)
     assert len(refits.fits.thetas) == 15
-    for one, theta in zip(sets_of(range(4), 3), refits.fits.thetas, strict=True):
+    for one, theta in zip(sets_of(range(4), 3), refits.fits.refined.thetas, strict=True):
         kept, model = ~np.isin(sites, one), LogisticRegression(C=1 / 6, tol=1e-10)
         model.fit(question.problem.features[kept], labels[kept])
         assert theta[:, 1:] == pytest.approx(model.coef_, abs=1e-4)

@@ -168,10 +168,10 @@ class Batch:
     def written_out(self) -> tuple[Ints, Floats]:
         """Each row's label and weight in each problem. A flip must take all of a row's copies."""
         shared, problems = self.shared, np.arange(len(self))[:, None]
-        labels, weights = (np.tile(each, (len(self), 1)) for each in (shared.labels, shared.masses))
-        np.add.at(
-            labels, (problems, self.rows), (self.labels - labels[0, self.rows]) * (self.gained > 0)
-        )
+        labels = np.tile(shared.labels, (len(self), 1))
+        weights = np.tile(shared.masses, (len(self), 1))
+        changes = (self.labels - shared.labels[self.rows]) * (self.gained > 0)
+        np.add.at(labels, (problems, self.rows), changes)
         np.add.at(weights, (problems, self.rows), self.gained - self.lost)
         return labels, np.maximum(weights, 0) * np.take_along_axis(self.class_weights, labels, 1)
 

@@ -1,8 +1,10 @@
 """Minimises every problem of a batch at once. Nothing rests on how near it comes."""
 
+from typing import Any
+
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.proof.batches.batch import Batch, Shared, softmax_curvatures, softmax_of
 from breakdown.proof.batches.enclosure import axes_of, farthest_move, row_spreads
 
@@ -14,7 +16,7 @@ def _dots(first: Floats, second: Floats) -> Floats:
     return np.einsum("ij,ij->i", first, second)[:, None]
 
 
-def _curvatures(shared: Shared, thetas: Floats, labels: Floats) -> Floats:
+def _curvatures(shared: Shared, thetas: Floats, labels: Ints) -> Floats:
     """problems × outputs × outputs × rows"""
     scores = shared.scores(thetas)
     if shared.outputs > 1:
@@ -25,14 +27,15 @@ def _curvatures(shared: Shared, thetas: Floats, labels: Floats) -> Floats:
 def quasi_newton(batch: Batch, starts: Floats, tolerance: float) -> Floats:
     """L-BFGS from one Hessian for all, until no score seems off by more than the tolerance."""
     shared, found, shape = batch.shared, starts.copy(), (-1, *starts.shape[1:])
-    usual = _curvatures(shared, starts[:: len(starts) // 16 + 1], 1.0 * shared.labels).mean(axis=0)
+    usual = _curvatures(shared, starts[:: len(starts) // 16 + 1], shared.labels).mean(axis=0)
     weights = batch.class_weights.mean(axis=0)[shared.labels] * shared.masses
     if (axes := axes_of(shared.matrix(usual * weights, batch.stiffness.mean(axis=0)))) is None:
         return found
     enough = (tolerance / farthest_move(row_spreads(shared, axes))) ** 2
     live, thetas = np.arange(len(batch)), starts
     if tolerance > _SEEN_IN_SINGLE_PRECISION:
-        batch, thetas, axes = batch.in_single_precision(), np.float32(thetas), np.float32(axes)
+        batch = batch.in_single_precision()
+        thetas, axes = (each.astype(batch.lost.dtype) for each in (thetas, axes))
     gradient = batch.gradient(thetas).reshape(len(live), -1) @ axes
     history: list[tuple[Floats, ...]] = []
     for _ in range(_MOST_STEPS):
@@ -102,7 +105,16 @@ def interior_point(batch: Batch, starts: Floats) -> tuple[Floats, Floats]:
         if not (going := barrier[:, 0] > _LAST_BARRIER).any():
             break
         if not going.all():
-            state = live, thetas, labels, row_weights, lasso, signs, weights, barrier
+            state: tuple[Any, ...] = (
+                live,
+                thetas,
+                labels,
+                row_weights,
+                lasso,
+                signs,
+                weights,
+                barrier,
+            )
             live, thetas, labels, row_weights, lasso, signs, weights, barrier = (
                 each[going] for each in state
             )

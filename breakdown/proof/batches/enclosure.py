@@ -69,6 +69,7 @@ def _by_one_matrix(batch: Batch, thetas: Floats, move: float) -> Floats:
         credit[batch.rows[greedy][batch.lost[greedy] > 0]] /= 4
 
     gradient = batch.shortest(batch.gradient(thetas, scores), thetas).reshape(len(batch), -1)
+    assert axes is not None
     stretches = np.sqrt(squared_lengths(axes)).reshape(thetas.shape[1:])
     lengths = np.sqrt(squared_lengths(gradient @ axes))
     lengths += _gradient_errors(batch, thetas, errors) @ stretches.sum(axis=0)

@@ -23,7 +23,7 @@ from breakdown.proof.steps.retraining import Retraining
 
 _MOST_PARAMETERS, _MOST_AT_CORNERS, _MOST_CELLS = 700, 40, 5_000_000
 _VALUES_AT_ONCE, _MOST_KNOWN = 800_000, 50_000
-_ROUGH, _FINE = (0.08, 0.5), (1e-9, 1e-3)
+_ROUGH, _FINE = (0.08, 0.5), (1e-11, 1e-3)
 """How far a descent may leave a score from its end, and how far the enclosure lets one move."""
 
 

@@ -113,8 +113,8 @@ class Sets:
 
 def _choices_of_groups(suspects: Suspects, ways: int) -> tuple[Ints, Ints]:
     """Each one's group, and its changes. With several classes each copy takes its own new label."""
-    groups, changes = [], list[Ints]()
-    for group in np.flatnonzero(suspects.sizes):
+    groups, changes = list[int](), list[Ints]()
+    for group in np.flatnonzero(suspects.sizes).tolist():
         rows = suspects.rows_of(np.array([group]))
         counts = suspects.counts[rows]
         if ways == 1:

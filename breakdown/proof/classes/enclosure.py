@@ -14,7 +14,7 @@ from breakdown.model.classes import (
     score_slopes,
 )
 from breakdown.model.kernels import squared_lengths
-from breakdown.model.problem import Solution
+from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem
 from breakdown.proof.enclosure import FINE_ENOUGH, proved_doubt
 from breakdown.proof.limits import Doubt
 
@@ -22,6 +22,14 @@ MOST_PARAMETERS = 2600
 """Of a multinomial model whose Hessian is written out."""
 _MOST_MOVE = 0.1
 """Of the difference of two of a row's scores. Its curvature keeps e^−0.1 of itself."""
+
+
+def doubt_of(problem: TrainingProblem, fit: Solution, residual: float) -> Doubt | None:
+    """None if nothing bounds it. Otherwise a minimiser exists, and all lie within the doubt."""
+    if isinstance(problem, BinaryProblem):
+        return proved_doubt(problem, fit, residual)
+    assert isinstance(problem, ClassProblem)
+    return class_doubt(problem, fit)
 
 
 def class_doubt(problem: ClassProblem, fit: Solution) -> Doubt | None:
