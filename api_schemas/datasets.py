@@ -11,6 +11,10 @@ FORMATS = "CSV, TSV, xlsx, xls, Parquet, JSON Lines, ARFF, LIBSVM, npz, Stata, S
 MOST_WARNED_COLUMNS = 1000
 UNEXPANDED_GROUPS = "groups_not_expanded"
 """The code of the warning that names group columns with too many levels to be features."""
+SAME_AS_TRAINING = "same_as_training"
+"""The code of the warning that a test table holds just the training table's rows."""
+UNNAMED_FILE = "-"
+"""What a form calls a file that has no name, as curl does standard input."""
 QUANTITIES = {
     "outcomes": "label",
     "offsets": "offset_column",
@@ -178,6 +182,9 @@ class Dataset(ResponseBody):
     )
     warnings: list[Notice] = Field(default_factory=list)
     id_column: str | None = None
+    file_name: str | None = Field(
+        default=None, description="Of the latest upload, if it named its file. No part of the id."
+    )
     credit: str | None = Field(default=None, description="Who made a bundled sample.")
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")
     like: str | None = Field(default=None, description="Of a test table: its training dataset.")

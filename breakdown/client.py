@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import UNNAMED_FILE, Dataset
 from breakdown.api_schemas.jobs import WORKSPACE_HEADER, Batch, Job, Progress
 from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.library.calls import Calls
@@ -97,8 +97,9 @@ class Client(Calls):
         file, implied = _opened(path, y)
         if "like" in form:
             implied = {"label": implied["label"]} if "label" in implied else {}
+        files = {"file": (_file_name(path), file)}
         with file:
-            answer = self.request("POST", "/v1/datasets", data=implied | form, files={"file": file})
+            answer = self.request("POST", "/v1/datasets", data=implied | form, files=files)
         return Dataset.model_validate_json(answer.content)
 
     def sample(self, name: str) -> Dataset:
@@ -241,6 +242,13 @@ def _opened(source: Any, y: Any) -> tuple[IO[bytes], dict[str, Any]]:
         return open(source, "rb"), {}
     content = source.read()
     return io.BytesIO(content.encode() if isinstance(content, str) else content), {}
+
+
+def _file_name(source: Any) -> str:
+    path = getattr(source, "name", None) if isinstance(source, io.IOBase) else source
+    if not isinstance(path, str | bytes | os.PathLike):
+        return UNNAMED_FILE
+    return os.path.basename(os.fsencode(path)).decode(errors="replace")
 
 
 def _until_done(fetch: Callable[[float], Waited], tell: Callable[[Waited], None] | None) -> Waited:

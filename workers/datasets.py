@@ -2,6 +2,9 @@
 
 A dataset is one object, so it appears and disappears whole: a line of JSON that gives the format's
 version and the place of each section, then the sections. Arrays are raw and little-endian.
+
+Files that differ in their names or blank lines share a dataset. So each repeated upload leaves a
+renewal with what is its own, and a job is answered from the last upload before it was submitted.
 """
 
 import json
@@ -11,6 +14,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +27,7 @@ from breakdown.data.encoding import Encoding
 from breakdown.data.table import Table
 from breakdown.results.admission import Described
 from breakdown.sparse_rows import from_stored
-from breakdown.workers import ids
+from breakdown.workers import ids, records
 from breakdown.workers.ids import KEYLESS, Caller, dataset_id_of
 from breakdown.workers.records import Damaged, check_format, undamaged, unless_unreadable
 from breakdown.workers.store import Store, delete_under, each, own_names
@@ -31,13 +35,28 @@ from breakdown.workers.store import Store, delete_under, each, own_names
 logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"ds_[0-9a-f]{32}")
-_UNNAMED = ".unnamed"
+_RECORDED, _UNNAMED = ".upload", ".unnamed"
 _CURSOR = re.compile(rf"[0-9]{{20}}\.{_ID.pattern}")
 FORMAT_VERSION = 1
 _HEADER_BYTES = 1024
 _FIRST_READ_BYTES = 2**12
 _DESCRIPTIONS = ("dataset", "encoding")
 _ALIGNMENT = 64
+
+
+class Renewal(records.Record):
+    """Its body is `Table.lines`."""
+
+    file_name: str | None
+    positive_named: bool
+
+
+class Upload(NamedTuple):
+    """What two uploads with the same id can differ in."""
+
+    file_name: str | None
+    positive_named: bool
+    lines: bytes | memoryview
 
 
 class DatasetFile:
@@ -71,6 +90,10 @@ class DatasetFile:
     def dataset(self) -> Dataset:
         with undamaged(self._key):
             return Dataset.model_validate_json(bytes(self.section("dataset")))
+
+    def first_upload(self) -> Upload:
+        dataset, lines = self.dataset(), self.section("lines") if self.has("lines") else b""
+        return Upload(dataset.file_name, dataset.positive_named, lines)
 
     def holds(self, sections: Mapping[str, bytes | memoryview]) -> bool:
         return all(
@@ -164,17 +187,19 @@ class Datasets:
         chunks = _laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
         copy = self._caller.copies_of(dataset_id)[0]
         if earlier := self._intact(copy, rows):
-            self._renew(copy, lines, dataset.positive_named)
+            self._renew(copy, earlier, Upload(dataset.file_name, dataset.positive_named, lines))
             if self._copies.exists(copy):  # Unless it expired just before.
                 # An earlier release stored it without the warnings added since.
-                latest = {"warnings": dataset.warnings, "positive_named": dataset.positive_named}
-                return earlier.model_copy(update=latest)
+                latest = ("warnings", "positive_named", "file_name")
+                own = {name: getattr(dataset, name) for name in latest}
+                return earlier.dataset().model_copy(update=own)
         while not (stored := self._copies.find(copy)):
             self._store.create(f"datasets/{copy}", *chunks)
         return stored.dataset()
 
-    def get(self, dataset_id: str) -> Dataset:
-        return self._as_last_uploaded(*self._first_copy(dataset_id))
+    def get(self, dataset_id: str, at: datetime | None = None) -> Dataset:
+        """As it was last uploaded, or last before `at`."""
+        return self._as_uploaded(*self._first_copy(dataset_id, at), at)
 
     def encoding(self, dataset_id: str) -> Encoding:
         return self._open(dataset_id).encoding()
@@ -182,14 +207,12 @@ class Datasets:
     def described(self, dataset_id: str) -> Described:
         copy, stored = self._first_copy(dataset_id)
         load = cache(partial(self.load, dataset_id, with_ids=False))
-        return Described(self._as_last_uploaded(copy, stored), stored.encoding(), load)
+        return Described(self._as_uploaded(copy, stored), stored.encoding(), load)
 
-    def _as_last_uploaded(self, copy: str, stored: DatasetFile) -> Dataset:
-        """Naming the class that is positive anyway gives the same id, so the renewal says it."""
+    def _as_uploaded(self, copy: str, stored: DatasetFile, at: datetime | None = None) -> Dataset:
         dataset = stored.dataset()
-        in_doubt = len(dataset.classes) == 2 and not says_which_is_positive(dataset.class_values)
-        if in_doubt and (stamps := self._copies.renewals(copy)):
-            dataset.positive_named = not max(stamps).endswith(_UNNAMED)
+        if upload := self._last_renewal(copy, dataset, at):
+            dataset.file_name, dataset.positive_named = upload.file_name, upload.positive_named
         return dataset
 
     def load(self, dataset_id: str, *, with_ids: bool = True) -> Table:
@@ -214,13 +237,10 @@ class Datasets:
             {name: np.frombuffer(stored.section(name), "<f8") for name in dataset.quantity_columns}
         )
 
-    def lines(self, dataset_id: str) -> Ints | None:
-        """`Table.lines` of the latest upload: files that differ in them can share an id."""
-        copy, stored = self._first_copy(dataset_id)
-        if stamps := self._copies.renewals(copy):
-            content = self._store.read(f"renewed/{copy}/{max(stamps)}")
-        else:
-            content = stored.section("lines") if stored.has("lines") else None
+    def lines(self, dataset_id: str, at: datetime) -> Ints | None:
+        """`Table.lines` of the last upload before `at`."""
+        copy, stored = self._first_copy(dataset_id, at)
+        content = (self._last_renewal(copy, stored.dataset(), at) or stored.first_upload()).lines
         return np.frombuffer(content, "<i8") if content else None
 
     def page(self, limit: int, cursor: str | None = None) -> tuple[list[Dataset], str | None]:
@@ -229,37 +249,60 @@ class Datasets:
             raise refusal("invalid_cursor", "cursor", "Pass the `next_cursor` of an earlier page.")
         seen = self._first_copies()
         found = each(self._store, partial(unless_unreadable, self._copies.find), [*seen.values()])
-        by_place = {f"{s.created}.{name}": s for name, s in zip(seen, found, strict=True) if s}
+        by_place = {
+            f"{stored.created}.{name}": partial(self._as_uploaded, copy, stored)
+            for (name, copy), stored in zip(seen.items(), found, strict=True)
+            if stored
+        }
         places = sorted((p for p in by_place if cursor is None or p < cursor), reverse=True)
-        items = filter(
-            None, (unless_unreadable(by_place[place].dataset) for place in places[:limit])
-        )
+        listed = [by_place[place] for place in places[:limit]]
+        items = filter(None, each(self._store, unless_unreadable, listed))
         return list(items), places[limit - 1] if len(places) > limit else None
 
-    def _intact(self, copy: str, rows: Mapping[str, bytes | memoryview]) -> Dataset | None:
+    def _intact(self, copy: str, rows: Mapping[str, bytes | memoryview]) -> DatasetFile | None:
         """The stored dataset, if there is one. A damaged one is removed."""
         with suppress(Damaged):
             if not (stored := self._copies.find(copy)):
                 return None
-            if stored.holds(rows) and stored.encoding():
-                return stored.dataset()
+            if stored.holds(rows) and stored.encoding() and stored.first_upload():
+                return stored
         logger.warning("A damaged dataset is replaced", extra={"dataset_id": dataset_id_of(copy)})
         self._store.delete(f"datasets/{copy}")
         return None
 
-    def _renew(self, copy: str, lines: bytes, positive_named: bool) -> None:
-        earlier = self._copies.renewals(copy)
-        self._store.create(
-            f"renewed/{copy}/{ids.new_stamp()}{_UNNAMED * (not positive_named)}", lines
-        )
-        for stamp in earlier:
-            self._store.delete(f"renewed/{copy}/{stamp}")
+    def _renew(self, copy: str, stored: DatasetFile, upload: Upload) -> None:
+        """The renewal before it goes if it only repeated its own predecessor."""
+        names, dataset = self._copies.renewals(copy), stored.dataset()
+        earlier = [stored.first_upload(), *(self._renewal(copy, n, dataset) for n in names[-2:])]
+        renewal = Renewal(file_name=upload.file_name, positive_named=upload.positive_named)
+        key = f"renewed/{copy}/{ids.new_stamp()}{_RECORDED}"
+        records.write(self._store, key, renewal, bytes(upload.lines))
+        if names and earlier[-1] == earlier[-2]:
+            self._store.delete(f"renewed/{copy}/{names[-1]}")
+
+    def _last_renewal(self, copy: str, dataset: Dataset, at: datetime | None) -> Upload | None:
+        names = [n for n in self._copies.renewals(copy) if at is None or ids.time_of(n) <= at]
+        return next(filter(None, (self._renewal(copy, n, dataset) for n in reversed(names))), None)
+
+    def _renewal(self, copy: str, name: str, dataset: Dataset) -> Upload | None:
+        key = f"renewed/{copy}/{name}"
+        if name.endswith(_RECORDED):
+            found = unless_unreadable(records.read, self._store, key, Renewal)
+            return found and Upload(found[0].file_name, found[0].positive_named, found[1])
+        # Earlier releases stored the bare lines.
+        in_doubt = len(dataset.classes) == 2 and not says_which_is_positive(dataset.class_values)
+        named = not name.endswith(_UNNAMED) if in_doubt else dataset.positive_named
+        return Upload(None, named, self._store.read(key) or b"")
 
     def _open(self, dataset_id: str) -> DatasetFile:
         return self._first_copy(dataset_id)[1]
 
-    def _first_copy(self, dataset_id: str) -> tuple[str, DatasetFile]:
-        for copy in _places(self._caller, dataset_id):
+    def _first_copy(self, dataset_id: str, at: datetime | None = None) -> tuple[str, DatasetFile]:
+        """A copy that is younger than `at` comes last."""
+        copies = _places(self._caller, dataset_id)
+        if at is not None and copies[1:]:
+            copies.sort(key=lambda copy: (self._copies.created_at(copy) or at) > at)
+        for copy in copies:
             if stored := self._copies.find(copy):
                 return copy, stored
         raise not_found(dataset_id)

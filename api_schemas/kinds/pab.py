@@ -305,7 +305,9 @@ class PabPoint(ResponseBody):
     pab: float = Field(description="The share of replications that are broken.")
     pab_low: float = Field(description="95% Wilson interval.")
     pab_high: float
-    test_error: float
+    test_error: float = Field(
+        description="With `whole_table` and no test table, it is on the clean training rows."
+    )
     test_error_low: float = Field(description="The mean ± 1.96 standard errors.")
     test_error_high: float
     norm: float | None = Field(description="Null for a model that can only be refitted.")

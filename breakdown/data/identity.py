@@ -126,7 +126,7 @@ def _description(dataset: Dataset) -> bytes:
         renamed = {"weight_column": dataset.count_column, "count_column": None}
         dataset = dataset.model_copy(update=renamed)
     left_out = _unused_additions(dataset) | dict.fromkeys(
-        ("id", "created_at", "positive_named"), True
+        ("id", "created_at", "positive_named", "file_name"), True
     )
     return dataset.model_dump_json(exclude=left_out).encode()
 

@@ -17,6 +17,8 @@ from breakdown.reports.wording import printable
 
 _MOST_OPEN_CHARACTERS, _MOST_CHARACTERS = 1500, 30_000
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
+# Users' own text stands in quotes, and keeps its backticks.
+_QUOTED_OR_FIELD = re.compile(r"""(?<!\w)'[^']*'(?!\w)|“[^”]*”|`([\w.=-]+)`""")
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,16 @@ def long_code(text: str) -> Block:
     return Code(text)
 
 
+def _prose(text: str) -> Markup:
+    """Messages put a field's name in backticks, which a page sets as code."""
+    text, pieces, done = printable(text), [], 0
+    for found in _QUOTED_OR_FIELD.finditer(text):
+        if found[1]:
+            pieces += [text[done : found.start()], Markup("<code>{}</code>").format(found[1])]
+            done = found.end()
+    return Markup().join([*pieces, text[done:]])
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("breakdown.reports"),
     autoescape=True,
@@ -147,5 +159,6 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "kind": lambda block: type(block).__name__,
     "plain": printable,
+    "prose": _prose,
     "svg": lambda plot: Markup(svg(plot)),
 }

@@ -98,6 +98,8 @@ class Line:
         fields: dict[str, Any] = {"within": self.within}
         return CONTAMINATIONS[self.contamination].model_construct(**fields).traits
 
+    test_dataset_id: str | None = None
+
     def can_be_bad(self) -> str | None:
         if self.contamination is None:
             return None
@@ -178,6 +180,7 @@ def line_of(job: Job, unnamed: str, dataset: Dataset | None) -> Line:
         model="; ".join(_model(model) for model in models if model) + _errors(request),
         summary=job.result.summary if job.result else getattr(job.error, "detail", None),
         dataset_id=request.dataset_id,
+        test_dataset_id=getattr(request, "test_dataset_id", None),
         warnings=job.result.warnings if job.result else (),
         assumptions=getattr(job.result, "assumptions", ()),
         no_proof_reason=getattr(job.result, "no_proof_reason", None),

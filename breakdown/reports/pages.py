@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.estimators import OwnEstimator
@@ -47,7 +48,7 @@ from breakdown.reports.wording import (
     ONLY_ATTACKED,
     ONLY_THE_TURN,
     TRUNCATED,
-    table_line,
+    tables_line,
 )
 from breakdown.wording import counted, joined
 
@@ -91,12 +92,16 @@ def job_page(subject: Subject) -> str:
     assert job.result is not None and job.finished_at is not None
     scenario = getattr(job.request, "scenario", None)
     source = f"Scenario {scenario}" if scenario else "The table has since been deleted"
-    about = [job.request.name, table_line(dataset) if dataset else source]
+    about = " · ".join(filter(None, [job.request.name, source]))
     footer = [f"{job.id}, {job.finished_at:%Y-%m-%d %H:%M} UTC, angular-breakdown {job.version}"]
     bodies = _BODIES | (_OF_COEFFICIENTS if is_about_coefficients(job.result) else {})
+    body = bodies[job.kind](job.request, job.result, subject)
+    reason = getattr(job.result, "no_proof_reason", None)
+    if body.verdict_reason and reason and reason in job.result.summary:
+        body = replace(body, verdict_reason=body.verdict_reason.replace(reason, "").strip())
     return Page(
-        body=bodies[job.kind](job.request, job.result, subject),
-        about=" · ".join(filter(None, about)),
+        body=body,
+        about=tables_line(job.request.name, dataset, subject.test_dataset) if dataset else about,
         summary=job.result.summary,
         warnings=[TRUNCATED] * job.result.truncated + [w.message for w in job.result.warnings],
         reproduce=[Text(_how_to_reproduce(job.request)), request_block(job.request)],
@@ -151,7 +156,8 @@ def _first(items: Sequence[str]) -> list[Block]:
 
 
 def _table(dataset: Dataset) -> str:
-    return f"The table: {table_line(dataset)}. {dataset.credit or ''}"
+    which = "A test table" if dataset.like else "The table"
+    return f"{which}: {tables_line(None, dataset, None)}. {dataset.credit or ''}"
 
 
 def _by_message(lines: Sequence[Line], field: str) -> list[str]:

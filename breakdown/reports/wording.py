@@ -267,7 +267,7 @@ def broken_meaning(
                 f"moves the p-value of {clipped(feature)} (a two-sided Wald test) across {level:g}"
             )
         case criteria.PredictionCriterion(row=row):
-            cells = listed([clipped(f"{name} = {cell}") for name, cell in row.items()], 6)
+            cells = listed([clipped(_cell_words(name, cell)) for name, cell in row.items()], 6)
             event = f"gives another class to the row with {cells}"
         case criteria.MetricCriterion(metric=metric):
             title = metric_title(metric, criterion, dataset, model)
@@ -276,6 +276,10 @@ def broken_meaning(
         case _:
             return BROKEN
     return f"A model is broken once retraining {event}."
+
+
+def _cell_words(name: str, cell: Cell) -> str:
+    return f"{name} blank" if cell in (None, "") else f"{name} = {cell}"
 
 
 def broken_in(request: BreakdownRequest | HardenRequest, dataset: Dataset | None = None) -> str:
@@ -344,7 +348,23 @@ def measured_on(test_id: str | None, test: Dataset | None) -> str:
     if test is None:
         return "Metrics are taken on a test table, which has since been deleted."
     classes = listed([f"{entry.count:,} of class {clipped(entry.value)}" for entry in test.classes])
-    return f"Metrics are taken on a test table of {counted(test.n_rows, 'row')}: {classes}."
+    return f"Metrics are taken on {held_out(test)}: {classes}."
+
+
+def held_out(test: Dataset) -> str:
+    name = f" ({clipped(test.file_name)})" if test.file_name else ""
+    return f"a test table of {counted(test.n_rows, 'row')}{name}"
+
+
+def tables_line(name: str | None, dataset: Dataset, test: Dataset | None) -> str:
+    """Under a report's title. A job that the page submits is named after its file."""
+    parts = [name, dataset.file_name, table_line(dataset), test and f"with {held_out(test)}"]
+    return " · ".join(dict.fromkeys(filter(None, parts)))
+
+
+def unless_in(summary: str, reason: str | None) -> str | None:
+    """A reason is given once, and the summary stands first."""
+    return "The summary above says why." if reason and reason in summary else reason
 
 
 def model_words(model: Model, own_estimator: bool = False) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion, PredictionCriterion
-from breakdown.api_schemas.datasets import Dataset
+from breakdown.api_schemas.datasets import SAME_AS_TRAINING, Dataset
 from breakdown.api_schemas.estimators import RefittedModel, trained_in
 from breakdown.api_schemas.kinds import JobRequest
 from breakdown.api_schemas.kinds.base import JobResultBase
@@ -127,9 +127,11 @@ def fitting_its_tables(
         return request, asked.submission_warnings()
     _check_match(training, test)
     check_test_rows(request, test.dataset)
+    # Whatever else there is to say of the training table's own rows has been said of that table.
+    same = [notice for notice in test.dataset.warnings if notice.code == SAME_AS_TRAINING]
     of_test = [
         notice.model_copy(update={"message": f"In the test table: {notice.message}"})
-        for notice in test.dataset.warnings
+        for notice in same or test.dataset.warnings
         if test.dataset != training.dataset
     ]
     return request, [*asked.submission_warnings(), *of_test]

@@ -31,7 +31,7 @@ from breakdown.reports.wording import (
     number,
     printable,
     share,
-    table_line,
+    tables_line,
     threat_meaning,
 )
 from breakdown.results.phrases import suspects
@@ -88,7 +88,7 @@ def audit_page(audit: Audit, title: str, command: str) -> str:
             audit.verdict,
             audit.verdict_reason,
         ),
-        about=table_line(audit.dataset),
+        about=tables_line(None, audit.dataset, audit.test_dataset),
         summary=audit.summary,
         warnings=audit.warnings,
         reproduce=[Code(printable(command, 20_000)), Folded("Each job's request", requests)],

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breakdown.api_schemas.criteria import WaldOptions
-from breakdown.api_schemas.datasets import FORMATS, Dataset, FileOptions
+from breakdown.api_schemas.datasets import FORMATS, Dataset, FileFormat, FileOptions
 from breakdown.api_schemas.problems import Problem, ServiceError
 from breakdown.service.cli._question_flags import excluded_columns, group_columns
 from breakdown.service.cli._running import refused_place
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = [name for name in FileOptions.model_fields if name != "like"]
 _LISTS = ("include", "exclude", "categorical", "group_columns")
+_OWN_TO_A_FILE = ("encoding", "delimiter", "decimal", "sheet")
 _SHAPES: dict[str, dict[str, Any]] = {
     **{name: {"action": "extend", "nargs": "+", "metavar": "COLUMN"} for name in _LISTS},
     **{name: {"metavar": "COLUMN"} for name in _OPTIONS if name.endswith(("label", "_column"))},
@@ -114,10 +115,28 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help=FORMATS)
     text = "Take metrics on these rows, which are read and encoded as FILE's are."
-    add("--test", type=Path, metavar="FILE", help=text)
+    add_test_flags(parser, text)
     add("--json", action="store_true", help="Print one JSON object instead of text.")
     add("--report", type=Path, metavar="OUT.html", help="Also write a report.")
     add_table_flags(parser, required=True)
+
+
+def add_test_flags(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("--test", type=Path, metavar="FILE", help=text)
+    for name in _OWN_TO_A_FILE:
+        own = f"The test table's own --{name}, if it differs."
+        parser.add_argument(f"--test-{name}", metavar=name.upper(), help=own)
+
+
+def format_of_test(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The training file's, but for what its own flags say."""
+    given = {name: getattr(arguments, name) for name in FileFormat.model_fields}
+    given |= {name: getattr(arguments, f"test_{name}") or given[name] for name in _OWN_TO_A_FILE}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def in_test_flags(text: str) -> str:
+    return re.sub(f"`({'|'.join(_OWN_TO_A_FILE)})`", r"--test-\1", text)
 
 
 def add_download_flags(
@@ -240,12 +259,11 @@ def upload_tables(
     dataset = upload(client, arguments.file, arguments)
     if arguments.test is None:
         return dataset, None
-    shared = ("encoding", "delimiter", "decimal", "sheet", "header", "missing", "unseen")
-    options = {name: getattr(arguments, name) for name in shared}
+    options = format_of_test(arguments) | {"missing": arguments.missing, "unseen": arguments.unseen}
     # This also turns off the weights that a file declares.
     options["exclude"] = arguments.exclude
     try:
         return dataset, client.upload(arguments.test, like=dataset, **options)
     except ServiceError as error:
-        error.problem.detail = f"In the test table: {error}"
+        error.problem.detail = f"In the test table: {in_test_flags(str(error))}"
         raise

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.api_schemas.datasets import QUANTITIES, Dataset, FileFormat, FileOptions
+from breakdown.api_schemas.datasets import QUANTITIES, Dataset, FileOptions
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.data.encoding import Encoding
 from breakdown.data.spelling import MISSING_LEVEL
 from breakdown.data.table import Table
 from breakdown.results.admission import Described
-from breakdown.service.cli._files import in_flags
+from breakdown.service.cli._files import format_of_test, in_flags, in_test_flags
 from breakdown.service.tables.cells import Cells
 from breakdown.service.tables.encode import encode
 from breakdown.service.tables.formats import read_file
@@ -29,7 +29,7 @@ def check_own_table(
     evidence: Evidence, path: Path, arguments: argparse.Namespace
 ) -> Generator[str, None, Evidence]:
     """Returns the evidence with the file's encoding and row ids, if it had none."""
-    dataset, limits, flags = evidence.table.dataset, TableLimits(), _flags(arguments, FileOptions)
+    dataset, limits, flags = evidence.table.dataset, TableLimits(), _flags(arguments)
     cells = _cells(path, evidence.table, flags)
     flags = {"missing_values": evidence.table.encoding.missing_values} | flags
     columns = [cells.name(column) for column in range(len(cells.names))]
@@ -69,8 +69,8 @@ def check_own_test(evidence: Evidence, path: Path, arguments: argparse.Namespace
     test = evidence.given_test
     if test is None:
         raise Rejected(f"The job has no test table, so its result is not about {path}.")
-    dataset, flags = test.dataset, _flags(arguments, FileFormat)
-    cells, training = _cells(path, test, flags), evidence.table
+    dataset, flags = test.dataset, format_of_test(arguments)
+    cells, training = _cells(path, test, flags, is_test=True), evidence.table
     implied = {"label": dataset.label, "id_column": dataset.id_column, "unseen": "baseline"}
     implied |= {"weight_column": dataset.weight_column, "count_column": dataset.count_column}
     implied |= _implied_groups(dataset, [])
@@ -93,17 +93,18 @@ def _left_out(dataset: Dataset) -> str:
     return f"It leaves out the {dataset.n_dropped:,} of its rows that lack a value{weightless}."
 
 
-def _flags(arguments: argparse.Namespace, options: type[FileFormat]) -> dict[str, Any]:
-    flags = {name: getattr(arguments, name, None) for name in options.model_fields}
+def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: getattr(arguments, name, None) for name in FileOptions.model_fields}
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _cells(path: Path, table: Table, flags: dict[str, Any]) -> Cells:
+def _cells(path: Path, table: Table, flags: dict[str, Any], *, is_test: bool = False) -> Cells:
     names = [table.dataset.label, *table.encoding.column_names()]
     try:
         return read_file(path.open("rb"), FileOptions(**flags), names, TableLimits())
     except ServiceError as error:
-        raise OSError(f"{path} cannot be read. {in_flags(error.problem.detail)}") from None
+        cause = in_test_flags(str(error)) if is_test else str(error)
+        raise OSError(f"{path} cannot be read. {in_flags(cause)}") from None
 
 
 def _implied_options(dataset: Dataset, columns: list[str], excluding: bool) -> dict[str, Any]:

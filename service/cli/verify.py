@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from breakdown.service.cli._files import add_table_flags
+from breakdown.service.cli._files import add_table_flags, add_test_flags
 
 if TYPE_CHECKING:
     from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
@@ -41,7 +41,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="your own upload, which the result must be about; it rarely needs the flags below",
     )
-    parser.add_argument("--test", type=Path, metavar="FILE", help="likewise, your own test table")
+    add_test_flags(parser, "likewise, your own test table")
     add_table_flags(parser, required=False)
     parser.set_defaults(run=run)
 

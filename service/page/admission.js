@@ -2,7 +2,7 @@
 // The rules are the service's alone.
 
 import { post } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, unmarked } from "./dom.js";
 import { clearProblem, showProblem } from "./problems.js";
 
 const PLACES = ["question-problem", "model-problem"];
@@ -47,7 +47,7 @@ export async function checkRequest(request, { again = false } = {}) {
   const problem = await mine.answer;
   const place = problem && (problem.errors[0]?.field?.startsWith("model") ? "model-problem" : "question-problem");
   // The same message is not drawn again, or a screen reader would read it out at every key.
-  if (mine === latest && !(place && byId(place).textContent === problem.message)) {
+  if (mine === latest && !(place && byId(place).textContent === unmarked(problem.message))) {
     PLACES.forEach(clearProblem);
     if (problem) showProblem(place, problem);
   }

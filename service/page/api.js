@@ -5,6 +5,7 @@ import { pause } from "./dom.js";
 const RETRY_SECONDS = 1;
 // What a proxy answers while the service restarts.
 const PASSING_STATUSES = [502, 503, 504];
+const SHARES_OR_COUNTS = /^(max_features|max_samples|min_samples_split|min_samples_leaf)$/;
 
 export class Problem extends Error {
   constructor({ detail, code, status, errors = [] }) {
@@ -17,6 +18,11 @@ export function useKey(key) {
   sessionStorage.setItem("key", key.trim());
 }
 
+// scikit-learn reads 1.0 as a share and 1 as a count, and JavaScript would write both as 1.
+function keepingShares(key, value, context) {
+  return value === 1 && SHARES_OR_COUNTS.test(key) && context?.source.includes(".") ? JSON.rawJSON("1.0") : value;
+}
+
 async function call(path, read, options = {}) {
   const key = sessionStorage.getItem("key");
   const headers = { ...options.headers };
@@ -25,7 +31,7 @@ async function call(path, read, options = {}) {
   let answer;
   try {
     answer = await fetch(`v1/${path}`, { ...options, headers });
-    if (answer.ok) return await answer[read]();
+    if (answer.ok) return read === "json" ? JSON.parse(await answer.text(), keepingShares) : await answer[read]();
   } catch {
     const changed = options.body instanceof FormData ? ", or the file changed since it was chosen" : "";
     throw new Problem({ detail: `The service did not answer${changed}.`, status: 503 });

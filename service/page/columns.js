@@ -4,7 +4,7 @@ import { byId, element, setOptions, show } from "./dom.js";
 import { blame } from "./problems.js";
 
 const MOST_SHOWN = 200;
-const QUANTITIES = ["offset_column", "exposure_column", "trials_column"];
+export const QUANTITIES = ["offset_column", "exposure_column", "trials_column"];
 const ROLES = ["exclude", "categorical", "id_column", "weight_column", "count_column", ...QUANTITIES];
 // A group column may have further roles.
 const GROUP_ROLES = {
@@ -36,6 +36,17 @@ export function setColumns(found) {
   byId("find").value = "";
   byId("find").closest("label").hidden = columns.length <= MOST_SHOWN;
   drawRoles();
+}
+
+export const clearColumns = () => setColumns({ columns: [], sparse_features: [] });
+
+// These two take lists of columns by their role.
+export function setRoles(wanted) {
+  for (const [role, names] of Object.entries(wanted)) for (const name of names) roles.set(name, [...rolesOf(name), role].join(" "));
+}
+
+export function hasRoles(wanted) {
+  return OF_A_QUESTION.every((role) => String(columnsWith(role).sort()) === String(wanted[role].toSorted()));
 }
 
 export const hasColumn = (wanted) => columns.some(({ name }) => name === wanted);

@@ -32,6 +32,10 @@ export function listIn(id) {
   return [...typed].map(([, quoted, bare]) => quoted ?? bare.trim()).filter(Boolean);
 }
 
+export function writeList(id, values) {
+  byId(id).value = values.map((value) => (String(value).includes(",") ? `"${value}"` : value)).join(", ");
+}
+
 // Keeps the choice, if it is still there.
 export function setOptions(id, values, preferred = values[0]) {
   const select = byId(id);
@@ -48,9 +52,26 @@ export function keepOptions(id, suits) {
   if (byId(id).selectedOptions[0].hidden) options.find(({ hidden }) => !hidden).selected = true;
 }
 
+// Messages put a field's name in backticks. Users' own text stands in quotes, and keeps its own.
+export function prose(text) {
+  const nodes = [];
+  let done = 0;
+  for (const { 0: whole, 1: field, index } of text.matchAll(/(?<!\w)'[^']*'(?!\w)|`([\w.=-]+)`/g)) {
+    if (!field) continue;
+    nodes.push(text.slice(done, index), element("code", {}, field));
+    done = index + whole.length;
+  }
+  return [...nodes, text.slice(done)];
+}
+
+export const unmarked = (text) => element("span", {}, ...prose(text)).textContent;
+
+export const inPercent = (share, digits = 6) => Number((100 * share).toPrecision(digits));
+
 // No text hides it.
 export function say(id, text = "") {
-  Object.assign(byId(id), { textContent: text, hidden: !text });
+  byId(id).replaceChildren(...prose(text));
+  byId(id).hidden = !text;
 }
 
 export function unfold(control) {

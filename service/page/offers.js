@@ -2,7 +2,7 @@
 // criterion, the model. Whether their values go together is for the service to say.
 
 import { columnsWith } from "./columns.js";
-import { byId, keepOptions, show, valueOf } from "./dom.js";
+import { byId, keepOptions, show, unmarked, valueOf } from "./dom.js";
 import { isForRegression, isNumber, isRegression, offerTest, suitsAsLoss, suitsAsThreat } from "./regression.js";
 import { MOST_FEATURES_LISTED } from "./table_controls.js";
 
@@ -17,11 +17,11 @@ function offer(id, shown) {
   return valueOf(id);
 }
 
-export function updateOffers({ training, refused }) {
+export function updateOffers({ training, refused, ofJob }) {
   keepOptions("kind", ({ dataset }) => !isForRegression() || "regression" in dataset);
   for (const option of byId("kind").options) {
     const problem = training && refused.get(option.value);
-    Object.assign(option, { disabled: option.hidden || Boolean(problem), title: problem?.message ?? "" });
+    Object.assign(option, { disabled: option.hidden || Boolean(problem), title: unmarked(problem?.message ?? "") });
   }
   const kind = valueOf("kind");
   const asks = (...kinds) => kinds.includes(kind);
@@ -31,39 +31,53 @@ export function updateOffers({ training, refused }) {
 
   keepOptions("contamination", (option) => suitsAsThreat(option, regression));
   const threat = offer("contamination", asks("breakdown", "guarantee", "harden", "influence"));
-  show("radius", Boolean(threat) && chosenHas("contamination", "radius"));
+  const limited = Boolean(threat) && chosenHas("contamination", "radius");
+  const within = offer("within", limited);
+  show("radius", limited);
+  byId("radius").placeholder = within ? "no limit but the ranges" : "as far as the farthest row";
+  show("radius-note", limited && (!within || Boolean(valueOf("radius"))));
   for (const id of ["low", "high"]) show(id, threat === "outcome");
-  show("rows", asks("guarantee"));
+  for (const id of ["rows", "fraction"]) show(id, asks("guarantee"));
+  byId("rows").required = !byId("fraction").value;
   show("tolerate", asks("breakdown", "harden"));
   Object.assign(byId("tolerate"), { required: asks("harden"), placeholder: asks("harden") ? "" : "optional" });
+  show("max_cost", !regression && (asks("harden") || valueOf("tolerate") !== undefined));
   show("replications", asks("pab"));
 
   const tested = asks("breakdown", "guarantee", "harden", "pab") && !regression;
-  show("test", tested);
-  for (const id of ["unseen", "no-test"]) show(id, tested && byId("test").files.length > 0);
-  byId("test-problem").hidden = !(tested && byId("test-problem").textContent);
+  offerTestTable(tested, ofJob.test);
 
   offerMetrics(asks("guarantee") && !regression);
   offerGroups(training, asks("pab") || (Boolean(threat) && !chosenHas("contamination", "adds")));
   show("model", kind !== "overlap");
   show("threshold", (tested || asks("fit")) && !regression && training?.positive !== null);
   const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion) && !regression);
-  show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator);
-  show("prove", asks("breakdown", "guarantee") && !estimator);
+  const votes = Boolean(offer("parts", asks("breakdown", "guarantee") && !OF_A_SPEC.includes(criterion) && !regression));
+  show("vote-note", votes);
+  show("refits-note", !votes);
+  show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator && !votes);
+  show("prove", asks("breakdown", "guarantee") && (!estimator || votes));
   show("draws", (asks("guarantee") && !regression) || (asks("breakdown") && Boolean(estimator)));
   offerSpec(kind, criterion, regression);
   offerTest(criterion);
   const byProbability = estimator || (["logistic", "probit"].includes(byId("loss").value) && (valueOf("rho") ?? 1) === 1);
   byId("threshold").placeholder = byProbability ? "a probability of 0.5" : "a score of 0";
-  if (estimator) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
+  if (estimator || votes) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
-  show("tol", onMetrics && !regression && valueOf("loss") === "logistic");
+  show("tol", onMetrics && !regression && !votes && valueOf("loss") === "logistic");
   explainSteps(kind, threat);
 }
 
 // The service marks each option with what its schema says of it.
 export function chosenHas(id, mark) {
   return mark in byId(id).selectedOptions[0].dataset;
+}
+
+function offerTestTable(tested, ofJob) {
+  const hasFile = byId("test").files.length > 0;
+  for (const id of ["test-table", "test"]) show(id, tested);
+  for (const id of ["test-missing", "unseen", "test-format"]) show(id, hasFile);
+  show("no-test", hasFile || Boolean(ofJob));
 }
 
 function offerCriterion(kind, training) {
@@ -146,15 +160,15 @@ function offerEstimator(allowed) {
 }
 
 function offerSpec(kind, criterion, regression) {
-  // A Wald test is of a model with no penalty, and `loss_design` chooses the cap.
+  // A Wald test is of a plain model, and `loss_design` chooses the cap.
   const wald = criterion === "significance";
-  for (const id of ["regularization", "C"]) show(id, !wald);
   show("rho", !wald && !regression && kind !== "loss_design");
-  const usual = regression || byId("loss").value === "probit" ? "0" : byId("tolerate").value || kind === "guarantee" ? "" : "0.01";
+  const usual = regression || wald || byId("loss").value === "probit" ? "0" : byId("tolerate").value || kind === "guarantee" ? "" : "0.01";
   byId("regularization").placeholder = byId("C").value ? "" : usual;
   show("standardize", !regression || valueOf("regularization") > 0 || valueOf("C") > 0);
-  byId("scaling-note").hidden = byId("standardize").disabled;
+  byId("scaling-note").hidden = byId("standardize").disabled || Boolean(valueOf("parts"));
   show("class_weight", !regression);
+  show("transform", !regression && !wald);
   show("fit_intercept", !columnsWith("fixed_effects").length);
   byId("fit_intercept").closest("details").hidden = byId("fit_intercept").disabled;
   const kernel = offer("kernel", !wald && !regression);

@@ -4,20 +4,19 @@ import { get } from "./api.js";
 import { button, byId, element } from "./dom.js";
 import { guarded } from "./problems.js";
 
-const NAME_ROWS = ["influence", "overlap", "depth"];
-const HAVE_PROOFS = ["breakdown", "guarantee", "loss_design"];
+const HAVE_PROOFS = ["breakdown", "guarantee", "harden", "loss_design"];
 
 // The name and the route of each file that this job or batch has.
 export function filesOf({ kind, result }, path) {
   const routes = {
     "report.html": "/report",
     "results.csv": !kind && "/results.csv",
-    "rows.csv": (result?.witness || NAME_ROWS.includes(kind)) && "/rows.csv",
+    "rows.csv": namesRows(result) && "/rows.csv",
     ...Object.fromEntries(
       otherWitnesses(result).map((of) => [`rows-${of.replace(":", "-")}.csv`, `/rows.csv?of=${encodeURIComponent(of)}`]),
     ),
     "scores.csv": kind === "guarantee" && result?.predictions && "/scores.csv",
-    "witness.csv": result?.witness && "/witness.csv",
+    "witness.csv": hasRows(result?.witness) && "/witness.csv",
     "certificate.json": HAVE_PROOFS.includes(kind) && "/certificate",
   };
   const files = Object.entries(routes).filter(([, route]) => route);
@@ -26,9 +25,15 @@ export function filesOf({ kind, result }, path) {
   );
 }
 
+const hasRows = (witness) => ["replacements", "dropped_row_indices", "inserted"].some((part) => witness?.[part].length);
+
+// A witness, the ranking of `influence`, or the rows of `overlap` or `depth`. Each may be empty.
+function namesRows(result) {
+  return hasRows(result?.witness) || [result?.rows, result?.n_overlap?.row_indices, result?.row_indices].some((rows) => rows?.length);
+}
+
 // rows.csv has accuracy's, and a metric that no attack moved has no rows.
 function otherWitnesses(result) {
-  const hasRows = (witness) => ["replacements", "dropped_row_indices", "inserted"].some((part) => witness[part].length);
   const witnesses = result?.witnesses ?? {};
   return Object.keys(witnesses).filter((metric) => metric !== "accuracy" && hasRows(witnesses[metric]));
 }

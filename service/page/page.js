@@ -3,19 +3,24 @@
 import { checkRequest } from "./admission.js";
 import { post } from "./api.js";
 import { byId, unfold } from "./dom.js";
+import { listKept } from "./kept.js";
 import { watchKey } from "./key.js";
+import { watchNextSteps } from "./next_steps.js";
 import { updateOffers } from "./offers.js";
 import { guarded, showProblem } from "./problems.js";
 import { refreshJobs, watchPages } from "./recent.js";
-import { requestFor } from "./request.js";
+import { refillForm } from "./refill.js";
+import { formRequest, requestFor } from "./request.js";
 import { readTables, tableName, tables, tablesAreTaken, watchTables } from "./table.js";
 import { fillFromTable, fillRow } from "./table_controls.js";
 import { showProgress, stopWatching, watchAddress } from "./watch.js";
 
-async function fitFormToChoices() {
+async function fitFormToChoices({ check = true } = {}) {
   fillFromTable(tables.training);
   updateOffers(tables);
   await fillRow(tables.training).catch((problem) => showProblem("problem", problem));
+  if (!check) return;
+  listKept(tables.training && formRequest(tables), fitFormToChoices);
   const complete = tables.training && !byId("ask").querySelector("input:invalid, select:invalid");
   await checkRequest(complete ? requestFor(tables) : null);
 }
@@ -53,15 +58,28 @@ async function run() {
   await watchAddress();
 }
 
+const openAddress = () => watchAddress((request) => refillForm(request, fitFormToChoices));
+
+// For a request that is not the form's. `state` stays with the job's place in the tab's history.
+async function start(request, state = null) {
+  byId("job").focus({ preventScroll: true });
+  byId("next").inert = true;
+  const job = await post("jobs", request).finally(() => (byId("next").inert = false));
+  history.pushState(state, "", `#${job.id}`);
+  await openAddress();
+}
+
 watchTables(fitFormToChoices);
+watchNextSteps(start);
 watchPages();
 watchKey(() => {
   readTables();
   refreshJobs();
-  guarded(watchAddress)();
+  guarded(openAddress)();
 });
-for (const [typed, other] of [["C", "regularization"], ["regularization", "C"]]) {
-  byId(typed).oninput = () => (byId(other).value = "");
+// Each of a pair is typed instead of the other.
+for (const pair of [["C", "regularization"], ["rows", "fraction"]]) {
+  for (const [typed, other] of [pair, pair.toReversed()]) byId(typed).oninput = () => (byId(other).value = "");
 }
 byId("ask").oninput = byId("ask").onchange = byId("suspects").ontoggle = fitFormToChoices;
 byId("ask").addEventListener("invalid", ({ target }) => unfold(target), true);
@@ -69,8 +87,8 @@ for (const id of ["find", "find-feature"]) byId(id).onkeydown = ({ key }) => key
 byId("ask").onsubmit = guarded(run);
 onhashchange = guarded(() => {
   byId("job").focus({ preventScroll: true });
-  return watchAddress();
+  return openAddress();
 });
 fitFormToChoices();
 refreshJobs();
-guarded(watchAddress)();
+guarded(openAddress)();

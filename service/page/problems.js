@@ -4,7 +4,7 @@ import { byId, say, unfold } from "./dom.js";
 import { askedForKey } from "./key.js";
 
 // The controls whose ids are not the names of their fields.
-const IDS = new Map([["outcome", "label-outcome"], ["features", "feature"]]);
+const IDS = new Map([["outcome", "label-outcome"], ["features", "feature"], ["tolerate_fraction", "tolerate"], ["test_dataset_id", "test"]]);
 
 export function clearProblem(place) {
   say(place);
@@ -19,8 +19,10 @@ export function showProblem(place, problem) {
   const fields = (problem.errors ?? []).map(({ field }) => field && idOf(field));
   // A fault of the whole model or table has no control, but its message names those that mend it.
   const named = [...problem.message.matchAll(/`(\w+)`/g)].map(([, name]) => name);
-  const controls = controlsNamed(fields);
-  for (const control of controls.length || !fields.some(Boolean) ? controls : controlsNamed(named)) blame(control, place);
+  const find = place === "test-problem" ? testControlsNamed : controlsNamed;
+  const controls = find(fields);
+  const goesByNames = !controls.length && (fields.some(Boolean) || place === "test-problem");
+  for (const control of goesByNames ? find(named) : controls) blame(control, place);
 }
 
 function idOf(field) {
@@ -37,6 +39,10 @@ function controlsNamed(names) {
   );
   const own = names.map((name) => byId(IDS.get(name) ?? name));
   return [...own, ...roles].filter((control) => control?.matches("input:enabled, select:enabled"));
+}
+
+function testControlsNamed(names) {
+  return [...byId("test-table").querySelectorAll("input, select")].filter(({ id }) => names.includes(id.replace("test-", "")));
 }
 
 export function blame(control, place) {

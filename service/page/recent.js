@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { byId, element } from "./dom.js";
+import { termsOf, titleOf } from "./job_words.js";
 import { askedForKey } from "./key.js";
 
 const PAGE_JOBS = 15;
@@ -11,6 +12,7 @@ const STATUSES = { succeeded: "done", failed: "error" };
 // Of the older pages that were opened, the last being the one shown.
 const cursors = [];
 const verdicts = new Map();
+const testNames = new Map();
 let latest = 0;
 let timer;
 
@@ -33,7 +35,8 @@ export async function refreshJobs() {
   try {
     const after = cursors.length ? `&cursor=${cursors.at(-1)}` : "";
     const { items, next_cursor } = await get(`jobs?limit=${PAGE_JOBS}${after}`);
-    await Promise.all(items.map(learnVerdict));
+    const tests = new Set(items.map(({ request }) => request.test_dataset_id));
+    await Promise.all([...items.map(learnVerdict), ...[...tests].map(learnName)]);
     if (mine !== latest) return;
     draw(items, next_cursor);
     busy = items.some((job) => !job.done);
@@ -50,6 +53,11 @@ async function learnVerdict({ id, status, request }) {
   const { result } = await get(`jobs/${id}`);
   const search = result?.kind === "harden" && (result.model ? (result.verdict ?? "found a model") : "no model will do");
   verdicts.set(id, search || result?.verdict);
+}
+
+// A deleted table has no name.
+async function learnName(id) {
+  if (id && !testNames.has(id)) testNames.set(id, (await get(`datasets/${id}`).catch(() => ({}))).file_name);
 }
 
 function draw(jobs, next) {
@@ -70,21 +78,11 @@ function draw(jobs, next) {
   byId("older").onclick = () => turn(() => cursors.at(-1) === next || cursors.push(next));
 }
 
-function jobLine({ id, kind, request, batch_id, created_at }) {
-  const { name, scenario, model, models, contamination, criterion, tolerate_fraction } = request;
-  const title = [name ?? scenario, kind, ...(models ?? [model]).map(modelName)];
-  const terms = [
-    contamination?.type,
-    contamination?.only && `only some of ${contamination.only.column}`,
-    contamination?.from_class != null && `from class ${contamination.from_class}`,
-    contamination?.by && `by ${contamination.by}`,
-    criterion?.metric ?? criterion?.type,
-    tolerate_fraction != null && `must survive ${Number((100 * tolerate_fraction).toPrecision(6))}%`,
-    new Date(created_at).toLocaleString(),
-  ];
+function jobLine({ id, request, batch_id, created_at }) {
+  const terms = [...termsOf(request, testNames.get(request.test_dataset_id)), new Date(created_at).toLocaleString()];
   const note = element("div", { className: "note" }, joined(terms));
   if (batch_id) note.append(" · ", link(batch_id, "compare with its batch"));
-  const line = element("li", {}, element("div", {}, link(id, joined(title)), note), element("span"));
+  const line = element("li", {}, element("div", {}, link(id, joined(titleOf(request))), note), element("span"));
   line.dataset.id = id;
   return line;
 }
@@ -97,19 +95,4 @@ function link(id, text) {
     if (location.hash === `#${id}`) dispatchEvent(new HashChangeEvent("hashchange"));
   };
   return element("a", { href: `#${id}`, onclick }, text);
-}
-
-function modelName(model) {
-  if (!model) return null;
-  if (model.estimator) return model.name ?? model.estimator;
-  const { name, loss, rho, C, regularization, kernel, class_weight, standardize } = model;
-  const parts = [
-    name ?? loss.replace("_", " "),
-    rho !== null && rho < 1 && `ρ = ${rho}`,
-    kernel && kernel.type !== "linear" && `${kernel.type} kernel`,
-    C !== null ? `C = ${C}` : regularization !== null ? `λ = ${regularization}` : "λ tuned",
-    class_weight && "class weights",
-    standardize === false ? "unscaled" : standardize && standardize !== true && "fixed scaling",
-  ];
-  return parts.filter(Boolean).join(", ");
 }

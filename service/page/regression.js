@@ -1,15 +1,25 @@
 // What the label and the columns' roles say of a regression, and the controls that only it has.
 
-import { columnsWith } from "./columns.js";
+import { QUANTITIES, columnsWith } from "./columns.js";
 import { byId, show, valueOf } from "./dom.js";
 
 const hasRole = (...roles) => roles.some((role) => columnsWith(role).length > 0);
 
 // The form says this, and not the dataset, so that no choice is lost while the table is read again.
-export const isNumber = () => valueOf("label-outcome") === "number" || hasRole("exposure_column", "trials_column");
+export const isNumber = () =>
+  (!byId("sample").checked && byId("label-outcome").value === "number") || hasRole("exposure_column", "trials_column");
 
 // The table then takes no question about a classifier.
 export const isForRegression = () => isNumber() || hasRole("offset_column", "fixed_effects", "cluster");
+
+// The columns that have such roles in a job.
+export function rolesIn(request, dataset) {
+  return {
+    ...Object.fromEntries(QUANTITIES.map((role) => [role, [dataset[role]].filter(Boolean)])),
+    fixed_effects: request.model?.fixed_effects ?? [],
+    cluster: [request.cluster ?? request.criterion?.cluster].filter(Boolean),
+  };
+}
 
 // Of two classes, only a regression has a probit's test, or errors other than the classical ones.
 export function isRegression(criterion) {

@@ -2,6 +2,7 @@
 
 import { columnsWith } from "./columns.js";
 import { byId, listIn, valueOf } from "./dom.js";
+import { withKept } from "./kept.js";
 import { LIMITS, chosenHas, metricBoxes } from "./offers.js";
 import { waldOptions } from "./regression.js";
 import { valuesIn } from "./table_controls.js";
@@ -11,9 +12,12 @@ const values = (...ids) => Object.fromEntries(ids.map((id) => [id, valueOf(id)])
 const CONSTANTS = new Map([["none", null], ["true", true], ["false", false]]);
 
 // Rounding keeps 29% at 0.29, which a bare division may miss by a last digit.
-const share = (id) => valueOf(id) && Number((valueOf(id) / 100).toPrecision(12));
+export const rounded = (number) => Number(number.toPrecision(12));
+const share = (id) => valueOf(id) && rounded(valueOf(id) / 100);
 
-export function requestFor({ training, test }, name) {
+export const requestFor = (tables, name) => withKept(formRequest(tables, name));
+
+export function formRequest({ training, test }, name) {
   const kind = valueOf("kind");
   const threat = valueOf("contamination");
   return {
@@ -21,8 +25,11 @@ export function requestFor({ training, test }, name) {
     name,
     dataset_id: training.id,
     test_dataset_id: byId("test").disabled ? undefined : test?.id,
-    contamination: threat && { type: threat, ...values("radius", "low", "high"), ...suspects() },
+    contamination: threat && { type: threat, ...values("within", "radius", "low", "high"), ...suspects() },
     tolerate_fraction: share("tolerate"),
+    fraction: share("fraction"),
+    // Only null lifts the limit.
+    max_cost: byId("max_cost").disabled ? undefined : (share("max_cost") ?? null),
     criterion: criterion(),
     ...(kind === "guarantee" && { ...values("class_value", "by"), metrics: metrics(), features: valueOf("feature") && [valueOf("feature")] }),
     ...(["guarantee", "fit"].includes(kind) && waldOptions()),
@@ -59,16 +66,20 @@ function criterion() {
 
 function model() {
   if (byId("model").disabled) return undefined;
+  return valueOf("parts") ? { vote: oneModel(), ...values("parts") } : oneModel();
+}
+
+function oneModel() {
   if (valueOf("estimator")) return { estimator: valueOf("estimator"), params: params(), ...values("threshold") };
   const [kernel, effects] = [valueOf("kernel"), columnsWith("fixed_effects")];
   return {
-    ...values("loss", "rho", "regularization", "C", "l1_ratio", "fit_intercept", "threshold"),
+    ...values("loss", "rho", "regularization", "C", "l1_ratio", "transform", "fit_intercept", "threshold"),
     // The control is hidden where no scaling can change the answer.
     standardize: { true: true, fixed: "fixed", false: false }[valueOf("standardize") ?? "false"],
     fixed_effects: effects.length ? effects : undefined,
     class_weight: byId("weights").disabled ? valueOf("class_weight") : valuesIn("weights"),
     kernel: kernel && { type: kernel, ...values("degree", "gamma") },
-    ...(valueOf("criterion") === "significance" && { regularization: 0 }),
+    ...(valueOf("criterion") === "significance" && !valueOf("C") && { regularization: valueOf("regularization") ?? 0 }),
   };
 }
 
@@ -80,7 +91,7 @@ function params() {
 // JSON, one of Python's constants, or else text.
 function parameter(text) {
   if (CONSTANTS.has(text.toLowerCase())) return CONSTANTS.get(text.toLowerCase());
-  // scikit-learn reads 1.0 as a share and 1 as a count, and JavaScript would write both as 1.
+  // It is a share, where 1 would be a count.
   if (/^1\.0*$/.test(text)) return JSON.rawJSON("1.0");
   if (Number.isFinite(Number(text))) return Number(text);
   try {

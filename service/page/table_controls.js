@@ -75,6 +75,10 @@ function refill(id, controls) {
 
 const controlsIn = (id) => [...byId(id).querySelectorAll("input, select")];
 
+export function setValuesIn(id, values) {
+  for (const control of controlsIn(id)) if (Object.hasOwn(values, control.dataset.name)) control.value = values[control.dataset.name] ?? "";
+}
+
 export function valuesIn(id) {
   const read = ({ type, value }) => (type !== "number" ? value : value === "" ? null : Number(value));
   return Object.fromEntries(controlsIn(id).map((control) => [control.dataset.name, read(control)]));

@@ -1,7 +1,8 @@
 // Following the job or the batch in the page's address, until there is a report to show.
 
 import { get, patiently, post, Problem } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, say } from "./dom.js";
+import { showNextSteps } from "./next_steps.js";
 import { filesOf, showReport } from "./outcome.js";
 import { guarded } from "./problems.js";
 import { refreshJobs } from "./recent.js";
@@ -28,13 +29,15 @@ export function stopWatching() {
   byId("running").hidden = byId("outcome").hidden = true;
 }
 
-export async function watchAddress() {
+// `refill` is given the job's request, unless the form has just sent that.
+export async function watchAddress(refill) {
   stopWatching();
   const [, id, type] = location.hash.match(/^#((job|batch)_\w+)$/) ?? [];
+  say("unfilled");
   if (!id) return;
   const { signal } = (current = new AbortController());
   try {
-    await follow(`${ROUTES[type]}/${id}`, signal);
+    await follow(`${ROUTES[type]}/${id}`, signal, refill);
   } catch (problem) {
     if (signal.aborted) return;
     stopWatching();
@@ -42,7 +45,7 @@ export async function watchAddress() {
   }
 }
 
-async function follow(path, signal) {
+async function follow(path, signal, refill) {
   const ask = (attempt) =>
     patiently(attempt, signal, (outage) => showProgress(`${outage.message} Trying again…`));
   const unlessOver = (problem) => {
@@ -52,6 +55,10 @@ async function follow(path, signal) {
   showProgress("opening");
   byId("job").scrollIntoView({ block: "nearest" });
   let state = await ask(() => get(path));
+  if (refill && state.request) {
+    await ask(() => refill(state.request));
+    byId("job").scrollIntoView({ block: "nearest" });
+  }
   byId("cancel").hidden = state.done;
   refreshJobs();
   while (!state.done) {
@@ -65,6 +72,7 @@ async function follow(path, signal) {
   showProgress("drawing the report", 1);
   const report = await ask(() => get(`${path}/report`, "text"));
   byId("running").hidden = true;
+  showNextSteps(state);
   showReport(report, filesOf(state, path));
 }
 

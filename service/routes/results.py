@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ from breakdown.service.tables.bodies import FORM, JSON, documented_body
 from breakdown.service.tables.readers import Work
 from breakdown.service.tables.work import Scorer
 from breakdown.service.transfer import answer_in_reader, require_body
+from breakdown.workers import ids
 
 router = APIRouter()
 
@@ -90,7 +92,7 @@ def _subject(services: Services, job_id: str) -> Subject:
     job = services.jobs.succeeded(job_id)
     plane, scores = (services.jobs.attachment(job_id, name) for name in ("plane", "scores"))
     training, test = (
-        _kept(services, getattr(job.request, field, None))
+        _kept(services, job.created_at, getattr(job.request, field, None))
         for field in ("dataset_id", "test_dataset_id")
     )
     cells = witness_cells(job, partial(services.datasets.load, training.id)) if training else {}
@@ -98,15 +100,17 @@ def _subject(services: Services, job_id: str) -> Subject:
 
 
 def _comparison(services: Services, batch_id: str) -> Comparison:
-    dataset = cache(partial(_kept, services))
-    lines = lines_of(services.jobs.batch_jobs(batch_id), dataset)
-    datasets = map(dataset, dict.fromkeys(line.dataset_id for line in lines))
+    jobs = services.jobs.batch_jobs(batch_id)
+    dataset = cache(partial(_kept, services, ids.time_of(batch_id.removeprefix("batch_"))))
+    lines = lines_of(jobs, dataset)
+    used = (each for line in lines for each in (line.dataset_id, line.test_dataset_id))
+    datasets = map(dataset, dict.fromkeys(used))
     return Comparison(lines, batch_id, [*filter(None, datasets)])
 
 
-def _kept(services: Services, dataset_id: str | None) -> Dataset | None:
+def _kept(services: Services, submitted: datetime, dataset_id: str | None) -> Dataset | None:
     with suppress(ServiceError):  # A result outlives its datasets.
-        return services.datasets.get(dataset_id) if dataset_id else None
+        return services.datasets.get(dataset_id, submitted) if dataset_id else None
     return None
 
 
@@ -193,7 +197,8 @@ def get_rows_csv(job_id: str, services: ServicesDep, of: RowsOf = None) -> Respo
     """Only the rows that the result names, with their ids, lines in the upload, and changes."""
     job = services.jobs.succeeded(job_id)
     named, dataset_id = rows_named(job.result, of), job.request.dataset_id or ""
-    table, lines = services.datasets.load(dataset_id), services.datasets.lines(dataset_id)
+    table = services.datasets.load(dataset_id)
+    lines = services.datasets.lines(dataset_id, job.created_at)
     by = getattr(getattr(job.request, "contamination", None), "by", None)
     return _download(rows_csv(named, table, lines, by), "rows.csv")
 

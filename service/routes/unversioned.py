@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from breakdown.api_schemas.contamination import THREATS, WITH_RADIUS
 from breakdown.api_schemas.estimators import ESTIMATORS
 from breakdown.api_schemas.jobs import Health, Readiness
+from breakdown.api_schemas.kinds.harden import MAX_COST
 from breakdown.api_schemas.kinds.pab import USUAL_FLIPS
 from breakdown.api_schemas.metrics import METRICS, MetricTraits
 from breakdown.api_schemas.models import BINOMIAL_LOSSES, BOUNDED_LOSSES, NUMBER_LOSSES, LossName
@@ -111,6 +112,7 @@ def _index() -> str:
     return template.render(
         draws=DRAWS,
         flips=USUAL_FLIPS.model_dump(exclude_none=True),
+        max_cost=MAX_COST,
         most_draws=MOST_DRAWS,
         estimators=defaults,
         params=sorted({param for each in defaults.values() for param in each}),

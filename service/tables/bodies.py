@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PureWindowsPath
 from typing import IO, Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, create_form_parser
 
-from breakdown.api_schemas.datasets import FORMATS, InlineRows
+from breakdown.api_schemas.datasets import FORMATS, UNNAMED_FILE, InlineRows
 from breakdown.api_schemas.problems import ServiceError, parse_json, refusal, validation_problem
 from breakdown.service.tables.limits import MIB
 from breakdown.wording import clipped, quoted
@@ -19,14 +20,14 @@ Options = TypeVar("Options", bound=BaseModel)
 Rows = TypeVar("Rows", bound=InlineRows)
 JSON = "application/json"
 FORM = "multipart/form-data"
-_MOST_FIELDS = 200_000
+_MOST_FIELDS, _MOST_NAME_CHARACTERS = 200_000, 255
 
 
 @contextmanager
 def parsed_form(
     body: IO[bytes], content_type: str, model: type[Options]
-) -> Iterator[tuple[IO[bytes], Options]]:
-    """The form's `file`, and its other fields as options."""
+) -> Iterator[tuple[IO[bytes], str | None, Options]]:
+    """The form's `file`, that file's name, and its other fields as options."""
     fields: list[Field] = []
     files: list[File] = []
 
@@ -53,10 +54,16 @@ def parsed_form(
         if [file.field_name for file in files] != [b"file"]:
             detail = "Send exactly one file, in the field `file`, as in `curl -F file=@table.csv`."
             raise refusal("invalid_request", "file", detail)
-        yield files[0].file_object, _validated(model, _form_values(fields, model))
+        yield files[0].file_object, _name(files[0]), _validated(model, _form_values(fields, model))
     finally:
         for file in files:
             file.close()
+
+
+def _name(file: File) -> str | None:
+    """Without any folders, which are the user's own business."""
+    name = PureWindowsPath((file.file_name or b"").decode(errors="replace")).name
+    return None if name in ("", UNNAMED_FILE) else name[:_MOST_NAME_CHARACTERS]
 
 
 def _form_values(fields: list[Field], model: type[BaseModel]) -> dict[str, Any]:

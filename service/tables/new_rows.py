@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breakdown.api_schemas.base import Notice
-from breakdown.api_schemas.datasets import Dataset, DatasetOptions
+from breakdown.api_schemas.datasets import SAME_AS_TRAINING, Dataset, DatasetOptions
 from breakdown.api_schemas.problems import Fault, refusal
 from breakdown.data.encoding import ABSENT, UNSEEN, CategoryColumn, Encoding, NumericColumn
 from breakdown.data.quantities import with_quantities
@@ -34,6 +34,7 @@ from breakdown.service.tables.selection import (
 )
 from breakdown.service.tables.sparse import as_dense, given_columns, matrix_columns, spread
 from breakdown.service.tables.totals import refuse_totals
+from breakdown.sparse_rows import differing_rows
 from breakdown.wording import counted, folded, named, quoted
 
 _TEXT = Flaw(TEXT_AMONG_NUMBERS.code, "The model needs a number, but {}. Correct each cell.")
@@ -256,6 +257,20 @@ def encode_like(
         option = weight_option(options, training)
         table = with_weights(table, weights[rows], cells.name(weight_column), option, limits)
     return table.with_entries_counted().with_groups(groups)
+
+
+def same_rows_warnings(test: Table, like: Described) -> list[Notice]:
+    if test.dataset.classes != like.dataset.classes or test.dataset.n_rows != like.dataset.n_rows:
+        return []
+    training = like.load()
+    if not np.array_equal(test.class_index, training.class_index):
+        return []
+    message = (
+        "These are the training table's own rows, so metrics on them flatter the model. Give rows "
+        "that it was not trained on."
+    )
+    differs = differing_rows(test.features, training.features).any()
+    return [] if differs else [Notice(code=SAME_AS_TRAINING, message=message)]
 
 
 def _groups(

@@ -34,7 +34,7 @@ from breakdown.service.tables.encode import encode
 from breakdown.service.tables.formats import read_file
 from breakdown.service.tables.formats.structured import read_inline, without_blank_rows
 from breakdown.service.tables.limits import TableLimits
-from breakdown.service.tables.new_rows import encode_like, encode_new_rows
+from breakdown.service.tables.new_rows import encode_like, encode_new_rows, same_rows_warnings
 from breakdown.service.tables.outcomes import offsets_of_new_rows
 from breakdown.service.tables.selection import Header
 from breakdown.service.tables.totals import refuse_totals
@@ -52,11 +52,11 @@ _SAMPLED_COLUMNS, _SAMPLED_ROWS, _EXAMPLES = 1000, 10, 3
 def store_file(
     datasets: Datasets, limits: TableLimits, content_type: str, body: IO[bytes]
 ) -> bytes:
-    with parsed_form(body, content_type, FileOptions) as (file, options):
+    with parsed_form(body, content_type, FileOptions) as (file, name, options):
         like = _training_table(datasets, options)
         names = [like.dataset.label, *like.encoding.column_names()] if like else []
         cells = read_file(file, options, [*filter(None, [options.label, *names])], limits)
-    return _store(datasets, cells, options, limits, like)
+    return _store(datasets, cells, options, limits, like, file_name=name)
 
 
 def store_inline(datasets: Datasets, limits: TableLimits, body: IO[bytes]) -> bytes:
@@ -90,11 +90,12 @@ def _store(
     options: DatasetOptions,
     limits: TableLimits,
     like: Described | None = None,
-    credit: str | None = None,
+    **origin: str | None,
 ) -> bytes:
     table = encode_like(cells, options, like, limits) if like else encode(cells, options, limits)
-    table = replace(table, dataset=table.dataset.model_copy(update={"credit": credit}))
-    return datasets.save(table).model_dump_json().encode()
+    warnings = [*(same_rows_warnings(table, like) if like else []), *table.dataset.warnings]
+    dataset = table.dataset.model_copy(update={"warnings": warnings, **origin})
+    return datasets.save(replace(table, dataset=dataset)).model_dump_json().encode()
 
 
 def wdbc() -> tuple[list[str], list[list[Any]]]:
@@ -109,7 +110,7 @@ def wdbc() -> tuple[list[str], list[list[Any]]]:
 
 
 def list_columns(limits: TableLimits, content_type: str, body: IO[bytes]) -> bytes:
-    with parsed_form(body, content_type, ColumnsOptions) as (file, options):
+    with parsed_form(body, content_type, ColumnsOptions) as (file, _, options):
         cells = read_file(file, options, [*filter(None, [options.label])], limits)
     columns = [
         Column(
@@ -148,7 +149,7 @@ class Scorer:
 
     def score_file(self, content_type: str, body: IO[bytes]) -> bytes:
         names = self.encoding.column_names()
-        with parsed_form(body, content_type, PredictionFile) as (file, options):
+        with parsed_form(body, content_type, PredictionFile) as (file, _, options):
             cells = read_file(file, options, names, self.limits)
         refuse_totals(cells, Header(cells).find(self.dataset.label))
         return self._score(cells, options)

@@ -135,7 +135,7 @@ def test_a_refusal_stands_by_its_control_until_that_is_mended(form):
     assert choose(form, table())
     form.fill("#rho", "0.5")
     form.select_option("#loss", "sigmoid")
-    expect(form.locator("#model").get_by_role("alert")).to_contain_text("Leave `rho` out")
+    expect(form.locator("#model").get_by_role("alert")).to_contain_text("Leave rho out")
     expect(form.locator("[aria-invalid=true]")).to_have_id("rho")
     form.click("#run")
     expect(form.locator("#running")).to_be_hidden()
@@ -156,7 +156,7 @@ def test_a_sign_among_several_classes_asks_whose_it_is(form):
 
 def test_a_table_that_takes_no_question_is_turned_down_at_once(form):
     assert not choose(form, sparse_table(classes=3))
-    expect(form.locator("#table-problem")).to_contain_text("Set `positive`")
+    expect(form.locator("#table-problem")).to_contain_text("Set positive")
     assert form.get_by_label("Role of x3", exact=True).text_content() == "featureexclude"
 
 

@@ -101,7 +101,8 @@ def test_suspects_are_sent_only_where_they_apply(form, http):
     }
     expect(form.locator("label:has(#tolerate)")).to_contain_text("% of groups")
     form.select_option("#contamination", "insert")
-    assert sent(form)["contamination"] == {"type": "insert"} and form.is_hidden("#suspects")
+    assert sent(form)["contamination"] == {"type": "insert", "within": "range"}
+    assert form.is_hidden("#suspects")
     form.select_option("#kind", "pab")
     assert sent(form)["perturbation"]["by"] == "Embarked"
     assert http.post("/v1/checks", json=sent(form)).status_code == 200

@@ -125,7 +125,6 @@ def test_any_column_of_any_file_can_be_given_a_role(page, service_url, tmp_path)
         page.get_by_label("Role of número").select_option("id_column")
         expect(page.locator("#reading")).to_contain_text("Rows: 40. Features: 1.")
         assert page.locator("#feature option").all_text_contents() == ["größe"]
-        page.locator("#encoding").evaluate("control => control.value = ''")
 
 
 def test_older_jobs_and_their_batch_can_be_reached(page, service_url, client):

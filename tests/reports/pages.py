@@ -19,15 +19,21 @@ class ParsedPage(HTMLParser):
         self.tags, self.links, self.pieces, self.plot_texts = Counter(), [], [], []
         self._open = None
         self.feed(html)
-        self.text = " ".join(" ".join(self.pieces).split())
+        self.text = " ".join("".join(self.pieces).split())
 
     def handle_starttag(self, tag, attributes):
         self.tags[tag] += 1
         self._open = tag
+        self._mark(tag)
         self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
 
     def handle_endtag(self, tag):
         self._open = None
+        self._mark(tag)
+
+    def _mark(self, tag):
+        """Code reads as the messages write it."""
+        self.pieces.append("`" if tag == "code" else " ")
 
     def handle_data(self, data):
         if self._open != "style":

@@ -37,12 +37,16 @@ def listed(http, job, **query):
     return [*csv.DictReader(io.StringIO(answer.text))]
 
 
-def test_a_witness_is_listed_by_id_and_by_line_of_the_latest_upload(client, http, lines):
+def test_a_witness_is_listed_by_id_and_by_line_of_the_upload_before_its_job(client, http, lines):
     request = {"dataset_id": uploaded(http, lines), "model": MODEL, "effort": "quick"}
-    job = client.run({"kind": "breakdown", "contamination": {"type": "label_flip"}, **request})
-    named = sorted(row for one in job.result.witness.replacements for row in one.row_indices)
-    for before in ("", "\n\n\n", ""):
+    request |= {"kind": "breakdown", "contamination": {"type": "label_flip"}}
+    jobs = []
+    for before in ("", "\n\n\n", "\n"):
         assert uploaded(http, lines, before) == request["dataset_id"]
+        jobs.append((before, client.run(request)))
+        uploaded(http, lines, before)
+    for before, job in jobs:
+        named = sorted(row for one in job.result.witness.replacements for row in one.row_indices)
         rows, file = listed(http, job), (before + "\n".join(lines)).split("\n")
         assert [*rows[0]] == ["row_index", "name", "line", "change", "old_label", "new_label"]
         assert [int(row["row_index"]) for row in rows] == named

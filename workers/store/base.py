@@ -127,7 +127,7 @@ _OF_A_JOB = (
 )
 _UNDER = {
     "datasets": _DATASET,
-    "renewed": rf"{_DATASET}(/{_STAMP}(\.unnamed)?)?",
+    "renewed": rf"{_DATASET}(/{_STAMP}(\.upload|\.unnamed)?)?",
     "jobs": f"{_JOB}(/({_OF_A_JOB}))?",
     "deleted": _JOB,
     "submissions": "[0-9a-f]{24}",

@@ -64,6 +64,7 @@ from breakdown.reports.wording import (
     rows_of,
     rows_of_harm,
     share,
+    unless_in,
     watched,
     what_was_tested,
 )
@@ -161,7 +162,8 @@ def bracket_claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
         if _stopped(result)
         else f"Not even one bad {unit(asked)} is proved safe."
     )
-    no_more = f" No more is proved. {result.no_proof_reason}" if result.no_proof_reason else ""
+    reason = unless_in(result.summary, result.no_proof_reason)
+    no_more = f" No more is proved. {reason}" if reason else ""
     among = f", if only rows{suspects(asked)} go bad" * asked.trusts_rows
     claims = [
         Finding(
@@ -170,7 +172,7 @@ def bracket_claims(result: BreakdownResult, asked: Threat) -> list[Finding]:
             f"cannot break it, whichever they are{among}.{no_more}",
         )
         if safe
-        else Finding("proved", "Nothing", result.no_proof_reason or why)
+        else Finding("proved", "Nothing", reason or why)
     ]
     claims = claims if result.method == "proof" else []
     if _survives_all(result):

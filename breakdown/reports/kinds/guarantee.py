@@ -78,6 +78,7 @@ from breakdown.reports.wording import (
     row_heading,
     share,
     table_line,
+    unless_in,
     what_was_tested,
 )
 from breakdown.results.guarantee_sentences import leading_metrics
@@ -146,7 +147,8 @@ def _claims(
         bound = f"{title} of {curve.side} {proved_cell(metric, curve.proved[most])}"
         proved = Finding("proved", bound, f"{rows}, with {bad}.")
     else:
-        reason = result.no_proof_reason or "What is proved is no better than guessing."
+        reason = unless_in(result.summary, result.no_proof_reason)
+        reason = reason or "What is proved is no better than guessing."
         proved = Finding("proved", f"No useful bound on {METRICS[metric].title}", reason)
     verb, how = "stays at", f"{rows}, with every bad row that was tried."
     if figure != curve.clean:

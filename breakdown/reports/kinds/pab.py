@@ -21,13 +21,13 @@ from breakdown.reports.wording import (
     share,
 )
 from breakdown.results.sentences import distinct_names
-from breakdown.results.study_sentences import level_words, what_was_fitted
+from breakdown.results.study_sentences import level_words
 from breakdown.wording import counted
 
 _REFERENCE = "The reference is the fit on clean rows, or a simulation's true direction."
 _MEASURES = {
     "pab": ("Proportion of angular breakdown", "refits broken", "Bands: 95% Wilson intervals."),
-    "test_error": ("Test error", "mean error on clean rows", "Bands: ± 1.96 standard errors."),
+    "test_error": ("Error", "mean error on clean rows", "Bands: ± 1.96 standard errors."),
     "angle_degrees": ("Angle to the reference", "mean angle, degrees", _REFERENCE),
     "norm": ("Norm of the fit", "mean norm", "It can stay bounded while the model breaks."),
 }
@@ -109,7 +109,6 @@ def _tested(request: PabRequest, subject: Subject) -> list[str]:
         measured = measured_on(request.test_dataset_id, subject.test_dataset)
     return [
         *map(model_words, request.models),
-        what_was_fitted(request, subject.dataset),
         f"The bad rows: up to {level_words(request, max(request.perturbation.levels))}.",
         measured,
     ]
