@@ -183,7 +183,7 @@ class Dataset(ResponseBody):
     warnings: list[Notice] = Field(default_factory=list)
     id_column: str | None = None
     file_name: str | None = Field(
-        default=None, description="Of the latest upload, if it named its file. No part of the id."
+        default=None, description="Of the latest upload that named its file. No part of the id."
     )
     credit: str | None = Field(default=None, description="Who made a bundled sample.")
     created_at: datetime | None = Field(default=None, description="When it was first uploaded.")

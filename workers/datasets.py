@@ -187,6 +187,7 @@ class Datasets:
         chunks = _laid_out({"dataset": dataset.model_dump_json().encode(), **sections}, now)
         copy = self._caller.copies_of(dataset_id)[0]
         if earlier := self._intact(copy, rows):
+            dataset.file_name = dataset.file_name or self._as_uploaded(copy, earlier).file_name
             self._renew(copy, earlier, Upload(dataset.file_name, dataset.positive_named, lines))
             if self._copies.exists(copy):  # Unless it expired just before.
                 # An earlier release stored it without the warnings added since.

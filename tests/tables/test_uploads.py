@@ -31,12 +31,12 @@ def training(http):
 
 
 def test_a_file_s_name_is_kept_without_its_folders_and_is_no_part_of_the_id(http, client, training):
-    names = {"C:\\me\\a.csv": "a.csv", "me/größe.csv": "größe.csv", "-": None}
+    names = {"C:\\me\\a.csv": "a.csv", "me/größe.csv": "größe.csv", "-": "größe.csv"}
     for given, kept in names.items():
         dataset = sent(http, given, TABLE, label="y", missing="impute")
         assert (dataset["id"], dataset["file_name"]) == (training, kept)
         assert client.dataset(training).file_name == kept
-    assert client.upload(pl.read_csv(io.StringIO(HELD_OUT)), like=training).file_name is None
+    assert client.upload(pl.read_csv(io.StringIO(HELD_OUT))[:5], like=training).file_name is None
 
 
 def test_reports_name_the_files_that_their_jobs_were_given(http, client, training):
