@@ -51,13 +51,14 @@ export function updateOffers({ training, refused, ofJob }) {
   offerGroups(training, asks("pab") || (Boolean(threat) && !chosenHas("contamination", "adds")));
   show("model", kind !== "overlap");
   show("threshold", (tested || asks("fit")) && !regression && training?.positive !== null);
-  const estimator = offerEstimator(asks("breakdown", "guarantee", "pab") && !OF_A_SPEC.includes(criterion) && !regression);
-  const votes = Boolean(offer("parts", asks("breakdown", "guarantee") && !OF_A_SPEC.includes(criterion) && !regression));
+  const needsSpec = OF_A_SPEC.includes(criterion) || regression;
+  const votes = Boolean(offer("parts", asks("breakdown", "guarantee", "pab", "fit") && !needsSpec));
+  const estimator = offerEstimator((asks("breakdown", "guarantee", "pab") || votes) && !needsSpec);
   show("vote-note", votes);
   show("refits-note", !votes);
   show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator && !votes);
   show("prove", asks("breakdown", "guarantee") && (!estimator || votes));
-  show("draws", (asks("guarantee") && !regression) || (asks("breakdown") && Boolean(estimator)));
+  show("draws", (asks("guarantee") && !regression) || (asks("breakdown") && Boolean(estimator) && !votes));
   offerSpec(kind, criterion, regression);
   offerTest(criterion);
   const byProbability = estimator || (["logistic", "probit"].includes(byId("loss").value) && (valueOf("rho") ?? 1) === 1);

@@ -47,6 +47,11 @@ QUESTIONS = [
         set(),
     ),
     (
+        {"kind": "breakdown", "model": {"vote": FROZEN, "parts": 3}, "contamination": FLIPS},
+        {"standardize", "transform", "intercept_scaling"},
+    ),
+    ({"kind": "fit", "model": {"vote": FOREST, "parts": 3}}, set()),
+    (
         {"kind": "harden", "model": PLAIN, "contamination": SOME, "criterion": LOG_LOSS}
         | {"tolerate_fraction": 0.25, "max_cost": None},
         set(),
