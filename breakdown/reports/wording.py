@@ -358,7 +358,8 @@ def held_out(test: Dataset) -> str:
 
 def tables_line(name: str | None, dataset: Dataset, test: Dataset | None) -> str:
     """Under a report's title. A job that the page submits is named after its file."""
-    parts = [name, dataset.file_name, table_line(dataset), test and f"with {held_out(test)}"]
+    tested = f"with {held_out(test)}" if test else None
+    parts = [name, dataset.file_name, table_line(dataset), tested]
     return " · ".join(dict.fromkeys(filter(None, parts)))
 
 

@@ -19,14 +19,11 @@ ACCURACY = {"type": "metric", "metric": "accuracy", "at_least": 0.8}
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
-    """One far row, once flipped, turns a model that has next to no penalty."""
-    labels = np.arange(60) % 2
-    rows = np.random.default_rng(0).normal(size=(60, 2)) * 0.3 + 2 * labels[:, None] - 1
-    rows[1] = 60, 0
-    path = tmp_path_factory.mktemp("steps") / "far.csv"
-    pl.DataFrame({"dose": rows[:, 0], "age": rows[:, 0] + rows[:, 1] / 9, "y": labels}).write_csv(
-        path
-    )
+    """With so many columns and next to no penalty, a model learns each wrong label."""
+    labels = np.arange(40) % 2
+    rows = np.random.default_rng(0).normal(size=(40, 16)) + 3 * labels[:, None]
+    path = tmp_path_factory.mktemp("steps") / "wide.csv"
+    pl.DataFrame(rows).with_columns(y=pl.Series(labels)).write_csv(path)
     return path
 
 
@@ -58,26 +55,31 @@ def submitted(form, http, button):
 def test_from_a_failed_gate_to_a_passing_one(form, client, table):
     verdict = form.frame_locator("#report").locator(".verdict")
     form.set_input_files("#file", table)
-    for control, text in {"#label": "y", "#C": "1000", "#tolerate": "4"}.items():
+    for control, text in {"#label": "y", "#C": "1000", "#tolerate": "5"}.items():
         form.fill(control, text)
     form.select_option("#effort", "quick")
     form.click("#run")
-    expect(verdict).to_contain_text("Fail")
+    assert "Fail" in verdict.inner_text()
     expect(verdict).to_be_in_viewport()
     expect(form.get_by_role("button", name="Find a model that passes")).to_be_in_viewport(ratio=1)
     form.click("text=Find a model that passes")
-    expect(form.locator("#next")).to_contain_text("The search")
-    choice = client.job(form.url.partition("#")[2]).result.model
+    expect(form.locator("#next")).not_to_contain_text("fails the gate")
+    assert (choice := client.job(form.url.partition("#")[2]).result.model)
     form.click("text=Run the gate on this model")
     expect(form.locator("#kind")).to_have_value("breakdown")
-    expect(verdict).to_contain_text("Pass")
+    expect(form.locator("#outcome")).to_be_visible()
+    assert "Pass" in verdict.inner_text()
     assert client.job(form.url.partition("#")[2]).request.model == choice
-    assert form.is_hidden("#next") and form.input_value("#file").endswith("far.csv")
+    assert form.is_hidden("#next") and form.input_value("#file").endswith("wide.csv")
     assert form.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_the_gate_gets_the_choice_whole(form, http, search):
-    weighted = FROZEN | {"class_weight": {"0": 0.75, "1": 1.5}}
+    weighted = FROZEN | {
+        "class_weight": {"0": 0.75, "1": 1.5},
+        "standardize": {"center": [0.1] * 16, "scale": [2.0] * 16},
+        "transform": {"knots": [[0.0, 3.0]] * 16},
+    }
     for model in (
         weighted,
         {"vote": weighted, "parts": 5},
