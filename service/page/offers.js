@@ -187,6 +187,7 @@ function explainSteps(kind, threat) {
   let again = `Each training scales the columns again, by their ${by}.`;
   if (["harden", "loss_design"].includes(kind)) again += " Where a proof needs it, the choice gets a fixed scaling.";
   else if (proving && threat && chosenHas("contamination", "relabels")) again += " Flipped labels cannot change that, so a proof covers it.";
+  else if (proving && valueOf("transform")) again += " These bad rows can change that and the transform, so for a proof choose fixed.";
   else if (proving && valueOf("regularization") !== 0 && valueOf("criterion") !== "significance") {
     again += ["polynomial", "gaussian"].includes(valueOf("kernel"))
       ? " These bad rows can change that, so with a kernel nothing is proved. For a proof, choose fixed or none."
@@ -194,7 +195,9 @@ function explainSteps(kind, threat) {
   }
   byId("scaling-note").textContent = {
     true: again,
-    fixed: "The columns keep this table's means and standard deviations. A proof holds only if you train with those constants.",
-    false: "The columns stay as they are, so bad rows have no scaling to change.",
+    fixed: `The columns keep this table's ${valueOf("transform") ? "transform, " : ""}means and standard deviations. A proof holds only if you train with those constants.`,
+    false: valueOf("transform")
+      ? "Each training works the transform out again, so only flipped labels get a proof. For other bad rows, choose fixed."
+      : "The columns stay as they are, so bad rows have no scaling to change.",
   }[byId("standardize").value];
 }

@@ -177,7 +177,8 @@ def test_no_floor_is_no_figure(stored):
     job.result.model, job.result.curve = None, []
     job.result.metrics.accuracy = job.result.metrics.accuracy.model_copy(update=stored)
     text, line = report_of(job, context).text, line_of(job, "mine", None)
-    assert f"No useful bound on accuracy {job.result.no_proof_reason}" in text
+    assert "No useful bound on accuracy The summary above says why." in text
+    assert text.count(job.result.no_proof_reason) == 1
     assert (line.accuracy_proved, line.bracket()) == (None, "no floor with 40 bad rows")
 
 
