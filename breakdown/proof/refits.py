@@ -6,7 +6,7 @@ Where whole groups go bad, the sets are of those.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from breakdown.proof.steps.retraining import Retraining
 
 MOST_SETS = 300_000
 _MORE_IN_BATCHES, _MOST_STORED = 20, 40_000_000
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE, _FIRST_REFINED = 200_000, 60
 
 
 def count_sets(question: Question, m: int) -> float:
@@ -62,8 +62,8 @@ class Refits(Limits):
 
     exhaustive = True
     fits: Fits
-    worst: list[int] = field(default_factory=list)
-    """The place of the worst set, for each single figure that has been asked for."""
+    worst: list[Ints] = field(default_factory=list)
+    """For each answer so far, the place of the worst set for each of its figures."""
 
     def _least(self, figures: Callable[[Fits], Floats], width: int) -> Floats:
         """Of each column of `figures`, which forms so many values for each fit."""
@@ -76,15 +76,15 @@ class Refits(Limits):
             values, places = map(np.array, zip(*found, strict=True))
             return values, places
 
-        def worst_of(values: Floats, places: Ints) -> Ints:
-            return np.take_along_axis(places, values.argmin(axis=0)[None], 0)[0]
+        def worst_of(values: Floats, places: Ints, count: int = 1) -> Ints:
+            return np.take_along_axis(places, values.argsort(0, kind="stable")[:count], 0).ravel()
 
         values, places = lowest(fits)
         if fits.rough[worst := worst_of(values, places)].any():
-            reached, is_rival = (
-                lowest(fits[np.unique(worst)].refined)[0].min(axis=0),
-                np.zeros(len(fits), bool),
-            )
+            # A rough fit may only seem the worst, so the worst of several blocks are tried.
+            worst = np.unique(worst_of(values, places, _FIRST_REFINED // len(worst) + 1))
+            reached = lowest(fits[worst].refined)[0].min(axis=0)
+            is_rival = np.zeros(len(fits), bool)
             for block in compress(row_blocks(len(fits), size), (values < reached).any(axis=1)):
                 is_rival[block] = (figures(fits[block]) < reached).any(axis=1)
             is_rival[worst] = True
@@ -94,15 +94,15 @@ class Refits(Limits):
             worst = worst_of(values, places)
             # The others are only known to be no lower than what was reached.
             values = np.minimum(values, reached)
-        self.worst.extend(fits.owners[worst].tolist() if len(worst) == 1 else ())
+        self.worst.append(fits.owners[worst])
         return values.min(axis=0)
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         return self._least(_lows_of(probes), len(probes)) if len(probes) else np.empty(0)
 
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
-        lows = _lows_of(probes)
-        return -self._least(lambda fits: ~(lows(fits) > 0) @ -weights[:, None], len(probes)).item()
+        lows, weights = _lows_of(probes[counted := np.flatnonzero(weights)]), weights[counted]
+        return -self._least(lambda fits: ~(lows(fits) > 0) @ -weights[:, None], len(counted)).item()
 
     def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
         each = [*map(_lows_of, sets)]
@@ -128,14 +128,14 @@ class Refits(Limits):
     def worst_sets(
         self, ask: Callable[[Limits], object], units: int
     ) -> list[tuple[Corruption, bool]]:
-        """Of up to so many units: the worst for the first figure that `ask` reads, with the steps
+        """Of up to so many units: the worst for the first answer that `ask` reads, with the steps
         frozen, and then with them retrained, which it marks."""
         sets, found = self.fits.problems.sets, dict[int, bool]()
         fits = self.fits[: np.searchsorted(self.fits.owners, sets.ends[units])]
         for retrained in (False, True):
             if len(among := fits[(fits.variants > 0) == retrained]):
                 ask(limits := Refits(among))
-                found |= dict.fromkeys(limits.worst[:1], retrained)
+                found |= dict.fromkeys(chain(*limits.worst[:1]), retrained)
         return [(sets.corruption(place), marked) for place, marked in found.items() if place]
 
     def culprit(self) -> Corruption | None:

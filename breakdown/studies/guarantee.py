@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
+from operator import methodcaller
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from breakdown.budget import Budget
 from breakdown.findings.coefficients import Coefficient
 from breakdown.findings.guarantee import (
     Watched,
+    changed_by,
     coefficient_probes,
+    shown_by,
     worst_of,
 )
 from breakdown.findings.refits import Refit, referee, settle
@@ -23,6 +26,8 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
 from breakdown.proof.refits import Refits
 from breakdown.prover.drivers import Proposed, find_grounds
+
+_NEAR_ENOUGH, _MOST_MISSED = 1e-3, 30
 
 
 def find_witnesses(
@@ -55,9 +60,9 @@ def find_witnesses(
 def exhaustive_witnesses(
     question: Question, watched: Watched, proposed: Proposed, known: Sequence[Refit], budget: Budget
 ) -> list[Refit]:
-    """Where every set was refitted: each metric's worst at each count, if the attacks missed it."""
+    """Where every set was refitted: the worst ones, if the attacks missed them."""
     found = list[Refit]()
-    if not isinstance(limits := proposed.exhausted.get(0), Refits):
+    if not isinstance(limits := proposed.exhausted.get(0), Refits) or budget.expired():
         return found
     for units, metric in product(range(1, limits.most_units + 1), watched.metrics.values()):
         smaller = [each for each in (*known, *found) if len(each.corruption) <= units]
@@ -72,6 +77,16 @@ def exhaustive_witnesses(
                 or worst_of(metric, question, [refit])[0] * metric.sign < shown * metric.sign
             ):
                 found.append(refit)
+    leads, coefficients = watched.predictions.probes(question), coefficient_probes(question)
+    low, high = shown_by(question, watched, [*known, *found]).coefficients
+    kept = np.where(changed_by(question, watched, [*known, *found]), -math.inf, 0.0)
+    for probes, reached in ((leads, kept), (coefficients, low), (-coefficients, -high)):
+        missed = np.flatnonzero(limits.least(probes) < reached - _NEAR_ENOUGH * np.abs(reached))
+        floors = methodcaller("least", probes[missed[:_MOST_MISSED]])
+        sets = (each for each, _ in limits.worst_sets(floors, limits.most_units))
+        found += filter(
+            None, (settle(question, each, [question.fit], referee(budget)) for each in sets)
+        )
     return found
 
 

@@ -29,6 +29,9 @@ Refitter = Callable[[Any], Solution]
 Spend = Callable[[int], None]
 """Told before each batch, with 0, and before each refit of one set alone, with 1. It may raise."""
 
+_USELESS = 1.0
+"""A doubt about the scores that nearly every answer would have to lessen."""
+
 
 class Problems:
     """Those that the sets leave. A set's first *variant* is frozen, and others are retrained."""
@@ -108,7 +111,7 @@ class Fits:
                 )
                 thetas[block] = thetas[rest] + thetas[last] - thetas[0]
                 fits._descend(block, finely=False)
-                fits._descend(block[np.isinf(doubts[block, 1])], finely=True)
+                fits._descend(block[doubts[block] @ problems.to_scores > _USELESS], finely=True)
                 for at in block[np.isinf(doubts[block, 1])].tolist():
                     spend(1)
                     fits._refit_alone(at)

@@ -117,7 +117,7 @@ class RocAuc(OfScores):
         )
         ties = float(np.mean([self._tied(self._kinds, own, still) for own in self._members]))
         floor = won + ties / 2 * (won > 0)
-        if question.several_classes or self.reaches(floor, wanted):
+        if question.several_classes or limits.exhaustive or self.reaches(floor, wanted):
             return floor
         rows = self._kinds, self._members[0], self.weights
         by_pairs = least_auc(question, limits, probes, *rows, 1.0 if wanted is None else wanted)
