@@ -65,8 +65,12 @@ class Ellipsoid:
 
     def highest(self, vectors: Floats) -> Floats:
         """The most that a·d is, for each a."""
+        return self.both_ways(vectors)[0]
+
+    def both_ways(self, vectors: Floats) -> Floats:
+        """The same for each a, and for each −a."""
         along, across = vectors @ self.middle, self.radius * self.lengths(vectors)
-        return along + across + 1e3 * ROUNDING * (np.abs(along) + across)
+        return np.array([along, -along]) + across + 1e3 * ROUNDING * (np.abs(along) + across)
 
     def farthest_score(self, point: Floats, radius: float) -> float:
         """The most that |d₀ + x·d_β| is, for x in a ball."""
@@ -99,6 +103,25 @@ class Inequality:
         """The most by which the constant exceeds the left side."""
         completed = self._completed()
         return math.inf if completed is None else completed[2]
+
+    def room_on_sphere(self) -> float:
+        """At least the most by which it does so where ‖d‖ = 1."""
+        return self._room_with_multiplier(-math.inf)
+
+    def room_in_ball(self) -> float:
+        """The same where ‖d‖ ≤ 1."""
+        return self._room_with_multiplier(0.0)
+
+    def _room_with_multiplier(self, least: float) -> float:
+        """The left side gains s·(‖d‖² − 1), for the best s of some that are at least `least`."""
+        if not (np.isfinite(self.matrix).all() and np.isfinite(self.vector).all()):
+            return math.inf
+        squares, vectors = np.linalg.eigh(self.matrix)
+        halves = self.vector @ vectors / 2
+        size = np.abs(squares).max() + np.linalg.norm(halves) + 1e-300
+        shifts = max(-squares[0], least) + size * np.geomspace(1e-5, 1, 100)
+        gains = shifts + (halves**2 / (shifts[:, None] + squares)).sum(axis=1)
+        return float(self.constant + gains.min() + 1e3 * ROUNDING * size)
 
     def ellipsoid(self) -> Ellipsoid | None:
         completed = self._completed()

@@ -39,7 +39,7 @@ from breakdown.prover.cells import pieces
 from breakdown.prover.cells.cover import affordable_steps, find_cover
 from breakdown.prover.cells.plane import PlaneSearch, Roots
 from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
-from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close
+from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close, with_frustum
 from breakdown.solvers.minima import refit_seconds, refitter
 
 _SINGLE_ROWS = 6000
@@ -265,6 +265,7 @@ class Region(Search[BinaryQuestion]):
                 closed = close(about, m, Plan(2 * n * n, False, 6, 0.9), budget)
             if closed is None and solve_cost < 0.8 * share:
                 closed = close(about, m, Plan(products, True, 8, 0.93), budget)
+            closed = with_frustum(closed, about, m, plan, 6 if share else 3, budget)
             return None if closed is None else RegionSearch(closed, solves, budget)
 
         def attempt(products: float, share: float, m: int) -> Found | None:

@@ -67,7 +67,7 @@ def test_a_row_s_maximum_survives_a_vast_interval():
     low, high = -rng.uniform(1e10, 1e11, n), np.ones(n)
     box = Box(centre, 1, Intervals(low, high), Tuning(0.2, 0, 1, 3, 1))
     # −20t − t² peaks at 100, well inside the longest segment.
-    bounds = row_maxima(box.rows, 1, np.full(n, -20.0), np.ones(n), np.zeros(n), 0.0, np.zeros(n))
+    bounds = row_maxima(box.rows, 1, np.outer([-20.0, 1, 0, 0], np.ones(n)), np.zeros(n), 0.0)
     assert bounds.min() >= 100
 
 

@@ -10,8 +10,9 @@ from breakdown.proof.changes import Edit
 from breakdown.proof.contamination import Drop, LabelFlip
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.limits import Probes
-from breakdown.proof.region.box import MOST_DIMENSIONS, Box
+from breakdown.proof.region.box import Box
 from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tuning
+from breakdown.proof.region.moments import MOST_DIMENSIONS
 from breakdown.proof.region.region import checked_region
 from breakdown.proof.region.slopes import row_maxima
 from breakdown.proof.rigour import InvalidProof
@@ -29,7 +30,8 @@ def test_a_row_s_maximum_is_an_upper_bound_and_a_close_one(loss, contamination):
     box = Box(centre, 1, Intervals(low, high), Tuning(0.2, 0, 1, 3, 1))
     alpha, gamma, k = rng.normal(size=(3, n)) * 0.3
     nu = rng.choice([0, 0.002], n) * (box.cells(14) > 1)
-    bounds = row_maxima(box.rows, box.cells(14), alpha, gamma, k, 0.4, nu)
+    kappa = rng.choice([-0.02, 0, 0.02], n) * (box.cells(14) > 1)
+    bounds = row_maxima(box.rows, box.cells(14), np.array([alpha, gamma, kappa, nu]), k, 0.4)
 
     t = np.linspace(low, high, 20_001)
 
@@ -39,7 +41,10 @@ def test_a_row_s_maximum_is_an_upper_bound_and_a_close_one(loss, contamination):
     bad = -centre.effect.flips * centre.other * slope(-centre.u - t)
     for bound, slopes in zip(bounds, (centre.own * slope(centre.u + t), bad), strict=True):
         found = (
-            alpha * t - gamma * t * t - nu * t**4 - (k + 0.4 * t) * (slopes - centre.sigma)
+            alpha * t
+            - gamma * t * t
+            - (kappa + nu * t) * t**3
+            - (k + 0.4 * t) * (slopes - centre.sigma)
         ).max(axis=0)
         assert np.all(found <= bound + 1e-6)
         assert np.all(bound <= found + 0.05 * (1 + np.abs(found)))

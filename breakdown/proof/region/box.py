@@ -1,11 +1,9 @@
 """What is true of every stationary point whose margins lie in given intervals."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
 
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.hessian import weighted_gram
@@ -20,56 +18,13 @@ from breakdown.proof.geometry import (
 )
 from breakdown.proof.region.certificate import Intervals, Multipliers, Tuning
 from breakdown.proof.region.forces import Forces
+from breakdown.proof.region.moments import Kurtosis
 from breakdown.proof.region.sites import Sites
 from breakdown.proof.region.slopes import Rows, ShapeFacts, row_maxima
 from breakdown.proof.rigour import ROUNDING, SMALLEST_HINT, InvalidProof, effect_of
 from breakdown.proof.steps.drift import changed_parts
 
-MOST_DIMENSIONS = 45
-"""The work is n·p⁴/4."""
 _LARGEST_MARGIN = 1e12
-
-
-@dataclass(frozen=True)
-class Kurtosis:
-    """Σ hᵢ(zᵢ·d)⁴ ≤ bound·‖d‖⁴, where ‖d‖ = ‖root·d‖ is nearly the Hessian's norm at the fit.
-
-    So few rows can be far out in their intervals at once.
-    """
-
-    curvatures: Floats
-    root: Floats
-    bound: float
-
-    @classmethod
-    def of(cls, features: Floats, curvatures: Floats, hessian: Floats) -> "Kurtosis":
-        unit = Inequality(hessian, np.zeros(len(hessian)), 1.0).ellipsoid()
-        if unit is None or features.shape[1] > MOST_DIMENSIONS:
-            raise InvalidProof("The rows' fourth moments cannot be bounded.")
-        first, second = np.triu_indices(len(hessian))
-        moments = np.zeros((len(first), len(first)), order="F")
-        for block in row_blocks(len(features), 1000):
-            whitened = (unit.axes[0] + features[block] @ unit.axes[1:]).T * curvatures[
-                block
-            ] ** 0.25
-            products = (whitened[first] * whitened[second]).T
-            moments = blas.dsyrk(1.0, products, 1.0, moments, trans=1, overwrite_c=1)
-        # The sum is a quadratic form in Y = yyᵀ, for which (tr Y)² and ‖Y‖² are both ‖y‖⁴.
-        trace, doubled = 1.0 * (first == second), np.where(first == second, 1, math.sqrt(2))
-        moments = (moments + np.triu(moments, 1).T) * np.outer(doubled, doubled)
-        vanishing = np.outer(trace, trace) - np.eye(len(trace))
-        share = trace @ moments @ trace / len(hessian) ** 2
-        top = np.linalg.eigvalsh(moments - share * vanishing)[-1]
-        return cls(
-            curvatures,
-            np.linalg.inv(unit.axes).astype(float),
-            float(top + 1e3 * ROUNDING * moments.trace()),
-        )
-
-    def farthest(self, ellipsoid: Ellipsoid) -> float:
-        """The most that ‖d‖ is."""
-        across = ellipsoid.radius * np.linalg.norm(self.root @ ellipsoid.axes, 2)
-        return float(np.linalg.norm(self.root @ ellipsoid.middle) + across) * (1 + 1e3 * ROUNDING)
 
 
 def obstacle(question: BinaryQuestion) -> str | None:
@@ -158,6 +113,20 @@ class Centre:
         return np.append(amounts.sum(), np.einsum("i,ij,ij->j", amounts, *[self.features] * 2))
 
     @cached_property
+    def smoothed_curvatures(self) -> Floats:
+        """For a search's first guess. Each row has some, even at a corner or far out."""
+        rises = self.loss.slope(self.u + 0.3) - self.loss.slope(self.u - 0.3)
+        return self.own * (rises + 1e-3) / 0.6
+
+    @cached_property
+    def smoothed_hessian(self) -> Floats:
+        return np.diag(self.penalty) + self.gram(self.smoothed_curvatures)
+
+    def point_ball(self, m: int) -> tuple[Floats, float]:
+        (middle, radius), sites = self.question.point_ball, self.sites(m)
+        return middle, radius + (sites.point_growth if sites else 0.0)
+
+    @cached_property
     def kurtosis(self) -> Kurtosis:
         curvatures = self.own * self.loss.curvature(self.u)
         return Kurtosis.of(self.features, curvatures, np.diag(self.penalty) + self.gram(curvatures))
@@ -175,7 +144,7 @@ class Box:
         sizes = (intervals.point_reach, intervals.outside, intervals.length, tuning.lent, tuning.nu)
         # Far from 1, these would leave the rows' chords to rounding.
         scaled = all(1e-3 <= scale <= 1e3 for scale in (tuning.smoothing, tuning.stride))
-        few = max(tuning.trials, tuning.probe_trials) <= 15
+        few = max(tuning.trials, tuning.probe_trials, tuning.count_rounds) <= 15
         if not (low.shape == high.shape == u.shape and low.max() < 0 < high.min()):
             raise InvalidProof("An interval does not hold the clean margin.")
         if not (min(sizes) >= 0 and tuning.mu > 0 and scaled and few):
@@ -191,7 +160,7 @@ class Box:
         """(least, most) × classes: what retraining may multiply a class's weight by."""
         margin_error += self.forces.margin_errors if self.forces else 0.0
         ends = np.array([u + low - margin_error, u + high + margin_error])
-        self._require_in_range(ends)
+        self.require_in_range(ends)
         own, other = centre.loss.scale * centre.own, centre.loss.scale * centre.other
         # A trusted row's bad curve is its clean one, so no search guards against it.
         exposed = centre.question.suspects.exposed
@@ -208,7 +177,7 @@ class Box:
             each = centre.own * centre.loss.slope(ends) * self.class_factors[:, None, labels]
             self.forces.bound_coordinates(np.array([each.min((0, 1)), each.max((0, 1))]))
 
-    def _require_in_range(self, *margins: Floats) -> None:
+    def require_in_range(self, *margins: Floats) -> None:
         """A flipped row's margin is mirrored, so both signs must be within the loss's range."""
         limit = min(_LARGEST_MARGIN, -self.centre.loss.exact_from)
         if not np.abs(margins).max() < limit:
@@ -243,8 +212,7 @@ class Box:
 
     @cached_property
     def point_ball(self) -> tuple[Floats, float]:
-        middle, radius = self.centre.question.point_ball
-        return middle, radius + (self.forces.sites.point_growth if self.forces else 0.0)
+        return self.centre.point_ball(self.m)
 
     @cached_property
     def point_slopes(self) -> Floats:
@@ -255,7 +223,7 @@ class Box:
         if self.forces:
             reach += self.forces.sites.point_growth * float(np.linalg.norm(question.fit.beta))
         margins = np.array([[-high - reach, reach - low], [low - reach, high + reach]])
-        self._require_in_range(margins)
+        self.require_in_range(margins)
         margins += np.array([-1, 1]) * ROUNDING * (1 + np.abs(margins))
         slopes, weights = loss.slope(margins), np.array(question.class_weights)[:, None]
         if self.forces and Part.LEVELS in self.forces.sites.parts:
@@ -304,8 +272,8 @@ class Box:
         self.require_sane(multipliers)
         centre, (v, mu, alpha, gamma) = self.centre, vars(multipliers).values()
         v = v * centre.movable
-        k, nu = centre.margins_of(v), np.zeros(len(alpha)) if nu is None else nu
-        clean, bad = row_maxima(self.rows, self.cells(fine), alpha, gamma, k, mu, nu)
+        powers = np.array([alpha, gamma, 0 * alpha, 0 * alpha if nu is None else nu])
+        clean, bad = row_maxima(self.rows, self.cells(fine), powers, centre.margins_of(v), mu)
         point = float(self.point_terms(v, np.array(mu)))
         gains, shared, penalty = bad - clean, abs(float(v @ centre.e)), centre.penalty
         if self.forces:

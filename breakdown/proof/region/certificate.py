@@ -1,12 +1,13 @@
 """The hints that lead the checker to a region. A wrong one can only loosen or fail the proof."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.proof.hints import in_range, packed, unpacked
+from breakdown.proof.geometry import Ellipsoid
+from breakdown.proof.hints import as_stored, in_range, packed, unpacked
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,36 @@ class Intervals:
     site_low: Floats = field(default_factory=lambda: np.empty(0))
     site_high: Floats = field(default_factory=lambda: np.empty(0))
     """For the τₛ of each site at which retrained steps act, if there are any."""
+
+    @property
+    def widths(self) -> Floats:
+        return self.high - self.low
+
+    def within(self, other: "Intervals") -> "Intervals":
+        """The narrower of each, but for the length."""
+        return Intervals(
+            np.maximum(self.low, other.low),
+            np.minimum(self.high, other.high),
+            min(self.point_reach, other.point_reach),
+            min(self.outside, other.outside),
+            self.length,
+            np.maximum(self.site_low, other.site_low),
+            np.minimum(self.site_high, other.site_high),
+        )
+
+    def scaled(self, factor: float) -> "Intervals":
+        """As they are stored, and each with 0 well inside."""
+        least = 1e-3 * self.widths + 1e-30
+        at_sites = 1e-3 * (self.site_high - self.site_low) + 1e-30
+        return Intervals(
+            as_stored(factor * np.minimum(self.low, -least)),
+            as_stored(factor * np.maximum(self.high, least)),
+            factor * self.point_reach,
+            factor * self.outside + 1e-300,
+            factor * self.length,
+            as_stored(factor * np.minimum(self.site_low, -at_sites)),
+            as_stored(factor * np.maximum(self.site_high, at_sites)),
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +79,35 @@ class Tuning:
     """The multiplier of the fourth moment; 0 for none."""
     delta: float = 0.85
     """With it, the share of their curvature that the rows lend."""
+    count_rounds: int = 0
+    """How many sets of parabolas a joint count with no `Tally` tries."""
+
+
+@dataclass(frozen=True)
+class Frustum:
+    """The convex hull of two parallel discs, middle + radius·axes·y with ‖y‖ ≤ 1."""
+
+    middles: Floats
+    radii: Floats
+    axes: Floats
+    cuts: Floats
+    """The places between 0 and 1 at which one slab of its side ends, and the next begins."""
+    prices: Floats
+    """τ, which a bad copy pays when the rows' polynomials are chosen: at each end, on the side."""
+    kurtosis: float
+    """What the side's quartics expect of each row."""
+
+    def disc(self, place: float) -> Ellipsoid:
+        shares = np.array([1 - place, place])
+        return Ellipsoid(shares @ self.middles, self.axes, float(shares @ self.radii))
+
+    @property
+    def axis(self) -> Floats:
+        return self.middles[1] - self.middles[0]
+
+    @property
+    def ends(self) -> tuple[Ellipsoid, Ellipsoid]:
+        return self.disc(0), self.disc(1)
 
 
 @dataclass(frozen=True)
@@ -82,6 +142,8 @@ class RegionCertificate:
     """Ellipsoids that are each tight for one probe."""
     turns: tuple[Multipliers, ...] = ()
     tallies: tuple[Tally, ...] = ()
+    frustum: Frustum | None = None
+    """It helps to close the intervals, as no stationary point lies on its surface."""
 
     def to_json(self) -> dict[str, Any]:
         return _plain(self)
@@ -109,7 +171,16 @@ class RegionCertificate:
             multipliers(content["aimed"]),
             multipliers(content["turns"]),
             tallies,
+            _frustum(content.get("frustum")),
         )
+
+
+def _frustum(entry: dict[str, Any] | None) -> Frustum | None:
+    if entry is None:
+        return None
+    flat = Frustum(**_numbers(entry))
+    middles = flat.middles.reshape(2, -1)
+    return replace(flat, middles=middles, axes=flat.axes.reshape(middles.shape[1], -1))
 
 
 def _plain(value: Any) -> Any:

@@ -40,7 +40,8 @@ def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: floa
                 # At the two ends: ψ's slope as x goes to ±∞.
                 inner = 0 < j < 2 * _SIDE
                 x = knots[j] if inner else (1.0 if j else -1.0)
-                values[j] = highest(curve, margin_error, x * h, 0.0, x, 1.0 if inner else 0.0, 0.0)
+                mu = 1.0 if inner else 0.0
+                values[j] = highest(curve, margin_error, (x * h, 0.0, 0.0, 0.0), x, mu)
             for j in range(2 * _SIDE):
                 if j == 0:
                     slope = -values[0]

@@ -64,6 +64,13 @@ class Forces:
             ridges = sites.penalty[columns + 1] * drift.scales.high[columns] ** 2
             bounded[columns + 1] += ridges * shift / level_jumps(question, columns)
 
+    @property
+    def largest(self) -> Floats:
+        """The most that each site's force is in size, as a multiple of Aₛ."""
+        sites = self.sites
+        levers = np.abs(sites.base + sites.rate * np.array([self.low, self.high])).max(axis=0)
+        return np.abs(sites.whole).max(axis=0) * levers + self._bounded
+
     @cached_property
     def set_aside(self) -> Floats:
         """Of P's diagonal: what an ellipsoid keeps out of its matrix, to pay for lower scales."""

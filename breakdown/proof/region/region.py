@@ -1,7 +1,8 @@
 """Checks that a certificate's intervals prove themselves, and then bounds what criteria ask."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
@@ -12,10 +13,21 @@ from breakdown.proof.geometry import Ellipsoid, Inequality, parabola_peaks
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.region.box import Box, Centre
 from breakdown.proof.region.certificate import Intervals, Multipliers, RegionCertificate, Tally
+from breakdown.proof.region.counting import most_lost_in_ball
 from breakdown.proof.region.directions import Directions
+from breakdown.proof.region.surface import is_clear, require_the_fit
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
 _SITE_TRIALS = 6
+
+
+Hull = tuple[Ellipsoid, ...]
+"""The convex hull of one ellipsoid, or of a frustum's ends. They have the same axes."""
+
+
+def least_over(hulls: Sequence[Hull], most: Callable[[Ellipsoid], Floats | float]) -> Floats:
+    """The best bound on a convex function, given the most that it is over an ellipsoid."""
+    return np.min([np.array([*map(most, hull)]).max(axis=0) for hull in hulls], axis=0)
 
 
 def ellipsoids_of(box: Box, hints: Iterable[Multipliers]) -> list[Ellipsoid]:
@@ -23,30 +35,35 @@ def ellipsoids_of(box: Box, hints: Iterable[Multipliers]) -> list[Ellipsoid]:
     return [ellipsoid for ellipsoid in found if ellipsoid is not None]
 
 
-def implied(directions: Directions, ellipsoids: Sequence[Ellipsoid], faces: Ints) -> Intervals:
+def enclosed(centre: Centre, m: int, hulls: Sequence[Hull]) -> Intervals:
+    """Intervals that hold whatever is in all of the hulls. They leave f⊥ and the length at 0."""
+    ends = np.empty((2, len(centre.u)))
+    for block in row_blocks(len(centre.u)):
+        ends[:, block] = least_over(hulls, partial(Ellipsoid.both_ways, vectors=centre.rows(block)))
+    reach, at_sites = 0.0, np.empty((2, 0))
+    if centre.effect.adds_point:
+        reach = float(least_over(hulls, lambda one: one.farthest_score(*centre.point_ball(m))))
+    if sites := centre.sites(m):
+        at_sites = least_over(hulls, lambda one: one.both_ways(sites.vectors))
+    return Intervals(-ends[1], ends[0], reach, 0.0, 0.0, -at_sites[1], at_sites[0])
+
+
+def implied(directions: Directions, hulls: Sequence[Hull], faces: Ints) -> Intervals:
     """Intervals that hold every stationary point of the box."""
     box, centre = directions.box, directions.box.centre
-    n = len(centre.u)
-    ends = np.full((2, n), np.inf)
-    for block in row_blocks(n):
-        rows = centre.rows(block)
-        for ellipsoid in ellipsoids:
-            highs = ellipsoid.highest(rows)
-            lows = highs - 2 * (rows @ ellipsoid.middle)
-            ends[:, block] = np.minimum(ends[:, block], [highs, lows])
-    sides, places = np.divmod(faces, n)
+    inner = enclosed(centre, box.m, hulls)
+    ends, at_sites = (
+        np.array([inner.high, -inner.low]),
+        np.array([inner.site_high, -inner.site_low]),
+    )
+    sides, places = np.divmod(faces, len(centre.u))
     own = directions.highest(centre.rows(places) * (1 - 2 * sides)[:, None], box.tuning.trials)
     ends[sides, places] = np.minimum(ends[sides, places], own)
-    reach = 0.0
-    if centre.effect.adds_point:
-        reach = min(one.farthest_score(*box.point_ball) for one in ellipsoids)
-    length = min(map(centre.kurtosis.farthest, ellipsoids)) if box.tuning.nu else 0.0
-    at_sites = np.empty((2, 0))
+    length = float(least_over(hulls, centre.kurtosis.farthest)) if box.tuning.nu else 0.0
     if box.forces:
         vectors = np.vstack([box.forces.sites.vectors, -box.forces.sites.vectors])
-        bounds = [one.highest(vectors) for one in ellipsoids]
-        at_sites = np.min([*bounds, directions.highest(vectors, _SITE_TRIALS)], 0).reshape(2, -1)
-    outside = box.outside_bound()
+        at_sites = np.minimum(at_sites, directions.highest(vectors, _SITE_TRIALS).reshape(2, -1))
+    reach, outside = inner.point_reach, box.outside_bound()
     return Intervals(-ends[1], ends[0], reach, outside, length, -at_sites[1], at_sites[0])
 
 
@@ -61,6 +78,14 @@ def closes(box: Box, inner: Intervals) -> bool:
     )
 
 
+def supposed_region(directions: Directions, certificate: RegionCertificate) -> "Region":
+    """It means something only if its box closes, and its frustum is clear."""
+    box, frustum = directions.box, certificate.frustum
+    ellipsoids = [*box.own_ellipsoids(), *ellipsoids_of(box, certificate.closing)]
+    hulls: list[Hull] = [*zip(ellipsoids), *([frustum.ends] if frustum else [])]
+    return Region(directions, hulls, implied(directions, hulls, certificate.faces))
+
+
 def checked_region(
     question: BinaryQuestion, rows: int, certificate: RegionCertificate, rising: int | None = None
 ) -> "Region":
@@ -70,14 +95,13 @@ def checked_region(
     if not (0 <= rows <= question.problem.n_rows and np.all((faces >= 0) & (faces < 2 * n))):
         raise InvalidProof("The certificate names more rows than there are.")
     box = Box(centre, rows, certificate.intervals, certificate.tuning)
-    directions, ellipsoids = (
-        Directions(box),
-        [*box.own_ellipsoids(), *ellipsoids_of(box, certificate.closing)],
-    )
-    inner = implied(directions, ellipsoids, faces)
-    if not closes(box, inner):
+    if certificate.frustum:
+        require_the_fit(centre, certificate.frustum)
+        if not is_clear(box, certificate.frustum):
+            raise InvalidProof("A minimiser may lie on the frustum's surface.")
+    region = supposed_region(Directions(box), certificate)
+    if not closes(box, region.inner):
         raise InvalidProof("The intervals do not prove themselves.")
-    region = Region(directions, ellipsoids, inner)
     region.aimed = ellipsoids_of(box, certificate.aimed)
     region.turns = ellipsoids_of(box, certificate.turns)
     for tally in certificate.tallies:
@@ -92,11 +116,9 @@ def checked_region(
 class Region(Limits):
     """For a box that closes."""
 
-    def __init__(
-        self, directions: Directions, ellipsoids: list[Ellipsoid], inner: Intervals
-    ) -> None:
+    def __init__(self, directions: Directions, hulls: list[Hull], inner: Intervals) -> None:
         self.directions, self.box, self.centre = directions, directions.box, directions.box.centre
-        self.ellipsoids, self.inner = ellipsoids, inner
+        self.hulls, self.inner = hulls, inner
         self.aimed: list[Ellipsoid] = []
         self.turns: list[Ellipsoid] = []
         self.tallies: list[Tally] = []
@@ -109,7 +131,7 @@ class Region(Limits):
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
         levels, downhill = self.levels(probes), -probes.linear.vectors
-        falls = np.min([ellipsoid.highest(downhill) for ellipsoid in self.ellipsoids], axis=0)
+        falls = least_over(self.hulls, lambda one: one.highest(downhill))
         affordable = max(1000, int(self.box.tuning.probe_products / len(self.centre.u)))
         closest = np.argsort(np.abs(levels) / (np.abs(falls) + 1e-300), kind="stable")[:affordable]
         if len(probes) * len(self.centre.u) > self.box.tuning.probe_products:
@@ -134,12 +156,31 @@ class Region(Limits):
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         exposed = weights * ~(Region.least(self, probes) > 0)
         lost = float(exposed.sum())
+        if lost and self.box.tuning.count_rounds:
+            lost = self._counted_in_a_hull(probes[exposed > 0], exposed[exposed > 0])
         for tally in self.tallies:
             if len(tally.places) and 0 <= tally.places.min() <= tally.places.max() < len(probes):
                 lost = min(lost, self._tallied(probes, exposed, tally))
         if len(weights) and weights.min() == weights.max() > 0:
             lost = math.floor(lost / weights[0] + 1e-6) * float(weights[0])
         return lost
+
+    def _counted_in_a_hull(self, probes: Probes, weights: Floats) -> float:
+        """A probe that a frustum loses at some y is lost at that y of one of its ends."""
+        levels, vectors = self.levels(probes), probes.linear.vectors
+        hull = min(
+            self.hulls, key=lambda ends: least_over([ends], lambda one: one.highest(-vectors)).sum()
+        )
+        shifts = [vectors @ end.middle for end in hull]
+        sure = [
+            levels + shift - 1e3 * ROUNDING * (np.abs(levels) + np.abs(shift)) for shift in shifts
+        ]
+        lowest = np.min(
+            [each / max(end.radius, 1e-30) for each, end in zip(sure, hull, strict=True)], axis=0
+        )
+        return most_lost_in_ball(
+            lowest, vectors @ hull[0].axes, weights, self.box.tuning.count_rounds
+        )
 
     def moves(self, probes: Probes) -> tuple[Floats, Floats]:
         """The least and the most that a·d is for each probe."""
@@ -175,8 +216,8 @@ class Region(Limits):
         if question.metric == "covariance":
             squares = np.broadcast_to(self.centre.unseen**2, self.centre.u.shape)
             unseen = (0.0, self.inner.outside * math.sqrt(question.problem.mean_of(squares)))
-        ellipsoids = [*self.ellipsoids, *self.turns]
-        tangent = widest_tangent(self.centre.theta, parts, ends, ellipsoids, unseen)
+        hulls = [*self.hulls, *zip(self.turns)]
+        tangent = widest_tangent(self.centre.theta, parts, ends, hulls, unseen)
         return math.degrees(math.atan(tangent)) if tangent < math.inf else 180.0
 
     def standard_errors(self, probe: Floats) -> tuple[float, float]:
@@ -203,7 +244,7 @@ def widest_tangent(
     theta: Floats,
     parts: tuple[Floats, Floats],
     ends: tuple[float, float],
-    ellipsoids: Sequence[Ellipsoid],
+    hulls: Sequence[Hull],
     unseen: tuple[float, float],
 ) -> float:
     """`ends` bound x = along·θ. f⊥ adds `unseen`: a part orthogonal to the space, and another."""
@@ -212,7 +253,7 @@ def widest_tangent(
         return math.inf
     # Lines across² ≤ offset + tilt·x; with tilt ≥ 0 each is largest at a stretch's far end.
     tilts = np.append(0, places.mean() * np.geomspace(1e-4, 1e3, 36))
-    offsets = np.min([_offsets(theta, *parts, tilts, one) for one in ellipsoids], axis=0)
+    offsets = least_over(hulls, partial(_offsets, theta, *parts, tilts))
     squares = (offsets + np.outer(places[1:], tilts)).min(axis=1)
     across = np.sqrt(np.maximum(squares, 0) + unseen[0] ** 2) + unseen[1]
     return float((across / (places[:-1] - unseen[1])).max()) * (1 + 1e3 * ROUNDING)

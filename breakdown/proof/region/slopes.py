@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.model.losses import Loss, mirrored_terms, shape_terms
 
@@ -57,6 +57,10 @@ class Rows(NamedTuple):
     flipped: Floats
     factors: Floats
     """rows × (own class, other) × (least, most): on a retrained weight. Empty if there is none."""
+
+    def at(self, places: Ints | slice) -> "Rows":
+        parts = (each[places] if len(each) else each for each in self[1:])
+        return Rows(self.shape, *map(np.ascontiguousarray, parts))
 
 
 @compiled()
@@ -152,20 +156,28 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
 
 @compiled(error_model="numpy", inline="always")
 def highest(
-    curve: Floats, margin_error: float, alpha: float, gamma: float, k: float, mu: float, nu: float
+    curve: Floats, margin_error: float, powers: tuple[float, ...], k: float, mu: float
 ) -> float:
-    """At least the maximum of αt − γt² − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
-    best, last = -math.inf, curve.shape[1] - 1
+    """At least the maximum of αt − γt² − κt³ − νt⁴ − (k + μt)·g over the curve, for ν ≥ 0."""
+    (alpha, gamma, kappa, nu), best, last = powers, -math.inf, curve.shape[1] - 1
     for j in range(last):
         t, g = curve[T, j], curve[G, j]
         step, rise = curve[T, j + 1] - t, curve[G, j + 1] - g
         lever = k + mu * t
-        # For any s, t⁴ ≥ 2st² − s².
-        s = (t * t + (t + step) ** 2) / 2
-        bend = gamma + 2 * nu * s
-        start = (alpha - bend * t) * t - lever * g + nu * s * s
-        linear = (alpha - 2 * bend * t - mu * g) * step - lever * rise
-        square = -(bend * step + mu * rise) * step
+        start = (alpha - gamma * t) * t - lever * g
+        linear = (alpha - 2 * gamma * t - mu * g) * step - lever * rise
+        square = -(gamma * step + mu * rise) * step
+        if kappa or nu:
+            # κt³ + νt⁴ is its chord less (t − a)(b − t) times a divided difference. That is convex
+            # in t, and so is largest at an end.
+            a, b = t, t + step
+            shared = kappa * (a + b) + nu * (a * a + a * b + b * b)
+            at_ends = (kappa + nu * (2 * a + b)) * a, (kappa + nu * (a + 2 * b)) * b
+            bulge = (shared + max(at_ends)) * step * step
+            first = (kappa + nu * a) * a * a * a
+            start -= first
+            linear += bulge + first - (kappa + nu * b) * b * b * b
+            square -= bulge
         gain = max(linear + square, 0.0)
         if 0 < linear < -2 * square:
             gain = -linear * linear / (4 * square)
@@ -174,20 +186,18 @@ def highest(
     # The interval's ends are at the curve's ends or, if it turns back, in its middle.
     for j in (0, last // 2, last // 2 + 1, last):
         farthest, steepest = max(farthest, abs(curve[T, j])), max(steepest, abs(curve[G, j]))
-    rate = abs(alpha) + abs(gamma) * (2 * farthest + margin_error) + 4 * nu * farthest**3
+    rate = abs(alpha) + abs(gamma) * (2 * farthest + margin_error)
+    rate += (3 * abs(kappa) + 4 * nu * farthest) * farthest**2
     return best + margin_error * (rate + mu * steepest)
 
 
 @compiled()
-def row_maxima(
-    rows: Rows, cells: int, alpha: Floats, gamma: Floats, k: Floats, mu: float, nu: Floats
-) -> Floats:
-    """(CLEAN, BAD) × rows."""
+def row_maxima(rows: Rows, cells: int, powers: Floats, k: Floats, mu: float) -> Floats:
+    """(CLEAN, BAD) × rows. `powers` are (α, γ, κ, ν) × rows."""
     curves, out = np.empty((2, 3, node_count(rows, cells))), np.empty((2, len(k)))
     for i in range(len(k)):
         fill_curves(rows, i, cells, curves)
+        own = powers[0, i], powers[1, i], powers[2, i], powers[3, i]
         for state in (CLEAN, BAD):
-            out[state, i] = highest(
-                curves[state], rows.margin_error[i], alpha[i], gamma[i], k[i], mu, nu[i]
-            )
+            out[state, i] = highest(curves[state], rows.margin_error[i], own, k[i], mu)
     return out

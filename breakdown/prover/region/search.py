@@ -16,19 +16,29 @@ from breakdown.model.hessian import balanced_inverse
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.hints import as_stored
 from breakdown.proof.limits import Probes
-from breakdown.proof.region.box import MOST_DIMENSIONS, Box, Centre
-from breakdown.proof.region.certificate import Intervals, RegionCertificate, Tally, Tuning
+from breakdown.proof.region.box import Box, Centre
+from breakdown.proof.region.certificate import Frustum, Intervals, RegionCertificate, Tally, Tuning
 from breakdown.proof.region.directions import Directions
-from breakdown.proof.region.region import Region, along_and_across, closes, ellipsoids_of, implied
-from breakdown.proof.region.slopes import Rows, row_maxima
+from breakdown.proof.region.moments import MOST_DIMENSIONS
+from breakdown.proof.region.region import (
+    Region,
+    along_and_across,
+    closes,
+    ellipsoids_of,
+    supposed_region,
+)
+from breakdown.proof.region.slopes import row_maxima
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import largest_sum
+from breakdown.prover.region.frustum import fitted, suits
 from breakdown.prover.region.interior import Program, best_multipliers
 from breakdown.solvers import solve
 
 _FEWEST_FACES_PER_BAD_ROW = 3
 _FAILURES_IN_A_ROW = 4
 _MOST_COUNTED = 2000
+_ENOUGH_LENT = 0.5
+_COUNT_ROUNDS, _MOST_COUNTED_DIMENSIONS = 4, 200
 
 
 @dataclass(frozen=True)
@@ -66,18 +76,45 @@ def centre_of(question: BinaryQuestion, rising: int | None = None) -> Centre:
 
 def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """None if the intervals keep growing."""
-    closed, mean_of = None, centre.question.problem.mean_of
     with suppress(InvalidProof), np.errstate(all="ignore"):
-        closed = _widened(centre, m, plan, budget)
+        return _narrowed(_widened(centre, m, plan, budget), plan, budget)
+    return None
+
+
+def with_frustum(
+    closed: Attempt | None, centre: Centre, m: int, plan: Plan, slabs: int, budget: Budget
+) -> Attempt | None:
+    """A frustum is dear, so it is tried only where the intervals are wide, or do not close."""
+    if not suits(centre) or (closed and _lent_share(closed.region.box) > _ENOUGH_LENT):
+        return closed
+    with suppress(InvalidProof), np.errstate(all="ignore"):
+        tuning = closed.certificate.tuning if closed else _first_order(centre, m, plan)[1]
+        if found := fitted(centre, m, tuning, slabs, budget):
+            intervals, frustum = found
+            if closed:
+                intervals = closed.region.inner.within(intervals).scaled(1.005)
+            attempt = _attempt(centre, m, intervals, tuning, plan, frustum, closed)
+            return _narrowed(attempt, plan, budget) if attempt.closes else closed
+    return closed
+
+
+def _lent_share(box: Box) -> float:
+    return float(box.lent_curvatures.sum() / box.centre.smoothed_curvatures.sum())
+
+
+def _narrowed(closed: Attempt | None, plan: Plan, budget: Budget) -> Attempt | None:
+    with suppress(InvalidProof):
         for _ in range(plan.rounds if closed else 0):
             assert closed is not None
             box, inner = closed.region.box, closed.region.inner
-            ratio = float(mean_of(_widths(inner) / _widths(box.intervals)))
+            centre, m = box.centre, box.m
+            ratio = float(centre.question.problem.mean_of(inner.widths / box.intervals.widths))
             if ratio > plan.settled or budget.expired():
                 break
-            narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan)
+            given = inner.scaled(1.005), box.tuning, plan, closed.certificate.frustum
+            narrower = _attempt(centre, m, *given)
             if not narrower.closes:
-                narrower = _attempt(centre, m, _scaled(inner, 1.005), box.tuning, plan, closed)
+                narrower = _attempt(centre, m, *given, closed)
             if not narrower.closes:
                 break
             closed = narrower
@@ -86,10 +123,8 @@ def close(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
 
 def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | None:
     """The bounds grow with the intervals, so each round steps past them by what may yet come."""
-    intervals, tuning = _first_order(centre, m)
+    intervals, tuning = _first_order(centre, m, plan)
     n, mean_of = len(centre.u), centre.question.problem.mean_of
-    trials = int(np.clip(plan.products / (100 * n), 2, 7))
-    tuning = replace(tuning, probe_trials=trials, probe_products=plan.probe_share * plan.products)
     smooth = not centre.loss.piecewise_quadratic
     if smooth and 2 * n * n > plan.products and centre.features.shape[1] <= MOST_DIMENSIONS:
         tuning = replace(tuning, nu=0.3)
@@ -104,8 +139,8 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
         if attempt.closes:
             return attempt
         inner, tuning = attempt.region.inner, attempt.certificate.tuning
-        sizes.append(float(mean_of(np.log(_widths(intervals)))))
-        bounds.append(float(mean_of(np.log(_widths(inner)))))
+        sizes.append(float(mean_of(np.log(intervals.widths))))
+        bounds.append(float(mean_of(np.log(inner.widths))))
         excess, rate = bounds[-1] - sizes[-1], 0.3
         if done:
             rate = (bounds[-1] - bounds[-2]) / max(sizes[-1] - sizes[-2], 1e-3)
@@ -113,33 +148,13 @@ def _widened(centre: Centre, m: int, plan: Plan, budget: Budget) -> Attempt | No
             break
         rate = min(max(rate, 0), 0.85)
         to_come = min(max(excess, 0) * rate / (1 - rate), 0.5)
-        intervals = _scaled(inner, np.exp(to_come + (1 - plan.settled) * pace * (0.7 + done / 3)))
+        intervals = inner.scaled(np.exp(to_come + (1 - plan.settled) * pace * (0.7 + done / 3)))
     return None
 
 
-def _widths(intervals: Intervals) -> Floats:
-    return intervals.high - intervals.low
-
-
-def _scaled(intervals: Intervals, factor: float) -> Intervals:
-    least = 1e-3 * _widths(intervals) + 1e-30
-    at_sites = 1e-3 * (intervals.site_high - intervals.site_low) + 1e-30
-    return Intervals(
-        as_stored(factor * np.minimum(intervals.low, -least)),
-        as_stored(factor * np.maximum(intervals.high, least)),
-        factor * intervals.point_reach,
-        factor * intervals.outside + 1e-300,
-        factor * intervals.length,
-        as_stored(factor * np.minimum(intervals.site_low, -at_sites)),
-        as_stored(factor * np.maximum(intervals.site_high, at_sites)),
-    )
-
-
-def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
+def _first_order(centre: Centre, m: int, plan: Plan) -> tuple[Intervals, Tuning]:
     """Somewhat less than the bad rows would do to each margin."""
-    loss, u = centre.loss, centre.u
-    curvatures = centre.own * (loss.slope(u + 0.3) - loss.slope(u - 0.3) + 1e-3) / 0.6
-    inverse = balanced_inverse(np.diag(centre.penalty) + centre.gram(curvatures))
+    loss, u, inverse = centre.loss, centre.u, balanced_inverse(centre.smoothed_hessian)
     blocks = (centre.rows(block) for block in row_blocks(len(u)))
     lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", z @ inverse, z) for z in blocks]))
     changes = np.abs(centre.sigma) if not centre.effect.flips else centre.other
@@ -149,12 +164,19 @@ def _first_order(centre: Centre, m: int) -> tuple[Intervals, Tuning]:
     half = lengths * length
     kinked = loss.has_corner
     tuning = Tuning(
-        0.3 if kinked else 0.05, 0.1 * kinked, float(np.median(lengths)), 0.7 if kinked else 3.0, 1
+        0.3 if kinked else 0.05,
+        0.1 * kinked,
+        float(np.median(lengths)),
+        0.7 if kinked else 3.0,
+        1,
+        probe_trials=int(np.clip(plan.products / (100 * len(u)), 2, 7)),
+        probe_products=plan.probe_share * plan.products,
+        count_rounds=_COUNT_ROUNDS * (len(inverse) <= _MOST_COUNTED_DIMENSIONS),
     )
     vectors = sites.vectors if (sites := centre.sites(m)) else inverse[:0]
     at_sites = length * np.sqrt(np.einsum("ij,ij->i", vectors @ inverse, vectors))
     reach = float(half.max()) * centre.effect.adds_point
-    return _scaled(Intervals(-half, half, reach, 0.0, length, -at_sites, at_sites), 1), tuning
+    return Intervals(-half, half, reach, 0.0, length, -at_sites, at_sites).scaled(1), tuning
 
 
 def _attempt(
@@ -163,6 +185,7 @@ def _attempt(
     intervals: Intervals,
     tuning: Tuning,
     plan: Plan,
+    frustum: Frustum | None = None,
     like: Attempt | None = None,
 ) -> Attempt:
     """With the faces and multipliers of `like`, narrower intervals nearly always close too."""
@@ -179,11 +202,11 @@ def _attempt(
         affordable = plan.products / (len(faces) * len(centre.u))
         trials = 7 if affordable >= 20 else 4 if affordable >= 4 else 1
         box.tuning = replace(tuning, mu=best_mu(directions, faces), trials=trials)
-    ellipsoids = [*box.own_ellipsoids(), *ellipsoids_of(box, closing)]
-    region = Region(directions, ellipsoids, implied(directions, ellipsoids, faces))
+    hints = RegionCertificate(centre.duals, intervals, box.tuning, faces, closing, frustum=frustum)
+    region = supposed_region(directions, hints)
     if not len(faces) and closes(box, region.inner) and like is None:
         box.tuning = replace(tuning, mu=best_mu(directions, np.arange(2 * len(centre.u))))
-    return Attempt(RegionCertificate(centre.duals, intervals, box.tuning, faces, closing), region)
+    return Attempt(replace(hints, tuning=box.tuning), region)
 
 
 def _faces(box: Box, plan: Plan) -> Ints:
@@ -216,12 +239,13 @@ def best_mu(directions: Directions, faces: Ints) -> float:
 def _fourth_moment_tuned(box: Box) -> Tuning:
     """The ν and δ that give the least ellipsoid on a sample of the rows, by one sweep of each."""
     kurtosis, step = box.centre.kurtosis, len(box.centre.u) // 1500 + 1
-    rows = Rows(box.rows.shape, *(np.ascontiguousarray(each[::step]) for each in box.rows[1:]))
+    rows = box.rows.at(slice(None, None, step))
     h, zeros = kurtosis.curvatures[::step], np.zeros(len(rows.u))
     copies = box.centre.question.problem.row_copies[::step]
 
     def size(tuning: Tuning) -> float:
-        clean, bad = row_maxima(rows, 7, zeros, -tuning.delta * h, zeros, 1.0, tuning.nu * h)
+        powers = np.outer([0, -tuning.delta, 0, tuning.nu], h)
+        clean, bad = row_maxima(rows, 7, powers, zeros, 1.0)
         sampled = step * (clean.sum() + largest_sum((bad - clean) / copies, box.m // step, copies))
         return (sampled + tuning.nu * kurtosis.bound * box.intervals.length**4) / tuning.delta
 
@@ -231,7 +255,7 @@ def _fourth_moment_tuned(box: Box) -> Tuning:
 
 class RegionSearch(Region):
     def __init__(self, closed: Attempt, solves: int, budget: Budget) -> None:
-        super().__init__(closed.region.directions, closed.region.ellipsoids, closed.region.inner)
+        super().__init__(closed.region.directions, closed.region.hulls, closed.region.inner)
         self.certificate: RegionCertificate = closed.certificate
         self.solves, self._budget = solves, budget
 
