@@ -37,7 +37,7 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.library.regressions import RegressionJobs
 from breakdown.library.stand_in import StandIn
 from breakdown.library.tables import Tables
-from breakdown.library.votes import OwnVoting, as_a_vote
+from breakdown.library.votes import OwnVoting, Unsteady, as_a_vote
 from breakdown.results.admission import add_warnings
 from breakdown.results.retraining.readings import grades_read_by
 from breakdown.wording import cause_of
@@ -133,12 +133,15 @@ class EstimatorJobs:
         context = self._context(self.tables, request, _with_time_left(self.tell))
         budget = self._budget(request, context.progress)
         with self._training(request, [procedure]):
-            vote = as_a_vote(procedure, request.contamination)
-            if isinstance(vote, OwnVoting):
-                result = refitting.run(request, context, vote, budget)
-            else:
+            vote, result = as_a_vote(procedure, request.contamination), None
+            try:
+                if isinstance(vote, OwnVoting):
+                    result = refitting.run(request, context, vote, budget)
+            except Unsteady as error:
+                vote = error.detail
+            if result is None:
                 result = refitting.run(request, context, procedure, budget)
-                result.no_proof_reason = vote or self.tables.no_spec
+                result.no_proof_reason = vote if isinstance(vote, str) else self.tables.no_spec
         return self._finished(request, result, started), context.attachments
 
     def _pab(self, request: PabRequest) -> Job:

@@ -48,6 +48,13 @@ _UNSTEADY = (
 )
 
 
+class Unsteady(MethodError):
+    """The user's own `fit` does not give what the untouched copies and the refitted ones do."""
+
+    def __init__(self) -> None:
+        super().__init__("training_failed", _UNSTEADY)
+
+
 def as_a_vote(whole: OwnProcedure, threat: Contamination) -> "OwnVoting | str | None":
     """Or else why bad rows may change more than their own parts. None if it is no vote."""
     own = whole.own
@@ -125,4 +132,4 @@ class OwnVoting(Voting):
 
     def confirm(self, bad_rows: BadRows, model: Retrained) -> None:
         if not self.agrees(model, self._whole.attempt(bad_rows)):
-            raise MethodError("training_failed", _UNSTEADY)
+            raise Unsteady

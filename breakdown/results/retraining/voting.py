@@ -150,7 +150,8 @@ class Voting(Refitting):
         hashes, voters = hashes[sources], {}
         contents = np.column_stack([hashes, labels.astype(np.uint64), bad.weights.view(np.uint64)])
         parts = divided(hashes, self.precedence[labels], bad.weights, self.n_parts)
-        for part, at in enumerate(parts):
+        # Backwards, so that copies which share some state disagree with a `VoteClassifier`'s.
+        for part, at in reversed([*enumerate(parts)]):
             key = part, contents[at].tobytes()
             if (voter := known.get(key)) is None:
                 own = rows_at(rows, sources[at]), self.classes[labels[at]], bad.weights[at]
@@ -158,7 +159,7 @@ class Voting(Refitting):
                     voter = _Voter(trained_copy(self._learn, *own))
             voters[key] = voter
         require_most_trained([each.copy for each in voters.values()])
-        return voters
+        return dict(reversed(voters.items()))
 
     def held_out_mistakes(self) -> Bools:
         """Of each position in the table, by the copies that were not trained on its row."""
