@@ -14,6 +14,7 @@ NAMES = [
     "small",
     "curves",
     "refits",
+    "votes",
     "arguments",
     "fits",
     "searches",

@@ -10,7 +10,7 @@ from breakdown.api_schemas.contamination import THREATS as THREATS
 from breakdown.api_schemas.contamination import Contamination, OutcomeContamination, Threat
 from breakdown.api_schemas.criteria import Criterion, MetricName
 from breakdown.api_schemas.datasets import Cell, Dataset
-from breakdown.api_schemas.estimators import NamedEstimator, RefittedModel, Vote
+from breakdown.api_schemas.estimators import NamedEstimator, OwnEstimator, RefittedModel, Vote
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, CriterionValues
 from breakdown.api_schemas.kinds.harden import HardenRequest
 from breakdown.api_schemas.metrics import METRICS
@@ -378,14 +378,21 @@ def model_words(model: Model, own_estimator: bool = False) -> str:
     return f"{_training_words(model, own_estimator)} {rule}"
 
 
+def _vote_words(parts: int) -> str:
+    return (
+        f"a vote of {parts:,} {'copy' if parts == 1 else 'copies'}, each trained only on the rows "
+        "that hash to its part. A tie goes to the class that sorts first, and a part that lacks a "
+        "second class casts no vote. Its scores are shares of the votes, and no probabilities."
+    )
+
+
 def _training_words(model: Model, own_estimator: bool) -> str:
     if isinstance(model, Vote):
-        each = model_words(cast(Model, model.vote)).removeprefix("The model: ")
-        return (
-            f"The model: a vote of {model.parts:,} copies, each trained only on the rows that hash "
-            "to its part. A tie goes to the class that sorts first, and a part that lacks a second "
-            f"class casts no vote. Each copy: {each.replace(', in the order of its rows', '')}"
-        )
+        each = model_words(cast(Model, model.vote)).replace(", in the order of its rows", "")
+        each = each.replace("The model:", "Each copy:", 1)
+        return f"The model: {_vote_words(model.parts)} {each}"
+    if isinstance(model, OwnEstimator) and model.parts:
+        return f"The model: your own {model.title}, {_vote_words(model.parts)}"
     if isinstance(model, NamedEstimator):
         return (
             f"The model: scikit-learn's {model.call()}, on the table's encoded features, in the "

@@ -21,7 +21,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import breakdown
 from breakdown import RobustClassifier, VoteClassifier
+from breakdown.api_schemas.estimators import Vote
+from breakdown.api_schemas.kinds.base import JobRequestBase
+from breakdown.data.table import table_from_arrays
 from breakdown.proof.hints import packed, unpacked
+from breakdown.results.retraining.named import named_vote
 from tests.evidence.folders import edit
 from tests.reports.pages import ParsedPage
 from tests.votes.small import QUICK, NearestMean, clouds, with_witness
@@ -77,7 +81,8 @@ def test_the_awkward_table_is_awkward():
 )
 def test_no_bad_row_does_worse_than_is_proved(threat, classes):
     (X, y, model), (X_test, y_test) = awkward(classes), clouds(150, classes, 1)
-    asked = {"contamination": threat, "metrics": OF_CLASSES, "class_value": 1} | QUICK
+    asked = {"contamination": threat, "metrics": [*OF_CLASSES, "selection_gap"], "class_value": 1}
+    asked |= {"by": "group", "groups_test": np.arange(150) < 70} | QUICK
     result = breakdown.guarantee(model, X, y, 1, X_test=X_test, y_test=y_test, **asked)
     clean, rows = clone(model).fit(X, y).predict(X_test), result.scores()
     assert result.method == "proof" and 0 < result.predictions.proved < 150
@@ -89,6 +94,8 @@ def test_no_bad_row_does_worse_than_is_proved(threat, classes):
         assert (scores >= rows["proved_low"].to_numpy()).all()
         assert (scores <= rows["proved_high"].to_numpy()).all()
     found = [figures(each, clean, y_test) for each in np.unique(predicted, axis=0)]
+    gaps = (predicted[:, :70] == 1).mean(axis=1) - (predicted[:, 70:] == 1).mean(axis=1)
+    assert abs(gaps).max() <= result.metrics.selection_gap.proved + 1e-9 < 1
     for name in OF_CLASSES:
         limits, worst = getattr(result.metrics, name), min(each[name] for each in found)
         assert 0 < limits.proved <= worst + 1e-9
@@ -156,7 +163,9 @@ def test_a_spec_votes_as_the_estimator_does(inner, own, labels, weighing, tmp_pa
     model.fit(*((X[copies], y[copies]) if weighing == "counts" else (X, y, weights)))
     assert result.metrics.accuracy.clean == pytest.approx(model.score(X_test, y_test))
     if len(labels) == 2:
-        assert result.scores()["score"].to_numpy() == pytest.approx(-model.decision_function(X_test))
+        assert result.scores()["score"].to_numpy() == pytest.approx(
+            -model.decision_function(X_test)
+        )
     result.save_evidence(tmp_path)
     assert result.metrics.accuracy.proved and breakdown.verify(tmp_path)
 
@@ -238,7 +247,9 @@ def test_a_gate_on_one_prediction_and_the_default_gate():
     X, y = clouds(90, apart=5)
     row = {"type": "prediction", "row": {"x0": 5, "x1": 0}}
     for model in (SPEC, VoteClassifier(NearestMean(), 9)):
-        result = breakdown.audit(model, pd.DataFrame(X, columns=[*row["row"]]), y, None, row, **QUICK)
+        result = breakdown.audit(
+            model, pd.DataFrame(X, columns=[*row["row"]]), y, None, row, **QUICK
+        )
         assert result.rows_lower == 5 <= result.rows_upper
     gate = breakdown.audit(SPEC, X, y, tolerate=0.02, **QUICK)
     assert gate.verdict == "pass" and "It is proved that" in gate.verdict_reason
@@ -284,6 +295,17 @@ def test_evidence_of_an_estimator_needs_it(tmp_path):
     assert breakdown.verify(tmp_path, model)
     with pytest.raises(breakdown.Rejected):
         breakdown.verify(tmp_path, VoteClassifier(NearestMean(), 9))
+
+
+def test_held_out_mistakes_are_those_of_a_vote_without_the_rows_own_part():
+    X, y = clouds(60, apart=1)
+    table, model = table_from_arrays(X, y), VoteClassifier(DecisionTreeClassifier(), 6)
+    vote = Vote(vote={"estimator": "DecisionTreeClassifier"}, parts=6)
+    found = named_vote(vote, JobRequestBase(), table, table).held_out_mistakes()
+    for held in (model.parts_of(X) == part for part in range(6)):
+        assert np.array_equal(
+            found[held], model.fit(X[~held], y[~held]).predict(X[held]) != y[held]
+        )
 
 
 def test_pab_takes_either_kind():

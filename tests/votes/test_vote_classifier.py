@@ -65,7 +65,10 @@ def test_the_hash_reads_values_and_not_types():
 def test_the_hash_never_changes():
     """Models that are deployed, and evidence that is stored, depend on it."""
     rows = np.array([[1.5, "a", None], [0, "é", -3]], object)
-    assert row_hashes(rows).tolist() == [[10483714460775559726, 4064992172576199004], [6200889026063349130, 4730443335457106556]]
+    assert row_hashes(rows).tolist() == [
+        [10483714460775559726, 4064992172576199004],
+        [6200889026063349130, 4730443335457106556],
+    ]
 
 
 def test_a_grid_of_small_numbers_is_spread_evenly():

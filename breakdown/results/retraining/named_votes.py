@@ -72,7 +72,7 @@ class TableVoting(Voting):
             # Constants belong to the encoded features, so they freeze the encoding too.
             is_frozen = vote.vote.has_frozen_encoding()
         if threat is not None:
-            self.obstacles = _one_class_obstacles(self.table, threat)
+            self.obstacles = _class_obstacles(self.table, threat)
             if not (threat.traits.only_relabels or sparse.issparse(self.table.features)):
                 self.obstacles += [] if is_frozen else self._encoding_obstacles(threat)
                 is_encoded = self.table.dataset.indicator_features or self._imputes
@@ -141,13 +141,13 @@ class TableVoting(Voting):
         return found
 
 
-def _one_class_obstacles(table: Table, threat: Threat) -> list[Obstacle]:
-    suspects, labels = suspects_in(table, threat), table.labels()
-    fewest = min(suspects.units_holding(labels != at) for at in range(table.n_classes))
+def _class_obstacles(table: Table, threat: Threat) -> list[Obstacle]:
+    """The upload reads its classes, and their order, from the rows."""
+    suspects, classes = suspects_in(table, threat), range(len(table.dataset.classes))
+    fewest = min(suspects.units_holding(table.class_index == at) for at in classes)
     if threat.traits.adds_rows or fewest == np.inf:
         return []
-    reason = "More bad rows could leave the table with one class, and so with no model."
-    return [Obstacle(reason, int(fewest) - 1)]
+    return [Obstacle("So many bad rows can leave a class with none.", int(fewest) - 1)]
 
 
 def with_cells_of(donors: Any, point: Any, columns: Ints, rng: np.random.Generator) -> Any:
