@@ -275,8 +275,7 @@ _NEED_A_SPEC = {
 
 def check_refits(request: object, model: RefittedModel) -> None:
     """Refuses the options that need coefficients or an objective."""
-    lack = f"a {model.title} only counts votes" if isinstance(model, Vote) else ""
-    lack = lack or f"{model.title} {'only counts votes' if is_vote(model) else 'is only refitted'}"
+    lack = "a vote has no one objective" if is_vote(model) else f"{model.title} is only refitted"
     for field, need in _NEED_A_SPEC.items():
         if getattr(request, field, None) is not None:
             detail = f"`{field}` {need}, and {lack}. Leave it out."

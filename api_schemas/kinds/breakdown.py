@@ -48,7 +48,7 @@ class BreakdownRequest(AnyModelRequest):
         default=None,
         description="Default: a turn by 90°. A gate without one also fails if the attacks find "
         "`harm` of five points, or if the model does not beat the majority class. A model "
-        "that can only be refitted is asked about that harm alone.",
+        "that can only be refitted, or a vote, is asked about that harm alone.",
     )
     test_dataset_id: TestDatasetId = None
     angle_metric: AngleMetric = "euclidean"

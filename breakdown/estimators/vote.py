@@ -75,7 +75,7 @@ class VoteClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` goes to the estimator's last step."""
         learn, n_parts = self.learner(sample_weight is not None), self._checked_parts()
-        rows = self._checked_rows(X, reset=True)
+        rows = self.checked_rows(X, reset=True)
         if y is None:
             raise ValueError("VoteClassifier requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
@@ -137,7 +137,7 @@ class VoteClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def votes(self, X: Any) -> Ints:
         """For each row, how many copies give it each of `classes_`."""
         check_is_fitted(self)
-        rows, copies = self._checked_rows(X, reset=False), self.estimators_
+        rows, copies = self.checked_rows(X, reset=False), self.estimators_
         ballots = ballots_of(copies, rows, self.classes_, len(copies) / 2)
         if failed := int((ballots == FAILS).any(axis=0).sum()):
             message = f"Some copies raised on {failed:,} of the rows, and cast no vote on those."
@@ -163,7 +163,7 @@ class VoteClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("invalid_request", detail)
         return int(parts)
 
-    def _checked_rows(self, X: Any, reset: bool) -> Any:
+    def checked_rows(self, X: Any, reset: bool) -> Any:
         """Frames and texts reach the copies as they are."""
         tags = get_tags(self)
         if tags.no_validation or column_names(X):

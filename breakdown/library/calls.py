@@ -37,7 +37,7 @@ class Calls:
         model: any scikit-learn classifier, pipeline or search, fitted or not; its LinearRegression,
             Ridge or PoissonRegressor; a fitted statsmodels regression, which brings its own rows
             and standard errors; or a model spec. One that no proof covers, such as a forest, is
-            only refitted, and the result's `method` is "refits".
+            only refitted, and the result's `method` is "refits". Its VoteClassifier has a proof.
         X, y: the training rows, in any form that the model takes.
         contamination: "label_flip", "drop", "insert", "bounded" or "arbitrary", or an object such
             as {"type": "bounded", "radius": 5}. With "only": {"column": "vendor", "values": ["b"]}

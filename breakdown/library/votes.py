@@ -1,5 +1,6 @@
 """The user's own `VoteClassifier` as a procedure with a proof."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -27,11 +28,13 @@ from breakdown.estimators.sklearn_trials import looks_at_other_rows
 from breakdown.estimators.vote import VoteClassifier
 from breakdown.library.procedure import OwnProcedure
 from breakdown.results.obstacles import reasons
-from breakdown.results.retraining.copies import row_count, rows_at
+from breakdown.results.retraining.copies import SEED, ballots_of, row_count, rows_at
 from breakdown.results.retraining.named_votes import with_an_entry_of, with_cells_of
 from breakdown.results.retraining.procedure import Retrained
+from breakdown.results.retraining.scikit import isolated
 from breakdown.results.retraining.voting import Points, Voting
 
+_ROWS_COMPARED = 100
 _FROZEN = Assumption(
     code="frozen_preprocessing",
     message="Whatever is in a FrozenEstimator stays as it was fitted. If that was on these "
@@ -67,7 +70,7 @@ def as_a_vote(whole: OwnProcedure, threat: Contamination) -> "OwnVoting | str | 
     if obstacles := own.step_obstacles(threat):
         return f"{reasons(obstacles)} {_MOVE_INSIDE}"
     voting = OwnVoting(whole, own)
-    return voting if voting.agrees(voting.clean, whole.clean) else _UNSTEADY
+    return voting if voting.repeats_its_copies() else _UNSTEADY
 
 
 class OwnVoting(Voting):
@@ -86,7 +89,7 @@ class OwnVoting(Voting):
         self.assumptions += [_FROZEN] * any(type(each) is FrozenEstimator for each in within)
 
     def _as_voted_on(self, rows: Any) -> Any:
-        return self._own.parts.last._checked_rows(self._seen(rows), reset=False)
+        return self._own.parts.last.checked_rows(self._seen(rows), reset=False)
 
     @cached_property
     def clean_rows(self) -> CleanRows:
@@ -125,11 +128,33 @@ class OwnVoting(Voting):
     def _offered(self, variants: Any) -> Any:
         return self._whole.offered(variants)
 
-    def agrees(self, ours: Retrained, theirs: Retrained | str) -> bool:
-        return not isinstance(theirs, str) and all(
-            np.array_equal(ours.scores(rows), theirs.scores(rows)) for rows in self.rows
-        )
+    def repeats_its_copies(self) -> bool:
+        """Whether ours are those of the user's own `fit`. Scores show chance sooner than votes."""
+        ours = [each.copy.model for each in self.clean.voters]
+        theirs, rows = self._own.parts.last.estimators_, self.rows["training"][0]
+        few = np.arange(min(row_count(rows), _ROWS_COMPARED))
+        # With another seed than ours, in case `predict` draws from a global generator.
+        with isolated(SEED + 1):
+            for name, (given, places) in self.rows.items():
+                ballots = ballots_of(theirs, given, self.classes, np.inf)[:, places]
+                if not np.array_equal(ballots, self.clean.ballots(name)):
+                    return False
+            each = (
+                [_responses(c, rows_at(rows, few)) for c in both]
+                for both in zip(ours, theirs, strict=True)
+            )
+            return all(np.allclose(first, second, equal_nan=True) for first, second in each)
 
     def confirm(self, bad_rows: BadRows, model: Retrained) -> None:
-        if not self.agrees(model, self._whole.attempt(bad_rows)):
+        own = self._whole.attempt(bad_rows)
+        if isinstance(own, str) or any(
+            not np.array_equal(own.scores(rows), model.scores(rows)) for rows in self.rows
+        ):
             raise Unsteady
+
+
+def _responses(copy: Any, rows: Any) -> Any:
+    """0 if it has none for these rows."""
+    with suppress(Exception):  # It may lack both methods, or raise anything.
+        return (getattr(copy, "decision_function", None) or copy.predict_proba)(rows)
+    return 0

@@ -1,6 +1,7 @@
 """What is proved and shown of a vote, against real refits of the user's own estimator."""
 
 import json
+from contextlib import nullcontext
 from itertools import combinations, product
 
 import numpy as np
@@ -35,6 +36,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWar
 THREATS = ["label_flip", "drop", "insert", "bounded", "arbitrary"]
 OF_CLASSES = ["accuracy", "balanced_accuracy", "recall", "agreement", "precision", "f1"]
 SPEC = {"vote": {"loss": "logistic", "C": 1}, "parts": 9}
+
+
+@pytest.fixture(autouse=True)
+def threads_as_they_are(monkeypatch):
+    """Finding the thread pools takes longer than one of these hundreds of refits."""
+    monkeypatch.setattr("breakdown.estimators.vote.threadpool_limits", nullcontext)
 
 
 def awkward(classes):
@@ -183,7 +190,8 @@ def test_new_rows_land_in_the_parts_that_matter():
 
 
 @pytest.mark.parametrize("form", ["frame", "texts", "sparse"])
-def test_new_rows_take_the_form_of_x(form):
+def test_new_rows_take_the_form_of_x(form, monkeypatch):
+    monkeypatch.setattr("breakdown.jobs.refitting.parts.fits_for", lambda budget: 30)
     X, y = clouds(45)
     frame = pd.DataFrame({"x": X[:, 1], "site": [*"abc"] * 15}).mask(np.eye(45, 2) > 0)
     steps = make_column_transformer((SimpleImputer(), ["x"]), (OneHotEncoder(), ["site"]))
@@ -202,7 +210,18 @@ class Unsteady(NearestMean):
 
     def fit(self, X, y):
         Unsteady.fits += 1
-        return super().fit(X + Unsteady.fits % 2, y)
+        return super().fit(X + np.array([3, 0]) * (Unsteady.fits % 2), y)
+
+
+class Unseedable(NearestMean):
+    """Its chance is too slight to change a vote on these rows."""
+
+    def fit(self, X, y):
+        self.noise_ = np.random.default_rng().random()
+        return super().fit(X, y)
+
+    def decision_function(self, X):
+        return self.predict(X) + self.noise_
 
 
 def test_only_what_leaves_every_other_part_alone_is_proved():
@@ -216,11 +235,13 @@ def test_only_what_leaves_every_other_part_alone_is_proved():
         (make_pipeline(centring, vote), "drop", "a function of the whole table"),
         (FixedThresholdClassifier(vote, threshold=0.3), "label_flip", "threshold inside"),
         (VoteClassifier(Unsteady(), 5), "label_flip", "trained again"),
+        (VoteClassifier(Unseedable(), 5), "label_flip", "trained again"),
     ]
     for model, threat, cause in cases:
-        result = breakdown.audit(clone(model), X, y, threat, **QUICK)
-        assert result.method == ("refits" if cause else "proof")
-        assert cause in result.no_proof_reason if cause else result.rows_lower > 1
+        # With no bad rows there is no search, which only a proof makes quick.
+        result = breakdown.guarantee(clone(model), X, y, int(not cause), None, threat, **QUICK)
+        assert result.method == ("refits" if cause else "proof"), cause
+        assert cause in result.no_proof_reason if cause else result.metrics.accuracy.proved
 
 
 def test_an_uploads_levels_and_constant_columns_stop_a_proof_unless_they_are_frozen():
