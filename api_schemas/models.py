@@ -171,13 +171,13 @@ class Model(RequestBody):
     def _is_no_estimator(cls, given: object) -> object:
         if isinstance(given, dict) and "estimator" in given:
             raise ValueError(
-                "Only `breakdown`, `guarantee` and `pab` take an `estimator`. This needs a spec, "
-                "which has a `loss`."
+                "Only `breakdown`, `guarantee`, `pab` and `harden` take an `estimator`. This needs "
+                "a spec, which has a `loss`."
             )
         if isinstance(given, dict) and "vote" in given:
             raise ValueError(
-                "Only `fit`, `breakdown`, `guarantee` and `pab` take a `vote`, and no vote holds "
-                "another. This needs a spec, which has a `loss`."
+                "Only `fit`, `breakdown`, `guarantee`, `pab` and `harden` take a `vote`, and no "
+                "vote holds another. This needs a spec, which has a `loss`."
             )
         return given
 

@@ -80,6 +80,8 @@ def guarantee(
 
 def harden(table: str, losses: list[str]) -> Job:
     fields = {"model": AT_C_1, "tolerate": 0.01, "losses": losses, "rhos": [1]}
+    # The figures are of one model, so the search keeps to the candidates that it was among.
+    fields |= {"transforms": [], "max_cost": None}
     return Job("harden", table, fields, held_out=True)
 
 

@@ -172,9 +172,10 @@ def _migrated(value: Any, version: int) -> Any:
         name: each if name in _USERS_OWN_KEYS else _migrated(each, version)
         for name, each in value.items()
     }
-    # Until format 3, nothing limited what a recommended model could cost.
+    # Until format 3, nothing limited a suggested model's cost, and none was ranked or a vote.
     if fields.get("kind") in ("breakdown", "harden") and "dataset_id" in fields:
         fields["max_cost"] = None
+        fields |= {"transforms": [], "vote_parts": []} if fields["kind"] == "harden" else {}
     if version > 1:
         return fields
     # In format 1, standardising was done once, and a gate asked only about its angle.

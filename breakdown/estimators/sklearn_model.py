@@ -156,7 +156,9 @@ class ScikitModel(Estimator):
 
     def deployable(self, classifier: Any, threat: Contamination) -> Any:
         assert isinstance(self.clean, ScikitFit)
-        return ending_in(self.clean.whole, classifier, bool(self.step_obstacles(threat)))
+        # A step that is fitted again may round otherwise, which moves a row to another part.
+        freeze = hasattr(classifier, "parts") or bool(self.step_obstacles(threat))
+        return ending_in(self.clean.whole, classifier, freeze)
 
 
 def weighable(model: Any) -> Any:

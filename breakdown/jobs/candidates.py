@@ -1,28 +1,24 @@
-"""The models that `harden` tries, how good each is on held-out rows, and what is proved of it.
+"""The models that `harden` tries as specs, and what is proved of each.
 
 A proof comes from the calls that the model's own `breakdown` or `guarantee` job makes.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.harden import (
-    Candidate,
     Floors,
     HardenRequest,
     Judged,
 )
-from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model, pinned
-from breakdown.arrays import Bools, Floats
+from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model, TransformName, pinned
 from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.guarantee import Watched
 from breakdown.jobs.bracketing import bracketed
-from breakdown.model.problem import TrainingProblem
 from breakdown.proof.question import Question
 from breakdown.prover.drivers import Proposed
 from breakdown.results.certificates import GateEvidence, Judging, StoredRefit, certificate_of
@@ -33,21 +29,13 @@ from breakdown.results.choices import (
     judged,
     judged_by_floors,
 )
-from breakdown.results.models import balanced_weights, frozen, mean_of_classes, spec_on
+from breakdown.results.models import balanced_weights, frozen, spec_on
 from breakdown.results.posing import fit_asked, metrics_of, pose
 from breakdown.results.retraining.specs import may_prove
 from breakdown.results.steps import own_steps
-from breakdown.solvers.fitting import held_out_mistakes
 from breakdown.studies.guarantee import grounds_for
 
 _HALF_DECADES = 9
-# A search tries dozens of models, so the usual two would let one through on noise.
-_STANDARD_ERRORS = 2.5
-
-
-def problem_of(model: Model, table: Table) -> TrainingProblem:
-    spec, targets = spec_on(model, table), table.targets()
-    return spec.problem(spec.space(table.features), targets, spec.class_weights(targets))
 
 
 def class_totals(table: Table) -> list[float]:
@@ -68,12 +56,20 @@ def _tidy(value: float) -> float:
 
 
 def ladders(
-    request: HardenRequest, table: Table, loss: LossName, rho: float | None
+    request: HardenRequest,
+    table: Table,
+    loss: LossName,
+    rho: float | None,
+    transform: TransformName | None,
 ) -> list[list[Model]]:
     """For each choice of weights and intercept, the models from the strongest penalty down."""
     n = table.total_weight
     # Far more is proved without an ℓ1 penalty.
     base = request.model.with_loss(loss, rho).model_copy(update={"l1_ratio": 0.0, "name": None})
+    if transform is not None:
+        # Any constants of the user's are in other units.
+        scaling = "fixed" if base.has_frozen_scaling() else True
+        base = base.model_copy(update={"transform": transform, "standardize": scaling})
     base = at_strength(base, 1.0, n)
     base = frozen(base, request.contamination, table)
     # λ competes with the features' variance, which a kernel or raw units can make anything.
@@ -109,37 +105,6 @@ def _class_weights(request: HardenRequest, table: Table) -> list[object]:
         weight = min(max(_tidy(favour * (1 - share) / share), 1e-6), 1e6)
         choices.append({dataset.positive: weight})
     return [choice for at, choice in enumerate(choices) if choice not in choices[:at]]
-
-
-def cross_validated(models: Sequence[Model], table: Table, seed: int) -> list[Candidate]:
-    """The models differ only in λ, the largest first. Every call uses the same folds."""
-    n = table.dataset.n_rows
-    grid = [spec_on(model, table).grid(n)[0] for model in models]
-    problem = problem_of(models[0], table)
-    mistakes = held_out_mistakes(problem, grid, seed)
-    sizes = np.ones(n) if table.weights is None else table.weights
-    return [_scored(*each, problem, sizes) for each in zip(models, grid, mistakes, strict=True)]
-
-
-def _scored(
-    model: Model, strength: float, wrong: Bools, problem: TrainingProblem, sizes: Floats
-) -> Candidate:
-    labels, weights, chance = problem.labels, problem.weights, 1 / problem.n_classes
-    balanced = mean_of_classes(~wrong, labels, sizes)
-    # The spread of the balanced accuracy of predictions that ignore the label. Of two classes, the
-    # mistakes tell how often each is predicted.
-    spread = np.std(labels != wrong) if problem.n_classes == 2 else math.sqrt(chance * (1 - chance))
-    variances = np.bincount(labels, sizes**2) / np.bincount(labels, sizes) ** 2
-    luck = chance * spread * math.sqrt(variances.sum())
-    beats_constant = weights @ ~wrong > np.bincount(labels, weights).max() + 1e-12
-    return Candidate(
-        model=model,
-        regularization=strength,
-        cv_accuracy=round(1 - float(np.average(wrong, weights=sizes)), 11),
-        cv_balanced_accuracy=round(balanced, 11),
-        better_than_majority=bool(beats_constant and balanced - chance > _STANDARD_ERRORS * luck),
-        effort="quick",
-    )
 
 
 def tuned_strength(request: HardenRequest, table: Table, budget: Budget) -> float:

@@ -62,8 +62,8 @@ def result_from(request: JobRequest, shards: Sequence[Any], context: Context) ->
 
 
 def _recipe(request: JobRequest) -> ModuleType:
-    """A request that names an estimator is set aside here, so the kinds' recipes get only specs."""
-    if getattr(request, "refitted", None):
+    """A request that names an estimator is set aside here. Only `harden` takes one itself."""
+    if getattr(request, "refitted", None) and request.kind != "harden":
         return importlib.import_module("breakdown.jobs.refitting.named")
     return recipe_for(request.kind)
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter
 from tqdm import tqdm
 
+from breakdown.api_schemas.contamination import LabelFlipContamination
 from breakdown.api_schemas.criteria import WaldOptions
 from breakdown.api_schemas.datasets import Cell
 from breakdown.api_schemas.kinds import JobRequest
@@ -23,7 +24,7 @@ from breakdown.estimators.inputs import (
     spec_with,
     weights_or_counts,
 )
-from breakdown.estimators.own_model import OwnCode, OwnModel
+from breakdown.estimators.own_model import Estimator, OwnCode, OwnModel
 from breakdown.estimators.own_regression import OwnRegression
 from breakdown.library.groups import Grouping, columns_of
 from breakdown.library.models import Asked, own_model, usual_threat
@@ -32,10 +33,11 @@ from breakdown.library.result import Result
 from breakdown.library.saved_values import as_it_is_now
 from breakdown.library.tables import Tables, tables_of
 from breakdown.results.admission import Described, admitted
+from breakdown.results.obstacles import reasons
 from breakdown.sparse_rows import differing_rows
 
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
-_BY_REFITS = ("breakdown", "guarantee", "pab")
+_BY_REFITS = ("breakdown", "guarantee", "pab", "harden")
 _OF_A_SPEC = (
     "needs_two_classes",
     "positive_required",
@@ -78,8 +80,30 @@ def ask(
         with _progress_bar(progress) as tell, as_input_errors():
             return Result(*place.run(request, None, tell), None)
 
-    each, request, resolved = _posed(body, rows, [*models] or [None])
+    posed = _posed(body, rows, [*models] or [None])
+    if reason := _needs_votes(body, *posed):
+        with suppress(InputError):
+            by_votes = _posed(body, rows, [model], reason)
+            if (result := _answered(place, body, rows, by_votes, progress, n_jobs)).model:
+                return result
+    return _answered(place, body, rows, posed, progress, n_jobs)
+
+
+def _answered(
+    place: Place,
+    body: dict[str, Any],
+    rows: "_Rows",
+    posed: tuple[list[Tables], JobRequest, JobRequest],
+    progress: bool | None,
+    n_jobs: int | None,
+) -> Result:
+    each, request, resolved = posed
     tables = _shared(each)
+
+    def read(model: Any) -> Tables:
+        grouping, plain = Grouping.of(body, rows.X, rows.groups, rows.groups_test, rows.suspect)
+        return replace(rows, threshold=None).tables(model, plain, grouping)
+
     with _progress_bar(progress) as tell, as_input_errors():
         if any(isinstance(one.own, OwnCode) for one in each):
             # This loads scikit-learn, which a spec does without.
@@ -87,11 +111,20 @@ def ask(
 
             row = _criterion(body).get("row")
             place.trail.arguments = rows.with_fields(body)
-            job, files = EstimatorJobs(place, tables, each, row, tell, n_jobs).run(resolved)
+            job, files = EstimatorJobs(place, tables, each, row, tell, n_jobs, read).run(resolved)
         else:
             job, files = place.run(request, tables, tell)
     by = getattr(getattr(resolved, "contamination", None), "by", None)
     return Result(job, files, tables, place.trail, by)
+
+
+def _needs_votes(body: dict[str, Any], each: list[Tables], _: JobRequest, resolved: Any) -> str:
+    """Why `harden` tries the model's votes first. Freezing such a step would trust its labels."""
+    own = each[0].own
+    if body["kind"] != "harden" or not resolved.vote_parts or each[0].no_spec:
+        return ""
+    flips = LabelFlipContamination(type="label_flip")
+    return reasons(own.step_obstacles(flips)) if isinstance(own, Estimator) else ""
 
 
 def _criterion(body: dict[str, Any]) -> dict[str, Any]:
@@ -99,14 +132,14 @@ def _criterion(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _posed(
-    body: dict[str, Any], rows: "_Rows", models: list[Any]
+    body: dict[str, Any], rows: "_Rows", models: list[Any], no_spec: str | None = None
 ) -> tuple[list[Tables], JobRequest, JobRequest]:
     """The tables for each model, and the request as it is asked and as it is resolved.
 
     Where the table is one that no job takes with such a spec, an estimator is still refitted.
     """
     grouping, body = Grouping.of(body, rows.X, rows.groups, rows.groups_test, rows.suspect)
-    each = [rows.tables(one, body, grouping) for one in models]
+    each = [rows.tables(one, body, grouping, no_spec) for one in models]
     try:
         return each, *_request_about(body, each)
     except InputError as refusal:
@@ -131,7 +164,7 @@ def _request_about(body: dict[str, Any], each: list[Tables]) -> tuple[JobRequest
     if each[0].no_spec and body["kind"] not in _BY_REFITS:
         detail = (
             f"`{body['kind']}` needs a model whose objective is known. {each[0].no_spec} `audit`, "
-            "`guarantee` and `pab` take any classifier."
+            "`guarantee`, `pab` and `harden` take any classifier."
         )
         raise InputError("unsupported_estimator", detail)
     tables = _shared(each)

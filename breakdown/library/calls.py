@@ -99,7 +99,8 @@ class Calls:
         """The model to train instead. `.estimator` is it, fitted, and takes what `model` takes.
 
         With a criterion it is the best cross-validated model that passes; without one, it has the
-        highest proved balanced accuracy. The other arguments are those of `audit`, and `losses`.
+        highest proved balanced accuracy. The other arguments are those of `audit`, `losses`,
+        `transforms` and `vote_parts`. A model that can only be refitted gets a `VoteClassifier`.
 
         max_cost: the most cross-validated balanced accuracy that it may give up against `model`,
             by default 0.03. None lifts the limit. `audit` takes it too, for its recommendations.

@@ -14,8 +14,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from breakdown.api_schemas.estimators import trained_in
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.guarantee import Scores
+from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.arrays import Ints
 from breakdown.data.listed_rows import (
@@ -280,15 +282,18 @@ def _changed_rows(rows: list[ListedRow], table: Table, by: str | None) -> pl.Dat
 
 
 def _candidate(candidate: Any) -> dict[str, Any]:
-    model, metrics = candidate.model, dict(candidate.guarantee or ())
-    weights = model.class_weight and str(model.class_weight)
+    model, metrics = trained_in(candidate.model), dict(candidate.guarantee or ())
+    spec = model if isinstance(model, Model) else None
     return {
-        "loss": model.loss,
-        "rho": model.rho,
-        "C": model.C,
-        "class_weight": weights,
+        "loss": spec and spec.loss,
+        "rho": spec and spec.rho,
+        "C": spec and spec.C,
+        "class_weight": str(spec.class_weight) if spec and spec.class_weight else None,
+        "transform": spec and spec.transform_name(),
+        "parts": getattr(candidate.model, "parts", None),
         **candidate.model_dump(exclude={"model", "bracket", "guarantee"}),
         **dict(candidate.bracket or ()),
+        **{f"clean_{name}": limits.clean for name, limits in metrics.items() if limits},
         **{f"proved_{name}": limits.proved for name, limits in metrics.items() if limits},
     }
 

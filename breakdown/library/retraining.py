@@ -7,7 +7,7 @@ has no obstacle. An estimator with no such spec is only refitted.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -27,10 +27,17 @@ from breakdown.estimators.inputs import InputError
 from breakdown.estimators.own_model import Estimator
 from breakdown.estimators.own_regression import OwnRegression
 from breakdown.jobs import refitting
+from breakdown.jobs.kinds import harden
 from breakdown.jobs.kinds.pab import Subject, retrained_study
 from breakdown.jobs.running import LocalContext
 from breakdown.jobs.table_views import Unfolding
-from breakdown.library.hardening import FROZEN_IN_THE_CHOICE, threat_of, with_own_model
+from breakdown.library.hardening import (
+    FROZEN_IN_THE_CHOICE,
+    OwnFigures,
+    OwnVoters,
+    threat_of,
+    with_own_model,
+)
 from breakdown.library.places import Place, Tell, as_a_worker, finished_job
 from breakdown.library.pool import packed, pool_of
 from breakdown.library.procedure import OwnProcedure
@@ -63,6 +70,8 @@ class EstimatorJobs:
     """That of a `prediction` criterion, as the user gave it."""
     tell: Tell
     n_jobs: int | None
+    read: Callable[[Any], Tables]
+    """Gives the call's tables as another estimator sees them, with no threshold put on it."""
 
     def run(self, request: Any) -> tuple[Job, dict[str, bytes]]:
         """For a resolved request."""
@@ -74,7 +83,7 @@ class EstimatorJobs:
         if request.kind == "pab":
             return self._pab(request), {}
         if self.tables.no_spec:
-            return self._refitted(request)
+            return self._votes(request) if request.kind == "harden" else self._refitted(request)
         if request.kind in ("harden", "loss_design"):
             return self._search(request)
         return self._restated(request)
@@ -111,19 +120,30 @@ class EstimatorJobs:
         assert isinstance(tables.own, Estimator)
         for obstacle in tables.own.range_obstacles(threat_of(request)):
             raise InputError("invalid_request", obstacle.reason)
-        job, files = self.place.run(request, tables, self.tell)
-        result: Any = job.result
+        own, unscored = None, request.model_copy(update={"test_dataset_id": None})
         if request.kind == "harden":
-            procedure = self._procedure(
-                tables, request.model_copy(update={"test_dataset_id": None})
-            )
-            with_own_model(request, result, procedure, self._answer)
+            own = OwnFigures(request, self._procedure(tables, unscored))
+        job, files = self.place.run(own.for_the_stand_in() if own else request, tables, self.tell)
+        result: Any = job.result
+        if own is not None:
+            job.request = job.request.model_copy(update={"max_cost": request.max_cost})
+            with_own_model(result, own, self._answer)
         result.assumptions += tables.own.assumptions
         kept = request.kind == "harden" and any(c.own and c.chosen for c in result.candidates)
         if result.model is not None and not kept and tables.own.step_obstacles(threat_of(request)):
             result.assumptions.append(FROZEN_IN_THE_CHOICE)
             result.summary += " The proof needs your earlier steps frozen, as `estimator` has them."
         return job, files
+
+    def _votes(self, request: Any) -> tuple[Job, dict[str, bytes]]:
+        started, budget = datetime.now(UTC), self._budget(request, self.tell)
+        voters = OwnVoters(request, self.tables, self.read, self._procedure)
+        context, count = self._context(self.tables, request, self.tell), request.shard_count()
+        parts = [budget.part(at / (count + 1), (at + 1) / (count + 1)) for at in range(count + 1)]
+        with as_a_worker(request.kind, self.tell):
+            shards = [harden.screened(voters, at, parts[at]) for at in range(count)]
+            result = harden.chosen(voters, shards, context, parts[count])
+        return self._finished(request, result, started), context.attachments
 
     def _answer(self, request: JobRequest) -> Any:
         return self._restated(request.resolved(self.tables.training.dataset))[0].result

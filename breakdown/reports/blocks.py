@@ -56,6 +56,8 @@ class Grid:
     n_rows: int | None = None
     """Given if `rows` has only the first of them."""
     caption: str = ""
+    stacked: bool = False
+    """On a narrow screen, each row's first cell gets a line of its own, above the others."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,8 @@ def request_block(request: BaseModel) -> Block:
     if getattr(request, "max_cost", 0) is None:
         fields["max_cost"] = None  # It lifts the limit, whereas any other null is the default.
     models = getattr(request, "models", None) or [getattr(request, "model", None)]
-    for model, written in zip(models, fields.get("models", [fields.get("model")]), strict=True):
+    each = fields.get("models", [fields.get("model")])
+    for model, written in [(request, fields), *zip(models, each, strict=True)]:
         if isinstance(named := trained_in(model), NamedEstimator):
             # Here a null may differ from the default.
             written.get("vote", written)["params"] = named.params.model_dump(exclude_defaults=True)

@@ -17,7 +17,7 @@ from breakdown.api_schemas.kinds.guarantee import (
     GuaranteeResult,
 )
 from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
-from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of
+from breakdown.api_schemas.metrics import METRICS, OF_ONE_CLASS, any_of, metrics_asked
 from breakdown.api_schemas.refits import RandomDraws
 from breakdown.reports.wording import (
     NO_PROOF,
@@ -30,7 +30,7 @@ from breakdown.reports.wording import (
     share,
     threat_meaning,
 )
-from breakdown.results.phrases import on_rows, rounded, unit
+from breakdown.results.phrases import figure, on_rows, rounded, unit
 from breakdown.results.sentences import weighted_name
 from breakdown.wording import clipped, counted, joined
 
@@ -271,16 +271,36 @@ def candidates_title(shown: Sequence[Candidate], result: HardenResult) -> str:
 
 def candidate_header(request: HardenRequest) -> list[str]:
     verdict = "training verdict" if request.test_dataset_id else "verdict"
-    proofs = ["proved", "proved balanced"] if request.criterion is None else ["safe", verdict]
-    return ["model", "accuracy", "balanced", *proofs]
+    floors = ["proved (clean)", "balanced (clean)"]
+    own = [METRICS[name].title for name in _own_metric(request)]
+    return [
+        "model",
+        "accuracy",
+        "balanced",
+        *own,
+        *(["safe", verdict] if request.criterion else floors),
+    ]
 
 
-def candidate_rows(candidates: Sequence[Candidate]) -> list[list[str]]:
+def _own_metric(request: HardenRequest) -> list[str]:
+    """The criterion's, if that needs a column."""
+    shown = ("accuracy", "balanced_accuracy", "agreement")
+    return [name for name in metrics_asked(request) if name not in shown]
+
+
+def candidate_rows(request: HardenRequest, candidates: Sequence[Candidate]) -> list[list[str]]:
     return [
         [
-            "CHOICE: " * each.chosen + "yours: " * each.own + weighted_name(each.model),
+            "CHOICE: " * each.chosen
+            + "yours: " * each.own
+            + "over the cost: " * (not each.is_within(request.max_cost))
+            + weighted_name(each.model),
             share(each.cv_accuracy),
             share(each.cv_balanced_accuracy),
+            *(
+                "–" if each.cv_metric is None else figure(name, each.cv_metric)
+                for name in _own_metric(request)
+            ),
             *_proofs(each),
         ]
         for each in candidates
@@ -289,7 +309,10 @@ def candidate_rows(candidates: Sequence[Candidate]) -> list[list[str]]:
 
 def _proofs(candidate: Candidate) -> list[str]:
     if candidate.guarantee is not None:
-        return [proved_cell(name, floor.proved) for name, floor in candidate.guarantee]
+        return [
+            f"{proved_cell(name, floor.proved)} ({share(floor.clean)})"
+            for name, floor in candidate.guarantee
+        ]
     assert candidate.bracket is not None
     return [f"{candidate.proved():,}", _verdict(candidate)]
 
@@ -304,14 +327,15 @@ def _verdict(judged: Judged) -> str:
 
 
 def how_judged(request: HardenRequest, dataset: Dataset | None) -> str:
+    names = ["Accuracy", "balanced accuracy", *(METRICS[n].title for n in _own_metric(request))]
     proofs = (
-        "The proved figures are floors on the clean training rows."
+        "The proved figures are floors on the training rows, with each model's clean figure there."
         if request.criterion is None
         else f"“Safe” counts the bad {unit(request.contamination)}s that are proved not to "
         f"break it. {broken_in(request, dataset)}"
     )
     return (
-        f"Accuracy and balanced accuracy are cross-validated on the training rows. {proofs} "
+        f"{joined(names)} are cross-validated on the training rows. {proofs} "
         f"{threat_meaning(request.contamination)}"
     )
 

@@ -22,7 +22,7 @@ from breakdown.api_schemas.criteria import (
 from breakdown.api_schemas.datasets import Dataset
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult, Gap, MetricHarm
 from breakdown.api_schemas.kinds.guarantee import CurvePoint
-from breakdown.api_schemas.kinds.harden import HardenRequest
+from breakdown.api_schemas.kinds.harden import HardenRequest, holds_of_votes
 from breakdown.api_schemas.routing import is_regression
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.data.suspects import most_bad, suspect_counts
@@ -308,7 +308,7 @@ def concluded(
         )
         result.warnings += _harm_warnings(words, tolerated)
         hardens = table.dataset.stored_entries is None and not is_regression(request, table.dataset)
-        result.harden_request = _harden_request(request, result) if hardens else None
+        result.harden_request = harden_request(request, result) if hardens else None
     why_not = f" {result.no_proof_reason}" * bool(result.no_proof_reason and lower == 1)
     result.summary = "".join(
         [
@@ -413,11 +413,15 @@ def _harm_warnings(words: Wording, tolerated: int) -> list[Notice]:
     return [Notice(code="pass_allows_harm", message=message)]
 
 
-def _harden_request(request: BreakdownRequest, result: BreakdownResult) -> HardenRequest | None:
+def harden_request(request: BreakdownRequest, result: BreakdownResult) -> HardenRequest | None:
     """No other model has a Wald test, so a gate on one gets no search."""
     if result.verdict == "pass" or getattr(request.criterion, "type", None) == "significance":
         return None
     criterion = request.criterion or _what_failed(noticeable(result.harm))
+    if request.refitted and criterion.type == "angle":
+        criterion = MetricCriterion(type="metric", metric="accuracy", max_drop=NOTICEABLE_FALL)
+    if request.refitted and not holds_of_votes(criterion):
+        return None
     fields = request.model_dump(exclude={"draws", "prove", "tol", "steps"})
     fields |= {} if criterion.type == "angle" else {"reference_direction": None}
     return HardenRequest.model_validate(fields | {"kind": "harden", "criterion": criterion})

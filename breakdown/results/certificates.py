@@ -15,7 +15,6 @@ from breakdown.api_schemas.estimators import SpecOrEstimator
 from breakdown.api_schemas.jobs import Job
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult, Recommendation
 from breakdown.api_schemas.kinds.guarantee import GuaranteeResult, Scores
-from breakdown.api_schemas.models import Model
 from breakdown.api_schemas.witnesses import BadRows
 from breakdown.budget import Effort
 from breakdown.data.table import Table
@@ -200,13 +199,17 @@ class GateEvidence(BaseModel):
 class Judging(BaseModel):
     """One of `harden`'s searches about a model: a gate, or else one for its floors."""
 
-    model: Model
+    model: SpecOrEstimator
     effort: Effort
     fully: bool
     """Whether it went on past the gate's verdict, or attacked the floors."""
     on_test_rows: bool = False
     gate: GateEvidence | None = None
     floors: CertificateFile | None = None
+    refitted: Refitted | None = None
+    """In the place of either, for a model that is no spec."""
+    by_criterion: bool = False
+    """Whether that stands for a gate."""
 
 
 CertificateFile.model_rebuild()

@@ -92,9 +92,9 @@ def outcome_in(result: BreakdownResult) -> TriedGate | None:
     )
 
 
-def as_tried(idea: Recommendation, gate: TriedGate) -> Recommendation:
+def as_tried(idea: Recommendation, gate: TriedGate, cost: float | None) -> Recommendation:
     message = f"{idea.message} {outcome_of(gate)}"
-    return Recommendation(message=message, request=quickly(idea.request), result=gate)
+    return Recommendation(message=message, request=quickly(idea.request), result=gate, cost=cost)
 
 
 def outcome_of(gate: TriedGate) -> str:

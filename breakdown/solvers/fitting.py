@@ -141,7 +141,7 @@ def tuned(
     budget.progress(0.0, "tuning λ")
     folds, hurried = [], True
     with budget.dispensable(), descents_until(budget.deadline, 0):
-        for fold in _folds(problem, grid, budget.seed):
+        for fold in _mistakes(problem, grid, budget.seed):
             folds.append(fold)
         hurried = False
     if folds:
@@ -167,7 +167,7 @@ def _errors_in_a_hurry(
     places = sorted(range(middle % step, len(grid), step), key=lambda at: abs(at - middle))
     with budget.dispensable(), descents_until(time.monotonic() + ALLOWANCE_SECONDS / 2, 0):
         for strength in (grid[at] for at in places):
-            fold = next(_folds(problem, [strength], budget.seed))
+            fold = next(_mistakes(problem, [strength], budget.seed))
             errors[strength] = float(_errors([fold], weights)[0])
     return dict(sorted(errors.items(), reverse=True))
 
@@ -175,15 +175,13 @@ def _errors_in_a_hurry(
 def held_out_errors(
     problem: TrainingProblem, grid: Sequence[float], seed: int, weights: Floats | None = None
 ) -> Floats:
-    return np.average(held_out_mistakes(problem, grid, seed), 1, weights)
+    return _errors([*_mistakes(problem, grid, seed)], weights)
 
 
-def held_out_mistakes(problem: TrainingProblem, grid: Sequence[float], seed: int) -> Bools:
-    """For each λ and row, over five stratified folds."""
-    mistakes = np.zeros((len(grid), problem.n_rows), bool)
-    for held, wrong in _folds(problem, grid, seed):
-        mistakes[:, held] = wrong
-    return mistakes
+def held_out_scores(problem: TrainingProblem, grid: Sequence[float], seed: int) -> Floats:
+    """For each λ and row, and for each of several classes, over five stratified folds."""
+    held, scores = zip(*_folds(problem, grid, seed), strict=True)
+    return np.concatenate(scores, axis=1)[:, np.argsort(np.concatenate(held))]
 
 
 def held_out_rows(classes: NDArray[Any], seed: int) -> list[Ints]:
@@ -195,13 +193,19 @@ def held_out_rows(classes: NDArray[Any], seed: int) -> list[Ints]:
 
 def _folds(
     problem: TrainingProblem, grid: Sequence[float], seed: int
-) -> Iterator[tuple[Ints, Bools]]:
+) -> Iterator[tuple[Ints, Floats]]:
     for held in held_out_rows(problem.labels, seed):
         thetas, rows = (
             (fit.theta for fit in fits_along(problem.without(held), grid)),
             problem.features[held],
         )
-        scores = (theta[..., 0] + rows @ theta[..., 1:].T for theta in thetas)
+        yield held, np.array([theta[..., 0] + rows @ theta[..., 1:].T for theta in thetas])
+
+
+def _mistakes(
+    problem: TrainingProblem, grid: Sequence[float], seed: int
+) -> Iterator[tuple[Ints, Bools]]:
+    for held, scores in _folds(problem, grid, seed):
         predicted = [classes_of(each, problem.cut) for each in scores]
         yield held, np.array(predicted) != problem.labels[held]
 

@@ -10,12 +10,13 @@ from functools import reduce
 
 from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.harden import Candidate, Judged
+from breakdown.api_schemas.models import Model
 from breakdown.data.suspects import suspect_counts
 from breakdown.results import choices
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Judging, without_a_fit
+from breakdown.results.choice_sentences import harden_summary, python_line
 from breakdown.results.retraining.specs import may_prove
-from breakdown.results.study_sentences import harden_summary, python_line
 from breakdown.verification.claims import check_grounds
 from breakdown.verification.evidence import (
     NOT_CHECKED,
@@ -35,13 +36,17 @@ from breakdown.wording import counted
 
 def check_choice(evidence: Evidence) -> Iterator[str]:
     request, result, file = evidence.request, evidence.result, evidence.certificate
-    same = file == without_a_fit(request, judgings=file.judgings)
+    same = file == without_a_fit(request, judgings=file.judgings, refitted=file.refitted)
     require(same, "The certificate answers another question than the job's.")
     expected, dataset = result.model_copy(deep=True), evidence.table.dataset
     choice, own = (_only(expected.candidates, mark) for mark in ("chosen", "own"))
     if own is not None:
-        same = own.model in choices.own_models(request, own.regularization, evidence.table)
-        require(same, "The candidate that is marked `own` is not the request's model.")
+        forms = [request.model]
+        if not request.refitted:
+            forms = [*choices.own_models(request, own.regularization or 0.0, evidence.table)]
+        require(
+            own.model in forms, "The candidate that is marked `own` is not the request's model."
+        )
     for each in (one for one in expected.candidates if one.chosen or one.own):
         found = yield from _judged(evidence, each, on_test_rows=False)
         require(found, "The certificate has no proof about a model that the result reports on.")
@@ -49,6 +54,8 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
     expected.test = expected.own_test = None
     if choice is not None:
         require(choice.will_do(), "The choice is not proved to do what is asked.")
+        require(choice.is_within(request.max_cost), "The choice costs more than `max_cost`.")
+        expected.beyond_cost = expected.within_cost = None
         if request.test_dataset_id is not None:
             expected.test, expected.own_test = yield from _on_test_rows(evidence, choice, own)
     expected.model, expected.weakest_pair = choice and choice.model, choice and choice.weakest_pair
@@ -63,10 +70,11 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
     others = counted(sum(not (c.chosen or c.own) for c in expected.candidates), "other candidate")
     yield (
         f"{NOTE} these are outside the check: the figures of {others}, "
-        "the cross-validated figures, the warnings and assumptions, and that no choice is better."
+        "the cross-validated figures and costs, the warnings and assumptions, and that no choice "
+        "is better."
     )
     if choice is None:
-        yield f"{NOT_CHECKED} that no model will do, which rests on the search."
+        yield f"{NOT_CHECKED} that no model will do, and what would, which rest on the search."
     else:
         yield from conclusion(expected, [], "figure")
 
@@ -108,16 +116,24 @@ def _judged(
     for each in evidence.certificate.judgings:
         if (each.model, each.on_test_rows) != (candidate.model, on_test_rows):
             continue
-        fits = on_test_rows or by_gates == (each.gate is not None)
+        fits = on_test_rows or by_gates == (each.gate is not None or each.by_criterion)
         require(fits, "The certificate answers another question than the job's.")
         test = evidence.given_test if on_test_rows else None
         own = replace(evidence, given_test=test, effort=each.effort)
         try:
             check = _check_floors if each.gate is None else _check_gate
+            check = check if isinstance(each.model, Model) else _check_refits
             found.append((yield from prefixed(opening, check(own, each))))
         except Rejected as failure:
             raise Rejected(f"{opening}{failure}") from failure
     return found
+
+
+def _check_refits(evidence: Evidence, judging: Judging) -> Generator[str, None, Judged]:
+    # This loads scikit-learn, which a spec does without.
+    from breakdown.verification.refitted import check_judging
+
+    return check_judging(evidence, judging)
 
 
 def _check_gate(evidence: Evidence, judging: Judging) -> Generator[str, None, Judged]:

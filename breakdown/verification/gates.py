@@ -102,7 +102,9 @@ def _require_own_ideas(evidence: Evidence) -> None:
     for place, stated in enumerate(evidence.result.recommendations):
         due = ideas
         if evidence.result.verdict is not None:
-            due = [as_tried(idea, stated.result) for idea in ideas] if stated.result else []
+            gate, limit = stated.result, evidence.request.max_cost
+            is_within = limit is None or (stated.cost or 0) <= limit
+            due = [as_tried(idea, gate, stated.cost) for idea in ideas if gate and is_within]
         require(stated in due, f"`recommendations.{place}` is not one that this result gets.")
 
 

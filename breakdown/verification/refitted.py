@@ -4,7 +4,8 @@ The random draws and the other seeds follow from the request. The sets that the 
 in the certificate, as are the multipliers of a vote's joint counts, so no search is run.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from typing import Any
@@ -14,14 +15,16 @@ from scipy.sparse import issparse
 from threadpoolctl import threadpool_limits
 
 from breakdown.api_schemas.estimators import NamedEstimator, Vote
+from breakdown.api_schemas.kinds.harden import Judged
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.suspects import allowed_count
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results.brackets import rows_tolerated
-from breakdown.results.certificates import Refitted, without_a_fit
+from breakdown.results.certificates import Judging, Refitted, without_a_fit
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals
+from breakdown.results.retraining.judged import judged_by_refits, refits_request
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.readings import Readings, Worst
 from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of
@@ -78,6 +81,27 @@ def check_refitted(evidence: Evidence) -> Iterator[str]:
     )
     yield from findings
     yield from conclusion(rebuilt.result, findings, "number and sentence")
+
+
+def check_judging(evidence: Evidence, judging: Judging) -> Generator[str, None, Judged]:
+    """One of `harden`'s searches, about a vote or an estimator by name."""
+    model, record, tables = judging.model, judging.refitted, (evidence.table, evidence.test_table)
+    require(record and isinstance(model, NamedEstimator | Vote), "A search has no evidence.")
+    assert record is not None and isinstance(model, NamedEstimator | Vote)
+    asked = refits_request(evidence.request, judging.model, judging.by_criterion)
+    with threadpool_limits(1):
+        readings = Readings(asked, *tables, named_procedure(model, evidence.request, *tables))
+        own = replace(evidence, certificate=without_a_fit(asked, refitted=record))
+        sets = BadSets(evidence.table, evidence.request.contamination, readings.clean.scale)
+        attacks = _searched(own, sets, rows_tolerated(asked, evidence.table) or 0)
+        attack = readings.replayed(attacks[0], sets.radius) if attacks else None
+        try:
+            proof = VoteProof.of(readings, record.multipliers)
+            found = judged_by_refits(readings, proof, attack, judging.by_criterion, judging.effort)
+        except (InvalidProof, ValueError) as error:
+            raise Rejected(f"The vote's proof does not hold. {error}") from error
+    yield "It was trained again, and gives the figures."
+    return found
 
 
 def _guarantee(evidence: Evidence, readings: Readings, proof: VoteProof | None) -> Rebuilt:

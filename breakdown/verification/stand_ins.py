@@ -46,7 +46,8 @@ def stand_ins(evidence: Evidence) -> Iterator[Evidence]:
 
 def require_no_more_proved(evidence: Evidence) -> None:
     stated, first = evidence.result, next(stand_ins(evidence), None)
-    if first is None and evidence.certificate.refitted and is_vote(evidence.request.model):
+    by_votes = is_vote(evidence.request.model) or stated.kind == "harden"
+    if first is None and evidence.certificate.refitted and by_votes:
         # Its proof counts the votes of the user's own copies, so it is checked only with them.
         return
     if first is None:
@@ -66,7 +67,9 @@ def require_no_more_proved(evidence: Evidence) -> None:
             holds = name in proved and bound <= proved[name] + 1e-9
             require(holds, f"The proof supports less than `{name}` says.")
     else:
-        require(found and stated.model == found.model, "The choice is not the search's.")
+        # The user's own model may do better than its stand-in, and leave the choice too dear.
+        models = [found.model, *[None] * (stated.kind == "harden")] if found else []
+        require(stated.model in models, "The choice is not the search's.")
         _require_choice(stated, found)
 
 
@@ -129,10 +132,13 @@ def _require_choice(stated: Any, found: Any) -> None:
         same = same == found.model_copy(update={"summary": "", "assumptions": []})
         require(same, "The figures are not the search's.")
         return
-    searched = [each.model_copy(update={"own": False}) for each in found.candidates]
-    others = [each for each in stated.candidates if not each.own]
+    restated = {"own": False, "cost": None} | ({} if stated.model else {"chosen": False})
+    searched = [each.model_copy(update=restated) for each in found.candidates]
+    others = [each.model_copy(update={"cost": None}) for each in stated.candidates if not each.own]
     require(all(each in searched for each in others), "A candidate is not the search's.")
-    if not any(each.own and each.chosen for each in stated.candidates):
+    if stated.model is None:
+        require(stated.test is None and stated.verdict != "pass", "No choice passes.")
+    elif not any(each.own and each.chosen for each in stated.candidates):
         same = (stated.test, stated.verdict) == (found.test, found.verdict)
         require(
             same, "The choice's verdict, or its figures on the test rows, are not the search's."

@@ -53,7 +53,7 @@ _FLAGS = {
     **{name: "--" + name.replace("_", "-") for name in _OF_A_REGRESSION},
     "estimator": "--estimator",
     "transform": "--transform",
-    "max_cost": "--max-cost",
+    **{name: "--" + name.replace("_", "-") for name in ("max_cost", "transforms", "vote_parts")},
     "draws": "--draws",
     "degrees": "--angle",
     "row": "--prediction",

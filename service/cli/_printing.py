@@ -336,7 +336,7 @@ def harden_text(found: Hardening, name: str) -> str:
         paragraph(f"{result.verdict.upper()}: {summary}" if result.verdict else summary),
     ]
     if notable := notable_candidates(request, result):
-        rows = [candidate_header(request), *candidate_rows(notable)]
+        rows = [candidate_header(request), *candidate_rows(request, notable)]
         blocks.append(f"{candidates_title(notable, result)}\n{columns(rows)}")
     blocks.append(paragraph(how_judged(request, found.dataset)))
     if result.test is not None:
@@ -353,7 +353,7 @@ def harden_text(found: Hardening, name: str) -> str:
         title = (
             "To train it" if result.verdict in (None, "pass") else "The choice, which does not pass"
         )
-        title += " (--json and --job give the scaling's constants)" * (line != result.python)
+        title += " (--json and --job give the constants)" * (line != result.python)
         blocks.append(f"{title}\n  {printable(line, len(line))}")
     if found.flags:
         blocks.append(

@@ -70,26 +70,19 @@ if TYPE_CHECKING:
     from breakdown.service.audit.plan import AuditChoices
 
 
-def add_model_flags(
-    parser: argparse.ArgumentParser, *, compares: bool, refits: bool = True
-) -> None:
-    """A command that `compares` runs the usual choices where none is named.
-
-    One that takes no model of `refits` still reads --estimator, so that its request can say why.
-    """
+def add_model_flags(parser: argparse.ArgumentParser, *, compares: bool) -> None:
+    """A command that `compares` runs the usual choices where none is named."""
     group = parser.add_argument_group("the model")
     one, add = group.add_mutually_exclusive_group(), group.add_argument
     losses = get_args(LossName)
     text = f"One of {', '.join(losses)}." + " Default: compare the usual ones." * compares
     one.add_argument("--loss", type=word, choices=losses, metavar="LOSS", help=text)
     text = f"Or one of {', '.join(ESTIMATORS)}. Without --parts, nothing is proved of it."
-    text = text if refits else argparse.SUPPRESS
     one.add_argument("--estimator", choices=[*ESTIMATORS], metavar="NAME", help=text)
     text = "A parameter of that, such as max_depth=3, or a JSON object of them. Repeatable."
-    text = text if refits else argparse.SUPPRESS
     add("--param", action="append", type=_params, metavar="NAME=VALUE", help=text)
     text = "Take a vote of so many copies of it, each on its own part of the rows. That is proved."
-    add("--parts", type=int, metavar="K", help=text if refits else argparse.SUPPRESS)
+    add("--parts", type=int, metavar="K", help=text)
     text = (
         "A gate or a guarantee of a convex loss needs this, --C or a grid. Otherwise the default "
         "is 0.01, and a regression's 0. With any of the three, `none` takes back what came before."

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from breakdown.api_schemas.coefficients import coefficient_key, p_value_key
 from breakdown.api_schemas.contamination import CONTAMINATIONS
+from breakdown.api_schemas.estimators import is_vote, model_from, trained_in
 from breakdown.api_schemas.metrics import ALWAYS_GIVEN, GIVEN_BY_DEFAULT, METRICS
-from breakdown.api_schemas.models import ClassLossName, Model
+from breakdown.api_schemas.models import ClassLossName, Model, TransformName
 from breakdown.api_schemas.problems import ServiceError
 from breakdown.service.cli._files import (
     add_download_flags,
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
 
 Found = TypeVar("Found", bound=BaseModel)
 
+_TRANSFORMS = [*get_args(TransformName), "none"]
 _OF_A_SEARCH = ("prove", "tol", "draws")
 
 
@@ -300,15 +302,16 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
         help="find a model to train instead of yours",
         usage="%(prog)s FILE --label COLUMN --loss LOSS --contamination KIND --tolerate SHARE "
         "[options]",
-        description="Searches λ, class weights, the loss and ρ. With a criterion, it chooses the "
-        "best cross-validated model that passes; without, the highest proved balanced accuracy.",
+        description="Searches λ, class weights, losses, transforms and votes, within --max-cost. "
+        "With a criterion, it chooses the best cross-validated model that passes; without, the "
+        "highest proved balanced accuracy. The candidates of an --estimator are its votes.",
         epilog="Exit codes: 0 the choice passes, 1 it fails or no model will do, 3 inconclusive, "
         "2 an error. With --test, a metric's verdict is that on the test rows.",
         allow_abbrev=False,
     )
     add_file_flags(parser)
     add_download_flags(parser, rows=False)
-    add_model_flags(parser, compares=False, refits=False)
+    add_model_flags(parser, compares=False)
     group = add_question_flags(parser, compares=False)
     add = group.add_argument
     text = "The share of rows that are bad, such as 0.02 or 2%%."
@@ -324,6 +327,12 @@ def add_harden(subparsers: argparse._SubParsersAction) -> None:
     losses: dict[str, Any] = numbers("LOSS") | {"type": word, "choices": get_args(ClassLossName)}
     add("--losses", **losses, help="The losses to try. Default: yours and the usual ones.")
     add("--rhos", **numbers("RHO"), help="The caps to try on them; 1 is no cap.")
+    names: dict[str, Any] = numbers("NAME") | {"type": word, "choices": _TRANSFORMS}
+    text = "Those to try, or none. Default: both."
+    add("--transforms", **names, help=text)
+    text = "The numbers of parts to try in votes; 0 tries no vote. Default: some that suit."
+    parts: dict[str, Any] = numbers("K") | {"type": int}
+    add("--vote-parts", **parts, help=text)
     add_cost_flag(group)
     add_criterion_flags(parser, default="none")
     add_service_flags(parser)
@@ -337,10 +346,16 @@ def _harden(arguments: argparse.Namespace) -> int:
 
     asked = ("tolerate_fraction", "losses", "rhos", "angle_metric", "reference_direction")
     body = _body("harden", arguments) | given(arguments, *asked) | cost_limit(arguments)
+    for name, values in given(arguments, "transforms", "vote_parts").items():
+        body[name] = [each for each in values if each not in ("none", 0)]
     body["criterion"] = criterion_from(arguments)
     found = Hardening(**_answer(body, arguments), flags=None)
     if found.result.model:
-        found.flags = shlex.join(model_flags(found.result.model, Model(**body["model"])))
+        chosen, own = trained_in(found.result.model), trained_in(model_from(body["model"]))
+        words = model_flags(chosen, own) if isinstance(chosen, Model) else []
+        if is_vote(found.result.model):
+            words += ["--parts", str(vars(found.result.model)["parts"])]
+        found.flags = shlex.join(words)
     _print(found, harden_text, arguments)
     return GATE_EXIT_CODES[outcome_of(found.result)]
 
@@ -350,9 +365,7 @@ def _body(kind: str, arguments: argparse.Namespace) -> dict[str, Any]:
     from breakdown.service.audit.plan import check_limits
 
     if not (arguments.loss or arguments.estimator):
-        raise invalid(
-            "A model is required: name its --loss" + " or --estimator" * (kind != "harden") + "."
-        )
+        raise invalid("A model is required: name its --loss or --estimator.")
     if not arguments.contamination:
         raise invalid(f"--contamination is required: one of {', '.join(CONTAMINATIONS)}.")
     choices = choices_from(arguments)

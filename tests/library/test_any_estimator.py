@@ -216,7 +216,7 @@ def test_a_calibrated_frozen_model_is_still_trained():
     assert [point.test_error for point in result.curves[0].points] == pytest.approx(errors)
 
 
-@pytest.mark.parametrize("call", ["harden", "influence", "loss_design"])
+@pytest.mark.parametrize("call", ["influence", "loss_design"])
 def test_calls_that_need_a_spec_say_so(call):
     with pytest.raises(breakdown.InputError, match=f"`{call}` needs .* GaussianNB"):
         getattr(breakdown, call)(GaussianNB(), *blobs()[:2])

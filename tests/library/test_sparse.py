@@ -57,7 +57,7 @@ def test_a_matrix_too_large_to_be_dense_is_fitted_or_refused_by_name():
     theirs = LogisticRegression(tol=1e-10).fit(rows, labels)
     assert ours.decision_function(rows) == pytest.approx(theirs.decision_function(rows), abs=1e-4)
     with pytest.raises(InputError, match="`harden` job needs a dense one"):
-        breakdown.harden(LogisticRegression(), rows, labels, tolerate=0.01, **QUICK)
+        breakdown.harden({"loss": "logistic", "C": 1}, rows, labels, tolerate=0.01, **QUICK)
     rows.data[0] = np.inf
     with pytest.raises(InputError, match="has inf in row"):
         breakdown.audit(LogisticRegression(), rows, labels, **QUICK)

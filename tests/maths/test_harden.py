@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from breakdown.api_schemas.models import Model
-from breakdown.jobs.candidates import cross_validated
+from breakdown.jobs.held_out import Folds
 from tests.maths.jobs import context_of, run, standardized
 from tests.maths.reference import two_clouds
 
@@ -58,7 +58,7 @@ def test_test_rows_are_reported_on_and_never_choose(plain):
 def test_cross_validation_is_scikit_learn_s():
     (features, signs), n, strength = TABLE, len(TABLE[1]), 0.3
     model = Model(loss="logistic", regularization=strength)
-    (found,) = cross_validated([model], context_of(*TABLE).table, seed=5)
+    (found,) = Folds(context_of(*TABLE).table, seed=5).of_specs([model])
     order = np.random.default_rng(5).permutation(n)
     order, inputs = order[np.argsort(signs[order], kind="stable")], standardized(features, features)
     right = np.zeros(n, bool)
@@ -101,12 +101,13 @@ def test_a_model_with_no_fit_is_replaced():
     assert "own_model_has_no_answer" in [warning.code for warning in result.warnings]
 
 
-def test_arbitrary_rows_need_a_bounded_loss():
+def test_arbitrary_rows_need_a_bounded_loss_if_nothing_clips_them():
     result = harden(
         two_clouds(0, distance=2),
         contamination={"type": "arbitrary"},
         criterion={"type": "angle"},
         rhos=[0.5, 1],
+        transforms=[],
     )
     assert result.model.rho == 0.5
     assert {each.verdict for each in result.candidates if each.model.rho is None} == {"fail"}

@@ -103,7 +103,7 @@ def test_a_bad_spec_is_refused_as_where_only_specs_are_taken(model):
     assert refused(model) == refused(model, kind="fit")
 
 
-@pytest.mark.parametrize("kind", ["fit", "harden", "influence", "loss_design"])
+@pytest.mark.parametrize("kind", ["fit", "influence", "loss_design"])
 def test_other_kinds_say_which_take_an_estimator(kind):
     assert "Only `breakdown`, `guarantee`" in refused({"estimator": TREE}, kind=kind).detail
 

@@ -72,7 +72,7 @@ from breakdown.results.phrases import bad_rows, bad_sets, suspects, unit
 from breakdown.results.sentences import full_name, stopped_early
 from breakdown.wording import counted
 
-_HARDEN = "Search λ, class weights, the loss and ρ for a model that passes, with a harden job."
+_HARDEN = "Search for a model that passes, with a harden job."
 ONLY_THE_CRITERION = "Only what “broken” means above is watched. Anything else may change sooner."
 _OR_NO_FIT = " So is one that has no fit at all."
 _ONLY_TO_THE_VERDICT = (

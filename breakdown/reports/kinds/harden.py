@@ -45,11 +45,15 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
     notable, header = notable_candidates(request, result), candidate_header(request)
     lead = _in_python(result)
     lead += [Plots([_frontier_plot(request, result)])] if result.candidates else []
+    every = Grid(header, candidate_rows(request, result.candidates), stacked=True)
     tried: list[Block] = [
-        Grid(header, candidate_rows(notable), how_judged(request, subject.dataset)),
-        Folded(
-            "Every candidate, the best first", [Grid(header, candidate_rows(result.candidates))]
+        Grid(
+            header,
+            candidate_rows(request, notable),
+            how_judged(request, subject.dataset),
+            stacked=True,
         ),
+        Folded("Every candidate, the best first", [every]),
     ]
     tested: list[Block] = []
     if result.test is not None:
@@ -64,10 +68,17 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
             Text("Submit it in a breakdown or guarantee job for a witness and a certificate."),
             request_block(result.model),
         ]
+    compromises = {"At a higher cost": result.beyond_cost, "For fewer bad rows": result.within_cost}
+    instead: list[Block] = [
+        Folded(f"{title}: {weighted_name(each.model)}", [request_block(each.model)])
+        for title, each in compromises.items()
+        if each is not None
+    ]
+    others = "Other penalties, class weights, losses, transforms and votes were"
     threat = bad_rows(result.rows_tolerated, request.contamination)
     asked = [
-        f"{model_words(request.model)} Other penalties, class weights, losses and caps (ρ) were "
-        "tried beside it.",
+        f"{model_words(request.model)} {'Its votes were' if request.refitted else others} tried "
+        "beside it.",
         f"The bad rows: up to {units(result.rows_tolerated, request.contamination)}, in a table of "
         f"{result.n_rows:,} rows. {threat_meaning(request.contamination)}",
     ]
@@ -78,6 +89,7 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
             Section(candidates_title(notable, result), tried if notable else []),
             Section("On the test rows", tested),
             Section("The choice", choice),
+            Section("What could be had instead", instead),
             *small_print(asked, result.assumptions, [_ONLY_THESE]),
             *[how_to_verify(subject)] * (result.model is not None),
         ],
@@ -97,9 +109,9 @@ def _in_python(result: HardenResult) -> list[Block]:
     if result.python is None:
         return []
     line = short_python(result, _MOST_PYTHON_CHARACTERS)
-    blocks: list[Block] = [Code(f"import breakdown\n\n{line}")]
+    blocks: list[Block] = [Code(f"import breakdown{', sklearn' * ('sklearn.' in line)}\n\n{line}")]
     if line != result.python:
-        blocks.append(Folded("With the scaling's constants", [long_code(result.python)]))
+        blocks.append(Folded("With the constants", [long_code(result.python)]))
     return blocks
 
 
@@ -134,6 +146,10 @@ def _frontier_plot(request: HardenRequest, result: HardenResult) -> Plot:
         )
         level, name = (result.rows_tolerated, "must survive") if gated else (0.5, "one class only")
         axes.axhline(level, color=INK, ls=":", lw=1, label=name)
+        for own in (c for c in result.candidates if c.own and quality != "cv_accuracy"):
+            if request.max_cost is not None:
+                least = own.cv_balanced_accuracy - request.max_cost
+                axes.axvline(least, color=ORANGE, ls="--", lw=1, label="limit of the cost")
         top = max(level, 1 if gated else 0, *(c.proved() for c in result.candidates))
         axes.set(
             xlabel=f"cross-validated {quality.removeprefix('cv_').replace('_', ' ')}",

@@ -1,7 +1,6 @@
 """The procedure of an estimator or a vote that a request names."""
 
 import importlib
-from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,9 +15,8 @@ from breakdown.results.models import sorted_places
 from breakdown.results.retraining.copies import Learner
 from breakdown.results.retraining.estimators import EstimatorProcedure, Refitting, added_threshold
 from breakdown.results.retraining.named_votes import TableVoting, spec_learner
-from breakdown.results.retraining.readings import Readings, grades_read_by
+from breakdown.results.retraining.readings import grades_read_by
 from breakdown.results.retraining.scikit import Scored, fit_quietly, fresh_copy
-from breakdown.results.retraining.vote_proofs import MultiplierSearch, VoteProof
 
 
 def named_procedure(
@@ -43,18 +41,6 @@ def named_vote(vote: Vote, request: Any, table: Table, test: Table) -> TableVoti
         learn = _learner(vote.vote, table, request.seed)
     threat = getattr(request, "contamination", None)
     return TableVoting(vote, learn, (table, test), _criterion_row(request, table), threat)
-
-
-def vote_proof(
-    request: Any,
-    table: Table,
-    test: Table,
-    multipliers: Mapping[str, str] | None = None,
-    search: MultiplierSearch | None = None,
-) -> VoteProof:
-    """Of a resolved `guarantee` or `breakdown` request about a vote, with no attack."""
-    voting = named_vote(request.model, request, table, test)
-    return VoteProof(Readings(request, table, test, voting), multipliers, search)
 
 
 def _criterion_row(request: Any, table: Table) -> Floats | None:

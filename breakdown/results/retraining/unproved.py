@@ -21,7 +21,14 @@ from breakdown.budget import Budget
 from breakdown.data.bad_tables import NO_BAD_ROWS
 from breakdown.data.suspects import suspect_counts
 from breakdown.model.classes import runners_up
-from breakdown.results.brackets import NOTICEABLE_FALL, Verdict, falls, neither, rows_tolerated
+from breakdown.results.brackets import (
+    NOTICEABLE_FALL,
+    Verdict,
+    falls,
+    harden_request,
+    neither,
+    rows_tolerated,
+)
 from breakdown.results.caveats import (
     NO_BETTER_THAN_MAJORITY,
     rare_class_warnings,
@@ -288,6 +295,7 @@ def _bracket_of(
     result.summary = words.summary()
     if tolerated is not None:
         result.verdict, result.verdict_reason = words.judged(tolerated)
+        result.harden_request = harden_request(readings.request, result)
     return result
 
 

@@ -13,7 +13,7 @@ from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.estimators import Vote
 from breakdown.api_schemas.models import Fit
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
-from breakdown.arrays import Bools, Floats, Ints
+from breakdown.arrays import Floats, Ints
 from breakdown.data.bad_tables import NO_BAD_ROWS, BadTable
 from breakdown.data.parts import Hashes, divided, parts_of, row_hashes
 from breakdown.errors import MethodError
@@ -161,12 +161,12 @@ class Voting(Refitting):
         require_most_trained([each.copy for each in voters.values()])
         return dict(reversed(voters.items()))
 
-    def held_out_mistakes(self) -> Bools:
+    def held_out_classes(self) -> Ints:
         """Of each position in the table, by the copies that were not trained on its row."""
-        parts, table = self.parts_of("training"), self.table
+        parts = self.parts_of("training")
         own = self.clean.ballots("training")[parts, np.arange(len(parts))]
-        tallies = self.clean.tallies("training") - tally(own[None], table.n_classes)
-        return self.for_each_position(winners(tallies, self.precedence) != table.row_labels())
+        tallies = self.clean.tallies("training") - tally(own[None], self.table.n_classes)
+        return self.for_each_position(winners(tallies, self.precedence))
 
     def for_each_position(self, values: Any) -> Any:
         """From one for each training row. The table may list a row's copies one by one."""
