@@ -15,6 +15,7 @@ import breakdown
 from benchmarks.rig import tables
 from benchmarks.rig.measuring import add_effort, parser_of, print_table
 from benchmarks.rig.tables import LABELS, binary_table, with_test_rows
+from breakdown.api_schemas.kinds.harden import MAX_COST
 from breakdown.results.sentences import weighted_name
 
 DEFAULT = {"C": 1}
@@ -73,18 +74,19 @@ def adult(effort: str) -> None:
 def hardened(effort: str) -> None:
     model = {"loss": "logistic", "standardize": "fixed"} | DEFAULT
 
-    def line(name, flips):
+    def line(name, flips, cost):
         split = with_test_rows(*binary_table(name))
         share = (flips + 0.5) / len(split["y"])
-        result = breakdown.harden(model, **split, tolerate=share, effort=effort)
+        result = breakdown.harden(model, **split, tolerate=share, max_cost=cost, effort=effort)
         accuracy = result.test.guarantee.accuracy
         # The scaling is fixed in every line, so the name need not say so.
-        choice = weighted_name(result.model.model_copy(update={"standardize": None}))
-        return name, flips, choice, accuracy.clean, accuracy.proved or 0.0, accuracy.shown
+        choice = weighted_name(result.model).replace(", fixed scaling", "")
+        figures = accuracy.clean, accuracy.proved or 0.0, accuracy.shown
+        return name, flips, str(cost), choice, *figures
 
     cases = dict.fromkeys((name, flips) for name, flips, _ in PENALTIES)
-    columns = ["table", "flips", "choice", "clean", "proved", "shown"]
-    print_table(columns, (line(*case) for case in cases))
+    columns = ["table", "flips", "max_cost", "choice", "clean", "proved", "shown"]
+    print_table(columns, (line(*case, cost) for case in cases for cost in (MAX_COST, None)))
 
 
 def retrained(effort: str) -> None:

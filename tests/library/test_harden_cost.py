@@ -22,7 +22,7 @@ from tests.evidence.folders import edit
 
 QUICK = {"effort": "quick"}
 SQUARE = {"losses": ["square"], "transforms": [], **QUICK}
-OWN = {"loss": "logistic", "C": 10}
+OWN = {"loss": "logistic", "C": 1000}
 
 
 def clouds(seed, n=200):
@@ -92,13 +92,13 @@ def test_without_a_criterion_the_best_floor_within_the_cost_is_chosen(tmp_path):
 
 def test_a_failed_gate_recommends_nothing_dearer_than_the_cost():
     rows, y = slanted()
-    spec = {"loss": "logistic", "regularization": 0.02}
-    gate = {"contamination": "label_flip", "tolerate": 0.2, "criterion": metric(max_drop=0.01)}
+    spec = {"loss": "logistic", "regularization": 1e-4}
+    gate = {"contamination": "label_flip", "tolerate": 0.05, "criterion": metric(max_drop=0.01)}
     ideas = breakdown.audit(spec, rows, y, max_cost=None, **gate, **QUICK).recommendations
-    cheap = breakdown.audit(spec, rows, y, **gate, **QUICK)
-    assert max(each.cost for each in ideas) > 0.03 == cheap.harden_request.max_cost
+    cheap = breakdown.audit(spec, rows, y, max_cost=0.01, **gate, **QUICK)
+    assert max(each.cost for each in ideas) > 0.01 == cheap.harden_request.max_cost
     assert [each.message for each in cheap.recommendations] == [
-        each.message for each in ideas if each.cost <= 0.03
+        each.message for each in ideas if each.cost <= 0.01
     ]
 
 

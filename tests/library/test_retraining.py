@@ -336,7 +336,7 @@ def test_harden_keeps_a_pipeline_that_is_proved_with_its_steps_trained_again():
         {"type": "angle", "degrees": 45},
     )
     asked = {"tolerate": 0.01, "contamination": "drop", "criterion": gate, **QUICK}
-    result = breakdown.harden(model, RAW, Y, losses=["logistic"], rhos=[1], **asked)
+    result = breakdown.harden(model, RAW, Y, losses=["logistic"], rhos=[1], transforms=[], **asked)
     (own,) = (each for each in result.candidates if each.own)
     assert own.verdict == breakdown.audit(model, RAW, Y, **asked).verdict == "pass"
     assert own.chosen and "Keep your model" in result.summary and "frozen" not in result.summary

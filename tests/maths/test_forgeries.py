@@ -239,7 +239,7 @@ def test_a_warning_that_cannot_be_rebuilt_leaves_a_result_whole():
 
 @pytest.fixture(scope="module")
 def advised():
-    evidence = evidence_of(LOGISTIC, **FLIPS, tolerate_fraction=0.5)
+    evidence = evidence_of(LOGISTIC, **FLIPS, tolerate_fraction=0.5, max_cost=None)
     assert_whole(evidence)
     assert evidence.result.recommendations[-1].result.verdict == "fail"
     return evidence
@@ -324,7 +324,7 @@ def numbers_in(value):
 def test_the_evidence_of_a_recommendation_holds_no_row_of_the_table(fields):
     """A certificate outlives its dataset, and an attack on a kernel uses clean rows as points."""
     model = LOGISTIC | {"kernel": {"type": "gaussian"}, "regularization": 0.01}
-    evidence = evidence_of(model, **BOUNDED, **fields, tolerate_fraction=0.3)
+    evidence = evidence_of(model, **BOUNDED, **fields, tolerate_fraction=0.3, max_cost=None)
     gates, cells = evidence.certificate.tried_gates, evidence.table.features.ravel()
     stored = np.array([*numbers_in([gate.model_dump(mode="json") for gate in gates])])
     assert not np.isclose(stored[:, None], cells, rtol=1e-11, atol=0).any()

@@ -244,7 +244,7 @@ TURN = {"criterion": {"type": "angle", "degrees": 30}}
     ("fields", "line", "loaded"),
     [
         ({"kind": "guarantee", "rows": 2}, "The proof holds", set()),
-        (TURN | {"tolerate_fraction": 0.3}, "of `recommendations.1` hold", set()),
+        (TURN | {"tolerate_fraction": 0.3, "max_cost": None}, "of `recommendations.1` hold", set()),
         ({"tolerate_fraction": 0.01}, "find no harm", SEARCHES),
     ],
 )
