@@ -84,9 +84,10 @@ def hardened(effort: str) -> None:
         figures = accuracy.clean, accuracy.proved or 0.0, accuracy.shown
         return name, flips, str(cost), choice, *figures
 
-    cases = dict.fromkeys((name, flips) for name, flips, _ in PENALTIES)
+    cases = [*dict.fromkeys((name, flips, None) for name, flips, _ in PENALTIES)]
+    cases += [("wdbc", 4, MAX_COST), ("spambase", 36, MAX_COST)]
     columns = ["table", "flips", "max_cost", "choice", "clean", "proved", "shown"]
-    print_table(columns, (line(*case, cost) for case in cases for cost in (MAX_COST, None)))
+    print_table(columns, (line(*case) for case in cases))
 
 
 def retrained(effort: str) -> None:

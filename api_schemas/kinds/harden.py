@@ -279,7 +279,7 @@ class Candidate(Judged):
     """Judged on the training rows."""
 
     model: SpecOrEstimator
-    regularization: float | None = Field(description="A spec's λ, also where it gives C.")
+    regularization: float = Field(description="λ, also where the model gives C; 0 for a vote.")
     cv_accuracy: float
     cv_balanced_accuracy: float
     cv_metric: float | None = Field(default=None, description="The criterion's, if it has one.")

@@ -26,6 +26,7 @@ from breakdown.results.choices import tighter
 
 _QUARTER_DECADE = 10**0.25
 _TOO_WEAK_FOR_A_COVER = 2
+_PAST_THE_BEST = 0.01
 _AS_GOOD = 0.005
 """Among models this near the best, the user's own is taken, or else one with probabilities."""
 _CLEARLY_ABOVE_CHANCE = 0.05
@@ -161,14 +162,14 @@ class Search:
             self.at_any_cost()._screen([each for each in rungs if not each.is_within(self.limit)])
 
     def _screen(self, rungs: list[Candidate]) -> None:
-        """Every other rung, the best cross-validated first, then those beside the best."""
+        """Every other rung, and then those beside the best."""
         by_floors = self.request.criterion is None
         if by_floors and rungs and rungs[0].model.has_bounded_loss():
-            self._descend(rungs[:-_TOO_WEAK_FOR_A_COVER])
+            self._descend(rungs[:-_TOO_WEAK_FOR_A_COVER], 0.0)
             return
         rungs = [*filter(self.may_name, rungs)]
-        if by_floors and rungs and rungs[0].model.transform != self.request.model.transform:
-            self._descend(rungs[::2])
+        if by_floors:
+            self._descend(rungs[::2], _PAST_THE_BEST)
         else:
             self._screen_each(rungs[::2])
         models = [rung.model for rung in rungs]
@@ -183,15 +184,15 @@ class Search:
                 return [*map(self.priced, self.folds.of_specs(models))]
         return []
 
-    def _descend(self, rungs: Iterable[Candidate]) -> None:
-        """Until the floors fall: only a band of λ, or of parts, has good ones."""
+    def _descend(self, rungs: Iterable[Candidate], fall: float) -> None:
+        """Until the floors fall by more than this: only a band of λ has good ones."""
         best = 0.0
         for rung in filter(self.could_win, rungs):
             self.attempt(rung, "quick")
             proved = known.proved() if (known := self._known(rung.model)) else 0.0
-            if proved < best:
+            if proved < best - fall:
                 return
-            best = proved
+            best = max(best, proved)
 
     def _screen_each(self, rungs: list[Candidate]) -> None:
         for rung in sorted(rungs, key=self.quality, reverse=True):
@@ -269,8 +270,8 @@ class Search:
             for each in self.found
             if each.regularization and at_strength(each.model, 1.0, n) == unit
         ]
-        for strength in ((leader.regularization or 0) * factor for factor in factors):
-            near = [c for c in relatives if 0.8 < (c.regularization or 0) / strength < 1.25]
+        for strength in (leader.regularization * factor for factor in factors):
+            near = [c for c in relatives if 0.8 < c.regularization / strength < 1.25]
             if not near:
                 near = self._cross_validated([at_strength(leader.model, strength, n)])
             elif near[0].effort == self.budget.effort:
@@ -326,7 +327,7 @@ class Search:
         allowed = [*filter(self.may_name, self.ranked())]
         specs = [each for each in allowed if isinstance(each.model, Model)]
         # A gate that fails stops early, and so may say little of the strongest penalties.
-        strongest = sorted(specs, key=lambda each: -(each.regularization or 0))[:2]
+        strongest = sorted(specs, key=lambda each: -each.regularization)[:2]
         tried = [*specs[:_MOST_COMPROMISES], *strongest, *(c for c in specs if c.own)]
         for each in allowed:
             rows = int(each.proved()) if each.bracket else 0
@@ -360,6 +361,6 @@ class Search:
 
 
 def _plainness(candidate: Candidate) -> tuple[bool, bool, float, str]:
-    model, strength = candidate.model, candidate.regularization or 0.0
+    model, strength = candidate.model, candidate.regularization
     has_transform = bool(getattr(model, "transform", None))
     return is_vote(model), has_transform, -strength, model.model_dump_json()

@@ -111,7 +111,7 @@ class Folds:
             is_useful &= stakes @ right > np.bincount(labels, stakes).max() + 1e-12
         return Candidate(
             model=model,
-            regularization=None,
+            regularization=0.0,
             cv_accuracy=round(float(np.average(right, weights=sizes)), 11),
             cv_balanced_accuracy=round(balanced, 11),
             cv_metric=self.criterion and self._metric(answers),

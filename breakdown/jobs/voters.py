@@ -13,8 +13,9 @@ from breakdown.jobs.held_out import Answers, Folds
 from breakdown.jobs.refitting import worst_found
 from breakdown.prover.votes import joint_multipliers
 from breakdown.results.certificates import Judging, Refitted
+from breakdown.results.choices import refits_request
 from breakdown.results.models import frozen
-from breakdown.results.retraining.judged import judged_by_refits, refits_request
+from breakdown.results.retraining.judged import judged_by_refits
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.procedure import Procedure
 from breakdown.results.retraining.readings import Readings

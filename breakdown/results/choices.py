@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import get_args
 
+from breakdown.api_schemas.criteria import MetricCriterion
 from breakdown.api_schemas.kinds.breakdown import BreakdownRequest, BreakdownResult
 from breakdown.api_schemas.kinds.guarantee import GuaranteeRequest
 from breakdown.api_schemas.kinds.harden import (
@@ -28,12 +29,19 @@ from breakdown.results.retraining.specs import readings_for
 from breakdown.results.witnesses import bad_rows_of
 
 _SHARED = {"dataset_id", "effort", "contamination", "angle_metric", "seed"}
+_ANY_FALL = MetricCriterion(type="metric", metric="accuracy", max_drop=0.0)
 
 
 def gate_request(request: HardenRequest, model: Model, whole: bool = False) -> BreakdownRequest:
     """A gate stops at its verdict, so the `whole` bracket is asked for with no share."""
     asked = _SHARED | {"criterion", "reference_direction", *["tolerate_fraction"] * (not whole)}
     return BreakdownRequest(kind="breakdown", model=model, **request.model_dump(include=asked))
+
+
+def refits_request(request: HardenRequest, model: Model, by_criterion: bool) -> BreakdownRequest:
+    """About a model that is no spec. For its floors, an attack is aimed at accuracy."""
+    asked = request if by_criterion else request.model_copy(update={"criterion": _ANY_FALL})
+    return gate_request(asked, model)
 
 
 def guarantee_request(request: HardenRequest, model: Model) -> GuaranteeRequest:

@@ -43,7 +43,7 @@ def check_choice(evidence: Evidence) -> Iterator[str]:
     if own is not None:
         forms = [request.model]
         if not request.refitted:
-            forms = [*choices.own_models(request, own.regularization or 0.0, evidence.table)]
+            forms = [*choices.own_models(request, own.regularization, evidence.table)]
         require(
             own.model in forms, "The candidate that is marked `own` is not the request's model."
         )

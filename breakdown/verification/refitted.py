@@ -21,10 +21,11 @@ from breakdown.data.suspects import allowed_count
 from breakdown.proof.rigour import InvalidProof
 from breakdown.results.brackets import rows_tolerated
 from breakdown.results.certificates import Judging, Refitted, without_a_fit
+from breakdown.results.choices import refits_request
 from breakdown.results.retraining.bad_sets import BadSets
 from breakdown.results.retraining.draws import Draws, other_seeds, seed_spread
 from breakdown.results.retraining.goals import criterion_goals
-from breakdown.results.retraining.judged import judged_by_refits, refits_request
+from breakdown.results.retraining.judged import judged_by_refits
 from breakdown.results.retraining.named import named_procedure
 from breakdown.results.retraining.readings import Readings, Worst
 from breakdown.results.retraining.unproved import Fewest, drawn_bracket, guarantee_of

@@ -97,7 +97,7 @@ def _screen_own(search: Search) -> str | None:
         return None
     try:
         scored = search.baseline = _own_spec(search)
-        proved, retrained = own_models(request, scored.regularization or 0.0, table)
+        proved, retrained = own_models(request, scored.regularization, table)
         if is_frozen(request, model, table):
             model = proved
         else:

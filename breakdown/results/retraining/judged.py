@@ -1,28 +1,15 @@
 """`harden`'s figures for a vote, or for a model of the user's that is only refitted."""
 
-from breakdown.api_schemas.criteria import MetricCriterion
-from breakdown.api_schemas.kinds.breakdown import BreakdownRequest
 from breakdown.api_schemas.kinds.harden import (
     CandidateBracket,
     Floor,
     Floors,
-    HardenRequest,
     Judged,
 )
-from breakdown.api_schemas.models import Model
 from breakdown.budget import Effort
 from breakdown.results.brackets import rows_tolerated, verdict_of
-from breakdown.results.choices import gate_request
 from breakdown.results.retraining.readings import Readings, Replay
 from breakdown.results.retraining.vote_proofs import VoteProof
-
-_ANY_FALL = MetricCriterion(type="metric", metric="accuracy", max_drop=0.0)
-
-
-def refits_request(request: HardenRequest, model: Model, by_criterion: bool) -> BreakdownRequest:
-    """For the floors, an attack is aimed at accuracy."""
-    asked = request if by_criterion else request.model_copy(update={"criterion": _ANY_FALL})
-    return gate_request(asked, model)
 
 
 def judged_by_refits(
