@@ -60,12 +60,36 @@ def one_percent(effort: str) -> None:
     print_table(["table", "flips", *ACCURACIES], map(line, sorted(LABELS)))
 
 
+def training(effort: str) -> None:
+    """Accuracy on the training rows, once 1% of them go bad."""
+    spec = {"loss": "logistic"} | DEFAULT
+    models = {
+        "logistic": spec,
+        "hinge": spec | {"loss": "hinge"},
+        "scaler, `LogisticRegression()`": make_pipeline(StandardScaler(), LogisticRegression()),
+    }
+
+    def line(name, model, threat):
+        split = with_test_rows(*binary_table(name))
+        asked = {"fraction": 0.01, "contamination": threat, "effort": effort, "draws": 0}
+        result = breakdown.guarantee(models[model], split["X"], split["y"], **asked, curve=False)
+        accuracy = result.metrics.accuracy
+        return name, model, threat, accuracy.clean, accuracy.proved or 0.0, accuracy.shown
+
+    logistic, _, pipeline = models
+    cases = [("wdbc", model, "label_flip") for model in models]
+    cases += [("wdbc", pipeline, threat) for threat in ("drop", "insert")]
+    cases += [("spambase", logistic, threat) for threat in ("label_flip", "drop")]
+    columns = ["table", "model", "bad rows", "clean", "proved", "shown"]
+    print_table(columns, (line(*case) for case in cases))
+
+
 def adult(effort: str) -> None:
     """As in a pipeline that standardises the numbers, and leaves the categories at 0 and 1."""
     features, signs, held = tables.adult()
     numeric = features.max(axis=0) > 1
-    training = features[~held][:, numeric]
-    features[:, numeric] = (features[:, numeric] - training.mean(axis=0)) / training.std(axis=0)
+    numbers = features[~held][:, numeric]
+    features[:, numeric] = (features[:, numeric] - numbers.mean(axis=0)) / numbers.std(axis=0)
     split, fields = with_test_rows(features, signs, held), DEFAULT | {"standardize": False}
     rows = ([flips, *_accuracies(split, flips, fields, effort)] for flips in (5, 10))
     print_table(["flips", *ACCURACIES], rows)
@@ -117,7 +141,7 @@ def retrained(effort: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    parser = parser_of("guarantees", [penalties, one_percent, adult, retrained, hardened])
+    parser = parser_of("guarantees", [penalties, one_percent, training, adult, retrained, hardened])
     add_effort(parser)
     chosen = parser.parse_args(arguments)
     for part in chosen.parts:

@@ -69,12 +69,14 @@ def _lines(tables: int, on_test_rows: bool) -> Iterator[list[object]]:
 
 def training(tables: int) -> None:
     print_table(
-        ["training rows", "nothing proved", "median proved", "shown"], _lines(tables, False)
+        ["training rows", "nothing proved", "median proved", "median shown"], _lines(tables, False)
     )
 
 
 def test(tables: int) -> None:
-    print_table(["test rows", "nothing proved", "median proved", "shown"], _lines(tables, True))
+    print_table(
+        ["test rows", "nothing proved", "median proved", "median shown"], _lines(tables, True)
+    )
 
 
 def main(arguments: list[str]) -> int:

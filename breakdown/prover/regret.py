@@ -76,7 +76,7 @@ class _RivalSearch(RegretLimits):
     def __init__(self, question: Question, m: int, budget: Budget) -> None:
         super().__init__(question, m, [])
         self._budget, self._searched = budget, list[Floats]()
-        self._most = budget.pick(3, 8, 16)
+        self._most = budget.pick(6, 12, 24)
 
     def hints(self) -> dict[str, list[str]]:
         return {"rivals": [*map(packed, self.rivals)]}
@@ -100,12 +100,14 @@ class _RivalSearch(RegretLimits):
         lost, rate, rival = min(tried, key=lambda each: each[0])
         if not _DESCENT_LEAVES * lost < to_beat:
             return
-        steps = int(self._budget.pick(4e7, 4e8, 4e9) / _work_of_a_step(self))
-        steps = min(steps, self._budget.pick(40, 80, 300))
-        # Where nothing is proved the rate tends to 0, from which no descent would start.
-        better = _descended(self, stakes, rival, rate if lost < problem.n_rows else 1.0, steps)
-        if np.all(np.abs(better) < 1e20) and (after := self.lost(stakes, better)[0]) < lost:
-            lost, rival = after, better
+        # Each effort begins with the descents of the lower ones, so it never proves less.
+        for stage in self._budget.up_to_effort():
+            steps = int(stage.pick(4e7, 4e8, 4e9) / _work_of_a_step(self))
+            # Where nothing is proved the rate tends to 0, from which no descent would start.
+            rate = rate if lost < problem.n_rows else 1.0
+            better = _descended(self, stakes, rival, rate, min(steps, stage.pick(40, 80, 300)))
+            if np.all(np.abs(better) < 1e20) and (after := self.lost(stakes, better))[0] < lost:
+                (lost, rate), rival = after, better
         if lost < problem.n_rows:
             self.rivals.append(rival)
 
