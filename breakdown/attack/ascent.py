@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -117,52 +118,56 @@ def _spread_of(question: BinaryQuestion) -> float:
 class Ascent(Campaign):
     softness: float = 0.3
     """For a metric, as a share of the scores' spread."""
+    is_last: bool = False
+    """No rows are chosen at its refits, which therefore need no target."""
 
     @cached_property
     def _spread(self) -> float:
         return _spread_of(self.question)
 
     def aimed(self, criterion: Criterion) -> "Ascent":
-        aimed = replace(self, question=self.question.watching(criterion))
-        vars(aimed)["_spread"] = self._spread
-        return aimed
+        return self._with(question=self.question.watching(criterion))
+
+    def _with(self, **fields: Any) -> "Ascent":
+        other = replace(self, **fields)
+        vars(other)["_spread"] = self._spread
+        return other
 
     def sharpened(self) -> "Ascent":
         """For the end of an attack, when only the rows at the boundary matter."""
-        return replace(self, softness=self.softness / 3)
+        return self._with(softness=self.softness / 3)
 
     def opening(self, clean: Sensitivity, gradient: Floats | None = None) -> Position:
         """On the clean rows. A given gradient picks the first bad rows in the criterion's place."""
-        return self._position(Corruption.on(self.question), self.question.fit, clean, gradient)
+        position = self._judged(Corruption.on(self.question), self.question.fit, clean.problem)
+        return self._targeted(position, clean, gradient)
 
     def refit(self, corruption: Corruption, best: Solution, target: Solution) -> Position:
         problem = corruption.applied(self.question)
         found = or_constant(descend(problem, best), best_constant(problem))
-        return self._position(corruption, found, sensitivity_at(problem, found.theta))
+        position = self._judged(corruption, found, problem)
+        if self.is_last:
+            return position
+        return self._targeted(position, sensitivity_at(problem, found.theta))
 
-    def _position(
-        self,
-        corruption: Corruption,
-        best: Solution,
-        sensitivity: Sensitivity,
-        gradient: Floats | None = None,
+    def _judged(self, corruption: Corruption, best: Solution, problem: BinaryProblem) -> Position:
+        question = self.question
+        model = Trained(problem, best.theta, Doubt.relative(best.beta, question.column_sizes, ROOM))
+        slack = question.criterion.soft_slack(question, model, self.softness * self._spread / 3)
+        return Position(corruption, best, best, slack, question.criterion.broken(question, model))
+
+    def _targeted(
+        self, position: Position, sensitivity: Sensitivity, gradient: Floats | None = None
     ) -> Position:
-        question, softness = self.question, self.softness * self._spread
-        doubt = Doubt.relative(best.beta, question.column_sizes, ROOM)
-        model = Trained(sensitivity.problem, best.theta, doubt)
+        question, best = self.question, position.best
         if gradient is None:
-            gradient = question.criterion.gradient(question, model, softness)
+            model = Trained(sensitivity.problem, best.theta)
+            gradient = question.criterion.gradient(question, model, self.softness * self._spread)
         step = sensitivity.times(gradient)
         length = math.sqrt(max(float(step @ gradient), 1e-300) / sensitivity.curvature)
         nudge = min(_NUDGE * self._spread / length, 1e100)
-        return Position(
-            corruption,
-            best,
-            Solution(best.theta - nudge * step, best.objective),
-            question.criterion.soft_slack(question, model, softness / 3),
-            question.criterion.broken(question, model),
-            nudge * question.problem.n_rows,
-        )
+        target = Solution(best.theta - nudge * step, best.objective)
+        return replace(position, target=target, nudge=nudge * question.problem.n_rows)
 
     def grown(
         self, position: Position, most: int, batches: int, fewest: int = 1
@@ -206,7 +211,9 @@ class Ascent(Campaign):
         for step in range(len(position.corruption) * steps // max(rows, 1) + 1, steps + 1):
             count = math.ceil(rows * step / steps)
             if count > len(position.corruption):
-                position = self.rechosen(position, count)
+                # A group's rows take their points in lots, each from the last one's target.
+                is_last = step == steps and not rounds and position.corruption.groups is None
+                position = self._with(is_last=is_last).rechosen(position, count)
                 yield position
         if rounds and len(position.corruption):
             yield self.repicked(position, rounds, until_broken=False)
