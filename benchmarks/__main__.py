@@ -15,6 +15,7 @@ NAMES = [
     "curves",
     "refits",
     "votes",
+    "attacks",
     "arguments",
     "fits",
     "searches",
