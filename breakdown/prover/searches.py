@@ -27,11 +27,12 @@ from breakdown.proof.criteria.metrics import Metric
 from breakdown.proof.grounds import Grounds
 from breakdown.proof.limits import Limits, Loosest
 from breakdown.proof.question import Question, QuestionT
+from breakdown.proof.refits import Refits as EverySet
 from breakdown.proof.refits import Refitter, checked_refits, count_sets, has_standard_errors
 from breakdown.proof.region.box import Centre
 from breakdown.proof.regression.downdates import Downdates
 from breakdown.proof.regression.question import RegressionQuestion
-from breakdown.proof.regression_refits import watched_by
+from breakdown.proof.regression_refits import RegressionRefits, watched_by
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.shares import has_opposite_weights
 from breakdown.prover.boxes.search import grow_boxes
@@ -132,6 +133,25 @@ def exhaustion_seconds(question: Question, m: int, probes: int = 0) -> float:
     return count_sets(question, m) * each
 
 
+def exhausted(
+    question: Question, m: int, seconds: float, budget: Budget, refit: Refitter | None = None
+) -> EverySet | RegressionRefits | None:
+    """The refits of every set of up to m bad rows, unless some fail or outlast their allowance."""
+    left = seconds / refit_seconds(question.problem) + 1
+
+    def spend(refits: int) -> None:
+        nonlocal left
+        if budget.expired():
+            raise InvalidProof("The time limit came first.")
+        if (left := left - refits) < 0:
+            raise InvalidProof("Too many sets need a refit of their own.")
+
+    try:
+        return checked_refits(question, m, refit or refitter(question), spend=spend)
+    except InvalidProof:
+        return None
+
+
 class Refits(Search[Question]):
     name = "refits"
 
@@ -158,18 +178,7 @@ class Refits(Search[Question]):
         question, seconds = task.question, self._allowance(task, budget, m)
         if exhaustion_seconds(question, m, task.probes) > seconds:
             return None
-        left = seconds / refit_seconds(question.problem) + 1
-
-        def spend(refits: int) -> None:
-            nonlocal left
-            if budget.expired():
-                raise InvalidProof("The time limit came first.")
-            if (left := left - refits) < 0:
-                raise InvalidProof("Too many sets need a refit of their own.")
-
-        try:
-            refits = checked_refits(question, m, task.refit or refitter(question), spend=spend)
-        except InvalidProof:
+        if (refits := exhausted(question, m, seconds, budget, task.refit)) is None:
             return None
         return Found(
             refits, ({"in_batches": True} if takes_batches(question) else {}).copy, refits.culprit

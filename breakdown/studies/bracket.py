@@ -25,6 +25,7 @@ from breakdown.proof.question import Question
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.prover.drivers import lower_bound
 from breakdown.solvers.minima import descent
+from breakdown.studies.exhaustion import smaller_witness
 
 
 def find_bracket(
@@ -73,6 +74,11 @@ def find_bracket(
             witness = _or_culprit(question, witness, bound, tolerated)
         if _size(witness, question) > tolerated and not isinstance(question.criterion, Angle):
             witness = _or_separating(question, witness, tolerated, budget)
+    size = _size(witness, question)
+    if tolerated is None or size > tolerated:
+        counts = range(bound.rows_lower, size if tolerated is None else tolerated + 1)
+        with budget.dispensable():
+            witness = smaller_witness(question, witness, counts, budget)
 
     if bound.rows_lower > _size(witness, question):
         raise AssertionError("A witness is smaller than the proved bound.")

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import product
-from operator import methodcaller
 
 import numpy as np
 
@@ -14,20 +12,14 @@ from breakdown.budget import Budget
 from breakdown.findings.coefficients import Coefficient
 from breakdown.findings.guarantee import (
     Watched,
-    changed_by,
     coefficient_probes,
-    shown_by,
-    worst_of,
 )
-from breakdown.findings.refits import Refit, referee, settle
+from breakdown.findings.refits import Refit
 from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
-from breakdown.proof.refits import Refits
 from breakdown.prover.drivers import Proposed, find_grounds
-
-_NEAR_ENOUGH, _MOST_MISSED = 1e-3, 30
 
 
 def find_witnesses(
@@ -55,39 +47,6 @@ def find_witnesses(
     budget.progress(0.8, "refitting the witnesses")
     others = [*attacks.overturning(leads), *attacks.stretching(coefficients)]
     return attacks.settled([*map(attacks.worst_for, criteria)], others)
-
-
-def exhaustive_witnesses(
-    question: Question, watched: Watched, proposed: Proposed, known: Sequence[Refit], budget: Budget
-) -> list[Refit]:
-    """Where every set was refitted: the worst ones, if the attacks missed them."""
-    found = list[Refit]()
-    if not isinstance(limits := proposed.exhausted.get(0), Refits) or budget.expired():
-        return found
-    for units, metric in product(range(1, limits.most_units + 1), watched.metrics.values()):
-        smaller = [each for each in (*known, *found) if len(each.corruption) <= units]
-        shown = worst_of(metric, question, smaller)[0]
-        # Any bound satisfies this, so that the metric asks for no more than its own figure.
-        ask = partial(metric.bound, question, metric.probes(question), wanted=metric.worst_possible)
-        for corruption, is_retrained in limits.worst_sets(ask, units):
-            refit = settle(question, corruption, [question.fit], referee(budget))
-            # What the retrained steps make of a set shows only when it is replayed.
-            if refit and (
-                is_retrained
-                or worst_of(metric, question, [refit])[0] * metric.sign < shown * metric.sign
-            ):
-                found.append(refit)
-    leads, coefficients = watched.predictions.probes(question), coefficient_probes(question)
-    low, high = shown_by(question, watched, [*known, *found]).coefficients
-    kept = np.where(changed_by(question, watched, [*known, *found]), -math.inf, 0.0)
-    for probes, reached in ((leads, kept), (coefficients, low), (-coefficients, -high)):
-        missed = np.flatnonzero(limits.least(probes) < reached - _NEAR_ENOUGH * np.abs(reached))
-        floors = methodcaller("least", probes[missed[:_MOST_MISSED]])
-        sets = (each for each, _ in limits.worst_sets(floors, limits.most_units))
-        found += filter(
-            None, (settle(question, each, [question.fit], referee(budget)) for each in sets)
-        )
-    return found
 
 
 def coefficient_witnesses(

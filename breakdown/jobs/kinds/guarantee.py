@@ -71,9 +71,9 @@ from breakdown.studies.curve import (
     proofs_along,
     witnesses_along,
 )
+from breakdown.studies.exhaustion import exhaustive_witnesses, likeliest_sets
 from breakdown.studies.guarantee import (
     coefficient_witnesses,
-    exhaustive_witnesses,
     find_witnesses,
     grounds_for,
 )
@@ -198,7 +198,10 @@ def _searched(
         if request.prove and rows == most_to_prove(request, table):
             changed = changed_by(question, watched, refits)
             proposed = grounds_for(question, watched, rows, changed, budget.part(0.25, 0.6), part)
-            refits += exhaustive_witnesses(question, watched, proposed, refits, budget)
+        if part[0] == 0:
+            probes, limits = len(watched.predictions.classes), proposed.exhausted.get(0)
+            limits = limits or likeliest_sets(question, rows, refits, probes, budget)
+            refits += exhaustive_witnesses(question, watched, limits, refits, budget)
     return refits, proposed
 
 
