@@ -20,7 +20,7 @@ from breakdown.attack.class_campaign import Aim, aims_at, lowering
 from breakdown.attack.exchanges import Attempt, Exchanges
 from breakdown.attack.witness import moved
 from breakdown.budget import Budget
-from breakdown.findings.refits import Refit, referee, settle
+from breakdown.findings.refits import Refit, referee, settle, settle_together
 from breakdown.model.losses import HINGE
 from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
@@ -134,15 +134,24 @@ class Attacks(ABC):
     def settled(self, needed: Sequence[Attempt], others: Iterable[Attempt] = ()) -> list[Refit]:
         """Refitted as a verifier would, in this order, while the refits last."""
         distinct = {id(one): one for one in (*needed, *others) if len(one.corruption)}
-        refits: list[Refit | None] = []
-        for attempt in islice(distinct.values(), self._most_settled(len(needed))):
+        chosen, refits = [*distinct.values()][: self._most_settled(len(needed))], []
+        # The needed ones give the metrics, so each gets the least doubt that can be had.
+        rest = [] if self.budget.overdue() else chosen[len(needed) :]
+        corruptions, fits = [one.corruption for one in rest], [one.best for one in rest]
+        known = dict(
+            zip(map(id, rest), settle_together(self.asked, corruptions, fits), strict=True)
+        )
+        for attempt in chosen:
+            if (refit := known.get(id(attempt))) is not None:
+                refits.append(refit)
+                continue
             if refits and self.budget.overdue():
                 break
             question, corruption = attempt.corruption.placed_in(self.asked)
             starts = [moved(attempt.best, self.question, question), question.fit]
             with self.budget.dispensable():
-                refits.append(settle(question, corruption, starts, referee(self.budget)))
-        return [refit for refit in refits if refit is not None]
+                refits += filter(None, [settle(question, corruption, starts, referee(self.budget))])
+        return refits
 
 
 class BinaryAttacks(Attacks):

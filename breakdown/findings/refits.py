@@ -6,16 +6,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Floats, row_blocks
 from breakdown.budget import Budget
 from breakdown.model.classes import pair_normals
+from breakdown.model.kernels import squared_lengths
 from breakdown.model.problem import BinaryProblem, Solution, TrainingProblem, mirrored
 from breakdown.model.regression import RegressionProblem
+from breakdown.proof.batches.refitting import Batches, takes_batches
+from breakdown.proof.batches.sets import Sets
 from breakdown.proof.binary import BinaryQuestion
 from breakdown.proof.classes.enclosure import doubt_of
 from breakdown.proof.corruption import Corruption
 from breakdown.proof.duality import distance_to_minimiser, dual_floor
-from breakdown.proof.enclosure import proved_doubt
+from breakdown.proof.enclosure import FINE_ENOUGH, loss_obstacle, proved_doubt
 from breakdown.proof.limits import Doubt
 from breakdown.proof.question import Question, Trained
 from breakdown.proof.regression.enclosure import regression_doubt
@@ -32,6 +35,7 @@ _USUAL_DOUBT = 1e-5
 _TIED = 1e-7
 _SUM_ROUNDING = 1e-14
 _MOST_EXACT_CELLS = 400_000
+_WORTH_A_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,45 @@ def settle(
         proved = enclosed is not None and bool(normals.any(axis=-1).all())
     broken = question.criterion.broken(question, Trained(problem, found.theta, doubt))
     return Refit(question, corruption, found, broken, proved, doubt)
+
+
+def settle_together(
+    question: Question, corruptions: Sequence[Corruption], starts: Sequence[Solution]
+) -> list[Refit | None]:
+    """As `settle`, for flips or drops whose enclosures share one matrix. None where they cannot.
+
+    The `starts` are a solver's minima of the problems that the corruptions leave once `applied`.
+    """
+    frozen, problem = replace(question, steps=None), question.problem
+    if len(corruptions) < _WORTH_A_BATCH or not _shares_a_matrix(frozen):
+        return [None] * len(corruptions)
+    batches, found = Batches(Sets.of(frozen, corruptions), None), list[Refit | None]()
+    thetas, n = np.array([start.theta for start in starts]), problem.n_rows
+    reaches = np.array([1, math.sqrt(squared_lengths(problem.features).max()) + 1e-100])
+    # A verifier stops at a doubt that is `FINE_ENOUGH`, and takes a fifth of its own as honest.
+    least = FINE_ENOUGH / 5 / reaches
+    for block in row_blocks(len(thetas), batches.size):
+        places = np.arange(len(thetas))[block]
+        fits, doubts = batches.refitted(places, np.zeros(len(places), bool), thetas[block], True)
+        for at, theta, own in zip(places.tolist(), fits, doubts, strict=True):
+            corruption, doubt = corruptions[at], Doubt(*np.maximum(own, least).tolist())
+            is_sure = own @ reaches <= FINE_ENOUGH and not starts[at].constant
+            if not (is_sure and corruption.permitted(question)):
+                found.append(None)
+                continue
+            fit = Solution(theta, starts[at].objective * n / (n - corruption.n_dropped))
+            broken = question.criterion.broken(question, Trained(problem, theta, doubt))
+            found.append(Refit(question, corruption, fit, broken, True, doubt))
+    return found
+
+
+def _shares_a_matrix(question: Question) -> bool:
+    problem, loss = question.problem, question.problem.loss
+    if not isinstance(question, BinaryQuestion) or question.contamination.places:
+        return False
+    is_smooth = loss.convex and not (loss_obstacle(loss) or loss.has_corner or problem.lasso)
+    is_dense = isinstance(problem.features, np.ndarray)
+    return is_smooth and is_dense and problem.ridge > 0 and takes_batches(question)
 
 
 def _of_one_class(problem: TrainingProblem) -> Solution | None:

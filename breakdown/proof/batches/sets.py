@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -92,6 +92,16 @@ class Sets:
             ends.append(ends[-1] + len(grown))
         choices = Changes(*np.pad(listed, ((0, 0), (0, 1), (0, 0))))
         return cls(question, choices, np.vstack(members), np.concatenate(parents), ends)
+
+    @classmethod
+    def of(cls, question: Question, corruptions: Sequence[Corruption]) -> Self:
+        """Only these, each as one choice."""
+        count = len(corruptions)
+        listed = np.zeros((3, count + 1, max(len(one.rows) for one in corruptions)), np.int64)
+        for place, one in enumerate(corruptions):
+            listed[:, place, : len(one.rows)] = one.rows, one.row_counts, -one.choices * one.flipped
+        members, parents = np.arange(count)[:, None], np.zeros(count, np.int64)
+        return cls(question, Changes(*listed), members, parents, [0, count])
 
     def __len__(self) -> int:
         return len(self.members)
