@@ -41,7 +41,7 @@ from breakdown.results.retraining.restating import restated_bracket
 from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.studies.bracket import find_bracket, with_possible_rows
 from breakdown.studies.curve import CoefficientProof, proofs_along, witnesses_along
-from breakdown.studies.exhaustion import likeliest_sets, metric_witnesses
+from breakdown.studies.exhaustion import likeliest_sets, metric_witnesses, retrained_witnesses
 
 
 def bracketed(
@@ -92,6 +92,8 @@ def find(
         budget.progress(0.95, "tracing the coefficient")
         rest = budget.part(0.95, 1.0)
         bracket, refits, proofs = _traced(bracket, question, watched, tolerated, proving, rest)
+    with budget.dispensable():
+        refits += retrained_witnesses(bracket, tolerated, budget)
 
     bound, witness, gap = bracket.bound, bracket.witness, bracket.gap
     certificate = certificate_of(

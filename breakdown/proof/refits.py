@@ -140,15 +140,26 @@ class Refits(Limits):
 
     def culprit(self) -> Corruption | None:
         """The first set of bad rows whose every refit is broken, or else whose frozen one is."""
-        question, frozen = self.fits.problems.question, None
+        frozen = None
+        for corruption, broken in self._judged():
+            if all(broken):
+                return corruption
+            if frozen is None and broken[0]:
+                frozen = corruption
+        return frozen
+
+    def retrained_culprit(self) -> Corruption | None:
+        """The first whose refit is broken with the steps retrained, whatever its frozen one is."""
+        return next((corruption for corruption, broken in self._judged() if broken[-1]), None)
+
+    def _judged(self) -> Iterator[tuple[Corruption, list[bool]]]:
+        question = self.fits.problems.question
         for fits in self._in_question():
             each = enumerate(fits.refined.thetas)
-            broken = [question.broken(fits.problem(at).problem, theta) for at, theta in each]
-            if all(broken):
-                return fits.corruption(0)
-            if frozen is None and broken[0]:
-                frozen = fits.corruption(0)
-        return frozen
+            yield (
+                fits.corruption(0),
+                [question.broken(fits.problem(at).problem, theta) for at, theta in each],
+            )
 
     def _in_question(self) -> Iterator[Fits]:
         """The fits of each set for which the criterion is not proved, found by halving."""

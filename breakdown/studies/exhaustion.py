@@ -15,6 +15,7 @@ import numpy as np
 
 from breakdown.arrays import Ints
 from breakdown.budget import Budget
+from breakdown.findings.bracket import Bracket
 from breakdown.findings.guarantee import Watched, coefficient_probes, turn_of, worst_of
 from breakdown.findings.refits import Refit, confirm, referee, settle
 from breakdown.proof.corruption import Corruption
@@ -150,7 +151,7 @@ def _unreached(
 ) -> Iterator[Callable[[Limits], object]]:
     """What asks for each figure that some set takes farther than the `known` refits do."""
     # Those leave the steps frozen, so they do not tell what their replays will reach.
-    known = [Refit.clean(question), *known * (not changed_parts(limits.fits.question))]
+    known = [Refit.clean(question), *known * (not changed_parts(limits.fits.problems.question))]
     if question.fit.beta.any() and limits.widest_turn() > max(map(turn_of, known)) + 1e-3:
         yield lambda own: own.widest_turn()
     coefficients, leads = coefficient_probes(question), watched.predictions.probes(question)
@@ -180,3 +181,19 @@ def smaller_witness(
             if found.broken:
                 return found
     return witness
+
+
+def retrained_witnesses(bracket: Bracket, tolerated: int | None, budget: Budget) -> list[Refit]:
+    """On a short table, the fewest rows that break the model once its steps are retrained.
+
+    Their refit leaves the steps frozen and may be intact, so only a replay makes them a witness.
+    """
+    question, most = bracket.question, _MOST_UNITS if tolerated is None else tolerated
+    if not (changed_parts(question) and bracket.rows_lower) or question.problem.n_distinct > _SHORT:
+        return []
+    for units in range(bracket.rows_lower, min(most, _MOST_UNITS, question.most_provable - 1) + 1):
+        if (limits := likeliest_sets(question, units, None, len(question.probes), budget)) is None:
+            break
+        if culprit := limits.retrained_culprit():
+            return [*filter(None, [settle(question, culprit, [question.fit], referee(budget))])]
+    return []

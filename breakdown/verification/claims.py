@@ -182,7 +182,11 @@ def check_breakdown(evidence: Evidence) -> Generator[str, None, Rebuilt]:
         for count, own in _curve_limits(evidence, question, safe, proof.limits, most):
             ranges[count] = ranges_within(question, [watched], own)
         yield from _curve_lines(evidence, question, safe)
-    refits = yield from check_refits(evidence, question, max(ranges, default=tolerated or 0))
+    most = max([*ranges, tolerated or 0])
+    if tolerated is None and question.steps is not None:
+        # Some rows are kept only to be replayed through the steps.
+        most = table.dataset.n_rows
+    refits = yield from check_refits(evidence, question, most)
     with _refuted():
         expected = brackets.result_of(
             request, table, test, fitted, bracket, refits, ranges, result.truncated
