@@ -25,9 +25,7 @@ from breakdown.model.losses import HINGE
 from breakdown.proof.binary import BinaryQuestion, SparseQuestion
 from breakdown.proof.classes.question import ClassQuestion
 from breakdown.proof.corruption import Corruption
-from breakdown.proof.criteria.angle import Angle
 from breakdown.proof.criteria.linear import HalfSpace
-from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.criteria.significance import Significance
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Criterion, Question, Trained
@@ -349,17 +347,3 @@ def attacks_on(question: Question, rows: int, budget: Budget, most_refits: int =
     assert isinstance(question, BinaryQuestion)
     kind = SparseAttacks if isinstance(question, SparseQuestion) else BinaryAttacks
     return kind(question, rows, budget)
-
-
-def harm_to(
-    question: Question, metrics: Sequence[Metric], rows: int, budget: Budget
-) -> list[Refit]:
-    """The worst refit that is found for each metric."""
-    attacks, criteria = (
-        attacks_on(question.watching(Angle()), rows, budget),
-        [*map(NoWorseThan, metrics)],
-    )
-    with budget.dispensable():
-        attacks.attack(criteria)
-        attacks.polish(criteria)
-    return attacks.settled([*map(attacks.worst_for, criteria)])

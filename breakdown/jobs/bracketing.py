@@ -13,7 +13,6 @@ from breakdown.api_schemas.models import pinned
 from breakdown.api_schemas.witnesses import BadRows, Replacement
 from breakdown.arrays import Floats, Ints
 from breakdown.attack.choices import Choices
-from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
 from breakdown.data.suspects import group_of_each, most_bad, suspect_copies, with_groups_listed
 from breakdown.data.table import Table
@@ -41,7 +40,8 @@ from breakdown.results.retraining.restating import restated_bracket
 from breakdown.results.retraining.specs import may_prove, readings_for
 from breakdown.studies.bracket import find_bracket, with_possible_rows
 from breakdown.studies.curve import CoefficientProof, proofs_along, witnesses_along
-from breakdown.studies.exhaustion import likeliest_sets, metric_witnesses, retrained_witnesses
+from breakdown.studies.exhaustion import retrained_witnesses
+from breakdown.studies.guarantee import harm_to
 
 
 def bracketed(
@@ -84,9 +84,6 @@ def find(
         budget.progress(0.95, "attacking the metrics")
         metrics = [*gate_metrics(request, question, table, test).values()]
         refits = harm_to(question, metrics, tolerated, budget.part(0.95, 1.0))
-        with budget.dispensable():
-            sets = likeliest_sets(question, tolerated, refits, len(test.row_indices), budget)
-            refits += metric_witnesses(question, metrics, sets, refits, budget)
     proofs: dict[int, CoefficientProof] = {}
     if curve and bracket.rows_lower and (watched := watched_coefficient(request, table.dataset)):
         budget.progress(0.95, "tracing the coefficient")

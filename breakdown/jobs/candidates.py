@@ -14,7 +14,6 @@ from breakdown.api_schemas.kinds.harden import (
     Judged,
 )
 from breakdown.api_schemas.models import BOUNDED_LOSSES, LossName, Model, TransformName, pinned
-from breakdown.attack.harm import harm_to
 from breakdown.budget import Budget
 from breakdown.data.table import Table
 from breakdown.findings.guarantee import Watched
@@ -33,7 +32,7 @@ from breakdown.results.models import balanced_weights, frozen, spec_on
 from breakdown.results.posing import fit_asked, metrics_of, pose
 from breakdown.results.retraining.specs import may_prove
 from breakdown.results.steps import own_steps
-from breakdown.studies.guarantee import grounds_for
+from breakdown.studies.guarantee import grounds_for, harm_to
 
 _HALF_DECADES = 9
 

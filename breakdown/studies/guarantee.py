@@ -20,6 +20,7 @@ from breakdown.proof.criteria.metrics import Metric, NoWorseThan
 from breakdown.proof.limits import Limits
 from breakdown.proof.question import Criterion, Question
 from breakdown.prover.drivers import Proposed, find_grounds
+from breakdown.studies.exhaustion import likeliest_sets, metric_witnesses
 
 
 def find_witnesses(
@@ -47,6 +48,23 @@ def find_witnesses(
     budget.progress(0.8, "refitting the witnesses")
     others = [*attacks.overturning(leads), *attacks.stretching(coefficients)]
     return attacks.settled([*map(attacks.worst_for, criteria)], others)
+
+
+def harm_to(
+    question: Question, metrics: Sequence[Metric], rows: int, budget: Budget
+) -> list[Refit]:
+    """Among them is the worst refit that is found for each metric."""
+    attacks = attacks_on(question.watching(Angle()), rows, budget)
+    criteria = [*map(NoWorseThan, metrics)]
+    with budget.dispensable():
+        attacks.attack(criteria)
+        attacks.polish(criteria)
+    refits = attacks.settled([*map(attacks.worst_for, criteria)])
+    with budget.dispensable():
+        probes = sum(len(metric.weights) for metric in metrics[:1])
+        sets = likeliest_sets(attacks.asked, rows, refits, probes, budget)
+        refits += metric_witnesses(attacks.asked, metrics, sets, refits, budget)
+    return refits
 
 
 def coefficient_witnesses(
