@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, product
+from itertools import product
+from operator import methodcaller
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _MOST_UNITS, _LISTED_FOR_EACH, _MOST_LISTED = 5, 3, 200
 """A shortlist is for so few bad rows, and is worth trying only with so many more to choose from."""
 _SHORT = 100
 """On a table of so few rows, even a large witness may be far from the smallest."""
-_FARTHER = 1e-5
+_FARTHER, _FEWEST_MISSED = 1e-5, 30
 
 
 def _seconds(budget: Budget) -> float:
@@ -129,8 +130,8 @@ def exhaustive_witnesses(
         return found
     known = [*known, *found]
     seen = {_entries(each.corruption) for each in known}
-    most = math.ceil(_seconds(budget) / refit_seconds(question.problem))
-    for ask in islice(_unreached(question, watched, limits, known), most):
+    most = max(_FEWEST_MISSED, int(_seconds(budget) / refit_seconds(question.problem) / 3))
+    for ask in _unreached(question, watched, limits, known, most):
         if budget.expired():
             break
         for corruption, _ in limits.worst_sets(ask, limits.most_units):
@@ -147,13 +148,13 @@ def _entries(corruption: Corruption) -> frozenset[tuple[int, ...]]:
 
 
 def _unreached(
-    question: Question, watched: Watched, limits: Refits, known: Sequence[Refit]
+    question: Question, watched: Watched, limits: Refits, known: Sequence[Refit], most: int
 ) -> Iterator[Callable[[Limits], object]]:
-    """What asks for each figure that some set takes farther than the `known` refits do."""
+    """What asks for figures that some set takes farther than the `known`: the `most` of a kind."""
     # Those leave the steps frozen, so they do not tell what their replays will reach.
     known = [Refit.clean(question), *known * (not changed_parts(limits.fits.problems.question))]
     if question.fit.beta.any() and limits.widest_turn() > max(map(turn_of, known)) + 1e-3:
-        yield lambda own: own.widest_turn()
+        yield methodcaller("widest_turn")
     coefficients, leads = coefficient_probes(question), watched.predictions.probes(question)
     for probes in (coefficients, -coefficients, leads):
         lows = limits.least(probes)
@@ -161,8 +162,8 @@ def _unreached(
         farther = (
             (lows <= 0) & (shown > 0) if probes is leads else lows < shown - _FARTHER * abs(shown)
         )
-        for at in np.flatnonzero(farther).tolist():
-            yield partial(Refits.least, probes=probes[at : at + 1])
+        if farther.any():
+            yield methodcaller("least", probes[np.flatnonzero(farther)[:most]])
 
 
 def smaller_witness(
