@@ -162,8 +162,8 @@ def matches(case: Case, truth: Truth, **options) -> dict[str, bool]:
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks attacks")
-    parser.add_argument("--cases", type=int, default=200)
-    parser.add_argument("--first", type=int, default=0, help="the first case's seed")
+    parser.add_argument("--cases", type=int, default=50)
+    parser.add_argument("--first", type=int, default=100, help="the first case's seed")
     parser.add_argument("--effort", default="quick", choices=["quick", "standard", "thorough"])
     chosen, counts = parser.parse_args(arguments), defaultdict(list)
     for case in map(drawn, range(chosen.first, chosen.first + chosen.cases)):

@@ -34,7 +34,7 @@ _MOST_UNITS, _LISTED_FOR_EACH, _MOST_LISTED = 5, 3, 200
 """A shortlist is for so few bad rows, and is worth trying only with so many more to choose from."""
 _SHORT = 100
 """On a table of so few rows, even a large witness may be far from the smallest."""
-_FARTHER, _FEWEST_MISSED = 1e-5, 30
+_FARTHER, _TIED, _FEWEST_MISSED = 1e-5, 1e-3, 30
 
 
 def _seconds(budget: Budget) -> float:
@@ -90,6 +90,17 @@ def _among(question: Question, ranked: Ints, count: int) -> Question:
     return replace(question, contamination=replace(question.contamination, trusted=trusted))
 
 
+def _worst_sets(
+    limits: Refits, ask: Callable[[Limits], object], units: int
+) -> list[tuple[Corruption, bool]]:
+    """A hinge's intercept can lie anywhere in an interval. A bound takes the worst of it and a
+    witness the best, so the worst of the other sets are wanted too."""
+    found, fits = limits.worst_sets(ask, units), limits.fits
+    if fits.problems.question.problem.loss.has_corner and (tied := fits.doubts[:, 0] > _TIED).any():
+        found += Refits(fits[~tied]).worst_sets(ask, units)
+    return found
+
+
 def metric_witnesses(
     question: Question,
     metrics: Sequence[Metric],
@@ -106,7 +117,7 @@ def metric_witnesses(
         shown = worst_of(metric, question, smaller)[0]
         # Any bound satisfies this, so that the metric asks for no more than its own figure.
         ask = partial(metric.bound, question, metric.probes(question), wanted=metric.worst_possible)
-        for corruption, is_retrained in limits.worst_sets(ask, units):
+        for corruption, is_retrained in _worst_sets(limits, ask, units):
             refit = settle(question, corruption, [question.fit], referee(budget))
             # What the retrained steps make of a set shows only when it is replayed.
             if refit and (
@@ -134,7 +145,7 @@ def exhaustive_witnesses(
     for ask in _unreached(question, watched, limits, known, most):
         if budget.expired():
             break
-        for corruption, _ in limits.worst_sets(ask, limits.most_units):
+        for corruption, _ in _worst_sets(limits, ask, limits.most_units):
             if _entries(corruption) not in seen:
                 seen.add(_entries(corruption))
                 refit = settle(question, corruption, [question.fit], referee(budget))
@@ -152,7 +163,8 @@ def _unreached(
 ) -> Iterator[Callable[[Limits], object]]:
     """What asks for figures that some set takes farther than the `known`: the `most` of a kind."""
     # Those leave the steps frozen, so they do not tell what their replays will reach.
-    known = [Refit.clean(question), *known * (not changed_parts(limits.fits.problems.question))]
+    is_replayed = changed_parts(limits.fits.problems.question)
+    known = [Refit.clean(question), *(() if is_replayed else known)]
     if question.fit.beta.any() and limits.widest_turn() > max(map(turn_of, known)) + 1e-3:
         yield methodcaller("widest_turn")
     coefficients, leads = coefficient_probes(question), watched.predictions.probes(question)

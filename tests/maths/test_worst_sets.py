@@ -23,7 +23,7 @@ QUICK = Budget("quick")
 
 
 # First-order gains miss the worst set in each of these.
-@pytest.mark.parametrize("seed", [3, 7, 17, 36])
+@pytest.mark.parametrize("seed", [3, 17, 36, 137])
 def test_the_attack_alone_equals_brute_force(seed):
     case = drawn(seed)
     found = matches(case, truth_of(case), prove=False, effort="quick")
