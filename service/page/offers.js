@@ -52,8 +52,9 @@ export function updateOffers({ training, refused, ofJob }) {
   show("model", kind !== "overlap");
   show("threshold", (tested || asks("fit")) && !regression && training?.positive !== null);
   const needsSpec = OF_A_SPEC.includes(criterion) || regression;
-  const votes = Boolean(offer("parts", asks("breakdown", "guarantee", "pab", "fit") && !needsSpec));
-  const estimator = offerEstimator((asks("breakdown", "guarantee", "pab") || votes) && !needsSpec);
+  const takesAnyModel = asks("breakdown", "guarantee", "harden", "pab");
+  const votes = Boolean(offer("parts", (takesAnyModel || asks("fit")) && !needsSpec));
+  const estimator = offerEstimator((takesAnyModel || votes) && !needsSpec);
   show("vote-note", votes);
   show("refits-note", !votes);
   show("no-harm", valueOf("tolerate") !== undefined && asks("breakdown") && !criterion && !estimator && !votes);
@@ -63,7 +64,8 @@ export function updateOffers({ training, refused, ofJob }) {
   offerTest(criterion);
   const byProbability = estimator || (["logistic", "probit"].includes(byId("loss").value) && (valueOf("rho") ?? 1) === 1);
   byId("threshold").placeholder = byProbability ? "a probability of 0.5" : "a score of 0";
-  if (estimator || votes) byId("no-criterion").text = `the default: ${asks("pab") ? "accuracy" : "accuracy or a recall"} falls by five points`;
+  const watched = asks("pab") ? "accuracy" : "accuracy or a recall";
+  if ((estimator || votes) && !asks("harden")) byId("no-criterion").text = `the default: ${watched} falls by five points`;
   const onMetrics = asks("guarantee") || (asks("breakdown") && criterion === "metric");
   show("tol", onMetrics && !regression && !votes && valueOf("loss") === "logistic");
   explainSteps(kind, threat);

@@ -55,7 +55,7 @@ def test_an_estimator_runs_and_is_listed_by_name(form):
 
 def test_questions_that_need_a_spec_take_the_estimator_away(form):
     form.select_option("#estimator", "DecisionTreeClassifier")
-    for kind, criterion in ("harden", ""), ("breakdown", "sign"):
+    for kind, criterion in ("harden", "angle"), ("breakdown", "sign"):
         form.select_option("#kind", kind)
         form.select_option("#criterion", criterion)
         expect(form.locator("#estimator")).to_be_hidden()

@@ -14,6 +14,7 @@ SHOW = """async (job) => {
   showNextSteps(job);
   outcome.hidden = false;
 }"""
+ONE_FAMILY = {"losses": ["logistic"], "rhos": [1], "transforms": [], "vote_parts": []}
 ACCURACY = {"type": "metric", "metric": "accuracy", "at_least": 0.8}
 
 
@@ -62,6 +63,12 @@ def test_from_a_failed_gate_to_a_passing_one(form, client, table):
     assert "Fail" in verdict.inner_text()
     expect(verdict).to_be_in_viewport()
     expect(form.get_by_role("button", name="Find a model that passes")).to_be_in_viewport(ratio=1)
+    # A search of every family would take most of the test's time.
+    form.route(
+        "**/v1/jobs",
+        lambda route: route.continue_(post_data=route.request.post_data_json | ONE_FAMILY),
+        times=1,
+    )
     form.click("text=Find a model that passes")
     expect(form.locator("#next")).not_to_contain_text("fails the gate")
     assert (choice := client.job(form.url.partition("#")[2]).result.model)
@@ -85,7 +92,10 @@ def test_the_gate_gets_the_choice_whole(form, http, search):
         {"vote": weighted, "parts": 5},
         {"vote": FOREST | {"params": {}}, "parts": 3},
     ):
-        gate = {name: search[name] for name in search.keys() - {"losses", "rhos", "parts"}}
+        gate = {
+            name: search[name]
+            for name in search.keys() - {"losses", "rhos", "transforms", "vote_parts"}
+        }
         gate |= {"kind": "breakdown", "model": model}
         expected = http.post("/v1/checks", json=gate).raise_for_status().json()["request"]
         result = {"kind": "harden", "model": model, "verdict": "pass"}
@@ -106,7 +116,7 @@ def test_where_no_model_will_do_a_smaller_share_and_a_higher_cost_are_offered(fo
 
 
 def test_in_firefox_a_search_s_choice_is_gated(service_url, client, search, tmp_path):
-    job = client.run(search | {"losses": ["logistic"], "rhos": [1], "tolerate_fraction": 0.02})
+    job = client.run(search | ONE_FAMILY | {"tolerate_fraction": 0.02})
     with firefox(tmp_path) as browser:
         browser.navigate(f"{service_url}#{job.id}")
         browser.find_element(By.CSS_SELECTOR, "#outcome:not([hidden]) #next button").click()

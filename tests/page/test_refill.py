@@ -50,6 +50,7 @@ QUESTIONS = [
         {"kind": "breakdown", "model": {"vote": FROZEN, "parts": 3}, "contamination": FLIPS},
         {"standardize", "transform", "intercept_scaling"},
     ),
+    ({"kind": "harden", "model": FOREST, "contamination": FLIPS, "tolerate_fraction": 0.03}, set()),
     ({"kind": "fit", "model": {"vote": FOREST, "parts": 3}}, set()),
     (
         {"kind": "harden", "model": PLAIN, "contamination": SOME, "criterion": LOG_LOSS}
