@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakdown.api_schemas.kinds.breakdown import BreakdownResult
-from breakdown.api_schemas.witnesses import BadRows, Witness
+from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement, Witness
 from breakdown.arrays import Floats
 from breakdown.data.suspects import allowed_count
 from breakdown.findings.refits import Refit, confirm, confirm_separation, referee, settle
@@ -169,7 +169,12 @@ def permitted_corruption(evidence: Evidence, witness: BadRows, question: Questio
     except ValueError as error:
         raise Rejected(f"The witness names {error}.") from error
     name = question.contamination.name
-    require(corruption.permitted(question), f"The witness has rows that `{name}` does not allow.")
+    # A transform brings any value within the ranges, so they are checked in the table's units too.
+    changes: list[Replacement | Insertion] = [*witness.replacements, *witness.inserted]
+    points = (np.array(one.features) for one in changes if one.features is not None)
+    strays = question.contamination.keeps_ranges and not all(map(table.ranges.holds, points))
+    is_permitted = corruption.permitted(question) and not strays
+    require(is_permitted, f"The witness has rows that `{name}` does not allow.")
     left = "a class with no rows" if question.several_classes else "no rows"
     require(corruption.leaves_a_model(question), f"The witness leaves {left}.")
     return corruption

@@ -70,13 +70,14 @@ TABLES = {
     "linear": (SPEC, X, Y),
     "unscaled": (SPEC | {"standardize": False}, X, Y),
     "polynomial": (SPEC | {"kernel": {"type": "polynomial"}}, X, Y),
+    "ranks": (SPEC | {"transform": "rank", "standardize": "fixed"}, X, Y),
     "wide": (SPEC, RNG.exponential(size=(12, 20)), np.arange(12) % 2),
     "three classes": (SPEC, *clouds(spread=1.5)),
     "tree": ({"estimator": "DecisionTreeClassifier"}, X, Y),
 }
 
 
-@pytest.mark.parametrize(("name", "threat"), [*zip(TABLES, [INSERT, BOUNDED] * 3, strict=True)])
+@pytest.mark.parametrize(("name", "threat"), [*zip(TABLES, itertools.cycle([INSERT, BOUNDED]))])
 def test_a_witness_is_within_the_ranges_and_one_outside_is_rejected(name, threat):
     model, rows, labels = TABLES[name]
     evidence = evidence_of(
