@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.rig.in_process import context_of, run
 from benchmarks.rig.measuring import Comparison, alone, growth, peak_bytes, print_comparisons, timed
+from benchmarks.rig.tables import CLOUD_COLUMNS, CLOUD_MEANS, clouds
 from breakdown.jobs.kinds.breakdown import warm as warm_brackets
 from breakdown.jobs.kinds.guarantee import warm as warm_guarantees
 
@@ -28,7 +29,7 @@ JOBS = {
         {"model": {"loss": "logistic"}, "contamination": FLIPS},
     ),
 }
-CLOUD_COLUMNS, TEST_ROWS, SHARE = 20, 1000, 0.005
+TEST_ROWS, SHARE = 1000, 0.005
 
 
 def dense() -> Iterator[Comparison]:
@@ -91,45 +92,39 @@ def _without_square(work: str, path: Path, side: int, kind: str, fields: dict) -
 
 
 def guarantees() -> Iterator[Comparison]:
-    seconds, tables, proved = zip(*(alone(_guarantee, rows) for rows in ROWS), strict=True)
-    yield Comparison(
-        work="`quick` `guarantee`, 10,000 to 1,000,000 × 20",
-        peer="a tenth of the rows",
-        measured=f"{growth(seconds)}; memory {tables[-1]:.1f}× the table; at least "
-        f"{min(proved):.0%} of the unchanged predictions proved",
-    )
+    for name in CLOUD_MEANS:
+        runs = [alone(_guarantee, name, rows) for rows in ROWS]
+        seconds, tables, proved, accuracies = zip(*runs, strict=True)
+        yield Comparison(
+            work=f"`quick` `guarantee`, {name}, 10,000 to 1,000,000 × {CLOUD_COLUMNS}",
+            peer="a tenth of the rows",
+            measured=f"{growth(seconds)}; memory {tables[-1]:.1f}× the table; at least "
+            f"{min(proved):.0%} of the unchanged predictions proved, and accuracy "
+            f"{min(accuracies):.3f}",
+        )
 
 
-def _guarantee(rows: int) -> tuple[float, float, float]:
-    """Seconds, the memory of the job and its table in tables, and the share of rows proved."""
+def _guarantee(name: str, rows: int) -> tuple[float, float, float, float]:
+    """Seconds, the memory of the job and its table in tables, and the proved rows and accuracy."""
     warm_guarantees()
     before = peak_bytes()
-    context = clouds_context(rows)
-    seconds, counts = timed(lambda: flip_guarantee(context))
-    tables = (peak_bytes() - before) / context.table.features.nbytes
-    return seconds, tables, counts.proved / (counts.n - counts.changed)
+    context = clouds_context(name, rows)
+    seconds, result = timed(lambda: flip_guarantee(context))
+    tables, counts = (peak_bytes() - before) / context.table.features.nbytes, result.predictions
+    proved = counts.proved / (counts.n - counts.changed)
+    return seconds, tables, proved, result.metrics.accuracy.proved or 0.0
 
 
-def _clouds(n, seed):
-    """Two overlapping Gaussian clouds, with a best error of about a sixth."""
-    rng = np.random.default_rng(seed)
-    signs, features = rng.choice([-1.0, 1.0], n), rng.normal(size=(n, CLOUD_COLUMNS))
-    features += signs[:, None] / np.sqrt(CLOUD_COLUMNS)
-    return features, signs
-
-
-def clouds_context(n):
-    context = context_of(*_clouds(n, 0))
-    context.given_test = context_of(*_clouds(TEST_ROWS, 1)).table
+def clouds_context(name, n):
+    context = context_of(*clouds(name, n, 0))
+    context.given_test = context_of(*clouds(name, TEST_ROWS, 1)).table
     return context
 
 
 def flip_guarantee(context):
     model, threat = {"loss": "logistic", "C": 1}, {"type": "label_flip"}
     asked = {"fraction": SHARE, "test_dataset_id": "test", "effort": "quick", "draws": 0}
-    return run(
-        "guarantee", context, model=model, contamination=threat, curve=False, **asked
-    ).predictions
+    return run("guarantee", context, model=model, contamination=threat, curve=False, **asked)
 
 
 def main(arguments: list[str]) -> int:

@@ -1,6 +1,6 @@
 """How much test accuracy is proved for logistic regression, with its steps, and once hardened.
 
-Every fifth row is a test row, but for adult, which has a test file.
+Every fifth row is a test row, but for adult, which has a test file, and the simulated clouds.
 """
 
 import numpy as np
@@ -91,8 +91,18 @@ def adult(effort: str) -> None:
     numbers = features[~held][:, numeric]
     features[:, numeric] = (features[:, numeric] - numbers.mean(axis=0)) / numbers.std(axis=0)
     split, fields = with_test_rows(features, signs, held), DEFAULT | {"standardize": False}
-    rows = ([flips, *_accuracies(split, flips, fields, effort)] for flips in (5, 10))
+    rows = ([flips, *_accuracies(split, flips, fields, effort)] for flips in (5, 10, 33))
     print_table(["flips", *ACCURACIES], rows)
+
+
+def clouds(effort: str) -> None:
+    def line(rows, flips):
+        parts = (*tables.clouds("clouds at ±1", rows, 0), *tables.clouds("clouds at ±1", 1000, 1))
+        split = dict(zip(("X", "y", "X_test", "y_test"), parts, strict=True))
+        return rows, flips, *_accuracies(split, flips, DEFAULT, effort)
+
+    cases = [(4000, 8), (4000, 14), (4000, 30), (10_000, 50)]
+    print_table(["rows", "flips", *ACCURACIES], (line(*case) for case in cases))
 
 
 def hardened(effort: str) -> None:
@@ -141,7 +151,9 @@ def retrained(effort: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    parser = parser_of("guarantees", [penalties, one_percent, training, adult, retrained, hardened])
+    parser = parser_of(
+        "guarantees", [penalties, one_percent, training, adult, clouds, retrained, hardened]
+    )
     add_effort(parser)
     chosen = parser.parse_args(arguments)
     for part in chosen.parts:

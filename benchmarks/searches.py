@@ -15,10 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 import breakdown
-from benchmarks.growth import CLOUD_COLUMNS, SHARE, TEST_ROWS, clouds_context, flip_guarantee
+from benchmarks.growth import SHARE, TEST_ROWS, clouds_context, flip_guarantee
 from benchmarks.rig.in_process import context_of, resolved, standardized
 from benchmarks.rig.measuring import Comparison, print_comparisons, speedup, timed
-from benchmarks.rig.tables import binary_table, named_table, two_clouds
+from benchmarks.rig.tables import CLOUD_COLUMNS, CLOUD_MEANS, binary_table, named_table, two_clouds
 from breakdown.api_schemas.kinds.loss_design import DEFAULT_RHOS
 from breakdown.arrays import Floats
 from breakdown.attack.witness import witnesses
@@ -168,11 +168,16 @@ def _dc_minima(rows, signs, cap, against=None):
 
 
 def guarantee() -> Iterator[Comparison]:
-    context = clouds_context(10_000)
-    ours, counts = timed(lambda: flip_guarantee(context), 3)
+    return map(_guarantee, CLOUD_MEANS)
+
+
+def _guarantee(name: str) -> Comparison:
+    context = clouds_context(name, 10_000)
+    ours, counts = timed(lambda: flip_guarantee(context).predictions, 3)
     theirs, changed = timed(lambda: _attack_each_row(context))
-    yield Comparison(
-        work=f"`quick` `guarantee`, 10,000 × {CLOUD_COLUMNS}, {TEST_ROWS:,} test rows, 0.5% flips",
+    return Comparison(
+        work=f"`quick` `guarantee`, {name}, 10,000 × {CLOUD_COLUMNS}, {TEST_ROWS:,} test rows, "
+        "0.5% flips",
         peer="for each test row, rank by influence and refit LogisticRegression once",
         measured=f"{speedup(ours, theirs)}; {counts.proved} proved and {counts.changed} changed, "
         f"against {changed} changed",

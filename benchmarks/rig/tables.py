@@ -109,6 +109,22 @@ def adult():
     return features, signs, np.arange(len(signs)) >= len(files[0])
 
 
+CLOUD_COLUMNS = 20
+CLOUD_MEANS = {
+    "overlapping clouds": np.ones(CLOUD_COLUMNS) / np.sqrt(CLOUD_COLUMNS),
+    "clouds at ±1": 1.0 * (np.arange(CLOUD_COLUMNS) < 2),
+}
+"""Of the positive class. The best errors are 16% and 8%, and the smaller is the harder to prove."""
+
+
+def clouds(name, n, seed):
+    """Two standard normal clouds with opposite means, and their signs."""
+    rng = np.random.default_rng(seed)
+    signs, features = rng.choice([-1.0, 1.0], n), rng.normal(size=(n, CLOUD_COLUMNS))
+    features += signs[:, None] * CLOUD_MEANS[name]
+    return features, signs
+
+
 def _encoded(frame, label, positive):
     texts = [name for name, kind in frame.schema.items() if kind == pl.String and name != label]
     features = frame.drop(label).fill_null(strategy="mean")

@@ -12,7 +12,17 @@ from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.compiling import compiled
 from breakdown.model.hessian import balanced_inverse
 from breakdown.proof.region.box import Box
-from breakdown.proof.region.slopes import BAD, CLEAN, Rows, fill_curves, highest, node_count
+from breakdown.proof.region.slopes import (
+    BAD,
+    CLEAN,
+    SAG,
+    G,
+    Rows,
+    T,
+    fill_curves,
+    highest,
+    node_count,
+)
 from breakdown.proof.rigour import ROUNDING
 from breakdown.proof.worst_rows import largest_sum
 
@@ -24,10 +34,31 @@ _NO_CHARGES, _NO_GROUPS = np.empty((0, 0, 0)), np.empty(0, np.int64)
 
 
 @compiled(error_model="numpy")
+def _fill_values(curve: Floats, margin_error: float, h: float, knots: Floats, out: Floats) -> None:
+    """ψ at each knot, as `highest` gives it. The knots share each segment's work."""
+    last, steepest = curve.shape[1] - 1, 0.0
+    out[:] = -np.inf
+    for j in range(last):
+        t, g, sag = curve[T, j], curve[G, j], curve[SAG, j]
+        step, rise = curve[T, j + 1] - t, curve[G, j + 1] - g
+        square, steepest = -rise * step, max(steepest, abs(g), abs(g + rise))
+        to_vertex = -0.5 / square if square < -1e-300 else 0.0
+        for at in range(len(knots)):
+            x = knots[at]
+            linear = (x * h - g) * step - (x + t) * rise
+            vertex = min(max(linear * to_vertex, 0.0), 1.0)
+            gain = max((linear + square * vertex) * vertex, linear + square)
+            strayed = sag * max(abs(x + t), abs(x + t + step))
+            out[at] = max(out[at], x * h * t - (x + t) * g + gain + strayed)
+    for at in range(len(knots)):
+        out[at] += margin_error * (abs(knots[at] * h) + steepest)
+
+
+@compiled(error_model="numpy")
 def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: float) -> Floats:
     """pieces × rows × (offset, slope) of the clean row's ψ, and of what a bad row adds to it."""
     table = np.empty((2 * _SIDE, len(curvatures), 4))
-    curves, knots = np.empty((2, 3, node_count(rows, cells))), np.empty(2 * _SIDE + 1)
+    curves, knots = np.empty((2, 3, node_count(rows, cells))), np.zeros(2 * _SIDE + 1)
     for j in range(1, 2 * _SIDE):
         knots[j] = stride * (j - _SIDE) / (_SIDE - abs(j - _SIDE))
     values = np.empty(2 * _SIDE + 1)
@@ -36,12 +67,10 @@ def _chords(rows: Rows, first: int, curvatures: Floats, cells: int, stride: floa
         h, margin_error = curvatures[i], rows.margin_error[first + i]
         for state in (CLEAN, BAD):
             curve = curves[state]
-            for j in range(2 * _SIDE + 1):
-                # At the two ends: ψ's slope as x goes to ±∞.
-                inner = 0 < j < 2 * _SIDE
-                x = knots[j] if inner else (1.0 if j else -1.0)
-                mu = 1.0 if inner else 0.0
-                values[j] = highest(curve, margin_error, (x * h, 0.0, 0.0, 0.0), x, mu)
+            _fill_values(curve, margin_error, h, knots[:-1], values[:-1])
+            # At the two ends: ψ's slope as x goes to ±∞.
+            for j, x in ((0, -1.0), (2 * _SIDE, 1.0)):
+                values[j] = highest(curve, margin_error, (x * h, 0.0, 0.0, 0.0), x, 0.0)
             for j in range(2 * _SIDE):
                 if j == 0:
                     slope = -values[0]

@@ -121,7 +121,10 @@ class Surface:
             [self.margins(at, places) + self.frustum.disc(at).radius * moves for at in face.places]
         )
         own = loss.slope(margins) / loss.scale
-        mirrored = loss.slope(-margins) / loss.scale if rows.flipped.any() else 0.0
+        if loss.shape.even_curvature or not rows.flipped.any():
+            mirrored = 2 * loss.slope(0.0) / loss.scale - own
+        else:
+            mirrored = loss.slope(-margins) / loss.scale
         levers = face.along * self.along[places] + face.mu * moves
         slopes = rows.clean * own, rows.kept * own - rows.flipped * mirrored
         clean, bad = ((levers * (each - rows.sigma)).min(axis=0).T for each in slopes)
