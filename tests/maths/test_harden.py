@@ -29,8 +29,10 @@ def plain():
 def test_without_a_criterion_the_best_floor_is_chosen_and_its_own_job_proves_it(plain):
     (choice,) = [each for each in plain.candidates if each.chosen]
     floor = choice.guarantee.balanced_accuracy
-    assert choice.model == plain.model and choice.on_frontier
-    assert floor.proved == max(each.proved() for each in plain.candidates) > 0.7
+    best = max(each.proved() for each in plain.candidates if each.is_within(0.03))
+    # Usable probabilities are worth half a point.
+    assert choice.model == plain.model and (choice.on_frontier or choice.usable_probabilities)
+    assert floor.proved >= best - 0.005 * choice.usable_probabilities > 0.7
     assert plain.model.C is not None and plain.model.regularization is None
     again = run("guarantee", context_of(*TABLE), model=plain.model, rows=3, **FLIPS).metrics
     assert floor.proved <= again.balanced_accuracy.proved <= floor.shown
