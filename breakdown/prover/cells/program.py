@@ -252,6 +252,8 @@ class Program:
         wanted = np.append(typical / (sizes + 1e-9), [rank, 0.0])
         wanted[NU_WALL] = 0.3 * rank / np.abs(self.matrices[2]).sum(axis=1).max()
         wanted[:TAU] = np.minimum(wanted[:TAU], rank / (np.trace(self.matrices[0]) / rank + 1e-100))
+        if self._tangent:
+            wanted[OMEGA] = min(wanted[OMEGA], rank / np.linalg.norm(self.vectors[:, OMEGA]))
         y = np.zeros(self.to_all.shape[1])
         for at in range(self.signed):
             own = self.to_all[:V, at]
