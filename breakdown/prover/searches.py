@@ -37,9 +37,8 @@ from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.shares import has_opposite_weights
 from breakdown.prover.boxes.search import grow_boxes
 from breakdown.prover.cells import pieces
-from breakdown.prover.cells.cover import affordable_steps, find_cover
+from breakdown.prover.cells.cover import find_cover
 from breakdown.prover.cells.plane import PlaneSearch, Roots
-from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 from breakdown.prover.region.search import Plan, RegionSearch, centre_of, close, with_frustum
 from breakdown.solvers.minima import refit_seconds, refitter
 
@@ -331,15 +330,13 @@ class Plane(Search[BinaryQuestion]):
         if not _affords_hessians(question, budget):
             return
         roots = Roots(question, near)
-        # Parabolas alone seldom leave a cell that is small enough to bound a standard error.
-        search = PlaneSearch(roots) if gap else PlaneSearch(roots, best_quartic_step)
-        affordable = affordable_steps if gap else affordable_quartic_steps
+        search = PlaneSearch(roots)
 
         def descend(known: int, goal: int, stage: Budget) -> LowerBound:
             return self._last(question, pieces.improvements(roots, known - 1, stage), goal)
 
         def branch(known: int, goal: int, stage: Budget) -> LowerBound:
-            steps = affordable(question, stage.pick(1, 12, 70))
+            steps = roots.branching(stage.pick(1, 12, 70))[1]
             steps = min(steps, stage.pick(16, 180, 1000))
             return self._last(question, search.improvements(known - 1, steps, stage), goal)
 

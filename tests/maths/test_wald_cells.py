@@ -25,7 +25,6 @@ from breakdown.proof.grounds import ARGUMENTS, checked_limits
 from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.worst_rows import Suspects
 from breakdown.prover.cells.plane import PlaneSearch, Roots
-from breakdown.prover.cells.quartic import best_quartic_step
 from breakdown.prover.drivers import lower_bound, searching_only
 from breakdown.solvers.fitting import fit_model
 from tests.maths.reference import two_clouds
@@ -102,7 +101,7 @@ def test_the_bound_follows_the_worst_of_every_set_of_rows(threat, weight):
     worst = least_statistic(asked(threat, n=80, weight=weight), 2)
     for factor, is_safe in [(1.001, False), (0.9, True)]:
         question = asked(threat, p_value(factor * worst, np.inf), 80, weight)
-        search = PlaneSearch(Roots(question, question.fit), best_quartic_step)
+        search = PlaneSearch(Roots(question, question.fit))
         found = next(search.improvements(1, 25, QUICK), None)
         assert (found is not None and check_plane(question, found) > 2) == is_safe
 

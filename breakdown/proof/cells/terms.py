@@ -15,6 +15,7 @@ import numpy as np
 
 from breakdown.arrays import Floats, Ints, quotients, row_blocks
 from breakdown.model.losses import Loss
+from breakdown.proof.region.moments import form_above
 from breakdown.proof.rigour import ROUNDING, InvalidProof
 
 _BESIDE_A_KINK = 1e-13
@@ -280,12 +281,16 @@ class Quartic:
     fourth: Floats
     """Each site's weights on r³ and r⁴, where r = image·ξ is its s less that at the centre."""
     squares: Floats
-    """Each row is a quadratic, whose square is taken off."""
+    """Each row is a quadratic, whose square is taken off. With none, an eigenvalue stands in."""
     inside: Floats
     """Each row is a linear function, whose square times 1 − ‖ξ‖² is taken off."""
 
     def below(self, images: Floats) -> tuple[Floats, Floats, float]:
         """ξᵀ·matrix·ξ + vector·ξ + constant ≤ Σ cubic·r³ + fourth·r⁴ wherever ‖ξ‖ ≤ 1."""
+        if not len(self.squares):
+            if self.fourth.max() > 0:
+                raise InvalidProof("A number in the certificate is out of range.")
+            return -form_above(images.T, -self.cubic, -self.fourth), np.zeros(images.shape[1]), 0.0
         basis = monomials(images.shape[1])
         if (self.squares.shape[1], self.inside.shape[1]) != (basis.up_to(2), basis.up_to(1)):
             raise InvalidProof("A quartic step's squares do not fit its cell.")

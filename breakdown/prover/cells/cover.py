@@ -107,10 +107,14 @@ class Node:
         return [node for node in self.nodes() if node.cell is not None and not node.children]
 
 
-def affordable_steps(question: BinaryQuestion, work: float) -> int:
-    """`work` is about in seconds, but depends on the table's size alone."""
+def step_seconds(question: BinaryQuestion) -> float:
+    """Roughly, from the table's size alone."""
     n, size = question.problem.n_distinct, question.problem.dimension + 1
-    return int(work / (0.012 + n * (7e-5 + 1e-8 * size**2) + 3e-8 * size**3))
+    return 0.012 + n * (7e-5 + 1e-8 * size**2) + 3e-8 * size**3
+
+
+def affordable_steps(question: BinaryQuestion, work: float) -> int:
+    return int(work / step_seconds(question))
 
 
 class CoverSearch(Limits):

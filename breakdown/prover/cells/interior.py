@@ -167,7 +167,7 @@ def newton_move(point: PathPoint, centre: Floats, whiten: Floats) -> tuple[Float
         damping = _DAMPING * sites / rank * variances**2
         rest = program.to_matrix.T @ (
             pressed - traces[:, None, None] * np.eye(rank) / rank
-        ).reshape(3, -1)
+        ).reshape(len(traces), -1)
         hessian = rest @ rest.T
     by_line, by_square = white / root_two, np.hstack([root_two * means[:, None] * white, site_part])
     by_y = program.to_matrix.T @ np.hstack([root_two * turned @ whiten.T, shared_part])
@@ -201,13 +201,14 @@ def _gram(by_line: Floats, by_square: Floats, inverse: Floats) -> Floats:
     return gram
 
 
-def best_step(cell: Cell) -> Step | None:
-    return smallest(_iterates(cell), _MOST_ITERATIONS)
+def best_step(cell: Cell, fourth: Floats | None = None) -> Step | None:
+    """`fourth` is as for `Program`."""
+    return smallest(_iterates(cell, fourth), _MOST_ITERATIONS)
 
 
-def _iterates(cell: Cell) -> Iterator[tuple[float, Step]]:
+def _iterates(cell: Cell, fourth: Floats | None) -> Iterator[tuple[float, Step]]:
     """Each step, with the log of its ellipsoid's mean axis."""
-    program = Program(cell)
+    program = Program(cell, 2, fourth)
     point, images, offsets = PathPoint(program), program.images, program.offsets
     matrix, settled = program.matrix(point.unknowns[:, 2], point.y), False
     while True:

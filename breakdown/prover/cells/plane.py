@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from scipy.optimize import linprog
@@ -37,12 +37,17 @@ from breakdown.proof.rigour import InvalidProof
 from breakdown.proof.steps.allowance import EVERY_SHARE, Shares
 from breakdown.prover.cells.cover import Node, StepSearch, affordable_steps
 from breakdown.prover.cells.interior import best_step
+from breakdown.prover.cells.kurtosis import (
+    affordable_kurtosis_steps,
+    best_kurtosis_step,
+    kurtosis_pays,
+)
 from breakdown.prover.cells.quartic import affordable_quartic_steps, best_quartic_step
 
 _CANDIDATES_PER_DIMENSION = 25
 _COST_OF_A_TRUSTED_ROW = 1e-3
 _TYPICAL_CURVATURE = 0.15
-_PAST_THE_TEST = 1.3
+_PAST_THE_TEST, _MEAN_STRETCH = 1.3, 4
 _SIZES = (1.0, 2.5, 7.0, 20.0)
 _FEWEST_STEPS = 8
 _DESCENT_SIZES = (1.0, 2.5, 5.0, 10.0, 20.0)
@@ -109,13 +114,13 @@ class Roots:
         self.question, self._shares, self.target = question, shares, inner_target(question)
         self.minus, (self._point, self._span) = minus, flat_of(question)
         self._centre = np.nan_to_num(minus.theta, posinf=0, neginf=0) @ self._span
+        self._shape = cache(self._sized_shape)
         self._groups: list[Group] = []
         self._more_groups = disjoint_groups(question)
         self._free, self._counts = spare_copies(question), [0]
         """For each number of the groups, how many they count as."""
 
-    @cached_property
-    def _shape(self) -> Floats:
+    def _sized_shape(self, size: float) -> Floats:
         problem, span = self.question.problem, self._span
         rows = span[0] + problem.features @ span[1:]
         if test := WaldBoundary.of(self.question):
@@ -123,15 +128,25 @@ class Roots:
             axes = np.triu(np.linalg.inv(np.linalg.cholesky((rows.T * curvatures) @ rows)).T)
             found = self.question.estimate(test.vector, self.question.clean)
             reach = found.value - (test.critical - 1) * found.error
-            return axes * (_PAST_THE_TEST * reach / np.linalg.norm(test.vector @ axes))
+            return size * axes * (_PAST_THE_TEST * reach / np.linalg.norm(test.vector @ axes))
         metric = (rows.T * problem.weights) @ rows / problem.weights.sum()
+        if size >= _SIZES[-1] and kurtosis_pays(self.question):
+            # No penalty holds the mean score, so a wall that is near that way is the last to go.
+            mean = problem.weights @ rows / problem.weights.sum()
+            metric -= (1 - _MEAN_STRETCH**-2) * np.outer(mean, mean)
         metric += 2 * problem.ridge / _TYPICAL_CURVATURE * span[1:].T @ span[1:]
         scores = rows @ self._centre + problem.scores(self._point)
         unit = 1 + float(np.sqrt(np.mean(scores**2)))
-        return unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
+        return size * unit * np.triu(np.linalg.inv(np.linalg.cholesky(metric)).T)
 
     def cell(self, rows: int, target: Target, size: float) -> Cell:
-        return root_of(self.question, rows, target, self._centre, size * self._shape, self._shares)
+        return root_of(self.question, rows, target, self._centre, self._shape(size), self._shares)
+
+    def branching(self, work: float) -> tuple[StepSearch, int]:
+        """As `quicker_steps`, but those seldom leave a cell small enough to bound an error."""
+        if self.target == "insignificant":
+            return best_quartic_step, affordable_quartic_steps(self.question, work)
+        return quicker_steps(self.question, work)
 
     def with_groups(self, rows: int) -> int:
         """The most rows, up to these, that are shown to leave the classes overlapping."""
@@ -146,18 +161,25 @@ class Roots:
     ) -> PlaneCertificate:
         groups = self._groups[: bisect_left(self._counts, self._needed(rows))]
         return PlaneCertificate(
-            rows, self._centre, size * self._shape, wall, inside, groups, self._shares
+            rows, self._centre, self._shape(size), wall, inside, groups, self._shares
         )
 
     def _needed(self, rows: int) -> int:
         return groups_needed(self.question, rows) if may_separate(self.question) else 0
 
 
+def quicker_steps(question: BinaryQuestion, work: float) -> tuple[StepSearch, int]:
+    """The search for a step with no sum of squares, and how many such steps the work buys."""
+    if kurtosis_pays(question):
+        return best_kurtosis_step, affordable_kurtosis_steps(question, work)
+    return best_step, affordable_steps(question, work)
+
+
 class PlaneSearch:
     """A search that tries one count of bad rows at a time, and cuts cells that shrink slowly."""
 
-    def __init__(self, roots: Roots, search: StepSearch = best_step) -> None:
-        self.question, self._roots, self._search = roots.question, roots, search
+    def __init__(self, roots: Roots) -> None:
+        self.question, self._roots, self._search = roots.question, roots, roots.branching(0)[0]
         self._size, self._steps = _SIZES[0], 0
 
     def improvements(self, proved: int, steps: int, budget: Budget) -> Iterator[PlaneCertificate]:
@@ -237,9 +259,10 @@ class Descent:
         self._roots, self._proved, self._budget = roots, proved, budget
         self._most_rows = roots.question.most_safe_rows if most_rows is None else most_rows
         work, most = budget.pick(0, 30, 200), budget.pick(0, 50, 200)
+        self._best_step: StepSearch
         self._best_step, steps = best_quartic_step, affordable_quartic_steps(roots.question, work)
         if steps < _FEWEST_DESCENT_STEPS:
-            self._best_step, steps = best_step, affordable_steps(roots.question, work / 2)
+            self._best_step, steps = quicker_steps(roots.question, work / 2)
         self._steps = self._left = min(steps, most)
         self._smallest = 1 if self._best_step is best_quartic_step else 0
         self._slowest = math.inf

@@ -7,6 +7,7 @@ up, then the shared ω, μ, τ and k. The kernels are the search's passes over t
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ import numpy as np
 from breakdown.arrays import Floats, Ints
 from breakdown.compiling import compiled
 from breakdown.proof.cells.cell import Cell, Step
-from breakdown.proof.cells.terms import Branch
+from breakdown.proof.cells.terms import Branch, Quartic
 from breakdown.proof.cells.variance import Tangent, WaldBoundary
 from breakdown.proof.hints import as_stored
+from breakdown.proof.region.moments import form_above
 from breakdown.proof.rigour import InvalidProof
 
 SHARED = 4
@@ -144,14 +146,15 @@ def advance(
     return length, total, gap
 
 
-def atoms_of(cell: Cell, branches: list[Branch], degree: int) -> Atoms:
+def atoms_of(cell: Cell, branches: list[Branch], degree: int, fourth: Floats | None) -> Atoms:
     setting = cell.setting
     middles, halves = (cell.low + cell.high) / 2, (cell.high - cell.low) / 2 + 1e-100
     centres, fits = cell.at_sites(cell.centre), cell.at_sites(setting.question.fit.theta)
     sites, blocks = [], []
     for branch in branches:
         at = branch.sites
-        nodes = branch.nodes(cell.low[at], cell.high[at], _NODES[degree][not branch.weights.any()])
+        count = _NODES[degree if fourth is None else 4][not branch.weights.any()]
+        nodes = branch.nodes(cell.low[at], cell.high[at], count)
         margins = np.hstack([nodes, (nodes[:, 1:] + nodes[:, :-1]) / 2])
         rates = np.zeros((degree + 1 + SHARED, *margins.shape))
         s, slopes = (margins - middles[at, None]) / halves[at, None], branch.slope(margins)
@@ -164,6 +167,8 @@ def atoms_of(cell: Cell, branches: list[Branch], degree: int) -> Atoms:
         rates[-3], rates[-2], rates[-1] = slopes * moves, branch.payers, -slopes
         if not setting.question.problem.loss.convex or branch.variance is not None:
             rates[-4] = branch.excess(margins, fits[at, None])[0]
+        elif fourth is not None:
+            rates[-4] = fourth[at, None] * np.square(np.square(moves / halves[at, None]))
         # A parabola lies above its ends and its Bézier control point, and where two of them
         # join smoothly, so does the joint.
         ends, controls = np.split(rates, [nodes.shape[1]], axis=2)
@@ -201,12 +206,14 @@ def best_tangent(cell: Cell) -> Tangent | None:
 class Program:
     """The shared multipliers are (ω, μ, τ, ν, ν_wall, v) = to_all·y. The first few of y are ≥ 0."""
 
-    def __init__(self, cell: Cell, degree: int = 2) -> None:
-        setting, self._tangent = cell.setting, best_tangent(cell)
+    def __init__(self, cell: Cell, degree: int = 2, fourth: Floats | None = None) -> None:
+        """A convex loss has no use for ω. Given `fourth`, it multiplies each site's −fourth·r⁴."""
+        setting, self._tangent, self._fourth = cell.setting, best_tangent(cell), fourth
         branches, test_vector, test_constant = cell.terms(self._tangent)
-        self.atoms = atoms_of(cell, branches, degree)
+        self.atoms = atoms_of(cell, branches, degree, fourth)
         self.offsets, self.images = cell.scaled_sites()
-        self.to_all, self.signed = to_all, _ = _free_multipliers(cell, bool(self._tangent))
+        has_omega = not (setting.question.problem.loss.convex and self._tangent is fourth is None)
+        self.to_all, self.signed = to_all, _ = _free_multipliers(cell, has_omega)
         self.to_k = cell.at_sites(to_all[V:])
 
         beta, moves, ridge = cell.centre[1:], cell.shape[1:], setting.ridge
@@ -224,7 +231,12 @@ class Program:
         if self._tangent:
             vectors[:, OMEGA] = test_vector @ cell.shape
             constants[OMEGA] = test_vector @ cell.centre + test_constant
-        elif to_all[OMEGA].any():
+        elif fourth is not None:
+            form = form_above(self.images.T, 0 * fourth, fourth)
+            self.matrices = np.append(self.matrices, [-form], axis=0)
+            self.to_matrix = np.array([2 * to_all[MU], *self.to_matrix[1:], to_all[OMEGA]])
+            vectors[:, OMEGA] = 0
+        elif has_omega:
             constants[OMEGA] = (
                 ridge * (beta @ beta - fit @ fit) - setting.rows * setting.new_row_loss
             )
@@ -254,6 +266,8 @@ class Program:
         wanted[:TAU] = np.minimum(wanted[:TAU], rank / (np.trace(self.matrices[0]) / rank + 1e-100))
         if self._tangent:
             wanted[OMEGA] = min(wanted[OMEGA], rank / np.linalg.norm(self.vectors[:, OMEGA]))
+        elif self._fourth is not None:
+            wanted[OMEGA] = 0.3 * rank / np.linalg.norm(self.matrices[3], 2)
         y = np.zeros(self.to_all.shape[1])
         for at in range(self.signed):
             own = self.to_all[:V, at]
@@ -263,14 +277,18 @@ class Program:
     def step(self, y: Floats, unknowns: Floats) -> Step:
         omega, mu, tau, nu, nu_wall, *v = self.to_all @ y
         linear, square = as_stored(unknowns[:, 1:3].T)
-        return Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, tangent=self._tangent)
+        step = Step(omega, mu, tau, nu, nu_wall, np.array(v), linear, square, tangent=self._tangent)
+        if self._fourth is None:
+            return step
+        fourth, no_squares = as_stored(-omega * self._fourth), np.empty((0, 0))
+        return replace(step, omega=0, quartic=Quartic(0 * fourth, fourth, no_squares, no_squares))
 
 
-def _free_multipliers(cell: Cell, has_tangent: bool) -> tuple[Floats, int]:
+def _free_multipliers(cell: Cell, has_omega: bool) -> tuple[Floats, int]:
     setting, size = cell.setting, len(cell.centre)
     descends, wall = cell.new_row_rates[0] < math.inf, setting.target == "wall"
     used = [
-        has_tangent or not setting.question.problem.loss.convex,
+        has_omega,
         descends,
         not setting.effect.keeps,
         True,
