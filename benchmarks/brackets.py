@@ -29,6 +29,7 @@ SIGNS = [
     ("pima", "label_flip", ["bmi", "age"]),
     ("wells", "drop", ["assoc", "educ", "dist", "arsenic"]),
 ]
+SIGNIFICANT = [("haberman", "drop", ["positive_nodes"]), ("wells", "drop", ["educ"])]
 STEPS = {"scaling": {"standardize": True}, "weights": {"class_weight": "balanced"}}
 RETRAINED = [
     ("wdbc", "0.01", "sigmoid", "arbitrary", "scaling"),
@@ -121,20 +122,29 @@ def _ends(result) -> str:
 
 def signs(chosen: Namespace) -> None:
     """Changing a coefficient's sign, in unpenalised logistic regression."""
+    _print_coefficients("sign", SIGNS, chosen)
+
+
+def significance(chosen: Namespace) -> None:
+    """Ending a coefficient's significance, likewise."""
+    _print_coefficients("significance", SIGNIFICANT, chosen)
+
+
+def _print_coefficients(kind: str, cases, chosen: Namespace) -> None:
     model = {"loss": "logistic", "regularization": 0, "standardize": "fixed"}
 
     def line(table, contamination, asked):
         features, labels, names = named_table(table)
         cells = []
         for name in asked:
-            sign = {"type": "sign", "feature": f"x{names.index(name)}"}
+            criterion = {"type": kind, "feature": f"x{names.index(name)}"}
             found = breakdown.audit(
-                model, features, labels, contamination, sign, effort=chosen.effort
+                model, features, labels, contamination, criterion, effort=chosen.effort
             )
             cells.append(f"{name} {_ends(found)}")
         return table, f"`{contamination}`", ", ".join(cells)
 
-    if cases := _narrowed(SIGNS, chosen.tables, chosen.contaminations):
+    if cases := _narrowed(cases, chosen.tables, chosen.contaminations):
         print_table(["table", "bad rows", "brackets"], (line(*case) for case in cases))
 
 
@@ -165,7 +175,7 @@ def _class_line(table: str, loss: str, penalty: str, effort: str) -> list[object
 
 
 def main(arguments: list[str]) -> int:
-    parser = parser_of("brackets", [defaults, penalised, retrained, signs, classes])
+    parser = parser_of("brackets", [defaults, penalised, retrained, signs, significance, classes])
     add_effort(parser)
     parser.add_argument("--tables", nargs="+", choices=[*TABLES, "iris", "digits", "digits/16"])
     parser.add_argument("--penalties", nargs="+", choices=PENALTIES)

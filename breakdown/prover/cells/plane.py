@@ -49,7 +49,7 @@ _COST_OF_A_TRUSTED_ROW = 1e-3
 _TYPICAL_CURVATURE = 0.15
 _PAST_THE_TEST, _MEAN_STRETCH = 1.3, 4
 _SIZES = (1.0, 2.5, 7.0, 20.0)
-_FEWEST_STEPS = 8
+_FEWEST_STEPS, _FEWEST_TEST_STEPS = 8, 4
 _DESCENT_SIZES = (1.0, 2.5, 5.0, 10.0, 20.0)
 _FEWEST_DESCENT_STEPS = 6
 _ROWS_FOR_RATE = 1.4
@@ -131,7 +131,7 @@ class Roots:
             return size * axes * (_PAST_THE_TEST * reach / np.linalg.norm(test.vector @ axes))
         metric = (rows.T * problem.weights) @ rows / problem.weights.sum()
         if size >= _SIZES[-1] and kurtosis_pays(self.question):
-            # No penalty holds the mean score, so a wall that is near that way is the last to go.
+            # No penalty holds the mean score, so a far wall stands longest in that direction.
             mean = problem.weights @ rows / problem.weights.sum()
             metric -= (1 - _MEAN_STRETCH**-2) * np.outer(mean, mean)
         metric += 2 * problem.ridge / _TYPICAL_CURVATURE * span[1:].T @ span[1:]
@@ -143,9 +143,10 @@ class Roots:
         return root_of(self.question, rows, target, self._centre, self._shape(size), self._shares)
 
     def branching(self, work: float) -> tuple[StepSearch, int]:
-        """As `quicker_steps`, but those seldom leave a cell small enough to bound an error."""
+        """As `quicker_steps`. A Wald test takes quartic ones, since its cells must get small."""
         if self.target == "insignificant":
-            return best_quartic_step, affordable_quartic_steps(self.question, work)
+            steps = affordable_quartic_steps(self.question, work)
+            return best_quartic_step, steps * (steps >= _FEWEST_TEST_STEPS)
         return quicker_steps(self.question, work)
 
     def with_groups(self, rows: int) -> int:

@@ -212,7 +212,8 @@ class Program:
         branches, test_vector, test_constant = cell.terms(self._tangent)
         self.atoms = atoms_of(cell, branches, degree, fourth)
         self.offsets, self.images = cell.scaled_sites()
-        has_omega = not (setting.question.problem.loss.convex and self._tangent is fourth is None)
+        convex = setting.question.problem.loss.convex
+        has_omega = not convex or self._tangent is not None or fourth is not None
         self.to_all, self.signed = to_all, _ = _free_multipliers(cell, has_omega)
         self.to_k = cell.at_sites(to_all[V:])
 
