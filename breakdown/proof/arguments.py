@@ -377,7 +377,8 @@ class BySoftmaxRegion(_Multinomial):
         return softmax_region.obstacle(question)
 
     def _limits(self, question: ClassQuestion, rows: int, hints: Hints, refit: Refitter) -> Limits:
-        return softmax_region.checked_region(question, rows, _numbers(hints["box"]))
+        halves, counts_jointly = _numbers(hints["box"]), hints.get("counts_jointly") is True
+        return softmax_region.checked_region(question, rows, halves, counts_jointly)
 
 
 class ByPairGaps(_Multinomial):

@@ -79,7 +79,7 @@ def _closed_region(question: ClassQuestion, budget: Budget, m: int) -> Found | N
         except InvalidProof:
             return None
         if tried.closes:
-            return Found(tried, {"box": packed(box[:, *pairs])}.copy)
+            return Found(tried, {"box": packed(box[:, *pairs]), "counts_jointly": True}.copy)
         radius = tried.radius if step else float(tried.leverages.max())
         for _ in range(6):
             radius = tried.radius_within(radius * tried.leverages)

@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 
 from breakdown.proof.hints import packed, unpacked
+from breakdown.prover.drivers import searching_only
 from breakdown.verification import NOT_CHECKED, Rejected, verify
 from tests.classes.jobs import FLIPS, LOGISTIC, evidence_of
 
@@ -51,7 +52,8 @@ def test_a_bound_past_the_proof_is_rejected(loss):
 
 
 def test_a_box_that_does_not_prove_itself_is_rejected():
-    evidence = honest("guarantee")
+    with searching_only("softmax_region"):
+        evidence = evidence_of("guarantee", LOGISTIC, **FLIPS, rows=2)
     (grounds,) = evidence.certificate.grounds
     evidence.certificate.grounds = [
         replace(grounds, hints={"box": packed(unpacked(grounds.hints["box"]) / 3)})

@@ -233,11 +233,16 @@ class ClassLimits(Limits):
 
     def leads(self, vectors: Floats, classes: Ints) -> Floats:
         """For each row, a lower bound on its class's score less the best of the others."""
-        leads = np.full(len(vectors), np.inf)
+        return self.over_rivals(vectors, classes).min(axis=1)
+
+    def over_rivals(self, vectors: Floats, classes: Ints) -> Floats:
+        """rows × classes: the same against each other class, and ∞ against its own."""
+        leads = np.full((len(vectors), len(self.theta)), np.inf)
         for rival in range(len(self.theta)):
             rows = np.flatnonzero(classes != rival)
-            found = self.between(vectors[rows], classes[rows], np.full(len(rows), rival))
-            leads[rows] = np.minimum(leads[rows], found)
+            leads[rows, rival] = self.between(
+                vectors[rows], classes[rows], np.full(len(rows), rival)
+            )
         return leads
 
     def pair_turns(self, wanted: float = 0.0) -> Floats:

@@ -14,10 +14,12 @@ from scipy.special import exprel, log_softmax, wrightomega
 from breakdown.arrays import Floats, Ints, row_blocks
 from breakdown.model.classes import centred, gradient, pair_matrix, pairs_of, stiffened
 from breakdown.model.kernels import squared_lengths
+from breakdown.proof.classes.count import most_lost_on_ball
 from breakdown.proof.classes.drift import ClassDrift
 from breakdown.proof.classes.enclosure import MOST_PARAMETERS, gradient_rounding
-from breakdown.proof.classes.question import ClassLimits, ClassQuestion
+from breakdown.proof.classes.question import ClassLimits, ClassQuestion, Leads
 from breakdown.proof.geometry import Inequality
+from breakdown.proof.limits import Probes
 from breakdown.proof.rigour import ROUNDING, InvalidProof, effect_of
 from breakdown.proof.steps.statistics import Range
 
@@ -25,6 +27,7 @@ _NODES = (0.0, 0.15, 0.45, 1.0)
 _LARGEST_GAP = 600.0
 MOST_PAIR_CELLS = 4_000_000
 _PADDING = 1 + 1e3 * ROUNDING
+_MOST_REACHES, _NO_LEAD = 10_000_000, 1e-6
 _DIRECTED_WORK, _VALUES_AT_ONCE = 1e10, 2_000_000
 
 
@@ -94,7 +97,7 @@ class SoftmaxRegion(ClassLimits):
     """What follows if no difference of two of a row's scores moves by more than its entry of
     `box`. It is true of every minimiser only if it `closes`."""
 
-    def __init__(self, drift: ClassDrift, box: Floats) -> None:
+    def __init__(self, drift: ClassDrift, box: Floats, counts_jointly: bool = True) -> None:
         question, rows = drift.question, drift.rows
         super().__init__(question)
         problem, self.theta, self.drift = question.problem, drift.theta, drift
@@ -103,6 +106,7 @@ class SoftmaxRegion(ClassLimits):
         if not (problem.multinomial and 0 <= rows <= question.most_safe_rows and box.min() >= 0):
             raise InvalidProof("The region is for another question.")
         self.rows, self.box, self.effect = rows, box, effect_of(question)
+        self.counts_jointly = counts_jointly
         self._others = ~np.eye(problem.n_classes, dtype=bool)
         scores = problem.scores(self.theta)
         self.log_chances = log_softmax(scores, axis=1)
@@ -298,6 +302,28 @@ class SoftmaxRegion(ClassLimits):
             falls[places] = np.fmin(falls[places], own * _PADDING)
         return levels - falls
 
+    def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
+        if not (self.counts_jointly and isinstance(probes, Leads)):
+            return super().most_lost(probes, weights)
+        is_open = ~(self.over_rivals(probes.vectors, probes.plus) > 0) & (weights > 0)[:, None]
+        rows, rivals = np.nonzero(is_open)
+        if (alone := float(weights[np.unique(rows)].sum())) < wanted or len(
+            rows
+        ) * self.theta.size > _MOST_REACHES:
+            return alone
+        levels = self._levels(probes.vectors[rows], probes.plus[rows], rivals)
+        gone = np.unique(rows[levels <= _NO_LEAD])
+        if not (left := ~np.isin(rows, gone)).any():
+            return alone
+        rows, rivals, own = rows[left], rivals[left], probes.plus[rows[left]]
+        vectors = probes.vectors[rows] * (self.radius / levels[left, None])
+        reaches = np.empty((len(rows), self.theta.size))
+        for j, k in {*zip(own.tolist(), rivals.tolist(), strict=True)}:
+            places = (own == j) & (rivals == k)
+            reaches[places] = vectors[places] @ (self._blocks[:, k] - self._blocks[:, j])
+        counted, owners = np.unique(rows, return_inverse=True)
+        return float(weights[gone].sum()) + most_lost_on_ball(reaches, owners, weights[counted])
+
     def reaches(self) -> Floats:
         pairs = combinations(range(len(self.theta)), 2)
         largest = [np.linalg.eigvalsh(self._spreads[pair][1:, 1:])[-1] for pair in pairs]
@@ -312,11 +338,13 @@ def unfolded(halves: Floats, n_classes: int) -> Floats:
     return box
 
 
-def checked_region(question: ClassQuestion, rows: int, halves: Floats) -> SoftmaxRegion:
+def checked_region(
+    question: ClassQuestion, rows: int, halves: Floats, counts_jointly: bool = True
+) -> SoftmaxRegion:
     """Raises `InvalidProof` unless it holds every minimiser after up to `rows` bad rows."""
     problem = question.problem
     box = unfolded(halves.reshape(problem.n_distinct, -1), problem.n_classes)
-    region = SoftmaxRegion(ClassDrift(question, rows), box)
+    region = SoftmaxRegion(ClassDrift(question, rows), box, counts_jointly)
     if not region.closes:
         raise InvalidProof("The intervals do not prove themselves.")
     return region
