@@ -149,7 +149,8 @@ def _grounds_of(
     searches = [search for search in searches_for(task) if task.first or search.divisible]
     for search in _by_exhaustion(searches, True) if exhaustive else ():
         for attempt in search.attempts(task, budget):
-            if exact := attempt(rows):
+            # A solver's tolerance may void these limits, and leave those of a later search.
+            if (exact := attempt(rows)) and _survives(task.question, rows, exact.limits):
                 return [Grounds(search.name, exact.hints())], exact.limits
     grounds: list[Grounds] = []
     for search in _by_exhaustion(searches, False):
@@ -162,6 +163,10 @@ def _grounds_of(
                 if not (found.limits.improves or search.slow_to_check):
                     task = replace(task, found=[*task.found, found.limits])
     return grounds, None
+
+
+def _survives(question: Question, rows: int, limits: Limits) -> bool:
+    return not question.tolerance or type(as_trained(question, rows, limits)) is not Limits
 
 
 def lower_bound(question: Question, gap: Gap | None, goal: int, budget: Budget) -> LowerBound:

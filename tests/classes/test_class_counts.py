@@ -35,18 +35,18 @@ def test_rows_that_one_point_loses_together_are_all_counted():
     assert most_lost_on_ball(np.tile([[1.0, 0.0]], (7, 1)), np.arange(7), np.ones(7)) == 7
 
 
-@pytest.mark.parametrize(("threat", "strength"), [(LabelFlip(), 0.5), (Drop(), 0.15)])
+@pytest.mark.parametrize(("threat", "strength"), [(LabelFlip, 0.1), (Drop, 0.04)])
 def test_the_joint_count_lies_between_the_worst_refit_and_the_rows_alone(threat, strength):
-    rng, labels = np.random.default_rng(0), np.arange(360) % 3
-    rows = rng.normal(size=(360, 12)) + 2 * np.eye(12)[labels]
+    rng, labels = np.random.default_rng(0), np.arange(540) % 3
+    rows = rng.normal(size=(540, 12)) + 2 * np.eye(12)[labels]
     spec = ModelSpec(LOSSES["logistic"], (strength,), class_weight=(1, 1, 1), n_classes=3)
-    question = question_of(fit_model(rows[:60], labels[:60], spec, Budget()))
-    question = replace(question, contamination=threat)
+    question = question_of(fit_model(rows[:240], labels[:240], spec, Budget()))
+    question = replace(question, contamination=threat(trusted=np.arange(240) % 8 > 0))
 
     def limits_by(name):
         with searching_only(name):
             return find_grounds(question, 2, Budget(), 1, lambda *_: None).checked(question, 2)
 
-    asked = question.leads_at(question.space.scaling.apply(rows[60:]), labels[60:]), np.ones(300)
+    asked = question.leads_at(question.space.scaling.apply(rows[240:]), labels[240:]), np.ones(300)
     region, exact = limits_by("softmax_region"), limits_by("refits")
     assert exact.most_lost(*asked) <= region.most_lost(*asked) < Limits.most_lost(region, *asked)

@@ -182,25 +182,6 @@ def test_retrained_scales_are_those_of_each_set_alone():
     assert fits.refined.thetas == pytest.approx(exact.thetas, abs=1e-6)
 
 
-def test_a_multinomial_elastic_net_has_the_limits_that_saga_reaches():
-    question = question_for(Drop(), classes=3, l1_ratio=0.5)
-    problem, fits = question.problem, checked_refits(question, 1, refitter(question)).fits
-    # scikit-learn's penalty is (½(1 − r)‖β‖² + r‖β‖₁)/C.
-    strength = N * (2 * problem.ridge + problem.lasso)
-    model = LogisticRegression(
-        C=1 / strength,
-        l1_ratio=N * problem.lasso / strength,
-        solver="saga",
-        tol=1e-9,
-        max_iter=99999,
-    )
-    for row, theta in enumerate(fits.thetas[1:]):
-        weights = problem.row_weights * (np.arange(N) != row)
-        model.fit(problem.features, problem.labels, weights)
-        assert theta[:, 1:] == pytest.approx(model.coef_, abs=1e-5)
-    assert fits.doubts.max() < 1e-5
-
-
 @pytest.mark.parametrize("threat", ["drop", "label_flip"])
 def test_nothing_is_proved_where_a_group_can_empty_a_class(threat):
     X, y, model = table(n=24)[0], 1 * (np.arange(24) < 4), LinearSVC(loss="hinge", max_iter=99999)

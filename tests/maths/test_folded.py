@@ -53,6 +53,8 @@ def test_the_worst_copies_are_those_of_the_repeated_values(count):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("threat", THREATS)
 def test_a_guarantee_is_as_tight_as_on_the_copies(threat, n_classes, monkeypatch):
+    # The folded rows are so few that every set of them would be refitted.
+    monkeypatch.setattr(refits, "MOST_SETS", 0)
     X, y, counts = drawn(n_classes)
     copied = breakdown.guarantee(MODEL, X, y, 5, None, threat, counts=counts, **QUICK)
     monkeypatch.setattr(weights, "_FEW_COPIES", 0)

@@ -33,7 +33,7 @@ class Shared:
     lasso: Floats
     """The factor on the size of each entry of θ."""
     gauge: Floats
-    """The softmax ignores the sum of the classes' θ. Where no penalty fixes it, ½ Σ gauge·sum²
+    """The softmax ignores the sum of the classes' θ. Where no ridge fixes it, ½ Σ gauge·sum²
     does, which picks the minimiser whose sum is 0."""
 
     @classmethod
@@ -46,7 +46,7 @@ class Shared:
         lasso = problem.n_rows * problem.lasso * units
         # An intercept that is held at 0 meets no row, so any stiffness keeps it there.
         stiffness[0] += not problem.has_intercept
-        gauge = (stiffness + lasso == 0) * (outputs > 1) * (masses @ design**2) / outputs**3
+        gauge = (stiffness == 0) * (outputs > 1) * (masses @ design**2) / outputs**3
         return cls(design, labels, masses, problem.loss, outputs, stiffness, lasso, gauge)
 
     def scores(self, thetas: Floats) -> Floats:

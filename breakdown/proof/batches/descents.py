@@ -82,11 +82,11 @@ def interior_point(batch: Batch, starts: Floats) -> tuple[Floats, Floats]:
     `below`, which are positive, as are its dual value and the `rest` of that up to 1.
     """
     shared, (labels, row_weights), count = batch.shared, batch.written_out(), len(batch)
-    design, (outputs, width) = shared.design, starts.shape[1:]
-    n, thetas = len(design) * shared.loss.has_corner, starts.reshape(count, -1)
-    lasso = np.tile(np.broadcast_to(batch.lasso, (count, width)), outputs)
+    design, width = shared.design, starts.shape[2]
+    n, thetas = len(design) * shared.loss.has_corner, starts[:, 0]
+    lasso = np.broadcast_to(batch.lasso, (count, width))
     sized = np.flatnonzero(lasso[0])
-    sites = np.vstack([np.tile(design[:n], outputs), np.eye(outputs * width)[sized]])
+    sites = np.vstack([design[:n], np.eye(width)[sized]])
     signs = np.hstack([1 - 2.0 * labels[:, :n], np.ones((count, len(sized)))])
     weights = np.hstack([shared.loss.scale * row_weights[:, :n], 2 * lasso[:, sized]])
     site_squares, row_squares = (
@@ -121,18 +121,16 @@ def interior_point(batch: Batch, starts: Floats) -> tuple[Floats, Floats]:
             above, below, duals, rest = (each[going] for each in (above, below, duals, rest))
             batch = batch[going]
         give = 1 / (above / rest + below / duals)
-        matrices = ((weights * give) @ site_squares).reshape(len(live), outputs * width, -1)
-        stiffness, shaped = np.tile(batch.stiffness, outputs), thetas.reshape(-1, outputs, width)
+        matrices = (weights * give) @ site_squares
         if n:
-            gradient = stiffness * thetas - lasso
+            gradient = batch.stiffness * thetas - lasso
         else:
-            gradient = batch.gradient(shaped).reshape(thetas.shape) - lasso
-            curvatures = _curvatures(shared, shaped, labels) * row_weights[:, None, None]
-            blocks = curvatures.reshape(-1, len(design)) @ row_squares
-            blocks = blocks.reshape(-1, outputs, outputs, width, width) + np.diag(shared.gauge)
-            matrices += blocks.swapaxes(2, 3).reshape(matrices.shape)
+            gradient = batch.gradient(thetas[:, None])[:, 0] - lasso
+            curvatures = _curvatures(shared, thetas[:, None], labels)[:, 0, 0]
+            matrices += (curvatures * row_weights) @ row_squares
+        matrices = matrices.reshape(-1, width, width)
         diagonals = np.einsum("ijj->ij", matrices)
-        diagonals += stiffness + 1e-14 * diagonals + 1e-100
+        diagonals += batch.stiffness + 1e-14 * diagonals + 1e-100
         signed, aims = signs * weights, (-below, -above)
         for is_corrector in (False, True):
             shift = aims[0] - aims[1]

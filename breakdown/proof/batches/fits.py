@@ -40,6 +40,7 @@ class Problems:
         self.question, self.sets, self._refit = question, Sets.up_to(question, m), refit
         self.retraining = Retraining(question, m) if changed_parts(question) else None
         self.batches = Batches(self.sets, self.retraining) if in_batches else None
+        self.refitted_alone: dict[tuple[int, int], tuple[Floats, Floats]] = {}
         longest = math.sqrt(squared_lengths(question.problem.features).max())
         self.to_scores = np.array([1, longest + 1e-100])
         """A doubt times this bounds the doubt about any training row's score."""
@@ -170,9 +171,14 @@ class Fits:
             places, thetas, doubts + ROUNDING * sizes * self.problems.question.several_classes
         )
         if finely or not batches.is_rough_at_first:
-            self.rough[places] = self.doubts[places] @ self.problems.to_scores > FINE_ENOUGH
+            # The hinge's doubt is the root of a gap, and a refit alone would seldom do much better.
+            enough = FINE_ENOUGH * (10 if self.problems.question.problem.loss.has_corner else 1)
+            self.rough[places] = self.doubts[places] @ self.problems.to_scores > enough
 
     def _refit_alone(self, at: int) -> None:
         self.rough[at] = False
-        theta, doubt = self.problems.enclosed(self.corruption(at), self.problem(at))
+        key, known = (self.owners[at], self.variants[at]), self.problems.refitted_alone
+        if key not in known:
+            known[key] = self.problems.enclosed(self.corruption(at), self.problem(at))
+        theta, doubt = known[key]
         self._keep(np.array([at]), theta[None], doubt[None])

@@ -51,7 +51,7 @@ def takes_batches(question: Question) -> bool:
     if not _has_corners(question):
         return size <= _MOST_PARAMETERS and problem.n_distinct * size <= _MOST_CELLS
     splits_rows = problem.copies is not None and question.contamination.edit is Edit.FLIP
-    encloses = problem.ridge > 0 or not problem.loss.has_corner
+    encloses = _outputs(question) == 1 and (problem.ridge > 0 or not problem.loss.has_corner)
     fits = size <= _MOST_AT_CORNERS and problem.n_distinct * size**2 <= _MOST_CELLS
     return fits and encloses and not splits_rows
 
@@ -67,7 +67,7 @@ def batched_seconds(question: Question) -> float:
     if question.contamination.edit is Edit.FLIP:
         # Each class sees only whether a row joins it or leaves it.
         sides = min(sides, 1)
-    return sides * (1e-5 + n * (5e-7 * outputs + 5e-10 * size**2) + 3e-7 * size**2)
+    return sides * (1e-5 + n * (5e-7 + 5e-10 * size**2) + 3e-7 * size**2)
 
 
 @dataclass(frozen=True)
