@@ -18,7 +18,7 @@ def most_lost_on_ball(reaches: Floats, owners: Ints, weights: Floats) -> float:
     the rows add up to at most an eigenvalue. The rounds only look for good shares.
     """
     if len(reaches) < reaches.shape[1]:
-        reaches = np.linalg.qr(reaches.T, mode="r").T
+        reaches = np.transpose(np.linalg.qr(reaches.T, mode="r"))
     best, squares = float(weights.sum()), np.zeros(len(weights))
     np.maximum.at(squares, owners, (reaches**2).sum(axis=1))
     shares = 1 / np.maximum(_FIRST_CUT**2 * squares, 1)
