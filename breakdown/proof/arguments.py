@@ -37,6 +37,7 @@ from breakdown.proof.regression.hat import Hat
 from breakdown.proof.regression.question import RegressionQuestion
 from breakdown.proof.regression.sorting import Cells, SortedLimits, sorting_obstacle
 from breakdown.proof.regret.count import checked_regret
+from breakdown.proof.regret.mixes import checked_mixes
 from breakdown.proof.rigour import InvalidProof, effect_of, require_every_class
 from breakdown.proof.steps.allowance import ALLOWED, allowance_obstacle
 from breakdown.proof.steps.drift import centred_levels_obstacle, step_obstacle
@@ -177,6 +178,24 @@ class ByRegret(Argument[Question]):
 
     def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
         return checked_regret(question, rows, **hints)
+
+
+class ByMixes(ByRegret):
+    """The same for any rows, each of which is taken as a mix of training rows."""
+
+    name, allows_for = "mixes", _ABOUT_A_FIXED_ORIGIN
+
+    def takes(self, question: Question) -> bool:
+        is_multinomial = isinstance(question, ClassQuestion) and question.problem.multinomial
+        return is_multinomial or isinstance(question, BinaryQuestion)
+
+    def _obstacle(self, question: Question) -> str | None:
+        if question.problem.l1_ratio == 1 or question.has_outside:
+            return "Mixes need a ridge, and a space that holds every model."
+        return super()._obstacle(question)
+
+    def _limits(self, question: Question, rows: int, hints: Hints, refit: Refitter) -> Limits:
+        return checked_mixes(question, rows, **hints)
 
 
 class _Dense(Argument[BinaryQuestion]):

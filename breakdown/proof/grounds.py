@@ -15,6 +15,7 @@ from breakdown.proof.arguments import (
     ByBoxes,
     ByCover,
     ByHat,
+    ByMixes,
     ByPairGaps,
     ByPlane,
     ByRefits,
@@ -45,6 +46,7 @@ ARGUMENTS: dict[str, Argument[Any]] = {
         ByHat(),
         BySorting(),
         ByRegret(),
+        ByMixes(),
         ByRefits(),
     )
 }

@@ -30,10 +30,9 @@ class Pairs(NamedTuple):
 class TrainingLeads:
     def __init__(self, question: Question) -> None:
         self._leads = question.leads_at(question.space.inputs, question.problem.labels).linear
-        self._blend = np.random.default_rng(0).uniform(1, 2, self._leads.vectors.shape[1])
         sizes = np.sqrt(squared_lengths(self._leads.vectors))
         self._gap = _ALIKE * float(np.median(sizes))
-        self._keys = self._keys_of(self._leads)
+        self._keys = keys_of(self._leads)
 
     @classmethod
     def of(cls, question: Question) -> "TrainingLeads":
@@ -42,16 +41,12 @@ class TrainingLeads:
             vars(question)["training_leads"] = cls(question)
         return vars(question)["training_leads"]
 
-    def _keys_of(self, leads: Probes) -> Floats:
-        keys = leads.vectors @ self._blend
-        return keys + leads.plus * np.pi if isinstance(leads, Leads) else keys
-
     def among(self, probes: Probes) -> Pairs:
         probes, leads = probes.linear, self._leads
         if isinstance(probes, Leads) != isinstance(leads, Leads):
             return Pairs(np.empty(0, int), np.empty(0, int), np.empty(0))
         # Like keys only suggest the pairs. The comparisons below decide.
-        places, rows = _paired(self._keys_of(probes), self._keys, self._gap)
+        places, rows = paired(keys_of(probes), self._keys, self._gap)
         probes, leads = probes[places], leads[rows]
         gaps: Any = probes.vectors - leads.vectors
         alike = as_array(gaps[:, [0]])[:, 0] == 0
@@ -61,7 +56,14 @@ class TrainingLeads:
         return Pairs(places[alike], rows[alike], distances[alike])
 
 
-def _paired(first: Floats, second: Floats, gap: float) -> tuple[Ints, Ints]:
+def keys_of(leads: Probes) -> Floats:
+    """One blend of each lead's entries, so that equal leads have like keys."""
+    vectors = leads.linear.vectors
+    keys = vectors @ np.random.default_rng(0).uniform(1, 2, vectors.shape[1])
+    return keys + leads.plus * np.pi if isinstance(leads, Leads) else keys
+
+
+def paired(first: Floats, second: Floats, gap: float) -> tuple[Ints, Ints]:
     """Places in each. Among keys that are within `gap`, the k-th of one goes with the other's."""
     keys = np.concatenate([first, second])
     order, runs = np.argsort(keys), np.empty(len(keys), np.int64)

@@ -25,6 +25,7 @@ from breakdown.proof.limits import Limits
 from breakdown.proof.question import Question
 from breakdown.proof.rigour import InvalidProof
 from breakdown.prover.classes import Gaps, Sides, SoftmaxRegions
+from breakdown.prover.mixes import Mixing
 from breakdown.prover.regression import Hats, Sorting
 from breakdown.prover.regret import Regret
 from breakdown.prover.searches import (
@@ -56,6 +57,7 @@ SEARCHES: dict[str, Search] = {
         Sorting(),
         Hats(),
         Regret(),
+        Mixing(),
         Refits(),
     )
 }

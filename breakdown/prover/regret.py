@@ -31,13 +31,15 @@ class Regret(Search[Question]):
     name = "regret"
 
     def needed(self, task: Task[Question], others: Collection[str]) -> bool:
-        return bool(metrics := _counts(task)) and _on_training_rows(task.question, metrics[0])
+        return bool(metrics := counted_metrics(task)) and on_training_rows(
+            task.question, metrics[0]
+        )
 
     def attempts(self, task: Task[Question], budget: Budget) -> Iterator[Attempt]:
-        yield partial(_attempt, task, _counts(task), budget)
+        yield partial(_attempt, task, counted_metrics(task), budget)
 
 
-def _on_training_rows(question: Question, metric: Metric) -> bool:
+def on_training_rows(question: Question, metric: Metric) -> bool:
     """Whether most of a sample of its rows are, by one blend of their columns."""
     inputs, problem = metric.rows.inputs, question.problem
     sample = question.scores_at(inputs[:: inputs.shape[0] // 50 + 1]).vectors[:, 1:]
@@ -47,8 +49,25 @@ def _on_training_rows(question: Question, metric: Metric) -> bool:
     return bool(np.mean(known[np.searchsorted(known, keys - gaps)] <= keys + gaps) > 0.5)
 
 
-def _counts(task: Task[Question]) -> list[Metric]:
+def counted_metrics(task: Task[Question]) -> list[Metric]:
     return [each for each in task.metrics if each.reads == "classes" and each.states_a_bound]
+
+
+def known_bound(task: Task[Question], metric: Metric, m: int) -> float:
+    """What the earlier searches have proved."""
+    if not task.found:
+        return metric.worst_possible
+    limits = as_trained(task.question, m, Tightest(task.found))
+    return metric.bound(task.question, metric.probes(task.question), limits)
+
+
+def training_rival(question: Question, m: int, budget: Budget) -> Floats | None:
+    """The best at `quick` effort for the training rows' accuracy, if any proves something."""
+    search, problem = _RivalSearch(question, m, budget.aside("quick")), question.problem
+    search.most_lost(
+        question.leads_at(question.space.inputs, problem.labels), problem.row_copies.astype(float)
+    )
+    return next(iter(search.rivals), None)
 
 
 def _attempt(
@@ -61,10 +80,8 @@ def _attempt(
         return None
     if task.repeated:
         return Found(search, search.hints)
-    probes, to_beat = first.probes(question), None
-    if task.found:
-        known = first.bound(question, probes, as_trained(question, m, Tightest(task.found)))
-        to_beat = known if first.reaches(known, first.worst_possible) else None
+    probes, known = first.probes(question), known_bound(task, first, m)
+    to_beat = known if first.reaches(known, first.worst_possible) else None
     if not first.reaches(first.bound(question, probes, search, to_beat), to_beat) and to_beat:
         return None
     for metric in rest:

@@ -12,6 +12,7 @@ from breakdown.model.spec import ModelSpec
 from breakdown.proof.contamination import LabelFlip
 from breakdown.proof.criteria.metrics import Accuracy, ScoredRows
 from breakdown.solvers.fitting import fit_model
+from breakdown.sparse_rows import as_array
 from tests.maths.reference import two_clouds
 
 
@@ -29,6 +30,15 @@ def training_accuracy(question):
     return Accuracy(
         ScoredRows(problem.labels, weights, problem.n_classes, predictions, None, inputs)
     )
+
+
+def accuracy_nearby(question):
+    """On test rows that are the training rows, each moved a little."""
+    own = training_accuracy(question)
+    inputs = as_array(own.rows.inputs)
+    inputs = inputs + 0.2 * np.random.default_rng(0).normal(size=inputs.shape)
+    rows = replace(own.rows, inputs=inputs, clean_predictions=question.clean_predictions(inputs))
+    return replace(own, rows=rows)
 
 
 def logistic_refit(question, corruption):

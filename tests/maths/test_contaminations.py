@@ -33,7 +33,7 @@ from breakdown.solvers import solve
 from breakdown.solvers.fitting import fit_model
 from breakdown.solvers.minima import minimum, refitter
 from breakdown.studies.bracket import find_bracket
-from tests.maths.questions import logistic_refit, small_question, training_accuracy
+from tests.maths.questions import accuracy_nearby, logistic_refit, small_question, training_accuracy
 from tests.maths.reference import FORMULAS, two_clouds
 from tests.regression.questions import asked, least_squares_without, panel
 
@@ -123,9 +123,10 @@ def question_for(name):
         spec = ModelSpec(LOSSES["sigmoid"], (0.01,))
         fitted = fit_model(*two_clouds(0, n=80, distance=1.5), spec, QUICK)
         return replace(question_of(fitted), contamination=LabelFlip())
-    if name == "regret":
+    if ARGUMENTS[name].counts_only:
         question = small_question("logistic", 0.3, n=80)
-        return question.about(NoWorseThan(training_accuracy(question), 0.2))
+        metric = accuracy_nearby(question) if name == "mixes" else training_accuracy(question)
+        return question.about(NoWorseThan(metric, 0.2))
     return small_question("logistic", 0.3, n=80)
 
 
@@ -216,7 +217,11 @@ def test_trusted_rows_tighten_a_regressions_limits_and_every_refit_stays_within(
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in ARGUMENTS if name not in ("boxes", "plane", "regret", *OF_REGRESSIONS)],
+    [
+        name
+        for name in ARGUMENTS
+        if name not in ("boxes", "plane", "regret", "mixes", *OF_REGRESSIONS)
+    ],
 )
 def test_trusted_rows_tighten_the_limits_and_every_refit_stays_within(name):
     anywhere, rows = question_for(name), 1 if name == "refits" else 2

@@ -49,8 +49,23 @@ def _half_space(request):
     return request["kind"] == "breakdown" and criterion["type"] in ("sign", "prediction")
 
 
+def _is_a_guarantee(request):
+    return request["kind"] == "guarantee"
+
+
 def _counts_rows(request):
     return request["kind"] == "guarantee" or request.get("criterion", {}).get("type") == "metric"
+
+
+def _has_a_ridge(request):
+    return _penalised(request) and request["model"]["l1_ratio"] < 1
+
+
+def _on_test_rows(seed):
+    """Beside the training rows, if the case has none of its own."""
+    if (case := draw(seed)).test_rows is not None:
+        return case
+    return replace(case, test_rows=1.05 * case.rows, test_signs=case.signs)
 
 
 def _on_training_rows(seed):
@@ -134,6 +149,7 @@ SCOPES = {
     "pair_gaps": Scope([_multinomial, _confined], draw_apart, ask_classes, refute_classes),
     "sides": Scope([_one_against_the_rest, _confined], *SEVERAL_CLASSES),
     "regret": Scope([_convex, _confined, _penalised, _counts_rows], _on_training_rows),
+    "mixes": Scope([_convex, _confined, _has_a_ridge, _is_a_guarantee, _linear], _on_test_rows),
     "hat": replace(REGRESSIONS, efforts=("quick",)),
     "sorting": replace(REGRESSIONS, draw=draw_saturated),
 }

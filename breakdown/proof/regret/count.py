@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats
 from breakdown.proof.hints import in_range, unpacked
 from breakdown.proof.limits import Limits, Probes
 from breakdown.proof.question import Question
@@ -76,6 +76,11 @@ class RegretLimits(Limits):
         has_moves = changed_parts(self.question) & MOVE_PROBES
         return ProbeMoves(self.question, self.m, Limits()) if has_moves else None
 
+    def stay_put(self, probes: Probes) -> Bools:
+        """Which of them no step can move."""
+        moves = np.zeros(len(probes)) if self._moves is None else self._moves.of(probes.linear)
+        return moves == 0
+
     @quietly
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
         if (stakes := self.stakes(probes, weights)) is None:
@@ -91,8 +96,7 @@ class RegretLimits(Limits):
         problem = self.question.problem
         places, rows, distances = TrainingLeads.of(self.question).among(probes)
         counted = (weights[places] > 0) & ~np.isin(rows, self.terms.moved.rows)
-        if self._moves is not None:
-            counted &= self._moves.of(probes.linear[places]) == 0
+        counted &= self.stay_put(probes[places])
         places, rows = places[counted], rows[counted]
         if not len(places):
             return None

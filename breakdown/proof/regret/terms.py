@@ -115,6 +115,13 @@ class Terms(ABC):
     def of_rows(self, scores: Floats, moves: Floats, edges: Floats, spent: Floats) -> RowRegrets:
         """`spent` is the weight that each row lends to another bound while it is clean."""
 
+    @abstractmethod
+    def as_one_margin(self, scores: Floats, moves: Floats) -> tuple[Range, Range]:
+        """Aims and weights for which a clean row's term is at least c·g(u; a).
+
+        u is no more than its lead over any one class. One against the rest has no such margin.
+        """
+
     def recentred(self, rival: Floats) -> Floats:
         """With the largest intercept that the penalty may see, once the centres have moved."""
         if Part.CENTRES not in changed_parts(self.question):
@@ -204,6 +211,10 @@ class SideTerms(Terms):
         flipped *= self.effect.flips
         return RowRegrets(kept, kept - rises.min(axis=0), flipped, flipped)
 
+    def as_one_margin(self, scores: Floats, moves: Floats) -> tuple[Range, Range]:
+        (aims,), (moves,) = (self._signs * scores).T, moves.T
+        return Range(aims - moves, aims + moves), Range(*(end[:, 0] for end in self._weights))
+
     def of_point(self, highest: Floats) -> float:
         high, low = highest.reshape(2, -1) * [[1], [-1]]
         ends = np.array([low, high])
@@ -248,6 +259,10 @@ class SoftmaxTerms(Terms):
             as_each = self._heaviest * regret(_log_odds(scores) - move[:, None])
             bad = self.question.shares * np.where(own, 0, as_each).max(axis=1)
         return RowRegrets(kept, np.minimum(kept, _weighted(lost, weights)), bad, bad)
+
+    def as_one_margin(self, scores: Floats, moves: Floats) -> tuple[Range, Range]:
+        aims = _log_odds(scores)[self._own] - 2 * moves.max(axis=1)
+        return Range(aims, aims), self._weights
 
     def of_point(self, highest: Floats) -> float:
         against = np.logaddexp.reduce(highest.reshape(len(self._heaviest), -1), axis=1)
