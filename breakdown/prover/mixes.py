@@ -26,8 +26,8 @@ _IN_REACH = 0.7
 _BOLDER = 1.25
 """Than the rival that suits the training rows, since a mix's worth grows with its margins."""
 _FEWEST_STEPS, _ROUGH_NODES = 200, 201
-_INTERCEPT_STIFFNESS = 0.15
-"""As a share of the others'. The checker balances what is left, at about this cost."""
+_INTERCEPT_ROOT = 0.35
+"""As a share of the coefficients'. The checker balances what is left, at about this cost."""
 _PACES = (0.25, 0.15, 0.05, 0.04, 0.05)
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _CENTRING, _TILTING = 0.03, 0.05
@@ -95,14 +95,19 @@ class _Descent:
 
     def __init__(self, sites: Sites, probes: Probes, weights: Floats) -> None:
         question, (n, others, *shape) = sites.question, sites.vectors.shape
-        roots = np.sqrt(
-            np.append(_INTERCEPT_STIFFNESS * np.median(sites.stiffness), sites.stiffness)
+        roots = np.append(
+            _INTERCEPT_ROOT * np.sqrt(2 * question.problem.n_rows * question.problem.ridge),
+            sites.roots,
         )
-        self.sites, self.weights, self.others = sites, weights / weights.mean(), others
+        mixed = over_each_class(question, probes)
+        weights = weights * sites.agree(mixed)
+        self.sites, self.weights, self.others = sites, weights / (weights.mean() + 1e-100), others
         self.vectors = (sites.vectors / roots).reshape(n * others, -1)
-        self.probes = (over_each_class(question, probes) / roots).reshape(-1, np.prod(shape))
+        self.probes = (mixed / roots).reshape(-1, np.prod(shape))
         self.offsets, self.keys = np.repeat(probes.offsets, others), as_stored(keys_of(probes))
-        self.half = (sites.rival * roots / 2 * (np.arange(shape[1]) > 0)).ravel()
+        self.half = (
+            sites.rival * np.nan_to_num(roots, posinf=0) / 2 * (np.arange(shape[1]) > 0)
+        ).ravel()
         self.intercepts = slice(0, None, shape[1])
         self.tilts = np.zeros_like(self.probes[:, self.intercepts])
         by_rows = self.vectors.reshape(n, others, -1)

@@ -112,6 +112,20 @@ def test_a_pipeline_at_its_defaults_gets_a_count_against_a_new_row():
         assert 0.2 < result.metrics.accuracy.proved <= refit.score(*test)
 
 
+def test_a_column_whose_scale_one_drop_takes_to_0_costs_only_its_own_rows():
+    rows, signs = two_clouds(2, 70, 3, 1.5)
+    rows[:, 2] = np.isin(np.arange(70), [4, 50])
+    table = {"X": rows[:40], "y": signs[:40], "X_test": rows[40:], "y_test": signs[40:]}
+    with searching_only("mixes"):
+        result = breakdown.guarantee(
+            {"loss": "logistic", "C": 1}, **table, contamination="drop", rows=1, **ASKED
+        )
+    model = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10))
+    for kept in ~np.eye(40, dtype=bool):
+        score = model.fit(rows[:40][kept], signs[:40][kept]).score(rows[40:], signs[40:])
+        assert 0.3 < result.metrics.accuracy.proved <= score
+
+
 def test_wrong_hints_prove_less_or_are_refused():
     question = question_on(*two_clouds(1, 24, 2, 2.0))
     (grounds,) = grounds_of(question, 1)

@@ -86,6 +86,7 @@ class MixLimits(Limits):
         gap = _ALIKE * float(np.median(np.abs(mixes.keys)))
         places, own = paired(keys_of(probes), mixes.keys, gap)
         counted = (weights[places] > 0) & self._limits.stay_put(probes[places])
+        counted &= self._sites.agree(over_each_class(question, probes[places]))
         places, own = places[counted], own[counted]
         if not len(places):
             return total
@@ -99,7 +100,7 @@ class Ledger:
 
     def __init__(self, sites: Sites, mixes: Mixes, probes: Probes, own: Ints) -> None:
         question, m, vectors = sites.question, sites.m, sites.vectors
-        self._sites, copies, roots = sites, question.problem.row_copies, np.sqrt(sites.stiffness)
+        self._sites, copies, roots = sites, question.problem.row_copies, sites.roots
 
         scaled = over_each_class(question, probes) * mixes.multiples[own][..., None, None]
         count, others, scaled = len(scaled), scaled.shape[1], scaled.reshape(-1, *scaled.shape[2:])
@@ -135,28 +136,24 @@ class Ledger:
         # Any sum of what they miss has a square of at most the sum of these.
         self._misses = lengths * np.linalg.norm(halves, 2) ** 2
 
-        rise = float((sites.stiffness * (centre - sites.rival / 2)[:, 1:] ** 2).sum())
+        rise = float(np.sum((pull / roots) ** 2) / 4)
         stopping = float((sites.pulls * np.abs(centre - sites.rival)[:, 1:]).sum())
         self._funds = sites.penalty - rise - heights.sum() + stopping
         self._funds += (m - sites.removed) * sites.regrets.point
         self._funds += float(np.sum((sites.pulls / roots) ** 2)) / (4 * _FOR_A_TOLERANCE)
         longest = np.linalg.norm(vectors[..., 1:] / roots, axis=(2, 3))
-        pushes = float((at_rest + loads) @ longest.max(axis=1)) + np.linalg.norm(
-            roots * centre[:, 1:]
-        )
+        pushes = float((at_rest + loads) @ longest.max(axis=1)) + np.linalg.norm(centre)
         sizes = np.abs(heights).sum() + np.abs(loaded).sum() + sites.penalty
         sizes += np.abs(self._values).sum() + self._misses.sum() + (pushes + lengths.sum()) ** 2
         self._funds += ROUNDING * float(sizes + abs(self._funds))
 
     def most_lost(self, weights: Floats, share: float) -> float:
-        ridge = 4 * (1 - _FOR_A_TOLERANCE * self._sites.pulls.any())
-        costs = (
-            (self._values - self._misses / (share * ridge)).reshape(len(weights), -1).min(axis=1)
-        )
+        sites = self._sites
+        ridge = 4 * (1 - _FOR_A_TOLERANCE * sites.pulls.any())
+        costs = self._values - self._misses / (share * ridge)
+        costs = costs.reshape(len(weights), -1).min(axis=1)
         gains = self._gains + self._squares / ((1 - share) * ridge)
-        funds = self._funds + float(
-            self._sites.question.suspects.worst_sum(gains, self._sites.removed)
-        )
+        funds = self._funds + float(sites.question.suspects.worst_sum(gains, sites.removed))
         if not (np.isfinite(costs).all() and np.isfinite(gains).all() and np.isfinite(funds)):
             return float(weights.sum())
         # A probe that costs nothing is lost, and its mix is not used.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from breakdown.arrays import Floats
+from breakdown.arrays import Bools, Floats
 from breakdown.proof.classes.question import ClassProbes, over_each_rival
 from breakdown.proof.limits import Probes
 from breakdown.proof.question import Question
@@ -17,6 +17,8 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof
 from breakdown.sparse_rows import as_array
 
 _LEAST_MARGIN, _MOST_MARGIN = -8.0, 12.0
+_LOOSE = 0.2
+"""A column is loose if bad rows can take its scale below this share."""
 
 
 def over_each_class(question: Question, leads: Any) -> Floats:
@@ -55,6 +57,10 @@ class Sites:
         self.steepest = np.where(aims.low >= _LEAST_MARGIN, -least * slopes[0], 0.0)
         """The most slope that each row can take."""
         self.steepest[terms.moved.rows] = 0
+        # Where a scale can vanish the ridge holds nothing, so only rows that agree there are mixed.
+        self._loose = np.flatnonzero(terms.scales.low[1:] < _LOOSE) + 1
+        self._usual = np.median(as_array(problem.features[:, self._loose - 1]), axis=0)
+        self.steepest[~self.agree(self.vectors)] = 0
 
         members = (problem.labels == np.arange(problem.n_classes)[:, None]) * self.steepest
         if not (members.any(axis=1).all() and (self.steepest >= 0).all()):
@@ -62,11 +68,18 @@ class Sites:
         self.pools = members / members.sum(axis=1, keepdims=True)
         """classes × rows: how a pool shares out a slope."""
         ridge, lasso = problem.n_rows * problem.ridge, problem.n_rows * problem.lasso
-        self.stiffness = 2 * ridge * terms.scales.low[1:] ** 2
+        self.roots = np.sqrt(2 * ridge) * terms.scales.low[1:]
+        self.roots[self._loose - 1] = np.inf
         sizes = terms.scales.high * np.abs(rival)
         self.penalty = float((ridge * sizes**2 / 2 + lasso * sizes).sum()) + of_levels
-        """The penalty's term is at least Σ stiffness·(β − β⁺/2)², less this."""
+        """The penalty's term is at least Σ (root·(β − β⁺/2))² over the finite roots, less this."""
         self.pulls = pulls * terms.scales.high[1:]
+        if self.pulls[self._loose - 1].any():
+            raise InvalidProof("A solver's tolerance leaves a coefficient free.")
+
+    def agree(self, vectors: Floats) -> Bools:
+        """Which leads have the usual value in each loose column, where it acts as an intercept."""
+        return (vectors[..., self._loose] == vectors[..., :1] * self._usual).all(axis=(1, 2, 3))
 
     def lines(self, slopes: Floats) -> tuple[Floats, Floats]:
         """Heights, such that a row's term is at least its height less its slope times its margin.
