@@ -99,19 +99,19 @@ class ScikitModel(Estimator):
         assert isinstance(self.clean, ScikitFit)
         return self.clean.parts
 
-    def _moves_rows(self, threat: Contamination) -> bool:
+    def moves_rows(self, threat: Contamination) -> bool:
         """Where counts are weights, flipping some of a row's copies makes it two rows."""
         counted = self.weights_are_counts and self.sample_weight is not None
         return not threat.traits.only_relabels or (counted and self.weighing != "copies")
 
     def step_obstacles(self, threat: Contamination) -> list[Obstacle]:
         each = (one for step in self.parts.steps for one in leaves(step))
-        changed = [one for one in each if not is_unmoved(one, self._moves_rows(threat))]
+        changed = [one for one in each if not is_unmoved(one, self.moves_rows(threat))]
         return of_steps(changed) or self._seen_obstacles(threat)
 
     def _seen_obstacles(self, threat: Contamination) -> list[Obstacle]:
         """What a step's type does not tell, and trying it has shown."""
-        if self.looks_at_other_rows and self._moves_rows(threat):
+        if self.looks_at_other_rows and self.moves_rows(threat):
             cure = "To freeze it, transform X beforehand."
             return [Obstacle.of_step("a function of the whole table", cure)]
         return [self.unsteady] if self.unsteady else []
@@ -130,7 +130,7 @@ class ScikitModel(Estimator):
             total_weight=len(y) if weights is None else float(weights.sum()),
             weighs_steps=self.weighing == "every step",
             sees_table=as_listed or self.weighing == "copies",
-            moves_rows=self._moves_rows(threat),
+            moves_rows=self.moves_rows(threat),
             train=lambda last: self.trained(last, self.rows, y, weights, self.seed),
             threat=threat.traits,
         ).read(None if scored is None else indexable(scored))

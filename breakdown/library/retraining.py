@@ -44,7 +44,7 @@ from breakdown.library.procedure import OwnProcedure
 from breakdown.library.regressions import RegressionJobs
 from breakdown.library.stand_in import StandIn
 from breakdown.library.tables import Tables
-from breakdown.library.votes import OwnVoting, Unsteady, as_a_vote
+from breakdown.library.votes import UNEVEN, OwnVoting, Unsteady, as_a_vote, rounds_by_place
 from breakdown.results.admission import add_warnings
 from breakdown.results.retraining.readings import grades_read_by
 from breakdown.wording import cause_of
@@ -120,6 +120,10 @@ class EstimatorJobs:
         assert isinstance(tables.own, Estimator)
         for obstacle in tables.own.range_obstacles(threat_of(request)):
             raise InputError("invalid_request", obstacle.reason)
+        notices = []
+        if getattr(request, "vote_parts", None) and rounds_by_place(tables.own, threat_of(request)):
+            request = request.model_copy(update={"vote_parts": []})
+            notices = [Notice(code="no_votes", message=f"No vote was tried. {UNEVEN}")]
         own, unscored = None, request.model_copy(update={"test_dataset_id": None})
         if request.kind == "harden":
             own = OwnFigures(request, self._procedure(tables, unscored))
@@ -129,6 +133,7 @@ class EstimatorJobs:
             job.request = job.request.model_copy(update={"max_cost": request.max_cost})
             with_own_model(result, own, self._answer)
         result.assumptions += tables.own.assumptions
+        result.warnings += notices
         kept = request.kind == "harden" and any(c.own and c.chosen for c in result.candidates)
         if result.model is not None and not kept and tables.own.step_obstacles(threat_of(request)):
             result.assumptions.append(FROZEN_IN_THE_CHOICE)

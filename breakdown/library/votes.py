@@ -1,17 +1,21 @@
 """The user's own `VoteClassifier` as a procedure with a proof."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 
 from breakdown.api_schemas.contamination import Contamination
 from breakdown.api_schemas.witnesses import Assumption, BadRows, Insertion
 from breakdown.arrays import Floats
 from breakdown.data.bad_tables import CleanRows
+from breakdown.data.parts import row_hashes
 from breakdown.errors import MethodError
 from breakdown.estimators.raw_rows import (
     cells_of,
@@ -24,10 +28,11 @@ from breakdown.estimators.raw_rows import (
 )
 from breakdown.estimators.sklearn_fits import ScikitFit
 from breakdown.estimators.sklearn_model import ScikitModel
+from breakdown.estimators.sklearn_obstacles import inner_steps
 from breakdown.estimators.sklearn_trials import looks_at_other_rows
 from breakdown.estimators.vote import VoteClassifier
 from breakdown.library.procedure import OwnProcedure
-from breakdown.results.obstacles import reasons
+from breakdown.results.obstacles import Obstacle, reasons
 from breakdown.results.retraining.copies import SEED, ballots_of, row_count, rows_at
 from breakdown.results.retraining.named_votes import with_an_entry_of, with_cells_of
 from breakdown.results.retraining.procedure import Retrained
@@ -45,6 +50,10 @@ _WRAPPED = (
     "search or threshold inside the vote."
 )
 _MOVE_INSIDE = "Or move it inside the vote, where each copy fits its own."
+UNEVEN = (
+    "The rounding in your steps depends on where a row stands in the table, so one bad row can "
+    "move others to other parts of a vote after them. Transform X beforehand, or use float64."
+)
 _UNSTEADY = (
     "The same rows give your vote's copies other votes when they are trained again, so nothing is "
     "proved. Give every source of chance in them a fixed seed, and let them share no state."
@@ -67,10 +76,37 @@ def as_a_vote(whole: OwnProcedure, threat: Contamination) -> "OwnVoting | str | 
     if parts.searches or parts.fixed or parts.unknown_pipelines or own.threshold is not None:
         return _WRAPPED
     own.looks_at_other_rows = bool(parts.steps) and looks_at_other_rows(own, row_count(own.given))
-    if obstacles := own.step_obstacles(threat):
+    layouts = [*_of_layouts(parts.steps)] if own.moves_rows(threat) else []
+    if obstacles := own.step_obstacles(threat) or layouts:
         return f"{reasons(obstacles)} {_MOVE_INSIDE}"
+    if rounds_by_place(own, threat):
+        return f"{UNEVEN} {_MOVE_INSIDE}"
     voting = OwnVoting(whole, own)
     return voting if voting.repeats_its_copies() else _UNSTEADY
+
+
+def rounds_by_place(own: Any, threat: Contamination) -> bool:
+    """Whether its steps, even if frozen, hash a row otherwise once such bad rows shift it.
+
+    A matrix product rounds a row by its place in a block, and the hash reads a float32 whole.
+    """
+    if not (isinstance(own, ScikitModel) and own.parts.steps and own.moves_rows(threat)):
+        return False
+    fit, every = own.clean, np.arange(row_count(own.given))
+    assert isinstance(fit, ScikitFit)
+    subsets = every, every[1:], every[len(every) // 3 :], every[:1]
+    each = [row_hashes(indexable(fit.seen(taken(own.given, at))))[:, 0] for at in subsets]
+    return any((each[0][at] != found).any() for at, found in zip(subsets, each, strict=True))
+
+
+def _of_layouts(steps: list[Any]) -> Iterator[Obstacle]:
+    """Of steps that learn no value from the rows, but do learn the form of their output."""
+    for step in steps:
+        if type(step) is SimpleImputer and not step.keep_empty_features:
+            yield Obstacle.of_step("which columns are empty", "Set `keep_empty_features=True`.")
+        if type(step) is ColumnTransformer and step.sparse_threshold:
+            yield Obstacle.of_step("whether the columns are sparse", "Set `sparse_threshold=0`.")
+        yield from _of_layouts(inner_steps(step) or [])
 
 
 class OwnVoting(Voting):

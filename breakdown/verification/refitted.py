@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import issparse
 from threadpoolctl import threadpool_limits
 
-from breakdown.api_schemas.estimators import NamedEstimator, Vote
+from breakdown.api_schemas.estimators import NamedEstimator, Vote, trained_in
 from breakdown.api_schemas.kinds.harden import Judged
 from breakdown.api_schemas.witnesses import BadRows, Insertion, Replacement
 from breakdown.data.suspects import allowed_count
@@ -64,7 +64,9 @@ def check_refitted(evidence: Evidence) -> Iterator[str]:
     try:
         findings = compared(evidence, rebuilt, shared_warnings=True)
     except Rejected as failure:
-        if (here := metadata.version("scikit-learn")) == record.scikit_learn:
+        here = metadata.version("scikit-learn")
+        # The copies of a spec are our own fits, whatever scikit-learn is there.
+        if here == record.scikit_learn or not isinstance(trained_in(request.model), NamedEstimator):
             raise
         yield (
             f"{NOT_CHECKED} every figure, since the job names scikit-learn "

@@ -121,7 +121,7 @@ class TableVoting(Voting):
         if traits.moves_features and categories:
             found.append(Obstacle.of_step(f"the levels of {named([*categories])}", ENCODE))
         for notice in table.dataset.warnings if traits.moves_features else ():
-            if notice.code == "constant_column":
+            if notice.code in ("constant_column", "empty_column"):
                 step = f"that it can leave out {named(notice.columns)}"
                 found.append(Obstacle.of_step(step, _EXCLUDE))
         if traits.adds_rows:
