@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.compiling import compiled
+from breakdown.compiling import linked
 from breakdown.solvers.smoothed import REORDER
 
 _BLOCK = 256
@@ -15,7 +15,7 @@ _FEW_ROWS = 600
 _TOO_MANY_TO_FACTOR = 3000
 
 
-@compiled(fastmath=REORDER)
+@linked(allocates=True, fastmath=REORDER)
 def fill_hessian(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, hessian: Floats
 ) -> None:
@@ -50,7 +50,7 @@ def fill_hessian(
                 hessian[j, k] += product[j, k]
 
 
-@compiled(fastmath=REORDER, error_model="numpy")
+@linked(fastmath=REORDER, error_model="numpy")
 def factorise(matrix: Floats, semidefinite: bool) -> bool:
     """Cholesky in place, with the diagonal inverted. If semidefinite, vanishing pivots are raised.
 
@@ -76,7 +76,7 @@ def factorise(matrix: Floats, semidefinite: bool) -> bool:
     return True
 
 
-@compiled(fastmath=REORDER)
+@linked(fastmath=REORDER)
 def substitute(factor: Floats, sides: Floats) -> None:
     """Multiplies each of `sides` by the inverse of the matrix that was factorised."""
     size = len(factor)
@@ -92,7 +92,7 @@ def substitute(factor: Floats, sides: Floats) -> None:
                 sides[s, k] -= factor[j, k] * entry
 
 
-@compiled(fastmath=REORDER)
+@linked(fastmath=REORDER)
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for j in range(len(first)):
@@ -100,7 +100,7 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@compiled(fastmath=REORDER, error_model="numpy")
+@linked(allocates=True, fastmath=REORDER, error_model="numpy")
 def _conjugate_gradients(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, side: Floats, most: int
 ) -> int:
@@ -142,7 +142,7 @@ def _conjugate_gradients(
     return 0
 
 
-@compiled(fastmath=REORDER, error_model="numpy")
+@linked(allocates=True, fastmath=REORDER, error_model="numpy")
 def _solve_over_rows(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, sides: Floats
 ) -> None:
@@ -174,7 +174,7 @@ def _solve_over_rows(
             sides[s, j + 1] *= roots[j]
 
 
-@compiled()
+@linked(allocates=True)
 def solve_system(
     features: Floats,
     rows: Ints,

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from breakdown.arrays import Bools, Floats, Ints
-from breakdown.compiling import compiled
+from breakdown.compiling import compiled, linked
 from breakdown.model.losses import HINGE_CODE
 from breakdown.model.problem import reducible_share
 from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitute
@@ -47,12 +47,12 @@ def now() -> float:
     return float(_time(0))  # type: ignore[call-overload]
 
 
-@compiled()
+@linked()
 def is_past(moment: float) -> bool:
     return moment < math.inf and now() >= moment
 
 
-@compiled()
+@linked()
 def _gather(
     objective: Objective, state: State, wanted: int, left_out: float, rows: Ints, curvatures: Floats
 ) -> tuple[int, bool]:
@@ -85,7 +85,7 @@ def _gather(
     return kept, True
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def _first_length(objective: Objective, state: State, moves: Floats) -> float:
     """Keeps a nonconvex search in its basin: rows that matter move by about 2 at most."""
     total = travel = 0.0
@@ -96,7 +96,7 @@ def _first_length(objective: Objective, state: State, moves: Floats) -> float:
     return min(1.0, 2 * total / travel) if travel > 0 else 1.0
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step: Floats) -> float:
     """The Newton step that ends in the half-space, and how far it may be stretched."""
     for j in range(len(step)):
@@ -117,7 +117,7 @@ def _fill_step(theta: Floats, normal: Floats, level: float, sides: Floats, step:
     return 1.0 if room else np.inf
 
 
-@compiled()
+@linked()
 def _advance(state: State, step: Floats, moves: Floats, length: float) -> None:
     theta, margins = state.theta, state.margins
     for j in range(len(step)):
@@ -126,7 +126,7 @@ def _advance(state: State, step: Floats, moves: Floats, length: float) -> None:
         margins[i] += length * moves[i]
 
 
-@compiled()
+@linked()
 def _largest(moves: Floats) -> float:
     largest = 0.0
     for i in range(len(moves)):
@@ -134,7 +134,7 @@ def _largest(moves: Floats) -> float:
     return largest
 
 
-@compiled(error_model="numpy")
+@linked(allocates=True, error_model="numpy")
 def minimise(
     objective: Objective,
     state: State,
@@ -176,7 +176,7 @@ def minimise(
         _advance(state, origin, moves, 1.0)
     else:
         fill_margins(features, objective.signs, theta, margins)
-        value = evaluate(objective, state, width, step, moves, np.float64(0))[0]
+        value = evaluate(objective, state, width, step, moves, 0.0)[0]
     wanted, previous, stalls = _SAMPLED_ROWS_PER_COLUMN * size, np.inf, 0
     # The share of negative curvature that is left out to keep the Hessian definite.
     left_out = 1.0 if objective.convex_shape else 0.0
@@ -253,7 +253,7 @@ def minimise(
     return False
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def _update(objective: Objective, state: State, width: float) -> tuple[float, float]:
     """Moves the multipliers on; returns the true objective and the duality gap."""
     value = gap = 0.0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakdown.arrays import Floats
-from breakdown.compiling import compiled
+from breakdown.compiling import compiled, linked
 from breakdown.model.losses import HINGE_CODE, LOGISTIC_CODE, SIGMOID_CODE, Loss, shape_terms
 
 # Sums may be reordered, which lets them vectorise; infinities keep their meaning.
@@ -27,7 +27,7 @@ _FUSED = {"contract"}
 _CELLS_IN_CACHE = 12_000
 
 
-@compiled(fastmath=REORDER)
+@linked(fastmath=REORDER)
 def fill_margins(features: Floats, signs: Floats, theta: Floats, out: Floats) -> None:
     """Like `add_gradient`, it takes four rows at once, as one is too short to vectorise."""
     n, columns = features.shape
@@ -50,7 +50,7 @@ def fill_margins(features: Floats, signs: Floats, theta: Floats, out: Floats) ->
         out[i] = signs[i] * (intercept + out[i])
 
 
-@compiled(fastmath=REORDER)
+@linked(fastmath=REORDER)
 def add_gradient(
     features: Floats, signs: Floats, weights: Floats, slopes: Floats, out: Floats
 ) -> None:
@@ -183,7 +183,7 @@ class State(NamedTuple):
     lasso_widths: Floats
 
 
-@compiled(fastmath=REORDER)
+@linked(fastmath=REORDER)
 def _sums(
     weights: Floats, values: Floats, slopes: Floats, curvatures: Floats, moves: Floats
 ) -> tuple[float, float, float]:
@@ -195,7 +195,7 @@ def _sums(
     return total, along, bend
 
 
-@compiled(error_model="numpy", inline="always")
+@linked(error_model="numpy")
 def _row_terms(
     objective: Objective, state: State, width: float, moves: Floats, length: float, rows: slice
 ) -> tuple[float, float, float]:
@@ -214,7 +214,7 @@ def _row_terms(
     return _sums(objective.weights[rows], values, slopes, curvatures, moves)
 
 
-@compiled(error_model="numpy", inline="always")
+@linked(error_model="numpy")
 def _penalty_terms(
     objective: Objective, state: State, width: float, step: Floats, length: float
 ) -> tuple[float, float, float]:
@@ -237,7 +237,7 @@ def _penalty_terms(
     return total, along, bend
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def evaluate(
     objective: Objective, state: State, width: float, step: Floats, moves: Floats, length: float
 ) -> tuple[float, float, float]:
@@ -247,7 +247,7 @@ def evaluate(
     return rows[0] + penalty[0], rows[1] + penalty[1], rows[2] + penalty[2]
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def sweep(
     objective: Objective,
     state: State,
@@ -270,7 +270,7 @@ def sweep(
     return value, slope
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def line_search(
     objective: Objective,
     state: State,

@@ -103,7 +103,6 @@ def test_a_start_that_overflows_is_no_obstacle():
 
 def test_running_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr(newton, "_MOST_STEPS", 1)
-    monkeypatch.setattr("breakdown.solvers.newton.minimise", newton.minimise.py_func)
     monkeypatch.setattr("breakdown.solvers.solve_path", solve_path.py_func)
     assert not solve(cloud_problem("logistic")).converged
 
