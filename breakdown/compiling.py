@@ -54,7 +54,9 @@ def linked(allocates: bool = False, **options: Any) -> Callable[[_Function], _Fu
 
 class _Linker(Compiler):
     def define_pipelines(self) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), self.state.func_id.func_name)
+        self.state.library = _Unfinished(
+            self.state.targetctx.codegen(), self.state.func_id.func_name
+        )
         return super().define_pipelines()
 
 
@@ -65,6 +67,9 @@ class _Unfinished(JITCodeLibrary):
     def codegen(self) -> Any:
         # With no machine code, there is no address at which numba could store an environment.
         return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        return None
 
     def _optimize_final_module(self) -> None:
         return None

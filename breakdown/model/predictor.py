@@ -171,7 +171,8 @@ def cosine_on(rows: Floats, clean: Predictor, other: Predictor) -> float:
 
 
 def _cosine(first: Floats, second: Floats) -> float:
-    if not (first.any() and second.any()):
+    peaks = np.abs(first).max(initial=0), np.abs(second).max(initial=0)
+    if not all(peaks):
         return 0.0
-    first, second = first / np.abs(first).max(), second / np.abs(second).max()
+    first, second = first / peaks[0], second / peaks[1]
     return float(first @ second / np.sqrt((first @ first) * (second @ second)))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from breakdown.arrays import Floats, Ints, row_blocks
-from breakdown.compiling import compiled
+from breakdown.compiling import compiled, linked
 from breakdown.errors import MethodError
 from breakdown.model.columns import Collinearity, Scaling
 from breakdown.model.kernels import (
@@ -200,7 +200,7 @@ def _read_only(rows: Floats) -> Floats:
     return view
 
 
-@compiled(fastmath={"reassoc"})
+@linked(fastmath={"reassoc"})
 def _squared_length(row: Floats) -> float:
     total = 0.0
     for j in range(len(row)):

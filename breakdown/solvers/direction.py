@@ -36,7 +36,7 @@ def fill_hessian(
                     hessian[j + 1, k + 1] += weighted * features[i, k]
         return
     plain = np.empty((min(_BLOCK, len(rows)), size))
-    scaled = np.empty_like(plain)
+    scaled = np.empty(plain.shape)
     for first in range(0, len(rows), _BLOCK):
         count = min(_BLOCK, len(rows) - first)
         for k in range(count):
@@ -100,6 +100,24 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
+@linked()
+def total_of(values: Floats) -> float:
+    """numba's own `sum` takes far longer to compile."""
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
+
+
+@linked()
+def _is_penalised(diagonal: Floats) -> bool:
+    """Whether every coefficient is."""
+    penalised = True
+    for j in range(1, len(diagonal)):
+        penalised &= diagonal[j] > 0
+    return penalised
+
+
 @linked(allocates=True, fastmath=REORDER, error_model="numpy")
 def _conjugate_gradients(
     features: Floats, rows: Ints, curvatures: Floats, diagonal: Floats, side: Floats, most: int
@@ -156,16 +174,17 @@ def _solve_over_rows(
     for k in range(count):
         for j in range(columns):
             scaled[k, j] = features[rows[k], j] * roots[j]
-    gram, duals = np.dot(scaled, scaled.T), np.ones((len(sides) + 1, count))
+    gram, duals = np.dot(scaled, scaled.T), np.empty((len(sides) + 1, count))
     for k in range(count):
         gram[k, k] += 1 / curvatures[k]
+        duals[-1, k] = 1.0
         for s in range(len(sides)):
             duals[s, k] = dot(scaled[k], sides[s, 1:])
-    factorise(gram, semidefinite=True)
+    factorise(gram, True)
     substitute(gram, duals)
     for s in range(len(sides)):
         # The intercept is whatever makes the rows' dual values add up to its own entry.
-        sides[s, 0] = (sides[s, 0] - duals[s].sum()) / (duals[-1].sum() + diagonal[0])
+        sides[s, 0] = (sides[s, 0] - total_of(duals[s])) / (total_of(duals[-1]) + diagonal[0])
         for k in range(count):
             amount = duals[s, k] + sides[s, 0] * duals[-1, k]
             for j in range(columns):
@@ -190,7 +209,7 @@ def solve_system(
     """
     size = len(diagonal)
     few_rows = 0 < len(rows) < min(_FEW_ROWS, 0.7 * size)
-    if size > FEW_COLUMNS and few_rows and semidefinite and diagonal[1:].min() > 0:
+    if size > FEW_COLUMNS and few_rows and semidefinite and _is_penalised(diagonal):
         _solve_over_rows(features, rows, curvatures, diagonal, sides)
         return True
     if size > FEW_COLUMNS:

@@ -208,19 +208,17 @@ def without_leverage(problem: BinaryProblem) -> BinaryProblem:
 
 def minima_along(problem: BinaryProblem, regularizations: Sequence[float]) -> list[Solution]:
     """A quick search at each λ, largest first, from starts that treat both classes alike."""
-    paths = [solve_along(problem, regularizations)]
+    found = solve_along(problem, regularizations)
     if not problem.loss.convex:
         guides = solve_along(without_leverage(problem), regularizations)
         at_each = [replace(problem, regularization=strength) for strength in regularizations]
-        paths.append(
-            [solve(one, Solution(g.theta, np.nan)) for one, g in zip(at_each, guides, strict=True)]
-        )
-        smallest = best_of(path[-1] for path in paths)
-        paths.append(solve_along(problem, regularizations[::-1], smallest)[::-1])
+        guided = [*map(solve, at_each, (Solution(guide.theta, np.nan) for guide in guides))]
+        rising = solve_along(problem, regularizations[::-1], best_of([found[-1], guided[-1]]))
+        found = [*map(best_of, zip(found, guided, rising[::-1], strict=True))]
     constants = [best_constant(problem)] * len(regularizations)
     if problem.intercept_scaling < np.inf:
         constants = [best_constant(replace(problem, regularization=one)) for one in regularizations]
-    return list(map(or_constant, map(best_of, zip(*paths, strict=True)), constants))
+    return list(map(or_constant, found, constants))
 
 
 def is_minimiser(problem: BinaryProblem, fit: Solution, rival: Solution | None = None) -> bool:

@@ -13,7 +13,7 @@ from breakdown.arrays import Bools, Floats, Ints
 from breakdown.compiling import compiled, linked
 from breakdown.model.losses import HINGE_CODE
 from breakdown.model.problem import reducible_share
-from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitute
+from breakdown.solvers.direction import FEW_COLUMNS, dot, solve_system, substitute, total_of
 from breakdown.solvers.smoothed import (
     Objective,
     State,
@@ -160,7 +160,7 @@ def minimise(
     kinked = objective.code == HINGE_CODE or objective.lasso > 0
     # Under a heavy penalty the last step may be all of β, and the value may not show a step.
     takes_last_step, most_stalls = kinked or reducible < 1, 3 if reducible == 1 else 12
-    unit = reducible * objective.weights.sum()
+    unit = reducible * total_of(objective.weights)
     # These curvatures change by a factor of e^drift at most, so a factor stays good for a while.
     steady = objective.steady_curvature and not kinked
     drift, sampled = np.inf, False
@@ -297,7 +297,7 @@ def solve_path(
     stop_at = max(deadline, now() + allowance)
     thetas = np.empty((len(strengths), len(state.theta)))
     values, converged = np.empty(len(strengths)), np.zeros(len(strengths), np.bool_)
-    faint, total = np.zeros(len(strengths), np.bool_), objective.weights.sum()
+    faint, total = np.zeros(len(strengths), np.bool_), total_of(objective.weights)
     convex = objective.convex_shape and objective.floor == -np.inf
     for k in range(len(strengths)):
         current = Objective(

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.stats import binomtest
 
-from breakdown.arrays import Floats, Ints
+from breakdown.arrays import Bools, Floats, Ints
 from breakdown.attack.campaign import advance, openings
 from breakdown.attack.harm import attacks_on
 from breakdown.budget import Budget
@@ -16,7 +16,7 @@ from breakdown.errors import MethodError
 from breakdown.findings.gap import find_gap, question_of
 from breakdown.model.classes import pair_angles, pair_at
 from breakdown.model.columns import Collinearity, Scaling
-from breakdown.model.predictor import Predictor, cosine_on
+from breakdown.model.predictor import ClassPredictor, Predictor, cosine_on
 from breakdown.model.problem import classes_of, degrees_of
 from breakdown.model.space import build_space
 from breakdown.model.spec import ClassWeights, ModelSpec
@@ -137,6 +137,8 @@ class _Trial:
     ) -> None:
         self.perturbation, self.several = perturbation, spec.n_classes > 2
         self.spec = replace(spec, weights=split.train.weights)
+        self.unweighted = replace(spec, weights=None)
+        self.grid = self.spec.grid(len(split.train.targets))
         # With a transform, a trial only finds an attack, and a procedure is trained on its rows.
         self.transform = transform = self.spec.transform_of(split.train.features)
         if transform is not None:
@@ -159,8 +161,12 @@ class _Trial:
         self.reference = None if self.several else self._reference()
         self.criterion = Angle() if criterion_for is None else criterion_for(self.question())
 
-    def _labels(self, rows: Rows) -> Ints:
-        return (rows.targets if self.several else rows.targets > 0).astype(np.int64)
+    def _labels(self, rows: Rows) -> Ints | Bools:
+        return rows.targets.astype(np.int64) if self.several else rows.targets > 0
+
+    def _predicted(self, scores: Floats) -> Ints | Bools:
+        """As `_labels`. With several classes, those are the scores' second axis."""
+        return scores.argmax(axis=1) if self.several else scores > self.spec.cut
 
     def question(self) -> Question:
         # The trial's spaces take standardised rows, and a criterion is stated in the table's units.
@@ -192,21 +198,21 @@ class _Trial:
             collinearity=self.collinearity,
             free_intercept=spec.free_intercept,
         )
-        problem = replace(spec, weights=None).problem(space, rows.targets, class_weights)
+        problem = self.unweighted.problem(space, rows.targets, class_weights)
         if rows.weights is not None and spec.weights is not None:
             problem = problem.with_shares(rows.weights / spec.weights.max())
         # C stays as it was when rows are dropped or inserted.
         growth = len(self.train.targets) / len(rows.targets)
-        grid = [growth * strength for strength in spec.grid(len(self.train.targets))]
+        grid = [growth * strength for strength in self.grid]
         path, chosen = fits_along(problem, grid), 0
         if len(grid) > 1:
             tune = space.embed(space.scaling.apply(self.tune.features))
             thetas = np.array([fit.theta for fit in path])
             # λ × classes × rows, with no axis of classes if there are two.
             scores = thetas[..., :1] + thetas[..., 1:] @ tune.T
-            predicted = scores.argmax(axis=1) if self.several else scores > spec.cut
-            wrong = predicted != self.tune_labels
-            chosen = int(np.average(wrong, 1, self.tune.weights).argmin())
+            wrong, weights = self._predicted(scores) != self.tune_labels, self.tune.weights
+            errors = wrong.sum(axis=1) if weights is None else np.average(wrong, 1, weights)
+            chosen = int(errors.argmin())
         tuned = problem.changed(regularization=grid[chosen])
         return Fitted(space, tuned, class_weights, path[chosen])
 
@@ -248,11 +254,11 @@ class _Trial:
                 yield self._corrupted(attacked[level]) if level in attacked else self.train
             elif perturbation.type == "outlier":
                 features = self.split.with_outliers(level, perturbation.count)
-                yield replace(self.train, features=self.scaling.apply(features))
+                yield Rows(self.scaling.apply(features), self.train.targets, self.train.weights)
             else:
                 labels, (rows, steps) = self.clean.problem.labels.copy(), flips.first(level)
                 labels[rows] = (labels[rows] + steps) % self.spec.n_classes
-                yield replace(self.train, targets=self._targets(labels))
+                yield Rows(self.train.features, self._targets(labels), self.train.weights)
 
     def _targets(self, labels: Ints) -> Floats:
         return (labels if self.several else 2 * labels - 1).astype(float)
@@ -295,12 +301,11 @@ class _Trial:
         )
         return whole.at(np.delete(np.arange(len(whole.targets)), corruption.dropped))
 
-    def _turn(self, fitted: Fitted) -> tuple[float, Pair]:
+    def _turn(self, fitted: Fitted, predictor: Predictor | ClassPredictor) -> tuple[float, Pair]:
         """In degrees, and the pair of classes that has turned most."""
         space, fit = fitted.space, fitted.solution
-        if self.reference is not None:
-            cosine = cosine_on(self.train.features, self.reference, space.predictor(fit.theta))
-            return degrees_of(cosine), (0, 1)
+        if self.reference is not None and isinstance(predictor, Predictor):
+            return degrees_of(cosine_on(self.train.features, self.reference, predictor)), (0, 1)
         clean = self.clean.space.coefficients(self.clean.solution.beta)
         angles = pair_angles(clean, space.coefficients(fit.beta) / space.scaling.scale)
         return float(angles.max()), pair_at(int(angles.argmax()), len(clean))
@@ -335,20 +340,29 @@ class _Trial:
             clean = self.outcome(self.train)
             return Replicate(True, 1.0, clean.norm, 90.0, clean.regularization, True, failed=True)
         fitted = self.clean if rows is self.train else self._fit(rows)
-        predictor, rescaled = fitted.predictor(), fitted.space.scaling is not self.unit
+        space, theta = fitted.space, fitted.solution.theta
+        predictor = fitted.predictor() if self.several else space.predictor(theta)
+        rescaled, weights = space.scaling is not self.unit, self.split.test.weights
         scores = predictor.scores if rescaled else predictor.scores_of_standardized
-        cut, turn = self.spec.cut, self._turn(fitted)
-        wrong = classes_of(scores(self.test_inputs), cut) != self.test_labels
+        turn = self._turn(fitted, predictor)
+        wrong = self._predicted(scores(self.test_inputs)) != self.test_labels
         broken, pair = self._judged(fitted, scores, turn)
         return Replicate(
             broken=broken,
-            test_error=float(np.average(wrong, weights=self.split.test.weights)),
+            test_error=_share(wrong, weights),
             norm=float(np.linalg.norm(fitted.solution.beta)),
             angle_degrees=turn[0],
             regularization=fitted.problem.regularization,
             converged=fitted.solution.converged,
             weakest_pair=pair[0] * self.spec.n_classes + pair[1] if pair and self.several else -1,
         )
+
+
+def _share(rows: Bools, weights: Floats | None) -> float:
+    """Counting is ten times as fast as a mean."""
+    if weights is None:
+        return int(np.count_nonzero(rows)) / len(rows)
+    return float(np.average(rows, weights=weights))
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
-from breakdown.compiling import compiled
+from breakdown.compiling import compiled, linked
 from breakdown.model.losses import Loss, mirrored_terms, shape_terms
 
 T, G, SAG = range(3)
@@ -69,7 +69,7 @@ def node_count(rows: Rows, cells: int) -> int:
     return (2 * cells + 1 + len(rows.shape.kink_sides)) * (2 if len(rows.factors) else 1)
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
     """Ascending; closer near the clean margin, and near 0, where a smooth loss bends."""
     u = rows.u[i]
@@ -89,7 +89,7 @@ def _fill_margins(rows: Rows, i: int, cells: int, margins: Floats) -> None:
             j -= 1
 
 
-@compiled(error_model="numpy")
+@linked(error_model="numpy")
 def _fill_lines(rows: Rows, i: int, cells: int, out: Floats, nodes: int) -> None:
     """The first so many nodes, at the clean class weights."""
     margins = out[BAD, T, :nodes]
@@ -154,7 +154,7 @@ def fill_curves(rows: Rows, i: int, cells: int, out: Floats) -> None:
             curve[SAG, back - 1] = curve[SAG, j]
 
 
-@compiled(error_model="numpy", inline="always")
+@linked(error_model="numpy")
 def highest(
     curve: Floats, margin_error: float, powers: tuple[float, ...], k: float, mu: float
 ) -> float:
