@@ -38,9 +38,9 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
 def linked(allocates: bool = False, **options: Any) -> Callable[[_Function], _Function]:
     """For a function that only kernels call. From Python it runs uncompiled.
 
-    numba optimises a kernel and makes its machine code, and does both again for it in each caller,
-    at any remove. This is done only in the kernel at the top. Unless it `allocates` arrays, it
-    also counts no references to them.
+    numba optimises a kernel and makes its machine code, and does both again in each of its callers,
+    at any remove. A linked function has that done once, in the `compiled` kernel above it. Unless
+    it `allocates` arrays, it also counts no references to them.
     """
 
     def decorate(function: _Function) -> _Function:

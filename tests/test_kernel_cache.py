@@ -16,11 +16,17 @@ from .constants import STEP
 @compiled()
 def inner(): return STEP + 10
 """,
+    "middle": """
+from breakdown.compiling import linked
+from breakdown.inner import inner
+@linked()
+def middle(): return inner() + 0
+""",
     "outer": """
 from breakdown.compiling import compiled
-from breakdown.inner import inner
+from breakdown.middle import middle
 @compiled()
-def outer(): return inner()
+def outer(): return middle()
 """,
     "unrelated": "",
 }
@@ -49,3 +55,4 @@ def test_a_kernel_is_compiled_again_when_anything_that_it_uses_changes(tmp_path)
     assert after(unrelated="A = 1") == (11, 1)
     assert after(inner=FILES["inner"].replace("10", "20")) == (21, 0)
     assert after(constants="STEP = 2") == (22, 0)
+    assert after(middle=FILES["middle"].replace("0", "100")) == (122, 0)
