@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, TypeVar, get_args
 
-from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime
+from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, end_if_abandoned
 
 Effort = Literal["quick", "standard", "thorough"]
 T = TypeVar("T")
@@ -53,6 +53,7 @@ class Budget:
 
     def expired(self) -> bool:
         """Ask only where a true answer cuts work short: it marks the result as truncated."""
+        end_if_abandoned()
         self.truncated = self.truncated or self.clock.is_past(self.deadline)
         if self.truncated and self._whole is not None:
             self._whole.expired()

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Event
 
 from breakdown.arrays import Floats
 
@@ -16,6 +17,7 @@ ALLOWANCE_SECONDS = 3.0
 """Past the deadline, for what an answer cannot do without."""
 
 _LIMIT = ContextVar("limit", default=(math.inf, 0.0))
+_STOP = ContextVar[Event | None]("stop", default=None)
 
 
 class OutOfTime(Exception):
@@ -37,7 +39,23 @@ def descents_until(deadline: float, allowance: float) -> Iterator[None]:
         _LIMIT.reset(token)
 
 
+@contextmanager
+def abandoned_by(stop: Event) -> Iterator[None]:
+    """For a thread, which Ctrl-C does not reach. Once `stop` is set, its work is interrupted."""
+    token = _STOP.set(stop)
+    try:
+        yield
+    finally:
+        _STOP.reset(token)
+
+
+def end_if_abandoned() -> None:
+    if (stop := _STOP.get()) and stop.is_set():
+        raise KeyboardInterrupt
+
+
 def descent_limit() -> tuple[float, float]:
     """The deadline as a `time.time()`, and the allowance."""
+    end_if_abandoned()
     deadline, allowance = _LIMIT.get()
     return time.time() + (deadline - time.monotonic()), float(allowance)

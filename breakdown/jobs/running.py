@@ -18,6 +18,7 @@ from breakdown.errors import MethodError
 from breakdown.jobs.context import Context
 from breakdown.jobs.kinds import recipe_for
 from breakdown.jobs.table_views import NarrowContext, Unfolding, columns_worth_keeping
+from breakdown.jobs.threads import side_by_side
 from breakdown.overtime import ALLOWANCE_SECONDS, OutOfTime, descents_until
 from breakdown.results.admission import Described, add_warnings, admitted
 
@@ -114,8 +115,8 @@ class LocalContext:
         self.attachments[name] = content
 
 
-def answer(asked: JobRequest, context: LocalContext) -> Any:
-    """The result of the request's kind, as the service would give it."""
+def answer(asked: JobRequest, context: LocalContext, cores: int = 1) -> Any:
+    """The result of the request's kind, as the service would give it, on any number of cores."""
     training, test = (
         None if table is None else Described.of(table)
         for table in (context.given, context.given_test)
@@ -127,9 +128,24 @@ def answer(asked: JobRequest, context: LocalContext) -> Any:
     if request.time_limit_s is not None:
         context.deadline = min(context.deadline, time.monotonic() + request.time_limit_s)
     count = context.shard_count = request.shard_count()
-    parts = [context.part(index, count + 1) for index in range(count + 1)]
     # Through JSON, as between workers.
-    shards = json.dumps([shard_value(request, at, parts[at]) for at in range(count)])
-    result = result_from(request, json.loads(shards), parts[count])
+    shards = json.dumps(_shard_values(request, context, cores))
+    result = result_from(request, json.loads(shards), context.part(count, count + 1))
     add_warnings(request, result, warnings, context.given)
     return result
+
+
+def _shard_values(request: JobRequest, context: LocalContext, cores: int) -> list[Any]:
+    """A recipe must say that it `suits_threads`. scikit-learn's refits do not: they are read
+    through the warnings' filters, which all threads share."""
+    count, suits = context.shard_count, getattr(_recipe(request), "suits_threads", None)
+    if min(cores, count) < 2 or not (suits and suits(request)):
+        return [shard_value(request, at, context.part(at, count + 1)) for at in range(count)]
+
+    def shard(index: int, tell: Callable[[float, str], None]) -> Any:
+        return shard_value(request, index, replace(context, tell=tell))
+
+    def tell(share: float, stage: str) -> None:
+        context.tell(share * count / (count + 1), stage)
+
+    return side_by_side(shard, count, cores, tell)

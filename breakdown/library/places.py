@@ -10,9 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+from joblib import cpu_count
 from numba.core import event
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from breakdown.api_schemas.datasets import QUANTITIES, Dataset, Predictions
 from breakdown.api_schemas.jobs import Job, Progress
@@ -37,6 +38,8 @@ from breakdown.wording import tidy
 
 Tell = Callable[[float, str], None]
 """Takes the share of the work that is done, and the name of its stage."""
+_MOST_THREADS = 4
+"""Each holds its own copies of the rows, and all share the GIL."""
 
 
 class Place(Protocol):
@@ -66,11 +69,18 @@ class InProcess:
     ) -> tuple[Job, dict[str, bytes]]:
         training, test = (tables.training, tables.used_by(request).test) if tables else (None, None)
         context, started = LocalContext(training, tell=tell, given_test=test), datetime.now(UTC)
+        cores = _free_cores()
         with as_a_worker(request.kind, tell):
-            result = answer(request, context)
+            result = answer(request, context, cores)
         job = finished_job(request, result, context, started)
         self.trail.note(job, context.attachments)
         return job, context.attachments
+
+
+def _free_cores() -> int:
+    """No more than BLAS may use, which joblib lowers in its workers, as a user can anywhere."""
+    allowed = (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    return int(min(_MOST_THREADS, cpu_count(), *allowed))
 
 
 @contextmanager

@@ -28,6 +28,10 @@ def base_fit(request: LossDesignRequest, table: Table, budget: Budget) -> Fitted
     return fit_model(table.features, table.signs(), spec, budget)
 
 
+def suits_threads(request: LossDesignRequest) -> bool:
+    return True
+
+
 def run_shard(request: LossDesignRequest, index: int, context: Context) -> dict[str, Any]:
     budget, rho = budget_for(request, context), request.scanned()[index]
     budget.progress(0.0, "scanning ρ")

@@ -96,6 +96,14 @@ class Subject(NamedTuple):
         return cls(model, procedure, context)
 
 
+def suits_threads(request: PabRequest) -> bool:
+    return _has_plain_specs(request)
+
+
+def _has_plain_specs(request: PabRequest) -> bool:
+    return all(isinstance(model, Model) and not model.transform for model in request.models or ())
+
+
 def run_shard(request: PabRequest, index: int, context: Context) -> list[Any]:
     budget, outcomes = budget_for(request, context), list[Any]()
     numbers = np.array_split(np.arange(request.replications), shards_of(request, context))[index]
@@ -131,7 +139,7 @@ def _untuned(model: Model) -> Model:
 
 def replication(request: PabRequest, number: int, context: Context) -> Sequence[Any]:
     assert request.models
-    if not all(isinstance(model, Model) and not model.transform for model in request.models):
+    if not _has_plain_specs(request):
         subjects = [Subject.of(model, request, context) for model in request.models]
         # A search that the time limit cut short would pass for a whole replication.
         return _one_by_one(request, number, subjects, Budget(seed=request.seed))
