@@ -25,8 +25,11 @@ _LINKED: set[Callable[..., Any]] = set()
 def compiled(**options: Any) -> Callable[[_Function], _Function]:
     """`numba.njit`, cached and without the GIL. A kernel must import what it uses by name."""
 
+    # Unless `_nrt` is set, a kernel inherits it from its first caller, which may be `linked`.
+    options |= {"no_cfunc_wrapper": True, "_nrt": True}
+
     def decorate(function: _Function) -> _Function:
-        kernel: Any = njit(nogil=True, no_cfunc_wrapper=True, _nrt=True, **options)(function)
+        kernel: Any = njit(nogil=True, **options)(function)
         if kernel is not function:
             # Private, but numba's public way is a variable that would bear on the user's kernels.
             kernel._cache = _Cache(cast(FunctionType, function))

@@ -136,8 +136,10 @@ def answer(asked: JobRequest, context: LocalContext, cores: int = 1) -> Any:
 
 
 def _shard_values(request: JobRequest, context: LocalContext, cores: int) -> list[Any]:
-    """A recipe must say that it `suits_threads`. scikit-learn's refits do not: they are read
-    through the warnings' filters, which all threads share."""
+    """Side by side only if the recipe says that it `suits_threads`.
+
+    scikit-learn's refits do not, since they change the warnings' filters, which all threads share.
+    """
     count, suits = context.shard_count, getattr(_recipe(request), "suits_threads", None)
     if min(cores, count) < 2 or not (suits and suits(request)):
         return [shard_value(request, at, context.part(at, count + 1)) for at in range(count)]

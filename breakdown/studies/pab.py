@@ -359,7 +359,7 @@ class _Trial:
 
 
 def _share(rows: Bools, weights: Floats | None) -> float:
-    """Counting is ten times as fast as a mean."""
+    """Counting is much faster than a mean."""
     if weights is None:
         return int(np.count_nonzero(rows)) / len(rows)
     return float(np.average(rows, weights=weights))
