@@ -144,7 +144,8 @@ class Box:
         sizes = (intervals.point_reach, intervals.outside, intervals.length, tuning.lent, tuning.nu)
         # Far from 1, these would leave the rows' chords to rounding.
         scaled = all(1e-3 <= scale <= 1e3 for scale in (tuning.smoothing, tuning.stride))
-        few = max(tuning.trials, tuning.probe_trials, tuning.count_rounds) <= 15
+        counts = tuning.trials, tuning.probe_trials, tuning.count_rounds
+        few = all(isinstance(count, int) and count <= 15 for count in counts)
         if not (low.shape == high.shape == u.shape and low.max() < 0 < high.min()):
             raise InvalidProof("An interval does not hold the clean margin.")
         if not (min(sizes) >= 0 and tuning.mu > 0 and scaled and few):

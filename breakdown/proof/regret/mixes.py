@@ -57,7 +57,7 @@ class Mixes:
             raise InvalidProof("A slope is negative.")
         added = np.zeros((others, sites[1], *sites))
         added.ravel()[unpacked(hints["places"], "<i4").astype(int)] = values
-        return cls(resting.reshape(sites), keys, multiples.reshape(others, -1), added)
+        return cls(resting.reshape(sites), keys, multiples.reshape(added.shape[:2]), added)
 
 
 def entries_of(question: Question, probes: int) -> float:

@@ -3,6 +3,7 @@
 A *site* is a row's lead over one other class. The sites of one class over one other are a *pool*.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,8 @@ class Sites:
         slopes = problem.loss.slope(margins)
         # Between two margins ℓ′ lies between their slopes, and the term is linear in each factor.
         beside = np.append(slopes[0], slopes[:-1]), np.append(slopes[1:], slopes[-1])
-        corners = np.min([each * (margins - aim[:, None]) for each in beside for aim in aims], 0)
+        products = (each * (margins - aim[:, None]) for each in beside for aim in aims)
+        corners = reduce(np.minimum, products)
         self._terms = np.where(corners > 0, least[:, None], most[:, None]) * corners
         self._floors = -most * np.max([regret_anywhere(problem.loss, aim) for aim in aims], axis=0)
         self.steepest = np.where(aims.low >= _LEAST_MARGIN, -least * slopes[0], 0.0)

@@ -92,7 +92,7 @@ def with_frustum(
         if found := fitted(centre, m, tuning, slabs, budget):
             intervals, frustum = found
             if closed:
-                intervals = closed.region.inner.within(intervals).scaled(1.005)
+                intervals = closed.region.inner.scaled(1.005).within(intervals)
             attempt = _attempt(centre, m, intervals, tuning, plan, frustum, closed)
             return _narrowed(attempt, plan, budget) if attempt.closes else closed
     return closed
@@ -111,7 +111,11 @@ def _narrowed(closed: Attempt | None, plan: Plan, budget: Budget) -> Attempt | N
             ratio = float(centre.question.problem.mean_of(inner.widths / box.intervals.widths))
             if ratio > plan.settled or budget.expired():
                 break
-            given = inner.scaled(1.005), box.tuning, plan, closed.certificate.frustum
+            intervals, frustum = inner.scaled(1.005), closed.certificate.frustum
+            if frustum:
+                # Its surface was shown clear for this box, and may not be for a wider one.
+                intervals = intervals.within(box.intervals)
+            given = intervals, box.tuning, plan, frustum
             narrower = _attempt(centre, m, *given)
             if not narrower.closes:
                 narrower = _attempt(centre, m, *given, closed)
