@@ -222,6 +222,19 @@ class HardenRequest(AnyModelRequest):
         names = [name for name in self.transforms or () if name != self.model.transform_name()]
         return plain + [(loss, rho, name) for loss, rho, _ in hosts for name in names]
 
+    def passes_over(self, family: Family) -> bool:
+        """Whether it is a bounded loss that would take most of the search, and is not asked for.
+
+        A cap limits what a far row can do. If every row stays where it is, a convex loss keeps
+        more of a metric, and its proof is many times quicker.
+        """
+        loss, rho, _ = family
+        is_asked = self.losses or self.rhos or self.model.has_bounded_loss()
+        if is_asked or self.effort == "thorough" or self.contamination.traits.moves_features:
+            return False
+        of_a_metric = self.criterion is None or isinstance(self.criterion, MetricCriterion)
+        return of_a_metric and (loss in BOUNDED_LOSSES or rho is not None)
+
     def shard_count(self) -> int:
         return 1 + len(self.families()) + bool(self.vote_parts)
 

@@ -4,6 +4,7 @@ No model is trained on it. It only says which rows are near one another, and wha
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _WORDS_ALONE, _WORDS_BESIDE_OTHERS = 256, 16
 """The columns that a text's words are hashed into. Too many would outweigh the other columns."""
 
 Encoded = tuple[list[str], Callable[[pl.Series], Floats]]
-"""What each feature adds to its column's name, and what gives the features."""
+"""What each feature adds to its column's name, and what gives the features. A result pickles it."""
 
 
 class AsNumbers:
@@ -87,11 +88,19 @@ def _encoded(column: pl.Series, alone: bool) -> Encoded:
     levels = sorted(_words(column).unique())
     if len(levels) <= min(_MOST_LEVELS, len(column) // 2):
         endings = [f"={level[:_LONGEST_LEVEL]}" for level in levels]
-        return endings, lambda cells: 1.0 * (_words(cells).to_numpy()[:, None] == np.array(levels))
+        return endings, partial(_indicators, levels)
     width = _WORDS_ALONE if alone else _WORDS_BESIDE_OTHERS
     hashed = HashingVectorizer(n_features=width, token_pattern=r"\w+", alternate_sign=False)
     endings = [f" words {at}" for at in range(width)]
-    return endings, lambda cells: hashed.transform(_words(cells)).toarray()
+    return endings, partial(_word_counts, hashed)
+
+
+def _indicators(levels: list[str], cells: pl.Series) -> Floats:
+    return 1.0 * (_words(cells).to_numpy()[:, None] == np.array(levels))
+
+
+def _word_counts(hashed: HashingVectorizer, cells: pl.Series) -> Floats:
+    return hashed.transform(_words(cells)).toarray()
 
 
 def _words(column: pl.Series) -> pl.Series:
@@ -103,9 +112,9 @@ def _filled(values: Floats) -> Encoded:
     known = values[~np.isnan(values)]
     median, endings = np.median(known) if len(known) else 0.0, ["", " is missing"]
     endings = endings[: 1 + (len(known) < len(values))]
+    return endings, partial(_with_median, median, len(endings))
 
-    def encode(cells: pl.Series) -> Floats:
-        missing = np.isnan(numbers := _floats(cells))
-        return np.column_stack([np.where(missing, median, numbers), missing][: len(endings)])
 
-    return endings, encode
+def _with_median(median: float, width: int, cells: pl.Series) -> Floats:
+    missing = np.isnan(numbers := _floats(cells))
+    return np.column_stack([np.where(missing, median, numbers), missing][:width])

@@ -334,7 +334,13 @@ class Search:
             if (each in tried or each not in specs) and not self.budget.expired():
                 with self._if_it_can():
                     fully = isinstance(each.model, Model)
-                    found, _ = self.judged(request, each.model, self.budget.aside("quick"), fully)
+                    if fully and each.bracket:
+                        # It is kept, so that the candidate's own line bears the figure out.
+                        self.judge(each, "quick", fully)
+                        found: Judged = self.found[-1]
+                    else:
+                        quick = self.budget.aside("quick")
+                        found, _ = self.judged(request, each.model, quick, fully)
                     rows = max(rows, found.bracket.rows_lower - 1 if found.bracket else 0)
             safe.append((rows, each.model))
         safe.sort(key=lambda pair: -pair[0])

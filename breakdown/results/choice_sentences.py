@@ -5,7 +5,7 @@ from typing import Any
 
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.criteria import MetricCriterion
-from breakdown.api_schemas.estimators import NamedEstimator, Vote
+from breakdown.api_schemas.estimators import NamedEstimator, Vote, is_vote
 from breakdown.api_schemas.kinds.harden import Candidate, Floor, HardenRequest, HardenResult, Judged
 from breakdown.api_schemas.models import Model
 from breakdown.data.table import Table
@@ -56,7 +56,7 @@ def _finding(request: HardenRequest, result: HardenResult, choice: Candidate) ->
     lead = "Keep your model" if choice.own else "Train this model"
     if result.verdict not in (None, "pass"):
         lead = "The model that the training rows choose does not pass on the test rows"
-    text, test = f"{lead}: {weighted_name(choice.model)}. ", result.test
+    text, test = f"{lead}: {_a(choice.model)}. ", result.test
     if request.criterion is None:
         text += (
             f"With {threat}, its balanced accuracy on the training rows "
@@ -77,7 +77,17 @@ def _finding(request: HardenRequest, result: HardenResult, choice: Candidate) ->
     if test and test.guarantee and (floor := test.guarantee.accuracy).proved:
         text += f" Its test accuracy {stays('accuracy', floor.proved)} {_clean(floor)}."
     text += _held_out(request, choice, own)
+    if choice.usable_probabilities and not choice.own and _is_outdone(request, result, choice):
+        text += " It is within half a point of the best, and is chosen for its probabilities."
     return text + " It has no usable probabilities." * (choice.usable_probabilities is False)
+
+
+def _is_outdone(request: HardenRequest, result: HardenResult, choice: Candidate) -> bool:
+    def merit(each: Candidate) -> float:
+        return getattr(each, request.quality()) if request.criterion else each.proved()
+
+    allowed = (each for each in result.candidates if each.is_within(request.max_cost))
+    return any(c.better_than_majority and c.will_do() and merit(c) > merit(choice) for c in allowed)
 
 
 def _balanced(candidate: Candidate) -> Floor:
@@ -104,7 +114,13 @@ def _held_out(request: HardenRequest, choice: Candidate, own: Candidate | None) 
 
 
 def _points(cost: float | None) -> str:
-    return f"{100 * (cost or 0):.1f}".removesuffix(".0") + " points"
+    points = f"{100 * (cost or 0):.1f}".removesuffix(".0")
+    return f"{points} point{'s' * (points != '1')}"
+
+
+def _a(model: Model) -> str:
+    """Its name within a sentence."""
+    return "a " * is_vote(model) + weighted_name(model)
 
 
 def _why_none(request: HardenRequest, result: HardenResult) -> str:
@@ -126,7 +142,7 @@ def _why_none(request: HardenRequest, result: HardenResult) -> str:
             f"No model will do within a `max_cost` of {_points(request.max_cost)}: with {threat}, "
             f"{wanted} would cost {_points(beyond.cost)} of cross-validated "
             f"{_what_falls(request, result)}, and {_most_proved(request, result)}. "
-            f"{_names(result)} Lower `tolerate_fraction`, or raise `max_cost`."
+            f"{_names(request, result)} Lower `tolerate_fraction`, or raise `max_cost`."
         )
     at_any_cost = " at any cost" * (request.max_cost is not None)
     if request.criterion is None:
@@ -141,7 +157,9 @@ def _why_none(request: HardenRequest, result: HardenResult) -> str:
         unsettled = request.effort != "thorough" and any(c.verdict != "fail" for c in useful)
         effort = ", raise `effort`," * (unsettled and not request.refitted)
         cure = f"Lower `tolerate_fraction`{effort} or ask for less."
-    most = f", and {_most_proved(request, result)}. {_names(result)}" if result.within_cost else "."
+    most = "."
+    if result.within_cost:
+        most = f", and {_most_proved(request, result)}. {_names(request, result)}"
     return f"No model will do{at_any_cost}: {lack} with {threat}{most} {cure}"
 
 
@@ -166,13 +184,18 @@ def _most_proved(request: HardenRequest, result: HardenResult) -> str:
     return f"{where}the most that is proved is {rows}"
 
 
-def _names(result: HardenResult) -> str:
-    models = [
-        weighted_name(each.model) for each in (result.beyond_cost, result.within_cost) if each
-    ]
-    if len(models) == 1:
-        return f"That model is {models[0]}."
-    return f"The first model is {models[0]}; the second is {models[1]}."
+def _names(request: HardenRequest, result: HardenResult) -> str:
+    """Each compromise, with the figures by which the user would weigh it."""
+    cases = {"At the higher cost": result.beyond_cost, "For fewer bad rows": result.within_cost}
+    own, sentences = next((each for each in result.candidates if each.own), None), []
+    for case, model in ((case, one.model) for case, one in cases.items() if one):
+        found = next((each for each in result.candidates if each.model == model), None)
+        if found is not None and found is own:
+            sentences.append(f"{case}, the model is your own.")
+        else:
+            figures = _held_out(request, found, own) if found else ""
+            sentences.append(f"{case}, the model is {_a(model)}.{figures}")
+    return " ".join(sentences)
 
 
 def choice_warnings(
@@ -183,7 +206,7 @@ def choice_warnings(
     if getattr(best, quality) - getattr(choice, quality) >= _NOTICEABLE:
         message = (
             f"Robustness has a price here: the choice's cross-validated {QUALITIES[quality]} is "
-            f"{percent(getattr(choice, quality))}, and that of {weighted_name(best.model)} is "
+            f"{percent(getattr(choice, quality))}, and that of {_a(best.model)} is "
             f"{percent(getattr(best, quality))}."
         )
         yield Notice(code="robust_but_less_accurate", message=message)

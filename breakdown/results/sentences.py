@@ -96,6 +96,11 @@ def _threshold(model: Model) -> str:
     return "" if (threshold := threshold_of(model)) is None else f", threshold {threshold:g}"
 
 
+def _owned(thing: str, model: str) -> str:
+    """A vote's name ends in a plural, which takes no "'s"."""
+    return f"the {thing} of {model}" if model.endswith("copies") else f"{model}'s {thing}"
+
+
 def distinct_names(models: Sequence[Model]) -> list[str]:
     """The shortest names that tell the models apart."""
     for naming in (short_name, full_name, _with_params):
@@ -180,7 +185,7 @@ class Wording:
 
     def _metric(self, criterion: criteria.MetricCriterion, model: str) -> str:
         name = criterion_name(criterion, self.dataset, self.request.model)
-        return f"{model}'s {name} {self.rows}"
+        return f"{_owned(name, model)} {self.rows}"
 
     def _past_limit(self, criterion: criteria.MetricCriterion) -> str:
         """A limit that was given is repeated to its last digit."""
@@ -200,7 +205,7 @@ class Wording:
             outcome = "not significant" if values.clean < values.limit else "significant"
             return f"make {quoted(criterion.feature)} {outcome} at {criterion.level:g} in {model}"
         if isinstance(criterion, criteria.PredictionCriterion):
-            return f"change {model}'s prediction for the given row"
+            return f"change {_owned('prediction', model)} for the given row"
         return f"take {self._metric(criterion, model)} {self._past_limit(criterion)}"
 
     def already(self, model: str) -> str:

@@ -26,7 +26,6 @@ from breakdown.verification.evidence import (
 )
 from breakdown.verification.fits import as_good, reported, second_opinion, solution_at
 from breakdown.verification.regression_fits import is_same_fit
-from breakdown.wording import counted
 
 
 def stated_witnesses(result: BreakdownResult) -> tuple[Witness | None, Witness | None]:
@@ -135,7 +134,7 @@ def check_refits(
         doubt = honest_doubt(stated.doubt, stated.solution.theta, own.doubt, own.solution.theta)
         refits.append(replace(stated, doubt=doubt, proved=own.proved))
     if refits:
-        yield f"The refits of {counted(len(refits), 'attack')} hold."
+        yield f"Each witness's refit holds ({len(refits):,} in all)."
     return refits
 
 

@@ -55,12 +55,13 @@ function afterSearch(request, result) {
 function withoutAModel(request, { beyond_cost, within_cost }) {
   const asked = request.criterion ? "Run the gate" : "Run a guarantee";
   const finding = beyond_cost ? `No model will do within a cost of ${inPercent(request.max_cost)} points.` : "No model that was tried will do.";
+  const wanted = request.criterion ? "a pass" : "a floor";
   const takesFewer = within_cost?.rows > 0;
   return [
-    takesFewer ? `${finding} The one named below is proved for a smaller share.` : finding,
+    takesFewer ? `${finding} One that is named below is proved for a smaller share.` : finding,
     takesFewer &&
       step(`${asked} at ${inPercent(within_cost.fraction, 3)}% instead`, checkOf(request, within_cost.model, within_cost.fraction)),
-    beyond_cost && step(`Lift the limit: a pass costs ${inPercent(beyond_cost.cost, 3)} points`, { ...request, max_cost: null }, history.state),
+    beyond_cost && step(`Lift the limit: ${wanted} costs ${inPercent(beyond_cost.cost, 3)} points`, { ...request, max_cost: null }, history.state),
     searchHarder(request),
     backToForm(),
   ];

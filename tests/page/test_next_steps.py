@@ -113,6 +113,21 @@ def test_where_no_model_will_do_a_smaller_share_and_a_higher_cost_are_offered(fo
     assert (gate["model"]["loss"], gate["tolerate_fraction"]) == ("square", 0.017)
     form.evaluate(SHOW, {"request": search, "result": result})
     assert submitted(form, http, "a pass costs 12.5 points") == search | {"max_cost": None}
+    form.evaluate(SHOW, {"request": search | {"criterion": None}, "result": result})
+    expect(form.locator("#next")).to_contain_text("a floor costs 12.5 points")
+
+
+def test_after_a_gate_with_no_criterion_the_choice_can_be_put_to_that_gate(form, http, search):
+    gate = {"request": search | {"criterion": None}}
+    gate["result"] = {"kind": "breakdown", "verdict": "fail", "harden_request": search | ONE_FAMILY}
+    form.evaluate(SHOW, gate)
+    form.click("text=Find a model that passes")
+    expect(form.locator("#next")).to_contain_text("That gate had no criterion", timeout=60_000)
+    form.reload()
+    choice = http.get(f"/v1/jobs/{form.url.partition('#')[2]}").json()["result"]["model"]
+    first = submitted(form, http, "Run the first gate on it")
+    assert (first["kind"], first["model"], first["criterion"]) == ("breakdown", choice, None)
+    assert first["tolerate_fraction"] == search["tolerate_fraction"]
 
 
 def test_in_firefox_a_search_s_choice_is_gated(service_url, client, search, tmp_path):

@@ -13,7 +13,13 @@ from threadpoolctl import threadpool_limits
 from breakdown.api_schemas.base import Notice
 from breakdown.api_schemas.classes import class_sizes
 from breakdown.api_schemas.criteria import MetricCriterion
-from breakdown.api_schemas.kinds.harden import Candidate, HardenRequest, HardenResult, Judged
+from breakdown.api_schemas.kinds.harden import (
+    Candidate,
+    Family,
+    HardenRequest,
+    HardenResult,
+    Judged,
+)
 from breakdown.api_schemas.models import Model, pinned
 from breakdown.api_schemas.witnesses import Assumption
 from breakdown.budget import Budget
@@ -58,14 +64,8 @@ def screened(voters: Voters, index: int, budget: Budget) -> dict[str, Any]:
     if index == 0:
         failure = _screen_own(search)
     elif index <= len(families):
-        if request.max_cost is not None:
-            with suppress(MethodError):
-                search.baseline = _own_spec(search)
-        each = ladders(request, voters.table, *families[index - 1])
-        for done, ladder in enumerate(each):
-            budget.progress(done / len(each), "screening models")
-            if not budget.expired():
-                search.screen(ladder)
+        if not request.passes_over(families[index - 1]):
+            _screen_family(search, families[index - 1])
     else:
         strength = None
         with suppress(MethodError):
@@ -78,6 +78,17 @@ def screened(voters: Voters, index: int, budget: Budget) -> dict[str, Any]:
     baseline = search.baseline and search.baseline.model_dump(mode="json")
     ending = {"baseline": baseline, "failure": failure, "truncated": budget.truncated}
     return {"candidates": found, "judgings": judgings, **ending}
+
+
+def _screen_family(search: Search, family: Family) -> None:
+    if search.limit is not None:
+        with suppress(MethodError):
+            search.baseline = _own_spec(search)
+    each = ladders(search.request, search.table, *family)
+    for done, ladder in enumerate(each):
+        search.budget.progress(done / len(each), "screening models")
+        if not search.budget.expired():
+            search.screen(ladder)
 
 
 def _own_spec(search: Search) -> Candidate:

@@ -36,6 +36,7 @@ from breakdown.reports.tables import (
 from breakdown.reports.wording import model_words, threat_meaning
 from breakdown.results.phrases import bad_rows, unit, units
 from breakdown.results.sentences import weighted_name
+from breakdown.wording import joined
 
 _MOST_PYTHON_CHARACTERS = 300
 _ONLY_THESE = "The choice is the best of the candidates that were tried. A better model may exist."
@@ -74,11 +75,9 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
         for title, each in compromises.items()
         if each is not None
     ]
-    others = "Other penalties, class weights, losses, transforms and votes were"
     threat = bad_rows(result.rows_tolerated, request.contamination)
     asked = [
-        f"{model_words(request.model)} {'Its votes were' if request.refitted else others} tried "
-        "beside it.",
+        model_words(request.model) + _tried_beside(request),
         f"The bad rows: up to {units(result.rows_tolerated, request.contamination)}, in a table of "
         f"{result.n_rows:,} rows. {threat_meaning(request.contamination)}",
     ]
@@ -98,9 +97,20 @@ def body(request: HardenRequest, result: HardenResult, subject: Subject) -> Body
     )
 
 
+def _tried_beside(request: HardenRequest) -> str:
+    if request.refitted:
+        return " Its votes were tried beside it."
+    families = request.families()
+    kinds = ["penalties", "class weights"] * bool(families)
+    kinds += ["losses"] * any(loss != request.model.loss for loss, _, _ in families)
+    kinds += ["transforms"] * any(name for _, _, name in families)
+    kinds += ["votes"] * bool(request.vote_parts)
+    return f" Other {joined(kinds)} were tried beside it." if kinds else ""
+
+
 def _verdict_reason(result: HardenResult) -> str:
     if result.model is None:
-        return "No model that was tried will do."
+        return f"No model that was tried will do{' within the cost' * bool(result.beyond_cost)}."
     where = " on the test rows" * bool(result.test and result.test.verdict)
     return f"That is the gate's verdict{where} for the choice: {weighted_name(result.model)}."
 
