@@ -66,5 +66,8 @@ def test_from_a_failed_gate_to_one_that_passes(service_url, tmp_path):
     hardened = breakdown("harden", *own, "--losses", "sigmoid")
     assert hardened.returncode == 0 and "RobustClassifier(loss='sigmoid', C=" in hardened.stdout
     assert breakdown("audit", *own, *shlex.split(hardened.stdout.splitlines()[-1])).returncode == 0
-    hopeless = breakdown("harden", *own, "--losses", "square", "--json")
+    # A convex loss survives arbitrary rows only where a frozen transform confines them.
+    confined = shlex.split(breakdown("harden", *own, "--losses", "square").stdout.splitlines()[-1])
+    assert "--transform" in confined and breakdown("audit", *own, *confined).returncode == 0
+    hopeless = breakdown("harden", *own, "--losses", "square", "--transforms", "none", "--json")
     assert hopeless.returncode == 1 and json.loads(hopeless.stdout)["result"]["model"] is None
