@@ -33,6 +33,17 @@ class TrainingLeads:
         sizes = np.sqrt(squared_lengths(self._leads.vectors))
         self._gap = _ALIKE * float(np.median(sizes))
         self._keys = keys_of(self._leads)
+        self.twins = self._twins(question.problem.labels)
+        """A number for each row. Rows that share one have the same lead under every model."""
+
+    def _twins(self, labels: Ints) -> Ints:
+        order, leads = np.argsort(self._keys, kind="stable"), self._leads
+        same = np.diff(self._keys[order]) == 0
+        one, other = order[:-1][same], order[1:][same]
+        apart = abs(leads.vectors[one] - leads.vectors[other]).sum(axis=1)
+        apart = apart + leads.outside[one] + leads.outside[other]
+        same[same] = (apart == 0) & (labels[one] == labels[other])
+        return np.append(0, np.cumsum(~same))[np.argsort(order)]
 
     @classmethod
     def of(cls, question: Question) -> "TrainingLeads":

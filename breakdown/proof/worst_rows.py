@@ -155,6 +155,17 @@ def _first(copies: Ints, count: int) -> Ints:
     return np.minimum(np.maximum(count - (np.cumsum(copies, axis=-1) - copies), 0), copies)
 
 
+def in_whole_rows(lost: float, weights: Floats) -> float:
+    """A bound on the total of some of these weights, rounded down if they count rows."""
+    weights = weights[weights > 0]
+    if not (len(weights) and lost < math.inf):
+        return lost
+    units = weights / np.rint(weights / weights.min())
+    if np.ptp(units) > 1e-12 * weights.min():
+        return lost
+    return float(units.max()) * math.floor(lost / units.min() + 1e-6)
+
+
 def most_below(values: Floats, copies: Ints, total: float) -> int:
     """How many copies, taken in this order, add up to less than `total`. No value is negative."""
     sums = np.cumsum(values * copies)

@@ -211,6 +211,16 @@ def test_a_bracket_on_accuracy_has_no_cliff_and_trusted_rows_tighten_it():
         assert 5 <= lower_bound(asked, None, 200, QUICK).rows_lower < 9
 
 
+def test_counts_prove_what_the_copies_do():
+    (rows, signs), counts = two_clouds(0, 60, 3, 1.5), np.arange(60) % 3 + 1
+    model = {"loss": "logistic", "C": 1}
+    asked = {"rows": 3, "effort": "quick", "curve": False, "draws": 0, "metrics": ["accuracy"]}
+    with searching_only("regret"):
+        counted = breakdown.guarantee(model, rows, signs, counts=counts, **asked)
+        copied = breakdown.guarantee(model, rows.repeat(counts, 0), signs.repeat(counts), **asked)
+    assert counted.metrics.accuracy.proved == copied.metrics.accuracy.proved > 0.8
+
+
 def test_a_wrong_rival_proves_less_or_is_refused():
     question = small_question(intercept_scaling=0.0)
 

@@ -1,11 +1,10 @@
 """A joint count on a ball: one point of it cannot lose every row that some point does."""
 
-import math
-
 import numpy as np
 
 from breakdown.arrays import Floats, Ints
 from breakdown.proof.rigour import ROUNDING
+from breakdown.proof.worst_rows import in_whole_rows
 
 _ROUNDS, _WORK = 8, 6e9
 _FIRST_CUT, _SOFTNESS, _DAMPING = 0.3, 6, 0.3
@@ -30,4 +29,4 @@ def most_lost_on_ball(reaches: Floats, owners: Ints, weights: Floats) -> float:
         blend = (np.maximum(values, 0) / values[-1]) ** _SOFTNESS
         loads = np.bincount(owners, (reaches @ vectors) ** 2 @ blend / blend.sum())
         shares = np.minimum(shares * (loads + 1e-9) ** -_DAMPING, 1)
-    return best if np.ptp(weights) else float(weights[0]) * math.floor(best / weights[0] + 1e-6)
+    return in_whole_rows(best, weights)

@@ -18,6 +18,7 @@ from breakdown.proof.rigour import ROUNDING, InvalidProof
 from breakdown.proof.steps.drift import changed_parts
 from breakdown.proof.steps.probes import MOVE_PROBES, ProbeMoves
 from breakdown.proof.training_rows import TrainingLeads
+from breakdown.proof.worst_rows import in_whole_rows
 
 _MOST_RIVALS = 64
 _LOG_RATES = (-12.0, 12.0)
@@ -86,25 +87,30 @@ class RegretLimits(Limits):
         if (stakes := self.stakes(probes, weights)) is None:
             return float(weights.sum())
         lost = min((self.lost(stakes, rival)[0] for rival in self.rivals), default=math.inf)
-        asked = stakes.weights[stakes.weights > 0]
-        if np.ptp(asked) < ROUNDING * asked[0] and lost < math.inf:
-            lost = math.floor(lost / asked.min()) * float(asked.max())
+        lost = in_whole_rows(lost, stakes.weights)
         return min(stakes.others + stakes.unit * lost, float(weights.sum()))
 
     def stakes(self, probes: Probes, weights: Floats) -> Stakes | None:
         """None if no probe with any weight is a training row's."""
         problem = self.question.problem
-        places, rows, distances = TrainingLeads.of(self.question).among(probes)
+        leads = TrainingLeads.of(self.question)
+        places, rows, distances = leads.among(probes)
         counted = (weights[places] > 0) & ~np.isin(rows, self.terms.moved.rows)
         counted &= self.stay_put(probes[places])
         places, rows = places[counted], rows[counted]
         if not len(places):
             return None
         unit = float(weights[places].sum()) / problem.n_rows
-        each = np.zeros((3, problem.n_distinct))
-        each[:, rows] = weights[places] / unit, -probes.sure_offsets[places], distances[counted]
-        others = float(np.delete(weights, places).sum())
-        return Stakes(problem.per_copy(each[0]), unit, each[1], each[2], others)
+        # Twins are lost together, so all their copies share the weight of the probes among them.
+        twins, count = leads.twins.copy(), problem.n_distinct + 1
+        twins[self.terms.moved.rows] = count - 1
+        totals = np.bincount(twins[rows], weights[places] / unit, count)[twins]
+        ends = np.full((count, 2), -np.inf)
+        own = np.column_stack([-probes.sure_offsets[places], distances[counted]])
+        np.maximum.at(ends, twins[rows], own)
+        edges, farthest = np.where(totals > 0, ends[twins].T, 0.0)
+        each = totals / np.bincount(twins, problem.row_copies, count)[twins]
+        return Stakes(each, unit, edges, farthest, float(np.delete(weights, places).sum()))
 
     def regrets(self, rival: Floats, edges: Floats) -> Regrets:
         terms, scores = self.terms, self.terms.scores(rival)
