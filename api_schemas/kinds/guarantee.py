@@ -265,7 +265,7 @@ class GuaranteeResult(JobResultBase):
     )
     weakest_pair: WeakestPair = None
     radius: float | None = Field(description="The radius used, if there is one.")
-    no_proof_reason: str | None = Field(description="Why nothing is proved, if so.")
+    no_proof_reason: str | None = Field(description="Why nothing of use is proved, if so.")
     assumptions: list[Assumption]
     random: RandomDraws | None = Field(default=None, description="Null if nothing was drawn.")
     seed_spread: Spread = None

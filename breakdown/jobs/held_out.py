@@ -50,6 +50,8 @@ class Folds:
         self.weights = np.ones(len(self.labels)) if table.weights is None else table.weights
         # A model always agrees with itself.
         is_measured = isinstance(criterion, MetricCriterion) and criterion.metric != "agreement"
+        # The groups that it compares may be a column of the test table alone.
+        is_measured &= getattr(criterion, "by", None) in (None, *(g.column for g in table.groups))
         self.criterion: Any = criterion if is_measured else None
 
     @cached_property

@@ -156,7 +156,8 @@ def result_of(
     statuses, witness = _statuses(question, watched, shown, proved), shown.metrics["accuracy"][1]
     fit = described(fitted, table.dataset)
     copies = np.broadcast_to(watched.copies, len(statuses)).tolist()
-    has_proof = bool(metrics.accuracy.proved) or "proved" in statuses
+    # A count alone may be no better than guessing, and then the user still needs the cure.
+    is_useful = "proved" in statuses or any(m.beats_guessing for m in curve[-1].metrics.values())
     is_asked = request.prove and rows == request.provable_rows(table.dataset)
     result = GuaranteeResult(
         summary="",
@@ -189,7 +190,7 @@ def result_of(
         weakest_pair=_weakest_pair(watched, witness, refits, table),
         radius=question.asked_radius if question.asked_radius < math.inf else None,
         no_proof_reason=None
-        if has_proof
+        if is_useful
         else no_proof_reason(question, rows, is_asked, of_guarantee=True),
         assumptions=assumptions_of(
             request.model,

@@ -68,8 +68,9 @@ def test_where_nothing_is_proved_the_result_says_why():
 def test_a_held_intercept_is_named_where_it_stops_the_proof():
     model = {"loss": "logistic", "C": 0.1, "l1_ratio": 0.5}
     result, _ = ask("guarantee", model=model | {"fit_intercept": False}, rows=3)
-    assert result.metrics.accuracy.proved is None and "free intercept" in result.no_proof_reason
-    assert ask("guarantee", model=model, rows=3)[0].metrics.accuracy.proved
+    assert not result.most_proved("accuracy") or result.most_proved("accuracy").rows < 3
+    assert "free intercept" in result.no_proof_reason and result.angle_degrees.proved is None
+    assert ask("guarantee", model=model, rows=3)[0].most_proved("accuracy").rows == 3
 
 
 def test_a_gate_never_proves_more_than_no_gate():

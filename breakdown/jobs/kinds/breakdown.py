@@ -59,7 +59,7 @@ def recommend(
 ) -> tuple[list[Recommendation], list[GateEvidence]]:
     """With the evidence of each, if they were tried. One with no answer or too dear is left out."""
     untried = untried_ideas(request, table, result)
-    if result.verdict is None:
+    if result.verdict is None or not untried:
         return [forms[0] for forms in untried], []
     tried, costs = [], _Costs(request, table, result, budget)
     for done, forms in enumerate(untried):
