@@ -33,6 +33,8 @@ from breakdown.proof.steps.retraining import Retraining
 MOST_SETS = 300_000
 _MORE_IN_BATCHES, _MOST_STORED = 20, 40_000_000
 _VALUES_AT_ONCE, _FIRST_REFINED = 200_000, 60
+_TRAINING_ERROR = 5e-6
+"""Of the size of a probe's terms. A batch comes nearer its minimisers than `fit` does."""
 
 
 def count_sets(question: Question, m: int) -> float:
@@ -98,14 +100,14 @@ class Refits(Limits):
         return values.min(axis=0)
 
     def least(self, probes: Probes, wanted: Floats | None = None) -> Floats:
-        return self._least(_lows_of(probes), len(probes)) if len(probes) else np.empty(0)
+        return self._least(self._lows_of(probes), len(probes)) if len(probes) else np.empty(0)
 
     def most_lost(self, probes: Probes, weights: Floats, wanted: float = 0.0) -> float:
-        lows, weights = _lows_of(probes[counted := np.flatnonzero(weights)]), weights[counted]
+        lows, weights = self._lows_of(probes[counted := np.flatnonzero(weights)]), weights[counted]
         return -self._least(lambda fits: ~(lows(fits) > 0) @ -weights[:, None], len(counted)).item()
 
     def least_of(self, sets: Sequence[Probes], figure: Rising) -> float:
-        each = [*map(_lows_of, sets)]
+        each = [*map(self._lows_of, sets)]
 
         def figures(fits: Fits) -> Floats:
             return figure(np.stack([lows(fits) for lows in each], axis=1))[:, None]
@@ -194,20 +196,22 @@ class Refits(Limits):
             most = np.maximum(most, error * np.exp(move))
         return float(least), float(most)
 
+    def _lows_of(self, probes: Probes) -> Callable[[Fits], Floats]:
+        """From some fits to fits × probes."""
+        reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
+        linear, offsets, problems = probes.linear, probes.sure_offsets, self.fits.problems
+        if problems.batches is not None:
+            sizes = np.abs(np.atleast_2d(problems.question.fit.theta)).max(axis=0)
+            offsets = offsets - _TRAINING_ERROR * (abs(linear.vectors) @ sizes)
 
-def _lows_of(probes: Probes) -> Callable[[Fits], Floats]:
-    """From some fits to fits × probes."""
-    reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
-    linear, offsets = probes.linear, probes.sure_offsets
+        def lows(fits: Fits) -> Floats:
+            values = linear.at_each(fits.thetas)
+            values -= ROUNDING * np.abs(values)
+            values -= fits.doubts @ reaches
+            values += offsets
+            return values
 
-    def lows(fits: Fits) -> Floats:
-        values = linear.at_each(fits.thetas)
-        values -= ROUNDING * np.abs(values)
-        values -= fits.doubts @ reaches
-        values += offsets
-        return values
-
-    return lows
+        return lows
 
 
 def _widest_turns(fits: Fits) -> Floats:

@@ -15,6 +15,7 @@ from breakdown.data.identity import dataset_id
 from breakdown.jobs import table_views
 from breakdown.jobs.running import LocalContext, answer, result_from, shard_value
 from breakdown.model.predictor import Predictor
+from breakdown.prover.drivers import SEARCHES, searching_only
 from breakdown.reports.tables import by_weight
 from breakdown.results.certificates import CertificateFile
 from breakdown.sparse_rows import canonical, compressed, point_row
@@ -99,9 +100,11 @@ def test_a_fit_and_its_predictor_line_up_with_every_column():
 @pytest.mark.parametrize("threat", ["bounded", "insert"])
 def test_a_guarantee_proves_what_it_does_on_every_column(threat):
     asked = {"kind": "guarantee", "contamination": {"type": threat}, "rows": 2}
-    ours = evidence_of(**asked)
-    with on_every_column():
-        whole = evidence_of(**asked)
+    # Only the narrow table affords mixes.
+    with searching_only(*SEARCHES.keys() - {"mixes"}):
+        ours = evidence_of(**asked)
+        with on_every_column():
+            whole = evidence_of(**asked)
     assert whole.certificate.columns is None and len(whole.result.coefficients) == WIDTH
     assert_whole(whole)
     assert_whole(ours)
