@@ -140,7 +140,7 @@ class Scorer:
     predictor: bytes
     limits: TableLimits
     loss: str
-    is_vote: bool
+    is_vote: bool = False
 
     def score_json(self, body: IO[bytes]) -> bytes:
         inline = parsed_json(body, PredictionRows)

@@ -18,7 +18,6 @@ from breakdown.errors import MethodError
 from breakdown.jobs.running import LocalContext, answer
 from breakdown.proof.balls.overlaps import Overlaps
 from breakdown.proof.grounds import ARGUMENTS
-from breakdown.proof.steps.retraining import Retraining
 from breakdown.proof.worst_rows import Suspects
 from breakdown.prover.drivers import SEARCHES, searching_only
 from breakdown.results.admission import Described, admitted
@@ -114,7 +113,7 @@ def understated_overlaps():
 
 def forgotten_steps():
     """Within it, a proof by refits leaves every step frozen."""
-    return patch.object(Retraining, "problems", lambda *_: iter(()))
+    return patch("breakdown.proof.batches.fits.changed_parts", lambda _: set())
 
 
 def groups_as_rows():
