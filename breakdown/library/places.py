@@ -79,7 +79,9 @@ class InProcess:
 
 def _free_cores() -> int:
     """No more than BLAS may use, which joblib lowers in its workers, as a user can anywhere."""
-    allowed = (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    # One of cvxpy's solvers brings a BLAS that is built without threads, which sets no limit.
+    pools = (pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled")
+    allowed = (pool["num_threads"] for pool in pools if pool["user_api"] == "blas")
     return int(min(_MOST_THREADS, cpu_count(), *allowed))
 
 

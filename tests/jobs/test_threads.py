@@ -1,5 +1,6 @@
 """In process, a job's shards share the free cores."""
 
+import importlib
 import signal
 import threading
 
@@ -89,6 +90,7 @@ def test_the_error_is_that_of_the_first_shard_that_has_one():
 
 @pytest.mark.parametrize("allowed", [1, 2])
 def test_the_library_takes_no_more_cores_than_blas_may(monkeypatch, allowed):
+    importlib.import_module("cvxpy")  # It loads a BLAS that has no threads.
     taken = []
     monkeypatch.setattr(places, "cpu_count", lambda: 8)
     monkeypatch.setattr(places, "answer", lambda *given: taken.append(given[2]) or answer(*given))

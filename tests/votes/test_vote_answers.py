@@ -318,14 +318,14 @@ def test_evidence_of_an_estimator_needs_it(tmp_path):
         breakdown.verify(tmp_path, VoteClassifier(NearestMean(), 9))
 
 
-def test_held_out_mistakes_are_those_of_a_vote_without_the_rows_own_part():
+def test_held_out_predictions_are_those_of_a_vote_without_the_rows_own_part():
     X, y = clouds(60, apart=1)
     table, model = table_from_arrays(X, y), VoteClassifier(DecisionTreeClassifier(), 6)
     vote = Vote(vote={"estimator": "DecisionTreeClassifier"}, parts=6)
-    found = named_vote(vote, JobRequestBase(), table, table).held_out_mistakes()
+    found = named_vote(vote, JobRequestBase(), table, table).held_out_classes()
     for held in (model.parts_of(X) == part for part in range(6)):
         assert np.array_equal(
-            found[held], model.fit(X[~held], y[~held]).predict(X[held]) != y[held]
+            np.unique(y)[found[held]], model.fit(X[~held], y[~held]).predict(X[held])
         )
 
 
