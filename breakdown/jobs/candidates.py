@@ -153,7 +153,11 @@ def guaranteed(
     posed = pose(asked, fit_asked(asked, table, budget), *tables, budget)
     question, fitted = posed.question, posed.fitted
     metrics = metrics_of(Floors.model_fields, question, tables[1])
-    found = grounds_for(question, Watched(metrics), rows, None, budget) if covered else Proposed()
+    found = Proposed()
+    if covered:
+        # Refitting every pair of rows takes seconds, which only a finalist is worth.
+        exhaustive = attacked or rows <= 1
+        found = grounds_for(question, Watched(metrics), rows, None, budget, exhaustive=exhaustive)
     limits = found.checked(question, rows)
     refits = harm_to(question, [*metrics.values()], rows, budget) if rows and attacked else []
     certificate = certificate_of(

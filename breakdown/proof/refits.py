@@ -5,7 +5,7 @@ Where whole groups go bad, the sets are of those.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 
 import numpy as np
@@ -33,8 +33,8 @@ from breakdown.proof.steps.retraining import Retraining
 MOST_SETS = 300_000
 _MORE_IN_BATCHES, _MOST_STORED = 20, 40_000_000
 _VALUES_AT_ONCE, _FIRST_REFINED = 200_000, 60
-_TRAINING_ERROR = 5e-6
-"""Of the size of a probe's terms. A batch comes nearer its minimisers than `fit` does."""
+_TRAINING_ERROR = 2e-6
+"""As a share of the fit. A batch comes nearer its minimisers than `fit` does."""
 
 
 def count_sets(question: Question, m: int) -> float:
@@ -156,6 +156,9 @@ class Refits(Limits):
 
     def _judged(self) -> Iterator[tuple[Corruption, list[bool]]]:
         question = self.fits.problems.question
+        if not question.criterion.holds_within(question, Refits(self.fits[:1])):
+            # Not even the clean fit is proved, so halving would come down to every single set.
+            return
         for fits in self._in_question():
             each = enumerate(fits.refined.thetas)
             yield (
@@ -201,8 +204,10 @@ class Refits(Limits):
         reaches = np.array([Doubt(1, 0).of(probes), Doubt(0, 1).of(probes)])
         linear, offsets, problems = probes.linear, probes.sure_offsets, self.fits.problems
         if problems.batches is not None:
-            sizes = np.abs(np.atleast_2d(problems.question.fit.theta)).max(axis=0)
-            offsets = offsets - _TRAINING_ERROR * (abs(linear.vectors) @ sizes)
+            fit, sizes = problems.question.fit, problems.question.column_sizes
+            error = Doubt.relative(fit.beta, sizes, _TRAINING_ERROR)
+            of_intercept = _TRAINING_ERROR * (1 + float(np.abs(fit.theta[..., 0]).max()))
+            offsets = offsets - replace(error, intercept=of_intercept).of(probes)
 
         def lows(fits: Fits) -> Floats:
             values = linear.at_each(fits.thetas)
