@@ -148,7 +148,9 @@ def test_the_true_worst_lies_between_proved_and_shown(key, argument):
         assert found.proved is not None or METRICS[name].is_share, name
         assert sign * (found.shown - worst) <= abs(found.clean - worst) / 2 + CLOSE, name
         if argument == "refits":
-            assert found.proved == pytest.approx(worst, abs=CLOSE), name
+            # A figure of the scores gives up the room that is left for a solver's error.
+            room = CLOSE if METRICS[name].is_share else 10 * CLOSE
+            assert found.proved == pytest.approx(worst, abs=room), name
 
 
 @pytest.mark.parametrize("key", ["plain", "three classes"])

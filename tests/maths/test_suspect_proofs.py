@@ -216,7 +216,9 @@ def test_several_classes_are_refitted_although_so_many_rows_could_empty_one():
 
 
 @pytest.mark.parametrize("name", ["softmax_region", "sides"])
-def test_limits_hold_whichever_classes_the_rows_of_a_group_are_flipped_to(name):
+def test_limits_hold_whichever_classes_the_rows_of_a_group_are_flipped_to(name, monkeypatch):
+    # The refits stand for the exact minimisers here.
+    monkeypatch.setattr("breakdown.proof.refits._TRAINING_ERROR", 0.0)
     anywhere = question_for(name)
     places = np.arange(anywhere.problem.n_rows)
     narrowed = LabelFlip(trusted=places % 10 > 0, groups=places // 10 % 3)
