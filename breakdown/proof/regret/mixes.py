@@ -50,14 +50,14 @@ class Mixes:
             in_range(unpacked(hints[name]), 1e30)
             for name in ("resting", "keys", "multiples", "added")
         )
-        sites, others = (question.problem.n_distinct, question.problem.n_classes - 1), len(keys)
-        if entries_of(question, others) > MOST_ENTRIES:
+        rows, others = question.problem.n_distinct, question.problem.n_classes - 1
+        if entries_of(question, len(keys)) > MOST_ENTRIES:
             raise InvalidProof("The work is out of range.")
         if any((each < 0).any() for each in (resting, multiples, values)):
             raise InvalidProof("A slope is negative.")
-        added = np.zeros((others, sites[1], *sites))
+        added = np.zeros((len(keys), others, rows, others))
         added.ravel()[unpacked(hints["places"], "<i4").astype(int)] = values
-        return cls(resting.reshape(sites), keys, multiples.reshape(added.shape[:2]), added)
+        return cls(resting.reshape(rows, others), keys, multiples.reshape(added.shape[:2]), added)
 
 
 def entries_of(question: Question, probes: int) -> float:
